@@ -1,0 +1,49 @@
+"""Proofs about trained Kolmogorov-Arnold networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polyverify.checker.bundle import check as check
+    from polyverify.compression.compress import compress as compress
+    from polyverify.compression.mergeable import mergeable as mergeable
+    from polyverify.errors import InputError as InputError
+    from polyverify.exporters.export import export as export
+    from polyverify.gates.audit import audit as audit
+    from polyverify.gates.region import Region as Region
+    from polyverify.model import Model as Model
+    from polyverify.polyhedra.regions import regions as regions
+    from polyverify.readers.load import load as load
+    from polyverify.training.train import train as train
+    from polyverify.verification.bounds import bounds as bounds
+    from polyverify.verification.certify import certify as certify
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `check` loads the checker and nothing else.
+_HOMES = {
+    "InputError": "errors",
+    "Model": "model",
+    "Region": "gates.region",
+    "audit": "gates.audit",
+    "bounds": "verification.bounds",
+    "certify": "verification.certify",
+    "check": "checker.bundle",
+    "compress": "compression.compress",
+    "export": "exporters.export",
+    "load": "readers.load",
+    "mergeable": "compression.mergeable",
+    "regions": "polyhedra.regions",
+    "train": "training.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'polyverify' has no attribute {name!r}")
+    return getattr(import_module(f"polyverify.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,11 @@
+"""Array and JSON types used across the package."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Json = dict[str, Any]

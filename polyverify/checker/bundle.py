@@ -1,0 +1,77 @@
+"""The checker's entry: read a bundle and hand it to the module for its kind of claim."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from polyverify.checker.evidence import FORMAT, VERSION, Evidence, claim_of
+from polyverify.checker.interval import require_ieee
+from polyverify.checker.reading import Json, Rejected, parse, require
+
+MAX_FILE_BYTES = 1 << 30
+# Each kind has a module of that name in `claims`, whose `verify(evidence)` returns or raises Rejected.
+KINDS = ("audit", "bounds", "certify", "compress", "export", "mergeable", "regions")
+
+
+class Unreadable(ValueError):
+    """There is no certificate to judge."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """`accepted`, with the claim that the evidence supports, or `rejected`, with the reason."""
+
+    verdict: str
+    claim: Json
+    reason: str = ""
+
+
+def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
+    require_ieee()
+    try:
+        require(certificate["kind"] in KINDS, "the kind of claim is unknown")
+        require(certificate["sources"].keys() <= files.keys(), "a source is given for no file")
+        with np.errstate(all="ignore"):
+            import_module(f"polyverify.checker.claims.{certificate['kind']}").verify(
+                Evidence(certificate, files)
+            )
+    except Rejected as error:
+        return Check("rejected", {}, str(error))
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+        return Check("rejected", {}, f"the bundle is malformed ({type(error).__name__}: {error})")
+    return Check("accepted", {"kind": certificate["kind"]} | claim_of(certificate))
+
+
+def _read(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise Unreadable(f"{path} is past the limit of {MAX_FILE_BYTES} bytes; make a smaller bundle.")
+    return path.read_bytes()
+
+
+def read_bundle(folder: str | os.PathLike[str]) -> tuple[Json, dict[str, bytes]]:
+    """The certificate, and those of its files that the folder holds. Nothing is checked yet."""
+    home = Path(folder).parent if Path(folder).name == "certificate.json" else Path(folder)
+    try:
+        present = {entry.name: entry for entry in home.iterdir() if entry.is_file()}
+        certificate = parse(_read(present["certificate.json"]))
+        if (certificate["format"], certificate["version"]) != (FORMAT, VERSION):
+            raise Unreadable(f"{home} holds no certificate of format version {VERSION}; upgrade polyverify.")
+        return certificate, {name: _read(present[name]) for name in certificate["sha256"] if name in present}
+    except Unreadable:
+        raise
+    except (OSError, LookupError, TypeError, ValueError, RecursionError) as error:
+        raise Unreadable(
+            f"{home} holds no whole certificate.json; give a folder that polyverify wrote with -o."
+        ) from error
+
+
+def check(folder: str | os.PathLike[str]) -> Check:
+    """Derive a bundle's claim again from its files."""
+    try:
+        return verify(*read_bundle(folder))
+    except Rejected as error:
+        return Check("rejected", {}, str(error))

@@ -1,0 +1,35 @@
+"""Enclosures of the R-conjunction (proofs/rfunctions.md). The disjunction is -(-f ∧ -g)."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from polyverify.checker.interval import Interval
+
+
+def _root(f: Interval, g: Interval, alpha: Fraction) -> Interval:
+    squares = (f - Interval.exact(alpha) * g) ** 2 + Interval.exact(1 - alpha**2) * g**2
+    return squares.sqrt()
+
+
+def conjunction(f: Interval, g: Interval, alpha: Fraction) -> Interval:
+    """It increases in f and in g, so the lower ends give the minimum and the upper ends the maximum."""
+    if alpha == 1:
+        return f.minimum(g)
+    x, y = np.stack(np.broadcast_arrays(f.lo, f.hi, g.lo, g.hi)).reshape(
+        2, 2, *np.broadcast(f.lo, g.lo).shape
+    )
+    size, least = np.maximum(np.abs(x), np.abs(y)), np.minimum(x, y)
+    u, v = Interval(x) / size, Interval(y) / size
+    root = _root(u, v, alpha)
+    stable = least * (2 / (u + v + root))  # equal to the printed form where x + y > 0
+    printed = size * ((u + v - root) / Interval.exact(1 + alpha))
+    ends = stable.where(x + y > 0, printed).where(least != 0, 0.0)
+    return Interval(ends.lo[0], ends.hi[1]).only(f.defined & g.defined)
+
+
+def conjunction_slopes(f: Interval, g: Interval, alpha: Fraction) -> tuple[Interval, Interval]:
+    """Enclose both partial derivatives, (1 - (f - αg) / root) / (1 + α) and its mirror image."""
+    unit, root, factor = Interval(-1.0, 1.0), _root(f, g, alpha), Interval.exact(1 / (1 + alpha))
+    by_f, by_g = (unit.narrowed((a - Interval.exact(alpha) * b) / root) for a, b in ((f, g), (g, f)))
+    return (1 - by_f) * factor, (1 - by_g) * factor

@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from polyverify.arrays import Floats
+from polyverify.cli.terminal import Lines
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.boxes import box_for, box_text
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A checkpoint or a native model file.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="The folder for the bundle.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an earlier result at that place.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Timeout = Annotated[float, typer.Option(help="Seconds, checking included.")]
+Seed = Annotated[int, typer.Option(min=0, help="The seed of the search.")]
+Box = Annotated[str | None, typer.Option(help="-1:1, or -1:1,0:5, or x=-1:1,y=0:5.")]
+BoxFrom = Annotated[Path | None, typer.Option(help="Take the box from the range of a table's columns.")]
+
+_READING = "Reading the checkpoint"
+Prefix = Annotated[str | None, typer.Option(help="Which KAN of the file.", rich_help_panel=_READING)]
+Base = Annotated[str | None, typer.Option(help="The base activation, if not SiLU.", rich_help_panel=_READING)]
+Squash = Annotated[
+    str | None, typer.Option(help="What a ChebyKAN applies to each layer's input.", rich_help_panel=_READING)
+]
+Columns = Annotated[
+    str | None, typer.Option(help="The columns that prune_input kept, as 0,3/5.", rich_help_panel=_READING)
+]
+Samples = Annotated[
+    Path | None, typer.Option(help="Inputs and outputs that confirm the reading.", rich_help_panel=_READING)
+]
+
+
+def chosen_box(box: str | None, box_from: Path | None, *models: Model) -> Floats:
+    if box is not None and box_from is not None:
+        raise InputError("Both --box and --box-from are given; keep one.")
+    if box_from is None:
+        return box_for(box, *models)
+    from polyverify.readers.points import box_from_table
+
+    return box_for(box_from_table(box_from, models[0]), *models)
+
+
+def context_lines(box: Floats, *models: Model) -> Lines:
+    """The box and the assumptions, which every claim rests on."""
+    yield "box", box_text(box, models[0].input_names)
+    for assumption in dict.fromkeys(text for model in models for text in model.origin.assumptions):
+        yield "assumed", assumption

@@ -1,0 +1,60 @@
+"""What commands print, and their exit status."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+
+from polyverify.arrays import Json
+from polyverify.progress import Progress
+
+BAD_INPUT = 2
+INTERNAL_ERROR = 70
+STATUS = {"proved": 0, "accepted": 0, "refuted": 1, "rejected": 1, "undecided": 3}
+
+Lines = Iterable[tuple[str, str]]
+
+
+def _printable(text: str) -> str:
+    """Names from users' files must not steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def warn(message: str) -> None:
+    typer.echo(_printable(message), err=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal; elsewhere, one line for each stage, which is a message up to its colon."""
+    if not sys.stderr.isatty():
+        stages: set[str] = set()
+
+        def announce(message: str, share: float) -> None:
+            if (stage := message.partition(":")[0]) not in stages:
+                stages.add(stage)
+                warn(f"{stage} ...")
+
+        yield announce
+        return
+    from rich import console, progress
+
+    text = progress.TextColumn("{task.description}", markup=False)
+    columns = progress.SpinnerColumn(), progress.BarColumn(20), progress.TimeElapsedColumn(), text
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda message, share: bar.update(task, description=message, completed=min(share, 0.99))
+
+
+def finish(content: Json, lines: Lines, as_json: bool) -> NoReturn:
+    """Print labelled lines, to standard error if the JSON is wanted, and exit as the verdict says."""
+    rows = list(lines)
+    width = max((len(label) for label, _ in rows), default=0)
+    for label, text in rows:
+        typer.echo(_printable(f"{label:<{width}}  {text}"), err=as_json)
+    if as_json:
+        typer.echo(json.dumps(content, allow_nan=False))
+    raise typer.Exit(STATUS[content.get("verdict", "proved")])

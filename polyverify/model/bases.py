@@ -1,0 +1,281 @@
+"""The bases of edges. All edges that leave a node can share one."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from polyverify.arrays import Floats, Ints
+from polyverify.errors import InputError
+from polyverify.model.functions import FUNCTIONS
+
+MAX_DEGREE = 32
+MAX_KNOTS = 20_000
+
+
+class Basis(ABC):
+    """A finite family of univariate functions."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def matrix(self, x: Floats, slope: bool = False) -> Floats:
+        """The functions, or their derivatives, at n points: shape (n, size)."""
+
+
+def _validate(degree: int, knots: tuple[float, ...], least: int = 0, strict: bool = True) -> None:
+    if not 0 <= degree <= MAX_DEGREE:
+        raise InputError(f"An edge has degree {degree}; use a degree from 0 to the limit of {MAX_DEGREE}.")
+    if not least <= len(knots) <= MAX_KNOTS:
+        raise InputError(f"An edge has {len(knots)} knots; use from {least} to the limit of {MAX_KNOTS}.")
+    if not np.isfinite(knots).all():
+        raise InputError("A knot is NaN or infinite; use a checkpoint from before training diverged.")
+    if (np.diff(knots) <= 0 if strict else np.diff(knots) < 0).any():
+        raise InputError("The knots of an edge are unsorted; give knots in increasing order.")
+
+
+@dataclass(frozen=True)
+class LocalForm:
+    """On piece p, function `first[p] + w` is the sum over d of `powers[p, w, d] * (x - origins[p])**d`."""
+
+    first: Ints
+    powers: Floats
+    origins: Floats
+
+
+class Piecewise(Basis):
+    """A polynomial basis on each piece. Piece p is [breaks[p-1], breaks[p]); the outer two are unbounded."""
+
+    degree: int
+
+    @property
+    @abstractmethod
+    def breaks(self) -> tuple[float, ...]: ...
+
+    @abstractmethod
+    def _local(self) -> LocalForm: ...
+
+    @cached_property
+    def local(self) -> LocalForm:
+        return self._local()
+
+    def polynomials(self, weights: Floats) -> Floats:
+        """For weights (edges, size), the power coefficients (degree + 1, pieces, edges) about the origins."""
+        columns = self._columns(self.local.first)
+        result: Floats = np.einsum("pwd,epw->dpe", self.local.powers, weights[:, columns], order="C")
+        return result
+
+    def horner(self, powers: Floats, x: Floats, slope: bool = False) -> Floats:
+        """Evaluate (degree + 1, pieces, k) power coefficients at n points: shape (n, k)."""
+        piece = self.piece(x)
+        offset = (x - self.local.origins[piece])[:, None]
+        if slope:
+            powers = powers[1:] * np.arange(1, len(powers))[:, None, None] if self.degree else 0 * powers
+        value: Floats = powers[-1].take(piece, axis=0)
+        for row in powers[-2::-1]:
+            value *= offset
+            value += row.take(piece, axis=0)
+        return value
+
+    def piece(self, x: Floats) -> Ints:
+        return np.searchsorted(self.breaks, x, side="right")
+
+    def matrix(self, x: Floats, slope: bool = False) -> Floats:
+        reach = self.degree + 1
+        padded = np.zeros((len(x), self.size + 2 * reach))
+        columns = reach + self.local.first[self.piece(x), None] + np.arange(reach)
+        np.put_along_axis(padded, columns, self.horner(self.local.powers.transpose(2, 0, 1), x, slope), 1)
+        return padded[:, reach:-reach]
+
+    def _columns(self, first: Ints) -> Ints:
+        return np.clip(first[:, None] + np.arange(self.degree + 1), 0, self.size - 1)
+
+
+def _cox_de_boor(knots: Floats, spans: Ints, degree: int, drop_repeated: bool) -> Floats:
+    """Power coefficients, about each span's left knot, of the degree + 1 B-splines that are active on it."""
+    origin = knots[spans, None, None]
+    powers = np.zeros((len(spans), 1, degree + 1))
+    powers[..., 0] = 1
+    for level in range(1, degree + 1):
+        index = spans[:, None] + np.arange(1 - level, 1)
+        start, end = knots[index, None], knots[index + level, None]
+        scaled = np.divide(powers, end - start, out=np.zeros_like(powers), where=end > start)
+        rising = (origin - start) * scaled + np.roll(scaled, 1, axis=2)
+        lower, powers = powers, np.zeros((len(spans), level + 1, degree + 1))
+        powers[:, 1:] += rising
+        powers[:, :-1] += lower - rising
+        if drop_repeated:
+            index = spans[:, None] + np.arange(-level, 1)
+            powers[
+                (knots[index + level] == knots[index]) | (knots[index + level + 1] == knots[index + 1])
+            ] = 0
+    return powers
+
+
+@dataclass(frozen=True)
+class BSpline(Piecewise):
+    """B-splines as pykan computes them: zero beyond the knots, and zero where the recursion divides by 0."""
+
+    degree: int
+    knots: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        _validate(self.degree, self.knots, least=self.degree + 2, strict=False)
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) - self.degree - 1
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        return self.knots
+
+    @property
+    def grid_range(self) -> tuple[float, float]:
+        """The un-extended grid, on which the basis sums to 1."""
+        ends = self.knots[self.degree], self.knots[-self.degree - 1]
+        return min(ends), max(ends)
+
+    def _local(self) -> LocalForm:
+        knots, spans = np.pad(self.knots, self.degree + 1, mode="edge"), np.arange(-1, len(self.knots))
+        powers = _cox_de_boor(knots, spans + self.degree + 1, self.degree, drop_repeated=True)
+        index = spans[:, None] + np.arange(-self.degree, 1)
+        powers[(index < 0) | (index >= self.size)] = 0
+        return LocalForm(spans - self.degree, powers, knots[spans + self.degree + 1])
+
+
+@dataclass(frozen=True)
+class Clamped(Piecewise):
+    """The smoothest splines on distinct knots, end knots included. The end pieces extend beyond them."""
+
+    degree: int
+    knots: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        _validate(self.degree, self.knots, least=2)
+
+    @staticmethod
+    def uniform(degree: int, lo: float, hi: float, intervals: int) -> "Clamped":
+        """Evenly spaced knots, of which a file stores only the ends."""
+        if not 1 <= intervals < MAX_KNOTS:
+            raise InputError(
+                f"An edge has {intervals} intervals; use from 1 to the limit of {MAX_KNOTS - 1}."
+            )
+        lo, hi = float(lo), float(hi)
+        return Clamped(degree, (lo, *(lo + (hi - lo) * (i / intervals) for i in range(1, intervals)), hi))
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) - 1 + self.degree
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        return self.knots[1:-1]
+
+    @property
+    def grid_range(self) -> tuple[float, float]:
+        return self.knots[0], self.knots[-1]
+
+    def _local(self) -> LocalForm:
+        knots, pieces = np.pad(self.knots, self.degree, mode="edge"), np.arange(len(self.knots) - 1)
+        powers = _cox_de_boor(knots, pieces + self.degree, self.degree, drop_repeated=False)
+        return LocalForm(pieces, powers, np.array(self.knots[:-1]))
+
+
+@dataclass(frozen=True)
+class Pieces(Piecewise):
+    """Independent polynomials, which may jump: piece by piece, ascending powers of x - origin.
+
+    A piece's origin is the knot on its left, or on its right for the first. Without knots it is `origin`.
+    """
+
+    degree: int
+    knots: tuple[float, ...] = ()
+    origin: float = 0.0
+
+    def __post_init__(self) -> None:
+        _validate(self.degree, self.knots)
+        _validate(self.degree, (self.origin,))
+
+    @property
+    def size(self) -> int:
+        return (len(self.knots) + 1) * (self.degree + 1)
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        return self.knots
+
+    def _local(self) -> LocalForm:
+        origins = np.array((self.knots[0], *self.knots) if self.knots else (self.origin,))
+        powers = np.tile(np.eye(self.degree + 1), (len(origins), 1, 1))
+        return LocalForm(np.arange(len(origins)) * (self.degree + 1), powers, origins)
+
+
+@dataclass(frozen=True)
+class Function(Basis):
+    """The single function f(a*x + b), with f from the table."""
+
+    name: str
+    a: float = 1.0
+    b: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.name not in FUNCTIONS:
+            raise InputError(f"The function {self.name!r} is unknown; use one of {', '.join(FUNCTIONS)}.")
+        if not np.isfinite([self.a, self.b]).all():
+            raise InputError(f"A parameter of {self.name} is NaN or infinite; use an earlier checkpoint.")
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def matrix(self, x: Floats, slope: bool = False) -> Floats:
+        value = FUNCTIONS[self.name][slope](self.a * x + self.b)
+        return (self.a * value if slope else value)[:, None]
+
+
+@dataclass(frozen=True)
+class Radial(Basis):
+    """The Gaussians exp(-((x - knot) / width)**2)."""
+
+    knots: tuple[float, ...]
+    width: float
+
+    def __post_init__(self) -> None:
+        _validate(0, tuple(sorted(self.knots)), least=1, strict=False)
+        if not 0 < self.width < np.inf:
+            raise InputError(f"A Gaussian basis has width {self.width}; give a positive one.")
+
+    @property
+    def size(self) -> int:
+        return len(self.knots)
+
+    @property
+    def grid_range(self) -> tuple[float, float]:
+        return min(self.knots), max(self.knots)
+
+    def matrix(self, x: Floats, slope: bool = False) -> Floats:
+        value = FUNCTIONS["gaussian"][slope]((x[:, None] - self.knots) / self.width)
+        return value / self.width if slope else value
+
+
+@dataclass(frozen=True)
+class Chebyshev(Basis):
+    """The polynomials T_0 to T_degree."""
+
+    degree: int
+
+    def __post_init__(self) -> None:
+        _validate(self.degree, ())
+
+    @property
+    def size(self) -> int:
+        return self.degree + 1
+
+    def matrix(self, x: Floats, slope: bool = False) -> Floats:
+        series = chebyshev.chebder(np.eye(self.size)) if slope else np.eye(self.size)
+        return np.asarray(chebyshev.chebvander(x, len(series) - 1) @ series, dtype=float)

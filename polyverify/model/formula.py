@@ -1,0 +1,149 @@
+"""A node given by a closed form: a gate, an R-function, or the physics that a model should follow."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.model.functions import FUNCTIONS
+from polyverify.model.rfunctions import conjunction, conjunction_slopes
+
+Step = tuple[Any, ...]
+MAX_STEPS = 20_000
+MAX_EXPONENT = 1000
+
+# How many earlier steps each operation reads. They come first; a parameter, if any, follows them.
+OPERANDS = {
+    **dict.fromkeys(("input", "const", "pi"), 0),
+    **dict.fromkeys(("neg", "not", "pow", "call"), 1),
+    **dict.fromkeys(("add", "sub", "ge", "mul", "div", "min", "max", "and", "or"), 2),
+}
+
+
+def operands(step: Step) -> tuple[int, ...]:
+    return step[1 : 1 + OPERANDS[step[0]]]
+
+
+def _well_formed(step: Step, place: int) -> bool:
+    if not step or not isinstance(step[0], str) or step[0] not in OPERANDS or len(step) <= OPERANDS[step[0]]:
+        return False
+    if not all(type(i) is int and 0 <= i < place for i in operands(step)):
+        return False
+    match step[0], *step[1 + OPERANDS[step[0]] :]:
+        case "input", int(node):
+            return node >= 0
+        case "const", float(value):
+            return bool(np.isfinite(value))
+        case "pow", int(exponent):
+            return abs(exponent) <= MAX_EXPONENT
+        case "call", str(name):
+            return name in FUNCTIONS
+        case "and" | "or", float(alpha):
+            return -1 < alpha <= 1
+        case (operation,):
+            return operation not in ("input", "const", "pow", "call", "and", "or")
+    return False
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Steps in order of evaluation; the last is the value. `docs/model-format.md` lists them.
+
+    A constant means the exact value of its shortest decimal form. ("ge", a, b) is the primitive a - b of
+    the constraint a >= b, and "not" is negation; both keep a region's Boolean tree readable from the steps.
+    """
+
+    steps: tuple[Step, ...]
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.steps) <= MAX_STEPS:
+            raise InputError(
+                f"A formula has {len(self.steps)} steps; use from 1 to the limit of {MAX_STEPS}."
+            )
+        for place, step in enumerate(self.steps):
+            if not _well_formed(step, place):
+                raise InputError(
+                    f"Step {place} of a formula, {str(step)[:60]}, is malformed; check the file."
+                )
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return tuple(sorted({step[1] for step in self.steps if step[0] == "input"}))
+
+    def trace(self, values: Floats) -> list[Floats]:
+        """The value of every step."""
+        trace: list[Floats] = []
+        for step in self.steps:
+            trace.append(_value(step, [trace[i] for i in operands(step)], values))
+        return trace
+
+    def forward(self, values: Floats) -> Floats:
+        return self.trace(values)[-1][None]
+
+    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
+        trace, pulls = self.trace(values), np.zeros((len(self.steps), values.shape[1]))
+        pulls[-1] = own[0]
+        for step, pull in zip(self.steps[::-1], pulls[::-1], strict=True):
+            if step[0] == "input":
+                adjoints[step[1]] += pull
+            slopes = _slopes(step, [trace[i] for i in operands(step)])
+            for operand, slope in zip(operands(step), slopes, strict=True):
+                pulls[operand] += pull * slope
+
+
+def _value(step: Step, x: list[Floats], values: Floats) -> Floats:
+    match step[0]:
+        case "input":
+            return np.asarray(values[step[1]])
+        case "const" | "pi":
+            return np.full(values.shape[1], np.pi if step[0] == "pi" else step[1])
+        case "neg" | "not":
+            return -x[0]
+        case "pow":
+            return x[0] ** int(step[2])
+        case "call":
+            return FUNCTIONS[step[2]][0](x[0])
+        case "add":
+            return x[0] + x[1]
+        case "sub" | "ge":
+            return x[0] - x[1]
+        case "mul":
+            return x[0] * x[1]
+        case "div":
+            return x[0] / x[1]
+        case "min":
+            return np.minimum(x[0], x[1])
+        case "max":
+            return np.maximum(x[0], x[1])
+        case "and":
+            return conjunction(x[0], x[1], step[3])
+    return -conjunction(-x[0], -x[1], step[3])
+
+
+def _slopes(step: Step, x: list[Floats]) -> tuple[Floats | float, ...]:
+    match step[0]:
+        case "neg" | "not":
+            return (-1.0,)
+        case "pow":
+            return (step[2] * x[0] ** (step[2] - 1) if step[2] else 0.0,)
+        case "call":
+            return (FUNCTIONS[step[2]][1](x[0]),)
+        case "add":
+            return 1.0, 1.0
+        case "sub" | "ge":
+            return 1.0, -1.0
+        case "mul":
+            return x[1], x[0]
+        case "div":
+            return 1 / x[1], -x[0] / x[1] ** 2
+        case "min" | "and":
+            return conjunction_slopes(x[0], x[1], step[3] if step[0] == "and" else 1.0)
+        case "max" | "or":
+            return conjunction_slopes(-x[0], -x[1], step[3] if step[0] == "or" else 1.0)
+    return ()

@@ -1,0 +1,46 @@
+"""The named univariate functions, in floating point, each with its derivative."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from polyverify.arrays import Floats
+
+Unary = Callable[[Floats], Floats]
+
+
+def sigmoid(x: Floats) -> Floats:
+    decay = np.exp(-np.abs(x))
+    return np.where(x >= 0, 1.0, decay) / (1 + decay)
+
+
+def _power(exponent: float) -> tuple[Unary, Unary]:
+    return lambda x: x**exponent, lambda x: exponent * x ** (exponent - 1)
+
+
+FUNCTIONS: dict[str, tuple[Unary, Unary]] = {
+    "x": _power(1),
+    **{f"x^{n}": _power(n) for n in (2, 3, 4, 5, 1.5)},
+    "1/x": _power(-1),
+    **{f"1/x^{n}": _power(-n) for n in (2, 3, 4, 5)},
+    "sqrt": _power(0.5),
+    "1/sqrt(x)": _power(-0.5),
+    "exp": (np.exp, np.exp),
+    "log": (np.log, np.reciprocal),
+    "sin": (np.sin, np.cos),
+    "cos": (np.cos, lambda x: -np.sin(x)),
+    "tan": (np.tan, lambda x: 1 + np.tan(x) ** 2),
+    "tanh": (np.tanh, lambda x: 1 - np.tanh(x) ** 2),
+    "arcsin": (np.arcsin, lambda x: (1 - x * x) ** -0.5),
+    "arccos": (np.arccos, lambda x: -((1 - x * x) ** -0.5)),
+    "arctan": (np.arctan, lambda x: 1 / (1 + x * x)),
+    "arctanh": (np.arctanh, lambda x: 1 / (1 - x * x)),
+    "gaussian": (lambda x: np.exp(-x * x), lambda x: -2 * x * np.exp(-x * x)),
+    "sigmoid": (sigmoid, lambda x: sigmoid(x) * sigmoid(-x)),
+    "silu": (lambda x: x * sigmoid(x), lambda x: sigmoid(x) * (1 + x * sigmoid(-x))),
+    "abs": (np.abs, np.sign),
+    "relu": (lambda x: np.maximum(x, 0), lambda x: np.heaviside(x, 1)),
+    "sgn": (np.sign, np.zeros_like),
+    "step": (lambda x: np.heaviside(x, 1), np.zeros_like),
+}
+KINKED = frozenset({"abs", "relu", "sgn", "step"})  # polynomial on each side of 0

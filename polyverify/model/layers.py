@@ -1,0 +1,226 @@
+"""Layers. Each reads earlier nodes by number and appends `width` new ones.
+
+`values` and `adjoints` have one row per node and one column per point.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.model.bases import Basis, Piecewise
+from polyverify.model.formula import Formula
+
+
+def frozen_array(content: ArrayLike, shape: tuple[int, ...], what: str) -> Floats:
+    array = np.array(content, dtype=float)
+    if array.shape != shape:
+        raise InputError(f"The {what} have shape {array.shape} where {shape} is needed; check the file.")
+    if not np.isfinite(array).all():
+        raise InputError(f"The {what} hold NaN or infinity; use a checkpoint from before training diverged.")
+    array.flags.writeable = False
+    return array
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Adds `factors[0][e] * factors[1][e] * ... * (coefficients[e] · basis(source))` to node `targets[e]`.
+
+    `targets` count from the layer's first node. Factors stay apart because multiplying them in would round.
+    """
+
+    source: int
+    targets: tuple[int, ...]
+    basis: Basis
+    coefficients: Floats
+    factors: tuple[Floats, ...] = ()
+
+    def __post_init__(self) -> None:
+        edges = len(self.targets)
+        if not edges or len(set(self.targets)) < edges:
+            raise InputError("A term has no target or names one twice; check the file.")
+        factors = (frozen_array(factor, (edges,), "scales") for factor in self.factors)
+        coefficients = frozen_array(self.coefficients, (edges, self.basis.size), "coefficients")
+        object.__setattr__(self, "source", int(self.source))
+        object.__setattr__(self, "targets", tuple(map(int, self.targets)))
+        object.__setattr__(self, "factors", tuple(factor for factor in factors if (factor != 1).any()))
+        object.__setattr__(self, "coefficients", coefficients)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The coefficients with the factors multiplied in, rounded."""
+        return self.coefficients * np.prod([np.ones(len(self.targets)), *self.factors], axis=0)[:, None]
+
+    @cached_property
+    def powers(self) -> Floats:
+        """For a piecewise basis, `basis.polynomials` of the weights."""
+        assert isinstance(self.basis, Piecewise)
+        return self.basis.polynomials(self.weights)
+
+    def __call__(self, x: Floats, slope: bool = False) -> Floats:
+        """Each edge's share at n points: shape (n, edges)."""
+        if isinstance(self.basis, Piecewise):
+            return self.basis.horner(self.powers, x, slope)
+        return self.basis.matrix(x, slope) @ self.weights.T
+
+    def select(self, rows: list[int]) -> "Term":
+        """The same term for some of its edges."""
+        targets, factors = tuple(self.targets[r] for r in rows), tuple(f[rows] for f in self.factors)
+        return Term(self.source, targets, self.basis, self.coefficients[rows], factors)
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """One univariate function: the sum of terms that have one target each."""
+
+    terms: tuple[Term, ...]
+
+    def __call__(self, x: ArrayLike, slope: bool = False) -> Floats:
+        points = np.asarray(x, dtype=float)
+        shares = (term(points.ravel(), slope)[:, 0] for term in self.terms)
+        return sum(shares, np.zeros(points.size)).reshape(points.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """Nodes that add up their edges and a bias."""
+
+    width: int
+    terms: tuple[Term, ...]
+    bias: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if self.width < 1 or any(not 0 <= j < self.width for term in self.terms for j in term.targets):
+            raise InputError("An edge ends outside its layer; check the file.")
+        if self.bias is not None:
+            bias = frozen_array(self.bias, (self.width,), "biases")
+            object.__setattr__(self, "bias", bias if bias.any() else None)
+
+    @cached_property
+    def fans(self) -> dict[int, tuple[Term, ...]]:
+        """The terms by their source node."""
+        fans: dict[int, list[Term]] = {}
+        for term in self.terms:
+            fans.setdefault(term.source, []).append(term)
+        return {source: tuple(terms) for source, terms in sorted(fans.items())}
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return tuple(self.fans)
+
+    def fan(self, source: int, x: Floats, slope: bool = False) -> Floats:
+        """All edges that leave `source`, at n points: shape (n, width)."""
+        total = np.zeros((len(x), self.width))
+        for term in self.fans.get(source, ()):
+            total[:, self._columns(term)] += term(x, slope)
+        return total
+
+    def edge(self, source: int, target: int) -> Edge:
+        terms = (term for term in self.fans.get(source, ()) if target in term.targets)
+        return Edge(tuple(term.select([term.targets.index(target)]) for term in terms))
+
+    def pairs(self) -> Iterator[tuple[int, int]]:
+        """(source, target) of every edge."""
+        for source, terms in self.fans.items():
+            yield from ((source, target) for target in sorted({j for term in terms for j in term.targets}))
+
+    def forward(self, values: Floats) -> Floats:
+        total = np.zeros((values.shape[1], self.width))
+        for term in self.terms:
+            total[:, self._columns(term)] += term(values[term.source])
+        return (total if self.bias is None else total + self.bias).T
+
+    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
+        for term in self.terms:
+            slopes = term(values[term.source], slope=True)
+            adjoints[term.source] += np.einsum("ne,en->n", slopes, own[self._columns(term)])
+
+    def _columns(self, term: Term) -> slice | list[int]:
+        # A slice avoids a gather in the usual, dense case.
+        return slice(None) if term.targets == self._all_targets else list(term.targets)
+
+    @cached_property
+    def _all_targets(self) -> tuple[int, ...]:
+        return tuple(range(self.width))
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """`scale * source + bias`, node by node."""
+
+    sources: tuple[int, ...]
+    scale: Floats
+    bias: Floats
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scale", frozen_array(self.scale, (self.width,), "node scales"))
+        object.__setattr__(self, "bias", frozen_array(self.bias, (self.width,), "node biases"))
+
+    @property
+    def width(self) -> int:
+        return len(self.sources)
+
+    def forward(self, values: Floats) -> Floats:
+        return self.scale[:, None] * values[list(self.sources)] + self.bias[:, None]
+
+    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
+        np.add.at(adjoints, list(self.sources), self.scale[:, None] * own)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardise:
+    """`(source - mean) / std`, node by node."""
+
+    sources: tuple[int, ...]
+    mean: Floats
+    std: Floats
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mean", frozen_array(self.mean, (self.width,), "means"))
+        object.__setattr__(self, "std", frozen_array(self.std, (self.width,), "standard deviations"))
+        if not self.std.all():
+            raise InputError("A standard deviation is 0; drop that constant input and train again.")
+
+    @property
+    def width(self) -> int:
+        return len(self.sources)
+
+    def forward(self, values: Floats) -> Floats:
+        return (values[list(self.sources)] - self.mean[:, None]) / self.std[:, None]
+
+    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
+        np.add.at(adjoints, list(self.sources), own / self.std[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """Nodes that each multiply a group of earlier nodes."""
+
+    groups: tuple[tuple[int, ...], ...]
+
+    def __post_init__(self) -> None:
+        if not all(self.groups):
+            raise InputError("A product node has no factor; check the file.")
+
+    @property
+    def width(self) -> int:
+        return len(self.groups)
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return tuple(node for group in self.groups for node in group)
+
+    def forward(self, values: Floats) -> Floats:
+        return np.array([values[list(group)].prod(axis=0) for group in self.groups])
+
+    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
+        for group, adjoint in zip(self.groups, own, strict=True):
+            for place, node in enumerate(group):
+                adjoints[node] += adjoint * values[[*group[:place], *group[place + 1 :]]].prod(axis=0)
+
+
+Layer = Sum | Affine | Standardise | Product | Formula

@@ -1,0 +1,173 @@
+"""The native model file, as `docs/model-format.md` specifies it."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.errors import InputError
+from polyverify.model.bases import Basis, BSpline, Chebyshev, Clamped, Function, Pieces, Radial
+from polyverify.model.formula import Formula
+from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, Term
+from polyverify.model.network import Model, Origin
+
+FORMAT = "polyverify-model"
+VERSION = 1
+
+_BASES: dict[str, type[Basis]] = {
+    kind.__name__.lower(): kind for kind in (BSpline, Clamped, Pieces, Function, Radial, Chebyshev)
+}
+_DEFAULTS = {"origin": 0.0, "a": 1.0, "b": 0.0}
+
+
+def to_json(model: Model) -> Json:
+    knots: dict[float, int] = {}
+    layers = [_write_layer(layer, knots) for layer in model.layers]
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "inputs": model.inputs,
+        "outputs": list(model.outputs),
+        "input_names": list(model.input_names),
+        "output_names": list(model.output_names),
+        "box": None if model.box is None else model.box.tolist(),
+        "confined": model.confined,
+        "origin": {
+            "format": model.origin.format,
+            "files": dict(model.origin.files),
+            "assumptions": list(model.origin.assumptions),
+        },
+        "knots": list(knots),
+        "layers": layers,
+    }
+
+
+def _write_layer(layer: Layer, knots: dict[float, int]) -> Json:
+    content: Json = {"kind": type(layer).__name__.lower()}
+    match layer:
+        case Sum():
+            content |= {"width": layer.width, "terms": [_write_term(term, knots) for term in layer.terms]}
+            return content if layer.bias is None else content | {"bias": layer.bias.tolist()}
+        case Product():
+            return content | {"groups": [list(map(int, group)) for group in layer.groups]}
+        case Formula():
+            return content | {"steps": [list(step) for step in layer.steps]}
+    return content | {key: np.asarray(value).tolist() for key, value in asdict(layer).items()}
+
+
+def _write_term(term: Term, knots: dict[float, int]) -> Json:
+    basis = term.basis
+    content: Json = {
+        "source": term.source,
+        "targets": list(term.targets),
+        "basis": type(basis).__name__.lower(),
+    }
+    if isinstance(basis, Function):
+        content["name"] = basis.name
+    if isinstance(basis, BSpline | Clamped | Pieces | Chebyshev):
+        content["degree"] = int(basis.degree)
+    if isinstance(basis, BSpline | Clamped | Pieces | Radial):
+        stored = basis.knots
+        if isinstance(basis, Clamped) and _is_uniform(basis):
+            stored, content["intervals"] = basis.grid_range, len(basis.knots) - 1
+        content["knots"] = [knots.setdefault(float(knot), len(knots)) for knot in stored]
+    for key in (*_DEFAULTS, "width"):
+        if getattr(basis, key, _DEFAULTS.get(key)) != _DEFAULTS.get(key):
+            content[key] = float(getattr(basis, key))
+    anchored = basis.size > 1 and not term.coefficients[:, 0].any()
+    content["coefficients"] = term.coefficients[:, int(anchored) :].tolist()
+    return content | ({"factors": [factor.tolist() for factor in term.factors]} if term.factors else {})
+
+
+def _is_uniform(basis: Clamped) -> bool:
+    try:
+        return basis == Clamped.uniform(basis.degree, *basis.grid_range, len(basis.knots) - 1)
+    except InputError:  # evenly spaced knots would coincide
+        return False
+
+
+def from_json(content: Json) -> Model:
+    if content.get("format") != FORMAT:
+        raise InputError("This JSON is no polyverify model; give a model file.")
+    if content.get("version") != VERSION:
+        raise InputError(
+            f"The model has format version {content.get('version')}, and this release reads up to {VERSION}; "
+            "upgrade polyverify."
+        )
+    try:
+        knots, origin = _reals(content["knots"]).tolist(), content["origin"]
+        return Model(
+            inputs=_typed(content["inputs"], int),
+            layers=tuple(_read_layer(layer, knots) for layer in content["layers"]),
+            outputs=_indices(content["outputs"]),
+            box=None if content["box"] is None else np.array(content["box"], dtype=float),
+            confined=_typed(content["confined"], bool),
+            input_names=_texts(content["input_names"]),
+            output_names=_texts(content["output_names"]),
+            origin=Origin(
+                _typed(origin["format"], str),
+                tuple((name, _typed(digest, str)) for name, digest in origin["files"].items()),
+                _texts(origin["assumptions"]),
+            ),
+        )
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise InputError(f"The model file is malformed ({cause}); save the model again.") from error
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if type(value) is not kind:
+        raise TypeError(f"{str(value)[:40]} is no {kind.__name__}")
+    return value
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    return tuple(_typed(value, str) for value in _typed(values, list))
+
+
+def _indices(values: Any) -> tuple[int, ...]:
+    if any(_typed(value, int) < 0 for value in _typed(values, list)):
+        raise ValueError("an index is negative")
+    return tuple(values)
+
+
+def _reals(values: Any) -> Floats:
+    return np.array([_typed(value, float) for value in _typed(values, list)])
+
+
+def _read_layer(content: Json, knots: list[float]) -> Layer:
+    fields = {key: value for key, value in content.items() if key != "kind"}
+    match content["kind"]:
+        case "sum":
+            fields["terms"] = tuple(_read_term(term, knots) for term in content["terms"])
+            fields["width"] = _typed(content["width"], int)
+            return Sum(**fields | ({"bias": _reals(content["bias"])} if "bias" in content else {}))
+        case "product":
+            return Product(**fields | {"groups": tuple(map(_indices, content["groups"]))})
+        case "formula":
+            return Formula(**fields | {"steps": tuple(map(tuple, content["steps"]))})
+    kind: Any = {"affine": Affine, "standardise": Standardise}[content["kind"]]
+    layer: Layer = kind(_indices(fields.pop("sources")), **{key: _reals(row) for key, row in fields.items()})
+    return layer
+
+
+def _read_term(content: Json, knots: list[float]) -> Term:
+    fields = dict(content)
+    source, targets = _typed(fields.pop("source"), int), _indices(fields.pop("targets"))
+    coefficients = np.array([_reals(row) for row in fields.pop("coefficients")])
+    factors, kind = tuple(map(_reals, fields.pop("factors", []))), _BASES[fields.pop("basis")]
+    for key in fields.keys() - {"knots"}:
+        _typed(fields[key], {"degree": int, "intervals": int, "name": str}.get(key, float))
+    if "knots" in fields:
+        fields["knots"] = tuple(knots[index] for index in _indices(fields["knots"]))
+    if kind is Clamped and "intervals" in fields:
+        lo, hi = fields.pop("knots")
+        basis: Basis = Clamped.uniform(lo=lo, hi=hi, **fields)
+    else:
+        basis = kind(**fields)
+    if coefficients.ndim == 2 and coefficients.shape[1] == basis.size - 1:
+        coefficients = np.pad(coefficients, ((0, 0), (1, 0)))
+    return Term(source, targets, basis, coefficients, factors)

@@ -1,0 +1,227 @@
+"""The immutable model, and a builder for it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyverify.arrays import Floats, Json
+from polyverify.errors import InputError
+from polyverify.model.bases import BSpline, Clamped, Radial
+from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, frozen_array
+from polyverify.storage import PathLike, write_file
+
+MAX_NODES = 1_000_000
+_CHUNK_VALUES = 1 << 20  # tuned: node values held at once during a call
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a model came from: its format, its files as (name, SHA-256), and what reading had to assume."""
+
+    format: str = "polyverify"
+    files: tuple[tuple[str, str], ...] = ()
+    assumptions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A graph whose nodes are numbered in order: the inputs, then each layer's.
+
+    `box` is the default input box, shape (inputs, 2). A `confined` model refuses inputs outside it.
+    """
+
+    inputs: int
+    layers: tuple[Layer, ...]
+    outputs: tuple[int, ...]
+    box: Floats | None = None
+    confined: bool = False
+    input_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
+    origin: Origin = field(default_factory=Origin)
+
+    def __post_init__(self) -> None:
+        if self.inputs < 1 or not self.outputs or self.nodes > MAX_NODES:
+            raise InputError(
+                f"A model needs an input, an output and at most {MAX_NODES} nodes; check the file."
+            )
+        readers = [
+            *((layer.sources, nodes.start) for layer, nodes in self.placed()),
+            (self.outputs, self.nodes),
+        ]
+        if any(not 0 <= node < limit for sources, limit in readers for node in sources):
+            raise InputError("A layer reads a node that does not come before it; check the file.")
+        for key, letter, count in (
+            ("input_names", "x", self.inputs),
+            ("output_names", "y", len(self.outputs)),
+        ):
+            names = tuple(getattr(self, key)) or tuple(f"{letter}{i}" for i in range(count))
+            if not len(names) == len(set(names)) == count:
+                raise InputError(f"The model needs {count} different {key.replace('_', ' ')}; rename them.")
+            object.__setattr__(self, key, names)
+        if self.box is not None:
+            box = frozen_array(self.box, (self.inputs, 2), "sides of the box")
+            if (box[:, 0] > box[:, 1]).any():
+                raise InputError("The model's box is empty; give each side as low, high.")
+            object.__setattr__(self, "box", box)
+        elif self.confined:
+            raise InputError("A confined model has no box; check the file.")
+
+    @cached_property
+    def nodes(self) -> int:
+        return self.inputs + sum(layer.width for layer in self.layers)
+
+    def placed(self) -> Iterator[tuple[Layer, range]]:
+        """Each layer with the numbers of its nodes."""
+        start = self.inputs
+        for layer in self.layers:
+            yield layer, range(start, start + layer.width)
+            start += layer.width
+
+    def sums(self) -> list[tuple[Sum, range]]:
+        """The layers that have edges."""
+        return [(layer, nodes) for layer, nodes in self.placed() if isinstance(layer, Sum)]
+
+    @property
+    def widths(self) -> list[int]:
+        """The inputs and the nodes of each layer of edges, a product node counted once."""
+        widths = [self.inputs]
+        for layer in self.layers:
+            if isinstance(layer, Sum):
+                widths.append(layer.width)
+            elif isinstance(layer, Product) and len(widths) > 1:
+                widths[-1] = max(1, widths[-1] - len(layer.sources) + layer.width)
+        return widths
+
+    @cached_property
+    def views(self) -> list[tuple[int, float, float]]:
+        """Each node as (base, a, b): it is a * base + b, rounded, and `base` is no affine copy itself."""
+        views = [(node, 1.0, 0.0) for node in range(self.nodes)]
+        for layer, nodes in self.placed():
+            if isinstance(layer, Affine):
+                maps = zip(layer.scale, layer.bias, strict=True)
+            elif isinstance(layer, Standardise):
+                maps = zip(1 / layer.std, -layer.mean / layer.std, strict=True)
+            else:
+                continue
+            for node, source, (scale, bias) in zip(nodes, layer.sources, maps, strict=True):
+                base, a, b = views[source]
+                views[node] = base, float(scale * a), float(scale * b + bias)
+        return views
+
+    def grids(self) -> dict[int, tuple[float, float]]:
+        """For each node that feeds splines, the range that all their un-extended grids cover."""
+        grids: dict[int, tuple[float, float]] = {}
+        for term in (term for layer, _ in self.sums() for term in layer.terms):
+            if isinstance(term.basis, BSpline | Clamped | Radial):
+                (lo, hi), known = term.basis.grid_range, grids.get(term.source, (-np.inf, np.inf))
+                grids[term.source] = max(lo, known[0]), min(hi, known[1])
+        return grids
+
+    def grid_box(self) -> Floats | None:
+        """The first layer's grid ranges in the inputs' units, if every input has one."""
+        box = np.full((self.inputs, 2), np.nan)
+        for node, (lo, hi) in self.grids().items():
+            base, a, b = self.views[node]
+            if base < self.inputs and a:
+                box[base] = sorted([(lo - b) / a, (hi - b) / a])
+        return None if np.isnan(box).any() else box
+
+    def values(self, x: Floats) -> Floats:
+        """Every node at n unchecked points: shape (nodes, n)."""
+        values = np.empty((self.nodes, len(x)))
+        values[: self.inputs] = x.T
+        with np.errstate(all="ignore"):
+            for layer, nodes in self.placed():
+                values[nodes.start : nodes.stop] = layer.forward(values)
+        return values
+
+    def adjoints(self, values: Floats, node: int) -> Floats:
+        """The derivative of `node` by every node, at the points of `values`: shape (nodes, n)."""
+        adjoints = np.zeros_like(values)
+        adjoints[node] = 1
+        with np.errstate(all="ignore"):
+            for layer, nodes in reversed(list(self.placed())):
+                if nodes.start <= node:
+                    layer.backward(values, adjoints[nodes.start : nodes.stop], adjoints)
+        return adjoints
+
+    def evaluate(self, x: Floats, nodes: Sequence[int] | None = None) -> Floats:
+        """The outputs, or other nodes, at n unchecked points, in bounded memory."""
+        rows, step = list(self.outputs if nodes is None else nodes), max(256, _CHUNK_VALUES // self.nodes)
+        return np.vstack([self.values(x[i : i + step])[rows].T for i in range(0, max(len(x), 1), step)])
+
+    def __call__(self, x: ArrayLike, clamp: bool = False) -> Floats:
+        """Map (n, inputs) to (n, outputs). With `clamp`, move each point into the box first."""
+        points = np.asarray(x, dtype=float)
+        if points.ndim != 2 or points.shape[1] != self.inputs:
+            raise InputError(
+                f"The points have shape {points.shape}; give an array of shape (n, {self.inputs})."
+            )
+        if not np.isfinite(points).all():
+            row = np.argmin(np.isfinite(points).all(axis=1))
+            raise InputError(f"Point {row + 1} holds NaN or infinity; remove it or fill it in.")
+        if clamp or self.confined:
+            if self.box is None:
+                raise InputError("The model has no box to clamp to; call it without clamping.")
+            inside = np.clip(points, self.box[:, 0], self.box[:, 1])
+            if not clamp and (inside != points).any():
+                row, column = np.argwhere(inside != points)[0]
+                raise InputError(
+                    f"Point {row + 1} has {self.input_names[column]} = {points[row, column]}, outside the "
+                    f"model's box {self.box[column].tolist()}; stay inside it or clamp (--clamp, clamp=True)."
+                )
+            points = inside
+        return self.evaluate(points)
+
+    @cached_property
+    def content(self) -> Json:
+        """The native file's JSON. Shared between callers: do not change it."""
+        from polyverify.model.native import to_json
+
+        return to_json(self)
+
+    @cached_property
+    def numbers(self) -> int:
+        """The size: how many reals the native file holds, its box aside."""
+        return _count_reals(self.content | {"box": None})
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.content, separators=(",", ":"), allow_nan=False).encode()
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        write_file(path, self.to_bytes(), overwrite)
+
+    def __repr__(self) -> str:
+        return f"Model(widths={self.widths}, numbers={self.numbers}, format={self.origin.format!r})"
+
+
+def _count_reals(content: Any) -> int:
+    if isinstance(content, dict):
+        content = list(content.values())
+    return sum(map(_count_reals, content)) if isinstance(content, list) else isinstance(content, float)
+
+
+class Graph:
+    """Builds a model layer by layer, and keeps count of the nodes."""
+
+    def __init__(self, inputs: int) -> None:
+        self.inputs = tuple(range(inputs))
+        self._layers: list[Layer] = []
+        self._nodes = inputs
+
+    def add(self, layer: Layer) -> tuple[int, ...]:
+        """Append a layer and give the numbers of its nodes. An identity map adds nothing."""
+        if isinstance(layer, Affine) and (layer.scale == 1).all() and not layer.bias.any():
+            return layer.sources
+        self._layers.append(layer)
+        self._nodes += layer.width
+        return tuple(range(self._nodes - layer.width, self._nodes))
+
+    def model(self, outputs: Sequence[int], **details: Any) -> Model:
+        """`details` are the other fields of `Model`."""
+        return Model(len(self.inputs), tuple(self._layers), tuple(map(int, outputs)), **details)
