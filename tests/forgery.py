@@ -8,7 +8,7 @@ from polyverify.checker.bundle import verify
 
 
 def forged(bundle, change=None, files=None, **claims):
-    """The checker's result for a copy with other claims, a changed certificate, or changed and rehashed files.
+    """The checker's result for a copy with other claims, a changed certificate, or rehashed files.
 
     `change` and the values of `files` edit parsed JSON in place; a value of `files` may also be new bytes.
     """

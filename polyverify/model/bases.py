@@ -82,7 +82,7 @@ class Piecewise(Basis):
         return value
 
     def piece(self, x: Floats) -> Ints:
-        return np.searchsorted(self.breaks, x, side="right")
+        return np.asarray(np.searchsorted(self.breaks, x, side="right"))
 
     def matrix(self, x: Floats, slope: bool = False) -> Floats:
         reach = self.degree + 1

@@ -11,7 +11,7 @@ Unary = Callable[[Floats], Floats]
 
 def sigmoid(x: Floats) -> Floats:
     decay = np.exp(-np.abs(x))
-    return np.where(x >= 0, 1.0, decay) / (1 + decay)
+    return np.asarray(np.where(x >= 0, 1.0, decay) / (1 + decay))
 
 
 def _power(exponent: float) -> tuple[Unary, Unary]:

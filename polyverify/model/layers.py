@@ -53,7 +53,8 @@ class Term:
     @cached_property
     def weights(self) -> Floats:
         """The coefficients with the factors multiplied in, rounded."""
-        return self.coefficients * np.prod([np.ones(len(self.targets)), *self.factors], axis=0)[:, None]
+        scale: Floats = np.prod([np.ones(len(self.targets)), *self.factors], axis=0)
+        return self.coefficients * scale[:, None]
 
     @cached_property
     def powers(self) -> Floats:

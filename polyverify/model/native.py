@@ -144,7 +144,8 @@ def _read_layer(content: Json, knots: list[float]) -> Layer:
         case "sum":
             fields["terms"] = tuple(_read_term(term, knots) for term in content["terms"])
             fields["width"] = _typed(content["width"], int)
-            return Sum(**fields | ({"bias": _reals(content["bias"])} if "bias" in content else {}))
+            fields["bias"] = _reals(content["bias"]) if "bias" in content else None
+            return Sum(**fields)
         case "product":
             return Product(**fields | {"groups": tuple(map(_indices, content["groups"]))})
         case "formula":
