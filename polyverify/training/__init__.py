@@ -1,0 +1,1 @@
+"""Training KANs and GRS-KANs with NumPy and SciPy."""
