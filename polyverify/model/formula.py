@@ -1,5 +1,6 @@
 """A node given by a closed form: a gate, an R-function, or the physics that a model should follow."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,6 +96,41 @@ class Formula:
             slopes = _slopes(step, [trace[i] for i in operands(step)])
             for operand, slope in zip(operands(step), slopes, strict=True):
                 pulls[operand] += pull * slope
+
+
+class Steps:
+    """Builds a formula in which equal subexpressions share a step."""
+
+    def __init__(self) -> None:
+        self._places: dict[Step, int] = {}
+
+    def add(self, *step: Any) -> int:
+        return self._places.setdefault(step, len(self._places))
+
+    def include(self, formula: Formula, nodes: Sequence[int] | Mapping[int, int] | None = None) -> int:
+        """Copy a formula, with its input i read from `nodes[i]`, and give the place of its value."""
+        places: list[int] = []
+        for step in formula.steps:
+            moved = ("input", nodes[step[1]]) if step[0] == "input" and nodes is not None else step
+            places.append(self.add(*_relinked(moved, places)))
+        return places[-1]
+
+    def formula(self, value: int) -> Formula:
+        return part(tuple(self._places), value)
+
+
+def _relinked(step: Step, places: Sequence[int] | Mapping[int, int]) -> Step:
+    return (step[0], *(places[i] for i in operands(step)), *step[1 + OPERANDS[step[0]] :])
+
+
+def part(steps: Sequence[Step], value: int) -> Formula:
+    """The formula for one step, without the steps that it does not need."""
+    needed = {value}
+    for place in range(value, -1, -1):
+        if place in needed:
+            needed.update(operands(steps[place]))
+    places = {old: new for new, old in enumerate(sorted(needed))}
+    return Formula(tuple(_relinked(steps[old], places) for old in places))
 
 
 def _value(step: Step, x: list[Floats], values: Floats) -> Floats:

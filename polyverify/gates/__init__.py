@@ -1,0 +1,1 @@
+"""Regions as R-functions, and the audit of gates."""

@@ -1,0 +1,206 @@
+"""A region as an R-function: positive inside, negative outside (docs/gates.md)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyverify.arrays import Bools, Floats
+from polyverify.errors import InputError
+from polyverify.gates.polygons import polygon_text
+from polyverify.model import Formula, Model
+from polyverify.model.expressions import checked_alpha, formula_text, parse_formula, parse_region, variables
+from polyverify.model.formula import Steps, operands
+
+MAX_SYMBOLIC_SIZE = 200_000  # operations of the closed form, written out
+
+
+def checked_kappa(kappa: float) -> float:
+    if not kappa > 0:
+        raise InputError(f"κ is {kappa}; give a positive number, or inf for a hard gate.")
+    return float(kappa)
+
+
+def _numbers(values: ArrayLike, dimensions: int, what: str) -> Floats:
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        array = np.array([])
+    if array.ndim != dimensions or not array.size or not np.isfinite(array).all():
+        raise InputError(f"Cannot read {what}; give finite numbers.")
+    return array
+
+
+@dataclass(frozen=True, repr=False)
+class Region:
+    """`tree` reads the variable `names[i]` as input i. `&`, `|` and `-` use their left operand's `alpha`."""
+
+    tree: Formula
+    names: tuple[str, ...]
+    alpha: float = 0.0
+
+    def __post_init__(self) -> None:
+        checked_alpha(self.alpha)
+        if not self.names or len(set(self.names)) < len(self.names):
+            raise InputError("A region needs at least one variable, each named once; check the names.")
+
+    @staticmethod
+    def parse(text: str, names: Sequence[str] | None = None, alpha: float = 0.0) -> "Region":
+        """From constraints. Without `names`, the variables are taken in order of first appearance."""
+        names = variables(text) if names is None else tuple(names)
+        return Region(parse_region(text, names, alpha), names, float(alpha))
+
+    @staticmethod
+    def implicit(text: str, names: Sequence[str] | None = None, alpha: float = 0.0) -> "Region":
+        """Where a formula is at least 0."""
+        names, steps = variables(text) if names is None else tuple(names), Steps()
+        value = steps.add("ge", steps.include(parse_formula(text, names)), steps.add("const", 0.0))
+        return Region(steps.formula(value), names, float(alpha))
+
+    @staticmethod
+    def box(
+        sides: Mapping[str, Sequence[float]] | ArrayLike,
+        names: Sequence[str] | None = None,
+        alpha: float = 0.0,
+    ) -> "Region":
+        """From {name: (low, high)} or a list of such pairs."""
+        if isinstance(sides, Mapping):
+            names, sides = list(sides), list(sides.values())
+        ends = _numbers(sides, 2, "the box's sides")
+        if ends.shape[1] != 2 or (ends[:, 0] >= ends[:, 1]).any():
+            raise InputError("The box is empty or flat; give each side as (low, high) with low < high.")
+        text = " and ".join(f"{lo!r} <= x{i} <= {hi!r}" for i, (lo, hi) in enumerate(ends.tolist()))
+        return _shape(text, len(ends), names, alpha)
+
+    @staticmethod
+    def ball(
+        centre: ArrayLike, radius: float, names: Sequence[str] | None = None, alpha: float = 0.0
+    ) -> "Region":
+        """Its primitive is radius² - |x - centre|²."""
+        point = _numbers(centre, 1, "the centre").tolist()
+        if not 0 < radius < math.inf:
+            raise InputError(f"The radius is {radius}; give a positive number.")
+        squares = (f"(x{i} - {c!r})**2" if c else f"x{i}**2" for i, c in enumerate(point))
+        text = f"{' + '.join(squares)} <= {float(radius)!r}**2".replace("- -", "+ ")
+        return _shape(text, len(point), names, alpha)
+
+    @staticmethod
+    def half_space(
+        normal: ArrayLike, offset: float, names: Sequence[str] | None = None, alpha: float = 0.0
+    ) -> "Region":
+        """Where normal · x <= offset."""
+        weights = _numbers(normal, 1, "the normal").tolist()
+        if not any(weights):
+            raise InputError("The normal is zero; give a direction.")
+        total = " + ".join(f"{w!r}*x{i}" for i, w in enumerate(weights) if w).replace("+ -", "- ")
+        return _shape(f"{total} <= {float(_numbers(offset, 0, 'the offset'))!r}", len(weights), names, alpha)
+
+    @staticmethod
+    def polygon(vertices: ArrayLike, names: Sequence[str] | None = None, alpha: float = 0.0) -> "Region":
+        """Any simple polygon, in either orientation. R is zero on its edges only."""
+        return _shape(polygon_text(_numbers(vertices, 2, "the vertices").tolist()), 2, names, alpha)
+
+    def _join(self, operation: str, other: "Region") -> "Region":
+        names, steps = tuple(dict.fromkeys(self.names + other.names)), Steps()
+        parts = [steps.include(region.formula(names)) for region in (self, other)]
+        return Region(steps.formula(steps.add(operation, *parts, float(self.alpha))), names, self.alpha)
+
+    def __and__(self, other: "Region") -> "Region":
+        return self._join("and", other) if isinstance(other, Region) else NotImplemented
+
+    def __or__(self, other: "Region") -> "Region":
+        return self._join("or", other) if isinstance(other, Region) else NotImplemented
+
+    def __sub__(self, other: "Region") -> "Region":
+        return self & ~other if isinstance(other, Region) else NotImplemented
+
+    def __invert__(self) -> "Region":
+        return replace(self, tree=Formula((*self.tree.steps, ("not", len(self.tree.steps) - 1))))
+
+    def __bool__(self) -> bool:
+        # Python's `a and b` would silently give b.
+        raise InputError("A region is neither true nor false; combine regions with &, | and ~.")
+
+    def with_alpha(self, alpha: float) -> "Region":
+        """The same region, with this α in every operation."""
+        alpha = checked_alpha(alpha)
+        steps = ((*step[:3], alpha) if step[0] in ("and", "or") else step for step in self.tree.steps)
+        return Region(Formula(tuple(steps)), self.names, alpha)
+
+    def formula(self, names: Sequence[str] | None = None) -> Formula:
+        """R over inputs with these names, in this order."""
+        names, steps = list(self.names if names is None else names), Steps()
+        if missing := [self.names[i] for i in self.tree.sources if self.names[i] not in names]:
+            raise InputError(f"The region uses {missing[0]!r}, which is no input; use {', '.join(names)}.")
+        nodes = {i: names.index(self.names[i]) for i in self.tree.sources}
+        return steps.formula(steps.include(self.tree, nodes))
+
+    def gate(self, kappa: float = 200.0, names: Sequence[str] | None = None) -> Formula:
+        """σ(κR). For κ = inf, the hard gate that is 1 where R >= 0."""
+        return gate_of(self.formula(names), kappa)
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model(len(self.names), (self.tree,), (len(self.names),), input_names=self.names)
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        """R at points of shape (n, variables): shape (n,)."""
+        return self._model(x)[:, 0]
+
+    def contains(self, x: ArrayLike) -> Bools:
+        return self(x) >= 0
+
+    def gradient(self, x: ArrayLike) -> Floats:
+        """Shape (n, variables). At a corner, the limit along the points where both operands are equal."""
+        self(x)  # refuses bad points
+        model = self._model
+        return model.adjoints(model.values(np.asarray(x, dtype=float)), model.outputs[0])[: model.inputs].T
+
+    def sympy(self) -> Any:
+        """R in closed form, over real symbols."""
+        from polyverify.model.symbolic import symbols, to_sympy
+
+        sizes: list[int] = []
+        for step in self.tree.steps:
+            copies = 1 if step[0] not in ("and", "or") or step[3] == 1 else 3 if step[3] else 2
+            sizes.append(1 + copies * sum(sizes[i] for i in operands(step)))
+            if sizes[-1] > MAX_SYMBOLIC_SIZE:
+                raise InputError(
+                    f"Written out, R is past the limit of {MAX_SYMBOLIC_SIZE} operations; "
+                    "use with_alpha(1), or take the region in parts."
+                )
+        return to_sympy(self.tree, symbols(self.names))
+
+    def latex(self) -> str:
+        import sympy
+
+        return str(sympy.latex(self.sympy()))
+
+    def __str__(self) -> str:
+        return formula_text(self.tree, self.names)
+
+    def __repr__(self) -> str:
+        return f"Region({formula_text(self.tree, self.names, 200)!r}, names={self.names}, alpha={self.alpha})"
+
+
+def gate_of(formula: Formula, kappa: float) -> Formula:
+    steps = Steps()
+    value = steps.include(formula)
+    if checked_kappa(kappa) == math.inf:
+        return steps.formula(steps.add("call", value, "step"))
+    return steps.formula(
+        steps.add("call", steps.add("mul", steps.add("const", float(kappa)), value), "sigmoid")
+    )
+
+
+def _shape(text: str, count: int, names: Sequence[str] | None, alpha: float) -> Region:
+    """`text` calls the variables x0, x1, ...; by default up to three become x, y, z."""
+    numbered = [f"x{i}" for i in range(count)]
+    names = tuple(("xyz"[:count] if count <= 3 else numbered) if names is None else names)
+    if len(names) != count:
+        raise InputError(f"The shape has {count} dimensions and {len(names)} names; give one name each.")
+    return Region(parse_region(text, numbered, alpha), names, float(alpha))

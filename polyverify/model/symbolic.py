@@ -1,0 +1,81 @@
+"""A formula as a SymPy expression, built from its steps and never from text."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+from polyverify.model.formula import Formula, Step, operands
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + sympy.exp(-x))
+
+
+def _power(exponent: float) -> Callable[[Any], Any]:
+    return lambda x: x ** _decimal(exponent)
+
+
+FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "x": _power(1),
+    **{f"x^{n}": _power(n) for n in (2, 3, 4, 5, 1.5)},
+    "1/x": _power(-1),
+    **{f"1/x^{n}": _power(-n) for n in (2, 3, 4, 5)},
+    "1/sqrt(x)": _power(-0.5),
+    **{name: getattr(sympy, name) for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "tanh")},
+    **{f"arc{name}": getattr(sympy, f"a{name}") for name in ("sin", "cos", "tan", "tanh")},
+    "gaussian": lambda x: sympy.exp(-(x**2)),
+    "sigmoid": _sigmoid,
+    "silu": lambda x: x * _sigmoid(x),
+    "abs": sympy.Abs,
+    "relu": lambda x: sympy.Max(x, 0),
+    "sgn": sympy.sign,
+    "step": lambda x: sympy.Heaviside(x, 1),
+}
+
+
+def _decimal(value: float) -> Any:
+    return sympy.Rational(*Fraction(repr(value)).as_integer_ratio())
+
+
+def _expression(step: Step, x: list[Any], inputs: Sequence[Any]) -> Any:
+    match step[0]:
+        case "input":
+            return inputs[step[1]]
+        case "const":
+            return _decimal(step[1])
+        case "pi":
+            return sympy.pi
+        case "neg" | "not":
+            return -x[0]
+        case "pow":
+            return x[0] ** step[2]
+        case "call":
+            return FUNCTIONS[step[2]](x[0])
+        case "add":
+            return x[0] + x[1]
+        case "sub" | "ge":
+            return x[0] - x[1]
+        case "mul":
+            return x[0] * x[1]
+        case "div":
+            return x[0] / x[1]
+    (f, g), meet = x, step[0] in ("and", "min")
+    alpha = _decimal(step[3]) if step[0] in ("and", "or") else 1
+    if alpha == 1:
+        return (sympy.Min if meet else sympy.Max)(f, g, evaluate=False)
+    root = sympy.sqrt(f**2 + g**2 - 2 * alpha * f * g)
+    return (f + g - root if meet else f + g + root) / (1 + alpha)
+
+
+def symbols(names: Sequence[str]) -> list[Any]:
+    return [sympy.Symbol(name, real=True) for name in names]
+
+
+def to_sympy(formula: Formula, inputs: Sequence[Any]) -> Any:
+    """`inputs[i]` is the expression for node i. Constants become the exact rationals that they mean."""
+    values: list[Any] = []
+    for step in formula.steps:
+        values.append(_expression(step, [values[i] for i in operands(step)], inputs))
+    return values[-1]
