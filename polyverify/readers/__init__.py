@@ -1,0 +1,1 @@
+"""Checkpoints and data tables. Nothing here runs code from a file."""

@@ -1,0 +1,44 @@
+"""pykan's `NAME_config.yml`, with its Python tags read as inert records."""
+
+from typing import Any
+
+import yaml
+
+from polyverify.errors import InputError
+from polyverify.readers.files import MAX_DEPTH, parsing
+from polyverify.readers.pickles import Record
+
+MAX_CONFIG_BYTES = 1 << 24
+
+_Safe: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class _Loader(_Safe):  # type: ignore[misc]
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Aliases share their value and cost nothing, but merge keys would copy it. pykan writes none."""
+
+    def python_object(self, tag: str, node: yaml.Node) -> Any:
+        kind, _, name = tag.partition(":")
+        if isinstance(node, yaml.SequenceNode):
+            items = self.construct_sequence(node, deep=True)
+            return items if kind in ("tuple", "list") else Record(name, items)
+        if isinstance(node, yaml.MappingNode):
+            fields = self.construct_mapping(node, deep=True)
+            return Record(name, fields.get("args", []), fields.get("state"))
+        return Record(name)
+
+
+_Loader.add_multi_constructor("tag:yaml.org,2002:python/", _Loader.python_object)
+
+
+def read_config(name: str, data: bytes) -> dict[str, Any]:
+    with parsing(name, "pykan config", yaml.YAMLError):
+        depth = 0
+        for event in yaml.parse(data, _Loader):  # libyaml's composer would overflow the C stack
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise InputError(f"{name} nests past the limit of {MAX_DEPTH} levels; give pykan's own file.")
+        config = yaml.load(data, _Loader)
+        if not isinstance(config, dict) or "width" not in config:
+            raise ValueError("it has no width")
+        return config

@@ -1,0 +1,67 @@
+"""Bytes from users' files and archives, within stated limits."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from polyverify.errors import InputError
+
+MAX_BYTES = 1 << 30
+MAX_TEXT_BYTES = 1 << 28
+MAX_DEPTH = 100
+
+# What parsing a damaged file can raise. RuntimeError covers recursion and encrypted archives.
+_DAMAGE = (
+    *(ArithmeticError, AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError),
+    *(zipfile.BadZipFile, zlib.error),
+)
+
+
+@contextmanager
+def parsing(name: str, kind: str, *others: type[Exception]) -> Iterator[None]:
+    """Report a failure to parse as bad input."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (*_DAMAGE, *others) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise InputError(
+            f"{name} is truncated, damaged or no {kind} ({cause[:120]}); copy or save it again."
+        ) from error
+
+
+def require_size(name: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{name} is larger than the limit of {limit >> 20} MiB; save only what is needed.")
+
+
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    try:
+        require_size(path.name, path.stat().st_size, limit)
+        chunks, size = [], 0
+        with path.open("rb") as stream:  # a pipe has no size until it is read
+            while chunk := stream.read(1 << 24):
+                chunks.append(chunk)
+                require_size(path.name, size := size + len(chunk), limit)
+    except OSError as error:
+        raise InputError(f"Cannot read {path} ({error.strerror}); check the path.") from error
+    if not size:
+        raise InputError(f"{path.name} is empty; copy or save it again.")
+    if chunks[0].startswith(b"version https://git-lfs"):
+        raise InputError(f"{path.name} is only a Git LFS pointer; fetch the file with `git lfs pull`.")
+    return b"".join(chunks)
+
+
+def unzipped(name: str, data: bytes) -> dict[str, bytes]:
+    """The members of an archive. None is unpacked beyond the size that it declares."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+        require_size(f"{name}, unpacked,", sum(member.file_size for member in members), MAX_BYTES)
+        # zipfile bounds the memory of a read only for these two methods, which torch and NumPy use.
+        if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+            raise ValueError("unsupported compression")
+        return {member.filename: archive.open(member).read(member.file_size) for member in members}

@@ -1,0 +1,147 @@
+"""Tensors from torch's two containers and from safetensors, without torch."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import safetensors
+from numpy.typing import NDArray
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.readers.files import parsing, unzipped
+from polyverify.readers.pickles import Record, unpickle
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_LEGACY_MARK = _LEGACY_MAGIC.to_bytes(10, "little")
+
+# NumPy's code for each of torch's storage classes and of safetensors' names. "V2" stands for bfloat16.
+_CODES = {
+    name: code
+    for code, names in {
+        "f8": "DoubleStorage F64",
+        "f4": "FloatStorage F32",
+        "f2": "HalfStorage F16",
+        "V2": "BFloat16Storage BF16",
+        "i8": "LongStorage I64",
+        "i4": "IntStorage I32",
+        "i2": "ShortStorage I16",
+        "i1": "CharStorage I8",
+        "u1": "ByteStorage BoolStorage UntypedStorage U8 BOOL",
+    }.items()
+    for name in names.split()
+}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Decoded only on demand, so that a checkpoint's other tensors cost nothing and cannot fail."""
+
+    shape: tuple[int, ...]
+    decode: Callable[[], Floats]
+
+
+@dataclass(frozen=True)
+class TorchFile:
+    content: Any
+    storages: dict[str, bytes]
+    order: str = "<"
+
+    def tensor(self, value: Any) -> Tensor | None:
+        """The tensor that a record of the pickle stands for, if it is one."""
+        for _ in range(3):  # a parameter or subclass wraps the plain tensor
+            match value:
+                case Record(short_name="_rebuild_parameter" | "_rebuild_parameter_with_state", args=[inner, *_]):
+                    value = inner
+                case Record(short_name="_rebuild_from_type_v2", args=[Record(name=name), _, args, *_]):
+                    value = Record(name, args)
+        match value:
+            case Record(
+                short_name="_rebuild_tensor" | "_rebuild_tensor_v2",
+                args=[Record(args=["storage", Record() as kind, str(key), *_]), offset, shape, strides, *rest],
+            ):
+                negated = any(isinstance(extra, dict) and extra.get("neg") is True for extra in rest)
+                layout = _counts([offset])[0], _counts(shape), _counts(strides)
+                return Tensor(layout[1], lambda: self._view(kind, key, *layout) * (-1.0 if negated else 1.0))
+            case Record() if value.short_name.startswith("_rebuild_") and value.args:
+                return Tensor((), lambda: _widened(_typed(b"", value.short_name.removeprefix("_rebuild_"))))
+        return None
+
+    def _view(
+        self, kind: Record, key: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+    ) -> Floats:
+        flat = _typed(self.storages[key], kind.short_name, self.order)
+        if offset + sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) >= len(flat):
+            raise ValueError("a tensor reaches beyond its storage")
+        steps = [step * flat.itemsize for step in strides]
+        return _widened(np.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, steps), self.order)
+
+
+def _counts(values: list[Any]) -> tuple[int, ...]:
+    if len(values) > 32 or not all(type(n) is int and 0 <= n < 1 << 62 for n in values):
+        raise ValueError("a tensor has a malformed shape")
+    return tuple(values)
+
+
+def _typed(data: bytes, kind: str, order: str = "<") -> NDArray[Any]:
+    if kind not in _CODES:
+        raise InputError(f"A tensor has the unsupported type {kind}; save the model with dense real weights.")
+    return np.frombuffer(data, order + _CODES[kind])
+
+
+def _widened(array: NDArray[Any], order: str = "<") -> Floats:
+    """Exactly, since float64 holds every narrower float. A bfloat16 is the upper half of a float32."""
+    if array.dtype.kind == "V":
+        array = (array.copy().view(order + "u2").astype(np.uint32) << 16).view(np.float32)
+    with np.errstate(invalid="ignore"):  # a signalling NaN, which is refused later
+        return array.astype(np.float64)
+
+
+def is_torch_file(data: bytes) -> bool:
+    return data.startswith(b"PK\x03\x04") or _LEGACY_MARK in data[:32]
+
+
+def read_torch_file(name: str, data: bytes) -> TorchFile:
+    if not data.startswith(b"PK"):
+        return _read_legacy(data)
+    members = {path.partition("/")[2]: content for path, content in unzipped(name, data).items()}
+    if "data.pkl" not in members:
+        raise InputError(f"{name} is an archive but no torch checkpoint; give a file that torch.save wrote.")
+    if "constants.pkl" in members:
+        raise InputError(f"{name} is a TorchScript program; save the model's state dict instead.")
+    storages = {path.removeprefix("data/"): content for path, content in members.items()}
+    order = ">" if members.get("byteorder") == b"big" else "<"
+    return TorchFile(unpickle(io.BytesIO(members["data.pkl"])), storages, order)
+
+
+def _read_legacy(data: bytes) -> TorchFile:
+    """Five pickles (magic, version, platform, content, storage keys), then each storage after its length."""
+    stream = io.BytesIO(data)
+    ids: list[Any] = []
+    *_, content, keys = (unpickle(stream, ids) for _ in range(5))
+    kinds = {entry[2]: entry[1].short_name for entry in ids if entry[0] == "storage"}
+    if any(entry[0] == "storage" and entry[5:] not in ([], [None]) for entry in ids):
+        raise ValueError("it has storage views, which torch dropped in version 0.4")
+    storages = {}
+    for key in keys:
+        header = stream.read(8)
+        size = int.from_bytes(header, "little") * _typed(b"", kinds[key]).itemsize
+        storages[key] = stream.read(min(size, len(data)))
+        if len(header) < 8 or len(storages[key]) < size:
+            raise EOFError("a storage ends early")
+    return TorchFile(content, storages)
+
+
+def is_safetensors(data: bytes) -> bool:
+    return data[8:9] == b"{" and data[4:8] == bytes(4)
+
+
+def read_safetensors(name: str, data: bytes) -> dict[str, Tensor]:
+    def tensor(entry: dict[str, Any]) -> Tensor:
+        shape = tuple(entry["shape"])
+        return Tensor(shape, lambda: _widened(_typed(entry["data"], entry["dtype"]).reshape(shape)))
+
+    with parsing(name, "safetensors file", safetensors.SafetensorError):
+        return {key: tensor(entry) for key, entry in sorted(safetensors.deserialize(data))}
