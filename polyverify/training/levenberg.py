@@ -11,7 +11,7 @@ from polyverify.progress import NEVER, Deadline
 
 VectorMap = Callable[[Floats], Floats]
 
-_FIRST_DAMPING = 1e-3
+FIRST_DAMPING = 1e-3
 _LEAST_DAMPING = 1e-15  # below this, rounding in JᵀJ outweighs it
 _MOST_DAMPING = 1e8
 _PROBE = 0.1  # the share of a step at which the residuals' curvature is measured
@@ -26,6 +26,7 @@ class Solution:
     parameters: Floats
     cost: float
     steps: int
+    damping: float
 
 
 def levenberg_marquardt(
@@ -37,12 +38,12 @@ def levenberg_marquardt(
     penalty: Floats | None = None,
     tolerance: float = 1e-4,
     deadline: Deadline = NEVER,
-    metric: Floats | None = None,
+    damping: float = FIRST_DAMPING,
 ) -> Solution:
     """Minimise |residuals(p)|² + pᵀ·penalty·p. The result is never worse than `start`.
 
-    It stops early when the cost falls by less than the share `tolerance` a step. `metric` is a positive
-    definite matrix that measures the length of a step; by default it follows the Jacobian's columns.
+    It stops early when the cost falls by less than the share `tolerance` a step. To resume a run,
+    pass its `damping`.
     """
 
     def evaluate(point: Floats) -> tuple[Floats, float]:
@@ -50,19 +51,21 @@ def levenberg_marquardt(
         cost = float(errors @ errors + (0.0 if penalty is None else point @ penalty @ point))
         return errors, cost if np.isfinite(cost) else np.inf
 
-    point, damping = np.array(start, dtype=float), _FIRST_DAMPING
+    point = np.array(start, dtype=float)
     with np.errstate(all="ignore"):
         errors, cost = evaluate(point)
         costs = [cost]
         while len(costs) <= steps and len(point) and 0 < cost < np.inf and not deadline.passed:
             slopes = jacobian(point)
             normal, gradient = slopes.T @ slopes, slopes.T @ errors
-            length = _length(np.diag(normal), metric)
+            lengths = _lengths(np.diag(normal))
             if penalty is not None:
                 normal, gradient = normal + penalty, gradient + penalty @ point
             growth = 2.0
             while damping < _MOST_DAMPING and not deadline.passed:
-                factor, failed = dpotrf((normal + damping * length).T, lower=1, clean=0, overwrite_a=1)
+                damped = normal.copy()
+                damped.flat[:: len(point) + 1] += damping * lengths
+                factor, failed = dpotrf(damped.T, lower=1, clean=0, overwrite_a=1)
                 step = -dpotrs(factor, gradient, lower=1)[0]
                 if not failed and np.isfinite(step).all():
                     # The second derivative along the step, so that it can follow a curved valley.
@@ -70,7 +73,7 @@ def levenberg_marquardt(
                         2 / _PROBE * ((residuals(point + _PROBE * step) - errors) / _PROBE - slopes @ step)
                     )
                     bend = -dpotrs(factor, slopes.T @ curve, lower=1)[0] / 2
-                    trusted = bend @ length @ bend <= _MOST_BEND**2 * (step @ length @ step)
+                    trusted = lengths @ bend**2 <= _MOST_BEND**2 * (lengths @ step**2)
                     trial = point + step + bend if trusted else point + step
                     trial_errors, trial_cost = evaluate(trial)
                     if trial_cost < cost:
@@ -84,13 +87,10 @@ def levenberg_marquardt(
             costs.append(cost)
             if len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - cost < _PATIENCE * tolerance * cost:
                 break
-    return Solution(point, cost, len(costs) - 1)
+    return Solution(point, cost, len(costs) - 1, float(min(damping, FIRST_DAMPING)))
 
 
-def _length(columns: Floats, metric: Floats | None) -> Floats:
-    """The damping matrix, on the scale of JᵀJ, whose diagonal is `columns`."""
-    typical = float(columns.mean()) or 1.0
-    if metric is not None:
-        return metric * (typical / np.diag(metric).mean())
+def _lengths(columns: Floats) -> Floats:
+    """The squared length of a unit step in each parameter, from the diagonal of JᵀJ."""
     # The floor holds back a parameter that the data hardly see, such as a spline's outermost coefficient.
-    return np.diag(columns + 1e-3 * (float(np.median(columns)) or typical))
+    return columns + 1e-3 * float(np.median(columns) or columns.mean() or 1.0)

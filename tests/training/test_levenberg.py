@@ -13,9 +13,8 @@ def valley_slopes(p):
     return np.array([[-200 * p[0], 100], [-1, 0]])
 
 
-@pytest.mark.parametrize("metric", [None, np.eye(2)])
-def test_it_follows_a_curved_valley(metric):
-    found = levenberg_marquardt(valley, valley_slopes, np.array([-1.2, 1]), steps=50, metric=metric)
+def test_it_follows_a_curved_valley():
+    found = levenberg_marquardt(valley, valley_slopes, np.array([-1.2, 1]), steps=50)
     assert found.parameters == pytest.approx([1, 1], abs=1e-9)
     assert found.steps < 50
 
