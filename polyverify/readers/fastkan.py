@@ -31,7 +31,9 @@ def read_layer(reading: Reading, path: str, graph: Graph, sources: tuple[int, ..
     base_weights = reading.take(path + "base_linear.weight", width, len(sources)).T
     terms += base_terms(sources, reading.base(path + "base_activation"), base_weights)
     has_bias = path + "base_linear.bias" in reading.tensors
-    return graph.add(Sum(width, tuple(terms), reading.take(path + "base_linear.bias", width) if has_bias else None))
+    return graph.add(
+        Sum(width, tuple(terms), reading.take(path + "base_linear.bias", width) if has_bias else None)
+    )
 
 
 def _normalised(reading: Reading, path: str, graph: Graph, sources: tuple[int, ...]) -> tuple[int, ...]:

@@ -21,7 +21,9 @@ def read_layer(reading: Reading, path: str, graph: Graph, sources: tuple[int, ..
         reading.assume(f"LayerNorm has torch's default eps, {DEFAULT_EPS}")
         eps = DEFAULT_EPS
     if not eps > 0:
-        raise InputError(f"{reading.prefix}{path}eps is not positive, so it can divide by 0; use a positive one.")
+        raise InputError(
+            f"{reading.prefix}{path}eps is not positive, so it can divide by 0; use a positive one."
+        )
     mean = _mean(graph, sources, line, [0.0, 1.0])
     copies = (Term(source, (i,), line, np.array([[0.0, 1.0]])) for i, source in enumerate(sources))
     shift = Term(mean, tuple(range(width)), line, np.tile([0.0, -1.0], (width, 1)))

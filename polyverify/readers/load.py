@@ -114,7 +114,9 @@ def _chosen_prefix(checkpoint: Checkpoint, prefix: str | None) -> str:
     if len(found) > 1:
         raise InputError(f"The checkpoint holds several KANs; choose one with --prefix: {_choices(found)}.")
     if not found:
-        held = f"its tensors are {listing(list(checkpoint.tensors), 3)}" if checkpoint.tensors else "no tensor"
+        held = (
+            f"its tensors are {listing(list(checkpoint.tensors), 3)}" if checkpoint.tensors else "no tensor"
+        )
         raise InputError(
             f"The checkpoint holds no known KAN ({held}); give one of pykan, efficient-kan, FastKAN or ChebyKAN."
         )

@@ -29,7 +29,9 @@ def checkpoint_files(source: str | os.PathLike[str]) -> tuple[Path, Path | None]
     stem = path.name.removesuffix(ending)
     state, config = path.with_name(stem + "_state"), path.with_name(stem + "_config.yml")
     if os.path.exists(path) and not os.path.exists(state):
-        raise InputError(f"{path.name} holds no weights, and {state.name} is missing; put it beside that file.")
+        raise InputError(
+            f"{path.name} holds no weights, and {state.name} is missing; put it beside that file."
+        )
     return state, config if os.path.exists(config) else None
 
 

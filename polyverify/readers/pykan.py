@@ -37,7 +37,8 @@ def read_pykan(reading: Reading) -> tuple[str, Graph, Nodes]:
     inputs = reading.take("symbolic_fun.0.mask", None, None).shape[1]
     total, nodes = _columns(reading, inputs)
     graph = Graph(total)
-    reading.explain("base_fun.")
+    for name in ("base_fun.", "base_fun_name."):  # where pruning copies the activation module
+        reading.explain(name)
     for layer in range(depth):
         nodes = (_early_layer if early else _layer)(reading, graph, nodes, layer)
     return "pykan 0.0" if early else "pykan 0.2", graph, nodes
@@ -49,7 +50,9 @@ def _setting(reading: Reading, key: str, default: Any = None) -> Any:
 
 
 def _mismatch(what: str) -> InputError:
-    return InputError(f"The config and the tensors differ in the {what}; give files that were saved together.")
+    return InputError(
+        f"The config and the tensors differ in the {what}; give files that were saved together."
+    )
 
 
 def _columns(reading: Reading, inputs: int) -> tuple[int, Nodes]:

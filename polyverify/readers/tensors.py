@@ -53,14 +53,22 @@ class TorchFile:
         """The tensor that a record of the pickle stands for, if it is one."""
         for _ in range(3):  # a parameter or subclass wraps the plain tensor
             match value:
-                case Record(short_name="_rebuild_parameter" | "_rebuild_parameter_with_state", args=[inner, *_]):
+                case Record(
+                    short_name="_rebuild_parameter" | "_rebuild_parameter_with_state", args=[inner, *_]
+                ):
                     value = inner
                 case Record(short_name="_rebuild_from_type_v2", args=[Record(name=name), _, args, *_]):
                     value = Record(name, args)
         match value:
             case Record(
                 short_name="_rebuild_tensor" | "_rebuild_tensor_v2",
-                args=[Record(args=["storage", Record() as kind, str(key), *_]), offset, shape, strides, *rest],
+                args=[
+                    Record(args=["storage", Record() as kind, str(key), *_]),
+                    offset,
+                    shape,
+                    strides,
+                    *rest,
+                ],
             ):
                 negated = any(isinstance(extra, dict) and extra.get("neg") is True for extra in rest)
                 layout = _counts([offset])[0], _counts(shape), _counts(strides)

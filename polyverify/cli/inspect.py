@@ -1,0 +1,61 @@
+"""`polyverify inspect`."""
+
+from collections import Counter
+
+from polyverify.cli import options
+from polyverify.cli.terminal import Lines, finish
+from polyverify.model import Function, Model, Term
+from polyverify.model.boxes import box_text
+from polyverify.readers.load import load
+from polyverify.readers.paths import listing
+
+_LONGEST_BOX = 400
+
+
+def _family(term: Term) -> str:
+    if isinstance(term.basis, Function):
+        return term.basis.name
+    name, degree = type(term.basis).__name__.lower(), getattr(term.basis, "degree", None)
+    return name if degree is None else f"{name} of degree {degree}"
+
+
+def _terms(model: Model) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for term in (term for layer, _ in model.sums() for term in layer.terms):
+        counts[_family(term)] += len(term.targets)
+    return dict(counts)
+
+
+def _lines(model: Model) -> Lines:
+    yield "format", model.origin.format
+    yield from (("file", f"{name} (SHA-256 {digest[:12]})") for name, digest in model.origin.files)
+    yield "widths", " -> ".join(map(str, model.widths))
+    yield "inputs", listing(list(model.input_names))
+    yield "outputs", listing(list(model.output_names))
+    yield "terms", ", ".join(f"{count} {family}" for family, count in _terms(model).items()) or "none"
+    yield "numbers", str(model.numbers)
+    if model.box is None:
+        yield "box", "none by default; pass --box or --box-from to other commands"
+    else:
+        text = box_text(model.box, model.input_names)
+        text = (
+            text if len(text) <= _LONGEST_BOX else f"{text[:_LONGEST_BOX].rpartition(',')[0]},… (see --json)"
+        )
+        yield "box", text + (" (the model holds only here)" if model.confined else "")
+    yield from (("assumed", assumption) for assumption in model.origin.assumptions)
+
+
+def command(
+    path: options.ModelPath,
+    as_json: options.AsJson = False,
+    prefix: options.Prefix = None,
+    base: options.Base = None,
+    squash: options.Squash = None,
+    columns: options.Columns = None,
+    samples: options.Samples = None,
+) -> None:
+    """Show a model's format, widths, size and default box, and what reading it assumed."""
+    model = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+    stored = {key: model.content[key] for key in ("box", "confined", "input_names", "output_names")}
+    sizes = {"widths": model.widths, "numbers": model.numbers, "terms": _terms(model)}
+    finish(model.content["origin"] | sizes | stored, _lines(model), as_json)

@@ -1,0 +1,72 @@
+"""Tables, before and after their columns are turned into numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.readers.paths import listing
+
+MAX_CELLS = 20_000_000
+MAX_COLUMNS = 100_000
+
+
+def name_key(name: str) -> str:
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+def find_column(names: Sequence[str], name: str) -> int:
+    """An exact match if there is one, else one that differs in letter case, spaces or underscores."""
+    matches = [i for i, known in enumerate(names) if known == name]
+    matches = matches or [i for i, known in enumerate(names) if name_key(known) == name_key(name)]
+    if not matches:
+        raise InputError(f"The table has no column {name!r}; its columns are {listing(list(names), 20)}.")
+    if len(matches) > 1:
+        raise InputError(f"The table has {len(matches)} columns named {name!r}; rename them to differ.")
+    return matches[0]
+
+
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{i}" for i in range(count))
+
+
+def require_table_size(source: str, rows: int, columns: int) -> None:
+    if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
+        raise InputError(
+            f"{source} is past the limit of {MAX_CELLS} cells or {MAX_COLUMNS} columns; give a part of it."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`values` has one row per record and one column per name, and is finite."""
+
+    names: tuple[str, ...]
+    values: Floats
+
+    def column(self, name: str) -> int:
+        return find_column(self.names, name)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Columns are converted on demand, so that one of ids or dates does no harm unless it is used.
+
+    Without a header the names are x0, x1, and so on. `text` lists the columns that hold no number at all.
+    """
+
+    source: str
+    names: tuple[str, ...]
+    has_header: bool
+    text: frozenset[int]
+    convert: Callable[[int], Floats]
+
+    def table(self, columns: Sequence[int]) -> Table:
+        values = [self.convert(column) for column in columns]
+        if len(lengths := {len(column) for column in values}) > 1:
+            raise InputError(f"The arrays of {self.source} differ in length; save those of one table alone.")
+        if not any(lengths):
+            raise InputError(f"{self.source} holds no row of numbers; give a table with data.")
+        return Table(tuple(self.names[column] for column in columns), np.column_stack(values))
