@@ -38,3 +38,8 @@ class Deadline:
 
 
 NEVER = Deadline(math.inf)
+
+
+def staged(progress: Progress, stage: str) -> Progress:
+    """Report under the name of a stage."""
+    return lambda message, share: progress(f"{stage}: {message}", share)

@@ -10,6 +10,8 @@ from polyverify.cli.terminal import Lines
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import box_for, box_text
+from polyverify.results import Result
+from polyverify.storage import require_free_folder
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A checkpoint or a native model file.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="The folder for the bundle.")]
@@ -49,3 +51,15 @@ def context_lines(box: Floats, *models: Model) -> Lines:
     yield "box", box_text(box, models[0].input_names)
     for assumption in dict.fromkeys(text for model in models for text in model.origin.assumptions):
         yield "assumed", assumption
+
+
+def reserve(output: Path | None, force: bool) -> None:
+    """Refuse an unusable folder before the work, not after it."""
+    if output is not None:
+        require_free_folder(output, force)
+
+
+def saved(result: Result, output: Path | None, force: bool) -> Lines:
+    if output is not None:
+        result.save(output, force)
+        yield "bundle", f"{output}: open report.html; recheck with `polyverify check {output}`"

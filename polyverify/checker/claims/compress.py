@@ -1,0 +1,24 @@
+"""A compressed model is within `bound` of its original (docs/certificates/distance.md)."""
+
+from polyverify.checker.distance import CLAIM, verify_distance
+from polyverify.checker.evidence import Evidence
+from polyverify.checker.network import Network, count_reals
+from polyverify.checker.reading import Json, fields, require, same
+
+FILES = "original.json", "compressed.json"
+
+
+def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
+    contents = [evidence.model(name) for name in FILES]
+    original, compressed = map(Network, contents)
+    sizes = [count_reals(content | {"box": None}) for content in contents]
+    require(same([claim["numbers_before"], claim["numbers_after"]], sizes), "a size is misstated")
+    carried = contents[1]["confined"] and same(contents[1]["box"], claim["box"])
+    require(carried, "the compressed model does not carry the claim's box")
+    verify_distance(claim, fields(proof, "choices tree"), original, compressed)
+
+
+def verify(evidence: Evidence) -> None:
+    verify_compression(
+        evidence, evidence.claim(f"{CLAIM} numbers_before numbers_after"), evidence.certificate["proof"]
+    )

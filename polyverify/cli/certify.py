@@ -1,0 +1,75 @@
+"""`polyverify certify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from polyverify.cli import options
+from polyverify.cli.terminal import Lines, finish, progress_bar
+from polyverify.digits import above, below, point_text
+from polyverify.readers.load import load
+from polyverify.verification.certify import certify
+from polyverify.verification.distance import Distance
+
+
+def distance_lines(result: Distance) -> Lines:
+    eps = result.bundle.claim["eps"]
+    yield "verdict", result.verdict + (" (the time-out ended the search)" if result.timed_out else "")
+    if eps is not None:
+        yield "eps", ", ".join(f"{value:.6g}" for value in dict.fromkeys(eps))
+    each = f"; by output {', '.join(map(above, result.bounds))}" if len(result.bounds) > 1 else ""
+    yield "bound", f"{above(result.bound)} for every input in the box{each}"
+    yield "witness", f"{below(result.witness.value)} at {point_text(result.witness.x)}"
+
+
+def command(
+    a: Annotated[Path, typer.Argument(metavar="A", help="A checkpoint or a native model file.")],
+    b: Annotated[Path | None, typer.Argument(metavar="[B]", help="The model to compare with.")] = None,
+    formula: Annotated[
+        str | None, typer.Option(help="A closed form in place of B; ';' parts outputs.")
+    ] = None,
+    eps: Annotated[
+        str | None, typer.Option(help="Prove or refute this distance: 0.01, or 1% of A's span.")
+    ] = None,
+    gap: Annotated[
+        str | None, typer.Option(help="How far the bound may exceed the witness (5% without --eps).")
+    ] = None,
+    output: options.Output = None,
+    box: options.Box = None,
+    box_from: options.BoxFrom = None,
+    timeout: options.Timeout = 60,
+    seed: options.Seed = 0,
+    prefix: options.Prefix = None,
+    prefix_b: Annotated[
+        str | None, typer.Option(help="--prefix for B. Other reading options are for A.")
+    ] = None,
+    base: options.Base = None,
+    squash: options.Squash = None,
+    columns: options.Columns = None,
+    samples: options.Samples = None,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Bound the largest difference between two models, or between a model and a formula."""
+    options.reserve(output, force)
+    models = [load(a, prefix, base=base, squash=squash, columns=columns, samples=samples)]
+    models += [] if b is None else [load(b, prefix_b)]
+    sides = options.chosen_box(box, box_from, *models)
+    with progress_bar() as progress:
+        result = certify(
+            *models,
+            formula=formula,
+            box=sides,
+            eps=eps,
+            gap=gap,
+            timeout=timeout,
+            seed=seed,
+            progress=progress,
+        )
+    lines = [
+        *distance_lines(result),
+        *options.context_lines(sides, *models),
+        *options.saved(result, output, force),
+    ]
+    finish(result.to_json(), lines, as_json)

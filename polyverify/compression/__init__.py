@@ -1,0 +1,1 @@
+"""Smaller models within a proved error."""

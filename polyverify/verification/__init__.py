@@ -1,0 +1,1 @@
+"""Searches for the evidence that the checker replays: links, split trees and witnesses."""

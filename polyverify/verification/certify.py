@@ -1,0 +1,88 @@
+"""`certify`: how far one model is from another, or from a closed form."""
+
+from polyverify.errors import InputError
+from polyverify.model import Formula, Graph, Model, Origin
+from polyverify.model.boxes import BoxLike, box_for
+from polyverify.model.expressions import parse_formula
+from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.readers.load import ModelLike, load
+from polyverify.results import Bundle
+from polyverify.verification.branching import Limits
+from polyverify.verification.distance import Comparison, Distance
+from polyverify.verification.tolerances import Tolerance, absolute_eps, amount
+
+DEFAULT_GAP = 0.05
+
+
+def formula_model(formula: str | Formula | list[str | Formula], like: Model) -> Model:
+    """Closed forms in the input names of `like`, one for each output; text separates them with semicolons."""
+    parts = (
+        formula.split(";")
+        if isinstance(formula, str)
+        else formula
+        if isinstance(formula, list)
+        else [formula]
+    )
+    parts = [part for part in parts if not isinstance(part, str) or part.strip()]
+    if len(parts) != len(like.outputs):
+        raise InputError(
+            f"There are {len(parts)} formulas for {len(like.outputs)} outputs; give one each, separated by ';'."
+        )
+    graph = Graph(like.inputs)
+    layers = (
+        parse_formula(part.strip(), like.input_names) if isinstance(part, str) else part for part in parts
+    )
+    outputs = [graph.add(layer)[0] for layer in layers]
+    return graph.model(
+        outputs, input_names=like.input_names, output_names=like.output_names, origin=Origin("formula")
+    )
+
+
+def _require_comparable(a: Model, b: Model) -> None:
+    shapes = [(model.inputs, len(model.outputs)) for model in (a, b)]
+    if shapes[0] != shapes[1]:
+        raise InputError(
+            f"The models have (inputs, outputs) {shapes[0]} and {shapes[1]}; give two that agree."
+        )
+    for ours, theirs in ((a.input_names, b.input_names), (a.output_names, b.output_names)):
+        if ours != theirs and set(ours) == set(theirs):
+            raise InputError(
+                f"The models order their columns differently, {ours} and {theirs}; train both in one order."
+            )
+
+
+def certify(
+    a: ModelLike,
+    b: ModelLike | None = None,
+    *,
+    formula: str | Formula | list[str | Formula] | None = None,
+    box: BoxLike | None = None,
+    eps: Tolerance | None = None,
+    gap: float | str | None = None,
+    timeout: float = 60,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Distance:
+    """Bound sup |a - b| on the box, to within `gap` of a witness. With `eps`, prove or refute that it is at most eps."""
+    deadline = Deadline.after(timeout)
+    if (b is None) == (formula is None):
+        raise InputError(
+            "There must be one thing to compare with; give a second model or a formula, not both."
+        )
+    first = load(a)
+    second = load(b) if formula is None else formula_model(formula, first)
+    _require_comparable(first, second)
+    sides = box_for(box, first, second)
+    limit = None if eps is None else absolute_eps(eps, first, sides)
+    slack = amount(gap, "the gap")[0] if gap is not None else DEFAULT_GAP if eps is None else None
+    progress("Searching for the worst input", 0)
+    comparison = Comparison(first, second, sides, seed=seed)
+    proposal = comparison.prove(
+        limit, slack, Limits(deadline=deadline), staged(progress, "Splitting the box")
+    )
+    progress("Checking", 1)
+    return Distance(
+        Bundle.seal(
+            "certify", proposal.claim, proposal.proof, {"a.json": first, "b.json": second}, proposal.notes
+        )
+    )

@@ -1,0 +1,111 @@
+"""Points at which to look at a model first, placed by its structure as well as by chance."""
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.model import Function, Model, Piecewise
+
+_NARROW = 2e-3  # tuned: a feature below this share of its node's range is easily missed by chance
+_MOST_FEATURES = 96
+_SAMPLE_WORK = 4_000_000  # tuned: points times edges
+
+
+def edge_count(model: Model) -> int:
+    return sum(len(list(layer.pairs())) for layer, _ in model.sums())
+
+
+def random_points(box: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Uniform, with a share on the faces, where extremes and fitting errors gather."""
+    lo, hi = box.T
+    return np.asarray(np.clip(lo + (hi - lo) * rng.uniform(-0.06, 1.06, (count, len(box))), lo, hi))
+
+
+def separable_extremes(model: Model, box: Floats) -> Floats:
+    """Where each node that sums edges of the inputs is least and greatest, found one input at a time."""
+    points = []
+    for layer, _ in model.sums():
+        if all(model.views[source][0] < model.inputs for source in layer.sources):
+            ends = np.tile(box.mean(axis=1), (2, layer.width, 1))
+            for source in layer.sources:
+                base, a, b = model.views[source]
+                x = np.linspace(*box[base], 129)
+                with np.errstate(all="ignore"):
+                    shares = layer.fan(source, a * x + b)
+                ends[:, :, base] = x[shares.argmin(axis=0)], x[shares.argmax(axis=0)]
+            points.append(ends.reshape(-1, len(box)))
+    return np.vstack([np.empty((0, len(box))), *points])
+
+
+def survey(models: list[Model], box: Floats, rng: np.random.Generator) -> Floats:
+    """A sample that the models are defined on, of a size that their edges allow."""
+    count = int(np.clip(_SAMPLE_WORK // max(1, *map(edge_count, models)), 256, 4096))
+    points = np.vstack(
+        [random_points(box, count, rng), *(separable_extremes(model, box) for model in models)]
+    )
+    for model in models:
+        if len(bad := points[~np.isfinite(model.evaluate(points)).all(axis=1)]):
+            raise unbounded(models, bad[0])
+    return points
+
+
+def unbounded(models: list[Model], point: Floats) -> InputError:
+    layers = (layer for model in models for layer, _ in model.sums())
+    names = {t.basis.name for layer in layers for t in layer.terms if isinstance(t.basis, Function)}
+    risky = sorted(
+        name
+        for name in names
+        if name.startswith(("1/", "arc", "sqrt", "log", "x^1.5", "exp")) or name == "tan"
+    )
+    cause = f"a symbolic edge ({', '.join(risky)})" if risky else "a formula or an edge"
+    return InputError(
+        f"No bound exists or can be proved, since {cause} has a pole, is undefined or overflows at or next to "
+        f"the input {np.round(point, 9).tolist()[:12]}; give a box that keeps clear of it."
+    )
+
+
+class Landmarks:
+    """Node values at which an edge has a narrow feature, such as a spike between close knots."""
+
+    def __init__(self, model: Model, points: Floats) -> None:
+        values, found = model.values(points), {}
+        for term in (term for layer, _ in model.sums() for term in layer.terms):
+            lo, hi = values[term.source].min(), values[term.source].max()
+            for width, place in _features(term.basis):
+                if width < _NARROW * (hi - lo) and 2 * lo - hi <= place <= 2 * hi - lo:
+                    found[term.source, place] = width / (hi - lo)
+        narrowest = sorted(found, key=found.__getitem__)[:_MOST_FEATURES]
+        self._model, self._nodes = model, np.array([node for node, _ in narrowest], dtype=int)
+        self._places = np.array([place for _, place in narrowest])
+
+    def between(self, starts: Floats, ends: Floats, most: int = 1024) -> Floats:
+        """Points on the given segments at which a node meets one of its features, by bisection."""
+        if not len(self._nodes):
+            return starts[:0]
+        below, above = (self._model.values(x)[self._nodes] < self._places[:, None] for x in (starts, ends))
+        segment, feature = (index[:most] for index in np.nonzero((below != above).T))
+        rising, rows = below[feature, segment, None], (self._nodes[feature], np.arange(len(feature)))
+        lo, hi = (
+            np.where(rising, starts[segment], ends[segment]),
+            np.where(rising, ends[segment], starts[segment]),
+        )
+        for _ in range(52 if len(feature) else 0):
+            middle = 0.5 * (lo + hi)
+            short = (self._model.values(middle)[rows] < self._places[feature])[:, None]
+            lo, hi = np.where(short, middle, lo), np.where(short, hi, middle)
+        return np.vstack([lo, hi])
+
+
+def _features(basis: object) -> list[tuple[float, float]]:
+    """(width, place) pairs."""
+    if isinstance(basis, Function) and basis.a:
+        return [(1 / abs(basis.a), (u - basis.b) / basis.a) for u in (-1.0, 0.0, 1.0)]
+    if not isinstance(basis, Piecewise):
+        return []
+    knots = np.unique(basis.breaks)
+    widths, starts = np.diff(knots).tolist(), knots.tolist()
+    return [
+        (width, start + share * width)
+        for width, start in zip(widths, starts, strict=False)
+        for share in (0, 0.5)
+    ]
