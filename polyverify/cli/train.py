@@ -1,0 +1,132 @@
+"""`polyverify train`."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from polyverify.cli import options
+from polyverify.cli.terminal import Lines, finish, progress_bar
+from polyverify.digits import above, below, point_text
+from polyverify.errors import InputError
+from polyverify.storage import require_free_file
+from polyverify.training.result import Symbolic, Trained
+from polyverify.training.settings import Settings
+from polyverify.training.train import train
+
+_GATES, _FIT, _SIMPLER = "Gates", "Fitting", "Pruning and snapping"
+
+
+def _option(panel: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel)
+
+
+def _formula_lines(formula: Symbolic) -> Lines:
+    for name, expression in zip(formula.model.output_names, formula.expressions, strict=True):
+        yield "formula", f"{name} = {expression}"
+    if formula.test_rmse is not None:
+        yield "its RMSE", f"{formula.test_rmse:.3g} on the test rows"
+    if distance := formula.distance:
+        yield (
+            "distance",
+            f"at most {above(distance.bound)} from the network, proved for every input in the box",
+        )
+        yield "witness", f"{below(distance.witness.value)} at {point_text(distance.witness.x)}"
+
+
+def _lines(result: Trained) -> Lines:
+    model, rows = result.model, result.rows
+    shapes = " + ".join(str(list(widths)) for widths in result.widths)
+    yield "model", f"{result.variant}, widths {shapes}, grid {result.grid}, {model.numbers} numbers"
+    yield "predicts", f"{', '.join(model.output_names)} from {', '.join(model.input_names)}"
+    for place, (region, kappa) in enumerate(zip(result.regions, result.kappas, strict=True)):
+        label = result.formula.gates[place] if result.formula else "gate"
+        yield label, f"{region}, {'hard' if kappa == math.inf else f'κ = {kappa:.4g}'}"
+    yield "train RMSE", f"{result.train_rmse:.3g} on {rows['train'] + rows['validation']} rows"
+    if result.test_rmse is not None:
+        each = ", ".join(f"{value:.3g}" for value in result.test_rmse_by_output)
+        by_output = f"; by output {each}" if len(model.outputs) > 1 else ""
+        yield "test RMSE", f"{result.test_rmse:.3g} on {rows['test']} unseen rows{by_output}"
+    for part in result.structure:
+        yield (
+            "diagnosis",
+            part.kind + (f" for {part.output} in {part.region}" if result.structure[1:] else ""),
+        )
+        yield "", f"jump {part.jump_mean:.4g} (SD {part.jump_sd:.3g}), RMS outside {part.rms_outside:.3g}"
+        yield "weights", f"KAN {part.w_kan:.3g}, additive {part.w_add:.3g}, multiplicative {part.w_mul:.3g}"
+    if result.formula:
+        yield from _formula_lines(result.formula)
+    if result.timed_out:
+        yield "note", "The time-out cut training short; a longer --timeout may fit better."
+    yield from (("note", remark) for remark in result.remarks)
+    assert model.box is not None
+    yield from options.context_lines(model.box, model)
+
+
+def _reserve(output: Path | None, proof: Path | None, tables: list[Path | None], force: bool) -> None:
+    options.reserve(proof, force)
+    if output is None:
+        return
+    if any(table and table.resolve() == output.resolve() for table in tables):
+        raise InputError(f"{output} is the table itself; choose another name for the model.")
+    if proof and output.resolve().is_relative_to(proof.resolve()):
+        raise InputError(f"{output} lies in the folder for the proof; choose another place for one of them.")
+    require_free_file(output, force)
+
+
+def command(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, .npy or .npz table.")],
+    target: Annotated[list[str] | None, typer.Option(help="Columns to predict; else the last.")] = None,
+    inputs: Annotated[list[str] | None, typer.Option(help="Input columns; else all the others.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The file for the model.")] = None,
+    region: Annotated[list[str] | None, _option(_GATES, "Constraints on the inputs; repeatable.")] = None,
+    variant: Annotated[str | None, _option(_GATES, "additive, multiplicative or agnostic (default).")] = None,
+    kappa: Annotated[float | None, _option(_GATES, "The sharpness, inf for hard; else chosen.")] = None,
+    alpha: Annotated[float, _option(_GATES, "α of the R-functions.")] = 0.0,
+    width: Annotated[str | None, _option(_FIT, "Nodes in each layer, as 2,5,1.")] = None,
+    grid: Annotated[str | None, _option(_FIT, "Intervals of an edge, as 10 or 3,5,10; else chosen.")] = None,
+    rmse: Annotated[float | None, _option(_FIT, "Stop at this validation RMSE.")] = None,
+    starts: Annotated[int | None, _option(_FIT, "Random starts; else up to 8.")] = None,
+    test: Annotated[Path | None, _option(_FIT, "A table to test on, in place of held-out rows.")] = None,
+    test_share: Annotated[float, _option(_FIT, "Rows held out to test on.")] = Settings.test_share,
+    validation_share: Annotated[float, _option(_FIT, "Rows that judge choices.")] = Settings.validation_share,
+    prune: Annotated[bool, _option(_SIMPLER, "Remove the nodes and edges not needed.", "--prune")] = False,
+    snap: Annotated[bool, _option(_SIMPLER, "Prune, find a formula, prove its distance.", "--snap")] = False,
+    proof: Annotated[Path | None, _option(_SIMPLER, "Snap, and keep the proof in this folder.")] = None,
+    timeout: options.Timeout = Settings.timeout,
+    seed: options.Seed = 0,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train a KAN on a table or, with a region, a GRS-KAN."""
+    _reserve(output, proof, [data, test], force)
+    with progress_bar() as progress:
+        result = train(
+            data,
+            target,
+            inputs=inputs,
+            region=region,
+            alpha=alpha,
+            test=test,
+            progress=progress,
+            width=width,
+            variant=variant and variant.lower(),
+            kappa=kappa,
+            grid=grid,
+            rmse=rmse,
+            starts=starts,
+            prune=prune,
+            snap=snap or proof is not None,
+            validation_share=validation_share,
+            test_share=test_share,
+            seed=seed,
+            timeout=timeout,
+        )
+    lines = list(_lines(result))
+    if output is not None:
+        result.save(output, force)
+    lines.append(("saved", str(output or "nothing; pass -o FILE to keep the model")))
+    if result.formula and result.formula.distance:
+        lines += options.saved(result.formula.distance, proof, force)
+    finish(result.to_json(), lines, as_json)

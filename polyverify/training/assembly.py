@@ -1,0 +1,55 @@
+"""The trained network as a model in the user's units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.model import Graph, Model, Pieces, Product, Standardise, Sum, Term
+from polyverify.training.dataset import Dataset
+from polyverify.training.kan import Kan, SplineLayer
+from polyverify.training.network import Network
+
+
+def _sum(layer: SplineLayer, sources: Sequence[int], scale: Floats, offset: Floats) -> Sum:
+    """`scale * layer + offset`. Each edge gives its first coefficient to the bias, which saves storing it."""
+    coefficients, terms = layer.coefficients * scale[:, None], []
+    for source, basis, fan, present in zip(sources, layer.bases, coefficients, layer.present, strict=True):
+        if present.any():
+            terms.append(Term(source, tuple(np.flatnonzero(present)), basis, (fan - fan[:, :1])[present]))
+    return Sum(len(scale), tuple(terms), offset + coefficients[..., 0].sum(axis=0))
+
+
+def _add_kan(graph: Graph, kan: Kan, nodes: Sequence[int], scale: Floats, offset: Floats) -> tuple[int, ...]:
+    for layer, width in zip(kan.layers[:-1], kan.widths[1:], strict=False):
+        nodes = graph.add(_sum(layer, nodes, np.ones(width), np.zeros(width)))
+    return graph.add(_sum(kan.layers[-1], nodes, scale, offset))
+
+
+def _linear(source: int, targets: Sequence[int], weights: Floats) -> Term:
+    return Term(source, tuple(targets), Pieces(1), np.column_stack([np.zeros(len(weights)), weights]))
+
+
+def add_gates(graph: Graph, network: Network, data: Dataset) -> list[int]:
+    pairs = zip(data.regions, network.kappas.tolist(), strict=True)
+    return [graph.add(region.gate(kappa))[0] for region, kappa in pairs]
+
+
+def finished(graph: Graph, outputs: Sequence[int], data: Dataset) -> Model:
+    return graph.model(outputs, box=data.box, input_names=data.input_names, output_names=data.output_names)
+
+
+def assemble(network: Network, data: Dataset) -> Model:
+    graph, units, terms = Graph(len(data.input_names)), data.units, []
+    gates = add_gates(graph, network, data)
+    scaled = graph.add(Standardise(graph.inputs, units.centre, units.radius))
+    for branch in network.branches:
+        nodes = _add_kan(graph, branch.kan, scaled, units.scale, units.offset * (branch.region is None))
+        if branch.region is not None:
+            nodes = graph.add(Product(tuple((node, gates[branch.region]) for node in nodes)))
+        terms += [_linear(node, [output], np.ones(1)) for output, node in enumerate(nodes)]
+    for gate, jump in zip(gates, network.jumps, strict=False):
+        terms.append(_linear(gate, range(len(jump)), jump * units.scale))
+    if len(terms) > len(nodes):
+        nodes = graph.add(Sum(len(nodes), tuple(terms)))
+    return finished(graph, nodes, data)

@@ -1,0 +1,142 @@
+"""The user's rows, scaled and split into training, validation and test rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints
+from polyverify.errors import InputError
+from polyverify.gates.region import Region
+from polyverify.model.boxes import MAX_COORDINATE
+from polyverify.training.network import Rows
+from polyverify.training.settings import Settings
+
+LEAST_ROWS = 10
+_PROBES = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Inputs (n, inputs) and targets (n, outputs), in the user's units."""
+
+    x: Floats
+    y: Floats
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for values, names in ((self.x, self.input_names), (self.y, self.output_names)):
+            if len(bad := np.argwhere(~(np.abs(values) <= MAX_COORDINATE))):
+                row, column = bad[0]
+                raise InputError(
+                    f"Data row {row + 1} has {names[column]} = {values[row, column]}; "
+                    f"give finite numbers within ±{MAX_COORDINATE}."
+                )
+
+    def __getitem__(self, rows: Ints) -> "Examples":
+        return Examples(self.x[rows], self.y[rows], self.input_names, self.output_names)
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """An input is `centre + radius * scaled`, and an output `offset + scale * scaled`."""
+
+    centre: Floats
+    radius: Floats
+    offset: Floats
+    scale: Floats
+
+    @staticmethod
+    def of(box: Floats, y: Floats, centred: bool) -> "Units":
+        lo, hi = box.T
+        offset = y.mean(axis=0) * centred
+        largest = np.abs(y - offset).max(axis=0)
+        varies = largest > 1e-14 * np.abs(offset)
+        scale = np.where(offset == 0, 1.0, np.abs(offset))
+        relative = (y - offset)[:, varies] / largest[varies]  # squares of tiny values would underflow
+        scale[varies] = largest[varies] * np.sqrt(np.mean(relative**2, axis=0))
+        return Units((lo + hi) / 2, np.where(hi > lo, (hi - lo) / 2, 1), offset, scale)
+
+    def scaled(self, x: Floats) -> Floats:
+        """From (n, inputs) to (inputs, n)."""
+        return np.ascontiguousarray(((x - self.centre) / self.radius).T)
+
+    def raw(self, scaled: Floats) -> Floats:
+        return self.centre + self.radius * scaled.T
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`known` are the training rows and then the validation rows; `rows` are the same, scaled."""
+
+    known: Examples
+    test: Examples
+    rows: Rows
+    training_count: int
+    box: Floats
+    units: Units
+    regions: tuple[Region, ...]
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.known.input_names
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self.known.output_names
+
+    def probes(self, rng: np.random.Generator) -> Floats:
+        """Scaled points all over the box, its corners among them. The grids cover what they give."""
+        inner = rng.uniform(-1, 1, (len(self.box), 3 * _PROBES))
+        points = np.hstack([inner, np.clip(2 * inner, -1, 1), np.sign(inner[:, :_PROBES])])
+        return np.asarray(points * (self.box[:, 0] < self.box[:, 1])[:, None])
+
+
+def _r_values(regions: Sequence[Region], x: Floats, variant: str | None) -> Floats:
+    r = np.array([region(x) for region in regions]).reshape(len(regions), len(x))
+    for region, values in zip(regions, r, strict=True):
+        if not np.isfinite(values).all():
+            row = np.argmin(np.isfinite(values)) + 1
+            raise InputError(f"The region {region} is undefined on data row {row}; rewrite it to hold there.")
+        if not (values >= 0).any():
+            raise InputError(f"No row lies in the region {region}; check its units against the table's.")
+        if (values >= 0).all() and variant != "multiplicative":
+            raise InputError(
+                f"Every row lies in the region {region}, so no jump can be learned; "
+                "add rows outside it, or use the multiplicative variant."
+            )
+    return r
+
+
+def _interleaved(order: Ints, r: Floats, proportionally: bool) -> Ints:
+    """The rows again, taking turns among the combinations of regions: equally, or by their sizes."""
+    if not len(r):
+        return order
+    _, groups, sizes = np.unique(r.T[order] >= 0, axis=0, return_inverse=True, return_counts=True)
+    turns = np.concatenate([np.arange(size) / (size if proportionally else 1) for size in sizes])
+    return order[np.argsort(groups.ravel(), kind="stable")][np.argsort(turns, kind="stable")]
+
+
+def prepare(
+    examples: Examples, test: Examples | None, regions: Sequence[Region], settings: Settings
+) -> Dataset:
+    count = len(examples.x)
+    held = 0 if test is not None else int(np.ceil(settings.test_share * count))
+    if count < LEAST_ROWS:
+        raise InputError(f"The data have {count} rows; give at least {LEAST_ROWS}.")
+    box = np.column_stack([examples.x.min(axis=0), examples.x.max(axis=0)])
+    if (box[:, 0] == box[:, 1]).all():
+        raise InputError("Every input column is constant; give at least one that varies.")
+    r = _r_values(regions, examples.x, settings.variant)
+    order = _interleaved(np.random.default_rng(settings.seed).permutation(count), r, proportionally=True)
+    kept, spare = np.split(order, [count - held])
+    training_count = len(kept) - int(np.ceil(settings.validation_share * len(kept)))
+    # A round may take only the first training rows, and a small region needs its few rows among them.
+    kept[:training_count] = _interleaved(kept[:training_count], r, proportionally=False)
+    known = examples[kept]
+    units = Units.of(box, known.y, centred=settings.variant != "multiplicative")
+    rows = Rows(
+        units.scaled(known.x), np.ascontiguousarray(((known.y - units.offset) / units.scale).T), r[:, kept]
+    )
+    return Dataset(known, test or examples[spare], rows, training_count, box, units, tuple(regions))

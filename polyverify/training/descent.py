@@ -1,0 +1,125 @@
+"""One round of training: lower the penalised loss, then choose the penalty's weights again."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from polyverify.arrays import Floats
+from polyverify.progress import Deadline
+from polyverify.training.levenberg import levenberg_marquardt
+from polyverify.training.network import Network, Rows, each_output
+from polyverify.training.smoothing import Penalty, retuned
+
+MOST_DENSE_PARAMETERS = 1500
+_MOST_JACOBIAN_ENTRIES = 10_000_000
+_MOST_BATCH_ROWS = 20_000
+_DENSE_STEPS = 10
+_GRADIENT_STEPS = 40
+_CURVATURE_ROWS = 2048
+_RIDGE = 1e-2  # tuned: bounds how far the preconditioner stretches a direction that the data hardly see
+
+
+def _dense_rows(network: Network) -> int:
+    """How many rows Levenberg-Marquardt can take; 0 if the network is too large for it."""
+    size = len(network.parameters)
+    rows = _MOST_JACOBIAN_ENTRIES // (size * network.jumps.shape[1])
+    return rows if size <= MOST_DENSE_PARAMETERS and rows >= min(size, 1000) else 0
+
+
+def batch_rows(network: Network) -> int:
+    """The most rows that a round should take while grids and starts are still compared."""
+    return _dense_rows(network) or _MOST_BATCH_ROWS
+
+
+def improve(network: Network, rows: Rows, deadline: Deadline) -> Network:
+    method = dense_round if len(rows) <= _dense_rows(network) else gradient_round
+    return method(network, rows, deadline)
+
+
+def dense_round(network: Network, rows: Rows, deadline: Deadline) -> Network:
+    """Levenberg-Marquardt."""
+    penalty = Penalty.of(network)
+    matrix = penalty.dense()
+    solution = levenberg_marquardt(
+        lambda parameters: network.with_parameters(parameters).errors(rows).ravel(),
+        lambda parameters: network.with_parameters(parameters).jacobian(rows),
+        network.parameters,
+        steps=_DENSE_STEPS,
+        penalty=matrix,
+        tolerance=1e-3,
+        deadline=deadline,
+        damping=network.damping,
+    )
+    fitted = replace(network.with_parameters(solution.parameters), damping=10 * solution.damping)
+    slopes = fitted.jacobian(rows)
+    normal = slopes.T @ slopes
+    # The ridge fixes the constants that can move between edges at no cost.
+    matrix += (1e-13 * (normal.diagonal().max() + matrix.diagonal())) * np.eye(len(matrix))
+    factor, failed = dpotrf(normal + matrix, lower=1)
+    if failed:
+        return fitted
+    inverse = dtrtri(factor, lower=1)[0]
+    return _with_weights(fitted, rows, penalty, 1 - np.sum(inverse.T @ inverse * matrix, axis=1))
+
+
+def gradient_round(network: Network, rows: Rows, deadline: Deadline) -> Network:
+    """L-BFGS, in coordinates in which each edge's own Gauss-Newton matrix is the identity."""
+    from scipy.optimize import minimize
+
+    penalty, origin = Penalty.of(network), network.parameters
+    factors, determined = _edge_curvatures(network, rows, penalty)
+    cuts = np.cumsum([factor.shape[0] * factor.shape[1] for factor in factors])[:-1]
+
+    def mapped(vector: Floats, subscripts: str) -> Floats:
+        pairs = zip(factors, np.split(vector, cuts), strict=True)
+        return np.concatenate([np.einsum(subscripts, f, v.reshape(f.shape[:2])).ravel() for f, v in pairs])
+
+    def loss(step: Floats) -> tuple[float, Floats]:
+        parameters = origin + unit * mapped(step, "eab,ea->eb")
+        (squares, gradient), push = (
+            network.with_parameters(parameters).squares(rows),
+            penalty.times(parameters),
+        )
+        return (squares + parameters @ push) / unit**2, mapped(gradient + 2 * push, "eab,eb->ea") / unit
+
+    def watch(step: Floats) -> None:
+        if deadline.passed:
+            raise StopIteration
+
+    # L-BFGS first tries a step of length 1; in this unit that moves the errors by a tenth of their size.
+    unit = 0.1 * np.sqrt(network.mean_square(rows) * rows.y.size + 1e-30)
+    options = {"maxiter": _GRADIENT_STEPS, "maxcor": 20, "ftol": 1e-7, "gtol": 0}
+    with np.errstate(all="ignore"):
+        found = minimize(loss, 0 * origin, jac=True, method="L-BFGS-B", callback=watch, options=options)
+    if not np.isfinite(found.fun):
+        return network
+    # Edges share their freedom, so counting it edge by edge gives too much.
+    determined *= min(1, rows.y.size / 2 / max(determined.sum(), 1))
+    fitted = network.with_parameters(origin + unit * mapped(found.x, "eab,ea->eb"))
+    return _with_weights(fitted, rows, penalty, determined)
+
+
+def _edge_curvatures(network: Network, rows: Rows, penalty: Penalty) -> tuple[list[Floats], Floats]:
+    """For each fan, its edges' inverse Cholesky factors; and how far the data fix each parameter."""
+    sample = rows[: max(64, _CURVATURE_ROWS // len(rows.y))]
+    normals = []
+    for fan in network.fans(sample, each_output(sample)):
+        weights = np.sum(fan.pulls**2, axis=1) * (len(rows) / len(sample))
+        normals.append((fan.matrix.T * weights[:, None]) @ fan.matrix)
+    diagonals = np.concatenate([np.einsum("eaa->ea", normal).ravel() for normal in normals])
+    ridge = _RIDGE * float(np.median(diagonals) or diagonals.mean() or 1.0)
+    factors, determined = [], []
+    for place, normal in enumerate(normals):
+        whole = normal + ridge * np.eye(normal.shape[1])
+        if place < len(penalty.blocks):
+            own = penalty.blocks[place].matrices
+            whole += own + 1e-12 * own * np.eye(normal.shape[1])
+        factors.append(np.linalg.inv(np.linalg.cholesky(whole)))
+        determined.append(np.einsum("eca,eca->ea", factors[-1], factors[-1] @ normal).ravel())
+    return factors, np.concatenate(determined)
+
+
+def _with_weights(network: Network, rows: Rows, penalty: Penalty, determined: Floats) -> Network:
+    spare = max(rows.y.size - determined.sum(), 0.5)
+    return retuned(network, penalty, determined, network.mean_square(rows) * rows.y.size / spare)

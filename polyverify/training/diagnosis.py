@@ -1,0 +1,98 @@
+"""How a region acts on the data. The branch weights cannot tell, since scale moves between a weight and
+its branch; the jump along the boundary and the prediction outside the region can."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.training.dataset import Dataset
+from polyverify.training.network import Network, Rows
+
+_BOUNDARY_POINTS = 400
+_BISECTIONS = 40
+_NEGLIGIBLE = 0.01  # tuned: of the target's spread
+_EVEN = 0.05  # tuned: a jump that varies by less than this share of its mean is constant
+_NOISE_FACTOR = 12  # tuned: the error of a jump, in standard errors of a mean over the smaller side
+
+
+@dataclass(frozen=True)
+class Structure:
+    """One region's effect on one output, in the output's units.
+
+    `kind` is smooth, additive, multiplicative or mixed. Statistics below `tolerance` count as zero.
+    The weights are those of branches scaled to an RMS of 1, the gated one with mean 0 inside the region.
+    """
+
+    region: str
+    output: str
+    kind: str
+    jump_mean: float
+    jump_sd: float
+    rms_outside: float
+    tolerance: float
+    w_kan: float
+    w_add: float
+    w_mul: float
+
+
+def _rms(values: Floats) -> float:
+    return float(np.sqrt(np.mean(values**2))) if values.size else 0.0
+
+
+def _boundary(data: Dataset, rows: Rows, region: int) -> Floats:
+    """Points where R changes sign, each between a row inside and one outside."""
+    rng, inside = np.random.default_rng(0), rows.r[region] >= 0
+    inner, outer = (
+        rows.x[:, rng.choice(np.flatnonzero(side), _BOUNDARY_POINTS)] for side in (inside, ~inside)
+    )
+    for _ in range(_BISECTIONS):
+        middle = (inner + outer) / 2
+        holds = data.regions[region].contains(data.units.raw(middle))
+        inner, outer = np.where(holds, middle, inner), np.where(holds, outer, middle)
+    return inner
+
+
+def _kind(jump: Floats, inside: Floats, rms_outside: float, tolerance: float) -> str:
+    """`jump` is the step along the boundary, and `inside` the prediction on the rows in the region."""
+    interior = tolerance / 2  # a fit is surer away from the boundary
+    if rms_outside <= interior < _rms(inside):
+        return "additive" if inside.std() <= interior else "multiplicative"
+    if _rms(jump) <= tolerance:
+        return "smooth"
+    return "additive" if jump.std() <= max(tolerance, _EVEN * abs(jump.mean())) else "mixed"
+
+
+def diagnose(sharp: Network, noise: Floats, network: Network, data: Dataset) -> tuple[Structure, ...]:
+    """The diagnosis of `sharp`, whose RMS errors on unseen rows are `noise`, and the weights of `network`."""
+    rows, found = data.rows, []
+    scale, offset = data.units.scale[:, None], data.units.offset[:, None]
+    hardened = replace(sharp, kappas=np.full(len(data.regions), np.inf))
+    predicted = offset + scale * (rows.y + hardened.errors(rows))
+    base = offset + scale * network.branches[0].kan.trace(rows.x)[-1]
+    nowhere = (rows.r < 0).all(axis=0)
+    for place, region in enumerate(data.regions):
+        inside = rows.r[place] >= 0
+        outside = nowhere if nowhere.any() else ~inside
+        jumps = scale * sharp.jump(place, _boundary(data, rows, place))
+        gated = scale * network.jump(place, rows.x[:, inside])
+        certainty = _NOISE_FACTOR / np.sqrt(min(inside.sum(), (~inside).sum()))
+        tolerances = data.units.scale * np.maximum(_NEGLIGIBLE, certainty * noise)
+        for output, name in enumerate(data.output_names):
+            jump, tolerance = jumps[output], float(tolerances[output])
+            rms_outside = _rms(predicted[output, outside])
+            found.append(
+                Structure(
+                    region=str(region),
+                    output=name,
+                    kind=_kind(jump, predicted[output, inside], rms_outside, tolerance),
+                    jump_mean=float(jump.mean()),
+                    jump_sd=float(jump.std()),
+                    rms_outside=rms_outside,
+                    tolerance=tolerance,
+                    w_kan=_rms(base[output]),
+                    w_add=float(gated[output].mean()),
+                    w_mul=float(gated[output].std()),
+                )
+            )
+    return tuple(found)

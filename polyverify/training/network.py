@@ -1,0 +1,165 @@
+"""The GRS-KAN while it is trained, in scaled units, with its analytic derivatives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats, Ints
+from polyverify.model.functions import sigmoid
+from polyverify.training.kan import Fan, Kan
+from polyverify.training.levenberg import FIRST_DAMPING
+
+FIRST_NOISE = 1e-3
+_CHUNK = 4096  # tuned: rows evaluated at once
+_LOG_KAPPA_LIMIT = 300.0  # keeps κ finite
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Scaled inputs and targets, and each region's R-function: one column per row of the table."""
+
+    x: Floats
+    y: Floats
+    r: Floats
+
+    def __len__(self) -> int:
+        return len(self.x.T)
+
+    def __getitem__(self, which: slice | Ints | Bools) -> "Rows":
+        return Rows(*(np.ascontiguousarray(part[:, which]) for part in (self.x, self.y, self.r)))
+
+    def chunks(self) -> Iterator["Rows"]:
+        return (self[start : start + _CHUNK] for start in range(0, len(self), _CHUNK))
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """A KAN that is multiplied by the gate of `region`, or by 1."""
+
+    kan: Kan
+    region: int | None = None
+
+    def weight(self, gates: Floats) -> Floats:
+        return np.ones(gates.shape[1]) if self.region is None else gates[self.region]
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The sum of the branches and of `jumps[r] * gate[r]`; `jumps` is (regions, outputs) or has no rows.
+
+    The parameters are the branches', the jumps and, with `learns_kappa`, log κ of each soft gate.
+    """
+
+    branches: tuple[Branch, ...]
+    jumps: Floats
+    kappas: Floats
+    learns_kappa: bool = False
+    noise: float = FIRST_NOISE  # the variance of the errors that no fit removes, as last estimated
+    damping: float = FIRST_DAMPING  # where Levenberg-Marquardt left off
+
+    @property
+    def _learned(self) -> Bools:
+        return np.isfinite(self.kappas) & self.learns_kappa
+
+    @property
+    def smoothing(self) -> float:
+        """The geometric mean over the edges."""
+        weights = [layer.smoothing[layer.present] for branch in self.branches for layer in branch.kan.layers]
+        return float(np.exp(np.log(np.concatenate(weights)).mean()))
+
+    @cached_property
+    def parameters(self) -> Floats:
+        splines = (branch.kan.parameters for branch in self.branches)
+        return np.concatenate([*splines, self.jumps.ravel(), np.log(self.kappas[self._learned])])
+
+    def with_parameters(self, parameters: Floats) -> "Network":
+        sizes = [*(len(branch.kan.parameters) for branch in self.branches), self.jumps.size]
+        *splines, jumps, logs = np.split(parameters, np.cumsum(sizes))
+        kappas = self.kappas.copy()
+        kappas[self._learned] = np.exp(np.clip(logs, -_LOG_KAPPA_LIMIT, _LOG_KAPPA_LIMIT))
+        branches = (
+            Branch(branch.kan.with_parameters(part), branch.region)
+            for branch, part in zip(self.branches, splines, strict=True)
+        )
+        return replace(self, branches=tuple(branches), jumps=jumps.reshape(self.jumps.shape), kappas=kappas)
+
+    def with_kan(self, place: int, kan: Kan) -> "Network":
+        branches = list(self.branches)
+        branches[place] = Branch(kan, branches[place].region)
+        return replace(self, branches=tuple(branches))
+
+    def with_kappa(self, region: int, kappa: float) -> "Network":
+        return replace(self, kappas=np.where(np.arange(len(self.kappas)) == region, kappa, self.kappas))
+
+    def seen(self, branch: Branch, rows: Rows) -> Floats:
+        """The inputs of the rows on which a branch has a say."""
+        weight = branch.weight(self.gates(rows.r))
+        return rows.x[:, weight >= 0.01 * weight.max()]
+
+    def gates(self, r: Floats) -> Floats:
+        gates = (r >= 0).astype(float)
+        soft = np.isfinite(self.kappas)
+        gates[soft] = sigmoid(self.kappas[soft, None] * r[soft])
+        return gates
+
+    def jump(self, region: int, x: Floats) -> Floats:
+        """What a region's gate multiplies: shape (outputs, n)."""
+        total = np.zeros((self.jumps.shape[1], x.shape[1]))
+        if len(self.jumps):
+            total += self.jumps[region, :, None]
+        return sum((b.kan.trace(x)[-1] for b in self.branches if b.region == region), total)
+
+    def errors(self, rows: Rows) -> Floats:
+        """Prediction minus target: shape (outputs, n)."""
+        if len(rows) > _CHUNK:
+            return np.hstack([self.errors(chunk) for chunk in rows.chunks()])
+        gates = self.gates(rows.r)
+        errors: Floats = self.jumps.T @ gates[: len(self.jumps)] - rows.y
+        for branch in self.branches:
+            errors += branch.weight(gates) * branch.kan.trace(rows.x)[-1]
+        return errors
+
+    def mean_square(self, rows: Rows) -> float:
+        return float(np.nan_to_num(np.mean(self.errors(rows) ** 2), nan=np.inf, posinf=np.inf))
+
+    def fans(self, rows: Rows, last: Floats) -> Iterator[Fan]:
+        """Linearise k quantities whose derivatives by the outputs are `last`, (outputs, k, n).
+
+        A jump or a log κ counts as an edge with one basis function.
+        """
+        gates = self.gates(rows.r)
+        for branch in self.branches:
+            yield from branch.kan.fans(branch.kan.trace(rows.x), last * branch.weight(gates))
+        for gate in gates[: len(self.jumps)]:
+            yield Fan(gate[:, None], last)
+        for region in np.flatnonzero(self._learned):
+            slope = gates[region] * (1 - gates[region]) * self.kappas[region] * rows.r[region]
+            yield Fan(slope[:, None], np.einsum("okn,on->kn", last, self.jump(int(region), rows.x))[None])
+
+    def jacobian(self, rows: Rows) -> Floats:
+        """The derivatives of the flattened errors by the parameters."""
+        transposed, start = np.empty((len(self.parameters), *rows.y.shape)), 0
+        for fan in self.fans(rows, each_output(rows)):
+            matrix = np.ascontiguousarray(fan.matrix.T)[:, None]
+            for pull in fan.pulls:
+                np.multiply(matrix, pull, out=transposed[start : start + len(matrix)])
+                start += len(matrix)
+        return transposed.reshape(len(transposed), rows.y.size).T
+
+    def squares(self, rows: Rows) -> tuple[float, Floats]:
+        """The sum of squared errors and its gradient, in memory that does not grow with the rows."""
+        total, gradient = 0.0, np.zeros(len(self.parameters))
+        for chunk in rows.chunks():
+            errors = self.errors(chunk)
+            total += float(np.sum(errors**2))
+            fans = self.fans(chunk, 2 * errors[:, None])
+            gradient += np.concatenate([(fan.pulls[:, 0] @ fan.matrix).ravel() for fan in fans])
+        return total, gradient
+
+
+def each_output(rows: Rows) -> Floats:
+    """The derivatives of the outputs by themselves."""
+    outputs = len(rows.y)
+    return np.broadcast_to(np.eye(outputs)[..., None], (outputs, outputs, len(rows)))

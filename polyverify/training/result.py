@@ -1,0 +1,99 @@
+"""What `train` returns."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from polyverify.arrays import Json
+from polyverify.model import Model
+from polyverify.storage import PathLike
+from polyverify.training.diagnosis import Structure
+
+if TYPE_CHECKING:
+    from polyverify.verification.distance import Distance
+
+
+@dataclass(frozen=True)
+class EdgeScore:
+    """An edge's RMS effect on the outputs, relative to their spread. `branch` indexes `Trained.widths`."""
+
+    branch: int
+    layer: int
+    source: int
+    target: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Symbolic:
+    """The snapped formula: a SymPy expression for each output, with the symbols `gates` for the gates.
+
+    `model` computes it. `distance` is its proved distance from the network, or None if no bound was found.
+    """
+
+    expressions: tuple[Any, ...]
+    gates: tuple[str, ...]
+    model: Model
+    test_rmse: float | None
+    distance: "Distance | None"
+
+    def to_json(self) -> Json:
+        return {
+            "expressions": [str(expression) for expression in self.expressions],
+            "gates": list(self.gates),
+            "test_rmse": self.test_rmse,
+            "distance": self.distance and self.distance.to_json(),
+        }
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A trained model. The errors are in the targets' units, and are measurements and not bounds.
+
+    `widths` has one entry for each branch, the ungated one first. A κ of inf is the hard gate.
+    """
+
+    model: Model
+    variant: str
+    widths: tuple[tuple[int, ...], ...]
+    grid: int
+    regions: tuple[str, ...]
+    kappas: tuple[float, ...]
+    rows: dict[str, int]
+    train_rmse: float
+    validation_rmse: float
+    test_rmse: float | None
+    test_rmse_by_output: tuple[float, ...]
+    edge_scores: tuple[EdgeScore, ...]
+    structure: tuple[Structure, ...]
+    formula: Symbolic | None
+    remarks: tuple[str, ...]
+    timed_out: bool
+
+    @property
+    def diagnosis(self) -> str | None:
+        """The agnostic variant's finding for all regions and outputs together."""
+        kinds = {part.kind for part in self.structure} - {"smooth"}
+        return None if not self.structure else "mixed" if len(kinds) > 1 else min(kinds, default="smooth")
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write the model's file."""
+        self.model.save(path, overwrite)
+
+    def to_json(self) -> Json:
+        """JSON has no infinity, so a hard gate's κ is the text "inf"."""
+        content = {key: value for key, value in vars(self).items() if key != "model"}
+        return content | {
+            "inputs": self.model.input_names,
+            "targets": self.model.output_names,
+            "box": self.model.content["box"],
+            "numbers": self.model.numbers,
+            "kappas": [kappa if kappa < math.inf else "inf" for kappa in self.kappas],
+            "edge_scores": [asdict(edge) for edge in self.edge_scores],
+            "diagnosis": self.diagnosis,
+            "structure": [asdict(part) for part in self.structure],
+            "formula": self.formula and self.formula.to_json(),
+        }
+
+    def __repr__(self) -> str:
+        return f"Trained({self.variant}, widths={self.widths}, grid={self.grid}, test_rmse={self.test_rmse})"

@@ -1,0 +1,142 @@
+"""Racing several starts up a ladder of ever finer grids, with the validation rows as the judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.progress import Deadline, Progress
+from polyverify.training.descent import batch_rows, improve
+from polyverify.training.grids import regrid
+from polyverify.training.network import Network, Rows
+
+GRIDS = (3, 5, 8, 12, 20, 32, 50)
+_ROUNDS = 3  # on each grid, while several starts race
+_MOST_ROUNDS = 10  # on each grid, for the last one
+_RACE_ROWS = 2000
+_GRID_ROWS = 4000  # enough to place knots
+_WORTHWHILE = 0.98  # tuned: the ratio of validation errors that justifies a finer grid or a soft gate
+_STALLED = 0.8  # tuned: the ratio of errors from round to round above which a finer grid gains more
+_STIFFENING = 1.2  # tuned
+_SIGNIFICANT = 25  # a gain in the squared error, in noise variances, that chance does not give
+_PATIENCE = 2  # grids
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`error` is the mean square on the validation rows."""
+
+    network: Network
+    grid: int
+    error: float
+
+
+@dataclass
+class Clock:
+    """Remembers whether any stage was cut short."""
+
+    ran_out: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """`rows` are the training rows and then the validation rows. It stops at a mean square of `goal`."""
+
+    rows: Rows
+    training: Rows
+    validation: Rows
+    probes: Floats
+    grids: tuple[int, ...]
+    goal: float
+    deadline: Deadline
+    progress: Progress
+    clock: Clock = field(default_factory=Clock)
+
+    @property
+    def late(self) -> bool:
+        passed = self.deadline.passed
+        self.clock.ran_out |= passed
+        return passed
+
+    def within(self, share: float) -> "Search":
+        """The same search, with a share of the time that is left."""
+        return replace(self, deadline=self.deadline.share(share))
+
+    def race(self, starts: Sequence[Network]) -> Fit:
+        """Keep the better half on each grid, and go on while finer grids pay."""
+        rivals = [Fit(start, 0, np.inf) for start in starts]
+        best, misses = rivals[0], 0
+        for place, grid in enumerate(self.grids):
+            last = place == len(self.grids) - 1
+            stage, results = self.within(1 if last else 1 / 3), list[Fit]()
+            for fit in rivals:
+                results.append(stage.settle(fit.network, grid, racing=len(rivals) > 1 and not last))
+                lowest = min(best.error, *(result.error for result in results))
+                self.progress(
+                    f"grid {grid}, validation RMSE {lowest**0.5:.2g} of the spread", place / len(self.grids)
+                )
+                if results[-1].error <= self.goal or stage.late:
+                    break
+            rivals = sorted(results, key=lambda fit: fit.error)[: (len(results) + 1) // 2]
+            gained = not place or rivals[0].error < _WORTHWHILE * best.error
+            best, misses = (rivals[0], 0) if gained else (best, misses + 1)
+            if best.error <= self.goal or misses == _PATIENCE or self.late:
+                break
+        return best
+
+    def settle(self, network: Network, grid: int, racing: bool = False) -> Fit:
+        """Rounds on one grid, until they stall. Each round moves the knots to where the values now are."""
+        best, training_error = None, np.inf
+        for done in range(_ROUNDS if racing else _MOST_ROUNDS):
+            fit = self._round(network, grid, racing)
+            for region in range(len(network.kappas) if network.learns_kappa and done == 1 else 0):
+                fit = self._with_best_gate(fit, region, racing)
+            # Noisy data need several rounds to raise the smoothing to its level.
+            stiffens = fit.network.smoothing > _STIFFENING * network.smoothing
+            network, before = fit.network, training_error
+            training_error = network.mean_square(self.training[:_GRID_ROWS])
+            gained = best is None or fit.error < _STALLED * best.error or training_error < _STALLED * before
+            if best is None or done == 1 or fit.error < best.error:
+                best = fit
+            if (done and (not (gained or stiffens) or best.error <= self.goal)) or self.late:
+                break
+        assert best is not None
+        return best
+
+    def finish(self, fit: Fit) -> Network:
+        """With every choice made, learn from the validation rows too."""
+        if self.late:
+            return fit.network
+        final = improve(self._regridded(fit.network, fit.grid, self.rows), self.rows, self.deadline)
+        return min(final, fit.network, key=lambda network: network.mean_square(self.rows))
+
+    def _regridded(self, network: Network, grid: int, rows: Rows) -> Network:
+        for place, branch in enumerate(network.branches):
+            seen = network.seen(branch, rows)
+            network = network.with_kan(place, regrid(branch.kan, seen[:, :_GRID_ROWS], self.probes, grid))
+        return network
+
+    def _round(self, network: Network, grid: int, racing: bool) -> Fit:
+        network = self._regridded(network, grid, self.training)
+        most = max(_RACE_ROWS, 2 * len(network.parameters)) if racing else len(self.training)
+        network = improve(network, self.training[: min(most, batch_rows(network))], self.deadline)
+        return Fit(network, grid, network.mean_square(self.validation))
+
+    def _with_best_gate(self, fit: Fit, region: int, racing: bool) -> Fit:
+        """Choose between the hard gate and the best soft one. The hard gate wins unless clearly worse."""
+        rows, is_soft = self.training[:_GRID_ROWS], np.isfinite(fit.network.kappas[region])
+        hard = fit.network.with_kappa(region, np.inf)
+        ladder = fit.network.kappas[[region]] if is_soft else kappa_ladder(rows.r[region])
+        soft = min((hard.with_kappa(region, k) for k in ladder), key=lambda n: n.mean_square(rows))
+        if hard.mean_square(rows) <= soft.mean_square(rows) * (1 + _SIGNIFICANT / rows.y.size):
+            return Fit(hard, fit.grid, hard.mean_square(self.validation))
+        rival = self._round(hard if is_soft else soft, fit.grid, racing)
+        softer, harder = (fit, rival) if is_soft else (rival, fit)
+        return softer if softer.error < _WORTHWHILE * harder.error else harder
+
+
+def kappa_ladder(r: Floats) -> Floats:
+    """From a gate that blurs half of the rows to one that blurs few, whatever the scale of R."""
+    distances = np.abs(r[r != 0])
+    return np.asarray(2.0 ** np.arange(15) / (np.median(distances) if len(distances) else 1))

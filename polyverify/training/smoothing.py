@@ -1,0 +1,89 @@
+"""The roughness penalty, and the choice of its weight for each edge from the data."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyverify.arrays import Floats
+from polyverify.training.grids import roughness
+from polyverify.training.kan import Kan
+from polyverify.training.network import Network
+
+_POOLING = 0.1  # tuned: how strongly each edge's weight is drawn to the common one
+_USUAL_SIZE = 0.5  # tuned: the spread of an edge's coefficients, relative to the target's
+_WEIGHTS = 1e-18, 1e5
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The edges that leave one node: their place among the parameters, their roughness and its weights."""
+
+    place: slice
+    roughness: Floats
+    weights: Floats
+    ridge: float
+
+    @cached_property
+    def matrices(self) -> Floats:
+        """Each edge's quadratic form. The ridge holds back large edges that cancel each other."""
+        size = len(self.roughness)
+        return self.weights[:, None, None] * self.roughness + self.ridge * (np.eye(size) - 1 / size) / size
+
+    def edges(self, parameters: NDArray[Any]) -> NDArray[Any]:
+        """A view of shape (edges, size)."""
+        return parameters[self.place].reshape(len(self.weights), len(self.roughness))
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """The quadratic form that adds up each edge's weight times its roughness."""
+
+    blocks: tuple[Block, ...]
+    size: int
+
+    @staticmethod
+    def of(network: Network) -> "Penalty":
+        blocks, start, ridge = [], 0, network.noise / _USUAL_SIZE**2
+        for layer in (layer for branch in network.branches for layer in branch.kan.layers):
+            for basis, present, weights in zip(layer.bases, layer.present, layer.smoothing, strict=True):
+                stop = start + int(present.sum()) * basis.size
+                blocks.append(Block(slice(start, stop), roughness(basis), weights[present], ridge))
+                start = stop
+        return Penalty(tuple(blocks), len(network.parameters))
+
+    def times(self, parameters: Floats) -> Floats:
+        product = np.zeros(self.size)
+        for block in self.blocks:
+            block.edges(product)[:] = np.einsum("eab,eb->ea", block.matrices, block.edges(parameters))
+        return product
+
+    def dense(self) -> Floats:
+        matrix = np.zeros((self.size, self.size))
+        for block in self.blocks:
+            places = block.edges(np.arange(self.size))
+            matrix[places[:, :, None], places[:, None, :]] = block.matrices
+        return matrix
+
+
+def retuned(network: Network, penalty: Penalty, determined: Floats, variance: float) -> Network:
+    """One step of MacKay's evidence rule: weight = noise variance * degrees of freedom / roughness.
+
+    `determined` says for each parameter how far the data, and not the penalty, fix it: from 0 to 1.
+    """
+    freedom = np.concatenate([block.edges(determined).sum(axis=1) for block in penalty.blocks]).clip(1e-3)
+    coefficients = [(block.edges(network.parameters), block.roughness) for block in penalty.blocks]
+    rough = np.concatenate([np.sum(c @ matrix * c, axis=1) for c, matrix in coefficients]).clip(1e-30)
+    pooled = (freedom + _POOLING * freedom.mean()) / (rough + _POOLING * rough.mean())
+    weights, start = np.clip(variance * pooled, *_WEIGHTS), 0
+    for place, branch in enumerate(network.branches):
+        layers = []
+        for layer in branch.kan.layers:
+            smoothing, stop = np.zeros(layer.present.shape), start + layer.present.sum()
+            smoothing[layer.present] = weights[start:stop]
+            layers.append(replace(layer, smoothing=smoothing))
+            start = stop
+        network = network.with_kan(place, Kan(tuple(layers)))
+    return replace(network, noise=variance)
