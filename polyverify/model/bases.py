@@ -82,7 +82,8 @@ class Piecewise(Basis):
         return value
 
     def piece(self, x: Floats) -> Ints:
-        return np.asarray(np.searchsorted(self.breaks, x, side="right"))
+        piece: Ints = np.searchsorted(self.breaks, x, side="right")
+        return piece
 
     def matrix(self, x: Floats, slope: bool = False) -> Floats:
         reach = self.degree + 1

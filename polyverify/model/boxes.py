@@ -37,7 +37,7 @@ def parse_box(text: str) -> dict[str, tuple[float, float]] | list[tuple[float, f
 def _by_name(box: Mapping[str, Sequence[float]], names: Sequence[str]) -> list[Sequence[float]]:
     sides: dict[str, Sequence[float]] = {}
     for name, side in box.items():
-        matches = [name] if name in names else [n for n in names if n.casefold() == name.casefold()]
+        matches = [name] if name in names else [n for n in names if n.casefold() == str(name).casefold()]
         if len(matches) != 1 or matches[0] in sides:
             raise InputError(
                 f"The box names {name!r}, which matches no single input; use {', '.join(names)}."
@@ -73,6 +73,10 @@ def as_box(box: BoxLike, names: Sequence[str]) -> Floats:
 
 def box_for(box: BoxLike | None, *models: Model) -> Floats:
     """The box to work on: the one given, else what the models' own boxes have in common."""
+    if len(counts := sorted({model.inputs for model in models})) > 1:
+        raise InputError(
+            f"The models have {counts[0]} and {counts[-1]} inputs; give models of the same inputs."
+        )
     if box is None:
         own = (model.grid_box() if model.box is None else model.box for model in models)
         known = [sides for sides in own if sides is not None]
@@ -93,8 +97,6 @@ def box_text(box: Floats, names: Sequence[str] = ()) -> str:
     sides = [f"{lo!r}:{hi!r}" for lo, hi in box.tolist()]
     if len(set(sides)) == 1:
         return sides[0]
-    return (
-        ",".join(f"{name}={side}" for name, side in zip(names, sides, strict=True))
-        if names
-        else ",".join(sides)
-    )
+    if not names or any("," in name or ";" in name or name != name.strip() for name in names):
+        return ",".join(sides)
+    return ",".join(f"{name}={side}" for name, side in zip(names, sides, strict=True))

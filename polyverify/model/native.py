@@ -19,6 +19,10 @@ _BASES: dict[str, type[Basis]] = {
     kind.__name__.lower(): kind for kind in (BSpline, Clamped, Pieces, Function, Radial, Chebyshev)
 }
 _DEFAULTS = {"origin": 0.0, "a": 1.0, "b": 0.0}
+_KEYS = {
+    *("format", "version", "inputs", "outputs", "input_names", "output_names"),
+    *("box", "confined", "origin", "knots", "layers"),
+}
 
 
 def to_json(model: Model) -> Json:
@@ -27,12 +31,12 @@ def to_json(model: Model) -> Json:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "inputs": model.inputs,
-        "outputs": list(model.outputs),
+        "inputs": int(model.inputs),
+        "outputs": list(map(int, model.outputs)),
         "input_names": list(model.input_names),
         "output_names": list(model.output_names),
         "box": None if model.box is None else model.box.tolist(),
-        "confined": model.confined,
+        "confined": bool(model.confined),
         "origin": {
             "format": model.origin.format,
             "files": dict(model.origin.files),
@@ -47,7 +51,10 @@ def _write_layer(layer: Layer, knots: dict[float, int]) -> Json:
     content: Json = {"kind": type(layer).__name__.lower()}
     match layer:
         case Sum():
-            content |= {"width": layer.width, "terms": [_write_term(term, knots) for term in layer.terms]}
+            content |= {
+                "width": int(layer.width),
+                "terms": [_write_term(term, knots) for term in layer.terms],
+            }
             return content if layer.bias is None else content | {"bias": layer.bias.tolist()}
         case Product():
             return content | {"groups": [list(map(int, group)) for group in layer.groups]}
@@ -90,18 +97,20 @@ def _is_uniform(basis: Clamped) -> bool:
 def from_json(content: Json) -> Model:
     if content.get("format") != FORMAT:
         raise InputError("This JSON is no polyverify model; give a model file.")
-    if content.get("version") != VERSION:
+    if type(version := content.get("version")) is not int or version != VERSION:
         raise InputError(
-            f"The model has format version {content.get('version')}, and this release reads up to {VERSION}; "
+            f"The model has format version {str(version)[:20]}, and this release reads up to {VERSION}; "
             "upgrade polyverify."
         )
     try:
+        if unknown := content.keys() - _KEYS:
+            raise KeyError(min(unknown)[:40])
         knots, origin = _reals(content["knots"]).tolist(), content["origin"]
         return Model(
             inputs=_typed(content["inputs"], int),
             layers=tuple(_read_layer(layer, knots) for layer in content["layers"]),
             outputs=_indices(content["outputs"]),
-            box=None if content["box"] is None else np.array(content["box"], dtype=float),
+            box=None if content["box"] is None else np.array([_reals(side) for side in content["box"]]),
             confined=_typed(content["confined"], bool),
             input_names=_texts(content["input_names"]),
             output_names=_texts(content["output_names"]),
@@ -135,7 +144,9 @@ def _indices(values: Any) -> tuple[int, ...]:
 
 
 def _reals(values: Any) -> Floats:
-    return np.array([_typed(value, float) for value in _typed(values, list)])
+    if not np.isfinite(reals := np.array([_typed(value, float) for value in _typed(values, list)])).all():
+        raise ValueError("a number is NaN or infinite")
+    return reals
 
 
 def _read_layer(content: Json, knots: list[float]) -> Layer:
@@ -169,6 +180,6 @@ def _read_term(content: Json, knots: list[float]) -> Term:
         basis: Basis = Clamped.uniform(lo=lo, hi=hi, **fields)
     else:
         basis = kind(**fields)
-    if coefficients.ndim == 2 and coefficients.shape[1] == basis.size - 1:
+    if coefficients.ndim == 2 and coefficients.shape[1] == basis.size - 1 > 0:
         coefficients = np.pad(coefficients, ((0, 0), (1, 0)))
     return Term(source, targets, basis, coefficients, factors)

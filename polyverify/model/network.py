@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats, Json
 from polyverify.errors import InputError
-from polyverify.model.bases import BSpline, Clamped, Radial
+from polyverify.model.bases import BSpline, Clamped, Function, Pieces, Radial
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, frozen_array
 from polyverify.storage import PathLike, write_file
 
@@ -49,6 +49,8 @@ class Model:
             raise InputError(
                 f"A model needs an input, an output and at most {MAX_NODES} nodes; check the file."
             )
+        if not all(layer.width for layer in self.layers):
+            raise InputError("A layer has no node; check the file.")
         readers = [
             *((layer.sources, nodes.start) for layer, nodes in self.placed()),
             (self.outputs, self.nodes),
@@ -88,12 +90,20 @@ class Model:
 
     @property
     def widths(self) -> list[int]:
-        """The inputs and the nodes of each layer of edges, a product node counted once."""
-        widths = [self.inputs]
-        for layer in self.layers:
+        """The inputs and the nodes of each layer of edges, a product node counted once.
+
+        The fixed layers that spell out a LayerNorm or a squashing are left out, if trained ones follow.
+        """
+        trained = [
+            i for i, layer in enumerate(self.layers) if isinstance(layer, Sum) and not _is_fixed(layer)
+        ]
+        last = max(trained, default=0)
+        widths, counted = [self.inputs], False
+        for i, layer in enumerate(self.layers):
             if isinstance(layer, Sum):
-                widths.append(layer.width)
-            elif isinstance(layer, Product) and len(widths) > 1:
+                if counted := i >= last or not _is_fixed(layer):
+                    widths.append(layer.width)
+            elif isinstance(layer, Product) and counted:
                 widths[-1] = max(1, widths[-1] - len(layer.sources) + layer.width)
         return widths
 
@@ -127,7 +137,7 @@ class Model:
         box = np.full((self.inputs, 2), np.nan)
         for node, (lo, hi) in self.grids().items():
             base, a, b = self.views[node]
-            if base < self.inputs and a:
+            if base < self.inputs and a and lo <= hi:
                 box[base] = sorted([(lo - b) / a, (hi - b) / a])
         return None if np.isnan(box).any() else box
 
@@ -157,7 +167,12 @@ class Model:
 
     def __call__(self, x: ArrayLike, clamp: bool = False) -> Floats:
         """Map (n, inputs) to (n, outputs). With `clamp`, move each point into the box first."""
-        points = np.asarray(x, dtype=float)
+        try:
+            points = np.asarray(x, dtype=float)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The points are no numbers; give an array of shape (n, {self.inputs})."
+            ) from None
         if points.ndim != 2 or points.shape[1] != self.inputs:
             raise InputError(
                 f"The points have shape {points.shape}; give an array of shape (n, {self.inputs})."
@@ -198,6 +213,13 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model(widths={self.widths}, numbers={self.numbers}, format={self.origin.format!r})"
+
+
+def _is_fixed(layer: Sum) -> bool:
+    return layer.bias is None and all(
+        isinstance(term.basis, Function | Pieces) and np.isin(term.weights, (-1, 0, 1)).all()
+        for term in layer.terms
+    )
 
 
 def _count_reals(content: Any) -> int:

@@ -1,4 +1,4 @@
-"""KANs that are a chain of layers: efficient-kan, FastKAN and ChebyKAN."""
+"""KANs that are a chain of layers: efficient-kan, FastKAN, ChebyKAN and pykan's bare layers."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import numpy as np
 from polyverify.errors import InputError
 from polyverify.model import Function, Graph, Sum, Term
 from polyverify.model.network import MAX_NODES
-from polyverify.readers import chebykan, efficient, fastkan, layernorm
+from polyverify.readers import chebykan, efficient, fastkan, layernorm, pykan
 from polyverify.readers.edges import base_terms, function_name, is_activation
 from polyverify.readers.pickles import Record
 from polyverify.readers.reading import Reading, is_harmless
@@ -28,6 +28,7 @@ KINDS = {
     "spline_weight": Kind("efficient-kan", efficient.count_inputs, efficient.read_layer),
     "spline_linear.weight": Kind("FastKAN", fastkan.count_inputs, fastkan.read_layer),
     chebykan.MARKER: Kind("ChebyKAN", chebykan.count_inputs, chebykan.read_layer),
+    "scale_sp": Kind("pykan layers", pykan.count_inputs, pykan.read_layer),
 }
 _MARKERS = "|".join(map(re.escape, KINDS))
 _LAYER = re.compile(rf"(.*\.|)(?:{_MARKERS})")
@@ -39,7 +40,7 @@ _NORM_NAME = re.compile(r"(?<![^.])(ln|layer_?norm)_?\d*\.$", re.IGNORECASE)
 def chain_prefix(tensor_name: str) -> str | None:
     """The prefix of the chain that a layer's marker belongs to: `net.` for `net.layers.0.spline_weight`."""
     layer = _LAYER.fullmatch(tensor_name)
-    return _PLACE.sub("", layer[1]) if layer else None
+    return _PLACE.sub("", layer[1]) if layer and "act_fun" not in layer[1].split(".") else None
 
 
 def read_chain(reading: Reading) -> tuple[str, Graph, Nodes] | None:

@@ -9,7 +9,7 @@ from polyverify.readers.files import MAX_DEPTH
 from polyverify.readers.pickles import Record, mapping
 from polyverify.readers.tensors import Tensor
 
-MAX_ENTRIES = 200_000
+MAX_ENTRIES = 1_000_000
 MAX_NAME = 1000
 
 
@@ -36,12 +36,11 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
     """Find the tensors and modules in any nesting of dicts, lists and modules."""
     found = Checkpoint(as_tensor=as_tensor)
     enclosing: set[int] = set()
-    visits = 0
+    entries = 0
 
     def visit(value: Any, prefix: str) -> None:
-        nonlocal visits
-        visits += 1
-        if visits > MAX_ENTRIES or len(enclosing) > MAX_DEPTH or len(prefix) > MAX_NAME:
+        nonlocal entries
+        if entries > MAX_ENTRIES or len(enclosing) > MAX_DEPTH or len(prefix) > MAX_NAME:
             raise InputError(
                 f"The checkpoint is past the limit of {MAX_ENTRIES} entries, {MAX_DEPTH} levels or "
                 f"{MAX_NAME} characters in a name; save the model's state dict alone."
@@ -51,7 +50,10 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
                 raise InputError(f"The checkpoint has two tensors named {prefix[:-1]}; save the model alone.")
         elif id(value) not in enclosing:
             enclosing.add(id(value))
-            for key, child in _children(value, prefix, found.modules).items():
+            children, modules = _children(value), _modules(value)
+            entries += len(children) + len(modules)
+            found.modules |= {prefix + path: module for path, module in modules.items()}
+            for key, child in children.items():
                 if isinstance(key, str | int):
                     visit(child, f"{prefix}{key}.")
             enclosing.remove(id(value))
@@ -60,16 +62,24 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
     return found
 
 
-def _children(value: Any, prefix: str, modules: dict[str, Module]) -> dict[Any, Any]:
+def _state(value: Any) -> dict[Any, Any]:
+    return mapping(value.state) if isinstance(value, Record) else {}
+
+
+def _modules(value: Any) -> dict[str, Module]:
+    """The module that a value is, or those that a state dict's metadata lists, by relative prefix."""
+    if "_modules" in (state := _state(value)):
+        return {"": Module(value.name, state)}
+    names = mapping(state.get("_metadata"))
+    return {f"{name[:MAX_NAME]}." if name else "": Module() for name in names}
+
+
+def _children(value: Any) -> dict[Any, Any]:
     if isinstance(value, list):
         # A list that starts with a number is a history of losses or the like, and may be long.
         holds_state = any(isinstance(item, dict | Record) for item in value[:4])
         return dict(enumerate(value)) if holds_state else {}
-    state = mapping(value.state) if isinstance(value, Record) else {}
-    if "_modules" in state:
-        modules[prefix] = Module(value.name, state)
+    if "_modules" in (state := _state(value)):
         parts = (mapping(state.get(part)) for part in ("_parameters", "_buffers", "_modules"))
         return {key: child for part in parts for key, child in part.items()}
-    for name in mapping(state.get("_metadata")):
-        modules.setdefault(f"{prefix}{name}." if name else prefix, Module())
-    return mapping(value)
+    return mapping(value) or state

@@ -9,6 +9,7 @@ from polyverify.readers.files import MAX_DEPTH, parsing
 from polyverify.readers.pickles import Record
 
 MAX_CONFIG_BYTES = 1 << 24
+_MAX_VALUE = 20_000
 
 _Safe: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -36,8 +37,11 @@ def read_config(name: str, data: bytes) -> dict[str, Any]:
         depth = 0
         for event in yaml.parse(data, _Loader):  # libyaml's composer would overflow the C stack
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise InputError(f"{name} nests past the limit of {MAX_DEPTH} levels; give pykan's own file.")
+            if depth > MAX_DEPTH or len(getattr(event, "value", "")) > _MAX_VALUE:
+                raise InputError(
+                    f"{name} is past the limit of {MAX_DEPTH} levels or {_MAX_VALUE} characters in a value; "
+                    "give the file that pykan wrote."
+                )
         config = yaml.load(data, _Loader)
         if not isinstance(config, dict) or "width" not in config:
             raise ValueError("it has no width")

@@ -14,11 +14,10 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.readers.numerals import decimal_mark, is_label, is_number, number
+from polyverify.readers.numerals import decimal_mark, is_label, is_number, numbers
+from polyverify.readers.separators import SAMPLE_ROWS, find_separator
 from polyverify.readers.sheet import Sheet, default_names, name_key, require_table_size
 
-_SEPARATORS = "\t;|, "
-_SAMPLE_ROWS = 60  # enough to see the layout below a title or a block of settings
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]  # the line number and the cells
@@ -29,11 +28,9 @@ def read_delimited(source: str, data: bytes, expected: Sequence[str] = ()) -> Sh
     text = data.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError(f"{source} is no UTF-8 text; save it as CSV in UTF-8, or as .npy or .npz.")
-    separator = max(_SEPARATORS, key=lambda separator: _fitness(text, separator))
-    if _is_one_column(list(itertools.islice(_rows(text, separator, False), _SAMPLE_ROWS)), separator):
-        separator = ";"
+    separator = find_separator(text)
     rows, cells = [], 0
-    for row in _rows(text, separator, True):
+    for row in _rows(text, separator):
         rows.append(row)
         require_table_size(source, cells := cells + len(row[1]), 1)
     header, body = _split(source, rows, expected)
@@ -50,109 +47,76 @@ def read_delimited(source: str, data: bytes, expected: Sequence[str] = ()) -> Sh
     return Sheet(source, names, header is not None, wordy, lambda column: grid.numbers(kept[column]))
 
 
-def _rows(text: str, separator: str, strict: bool) -> Iterator[Row]:
+def _rows(text: str, separator: str) -> Iterator[Row]:
     """The rows that are not blank, without trailing empty cells."""
     lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     for raw in reader:
         cells = [cell.strip() for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
+        if separator == " " and cells[:1] == ["#"]:
+            cells[:2] = [" ".join(cells[:2])]
         if cells:
             yield reader.line_num, cells
 
 
-def _fitness(text: str, separator: str) -> tuple[bool, float]:
-    """Whether the separator splits most rows that it finds numbers in, and the share of text read as numbers."""
-    try:
-        rows = [
-            cells for _, cells in itertools.islice(_rows(text[: 1 << 20], separator, False), _SAMPLE_ROWS)
-        ]
-    except csv.Error:  # one overlong field, so not this separator
-        return False, 0.0
-    numeric = [cells for cells in rows if any(map(is_number, cells))]
-    splits = 2 * sum(len(cells) > 1 for cells in numeric) > len(numeric)
-    # Numbers that a wrong separator cuts out of "1,5;2,5" or of a label leave pieces of others behind.
-    whole = [cells for cells in numeric if not any(_holds_several(cell, separator) for cell in cells)]
-    if separator == " ":
-        whole = [cells for cells in whole if not any(cell[-1:] in (",", ";") for cell in cells)]
-    return splits and bool(whole), len(whole) / max(len(rows), 1)
-
-
-def _holds_several(cell: str, separator: str) -> bool:
-    stronger = _SEPARATORS[: _SEPARATORS.index(separator)]
-    if is_number(cell):
-        return False
-    return any(
-        mark in cell and any(is_number(part.strip()) for part in cell.split(mark)) for mark in stronger
-    )
-
-
-def _is_one_column(rows: list[Row], separator: str) -> bool:
-    """One name above rows like 1,5 is one column with decimal commas."""
-    if separator not in ", " or len(rows) < 2 or len(rows[0][1]) > 1 or is_number(rows[0][1][0]):
-        return False
-    joined = [separator.join(cells) for _, cells in rows[1:]]
-    return all(is_number(cell) and ("," not in cell or "." not in cell) for cell in joined)
-
-
 def _split(source: str, rows: list[Row], expected: Sequence[str]) -> tuple[list[str] | None, list[Row]]:
     """The header, if any, and the records. Only what cannot be a record is passed over as a title."""
-    filled = [sum(map(bool, cells)) for _, cells in rows[:_SAMPLE_ROWS]]
-    counts = [n for n, (_, cells) in zip(filled, rows, strict=False) if any(map(is_number, cells))]
+    sample = [cells for _, cells in rows[:SAMPLE_ROWS] if not _is_comment(cells)]
+    counts = Counter(sum(map(bool, cells)) for cells in sample if any(map(is_number, cells)))
     if not counts:
-        raise InputError(f"{source} has no number in its first {_SAMPLE_ROWS} rows; give a table of numbers.")
-    width = max(Counter(counts).items(), key=lambda item: (item[1], item[0]))[0]
-    headers, first = [], 0
-    for first, (_, cells) in enumerate(rows):  # noqa: B007
+        raise InputError(f"{source} has no number in its first {SAMPLE_ROWS} rows; give a table of numbers.")
+    width = max(counts, key=lambda count: (counts[count], count))
+    headers = {}
+    for index, (_, cells) in enumerate(rows[:SAMPLE_ROWS]):
         words = [cell for cell in _uncommented(cells) if cell]
-        if words and all(map(is_label, words)):
-            if len(words) >= max(width - 1, min(width, 2)) or (cells[0] == "" and len(words) == width - 1):
-                headers.append(first)
-            elif headers:
-                break
-        elif headers or not (words and is_label(words[0]) and (len(words) < width or _is_comment(cells))):
+        if all(map(is_label, words)):
+            # One name may be missing, as over an index; a single word among two columns is a title.
+            if len(words) + (not cells[0]) >= max(width - 1, min(width, 2)):
+                headers[index] = len(words) == width
+        elif not _is_comment(cells) and (headers or len(words) >= width or not is_label(words[0])):
             break
     if not headers:
         # Without a header below them, short rows with numbers may be records with missing cells.
-        start = next(
-            i for i, (_, c) in enumerate(rows) if not _is_comment(c) and not all(map(_is_wording, c))
-        )
-        return _numbered_header(source, rows[start:])
+        return _numbered_header(source, list(itertools.dropwhile(_is_title, rows)))
     header = _chosen_header(rows, headers, expected)
-    return _uncommented(rows[header][1]), [row for row in rows[header + 1 :] if not _is_comment(row[1])]
+    return _uncommented(rows[header][1]), rows[header + 1 :]
 
 
-def _is_wording(cell: str) -> bool:
-    return not cell or is_label(cell)
+def _is_title(row: Row) -> bool:
+    return _is_comment(row[1]) or all(is_label(cell) for cell in row[1] if cell)
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0] == "#" or cells[0].startswith("# ")
+    return cells[0].startswith("# ")
 
 
 def _uncommented(cells: list[str]) -> list[str]:
     """NumPy's savetxt writes its header as a comment."""
-    if cells[0] == "#" and len(cells) > 1:
-        return cells[1:]
     return [cells[0].removeprefix("# "), *cells[1:]]
 
 
-def _chosen_header(rows: list[Row], headers: list[int], expected: Sequence[str]) -> int:
-    """The first candidate of the last block, so that a record of words is refused and not taken for names."""
+def _chosen_header(rows: list[Row], headers: dict[int, bool], expected: Sequence[str]) -> int:
+    """`headers` says of each candidate whether it is as wide as the records.
+
+    Of adjacent ones the first is taken, so that a record of words is refused and not read as names.
+    """
     keys = set(map(name_key, expected))
     for index in headers:
         if keys and keys <= set(map(name_key, _uncommented(rows[index][1]))):
             return index
     widest = max(len(rows[index][1]) for index in headers)
-    full = [index for index in headers if len(rows[index][1]) == widest]
+    full = [index for index in headers if headers[index]]
+    if not full or not _is_comment(rows[min(headers)][1]):
+        full = [index for index in headers if len(rows[index][1]) == widest]
     titles = [i for i in full[:-1] if _is_comment(rows[i][1]) or rows[i + 1][0] > rows[i][0] + 1]
     return next(index for index in full if index > max(titles, default=-1))
 
 
 def _numbered_header(source: str, rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
     """pandas names unnamed columns 0, 1, 2, which looks like a record."""
-    (line, cells), rest = rows[0], [row for row in rows[1:] if not _is_comment(row[1])]
+    (line, cells), rest = rows[0], rows[1:]
     counting = list(map(str, range(len(cells))))
     if len(cells) > 2 and cells == ["", *counting[:-1]] and rest and rest[0][1][0]:
         return cells, rest
@@ -161,7 +125,7 @@ def _numbered_header(source: str, rows: list[Row]) -> tuple[list[str] | None, li
             f"Row {line} of {source}, {','.join(cells[:4])}, may be column numbers or a record; "
             "put a row of names in its place, or above it."
         )
-    return None, [rows[0], *rest]
+    return None, rows
 
 
 def _named_columns(source: str, labels: list[str], kept: list[int], body: list[Row]) -> list[int]:
@@ -195,15 +159,19 @@ class _Cells:
         return [decimal_mark(cells) for cells in self.columns]
 
     def numbers(self, column: int) -> Floats:
-        cells, mark = self.columns[column], self._mark(column)
-        values = np.array([number(cell, mark) for cell in cells], dtype=float)
+        values = numbers(self.columns[column], self._mark(column))
         for row in np.flatnonzero(~np.isfinite(values))[:1]:
-            place = self._place(row, column)
-            if not cells[row]:
+            cell, place = self.columns[column][row], self._place(row, column)
+            if not cell:
                 raise InputError(f"{place} is empty; fill it in or remove the row.")
-            fault = "has another decimal mark than its column" if is_number(cells[row]) else "is no number"
-            fault = "is too large" if math.isinf(values[row]) else fault
-            raise InputError(f"{place}, {cells[row][:40]!r}, {fault}; correct it or remove the row.")
+            fault, remedy = "is no number", "correct it or remove the row"
+            if is_number(cell):
+                fault = (
+                    "is too large" if math.isinf(values[row]) else "has another decimal mark than its column"
+                )
+            elif row == 0 and is_label(cell) and self.labels[column]:
+                remedy += ", or put a blank line above it if it is the header"
+            raise InputError(f"{place}, {cell[:40]!r}, {fault}; {remedy}.")
         if any(_SUMMARY.fullmatch(cells[-1]) for cells in self.columns[:3]):
             raise InputError(f"Row {self.lines[-1]} of {self.source} is a summary of the others; remove it.")
         return values
@@ -212,12 +180,14 @@ class _Cells:
         """The column's own decimal mark, else the one that the others share."""
         if own := self.marks[column]:
             return own
+        if self.separator == "," and not any("," in cell for cell in self.columns[column]):
+            return "."
         if len(shown := {mark for mark in self.marks if mark}) == 1:
             return shown.pop()
         for row, cell in enumerate(self.columns[column]):
             if ("," in cell or ("." in cell and (shown or self.separator == ";"))) and is_number(cell):
                 raise InputError(
-                    f"{self._place(row, column)}, {cell!r}, may have a decimal mark or a thousands separator; "
+                    f"{self._place(row, column)}, {cell!r}, may have a decimal or a thousands mark; "
                     "save the table with commas between cells, decimal points and no grouping."
                 )
         return "."

@@ -12,7 +12,9 @@ from polyverify.readers.pickles import Record
 
 _ACTIVATIONS: dict[str, str | None] = {
     **{name: name for name in ("silu", "relu", "tanh", "sigmoid", "sin", "cos", "abs", "exp", "x")},
-    **{"swish": "silu", "identity": "x", "zero": None},
+    "swish": "silu",
+    "identity": "x",
+    "zero": None,
 }
 
 
@@ -44,7 +46,7 @@ def function_name(recorded: Any) -> str | None:
 
 def base_terms(sources: Sequence[int], name: str | None, weights: Floats, *factors: Floats) -> Iterator[Term]:
     """`weights[i, j] * f(source i)` for every target j."""
-    if name is not None:
+    if name is not None and weights.size:
         targets = tuple(range(weights.shape[1]))
         for i, source in enumerate(sources):
             yield Term(source, targets, Function(name), weights[i, :, None], tuple(f[i] for f in factors))
@@ -53,14 +55,14 @@ def base_terms(sources: Sequence[int], name: str | None, weights: Floats, *facto
 def spline_terms(
     sources: Sequence[int], knots: Floats, coefficients: Floats, *factors: Floats
 ) -> Iterator[Term]:
-    """Arrays are indexed [in, out]; `knots` has one row per input, or one per edge. Equal rows share a term."""
+    """Arrays are indexed [in, out]; `knots` has one row per input, or one per edge."""
     degree, width = knots.shape[-1] - coefficients.shape[-1] - 1, coefficients.shape[1]
     if degree < 0:
         raise InputError(
-            f"A layer has {knots.shape[-1]} knots for {coefficients.shape[-1]} coefficients, which is too few; "
+            f"A layer has {knots.shape[-1]} knots for {coefficients.shape[-1]} coefficients, too few; "
             "give a checkpoint of the unmodified library."
         )
-    for i, source in enumerate(sources):
+    for i, source in enumerate(sources if width else ()):
         groups: dict[tuple[float, ...], list[int]] = {}
         if knots.ndim == 2:
             groups[tuple(knots[i].tolist())] = list(range(width))
@@ -75,6 +77,4 @@ def spline_terms(
 def require_distinct(knots: Floats, degree: int, library: str) -> None:
     """Only pykan 0.2 takes 0/0 as 0; elsewhere one repeated knot makes every output NaN."""
     if degree > 0 and (np.diff(knots) == 0).any():
-        raise InputError(
-            f"A grid repeats a knot, for which {library} gives NaN; use a checkpoint from before that grid update."
-        )
+        raise InputError(f"A grid repeats a knot, for which {library} gives NaN; use an earlier checkpoint.")

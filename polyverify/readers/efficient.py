@@ -13,7 +13,7 @@ def read_layer(reading: Reading, path: str, graph: Graph, sources: tuple[int, ..
     weights = reading.take(path + "spline_weight", None, len(sources), None)
     width, knots = len(weights), reading.take(path + "grid", len(sources), None)
     require_distinct(knots, knots.shape[1] - weights.shape[2] - 1, "efficient-kan")
-    scaled = path + "spline_scaler" in reading.tensors
+    scaled = reading.has(path + "spline_scaler", path + "enable_standalone_scale_spline")
     scalers = [reading.take(path + "spline_scaler", width, len(sources)).T] if scaled else []
     base_weights = reading.take(path + "base_weight", width, len(sources)).T
     terms = (

@@ -18,10 +18,10 @@ def count_inputs(reading: Reading, path: str) -> int:
 def read_layer(reading: Reading, path: str, graph: Graph, sources: tuple[int, ...]) -> tuple[int, ...]:
     centres = reading.take(path + "rbf.grid", None)
     weights = reading.take(path + "spline_linear.weight", None, len(sources) * len(centres))
-    width, has_base = len(weights), path + "base_linear.weight" in reading.tensors
+    width, has_base = len(weights), reading.has(path + "base_linear.weight", path + "use_base_update")
     _require_gaussians(reading, path, has_base)
     normalised = sources
-    if path + "layernorm.weight" in reading.tensors or path + "layernorm." in reading.modules:
+    if reading.attribute(path + "use_layernorm") is not False:
         normalised = _normalised(reading, path + "layernorm.", graph, sources)
     basis, targets = Radial(tuple(centres.tolist()), _width(reading, path, centres)), tuple(range(width))
     by_input = weights.reshape(width, len(sources), len(centres))
@@ -48,7 +48,7 @@ def _require_gaussians(reading: Reading, path: str, has_base: bool) -> None:
     kind = reading.module(path + "rbf.").kind
     if not (kind.endswith("RadialBasisFunction") if kind else has_base):
         reading.doubt(
-            f"The basis {reading.prefix}{path}rbf may be that of FasterKAN or another fork with the same tensors",
+            f"The basis {reading.prefix}{path}rbf may be that of a fork such as FasterKAN",
             "the basis is FastKAN's Gaussian",
         )
 

@@ -23,11 +23,12 @@ _DAMAGE = (
 @contextmanager
 def parsing(name: str, kind: str, *others: type[Exception]) -> Iterator[None]:
     """Report a failure to parse as bad input."""
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *others)
     try:
         yield
     except InputError:
         raise
-    except (*_DAMAGE, *others) as error:
+    except damage as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise InputError(
             f"{name} is truncated, damaged or no {kind} ({cause[:120]}); copy or save it again."

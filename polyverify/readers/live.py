@@ -85,8 +85,10 @@ def _forward(module: Any, x: Floats, dtype: Any) -> Floats:
 
 
 def forward_witness(module: Any, prefix: str) -> Witness:
+    """Unless the user picks a part with `prefix`, the reading must give what the whole module gives."""
+
     def observe(model: Model) -> Observed:
-        part, x = module.get_submodule(prefix.removesuffix(".")), _points(model)
+        part, x = module.get_submodule(prefix.strip(".")), _points(model)
         try:
             try:
                 y, tolerance = _forward(part, x, torch.float64), DOUBLE_PRECISION
@@ -95,11 +97,12 @@ def forward_witness(module: Any, prefix: str) -> Witness:
         except Exception as error:
             raise InputError(
                 f"The module's forward pass fails on a batch of shape {x.shape} ({str(error)[:120]}); "
-                "pass the KAN inside it, which takes one tensor."
+                "pick the KAN inside it with `prefix`."
             ) from error
         if y.shape[1] != len(model.outputs):
             raise InputError(
-                f"The module gives {y.shape[1]} outputs and its layers {len(model.outputs)}; pass the KAN inside it."
+                f"The module gives {y.shape[1]} outputs and its KAN {len(model.outputs)}; "
+                "pick the KAN alone with `prefix`."
             )
         return Observed(x, y, "the module's own forward pass", tolerance)
 

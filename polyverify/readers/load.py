@@ -57,8 +57,8 @@ def load(
 
     with parsing("The module", "KAN"):
         checkpoint = snapshot(source)
+        witnesses.append(forward_witness(source, prefix or ""))
         prefix = _chosen_prefix(checkpoint, prefix)
-        witnesses.append(forward_witness(source, prefix))
         return _load_kan(checkpoint, prefix, replace(options, tested=True), witnesses)
 
 
@@ -118,7 +118,8 @@ def _chosen_prefix(checkpoint: Checkpoint, prefix: str | None) -> str:
             f"its tensors are {listing(list(checkpoint.tensors), 3)}" if checkpoint.tensors else "no tensor"
         )
         raise InputError(
-            f"The checkpoint holds no known KAN ({held}); give one of pykan, efficient-kan, FastKAN or ChebyKAN."
+            f"The checkpoint holds no known KAN ({held}); "
+            "give one of pykan, efficient-kan, FastKAN or ChebyKAN."
         )
     return found[0]
 
@@ -151,11 +152,11 @@ def _read(reading: Reading) -> Model:
         name, graph, outputs = chain
     else:
         raise InputError(
-            f"No KAN has the prefix {reading.prefix!r}; choose from: {_choices(_prefixes(reading.checkpoint))}."
+            f"No KAN has the prefix {reading.prefix!r}; "
+            f"choose from: {_choices(_prefixes(reading.checkpoint))}."
         )
     reading.require_all_explained()
-    if reading.prefix:
-        reading.assume(f"the model is the part {reading.prefix[:-1]} alone, without what surrounds it")
+    reading.note_surroundings()
     return _built(graph, outputs, Origin(name, (), tuple(reading.assumptions)))
 
 

@@ -28,7 +28,7 @@ def _array(source: str, data: bytes) -> Array:
     shape, _, dtype = header(stream)
     if dtype.hasobject:
         raise InputError(f"{source} holds pickled objects, which are never loaded; save arrays of numbers.")
-    require_table_size(source, math.prod(shape), 1)
+    require_table_size(source, math.prod(shape), 1, is_array=True)
     if math.prod(shape) * dtype.itemsize > len(data):
         raise EOFError("an array ends early")
     array: Array = np.load(io.BytesIO(data), allow_pickle=False)
@@ -43,7 +43,7 @@ def _columns(source: str, name: str, array: Array) -> list[tuple[str, Array]]:
         raise InputError(f"An array of {source} has shape {array.shape}; reshape it to (rows, columns).")
     if array.ndim < 2 or array.shape[1] == 1:
         return [(name, array.ravel())] if array.ndim else []
-    require_table_size(source, *array.shape)
+    require_table_size(source, len(array), array.shape[1], is_array=True)
     return [(f"{name}{i}", column) for i, column in enumerate(array.T)]
 
 
@@ -55,6 +55,9 @@ def read_numpy(source: str, data: bytes) -> Sheet:
     named = len(arrays) > 1 or not arrays.keys() <= {"x", "arr_0"}
     named |= any(array.dtype.names for array in arrays.values())
     columns = [column for name, array in arrays.items() for column in _columns(source, name, array)]
+    require_table_size(
+        source, max((len(values) for _, values in columns), default=0), len(columns), is_array=True
+    )
     names = tuple(name if named else f"x{i}" for i, (name, _) in enumerate(columns))
     text = frozenset(i for i, (_, values) in enumerate(columns) if values.dtype.kind not in "biuf")
 

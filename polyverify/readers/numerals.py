@@ -1,7 +1,12 @@
 """Numbers as people write them, with decimal points or commas."""
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from polyverify.arrays import Floats
 
 
 def _pattern(decimal: str, group: str) -> re.Pattern[str]:
@@ -32,8 +37,13 @@ _MISSING = {
 }
 
 
-def number(cell: str, decimal: str) -> float | None:
-    return float(cell.translate(_PLAIN[decimal])) if _PATTERNS[decimal].fullmatch(cell) else None
+def numbers(cells: Sequence[str], decimal: str) -> Floats:
+    """Not finite where a cell is no number with this decimal mark."""
+    if decimal == "." and "_" not in "".join(cells):  # Python reads 1_0 as 10
+        with contextlib.suppress(ValueError):
+            return np.array(list(map(float, cells)))
+    pattern, plain = _PATTERNS[decimal], _PLAIN[decimal]
+    return np.array([float(cell.translate(plain)) if pattern.fullmatch(cell) else np.nan for cell in cells])
 
 
 def is_number(cell: str) -> bool:

@@ -121,9 +121,9 @@ def _operate(name: str, argument: Any, stack: list[Any]) -> None:
 
 
 def _callee_name(callee: Record) -> str:
-    """dill and torch's old container store some classes as a call or an id that holds the name."""
+    """dill, cloudpickle and torch's old container store some classes as a call that holds the name."""
     match callee.short_name, callee.args:
-        case "_create_type", [_, str(name), *_]:
+        case "_create_type" | "_make_skeleton_class", [_, str(name), *_]:
             return name
         case "persistent", ["module", Record(name=name), *_]:
             return name

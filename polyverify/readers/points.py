@@ -25,12 +25,15 @@ def _by_name(sheet: Sheet, names: Sequence[str]) -> list[int] | None:
 
 def _input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
     """By name if the names are there; else by position, if it is clear which columns are the inputs."""
-    if named := _by_name(sheet, model.input_names):
-        return named
     keys = list(map(name_key, sheet.names))
-    has_own_names = model.input_names != default_names(model.inputs)
-    if has_own_names and sheet.has_header and not any(map(_INPUT_NAME.fullmatch, keys)):
-        return [find_column(sheet.names, name) for name in model.input_names]  # names the one that is absent
+    if model.input_names == default_names(model.inputs):
+        # With one more of x0, x1, ... the table was made for another model.
+        if f"x{model.inputs}" not in keys and (named := _by_name(sheet, model.input_names)):
+            return named
+    elif sheet.has_header:
+        shares_a_name = not set(keys).isdisjoint(map(name_key, model.input_names))
+        if shares_a_name or not any(map(_INPUT_NAME.fullmatch, keys)):
+            return [find_column(sheet.names, name) for name in model.input_names]
     columns = list(range(len(keys)))
     expected = model.inputs + with_outputs * len(model.outputs)
     if len(columns) > expected:
@@ -44,9 +47,10 @@ def _input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
             if len(columns) - len(outputs) == model.inputs < len(columns):
                 return [column for column in columns if column not in outputs]
     if len(columns) != expected:
+        held = f"{len(keys)} columns ({listing(list(sheet.names))})"
         needed = f"{model.inputs} inputs" + (f" and {len(model.outputs)} outputs" if with_outputs else "")
         raise InputError(
-            f"{sheet.source} has {len(keys)} columns ({listing(list(sheet.names))}) for a model with {needed}; "
+            f"{sheet.source} has {held} for a model with {needed}; "
             f"keep just those, or head the inputs' columns {listing(list(model.input_names))}."
         )
     return columns[: model.inputs]

@@ -1,6 +1,7 @@
-"""pykan 0.2 and 0.0.x."""
+"""pykan 0.2, 0.1 and 0.0."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ _SYMBOLIC = {
     **{name: name for name in ("x", "x^2", "x^3", "x^4", "x^5", "x^1.5", "sqrt", "1/sqrt(x)", "gaussian")},
     **{name: name for name in ("1/x", "1/x^2", "1/x^3", "1/x^4", "1/x^5", "exp", "log", "abs", "sgn")},
     **{name: name for name in ("sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan", "arctanh")},
-    **{"x^0.5": "sqrt", "1/x^0.5": "1/sqrt(x)", "sigmoid": "sigmoid", "0": None},
+    "x^0.5": "sqrt",
+    "1/x^0.5": "1/sqrt(x)",
+    "0": None,
 }
 
 
@@ -41,7 +44,8 @@ def read_pykan(reading: Reading) -> tuple[str, Graph, Nodes]:
         reading.explain(name)
     for layer in range(depth):
         nodes = (_early_layer if early else _layer)(reading, graph, nodes, layer)
-    return "pykan 0.0" if early else "pykan 0.2", graph, nodes
+    version = "0.0" if early else "0.1" if "biases.0.weight" in reading.tensors else "0.2"
+    return f"pykan {version}", graph, nodes
 
 
 def _setting(reading: Reading, key: str, default: Any = None) -> Any:
@@ -81,28 +85,45 @@ def _columns(reading: Reading, inputs: int) -> tuple[int, Nodes]:
     return total, tuple(kept)
 
 
-def _base(reading: Reading, layer: int) -> str | None:
-    return reading.base(f"act_fun.{layer}.base_fun", _setting(reading, "base_fun_name"))
+def _base(reading: Reading, path: str) -> str | None:
+    return reading.base(path + "base_fun", _setting(reading, "base_fun_name"))
 
 
-def _layer(reading: Reading, graph: Graph, sources: Nodes, layer: int) -> Nodes:
-    path = f"act_fun.{layer}."
+def _numeric_terms(reading: Reading, path: str, sources: Nodes) -> tuple[int, tuple[Term, ...]]:
+    """The width and the terms of a KANLayer."""
     coefficients = reading.take(path + "coef", len(sources), None, None)
     knots, width = reading.take(path + "grid", len(sources), None), coefficients.shape[1]
     mask, scale_base, scale_spline = (
         reading.take(path + name, len(sources), width) for name in ("mask", "scale_base", "scale_sp")
     )
-    terms = (
+    return width, (
         *spline_terms(sources, knots, coefficients, mask, scale_spline),
-        *base_terms(sources, _base(reading, layer), scale_base, mask),
-        *_symbolic_terms(reading, sources, width, layer),
+        *base_terms(sources, _base(reading, path), scale_base, mask),
     )
-    nodes = graph.add(Sum(width, terms))
-    nodes = graph.add(Affine(nodes, *_node_maps(reading, "subnode", layer, width)))
+
+
+def count_inputs(reading: Reading, path: str) -> int:
+    return reading.tensors[path + "scale_sp"].shape[0]
+
+
+def read_layer(reading: Reading, path: str, graph: Graph, sources: Nodes) -> Nodes:
+    """A KANLayer that a user's own module holds."""
+    return graph.add(Sum(*_numeric_terms(reading, path, sources)))
+
+
+def _layer(reading: Reading, graph: Graph, sources: Nodes, layer: int) -> Nodes:
+    width, terms = _numeric_terms(reading, f"act_fun.{layer}.", sources)
+    terms += tuple(_symbolic_terms(reading, sources, width, layer))
+    if f"biases.{layer}.weight" in reading.tensors:  # version 0.1, which has no node maps or products
+        return graph.add(Sum(width, terms, reading.take(f"biases.{layer}.weight", 1, width)[0]))
+    subnode_maps = _node_maps(reading, "subnode", layer, width)
     scale, bias = _node_maps(reading, "node", layer, None)
+    if not width:  # pruned away, which leaves a constant network
+        return ()
+    nodes = graph.add(Affine(graph.add(Sum(width, terms)), *subnode_maps))
     if arities := _arities(reading, layer, width, len(scale)):
         ends = np.cumsum([width - sum(arities), *arities])
-        groups = tuple(nodes[start:end] for start, end in zip(ends, ends[1:], strict=False))
+        groups = tuple(nodes[start:end] for start, end in pairwise(ends))
         nodes = nodes[: ends[0]] + graph.add(Product(groups))
     return graph.add(Affine(nodes, scale, bias))
 
@@ -149,12 +170,16 @@ def _symbolic_terms(reading: Reading, sources: Nodes, width: int, layer: int) ->
         return
     affine = reading.take(path + "affine", width, len(sources), 4)
     names = reading.attribute(path + "funs_name", _setting(reading, f"symbolic.funs_name.{layer}"))
-    if names is not None and (len(names) != width or any(len(row) != len(sources) for row in names)):
+    if (
+        mask.any()
+        and names is not None
+        and (len(names) != width or any(len(row) != len(sources) for row in names))
+    ):
         raise _mismatch("width of a layer")
     for j, i in np.argwhere(mask).tolist():
         if names is None:
             raise InputError(
-                f"{reading.prefix}{path}mask has active symbolic edges, whose names a state dict does not hold; "
+                f"{reading.prefix}{path}mask has active symbolic edges, but not their names; "
                 "save the model with saveckpt and keep NAME_config.yml beside NAME_state."
             )
         name = scalar(names[j][i])
@@ -196,7 +221,7 @@ def _early_layer(reading: Reading, graph: Graph, sources: Nodes, layer: int) -> 
     )
     terms = (
         *spline_terms(sources, by_input(knots), by_input(coefficients), mask, scale_spline),
-        *base_terms(sources, _base(reading, layer), scale_base, mask),
+        *base_terms(sources, _base(reading, path), scale_base, mask),
         *_symbolic_terms(reading, sources, len(bias), layer),
     )
     return graph.add(Sum(len(bias), terms, bias))

@@ -11,10 +11,11 @@ from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.readers.checkpoint import Checkpoint, Module
 from polyverify.readers.edges import function_name
+from polyverify.readers.paths import listing
 from polyverify.readers.pickles import Record, mapping, scalar
 from polyverify.readers.tensors import Tensor
 
-MAX_NUMBERS = 50_000_000
+MAX_NUMBERS = 20_000_000
 
 # Modules that leave a batch of vectors as it is at inference, or that only score it.
 _HARMLESS_CLASS = re.compile(r"(Alpha)?Dropout(\dd)?|Identity|Flatten|\w+Loss|ModuleList|Sequential")
@@ -66,19 +67,23 @@ class Reading:
     def find(self, name: str) -> Tensor | None:
         return self.tensors.get(name) or self.checkpoint.as_tensor(self.attribute(name))
 
+    def has(self, name: str, switch: str) -> bool:
+        """Whether a tensor is there and not switched off, in which case it stays unexplained."""
+        return name in self.tensors and self.attribute(switch) is not False
+
     def take(self, name: str, *shape: int | None) -> Floats:
-        """A tensor's numbers. `None` in the shape allows any positive length."""
+        """A tensor's numbers. `None` in the shape allows any length."""
         return self.decode(name, self.find(name), *shape)
 
     def decode(self, name: str, tensor: Tensor | None, *shape: int | None) -> Floats:
         label = self.prefix + name
         if tensor is None:
             raise InputError(f"The tensor {label} is missing; save the model's whole state dict.")
-        fits = all(n > 0 and size in (None, n) for size, n in zip(shape, tensor.shape, strict=False))
-        self._numbers += math.prod(tensor.shape)
+        fits = all(size in (None, n) for size, n in zip(shape, tensor.shape, strict=False))
+        self._numbers += math.prod(max(n, 1) for n in tensor.shape)
         if self._numbers > MAX_NUMBERS:
             raise InputError(f"The model is past the limit of {MAX_NUMBERS} numbers; give a smaller one.")
-        values = tensor.decode() if all(tensor.shape) else np.empty(0)
+        values = tensor.decode() if all(tensor.shape) else np.empty(tensor.shape)
         if len(shape) != len(tensor.shape) or not fits:
             needed = ", ".join("any" if size is None else str(size) for size in shape)
             raise InputError(
@@ -96,7 +101,8 @@ class Reading:
         """The base activation that the attribute `name` holds; `None` if it is zero."""
         if kind := self.module(name + ".").kind:
             recorded = Record(kind)
-        recorded = self.attribute(name, recorded)
+        elif recorded != "zero":  # pykan keeps a lambda for that name
+            recorded = self.attribute(name, recorded)
         self.explain(name + ".")
         if self.options.base is not None:
             self.assume(f"the base activation is {self.options.base}, as given")
@@ -123,6 +129,19 @@ class Reading:
                 )
             if any(mapping(module.attributes.get(key)) for key in ("_forward_hooks", "_forward_pre_hooks")):
                 self.doubt(f"The module {label} has a forward hook", "its hooks have no effect")
+
+    def note_surroundings(self) -> None:
+        """Say that the model is only a part, and name what stands beside it."""
+        if not self.prefix:
+            return
+        modules = (path for path, module in self.checkpoint.modules.items() if not is_harmless(path, module))
+        beside: dict[str, None] = {}
+        for name in (*(f"{name}." for name in self.checkpoint.tensors), *modules):
+            if not name.startswith(self.prefix) and not self.prefix.startswith(name):
+                heads = (name[: dot.end()] for dot in re.finditer(r"\.", name))
+                beside[next(head for head in heads if not self.prefix.startswith(head))[:-1]] = None
+        without = f", without {listing(list(beside), 4)}" if beside else ""
+        self.assume(f"the model is the part {self.prefix[:-1]} alone{without}")
 
     def doubt_loose_tensors(self) -> None:
         """Tensors kept as plain attributes, as wrappers do with the mean and scale of their data."""

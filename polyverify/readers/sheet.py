@@ -9,7 +9,8 @@ from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.readers.paths import listing
 
-MAX_CELLS = 20_000_000
+MAX_CELLS = 10_000_000
+MAX_ARRAY_CELLS = 100_000_000  # far cheaper than cells of text
 MAX_COLUMNS = 100_000
 
 
@@ -32,10 +33,11 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{i}" for i in range(count))
 
 
-def require_table_size(source: str, rows: int, columns: int) -> None:
-    if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
+def require_table_size(source: str, rows: int, columns: int, is_array: bool = False) -> None:
+    limit = MAX_ARRAY_CELLS if is_array else MAX_CELLS
+    if rows * columns > limit or columns > MAX_COLUMNS:
         raise InputError(
-            f"{source} is past the limit of {MAX_CELLS} cells or {MAX_COLUMNS} columns; give a part of it."
+            f"{source} is past the limit of {limit} cells or {MAX_COLUMNS} columns; give a part of it."
         )
 
 
