@@ -82,8 +82,7 @@ class Piecewise(Basis):
         return value
 
     def piece(self, x: Floats) -> Ints:
-        piece: Ints = np.searchsorted(self.breaks, x, side="right")
-        return piece
+        return np.asarray(np.searchsorted(self.breaks, x, side="right"))
 
     def matrix(self, x: Floats, slope: bool = False) -> Floats:
         reach = self.degree + 1
@@ -93,7 +92,8 @@ class Piecewise(Basis):
         return padded[:, reach:-reach]
 
     def _columns(self, first: Ints) -> Ints:
-        return np.clip(first[:, None] + np.arange(self.degree + 1), 0, self.size - 1)
+        columns: Ints = np.clip(first[:, None] + np.arange(self.degree + 1), 0, self.size - 1)
+        return columns
 
 
 def _cox_de_boor(knots: Floats, spans: Ints, degree: int, drop_repeated: bool) -> Floats:

@@ -1,4 +1,4 @@
-"""pykan 0.2, 0.1 and 0.0."""
+"""pykan 0.2, whose layout began in 0.1, and pykan 0.0."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -44,8 +44,7 @@ def read_pykan(reading: Reading) -> tuple[str, Graph, Nodes]:
         reading.explain(name)
     for layer in range(depth):
         nodes = (_early_layer if early else _layer)(reading, graph, nodes, layer)
-    version = "0.0" if early else "0.1" if "biases.0.weight" in reading.tensors else "0.2"
-    return f"pykan {version}", graph, nodes
+    return "pykan 0.0" if early else "pykan 0.2", graph, nodes
 
 
 def _setting(reading: Reading, key: str, default: Any = None) -> Any:
@@ -114,8 +113,6 @@ def read_layer(reading: Reading, path: str, graph: Graph, sources: Nodes) -> Nod
 def _layer(reading: Reading, graph: Graph, sources: Nodes, layer: int) -> Nodes:
     width, terms = _numeric_terms(reading, f"act_fun.{layer}.", sources)
     terms += tuple(_symbolic_terms(reading, sources, width, layer))
-    if f"biases.{layer}.weight" in reading.tensors:  # version 0.1, which has no node maps or products
-        return graph.add(Sum(width, terms, reading.take(f"biases.{layer}.weight", 1, width)[0]))
     subnode_maps = _node_maps(reading, "subnode", layer, width)
     scale, bias = _node_maps(reading, "node", layer, None)
     if not width:  # pruned away, which leaves a constant network
