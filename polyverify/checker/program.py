@@ -172,11 +172,15 @@ class Program:
         """The second network's outputs minus the first's: shape (outputs, count)."""
         return Interval.stack(state.difference(*pair).bounds for pair in zip(*self.outputs, strict=True))
 
-    def slopes(self, state: State, view: View) -> Interval:
-        """Where `view` is defined, its slopes by the inputs, as in `Gradient`: shape (inputs, count)."""
+    def adjoints(self, state: State, view: View) -> Adjoints:
+        """Where `view` is defined, its slopes by the nodes that it depends on."""
         adjoints = {view.base: Interval.exact(view.a) + np.zeros(state.count)}
         for operation in reversed(self.operations):
             if isinstance(operation, SumNodes | FormulaNode):
                 operation.pull(state, adjoints)
-        zero = Interval(np.zeros(state.count))
+        return adjoints
+
+    def slopes(self, state: State, view: View) -> Interval:
+        """Where `view` is defined, its slopes by the inputs, as in `Gradient`: shape (inputs, count)."""
+        adjoints, zero = self.adjoints(state, view), Interval(np.zeros(state.count))
         return Interval.stack(adjoints.get(i, zero) for i in range(len(self.box.lo))).or_entire()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats, Ints, Json
 from polyverify.errors import InputError
 from polyverify.model.bases import BSpline, Clamped, Function, Pieces, Radial
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, frozen_array
@@ -150,13 +150,13 @@ class Model:
                 values[nodes.start : nodes.stop] = layer.forward(values)
         return values
 
-    def adjoints(self, values: Floats, node: int) -> Floats:
-        """The derivative of `node` by every node, at the points of `values`: shape (nodes, n)."""
+    def adjoints(self, values: Floats, node: int | Ints) -> Floats:
+        """The derivative of `node`, one or one for each point, by every node: shape (nodes, n)."""
         adjoints = np.zeros_like(values)
-        adjoints[node] = 1
+        adjoints[node, np.arange(values.shape[1])] = 1
         with np.errstate(all="ignore"):
             for layer, nodes in reversed(list(self.placed())):
-                if nodes.start <= node:
+                if np.any(nodes.start <= node):
                     layer.backward(values, adjoints[nodes.start : nodes.stop], adjoints)
         return adjoints
 

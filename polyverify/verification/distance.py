@@ -96,10 +96,18 @@ class Comparison:
             return np.nan_to_num(program.differences(program.root).magnitude[:, 0], nan=np.inf, posinf=np.inf)
 
     def prove(
-        self, eps: Floats | None, gap: float | None, limits: Limits, progress: Progress = silent
+        self,
+        eps: Floats | None,
+        gap: float | None,
+        limits: Limits,
+        progress: Progress = silent,
+        units: Floats | None = None,
     ) -> Proposal:
-        """Aim at `eps` for each output, and at `gap` above the witness; at least one is given."""
-        units = np.ones(len(self.seen)) if eps is None else eps
+        """Aim at `eps` for each output, and at `gap` above the witness; at least one is given.
+
+        Without `eps`, `units` says how the outputs' errors compare.
+        """
+        units = eps if eps is not None else np.ones(len(self.seen)) if units is None else units
 
         def aim() -> Floats:
             level = (self.seen / units).max()
@@ -109,7 +117,11 @@ class Comparison:
             return np.asarray(units * (tight if eps is None else min(tight, 1)) * (1 - 1e-8))
 
         outcome = Outcome(self.layered, SINGLE_LEAF)
-        if np.isinf(outcome.uppers).any() or (outcome.uppers > aim()).any():
+        if np.isinf(outcome.uppers).any():
+            limits = Limits(
+                max(limits.boxes, 1 << 14), limits.deadline
+            )  # without a finite bound there is no result
+        if limits.boxes > 1 and not (outcome.uppers < aim()).all():
             self.prepared, blur = self._preparation.sharp_enough(
                 self.prepared, _differences, aim() - self.seen
             )

@@ -8,6 +8,8 @@ from polyverify.arrays import Floats, Ints
 from polyverify.model import Model
 from polyverify.verification.sampling import Landmarks, edge_count
 
+_ROUNDS = 20
+
 
 class Record:
     """The greatest value seen so far of each of k quantities, and where."""
@@ -71,22 +73,20 @@ class Climber(Record):
         for landmarks in self._landmarks:
             self.offer(np.clip(landmarks.between(starts[:512], ends[:512]), *self.box.T))
         order = np.argsort(-self.offer(starts), axis=1)[:, : max(1, self._starts // len(self.best))]
-        self.climb(starts[order.ravel()], np.arange(len(order)).repeat(order.shape[1]), steps[order.ravel()])
+        self.summits = self._climb(
+            starts[order.ravel()], np.arange(len(order)).repeat(order.shape[1]), steps[order.ravel()]
+        )
 
-    def climb(self, points: Floats, quantity: Ints, steps: Floats, rounds: int = 20) -> Floats:
+    def _climb(self, points: Floats, quantity: Ints, steps: Floats) -> Floats:
         """Sign-gradient ascent with a step per coordinate that halves when its sign turns (Rprop)."""
         before, columns = np.zeros_like(points), np.arange(len(points))
         top, summit = np.full(len(points), -np.inf), points
-        for _ in range(rounds):
+        for _ in range(_ROUNDS):
             height, gradient = np.zeros(len(points)), np.zeros_like(points)
             for model, nodes, signs in self._parts:
                 values, rows = model.values(points), np.asarray(nodes)[quantity]
                 height += signs[quantity] * values[rows, columns]
-                for node in np.unique(rows).tolist():
-                    own = rows == node
-                    gradient[own] += (
-                        signs[quantity[own]] * model.adjoints(values[:, own], node)[: model.inputs]
-                    ).T
+                gradient += (signs[quantity] * model.adjoints(values, rows)[: model.inputs]).T
             higher = height > top
             top, summit = np.where(higher, height, top), np.where(higher[:, None], points, summit)
             direction = np.sign(np.nan_to_num(gradient))

@@ -1,0 +1,98 @@
+"""`polyverify compress`."""
+
+from typing import Annotated
+
+import typer
+
+from polyverify.cli import options
+from polyverify.cli.certify import distance_lines
+from polyverify.cli.terminal import Lines, finish, progress_bar
+from polyverify.compression.compress import compress
+from polyverify.compression.outcome import Compression
+from polyverify.digits import above
+from polyverify.readers.load import load
+
+
+def compression_lines(result: Compression) -> Lines:
+    facts, before, after = result.to_json(), result.numbers_before, result.numbers_after
+    yield from distance_lines(result)
+    change = (
+        f"{before / max(after, 1):.3g}x smaller"
+        if after < before
+        else "larger"
+        if after > before
+        else "the same"
+    )
+    yield "size", f"{before:,} -> {after:,} numbers, {change}"
+    if "unchanged" in facts:
+        yield "note", facts["unchanged"]
+    if "minimality" in facts:
+        counts = facts["minimality"]
+        yield "pieces", f"{facts['pieces_before']:,} -> {facts['pieces_after']:,}"
+        yield (
+            "edges",
+            f"{counts['proved']:,} proved minimal, {counts['undecided']:,} undecided, {counts['kept']:,} kept",
+        )
+    for point in facts.get("sweep", ()):
+        yield f"at {100 * point['share']:g}%", f"{point['numbers']:,} numbers, bound {above(point['bound'])}"
+
+
+def command(
+    path: options.ModelPath,
+    eps: Annotated[
+        str | None, typer.Option(help="The error allowed: 0.01, 1% of the span, or one per output.")
+    ] = None,
+    max_size: Annotated[int | None, typer.Option(help="In place of --eps: the numbers allowed.")] = None,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Also compress at six errors from 10% to 0.03%.")
+    ] = False,
+    method: Annotated[str, typer.Option(help="best, or merge to only merge the original's pieces.")] = "best",
+    form: Annotated[str, typer.Option(help="any, or pykan for a model that exports to pykan.")] = "any",
+    degree: Annotated[
+        int | None, typer.Option(help="For merge: the pieces' degree, if not the spline's.")
+    ] = None,
+    effort: Annotated[float, typer.Option(help="Scales the search. Raise --timeout with it.")] = 1.0,
+    jobs: Annotated[int, typer.Option(help="Processes that fit edges; -1 for every core.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster in their place.")
+    ] = None,
+    output: options.Output = None,
+    box: options.Box = None,
+    box_from: options.BoxFrom = None,
+    timeout: options.Timeout = 60,
+    seed: options.Seed = 0,
+    prefix: options.Prefix = None,
+    base: options.Base = None,
+    squash: options.Squash = None,
+    columns: options.Columns = None,
+    samples: options.Samples = None,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find a smaller model, and prove how far it is from the original."""
+    options.reserve(output, force)
+    model = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+    sides = options.chosen_box(box, box_from, model)
+    with progress_bar() as progress:
+        result = compress(
+            model,
+            eps,
+            box=sides,
+            method=method,
+            max_size=max_size,
+            sweep=sweep,
+            form=form,
+            degree=degree,
+            effort=effort,
+            seed=seed,
+            timeout=timeout,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    lines = [
+        *compression_lines(result),
+        *options.context_lines(sides, model),
+        *options.saved(result, output, force),
+    ]
+    finish(result.to_json(), lines, as_json)

@@ -1,0 +1,74 @@
+"""`compress`: a smaller model, with a proof of how far it is from the original."""
+
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from polyverify.compression.outcome import Compression
+from polyverify.compression.shrinking.best import best
+from polyverify.compression.shrinking.referee import Task
+from polyverify.compression.sweep import swept
+from polyverify.compression.workers import Workers
+from polyverify.errors import InputError
+from polyverify.model.boxes import BoxLike, box_for
+from polyverify.progress import Deadline, Progress, silent
+from polyverify.readers.load import ModelLike, load
+from polyverify.verification.tolerances import Tolerance, absolute_eps
+
+_REPORT_SHARE = 0.05  # of the time-out, kept for starting up and for writing the bundle
+
+
+def compress(
+    model: ModelLike,
+    eps: Tolerance | None = None,
+    *,
+    box: BoxLike | None = None,
+    method: str = "best",
+    max_size: int | None = None,
+    sweep: bool = False,
+    form: str = "any",
+    degree: int | None = None,
+    effort: float = 1.0,
+    seed: int = 0,
+    timeout: float = 60,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Compression:
+    """The smallest model found within `eps`, or the closest of at most `max_size` numbers.
+
+    `eps` is a number, a share of each output's span such as "1%", or one of these for each output.
+    """
+    deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
+    eps = "1%" if sweep and eps is None and max_size is None else eps
+    if method not in ("best", "merge") or form not in ("any", "pykan"):
+        raise InputError(
+            f"The method {method!r} or the form {form!r} is unknown; use best or merge, and any or pykan."
+        )
+    if (eps is None) == (max_size is None):
+        raise InputError("There must be one goal; give either --eps or --max-size.")
+    if not 0 < effort < np.inf or (max_size is not None and max_size < 1):
+        raise InputError(
+            "The effort and the size must be positive; give, for instance, --effort 2 or --max-size 50."
+        )
+    if (max_size or sweep or form != "any" or scheduler) if method == "merge" else degree is not None:
+        raise InputError(
+            "--degree is for --method merge, and --max-size, --sweep, --form and --scheduler for best; drop one."
+        )
+    original = load(model)
+    sides, workers = box_for(box, original), Workers(jobs, scheduler)
+    with threadpool_limits(
+        1
+    ):  # the number of BLAS threads changes the rounding, and with it the search's path
+        limit = None if eps is None else absolute_eps(eps, original, sides)
+        if method == "merge" and limit is not None:
+            from polyverify.compression.merging.merge import merge
+
+            return merge(
+                original, sides, limit, degree=degree, deadline=deadline, seed=seed, progress=progress
+            )
+        task = Task(original, sides, limit, max_size, effort, seed, deadline, workers, progress)
+        if not sweep:
+            return best(task, form)
+        return swept(best(replace(task, deadline=deadline.share(0.45)), form), task, form)

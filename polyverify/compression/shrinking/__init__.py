@@ -1,0 +1,1 @@
+"""The method `best`: better edges, one budget, fewer nodes and a joint refit."""

@@ -1,0 +1,106 @@
+"""Multiplying a model's scales into its edges, since every scale that stays costs a number."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.compression.shrinking.rewiring import rewired
+from polyverify.model import (
+    Affine,
+    Basis,
+    BSpline,
+    Clamped,
+    Formula,
+    Function,
+    Graph,
+    Model,
+    Pieces,
+    Product,
+    Radial,
+    Sum,
+    Term,
+)
+
+
+def may_jump(basis: Basis) -> bool:
+    if isinstance(basis, BSpline):
+        return basis.degree == 0 or 1 < len(set(basis.knots)) < len(basis.knots)
+    if isinstance(basis, Function):
+        return basis.name in ("step", "sgn")
+    return (isinstance(basis, Pieces) and bool(basis.knots)) or (
+        isinstance(basis, Clamped) and not basis.degree
+    )
+
+
+def _moved(term: Term, source: int, a: float, b: float, weights: Floats) -> Term:
+    """The term for a source x whose old value was a*x + b."""
+    basis: Basis = term.basis
+    if isinstance(basis, Function):
+        basis = Function(basis.name, basis.a * a, basis.a * b + basis.b)
+    elif isinstance(basis, Pieces):
+        basis, weights = (
+            Pieces(basis.degree, (), (basis.origin - b) / a),
+            weights * a ** np.arange(basis.size),
+        )
+    elif isinstance(basis, BSpline | Clamped | Radial):
+        order = 1 if a > 0 else -1
+        changes = {"width": basis.width / abs(a)} if isinstance(basis, Radial) else {}
+        basis = replace(basis, knots=tuple((knot - b) / a for knot in basis.knots[::order]), **changes)  # type: ignore[arg-type]
+        weights = weights[:, ::order]
+    return Term(source, term.targets, basis, weights)
+
+
+def can_fold(model: Model) -> bool:
+    """Rounding would move a jump, and the two models would then differ by its height."""
+    terms = [term for layer, _ in model.sums() for term in layer.terms]
+    movable = (Function, Pieces, BSpline, Clamped, Radial)
+    scales = [model.views[term.source][1] for term in terms]
+    return all(scales) and all(isinstance(t.basis, movable) and not may_jump(t.basis) for t in terms)
+
+
+def read_by_value(model: Model) -> list[int]:
+    """The nodes whose scale matters, because something other than an edge reads them."""
+    readers = (layer for layer in model.layers if isinstance(layer, Product | Formula))
+    return [*model.outputs, *(node for layer in readers for node in layer.sources)]
+
+
+def folded(model: Model, values: Floats) -> Model:
+    """The same function up to rounding. A node that only edges read spans [-1, 1] over the sampled `values`."""
+    gauges = {
+        base: (a, b) for base, a, b in (model.views[node] for node in reversed(read_by_value(model))) if a
+    }
+    graph, new = Graph(model.inputs), {node: (node, 1.0, 0.0) for node in range(model.inputs)}
+
+    def view(node: int) -> tuple[int, float, float]:
+        """The old node as a * (a new node) + b."""
+        base, a, b = model.views[node]
+        source, scale, shift = new[base]  # the new node is scale * base + shift
+        return source, a / scale, b - a / scale * shift
+
+    def by_value(node: int) -> int:
+        source, a, b = view(node)
+        return graph.add(Affine((source,), np.array([a]), np.array([b])))[0]
+
+    for layer, nodes in model.placed():
+        if isinstance(layer, Sum):
+            scale, shift = np.array([gauges.get(node) or _unit_gauge(values[node]) for node in nodes]).T
+            terms = (
+                _moved(t, *view(t.source), t.weights * scale[list(t.targets), None]) for t in layer.terms
+            )
+            bias = shift if layer.bias is None else scale * layer.bias + shift
+            made = graph.add(Sum(layer.width, tuple(terms), bias))
+            new.update(zip(nodes, zip(made, scale.tolist(), shift.tolist(), strict=True), strict=True))
+        elif isinstance(layer, Product | Formula):
+            made = graph.add(
+                rewired(layer, list(range(layer.width)), {n: by_value(n) for n in layer.sources})
+            )
+            new.update((node, (own, 1.0, 0.0)) for node, own in zip(nodes, made, strict=True))
+    return graph.model([by_value(node) for node in model.outputs])
+
+
+def _unit_gauge(values: Floats) -> tuple[float, float]:
+    lo, hi = float(values.min()), float(values.max())
+    if not 1e-9 * max(abs(lo), abs(hi)) < hi - lo < np.inf:
+        return 1.0, 0.0
+    return 2 / (hi - lo), -(hi + lo) / (hi - lo)

@@ -1,0 +1,123 @@
+"""Predicting what each change of one edge's shape does to the error once all other numbers have adjusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.compression.shrinking.draft import Draft, Key, Part
+from polyverify.compression.shrinking.refit import Layout, Refit
+from polyverify.compression.shrinking.shapes import NOTHING, TOP_DEGREE, Fixed, Shape
+
+_DAMPING = 1e-6  # tuned: keeps the prediction to adjustments that are small enough to be linear
+
+
+@dataclass(frozen=True)
+class Move:
+    """`numbers` more are stored, and the mean squared error changes by `change`."""
+
+    key: Key
+    shape: Shape
+    numbers: float
+    change: float
+
+
+def neighbours(part: Part | None) -> list[Shape]:
+    if part is None:
+        return [Shape(1), Shape(2)]
+    if isinstance(part, Fixed):
+        return [NOTHING, *(Shape(k) for k in range(1, min(TOP_DEGREE + 1, int(part.cost))))]
+    shape, cost = part.shape, part.cost
+    shapes = [NOTHING, *(Shape(degree) for degree in range(max(1, cost - 2), min(cost + 2, TOP_DEGREE) + 1))]
+    if cost >= 4:
+        degrees = {3, shape.degree} if shape.intervals > 1 else {3}
+        sizes = range(cost - 1, cost + 2) if shape.intervals > 1 and not shape.knots else (cost - 1, cost)
+        shapes += [Shape(k, size - k + 1) for k in sorted(degrees) for size in sizes if size > k]
+    if shape.knots:
+        knots = np.array(shape.knots)
+        ends = np.concatenate([[-1], knots, [1]])
+        shapes += [Shape.free(shape.degree, np.delete(knots, i)) for i in range(len(knots))]
+        shapes += [Shape.free(shape.degree, np.append(knots, u)) for u in 0.5 * (ends[1:] + ends[:-1])]
+    return [own for own in dict.fromkeys(shapes) if own != shape]
+
+
+class Linearisation:
+    """The least-squares problem around a fitted draft, with the inverse of its normal matrix."""
+
+    def __init__(self, refit: Refit, draft: Draft) -> None:
+        self.refit, self.draft, self.layout = refit, draft, Layout.of(draft)
+        self.values, self.adjoints, self.rows = refit.linearised(draft, self.layout)
+        self.residuals = refit.residuals(draft)
+        normal = self.rows @ self.rows.T
+        diagonal = np.diag(normal)
+        self.inverse = np.linalg.inv(
+            normal + np.diag(_DAMPING * (diagonal + 1e-3 * np.median(diagonal)) + 1e-30)
+        )
+        self._bases: dict[tuple[int, Shape], Floats] = {}
+
+    def removal(self, keys: list[Key]) -> float:
+        """The rise in error if these edges go: the "optimal brain surgeon" of Hassibi and Stork."""
+        blocks = (self.layout.blocks[key] for key in keys if key in self.layout.blocks)
+        places = [place for block in blocks for place in range(block.start, block.stop)]
+        numbers = self.layout.start[places]
+        return (
+            float(numbers @ np.linalg.lstsq(self.inverse[np.ix_(places, places)], numbers)[0])
+            if places
+            else np.inf
+        )
+
+    def _basis(self, source: int, shape: Shape) -> Floats:
+        if (source, shape) not in self._bases:
+            self._bases[source, shape] = shape.rows(self.draft.unit(source, self.values[source]))
+        return self._bases[source, shape]
+
+    def moves(self, key: Key) -> list[Move]:
+        (source, target), part = key, self.draft.edges.get(key)
+        shapes = neighbours(part)
+        degree = max(shape.degree for shape in shapes if shape.intervals == 1)
+        splines = [shape for shape in shapes if shape.intervals > 1]
+        now = (
+            np.zeros(self.values.shape[1])
+            if part is None
+            else self.draft.share(source, part, self.values[source])
+        )
+        # The last row is what the new shape has to supply: the edge as it is, less the residuals.
+        rows = [
+            self._basis(source, Shape(TOP_DEGREE))[:degree],
+            *(self._basis(source, s) for s in splines),
+            now[None],
+        ]
+        columns = (np.vstack(rows)[:, None] * self.adjoints[target]).reshape(-1, len(self.residuals))
+        columns[-1] -= self.residuals
+        # Project out all that the other numbers can do, with this edge's own held still.
+        cross, block = self.rows @ columns.T, self.layout.blocks.get(key, slice(0, 0))
+        solved = self.inverse @ cross
+        solved -= self.inverse[:, block] @ np.linalg.solve(self.inverse[block, block], solved[block])
+        gram = columns @ columns.T
+        ridge = _DAMPING * 1e-2 * np.diag(gram) + 1e-30
+        gram -= cross.T @ solved
+        self.refit.work += columns.size * (1 + (len(self.rows) + len(columns)) / 60)
+
+        starts = dict(
+            zip(splines, (degree + np.cumsum([0, *(s.size for s in splines)])).tolist(), strict=False)
+        )
+        moves, before = [], float(self.residuals @ self.residuals)
+        for shape in shapes:
+            own = slice(start := starts.get(shape, 0), start + shape.size)
+            left = gram[-1, -1] - gram[-1, own] @ np.linalg.solve(
+                gram[own, own] + np.diag(ridge[own]), gram[own, -1]
+            )
+            moves.append(
+                Move(key, shape, shape.cost - (0 if part is None else part.cost), float(left) - before)
+            )
+        return moves
+
+    def all_moves(self) -> list[Move]:
+        pairs = (
+            (source, nodes[row])
+            for layer, nodes in self.draft.skeleton.sums()
+            for source, row in layer.pairs()
+        )
+        usable = self.draft.live | set(range(self.draft.skeleton.inputs))
+        moves = [move for key in pairs if usable.issuperset(key) for move in self.moves(key)]
+        return [move for move in moves if np.isfinite(move.change)]

@@ -1,0 +1,145 @@
+"""Putting candidates to the verifier, and keeping the best one whose proof closed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.lowering import Link
+from polyverify.compression.outcome import successor
+from polyverify.compression.workers import Workers
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.progress import Deadline, Progress
+from polyverify.verification.branching import Limits
+from polyverify.verification.distance import Comparison, Proposal
+from polyverify.verification.preparation import MOST_VARIABLES
+from polyverify.verification.sampling import edge_count
+
+_PROOF_WORK = (
+    6e7  # tuned: boxes times edges for all proofs at effort 1, about a third of the default time-out
+)
+_PILOT = 12  # a proof gets this fraction of its boxes before its need is estimated
+_GAP = 0.03
+
+
+@dataclass(frozen=True)
+class Task:
+    """The smallest model within `eps` or, without one, the closest of at most `max_size` numbers."""
+
+    original: Model
+    box: Floats
+    eps: Floats | None
+    max_size: int | None
+    effort: float
+    seed: int
+    deadline: Deadline
+    workers: Workers
+    progress: Progress
+
+    @property
+    def dimension(self) -> int:
+        return int((self.box[:, 0] < self.box[:, 1]).sum())
+
+    @property
+    def splittable(self) -> bool:
+        return self.dimension <= MOST_VARIABLES
+
+    @property
+    def margin(self) -> float:
+        """Tuned: the share of eps that the true error may take. The boxes needed grow as (1 - share)**(-inputs/3)."""
+        return {0: 0.98, 1: 0.98, 2: 0.97, 3: 0.94, 4: 0.88, 5: 0.83}.get(self.dimension, 0.78)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """In units of eps: the error found at `points`, and the bound. `kept` says that the candidate is now the best."""
+
+    kept: bool
+    seen: float
+    bound: float
+    points: Floats
+
+
+class Referee:
+    def __init__(self, task: Task, units: Floats) -> None:
+        self.task, self.units = task, units
+        self.best: tuple[Model, Comparison, Proposal] | None = None
+        self.reasons: list[str] = []
+        self.timed_out = False
+        self._work = _PROOF_WORK * task.effort
+
+    @property
+    def size(self) -> int:
+        """What a candidate must undercut."""
+        if self.task.eps is None:
+            return (self.task.max_size or 0) + 1
+        return (self.best[0] if self.best else self.task.original).numbers
+
+    @property
+    def bound(self) -> float:
+        return float((self.best[2].claim["bounds"] / self.units).max()) if self.best else np.inf
+
+    @property
+    def deadline(self) -> Deadline:
+        """For any further search: what is kept must still be checked and written."""
+        return Deadline(self.task.deadline.end - (self.best[2].check_seconds if self.best else 0))
+
+    def out_of_time(self, needed: float = 0.0) -> bool:
+        self.timed_out |= (late := self.deadline.left <= needed)
+        return late
+
+    def judge(self, candidate: Model, share: float, links: Mapping[int, Link] | None = None) -> Ruling:
+        """Try a proof with this share of the boxes that are left."""
+        task, nowhere = self.task, self.task.box.T[:0]
+        model = successor(task.original, task.box, candidate.layers, candidate.outputs)
+        if model.numbers >= self.size:
+            return Ruling(False, 0.0, np.inf, nowhere)
+        task.progress(f"Proving: {model.numbers:,} numbers", 0.5)
+        try:
+            comparison = Comparison(task.original, model, task.box, links, task.seed)
+            proposal = self._proposal(comparison, int(share * self._work / self._edges(model)))
+        except InputError:  # the candidate overflows somewhere
+            return Ruling(False, np.inf, np.inf, nowhere)
+        self._work -= proposal.notes["boxes"] * self._edges(model)
+        self.timed_out |= proposal.notes["timed_out"]
+        seen, bound = (float((own / self.units).max()) for own in (comparison.seen, proposal.claim["bounds"]))
+        if kept := proposal.holds and (task.eps is not None or bound < self.bound):
+            self.best = model, comparison, proposal
+        else:
+            self.reasons.append(
+                f"a model of {model.numbers:,} numbers could only be proved within {bound:.3g} times eps"
+            )
+        return Ruling(kept, seen, bound, comparison.record.at)
+
+    def _edges(self, model: Model) -> int:
+        return 20 + edge_count(self.task.original) + edge_count(model)
+
+    def _proposal(self, comparison: Comparison, boxes: int) -> Proposal:
+        task = self.task
+        if task.eps is None:
+            return comparison.prove(
+                None, _GAP, Limits(max(1, boxes // 2), self.task.deadline.share(0.5)), units=self.units
+            )
+        pilot = comparison.prove(task.eps, None, Limits(max(1, boxes // _PILOT), self.task.deadline))
+        if pilot.claim["verdict"] != "undecided" or pilot.notes["timed_out"] or not boxes:
+            return pilot
+        seen, bound = (float((own / task.eps).max()) for own in (comparison.seen, pilot.claim["bounds"]))
+        shortfall = (bound - seen) / max(1 - seen, 1e-9)
+        if min(shortfall, 1e3) ** min(task.dimension / 3, 1.5) > 2 * _PILOT:
+            return pilot
+        return comparison.prove(task.eps, None, Limits(boxes, self.task.deadline))
+
+    def tightened(self) -> tuple[Model, Proposal] | None:
+        """The best model, with its bound brought near its witness if that is cheap."""
+        if self.best is None:
+            return None
+        model, comparison, proposal = self.best
+        boxes = int(0.04 * _PROOF_WORK * self.task.effort / self._edges(model))
+        if self.task.splittable and self.task.eps is not None and 2 * proposal.notes["boxes"] < boxes:
+            tighter = comparison.prove(self.task.eps, _GAP, Limits(boxes, self.task.deadline))
+            self.timed_out |= tighter.notes["timed_out"]
+            if tighter.holds and tighter.claim["bound"] < proposal.claim["bound"]:
+                return model, tighter
+        return model, proposal

@@ -1,0 +1,43 @@
+"""The curve of size against error: one compression, checked, for each of several tolerances."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from polyverify.arrays import Json
+from polyverify.compression.outcome import Compression
+from polyverify.compression.shrinking.best import best
+from polyverify.compression.shrinking.referee import Task
+from polyverify.compression.workers import Workers
+from polyverify.progress import Deadline, silent
+from polyverify.results import Bundle
+from polyverify.verification.tolerances import attained_spans
+
+SHARES = (0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)  # of each output's span
+_EFFORT = 0.15
+
+
+def _point(form: str, seconds: float, task: Task) -> Json:
+    # A deadline means nothing on another machine's clock, so each point starts its own.
+    result = best(replace(task, deadline=Deadline.after(seconds)), form)
+    return {"numbers": result.numbers_after, "bound": result.bound, "timed_out": result.timed_out}
+
+
+def swept(result: Compression, task: Task, form: str) -> Compression:
+    spans = attained_spans(task.original, task.box)
+    spans = np.where(spans > 0, spans, spans.max() or 1.0)
+    task.progress("Sweeping", 0.5)
+    alone = replace(task, max_size=None, effort=_EFFORT * task.effort, workers=Workers(), progress=silent)
+    seconds = max(task.deadline.left, 1e-3) / len(SHARES)
+    points = task.workers.map(
+        partial(_point, form, seconds), [replace(alone, eps=share * spans) for share in SHARES]
+    )
+    notes = {
+        "sweep": [{"share": share, **point} for share, point in zip(SHARES, points, strict=True)],
+        "timed_out": result.timed_out or any(point["timed_out"] for point in points),
+    }
+    # Notes lie outside what the checker reads, so the proof stands as it is.
+    return Compression(
+        Bundle(result.bundle.certificate | {"notes": result.bundle.notes | notes}, result.bundle.files)
+    )
