@@ -1,5 +1,6 @@
-"""A compressed model is within `bound` of its original (docs/certificates/distance.md)."""
+"""A compressed model is within `bound` of its original (docs/certificates/distance.md and minimality.md)."""
 
+from polyverify.checker import minimality
 from polyverify.checker.distance import CLAIM, verify_distance
 from polyverify.checker.evidence import Evidence
 from polyverify.checker.network import Network, count_reals
@@ -9,16 +10,20 @@ FILES = "original.json", "compressed.json"
 
 
 def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
+    merged = "minimality" in claim
+    fields(claim, f"{CLAIM} numbers_before numbers_after {minimality.CLAIM * merged}")
+    fields(proof, "choices tree minimality" if merged else "choices tree")
     contents = [evidence.model(name) for name in FILES]
     original, compressed = map(Network, contents)
     sizes = [count_reals(content | {"box": None}) for content in contents]
     require(same([claim["numbers_before"], claim["numbers_after"]], sizes), "a size is misstated")
     carried = contents[1]["confined"] and same(contents[1]["box"], claim["box"])
     require(carried, "the compressed model does not carry the claim's box")
-    verify_distance(claim, fields(proof, "choices tree"), original, compressed)
+    program = verify_distance(claim, proof, original, compressed)
+    if merged:
+        minimality.verify_minimality(claim, proof["minimality"], [original, compressed], program)
 
 
 def verify(evidence: Evidence) -> None:
-    verify_compression(
-        evidence, evidence.claim(f"{CLAIM} numbers_before numbers_after"), evidence.certificate["proof"]
-    )
+    claim = evidence.claim(f"{CLAIM} numbers_before numbers_after", minimality.CLAIM)
+    verify_compression(evidence, claim, evidence.certificate["proof"])

@@ -1,0 +1,44 @@
+"""Both bounds on how near a polynomial can come to one edge (docs/certificates/mergeable.md)."""
+
+import numpy as np
+
+from polyverify.checker.bases import MAX_DEGREE
+from polyverify.checker.edges import Edges, deviations, edges_of, least_errors, polynomial_term
+from polyverify.checker.evidence import Evidence
+from polyverify.checker.lowering import MAX_RESOLUTION
+from polyverify.checker.network import Network, Sum
+from polyverify.checker.reading import box, fields, integer, real, reals, require
+
+FILE = "edge.json"
+TARGET = np.zeros(1, dtype=np.int64)
+
+
+def only_edge(network: Network) -> Edges:
+    layer = network.blocks.get(1)
+    single = network.nodes == 2 and network.outputs == [1] and isinstance(layer, Sum) and not layer.bias.any()
+    require(single, "the model is not a single edge")
+    return edges_of(network).get((1, 0), Edges(1, 0, ()))
+
+
+def verdict(lower: float, upper: float, eps: float) -> str:
+    return "proved" if upper <= eps else "refuted" if lower > eps else "undecided"
+
+
+def verify(evidence: Evidence) -> None:
+    claim = evidence.claim("verdict interval degree eps lower upper origin coefficients")
+    proof, network = fields(evidence.certificate["proof"], "resolution points"), Network(evidence.model(FILE))
+    edge, domain = only_edge(network), box([claim["interval"]], 1)
+    network.require_domain(domain)
+    degree, lower, upper = integer(claim["degree"], 0, MAX_DEGREE), real(claim["lower"]), real(claim["upper"])
+
+    rows = reals(claim["coefficients"], degree + 1)[None, None]
+    polynomial = polynomial_term([0], (), real(claim["origin"]), rows)
+    resolution = integer(proof["resolution"], 1, MAX_RESOLUTION)
+    error = deviations(edge.terms, [polynomial], TARGET, claim["interval"], resolution)
+    require(error <= upper, "the polynomial is not shown to be within the upper bound")
+
+    if lower > 0:
+        points = reals(proof["points"], degree + 2)[None]
+        require((domain.lo <= points) & (points <= domain.hi), "a point lies outside the interval")
+        require(least_errors(points, edge.values(TARGET, points)) >= lower, "the lower bound is overstated")
+    require(claim["verdict"] == verdict(lower, upper, real(claim["eps"])), "the verdict does not follow")

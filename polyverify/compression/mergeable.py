@@ -1,0 +1,129 @@
+"""`mergeable`: whether one polynomial stays within eps of a run of pieces."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from polyverify.arrays import Floats
+from polyverify.checker.claims.mergeable import FILE, TARGET, only_edge, verdict
+from polyverify.checker.edges import Edges, deviations, least_errors, polynomial_term
+from polyverify.checker.lowering import MAX_RESOLUTION
+from polyverify.checker.network import Network
+from polyverify.compression.merging.minimax import Fitter, Problems, exchange, linear_programme, power_series
+from polyverify.compression.merging.runs import Grid
+from polyverify.compression.merging.splines import require_degree, require_interval, spline_model
+from polyverify.errors import InputError
+from polyverify.model import Edge
+from polyverify.results import Bundle, Result
+from polyverify.verification.tolerances import amount
+
+_FITTERS: dict[str, Fitter] = {"exchange": exchange, "lp": linear_programme}
+_GAP = 1e-4  # between the bounds, relative; less where the verdict hangs on it
+_FINEST_WORK = 1 << 21  # tuned: cells times (degree + 1)²
+
+
+@dataclass(frozen=True)
+class Mergeability(Result):
+    """No polynomial of the degree has an error below `lower`, and `polynomial` has one of at most `upper`."""
+
+    @property
+    def lower(self) -> float:
+        return float(self.bundle.claim["lower"])
+
+    @property
+    def upper(self) -> float:
+        return float(self.bundle.claim["upper"])
+
+    @property
+    def polynomial(self) -> Polynomial:
+        """In powers of x minus a point of the interval; `.convert()` gives rounded powers of x."""
+        claim = self.bundle.claim
+        origin, reach = claim["origin"], 2.0 ** np.frexp(claim["origin"])[1]
+        return Polynomial(claim["coefficients"], [origin - reach, origin + reach], [-reach, reach])
+
+    @property
+    def points(self) -> Floats:
+        """The alternation points that show `lower`."""
+        return np.array(self.bundle.certificate["proof"]["points"])
+
+    def __repr__(self) -> str:
+        return f"Mergeability(verdict={self.verdict!r}, lower={self.lower!r}, upper={self.upper!r})"
+
+
+def _undefined(lo: float, hi: float) -> InputError:
+    return InputError(
+        f"The edge has a pole, is undefined or overflows in [{lo}, {hi}]; give an interval that keeps clear of it."
+    )
+
+
+def _minimax(edge: Edge, grid: Grid, origin: float, degree: int, fitter: Fitter) -> tuple[Floats, Floats]:
+    """Powers of x - origin and alternation points, from samples that close in on those points."""
+    x, (lo, hi) = grid.x, grid.borders[[0, -1]]
+    centre, radius = 0.5 * lo + 0.5 * hi, 0.5 * hi - 0.5 * lo or 1.0
+    for _ in range(4):
+        if not np.isfinite(y := edge(x)).all():
+            raise _undefined(lo, hi)
+        u = np.clip((x - centre) / radius, -1, 1)
+        fit = fitter(Problems(u[None], y[None], np.array([len(x)])), degree, None)
+        points, around = x[fit.reference[0]], np.clip(fit.reference[0] + [[-1], [1]], 0, len(x) - 1)
+        x = np.union1d(x, np.clip(np.linspace(*x[around], 34), lo, hi))
+    return power_series(fit.series, np.array([(origin - centre) / radius]), np.array([1 / radius]))[0], points
+
+
+def _lower_bound(edge: Edges, points: Floats) -> float:
+    if (np.diff(points) <= 0).any():  # the interval holds too few floats
+        return 0.0
+    least = least_errors(points[None], edge.values(TARGET, points[None]))[0]
+    return float(least * (1 - 1e-12)) if least > 0 else 0.0
+
+
+def mergeable(
+    spline: Any, lo: float, hi: float, degree: int, eps: float, *, solver: str = "exchange"
+) -> Mergeability:
+    """Prove or refute that a polynomial of `degree` is within `eps` of `spline` on the closed [lo, hi].
+
+    `spline` is an `Edge`, or a SciPy `BSpline` or `PPoly`. `solver` is "exchange", or "lp" for cvxpy.
+    """
+    require_interval(lo, hi)
+    lo, hi, degree, (eps, relative) = float(lo), float(hi), require_degree(degree), amount(eps, "eps")
+    if relative:
+        raise InputError("A share of the span is no eps for one edge; give an absolute eps.")
+    if solver not in _FITTERS:
+        raise InputError(f"The solver {solver!r} is unknown; use one of {', '.join(_FITTERS)}.")
+    model = spline_model(spline, lo, hi)
+    exact = only_edge(Network(model.content))
+    borders = np.array([lo, *exact.knots(lo, hi).get(0, ()), hi])
+    # With a bit to spare, the origin survives NumPy's mapping of domains exactly.
+    mantissa, exponent = np.frexp(0.5 * lo + 0.5 * hi)
+    origin = float(np.ldexp(np.round(mantissa * 2**48), exponent - 48))
+    with np.errstate(all="ignore"):
+        grid = Grid.over(borders, degree, 256 if solver == "lp" else 2048)
+        powers, points = _minimax(model.sums()[0][0].edge(0, 0), grid, origin, degree, _FITTERS[solver])
+        if not np.isfinite(powers).all():
+            raise InputError(f"Powers of degree {degree} overflow on so short an interval; lower the degree.")
+        polynomial = polynomial_term([0], (), origin, powers[None, None])
+        lower, upper, resolution = _lower_bound(exact, points), np.inf, 0
+        for finer in (1 << 8, 1 << 10, 1 << 12, 1 << 14, MAX_RESOLUTION):
+            bound = float(deviations(exact.terms, [polynomial], TARGET, (lo, hi), finer)[0]) * (1 + 1e-12)
+            stalled = bound > upper - 0.1 * (upper - lower)  # what is left is rounding
+            if bound < upper:
+                upper, resolution = bound, finer
+            settled = upper <= lower * (1 + _GAP) and not lower <= eps < upper
+            if settled or stalled or 4 * finer * (degree + 1) ** 2 > _FINEST_WORK:
+                break
+    if not resolution:
+        raise _undefined(lo, hi)
+    claim = {
+        "verdict": verdict(lower, upper, eps),
+        "interval": [lo, hi],
+        "degree": degree,
+        "eps": eps,
+        "lower": lower,
+        "upper": upper,
+        "origin": origin,
+        "coefficients": powers.tolist(),
+    }
+    proof = {"resolution": resolution, "points": points.tolist() if lower else []}
+    return Mergeability(Bundle.seal("mergeable", claim, proof, {FILE: model}, {}))

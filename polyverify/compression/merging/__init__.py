@@ -1,0 +1,1 @@
+"""Compression by merging the pieces of each edge, under error budgets."""

@@ -1,0 +1,53 @@
+"""The claim and the proof that a plan's edges have the fewest pieces."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from polyverify.arrays import Json
+from polyverify.checker.edges import least_errors
+from polyverify.checker.minimality import STATUSES, covers
+from polyverify.checker.program import Program
+from polyverify.compression.merging.fans import Fan
+from polyverify.compression.merging.planning import Plan
+from polyverify.verification.branching import claimable
+
+
+def _doubtful(fan: Fan, plan: Plan) -> set[int]:
+    """The edges with an obstacle whose proved error is not above their budget."""
+    edges = {number: plan.edges[number] for number in fan.numbers if number in plan.edges}
+    doubtful = {n for n, edge in edges.items() if (np.diff(edge.merger.obstacles) <= 0).any()}
+    for degree in {edge.merger.basis.degree for edge in edges.values()}:
+        alike = (n for n, edge in edges.items() if edge.merger.basis.degree == degree and n not in doubtful)
+        if rows := [(number, row) for number in alike for row in edges[number].merger.obstacles]:
+            numbers, points = map(np.array, zip(*rows, strict=True))
+            least = least_errors(points, fan.exact.values(fan.targets[numbers - fan.start], points))
+            budgets = np.array([edges[number].budget for number in numbers])
+            doubtful.update(numbers[~(least > claimable(budgets))].tolist())
+    return doubtful
+
+
+def minimality(fans: Sequence[Fan], plan: Plan, program: Program, resolution: int) -> tuple[Json, Json]:
+    """`program` compares the original with the plan's model."""
+    status, obstacles, ranges, before, after = [], [], {}, 0, 0
+    for fan in fans:
+        ends = plan.ranges[fan.exact.source].tolist()
+        ranges[str(fan.exact.source)] = ends if np.isfinite(ends).all() else None
+        doubtful = _doubtful(fan, plan) if covers(program, fan.exact.source, ends) else set(fan.numbers)
+        original = fan.exact.knots(*ranges[str(fan.exact.source)] or ())
+        for number, knots in zip(fan.numbers, original.values(), strict=True):
+            edge = plan.edges.get(number)
+            before += len(knots) + 1
+            after += len(edge.merger.basis.knots if edge else knots) + 1
+            status.append("k" if edge is None else "u" if number in doubtful else "p")
+            if edge:
+                obstacles.append([] if number in doubtful else edge.merger.obstacles.tolist())
+    merged = [plan.edges[number] for number in sorted(plan.edges)]
+    stated = {key: status.count(mark) for key, mark in STATUSES.items()} | {
+        "status": "".join(status),
+        "ranges": ranges,
+        "degrees": [edge.merger.basis.degree for edge in merged],
+        "budgets": [edge.budget for edge in merged],
+    }
+    claim = {"pieces_before": before, "pieces_after": after, "minimality": stated}
+    return claim, {"minimality": {"resolution": resolution, "obstacles": obstacles}}

@@ -1,0 +1,120 @@
+"""A model's edges, grouped by the node that they leave, as the search and as the checker hold them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints
+from polyverify.checker import terms as checked
+from polyverify.checker.edges import Edges, edges_of, polynomial_term
+from polyverify.checker.network import Network
+from polyverify.compression.merging.runs import Merger
+from polyverify.model import BSpline, Function, Layer, Model, Pieces, Sum, Term
+
+
+def live_part(term: Term, targets: Sequence[int] | Ints) -> list[Term]:
+    """The term's edges into these targets, without those that are zero everywhere."""
+    basis, rows = term.basis, np.isin(term.targets, targets)
+    if not isinstance(basis, Function) or basis.name in ("silu", "x"):  # the others may be undefined
+        rows &= term.coefficients.any(axis=1) & np.all([rows, *term.factors], axis=0)
+        rows &= not (isinstance(basis, BSpline) and basis.knots[0] == basis.knots[-1])
+    return [term] if rows.all() else [term.select(np.flatnonzero(rows).tolist())] if rows.any() else []
+
+
+@dataclass(frozen=True, eq=False)
+class Fan:
+    """The edges from one node into one layer. Over the whole model they are numbered from `start`."""
+
+    exact: Edges
+    terms: Sequence[Term]
+    start: int
+
+    @cached_property
+    def targets(self) -> Ints:
+        return np.array(list(self.exact.by_target))
+
+    @property
+    def numbers(self) -> range:
+        return range(self.start, self.start + len(self.targets))
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The numbers that each edge stores, with its share of the knots."""
+        sizes = np.zeros(len(self.targets))
+        for term in self.terms:
+            shared = len(set(getattr(term.basis, "knots", ()))) / len(term.targets)
+            if isinstance(term.basis, Function):
+                shared = ((term.basis.a != 1) + (term.basis.b != 0)) / len(term.targets)
+            sizes[np.searchsorted(self.targets, term.targets)] += term.basis.size + len(term.factors) + shared
+        return sizes
+
+    def groups(self, lo: float, hi: float) -> list[tuple[Floats, Ints]]:
+        """The borders of the pieces from lo to hi, each with the rows of the edges that have them."""
+        rows: dict[tuple[float, ...], list[int]] = {}
+        for row, knots in enumerate(self.exact.knots(lo, hi).values()):
+            rows.setdefault(knots, []).append(row)
+        return [(np.array([lo, *knots, hi]), np.array(own)) for knots, own in rows.items()]
+
+    def values(self, rows: Ints, x: Floats) -> Floats:
+        """Some of the edges at n points: shape (rows, n)."""
+        targets, total = self.targets[rows], np.zeros((len(rows), len(x)))
+        for place in {place for target in targets.tolist() for place in self._places[target]}:
+            for term in live_part(self.terms[place], targets):
+                with np.errstate(all="ignore"):
+                    total[np.searchsorted(targets, term.targets)] += term(x).T
+        return total
+
+    @cached_property
+    def _places(self) -> dict[int, list[int]]:
+        places: dict[int, list[int]] = {target: [] for target in self.exact.by_target}
+        for place, term in enumerate(self.terms):
+            for target in term.targets:
+                places[target].append(place)
+        return places
+
+    def new_terms(self, mergers: Mapping[int, Merger]) -> list[Term]:
+        """The merged edges among this fan's, by edge number. Those with the same knots share a term."""
+        alike: dict[Pieces, dict[int, Floats]] = {}
+        for number, target in zip(self.numbers, self.targets.tolist(), strict=True):
+            if number in mergers:
+                alike.setdefault(mergers[number].basis, {})[target] = mergers[number].coefficients.ravel()
+        source = self.exact.source
+        return [Term(source, tuple(own), basis, np.array(list(own.values()))) for basis, own in alike.items()]
+
+
+def exact_term(term: Term) -> checked.Term:
+    """A term of merged edges, as the checker will read it."""
+    assert isinstance(term.basis, Pieces)
+    rows = term.coefficients.reshape(len(term.targets), -1, term.basis.degree + 1)
+    return polynomial_term(term.targets, term.basis.knots, term.basis.origin, rows)
+
+
+def fans_of(model: Model, network: Network) -> list[Fan]:
+    """In the order in which a certificate lists edges."""
+    layers, fans, start = {nodes.start: layer for layer, nodes in model.sums()}, [], 0
+    for (first, source), edges in edges_of(network).items():
+        terms = [own for term in layers[first].fans[source] for own in live_part(term, list(edges.by_target))]
+        fans.append(Fan(edges, terms, start))
+        start += len(edges.by_target)
+    return fans
+
+
+def merged_layers(model: Model, fans: Sequence[Fan], mergers: Mapping[int, Merger]) -> list[Layer]:
+    """The model's layers with some edges replaced. The other terms keep their order."""
+    kept: dict[tuple[int, int], list[int]] = {}
+    added: dict[int, list[Term]] = {}
+    for fan in fans:
+        pairs = zip(fan.numbers, fan.targets.tolist(), strict=True)
+        kept[fan.exact.first, fan.exact.source] = [
+            target for number, target in pairs if number not in mergers
+        ]
+        added.setdefault(fan.exact.first, []).extend(fan.new_terms(mergers))
+    layers: list[Layer] = []
+    for layer, nodes in model.placed():
+        if isinstance(layer, Sum):
+            old = [own for t in layer.terms for own in live_part(t, kept.get((nodes.start, t.source), []))]
+            layer = replace(layer, terms=(*old, *added.get(nodes.start, ())))
+        layers.append(layer)
+    return layers

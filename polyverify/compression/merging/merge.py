@@ -1,0 +1,106 @@
+"""`compress --method merge`: error budgets for the layers, then the fewest pieces for each edge."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats
+from polyverify.checker.edges import edges_of
+from polyverify.checker.network import Network
+from polyverify.compression.merging.evidence import minimality
+from polyverify.compression.merging.fans import merged_layers
+from polyverify.compression.merging.planning import Plan, Planner
+from polyverify.compression.merging.runs import Grid, fewest_pieces
+from polyverify.compression.merging.splines import edge_model, require_degree, require_interval
+from polyverify.compression.outcome import Compression, sealed, successor
+from polyverify.model import Edge, Formula, Model, Term
+from polyverify.progress import NEVER, Deadline, Progress, silent, staged
+from polyverify.verification.branching import Limits
+from polyverify.verification.distance import Comparison
+from polyverify.verification.pairing import twin_links
+from polyverify.verification.preparation import Preparation
+from polyverify.verification.sampling import survey
+
+_BOX_WORK = 150_000  # tuned: boxes times edges spent on tightening the bound
+_GAP = 0.1
+_TERMS_A_SECOND = 40  # tuned: edges with knots of their own, for each second of the time-out
+
+
+def edge_pieces(edge: Edge, lo: float, hi: float, degree: int, delta: float) -> Term | None:
+    """The fewest pieces among the edge's knots that stay within `delta` of it at samples of [lo, hi].
+
+    None if one of its own pieces is too far from every polynomial. A candidate: nothing is proved here.
+    """
+    require_interval(lo, hi)
+    fans = edges_of(Network(edge_model(edge).content)).values()
+    knots = [knot for fan in fans for knot in fan.knots(lo, hi)[0]]
+    grid = Grid.over(np.array([lo, *knots, hi], dtype=float), require_degree(degree), 1024)
+    with np.errstate(all="ignore"):
+        (merger,) = fewest_pieces([grid], [edge(grid.x)], degree, np.array([delta]))
+    if merger is None:
+        return None
+    source, targets = (edge.terms[0].source, edge.terms[0].targets) if edge.terms else (0, (0,))
+    return Term(source, targets, merger.basis, merger.coefficients.reshape(1, -1))
+
+
+def _before_formulas(model: Model) -> Bools:
+    """The layers that formulas read. The checker carries no difference through a formula, and splits instead."""
+    fixed = np.zeros(model.nodes, dtype=bool)
+    for layer, nodes in reversed(list(model.placed())):
+        if isinstance(layer, Formula) or fixed[nodes].any():
+            fixed[list(layer.sources)] = fixed[nodes] = True
+    return fixed
+
+
+def _plans(model: Model, planner: Planner, deadline: Deadline, progress: Progress) -> Iterator[Plan]:
+    """Ever more cautious plans, for when the checker's bound is above the budgets' own. The last cannot fail."""
+    free, fixed = np.zeros(model.nodes, dtype=bool), _before_formulas(model)
+    guarded = any(fixed[nodes.start] for _, nodes in model.sums())
+    shares = [(0.99, free), *[(0.99, fixed)] * guarded, (0.85, fixed), (0.4, fixed)]
+    for share, nodes in shares:
+        most_terms = _TERMS_A_SECOND * deadline.left
+        with np.errstate(all="ignore"):
+            plan = planner.plan(share, nodes, most_terms, deadline.share(0.4), progress)
+        yield plan
+    yield planner.unchanged()
+
+
+def merge(
+    model: Model,
+    box: Floats,
+    eps: Floats,
+    *,
+    degree: int | None = None,
+    deadline: Deadline = NEVER,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Compression:
+    """Merge pieces within `eps` for each output. Without a `degree`, each edge takes the one that stores least."""
+    degree = None if degree is None else require_degree(degree)
+    progress("Proving the hidden ranges", 0)
+    prepared = Preparation([model], box, survey([model], box, np.random.default_rng(seed))).build()
+    with np.errstate(all="ignore"):
+        planner = Planner(model, prepared, eps, degree)
+    boxes = _BOX_WORK // max(1, sum(len(fan.targets) for fan in planner.fans))
+    for plan in _plans(model, planner, deadline, staged(progress, "Merging pieces")):
+        progress("Bounding the error", 0)
+        merged = successor(model, box, merged_layers(model, planner.fans, plan.mergers), model.outputs)
+        comparison = Comparison(model, merged, box, twin_links(model), seed)
+        limits = Limits(boxes, deadline.share(0.5))
+        proposal = comparison.prove(
+            eps, _GAP if boxes > 64 else None, limits, staged(progress, "Bounding the error")
+        )
+        if proposal.holds or not plan.edges:
+            break
+    progress("Checking", 1)
+    with np.errstate(all="ignore"):
+        claim, proof = minimality(planner.fans, plan, comparison.prepared.program, planner.resolution)
+    budgets = (float(plan.allowed[nodes].max()) for _, nodes in model.sums())
+    notes = {
+        "method": "merge",
+        "layer_budgets": [budget if np.isfinite(budget) else None for budget in budgets],
+        "timed_out": planner.timed_out or proposal.notes["timed_out"],
+    }
+    proposal = replace(proposal, claim=proposal.claim | claim, proof=proposal.proof | proof)
+    return sealed(model, merged, proposal, notes)

@@ -1,0 +1,158 @@
+"""Minimax polynomials of samples: a batched exchange algorithm, and the linear programme that it must match."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebval, chebvander
+
+from polyverify.arrays import Floats, Ints
+
+_ROUNDS = 40  # tuned: smooth problems take 3 to 6
+_GAP = 1e-7
+_NOISE = 2.0**-46
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Row n has `counts[n]` samples at increasing `u` in [-1, 1], then repeats its last."""
+
+    u: Floats
+    y: Floats
+    counts: Ints
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Estimates on the samples: the minimax error is from `lower` to `upper`, which the polynomial attains.
+
+    `series` holds Chebyshev coefficients, and `reference` the degree + 2 samples that show `lower`.
+    """
+
+    series: Floats
+    lower: Floats
+    upper: Floats
+    reference: Ints
+
+    @staticmethod
+    def blank(count: int, degree: int) -> "Fits":
+        reference = np.zeros((count, degree + 2), dtype=np.int64)
+        return Fits(np.zeros((count, degree + 1)), np.zeros(count), np.full(count, np.inf), reference)
+
+
+# With goals, a fitter may stop as soon as it knows on which side of its goal each error lies.
+Fitter = Callable[[Problems, int, Floats | None], Fits]
+
+
+def _first_reference(problems: Problems, degree: int) -> Ints:
+    """Distinct samples near the extrema of the Chebyshev polynomial."""
+    (count, length), order = problems.u.shape, np.arange(degree + 2)
+    rows = np.arange(count)[:, None]
+    wanted = 4 * rows - np.cos(np.pi * order / (degree + 1)) - 1e-9
+    near = np.searchsorted((problems.u + 4 * rows).ravel(), wanted) - length * rows
+    spaced = np.minimum(np.maximum.accumulate(near - order, axis=1), problems.counts[:, None] - degree - 2)
+    return np.asarray(np.maximum(spaced + order, 0))
+
+
+def _levelled(u: Floats, y: Floats, signs: Floats) -> Floats:
+    """The coefficients, and last the level h, with y - p(u) = signs * h."""
+    system = chebvander(u, len(signs) - 1)
+    system[..., -1] = signs
+    try:
+        return np.asarray(np.linalg.solve(system, y[..., None])[..., 0], dtype=float)
+    except np.linalg.LinAlgError:  # a piece so short that its samples coincide
+        return np.asarray((np.linalg.pinv(system) @ y[..., None])[..., 0], dtype=float)
+
+
+def _exchanged(reference: Ints, residuals: Floats, signs: Floats) -> Ints:
+    """Move each point to the peak of its own sign nearby, then bring in the highest peak of all."""
+    count, length = residuals.shape
+    rows = np.arange(count)
+    starts = np.column_stack([0 * rows, (reference[:, :-1] + reference[:, 1:]) // 2 + 1])
+    starts = (starts + length * rows[:, None]).ravel()
+    widths = np.diff(starts, append=residuals.size)
+    signed = residuals.ravel() * np.repeat(signs, widths)
+    peaks = np.flatnonzero(signed == np.repeat(np.maximum.reduceat(signed, starts), widths))
+    moved = peaks[np.searchsorted(peaks, starts)].reshape(count, -1) - length * rows[:, None]
+
+    worst, last = np.abs(residuals).argmax(axis=1), reference.shape[1] - 1
+    left = (moved <= worst[:, None]).sum(axis=1) - 1
+    agrees = signs[rows, np.maximum(left, 0)] * residuals[rows, worst] > 0
+    # Beyond an end point of the other sign, the peak pushes out the point at the far end.
+    for beyond, shift in ((left < 0, 1), (left == last, -1)):
+        moved[beyond & ~agrees] = np.roll(moved[beyond & ~agrees], shift, axis=1)
+    moved[rows, np.clip(np.where(agrees, left, left + 1), 0, last)] = worst
+    return np.sort(moved, axis=1)
+
+
+def exchange(problems: Problems, degree: int, goals: Floats | None = None) -> Fits:
+    """Remez's algorithm on all rows at once. A row on which it stalls goes to the linear programme."""
+    fits, signs = Fits.blank(len(problems.u), degree), (-1.0) ** np.arange(degree + 2)
+    u, y, rows, reference = (
+        problems.u,
+        problems.y,
+        np.arange(len(problems.u)),
+        _first_reference(problems, degree),
+    )
+    noise = _NOISE * (degree + 1) * np.abs(y).max(axis=1)
+    for _ in range(_ROUNDS):
+        places = np.arange(len(rows))[:, None], reference
+        solved = _levelled(u[places], y[places], signs)
+        residuals = y - chebval(u, solved.T[:-1, :, None], tensor=False)
+        lower, upper = np.abs(solved[:, -1]), np.abs(residuals).max(axis=1)
+        higher, closer = lower >= fits.lower[rows], upper < fits.upper[rows]
+        fits.lower[rows[higher]], fits.reference[rows[higher]] = lower[higher], reference[higher]
+        fits.upper[rows[closer]], fits.series[rows[closer]] = upper[closer], solved[closer, :-1]
+        going = (upper > lower * (1 + _GAP) + noise[rows]) & (problems.counts[rows] > degree + 1)
+        going &= np.isfinite(upper) if goals is None else (lower <= goals[rows]) & (goals[rows] < upper)
+        if not going.any():
+            return fits
+        rows, u, y = rows[going], u[going], y[going]
+        sides = np.where(solved[going, -1:] < 0, -signs, signs)
+        reference = _exchanged(reference[going], residuals[going], sides)
+    if len(rows := rows[fits.upper[rows] > 1.001 * fits.lower[rows] + 1e3 * noise[rows]]):
+        rescued = linear_programme(
+            Problems(problems.u[rows], problems.y[rows], problems.counts[rows]), degree
+        )
+        higher, closer = rescued.lower > fits.lower[rows], rescued.upper < fits.upper[rows]
+        fits.lower[rows[higher]], fits.reference[rows[higher]] = (
+            rescued.lower[higher],
+            rescued.reference[higher],
+        )
+        fits.upper[rows[closer]], fits.series[rows[closer]] = rescued.upper[closer], rescued.series[closer]
+    return fits
+
+
+def linear_programme(problems: Problems, degree: int, goals: Floats | None = None) -> Fits:
+    """One cvxpy programme for each row. Both bounds are measured afterwards; the objective is not believed."""
+    import cvxpy
+
+    fits, signs = Fits.blank(len(problems.u), degree), (-1.0) ** np.arange(degree + 2)
+    for row, count in enumerate(problems.counts):
+        u, y = problems.u[row, :count], problems.y[row, :count]
+        basis = chebvander(u, degree)
+        # Solvers have absolute tolerances, so they get the least-squares residual at unit size.
+        fits.series[row] = np.linalg.lstsq(basis, y)[0]
+        rest = y - basis @ fits.series[row]
+        if (scale := np.abs(rest).max()) > 0 and count > degree + 1:
+            step, level = cvxpy.Variable(degree + 1), cvxpy.Variable()
+            sides = [rest / scale - basis @ step <= level, basis @ step - rest / scale <= level]
+            cvxpy.Problem(cvxpy.Minimize(level), sides).solve(solver=cvxpy.SCIPY)
+            fits.series[row] += scale * step.value
+            # The simplex method's dual solution has its weight on the alternation points.
+            weights = np.abs(sides[0].dual_value - sides[1].dual_value)
+            points = fits.reference[row] = np.sort(np.argsort(-weights)[: degree + 2])
+            fits.lower[row] = abs(_levelled(u[points], y[points], signs)[-1])
+        fits.upper[row] = np.abs(y - basis @ fits.series[row]).max()
+    return fits
+
+
+def power_series(series: Floats, shift: Floats, scale: Floats) -> Floats:
+    """Chebyshev series in u = shift + scale * t, row by row, as ascending powers of t."""
+    before, current = np.zeros((2, *series.shape))
+    current[:, 0], powers = 1, np.zeros(series.shape)
+    for order in range(series.shape[1]):
+        powers += series[:, order, None] * current
+        times_u = shift[:, None] * current + scale[:, None] * np.roll(current, 1, axis=1)
+        before, current = current, 2 * times_u - before if order else times_u
+    return powers

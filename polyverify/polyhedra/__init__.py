@@ -1,0 +1,1 @@
+"""The regions on which a model keeps one piece of every edge."""

@@ -1,0 +1,47 @@
+"""The polynomial pieces of splines in exact rational arithmetic."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from polyverify.model import BSpline, Clamped, Pieces, Piecewise
+
+
+def spline_piece(
+    knots: Sequence[float], span: int, weights: Sequence[float], drop_repeated: bool = False
+) -> list[Fraction]:
+    """Ascending powers of x - knots[span], for the weights of the B-splines that are active on that span.
+
+    De Boor's recursion on polynomials. `drop_repeated` zeroes a B-spline that divides by 0, as pykan does.
+    """
+    degree = len(weights) - 1
+    t = {i: Fraction(knots[i]) - Fraction(knots[span]) for i in range(span - degree, span + degree + 2)}
+    rows = {span - degree + j: [Fraction(weight)] for j, weight in enumerate(weights)}
+    for level in range(degree, 0, -1):
+        for i in rows if drop_repeated else ():
+            if t[i + level] == t[i] or t[i + level + 1] == t[i + 1]:
+                rows[i] = [Fraction(0)] * len(rows[i])
+        lower = {}
+        for i in range(span - level + 1, span + 1):
+            # ((x - t[i]) * rows[i] + (t[i + level] - x) * rows[i - 1]) / (t[i + level] - t[i])
+            pairs, width = list(zip(rows[i], rows[i - 1], strict=True)), t[i + level] - t[i]
+            constant = [*(t[i + level] * left - t[i] * own for own, left in pairs), Fraction(0)]
+            linear = [Fraction(0), *(own - left for own, left in pairs)]
+            lower[i] = [(c + s) / width for c, s in zip(constant, linear, strict=True)]
+        rows = lower
+    return rows[span]
+
+
+def exact_piece(basis: Piecewise, weights: Sequence[float], piece: int) -> tuple[float, list[Fraction]]:
+    """A piece's origin, and its ascending powers of x - origin."""
+    degree, reach = basis.degree, basis.degree + 1
+    if isinstance(basis, Pieces):
+        own = weights[piece * reach : (piece + 1) * reach]
+        return float(basis.local.origins[piece]), list(map(Fraction, own))
+    assert isinstance(basis, BSpline | Clamped)
+    knots = basis.knots[:1] * reach + basis.knots + basis.knots[-1:] * reach
+    if isinstance(basis, Clamped):
+        return basis.knots[piece], spline_piece(knots, piece + reach, weights[piece : piece + reach])
+    if not 0 < piece < len(basis.knots):
+        return 0.0, [Fraction(0)]
+    own = [weights[i] if 0 <= i < basis.size else 0.0 for i in range(piece - reach, piece)]
+    return basis.knots[piece - 1], spline_piece(knots, piece + degree, own, drop_repeated=True)
