@@ -11,7 +11,7 @@ from polyverify.training.network import Network, Rows
 
 _BOUNDARY_POINTS = 400
 _BISECTIONS = 40
-_NEGLIGIBLE = 0.01  # tuned: of the target's spread
+_NEGLIGIBLE = 0.02  # tuned: of the target's spread
 _EVEN = 0.05  # tuned: a jump that varies by less than this share of its mean is constant
 _NOISE_FACTOR = 12  # tuned: the error of a jump, in standard errors of a mean over the smaller side
 
@@ -63,8 +63,10 @@ def _kind(jump: Floats, inside: Floats, rms_outside: float, tolerance: float) ->
     return "additive" if jump.std() <= max(tolerance, _EVEN * abs(jump.mean())) else "mixed"
 
 
-def diagnose(sharp: Network, noise: Floats, network: Network, data: Dataset) -> tuple[Structure, ...]:
-    """The diagnosis of `sharp`, whose RMS errors on unseen rows are `noise`, and the weights of `network`."""
+def diagnose(sharp: Network, network: Network, data: Dataset) -> tuple[Structure, ...]:
+    """The diagnosis of `sharp`, which has not seen the validation rows, and the weights of `network`."""
+    validation = data.rows[data.training_count :]
+    errors = sharp.errors(validation)
     rows, found = data.rows, []
     scale, offset = data.units.scale[:, None], data.units.offset[:, None]
     hardened = replace(sharp, kappas=np.full(len(data.regions), np.inf))
@@ -77,9 +79,10 @@ def diagnose(sharp: Network, noise: Floats, network: Network, data: Dataset) -> 
         jumps = scale * sharp.jump(place, _boundary(data, rows, place))
         gated = scale * network.jump(place, rows.x[:, inside])
         certainty = _NOISE_FACTOR / np.sqrt(min(inside.sum(), (~inside).sum()))
-        tolerances = data.units.scale * np.maximum(_NEGLIGIBLE, certainty * noise)
+        sides = validation.r[place] >= 0, validation.r[place] < 0
         for output, name in enumerate(data.output_names):
-            jump, tolerance = jumps[output], float(tolerances[output])
+            jump, noise = jumps[output], max(_rms(errors[output, side]) for side in sides)
+            tolerance = float(data.units.scale[output] * max(_NEGLIGIBLE, certainty * noise))
             rms_outside = _rms(predicted[output, outside])
             found.append(
                 Structure(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.progress import Deadline, Progress
+from polyverify.progress import Deadline, Progress, silent
 from polyverify.training.descent import batch_rows, improve
 from polyverify.training.grids import regrid
 from polyverify.training.network import Network, Rows
@@ -50,7 +50,7 @@ class Search:
     grids: tuple[int, ...]
     goal: float
     deadline: Deadline
-    progress: Progress
+    progress: Progress = silent
     clock: Clock = field(default_factory=Clock)
 
     @property

@@ -1,0 +1,1 @@
+"""The parts of `grs_kan_paper.py`."""
