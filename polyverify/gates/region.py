@@ -144,12 +144,13 @@ class Region:
         return gate_of(self.formula(names), kappa)
 
     @cached_property
-    def _model(self) -> Model:
+    def model(self) -> Model:
+        """R as a model of one output."""
         return Model(len(self.names), (self.tree,), (len(self.names),), input_names=self.names)
 
     def __call__(self, x: ArrayLike) -> Floats:
         """R at points of shape (n, variables): shape (n,)."""
-        return self._model(x)[:, 0]
+        return self.model(x)[:, 0]
 
     def contains(self, x: ArrayLike) -> Bools:
         return self(x) >= 0
@@ -157,7 +158,7 @@ class Region:
     def gradient(self, x: ArrayLike) -> Floats:
         """Shape (n, variables). At a corner, the limit along the points where both operands are equal."""
         self(x)  # refuses bad points
-        model = self._model
+        model = self.model
         return model.adjoints(model.values(np.asarray(x, dtype=float)), model.outputs[0])[: model.inputs].T
 
     def sympy(self) -> Any:

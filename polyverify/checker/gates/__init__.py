@@ -1,0 +1,1 @@
+"""What the claim of an audit rests on (docs/certificates/audit.md)."""

@@ -1,0 +1,131 @@
+"""`polyverify audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from polyverify import digits
+from polyverify.arrays import Json
+from polyverify.cli import options
+from polyverify.cli.terminal import Lines, finish, progress_bar
+from polyverify.errors import InputError
+from polyverify.gates.audit import Audit, audit
+from polyverify.gates.findings import Finding
+from polyverify.gates.region import Region
+from polyverify.model import Model
+from polyverify.model.boxes import BoxLike
+from polyverify.storage import require_free_folder
+
+_SHOWN_POINTS = 4
+
+
+def _finding_lines(findings: list[Finding]) -> Lines:
+    """Findings that say the same are given once, with their points."""
+    alike: dict[tuple[str, str, bool], list[Finding]] = {}
+    for finding in findings:
+        alike.setdefault((finding.kind, finding.message, finding.proved), []).append(finding)
+    for (kind, message, proved), group in alike.items():
+        points = ", ".join(digits.point_text(finding.point) for finding in group[:_SHOWN_POINTS])
+        more = f" and {len(group) - _SHOWN_POINTS} more" if len(group) > _SHOWN_POINTS else ""
+        yield (
+            "fault" if group[0].fault else "note",
+            f"{kind}{'' if proved else ' (estimate)'} at {points}{more}: {message}",
+        )
+        yield "  remedy", group[0].remedy
+
+
+def _gate_lines(result: Audit, gate: Json, notes: Json) -> Lines:
+    claim = result.bundle.claim
+    yield "κ", "none (a hard gate)" if gate["kappa"] is None else f"{gate['kappa']:g}"
+    if notes["unresolved"]:
+        yield "open", f"{digits.point_text(notes['unresolved']['point'])}: {notes['unresolved']['reason']}"
+    if gate["margin"] is not None:
+        yield (
+            "margin",
+            f"no wrong sign and no stray zero where |R| or |G| is above {digits.above(gate['margin'])}",
+        )
+    yield "volume", digits.enclosure(gate["volume"])
+    yield "reach", f"{digits.enclosure(gate['reach'], 4)} at a tolerance of {claim['tolerance']:g}"
+    if gate["least_kappa"]:
+        soft, sharp = gate["least_kappa"]
+        advice = f"use {sharp!r}" if sharp else "no κ was proved to be enough"
+        yield (
+            "least κ",
+            f"{digits.enclosure([soft, sharp])} for a reach of {claim['wanted_reach']:g}; {advice}",
+        )
+    yield "components", f"{notes['components']} (estimate)"
+
+
+def _lines(result: Audit) -> Lines:
+    bundle = result.bundle
+    model = bundle.model("model.json" if "model.json" in bundle.files else "region.json")
+    yield "verdict", result.verdict + (" (the time ran out)" if result.timed_out else "")
+    yield "variables", ", ".join(model.input_names)
+    yield from options.context_lines(bundle.model("region.json").box, model)  # type: ignore[arg-type]
+    for number, (gate, notes) in enumerate(zip(result.gates, bundle.notes["gate_notes"], strict=True)):
+        if gate["layer"] is not None:
+            yield f"gate {number + 1}", f"{gate['verdict']} (layer {gate['layer']} of the model)"
+        yield from _gate_lines(result, gate, notes)
+        yield from _finding_lines([finding for finding in result.findings if finding.gate == number])
+    for layer in bundle.notes["skipped_layers"]:
+        yield "not audited", f"layer {layer}, a gate that reads hidden nodes"
+
+
+def command(
+    path: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="A model with gates.")] = None,
+    region: Annotated[str | None, typer.Option(help="Constraints, as in 'x**2 <= 0.25 and y <= 1'.")] = None,
+    gate: Annotated[str | None, typer.Option(help="A formula G that should have the region's sign.")] = None,
+    box: options.Box = None,
+    box_from: options.BoxFrom = None,
+    kappa: Annotated[
+        float | None, typer.Option(help="The gate is σ(κG); inf is a hard gate.", show_default="200")
+    ] = None,
+    alpha: Annotated[
+        float | None, typer.Option(help="Of the R-operations, in (-1, 1].", show_default="0")
+    ] = None,
+    tolerance: Annotated[float, typer.Option(help="The gate is sharp within this of 0 or 1.")] = 0.01,
+    reach: Annotated[float | None, typer.Option(help="Find the least κ that gives this reach.")] = None,
+    output: options.Output = None,
+    force: options.Force = False,
+    timeout: options.Timeout = 60.0,
+    as_json: options.AsJson = False,
+    prefix: options.Prefix = None,
+    base: options.Base = None,
+    squash: options.Squash = None,
+    columns: options.Columns = None,
+    samples: options.Samples = None,
+) -> None:
+    """Prove that a gate opens where its region says, and measure its blur."""
+    if output is not None:
+        require_free_folder(output, force)
+    subject: Model | str
+    sides: BoxLike | None = box
+    if path is not None:
+        from polyverify.readers.load import load
+
+        subject = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+        sides = options.chosen_box(box, box_from, subject)
+    elif region is not None:
+        subject, region, parsed = region, None, Region.parse(region)
+        if box_from is not None:
+            found = options.chosen_box(box, box_from, parsed.model)
+            sides = dict(zip(parsed.names, found.tolist(), strict=True))
+    else:
+        raise InputError("There is nothing to audit; give a model, or a region with --region.")
+    with progress_bar() as progress:
+        result = audit(
+            subject,
+            sides,
+            gate=gate,
+            region=region,
+            kappa=kappa,
+            alpha=alpha,
+            tolerance=tolerance,
+            reach=reach,
+            timeout=timeout,
+            progress=progress,
+        )
+    if output is not None:
+        result.save(output, force)
+    finish(result.to_json(), [*_lines(result), *([("bundle", str(output))] if output else [])], as_json)

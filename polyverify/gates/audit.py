@@ -1,0 +1,229 @@
+"""`audit`: does a gate open where its region says, and how far from the boundary is it blurred?"""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Json
+from polyverify.checker.claims.audit import file_names, gate_layers, summary
+from polyverify.checker.formula import read_steps
+from polyverify.checker.gates.subject import split_gate
+from polyverify.errors import InputError
+from polyverify.gates.examination import Examination, Setting, examine
+from polyverify.gates.findings import Finding
+from polyverify.gates.region import Region, gate_of
+from polyverify.model import Formula, Model
+from polyverify.model.boxes import BoxLike, as_box, box_for, parse_box
+from polyverify.model.expressions import parse_formula, variables
+from polyverify.model.formula import part
+from polyverify.progress import Deadline, Progress, silent
+from polyverify.results import Bundle, Result
+
+DEFAULT_KAPPA = 200.0
+_SEARCH_SHARE = 0.65  # of the time; the checker judges about half as many cells as the searches
+Ends = tuple[float, float]
+
+
+def _ends(values: list[float | None]) -> Ends:
+    lo, hi = (math.inf if value is None else value for value in values)
+    return lo, hi
+
+
+@dataclass(frozen=True)
+class Audit(Result):
+    """With several gates, the figures enclose those of each, and `gates` has them one by one."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        notes = self.bundle.notes
+        pairs = zip(self.bundle.claim["findings"], notes["advice"], strict=True)
+        proved = [finding | advice | {"proved": True} for finding, advice in pairs]
+        return tuple(map(Finding.from_json, proved + notes["estimated_findings"]))
+
+    @property
+    def volume(self) -> Ends:
+        return _ends(self.bundle.claim["volume"])
+
+    @property
+    def reach(self) -> Ends:
+        return _ends(self.bundle.claim["reach"])
+
+    @property
+    def margin(self) -> float | None:
+        """If undecided: there is no fault where |R| or |G| is above this."""
+        margin: float | None = self.bundle.claim["margin"]
+        return margin
+
+    @property
+    def least_kappa(self) -> Ends | None:
+        """The least κ with which every gate has the wanted reach lies between these."""
+        found = [_ends(gate["least_kappa"]) for gate in self.gates if gate["least_kappa"]]
+        return (max(lo for lo, _ in found), max(hi for _, hi in found)) if found else None
+
+    @property
+    def components(self) -> int:
+        """An estimate, for the first gate."""
+        return int(self.bundle.notes["components"])
+
+    @property
+    def gates(self) -> list[Json]:
+        return list(self.bundle.claim["gates"])
+
+    def to_json(self) -> Json:
+        return super().to_json() | {"findings": [finding.to_json() for finding in self.findings]}
+
+
+@dataclass(frozen=True)
+class _Target:
+    region: Formula
+    gate: Formula
+    layer: int | None = None
+
+
+def _as_region(region: Region | str, alpha: float | None) -> Region:
+    region = Region.parse(region) if isinstance(region, str) else region
+    return region if alpha is None else region.with_alpha(alpha)
+
+
+def _variable_names(region: Region | str, used: list[str], box: BoxLike) -> list[str]:
+    """In the box's order if it names them, so that points read as the user wrote it."""
+    sides = parse_box(box) if isinstance(box, str) else box
+    if isinstance(sides, Mapping):
+        spelled = {name.casefold(): name for name in used if name not in sides}
+        names = [name if name in used else spelled.pop(name.casefold(), name) for name in sides]
+        return list(dict.fromkeys(names + used))
+    if isinstance(region, str) and used != sorted(
+        used, key=lambda name: (name.rstrip("0123456789"), len(name), name)
+    ):
+        if len(np.unique(as_box(box, used), axis=0)) > 1:
+            raise InputError(
+                f"It is not clear which side of the box is {used[0]}'s; name them, as in --box={used[0]}=0:1,…."
+            )
+    return used
+
+
+def _model_targets(model: Model, region: Region | None) -> list[_Target]:
+    targets = []
+    for number in gate_layers(model.content):
+        gate = model.layers[number]
+        assert isinstance(gate, Formula)
+        parts = split_gate(read_steps(model.content["layers"][number]["steps"], model.inputs))
+        assert parts is not None
+        meant = part(gate.steps, len(parts[1]) - 1) if region is None else region.formula(model.input_names)
+        targets.append(_Target(meant, gate, number))
+    if not targets:
+        raise InputError(
+            "The model has no gate on its inputs; train one with --region, or audit a --region alone."
+        )
+    if region is not None and len(targets) > 1:
+        raise InputError(
+            f"The model has {len(targets)} gates, so one region cannot describe it; leave the region out."
+        )
+    return targets
+
+
+def _hidden_gates(model: Model) -> list[int]:
+    """Gates that read hidden nodes, whose regions no formula in the inputs describes."""
+    return [
+        number
+        for number, layer in enumerate(model.layers)
+        if isinstance(layer, Formula)
+        and layer.steps[-1][::2] in (("call", "sigmoid"), ("call", "step"))
+        and max(layer.sources, default=0) >= model.inputs
+    ]
+
+
+def _seal(targets: list[_Target], results: list[Examination], setting: Setting, model: Model | None) -> Audit:
+    files = {} if model is None else {"model.json": model}
+    count = len(setting.names)
+    for number, target in enumerate(targets):
+        for name, formula in zip(file_names(number), (target.region, target.gate), strict=True):
+            files[name] = Model(count, (formula,), (count,), setting.box, input_names=tuple(setting.names))
+    gates = [{"layer": target.layer} | result.claim for target, result in zip(targets, results, strict=True)]
+    findings = [finding for result in results for finding in result.findings]
+    claim = summary(gates) | {
+        "findings": [finding.claim() for finding in findings if finding.proved],
+        "box": setting.box.tolist(),
+        "tolerance": setting.tolerance,
+        "wanted_reach": setting.wanted_reach,
+        "gates": gates,
+    }
+    notes = {
+        "components": results[0].notes["components"],
+        "timed_out": any(result.notes["timed_out"] for result in results),
+        "advice": [{"message": f.message, "remedy": f.remedy} for f in findings if f.proved],
+        "estimated_findings": [finding.to_json() for finding in findings if not finding.proved],
+        "skipped_layers": [] if model is None else _hidden_gates(model),
+        "gate_notes": [result.notes for result in results],
+    }
+    return Audit(Bundle.seal("audit", claim, {"gates": [result.proof for result in results]}, files, notes))
+
+
+def audit(
+    subject: Region | Model | str | os.PathLike[str],
+    box: BoxLike | None = None,
+    *,
+    gate: str | Region | None = None,
+    region: str | Region | None = None,
+    kappa: float | None = None,
+    alpha: float | None = None,
+    tolerance: float = 0.01,
+    reach: float | None = None,
+    timeout: float = 60.0,
+    progress: Progress = silent,
+) -> Audit:
+    """Audit a region, given as text or as a `Region`, or the gates of a model or of a model's file.
+
+    `gate` is a formula G that is meant to have the region's sign; the gate is then σ(κG). For a model,
+    `region` is what its gate is meant to be. `reach` asks for the least κ that gives that reach.
+    """
+    deadline = Deadline.after(timeout).share(_SEARCH_SHARE)
+    if not 0 < tolerance < 0.5:
+        raise InputError(f"The tolerance is {tolerance}; give a number above 0 and below 0.5.")
+    if reach is not None and not 0 < reach < math.inf:
+        raise InputError(f"The wanted reach is {reach}; give a positive distance.")
+    if isinstance(subject, os.PathLike) or (isinstance(subject, str) and os.path.exists(subject)):
+        from polyverify.readers.load import load
+
+        subject = load(subject)
+    if isinstance(subject, Model):
+        if (gate, kappa, alpha) != (None, None, None):
+            raise InputError("A model brings its own gate, κ and α; leave those options out.")
+        model, names = subject, list(subject.input_names)
+        targets, sides = (
+            _model_targets(model, None if region is None else _as_region(region, None)),
+            box_for(box, model),
+        )
+    else:
+        model, meant = None, _as_region(subject, alpha)
+        used = list(
+            dict.fromkeys(
+                meant.names
+                + (variables(gate) if isinstance(gate, str) else gate.names if gate is not None else ())
+            )
+        )
+        if region is not None:
+            raise InputError("Two regions are given; pass the second one as the gate.")
+        if box is None:
+            raise InputError(
+                f"A region has no default box; pass one, as in --box={','.join(f'{name}=-1:1' for name in used[:4])}."
+            )
+        names = _variable_names(subject, used, box)
+        given = (
+            parse_formula(gate, names)
+            if isinstance(gate, str)
+            else (meant if gate is None else gate).formula(names)
+        )
+        targets = [_Target(meant.formula(names), gate_of(given, DEFAULT_KAPPA if kappa is None else kappa))]
+        sides = as_box(box, names)
+    setting = Setting(names, sides, float(tolerance), None if reach is None else float(reach), progress)
+    with np.errstate(all="ignore"):
+        results = [
+            examine(target.region, target.gate, number, setting, deadline.share(1 / (len(targets) - number)))
+            for number, target in enumerate(targets)
+        ]
+    progress("Checking the proof", 0.9)
+    return _seal(targets, results, setting, model)

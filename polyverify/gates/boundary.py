@@ -1,0 +1,98 @@
+"""Known points of the region's boundary, each held between a point inside and a point outside."""
+
+from typing import Any
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints
+from polyverify.checker.gates.reach import anchored
+from polyverify.gates.probes import Probe, unit
+
+_BISECTIONS = 11
+_TRIALS = 10  # tuned: directions tried from each point in a round
+
+
+class Boundary:
+    """`inner` and `outer` have one column for each anchor. Anchors are only ever added."""
+
+    def __init__(self, probe: Probe) -> None:
+        self.probe, self._region = probe, probe.outline
+        self.inner = self.outer = np.zeros((len(probe.lo), 0))
+        self._tree: Any = None
+        for distance in (3, 5):
+            self.join(*probe.flanks[:, :, distance].swapaxes(0, 1))
+        self._thin = [probe.subject.atoms[atom].place for atom in probe.zeros if self._bounds_thin_part(atom)]
+        self.join(*np.hsplit(probe.samples, 2), bisections=30)
+
+    def __len__(self) -> int:
+        return int(self.inner.shape[1])
+
+    def sign(self, points: Floats) -> Floats:
+        return np.asarray(np.sign(self.probe.value(self._region, points)))
+
+    def _bounds_thin_part(self, atom: int) -> bool:
+        """Whether a sliver, slit or pinhole lies along an atom, which a segment would step over."""
+        flanks = self.probe.beside(self.probe.subject.atoms[atom].place, self.probe.zeros[atom])
+        crossed = self.sign(flanks.reshape(len(flanks), -1)).reshape(flanks.shape[1:]).prod(axis=0) < 0
+        return bool((crossed[4] & ~crossed[0]).sum() > 0.5 * crossed[4].sum())
+
+    def _bisect(self, near: Floats, far: Floats, side: Floats, count: int) -> tuple[Floats, Floats]:
+        """`far` stays on the other side."""
+        for _ in range(count):
+            middle = 0.5 * near + 0.5 * far
+            crossed = self.sign(middle) == -side
+            near, far = np.where(crossed, near, middle), np.where(crossed, middle, far)
+        return near, far
+
+    def join(self, a: Floats, b: Floats, bisections: int = 0) -> None:
+        """Add an anchor on each segment whose ends have opposite signs."""
+        side = self.sign(a)
+        opposite = side * self.sign(b) < 0
+        a, b = self._bisect(a[:, opposite], b[:, opposite], side := side[opposite], bisections)
+        a = a + 0.3 * (a - b) * (bisections > 0)  # bisection may have landed on the boundary itself
+        inner, outer = np.where(side > 0, a, b), np.where(side > 0, b, a)
+        if (valid := anchored(self.probe.subject, inner, outer)).any():
+            self.inner, self.outer = (
+                np.hstack([self.inner, inner[:, valid]]),
+                np.hstack([self.outer, outer[:, valid]]),
+            )
+            self._tree = None
+
+    def nearest(self, points: Floats) -> tuple[Floats, Ints]:
+        """The distance to the nearest anchor, and its number."""
+        from scipy.spatial import KDTree
+
+        if self._tree is None:
+            self._tree = KDTree((0.5 * self.inner + 0.5 * self.outer).T, balanced_tree=False)
+        distances, numbers = self._tree.query(points.T)
+        return distances, np.minimum(numbers, len(self) - 1)
+
+    def approach(self, points: Floats, rounds: int) -> None:
+        """Add, for each point, an anchor that is about its nearest point of the boundary."""
+        for place in self._thin:
+            self.join(
+                *self.probe.beside(place, self.probe.solve([place], points, True))[:, :, 4].swapaxes(0, 1)
+            )
+        probe, (value, slope) = self.probe, self.probe.slope(self._region, points)
+        side, anchor = np.sign(value), self.nearest(points)[1]
+        far = np.where(side > 0, self.outer[:, anchor], self.inner[:, anchor])
+        newton = -1.5 * value * unit(slope) / np.linalg.norm(slope, axis=0)
+        for number in range(rounds):
+            # Shorter segments that may still cross: along the normal, which suits a smooth boundary, and
+            # at random angles of every size, which suits a corner.
+            radius = np.linalg.norm(far - points, axis=0)
+            spread = 10 ** probe.random.uniform(-2.5, 0.3, (_TRIALS, len(side)))
+            noise = spread * probe.random.normal(size=(len(points), *spread.shape))
+            shorter = radius * (1 - 0.3 * spread * probe.random.random(spread.shape) ** 3)
+            trials = unit(unit(far - points)[:, None] + noise) * shorter
+            trials[:, 0] = -side * unit(probe.slope(self._region, far)[1]) * radius * 0.999
+            if number == 0:
+                trials[:, 1] = np.nan_to_num(newton)
+            ends = points[:, None] + trials
+            crossed = self.sign(ends.reshape(len(points), -1)).reshape(spread.shape) == -side
+            lengths = np.where(crossed, np.linalg.norm(trials, axis=0), np.inf)
+            lengths[0] *= 0.9  # tuned: the normal's crossing usually lies well before its end
+            best, columns = lengths.argmin(axis=0), np.arange(len(side))
+            far = np.where(lengths[best, columns] < radius, ends[:, best, columns], far)
+            far = self._bisect(points, far, side, _BISECTIONS)[1]
+        self.join(points, far, _BISECTIONS + 1)

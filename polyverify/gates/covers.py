@@ -1,0 +1,93 @@
+"""A partition of a box into cells, refined where a search asks for it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats, Ints, Json
+from polyverify.checker.gates.subject import Subject, Survey
+from polyverify.checker.interval import Interval
+from polyverify.checker.tree import LEAF, SPLIT, halves, joined
+from polyverify.verification.branching import pack
+
+# Arrays with one entry for each cell. "weights", of shape (axes, cells), says which side is best cut.
+Judgement = dict[str, Any]
+_FINEST = 2.0**-44  # of each side of the box
+
+
+def centres(cells: Interval) -> Floats:
+    return 0.5 * cells.lo + 0.5 * cells.hi
+
+
+def shares_of(scores: Floats, axis: int = 0) -> Floats:
+    """Scores that sum to 1 along an axis, or 0 where they are unbounded or all 0."""
+    return np.asarray(np.nan_to_num(scores / scores.sum(axis, keepdims=True)))
+
+
+def smear(survey: Survey, slopes: Floats | None = None) -> Floats:
+    """How much each side adds to the range of the atoms that matter on a cell."""
+    sizes = survey.atoms.slopes.magnitude if slopes is None else slopes
+    return np.asarray(
+        (shares_of(sizes * (survey.cells.hi - survey.cells.lo), 1) * survey.live[:, None]).sum(0)
+    )
+
+
+class Cover:
+    """`cells` are the leaves of a split tree, and `facts` is what `judge` said of each."""
+
+    def __init__(
+        self, subject: Subject, judge: Callable[[Interval], Judgement], box: Interval | None = None
+    ) -> None:
+        self.cells = subject.box if box is None else box
+        self._judge, self._batch, self._widths = judge, subject.batch, self.cells.hi - self.cells.lo
+        self._nodes = np.zeros(1, dtype=np.int64)
+        self._splits: list[tuple[Ints, Ints, Ints]] = []  # parents, axes, children
+        self.judged = 0
+        self.facts = self._judged(self.cells)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    @property
+    def rounds(self) -> int:
+        return len(self._splits)
+
+    def _judged(self, cells: Interval) -> Judgement:
+        count = cells.lo.shape[1]
+        parts = [self._judge(cells[:, i : i + self._batch]) for i in range(0, count, self._batch)]
+        facts = {key: np.concatenate([part[key] for part in parts], axis=-1) for key in parts[0]}
+        self.judged += count
+        relative, middle = (cells.hi - cells.lo) / self._widths, centres(cells)
+        weights = np.nan_to_num(facts.pop("weights"))
+        weights = np.where(weights.any(axis=0), weights, relative)
+        weights = weights * ((relative > _FINEST) & (cells.lo < middle) & (middle < cells.hi))
+        return facts | {"axis": np.where(weights.any(axis=0), weights.argmax(axis=0), -1)}
+
+    def divisible(self, wanted: Bools, urgency: Floats | None = None, most: int | None = None) -> Ints:
+        """The wanted cells that can still be cut, the most urgent first."""
+        found = np.flatnonzero(wanted & (self.facts["axis"] >= 0))
+        return found[:most] if urgency is None else found[np.argsort(-urgency[found], kind="stable")[:most]]
+
+    def split(self, chosen: Ints) -> None:
+        axes, kept = self.facts["axis"][chosen], np.delete(np.arange(len(self)), chosen)
+        cells, children = (
+            joined(list(halves(self.cells[:, chosen], axes))),
+            self.judged + np.arange(2 * len(chosen)),
+        )
+        self._splits.append((self._nodes[chosen], axes, children.reshape(2, -1).T))
+        facts = self._judged(cells)
+        self.facts = {key: np.concatenate([self.facts[key][..., kept], facts[key]], axis=-1) for key in facts}
+        self.cells, self._nodes = (
+            joined([self.cells[:, kept], cells]),
+            np.concatenate([self._nodes[kept], children]),
+        )
+
+    def tree(self) -> Json:
+        codes, children = np.full(self.judged, LEAF), np.zeros((self.judged, 2), dtype=np.int64)
+        for parents, axes, pairs in self._splits:
+            codes[parents], children[parents] = SPLIT + axes, pairs
+        levels = [np.zeros(1, dtype=np.int64)]
+        while len(level := levels[-1]):
+            levels.append(children[level[codes[level] != LEAF]].ravel())
+        return pack(codes[np.concatenate(levels)], np.zeros(0, dtype=np.int64))

@@ -1,0 +1,100 @@
+"""The region's volume, which is proved, and the number of its components, which is estimated."""
+
+import sys
+from fractions import Fraction
+
+import numpy as np
+
+from polyverify.arrays import Ints
+from polyverify.checker.gates.subject import Subject, Survey
+from polyverify.checker.gates.volume import WHOLE, shares, sizes, volume
+from polyverify.checker.gates.zeros import vacant
+from polyverify.checker.interval import Interval, bracket
+from polyverify.gates.covers import Cover, Judgement, centres, smear
+from polyverify.gates.probes import Probe
+from polyverify.gates.relations import budget
+from polyverify.progress import Deadline
+
+# Tuned: (cells judged, relative width that is then enough).
+_EFFORT = ((0, 0.001), (10_000, 0.005), (40_000, 0.02), (100_000, 0.06), (800_000, np.inf))
+_ROOM = Fraction(1, 10**9)  # the checker sums in another order
+
+
+def enclose_volume(subject: Subject, occupied: bool, deadline: Deadline) -> tuple[list[float | None], Cover]:
+    def judge(cells: Interval) -> Judgement:
+        survey = Survey(subject, subject.roots[:1], cells)
+        (inside, outside), slopes = shares(survey), survey.atoms.slopes
+        # One atom is held between two planes, so there only its bending counts.
+        lone = np.where(survey.live.sum(axis=0) == 1, 2.0**-9, 1)
+        weights = smear(survey, slopes.hi - slopes.lo + lone * slopes.magnitude)
+        return {
+            "inside": inside,
+            "outside": outside,
+            "size": sizes(subject, cells).hi,
+            "weights": weights,
+            "atoms": survey.live.sum(axis=0),
+        }
+
+    cover = Cover(subject, judge)
+    while not deadline.passed and (occupied or cover.judged < 10_000):
+        facts = cover.facts
+        gaps = facts["size"] * (WHOLE - facts["inside"] - facts["outside"])
+        enough = max(width for cells, width in _EFFORT if cells <= cover.judged)
+        chosen = cover.divisible(gaps > 0, gaps)
+        if (
+            not len(chosen)
+            or enough == np.inf
+            or gaps[chosen].sum() <= enough * (facts["size"] @ facts["inside"])
+        ):
+            break
+        running = np.cumsum(gaps[chosen])
+        cover.split(chosen[: min(1 + np.searchsorted(running, 0.9 * running[-1]), 4 * subject.batch)])
+    lower, upper = volume(subject, [(cover.cells, cover.facts["inside"], cover.facts["outside"])])
+    lower, upper, largest = lower * (1 - _ROOM), upper * (1 + _ROOM), Fraction(sys.float_info.max)
+    return [bracket(min(lower, largest))[0], bracket(upper)[1] if upper <= largest else None], cover
+
+
+def _faces(cells: Interval, pairs: Ints) -> Interval:
+    return Interval(cells.lo[:, pairs].max(axis=1), cells.hi[:, pairs].min(axis=1))
+
+
+def count_components(probe: Probe, deadline: Deadline) -> int:
+    """Join the cells that the region may meet across the faces that it may meet.
+
+    Cells are cut until they are plain: inside, or crossed by one nearly flat atom. Parts that touch are one.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    subject = probe.subject
+
+    def judge(cells: Interval) -> Judgement:
+        survey = Survey(subject, subject.roots[:1], cells)
+        rises = survey.atoms.slopes * (cells.hi - cells.lo)
+        bent = ~((rises.hi - rises.lo).sum(axis=1) <= 0.5 * rises.mignitude.sum(axis=1))
+        plain = (survey.live.sum(axis=0) <= 1) & ~(survey.live & bent).any(axis=0)
+        seen = (shares(survey)[0] > 0) | (probe.value(subject.region, centres(cells)) > 0)
+        return {"met": ~vacant(survey), "plain": plain, "seen": seen, "weights": smear(survey)}
+
+    cover, pairs = Cover(subject, judge), np.zeros((2, 0), dtype=np.int64)
+    while (
+        cover.judged < budget(subject, 4000) and cover.rounds < 20 * len(subject.axes) and not deadline.passed
+    ):
+        if not len(chosen := cover.divisible(cover.facts["met"] & ~cover.facts["plain"])):
+            break
+        # The cells that stay keep their order; after them come all the lower halves, then the upper ones.
+        kept, heirs = len(cover) - len(chosen), np.full((2, len(cover)), -1)
+        heirs[0, np.delete(np.arange(len(cover)), chosen)] = np.arange(kept)
+        heirs[:, chosen] = kept + np.arange(2 * len(chosen)).reshape(2, -1)
+        cover.split(chosen)
+        pairs = np.hstack([heirs[:, chosen], *([a[pairs[0]], b[pairs[1]]] for a in heirs for b in heirs)])
+        pairs = pairs[:, (pairs >= 0).all(axis=0)]
+        pairs = pairs[:, cover.facts["met"][pairs].all(axis=0)]
+        faces = _faces(cover.cells, pairs)
+        pairs = pairs[:, faces.defined.all(axis=0) & ((faces.lo == faces.hi).sum(axis=0) == 1)]
+    faces = _faces(cover.cells, pairs)
+    batches = (faces[:, i : i + subject.batch] for i in range(0, pairs.shape[1], subject.batch))
+    signs = [Survey(subject, subject.roots[:1], batch).signs[subject.roots[0]] for batch in batches]
+    pairs = pairs[:, np.concatenate([np.zeros(0), *signs]) >= 0]
+    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(cover), len(cover)))
+    return len(set(connected_components(graph, directed=False)[1][cover.facts["seen"]]))

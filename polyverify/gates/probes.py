@@ -1,0 +1,189 @@
+"""Plain floating-point looks at a gate, which propose points for the checker. Points are columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats
+from polyverify.checker.formula import Arithmetic
+from polyverify.checker.gates.subject import Subject
+from polyverify.model.functions import FUNCTIONS
+from polyverify.model.rfunctions import conjunction, conjunction_slopes
+
+_SAMPLES = 2048
+_NEWTON_STEPS = 64  # towards a pinhole each step only halves the distance
+_OFFSETS = 2.0 ** -np.array([7, 14, 21, 28, 35, 42, 49])
+
+
+def _apply(function: Any, x: Floats, order: int = 0) -> Floats:
+    if isinstance(function, str):
+        return FUNCTIONS[function][order](x)
+    exponent = float(function) if isinstance(function, Fraction) else function
+    return np.asarray(exponent * x ** (exponent - 1) if order else x**exponent)
+
+
+def _conjoin(f: Floats, g: Floats, alpha: Fraction) -> Floats:
+    return np.minimum(f, g) if alpha == 1 else conjunction(f, g, float(alpha))
+
+
+@dataclass(frozen=True)
+class _Dual:
+    value: Floats
+    slopes: Floats
+
+    def __neg__(self) -> "_Dual":
+        return _Dual(-self.value, -self.slopes)
+
+    def __add__(self, other: "_Dual") -> "_Dual":
+        return _Dual(self.value + other.value, self.slopes + other.slopes)
+
+    def __mul__(self, other: "_Dual") -> "_Dual":
+        return _Dual(self.value * other.value, self.value * other.slopes + other.value * self.slopes)
+
+
+def _conjoin_duals(f: _Dual, g: _Dual, alpha: Fraction) -> _Dual:
+    by_f, by_g = conjunction_slopes(f.value, g.value, float(alpha))
+    return _Dual(_conjoin(f.value, g.value, alpha), by_f * f.slopes + by_g * g.slopes)
+
+
+_FLOATS = Arithmetic[Any](
+    lambda value: np.atleast_1d(value.lo + 0.5 * (value.hi - value.lo)), _apply, _conjoin
+)
+_DUALS = Arithmetic[_Dual](
+    lambda value: _Dual(_FLOATS.constant(value), np.zeros((1, 1))),
+    lambda function, x: _Dual(
+        _apply(function, x.value), np.nan_to_num(_apply(function, x.value, 1)) * x.slopes
+    ),
+    _conjoin_duals,
+)
+
+
+def unit(vectors: Floats) -> Floats:
+    vectors = vectors / np.abs(vectors).max(axis=0)
+    return np.asarray(np.nan_to_num(vectors / np.linalg.norm(vectors, axis=0)))
+
+
+class Probe:
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.widths = subject, subject.widths
+        self.lo, self.hi = (end[subject.axes, None] for end in (subject.full_box.lo, subject.full_box.hi))
+        self.random = np.random.default_rng(0)
+        self.samples = self.lo + self.widths * self.random.random((len(self.lo), _SAMPLES))
+        self.samples[:, :1] = 0.5 * self.lo + 0.5 * self.hi
+
+    def value(self, place: int, points: Floats) -> Floats:
+        return np.broadcast_to(
+            self.subject.terms.run([place], points.__getitem__, _FLOATS)[0], points.shape[1:]
+        )
+
+    def slope(self, place: int, points: Floats) -> tuple[Floats, Floats]:
+        """The value and the gradient."""
+        axes = np.eye(len(points))[:, :, None]
+        (dual,) = self.subject.terms.run([place], lambda i: _Dual(points[i], axes[i]), _DUALS)
+        return np.broadcast_to(dual.value, points.shape[1:]), np.broadcast_to(dual.slopes, points.shape)
+
+    @cached_property
+    def outline(self) -> int:
+        """A step with the sign of R that is quicker to evaluate: its Boolean steps are min and max."""
+        terms, twins = self.subject.terms, {}  # type: ignore[var-annotated]
+        boolean = {self.subject.region}
+        for place in reversed(terms.needed([self.subject.region])):
+            if place in boolean and terms.steps[place].operation in ("and", "or", "neg"):
+                boolean.update(terms.steps[place].operands)
+        for place in sorted(boolean):
+            step = terms.steps[place]
+            operation = {"and": "min", "or": "max", "neg": "neg"}.get(step.operation)
+            twins[place] = terms.add(operation, *(twins[i] for i in step.operands)) if operation else place
+        return int(twins[self.subject.region])
+
+    def atom_signs(self, points: Floats) -> dict[int, Any]:
+        atoms = self.subject.circuits.atoms(self.subject.roots)
+        places = [self.subject.atoms[atom].place for atom in atoms]
+        values = self.subject.terms.run(places, points.__getitem__, _FLOATS)
+        signs = (np.nan_to_num(np.sign(value)) for value in values)
+        return {atom: self.subject.atoms[atom].sign * sign for atom, sign in zip(atoms, signs, strict=True)}
+
+    def clip(self, points: Floats) -> Floats:
+        return np.clip(points, self.lo, self.hi)
+
+    def within(self, points: Floats) -> Bools:
+        """In the box, rounding aside."""
+        return np.asarray((np.abs(self.clip(points) - points) <= 2.0**-46 * self.widths).all(axis=0))
+
+    def full(self, point: Floats | Sequence[Fraction]) -> list[float]:
+        """A point of the whole box: inputs that the gate does not read stand at their middles."""
+        box = self.subject.full_box
+        values = 0.5 * box.lo + 0.5 * box.hi
+        values[self.subject.axes] = [float(x) for x in point]
+        return [float(x) for x in np.clip(values, box.lo, box.hi) + 0.0]
+
+    def normal(self, place: int, points: Floats) -> Floats:
+        """Uphill, with a length of about one side of the box."""
+        return unit(self.slope(place, points)[1] * self.widths) * self.widths
+
+    def solve(self, places: Sequence[int], starts: Floats, euclidean: bool = False) -> Floats:
+        """Common zeros of some steps, by Newton's method from each start. They may lie outside the box.
+
+        Steps are shortest with the box's sides as units or, if `euclidean`, in the user's units.
+        """
+        metric = (self.widths.min() / self.widths) ** 2 if euclidean else 1.0
+        points, found = starts, []
+        for _ in range(_NEWTON_STEPS):
+            values, slopes = (np.array(x) for x in zip(*(self.slope(p, points) for p in places), strict=True))
+            sizes = np.abs(slopes := slopes * self.widths).max(axis=1)
+            gaps, normals = np.where(values == 0, 0, values / sizes), np.nan_to_num(slopes / sizes[:, None])
+            done = np.abs(gaps).max(axis=0) <= 2.0**-47 * (1 + np.abs(points / self.widths).max(axis=0))
+            found.append(points[:, done])
+            going = ~done & np.isfinite(gaps).all(axis=0)
+            if not going.any():
+                break
+            if len(places) == 1:
+                step = (metric * normals[0] * gaps / (metric * normals[0] ** 2).sum(axis=0))[:, going]
+            else:
+                step = np.einsum(
+                    "cak,kc->ac", np.linalg.pinv(normals[..., going].transpose(2, 0, 1)), gaps[:, going]
+                )
+            points = points[:, going] - self.widths * step / np.maximum(1, np.abs(step).max(axis=0))
+        return np.hstack(found)
+
+    def beside(self, place: int, zeros: Floats) -> Floats:
+        """Points on both sides of a step's zeros, at many distances: shape (axes, 2, distances, zeros)."""
+        offsets = np.array([_OFFSETS, -_OFFSETS])[:, :, None]
+        return np.asarray(zeros[:, None, None] + offsets * self.normal(place, zeros)[:, None, None])
+
+    @cached_property
+    def zeros(self) -> dict[int, Floats]:
+        """Points on each atom's zero set."""
+        atoms = self.subject.circuits.atoms(self.subject.roots)
+        count = 256 if len(atoms) <= 64 else 64
+        starts = (self.random.permutation(self.samples, axis=1)[:, :count] for _ in atoms)
+        return {
+            atom: self.solve([self.subject.atoms[atom].place], x)
+            for atom, x in zip(atoms, starts, strict=True)
+        }
+
+    @cached_property
+    def flanks(self) -> Floats:
+        """`beside` for the zeros of all atoms."""
+        parts = [self.beside(self.subject.atoms[atom].place, zeros) for atom, zeros in self.zeros.items()]
+        return np.concatenate([np.zeros((len(self.lo), 2, len(_OFFSETS), 0)), *parts], axis=-1)
+
+    @cached_property
+    def points(self) -> Floats:
+        """In the box: spread evenly, and then ever nearer to the atoms' zero sets."""
+        near = self.flanks.transpose(0, 2, 1, 3).reshape(len(self.lo), -1)
+        return self.clip(np.hstack([self.samples, near[:, self.within(near)]]))
+
+
+def tidied(point: Floats, widths: Floats) -> list[Floats]:
+    """The point with ever more digits, and at last as it is."""
+    places = -np.floor(np.log10(widths[:, 0])).astype(int)
+    rounded = (
+        [round(x, p + digits) for x, p in zip(point.tolist(), places.tolist(), strict=True)]
+        for digits in (2, 4, 7, 11)
+    )
+    return [*(np.array(x) + 0.0 for x in rounded), point]

@@ -1,0 +1,224 @@
+"""The gate's reach, by branch and bound, and the least κ for a wanted one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints, Json
+from polyverify.checker.gates.reach import anchor_distances, flows_out, in_order, length, one_sided
+from polyverify.checker.gates.subject import Survey
+from polyverify.checker.interval import Interval
+from polyverify.gates.boundary import Boundary
+from polyverify.gates.covers import Cover, Judgement, centres, shares_of, smear
+from polyverify.gates.probes import unit
+from polyverify.gates.relations import budget
+from polyverify.progress import Deadline
+from polyverify.verification.branching import claimable
+
+_SHARP, _FLOWING, _ANCHORED = range(3)
+_SCOUTS = 128  # tuned: cells of a round from which a farther blurred point is sought
+_APPROACHES = 2000  # tuned: cells of a round that get an anchor of their own
+_KAPPA_TRIES = 8
+
+
+@dataclass(frozen=True)
+class Reach:
+    """`point` is a blurred point that is at least `lower` from the boundary."""
+
+    lower: float
+    upper: float
+    proof: Json
+    point: Floats | None = None
+
+    @property
+    def ends(self) -> list[float | None]:
+        return [self.lower, self.upper if self.upper < math.inf else None]
+
+
+class _Search:
+    def __init__(self, boundary: Boundary, level: Interval) -> None:
+        self.boundary, self.probe, self.subject = boundary, boundary.probe, boundary.probe.subject
+        self.level = level
+        self.gap = 0.02 if len(self.subject.axes) <= 2 else 0.05  # tuned: the relative width aimed at
+        self.point: Floats | None = None
+        self.distance = self.goal = 0.0
+        self._scout(self.probe.random.permutation(self.probe.points, axis=1)[:, : 4 * _SCOUTS])
+        self.cover = Cover(self.subject, self._judge)
+
+    def _scout(self, starts: Floats) -> None:
+        """Look for a farther blurred point at the starts, and at the band's edges next to them."""
+        probe, gate, boundary, level = self.probe, self.subject.gate, self.boundary, float(self.level.lo)
+        moved, target = starts, np.where(probe.value(gate, starts) < 0, -0.999, 0.999) * level
+        for _ in range(8):
+            value, slope = probe.slope(gate, moved)
+            step = (value - target) * unit(slope) / np.linalg.norm(slope, axis=0)
+            moved = probe.clip(moved - np.nan_to_num(step))
+        points = np.hstack([moved, starts])
+        points = np.clip(points, np.nextafter(probe.lo, np.inf), np.nextafter(probe.hi, -np.inf))
+        blurred = self.subject.terms.values([gate], Interval(points)).magnitude[0] < level
+        points = points[:, blurred & (np.abs(boundary.sign(points)) == 1)]
+        if not len(boundary):
+            self.point = points[:, 0] if points.size else self.point
+            return
+        # A distance to the known anchors is too large until the point has been given its own.
+        for most, copies, rounds in ((4 * _SCOUTS, 1, 2), (24, 4, 4), (2, 48, 5)):
+            distances = boundary.nearest(points)[0]
+            best = np.argsort(-distances)[:most]
+            if not (points := points[:, best[distances[best] > 1.002 * self.distance]]).size:
+                return
+            boundary.approach(points.repeat(copies, axis=1), rounds)
+        points = points if self.point is None else np.column_stack([points, self.point])
+        distances = boundary.nearest(points)[0]
+        self.point, self.distance = points[:, distances.argmax()], float(distances.max())
+        self.goal = self.distance * (1 + self.gap)
+
+    def _anchor(self, cells: Interval) -> tuple[Floats, Ints]:
+        if not len(self.boundary):
+            return np.full(cells.lo.shape[1], np.inf), np.zeros(cells.lo.shape[1], dtype=np.int64)
+        numbers = self.boundary.nearest(centres(cells))[1]
+        return anchor_distances(
+            cells, self.boundary.inner[:, numbers], self.boundary.outer[:, numbers]
+        ), numbers
+
+    def _judge(self, cells: Interval) -> Judgement:
+        level, widths = float(self.level.hi), cells.hi - cells.lo
+        found = self.subject.terms.enclose([self.subject.gate], cells)
+        rule = np.where(found.values.mignitude[0] >= level, _SHARP, _ANCHORED)
+        bound, anchor, blurred = np.zeros(len(rule)), np.zeros(len(rule), dtype=np.int64), rule != _SHARP
+        bound[blurred], anchor[blurred] = self._anchor(cells[:, blurred])
+        steepness = np.linalg.norm(found.slopes.mignitude[0], axis=0)
+        hopeful = np.minimum(found.values.magnitude[0], level) < 1.1 * steepness * self.goal
+        if len(tried := np.flatnonzero(hopeful & (bound > self.goal))):
+            flowing = tried[flows_out(self.subject, cells[:, tried], level, self.goal)]
+            rule[flowing], bound[flowing] = _FLOWING, self.goal
+        weights = shares_of(found.slopes.magnitude[0] * widths) + shares_of(widths) * (
+            widths > 0.25 * self.gap * self.goal
+        )
+        return {
+            "rule": rule,
+            "bound": np.nan_to_num(bound, nan=np.inf, posinf=np.inf),
+            "anchor": anchor,
+            "weights": weights,
+        }
+
+    def narrow(self, deadline: Deadline) -> None:
+        cover, gap, ample = self.cover, self.gap, budget(self.subject, 30_000)
+        while not deadline.passed and cover.judged < 3 * ample and (len(self.boundary) or self.point is None):
+            facts = cover.facts
+            chosen = cover.divisible(facts["bound"] > self.goal, facts["bound"])
+            if not len(chosen):
+                return
+            scouts = np.union1d(chosen[: _SCOUTS // 2], self.probe.random.choice(chosen, _SCOUTS // 2))
+            self._scout(self.probe.clip(centres(cover.cells[:, scouts])))
+            # A search that is running out of cells settles for less.
+            self.gap = max(self.gap, gap * ((cover.judged + 2 * len(chosen)) / ample) ** 2)
+            self.goal = self.distance * (1 + self.gap)
+            cells = cover.cells[:, chosen]
+            small = np.linalg.norm(cells.hi - cells.lo, axis=0) < self.goal
+            if len(self.boundary) and small.any():
+                needy = self.probe.random.permutation(np.flatnonzero(small))[:_APPROACHES]
+                self.boundary.approach(centres(cells[:, needy]), 2)
+                facts["bound"][chosen], facts["anchor"][chosen] = self._anchor(cells)
+                facts["rule"][chosen] = _ANCHORED
+            if len(chosen := chosen[facts["bound"][chosen] > self.goal][: 4 * self.subject.batch]):
+                cover.split(chosen)
+
+    def upper_proof(self) -> Json:
+        facts = {key: values[in_order(self.cover.cells)] for key, values in self.cover.facts.items()}
+        flowing, held, choices = (
+            facts["rule"] == _FLOWING,
+            facts["rule"] == _ANCHORED,
+            np.zeros_like(facts["rule"]),
+        )
+        paths, choices[flowing] = np.unique(facts["bound"][flowing], return_inverse=True)
+        used, choices[held] = np.unique(facts["anchor"][held], return_inverse=True)
+        choices += flowing + held * (1 + len(paths))
+        anchors = np.array([self.boundary.inner[:, used], self.boundary.outer[:, used]]).transpose(2, 0, 1)
+        return {
+            "tree": self.cover.tree(),
+            "choices": choices.tolist(),
+            "paths": paths.tolist(),
+            "anchors": anchors.tolist(),
+        }
+
+
+def _clearance(
+    boundary: Boundary, point: Floats, radius: float, gap: float, deadline: Deadline
+) -> tuple[float, Json]:
+    """A proved lower bound on a point's distance from the boundary, which is thought to be `radius`."""
+    subject, centre = boundary.probe.subject, Interval(point[:, None])
+    side, nearest = int(boundary.sign(centre.lo)[0]), radius
+
+    def judge(cells: Interval) -> Judgement:
+        nonlocal nearest
+        survey, middles = Survey(subject, subject.roots[:1], cells), centres(cells)
+        across = np.where(
+            boundary.sign(middles) == -side, np.linalg.norm(middles - centre.lo, axis=0), np.inf
+        )
+        if across.min() < nearest:
+            nearest = float(across.min())
+            boundary.join(centre.lo, middles[:, [across.argmin()]], 20)
+        distance = np.where(one_sided(survey, side), np.inf, np.nan_to_num(length(cells - centre).lo))
+        return {"distance": distance, "weights": smear(survey) + shares_of(cells.hi - cells.lo)}
+
+    cover = Cover(subject, judge, centre + Interval(-radius, radius))
+    while cover.judged < budget(subject, 20_000) and not deadline.passed:
+        distance = cover.facts["distance"]
+        if not len(chosen := cover.divisible(distance < nearest * (1 - gap), -distance, subject.batch)):
+            break
+        cover.split(chosen)
+    bound = min(radius, float(cover.facts["distance"].min())) * (1 - 1e-9)
+    return bound, {"point": point.tolist(), "side": side, "radius": radius, "tree": cover.tree()}
+
+
+def enclose_reach(boundary: Boundary, level: Interval, deadline: Deadline) -> Reach:
+    lower, upper, point, proof = 0.0, math.inf, None, {}
+    for _ in range(2):
+        search = _Search(boundary, level)
+        search.narrow(deadline.share(0.75))
+        if (bound := float(claimable(search.cover.facts["bound"].max()))) < upper:
+            upper, proof["upper"] = bound, search.upper_proof()
+        if search.point is None or not search.distance:
+            break
+        bound, ball = _clearance(
+            boundary, search.point, search.distance, 0.4 * min(search.gap, 0.05), deadline
+        )
+        if bound > lower:
+            lower, point, proof["lower"] = bound, search.point, ball
+        # The search is repeated only if it was misled by a part of the boundary that it had not seen.
+        if boundary.nearest(search.point[:, None])[0][0] > 0.97 * search.distance or deadline.passed:
+            break
+    return Reach(lower, upper, proof, point)
+
+
+def least_kappa(
+    reach_at: Callable[[float], Reach], start: float, wanted: float, deadline: Deadline
+) -> tuple[list[float | None], Json]:
+    """A κ whose reach is proved above the wanted one, and one whose reach is proved not to be."""
+    soft, sharp, kappa, proof = 0.0, math.inf, start, {}
+    tried: list[tuple[float, Reach]] = []
+    while len(tried) < _KAPPA_TRIES and sharp > 1.1 * soft and not deadline.passed:
+        tried.append((kappa, reach := reach_at(kappa)))
+        if reach.lower > wanted and kappa > soft:
+            soft, proof["lower"] = kappa, reach.proof["lower"]
+        if reach.upper <= wanted and kappa < sharp:
+            sharp, proof["upper"] = kappa, reach.proof["upper"]
+        if reach.upper == math.inf:
+            break
+        # The reach goes about as a power of κ, whose exponent the last two tries give.
+        power = 1.0
+        if len(tried) > 1 and min(reach.lower, tried[-2][1].lower) > 0:
+            power = float(
+                np.clip(math.log(tried[-2][1].lower / reach.lower) / math.log(kappa / tried[-2][0]), 0.2, 2)
+            )
+        upwards = sharp == math.inf or (soft > 0 and sharp / kappa > kappa / soft)
+        factor = (1.01 * reach.upper if upwards else 0.99 * reach.lower) / wanted
+        kappa *= float(np.clip(factor, 1e-3, 1e3)) ** (1 / power)
+        kappa = float(
+            f"{kappa if soft < kappa < sharp or not 0 < soft < sharp < math.inf else math.sqrt(soft * sharp):.4g}"
+        )
+        if any(kappa == earlier for earlier, _ in tried) or not 1e-200 < kappa < 1e200:
+            break
+    return [soft, sharp if sharp < math.inf else None], proof

@@ -1,0 +1,157 @@
+"""Exact relations between atoms, which settle what no splitting can: tangencies, thin gaps, common points."""
+
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+from flint import fmpq_mat, fmpq_poly
+
+from polyverify.arrays import Bools, Floats, Json
+from polyverify.checker.gates.algebra import Polynomial, fraction, rational
+from polyverify.checker.gates.exclusions import quadratic_form
+from polyverify.checker.gates.subject import Point, Subject, Survey, decimals
+from polyverify.checker.interval import Interval
+from polyverify.gates.covers import Cover, Judgement, smear
+from polyverify.progress import Deadline
+
+_MOST_ATOMS = 6
+_MOST_VARIABLES = 4
+_GROUPS = 12  # tuned: patterns of atoms looked at in one go
+
+
+def fraction_text(value: Fraction) -> str:
+    return f"{value.numerator}/{value.denominator}"
+
+
+def _solution(rows: list[list[Any]], free: Sequence[Fraction]) -> Point | None:
+    """An x with rows @ (x, 1) = 0, whose free coordinates are taken from `free`."""
+    x, size = list(free), len(free)
+    for row in fmpq_mat(rows).rref()[0].tolist() if rows else ():
+        pivot = next((i for i, entry in enumerate(row) if entry != 0), None)
+        if pivot == size:
+            return None
+        if pivot is not None:
+            x[pivot] = -fraction(row[size]) - sum(fraction(row[i]) * free[i] for i in range(pivot + 1, size))
+    return x
+
+
+def _cancelling(polynomials: Sequence[Polynomial], chosen: Callable[[Any], bool]) -> Point | None:
+    """Weights, the last of them 1, under which the chosen monomials cancel."""
+    monomials = {monomial for p in polynomials for monomial in p.monoms() if chosen(monomial)}
+    weights = _solution(
+        [[p[m] for p in polynomials] for m in monomials], [Fraction(1)] * (len(polynomials) - 1)
+    )
+    return None if weights is None else [*weights, Fraction(1)]
+
+
+def _determinant(matrix: list[list[Any]]) -> Any:
+    minors = ([row[:i] + row[i + 1 :] for row in matrix[1:]] for i in range(len(matrix)))
+    return (
+        sum((-1) ** i * matrix[0][i] * _determinant(minor) for i, minor in enumerate(minors)) if matrix else 1
+    )
+
+
+def _pencil(a: Polynomial, b: Polynomial) -> Iterator[Fraction]:
+    """Each t for which t*a + b may be semidefinite: at or between the roots of its principal minors."""
+    variables = [
+        i for i, degrees in enumerate(zip(a.degrees(), b.degrees(), strict=True)) if max(degrees) > 0
+    ]
+    if max(a.total_degree(), b.total_degree()) != 2 or len(variables) > _MOST_VARIABLES:
+        return
+    rows = zip(quadratic_form(b, variables), quadratic_form(a, variables), strict=True)
+    matrix = [[fmpq_poly(list(map(rational, pair))) for pair in zip(*row, strict=True)] for row in rows]
+    for size in (len(matrix), len(matrix) - 1):
+        for kept in combinations(range(len(matrix)), size):
+            minor = _determinant([[matrix[i][j] for j in kept] for i in kept])
+            if minor.degree() > 0:
+                yield from (fraction(root) for root, _ in minor.roots())
+                near = sorted(float(root.real.mid()) for root, _ in minor.complex_roots())
+                yield from (Fraction(0.5 * x + 0.5 * y) for x, y in pairwise(near) if np.isfinite(x + y))
+
+
+class Relations:
+    """Adds exclusions to a subject, as stubborn cells suggest them."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self._tried: set[tuple[int, ...]] = set()
+        self._usable = {
+            a for a in subject.circuits.atoms(subject.roots) if subject.atoms[a].polynomial is not None
+        }
+
+    def learn(self, survey: Survey) -> None:
+        groups = sorted(survey.groups.items(), key=lambda group: -len(group[1]))
+        for local, _ in groups[:_GROUPS]:
+            atoms = sorted(self._usable.intersection(self.subject.circuits.atoms(local)))
+            for size in (
+                range(1, min(len(atoms), len(self.subject.axes) + 1) + 1) if len(atoms) <= _MOST_ATOMS else ()
+            ):
+                for subset in combinations(atoms, size):
+                    if subset not in self._tried:
+                        self._tried.add(subset)
+                        self._relate(subset)
+
+    def _relate(self, atoms: tuple[int, ...]) -> None:
+        polynomials, inputs = [self.subject.atoms[atom].polynomial for atom in atoms], len(self.subject.axes)
+        guesses = (
+            [[Fraction(1)]]
+            if len(atoms) == 1
+            else [
+                _cancelling(polynomials, any),
+                _cancelling(polynomials, lambda monomial: sum(monomial) == sum(monomial[:inputs]) == 1),
+                *([t, Fraction(1)] for t in (_pencil(*polynomials) if len(atoms) == 2 else ())),
+            ]
+        )
+        for guess in dict.fromkeys(tuple(guess) for guess in guesses if guess and all(guess)):
+            for side in (1, -1):
+                self.subject.exclude({atom: side * weight for atom, weight in zip(atoms, guess, strict=True)})
+
+    def meeting_point(self, atoms: Sequence[int], near: Floats) -> Point | None:
+        """An exact point on the linear ones of these atoms, at which their exclusions are tight."""
+        subject, inputs = self.subject, len(near)
+        equations = [subject.atoms[atom].polynomial for atom in atoms]
+        for exclusion in subject.exclusions:
+            if exclusion.weights.keys() <= set(atoms):
+                total = sum(rational(w) * subject.atoms[a].polynomial for a, w in exclusion.weights.items())
+                equations += [total.derivative(axis) for axis in range(inputs)]
+        linear = [p for p in equations if subject.algebra.in_inputs(p) and p.total_degree() == 1]
+        ring = subject.algebra.ring
+        monomials = [ring.gen(axis).monomial(0) for axis in range(inputs)] + [(0,) * ring.nvars()]
+        return _solution([[p[m] for m in monomials] for p in linear], decimals(near))
+
+    def to_json(self) -> list[Any]:
+        return [[[atom, fraction_text(w)] for atom, w in e.weights.items()] for e in self.subject.exclusions]
+
+    def prove(
+        self,
+        roots: Sequence[int],
+        holds: Callable[[Survey], Bools],
+        fails: Callable[[Survey], bool],
+        deadline: Deadline,
+    ) -> Json | None:
+        """A tree on whose leaves a test of some circuits holds, unless a counterexample turns up."""
+        subject, refuted = self.subject, False
+
+        def judge(cells: Interval) -> Judgement:
+            nonlocal refuted
+            survey = Survey(subject, roots, cells)
+            refuted = refuted or fails(survey)
+            return {"open": ~holds(survey), "weights": smear(survey)}
+
+        cover = Cover(subject, judge)
+        while cover.facts["open"].any():
+            chosen = cover.divisible(cover.facts["open"])
+            stuck = len(chosen) < cover.facts["open"].sum() or cover.judged > budget(subject, 20_000)
+            if refuted or stuck or deadline.passed:
+                return None
+            if cover.rounds % 4 == 3:
+                self.learn(Survey(subject, roots, cover.cells[:, chosen[: subject.batch]]))
+            cover.split(chosen)
+        return cover.tree()
+
+
+def budget(subject: Subject, in_the_plane: int) -> int:
+    """Tuned: how many cells a search may judge. Formulas with many parts need many more."""
+    return in_the_plane * (1 if len(subject.axes) <= 2 else 5)
