@@ -1,0 +1,1 @@
+"""Exported code: its intermediate form, its rounding errors, and its printers."""

@@ -1,0 +1,182 @@
+"""Carrying errors through a flow, on a batch of boxes (proofs/code.md)."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from polyverify.checker.code.edges import Domain, Edges
+from polyverify.checker.code.flow import Flow, Value, exact_range
+from polyverify.checker.code.precision import EXACT, Precision, Rounded
+from polyverify.checker.code.program import Code, Table
+from polyverify.checker.interval import Floats, Interval, inflate
+from polyverify.checker.reading import require
+from polyverify.checker.rfunctions import conjunction_slopes
+from polyverify.checker.terms import Term
+
+Need = tuple[str, Value]  # "low" and "high" are a domain's ends, the first negated; or "band"; or "pin"
+
+
+@dataclass
+class Trace:
+    """Exact ranges, bounds on how far the computed values are from the exact ones, and what these rest on."""
+
+    ranges: dict[Value, Interval]
+    errors: dict[Value, Floats] = field(default_factory=dict)
+    needs: dict[Need, Floats] = field(default_factory=dict)
+
+    def reach(self, value: Value) -> Interval:
+        """Holds the exact and the computed value."""
+        return self.ranges[value] + Interval(-self.errors[value], self.errors[value])
+
+
+class Errors:
+    """Compares a flow at a point of `box` with `code` at a point of `accepted` that clamps to it.
+
+    Without code, the flow itself is taken at that point. `guarded` has the values whose status is known to be 0.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        code: Code | None,
+        boxes: tuple[Interval, Interval],
+        domains: Mapping[Value, Domain],
+        guarded: Collection[Value],
+    ) -> None:
+        self.flow, self._guarded = flow, guarded
+        self._precision = code.precision if code else EXACT
+        self._parameters = (
+            dict(zip(flow.values, (s.parameter for s in code.steps), strict=True)) if code else {}
+        )
+        box, accepted = boxes
+        self._slivers = Interval(
+            np.column_stack([np.minimum(accepted.lo, box.lo), box.hi]),
+            np.column_stack([box.lo, np.maximum(accepted.hi, box.hi)]),
+        )
+        self._overhangs = (Interval(self._slivers.hi) - self._slivers.lo).hi
+        self._reach = box.hull(accepted)
+        self._sums = {
+            value: self._prepare(value, domains) for value in flow.values if value.operation == "sum"
+        }
+
+    def _prepare(self, total: Value, domains: Mapping[Value, Domain]) -> tuple[list[Edges], Floats, Floats]:
+        """The edges from each source, and the error and the size that the bias brings."""
+        terms: list[list[Term]] = [[] for _ in total.operands]
+        for term in total.meaning.terms:
+            terms[term.source].append(term)
+        layer, exact = self._parameters.get(total), total.meaning.bias
+        tables: dict[int, list[Table]] = {}
+        additions = np.zeros(len(exact))
+        for table in layer.tables if layer else ():
+            tables.setdefault(table.source, []).append(table)
+            additions[table.targets] += 1
+        # n additions err by at most n*u / (1 - n*u) times the sum of the terms' sizes.
+        shares = additions * self._precision.unit
+        require(shares < 0.25, "a sum has too many terms for its type")
+        shares = shares / (1 - shares) * (1 + 2.0**-48)
+        fans = []
+        for source, own in zip(total.operands, terms, strict=True):
+            fans.append(
+                Edges(own, tables.get(self.flow.places[source], []), domains[source], self._precision)
+            )
+            if layer:
+                fans[-1].tabulate(shares)
+        bias = layer.bias if layer else exact
+        return fans, (Interval(bias) - exact).magnitude + shares * np.abs(bias), np.abs(bias)
+
+    def run(self, ranges: dict[Value, Interval], count: int) -> Trace:
+        trace = Trace(ranges)
+        for value in self.flow.values:
+            if value.operation == "sum":
+                trace.errors[value] = self._sum(value, trace, count)
+            else:
+                trace.errors[value] = self._error(value, trace) + np.zeros(count)
+        return trace
+
+    def _sum(self, total: Value, trace: Trace, count: int) -> Floats:
+        fans, *bias = self._sums[total]
+        errors, sizes = (np.tile(column[:, None], count) for column in bias)
+        for source, edges in zip(total.operands, fans, strict=True):
+            reach, distance = trace.reach(source), trace.errors[source]
+            if source.operation == "input":  # it moves only beyond the box
+                reach = reach.narrowed(self._reach[source.meaning])
+                slivers, overhangs = self._slivers[source.meaning], self._overhangs[source.meaning]
+                if overhangs.any():
+                    moved = np.where(overhangs > 0, edges.moved(slivers, overhangs), 0.0)
+                    errors[edges.targets] += moved.max(axis=1, keepdims=True)
+            else:
+                errors[edges.targets] += edges.moved(reach, distance)
+            trace.needs["low", source], trace.needs["high", source] = -reach.lo, reach.hi
+            if self._parameters:
+                local, size = edges.local(reach)
+                errors[edges.targets] += local
+                sizes[edges.targets] += size
+        return np.where(sizes <= self._precision.limit, inflate(errors, 0.0, 2 * len(fans)), np.nan)
+
+    def _error(self, value: Value, trace: Trace) -> Floats:
+        e = [trace.errors[operand] for operand in value.operands]
+        match value.operation:
+            case "input":
+                return np.asarray(self._overhangs[value.meaning].max())
+            case "row":
+                return np.asarray(e[0][value.meaning])
+            case "const":
+                chosen = self._parameters.get(value)
+                return np.zeros(1) if chosen is None else (trace.ranges[value] - chosen).magnitude
+            case "neg" | "abs" | "copy":
+                return e[0]
+            case "min":
+                return np.maximum(e[0], e[1])
+            case "pin":
+                trace.needs["pin", value] = e[0]
+                return np.zeros(1)
+            case "side":
+                if value in self._guarded:
+                    trace.needs["band", value] = 2 * e[0]
+                return np.where((e[0] == 0) | (trace.ranges[value.operands[0]].mignitude > e[0]), 0.0, 2.0)
+            case "step" | "sgn":
+                return np.zeros(1) if value in self._guarded else e[0]
+            case "meet":
+                return self._meet(value, trace)
+        x = [trace.ranges[operand] for operand in value.operands]
+        return _arithmetic(value.operation, self._precision, trace.ranges[value].magnitude, x, e)
+
+    def _meet(self, value: Value, trace: Trace) -> Floats:
+        """The conjunction's own slopes carry the errors; only its rounding comes from the closed form."""
+        alpha, f, g = value.meaning
+        alone = Trace({f: trace.reach(f), g: trace.reach(g)}, {f: np.zeros(1), g: np.zeros(1)})
+
+        def visit(part: Value) -> Floats:
+            if part not in alone.errors:
+                for operand in part.operands:
+                    visit(operand)
+                alone.ranges[part] = exact_range(part, alone.ranges)
+                alone.errors[part] = self._error(part, alone)
+            return alone.errors[part]
+
+        by_f, by_g = conjunction_slopes(alone.ranges[f], alone.ranges[g], alpha)
+        carried = by_f.magnitude * trace.errors[f] + by_g.magnitude * trace.errors[g]
+        return inflate(carried + visit(value.operands[0]), 0.0)
+
+
+def _arithmetic(
+    operation: str, precision: Precision, size: Floats, x: list[Interval], e: list[Floats]
+) -> Floats:
+    """The error of an operation that rounds, whose exact result is at most `size`."""
+    match operation:
+        case "add":
+            carried = e[0] + e[1]
+        case "mul":
+            return (Rounded(precision, x[0].magnitude, e[0]) * Rounded(precision, x[1].magnitude, e[1])).error
+        case "inverse":
+            carried = (e[0] * x[0].reciprocal() / (x[0] + Interval(-e[0], e[0]))).magnitude
+        case "sqrt":
+            carried = np.fmin(np.sqrt(e[0]), e[0] / np.sqrt(x[0].lo))
+        case (
+            _
+        ):  # hypot: the squares and their sum move the root by a share of 2u, and underflow by 2 sqrt(tiny)
+            reach = size + e[0] + e[1]
+            carried = e[0] + e[1] + 2 * precision.unit * reach + 2 * np.sqrt(precision.tiny)
+            carried = np.where(reach * reach <= precision.limit, carried, np.nan)
+    return precision.rounded(size, carried).error

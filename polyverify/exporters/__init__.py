@@ -1,0 +1,1 @@
+"""Ways out of Python: C, ONNX and pykan."""

@@ -1,0 +1,75 @@
+"""The ranges on which a flow's edges are tabulated."""
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.code.analysis import Exact
+from polyverify.checker.code.edges import Domain
+from polyverify.checker.code.flow import Value
+from polyverify.checker.interval import Interval
+from polyverify.verification.branching import Limits, Problem, branch_and_bound
+from polyverify.verification.preparation import Prepared
+
+_LEEWAY = 0.5  # tuned: how far, as a share of the sampled range, a proved range may exceed it at each end
+_CELL_WORK = 1 << 18  # tuned: cells times edges
+_FINEST = 1024
+
+
+def find_domains(
+    exact: Exact, prepared: Prepared, points: Floats, inputs: Floats, limits: Limits
+) -> list[Domain]:
+    """For each source of edges. `inputs` is the box of the inputs. An end is infinite if none was proved."""
+    sources = exact.flow.sources
+    if not sources:
+        return []
+
+    def ends(boxes: Interval) -> Floats:
+        """The negated lower ends, then the upper ends."""
+        ranges, zero = exact.ranges(exact.program.run(boxes)), np.zeros(boxes.lo.shape[1])
+        return np.array(
+            [zero - ranges[value].lo for value in sources] + [zero + ranges[value].hi for value in sources]
+        )
+
+    def explore(lo: Floats, hi: Floats, _: bool) -> None:
+        np.fmax(seen, np.fmax.reduce(ends(Interval((0.5 * lo + 0.5 * hi).T)), axis=1), out=seen)
+
+    def goals() -> Floats:
+        return np.asarray(seen + _LEEWAY * _widths(seen))
+
+    uppers = np.nan_to_num(ends(exact.program.box[:, None])[:, 0], nan=np.inf, posinf=np.inf)
+    if prepared.choices["variables"] or np.isinf(uppers).any():
+        seen = np.full(len(uppers), -np.inf)
+        explore(*[points[:: 1 + len(points) // prepared.batch]] * 2, False)
+        if np.isfinite(seen).all() and (uppers > goals()).any():
+            problem = Problem(lambda boxes: (ends(boxes), None), explore, goals, _widths(seen))
+            uppers = np.minimum(
+                uppers, np.maximum(branch_and_bound(prepared, problem, limits).uppers, goals())
+            )
+    lo, hi = np.split(uppers + _widths(uppers) / 512, 2)  # room for the rounding errors
+    resolutions = _resolutions(exact)
+    return [
+        Domain(
+            *(inputs[value.meaning].tolist() if value.operation == "input" else (-below, above)),
+            resolutions[value],
+        )
+        for value, below, above in zip(sources, lo.tolist(), hi.tolist(), strict=True)
+    ]
+
+
+def _widths(ends: Floats) -> Floats:
+    """Never 0, and never below what rounding blurs."""
+    below, above = np.split(ends, 2)
+    return np.tile(above + below + np.maximum(above, below) / 64 + 1e-30, 2)
+
+
+def _resolutions(exact: Exact) -> dict[Value, int]:
+    """The cells hold cubics, so only other edges need them fine."""
+    sums = [value for value in exact.flow.values if value.operation == "sum"]
+    edges = sum(len(term.targets) for total in sums for term in total.meaning.terms)
+    fine = int(np.clip(_CELL_WORK // edges, 32, _FINEST))
+    resolutions = dict.fromkeys(exact.flow.sources, min(fine, 128))
+    for total in sums:
+        for term in total.meaning.terms:
+            if term.basis.polynomial_degree is None or term.basis.polynomial_degree > 3:
+                resolutions[total.operands[term.source]] = max(fine, 128)
+    return resolutions

@@ -1,0 +1,130 @@
+"""Tables of well-conditioned polynomials for the edges that leave one value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints
+from polyverify.checker.code.edges import Domain, float_cuts, horner
+from polyverify.checker.code.precision import Precision
+from polyverify.checker.code.program import Table
+from polyverify.checker.interval import Interval
+from polyverify.checker.terms import Term, mapped
+
+_HIGHEST_DEGREE = 13
+_SMOOTH_DEGREE = 7  # tuned: for a function that is no polynomial
+_ROUNDS = 64
+_MOST_PIECES = 512  # beyond those that the edges' own knots make
+_LEAST_SHARE = 2.0**-36  # tuned: the checker's cells resolve no finer share of an edge's size
+_FLOOR = 12  # tuned: units of rounding that an edge is always allowed
+
+
+def fit_tables(
+    terms: Sequence[Term], source: int, domain: Domain, tolerances: Floats, precision: Precision
+) -> list[Table]:
+    """One table for each group of terms with the same knots and degree. `tolerances` are by target."""
+    groups: dict[object, list[Term]] = {}
+    for term in terms:
+        cuts = tuple(cut for cut in float_cuts([term], precision) if domain.lo < cut <= domain.hi)
+        groups.setdefault((cuts, _degree(term)), []).append(term)
+    return [_Fit(group, source, precision).table(domain, tolerances) for group in groups.values()]
+
+
+def _degree(term: Term) -> int:
+    degree = term.basis.polynomial_degree
+    return _SMOOTH_DEGREE if degree is None else min(degree, _HIGHEST_DEGREE)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A table, with its estimated error and the edges' sizes: shape (pieces, targets)."""
+
+    table: Table
+    errors: Floats
+    sizes: Floats
+
+
+class _Fit:
+    def __init__(self, terms: Sequence[Term], source: int, precision: Precision) -> None:
+        self.terms, self.source, self.precision = terms, source, precision
+        self.targets: Ints = np.unique(np.concatenate([term.targets for term in terms]))
+
+    def table(self, domain: Domain, tolerances: Floats) -> Table:
+        """Halve pieces until misfit and rounding are small, then lower the degree while they stay so."""
+        knots = [cut for cut in float_cuts(self.terms, self.precision) if domain.lo < cut <= domain.hi]
+        ends, degree = np.array([domain.lo, *knots, domain.hi]), _degree(self.terms[0])
+        trial = self._trial(ends, degree)
+        share = max(_FLOOR * self.precision.unit, _LEAST_SHARE)
+        # A far end of the range may be much larger than what is reached, and must not blunt the rest.
+        floor = np.maximum(
+            tolerances[self.targets], share * np.minimum(trial.sizes.max(axis=0), self._usual(ends))
+        )
+
+        def excess(trial: _Trial) -> Floats:
+            return np.asarray((trial.errors - np.maximum(floor, share * trial.sizes)).max(axis=1))
+
+        for _ in range(_ROUNDS):
+            middles = self.precision.nearest(0.5 * ends[:-1] + 0.5 * ends[1:])
+            wanted = (
+                ~(excess(trial) <= 0)
+                & (trial.sizes > 0).any(axis=1)
+                & (ends[:-1] < middles)
+                & (middles < ends[1:])
+            )
+            if not wanted.any() or len(ends) + wanted.sum() > len(knots) + _MOST_PIECES:
+                break
+            ends = np.sort(np.concatenate([ends, middles[wanted]]))
+            trial = self._trial(ends, degree)
+        while degree and (excess(lower := self._trial(ends, degree - 1)) <= 0).all():
+            trial, degree = lower, degree - 1
+        return trial.table
+
+    def _usual(self, ends: Floats) -> Floats:
+        """A named function's natural size, or the edges' sizes on the middle half of the range."""
+        if self.terms[0].basis.polynomial_degree is None:
+            return np.ones(1)
+        x = ends[0] + (ends[-1] - ends[0]) * np.linspace(0.25, 0.75, 9)
+        return np.asarray(np.nan_to_num(np.abs(self._values(x[:, None], x)).max(axis=(0, 1))))
+
+    def _values(self, x: Floats, inside: Floats) -> Floats:
+        """Each row of x with the edges' pieces at that row of `inside`: shape (*x.shape, targets)."""
+        total = np.zeros((x.size, len(self.targets)))
+        for term in self.terms:
+            piece = np.repeat(term.basis.piece(float(term.a) * inside + float(term.b)), x.shape[1])
+            centre, _ = term.weigh(*term.basis.expand(piece, mapped(Interval(x.ravel()), term.a, term.b), 0))
+            total[:, np.searchsorted(self.targets, term.targets)] += centre[0]
+        return total.reshape(*x.shape, -1)
+
+    def _trial(self, ends: Floats, degree: int) -> _Trial:
+        """Interpolate at Chebyshev points, in powers of an offset from each piece's middle."""
+        lo, hi = ends[:-1, None], ends[1:, None]
+        middle, radius = 0.5 * lo + 0.5 * hi, 0.5 * (hi - lo)
+        centres = self.precision.nearest(middle)
+        # A piece that is a single number, or nearly, is a constant.
+        point = radius <= 2 * self.precision.unit * np.abs(middle) + 4 * self.precision.tiny
+        scales = np.where(point, 1.0, np.ldexp(1.0, -np.frexp(radius)[1]))
+        # The even points are the extremes of the error, and the odd ones interpolate.
+        units = np.cos(np.pi * np.arange(2 * degree + 3) / (2 * degree + 2))
+        x = np.where(point, lo, np.clip(middle + radius * units, lo, hi))
+        values = self._values(x, np.where(point, lo, middle)[:, 0])
+        powers = np.where(point, units, (x - centres) * scales)[..., None] ** np.arange(degree + 1)
+        coefficients = np.linalg.solve(powers[:, 1::2], np.nan_to_num(values[:, 1::2], posinf=0, neginf=0))
+        coefficients[point[:, 0], 1:] = 0
+        coefficients = self.precision.nearest(
+            np.clip(coefficients, -self.precision.limit, self.precision.limit)
+        )
+        table = Table(self.source, self.targets, ends[1:-1], centres[:, 0], scales[:, 0], coefficients)
+        rounding = horner(table, np.arange(len(lo)), Interval(lo[:, 0], hi[:, 0]), self.precision).error
+        errors = np.abs(powers @ coefficients - values).max(axis=1) + rounding
+        return _Trial(self._unscaled(table), errors, np.nan_to_num(np.abs(values), posinf=0).max(axis=1))
+
+    def _unscaled(self, table: Table) -> Table:
+        """The same table without the multiplication by a scale, if no power comes near the type's limits."""
+        factors = table.scales[:, None] ** np.arange(table.coefficients.shape[1])
+        if np.abs(np.log2(factors)).max() > 40:
+            return table
+        coefficients = table.coefficients * factors[..., None]
+        if (self.precision.nearest(coefficients) != coefficients).any():
+            return table
+        return replace(table, scales=np.ones_like(table.scales), coefficients=coefficients)
