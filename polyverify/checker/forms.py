@@ -13,6 +13,7 @@ from polyverify.checker.patches import peak
 # With each coordinate s[i] in [-1, 1]: () is 1, (i,) is s[i], (i, j) is s[i]*s[j] for i < j, and (i, i) is
 # T2(s[i]). None of them exceeds 1 in size.
 Monomial = tuple[int, ...]
+_NONE = np.array(0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +90,24 @@ class Form:
         return Form(terms, inflate(self.error / radius, size, len(terms)))
 
     def range(self) -> Interval:
-        """Exact for each coordinate's own parabola; a mixed term counts with its size."""
-        above = below = inflate(self.error, self.size, 2 * len(self.terms))
+        """Coordinate by coordinate, after |s[i]*s[j]| <= (T2(s[i]) + 1)/4 + (T2(s[j]) + 1)/4."""
+        mixed: dict[Monomial, Floats] = {}
         for monomial, coefficient in self.terms.items():
-            if len(monomial) == 1 and (square := self.terms.get(monomial * 2)) is not None:
-                above, below = above + peak(coefficient, square), below + peak(coefficient, -square)
-            elif monomial and not (monomial == monomial[:1] * 2 and monomial[:1] in self.terms):
-                size = np.abs(coefficient)
-                above, below = above + size, below + size
+            if len(set(monomial)) == 2:
+                quarter = 0.25 * np.abs(coefficient)
+                _add(mixed, monomial[:1], quarter)
+                _add(mixed, monomial[1:], quarter)
+        above = below = inflate(self.error, self.size, 2 * len(self.terms))
+        for i in sorted({i for monomial in self.terms for i in monomial}):
+            line, square, extra = (
+                self.terms.get((i,), _NONE),
+                self.terms.get((i, i), _NONE),
+                mixed.get((i,), _NONE),
+            )
+            above, below = (
+                above + (peak(line, extra + square) + extra),
+                below + (peak(line, extra - square) + extra),
+            )
         return Interval(self.terms[()] - below, self.terms[()] + above)
 
     def or_better(self, other: "Form") -> "Form":

@@ -14,7 +14,8 @@ _NODES = np.array([-(0.75**0.5), 0.0, 0.75**0.5])  # interpolation there is near
 def peak(c1: Floats, c2: Floats) -> Floats:
     """The maximum of c1*u + c2*T2(u) on [-1, 1], where T2(u) = 2u² - 1."""
     slope = np.abs(c1)
-    return np.where(-4 * c2 > slope, 0.125 * slope * (slope / -c2) - c2, slope + c2)
+    u = np.fmin(0.25 * slope / np.abs(np.minimum(c2, 0)), 1)  # the vertex, or else the end
+    return np.asarray(slope * u + c2 * (2 * u * u - 1))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,18 @@ from polyverify.checker.formula import Step, trace
 from polyverify.checker.gradient import GRADIENTS, Gradient
 from polyverify.checker.interval import Interval, Ints
 from polyverify.checker.network import View
-from polyverify.checker.sums import Drift, Fan, total
+from polyverify.checker.sums import Drift, Fan, Share, total
 from polyverify.checker.terms import mapped
+
+
+_MANY_BOXES = 512  # tuned: from here on it pays to notice that boxes share their sides
+
+
+def _input(side: Interval, variable: int | None) -> Enclosure:
+    if variable is None:
+        return Enclosure.flat(side)
+    centre, radius = side.ball()
+    return Enclosure(side, Form({(): centre, (variable,): radius}, np.zeros_like(radius)))
 
 
 @dataclass
@@ -24,19 +34,26 @@ class State:
     values: dict[int, Enclosure] = field(default_factory=dict)
     gaps: dict[int, Enclosure] = field(default_factory=dict)
     partners: dict[int, int] = field(default_factory=dict)
+    repeats: dict[int, tuple[Enclosure, Ints]] = field(default_factory=dict)  # an input's distinct sides
 
     @staticmethod
     def of(boxes: Interval, variables: Sequence[int]) -> "State":
         """From boxes of shape (inputs, count). Only the `variables` become coordinates of the forms."""
-        centre, radius = boxes.ball()
         state = State(boxes.lo.shape[1])
-        for i in range(len(centre)):
-            if i in variables:
-                form = Form({(): centre[i], (i,): radius[i]}, np.zeros(state.count))
-            else:
-                form = Form({(): centre[i]}, radius[i])
-            state.values[i] = Enclosure(boxes[i], form)
+        for i in range(len(boxes.lo)):
+            side, variable = boxes[i], i if i in variables else None
+            state.values[i] = _input(side, variable)
+            if state.count >= _MANY_BOXES:
+                _, first, places = np.unique(side.lo + side.hi, return_index=True, return_inverse=True)
+                distinct = side[first]
+                if (distinct.lo[places] == side.lo).all() and (distinct.hi[places] == side.hi).all():
+                    state.repeats[i] = _input(distinct, variable), places
         return state
+
+    def share(self, fan: Fan) -> Share:
+        if fan.source in self.repeats:
+            return fan.share_of_repeats(*self.repeats[fan.source])
+        return fan.share(self.values[fan.source])
 
     def view(self, view: View) -> Enclosure:
         return self.values[view.base].mapped(view.a, view.b)
@@ -75,7 +92,7 @@ class SumNodes:
     fans: Sequence[Fan]
 
     def run(self, state: State) -> None:
-        nodes = total(self.bias, [fan.share(state.values[fan.source]) for fan in self.fans], state.count)
+        nodes = total(self.bias, list(map(state.share, self.fans)), state.count)
         state.values.update((self.first + row, nodes[row]) for row in range(len(self.bias.lo)))
 
     def pull(self, state: State, adjoints: Adjoints) -> None:
@@ -99,7 +116,7 @@ class SumGaps:
 
     def run(self, state: State) -> None:
         values = state.values
-        shares = [fan.share(values[fan.source]) for fan in self.fans]
+        shares = list(map(state.share, self.fans))
         shares += [d.share(values[d.partner], values[d.source], state.gaps[d.source]) for d in self.drifts]
         gaps = total(self.bias, shares, state.count)
         for row, (node, partner) in enumerate(zip(self.nodes.tolist(), self.partners.tolist(), strict=True)):

@@ -13,7 +13,7 @@ from polyverify.checker.interval import Floats, Interval, Ints, inflate
 from polyverify.checker.tables import Slopes, Table, value_table
 from polyverify.checker.terms import Term
 
-_HALF = np.array(0.5)
+_HALF, _ONE = np.array(0.5), np.array(1.0)
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,18 @@ class Fan:
     @cached_property
     def slopes(self) -> Slopes:
         return Slopes(self.partition, self.partition.series(self.terms, self.targets))
+
+    def share_of_repeats(self, x: Enclosure, places: Ints) -> Share:
+        """The share for `x[places]`, computed once for each distinct box."""
+        share = self.share(x)
+        form = combination(share.constant, share.error, share.parts)
+        constant, error, lo, hi = (
+            a.take(places, axis=1) for a in (form.terms[()], form.error, share.bounds.lo, share.bounds.hi)
+        )
+        parts = [
+            (c.take(places, axis=1), Form({key: _ONE}, 0 * _ONE)) for key, c in form.terms.items() if key
+        ]
+        return Share(self.targets, Interval(lo, hi), constant, error, parts)
 
     def share(self, x: Enclosure) -> Share:
         span = self.partition.locate(x.bounds)

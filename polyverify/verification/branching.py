@@ -16,7 +16,7 @@ from polyverify.verification.preparation import Prepared
 
 _MEMORY_VALUES = 60_000_000  # floats kept for the open boxes and the tree
 _PROBED_SIDES = 12
-_PRIOR = 0.03  # tuned: the gain that a box's weightiest side is granted untried
+_DECISIVE = 0.25  # tuned: a smaller gain says less about a side than its width does
 
 
 @dataclass(frozen=True)
@@ -32,20 +32,24 @@ class Problem:
     explore: Callable[[Floats, Floats, bool], None]
     goals: Callable[[], Floats]
     units: Floats
+    hopeless: Callable[[int, float], bool] = lambda boxes, excess: (
+        False
+    )  # from the work done and the largest excess
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The deadline covers the checker's replay as well."""
+    """The deadline covers the checker's replay as well. An `impatient` search stops once it expects to fail."""
 
     boxes: int = 1 << 24
     deadline: Deadline = NEVER
+    impatient: bool = False
 
     def sooner(self, seconds: float) -> "Limits":
-        return Limits(self.boxes, Deadline(self.deadline.end - seconds))
+        return replace(self, deadline=Deadline(self.deadline.end - seconds))
 
     def share(self, fraction: float) -> "Limits":
-        return Limits(self.boxes, self.deadline.share(fraction))
+        return replace(self, deadline=self.deadline.share(fraction))
 
 
 @dataclass(frozen=True)
@@ -137,14 +141,11 @@ class _Search:
 
     def _weights(self, boxes: _Boxes) -> Floats:
         """Each side's width times its input's importance, as a share of the box's largest; 0 if it cannot be cut."""
-        importance, sides = self.prepared.importance, self.box.hi - self.box.lo
-        floor = 0.02 * (importance @ sides or 1.0) / len(sides) / np.where(sides > 0, sides, 1)
+        sides = self.box.hi - self.box.lo
+        effects = self.prepared.importance * sides
+        scale = np.minimum(3 * effects / (effects.max() or 1.0) + 0.02, 1) / np.where(sides > 0, sides, 1)
         middle = 0.5 * boxes.lo + 0.5 * boxes.hi
-        weights = (
-            (boxes.hi - boxes.lo)
-            * (importance + floor)[:, None]
-            * ((boxes.lo < middle) & (middle < boxes.hi))
-        )
+        weights = (boxes.hi - boxes.lo) * scale[:, None] * ((boxes.lo < middle) & (middle < boxes.hi))
         weights[0x10000 - SPLIT :] = 0  # the tree's codes have 16 bits
         return np.asarray(np.nan_to_num(weights / weights.max(axis=0)))
 
@@ -154,7 +155,7 @@ class _Search:
         if sides < 2:
             return
         chosen = self._rng.permutation(count)[
-            : max(self.prepared.batch // (8 * sides), count // (4 * sides), 1)
+            : max(self.prepared.batch // (8 * sides), count // (12 * sides), 1)
         ]
         side, column = np.argsort(-weights[:, chosen], axis=0)[:sides].ravel(), np.tile(chosen, sides)
         uppers, _ = self._bound(joined(list(halves(Interval(boxes.lo, boxes.hi)[:, column], side))))
@@ -176,7 +177,7 @@ class _Search:
 
     def _split(self, boxes: _Boxes, weights: Floats) -> _Boxes:
         self._probe(boxes, weights)
-        side = np.where(weights > 0, (boxes.gains + _PRIOR) * weights**0.5, -1).argmax(axis=0)
+        side = np.where(weights > 0, (1 + (boxes.gains / _DECISIVE) ** 2) * weights, -1).argmax(axis=0)
         children = self._add(
             joined(list(halves(Interval(boxes.lo, boxes.hi), side))), np.tile(boxes.gains, 2)
         )
@@ -227,10 +228,12 @@ def branch_and_bound(
                 or search.nodes > most_nodes
             ):
                 break
+            if problem.hopeless(search.evaluated, float(excess.max())):
+                break
             # The replay visits the leaves, which are half of the nodes. The rest is margin.
             if timed_out := limits.deadline.left <= 2 * lap + 0.7 * pace * search.nodes:
                 break
-            count = max(prepared.batch // 8, len(live) // 4, 1)
+            count = max(prepared.batch // 8, len(live) // 6, 1)
             count = int(min(count, 16 * prepared.batch, max(16, (limits.boxes - search.evaluated) // 2)))
             order = live[np.argpartition(-excess[live], min(count, len(live) - 1))]
             chosen = search.open.take(order[:count][np.argsort(-excess[order[:count]])])

@@ -1,7 +1,7 @@
 """Finding the evidence for the distance between two models."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -118,8 +118,8 @@ class Comparison:
 
         outcome = Outcome(self.layered, SINGLE_LEAF)
         if np.isinf(outcome.uppers).any():
-            limits = Limits(
-                max(limits.boxes, 1 << 14), limits.deadline
+            limits = replace(
+                limits, boxes=max(limits.boxes, 1 << 14)
             )  # without a finite bound there is no result
         if limits.boxes > 1 and not (outcome.uppers < aim()).all():
             self.prepared, blur = self._preparation.sharp_enough(
@@ -132,6 +132,9 @@ class Comparison:
                 self.record.explore,
                 lambda: np.maximum(aim(), floor),
                 units,
+                lambda boxes, excess: (
+                    limits.impatient and self._out_of_reach(boxes, excess, units, limits.boxes)
+                ),
             )
             outcome = branch_and_bound(
                 self.prepared, problem, limits.sooner(2 * self.prepared.seconds), progress
@@ -145,6 +148,16 @@ class Comparison:
         )
         notes = {"timed_out": outcome.timed_out, "boxes": outcome.boxes, "layer_errors": self._layer_errors()}
         return Proposal(claim, proof, notes, outcome.replay_seconds + 1.5 * self.prepared.seconds)
+
+    def _out_of_reach(self, boxes: int, excess: float, eps: Floats, allowed: int) -> bool:
+        """Tuned: the boxes still needed grow as a power of the bound's slack, and more so with more inputs."""
+        shortfall = 1 + excess / max(1 - float((self.seen / eps).max()), 1e-9)
+        growth = min(shortfall, 1e3) ** float(np.clip(len(self.box) / 4, 1, 1.5))
+        return (
+            16 * boxes > allowed
+            and excess < np.inf
+            and boxes * growth > (2 if 2 * boxes > allowed else 4) * allowed
+        )
 
     def _claim(self, bounds: Floats, eps: Floats | None, units: Floats) -> Json:
         with np.errstate(all="ignore"):

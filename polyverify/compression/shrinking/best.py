@@ -39,12 +39,12 @@ def _split_and_refit(referee: Referee, rng: np.random.Generator) -> list[Json]:
         aim = Aim(max(sampled.error(sampled.within_size(referee.size - 1)) / 4, 1e-12), referee.size - 1)
     else:
         start, aim = sampled.within_error(task.margin), Aim(task.margin)
-    joint = Joint(pool, referee)
+    joint = Joint(pool, referee, start.cost)
     sampled.propose(0.1 if start.cost <= MOST_NUMBERS else 0.5)
     if start.cost <= MOST_NUMBERS and not referee.out_of_time():
         joint.search(start, aim)
         joint.propose_closest() if task.eps is None else joint.propose_smallest()
-    if task.eps is not None and referee.size > start.cost:
+    if task.eps is not None and referee.size > start.cost + 2 * task.original.inputs:
         sampled.propose(0.6)
     scale = float(referee.units.max())
     return [{"numbers": round(stop.draft.cost), "error": stop.error * scale} for stop in joint.stops]

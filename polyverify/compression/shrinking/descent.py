@@ -18,7 +18,7 @@ _MOST_STEPS = 400
 _POLISH_GAIN = 1.15  # tuned: an error this far past the aim can still be polished away
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stop:
     """A draft on the way, with its largest error over the refit's points."""
 
@@ -85,7 +85,7 @@ def narrowings(draft: Draft, refit: Refit, goal: float, work: float) -> Iterator
                 draft, squared = refit.fit(draft, 20)
             if squared > 0.8 * before:
                 break
-        if squared > goal**2:
+        if squared > (0.3 * goal) ** 2:  # the largest error is several times the mean
             return
         yield draft
 
@@ -138,10 +138,10 @@ def descend(draft: Draft, refit: Refit, aim: Aim, work: float) -> Iterator[Stop]
     draft, growing, best, stale = refit.fit(draft, 8)[0], False, None, 0
     tried: set[Hashable] = set()
     for step in itertools.count():
-        if step % 3 == 0:
+        if step % 2 == 0:
             refit.add(refit.worst_of_pool(draft, 24)[0])
         yield (stop := Stop(draft, refit.reweight(draft)))
-        stale += best is not None
+        stale += best is not None or growing
         if aim.met_by(stop) and (best is None or aim.rank(stop) < aim.rank(best)):
             best, stale = stop, 0
         if stale > _PATIENCE or step > _MOST_STEPS or refit.work > work or refit.deadline.passed:

@@ -8,12 +8,20 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.rewiring import sources_of
-from polyverify.compression.shrinking.shapes import Curve, Fixed, Shape, chebyshev_rows, weighted_fit
+from polyverify.compression.shrinking.shapes import (
+    TOP_DEGREE,
+    Curve,
+    Fixed,
+    Shape,
+    chebyshev_rows,
+    weighted_fit,
+)
 from polyverify.model import Model, Sum
 
 Key = tuple[int, int]  # source and target node
 Part = Curve | Fixed
 Span = tuple[float, float]
+Memo = dict[tuple[int, Shape], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +72,17 @@ class Draft:
     def share(self, source: int, part: Part, x: Floats) -> Floats:
         return part.edge(x) if isinstance(part, Fixed) else part(self.unit(source, x))
 
-    def _shares(self, first: int, values: Floats, slope: bool) -> Iterator[tuple[int, int, Floats]]:
+    def _shares(
+        self, first: int, values: Floats, slope: bool, memo: Memo | None = None
+    ) -> Iterator[tuple[int, int, Floats]]:
         for source, fan in self.fans.get(first, {}).items():
+            if memo is not None and source < self.skeleton.inputs:
+                for target, part in fan:
+                    if isinstance(part, Curve) and not part.shape.knots:
+                        yield source, target, part.coefficients @ self.rows(source, part.shape, values, memo)
+                    else:
+                        yield source, target, self.share(source, part, values[source])
+                continue
             u, (lo, hi) = self.unit(source, values[source]), self.spans[source]
             degrees = (
                 part.shape.degree for _, part in fan if isinstance(part, Curve) and part.shape.intervals == 1
@@ -81,13 +98,25 @@ class Draft:
                         part(u, True, rows) * (2 / (hi - lo)) if slope else part(u, False, rows),
                     )
 
-    def values(self, x: Floats) -> Floats:
-        """Every node at n points: shape (nodes, n)."""
+    def rows(self, source: int, shape: Shape, values: Floats, memo: Memo) -> Floats:
+        """A shape's basis at a node's values. An input's never changes, so `memo` keeps it."""
+        if (source, shape) in memo:
+            return memo[source, shape]
+        if shape.intervals == 1 and shape.degree < TOP_DEGREE and source < self.skeleton.inputs:
+            rows = self.rows(source, Shape(TOP_DEGREE), values, memo)[: shape.degree]
+        else:
+            rows = shape.rows(self.unit(source, values[source]))
+        if source < self.skeleton.inputs and not shape.knots:
+            memo[source, shape] = rows
+        return rows
+
+    def values(self, x: Floats, memo: Memo | None = None) -> Floats:
+        """Every node at n points: shape (nodes, n). `memo` belongs to these points and these spans."""
         values = np.empty((len(self.bias), len(x)))
         values[: x.shape[1]], values[x.shape[1] :] = x.T, self.bias[x.shape[1] :, None]
         for layer, nodes in self.skeleton.placed():
             if isinstance(layer, Sum):
-                for _, target, share in self._shares(nodes.start, values, slope=False):
+                for _, target, share in self._shares(nodes.start, values, False, memo):
                     values[target] += share
             else:
                 values[nodes.start : nodes.stop] = layer.forward(values)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft, Key, Part
+from polyverify.compression.shrinking.draft import Draft, Key, Memo, Part
 from polyverify.compression.shrinking.refit import Layout, Refit
 from polyverify.compression.shrinking.shapes import NOTHING, TOP_DEGREE, Fixed, Shape
 
@@ -53,7 +53,7 @@ class Linearisation:
         self.inverse = np.linalg.inv(
             normal + np.diag(_DAMPING * (diagonal + 1e-3 * np.median(diagonal)) + 1e-30)
         )
-        self._bases: dict[tuple[int, Shape], Floats] = {}
+        self._bases: Memo = {}
 
     def removal(self, keys: list[Key]) -> float:
         """The rise in error if these edges go: the "optimal brain surgeon" of Hassibi and Stork."""
@@ -68,7 +68,7 @@ class Linearisation:
 
     def _basis(self, source: int, shape: Shape) -> Floats:
         if (source, shape) not in self._bases:
-            self._bases[source, shape] = shape.rows(self.draft.unit(source, self.values[source]))
+            self._bases[source, shape] = self.draft.rows(source, shape, self.values, self.refit.memo)
         return self._bases[source, shape]
 
     def moves(self, key: Key) -> list[Move]:

@@ -18,9 +18,8 @@ from polyverify.verification.preparation import MOST_VARIABLES
 from polyverify.verification.sampling import edge_count
 
 _PROOF_WORK = (
-    6e7  # tuned: boxes times edges for all proofs at effort 1, about a third of the default time-out
+    8e7  # tuned: boxes times edges for all proofs at effort 1, about a third of the default time-out
 )
-_PILOT = 12  # a proof gets this fraction of its boxes before its need is estimated
 _GAP = 0.03
 
 
@@ -99,10 +98,10 @@ class Referee:
         task.progress(f"Proving: {model.numbers:,} numbers", 0.5)
         try:
             comparison = Comparison(task.original, model, task.box, links, task.seed)
-            proposal = self._proposal(comparison, int(share * self._work / self._edges(model)))
+            proposal = self._proposal(comparison, share)
         except InputError:  # the candidate overflows somewhere
             return Ruling(False, np.inf, np.inf, nowhere)
-        self._work -= proposal.notes["boxes"] * self._edges(model)
+        self._work -= proposal.notes["boxes"] * self._box_work(comparison)
         self.timed_out |= proposal.notes["timed_out"]
         seen, bound = (float((own / self.units).max()) for own in (comparison.seen, proposal.claim["bounds"]))
         if kept := proposal.holds and (task.eps is not None or bound < self.bound):
@@ -113,30 +112,25 @@ class Referee:
             )
         return Ruling(kept, seen, bound, comparison.record.at)
 
-    def _edges(self, model: Model) -> int:
-        return 20 + edge_count(self.task.original) + edge_count(model)
+    @staticmethod
+    def _box_work(comparison: Comparison) -> float:
+        """Carrying differences doubles the cost of a box."""
+        return (20 + sum(map(edge_count, comparison.models))) * (
+            1 if comparison.prepared.choices["links"] else 0.5
+        )
 
-    def _proposal(self, comparison: Comparison, boxes: int) -> Proposal:
-        task = self.task
+    def _proposal(self, comparison: Comparison, share: float) -> Proposal:
+        task, boxes = self.task, max(1, int(share * self._work / self._box_work(comparison)))
         if task.eps is None:
-            return comparison.prove(
-                None, _GAP, Limits(max(1, boxes // 2), self.task.deadline.share(0.5)), units=self.units
-            )
-        pilot = comparison.prove(task.eps, None, Limits(max(1, boxes // _PILOT), self.task.deadline))
-        if pilot.claim["verdict"] != "undecided" or pilot.notes["timed_out"] or not boxes:
-            return pilot
-        seen, bound = (float((own / task.eps).max()) for own in (comparison.seen, pilot.claim["bounds"]))
-        shortfall = (bound - seen) / max(1 - seen, 1e-9)
-        if min(shortfall, 1e3) ** min(task.dimension / 3, 1.5) > 2 * _PILOT:
-            return pilot
-        return comparison.prove(task.eps, None, Limits(boxes, self.task.deadline))
+            return comparison.prove(None, _GAP, Limits(boxes, task.deadline.share(0.5)), units=self.units)
+        return comparison.prove(task.eps, None, Limits(boxes, task.deadline, impatient=True))
 
     def tightened(self) -> tuple[Model, Proposal] | None:
         """The best model, with its bound brought near its witness if that is cheap."""
         if self.best is None:
             return None
         model, comparison, proposal = self.best
-        boxes = int(0.04 * _PROOF_WORK * self.task.effort / self._edges(model))
+        boxes = int(0.04 * _PROOF_WORK * self.task.effort / self._box_work(comparison))
         if self.task.splittable and self.task.eps is not None and 2 * proposal.notes["boxes"] < boxes:
             tighter = comparison.prove(self.task.eps, _GAP, Limits(boxes, self.task.deadline))
             self.timed_out |= tighter.notes["timed_out"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft, Key
+from polyverify.compression.shrinking.draft import Draft, Key, Memo
 from polyverify.compression.shrinking.shapes import Curve, Shape
 from polyverify.model import Model
 from polyverify.progress import Deadline
@@ -86,10 +86,14 @@ class Refit:
         self._base, self.work = count, 0.0
         self.x, self.y = pool[:count], self._pool_outputs[:, :count]
         self.weights = np.ones_like(self.y)
+        self.memo: Memo = {}
 
     def errors(self, draft: Draft, x: Floats, y: Floats) -> Floats:
         self.work += len(x) * (draft.cost + 50) / 4
-        return np.asarray((draft.values(x)[list(draft.skeleton.outputs)] - y) / self.units)
+        return np.asarray(
+            (draft.values(x, self.memo if x is self.x else None)[list(draft.skeleton.outputs)] - y)
+            / self.units
+        )
 
     def residuals(self, draft: Draft) -> Floats:
         """Weighted so that their norm is a mean error."""
@@ -99,14 +103,14 @@ class Refit:
 
     def linearised(self, draft: Draft, layout: Layout) -> tuple[Floats, Floats, Floats]:
         """The node values, the residuals' derivatives by the nodes, and by the numbers: (numbers, residuals)."""
-        values = draft.values(self.x)
+        values = draft.values(self.x, self.memo)
         adjoints = draft.adjoints(values) * (np.sqrt(self.weights / self.weights.sum()) / self.units)
         rows = np.empty((len(layout.start), *self.y.shape))
-        made: dict[tuple[int, Shape], Floats] = {}
+        made: Memo = {}
         for (source, target), block in layout.blocks.items():
             assert isinstance(curve := draft.edges[source, target], Curve)
             if (source, curve.shape) not in made:
-                made[source, curve.shape] = curve.shape.rows(draft.unit(source, values[source]))
+                made[source, curve.shape] = draft.rows(source, curve.shape, values, self.memo)
             own = made[source, curve.shape]
             if curve.shape.knots:
                 own = np.vstack([own, _knot_rows(curve, draft.unit(source, values[source]))])
@@ -140,13 +144,13 @@ class Refit:
     def add(self, x: Floats) -> None:
         """Take in more points, and forget the lightest of those added before."""
         order = self._base + np.argsort(-self.weights[:, self._base :].max(axis=0), kind="stable")
-        keep = np.concatenate([np.arange(self._base), order[: self._base // 3]])
+        keep = np.concatenate([np.arange(self._base), order[: self._base // 2]])
         self.x, self.y = (
             np.vstack([self.x[keep], x]),
             np.hstack([self.y[:, keep], self.original.evaluate(x).T]),
         )
         fresh = np.full((len(self.y), len(x)), np.quantile(self.weights, 0.9))
-        self.weights = np.hstack([self.weights[:, keep], fresh])
+        self.weights, self.memo = np.hstack([self.weights[:, keep], fresh]), {}
 
     def worst_of_pool(self, draft: Draft, count: int) -> tuple[Floats, float]:
         errors = np.nan_to_num(np.abs(self.errors(draft, self.pool, self._pool_outputs)), nan=1e9).max(axis=0)
