@@ -10,7 +10,7 @@ from polyverify.errors import InputError
 from polyverify.model import BSpline, Clamped, Edge, Model, Origin, Pieces, Sum, Term
 from polyverify.model.bases import MAX_DEGREE
 from polyverify.model.boxes import MAX_COORDINATE
-from polyverify.polyhedra.rational import spline_piece
+from polyverify.compression.merging.rational import spline_piece
 
 _ROUNDED = "the B-spline's polynomial pieces were rounded to 106 bits"
 

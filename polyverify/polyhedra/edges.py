@@ -1,0 +1,52 @@
+"""Each edge's pieces as polynomials of one degree, with a proved remainder in place of SiLU and the like."""
+
+import numpy as np
+
+from polyverify.arrays import Json
+from polyverify.checker.edges import deviations
+from polyverify.compression.merging.fans import exact_term, fans_of
+from polyverify.compression.merging.minimax import exchange
+from polyverify.compression.merging.runs import Grid, Runs
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.verification.branching import claimable
+from polyverify.verification.preparation import Prepared
+
+
+def edge_polynomials(model: Model, prepared: Prepared, degree: int) -> tuple[Json, Json]:
+    """The claim and its proof, on the proved range of each edge's source."""
+    program, entries = prepared.program, []
+    resolution = 4 * prepared.choices["resolution"]
+    for fan in fans_of(model, prepared.networks[0]):
+        source, reach = fan.exact.source, program.root.bounds(program.views[0][fan.exact.source])
+        ends = [float(reach.lo[0]), float(reach.hi[0])]
+        refusal = InputError(f"The edges from node {source} have no proved range; give a smaller box.")
+        if not np.isfinite(ends).all():
+            raise refusal
+        for borders, rows in fan.groups(*ends):
+            grid, unmerged = Grid.over(borders, degree), [list(range(len(borders)))] * len(rows)
+            found = Runs([grid] * len(rows), list(fan.values(rows, grid.x)), degree, exchange).mergers(
+                unmerged
+            )
+            mergers = {
+                fan.start + row: merger for row, merger in zip(rows.tolist(), found, strict=True) if merger
+            }
+            if len(mergers) < len(rows):
+                raise refusal
+            (term,), targets = map(exact_term, fan.new_terms(mergers)), fan.targets[rows]
+            remainders = deviations(fan.exact.only(targets), [term], targets, ends, resolution)
+            if not np.isfinite(remainders).all():
+                raise refusal
+            entries.append(
+                {
+                    "layer": fan.exact.first,
+                    "source": source,
+                    "targets": targets.tolist(),
+                    "interval": ends,
+                    "knots": borders[1:-1].tolist(),
+                    "origin": next(iter(mergers.values())).basis.origin,
+                    "coefficients": [merger.coefficients.tolist() for merger in mergers.values()],
+                    "remainders": claimable(remainders).tolist(),
+                }
+            )
+    return {"edges": entries}, {"resolution": resolution}

@@ -1,0 +1,204 @@
+"""`regions`: where a model is one polynomial, and which."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.claims.regions import FILE, MARKS, counts, verdict
+from polyverify.checker.interval import Interval
+from polyverify.checker.network import Network
+from polyverify.checker.patterns import MAX_BOX_SIDES, Layout, marked_boxes
+from polyverify.compression.merging.splines import require_degree
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.boxes import BoxLike, box_for
+from polyverify.polyhedra import local, refinement
+from polyverify.polyhedra.cells import Cells
+from polyverify.polyhedra.edges import edge_polynomials
+from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.readers.load import ModelLike, load
+from polyverify.results import Bundle, Result
+from polyverify.verification.branching import Limits
+from polyverify.verification.preparation import Preparation
+from polyverify.verification.sampling import edge_count, survey, unbounded
+from polyverify.verification.tolerances import Tolerance, absolute_eps, attained_spans
+
+if TYPE_CHECKING:
+    from polyverify.polyhedra.symbolic import EdgeRegions
+
+DEFAULT_REMAINDER = 1e-4  # of each output's span
+_DEFAULT_BOXES = 20_000
+_BOX_WORK = 1_000_000  # tuned: boxes times edges
+
+
+def _symbolic() -> Any:
+    return import_module("polyverify.polyhedra.symbolic")  # SymPy takes half a second to import
+
+
+@dataclass(frozen=True)
+class Regions(Result):
+    """The cells of a model on a box and, where they were asked for, polynomials and one-pattern boxes."""
+
+    @cached_property
+    def model(self) -> Model:
+        return self.bundle.model(FILE)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(Network(self.model.content), Interval(*np.array(self.bundle.claim["box"]).T))
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells(self._layout.borders)
+
+    @property
+    def count_bound(self) -> int:
+        """The product of all edges' numbers of pieces. It bounds the patterns, not the connected regions."""
+        return int(np.prod([pieces**edges for pieces, edges in self._layout.piece_counts], dtype=object))
+
+    def adjacency(self) -> Any:
+        return self.cells.adjacency()
+
+    def edges(self) -> Iterator["EdgeRegions"]:
+        """Exact pieces or, if a `degree` was given, polynomials with a proved remainder."""
+        if "edges" in self.bundle.claim:
+            yield from _symbolic().polynomial_edges(self.bundle.claim["edges"])
+        else:
+            yield from _symbolic().exact_edges(self.model, self._layout)
+
+    def boxes(self, mark: str = MARKS[0]) -> Floats:
+        """The boxes marked "one_pattern", "straddling" or "undecided": shape (boxes, inputs, 2)."""
+        if mark not in MARKS:
+            raise InputError(f"The mark {mark!r} is unknown; use one of {', '.join(MARKS)}.")
+        boxes, marks = marked_boxes(self._layout.cells(), self._proof("boxes", "refine")["levels"])
+        return np.asarray(np.stack([boxes.lo.T, boxes.hi.T], axis=2)[marks == MARKS.index(mark)])
+
+    @property
+    def cell(self) -> Floats:
+        """The box on which `polynomials` are within `remainder` of the outputs."""
+        return np.array(self._local("cell"))
+
+    @property
+    def remainder(self) -> float:
+        return float(self._local("remainder"))
+
+    @property
+    def one_pattern(self) -> bool:
+        """Whether every edge provably keeps one piece on `cell`."""
+        return bool(self._local("one_pattern"))
+
+    @cached_property
+    def polynomials(self) -> tuple[Any, ...]:
+        """A SymPy polynomial in x0, x1, ... for each output."""
+        proof = self._proof("polynomial", "at or cell")
+        return tuple(_symbolic().printed_polynomial(proof["centre"], terms) for terms in proof["terms"])
+
+    @cached_property
+    def expressions(self) -> tuple[Any, ...]:
+        """The outputs with SiLU kept, in SymPy. They are exact on `cell` if it has `one_pattern`."""
+        point = self.cell.mean(axis=1) if self.one_pattern else np.array(self._local("at"))
+        return tuple(_symbolic().exact_expressions(self.model, point))
+
+    def _proof(self, key: str, option: str) -> Json:
+        if key not in self.bundle.certificate["proof"]:
+            raise InputError(f"These regions have no {key}; call `regions` again with {option}.")
+        return dict(self.bundle.certificate["proof"][key])
+
+    def _local(self, key: str) -> Any:
+        self._proof("polynomial", "at or cell")
+        return self.bundle.claim[key]
+
+
+def _point(at: ArrayLike, model: Model, box: Floats) -> Floats:
+    try:
+        point = np.array(at, dtype=float).ravel()
+    except (TypeError, ValueError):
+        raise InputError("Cannot read the point; give one number for each input.") from None
+    if len(point) != model.inputs:
+        raise InputError(f"The point has {len(point)} numbers for {model.inputs} inputs; give one each.")
+    for name, x, (lo, hi) in zip(model.input_names, point, box, strict=True):
+        if not lo <= x <= hi:
+            raise InputError(f"The point has {name} = {x}, outside {lo}:{hi}; move it or widen the box.")
+    return point
+
+
+def _remainders(remainder: Tolerance | None, model: Model, box: Floats, point: Floats) -> Floats:
+    if remainder is not None:
+        return absolute_eps(remainder, model, box)
+    rounding = 1e-12 * np.nan_to_num(np.abs(model.evaluate(point[None])[0])) + 1e-200  # for a constant output
+    return np.asarray(DEFAULT_REMAINDER * attained_spans(model, box) + rounding)
+
+
+def _box_budget(refine: int | None, model: Model, cells: Cells, wanted: bool) -> int:
+    """0 for no refinement."""
+    if refine is None:
+        budget = min(_DEFAULT_BOXES, _BOX_WORK // max(1, edge_count(model)), MAX_BOX_SIDES // model.inputs)
+        return budget if wanted and cells.count <= budget else 0
+    if not 0 <= refine <= (most := MAX_BOX_SIDES // model.inputs):
+        raise InputError(f"Cannot refine into {refine} boxes; give a number from 0 to the limit of {most}.")
+    if 0 < refine < cells.count:
+        raise InputError(
+            f"The box has more than {refine} cells already; allow more boxes or give a smaller box."
+        )
+    return refine
+
+
+def regions(
+    model: ModelLike,
+    *,
+    box: BoxLike | None = None,
+    at: ArrayLike | None = None,
+    cell: Sequence[int] | None = None,
+    remainder: Tolerance | None = None,
+    refine: int | None = None,
+    degree: int | None = None,
+    timeout: float = 60,
+    progress: Progress = silent,
+) -> Regions:
+    """Count the cells and refine them into at most `refine` boxes.
+
+    `at` asks for the polynomial around a point, on a box that shrinks until `remainder` is met; `cell` asks for
+    that of a whole cell, by its index. With `degree`, every piece of every edge becomes a polynomial.
+    """
+    deadline, network = Deadline.after(timeout), load(model)
+    sides, degree = box_for(box, network), None if degree is None else require_degree(degree)
+    if at is not None and cell is not None:
+        raise InputError("Both a point and a cell are given; keep one.")
+    if remainder is not None and at is None:
+        raise InputError("A remainder is given without a point; add --at, or leave it out.")
+    layout = Layout(Network(network.content), Interval(*sides.T))
+    cells, parts, notes = Cells(layout.borders), [], {"timed_out": False}
+    budget = _box_budget(refine, network, cells, at is None and cell is None)
+    with np.errstate(all="ignore"):
+        if at is not None:
+            point = _point(at, network, sides)
+            progress("Expanding the model", 0)
+            eps = _remainders(remainder, network, sides, point)
+            parts.append(local.around(network, layout, point, eps, deadline.share(0.5)).evidence(point, eps))
+        elif cell is not None:
+            point = cells[cell].box.mean(axis=1)
+            found = local.expand(layout, local.first_layer_cell(layout, point))
+            if np.isinf(found.blurs).any():
+                raise unbounded([network], point)
+            parts.append(found.evidence(point, None))
+        if budget or degree is not None:
+            prepared = Preparation(
+                [network], sides, survey([network], sides, np.random.default_rng(0))
+            ).build()
+        if degree is not None:
+            progress("Fitting the pieces", 0)
+            parts.append(edge_polynomials(network, prepared, degree))
+        if budget:
+            limits, report = Limits(budget, deadline.share(0.25)), staged(progress, "Refining the cells")
+            claim, proof, notes = refinement.refine(network, layout, prepared, limits, report)
+            parts.append((claim, proof))
+    claim, proof = ({key: value for part in parts for key, value in part[i].items()} for i in (0, 1))
+    claim = {"verdict": verdict(claim), "box": sides.tolist()} | counts(layout) | claim
+    progress("Checking", 1)
+    return Regions(Bundle.seal("regions", claim, proof, {FILE: network}, notes))
