@@ -9,14 +9,14 @@ from polyverify.checker.gates.reach import anchored
 from polyverify.gates.probes import Probe, unit
 
 _BISECTIONS = 11
-_TRIALS = 10  # tuned: directions tried from each point in a round
+_TRIALS = 12  # tuned: directions tried from each point in a round
 
 
 class Boundary:
     """`inner` and `outer` have one column for each anchor. Anchors are only ever added."""
 
     def __init__(self, probe: Probe) -> None:
-        self.probe, self._region = probe, probe.outline
+        self.probe, self._region = probe, probe.subject.outlines[0]
         self.inner = self.outer = np.zeros((len(probe.lo), 0))
         self._tree: Any = None
         for distance in (3, 5):
@@ -86,6 +86,8 @@ class Boundary:
             shorter = radius * (1 - 0.3 * spread * probe.random.random(spread.shape) ** 3)
             trials = unit(unit(far - points)[:, None] + noise) * shorter
             trials[:, 0] = -side * unit(probe.slope(self._region, far)[1]) * radius * 0.999
+            # Jumps in proportion to the box, whose sides may have very unlike units.
+            trials[:, -2:] = (far - points)[:, None] + 0.03 * probe.widths[:, None] * noise[:, -2:]
             if number == 0:
                 trials[:, 1] = np.nan_to_num(newton)
             ends = points[:, None] + trials

@@ -50,9 +50,7 @@ def _conjoin_duals(f: _Dual, g: _Dual, alpha: Fraction) -> _Dual:
     return _Dual(_conjoin(f.value, g.value, alpha), by_f * f.slopes + by_g * g.slopes)
 
 
-_FLOATS = Arithmetic[Any](
-    lambda value: np.atleast_1d(value.lo + 0.5 * (value.hi - value.lo)), _apply, _conjoin
-)
+_FLOATS = Arithmetic[Any](lambda value: value.lo[None], _apply, _conjoin)
 _DUALS = Arithmetic[_Dual](
     lambda value: _Dual(_FLOATS.constant(value), np.zeros((1, 1))),
     lambda function, x: _Dual(
@@ -85,20 +83,6 @@ class Probe:
         axes = np.eye(len(points))[:, :, None]
         (dual,) = self.subject.terms.run([place], lambda i: _Dual(points[i], axes[i]), _DUALS)
         return np.broadcast_to(dual.value, points.shape[1:]), np.broadcast_to(dual.slopes, points.shape)
-
-    @cached_property
-    def outline(self) -> int:
-        """A step with the sign of R that is quicker to evaluate: its Boolean steps are min and max."""
-        terms, twins = self.subject.terms, {}  # type: ignore[var-annotated]
-        boolean = {self.subject.region}
-        for place in reversed(terms.needed([self.subject.region])):
-            if place in boolean and terms.steps[place].operation in ("and", "or", "neg"):
-                boolean.update(terms.steps[place].operands)
-        for place in sorted(boolean):
-            step = terms.steps[place]
-            operation = {"and": "min", "or": "max", "neg": "neg"}.get(step.operation)
-            twins[place] = terms.add(operation, *(twins[i] for i in step.operands)) if operation else place
-        return int(twins[self.subject.region])
 
     def atom_signs(self, points: Floats) -> dict[int, Any]:
         atoms = self.subject.circuits.atoms(self.subject.roots)

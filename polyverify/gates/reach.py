@@ -21,6 +21,9 @@ _SHARP, _FLOWING, _ANCHORED = range(3)
 _SCOUTS = 128  # tuned: cells of a round from which a farther blurred point is sought
 _APPROACHES = 2000  # tuned: cells of a round that get an anchor of their own
 _KAPPA_TRIES = 8
+_ANCHOR_WEIGHT = 0.3
+# Tuned: the relative width aimed at, by the share of the budget that is spent.
+_SPENT, _GAPS = (0.1, 0.5, 3, 4, 5), (0.02, 0.07, 0.07, 0.2, 2)
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class _Search:
     def __init__(self, boundary: Boundary, level: Interval) -> None:
         self.boundary, self.probe, self.subject = boundary, boundary.probe, boundary.probe.subject
         self.level = level
-        self.gap = 0.02 if len(self.subject.axes) <= 2 else 0.05  # tuned: the relative width aimed at
+        self.gap = _GAPS[0] * (1 if len(self.subject.axes) <= 2 else 2)
         self.point: Floats | None = None
         self.distance = self.goal = 0.0
         self._scout(self.probe.random.permutation(self.probe.points, axis=1)[:, : 4 * _SCOUTS])
@@ -88,14 +91,16 @@ class _Search:
         rule = np.where(found.values.mignitude[0] >= level, _SHARP, _ANCHORED)
         bound, anchor, blurred = np.zeros(len(rule)), np.zeros(len(rule), dtype=np.int64), rule != _SHARP
         bound[blurred], anchor[blurred] = self._anchor(cells[:, blurred])
-        steepness = np.linalg.norm(found.slopes.mignitude[0], axis=0)
-        hopeful = np.minimum(found.values.magnitude[0], level) < 1.1 * steepness * self.goal
+        # In the plane anchors are cheap, so a path is tried only where it is nearly sure to serve.
+        slopes = found.slopes.mignitude if len(widths) <= 2 else found.slopes.magnitude
+        steepness = np.linalg.norm(slopes[0], axis=0)
+        hopeful = np.minimum(found.values.magnitude[0], level) < steepness * self.goal
         if len(tried := np.flatnonzero(hopeful & (bound > self.goal))):
             flowing = tried[flows_out(self.subject, cells[:, tried], level, self.goal)]
             rule[flowing], bound[flowing] = _FLOWING, self.goal
-        weights = shares_of(found.slopes.magnitude[0] * widths) + shares_of(widths) * (
-            widths > 0.25 * self.gap * self.goal
-        )
+        # An anchor serves a cell only if that is short on all sides; a path may serve a long one.
+        lengthy = shares_of(widths) * (widths > 0.25 * self.gap * self.goal)
+        weights = shares_of(found.slopes.magnitude[0] * widths) + lengthy * _ANCHOR_WEIGHT
         return {
             "rule": rule,
             "bound": np.nan_to_num(bound, nan=np.inf, posinf=np.inf),
@@ -104,8 +109,12 @@ class _Search:
         }
 
     def narrow(self, deadline: Deadline) -> None:
-        cover, gap, ample = self.cover, self.gap, budget(self.subject, 30_000)
-        while not deadline.passed and cover.judged < 3 * ample and (len(self.boundary) or self.point is None):
+        cover, ample = self.cover, budget(self.subject, 50_000)
+        while (
+            not deadline.passed
+            and cover.judged < _SPENT[-1] * ample
+            and (len(self.boundary) or self.point is None)
+        ):
             facts = cover.facts
             chosen = cover.divisible(facts["bound"] > self.goal, facts["bound"])
             if not len(chosen):
@@ -113,7 +122,9 @@ class _Search:
             scouts = np.union1d(chosen[: _SCOUTS // 2], self.probe.random.choice(chosen, _SCOUTS // 2))
             self._scout(self.probe.clip(centres(cover.cells[:, scouts])))
             # A search that is running out of cells settles for less.
-            self.gap = max(self.gap, gap * ((cover.judged + 2 * len(chosen)) / ample) ** 2)
+            self.gap = max(
+                self.gap, float(np.interp((cover.judged + 2 * len(chosen)) / ample, _SPENT, _GAPS))
+            )
             self.goal = self.distance * (1 + self.gap)
             cells = cover.cells[:, chosen]
             small = np.linalg.norm(cells.hi - cells.lo, axis=0) < self.goal
@@ -182,9 +193,7 @@ def enclose_reach(boundary: Boundary, level: Interval, deadline: Deadline) -> Re
             upper, proof["upper"] = bound, search.upper_proof()
         if search.point is None or not search.distance:
             break
-        bound, ball = _clearance(
-            boundary, search.point, search.distance, 0.4 * min(search.gap, 0.05), deadline
-        )
+        bound, ball = _clearance(boundary, search.point, search.distance, 0.01, deadline)
         if bound > lower:
             lower, point, proof["lower"] = bound, search.point, ball
         # The search is repeated only if it was misled by a part of the boundary that it had not seen.

@@ -129,7 +129,7 @@ class Algebra:
 
     def expand(self, p: Polynomial) -> int:
         """A step with this value, or a positive multiple of it if a coefficient is too large for a float."""
-        add, total = self.terms.add, self.terms.add("const", parameter=Fraction(0))
+        add, summands = self.terms.add, []
         largest = max((abs(fraction(c)) for c in p.coeffs()), default=Fraction(1))
         for exponents, coefficient in p.terms():
             value = fraction(coefficient) / (largest if largest > 2**500 else 1)
@@ -137,8 +137,9 @@ class Algebra:
             factors = [g.place if e == 1 else add("pow", g.place, parameter=e) for g, e in pairs if e]
             if abs(value) != 1 or not factors:
                 factors.append(add("const", parameter=abs(value)))
-            total = add("add" if value > 0 else "sub", total, reduce(lambda a, b: add("mul", a, b), factors))
-        return total
+            term = reduce(lambda a, b: add("mul", a, b), factors)
+            summands.append(term if value > 0 else add("neg", term))
+        return reduce(lambda a, b: add("add", a, b), summands or [add("const", parameter=Fraction(0))])
 
     def in_inputs(self, p: Polynomial) -> bool:
         return p is not None and all(degree <= 0 for degree in p.degrees()[self.inputs :])

@@ -24,7 +24,7 @@ def anchored(subject: Subject, inner: Floats, outer: Floats) -> Bools:
         part = slice(start, start + subject.batch)
         for side, points in ((1, Interval(inner[:, part])), (-1, Interval(outer[:, part]))):
             passed[part] &= Survey(subject, [root], points).signs[root] == side
-            passed[part] &= subject.terms.values([subject.region], points).defined[0]
+            passed[part] &= subject.defined(points, gate=False)
     return passed
 
 
@@ -41,8 +41,10 @@ def flows_out(subject: Subject, cells: Interval, level: float, distance: Floats 
     path = slope / np.sqrt((slope**2).sum(axis=0)) * (distance * (1 - 2.0**-40))
     passed = length(Interval(path)).hi <= distance
     for side, values in ((1, here.values[0]), (-1, -here.values[0])):
-        # Points with side * G >= 0 go along -side * path, and lose more than they have.
+        # Points with side * G >= 0 go along -side * path. They land across, or lose more than they have.
         some = np.flatnonzero(passed & ~(values.hi < 0))
+        landed = terms.values(subject.outlines[1:], cells[:, some] - side * path[:, some])[0]
+        some = some[~((landed.hi < 0) if side > 0 else (landed.lo > 0))]
         start, step, fall = cells[:, some], path[:, some], Interval(0.0)
         for stage in range(_STAGES):
             swept = start + Interval(stage / _STAGES, (stage + 1) / _STAGES) * (-side * step)
@@ -86,7 +88,7 @@ def one_sided(survey: Survey, side: int) -> Bools:
     """For a survey of R alone: where a cell is all in the region (side 1), or has no point with R > 0."""
     if side < 0:
         return survey.always(lambda sign: sign <= 0)
-    defined = survey.subject.terms.values([survey.subject.region], survey.cells).defined[0]
+    defined = survey.subject.defined(survey.cells, gate=False)
     return np.asarray(survey.always(lambda sign: sign > 0, generic=True) & defined)
 
 

@@ -110,6 +110,8 @@ class Recogniser:
         return self.circuits.times(self._sign(numerator), TRUE if len(coefficients) % 2 else self._sign(q))
 
     def _without_root(self, coefficients: list[Polynomial], q: Polynomial) -> int | None:
+        if len(coefficients) > 2 and not ceiling(self.algebra, -q) <= 0:
+            return None  # beyond the box, a clipped root's square need not be q
         even, odd = (_horner(coefficients[start::2][::-1], q) for start in (0, 1))
         if even is None or odd is None or not odd.is_constant():
             return None
@@ -121,9 +123,7 @@ class Recogniser:
         if (square := small_product(a, a)) is None:
             return None
         parts = self._conjuncts(a, square - q)
-        # Squaring serves a root that may end, as in y <= sqrt(x). It would make a cone's apex degenerate.
-        ends = self.algebra.in_inputs(a) and self.algebra.in_inputs(q) and q.total_degree() <= 2
-        if parts is None and not a.is_constant() and not (ends and not ceiling(self.algebra, -q) <= 0):
+        if parts is None and not a.is_constant():
             return None
         if parts is not None and 4 * parts[2] >= 1:
             self.algebra.nonnegative.add(str(q))

@@ -82,6 +82,7 @@ class Subject:
             self._recogniser.atoms,
         )
         self.roots = self.circuit(self.region), self.circuit(self.gate)
+        self.outlines = self.terms.outline(self.region), self.terms.outline(self.gate)
         self.exclusions: list[Exclusion] = []
         for guard in guards:
             if self._is_nonnegative(self.terms.steps[guard].operands[0]):
@@ -137,12 +138,9 @@ class Subject:
         values, middle = (part.where(kept, -part) for part in (found.values, found.middle))
         return Enclosure(values, found.slopes.where(kept[:, None], -found.slopes), middle)
 
-    def defined(self, cells: Interval) -> Bools:
-        return np.asarray(self.terms.values(self._formulas, cells).defined.all(axis=0))
-
-    @property
-    def _formulas(self) -> list[int]:
-        return sorted({self.region, self.gate})
+    def defined(self, cells: Interval, gate: bool = True) -> Bools:
+        """Where R, and if asked G, are defined and continuous."""
+        return np.asarray(self.terms.values(self.outlines[: 1 + gate], cells).defined.all(axis=0))
 
     def atom_signs(self, point: Point) -> dict[int, float]:
         """The sign at a point of each atom of R and G, where 0 is exact and NaN is unknown."""

@@ -23,6 +23,7 @@ _FOLDS: dict[str, Callable[..., Fraction]] = {
     "mul": operator.mul,
 }
 _SYNONYMS = {"ge": "sub", "not": "neg", "min": "and", "max": "or"}
+_OUTLINES = {"and": "min", "or": "max", "neg": "neg"}
 _FOLDED_BITS = 400  # larger constants stay as steps, so that each fits a float
 
 
@@ -88,6 +89,17 @@ class Terms:
             pending += fresh
         return sorted(seen)
 
+    def outline(self, place: int) -> int:
+        """A step with the same sign and domain that is quicker to enclose: its R-operations are min and max."""
+        boolean, twins = {place}, {}  # type: ignore[var-annotated]
+        for i in reversed(self.needed([place])):
+            if i in boolean and self.steps[i].operation in _OUTLINES:
+                boolean.update(self.steps[i].operands)
+        for i in sorted(boolean):
+            operation, operands = _OUTLINES.get(self.steps[i].operation), self.steps[i].operands
+            twins[i] = self.add(operation, *(twins[j] for j in operands)) if operation else i
+        return int(twins[place])
+
     def _extract(self, places: tuple[int, ...], clipped: frozenset[int]) -> tuple[list[Step], list[int]]:
         numbers = {place: number for number, place in enumerate(self.needed(places))}
         steps = []
@@ -95,12 +107,14 @@ class Terms:
             step = self.steps[place]
             if step.operation == "guard":
                 step = Step("call", step.operands, "relu" if place in clipped else "x")
+            elif step.operation == "const":  # rounded once, and then handed in like an input
+                step = Step("input", (), Interval.exact(step.parameter))
             steps.append(replace(step, operands=tuple(numbers[i] for i in step.operands)))
         return steps, [numbers[place] for place in places]
 
     def run(self, places: Sequence[int], inputs: Callable[[int], T], arithmetic: Arithmetic[T]) -> list[T]:
         steps, wanted = self._extracted(tuple(places), frozenset(self.clipped))
-        values = trace(steps, inputs, arithmetic)
+        values = trace(steps, lambda x: inputs(x) if type(x) is int else arithmetic.constant(x), arithmetic)
         return [values[number] for number in wanted]
 
     def values(self, places: Sequence[int], cells: Interval) -> Interval:

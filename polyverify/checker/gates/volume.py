@@ -67,7 +67,7 @@ def shares(survey: Survey) -> tuple[Ints, Ints]:
             found = tuple(parts[:, survey.rows[a]] if kind == "atom" else (0, 0))
         share[-node] = np.where(survey.signs[node] < 0, WHOLE, found[1])
         share[node] = np.where(survey.signs[node] > 0, WHOLE, found[0])
-    defined = subject.terms.values([subject.region], survey.cells).defined[0]
+    defined = subject.defined(survey.cells, gate=False)
     return share[root] * defined, share[-root] * defined
 
 

@@ -133,5 +133,5 @@ def margins(subject: Subject, cells: Interval) -> Floats:
 
 def vacant(survey: Survey) -> Bools:
     """For a survey of R alone: where it is never positive in the box."""
-    highest = survey.subject.terms.values([survey.subject.region], survey.cells).hi[0]
+    highest = survey.subject.terms.values(survey.subject.outlines[:1], survey.cells).hi[0]
     return survey.always(lambda sign: sign <= 0, inside=True) | (highest <= 0)
