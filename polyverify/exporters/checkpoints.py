@@ -30,7 +30,7 @@ def _unfit(cause: str) -> InputError:
 
 @dataclass(frozen=True)
 class _Stage:
-    """One of pykan's layers, by the model's nodes. Each subnode is an affine copy of one of `own`, the nodes of `layer`."""
+    """One of pykan's layers, by the model's nodes. Each subnode is an affine copy of a node in `own`."""
 
     layer: Sum
     own: range

@@ -39,7 +39,8 @@ def find_domains(
     uppers = np.nan_to_num(ends(exact.program.box[:, None])[:, 0], nan=np.inf, posinf=np.inf)
     if prepared.choices["variables"] or np.isinf(uppers).any():
         seen = np.full(len(uppers), -np.inf)
-        explore(*[points[:: 1 + len(points) // prepared.batch]] * 2, False)
+        sample = points[:: 1 + len(points) // prepared.batch]
+        explore(sample, sample, False)
         if np.isfinite(seen).all() and (uppers > goals()).any():
             problem = Problem(lambda boxes: (ends(boxes), None), explore, goals, _widths(seen))
             uppers = np.minimum(
@@ -47,13 +48,11 @@ def find_domains(
             )
     lo, hi = np.split(uppers + _widths(uppers) / 512, 2)  # room for the rounding errors
     resolutions = _resolutions(exact)
-    return [
-        Domain(
-            *(inputs[value.meaning].tolist() if value.operation == "input" else (-below, above)),
-            resolutions[value],
-        )
-        for value, below, above in zip(sources, lo.tolist(), hi.tolist(), strict=True)
-    ]
+    domains = []
+    for value, below, above in zip(sources, lo.tolist(), hi.tolist(), strict=True):
+        first, last = inputs[value.meaning].tolist() if value.operation == "input" else (-below, above)
+        domains.append(Domain(first, last, resolutions[value]))
+    return domains
 
 
 def _widths(ends: Floats) -> Floats:

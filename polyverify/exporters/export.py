@@ -1,6 +1,7 @@
 """`export`: a model as C, ONNX or a pykan checkpoint, with a bound from the original."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,6 @@ from polyverify.exporters.job import Job
 from polyverify.exporters.names import require_name
 from polyverify.exporters.programs import write_program
 from polyverify.exporters.selftest import selftest_files
-from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load
@@ -30,11 +30,11 @@ from polyverify.verification.distance import Distance
 _SCOPES = {
     "c": (
         "the compiled function wherever it returns 0, with every rounding error",
-        "the rounding of your own data to the input type, or a compiler that breaks the header's assumptions",
+        "rounding your data to the input type, or a compiler that breaks the header's assumptions",
     ),
     "onnx": (
         "the graph wherever its status is 0, with every operator rounded as IEEE 754 prescribes",
-        "the rounding of your own data to the input type, or a runtime that fuses, reorders or approximates operators",
+        "rounding your data to the input type, or a runtime that fuses, reorders or approximates operators",
     ),
     "pykan": (
         "the checkpoint's stored numbers, in exact arithmetic",
@@ -58,9 +58,9 @@ class Export(Distance):
         return np.array(self.bundle.claim["accepted"])
 
 
-def is_bundle(source: Any) -> bool:
-    if not isinstance(source, str | Path):
-        return isinstance(source, Result)
+def is_bundle(source: object) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return False
     return Path(source).name == "certificate.json" or (Path(source) / "certificate.json").exists()
 
 
@@ -110,9 +110,9 @@ def export(
         raise InputError(f"The type {dtype[:40]!r} is unknown; use float32 or float64.")
     require_name(name)
     progress("Reading", 0)
-    compression = _compression(source, box) if is_bundle(source) else None
-    models: dict[str, Model]
-    if compression:
+    compression = None
+    if isinstance(source, Result) or is_bundle(source):
+        compression = _compression(source, box)
         models = {file: compression.model(file) for file in ("original.json", "compressed.json")}
         sides = np.array(compression.claim["box"])
     else:

@@ -17,7 +17,7 @@ _SMOOTH_DEGREE = 7  # tuned: for a function that is no polynomial
 _ROUNDS = 64
 _MOST_PIECES = 512  # beyond those that the edges' own knots make
 _LEAST_SHARE = 2.0**-36  # tuned: the checker's cells resolve no finer share of an edge's size
-_FLOOR = 12  # tuned: units of rounding that an edge is always allowed
+_FLOOR = 6  # tuned: units of rounding that an edge is always allowed
 
 
 def fit_tables(
@@ -57,9 +57,8 @@ class _Fit:
         trial = self._trial(ends, degree)
         share = max(_FLOOR * self.precision.unit, _LEAST_SHARE)
         # A far end of the range may be much larger than what is reached, and must not blunt the rest.
-        floor = np.maximum(
-            tolerances[self.targets], share * np.minimum(trial.sizes.max(axis=0), self._usual(ends))
-        )
+        usual = np.minimum(trial.sizes.max(axis=0), self._usual(ends))
+        floor = np.maximum(tolerances[self.targets], share * usual) + 1024 * self.precision.tiny
 
         def excess(trial: _Trial) -> Floats:
             return np.asarray((trial.errors - np.maximum(floor, share * trial.sizes)).max(axis=1))

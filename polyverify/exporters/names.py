@@ -4,20 +4,23 @@ from polyverify.checker.code.c import NAME
 from polyverify.errors import InputError
 
 _KEYWORDS = """
-    alignas alignof and asm auto bool break case catch char class const constexpr continue default delete do double
-    else enum explicit export extern false float for friend goto if inline int long main namespace new not nullptr
-    operator or private protected public register restrict return short signed sizeof static static_assert struct
-    switch template this thread_local throw true try typedef typeof union unsigned using virtual void volatile while xor
+    alignas alignof and asm auto bool break case catch char class const constexpr continue default delete do
+    double else enum explicit export extern false float for friend goto if inline int long main namespace
+    new not nullptr operator or private protected public register restrict return short signed sizeof static
+    static_assert struct switch template this thread_local throw true try typedef typeof union unsigned
+    using virtual void volatile while xor
 """
 _MATH = """
-    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor fma fmax
-    fmin fmod frexp gamma hypot ilogb j0 j1 jn ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan
-    nearbyint nextafter nexttoward pow remainder remquo rint round scalbln scalbn sin sinh sqrt tan tanh tgamma trunc y0 y1 yn
+    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim
+    floor fma fmax fmin fmod frexp gamma hypot ilogb j0 j1 jn ldexp lgamma llrint llround log log10 log1p
+    log2 logb lrint lround modf nan nearbyint nextafter nexttoward pow remainder remquo rint round scalbln
+    scalbn sin sinh sqrt tan tanh tgamma trunc y0 y1 yn
 """
 _LIBRARY = """
-    abort abs calloc clock div exit fclose fopen fprintf fread free fwrite getc getchar gets isfinite isinf isnan linux
-    malloc math memcmp memcpy memmove memset printf putc putchar puts rand read realloc remove rename rewind scanf signal
-    signbit snprintf sprintf stderr stdin stdio stdout system time unix write EOF FILE INFINITY NAN NULL
+    abort abs calloc clock div exit fclose fopen fprintf fread free fwrite getc getchar gets isfinite isinf
+    isnan linux malloc math memcmp memcpy memmove memset printf putc putchar puts rand read realloc remove
+    rename rewind scanf signal signbit snprintf sprintf stderr stdin stdio stdout system time unix write EOF
+    FILE INFINITY NAN NULL
 """
 _SELFTEST = "failures good i vector y"  # its variables would hide the function
 _TAKEN = {
@@ -29,7 +32,7 @@ _TAKEN = {
 def require_name(name: str) -> None:
     if not NAME.fullmatch(name):
         raise InputError(
-            f"The name {name[:40]!r} is no C identifier; give a letter and up to 30 more letters, digits or underscores."
+            f"The name {name[:40]!r} is no C identifier; use up to 31 letters, digits or _, a letter first."
         )
     if name in _TAKEN:
         raise InputError(f"The name {name} has another meaning in C; choose another, such as {name}_model.")

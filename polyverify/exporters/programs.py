@@ -1,13 +1,13 @@
 """Choosing the program for a model, and the evidence for its rounding errors."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from itertools import product
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.code.analysis import Analysis, Exact, exact_flows, pinnable
+from polyverify.checker.code.analysis import Analysis, Exact, exact_flows
 from polyverify.checker.code.edges import Domain
 from polyverify.checker.code.flow import Value
 from polyverify.checker.code.program import Code, outline
@@ -18,7 +18,7 @@ from polyverify.errors import InputError
 from polyverify.exporters.domains import find_domains
 from polyverify.exporters.fitting import fit_tables
 from polyverify.exporters.job import Draft, Job
-from polyverify.model import Pieces
+from polyverify.model import Formula, Pieces, Product, Sum
 from polyverify.progress import staged
 from polyverify.verification.branching import Limits, Outcome, Problem, branch_and_bound, claimable
 from polyverify.verification.preparation import Preparation
@@ -27,7 +27,9 @@ from polyverify.verification.preparation import Preparation
 _TABLE_SHARE = 0.002  # what the tables may add
 _SMALL_SHARE = 0.004  # no further splitting below it
 _GOOD_SHARE = 0.02  # no other plan is tried below it
-_MOST_BOXES = 1 << 15  # tuned
+_GOOD_SPAN_SHARE = 1e-4  # tuned: the same for a bare model, as a share of its span
+_CHEAP_BOXES = 1 << 15  # tuned: from here on a good share will do
+_MOST_BOXES = 1 << 19
 _ROUNDS = 4
 
 
@@ -40,22 +42,8 @@ class _Found:
 
 
 def write_program(job: Job) -> tuple[Code, Draft]:
-    best, cause = None, "a value may overflow, or a function be undefined at or next to a value that it gets"
     with np.errstate(all="ignore"):
-        for accepted, pins in product(_accepted_boxes(job), _pin_choices(job)):
-            try:
-                found = _Search(job, accepted, pins).run()
-            except Rejected as error:
-                found, cause = None, str(error)
-            if found and (best is None or (1.1 * found.bounds < best.bounds).any()):
-                best = found
-            if best and (job.deadline.passed or (best.bounds <= (1 + _GOOD_SHARE) * job.proved).all()):
-                break
-        if best is None:
-            raise InputError(
-                f"No bound on the rounding errors can be proved, since {cause}; "
-                "use --dtype float64, or a box that keeps clear of poles."
-            )
+        best = _best_plan(job)
         code, points = best.analysis.code, job.precision.nearest(job.points)
         points = np.clip(points, *code.box.T)
         outputs, status = code(points)
@@ -69,6 +57,36 @@ def write_program(job: Job) -> tuple[Code, Draft]:
         "bands": [2 * band for band in best.analysis.bands.values()],
     }
     return code, Draft(claim, best.proof, {"boxes": best.outcome.boxes, "timed_out": best.outcome.timed_out})
+
+
+def _best_plan(job: Job) -> _Found:
+    best, cause = None, "a value may overflow, or a function be undefined at or next to a value that it gets"
+    for accepted, pins in product(_accepted_boxes(job), _pin_choices(job)):
+        try:
+            found = _Search(job, accepted, pins).run()
+        except Rejected as error:
+            found, cause = None, str(error)
+        if found and best:
+            # Refusing the box's own rounded ends is a nuisance, which only a much better bound is worth.
+            handicap = 1 if (accepted == best.analysis.code.box).all() else 4
+            better = (handicap * (found.bounds - job.proved) < best.bounds - job.proved).any()
+            best = found if better else best
+        best = best or found
+        if best and (job.deadline.passed or _is_good(job, best)):
+            break
+    if best is None:
+        raise InputError(
+            f"No bound on the rounding errors can be proved, since {cause}; "
+            "use --dtype float64, or a box that keeps clear of poles."
+        )
+    return best
+
+
+def _is_good(job: Job, found: _Found) -> bool:
+    if job.compression:
+        return bool((found.bounds <= (1 + _GOOD_SHARE) * job.proved).all())
+    spans = np.ptp(job.model.evaluate(job.points), axis=0)
+    return bool((found.bounds <= _GOOD_SPAN_SHARE * spans).all())
 
 
 def _accepted_boxes(job: Job) -> Iterator[Floats]:
@@ -87,23 +105,25 @@ def _pin_choices(job: Job) -> Iterator[list[int]]:
     """Where merged pieces jump, the original does not: so the rounding is best set against the original."""
     terms = (term for layer, _ in job.model.sums() for term in layer.terms)
     nodes = {job.model.views[t.source][0] for t in terms if isinstance(t.basis, Pieces) and t.basis.knots}
-    if job.compression and max(nodes, default=0) >= job.model.inputs:
-        choices = read_choices(job.compression.certificate["proof"]["choices"], job.networks)
-        if pins := nodes & pinnable(lower(job.networks, Interval(*job.box.T), choices), job.networks):
-            yield sorted(pins)
+    if job.compression and (pins := sorted(node for node in nodes if node >= job.model.inputs)):
+        yield pins
     yield []
 
 
-def _roomier(choices: Json) -> Json:
-    """The same tables, with coarse cells beyond their ends."""
-    rooms = {
-        node: (ends[-1] - ends[0]) / 32 + 1e-6 * abs(ends[0]) for node, ends in choices["ranges"].items()
-    }
-    ranges = {
-        node: [ends[0] - rooms[node], *(ends[1:-1] or ends), ends[-1] + rooms[node]]
-        for node, ends in choices["ranges"].items()
-    }
-    return choices | {"ranges": ranges}
+def _pinned_choices(job: Job, choices: Json) -> Json:
+    """The compression's choices, with room for errors, and for nodes that it shared with the original."""
+    original = job.original
+    views = lower(job.networks, Interval(*job.box.T), read_choices(choices, job.networks)).views[1]
+    links, ranges = {link[0]: link for link in choices["links"]}, dict(choices["ranges"])
+    for layer, nodes in job.model.placed():
+        for node in nodes if isinstance(layer, Sum | Product | Formula) else ():
+            if (twin := views[node].base) < original.nodes:
+                links |= {} if isinstance(layer, Formula) else {node: [node, twin, 1.0, 0.0]}
+                ranges |= {str(original.nodes + node): ranges[str(twin)]} if str(twin) in ranges else {}
+    for key, ends in ranges.items():
+        room = (ends[-1] - ends[0]) / 32 + 1e-6 * abs(ends[0])
+        ranges[key] = [ends[0] - room, *(ends[1:-1] or ends), ends[-1] + room]
+    return choices | {"links": list(links.values()), "ranges": ranges}
 
 
 class _Search:
@@ -118,13 +138,13 @@ class _Search:
         self.prepared = [Preparation([model], job.box, job.points).build() for model in models]
         choices = [prepared.choices for prepared in self.prepared]
         if pins and job.compression:
-            choices[0] = _roomier(job.compression.certificate["proof"]["choices"])
+            choices[0] = _pinned_choices(job, job.compression.certificate["proof"]["choices"])
         self.proof: Json = {
             "pins": [[node, 0.0] for node in pins],
             "flows": [{"choices": own, "domains": []} for own in choices],
         }
         self.bands: dict[int, float] = {}  # by step
-        self.limits = Limits(_MOST_BOXES, job.deadline)
+        self.limits = Limits(_CHEAP_BOXES, job.deadline)
 
     def run(self) -> _Found | None:
         job, flows = self.job, self._flows()
@@ -214,15 +234,16 @@ class _Search:
             np.abs(model.adjoints(values, output)).max(axis=1) / bound
             for output, bound in zip(model.outputs, self.job.proved, strict=True)
         ]
-        return np.nan_to_num(_TABLE_SHARE / (max(edges, 1) * np.max(weights, axis=0)), posinf=0)
+        return np.asarray(np.nan_to_num(_TABLE_SHARE / (max(edges, 1) * np.max(weights, axis=0)), posinf=0))
 
     def _split(self, analysis: Analysis) -> Outcome:
         """Split the box until every allowance holds, and the bounds are near what single points give."""
-        job, seen = self.job, analysis.run(self._sample()).added.max(axis=1)
+        job, seen, work = self.job, analysis.run(self._sample()).added.max(axis=1), 0
         allowances = np.array(list(analysis.allowances.values()))
 
         def bound(boxes: Interval) -> tuple[Floats, None]:
-            report = analysis.run(boxes)
+            nonlocal work
+            report, work = analysis.run(boxes), work + boxes.lo.shape[1]
             return np.vstack([report.total(job.proved), report.needs]), None
 
         def explore(lo: Floats, hi: Floats, thorough: bool) -> None:
@@ -230,14 +251,17 @@ class _Search:
                 np.fmax(seen, analysis.run(Interval((0.5 * lo + 0.5 * hi).T)).added.max(axis=1), out=seen)
 
         def margins() -> Floats:
-            return np.fmax(1.5 * np.nan_to_num(seen), np.maximum(_SMALL_SHARE * job.proved, 1e-300))
+            share = _SMALL_SHARE if work < _CHEAP_BOXES * (8 if self.proof["pins"] else 1) else _GOOD_SHARE
+            return np.asarray(np.maximum(1.25 * np.nan_to_num(seen), share * job.proved) + 1e-300)
+
+        def goals() -> Floats:
+            return np.concatenate([job.proved + margins(), allowances])
 
         # An allowance must hold, whereas a bound may fall short: so its excess counts for much more.
         units = np.concatenate([margins(), 1e-6 * (np.abs(allowances) + 1e-30)])
-        problem = Problem(bound, explore, lambda: np.concatenate([job.proved + margins(), allowances]), units)
-        limits = self.limits if self.prepared[0].choices["variables"] else replace(self.limits, boxes=1)
+        boxes = _MOST_BOXES if job.compression else _CHEAP_BOXES
+        limits = Limits(boxes if self.prepared[0].choices["variables"] else 1, job.deadline.share(0.6))
         if self.proof["pins"]:  # the compression's own tree is made again
-            limits = Limits(deadline=job.deadline)
-        return branch_and_bound(
-            self.prepared[0], problem, limits.share(0.6), staged(job.progress, "Bounding the rounding")
-        )
+            limits = Limits(deadline=limits.deadline)
+        progress = staged(job.progress, "Bounding the rounding")
+        return branch_and_bound(self.prepared[0], Problem(bound, explore, goals, units), limits, progress)

@@ -1,8 +1,7 @@
 """The distance from an original model to the code, on a batch of boxes (proofs/code.md)."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,59 +9,14 @@ import numpy as np
 from polyverify.checker.code.edges import Domain
 from polyverify.checker.code.errors import Errors, Need, Trace
 from polyverify.checker.code.flow import Flow, Translator, Value
+from polyverify.checker.code.pins import lower_pinned
 from polyverify.checker.code.precision import Precision
 from polyverify.checker.code.program import read_code
-from polyverify.checker.enclosures import Enclosure
 from polyverify.checker.interval import Floats, Interval, inflate
 from polyverify.checker.lowering import MAX_RESOLUTION, lower, read_choices
-from polyverify.checker.network import Network, View
-from polyverify.checker.program import FormulaNode, ProductGap, Program, State, SumGaps, SumNodes
+from polyverify.checker.network import Network
+from polyverify.checker.program import Program, State
 from polyverify.checker.reading import Json, fields, integer, real, require
-
-
-@dataclass(frozen=True)
-class _Noise:
-    """Lets a node take any value within `radius` of the exact one."""
-
-    node: int
-    radius: float
-
-    def run(self, state: State) -> None:
-        noise = Enclosure.flat(Interval(-self.radius, self.radius))
-        for store in (state.values, state.gaps):
-            if self.node in store:
-                store[self.node] = store[self.node] + noise
-
-
-def pinnable(program: Program, networks: Sequence[Network]) -> set[int]:
-    """The hidden nodes of the second network that `program` shares with no other node."""
-    copies = {node for node, block in networks[1].blocks.items() if isinstance(block, View)}
-    own = {node: view.base for node, view in enumerate(program.views[1]) if node not in copies}
-    uses = Counter(own.values())
-    return {node for node, base in own.items() if base == networks[0].nodes + node and uses[base] == 1}
-
-
-def _with_noise(program: Program, pins: Mapping[int, float]) -> Program:
-    last: dict[int, int] = {}  # by node: the last operation that makes it
-    for place, operation in enumerate(program.operations):
-        match operation:
-            case SumNodes():
-                last.update(
-                    dict.fromkeys(range(operation.first, operation.first + len(operation.bias.lo)), place)
-                )
-            case SumGaps():
-                last.update(dict.fromkeys(operation.nodes.tolist(), place))
-            case FormulaNode() | ProductGap():
-                last[operation.node] = place
-            case _:
-                require(False, "an operation is unknown")
-    stages: list[list[Any]] = [[operation] for operation in program.operations]
-    for node, radius in pins.items():
-        view = program.views[1][node]
-        stages[last[view.base]].append(
-            _Noise(view.base, float((Interval.exact(1 / view.a) * radius).magnitude))
-        )
-    return replace(program, operations=[operation for stage in stages for operation in stage])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +38,10 @@ def exact_flows(original: Network, model: Network, box: Interval, proof: Json) -
     for networks, own, pinned in zip(
         ([original, model] if pins else [model], [original]), proof["flows"], (pins, {}), strict=False
     ):
-        program = lower(networks, box, read_choices(fields(own, "choices domains")["choices"], networks))
-        if pinned:
-            require(pins.keys() <= pinnable(program, networks), "a node cannot be pinned")
-            program = _with_noise(program, pins)
+        choices = read_choices(fields(own, "choices domains")["choices"], networks)
+        program = (
+            lower_pinned(original, model, box, choices, pins) if pinned else lower(networks, box, choices)
+        )
         flows.append(Exact(translator.flow(networks[-1], pinned), program))
     return flows
 

@@ -28,11 +28,13 @@ class Domain:
 def float_cuts(terms: Sequence[Term], precision: Precision) -> dict[float, Cut]:
     """The terms' cuts by the first float that passes them. No float can tell the two apart."""
     cuts = {cut for term in {(t.basis, t.a, t.b): t for t in terms}.values() for cut in _cuts(term)}
-    return {precision.first_from(*cut): cut for cut in sorted(cuts) if abs(cut[0]) < precision.limit}
+    return {
+        precision.first_from(*cut): cut for cut in sorted(cuts) if -precision.limit < cut[0] < precision.limit
+    }
 
 
 class _Powers(Basis):
-    """The powers of a table's t on each piece, with each break moved onto the exact cut that it stands for."""
+    """The powers of a table's t on each piece. Each break is moved onto the exact cut that it stands for."""
 
     def __init__(self, table: Table, cuts: Mapping[float, Cut]) -> None:
         pieces, powers, _ = table.coefficients.shape
@@ -63,10 +65,13 @@ def horner(table: Table, piece: Ints, x: Interval, precision: Precision) -> Roun
 
 
 class Edges:
-    """The exact edges from one value to the sorted `targets`, and the tables that stand in for them."""
+    """The exact edges from one value to the sorted `targets`, and the tables that stand in for them.
+
+    Each table comes with the share of its values that the additions of its sum may lose.
+    """
 
     def __init__(
-        self, terms: Sequence[Term], tables: Sequence[Table], domain: Domain, precision: Precision
+        self, terms: Sequence[Term], tables: Mapping[Table, Floats], domain: Domain, precision: Precision
     ) -> None:
         self._terms, self._tables, self._precision = terms, tables, precision
         cuts = float_cuts(terms, precision) if tables else {}
@@ -74,17 +79,17 @@ class Edges:
         self.targets = np.unique(np.concatenate([term.targets for term in (*terms, *self._negated)]))
         self._partition = Partition((domain.lo, domain.hi), [*terms, *self._negated], domain.resolution)
 
-    def tabulate(self, shares: Floats) -> None:
-        """`shares` bounds, for each node of the sum, the rounding of its additions per unit of a term's size."""
+    @cached_property
+    def _local(self) -> Extremes:
         cells = self._partition
         misfit = value_table(cells, cells.series([*self._terms, *self._negated], self.targets)).cells.range()
         errors, sizes = misfit.magnitude, np.zeros_like(misfit.lo)
-        for table, term in zip(self._tables, self._negated, strict=True):
+        for (table, shares), term in zip(self._tables.items(), self._negated, strict=True):
             value = horner(table, cells._pieces(term), Interval(cells.lo, cells.hi), self._precision)
             rows, size = np.searchsorted(self.targets, table.targets), (value.size + value.error).T
-            errors[rows] += value.error.T + shares[table.targets, None] * size
+            errors[rows] += value.error.T + shares[:, None] * size
             sizes[rows] += size
-        self._local = Extremes(Interval(inflate(np.vstack([errors, sizes]), 0.0, len(self._tables))))
+        return Extremes(Interval(inflate(np.vstack([errors, sizes]), 0.0, len(self._tables))))
 
     def local(self, x: Interval) -> tuple[Floats, Floats]:
         """At any float in x: the tables' error against the edges there, and their size; (targets, boxes)."""

@@ -8,9 +8,8 @@ import numpy as np
 from polyverify.checker.code.edges import Domain, Edges
 from polyverify.checker.code.flow import Flow, Value, exact_range
 from polyverify.checker.code.precision import EXACT, Precision, Rounded
-from polyverify.checker.code.program import Code, Table
+from polyverify.checker.code.program import Code, Table, Tables
 from polyverify.checker.interval import Floats, Interval, inflate
-from polyverify.checker.reading import require
 from polyverify.checker.rfunctions import conjunction_slopes
 from polyverify.checker.terms import Term
 
@@ -31,9 +30,9 @@ class Trace:
 
 
 class Errors:
-    """Compares a flow at a point of `box` with `code` at a point of `accepted` that clamps to it.
+    """Compares a flow at a point of the first box with `code` at a point of the second that clamps to it.
 
-    Without code, the flow itself is taken at that point. `guarded` has the values whose status is known to be 0.
+    Without code, the flow itself is taken at the second point. The gates in `guarded` have given status 0.
     """
 
     def __init__(
@@ -62,28 +61,22 @@ class Errors:
 
     def _prepare(self, total: Value, domains: Mapping[Value, Domain]) -> tuple[list[Edges], Floats, Floats]:
         """The edges from each source, and the error and the size that the bias brings."""
+        exact = total.meaning.bias
+        layer = self._parameters.get(total, Tables(exact, []))
         terms: list[list[Term]] = [[] for _ in total.operands]
         for term in total.meaning.terms:
             terms[term.source].append(term)
-        layer, exact = self._parameters.get(total), total.meaning.bias
-        tables: dict[int, list[Table]] = {}
+        tables: dict[int, dict[Table, Floats]] = {self.flow.places[source]: {} for source in total.operands}
         additions = np.zeros(len(exact))
-        for table in layer.tables if layer else ():
-            tables.setdefault(table.source, []).append(table)
+        for table in reversed(layer.tables):
             additions[table.targets] += 1
-        # n additions err by at most n*u / (1 - n*u) times the sum of the terms' sizes.
-        shares = additions * self._precision.unit
-        require(shares < 0.25, "a sum has too many terms for its type")
-        shares = shares / (1 - shares) * (1 + 2.0**-48)
-        fans = []
-        for source, own in zip(total.operands, terms, strict=True):
-            fans.append(
-                Edges(own, tables.get(self.flow.places[source], []), domains[source], self._precision)
-            )
-            if layer:
-                fans[-1].tabulate(shares)
-        bias = layer.bias if layer else exact
-        return fans, (Interval(bias) - exact).magnitude + shares * np.abs(bias), np.abs(bias)
+            tables[table.source][table] = self._precision.share(additions[table.targets])
+        fans = [
+            Edges(own, tables[self.flow.places[source]], domains[source], self._precision)
+            for source, own in zip(total.operands, terms, strict=True)
+        ]
+        size = np.abs(layer.bias)
+        return fans, (Interval(layer.bias) - exact).magnitude + self._precision.share(additions) * size, size
 
     def run(self, ranges: dict[Value, Interval], count: int) -> Trace:
         trace = Trace(ranges)

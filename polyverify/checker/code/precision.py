@@ -34,8 +34,13 @@ class Precision:
         require(self.nearest(array) == array, "a number of the program does not fit its type")
         return array
 
+    def share(self, additions: Floats) -> Floats:
+        """A term that takes part in n additions gains an error of at most n*u / (1 - n*u) of its size."""
+        require(additions * self.unit < 0.25, "a sum has too many terms for its type")
+        return additions * self.unit / (1 - additions * self.unit) * (1 + 2.0**-48)
+
     def rounded(self, size: Floats, error: Floats) -> "Rounded":
-        """Round a result that is within `error` of one of at most `size`. NaN stands for a possible overflow."""
+        """Round a result within `error` of one of at most `size`. NaN stands for a possible overflow."""
         size, error = inflate(size, 0.0), inflate(error + self.unit * (size + error) + self.tiny, 0.0)
         return Rounded(self, size, np.where(size + error <= self.limit, error, np.nan))
 

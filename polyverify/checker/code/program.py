@@ -50,7 +50,7 @@ class Code:
     outputs: Sequence[int]
 
     def __call__(self, points: Floats) -> tuple[Floats, Ints]:
-        """The outputs (n, outputs) and the status, at points (n, inputs) that are rounded to the type first."""
+        """The outputs (n, outputs) and the status, at points (n, inputs), first rounded to the type."""
         dtype = self.precision.dtype
         given, (lo, hi) = points.astype(dtype), self.box.T.astype(dtype)
         inputs = np.where(given >= lo, np.minimum(given, hi), lo)

@@ -7,6 +7,7 @@ import struct
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,6 +18,20 @@ from polyverify.checker.interval import Floats
 from polyverify.checker.reading import Json, fields, integer, require
 
 SYMBOLIC = {"0", *FUNCTIONS} - {"silu", "sigmoid", "relu", "step"}  # pykan's library; "0" is no function
+_SETTINGS = {
+    "base_fun_name": "silu",
+    "symbolic_enabled": True,
+    "affine_trainable": False,
+    "sp_trainable": True,
+    "sb_trainable": True,
+    "grid_eps": 0.02,
+    "grid_range": [-1, 1],
+    "state_id": 0,
+    "round": 0,
+    "auto_save": False,
+    "ckpt_path": "./model",
+    "device": "cpu",
+}
 _KEYS = "degree arities grid coef scale_base names affine subnode_scale subnode_bias node_scale node_bias"
 
 
@@ -85,7 +100,7 @@ def native_content(layers: Sequence[Layer], like: Json) -> Json:
     made: list[Json] = []
     count = like["inputs"]
 
-    def add(width: int, **content: object) -> list[int]:
+    def add(width: int, /, **content: object) -> list[int]:
         nonlocal count
         made.append(content)
         count += width
@@ -100,7 +115,7 @@ def native_content(layers: Sequence[Layer], like: Json) -> Json:
         width, terms = len(layer.names), list(_terms(layer, nodes, knots))
         nodes = mapped(layer, "subnode", add(width, kind="sum", width=width, terms=terms))
         ends = np.cumsum([width - sum(layer.arities), *layer.arities]).tolist()
-        if groups := [nodes[start:end] for start, end in zip(ends, ends[1:], strict=False)]:
+        if groups := [nodes[start:end] for start, end in pairwise(ends)]:
             nodes = nodes[: ends[0]] + add(len(groups), kind="product", groups=groups)
         nodes = mapped(layer, "node", nodes)
     return like | {"knots": knots, "layers": made, "outputs": nodes, "confined": False}
@@ -132,7 +147,8 @@ def _pickled(*items: str | int | bytes) -> bytes:
 
 def _archive(tensors: dict[str, Floats] | None, precision: Precision) -> bytes:
     """What `torch.save` writes for a dict of tensors, or for `None`."""
-    dtype, entries, records = np.dtype(precision.dtype).newbyteorder("<"), [], {}
+    dtype, records = np.dtype(precision.dtype).newbyteorder("<"), {}
+    entries: list[str | bytes] = []
     storage = b"ctorch\n" + (b"FloatStorage\n" if dtype.itemsize == 4 else b"DoubleStorage\n")
     for key, (name, tensor) in enumerate((tensors or {}).items()):
         records[f"data/{key}"] = tensor.astype(dtype).tobytes()
@@ -164,15 +180,7 @@ def print_pykan(layers: Sequence[Layer], name: str, precision: Precision) -> dic
         "k": [layer.degree for layer in layers],
         "mult_arity": min(arities) if len(arities) == 1 else [[], *(layer.arities for layer in layers)],
         **{f"symbolic.funs_name.{depth}": layer.names for depth, layer in enumerate(layers)},
-        **{
-            "base_fun_name": "silu",
-            "symbolic_enabled": True,
-            "affine_trainable": False,
-            "sp_trainable": True,
-        },
-        **{"sb_trainable": True, "grid_eps": 0.02, "grid_range": [-1, 1], "state_id": 0, "round": 0},
-        **{"auto_save": False, "ckpt_path": "./model", "device": "cpu"},
-    }
+    } | _SETTINGS
     for key in ("grid", "k"):  # pykan's own methods expect one number where they can have it
         config[key] = config[key][0] if len(set(config[key])) == 1 else config[key]
     return {

@@ -1,0 +1,202 @@
+"""The compiled code against the original model."""
+
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from polyverify import InputError, export
+from polyverify.model import BSpline, Clamped, Function, Graph, Pieces, Sum
+from polyverify.model.functions import FUNCTIONS
+from tests.exporters.models import (
+    SOURCES,
+    STRICT,
+    compiled,
+    edge,
+    errors,
+    exported,
+    formula,
+    gated,
+    gcc,
+    sample,
+    single,
+    source,
+    write,
+)
+
+CASES = [*((name, "float32") for name in SOURCES), ("pykan", "float64"), ("hard", "float64")]
+
+
+def assert_sound(result, folder, points=None):
+    points = sample(result) if points is None else points
+    outputs, status = compiled(result, folder)(points)
+    assert not (status & 1).any() and np.isfinite(outputs).all()
+    assert (errors(result, points, outputs)[status == 0] <= result.bounds).all()
+    return status
+
+
+@pytest.mark.parametrize(("name", "dtype"), CASES)
+def test_the_code_stays_within_the_bound_and_passes_its_selftest(name, dtype, tmp_path):
+    result = exported(name, "c", dtype)
+    assert not assert_sound(result, tmp_path).any()
+    assert (result.accepted == result.box.astype(dtype)).all()
+    gcc(tmp_path, STRICT, "model.c model_selftest.c -o selftest")
+    assert subprocess.run([tmp_path / "selftest"], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["pykan", "soft", "hard", "staircase"])
+def test_rounding_adds_little_to_a_compression(name):
+    assert source(name).bound < exported(name).bound < 1.03 * source(name).bound
+    assert exported(name).witness.value > 0.9 * source(name).witness.value
+
+
+@pytest.mark.parametrize("name", ["mixed", "formula"])
+def test_the_bound_on_rounding_alone_is_near_the_rounding_seen(name):
+    assert exported(name).witness.value < exported(name).bound < 40 * exported(name).witness.value
+
+
+def floats_between(lo, hi):
+    first, last = np.array([lo, hi], np.float32).view(np.int32)
+    for start in range(first, last + 1, 1 << 20):
+        yield np.arange(start, min(start + (1 << 20), last + 1), dtype=np.int32).view(np.float32)[:, None]
+
+
+@pytest.mark.parametrize(
+    ("lo", "hi"), [(1.1, 1.2), pytest.param(0.003, 7.3, marks=pytest.mark.slow)], ids=["short", "long"]
+)
+def test_every_float32_input_stays_within_the_bound(lo, hi, tmp_path):
+    """The knots are no floats, the first layer jumps, and the hidden value crosses knots and kinks."""
+    graph, rng, at = (
+        Graph(1),
+        np.random.default_rng(0),
+        lambda *shares: tuple(lo + (hi - lo) * np.array(shares)),
+    )
+    first = (
+        edge(0, Clamped(3, at(0, 0.21, 0.5, 0.77, 1)), 0, 0.5, -0.6, 0.9, 0.1, -0.8, 0.7),
+        edge(0, Pieces(0, at(1 / 3, 0.6)), 0, 0.3, -0.2),
+    )
+    (hidden,) = graph.add(Sum(1, first))
+    second = (
+        edge(hidden, BSpline(2, tuple(np.linspace(-1.4, 1.4, 15))), *rng.normal(size=12)),
+        edge(hidden, Function("silu"), 0.8),
+        edge(hidden, Function("abs", 1.0, -0.1), 0.4),
+    )
+    result = export(graph.model(graph.add(Sum(1, second)), box=[[lo, hi]]))
+    call, worst, count = compiled(result, tmp_path), 0.0, 0
+    for points in floats_between(*result.accepted[0]):
+        outputs, status = call(points)
+        assert not status.any()
+        worst, count = max(worst, errors(result, points.astype(float), outputs).max()), count + len(points)
+    assert count > 800_000 and result.bound / 20 < worst <= result.bound
+
+
+def test_a_value_that_rounding_pushes_across_a_jump_is_covered(tmp_path):
+    graph = Graph(1)
+    (third,) = graph.add(Sum(1, (edge(0, Pieces(1), 0, 1 / 3),)))
+    # In exact arithmetic 1.5 gives just less than 0.5; in float32 it gives 0.5.
+    model = graph.model(graph.add(Sum(1, (edge(third, Pieces(0, (0.5,)), 0, 1),))), box=[[1.0, 2.0]])
+    result = export(model)
+    assert compiled(result, tmp_path)([[1.5]])[0] == 1
+    assert 1 <= result.bound < 1.01
+
+
+def test_inputs_outside_the_box_give_a_status_and_the_clamped_value(tmp_path):
+    result = exported("mixed")
+    call, (lo, hi) = compiled(result, tmp_path), result.accepted.T
+    above = np.nextafter(np.float32(hi[0]), np.float32(9))
+    outputs, status = call([[above, 0.5], [np.nan, 0.5], [0.0, np.inf], [-np.inf, -9.0]])
+    expected, fine = call([[hi[0], 0.5], [lo[0], 0.5], [0.0, hi[1]], lo])
+    assert (status == 1).all() and not fine.any() and (outputs == expected).all()
+
+
+def test_an_end_that_rounds_out_of_a_functions_domain_is_rounded_inward(tmp_path):
+    result = export(single(edge(0, Function("sqrt", -1.0, 0.1), 1), box=[[0.0, 0.1 - 1e-12]]))
+    assert np.float32(0.1) > 0.1 > result.accepted[0, 1] > 0.1 - 1e-8
+    assert_sound(result, tmp_path)
+
+
+def test_a_hard_gate_gives_its_status_only_in_a_thin_band_and_is_right_elsewhere(tmp_path):
+    result, angles = exported("hard"), np.random.default_rng(0).uniform(2.5, 3.8, 200_000)
+    radii = 0.7 + np.geomspace(1e-9, 1e-4, len(angles)) * np.resize([1, -1], len(angles))
+    points = (radii * [np.cos(angles), np.sin(angles)]).T.astype(np.float32).astype(float)
+    status = assert_sound(result, tmp_path, points)
+    distances = np.abs((points**2).sum(axis=1) - 0.49)
+    assert (status == 2).any() and distances[status == 2].max() <= max(result.bundle.claim["bands"]) < 1e-5
+
+
+def test_a_constraint_far_from_the_boundary_gives_no_status(tmp_path):
+    result = export(gated(np.inf, "x <= 0.5 and 1e6 * y <= 0"))
+    status = compiled(result, tmp_path)([[0.5, 0.5], [0.5, -0.5], [0.4999, -0.5], [0.0, 1e-4]])[1]
+    assert status.tolist() == [0, 2, 0, 0]
+
+
+def test_a_step_of_a_hidden_value_is_guarded_too(tmp_path):
+    graph = Graph(1)
+    (third,) = graph.add(Sum(1, (edge(0, Pieces(1), 0, 1 / 3),)))
+    result = export(
+        graph.model(graph.add(Sum(1, (edge(third, Function("sgn", 2.0, -1.0), 5),))), box=[[1, 2]])
+    )
+    outputs, status = compiled(result, tmp_path)([[1.4999], [1.5], [1.5001]])
+    assert result.bound < 1e-5 and status.tolist() == [0, 2, 0] and outputs[::2, 0].tolist() == [-5, 5]
+
+
+def test_every_named_function_is_exported(tmp_path):
+    names = sorted(FUNCTIONS)
+    terms = tuple(edge(0, Function(name, 0.4, 0.55), 1.5, target=j) for j, name in enumerate(names))
+    graph = Graph(1)
+    result = export(graph.model(graph.add(Sum(len(names), terms)), box=[[-1.0, 1.0]]))
+    assert_sound(result, tmp_path)
+    largest = np.abs(result.bundle.model("original.json")(np.array([[-1.0], [1.0]]))).max(axis=0)
+    assert (np.array(result.bounds) < 1e-5 * largest).all()
+
+
+@pytest.mark.parametrize("box", [[[1e6, 1e6 + 9]], [[0.0, 1e9]], [[-1e-9, 1e-9]], [[0.1, 0.1]]])
+def test_polynomials_are_centred_and_scaled(box, tmp_path):
+    (lo, hi), powers = box[0], np.polynomial.chebyshev.cheb2poly([0] * 12 + [1])
+    radius = (hi - lo) / 2 or 1.0
+    result = export(
+        single(edge(0, Pieces(12, origin=(lo + hi) / 2), *powers / radius ** np.arange(13)), box=box)
+    )
+    assert_sound(result, tmp_path)
+    assert result.bound < 2e-5
+
+
+@pytest.mark.parametrize("text", ["1 / x", "exp(200 * x)", "log(x)"])
+def test_a_pole_or_an_overflow_is_refused(text):
+    with pytest.raises(InputError, match="No bound"):
+        export(formula(text, box=[[-1e-3, 1.0], [0.0, 1.0]]), timeout=2)
+
+
+def test_a_spline_model_needs_no_library(tmp_path):
+    write(exported("pykan"), tmp_path)
+    gcc(
+        tmp_path,
+        STRICT,
+        "-shared -fPIC -nostdlib -fno-stack-protector -Wl,--no-undefined model.c -o model.so",
+    )
+    assert b"math.h" not in exported("pykan").files["model.c"]
+
+
+def test_the_code_keeps_its_assumptions_under_other_flags(tmp_path):
+    result = exported("pykan")
+    points = sample(result)
+    (tmp_path / "native").mkdir()
+    native = compiled(result, tmp_path / "native", "-O3 -march=native")
+    assert (native(points)[0] == compiled(result, tmp_path)(points)[0]).all()
+    assert "The proof does not hold" in gcc(tmp_path, "-ffast-math -c model.c", check=False).stderr
+
+
+def test_the_selftest_notices_a_changed_last_bit(tmp_path):
+    write(exported("pykan"), tmp_path)
+    text = (tmp_path / "model.c").read_text()
+    (tmp_path / "model.c").write_text(text.replace("y[0] = ", "y[0] = 0x1.000002p0f * "))
+    gcc(tmp_path, "model.c model_selftest.c -o selftest")
+    assert b"FAILED" in subprocess.run([tmp_path / "selftest"], capture_output=True).stdout
+
+
+def test_names_stay_text(tmp_path):
+    model = replace(source("constant"), input_names=("*/ #error ??/\n é \\",), output_names=("/* {name}",))
+    result = export(model, name="Pump_2")
+    assert list(result.files) == ["Pump_2.c", "Pump_2.h"]
+    assert_sound(result, tmp_path)

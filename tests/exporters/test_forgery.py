@@ -1,0 +1,155 @@
+"""The checker rejects exports that claim too much."""
+
+import numpy as np
+import pytest
+
+from polyverify.checker.code.analysis import Analysis, exact_flows
+from polyverify.checker.code.c import print_c
+from polyverify.checker.code.precision import PRECISIONS
+from polyverify.checker.interval import Interval
+from polyverify.checker.network import Network
+from tests.exporters.models import exported
+from tests.forgery import forged
+
+
+def steps(certificate, operation):
+    return [step for step in certificate["proof"]["program"]["steps"] if step[0] == operation]
+
+
+def reprinted(name, change):
+    """The reason for rejecting a changed certificate whose C files were printed to match it."""
+    bundle, files = exported(name).bundle, {}
+
+    def change_and_print(certificate):
+        change(certificate)
+        original = bundle.model("original.json")
+        model = bundle.model("compressed.json") if certificate["compression"] else original
+        networks, proof = (Network(own.content) for own in (original, model)), certificate["proof"]
+        with np.errstate(all="ignore"):
+            flows = exact_flows(*networks, Interval(*np.array(certificate["box"]).T), proof)
+            code = Analysis(flows, np.array(certificate["accepted"]), PRECISIONS["float32"], proof).code
+        digest = certificate["sha256"]["original.json"]
+        files.update(print_c(code, "model", certificate["bounds"], original.content, digest))
+
+    forged(bundle, change_and_print)
+    return forged(bundle, change, files).reason
+
+
+def lower_bound(certificate):
+    certificate["bounds"] = [0.999 * certificate["witness"]["value"]] * len(certificate["bounds"])
+    certificate["bound"] = certificate["bounds"][0]
+
+
+def without_rounding(certificate):
+    certificate.update({key: certificate["compression"][key] for key in ("bound", "bounds")})
+
+
+def other_coefficient(certificate):
+    steps(certificate, "sum")[-1][2]["tables"][0]["coefficients"][0][0][0] = 0.5
+
+
+def other_bias(certificate):
+    steps(certificate, "sum")[0][2]["bias"][0] = 0.125
+
+
+def other_constant(certificate):
+    steps(certificate, "const")[0][2] = 0.5
+
+
+def moved_break(certificate):
+    steps(certificate, "sum")[-1][2]["tables"][0]["breaks"][1] = 0.125
+
+
+def no_bands(certificate):
+    certificate["bands"] = [0.0] * len(certificate["bands"])
+    for step in steps(certificate, "side"):
+        step[2] = 0.0
+
+
+def no_noise(certificate):
+    certificate["proof"]["pins"][0][1] = 0.0
+
+
+def narrow_domain(certificate):
+    certificate["proof"]["flows"][0]["domains"][-1][1] -= 0.3
+
+
+def wider_inputs(certificate):
+    certificate["accepted"][0][1] = 2.0
+
+
+def test_the_forger_can_make_an_accepted_bundle():
+    assert reprinted("hard", lambda certificate: None) == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "reason"),
+    [
+        *((name, lower_bound, "bound does not hold") for name in ("mixed", "staircase", "formula", "soft")),
+        ("pykan", without_rounding, "bound does not hold"),
+        ("mixed", other_coefficient, "bound does not hold"),
+        ("constant", other_bias, "bound does not hold"),
+        ("formula", other_constant, ""),
+        ("staircase", moved_break, "bound does not hold"),
+        ("hard", no_bands, "allowance"),
+        ("staircase", no_noise, "allowance"),
+        ("mixed", narrow_domain, "range"),
+        ("mixed", wider_inputs, "range"),
+    ],
+)
+def test_a_consistent_forgery_is_rejected(name, change, reason):
+    given = reprinted(name, change)
+    assert given and reason in given and "prints" not in given
+
+
+@pytest.mark.parametrize(
+    ("to", "file"),
+    [
+        ("c", "model.c"),
+        ("c", "model.h"),
+        ("onnx", "model.onnx"),
+        ("pykan", "model_state"),
+        ("pykan", "model_config.yml"),
+    ],
+)
+def test_an_edited_file_is_rejected(to, file):
+    bundle = exported("pykan", to).bundle
+    assert "not what the program prints" in forged(bundle, files={file: bundle.files[file] + b" "}).reason
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda c: c["witness"].update(value=c["bound"]), "witness is overstated"),
+        (lambda c: c["witness"].update(x=[0.1, 0.1]), "refuses the witness"),
+        (lambda c: c.update(bands=[width / 2 for width in c["bands"]]), "band is misstated"),
+        (lambda c: c.update(covers=["model.c"]), "misstated"),
+        (lambda c: c.update(name="a(){}//"), "unknown"),
+        (lambda c: c.update(verdict="refuted"), "verdict"),
+        (lambda c: c.update(bound=c["bound"] / 2), "largest"),
+        (lambda c: c.update(safe=True), "no meaning"),
+        (lambda c: c["compression"].update(bound=0.001, bounds=[0.001]), "bound does not hold"),
+        (lambda c: c["box"][0].__setitem__(0, -2.0), "not the compression's"),
+        (lambda c: c["proof"]["flows"].pop(), "beyond the box"),
+        (lambda c: steps(c, "add")[0].__setitem__(0, "mul"), "not the model's"),
+        (lambda c: steps(c, "const")[0].__setitem__(2, 0.1), "does not fit its type"),
+        (lambda c: steps(c, "sum")[0][2]["tables"][0]["scales"].__setitem__(0, 3.0), "power of two"),
+        (lambda c: steps(c, "sum")[0][2]["tables"][0]["breaks"].reverse(), "do not increase"),
+        (lambda c: steps(c, "sum")[0][2]["tables"].pop(), "miss its sources"),
+    ],
+)
+def test_a_false_claim_is_rejected(change, reason):
+    assert reason in forged(exported("hard").bundle, change).reason
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (without_rounding, "too small"),
+        (lambda c: c["proof"]["program"][-1]["node_bias"].__setitem__(0, 1.0), "bound does not hold"),
+        (lambda c: c["proof"]["program"][0]["names"][0].__setitem__(0, "relu"), "unknown"),
+        (lambda c: c["accepted"][0].__setitem__(0, -2.0), "box is misstated"),
+    ],
+)
+def test_a_false_checkpoint_is_rejected(change, reason):
+    assert reason in forged(exported("pykan", "pykan").bundle, change).reason
