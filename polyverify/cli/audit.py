@@ -107,8 +107,9 @@ def command(
         subject = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
         sides = options.chosen_box(box, box_from, subject)
     elif region is not None:
-        subject, region, parsed = region, None, Region.parse(region)
+        subject, region = region, None
         if box_from is not None:
+            parsed = Region.parse(subject)
             found = options.chosen_box(box, box_from, parsed.model)
             sides = dict(zip(parsed.names, found.tolist(), strict=True))
     else:

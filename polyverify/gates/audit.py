@@ -88,6 +88,10 @@ def _as_region(region: Region | str, alpha: float | None) -> Region:
     return region if alpha is None else region.with_alpha(alpha)
 
 
+def _example(names: list[str]) -> str:
+    return "--box=" + ",".join(f"{name}=-1:1" for name in names[:4])
+
+
 def _variable_names(region: Region | str, used: list[str], box: BoxLike) -> list[str]:
     """In the box's order if it names them, so that points read as the user wrote it."""
     sides = parse_box(box) if isinstance(box, str) else box
@@ -95,13 +99,11 @@ def _variable_names(region: Region | str, used: list[str], box: BoxLike) -> list
         spelled = {name.casefold(): name for name in used if name not in sides}
         names = [name if name in used else spelled.pop(name.casefold(), name) for name in sides]
         return list(dict.fromkeys(names + used))
-    if isinstance(region, str) and used != sorted(
-        used, key=lambda name: (name.rstrip("0123456789"), len(name), name)
-    ):
-        if len(np.unique(as_box(box, used), axis=0)) > 1:
-            raise InputError(
-                f"It is not clear which side of the box is {used[0]}'s; name them, as in --box={used[0]}=0:1,…."
-            )
+    ordered = sorted(used, key=lambda name: (name.rstrip("0123456789"), len(name), name))
+    if isinstance(region, str) and used != ordered and len(np.unique(as_box(box, used), axis=0)) > 1:
+        raise InputError(
+            f"It is not clear which side of the box belongs to {used[0]}; name them, as in {_example(used)}."
+        )
     return used
 
 
@@ -198,20 +200,14 @@ def audit(
             box_for(box, model),
         )
     else:
-        model, meant = None, _as_region(subject, alpha)
-        used = list(
-            dict.fromkeys(
-                meant.names
-                + (variables(gate) if isinstance(gate, str) else gate.names if gate is not None else ())
-            )
-        )
         if region is not None:
             raise InputError("Two regions are given; pass the second one as the gate.")
+        meant = _as_region(subject, alpha)
+        further = () if gate is None else variables(gate) if isinstance(gate, str) else gate.names
+        used = list(dict.fromkeys(meant.names + further))
         if box is None:
-            raise InputError(
-                f"A region has no default box; pass one, as in --box={','.join(f'{name}=-1:1' for name in used[:4])}."
-            )
-        names = _variable_names(subject, used, box)
+            raise InputError(f"A region has no default box; pass one, as in {_example(used)}.")
+        model, names = None, _variable_names(subject, used, box)
         given = (
             parse_formula(gate, names)
             if isinstance(gate, str)

@@ -22,7 +22,7 @@ class Boundary:
         for distance in (3, 5):
             self.join(*probe.flanks[:, :, distance].swapaxes(0, 1))
         self._thin = [probe.subject.atoms[atom].place for atom in probe.zeros if self._bounds_thin_part(atom)]
-        self.join(*np.hsplit(probe.samples, 2), bisections=30)
+        self.join(probe.samples[:, ::2], probe.samples[:, 1::2], 30)
 
     def __len__(self) -> int:
         return int(self.inner.shape[1])

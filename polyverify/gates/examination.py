@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-
 from polyverify.arrays import Floats, Json
 from polyverify.checker.formula import read_steps
 from polyverify.checker.gates.subject import MAX_AXES, Subject, decimals, split_gate, threshold

@@ -102,7 +102,7 @@ class Faults:
                     if meant > 0
                     else "the gate is open outside the region"
                 )
-                remedy = "Compare the gate's constants and the signs before its roots with the region: − for 'and', + for 'or'."
+                remedy = "Check the gate's constants, and the sign before each root: - for 'and', + for 'or'."
                 self.found["wrong-sign"] = (
                     Finding("wrong-sign", tuple(probe.full(point)), message, remedy),
                     None,
@@ -143,7 +143,7 @@ class Faults:
         ):
             return False
         message = "the gate's formula is 0 here without changing sign, so no κ opens or shuts the gate"
-        remedy = "Let touching parts overlap, let a subtracted part reach past the edge, or write the shape as one piece."
+        remedy = "Let touching parts overlap, let a subtracted part reach past the edge, or use one piece."
         ends = [[fraction_text(x) for x in point] for point in (start, end)]
         self.found["stray-zero"] = Finding("stray-zero", tuple(point), message, remedy), ends
         return True

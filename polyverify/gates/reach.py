@@ -225,9 +225,9 @@ def least_kappa(
         upwards = sharp == math.inf or (soft > 0 and sharp / kappa > kappa / soft)
         factor = (1.01 * reach.upper if upwards else 0.99 * reach.lower) / wanted
         kappa *= float(np.clip(factor, 1e-3, 1e3)) ** (1 / power)
-        kappa = float(
-            f"{kappa if soft < kappa < sharp or not 0 < soft < sharp < math.inf else math.sqrt(soft * sharp):.4g}"
-        )
+        if 0 < soft < sharp < math.inf and not soft < kappa < sharp:
+            kappa = math.sqrt(soft * sharp)
+        kappa = float(f"{kappa:.4g}")
         if any(kappa == earlier for earlier, _ in tried) or not 1e-200 < kappa < 1e200:
             break
     return [soft, sharp if sharp < math.inf else None], proof

@@ -114,7 +114,7 @@ class Relations:
         equations = [subject.atoms[atom].polynomial for atom in atoms]
         for exclusion in subject.exclusions:
             if exclusion.weights.keys() <= set(atoms):
-                total = sum(rational(w) * subject.atoms[a].polynomial for a, w in exclusion.weights.items())
+                total = subject.combination(exclusion.weights)
                 equations += [total.derivative(axis) for axis in range(inputs)]
         linear = [p for p in equations if subject.algebra.in_inputs(p) and p.total_degree() == 1]
         ring = subject.algebra.ring
@@ -153,5 +153,5 @@ class Relations:
 
 
 def budget(subject: Subject, in_the_plane: int) -> int:
-    """Tuned: how many cells a search may judge. Formulas with many parts need many more."""
+    """Tuned: how many cells a search may judge. Space needs more than the plane."""
     return in_the_plane * (1 if len(subject.axes) <= 2 else 5)

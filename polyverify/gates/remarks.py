@@ -37,9 +37,9 @@ def _crossings(probe: Probe, covers: Sequence[Cover]) -> Iterator[Floats]:
     for local, cells in sorted(survey.groups.items(), key=lambda group: survey.live[:, group[1][0]].sum()):
         for pair in islice(combinations(subject.circuits.atoms(local), 2), _PAIRS):
             starts.setdefault(pair, []).extend(cells[:8])
-    for (a, b), cells in islice(starts.items(), _PAIRS):
+    for (a, b), chosen in islice(starts.items(), _PAIRS):
         points = probe.solve(
-            [subject.atoms[a].place, subject.atoms[b].place], centres(survey.cells[:, cells[:64]])
+            [subject.atoms[a].place, subject.atoms[b].place], centres(survey.cells[:, chosen[:64]])
         )
         points = probe.clip(points[:, probe.within(points)])
         signs, count = probe.atom_signs(points), points.shape[1]
@@ -52,7 +52,7 @@ def _crossings(probe: Probe, covers: Sequence[Cover]) -> Iterator[Floats]:
 
 def corners(probe: Probe, covers: Sequence[Cover]) -> list[Supported]:
     message = "two constraints meet on the boundary, so the gate has no gradient here"
-    remedy = "Nothing, unless training needs a gradient on the boundary; then round the corner with one smooth constraint."
+    remedy = "None needed, unless a gradient is wanted there; then use one smooth constraint."
     found: list[Supported] = []
     seen: list[Floats] = []
     for point in _crossings(probe, covers) if len(probe.lo) > 1 else ():
@@ -72,8 +72,8 @@ def _neutral(operation: str, values: Floats) -> Bools:
     return values > 0 if operation == "and" else values < 0
 
 
-def _idle_operands(region: Formula, trace: list[Floats]) -> Iterator[tuple[int, int]]:
-    """Each (step, operand) of the Boolean tree that decides at none of the traced points, from the root down."""
+def _idle_operands(region: Formula, trace: list[Floats]) -> Iterator[tuple[int, int | None]]:
+    """Each (step, operand) that decides at none of the traced points, from the root down. None is the root."""
     matters = {len(trace) - 1: np.ones(len(trace[0]), dtype=bool)}
     for number, step in reversed(list(enumerate(region.steps))):
         if number not in matters or step[0] not in ("and", "or", "not"):
@@ -85,6 +85,8 @@ def _idle_operands(region: Formula, trace: list[Floats]) -> Iterator[tuple[int, 
                 if not (decides & _neutral(step[0], -trace[child])).any() or step[1] == step[2]:
                     yield number, side
             matters[child] = matters.get(child, False) | decides
+    if (trace[-1] > 0).all():
+        yield len(trace) - 1, None
 
 
 def redundancies(
@@ -114,12 +116,15 @@ def redundancies(
                 break
         else:
             break
-        child, other = region.steps[step][1 + side], region.steps[step][2 - side]
+        child = step if side is None else region.steps[step][1 + side]
         point = points[:, np.nan_to_num(np.abs(trace[child]), nan=np.inf).argmin()]
         message = f"{formula_text(part(region.steps, child), names, 200)} changes nothing in the box"
         remedy = "Remove it, or correct it if it was meant to cut the region."
         details = {"step": step, "operand": side}
         found.append((Finding("redundant", tuple(probe.full(point)), message, remedy, details=details), tree))
+        if side is None:
+            break
+        other = region.steps[step][2 - side]
         # min(other, other) stands for the other operand, and keeps the numbers of the steps.
         remaining = Formula(
             (*remaining.steps[:step], ("and", other, other, 1.0), *remaining.steps[step + 1 :])
@@ -192,7 +197,8 @@ def scale_mismatch(probe: Probe) -> list[Supported]:
     if not LEAST_RATIO <= ratio < np.inf:
         return []
     ratio, other = max(LEAST_RATIO, float(digits.below(ratio * (1 - 1e-9), 3))), probe.full(steep)
-    message = f"relative to the box, the gate is at least {ratio:g} times flatter here than at {digits.point_text(other)}"
+    there = digits.point_text(other)
+    message = f"relative to the box, the gate is at least {ratio:g} times flatter here than at {there}"
     remedy = "Multiply each constraint by a constant so that their slopes are alike; no single κ serves both."
     details = {"other": other, "ratio": ratio}
     return [(Finding("scale-mismatch", tuple(probe.full(flat)), message, remedy, details=details), None)]

@@ -137,6 +137,7 @@ def test_empty_regions(region, box):
         (f"{RECTANGLE} and x + y <= 0.9", ["x + y <= 0.9"]),
         ("x <= 0.5 and 2*x <= 1", ["2*x <= 1"]),
         ("x**2 <= 0.25 or (x >= 0 and x <= 0.1)", ["x >= 0 and x <= 0.1"]),
+        ("x**2 + y**2 <= 9", ["x**2 + y**2 <= 9"]),
         ("x <= 0 or x >= 0 or x**2 <= 0.01", []),  # the third part heals the seam
     ],
 )

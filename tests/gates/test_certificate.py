@@ -39,7 +39,7 @@ def restated(**claims):
     return change
 
 
-def moved(kind, **details):
+def moved(kind, /, **details):
     return lambda certificate: next(f for f in certificate["findings"] if f["kind"] == kind).update(details)
 
 

@@ -48,9 +48,12 @@ def test_equal_subexpressions_share_a_step():
 
 
 def test_chains_associate_to_the_left():
-    chained = parse_region("0 <= x <= 1 <= y or x > y or y < 3", XY)
-    assert chained == parse_region("(((0 <= x and x <= 1) and 1 <= y) or y <= x) or 3 >= y", XY)
-    assert chained != parse_region("0 <= x <= 1 <= y or (x > y or y < 3)", XY)
+    def read(text):
+        return formula_text(parse_region(text, XY), XY)
+
+    chained = read("0 <= x <= 1 <= y or x > y or y < 3")
+    assert chained == read("(((0 <= x and x <= 1) and 1 <= y) or y <= x) or 3 >= y")
+    assert chained != read("0 <= x <= 1 <= y or (x > y or y < 3)")
 
 
 def test_variables_come_in_order_of_appearance():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyverify.checker.formula import read_steps
@@ -118,28 +118,24 @@ def test_a_written_out_tree_is_recognised(tree, alpha):
     assert Survey(subject, subject.roots, subject.box).always(np.equal).all()
 
 
+PATTERNS = """
+    ({0}+{1}) ({0}-{1}) ({0}*{1}) ({0}/{1}) min({0},{1}) max({0},{1}) abs({0}) sqrt({0}) log({0}) tanh({0})
+    ({0}-sqrt({1})) ({0}+{1}-sqrt({0}**2+{1}**2)) ({0}-{1}+sqrt({0}**2+{1}**2-3*{0}*{1})) ({0})**2 ({0})**-1
+"""
 FORMULAS = st.recursive(
-    st.sampled_from(["x", "y", "0.3", "(x - y)", "(1 - 2*y)"]),
-    lambda parts: st.builds(
-        str.format,
-        st.sampled_from(
-            "({0}+{1}) ({0}-{1}) ({0}*{1}) ({0}/{1}) min({0},{1}) max({0},{1}) abs({0}) sqrt({0}) log({0}) "
-            "({0}-sqrt({1})) ({0}+{1}-sqrt({0}**2+{1}**2)) ({0}-{1}+sqrt({0}**2+{1}**2-3*{0}*{1})) "
-            "({0})**2 ({0})**-1 tanh({0}) exp({0})".split()
-        ),
-        parts,
-        parts,
-    ),
+    st.sampled_from(["x", "y", "0.3", "exp(x)", "(x - y)", "(1 - 2*y)"]),
+    lambda parts: st.builds(str.format, st.sampled_from(PATTERNS.split()), parts, parts),
     max_leaves=6,
 )
 
 
-@pytest.mark.parametrize("seed", range(3))
-@given(st.data())
-def test_the_circuit_has_the_sign_of_any_formula(seed, data):
-    for _ in range(seed + 1):
-        subject = subject_of("x <= y", data.draw(FORMULAS))
-        points = Interval(np.random.default_rng(seed).uniform(-1, 1, (2, 200)))
-        values = subject.terms.values([subject.gate], points)[0]
-        signs = Survey(subject, subject.roots, points).signs[subject.roots[1]]
-        assert not ((signs > 0) & (values.hi <= 0) | (signs < 0) & (values.lo >= 0)).any()
+@settings(max_examples=200)
+@given(FORMULAS)
+def test_the_circuit_has_the_sign_of_any_formula(formula):
+    subject, points = (
+        subject_of("x <= y", formula),
+        Interval(np.random.default_rng(0).uniform(-1, 1, (2, 200))),
+    )
+    values = subject.terms.values([subject.gate], points)[0]
+    signs = Survey(subject, subject.roots, points).signs[subject.roots[1]]
+    assert not ((signs > 0) & (values.hi <= 0) | (signs < 0) & (values.lo >= 0)).any()

@@ -90,12 +90,10 @@ def _verify_reach(subject: Subject, level: Interval | None, ends: tuple[float, f
 def _verify_least_kappa(subject: Subject, claim: Json, ends: tuple[float, float], proof: Json) -> None:
     """The reach falls as κ grows. It is above the wanted one at the lower end, and not at the upper end."""
     wanted = real(claim["wanted_reach"])
-    for kappa, side, reach in (
-        (ends[0], 0 < ends[0], (np.nextafter(wanted, np.inf), np.inf)),
-        (ends[1], ends[1] < np.inf, (0.0, wanted)),
-    ):
-        if side:
-            require(kappa > 0 and wanted > 0, "κ or the wanted reach is not positive")
+    beyond, within = (float(np.nextafter(wanted, np.inf)), np.inf), (0.0, wanted)
+    for kappa, trivial, reach in ((ends[0], 0.0, beyond), (ends[1], np.inf, within)):
+        if kappa != trivial:
+            require(kappa > 0, "κ is not positive")
             _verify_reach(subject, threshold(decimals([kappa])[0], claim["tolerance"]), reach, proof)
 
 

@@ -152,7 +152,7 @@ class Algebra:
         for number in range(self.inputs, len(self.generators)):
             if p.degrees()[number] > 0:
                 known = self.terms.values([self.generators[number].place], cell)
-                if not known.lo == known.hi:
+                if known.lo != known.hi:
                     return None
                 values[number] = Fraction(known.lo.item())
         return fraction(p(*map(rational, values)))

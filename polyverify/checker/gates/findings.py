@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from polyverify.checker.gates.circuits import TRUE
 from polyverify.checker.gates.reach import length
 from polyverify.checker.gates.subject import MAX_TABLE_ATOMS, Point, Subject, Survey, around, decimals
 from polyverify.checker.gates.zeros import vacant
@@ -85,9 +86,12 @@ def boundary_slope(subject: Subject, point: Point) -> Interval:
     return length(slopes * subject.widths).only((ahead.lo > 0) & (behind.hi < 0))[0]
 
 
-def without(subject: Subject, step: int, operand: int) -> int:
-    """The circuit of the region with one operand of one Boolean step left out."""
-    require(subject.region_steps[step].operation in ("and", "or", "min", "max"), "the step is not Boolean")
+def without(subject: Subject, step: int, operand: int | None) -> int:
+    """The circuit of the region with one operand of one Boolean step left out or, for None, all of it."""
+    if operand is None:
+        require(step == len(subject.region_steps) - 1, "the step is not the whole region")
+        return TRUE
+    require(subject.region_steps[step].operation in ("and", "or"), "the step is not Boolean")
     return subject.circuit(subject.terms.include(subject.region_steps, subject.axes, (step, operand)))
 
 
@@ -113,7 +117,8 @@ def verify_finding(subject: Subject, level: Interval | None, finding: Json, proo
             require(real(proof) > 0 and is_corner(subject, point, proof), reason)
         case "redundant":
             step = integer(finding["step"], 0, len(subject.region_steps) - 1)
-            roots = subject.roots[0], without(subject, step, integer(finding["operand"], 0, 1))
+            operand = None if finding["operand"] is None else integer(finding["operand"], 0, 1)
+            roots = subject.roots[0], without(subject, step, operand)
             for cells in cover(subject, proof):
                 require(Survey(subject, roots, cells).always(np.equal), reason)
         case "unsaturated" if level is not None:

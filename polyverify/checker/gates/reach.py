@@ -1,4 +1,4 @@
-"""How far from the region's boundary the gate is blurred (proofs/reach.md). It is blurred where |G| < level."""
+"""How far from the region's boundary the gate is blurred, with |G| < level (proofs/reach.md)."""
 
 from fractions import Fraction
 from typing import Any

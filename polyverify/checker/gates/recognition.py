@@ -123,7 +123,7 @@ class Recogniser:
         if (square := small_product(a, a)) is None:
             return None
         parts = self._conjuncts(a, square - q)
-        if parts is None and not a.is_constant():
+        if parts is None and not a.is_constant() and square != q:
             return None
         if parts is not None and 4 * parts[2] >= 1:
             self.algebra.nonnegative.add(str(q))

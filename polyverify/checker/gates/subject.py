@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.formula import Step
-from polyverify.checker.gates.algebra import Algebra, rational
+from polyverify.checker.gates.algebra import Algebra, Polynomial, rational
 from polyverify.checker.gates.circuits import Signs
 from polyverify.checker.gates.exclusions import Exclusion, ceiling
 from polyverify.checker.gates.recognition import Recogniser
@@ -104,10 +104,13 @@ class Subject:
         """Tuned: cells per pass."""
         return max(64, min(8192, (1 << 22) // (len(self.terms.steps) * (1 + len(self.axes)))))
 
+    def combination(self, weights: Mapping[int, Fraction]) -> Polynomial:
+        terms = (rational(weight) * self.atoms[atom].polynomial for atom, weight in weights.items())
+        return sum(terms, start=self.algebra.ring.constant(0))
+
     def exclude(self, weights: Mapping[int, Fraction]) -> bool:
         """Record an exclusion if it is true."""
-        terms = (rational(weight) * self.atoms[atom].polynomial for atom, weight in weights.items())
-        most = ceiling(self.algebra, sum(terms, start=self.algebra.ring.constant(0)))
+        most = ceiling(self.algebra, self.combination(weights))
         if true := bool(weights) and all(weights.values()) and most <= 0:
             self.exclusions.append(Exclusion(weights, most < 0))
         return true

@@ -90,7 +90,7 @@ class Terms:
         return sorted(seen)
 
     def outline(self, place: int) -> int:
-        """A step with the same sign and domain that is quicker to enclose: its R-operations are min and max."""
+        """A step with the same sign and domain that is quicker to enclose, through min and max."""
         boolean, twins = {place}, {}  # type: ignore[var-annotated]
         for i in reversed(self.needed([place])):
             if i in boolean and self.steps[i].operation in _OUTLINES:
@@ -114,7 +114,11 @@ class Terms:
 
     def run(self, places: Sequence[int], inputs: Callable[[int], T], arithmetic: Arithmetic[T]) -> list[T]:
         steps, wanted = self._extracted(tuple(places), frozenset(self.clipped))
-        values = trace(steps, lambda x: inputs(x) if type(x) is int else arithmetic.constant(x), arithmetic)
+
+        def source(x: Any) -> T:
+            return arithmetic.constant(x) if isinstance(x, Interval) else inputs(x)
+
+        values = trace(steps, source, arithmetic)
         return [values[number] for number in wanted]
 
     def values(self, places: Sequence[int], cells: Interval) -> Interval:

@@ -64,7 +64,8 @@ def shares(survey: Survey) -> tuple[Ints, Ints]:
         elif kind == "times":
             found = overlap(a, b) + overlap(-a, -b), overlap(a, -b) + overlap(-a, b)
         else:
-            found = tuple(parts[:, survey.rows[a]] if kind == "atom" else (0, 0))
+            own = parts[:, survey.rows[a]] if kind == "atom" else np.zeros((2, 1), dtype=np.int64)
+            found = own[0], own[1]
         share[-node] = np.where(survey.signs[node] < 0, WHOLE, found[1])
         share[node] = np.where(survey.signs[node] > 0, WHOLE, found[0])
     defined = subject.defined(survey.cells, gate=False)
@@ -78,7 +79,7 @@ def sizes(subject: Subject, cells: Interval) -> Interval:
 
 
 def volume(subject: Subject, parts: Iterable[tuple[Interval, Ints, Ints]]) -> tuple[Fraction, Fraction]:
-    """From the shares on batches of cells that partition the box. The ends hold for R > 0 and for R >= 0."""
+    """From the shares on batches of cells that partition the box."""
     lower = upper = Fraction(0)
     for cells, inside, outside in parts:
         size = sizes(subject, cells)
@@ -87,9 +88,11 @@ def volume(subject: Subject, parts: Iterable[tuple[Interval, Ints, Ints]]) -> tu
     sides = [
         hi - lo for lo, hi in zip(decimals(subject.full_box.lo), decimals(subject.full_box.hi), strict=True)
     ]
-    exact = math.prod(sides[axis] for axis in subject.axes)
+    exact = Fraction(math.prod(sides[axis] for axis in subject.axes))
     rounded = math.prod(
         Fraction(hi) - Fraction(lo) for lo, hi in zip(subject.box.lo.flat, subject.box.hi.flat, strict=True)
     )
     others = Fraction(math.prod(sides)) / exact
-    return max(0, lower * rounded - (rounded - exact)) * others, min(exact, upper * rounded) * others
+    return max(Fraction(0), lower * rounded - (rounded - exact)) * others, min(
+        exact, upper * rounded
+    ) * others

@@ -64,17 +64,15 @@ def _bent_moves(subject: Subject, atoms: Sequence[int], slopes: Interval, cells:
         rise = (slopes[i] * normal).sum()
         ratio = (slopes[j] * normal).sum() / rise
         for axis, line in enumerate(unit):
-            bend = bends(
-                line - slopes[i, axis] / rise * normal
-            )  # along a tangent of the first atom's zero set
+            curved = bends(line - slopes[i, axis] / rise * normal)  # along a tangent of {atom i = 0}
             regular = np.abs(strict_signs(ratio))
             for side in (1, -1):
-                record({i: side * regular, j: regular * strict_signs(bend[j] - ratio * bend[i])})
+                record({i: side * regular, j: regular * strict_signs(curved[j] - ratio * curved[i])})
     return np.array(moves, dtype=np.int8).transpose(1, 0, 2)
 
 
 def _suffice(subject: Subject, local: tuple[int, ...], atoms: Sequence[int], moves: Signs) -> Bools:
-    """Where the moves show that G takes both signs near each of its zeros, and R takes G's sign near others."""
+    """Where the moves give G both signs near each of its zeros, and R the sign of G near other points."""
     (region, gate), (signs, count) = local, subject.table(atoms)
     at = subject.circuits.evaluate(local, signs, count)
     codes = np.tensordot(3 ** np.arange(len(atoms)), moves + 1, 1)
@@ -134,4 +132,4 @@ def margins(subject: Subject, cells: Interval) -> Floats:
 def vacant(survey: Survey) -> Bools:
     """For a survey of R alone: where it is never positive in the box."""
     highest = survey.subject.terms.values(survey.subject.outlines[:1], survey.cells).hi[0]
-    return survey.always(lambda sign: sign <= 0, inside=True) | (highest <= 0)
+    return np.asarray(survey.always(lambda sign: sign <= 0, inside=True) | (highest <= 0))
