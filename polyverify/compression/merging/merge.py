@@ -14,6 +14,7 @@ from polyverify.compression.merging.planning import Plan, Planner
 from polyverify.compression.merging.runs import Grid, fewest_pieces
 from polyverify.compression.merging.splines import edge_model, require_degree, require_interval
 from polyverify.compression.outcome import Compression, sealed, successor
+from polyverify.errors import InputError
 from polyverify.model import Edge, Formula, Model, Term
 from polyverify.progress import NEVER, Deadline, Progress, silent, staged
 from polyverify.verification.branching import Limits
@@ -24,7 +25,6 @@ from polyverify.verification.sampling import survey
 
 _BOX_WORK = 150_000  # tuned: boxes times edges spent on tightening the bound
 _GAP = 0.1
-_TERMS_A_SECOND = 40  # tuned: edges with knots of their own, for each second of the time-out
 
 
 def edge_pieces(edge: Edge, lo: float, hi: float, degree: int, delta: float) -> Term | None:
@@ -53,15 +53,14 @@ def _before_formulas(model: Model) -> Bools:
     return fixed
 
 
-def _plans(model: Model, planner: Planner, deadline: Deadline, progress: Progress) -> Iterator[Plan]:
+def _plans(model: Model, planner: Planner, progress: Progress) -> Iterator[Plan]:
     """Ever more cautious plans, for when the checker's bound is above the budgets' own. The last cannot fail."""
     free, fixed = np.zeros(model.nodes, dtype=bool), _before_formulas(model)
     guarded = any(fixed[nodes.start] for _, nodes in model.sums())
     shares = [(0.99, free), *[(0.99, fixed)] * guarded, (0.85, fixed), (0.4, fixed)]
     for share, nodes in shares:
-        most_terms = _TERMS_A_SECOND * deadline.left
         with np.errstate(all="ignore"):
-            plan = planner.plan(share, nodes, most_terms, deadline.share(0.4), progress)
+            plan = planner.plan(share, nodes, progress)
         yield plan
     yield planner.unchanged()
 
@@ -81,16 +80,19 @@ def merge(
     progress("Proving the hidden ranges", 0)
     prepared = Preparation([model], box, survey([model], box, np.random.default_rng(seed))).build()
     with np.errstate(all="ignore"):
-        planner = Planner(model, prepared, eps, degree)
+        planner = Planner(model, prepared, eps, degree, deadline)
     boxes = _BOX_WORK // max(1, sum(len(fan.targets) for fan in planner.fans))
-    for plan in _plans(model, planner, deadline, staged(progress, "Merging pieces")):
+    for plan in _plans(model, planner, staged(progress, "Merging pieces")):
         progress("Bounding the error", 0)
         merged = successor(model, box, merged_layers(model, planner.fans, plan.mergers), model.outputs)
-        comparison = Comparison(model, merged, box, twin_links(model), seed)
-        limits = Limits(boxes, deadline.share(0.5))
-        proposal = comparison.prove(
-            eps, _GAP if boxes > 64 else None, limits, staged(progress, "Bounding the error")
-        )
+        try:
+            comparison = Comparison(model, merged, box, twin_links(model), seed)
+            limits, report = Limits(boxes, deadline.share(0.5)), staged(progress, "Bounding the error")
+            proposal = comparison.prove(eps, _GAP if boxes > 64 else None, limits, report)
+        except InputError:
+            if plan.edges:  # the fault may be the plan's, which moved a node too near a pole
+                continue
+            raise
         if proposal.holds or not plan.edges:
             break
     progress("Checking", 1)

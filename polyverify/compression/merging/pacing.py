@@ -1,0 +1,56 @@
+"""Leaving time for the check, whose cost grows with the terms that it must tabulate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polyverify.arrays import Ints
+from polyverify.compression.merging.allocation import Allocation
+from polyverify.compression.merging.fans import Fan
+from polyverify.compression.merging.settling import Settled
+from polyverify.progress import Deadline
+
+# Tuned: the cost of comparing and checking, in units of the time to tabulate a term once.
+_ANY_TERM = 7.0
+_REPLACED_TERM = 3.0
+_NEW_TERM = 2.5
+
+
+@dataclass(frozen=True)
+class Pace:
+    """`seconds` is what it took to tabulate the original's `fans`."""
+
+    fans: Sequence[Fan]
+    seconds: float
+    deadline: Deadline
+
+    @property
+    def spare(self) -> float:
+        """The time left beyond what any changed model needs, in terms."""
+        terms = max(1, sum(len(fan.terms) for fan in self.fans))
+        return terms * (self.deadline.left / self.seconds - _ANY_TERM)
+
+    @property
+    def search(self) -> Deadline:
+        return Deadline(self.deadline.end - _ANY_TERM * self.seconds).share(0.4)
+
+    def options(self, allocation: Allocation) -> Ints:
+        """An edge with its own knots is a term of its own, so when time is short its knots cost extra."""
+        menus = allocation.menus
+        for surcharge in (0, 2, 8, np.inf):
+            sizes = menus.sizes + np.where(menus.pieces > 1, surcharge, 0)
+            options = replace(allocation, menus=replace(menus, sizes=sizes)).options()
+            if _NEW_TERM * (menus.pieces[options] > 1).sum() <= 0.5 * max(self.spare, 0):
+                break
+        return options
+
+    def checkable(self, edges: Mapping[int, Settled]) -> dict[int, Settled]:
+        """The merged edges of as many fans as there is time to check."""
+        spare, kept = self.spare, {}
+        for fan in self.fans:
+            if own := {number: edges[number] for number in fan.numbers if number in edges}:
+                bases = {edge.merger.basis for edge in own.values()}
+                if (spare := spare - _REPLACED_TERM * len(fan.terms) - _NEW_TERM * len(bases)) >= 0:
+                    kept |= own
+        return kept

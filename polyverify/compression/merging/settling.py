@@ -1,0 +1,94 @@
+"""Running the dynamic programme on a model's edges, and proving the error of each result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints
+from polyverify.checker.edges import deviations
+from polyverify.compression.merging.fans import Fan, exact_term
+from polyverify.compression.merging.menus import merged_size
+from polyverify.compression.merging.runs import Grid, Merger, fewest_pieces
+from polyverify.progress import Deadline
+
+BATCH_EDGES = 1024
+KEEP = -1  # in place of a degree
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A merged edge with its proved error, and the budget at which the programme found it."""
+
+    merger: Merger
+    error: float
+    budget: float
+
+    @property
+    def size(self) -> float:
+        return float(merged_size(self.merger.basis.degree, len(self.merger.coefficients)))
+
+
+class Settler:
+    """Remembers its results, since most edges keep their budgets from one round to the next."""
+
+    def __init__(self, fans: Sequence[Fan], resolution: int) -> None:
+        self._fans, self._resolution = fans, resolution
+        self._known: dict[tuple[int, bytes, int, float], Settled | None] = {}
+        self.timed_out = False
+
+    def settle(
+        self, ranges: Floats, degrees: Ints, budgets: Floats, deadline: Deadline
+    ) -> dict[int, Settled]:
+        """By edge number. An edge is left out if it cannot meet its budget, or would grow."""
+        keys = {
+            number: (number, ranges[fan.exact.source].tobytes(), int(degrees[number]), float(budgets[number]))
+            for fan in self._fans
+            for number in fan.numbers
+            if degrees[number] != KEEP
+        }
+        waiting = np.zeros(len(degrees), dtype=bool)
+        waiting[[number for number, key in keys.items() if key not in self._known]] = True
+        batches: dict[int, list[Fan]] = {}
+        for fan in (fan for fan in self._fans if waiting[fan.numbers].any()):
+            batches.setdefault(fan.start // BATCH_EDGES, []).append(fan)
+        for fans in batches.values():
+            if deadline.passed:
+                self.timed_out = True
+                break
+            mergers = self._merge(fans, ranges, np.where(waiting, degrees, KEEP), budgets)
+            for fan in fans:
+                errors = self._proved_errors(fan, mergers, ranges[fan.exact.source])
+                for number in (number for number in fan.numbers if waiting[number]):
+                    # An edge whose proved error is far above its budget had a feature between the samples.
+                    held = errors.get(number, np.inf) <= 2 * budgets[number]
+                    edge = Settled(mergers[number], errors[number], budgets[number]) if held else None
+                    self._known[keys[number]] = edge
+        return {number: edge for number, key in keys.items() if (edge := self._known.get(key))}
+
+    def _merge(self, fans: list[Fan], ranges: Floats, degrees: Ints, budgets: Floats) -> dict[int, Merger]:
+        jobs: dict[int, list[tuple[int, float, Grid, Floats]]] = {}
+        for fan in fans:
+            for borders, rows in fan.groups(*ranges[fan.exact.source]):
+                if len(rows := rows[degrees[fan.start + rows] != KEEP]):
+                    own = degrees[fan.start + rows]
+                    grid = Grid.over(borders, int(own.max()), 2 * self._resolution)
+                    for row, degree, values in zip(rows, own.tolist(), fan.values(rows, grid.x), strict=True):
+                        jobs.setdefault(degree, []).append(
+                            (fan.start + int(row), fan.sizes[row], grid, values)
+                        )
+        mergers = {}
+        for degree, job in jobs.items():
+            numbers, sizes, grids, samples = zip(*job, strict=True)
+            found = fewest_pieces(grids, samples, degree, budgets[list(numbers)])
+            for number, size, merger in zip(numbers, sizes, found, strict=True):
+                if merger and merged_size(degree, len(merger.coefficients)) <= size:
+                    mergers[number] = merger
+        return mergers
+
+    def _proved_errors(self, fan: Fan, mergers: Mapping[int, Merger], ends: Floats) -> dict[int, float]:
+        if not (numbers := [number for number in fan.numbers if number in mergers]):
+            return {}
+        targets, new = fan.targets[np.array(numbers) - fan.start], map(exact_term, fan.new_terms(mergers))
+        errors = deviations(fan.exact.only(targets), list(new), targets, ends.tolist(), self._resolution)
+        return dict(zip(numbers, errors.tolist(), strict=True))
