@@ -35,21 +35,27 @@ def add_gates(graph: Graph, network: Network, data: Dataset) -> list[int]:
     return [graph.add(region.gate(kappa))[0] for region, kappa in pairs]
 
 
-def finished(graph: Graph, outputs: Sequence[int], data: Dataset) -> Model:
+def combined(
+    graph: Graph,
+    branches: Sequence[tuple[Sequence[int], int | None]],
+    jumps: dict[int, Floats],
+    data: Dataset,
+) -> Model:
+    """Add up the branches, each given as its nodes and its gate's node, and each gate times its jumps."""
+    terms = []
+    for nodes, gate in branches:
+        gated = nodes if gate is None else graph.add(Product(tuple((node, gate) for node in nodes)))
+        terms += [_linear(node, [output], np.ones(1)) for output, node in enumerate(gated)]
+    terms += [_linear(gate, range(len(jump)), jump) for gate, jump in jumps.items()]
+    outputs = graph.add(Sum(len(gated), tuple(terms))) if len(terms) > len(gated) else gated
     return graph.model(outputs, box=data.box, input_names=data.input_names, output_names=data.output_names)
 
 
 def assemble(network: Network, data: Dataset) -> Model:
-    graph, units, terms = Graph(len(data.input_names)), data.units, []
+    graph, units, branches = Graph(len(data.input_names)), data.units, []
     gates = add_gates(graph, network, data)
     scaled = graph.add(Standardise(graph.inputs, units.centre, units.radius))
     for branch in network.branches:
         nodes = _add_kan(graph, branch.kan, scaled, units.scale, units.offset * (branch.region is None))
-        if branch.region is not None:
-            nodes = graph.add(Product(tuple((node, gates[branch.region]) for node in nodes)))
-        terms += [_linear(node, [output], np.ones(1)) for output, node in enumerate(nodes)]
-    for gate, jump in zip(gates, network.jumps, strict=False):
-        terms.append(_linear(gate, range(len(jump)), jump * units.scale))
-    if len(terms) > len(nodes):
-        nodes = graph.add(Sum(len(nodes), tuple(terms)))
-    return finished(graph, nodes, data)
+        branches.append((nodes, None if branch.region is None else gates[branch.region]))
+    return combined(graph, branches, dict(zip(gates, network.jumps * units.scale, strict=False)), data)

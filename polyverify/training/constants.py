@@ -36,7 +36,7 @@ def to_formula(expression: Any, nodes: dict[Any, int]) -> Formula:
         if part.is_Rational and part.q != 1:
             return steps.add("div", steps.add("const", float(part.p)), steps.add("const", float(part.q)))
         if part.is_Number:
-            return steps.add("const", float(part))
+            return steps.add("const", float(str(part)))  # the digits that are printed
         if part.is_Pow:
             base = place(part.base)
             for _ in range(part.exp.q.bit_length() - 1):  # only square roots make fractions

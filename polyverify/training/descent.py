@@ -32,9 +32,10 @@ def batch_rows(network: Network) -> int:
     return _dense_rows(network) or _MOST_BATCH_ROWS
 
 
-def improve(network: Network, rows: Rows, deadline: Deadline) -> Network:
-    method = dense_round if len(rows) <= _dense_rows(network) else gradient_round
-    return method(network, rows, deadline)
+def improve(network: Network, rows: Rows, validation: Rows, deadline: Deadline) -> Network:
+    if len(rows) <= _dense_rows(network):
+        return dense_round(network, rows, deadline)
+    return gradient_round(network, rows, validation, deadline)
 
 
 def dense_round(network: Network, rows: Rows, deadline: Deadline) -> Network:
@@ -60,10 +61,12 @@ def dense_round(network: Network, rows: Rows, deadline: Deadline) -> Network:
     if failed:
         return fitted
     inverse = dtrtri(factor, lower=1)[0]
-    return _with_weights(fitted, rows, penalty, 1 - np.sum(inverse.T @ inverse * matrix, axis=1))
+    determined = 1 - np.sum(inverse.T @ inverse * matrix, axis=1)
+    spare = max(rows.y.size - determined.sum(), 0.5)
+    return retuned(fitted, penalty, determined, fitted.mean_square(rows) * rows.y.size / spare)
 
 
-def gradient_round(network: Network, rows: Rows, deadline: Deadline) -> Network:
+def gradient_round(network: Network, rows: Rows, validation: Rows, deadline: Deadline) -> Network:
     """L-BFGS, in coordinates in which each edge's own Gauss-Newton matrix is the identity."""
     from scipy.optimize import minimize
 
@@ -97,7 +100,8 @@ def gradient_round(network: Network, rows: Rows, deadline: Deadline) -> Network:
     # Edges share their freedom, so counting it edge by edge gives too much.
     determined *= min(1, rows.y.size / 2 / max(determined.sum(), 1))
     fitted = network.with_parameters(origin + unit * mapped(found.x, "eab,ea->eb"))
-    return _with_weights(fitted, rows, penalty, determined)
+    # So large a network can interpolate, and then only unseen rows tell the noise.
+    return retuned(fitted, penalty, determined, fitted.mean_square(validation))
 
 
 def _edge_curvatures(network: Network, rows: Rows, penalty: Penalty) -> tuple[list[Floats], Floats]:
@@ -106,7 +110,8 @@ def _edge_curvatures(network: Network, rows: Rows, penalty: Penalty) -> tuple[li
     normals = []
     for fan in network.fans(sample, each_output(sample)):
         weights = np.sum(fan.pulls**2, axis=1) * (len(rows) / len(sample))
-        normals.append((fan.matrix.T * weights[:, None]) @ fan.matrix)
+        size = fan.matrix.shape[1]
+        normals.append(np.reshape([fan.matrix.T * row @ fan.matrix for row in weights], (-1, size, size)))
     diagonals = np.concatenate([np.einsum("eaa->ea", normal).ravel() for normal in normals])
     ridge = _RIDGE * float(np.median(diagonals) or diagonals.mean() or 1.0)
     factors, determined = [], []
@@ -118,8 +123,3 @@ def _edge_curvatures(network: Network, rows: Rows, penalty: Penalty) -> tuple[li
         factors.append(np.linalg.inv(np.linalg.cholesky(whole)))
         determined.append(np.einsum("eca,eca->ea", factors[-1], factors[-1] @ normal).ravel())
     return factors, np.concatenate(determined)
-
-
-def _with_weights(network: Network, rows: Rows, penalty: Penalty, determined: Floats) -> Network:
-    spare = max(rows.y.size - determined.sum(), 0.5)
-    return retuned(network, penalty, determined, network.mean_square(rows) * rows.y.size / spare)

@@ -139,5 +139,4 @@ def pruned(fit: Fit, search: Search, rng: np.random.Generator) -> Fit:
     )
     if smaller is fit or smaller.error <= search.goal:
         return smaller
-    finer = replace(search, grids=tuple(grid for grid in search.grids if grid >= smaller.grid))
-    return min(smaller, finer.race([smaller.network]), key=lambda fit: fit.error)
+    return min(smaller, search.race([smaller.network], smaller.grid), key=lambda fit: fit.error)

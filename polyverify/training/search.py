@@ -63,25 +63,28 @@ class Search:
         """The same search, with a share of the time that is left."""
         return replace(self, deadline=self.deadline.share(share))
 
-    def race(self, starts: Sequence[Network]) -> Fit:
+    def race(self, starts: Sequence[Network], first_grid: int = 0) -> Fit:
         """Keep the better half on each grid, and go on while finer grids pay."""
+        # Coarse grids lead to better minima, so they come first even if the result may not use them.
+        ladder = [*(grid for grid in GRIDS if grid < self.grids[0]), *self.grids]
+        ladder = [grid for grid in ladder if grid >= first_grid]
         rivals = [Fit(start, 0, np.inf) for start in starts]
         best, misses = rivals[0], 0
-        for place, grid in enumerate(self.grids):
-            last = place == len(self.grids) - 1
+        for place, grid in enumerate(ladder):
+            last = grid == ladder[-1]
             stage, results = self.within(1 if last else 1 / 3), list[Fit]()
             for fit in rivals:
                 results.append(stage.settle(fit.network, grid, racing=len(rivals) > 1 and not last))
                 lowest = min(best.error, *(result.error for result in results))
                 self.progress(
-                    f"grid {grid}, validation RMSE {lowest**0.5:.2g} of the spread", place / len(self.grids)
+                    f"grid {grid}, validation RMSE {lowest**0.5:.2g} of the spread", place / len(ladder)
                 )
                 if results[-1].error <= self.goal or stage.late:
                     break
             rivals = sorted(results, key=lambda fit: fit.error)[: (len(results) + 1) // 2]
-            gained = not place or rivals[0].error < _WORTHWHILE * best.error
+            gained = best.grid < self.grids[0] or rivals[0].error < _WORTHWHILE * best.error
             best, misses = (rivals[0], 0) if gained else (best, misses + 1)
-            if best.error <= self.goal or misses == _PATIENCE or self.late:
+            if (best.error <= self.goal and best.grid in self.grids) or misses == _PATIENCE or self.late:
                 break
         return best
 
@@ -108,7 +111,9 @@ class Search:
         """With every choice made, learn from the validation rows too."""
         if self.late:
             return fit.network
-        final = improve(self._regridded(fit.network, fit.grid, self.rows), self.rows, self.deadline)
+        final = improve(
+            self._regridded(fit.network, fit.grid, self.rows), self.rows, self.validation, self.deadline
+        )
         return min(final, fit.network, key=lambda network: network.mean_square(self.rows))
 
     def _regridded(self, network: Network, grid: int, rows: Rows) -> Network:
@@ -120,7 +125,9 @@ class Search:
     def _round(self, network: Network, grid: int, racing: bool) -> Fit:
         network = self._regridded(network, grid, self.training)
         most = max(_RACE_ROWS, 2 * len(network.parameters)) if racing else len(self.training)
-        network = improve(network, self.training[: min(most, batch_rows(network))], self.deadline)
+        network = improve(
+            network, self.training[: min(most, batch_rows(network))], self.validation, self.deadline
+        )
         return Fit(network, grid, network.mean_square(self.validation))
 
     def _with_best_gate(self, fit: Fit, region: int, racing: bool) -> Fit:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from polyverify.model import Graph, Model
+from polyverify.model import Affine, Graph, Model
 from polyverify.model.symbolic import FUNCTIONS, symbols
 from polyverify.progress import Deadline
-from polyverify.training.assembly import add_gates, finished
+from polyverify.training.assembly import add_gates, combined
 from polyverify.training.constants import Fitted, Samples, to_formula
 from polyverify.training.dataset import Dataset
 from polyverify.training.network import Branch, Network, Rows
@@ -127,13 +127,36 @@ def snap(
             raise NoFormula("the closed forms of the edges are undefined on some rows once composed")
         best = min(fits, key=lambda fit: fit.squares)
         expressions.append(_decimals(samples.rounded(best, _tidy, share)))
-    graph = Graph(len(data.box))
-    nodes = dict(zip(variables, [*graph.inputs, *add_gates(graph, network, data)], strict=True))
-    results = [graph.add(to_formula(expression, nodes))[0] for expression in expressions]
-    return tuple(expressions), gate_names, finished(graph, results, data)
+    return tuple(expressions), gate_names, _model(expressions, variables, network, data)
 
 
 def _decimals(expression: Any) -> Any:
     """Write 1234/1000 as 1.234."""
-    long = (r for r in expression.atoms(sympy.Rational) if r.q > 6 or (r.q > 1 and abs(r.p) > 24))
+    numbers = expression.atoms(sympy.Rational) - {power.exp for power in expression.atoms(sympy.Pow)}
+    long = (r for r in numbers if r.q > 6 or abs(r.p) > (24 if r.q > 1 else 10**9))
     return expression.xreplace({r: sympy.Float(r, 15) for r in long})
+
+
+def _coefficient(expression: Any, gate: Any, gates: list[Any]) -> Any:
+    """What multiplies `gate`, or for None no gate. It stays unevaluated, so that no constant changes."""
+    products = (sympy.Mul.make_args(term) for term in sympy.Add.make_args(expression))
+    own = (factors for factors in products if next((f for f in factors if f in gates), None) == gate)
+    return sympy.Add(
+        *(sympy.Mul(*(f for f in fs if f != gate), evaluate=False) for fs in own), evaluate=False
+    )
+
+
+def _model(expressions: list[Any], variables: list[Any], network: Network, data: Dataset) -> Model:
+    """The formula, wired to the gates as the network is, so that the jumps of the two cancel in a proof."""
+    graph = Graph(len(data.box))
+    inputs, gates = dict(zip(variables, graph.inputs, strict=False)), add_gates(graph, network, data)
+    names = variables[len(inputs) :]
+    jumps = dict(zip(gates, network.jumps * data.units.scale, strict=False))
+
+    def branch(name: Any, gate: int | None) -> tuple[tuple[int, ...], int | None]:
+        nodes = tuple(graph.add(to_formula(_coefficient(e, name, names), inputs))[0] for e in expressions)
+        if gate in jumps:  # the last layer adds them back
+            nodes = graph.add(Affine(nodes, np.ones(len(nodes)), -jumps[gate]))
+        return nodes, gate
+
+    return combined(graph, [branch(None, None), *map(branch, names, gates)], jumps, data)

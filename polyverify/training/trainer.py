@@ -18,7 +18,7 @@ from polyverify.training.settings import Settings
 _GOAL = 1e-5  # the RMSE, relative to the target's spread, that is enough unless the user says otherwise
 _STARTS = 8
 _RACE_PARAMETERS = 3000  # tuned: of all starts together, on the first grid
-_MOST_PARAMETERS = 5_000_000
+_MOST_ENTRIES = 30_000_000  # of the edges' own curvature matrices
 _CLEAR = 3  # standard errors
 _DECISIVE = 10  # tuned: the ratio of mean squares from which a wide gate is taken to be real
 
@@ -68,19 +68,20 @@ def _imposed(network: Network, kappa: float | None) -> Network:
     return replace(network, kappas=np.full(len(network.kappas), float(kappa)), learns_kappa=False)
 
 
-def _clearly_better(rival: Network, network: Network, rows: Rows) -> bool:
+def _clearly_better(rival: Network, network: Network, rows: Rows, margin: float = _CLEAR) -> bool:
     """A paired test, which a few lucky rows in a gate's blur cannot pass."""
     gains = np.sum(network.errors(rows) ** 2 - rival.errors(rows) ** 2, axis=0)
-    return bool(gains.mean() > _CLEAR * gains.std() / np.sqrt(len(rows)))
+    return bool(gains.mean() > margin * gains.std() / np.sqrt(len(rows)))
 
 
 def _search(data: Dataset, settings: Settings, deadline: Deadline, rng: np.random.Generator) -> Search:
     widths = settings.widths(data.input_names, len(data.output_names))
     edges = int(np.dot(widths[:-1], widths[1:])) * len(_gated(data, settings))
-    grids = settings.grids()
-    if edges * (max(grids or GRIDS[:1]) + DEGREE) > _MOST_PARAMETERS:
+    grids = tuple(grid for grid in settings.grids() or GRIDS if edges * (grid + DEGREE) ** 2 <= _MOST_ENTRIES)
+    if not grids or (settings.grid is not None and grids != settings.grids()):
         raise InputError(
-            f"The network is past the limit of {_MOST_PARAMETERS} coefficients; lower the grid or the widths."
+            f"The network's edges × (grid + {DEGREE})² is past the limit of {_MOST_ENTRIES}; "
+            "lower the grid or the widths."
         )
     goal = _GOAL if settings.rmse is None else min(settings.rmse / float(np.max(data.units.scale)), 1e3)
     return Search(
@@ -88,7 +89,7 @@ def _search(data: Dataset, settings: Settings, deadline: Deadline, rng: np.rando
         training=data.rows[: data.training_count],
         validation=data.rows[data.training_count :],
         probes=data.probes(rng),
-        grids=grids or tuple(grid for grid in GRIDS if edges * (grid + DEGREE) <= _MOST_PARAMETERS),
+        grids=grids,
         goal=goal**2,
         deadline=deadline,
     )
@@ -99,34 +100,30 @@ def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress:
     search = _search(data, settings, deadline, rng)
     prunes, fixed_soft = settings.prune or settings.snap, kappa is not None and kappa < np.inf
 
-    def stage(name: str, start: float, end: float, time: float) -> Search:
+    def stage(name: str, start: float, end: float, time_share: float) -> Search:
         def report(message: str, share: float) -> None:
             progress(f"{name}: {message}", start + (end - start) * share)
 
-        return replace(search.within(time), progress=report)
+        return replace(search.within(time_share), progress=report)
 
     def race(kappa: float | None, search: Search) -> Fit:
         return search.race(_starts(data, replace(settings, kappa=kappa), rng))
 
-    # Under a gate that is blurrier than the data, the splines grow spikes to cancel the blur on single rows.
-    # So they are fitted under the gate that the data prefer, unless fitting under the user's clearly pays.
-    share = 0.8 / (1 + prunes + fixed_soft)
-    fit = free = race(None if fixed_soft else kappa, stage("Training", 0, share, share))
-    sharp = free
-    if settings.variant == "agnostic" and not _is_sharp(free.network, data):
+    share = 0.8 / (1 + prunes + fixed_soft)  # of the time, and of the progress bar, for each race
+    fit = sharp = race(None if fixed_soft else kappa, stage("Training", 0, share, share))
+    if settings.variant == "agnostic" and not _is_sharp(fit.network, data):
         # A wide gate may serve only to put a second branch to work on smooth data.
         hard = race(np.inf, stage("Training with hard gates", 0, share, share))
-        if hard.error <= search.goal or not _clearly_better(free.network, hard.network, search.validation):
-            fit = free = sharp = hard
-        elif hard.error < _DECISIVE * free.error:
+        if hard.error <= search.goal or not _clearly_better(fit.network, hard.network, search.validation):
+            fit = sharp = hard
+        elif hard.error < _DECISIVE * fit.error:
             sharp = hard
     if fixed_soft:
+        # Under a gate that is blurrier than the data, splines grow spikes to cancel the blur on single rows.
+        # So those fitted under the gate that the data prefer stay, unless the user's gate clearly pays.
         rival = race(kappa, stage(f"Training at κ = {kappa:g}", share, 2 * share, 1.5 * share))
-        imposed = _imposed(free.network, kappa)
-        wins = rival.error < imposed.mean_square(search.validation)
-        if wins and (
-            not _is_sharp(free.network, data) or _clearly_better(rival.network, imposed, search.validation)
-        ):
+        margin = _CLEAR if _is_sharp(fit.network, data) else 0
+        if _clearly_better(rival.network, _imposed(fit.network, kappa), search.validation, margin):
             fit = rival
     if prunes:
         fit = pruned(fit, stage("Pruning", 0.8 - share, 0.8, 0.8), rng)

@@ -63,11 +63,15 @@ def test_the_model_is_the_network_in_the_users_units(variant):
     np.testing.assert_allclose(assemble(network, data)(data.known.x), expected, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.parametrize("method", [dense_round, gradient_round])
-def test_each_optimiser_fits_a_gated_network(method):
+@pytest.mark.parametrize("dense", [True, False])
+def test_each_optimiser_fits_a_gated_network(dense):
     network, data = problem("agnostic", widths=(2, 3, 2), count=300)
     for _ in range(3):
-        network = method(network, data.rows, NEVER)
+        network = (
+            dense_round(network, data.rows, NEVER)
+            if dense
+            else gradient_round(network, data.rows, data.rows, NEVER)
+        )
     assert network.mean_square(data.rows) < 2e-3
 
 

@@ -54,6 +54,7 @@ def test_noise_is_not_fitted_and_leaves_no_spike():
 
 def test_a_fine_grid_on_few_rows_leaves_no_spike():
     result = train(table("product", 100, noise=0.05), starts=1, grid=20)
+    assert result.grid == 20
     assert np.abs(result.model(MESH)[:, 0] - target("product", MESH)).max() < 0.25
 
 
