@@ -1,1 +1,1 @@
-"""Reports of bundles."""
+"""Reports of bundles: `kinds` and `pictures` say what to show, and `render` shows it."""

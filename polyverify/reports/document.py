@@ -1,0 +1,116 @@
+"""What a report says, apart from how a page, Markdown or a figure shows it."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from polyverify.reports.charts import Chart
+
+MOST_ROWS = 40
+UNDRAWN = "This part could not be drawn. The claim does not rest on it."
+
+Standing = Literal["proved", "refuted", "estimate", "given"]
+
+
+@dataclass(frozen=True)
+class Value:
+    """Text that shows whether the checker stands behind it: `refuted` is a proved fault, `given` the user's."""
+
+    text: str
+    standing: Standing
+
+
+def proved(text: str) -> Value:
+    return Value(text, "proved")
+
+
+def estimate(number: float, pattern: str = ".3g") -> Value:
+    return Value(f"≈ {number:{pattern}}", "estimate")
+
+
+@dataclass(frozen=True)
+class Code:
+    """A formula or a digest, shown in fixed width."""
+
+    text: str
+
+
+Cell = str | Value | Code
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A headline figure."""
+
+    label: str
+    value: Value
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    head: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    omitted: int = 0
+
+    @staticmethod
+    def of(head: Sequence[str], rows: Iterable[Sequence[Cell]], count: int, most: int = MOST_ROWS) -> "Table":
+        """The first of `count` rows."""
+        return Table(head, list(islice(rows, most)), max(count - most, 0))
+
+
+@dataclass(frozen=True)
+class Section:
+    """Markdown has the `digest` in place of the charts and their `caption`."""
+
+    title: str
+    standing: Standing | None = None
+    text: str = ""
+    caption: str = ""
+    charts: Sequence[Chart] = ()
+    table: Table | None = None
+    digest: Table | None = None
+
+
+@dataclass(frozen=True)
+class File:
+    """A file of the bundle, with the (name, SHA-256) of those that it was read from."""
+
+    name: str
+    role: str
+    digest: str
+    sources: Sequence[tuple[str, str]] = ()
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a claim rests on. Each of `sides` is (inputs, low, high)."""
+
+    sides: Sequence[tuple[str, str, str]]
+    files: Sequence[File]
+    assumptions: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """`statement` and `tightness` come from the checked claim alone, and `remarks` from the notes."""
+
+    title: str
+    verdict: str
+    statement: str
+    scope: Scope
+    tightness: str = ""
+    tiles: Sequence[Tile] = ()
+    remarks: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+
+
+def attempted(title: str, draw: Callable[[], Iterable[Section]]) -> Iterator[Section]:
+    """Nobody checks notes, and samples can overflow; neither may cost the user a finished proof."""
+    try:
+        yield from draw()
+    except Exception:
+        logging.getLogger(__name__).debug("%s could not be drawn", title, exc_info=True)
+        yield Section(title, text=UNDRAWN)

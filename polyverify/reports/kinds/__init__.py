@@ -1,0 +1,1 @@
+"""One module for each kind of bundle, whose `describe(bundle)` gives its report."""

@@ -1,0 +1,188 @@
+"""An audit of gates."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from polyverify.arrays import Json
+from polyverify.checker.claims.audit import file_names
+from polyverify.checker.gates.findings import FAULTS
+from polyverify.digits import above, below, enclosure
+from polyverify.model import Formula, Model
+from polyverify.model.expressions import formula_text
+from polyverify.reports.document import (
+    Cell,
+    Code,
+    Report,
+    Section,
+    Standing,
+    Table,
+    Tile,
+    Value,
+    attempted,
+    estimate,
+    proved,
+)
+from polyverify.reports.pictures.gates import GateView, Spot, gate_maps
+from polyverify.reports.scope import scope
+from polyverify.reports.wording import exact, located
+from polyverify.results import Bundle
+
+_MOST_DRAWN = 6
+_FINDINGS = {
+    "wrong-sign": "The gate is on the wrong side of ½",
+    "stray-zero": "The gate is exactly ½ away from the boundary",
+    "empty": "The region is empty",
+    "corner": "The boundary has a corner",
+    "redundant": "A constraint changes nothing",
+    "unsaturated": "The gate never opens fully",
+    "scale-mismatch": "The constraints differ in scale",
+}
+
+
+def _statement(claim: Json, names: Sequence[str]) -> str:
+    gates = claim["gates"]
+    if claim["verdict"] == "refuted":
+        fault = next(own for own in claim["findings"] if own["kind"] in FAULTS)
+        subject = "The gate" if len(gates) == 1 else f"Gate {fault['gate'] + 1}"
+        if fault["kind"] == "empty":
+            return f"{subject} has an empty region: no input in the box lies strictly inside it."
+        return f"{subject} does not match its region. {_FINDINGS[fault['kind']]} at {located(fault['point'], names)}."
+    subject = "the gate" if len(gates) == 1 else f"each of the {len(gates)} gates"
+    if claim["verdict"] == "proved":
+        hard = all(gate["kappa"] is None for gate in gates)
+        inside, outside = ("1", "0") if hard else ("above ½", "below ½")
+        return (
+            f"For every input in the box, {subject} is {inside} inside its region and {outside} outside it."
+        )
+    text = f"No fault was found, but it is not proved that {subject} matches its region."
+    if claim["margin"] is None:
+        return text
+    return f"{text} A fault can lie only where the region's formula and the gate's are both within {above(claim['margin'], 3)} of 0."
+
+
+def _tightness(claim: Json) -> str:
+    if all(gate["kappa"] is None for gate in claim["gates"]):
+        return "A hard gate has no blurred band."
+    (lo, hi), level = claim["reach"], f"within {claim['tolerance']:g} of 0 or 1"
+    if hi is None:
+        return f"No distance from the boundary was proved beyond which the gate is {level}."
+    text = f"Farther than {above(hi, 4)} from the region's boundary, the gate is {level}."
+    return text + f" The blur reaches at least {below(lo, 4)} from it." * (lo > 0)
+
+
+def _tiles(claim: Json, notes: Json) -> Iterator[Tile]:
+    faults, gates = sum(own["kind"] in FAULTS for own in claim["findings"]), claim["gates"]
+    if claim["verdict"] != "undecided":
+        yield Tile(
+            "Faults",
+            Value(f"{faults} or more", "refuted") if faults else proved("none"),
+            "wrong signs, stray zeros",
+        )
+    (lo, hi), (least, most) = claim["reach"], claim["volume"]
+    each = ", for each gate" * (len(gates) > 1)
+    if hi is None:
+        yield Tile("Reach", proved(f"≥ {below(lo, 4)}"), "of the blur; no upper bound")
+    else:
+        yield Tile("Reach", proved(f"≤ {above(hi, 4)}"), f"of the blur, and ≥ {below(lo, 4)}{each}")
+    yield Tile(
+        "Volume",
+        proved(f"≥ {below(least)}"),
+        f"of the region, and ≤ {'inf' if most is None else above(most)}{each}",
+    )
+    if len(gates) == 1 and isinstance(notes.get("components"), int):
+        yield Tile("Parts", estimate(notes["components"], "d"), "of the region, not connected")
+
+
+def _formula_text(model: Model) -> Code:
+    (formula,) = model.layers
+    assert isinstance(formula, Formula)
+    alphas = sorted({step[3] for step in formula.steps if step[0] in ("and", "or")})
+    return Code(
+        formula_text(formula, model.input_names, 1200)
+        + f"   (α = {', '.join(map(exact, alphas))})" * bool(alphas)
+    )
+
+
+def _facts(title: str, claim: Json, gate: Json, models: Sequence[Model]) -> Section:
+    rows: list[tuple[str, Cell]] = [("Region", _formula_text(models[0])), ("Gate", _formula_text(models[1]))]
+    rows.append(("Sharpness κ", "none: a hard gate" if gate["kappa"] is None else exact(gate["kappa"])))
+    if len(claim["gates"]) > 1:
+        rows += [("Verdict", gate["verdict"]), ("Volume", proved(enclosure(gate["volume"])))]
+        rows.append(("Reach", proved(enclosure(gate["reach"], 4))))
+    if gate["least_kappa"]:
+        rows.append(
+            (f"Least κ for a reach of {exact(claim['wanted_reach'])}", proved(enclosure(gate["least_kappa"])))
+        )
+    return Section(title, table=Table(("What", "Value"), rows))
+
+
+def _finding_section(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Section]:
+    """The proved findings come first and keep their numbers, whatever the notes hold."""
+    advice = notes.get("advice", [])
+    found = [
+        (own, advice[place] if place < len(advice) else {}, True)
+        for place, own in enumerate(claim["findings"])
+    ]
+    found += [(own, own, False) for own in notes.get("estimated_findings", [])]
+    rows, said = [], set()
+    for number, (own, words, checked) in enumerate(found, 1):
+        standing: Standing = "estimate" if not checked else "refuted" if own["kind"] in FAULTS else "proved"
+        text = f"{words['message']}. {words['remedy']}" if words else ""
+        gate = f" (gate {own['gate'] + 1})" * (len(claim["gates"]) > 1)
+        remark = "as above" if text in said else text[:1].upper() + text[1:]
+        rows.append(
+            (
+                str(number),
+                Value(_FINDINGS[own["kind"]] + gate, standing),
+                located(own["point"], names),
+                remark,
+            )
+        )
+        said |= {text} - {""}
+    if rows:
+        table = Table.of(("No.", "Finding", "At", "Advice, not checked"), rows, len(rows))
+        yield Section(
+            "Findings", text="A fault, in red, refutes the gate. The other findings do not.", table=table
+        )
+
+
+def _maps(title: str, bundle: Bundle, number: int, models: Sequence[Model]) -> Iterator[Section]:
+    claim, notes = bundle.claim, bundle.notes
+    findings = enumerate([*claim["findings"], *notes.get("estimated_findings", [])], 1)
+    spots = [
+        Spot(place, own["point"], own["kind"] in FAULTS) for place, own in findings if own["gate"] == number
+    ]
+    view = GateView(models[0], models[1], np.array(claim["box"]), claim["tolerance"], spots)
+    return gate_maps(title, view, notes["gate_notes"][number]["farthest"])
+
+
+def describe(bundle: Bundle) -> Report:
+    claim, notes, count = bundle.claim, bundle.notes, len(bundle.claim["gates"])
+    files = {"model.json": "Model"} if "model.json" in bundle.files else {}
+    sections: list[Section] = []
+    for number, gate in enumerate(claim["gates"]):
+        suffix = f" {number + 1}" * (count > 1)
+        files |= dict(zip(file_names(number), (f"Region{suffix}", f"Gate{suffix}"), strict=True))
+        models = [bundle.model(name) for name in file_names(number)]
+        sections.append(_facts(f"Gate{suffix}" if suffix else "What was audited", claim, gate, models))
+        if number < _MOST_DRAWN:
+            title = f"The region and the blurred band{f' of gate{suffix}' if suffix else ''}"
+            sections += attempted(title, partial(_maps, title, bundle, number, models))
+    names = models[0].input_names
+    sections += attempted("Findings", lambda: _finding_section(claim, notes, names))
+    skipped = [
+        f"Layer {layer} is a gate that reads hidden nodes, and was not audited."
+        for layer in notes.get("skipped_layers", [])
+    ]
+    return Report(
+        "Audit of a gate" if count == 1 else f"Audit of {count} gates",
+        claim["verdict"],
+        _statement(claim, names),
+        scope(bundle, claim["box"], names, files),
+        _tightness(claim),
+        list(_tiles(claim, notes)),
+        skipped,
+        sections,
+    )

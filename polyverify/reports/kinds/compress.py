@@ -1,0 +1,56 @@
+"""A compression."""
+
+from collections.abc import Iterator, Sequence
+
+from polyverify.arrays import Json
+from polyverify.model import Model
+from polyverify.reports.document import Report, Section, Table, Tile, attempted, proved
+from polyverify.reports.kinds import certify
+from polyverify.reports.pictures.search import budgets, size_curve
+from polyverify.reports.scope import scope
+from polyverify.results import Bundle
+
+FILES = {"original.json": "Original", "compressed.json": "Compressed"}
+
+
+def size_tile(claim: Json) -> Tile:
+    before, after = claim["numbers_before"], claim["numbers_after"]
+    change = "more than before" if after > before else "as many as before" if after == before else "fewer"
+    change = f"{before / after:,.1f}× fewer" if 0 < 1.05 * after < before else change
+    return Tile("Size", proved(f"{before:,} → {after:,}"), f"numbers, {change}")
+
+
+def _minimality(claim: Json) -> Iterator[Section]:
+    if counts := claim.get("minimality"):
+        text = (
+            f"Merging took the edges from {claim['pieces_before']:,} to {claim['pieces_after']:,} pieces. An edge is"
+            " minimal if, at its degree and on the original's knots, no fewer pieces can meet its own budget."
+        )
+        labels = {
+            "proved": "Merged, and minimal",
+            "undecided": "Merged, not shown to be minimal",
+            "kept": "Kept as they were",
+        }
+        rows = [(label, proved(f"{counts[key]:,}")) for key, label in labels.items()]
+        yield Section("Fewest pieces", "proved", text, table=Table(("Edges", "Count"), rows))
+
+
+def sections(claim: Json, proof: Json, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
+    yield from certify.comparison(claim, proof, models, ("the original", "the compressed"))
+    yield from _minimality(claim)
+    yield from attempted("Budget and use, layer by layer", lambda: budgets(notes))
+    yield from attempted("Error against size", lambda: size_curve(claim, notes))
+
+
+def describe(bundle: Bundle) -> Report:
+    claim, notes, models = bundle.claim, bundle.notes, [bundle.model(name) for name in FILES]
+    return Report(
+        "Compression of a model",
+        claim["verdict"],
+        certify.statement(claim, models[0], "the original", "the compressed model"),
+        scope(bundle, claim["box"], models[0].input_names, FILES),
+        certify.tightness(claim, models[0]),
+        [*certify.tiles(claim), size_tile(claim)],
+        [str(notes["unchanged"])] if "unchanged" in notes else [],
+        [*certify.by_output(claim, models[0]), *sections(claim, bundle.certificate["proof"], notes, models)],
+    )

@@ -1,0 +1,69 @@
+"""Whether one polynomial can stand in for an edge."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+
+from polyverify.checker.claims.mergeable import FILE
+from polyverify.reports.charts import FIRST, PROVED, PROVED_DOT, SAMPLED, SECOND, Axis, Chart, Dots, Line
+from polyverify.reports.document import Code, Report, Section, Table, Tile, Value, attempted, proved
+from polyverify.reports.scope import scope
+from polyverify.reports.wording import at_least, at_most, eps_text, exact
+from polyverify.results import Bundle
+
+
+def _pictures(bundle: Bundle) -> Iterator[Section]:
+    claim, points = (
+        bundle.claim,
+        np.array(bundle.certificate["proof"]["points"] if bundle.claim["lower"] > 0 else []),
+    )
+    x = np.union1d(np.linspace(*claim["interval"], 500), points)
+    edge, polynomial = (
+        bundle.model(FILE).evaluate(x[:, None])[:, 0],
+        polyval(x - claim["origin"], claim["coefficients"]),
+    )
+    axis, residual, bound = Axis.over("x", x, margin=0), polynomial - edge, [-claim["upper"], claim["upper"]]
+    curves = [Line(x, edge, FIRST, "the edge"), Line(x, polynomial, SECOND, "the polynomial")]
+    marks: list[Line | Dots] = [
+        Line(x, residual, SAMPLED, "residual"),
+        Line.levels(axis, bound, PROVED, "proved bound"),
+    ]
+    caption = ""
+    if len(points):
+        marks.append(Dots(points, np.interp(points, x, residual), PROVED_DOT, "alternation points"))
+        caption = "The residual changes sign from one marked point to the next, which is why no polynomial does better."
+    charts = [
+        Chart("Both", axis, Axis.over("value", edge, polynomial), curves),
+        Chart("Polynomial minus edge", axis, Axis.over("residual", residual, bound), marks),
+    ]
+    yield Section("The edge and the polynomial", "estimate", caption=caption, charts=charts)
+
+
+def describe(bundle: Bundle) -> Report:
+    claim = bundle.claim
+    lower, upper = at_least(claim["lower"], claim["eps"]), at_most(claim["upper"], claim["eps"])
+    subject = f"polynomial of degree {claim['degree']}"
+    statement = {
+        "proved": f"One {subject} stays within {upper} of the edge on the whole interval. That is within the tolerance.",
+        "refuted": f"No {subject} stays within the tolerance of the edge: each is off by at least {lower} somewhere.",
+        "undecided": f"It was neither proved nor refuted that a {subject} stays within the tolerance of the edge.",
+    }[claim["verdict"]]
+    rows = [(str(power), Code(exact(value))) for power, value in enumerate(claim["coefficients"])]
+    text = f"In powers of x − a, where a = {exact(claim['origin'])}."
+    return Report(
+        "Merging an edge",
+        claim["verdict"],
+        statement,
+        scope(bundle, [claim["interval"]], ["x"], {FILE: "Edge"}),
+        f"The error of the best such polynomial lies between {lower} and {upper}.",
+        [
+            Tile("This one", proved(f"≤ {upper}"), "the error of the polynomial below"),
+            Tile("Any", proved(f"≥ {lower}"), "the error of any polynomial"),
+            Tile("Tolerance", Value(eps_text(claim["eps"]), "given")),
+        ],
+        sections=[
+            *attempted("The edge and the polynomial", lambda: _pictures(bundle)),
+            Section("The polynomial", "proved", text, table=Table(("Power", "Coefficient"), rows)),
+        ],
+    )

@@ -1,0 +1,149 @@
+"""A model's cells, and its polynomials on one of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import ROUND_CEILING, Context, Decimal
+
+import numpy as np
+
+from polyverify.arrays import Json
+from polyverify.checker.interval import Interval
+from polyverify.checker.network import Network
+from polyverify.checker.patterns import Layout
+from polyverify.digits import above
+from polyverify.model import Model
+from polyverify.reports.charts import PROVED, Line, Style
+from polyverify.reports.document import Code, Report, Section, Table, Tile, attempted, proved
+from polyverify.reports.pictures.maps import output_chart, slice_through
+from polyverify.reports.pictures.network import own_network
+from polyverify.reports.pictures.samples import Sample, ranked_inputs, scattered
+from polyverify.reports.scope import scope
+from polyverify.reports.wording import exact, located, shortened
+from polyverify.results import Bundle
+
+_BORDER = Style("#7d8794", 0.7)
+_MOST_BORDERS = 150
+
+
+def _count(count: int | None) -> str:
+    if count is None:
+        return "too many to write"
+    if count < 10**9:
+        return f"{count:,}"
+    return f"≤ {Context(prec=3, rounding=ROUND_CEILING).normalize(Decimal(count)):e}"
+
+
+def _statement(claim: Json, model: Model) -> tuple[str, str]:
+    cells = _count(claim["cells"]).replace("≤", "at most") + (" cell" if claim["cells"] == 1 else " cells")
+    cut = f"The knots of the first layer cut the box into {cells if claim['cells'] else 'very many cells'}."
+    if "cell" not in claim:
+        return (
+            cut,
+            "On a cell, each edge that leaves an input keeps to one piece. Later edges can still change theirs.",
+        )
+    subject = shortened(model.output_names[0]) if len(model.outputs) == 1 else "each output"
+    text = (
+        f"On a cell around {located(claim['at'], model.input_names)}, {subject} is within"
+        f" {above(claim['remainder'])} of the polynomial that is given below."
+    )
+    return "The remainder that was asked for was not reached. " * (claim["verdict"] != "proved") + text, cut
+
+
+def _tiles(claim: Json) -> Iterator[Tile]:
+    if "cell" in claim:
+        yield Tile("Remainder", proved(f"≤ {above(claim['remainder'])}"), "of the polynomial, on its cell")
+    yield Tile("Cells", proved(_count(claim["cells"])), "of the first layer")
+    if claim["count_bound"] is not None:
+        yield Tile(
+            "Patterns",
+            proved(f"≤ {_count(claim['count_bound']).removeprefix('≤ ')}"),
+            "choices of a piece for each edge",
+        )
+
+
+def _tables(claim: Json, model: Model) -> Iterator[Section]:
+    if "cell" in claim:
+        texts = zip(model.output_names, claim["polynomials"], claim["remainders"], strict=True)
+        rows = (
+            (shortened(name), Code(shortened(text, 3000)), proved(f"≤ {above(rest)}"))
+            for name, text, rest in texts
+        )
+        text = "x0, x1, … are the inputs in order. The whole text is in certificate.json."
+        yield Section(
+            "The polynomial",
+            "proved",
+            text,
+            table=Table.of(("Output", "Polynomial", "Remainder"), rows, len(model.outputs)),
+        )
+        sides = (
+            (shortened(name), *map(exact, side))
+            for name, side in zip(model.input_names, claim["cell"], strict=True)
+        )
+        text = "Every edge keeps to one piece on it." * claim["one_pattern"]
+        yield Section(
+            "Its cell", "proved", text, table=Table.of(("Input", "From", "To"), sides, model.inputs)
+        )
+    if "boxes" in claim:
+        labels = {
+            "one_pattern": "Every edge keeps to one piece",
+            "straddling": "Some edge changes its piece",
+            "undecided": "Undecided",
+        }
+        counts = [(label, proved(f"{claim['boxes'][key]:,}")) for key, label in labels.items()]
+        yield Section(
+            "The cells, split into smaller boxes", "proved", table=Table(("In the box", "Boxes"), counts)
+        )
+    if entries := claim.get("edges"):
+        worst = max(rest for entry in entries for rest in entry["remainders"])
+        text = f"certificate.json gives edges as piecewise polynomials, each within {above(worst)} on its interval."
+        yield Section("The edges as polynomials", "proved", text)
+
+
+def _cells(claim: Json, sample: Sample) -> Iterator[Section]:
+    model, box = sample.model, np.array(claim["box"])
+    if not (sides := sorted(ranked_inputs(box, sample.gradients)[:2])):
+        return
+    anchor = claim.get("at", box.mean(axis=1).tolist())
+    chart = output_chart(
+        model, 0, slice_through(box, anchor, sides, [model]), {"the point": anchor} if "at" in claim else {}
+    )
+    borders = Layout(Network(model.content), Interval(*box.T)).borders
+    x, *y = (borders[side][1:-1] if len(borders[side]) < _MOST_BORDERS else np.zeros(0) for side in sides)
+    marks = [
+        Line.uprights(x, chart.y, _BORDER, "borders of cells"),
+        *(Line.levels(chart.x, own, _BORDER) for own in y),
+    ]
+    if "cell" in claim:
+        (left, right), (low, high) = [*(claim["cell"][side] for side in sides), (chart.y.lo, chart.y.hi)][:2]
+        marks.append(
+            Line(
+                [left, right, right, left, left], [low, low, high, high, low], PROVED, "the polynomial's cell"
+            )
+        )
+    held = "the point" if "at" in claim else "the middle of the box"
+    caption = f"The other inputs are held at {held}." * (model.inputs > 2)
+    yield Section(
+        "The cells",
+        "estimate",
+        caption=caption,
+        charts=[replace(chart, marks=[*marks, *chart.marks], height=360)],
+    )
+
+
+def describe(bundle: Bundle) -> Report:
+    claim, model = bundle.claim, bundle.model("model.json")
+    box = np.array(claim["box"])
+    sample, (statement, more) = Sample(model, scattered(box, [model]), 0), _statement(claim, model)
+    return Report(
+        "Regions of a model",
+        claim["verdict"],
+        statement,
+        scope(bundle, claim["box"], model.input_names, {"model.json": "Model"}),
+        more,
+        list(_tiles(claim)),
+        sections=[
+            *attempted("The cells", lambda: _cells(claim, sample)),
+            *_tables(claim, model),
+            *attempted("The network", lambda: own_network(sample, box)),
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Sections that are drawn from samples of the models, or from notes."""

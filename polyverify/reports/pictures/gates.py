@@ -1,0 +1,134 @@
+"""A gate's region, its blurred band and its findings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.model import Model
+from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Line, Style, rgb
+from polyverify.reports.document import Section
+from polyverify.reports.pictures.samples import Sample, Slice, affordable, finite, ranked_inputs, scattered
+
+_CLASSES = {
+    "outside, shut": "#ffffff",
+    "inside, open": "#c5d3ea",
+    "outside, blurred": "#fae6c4",
+    "inside, blurred": "#eec27c",
+    "wrong side": "#eeaaa4",
+    "the region's boundary": "#1c2530",
+}
+_BLURRED, _WRONG, _BOUNDARY = 2, 4, 5
+_SIDE, _COARSE_SIDE, _ZOOMS = 320, 32, 24
+_MARKS = {True: (Style("#b3261e", 9), "fault"), False: (Style("#1c2530", 9, dashed=True), "note")}
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A finding's number and place."""
+
+    number: int
+    point: Sequence[float]
+    fault: bool
+
+
+@dataclass(frozen=True, eq=False)
+class GateView:
+    region: Model
+    gate: Model
+    box: Floats
+    tolerance: float
+    spots: Sequence[Spot]
+
+    def _classes(self, cut: Slice) -> Floats:
+        signs, values = cut(self.region), cut(self.gate)
+        blurred = (self.tolerance < values) & (values < 1 - self.tolerance)
+        return np.where(np.sign(signs) * (values - 0.5) < 0, _WRONG, (signs >= 0) + _BLURRED * blurred)
+
+    def _slice(self, box: Floats, anchor: Floats, sides: Sequence[int], most: int) -> Slice:
+        return Slice.through(box, anchor, sides, 4 * affordable([self.region, self.gate]), most)
+
+    def _dots(self, cut: Slice, heights: Floats | None = None) -> Iterator[Dots]:
+        held = [side for side in self.sides if side not in cut.sides]
+        for fault, (style, label) in _MARKS.items():
+            own = [spot for spot in self.spots if spot.fault == fault]
+            own = [spot for spot in own if (np.array(spot.point)[held] == cut.anchor[held]).all()]
+            if own:
+                x, *y = np.array([spot.point for spot in own]).T[list(cut.sides)]
+                level = y[0] if heights is None else np.interp(x, cut.places[0], heights)
+                yield Dots(x, level, style, label, [str(spot.number) for spot in own])
+
+    @property
+    def sides(self) -> list[int]:
+        return sorted({*self.region.layers[0].sources, *self.gate.layers[0].sources})
+
+    def plane(self, title: str, box: Floats, anchor: Floats, sides: Sequence[int]) -> Chart:
+        cut = self._slice(box, anchor, sides, _SIDE)
+        pixels, inside = self._classes(cut).astype(np.uint8), cut(self.region) >= 0
+        pixels[1:][inside[1:] != inside[:-1]] = _BOUNDARY
+        pixels[:, 1:][inside[:, 1:] != inside[:, :-1]] = _BOUNDARY
+        present = [(code, label) for code, label in enumerate(_CLASSES) if (pixels == code).any()]
+        x, y = cut.axes(self.region.input_names)
+        image = Image(pixels, rgb(list(_CLASSES.values())), classes=present)
+        return Chart(title, x, y, list(self._dots(cut)), image)
+
+    def line(self, title: str, box: Floats, anchor: Floats, side: int) -> Chart:
+        cut = self._slice(box, anchor, [side], 2 * _SIDE)
+        (x,), values = cut.axes(self.region.input_names), cut(self.gate)
+        marks = [
+            Line(cut.places[0], cut(self.region) >= 0, FIRST, "1 in the region"),
+            Line.levels(x, [self.tolerance, 1 - self.tolerance], ASKED, "tolerance"),
+            Line(cut.places[0], values, SECOND, "the gate"),
+        ]
+        return Chart(title, x, Axis("gate", -0.08, 1.08), [*marks, *self._dots(cut, values)])
+
+    def window(self, anchor: Floats, sides: Sequence[int], wanted: Sequence[int]) -> Floats:
+        """A box around `anchor` of which the `wanted` classes fill a visible part, or else a quarter-size one."""
+        reach = (self.box[:, 1:] - self.box[:, :1]) * np.array([-1, 1])
+        boxes = [
+            np.clip(anchor[:, None] + reach / 8 / 2**zoom, self.box[:, :1], self.box[:, 1:])
+            for zoom in range(_ZOOMS)
+        ]
+        seen = (
+            np.isin(self._classes(self._slice(own, anchor, sides, _COARSE_SIDE)), wanted).mean()
+            for own in boxes
+        )
+        return next((own for own, share in zip(boxes, seen, strict=True) if share > 0.08), boxes[0])
+
+
+def _focus(view: GateView, farthest: Sequence[float] | None, sample: Sample) -> tuple[Floats, str]:
+    if faults := [spot for spot in view.spots if spot.fault]:
+        return np.array(faults[0].point), f"finding {faults[0].number}"
+    if farthest is not None:
+        return np.array(farthest, dtype=float), "the widest blur"
+    return sample.points[np.nan_to_num(np.abs(sample.values[-1]), nan=np.inf).argmin()], "the boundary"
+
+
+def gate_maps(title: str, view: GateView, farthest: Sequence[float] | None) -> Iterator[Section]:
+    sample = Sample(view.region, scattered(view.box, [view.region]), 0)
+    anchor, place = _focus(view, farthest, sample)
+    sides = [side for side in ranked_inputs(view.box, sample.gradients) if side in view.sides]
+    pair, faulty = sorted(sides[:2]), any(spot.fault for spot in view.spots)
+    window = view.window(anchor, pair, [_WRONG] if faulty else [_BLURRED, _BLURRED + 1])
+    caption = f"The gate is blurred where it is more than {view.tolerance:g} from both 0 and 1."
+    if len(sides) == 1:
+        charts = [
+            view.line("The whole box", view.box, anchor, *pair),
+            view.line(f"Near {place}", window, anchor, *pair),
+        ]
+    else:
+        steepest = np.abs(
+            finite(Sample(view.region, anchor[None], 0).gradients[pair, 0]) * np.ptp(window[pair], axis=1)
+        )
+        charts = [
+            view.plane(
+                "The whole box" if len(sides) == 2 else f"A slice through {place}", view.box, anchor, pair
+            ),
+            view.plane(f"Near {place}", window, anchor, pair),
+            view.line(f"A line through {place}", view.box, anchor, pair[steepest.argmax()]),
+        ]
+    caption += " Findings are marked where they lie on the slice." * (len(sides) > 2 and bool(view.spots))
+    yield Section(
+        title, "estimate", caption=caption + " A fault can be smaller than a pixel." * faulty, charts=charts
+    )

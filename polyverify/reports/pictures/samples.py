@@ -1,0 +1,111 @@
+"""A model at sampled points, and on lines and planes through its box."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyverify.arrays import Floats
+from polyverify.model import Formula, Model, Sum
+from polyverify.reports.charts import Axis
+from polyverify.reports.wording import shortened
+
+_WORK = 3_000_000  # tuned: points times edges, for one picture
+_SAMPLE_POINTS = 64, 512
+
+
+def finite(values: Floats) -> Floats:
+    return np.nan_to_num(values, posinf=0, neginf=0)
+
+
+def _cost(model: Model, spared: int) -> int:
+    """The work for one point, without the edges that leave the first `spared` nodes."""
+    terms = (term for layer, _ in model.sums() for term in layer.terms)
+    edges = sum(len(term.targets) for term in terms if model.views[term.source][0] >= spared)
+    return model.nodes + edges + sum(len(own.steps) for own in model.layers if isinstance(own, Formula))
+
+
+def affordable(models: Sequence[Model]) -> int:
+    """How many points a line or a plane through the box can have."""
+    return _WORK // sum(_cost(model, model.inputs) for model in models)
+
+
+def scattered(box: Floats, models: Sequence[Model]) -> Floats:
+    count = np.clip(_WORK // sum(_cost(model, 0) for model in models), *_SAMPLE_POINTS)
+    return np.random.default_rng(0).uniform(*box.T, (count, len(box)))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Every node of a model at some points, and how strongly one output depends on it there."""
+
+    model: Model
+    points: Floats
+    output: int
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.model.values(self.points)
+
+    @cached_property
+    def adjoints(self) -> Floats:
+        return finite(self.model.adjoints(self.values, self.model.outputs[self.output]))
+
+    @property
+    def gradients(self) -> Floats:
+        return self.adjoints[: self.model.inputs]
+
+
+def ranked_inputs(box: Floats, gradients: Floats) -> list[int]:
+    """The inputs that can vary, from the one that matters most."""
+    widths = box[:, 1] - box[:, 0]
+    order = np.argsort(-finite(np.abs(gradients).mean(axis=1) * widths), kind="stable")
+    return [side for side in order.tolist() if widths[side] > 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """A line or a plane through `anchor`, on which only the inputs `sides` vary."""
+
+    box: Floats
+    anchor: Floats
+    sides: Sequence[int]
+    count: int
+
+    @staticmethod
+    def through(box: Floats, anchor: ArrayLike, sides: Sequence[int], points: int, most: int) -> "Slice":
+        """About `points` points, and at most `most` along a side."""
+        count = min(max(points if len(sides) == 1 else math.isqrt(points), 14), most)
+        return Slice(box, np.array(anchor, dtype=float), sides, count)
+
+    @cached_property
+    def places(self) -> list[Floats]:
+        """For each side. A plane has the centres of its pixels, and a line has its ends and its anchor too."""
+        if len(self.sides) == 1:
+            (side,) = self.sides
+            return [np.union1d(np.linspace(*self.box[side], self.count), self.anchor[side])]
+        return [np.linspace(*self.box[side], 2 * self.count + 1)[1::2] for side in self.sides]
+
+    def axes(self, names: Sequence[str]) -> list[Axis]:
+        return [Axis.over(shortened(names[side]), self.box[side], margin=0) for side in self.sides]
+
+    def __call__(self, model: Model, output: int = 0) -> Floats:
+        """Edges whose source stands still are evaluated once, which is most of a wide first layer."""
+        grids = np.meshgrid(*self.places)
+        values = np.empty((model.nodes, grids[0].size))
+        values[: model.inputs] = self.anchor[:, None]
+        values[list(self.sides)] = [grid.ravel() for grid in grids]
+        for layer, nodes in model.placed():
+            if isinstance(layer, Sum):
+                still = {source for source in layer.sources if (values[source] == values[source, 0]).all()}
+                moving = Sum(layer.width, tuple(term for term in layer.terms if term.source not in still))
+                fixed = Sum(
+                    layer.width, tuple(term for term in layer.terms if term.source in still), layer.bias
+                )
+                values[nodes.start : nodes.stop] = moving.forward(values) + fixed.forward(values[:, :1])
+            else:
+                values[nodes.start : nodes.stop] = layer.forward(values)
+        return np.array(values[model.outputs[output]].reshape(grids[0].shape))

@@ -1,0 +1,146 @@
+"""Which edges of two models correspond, and how much each one's change moves the output."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.lowering import Link
+from polyverify.model import Formula, Model, Piecewise, Sum
+from polyverify.reports.pictures.samples import Sample, finite
+from polyverify.reports.wording import shortened
+from polyverify.verification.pairing import guess_links
+
+Pair = tuple[int, int]
+Weights = dict[Pair, float]
+
+
+def heaviest(weights: Weights, most: int) -> list[Pair]:
+    return sorted(weights, key=lambda edge: -weights[edge])[:most]
+
+
+def node_names(model: Model, mark: str = "") -> dict[int, str]:
+    """A hidden node is h (a sum), p (a product) or f (a formula), then its layer and its place, both from 1."""
+    names, depth = dict(enumerate(shortened(name, 16) for name in model.input_names)), 0
+    for layer, nodes in model.placed():
+        if model.views[nodes.start][0] == nodes.start:
+            depth += 1
+            letter = "h" if isinstance(layer, Sum) else "f" if isinstance(layer, Formula) else "p"
+            names |= {node: f"{letter}{depth}.{node - nodes.start + 1}{mark}" for node in nodes}
+    bases = zip((model.views[node][0] for node in model.outputs), model.output_names, strict=True)
+    return names | {base: shortened(name, 16) for base, name in bases if base >= model.inputs}
+
+
+class Wiring:
+    """A sampled model's edges as (source, target), where a source is never an affine copy of another node."""
+
+    def __init__(self, sample: Sample, mark: str = "") -> None:
+        self.sample, self.model, self.names = sample, sample.model, node_names(sample.model, mark)
+        self.layers = {nodes.start: layer for layer, nodes in self.model.sums()}
+        self.start = {node: nodes.start for _, nodes in self.model.sums() for node in nodes}
+        self.copies: dict[Pair, list[int]] = {}
+        self.targets: dict[Pair, set[int]] = {}
+        for start, layer in self.layers.items():
+            for source, terms in layer.fans.items():
+                fan = self.model.views[source][0], start
+                self.copies.setdefault(fan, []).append(source)
+                self.targets.setdefault(fan, set()).update(*(term.targets for term in terms))
+
+    def fan(self, source: int, start: int, x: Floats) -> Floats:
+        """The edges from `source` into the layer that begins at node `start`: shape (n, width)."""
+        views = ((copy, *self.model.views[copy][1:]) for copy in self.copies.get((source, start), ()))
+        layer = self.layers[start]
+        return sum((layer.fan(copy, a * x + b) for copy, a, b in views), np.zeros((len(x), layer.width)))
+
+    def curve(self, edge: Pair, x: Floats) -> Floats:
+        return self.fan(edge[0], start := self.start[edge[1]], x)[:, edge[1] - start]
+
+    def knots(self, edge: Pair) -> Floats:
+        start, found = self.start[edge[1]], [np.zeros(0)]
+        for copy in self.copies[edge[0], start]:
+            _, a, b = self.model.views[copy]
+            bases = (term.basis for term in self.layers[start].edge(copy, edge[1] - start).terms)
+            found += [(np.array(basis.breaks) - b) / a for basis in bases if isinstance(basis, Piecewise)]
+        return np.unique(np.concatenate(found))
+
+    def weigh(self, source: int, start: int, values: Floats) -> Weights:
+        """The mean first-order effect on the output of adding `values`, less their mean, to a layer's nodes."""
+        pulls = self.sample.adjoints[start : start + values.shape[1]].T
+        effects = finite(np.abs(pulls * (values - values.mean(axis=0))).mean(axis=0)).tolist()
+        return {(source, start + target): effects[target] for target in sorted(self.targets[source, start])}
+
+    def influences(self) -> Weights:
+        found: Weights = {}
+        for source, start in self.targets:
+            found |= self.weigh(source, start, self.fan(source, start, self.sample.values[source]))
+        return found
+
+    def title(self, edge: Pair) -> str:
+        return f"{self.names[edge[0]]} → {self.names[edge[1]]}"
+
+
+def _counterparts(first: Sample, second: Sample, proof: Sequence[Sequence[float]]) -> dict[int, Link]:
+    """For a node of the first model, the node of the second that is near scale * it + shift."""
+    stated = {int(node): Link(int(partner), scale, shift) for node, partner, scale, shift in proof}
+    complete = all(stated.keys() & set(nodes) for _, nodes in second.model.sums())
+    guessed = {} if complete else guess_links(first.model, second.model, first.points)
+    links = {node: link for node, link in guessed.items() if node not in stated} | stated
+    links |= {node: Link(node) for node in range(first.model.inputs)}
+    links |= {ours: Link(theirs) for theirs, ours in _same_formulas(first.model, second.model)}
+    return {link.partner: replace(link, partner=node) for node, link in links.items() if link.scale}
+
+
+def _same_formulas(first: Model, second: Model) -> Iterator[Pair]:
+    theirs, ours = (
+        {layer: nodes.start for layer, nodes in model.placed() if isinstance(layer, Formula)}
+        for model in (first, second)
+    )
+    return ((node, ours[formula]) for formula, node in theirs.items() if formula in ours)
+
+
+class Changes:
+    """`old` weighs each edge of the first model by its change, or whole if it has no counterpart.
+
+    `new` weighs the second model's edges: by the same change, or whole.
+    """
+
+    def __init__(self, first: Sample, second: Sample, links: Sequence[Sequence[float]]) -> None:
+        self.before, self.after = Wiring(first), Wiring(second, "′")
+        self.links = _counterparts(first, second, links)
+        self.pairs: dict[Pair, Pair] = {}
+        self.old: Weights = {}
+        for source, start in self.before.targets:
+            x = first.values[source]
+            self.old |= self.before.weigh(
+                source, start, self._successors(source, start, x) - self.before.fan(source, start, x)
+            )
+        self.new = {ours: self.old[theirs] for theirs, ours in self.pairs.items()}
+        complete = len(self.new) == sum(map(len, self.after.targets.values()))
+        influences = {} if complete else self.after.influences()
+        self.added = {edge: weight for edge, weight in influences.items() if edge not in self.new}
+        self.new |= self.added
+        self.total = sum(self.old.values()) + sum(self.added.values())
+
+    def _successors(self, source: int, start: int, x: Floats) -> Floats:
+        """The counterparts of a fan of edges in the first model's units, and 0 for an edge that has none."""
+        values = np.zeros((len(x), self.before.layers[start].width))
+        fans: dict[int, Floats] = {}
+        if (feed := self.links.get(source)) is None:
+            return values
+        for target in self.before.targets[source, start]:
+            if (link := self.links.get(start + target)) is None or link.partner not in self.after.start:
+                continue
+            own = self.after.start[link.partner]
+            if link.partner - own in self.after.targets.get((feed.partner, own), ()):
+                if own not in fans:
+                    fans[own] = self.after.fan(feed.partner, own, feed.scale * x + feed.shift)
+                values[:, target] = fans[own][:, link.partner - own] / link.scale
+                self.pairs[source, start + target] = feed.partner, link.partner
+        return values
+
+    def successor(self, edge: Pair, x: Floats) -> tuple[Floats, Floats]:
+        """The values at `x` and the knots of an edge's counterpart, in the first model's units."""
+        feed, link, ours = self.links[edge[0]], self.links[edge[1]], self.pairs[edge]
+        values = self.after.curve(ours, feed.scale * x + feed.shift) / link.scale
+        return values, (self.after.knots(ours) - feed.shift) / feed.scale
