@@ -1,4 +1,4 @@
-"""The bases of edges, as Taylor coefficients of their pieces (proofs/splines.md)."""
+"""The bases of edges, as Taylor coefficients of their pieces (proofs/cells.md)."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -21,7 +21,7 @@ _ORDERS = 5
 def _cuts(term: Term) -> list[Cut]:
     """Where, exactly, the term's piece number changes. It rises at each cut, or falls if a < 0."""
     marks = [(u, False) for u in term.basis.breaks] + [(u, True) for u in term.basis.strict_breaks]
-    if (term.a, term.b) == (1, 0):
+    if term.a == 1 and term.b == 0:
         return sorted(marks)
     if term.a == 0:
         return [(-math.inf, False) for u, strict in marks if (term.b > u if strict else term.b >= u)]

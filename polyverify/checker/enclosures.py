@@ -42,7 +42,7 @@ class Enclosure:
         return Enclosure.of(self.bounds * other.bounds, self.form * other.form)
 
     def mapped(self, a: Fraction, b: Fraction) -> "Enclosure":
-        if (a, b) == (1, 0):
+        if a == 1 and b == 0:
             return self
         return Enclosure(mapped(self.bounds, a, b), self.form.affine(Interval.exact(a), Interval.exact(b)))
 

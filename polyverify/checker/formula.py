@@ -78,7 +78,7 @@ class Arithmetic(Generic[T]):
 INTERVALS = Arithmetic[Interval](lambda value: value, lambda name, x: taylor(name, x, 0)[0], conjunction)
 
 
-def trace(steps: Sequence[Step], inputs: Callable[[int], T], arithmetic: Arithmetic[T]) -> list[T]:
+def trace(steps: Sequence[Step], inputs: Callable[[Any], T], arithmetic: Arithmetic[T]) -> list[T]:
     """Enclose every step. One that reads no input keeps the shape of a constant."""
     values: list[T] = []
     for step in steps:

@@ -28,7 +28,7 @@ class View:
     b: Fraction = Fraction(0)
 
     def then(self, a: Fraction, b: Fraction) -> "View":
-        return self if (a, b) == (1, 0) else View(self.base, a * self.a, a * self.b + b)
+        return self if a == 1 and b == 0 else View(self.base, a * self.a, a * self.b + b)
 
 
 @dataclass(frozen=True)

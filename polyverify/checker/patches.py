@@ -1,4 +1,4 @@
-"""Quadratics with a proved error, on cells and on runs of cells (proofs/patches.md)."""
+"""Quadratics with a proved error, on cells and on runs of cells (proofs/forms.md)."""
 
 from dataclasses import dataclass
 

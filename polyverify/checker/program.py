@@ -15,7 +15,6 @@ from polyverify.checker.network import View
 from polyverify.checker.sums import Drift, Fan, Share, total
 from polyverify.checker.terms import mapped
 
-
 _MANY_BOXES = 512  # tuned: from here on it pays to notice that boxes share their sides
 
 
@@ -31,6 +30,7 @@ class State:
     """`gaps[b]` holds node b minus its partner, `partners[b]`. Every array ends in an axis of `count` boxes."""
 
     count: int
+    spare_coordinates: int = 4
     values: dict[int, Enclosure] = field(default_factory=dict)
     gaps: dict[int, Enclosure] = field(default_factory=dict)
     partners: dict[int, int] = field(default_factory=dict)
@@ -132,6 +132,15 @@ class FormulaNode:
 
     def run(self, state: State) -> None:
         value = trace(self.steps, state.view, ENCLOSURES)[-1]
+        if (
+            self.steps[-1].parameter in ("step", "sigmoid")
+            and len(value.form.terms) > 1
+            and state.spare_coordinates
+        ):
+            # A gate's error becomes a coordinate of its own, so that all its uses see the same opening.
+            state.spare_coordinates -= 1
+            terms = value.form.terms | {(self.node,): value.form.error}
+            value = Enclosure(value.bounds, Form(terms, np.zeros(state.count)))
         state.values[self.node] = (
             value if value.bounds.lo.ndim else Enclosure.flat(value.bounds + np.zeros(state.count))
         )

@@ -177,12 +177,19 @@ class _Search:
 
     def _split(self, boxes: _Boxes, weights: Floats) -> _Boxes:
         self._probe(boxes, weights)
-        side = np.where(weights > 0, (1 + (boxes.gains / _DECISIVE) ** 2) * weights, -1).argmax(axis=0)
+        side = np.where(
+            weights > 0,
+            np.where(boxes.gains >= 0.5, np.maximum(weights, 0.3), weights)
+            * (1 + (boxes.gains / _DECISIVE) ** 2),
+            -1,
+        ).argmax(axis=0)
         children = self._add(
             joined(list(halves(Interval(boxes.lo, boxes.hi), side))), np.tile(boxes.gains, 2)
         )
         gain = self._gain(boxes.uppers, *np.hsplit(children.uppers, 2))
-        children.gains[np.tile(side, 2), np.arange(len(children.node))] = 0.5 * np.tile(gain, 2)
+        # If one half closed and the other gained nothing, this side is narrowing in on a spike, at no cost.
+        gain = np.where(np.abs(gain - 0.5) < 0.002, 0.5, 0.5 * gain)
+        children.gains[np.tile(side, 2), np.arange(len(children.node))] = np.tile(gain, 2)
         self.steps.append((boxes.node, SPLIT + side, *np.split(children.node, 2)))  # type: ignore[arg-type]
         return children
 

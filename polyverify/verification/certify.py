@@ -63,14 +63,14 @@ def certify(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Distance:
-    """Bound sup |a - b| on the box, to within `gap` of a witness. With `eps`, prove or refute that it is at most eps."""
+    """Bound sup |a - b| on the box to within `gap` of a witness, or prove or refute that it is at most `eps`."""
     deadline = Deadline.after(timeout)
     if (b is None) == (formula is None):
         raise InputError(
             "There must be one thing to compare with; give a second model or a formula, not both."
         )
     first = load(a)
-    second = load(b) if formula is None else formula_model(formula, first)
+    second = formula_model(formula or "", first) if b is None else load(b)
     _require_comparable(first, second)
     sides = box_for(box, first, second)
     limit = None if eps is None else absolute_eps(eps, first, sides)

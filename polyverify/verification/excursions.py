@@ -34,7 +34,7 @@ def grid_excursions(
 
     problem = Problem(bound, record.explore, goals, np.tile(np.abs(hi - lo), 2) + 1e-100)
     outcome = branch_and_bound(prepared, problem, limits, progress)
-    stays = (outcome.uppers <= walls).reshape(2, -1).all(axis=0)
+    stays = np.logical_and(*(outcome.uppers <= walls).reshape(2, -1))
     furthest = record.at[
         np.arange(len(nodes)) + len(nodes) * (record.best - walls).reshape(2, -1).argmax(axis=0)
     ]

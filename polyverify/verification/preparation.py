@@ -78,7 +78,7 @@ class Preparation:
 
         def domain(node: int, proved: Interval) -> list[float]:
             return ranges.setdefault(
-                str(node), _domain(*self._seen[node], float(proved.lo[0]), float(proved.hi[0]))
+                str(node), _domain(self._seen[node], float(proved.lo[0]), float(proved.hi[0]))
             )
 
         free = np.flatnonzero(self.box[:, 0] < self.box[:, 1]).tolist()
@@ -98,10 +98,10 @@ class Preparation:
         )
 
 
-def _domain(seen_lo: float, seen_hi: float, lo: float, hi: float) -> list[float]:
+def _domain(seen: Floats, lo: float, hi: float) -> list[float]:
     """The proved range, with finer cells on the sampled one if that is much narrower."""
-    if not np.isfinite(seen_hi - seen_lo):
-        seen_lo = seen_hi = 0.0
+    seen_lo, seen_hi = seen.tolist() if np.isfinite(np.ptp(seen)) else (0.0, 0.0)
+
     width = seen_hi - seen_lo
     if not np.isfinite(hi - lo):
         # The whole box at once gives no range. Small boxes may, and the checker believes none of this.

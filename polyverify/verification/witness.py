@@ -71,11 +71,23 @@ class Climber(Record):
 
     def _search(self, starts: Floats, ends: Floats, steps: Floats) -> None:
         for landmarks in self._landmarks:
-            self.offer(np.clip(landmarks.between(starts[:512], ends[:512]), *self.box.T))
+            if len(found := landmarks.between(starts[:512], ends[:512])):
+                self.offer(np.clip(found, *self.box.T))
+                self._slide()
         order = np.argsort(-self.offer(starts), axis=1)[:, : max(1, self._starts // len(self.best))]
         self.summits = self._climb(
             starts[order.ravel()], np.arange(len(order)).repeat(order.shape[1]), steps[order.ravel()]
         )
+
+    def _slide(self) -> None:
+        """Move one input at a time, which stays on a ridge that is too narrow to climb along."""
+        lo, hi = self.box.T
+        for reach in (1.0, 1.0, 0.2, 0.04):
+            for side in self._rng.permutation(len(lo))[:8]:
+                points = self.at.repeat(16, axis=0)
+                moves = reach * (hi - lo)[side] * self._rng.uniform(-1, 1, len(points))
+                points[:, side] = np.clip(points[:, side] + moves, lo[side], hi[side])
+                self.offer(points)
 
     def _climb(self, points: Floats, quantity: Ints, steps: Floats) -> Floats:
         """Sign-gradient ascent with a step per coordinate that halves when its sign turns (Rprop)."""

@@ -40,7 +40,8 @@ class Effects:
         table = np.zeros((_BINS + 2, len(targets)))
         np.maximum.at(table, bins + 1, costs[targets.start : targets.stop].T)
         table[1:-1] = np.where(np.bincount(bins, minlength=_BINS)[:, None], table[1:-1], worst)
-        return np.maximum(np.max([table[:-2], table[1:-1], table[2:]], axis=0), _LEAST_EFFECT * worst)
+        nearby: Floats = np.max([table[:-2], table[1:-1], table[2:]], axis=0)
+        return np.maximum(nearby, _LEAST_EFFECT * worst)
 
 
 def _widened(reach: Floats, model: Model) -> Floats:

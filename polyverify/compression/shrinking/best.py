@@ -4,7 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.compression.outcome import Compression, sealed, successor
-from polyverify.compression.shrinking.allocation import proved_effects, sampled_effects
+from polyverify.compression.shrinking.allocation import sampled_effects
 from polyverify.compression.shrinking.descent import Aim
 from polyverify.compression.shrinking.edgewise import Sampled, by_layers
 from polyverify.compression.shrinking.folding import can_fold, folded
@@ -95,13 +95,11 @@ def best(task: Task, form: str) -> Compression:
     spans = attained_spans(task.original, task.box) if task.eps is None else task.eps
     referee = Referee(task, np.where(spans > 0, spans, spans.max() or 1.0))
     rng, curve = np.random.default_rng(task.seed), []
-    points = survey([task.original], task.box, rng)
     with np.errstate(all="ignore"):
         if form == "pykan":
             _pykan_form(referee, rng)
         elif edge_count(task.original) and (task.eps is not None or task.original.numbers >= referee.size):
-            task.progress("Bounding ranges and slopes", 0)
-            by_layers(proved_effects(task.original, task.box, points, referee.units), referee)
+            by_layers(survey([task.original], task.box, rng), referee)
             if (
                 task.splittable
                 and edge_count(task.original) <= _MOST_SAMPLED_EDGES

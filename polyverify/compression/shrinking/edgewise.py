@@ -6,7 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.lowering import Link
-from polyverify.compression.shrinking.allocation import Allocation, Effects
+from polyverify.compression.shrinking.allocation import Allocation, Effects, proved_effects
 from polyverify.compression.shrinking.draft import Draft
 from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.referee import Referee
@@ -26,20 +26,27 @@ def _within_size(allocation: Allocation, size: int, keep_axes: bool) -> Ints:
     return choice
 
 
-def _level(model: Model, effects: Effects, referee: Referee) -> Allocation:
+def _allocation(model: Model, effects: Effects, referee: Referee) -> Allocation:
     task = referee.task
     task.progress("Fitting edges", 0.1)
     return Allocation(model, effects, task.workers, level=1.0 if task.eps is not None else 1e-9)
 
 
-def by_layers(effects: Effects, referee: Referee) -> None:
+def by_layers(points: Floats, referee: Referee) -> None:
     """A candidate that the layer-by-layer bound proves with no splitting, at any width."""
     task, twins = referee.task, twin_links(referee.task.original)
-    allocation, budget, lap = _level(task.original, effects, referee), 0.98, 0.0
+    task.progress("Bounding ranges and slopes", 0)
+    start, budget = time.monotonic(), 0.98
+    effects = proved_effects(task.original, task.box, points, referee.units)
+    needed = 5.5 * (
+        time.monotonic() - start
+    )  # tuned: to prove a candidate and check it, against bounding one model
+    if referee.out_of_time(needed):
+        return
+    allocation = _allocation(task.original, effects, referee)
     for _ in range(4):
-        if referee.out_of_time(1.5 * lap):
+        if referee.out_of_time(0.6 * needed if referee.best else needed):
             return
-        start = time.monotonic()
         if task.eps is None:
             choice = _within_size(allocation, referee.size - 1, keep_axes=True)
         else:
@@ -53,14 +60,13 @@ def by_layers(effects: Effects, referee: Referee) -> None:
         ):
             return
         budget = allocation.knapsack.error(choice) * np.clip(0.97 / max(ruling.bound, 1e-9), 0.01, 4)
-        lap = time.monotonic() - start
 
 
 class Sampled:
     """Candidates chosen by their error at sample points, which spend the slack that branch and bound recovers."""
 
     def __init__(self, model: Model, effects: Effects, pool: Floats, referee: Referee) -> None:
-        self.allocation, self.referee, self._pool = _level(model, effects, referee), referee, pool
+        self.allocation, self.referee, self._pool = _allocation(model, effects, referee), referee, pool
         self._outputs = referee.task.original.evaluate(pool).T
 
     def error(self, draft: Draft) -> float:

@@ -172,7 +172,8 @@ def frontier(job: Job) -> Frontier:
     targets = [target for _, target in job.layer.pairs()]
     originals = [Fixed(job.layer.edge(job.source, target), len(targets)) for target in targets]
     with np.errstate(all="ignore"):
-        fitting, fits, errors = _Fitting(job, targets), [], []
+        fitting, fits = _Fitting(job, targets), []
+        errors: list[Floats] = []
         most = max(original.cost for original in originals)
         for shape in (
             (NOTHING, *sorted(job.menu, key=lambda shape: shape.cost))

@@ -26,7 +26,7 @@ class Knapsack:
         return np.asarray((self.costs + price * self.errors).argmin(axis=1))
 
     def turning_point(self, precise_enough: Callable[[Ints], bool]) -> tuple[Ints, Ints]:
-        """Neighbouring choices, by bisection on the price of error: the one before the test holds, and the one after."""
+        """The choices just before and just after the test starts to hold, by bisection on the price of error."""
         lo, hi, tested = -8.0, 24.0, {}
         for _ in range(22):
             choice = self._priced(10 ** (middle := 0.5 * (lo + hi)))

@@ -62,7 +62,8 @@ class Layout:
     def draft(self, like: Draft, numbers: Floats) -> Draft:
         edges, bias = dict(like.edges), like.bias.copy()
         for key, block in self.blocks.items():
-            assert isinstance(part := edges[key], Curve)
+            part = edges[key]
+            assert isinstance(part, Curve)
             own, shape = numbers[block], part.shape
             edges[key] = Curve(
                 Shape.free(shape.degree, own[shape.size :]) if shape.knots else shape, own[: shape.size]
@@ -108,7 +109,8 @@ class Refit:
         rows = np.empty((len(layout.start), *self.y.shape))
         made: Memo = {}
         for (source, target), block in layout.blocks.items():
-            assert isinstance(curve := draft.edges[source, target], Curve)
+            curve = draft.edges[source, target]
+            assert isinstance(curve, Curve)
             if (source, curve.shape) not in made:
                 made[source, curve.shape] = draft.rows(source, curve.shape, values, self.memo)
             own = made[source, curve.shape]
@@ -134,7 +136,7 @@ class Refit:
         return layout.draft(draft, solution.parameters), solution.cost
 
     def reweight(self, draft: Draft, memory: float = 0.85) -> float:
-        """Lawson's step towards minimax weights, which with less `memory` stay nearer to even. Gives the worst error."""
+        """Lawson's step towards minimax weights; less `memory` keeps them more even. Gives the worst error."""
         errors = np.nan_to_num(np.abs(self.errors(draft, self.x, self.y)), nan=1e9, posinf=1e9)
         mean = np.sqrt(np.average(errors**2, weights=self.weights)) + 1e-300
         weights = self.weights**memory * np.clip(errors / mean + 0.1, 0, 3) ** 0.5

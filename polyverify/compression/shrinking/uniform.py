@@ -4,7 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.allocation import Effects
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import Draft, Key
 from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.joint import MOST_NUMBERS, Joint
 from polyverify.compression.shrinking.referee import Referee
@@ -13,7 +13,8 @@ from polyverify.model import Model
 
 
 def _exact_draft(model: Model, effects: Effects) -> Draft:
-    edges, bias, spans = {}, np.zeros(model.nodes), {}
+    edges: dict[Key, Fixed] = {}
+    bias, spans = np.zeros(model.nodes), {}
     for layer, nodes in model.sums():
         bias[nodes.start : nodes.stop] = 0 if layer.bias is None else layer.bias
         edges |= {(source, nodes[row]): Fixed(layer.edge(source, row)) for source, row in layer.pairs()}

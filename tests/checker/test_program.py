@@ -1,0 +1,157 @@
+"""Enclosures of random networks against exact values, with no tolerance."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polyverify.checker.interval import Interval
+from polyverify.checker.lowering import Link
+from polyverify.checker.network import Network
+from polyverify.model import Affine, Function, Graph, Pieces, Sum, Term
+from polyverify.verification.pairing import twin_links
+from polyverify.verification.preparation import Preparation
+from polyverify.verification.sampling import random_points
+from tests.networks import SQUARE, exact_nodes, exact_outputs, odd_network, one_edge, perturbed, smooth_kan
+
+pytestmark = pytest.mark.usefixtures("quiet_floats")
+seeds = st.integers(0, 2**32)
+
+
+def program_for(models, links=None, resolution=32):
+    points = random_points(models[0].box, 64, np.random.default_rng(0))
+    return Preparation(models, models[0].box, points, links or {}).build(resolution).program
+
+
+def boxes_with_points(model, seed, count=10):
+    """Boxes from a point to the whole domain, many with a corner on a knot, and a point of each."""
+    rng = np.random.default_rng(seed)
+    shape = model.inputs, count
+    points = np.where(rng.random(shape) < 0.4, rng.integers(-4, 5, shape) / 4, rng.uniform(-1, 1, shape))
+    below, above = np.geomspace(1e-4, 2, count) * rng.choice([0, 0.3, 1], (2, *shape))
+    return Interval(np.clip(points - below, -1, 1), np.clip(points + above, -1, 1)), points.T
+
+
+def inside(bounds, index, value):
+    return float(bounds.lo[index]) <= value <= float(bounds.hi[index])
+
+
+def form_holds(form, boxes, box, point, value):
+    centre, radius = boxes[:, box].ball()
+    s = [
+        (Fraction(x) - Fraction(c)) / Fraction(r or 1) for x, c, r in zip(point, centre, radius, strict=True)
+    ]
+    total, error = Fraction(0), float(form.error[box])
+    for key, coefficients in form.terms.items():
+        if max(key, default=0) >= len(s):  # a gate's own coordinate, somewhere in [-1, 1]
+            error = Fraction(error) + abs(Fraction(coefficients[box]))
+            continue
+        monomial = (
+            2 * s[key[0]] ** 2 - 1
+            if len(key) > len(set(key))
+            else np.prod([s[i] for i in key] or [Fraction(1)])
+        )
+        total += Fraction(np.broadcast_to(coefficients, boxes.lo.shape[1])[box]) * monomial
+    return abs(total - value) <= error
+
+
+@given(seeds)
+def test_every_node_is_enclosed(seed):
+    model = odd_network(seed)
+    program, (boxes, points) = program_for([model]), boxes_with_points(model, seed)
+    state, at_points = program.run(boxes), Network(model.content).values(points)
+    for box, point in enumerate(points):
+        for node, value in enumerate(exact_nodes(model, point)):
+            view = program.views[0][node]
+            assert inside(at_points[node], box, value)
+            assert inside(program.root.bounds(view), 0, value)
+            assert inside(state.bounds(view), box, value)
+            assert form_holds(state.view(view).form, boxes, box, point, value)
+
+
+@given(seeds, st.sampled_from([0.0, 1e-6, 1e-2, 0.3]), st.booleans())
+def test_differences_are_enclosed_whatever_the_links(seed, noise, misleading):
+    first, rng = odd_network(seed), np.random.default_rng(seed)
+    second, links = perturbed(first, noise, seed), twin_links(first)
+    for _, nodes in first.sums() if misleading else ():
+        for node, partner in zip(nodes, rng.permutation(nodes).tolist(), strict=True):
+            links[node] = Link(partner, float(rng.choice([-1.5, 1, 0.7])), float(rng.choice([0, 0.1])))
+            if rng.random() < 0.2:
+                del links[node]
+    program, (boxes, points) = program_for([first, second], links), boxes_with_points(first, seed, 6)
+    state = program.run(boxes)
+    for box, point in enumerate(points):
+        outputs = zip(
+            exact_outputs(first, point), exact_outputs(second, point), *program.outputs, strict=True
+        )
+        for a, b, *views in outputs:
+            assert inside(program.root.difference(*views).bounds, 0, b - a)
+            assert inside(state.difference(*views).bounds, box, b - a)
+            assert form_holds(state.difference(*views).form, boxes, box, point, b - a)
+
+
+@given(seeds)
+def test_slopes_enclose_difference_quotients(seed):
+    model = odd_network(seed)
+    program, (boxes, points) = program_for([model]), boxes_with_points(model, seed, 6)
+    slopes = program.slopes(program.run(boxes), program.outputs[0][0])
+    for box, point in enumerate(points):
+        side = box % model.inputs
+        lo, hi = (
+            np.where(np.arange(model.inputs) == side, end[:, box], point) for end in (boxes.lo, boxes.hi)
+        )
+        if lo[side] < hi[side]:
+            rise = exact_outputs(model, hi)[0] - exact_outputs(model, lo)[0]
+            assert inside(slopes, (side, box), rise / (Fraction(hi[side]) - Fraction(lo[side])))
+
+
+def test_boxes_that_share_sides_are_enclosed():
+    model, rng = smooth_kan([2, 3, 1]), np.random.default_rng(0)
+    program, lo = program_for([model]), rng.integers(-16, 16, (2, 600)) / 16
+    boxes = Interval(lo, lo + 1 / 16)
+    state = program.run(boxes)
+    assert state.repeats.keys() == {0, 1}
+    for box in range(0, 600, 30):
+        point = lo[:, box] + rng.random(2) / 16
+        assert form_holds(
+            state.view(program.outputs[0][0]).form, boxes, box, point, exact_outputs(model, point)[0]
+        )
+
+
+def test_jumps_that_meet_from_opposite_sides_are_seen_at_their_one_point():
+    graph = Graph(1)
+    (mirrored,) = graph.add(Affine((0,), [-3.0], [1.0]))
+    steps = (
+        Term(0, (0,), Function("step", 3.0, -1.0), [[1.0]]),
+        Term(mirrored, (0,), Pieces(0, (0.0,)), [[0.0, 1.0]]),
+    )
+    program = program_for([graph.model(graph.add(Sum(1, steps)), box=SQUARE[:1])])
+    assert program.root.bounds(program.outputs[0][0]).hi >= 2  # at x = 1/3 alone, which is no float
+
+
+def test_a_jump_at_the_end_of_the_box_counts():
+    program = program_for([one_edge(Pieces(0, (1.0,)), [0.0, 5.0])])
+    assert program.root.bounds(program.outputs[0][0]).hi >= 5
+
+
+def test_forms_converge_with_the_cube_of_the_width():
+    program, centres = (
+        program_for([smooth_kan([2, 3, 1])], resolution=1024),
+        np.random.default_rng(0).uniform(-0.7, 0.7, (2, 50)),
+    )
+    wide, narrow = (
+        program.run(Interval(centres - r, centres + r)).view(program.outputs[0][0]).form.error
+        for r in (0.2, 0.02)
+    )
+    assert np.median(wide / narrow) > 400
+
+
+def test_the_first_layer_s_ranges_are_exact():
+    model = smooth_kan([3, 4, 1])
+    program, layer, x = program_for([model], resolution=256), model.layers[0], np.linspace(-1, 1, 4001)
+    for row in range(4):
+        bounds = program.root.bounds(program.views[0][3 + row])
+        assert bounds.hi[0] == pytest.approx(sum(layer.fan(i, x)[:, row].max() for i in range(3)), abs=1e-5)
+        assert bounds.lo[0] == pytest.approx(sum(layer.fan(i, x)[:, row].min() for i in range(3)), abs=1e-5)
