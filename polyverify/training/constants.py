@@ -11,8 +11,9 @@ import numpy as np
 import sympy
 
 from polyverify.arrays import Floats
+from polyverify.errors import InputError
 from polyverify.model import Formula, Model
-from polyverify.model.formula import Steps
+from polyverify.model.formula import MAX_EXPONENT, Steps
 from polyverify.progress import Deadline
 from polyverify.training.levenberg import levenberg_marquardt
 
@@ -39,9 +40,10 @@ def to_formula(expression: Any, nodes: dict[Any, int]) -> Formula:
             return steps.add("const", float(str(part)))  # the digits that are printed
         if part.is_Pow:
             base = place(part.base)
-            for _ in range(part.exp.q.bit_length() - 1):  # only square roots make fractions
-                base = steps.add("call", base, "sqrt")
-            return steps.add("pow", base, int(part.exp.p))
+            if part.exp.is_Rational and part.exp.q <= 2 and abs(part.exp.p) <= MAX_EXPONENT:
+                root = base if part.exp.q == 1 else steps.add("call", base, "sqrt")
+                return steps.add("pow", root, int(part.exp.p))
+            return steps.add("call", steps.add("mul", place(part.exp), steps.add("call", base, "log")), "exp")
         operands = [place(argument) for argument in part.args]
         if part.is_Add or part.is_Mul:
             return reduce(lambda a, b: steps.add("add" if part.is_Add else "mul", a, b), operands)
@@ -119,7 +121,10 @@ class Samples:
         values: dict[Any, float] = {}
         template = _opened(expression, values)
         nodes = {symbol: node for node, symbol in enumerate([*values, *self.symbols])}
-        model = Model(len(nodes), (to_formula(template, nodes),), (len(nodes),))
+        try:
+            model = Model(len(nodes), (to_formula(template, nodes),), (len(nodes),))
+        except InputError:  # SymPy has brought in a function that formulas lack, such as a real part
+            return None
 
         def trace(constants: Floats) -> Floats:
             return model.values(np.vstack([np.repeat(constants[:, None], len(self.y), axis=1), self.x]).T)

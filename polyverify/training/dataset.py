@@ -129,6 +129,8 @@ def prepare(
     if (box[:, 0] == box[:, 1]).all():
         raise InputError("Every input column is constant; give at least one that varies.")
     r = _r_values(regions, examples.x, settings.variant)
+    if test is not None and not all(np.isfinite(region(test.x)).all() for region in regions):
+        raise InputError("A region is undefined on a row of the test table; rewrite it to hold there.")
     order = _interleaved(np.random.default_rng(settings.seed).permutation(count), r, proportionally=True)
     kept, spare = np.split(order, [count - held])
     training_count = len(kept) - int(np.ceil(settings.validation_share * len(kept)))

@@ -132,8 +132,7 @@ def snap(
 
 def _decimals(expression: Any) -> Any:
     """Write 1234/1000 as 1.234."""
-    numbers = expression.atoms(sympy.Rational) - {power.exp for power in expression.atoms(sympy.Pow)}
-    long = (r for r in numbers if r.q > 6 or abs(r.p) > (24 if r.q > 1 else 10**9))
+    long = (r for r in expression.atoms(sympy.Rational) if r.q > 6 or abs(r.p) > (24 if r.q > 1 else 10**9))
     return expression.xreplace({r: sympy.Float(r, 15) for r in long})
 
 

@@ -10,6 +10,7 @@ from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline, Progress, silent
+from polyverify.results import ProofError
 from polyverify.training.assembly import assemble
 from polyverify.training.columns import Data, Names, Regions, read_examples, read_regions
 from polyverify.training.dataset import Dataset, Examples, prepare
@@ -27,16 +28,13 @@ def _rms(errors: Floats) -> float:
 
 
 def _errors(model: Model, examples: Examples) -> Floats:
-    errors = model(examples.x) - examples.y
-    if not np.isfinite(errors).all():
-        raise InputError(
-            "The model is undefined on a test row; check the regions and the test table's units."
-        )
-    return errors
+    return model(examples.x) - examples.y
 
 
 def _test_rmse(model: Model, data: Dataset) -> float | None:
-    return _rms(_errors(model, data.test)) if len(data.test.x) else None
+    """None without test rows, or if the model is undefined on one, as a formula can be outside the box."""
+    errors = _errors(model, data.test)
+    return _rms(errors) if errors.size and np.isfinite(errors).all() else None
 
 
 def _symbolic(
@@ -55,7 +53,7 @@ def _symbolic(
     progress("Proving the formula's distance", 0.95)
     try:
         distance = certify(model, formula, timeout=max(deadline.left, _LEAST_PROOF_SECONDS))
-    except InputError as error:
+    except (InputError, ProofError) as error:
         return found, [f"The formula's distance is not proved. {error}"]
     return replace(found, distance=distance), []
 
@@ -97,7 +95,7 @@ def train(
     if unused:
         remarks.append(f"Left out, since they hold only text: {', '.join(unused)}.")
     validation = dataset.rows[dataset.training_count :]
-    tested = len(dataset.test.x)
+    tested, test_rmse = len(dataset.test.x), _test_rmse(model, dataset)
     return Trained(
         model=model,
         variant=settings.variant or "plain",
@@ -108,8 +106,8 @@ def train(
         rows={"train": dataset.training_count, "validation": len(validation), "test": tested},
         train_rmse=_rms(_errors(model, dataset.known)),
         validation_rmse=_rms(outcome.validated.errors(validation) * dataset.units.scale[:, None]),
-        test_rmse=_test_rmse(model, dataset),
-        test_rmse_by_output=tuple(map(_rms, _errors(model, dataset.test).T)) if tested else (),
+        test_rmse=test_rmse,
+        test_rmse_by_output=tuple(map(_rms, _errors(model, dataset.test).T)) if test_rmse is not None else (),
         edge_scores=tuple(EdgeScore(**asdict(part)) for part in edge_scores(network, dataset.rows)),
         structure=outcome.structure,
         formula=formula,

@@ -80,6 +80,14 @@ def test_a_gated_formula_with_two_outputs_is_in_the_users_units():
     )
 
 
+@pytest.mark.slow
+def test_a_power_law_is_recovered():
+    x, y = (2 + 1.5 * uniform(400)).T
+    formula = train({"x": x, "y": y, "f": 3 * x**1.5 / y**0.7}, snap=True, width="2,3,1").formula
+    assert str(formula.expressions[0]) == "3*x**(3/2)/y**0.7"
+    assert formula.test_rmse < 1e-9
+
+
 def test_the_model_survives_when_there_is_no_formula(monkeypatch):
     monkeypatch.setattr(snapping, "MOST_EDGES", 1)
     result = train(table("exp", 50), width="2,1", snap=True, grid=3)
