@@ -68,6 +68,14 @@ def test_slopes():
     assert holds(size(f - alpha * g) <= r, root(r, f, g), *RANGE)
 
 
+def test_the_lean_rises_with_w_and_shrinks_with_b():
+    w, b = sympy.Symbol("w", real=True), sympy.Symbol("b", positive=True)
+    lean = w / sympy.sqrt(w**2 + b**2)
+    assert sympy.factor(lean.diff(w)).is_positive
+    assert (lean * lean.diff(b)).is_nonpositive
+    assert not lean.diff(b).is_nonpositive
+
+
 def test_monotonicity():
     """Raising f by d adds d² + 2d(f - αg) to r², and |f - αg| <= r."""
     assert holds(

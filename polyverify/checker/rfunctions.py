@@ -28,8 +28,16 @@ def conjunction(f: Interval, g: Interval, alpha: Fraction) -> Interval:
     return Interval(ends.lo[0], ends.hi[1]).only(f.defined & g.defined)
 
 
+def _lean(f: Interval, g: Interval, alpha: Fraction) -> Interval:
+    """(f - αg) / root, which is w / sqrt(w² + (1 - α²)g²) for w = f - αg, and so rises with w."""
+    w, rest = f - Interval.exact(alpha) * g, Interval.exact(1 - alpha**2).sqrt() * abs(g)
+    lo, hi, least, most = np.broadcast_arrays(w.lo, w.hi, rest.lo, rest.hi)
+    ends, beside = np.stack([lo, hi]), np.stack([np.where(lo > 0, most, least), np.where(hi > 0, least, most)])
+    leans = (np.sign(ends) / (1 + (Interval(beside) / ends) ** 2).sqrt()).or_entire()
+    return Interval(np.maximum(leans.lo[0], -1), np.minimum(leans.hi[1], 1))
+
+
 def conjunction_slopes(f: Interval, g: Interval, alpha: Fraction) -> tuple[Interval, Interval]:
     """Enclose both partial derivatives, (1 - (f - αg) / root) / (1 + α) and its mirror image."""
-    unit, root, factor = Interval(-1.0, 1.0), _root(f, g, alpha), Interval.exact(1 / (1 + alpha))
-    by_f, by_g = (unit.narrowed((a - Interval.exact(alpha) * b) / root) for a, b in ((f, g), (g, f)))
-    return (1 - by_f) * factor, (1 - by_g) * factor
+    factor = Interval.exact(1 / (1 + alpha))
+    return (1 - _lean(f, g, alpha)) * factor, (1 - _lean(g, f, alpha)) * factor

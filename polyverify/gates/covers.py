@@ -27,10 +27,13 @@ def shares_of(scores: Floats, axis: int = 0) -> Floats:
 
 def smear(survey: Survey, slopes: Floats | None = None) -> Floats:
     """How much each side adds to the range of the atoms that matter on a cell."""
-    sizes = survey.atoms.slopes.magnitude if slopes is None else slopes
-    return np.asarray(
-        (shares_of(sizes * (survey.cells.hi - survey.cells.lo), 1) * survey.live[:, None]).sum(0)
+    sizes, widths = (
+        survey.atoms.slopes.magnitude if slopes is None else slopes,
+        survey.cells.hi - survey.cells.lo,
     )
+    total = (shares_of(sizes * widths, 1) * survey.live[:, None]).sum(axis=0)
+    # Tuned: without the last factor, an atom of one variable would claim every cut for its own axis.
+    return np.asarray(total * (widths / survey.subject.widths) ** 0.1)
 
 
 class Cover:

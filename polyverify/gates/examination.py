@@ -148,7 +148,8 @@ def examine(region: Formula, gate: Formula, number: int, setting: Setting, deadl
 
     progress("Looking for corners and redundant constraints", 0.5)
     if faults.inside is not None:
-        found += remarks.corners(probe, covers)
+        # At a fault, or where the audit is stuck, a guess at a corner would mislead.
+        found += [c for c in remarks.corners(probe, covers) if c[0].proved or claim["verdict"] == "proved"]
         found += remarks.redundancies(probe, relations, region, setting.names, share(0.2))
         late |= overran()
     if faults.inside is not None and kappa < math.inf:

@@ -136,6 +136,21 @@ class _Search:
             if len(chosen := chosen[facts["bound"][chosen] > self.goal][: 4 * self.subject.batch]):
                 cover.split(chosen)
 
+    def lengthen(self, deadline: Deadline) -> None:
+        """Give longer paths to the cells that missed the goal."""
+        facts, path = self.cover.facts, self.goal
+        for factor in (1.1, 1.2, 1.5, 2, 4, 16, 256) if path else ():
+            path *= factor
+            missed = np.flatnonzero(facts["bound"] > path)
+            for start in range(0, len(missed), self.subject.batch):
+                if deadline.passed:
+                    return
+                tried = missed[start : start + self.subject.batch]
+                flowing = tried[
+                    flows_out(self.subject, self.cover.cells[:, tried], float(self.level.hi), path)
+                ]
+                facts["rule"][flowing], facts["bound"][flowing] = _FLOWING, path
+
     def upper_proof(self) -> Json:
         facts = {key: values[in_order(self.cover.cells)] for key, values in self.cover.facts.items()}
         flowing, held, choices = (
@@ -188,7 +203,8 @@ def enclose_reach(boundary: Boundary, level: Interval, deadline: Deadline) -> Re
     lower, upper, point, proof = 0.0, math.inf, None, {}
     for _ in range(2):
         search = _Search(boundary, level)
-        search.narrow(deadline.share(0.75))
+        search.narrow(deadline.share(0.7))
+        search.lengthen(deadline.share(0.5))
         if (bound := float(claimable(search.cover.facts["bound"].max()))) < upper:
             upper, proof["upper"] = bound, search.upper_proof()
         if search.point is None or not search.distance:

@@ -38,15 +38,14 @@ def _crossings(probe: Probe, covers: Sequence[Cover]) -> Iterator[Floats]:
         for pair in islice(combinations(subject.circuits.atoms(local), 2), _PAIRS):
             starts.setdefault(pair, []).extend(cells[:8])
     for (a, b), chosen in islice(starts.items(), _PAIRS):
-        points = probe.solve(
-            [subject.atoms[a].place, subject.atoms[b].place], centres(survey.cells[:, chosen[:64]])
-        )
+        cell = survey.cells[:, np.resize(chosen, 64)]
+        scattered = cell.lo + (cell.hi - cell.lo) * probe.random.random(cell.lo.shape)
+        points = probe.solve([subject.atoms[a].place, subject.atoms[b].place], scattered)
         points = probe.clip(points[:, probe.within(points)])
         signs, count = probe.atom_signs(points), points.shape[1]
         sectors = (signs | {a: i, b: j} for i in (1, -1) for j in (1, -1))
-        points = points[
-            :, np.abs(sum(subject.circuits.evaluate([gate], s, count)[gate] for s in sectors)) == 2
-        ]
+        balance = sum(subject.circuits.evaluate([gate], sector, count)[gate] for sector in sectors)
+        points = points[:, np.abs(balance) == 2]
         yield from points.T[: None if len(points) == 2 else 1]  # in space the crossing is a whole edge
 
 
@@ -73,7 +72,7 @@ def _neutral(operation: str, values: Floats) -> Bools:
 
 
 def _idle_operands(region: Formula, trace: list[Floats]) -> Iterator[tuple[int, int | None]]:
-    """Each (step, operand) that decides at none of the traced points, from the root down. None is the root."""
+    """Each (step, operand) that decides at none of the traced points, from the root down, then the root."""
     matters = {len(trace) - 1: np.ones(len(trace[0]), dtype=bool)}
     for number, step in reversed(list(enumerate(region.steps))):
         if number not in matters or step[0] not in ("and", "or", "not"):

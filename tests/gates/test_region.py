@@ -11,6 +11,7 @@ from matplotlib.path import Path
 from polyverify import InputError, Model, Region
 from polyverify.checker.interval import Interval
 from polyverify.checker.rfunctions import conjunction as enclosed
+from polyverify.checker.rfunctions import conjunction_slopes
 from polyverify.model.rfunctions import conjunction
 from tests.gates.trees import ALPHAS, text, trees, truth
 
@@ -70,6 +71,27 @@ def test_the_checker_encloses_the_exact_conjunction(f, g, alpha):
     least_root, most_root = (x + y - (1 + a) * sympy.Rational(float(end)) for end in (ends.hi, ends.lo))
     radicand = x**2 + y**2 - 2 * a * x * y
     assert least_root * abs(least_root) <= radicand <= most_root * abs(most_root)
+
+
+@pytest.mark.usefixtures("quiet_floats")
+@pytest.mark.parametrize("alpha", [0.0, 0.5, -0.9, 1.0])
+def test_the_checkers_slopes_enclose_every_difference_quotient(alpha):
+    f, g = np.sort(np.random.default_rng(0).integers(-4, 5, (2, 2, 60)), axis=1).astype(float)
+    slopes = conjunction_slopes(Interval(*f), Interval(*g), Fraction(repr(alpha)))[0]
+    a = sympy.Rational(repr(alpha))
+    for i in np.flatnonzero(f[0] < f[1]):
+        for y in map(int, g[:, i]):
+            values = [
+                (x + y - sympy.sqrt(x * x + y * y - 2 * a * x * y)) / (1 + a) for x in map(int, f[:, i])
+            ]
+            quotient = (values[1] - values[0]) / int(f[1, i] - f[0, i])
+            assert sympy.Rational(slopes.lo[i]) <= quotient <= sympy.Rational(slopes.hi[i])
+
+
+@pytest.mark.usefixtures("quiet_floats")
+def test_the_checkers_slopes_stay_tight_for_unlike_operands():
+    by_large, by_small = conjunction_slopes(Interval(1.0, 2.0), Interval(-1e-6, 1e-6), Fraction(0))
+    assert by_large.hi < 1e-12 and by_small.hi - by_small.lo < 3e-6
 
 
 @pytest.mark.parametrize("alpha", [0.0, 0.5, 1.0])
