@@ -3,6 +3,7 @@
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.checker.bases import Function
 from polyverify.checker.code.analysis import Exact
 from polyverify.checker.code.edges import Domain
 from polyverify.checker.code.flow import Value
@@ -47,11 +48,11 @@ def find_domains(
                 uppers, np.maximum(branch_and_bound(prepared, problem, limits).uppers, goals())
             )
     lo, hi = np.split(uppers + _widths(uppers) / 512, 2)  # room for the rounding errors
-    resolutions = _resolutions(exact)
+    works = _works(exact)
     domains = []
     for value, below, above in zip(sources, lo.tolist(), hi.tolist(), strict=True):
         first, last = inputs[value.meaning].tolist() if value.operation == "input" else (-below, above)
-        domains.append(Domain(first, last, resolutions[value]))
+        domains.append(Domain(first, last, works[value]))
     return domains
 
 
@@ -61,14 +62,20 @@ def _widths(ends: Floats) -> Floats:
     return np.tile(above + below + np.maximum(above, below) / 64 + 1e-30, 2)
 
 
-def _resolutions(exact: Exact) -> dict[Value, int]:
+def _works(exact: Exact) -> dict[Value, int]:
     """The cells hold cubics, so only other edges need them fine."""
-    sums = [value for value in exact.flow.values if value.operation == "sum"]
-    edges = sum(len(term.targets) for total in sums for term in total.meaning.terms)
-    fine = int(np.clip(_CELL_WORK // edges, 32, _FINEST))
-    resolutions = dict.fromkeys(exact.flow.sources, min(fine, 128))
-    for total in sums:
-        for term in total.meaning.terms:
-            if term.basis.polynomial_degree is None or term.basis.polynomial_degree > 3:
-                resolutions[total.operands[term.source]] = max(fine, 128)
-    return resolutions
+    terms = [
+        (total.operands[term.source], term)
+        for total in exact.flow.values
+        if total.operation == "sum"
+        for term in total.meaning.terms
+    ]
+    fine = int(np.clip(_CELL_WORK // sum(len(term.targets) for _, term in terms), 8, _FINEST))
+    targets: dict[Value, set[int]] = {source: set() for source in exact.flow.sources}
+    cells = dict.fromkeys(targets, min(fine, 128))
+    for source, term in terms:
+        targets[source].update(term.targets.tolist())
+        degree = 1 if term.basis == Function("x", 1.0, 0.0) else term.basis.polynomial_degree
+        if degree is None or degree > 3:
+            cells[source] = fine
+    return {source: int(np.clip(cells[source] * len(targets[source]), 512, 1 << 14)) for source in cells}

@@ -100,8 +100,8 @@ class _Fit:
         lo, hi = ends[:-1, None], ends[1:, None]
         middle, radius = 0.5 * lo + 0.5 * hi, 0.5 * (hi - lo)
         centres = self.precision.nearest(middle)
-        # A piece that is a single number, or nearly, is a constant.
-        point = radius <= 2 * self.precision.unit * np.abs(middle) + 4 * self.precision.tiny
+        # A piece too narrow to interpolate on is a constant.
+        point = radius <= 2.0**-42 * np.abs(middle) + 4 * self.precision.tiny
         scales = np.where(point, 1.0, np.ldexp(1.0, -np.frexp(radius)[1]))
         # The even points are the extremes of the error, and the odd ones interpolate.
         units = np.cos(np.pi * np.arange(2 * degree + 3) / (2 * degree + 2))

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.code.analysis import Analysis, Exact, exact_flows
+from polyverify.checker.code.analysis import Analysis, Exact, exact_flows, proof_box
 from polyverify.checker.code.edges import Domain
-from polyverify.checker.code.flow import Value
+from polyverify.checker.code.flow import Value, fans
 from polyverify.checker.code.program import Code, outline
 from polyverify.checker.interval import Interval
 from polyverify.checker.lowering import lower, read_choices
@@ -130,12 +130,12 @@ class _Search:
     """The proof is kept as JSON and read as the checker will read it. Its allowances grow until they hold."""
 
     def __init__(self, job: Job, accepted: Floats, pins: list[int]) -> None:
-        self.job, self.accepted, self.box = job, accepted, Interval(*job.box.T)
-        self.inputs = np.column_stack(
-            [np.minimum(accepted, job.box)[:, 0], np.maximum(accepted, job.box)[:, 1]]
-        )
-        models = [job.model, job.original][: 1 + (self.inputs != job.box).any()]
-        self.prepared = [Preparation([model], job.box, job.points).build() for model in models]
+        self.job, self.accepted = job, accepted
+        self.box = proof_box(*job.networks, Interval(*job.box.T), accepted)
+        inputs = self.box.hull(Interval(*accepted.T))
+        self.inputs, sides = (np.column_stack([box.lo, box.hi]) for box in (inputs, self.box))
+        models = [job.model, job.original][: 1 + (self.inputs != sides).any()]
+        self.prepared = [Preparation([model], sides, job.points).build() for model in models]
         choices = [prepared.choices for prepared in self.prepared]
         if pins and job.compression:
             choices[0] = _pinned_choices(job, job.compression.certificate["proof"]["choices"])
@@ -172,7 +172,9 @@ class _Search:
         return exact_flows(*self.job.networks, self.box, self.proof)
 
     def _sample(self) -> Interval:
-        return Interval(self.job.points[: max(8, min(1024, self.prepared[0].batch))].T)
+        """A wide network is not split, and one box at a time spares its tables much memory."""
+        count = min(1024, self.prepared[0].batch) if self.prepared[0].choices["variables"] else 1
+        return Interval(self.job.points[:count].T)
 
     def _allow(self, analysis: Analysis, needs: Floats) -> Analysis:
         """Raise each allowance that falls short, with room to spare."""
@@ -218,9 +220,8 @@ class _Search:
     def _tables(
         self, total: Value, places: list[int], domains: dict[Value, Domain], tolerances: Floats
     ) -> Iterator[Json]:
-        for operand, source in enumerate(total.operands):
-            terms = [term for term in total.meaning.terms if term.source == operand]
-            for table in fit_tables(terms, places[operand], domains[source], tolerances, self.job.precision):
+        for place, source, terms in zip(places, total.operands, fans(total), strict=True):
+            for table in fit_tables(terms, place, domains[source], tolerances, self.job.precision):
                 yield {key: np.asarray(value).tolist() for key, value in vars(table).items()}
 
     def _tolerances(self) -> Floats:

@@ -9,6 +9,10 @@ import numpy as np
 import pytest
 
 from polyverify import Region, export
+from polyverify.checker.code.analysis import Analysis, exact_flows, proof_box
+from polyverify.checker.code.precision import PRECISIONS
+from polyverify.checker.interval import Interval
+from polyverify.checker.network import Network
 from polyverify.compression.outcome import sealed, successor
 from polyverify.model import (
     Affine,
@@ -135,6 +139,17 @@ def source(name):
 @cache
 def exported(name, to="c", dtype="float32"):
     return export(source(name), to, dtype=dtype)
+
+
+def analysis_of(bundle, certificate):
+    """What the checker makes of a certificate for these models."""
+    networks, proof = [Network(bundle.model("original.json").content)] * 2, certificate["proof"]
+    if certificate["compression"]:
+        networks[1] = Network(bundle.model("compressed.json").content)
+    accepted = np.array(certificate["accepted"])
+    box = proof_box(*networks, Interval(*np.array(certificate["box"]).T), accepted)
+    with np.errstate(all="ignore"):
+        return Analysis(exact_flows(*networks, box, proof), accepted, PRECISIONS[certificate["dtype"]], proof)
 
 
 def gcc(folder, *arguments, check=True):

@@ -13,6 +13,7 @@ from tests.exporters.models import (
     SOURCES,
     STRICT,
     compiled,
+    compression,
     edge,
     errors,
     exported,
@@ -110,9 +111,17 @@ def test_inputs_outside_the_box_give_a_status_and_the_clamped_value(tmp_path):
     assert (status == 1).all() and not fine.any() and (outputs == expected).all()
 
 
+def test_the_bound_covers_an_end_that_rounds_out_of_the_box(tmp_path):
+    original = single(edge(0, Pieces(1, origin=1000.0), 0, 1), box=[[1000, 1000.2]])
+    small = compression(original, [Sum(1, ())])
+    result = export(small)
+    assert small.bound < result.witness.value <= result.bound < 1.001 * small.bound
+    assert_sound(result, tmp_path)
+
+
 def test_an_end_that_rounds_out_of_a_functions_domain_is_rounded_inward(tmp_path):
     result = export(single(edge(0, Function("sqrt", -1.0, 0.1), 1), box=[[0.0, 0.1 - 1e-12]]))
-    assert np.float32(0.1) > 0.1 > result.accepted[0, 1] > 0.1 - 1e-8
+    assert float(np.float32(0.1)) > 0.1 > result.accepted[0, 1] > 0.1 - 1e-8
     assert_sound(result, tmp_path)
 
 

@@ -1,14 +1,9 @@
 """The checker rejects exports that claim too much."""
 
-import numpy as np
 import pytest
 
-from polyverify.checker.code.analysis import Analysis, exact_flows
 from polyverify.checker.code.c import print_c
-from polyverify.checker.code.precision import PRECISIONS
-from polyverify.checker.interval import Interval
-from polyverify.checker.network import Network
-from tests.exporters.models import exported
+from tests.exporters.models import analysis_of, exported
 from tests.forgery import forged
 
 
@@ -22,12 +17,7 @@ def reprinted(name, change):
 
     def change_and_print(certificate):
         change(certificate)
-        original = bundle.model("original.json")
-        model = bundle.model("compressed.json") if certificate["compression"] else original
-        networks, proof = (Network(own.content) for own in (original, model)), certificate["proof"]
-        with np.errstate(all="ignore"):
-            flows = exact_flows(*networks, Interval(*np.array(certificate["box"]).T), proof)
-            code = Analysis(flows, np.array(certificate["accepted"]), PRECISIONS["float32"], proof).code
+        original, code = bundle.model("original.json"), analysis_of(bundle, certificate).code
         digest = certificate["sha256"]["original.json"]
         files.update(print_c(code, "model", certificate["bounds"], original.content, digest))
 
@@ -94,7 +84,7 @@ def test_the_forger_can_make_an_accepted_bundle():
         ("hard", no_bands, "allowance"),
         ("staircase", no_noise, "allowance"),
         ("mixed", narrow_domain, "range"),
-        ("mixed", wider_inputs, "range"),
+        ("hard", wider_inputs, "range"),
     ],
 )
 def test_a_consistent_forgery_is_rejected(name, change, reason):
@@ -124,7 +114,7 @@ def test_an_edited_file_is_rejected(to, file):
         (lambda c: c["witness"].update(x=[0.1, 0.1]), "refuses the witness"),
         (lambda c: c.update(bands=[width / 2 for width in c["bands"]]), "band is misstated"),
         (lambda c: c.update(covers=["model.c"]), "misstated"),
-        (lambda c: c.update(name="a(){}//"), "unknown"),
+        (lambda c: c.update(name="a(){}//"), "no identifier"),
         (lambda c: c.update(verdict="refuted"), "verdict"),
         (lambda c: c.update(bound=c["bound"] / 2), "largest"),
         (lambda c: c.update(safe=True), "no meaning"),

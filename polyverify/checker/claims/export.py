@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.checker.claims.compress import verify_compression
-from polyverify.checker.code.analysis import Analysis, exact_flows
+from polyverify.checker.code.analysis import Analysis, exact_flows, proof_box
 from polyverify.checker.code.c import NAME, print_c
 from polyverify.checker.code.onnx import print_onnx
 from polyverify.checker.code.precision import PRECISIONS
@@ -34,12 +34,9 @@ def _verify_code(
     evidence: Evidence, claim: Json, original: Network, model: Network, base: Floats
 ) -> _Exported:
     proof = fields(evidence.certificate["proof"], "compression program pins flows tree")
-    domain, bounds, precision = (
-        box(claim["box"], model.inputs),
-        np.array(claim["bounds"]),
-        PRECISIONS[claim["dtype"]],
-    )
+    bounds, precision = np.array(claim["bounds"]), PRECISIONS[claim["dtype"]]
     accepted = precision.read(claim["accepted"], model.inputs, 2)
+    domain = proof_box(original, model, box(claim["box"], model.inputs), accepted)
     analysis = Analysis(exact_flows(original, model, domain, proof), accepted, precision, proof)
     allowances = np.array(list(analysis.allowances.values()))[:, None]
     for boxes in leaves(proof["tree"], domain, batch_size(original.nodes + model.nodes)):
@@ -60,17 +57,13 @@ def _verify_code(
 
 
 def _verify_checkpoint(evidence: Evidence, claim: Json, model: Network, base: Floats) -> _Exported:
-    proof, precision = (
-        fields(evidence.certificate["proof"], "compression program distance"),
-        PRECISIONS[claim["dtype"]],
-    )
+    proof = fields(evidence.certificate["proof"], "compression program distance")
+    precision = PRECISIONS[claim["dtype"]]
     layers = read_layers(proof["program"], model.inputs, precision)
     stored = Network(native_content(layers, evidence.model("original.json")))
     distance = fields(fields(proof["distance"], "claim proof")["claim"], DISTANCE)
-    require(
-        same([distance["box"], claim["accepted"], claim["bands"]], [claim["box"]] * 2 + [[]]),
-        "a box is misstated",
-    )
+    require(same([distance["box"], claim["accepted"]], [claim["box"]] * 2), "a box is misstated")
+    require(claim["bands"] == [], "a band is misstated")
     verify_distance(distance, fields(proof["distance"]["proof"], "choices tree"), model, stored)
     require((Interval(base) + np.array(distance["bounds"])).hi <= claim["bounds"], "the bound is too small")
     return _Exported(print_pykan(layers, claim["name"], precision), lambda point: stored(point[None]))
@@ -79,9 +72,8 @@ def _verify_checkpoint(evidence: Evidence, claim: Json, model: Network, base: Fl
 def verify(evidence: Evidence) -> None:
     claim = evidence.claim(CLAIM)
     require(claim["verdict"] == "proved", "the verdict does not follow")
-    require(
-        claim["target"] in ("c", "onnx", "pykan") and NAME.fullmatch(claim["name"]), "the export is unknown"
-    )
+    require(claim["target"] in ("c", "onnx", "pykan"), "the target is unknown")
+    require(NAME.fullmatch(claim["name"]) is not None, "the name is no identifier")
     model = original = Network(evidence.model("original.json"))
     bounds, base = reals(claim["bounds"], len(model.outputs)), np.zeros(len(model.outputs))
     require(real(claim["bound"]) == bounds.max(), "the bound is not the largest of the outputs' bounds")
@@ -99,7 +91,8 @@ def verify(evidence: Evidence) -> None:
         require(evidence.files.get(name) == content, f"{name} is not what the program prints")
 
     witness = fields(claim["witness"], "x output value")
-    point, output = point_in(witness["x"], box(claim["accepted"], model.inputs)), witness["output"]
+    point = point_in(witness["x"], box(claim["accepted"], model.inputs))
+    output = integer(witness["output"], 0, len(bounds) - 1)
     if real(witness["value"]) > 0:
-        seen = abs(exported.at(point) - original(point[None])).lo[integer(output, 0, len(bounds) - 1)]
+        seen = abs(exported.at(point) - original(point[None])).lo[output]
         require(witness["value"] <= seen, "the witness is overstated")

@@ -30,6 +30,11 @@ class Exact:
         return self.flow.enclose(lambda value: state.bounds(self.program.views[-1][self.flow.nodes[value]]))
 
 
+def proof_box(original: Network, model: Network, box: Interval, accepted: Floats) -> Interval:
+    """A model that is exported as it is can be analysed on all accepted inputs at once."""
+    return box.hull(Interval(*accepted.T)) if model is original and model.confinement is None else box
+
+
 def exact_flows(original: Network, model: Network, box: Interval, proof: Json) -> list[Exact]:
     """For the exported model and, if inputs beyond the box are accepted, for the original."""
     pins = {integer(node, 0, model.nodes - 1): real(radius) for node, radius in proof["pins"]}
@@ -106,6 +111,6 @@ def _defined(flow: Flow, trace: Trace, moved: bool) -> Any:
 
 
 def _read_domain(content: Any) -> Domain:
-    lo, hi, resolution = content
+    lo, hi, work = content
     require(real(lo) <= real(hi), "a domain is empty")
-    return Domain(lo, hi, integer(resolution, 1, MAX_RESOLUTION))
+    return Domain(lo, hi, integer(work, 1, MAX_RESOLUTION))

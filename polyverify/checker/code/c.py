@@ -25,7 +25,7 @@ _HEADER = """\
  *   {upper}_OUTSIDE    An input is NaN or outside its range. y is the value for the inputs clamped to their
  *     ranges, with the lower end in place of NaN.
  *   {upper}_NEAR_GATE  A constraint of a hard gate is so near 0 that rounding could flip the gate. y is
- *     finite, and the bound does not cover it.
+ *     written, but the bound does not cover it.
  *
  * The proof assumes of the compiler and the processor that:
  *   - `{type}` is IEEE 754 binary{bits}, and expressions are evaluated in that type (FLT_EVAL_METHOD 0);
@@ -101,7 +101,8 @@ _EXPRESSIONS = {
 
 def literal(value: float, single: bool) -> str:
     """Hexadecimal, which C converts exactly."""
-    return re.sub(r"\.?0*p", "p", float(value).hex()) + "f" * single
+    digits, _, exponent = float(value).hex().partition("p")
+    return f"{digits.rstrip('0').rstrip('.')}p{exponent}{'f' * single}"
 
 
 def _comment(text: str) -> str:

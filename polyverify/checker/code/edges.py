@@ -18,11 +18,11 @@ from polyverify.checker.terms import ONE, ZERO, Term
 
 @dataclass(frozen=True)
 class Domain:
-    """The range on which a value's edges are analysed, and the resolution of its cells."""
+    """The range on which a value's edges are analysed, and about how many cells times edges a sum gets on it."""
 
     lo: float
     hi: float
-    resolution: int
+    work: int
 
 
 def float_cuts(terms: Sequence[Term], precision: Precision) -> dict[float, Cut]:
@@ -77,7 +77,8 @@ class Edges:
         cuts = float_cuts(terms, precision) if tables else {}
         self._negated = [_negated(table, cuts) for table in tables]
         self.targets = np.unique(np.concatenate([term.targets for term in (*terms, *self._negated)]))
-        self._partition = Partition((domain.lo, domain.hi), [*terms, *self._negated], domain.resolution)
+        resolution = max(1, domain.work // len(self.targets))
+        self._partition = Partition((domain.lo, domain.hi), [*terms, *self._negated], resolution)
 
     @cached_property
     def _local(self) -> Extremes:

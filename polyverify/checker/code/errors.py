@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from polyverify.checker.code.edges import Domain, Edges
-from polyverify.checker.code.flow import Flow, Value, exact_range
+from polyverify.checker.code.flow import Flow, Value, exact_range, fans
 from polyverify.checker.code.precision import EXACT, Precision, Rounded
 from polyverify.checker.code.program import Code, Table, Tables
 from polyverify.checker.interval import Floats, Interval, inflate
 from polyverify.checker.rfunctions import conjunction_slopes
-from polyverify.checker.terms import Term
 
 Need = tuple[str, Value]  # "low" and "high" are a domain's ends, the first negated; or "band"; or "pin"
 
@@ -45,9 +44,8 @@ class Errors:
     ) -> None:
         self.flow, self._guarded = flow, guarded
         self._precision = code.precision if code else EXACT
-        self._parameters = (
-            dict(zip(flow.values, (s.parameter for s in code.steps), strict=True)) if code else {}
-        )
+        steps = zip(flow.values, code.steps, strict=True) if code else ()
+        self._parameters = {value: step.parameter for value, step in steps}
         box, accepted = boxes
         self._slivers = Interval(
             np.column_stack([np.minimum(accepted.lo, box.lo), box.hi]),
@@ -63,20 +61,17 @@ class Errors:
         """The edges from each source, and the error and the size that the bias brings."""
         exact = total.meaning.bias
         layer = self._parameters.get(total, Tables(exact, []))
-        terms: list[list[Term]] = [[] for _ in total.operands]
-        for term in total.meaning.terms:
-            terms[term.source].append(term)
         tables: dict[int, dict[Table, Floats]] = {self.flow.places[source]: {} for source in total.operands}
         additions = np.zeros(len(exact))
         for table in reversed(layer.tables):
             additions[table.targets] += 1
             tables[table.source][table] = self._precision.share(additions[table.targets])
-        fans = [
+        edges = [
             Edges(own, tables[self.flow.places[source]], domains[source], self._precision)
-            for source, own in zip(total.operands, terms, strict=True)
+            for source, own in zip(total.operands, fans(total), strict=True)
         ]
         size = np.abs(layer.bias)
-        return fans, (Interval(layer.bias) - exact).magnitude + self._precision.share(additions) * size, size
+        return edges, (Interval(layer.bias) - exact).magnitude + self._precision.share(additions) * size, size
 
     def run(self, ranges: dict[Value, Interval], count: int) -> Trace:
         trace = Trace(ranges)
@@ -88,16 +83,15 @@ class Errors:
         return trace
 
     def _sum(self, total: Value, trace: Trace, count: int) -> Floats:
-        fans, *bias = self._sums[total]
+        prepared, *bias = self._sums[total]
         errors, sizes = (np.tile(column[:, None], count) for column in bias)
-        for source, edges in zip(total.operands, fans, strict=True):
+        for source, edges in zip(total.operands, prepared, strict=True):
             reach, distance = trace.reach(source), trace.errors[source]
             if source.operation == "input":  # it moves only beyond the box
                 reach = reach.narrowed(self._reach[source.meaning])
-                slivers, overhangs = self._slivers[source.meaning], self._overhangs[source.meaning]
-                if overhangs.any():
-                    moved = np.where(overhangs > 0, edges.moved(slivers, overhangs), 0.0)
-                    errors[edges.targets] += moved.max(axis=1, keepdims=True)
+                if (overhangs := self._overhangs[source.meaning]).any():
+                    moved = edges.moved(self._slivers[source.meaning], overhangs)
+                    errors[edges.targets] += self._at_faces(source, trace, moved)
             else:
                 errors[edges.targets] += edges.moved(reach, distance)
             trace.needs["low", source], trace.needs["high", source] = -reach.lo, reach.hi
@@ -105,13 +99,19 @@ class Errors:
                 local, size = edges.local(reach)
                 errors[edges.targets] += local
                 sizes[edges.targets] += size
-        return np.where(sizes <= self._precision.limit, inflate(errors, 0.0, 2 * len(fans)), np.nan)
+        return np.where(sizes <= self._precision.limit, inflate(errors, 0.0, 2 * len(prepared)), np.nan)
+
+    def _at_faces(self, value: Value, trace: Trace, amounts: Floats) -> Floats:
+        """Of the amounts (..., 2) for an input's two ends, the larger that each box touches: (..., boxes)."""
+        side, slivers = trace.ranges[value], self._slivers[value.meaning]
+        touches = np.stack([side.lo <= slivers.hi[0], side.hi >= slivers.lo[1]])
+        return np.asarray(np.where(touches, amounts[..., None], 0.0).max(axis=-2))
 
     def _error(self, value: Value, trace: Trace) -> Floats:
         e = [trace.errors[operand] for operand in value.operands]
         match value.operation:
             case "input":
-                return np.asarray(self._overhangs[value.meaning].max())
+                return self._at_faces(value, trace, self._overhangs[value.meaning])
             case "row":
                 return np.asarray(e[0][value.meaning])
             case "const":
@@ -166,9 +166,8 @@ def _arithmetic(
             carried = (e[0] * x[0].reciprocal() / (x[0] + Interval(-e[0], e[0]))).magnitude
         case "sqrt":
             carried = np.fmin(np.sqrt(e[0]), e[0] / np.sqrt(x[0].lo))
-        case (
-            _
-        ):  # hypot: the squares and their sum move the root by a share of 2u, and underflow by 2 sqrt(tiny)
+        case _:
+            # hypot: the squares and their sum move the root by a share of 2u, and underflow by 2 sqrt(tiny).
             reach = size + e[0] + e[1]
             carried = e[0] + e[1] + 2 * precision.unit * reach + 2 * np.sqrt(precision.tiny)
             carried = np.where(reach * reach <= precision.limit, carried, np.nan)

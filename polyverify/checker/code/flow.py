@@ -30,6 +30,14 @@ class Value:
     meaning: Any = None
 
 
+def fans(total: Value) -> list[list[Term]]:
+    """The terms of a sum, for each of its operands."""
+    terms: list[list[Term]] = [[] for _ in total.operands]
+    for term in total.meaning.terms:
+        terms[term.source].append(term)
+    return terms
+
+
 @dataclass(frozen=True)
 class Flow:
     """`values` are in order of evaluation. `nodes` has the network's node for its inputs, sums and pins."""

@@ -1,0 +1,88 @@
+"""The inequalities of code.md. Each has a falsified twin."""
+
+import pytest
+import z3
+
+from proofs.prover import holds, size
+
+x, y, a, b, e, f, u, tiny = z3.Reals("x y a b e f u tiny")
+NEAR = size(a - x) <= e, size(b - y) <= f  # a and b are the computed x and y
+
+
+def least(p, q):
+    return z3.If(p < q, p, q)
+
+
+def sign(p):
+    return z3.If(p > 0, 1, z3.If(p < 0, -1, 0))
+
+
+def test_rounding_a_result_that_has_an_error():
+    rounded = size(b - a) <= u * size(a) + tiny, size(a - x) <= e, u > 0, tiny > 0
+    assert holds(size(b - x) <= e + u * (size(x) + e) + tiny, *rounded)
+    assert not holds(size(b - x) <= e + u * size(x) + tiny, *rounded)
+
+
+def test_product():
+    moved = size(a) <= e, size(b) <= f
+    change = size((x + a) * (y + b) - x * y)
+    assert holds(change <= e * (size(y) + f) + size(x) * f, *moved)
+    assert not holds(change <= e * size(y) + size(x) * f, *moved)
+
+
+def test_minimum():
+    assert holds(size(least(a, b) - least(x, y)) <= -least(-e, -f), *NEAR)
+    assert not holds(size(least(a, b) - least(x, y)) <= least(e, f), *NEAR)
+
+
+def test_inverse():
+    assert holds(size(1 / a - 1 / x) <= e / size(x * a), NEAR[0], x * a > 0)
+    assert not holds(size(1 / a - 1 / x) <= e / (x * x), NEAR[0], x * a > 0)
+
+
+def test_root_of_a_value_that_may_have_become_negative():
+    roots = y >= 0, y * y == x, b >= 0, b * b == -least(-a, 0), NEAR[0]
+    assert holds(z3.And((b - y) ** 2 <= e, size(b - y) * y <= e), *roots)
+    assert not holds(2 * size(b - y) * y <= e, *roots)
+
+
+def test_length_moves_by_at_most_the_move_of_one_side():
+    lengths = e >= 0, e * e == x * x + y * y, f >= 0, f * f == a * a + y * y
+    assert holds(size(f - e) <= size(a - x), *lengths)
+    assert not holds(2 * size(f - e) <= size(a - x), *lengths)
+
+
+@pytest.mark.parametrize("unit", [z3.Q(1, 2**24), z3.Q(1, 2**53)])
+def test_rounding_within_a_length(unit):
+    """x is the exact length, y the root of the rounded sum, and a the root of `tiny`."""
+    rounded = x >= 0, y >= 0, a >= 0, size(y * y - x * x) <= (2 * unit + unit * unit) * x * x + 4 * a * a
+    assert holds(size(y - x) <= 2 * unit * x + 2 * a, *rounded)
+    assert not holds(size(y - x) <= 2 * unit * x + a, *rounded)
+
+
+def test_one_more_addition():
+    """With x = n*u: the step of the induction for (1 + u)**n <= 1 / (1 - n*u)."""
+    assert holds((1 + u) / (1 - x) <= 1 / (1 - x - u), u > 0, x >= 0, x + u < 1)
+    assert not holds((1 + u) * (1 + x) <= 1 + x + u, u > 0, x >= 0, x + u < 1)
+
+
+def test_a_break_stands_for_any_cut_since_the_float_before_it():
+    """a and b are neighbouring floats, x is a float, and y is the cut."""
+    floats = a < b, z3.Or(x <= a, x >= b)
+    assert holds((x >= y) == (x >= b), *floats, a < y, y <= b)
+    assert holds((x > y) == (x >= b), *floats, a <= y, y < b)
+    assert not holds((x >= y) == (x >= b), *floats, a <= y, y <= b)
+
+
+def test_a_side_is_sound_at_the_clamped_point_and_beyond():
+    """x and y are the constraint at the two points, a is its computed value, and f the band."""
+    side = z3.If(a > f, 1, z3.If(a < -f, -1, 0))
+    claim = z3.If(side == 0, size(y) <= 2 * f, z3.And(side == sign(x), side == sign(y)))
+    assert holds(claim, NEAR[0], size(y - x) <= e, 2 * e <= f)
+    assert not holds(claim, NEAR[0], size(y - x) <= e, e <= f)
+
+
+def test_minimum_keeps_sides_sound():
+    sound = z3.Or(a == 0, a == sign(x)), z3.Or(b == 0, b == sign(y))
+    assert holds(z3.Or(least(a, b) == 0, least(a, b) == sign(least(x, y))), *sound)
+    assert not holds(least(a, b) == sign(least(x, y)), *sound)
