@@ -40,28 +40,14 @@ class Series:
     slope_radius: Floats
     jumps: Bools
 
-    def __add__(self, other: "Series") -> "Series":
-        centres = self.centres + other.centres
-        radii = inflate(self.radii + other.radii, np.abs(centres))
-        return Series(
-            centres, radii, inflate(self.slope_radius + other.slope_radius, 0.0), self.jumps | other.jumps
-        )
-
-    def __neg__(self) -> "Series":
-        return Series(-self.centres, self.radii, self.slope_radius, self.jumps)
-
-    def columns(self, edges: Ints) -> "Series":
-        return Series(
-            *(part[..., edges] for part in (self.centres, self.radii, self.slope_radius, self.jumps))
-        )
-
 
 class Partition:
     """Closed cells [lo, hi], sorted by both ends. Each x of the domain has a cell that holds x and its pieces."""
 
     def __init__(self, domain: Sequence[float], terms: Sequence[Term], resolution: int) -> None:
         """`domain` is (lo, hi), or (lo, p, q, hi) to make the cells finer from p to q."""
-        self.domain = first, last = domain[0], domain[-1]
+        first, last = domain[0], domain[-1]
+        self.domain = first, last
         focus = domain[1:-1] or domain
         self._term_cuts = {(term.basis, term.a, term.b): _cuts(term) for term in terms}
         inner = {cut for cuts in (*self._term_cuts.values(), [(p, False) for p in focus]) for cut in cuts}

@@ -29,7 +29,7 @@ def separable_extremes(model: Model, box: Floats) -> Floats:
             ends = np.tile(box.mean(axis=1), (2, layer.width, 1))
             for source in layer.sources:
                 base, a, b = model.views[source]
-                x = np.linspace(*box[base], 129)
+                x = np.linspace(box[base, 0], box[base, 1], 129)
                 with np.errstate(all="ignore"):
                     shares = layer.fan(source, a * x + b)
                 ends[:, :, base] = x[shares.argmin(axis=0)], x[shares.argmax(axis=0)]

@@ -106,7 +106,7 @@ def _cuts(moves: list[Move], squared: float, goal: float) -> list[Move]:
     cuts = _distinct(sorted((m for m in moves if m.numbers < 0), key=lambda m: -m.change / m.numbers))
     allowed = 0.25 * squared + 0.002 * goal**2
     count = np.searchsorted(np.cumsum([max(move.change, 0) for move in cuts]), allowed)
-    return _distinct(cuts[: max(1, count)] + swaps[:2]) if cuts else []
+    return _distinct(cuts[: max(1, int(count))] + swaps[:2]) if cuts else []
 
 
 def _gains(moves: list[Move], squared: float, most: int) -> list[Move]:

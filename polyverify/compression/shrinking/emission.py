@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.draft import Draft, Part, Span
@@ -23,10 +22,10 @@ def _needs_origin(degree: int, span: Span) -> bool:
 @lru_cache(maxsize=4096)
 def _to_powers(degree: int, lo: float, hi: float) -> Floats:
     """Row k holds the power coefficients of T_(k+1) on [lo, hi]."""
-    line, rows = Polynomial([-(lo + hi) / (hi - lo), 2 / (hi - lo)]), np.zeros((degree + 1, degree + 1))
-    rows[0, 0], rows[1, :2] = 1, line.coef
+    line, rows = np.array([-(lo + hi), 2]) / (hi - lo), np.zeros((degree + 1, degree + 1))
+    rows[0, 0], rows[1, :2] = 1, line
     for k in range(2, degree + 1):
-        rows[k] = 2 * np.convolve(rows[k - 1], line.coef)[:-1] - rows[k - 2]
+        rows[k] = 2 * np.convolve(rows[k - 1], line)[:-1] - rows[k - 2]
     return rows[1:]
 
 

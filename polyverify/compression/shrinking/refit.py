@@ -51,7 +51,8 @@ class Layout:
 
     @staticmethod
     def of(draft: Draft) -> "Layout":
-        blocks, numbers = {}, []
+        blocks: dict[Key, slice] = {}
+        numbers: list[float] = []
         for key, part in sorted(draft.edges.items()):
             if isinstance(part, Curve):
                 blocks[key] = slice(len(numbers), len(numbers) + part.cost)
