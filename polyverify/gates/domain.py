@@ -28,7 +28,7 @@ def _hazards(probe: Probe) -> Iterator[tuple[int, bool, str]]:
     subject, terms = probe.subject, probe.subject.terms
     for place in terms.needed([subject.region, subject.gate]):
         step = terms.steps[place]
-        name = step.parameter if step.operation == "call" else None
+        name = step.parameter if isinstance(step.parameter, str) else ""
         if step.operation == "guard" and place not in terms.clipped:
             yield step.operands[0], False, "it takes a root of a negative number"
         elif name == "log":
@@ -36,7 +36,7 @@ def _hazards(probe: Probe) -> Iterator[tuple[int, bool, str]]:
         elif (
             step.operation == "div"
             or (step.operation == "pow" and step.parameter < 0)
-            or "1/" in str(name)[:2]
+            or name.startswith("1/")
         ):
             yield from ((factor, True, "it divides by zero") for factor in _factors(probe, step.operands[-1]))
         elif name == "tan":

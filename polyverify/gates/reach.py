@@ -21,7 +21,7 @@ _SHARP, _FLOWING, _ANCHORED = range(3)
 _SCOUTS = 128  # tuned: cells of a round from which a farther blurred point is sought
 _APPROACHES = 2000  # tuned: cells of a round that get an anchor of their own
 _KAPPA_TRIES = 8
-_ANCHOR_WEIGHT = 0.3
+_ANCHOR_WEIGHT = 0.3  # tuned: in space, how much a side counts for its length alone
 # Tuned: the relative width aimed at, by the share of the budget that is spent.
 _SPENT, _GAPS = (0.1, 0.5, 3, 4, 5), (0.02, 0.07, 0.07, 0.2, 2)
 
@@ -99,8 +99,9 @@ class _Search:
             flowing = tried[flows_out(self.subject, cells[:, tried], level, self.goal)]
             rule[flowing], bound[flowing] = _FLOWING, self.goal
         # An anchor serves a cell only if that is short on all sides; a path may serve a long one.
-        lengthy = shares_of(widths) * (widths > 0.25 * self.gap * self.goal)
-        weights = shares_of(found.slopes.magnitude[0] * widths) + lengthy * _ANCHOR_WEIGHT
+        reaching = shares_of(widths) * (1 if len(widths) <= 2 else _ANCHOR_WEIGHT)
+        weights = shares_of(found.slopes.magnitude[0] * widths) + reaching
+        weights *= np.minimum(1, np.nan_to_num(widths / (0.25 * self.gap * self.goal), nan=1))  # thin enough
         return {
             "rule": rule,
             "bound": np.nan_to_num(bound, nan=np.inf, posinf=np.inf),

@@ -178,6 +178,16 @@ def test_an_undefined_formula_is_reported_with_a_point(region, place):
     assert place in str(error.value)
 
 
+def test_a_root_that_only_touches_zero_is_not_called_undefined():
+    gate = "0.409 - x**2 - y**2 - sqrt((0.25 - x**2)**2 + (0.16 - y**2)**2 - (0.25 - x**2)*(0.16 - y**2))"
+    assert "wrong-sign" in kinds(audit(RECTANGLE, SQUARE, gate=gate, kappa=math.inf))
+
+
+def test_the_reach_of_a_gate_made_of_minima():
+    result = audit("-0.5 <= x <= 0.5 and -0.4 <= y <= 0.4", SQUARE, gate="1 - max(abs(x)/0.5, abs(y)/0.4)")
+    assert encloses(result.reach, math.hypot(0.5, 0.4) * LEVEL, 0.05)
+
+
 def test_running_out_of_time_keeps_the_bounds_sound():
     result = audit(RECTANGLE, SQUARE, timeout=1e-6)
     assert (result.verdict, result.timed_out) == ("undecided", True)
