@@ -124,9 +124,8 @@ def main() -> None:
     options.suite = options.suite.resolve()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    print(
-        f"{'model':14} {'eps':>5} {'before':>6}  {'  '.join(f'{m:>13}' for m in METHODS)}  best's CPU s; numbers at error/eps"
-    )
+    methods = "  ".join(f"{method:>13}" for method in METHODS)
+    print(f"{'model':14} {'eps':>5} {'before':>6}  {methods}  best's CPU s; numbers at error/eps")
     ratios = {case["name"]: list(measure(case)) for case in cases(options, "shrink")}
     for place, share in enumerate(SHARES):
         for method in METHODS:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.arrays import Floats, Ints
+from polyverify.arrays import Floats, Ints, Json
 from polyverify.compression.shrinking.draft import Draft, Span
 from polyverify.compression.shrinking.frontier import FULL_MENU, QUICK_MENU, Job, frontier
 from polyverify.compression.shrinking.knapsack import Knapsack
@@ -122,7 +122,25 @@ class Allocation:
             table[:, place, : own.costs.shape[1]] = own.costs[row], own.errors[row]
         self.knapsack = Knapsack(*table)
 
+    def shares(self, choice: Ints, points: Floats, units: Floats) -> list[Json]:
+        """For each layer, the budget that the choice gave it, and what it used at the points, to first order."""
+        model, draft, values = self.model, self._unpruned(choice), self.model.values(points)
+        errors, targets = (
+            self.knapsack.errors[np.arange(len(choice)), choice],
+            np.array([key[1] for key, _, _ in self._edges]),
+        )
+        adjoints, shares = np.array([model.adjoints(values, node) for node in model.outputs]), []
+        for _, nodes in model.sums():
+            moved = draft.layer(nodes, values) - values[nodes]
+            used = np.abs((adjoints[:, nodes] * moved).sum(axis=1)) / units[:, None]
+            share = {"budget": errors[np.isin(targets, nodes)].sum(), "used": used.max()}
+            shares.append({key: float(np.nan_to_num(value * units.max())) for key, value in share.items()})
+        return shares
+
     def draft(self, choice: Ints) -> Draft:
+        return self._unpruned(choice).pruned()
+
+    def _unpruned(self, choice: Ints) -> Draft:
         edges, bias = {}, np.zeros(self.model.nodes)
         for layer, nodes in self.model.sums():
             bias[nodes.start : nodes.stop] = 0 if layer.bias is None else layer.bias
@@ -131,4 +149,4 @@ class Allocation:
             bias[key[1]] += constant
             if part is not None:
                 edges[key] = part
-        return Draft(self.model, self.spans, edges, bias).pruned()
+        return Draft(self.model, self.spans, edges, bias)

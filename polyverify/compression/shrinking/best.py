@@ -35,10 +35,11 @@ def _split_and_refit(referee: Referee, rng: np.random.Generator) -> list[Json]:
     model, pool = _pooled(task, rng)
     sampled = Sampled(model, sampled_effects(model, pool[:8000], referee.units), pool[:8000], referee)
     if task.eps is None:
-        start = sampled.within_size(3 * referee.size)
+        choice = sampled.within_size(3 * referee.size)
         aim = Aim(max(sampled.error(sampled.within_size(referee.size - 1)) / 4, 1e-12), referee.size - 1)
     else:
-        start, aim = sampled.within_error(task.margin), Aim(task.margin)
+        choice, aim = sampled.within_error(task.margin), Aim(task.margin)
+    start = sampled.allocation.draft(choice)
     joint = Joint(pool, referee, start.cost)
     sampled.propose(0.1 if start.cost <= MOST_NUMBERS else 0.5)
     if start.cost <= MOST_NUMBERS and not referee.out_of_time():
@@ -110,4 +111,8 @@ def best(task: Task, form: str) -> Compression:
     task.progress("Checking", 0.9)
     if found is None:
         return _unchanged(referee)
-    return sealed(task.original, *found, {"method": "best", "timed_out": referee.timed_out, "curve": curve})
+    return sealed(
+        task.original,
+        *found,
+        {"method": "best", "timed_out": referee.timed_out, "curve": curve} | referee.notes,
+    )

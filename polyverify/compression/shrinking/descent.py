@@ -13,7 +13,7 @@ from polyverify.compression.shrinking.refit import Refit
 from polyverify.compression.shrinking.shapes import NOTHING, Curve, Shape
 
 _RICH_DEGREE = 6  # tuned: what every edge may use while the others take over from a removed node
-_PATIENCE = 40  # tuned: steps without a better draft
+_PATIENCE = 10  # tuned: steps without a better draft, beside one for each number
 _MOST_STEPS = 400
 _POLISH_GAIN = 1.15  # tuned: an error this far past the aim can still be polished away
 
@@ -144,7 +144,7 @@ def descend(draft: Draft, refit: Refit, aim: Aim, work: float) -> Iterator[Stop]
         stale += best is not None or growing
         if aim.met_by(stop) and (best is None or aim.rank(stop) < aim.rank(best)):
             best, stale = stop, 0
-        if stale > _PATIENCE or step > _MOST_STEPS or refit.work > work or refit.deadline.passed:
+        if stale > _PATIENCE + draft.cost or step > _MOST_STEPS or refit.work > work or refit.deadline.passed:
             return
         growing = aim.grows(stop, growing)
         if growing and best is not None and draft.cost > 1.1 * best.draft.cost + 2:

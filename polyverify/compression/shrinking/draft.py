@@ -113,14 +113,18 @@ class Draft:
     def values(self, x: Floats, memo: Memo | None = None) -> Floats:
         """Every node at n points: shape (nodes, n). `memo` belongs to these points and these spans."""
         values = np.empty((len(self.bias), len(x)))
-        values[: x.shape[1]], values[x.shape[1] :] = x.T, self.bias[x.shape[1] :, None]
+        values[: x.shape[1]] = x.T
         for layer, nodes in self.skeleton.placed():
-            if isinstance(layer, Sum):
-                for _, target, share in self._shares(nodes.start, values, False, memo):
-                    values[target] += share
-            else:
-                values[nodes.start : nodes.stop] = layer.forward(values)
+            own = self.layer(nodes, values, memo) if isinstance(layer, Sum) else layer.forward(values)
+            values[nodes.start : nodes.stop] = own
         return values
+
+    def layer(self, nodes: range, values: Floats, memo: Memo | None = None) -> Floats:
+        """The nodes of a layer of edges, from the values of those before it."""
+        sums = self.bias[nodes.start : nodes.stop, None].repeat(values.shape[1], axis=1)
+        for _, target, share in self._shares(nodes.start, values, False, memo):
+            sums[target - nodes.start] += share
+        return sums
 
     def adjoints(self, values: Floats) -> Floats:
         """Each output's derivative by each node but the inputs: shape (nodes, outputs, n)."""

@@ -7,7 +7,6 @@ import numpy as np
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.lowering import Link
 from polyverify.compression.shrinking.allocation import Allocation, Effects, proved_effects
-from polyverify.compression.shrinking.draft import Draft
 from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.referee import Referee
 from polyverify.model import Model
@@ -53,6 +52,9 @@ def by_layers(points: Floats, referee: Referee) -> None:
             choice = allocation.knapsack.within_error(budget)
         model, numbers = emit(allocation.draft(choice), keep_axes=True)
         ruling = referee.judge(model, 0.0, {numbers[node]: Link(node) for node in twins if node in numbers})
+        if ruling.kept:
+            worst = np.vstack([ruling.points, points[:256]])
+            referee.notes["layer_shares"] = allocation.shares(choice, worst, referee.units)
         if (
             task.eps is None
             or ruling.bound == np.inf
@@ -69,18 +71,16 @@ class Sampled:
         self.allocation, self.referee, self._pool = _allocation(model, effects, referee), referee, pool
         self._outputs = referee.task.original.evaluate(pool).T
 
-    def error(self, draft: Draft) -> float:
+    def error(self, choice: Ints) -> float:
+        draft = self.allocation.draft(choice)
         errors = np.abs(draft.values(self._pool)[list(draft.skeleton.outputs)] - self._outputs)
         return float(np.nan_to_num(errors / self.referee.units[:, None], nan=np.inf).max())
 
-    def within_error(self, error: float) -> Draft:
-        allocation = self.allocation
-        return allocation.draft(
-            allocation.knapsack.turning_point(lambda c: self.error(allocation.draft(c)) <= error)[1]
-        )
+    def within_error(self, error: float) -> Ints:
+        return self.allocation.knapsack.turning_point(lambda choice: self.error(choice) <= error)[1]
 
-    def within_size(self, size: int) -> Draft:
-        return self.allocation.draft(_within_size(self.allocation, size, keep_axes=False))
+    def within_size(self, size: int) -> Ints:
+        return _within_size(self.allocation, size, keep_axes=False)
 
     def propose(self, share: float) -> None:
         referee, task = self.referee, self.referee.task
@@ -88,8 +88,10 @@ class Sampled:
         for _ in range(5):
             if referee.out_of_time():
                 return
-            draft = self.within_size(referee.size - 1) if task.eps is None else self.within_error(error)
-            ruling = referee.judge(emit(draft)[0], share)
+            choice = self.within_size(referee.size - 1) if task.eps is None else self.within_error(error)
+            ruling = referee.judge(emit(self.allocation.draft(choice))[0], share)
+            if ruling.kept:
+                referee.notes["layer_shares"] = self.allocation.shares(choice, self._pool, referee.units)
             if ruling.kept or task.eps is None or not len(ruling.points):
                 return
             # The verifier's worst inputs become samples. If the error was fine and the proof was not, leave more room.

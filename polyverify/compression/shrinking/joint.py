@@ -38,6 +38,11 @@ class Joint:
         starts = [start, *list(narrowings(start, refit, aim.error, 0.25 * work))[-2:]]
         for place, draft in enumerate(reversed(starts)):
             self._explore(draft, aim, (work - refit.work) / (len(starts) - place) ** 0.5)
+            # With few inputs any candidate can be proved, and a large gain is not beaten by more nodes.
+            if self.task.dimension <= 3 and any(
+                aim.met_by(stop) and 3 * stop.draft.cost < start.cost for stop in self.stops
+            ):
+                break
 
     def _explore(self, draft: Draft, aim: Aim, work: float) -> None:
         refit = self.refit

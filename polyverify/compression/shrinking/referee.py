@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Floats, Json
 from polyverify.checker.lowering import Link
 from polyverify.compression.outcome import successor
 from polyverify.compression.workers import Workers
@@ -65,6 +65,7 @@ class Referee:
     def __init__(self, task: Task, units: Floats) -> None:
         self.task, self.units = task, units
         self.best: tuple[Model, Comparison, Proposal] | None = None
+        self.notes: Json = {}  # on the best
         self.reasons: list[str] = []
         self.timed_out = False
         self._work = _PROOF_WORK * task.effort
@@ -105,7 +106,7 @@ class Referee:
         self.timed_out |= proposal.notes["timed_out"]
         seen, bound = (float((own / self.units).max()) for own in (comparison.seen, proposal.claim["bounds"]))
         if kept := proposal.holds and (task.eps is not None or bound < self.bound):
-            self.best = model, comparison, proposal
+            self.best, self.notes = (model, comparison, proposal), {}
         else:
             self.reasons.append(
                 f"a model of {model.numbers:,} numbers could only be proved within {bound:.3g} times eps"
