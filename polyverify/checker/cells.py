@@ -50,7 +50,7 @@ class Partition:
         self.domain = first, last
         focus = domain[1:-1] or domain
         self._term_cuts = {(term.basis, term.a, term.b): _cuts(term) for term in terms}
-        inner = {cut for cuts in (*self._term_cuts.values(), [(p, False) for p in focus]) for cut in cuts}
+        inner = {cut for cuts in self._term_cuts.values() for cut in cuts} | {(p, False) for p in focus}
         self._cuts = [
             (first, False),
             *sorted(c for c in inner if (first, False) < c < (last, True)),

@@ -20,7 +20,7 @@ _LARGEST = Fraction(2) ** 1023
 
 def breaks_of(term: Term) -> list[Fraction | float]:
     """Where, exactly, the term changes its piece, on the axis of its source."""
-    if (term.a, term.b) == (1, 0):
+    if term.a == 1 and term.b == 0:
         return list(term.basis.breaks)
     return [(Fraction(u) - term.b) / term.a for u in term.basis.breaks if term.a]
 

@@ -49,7 +49,8 @@ def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], pro
     before, after = map(edges_of, networks)
     shapes = [[(node, type(block)) for node, block in network.blocks.items()] for network in networks]
     require(shapes[0] == shapes[1] and after.keys() <= before.keys(), "the models differ in their layout")
-    status, counts = stated["status"], Counter(stated["status"])
+    status = stated["status"]
+    counts: Counter[str] = Counter(status)
     require(type(status) is str and counts.keys() <= set(STATUSES.values()), "a status is unknown")
     require(len(status) == sum(len(fan.by_target) for fan in before.values()), "an edge has no status")
     require(

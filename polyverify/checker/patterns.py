@@ -47,7 +47,7 @@ class Layout:
             return fan.knots()
         lo, hi = float(self.box.lo[fan.source]), float(self.box.hi[fan.source])
         # A box that is the grid of a scaled input misses the end knots by a rounding, which makes no cell.
-        scaled = any(term.basis.breaks and (term.a, term.b) != (1, 0) for term in fan.terms)
+        scaled = any(term.basis.breaks and (term.a != 1 or term.b != 0) for term in fan.terms)
         margin = 2.0**-48 * max(-lo, hi) * scaled
         return fan.knots(lo + margin, hi - margin)
 

@@ -24,8 +24,8 @@ def ball(lo: float, hi: float) -> arb:
 
 def upper(x: arb) -> float:
     """A float that is at least every member of the ball, or NaN. Only Arb's comparison is believed."""
-    above = math.nextafter(float(x.upper()), math.inf) if x.is_finite() else math.nan
-    return above if x <= arb(above) else math.nan
+    near = float(x.upper()) if x.is_finite() else math.nan
+    return next((end for end in (near, math.nextafter(near, math.inf)) if x <= arb(end)), math.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Polynomial:
 
     @staticmethod
     def sum(parts: Iterable[tuple[arb, "Polynomial"]], order: int) -> "Polynomial":
-        terms = {(): arb(0)}
+        terms: dict[Monomial, arb] = {(): arb(0)}
         for weight, part in parts:
             for monomial, value in part.terms.items():
                 terms[monomial] = terms.get(monomial, 0) + weight * value
@@ -62,7 +62,8 @@ class Polynomial:
 
     def __mul__(self, other: "Polynomial") -> "Polynomial":
         single = len({i for part in (self, other) for monomial in part.terms for i in monomial}) <= 1
-        terms, dropped = {(): arb(0)}, arb(0)
+        terms: dict[Monomial, arb] = {(): arb(0)}
+        dropped = arb(0)
         for j, left in self._degrees.items():
             for k, right in other._degrees.items():
                 if j and k and j + k > (MAX_DEGREE if single else self.order):

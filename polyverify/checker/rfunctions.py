@@ -32,7 +32,10 @@ def _lean(f: Interval, g: Interval, alpha: Fraction) -> Interval:
     """(f - αg) / root, which is w / sqrt(w² + (1 - α²)g²) for w = f - αg, and so rises with w."""
     w, rest = f - Interval.exact(alpha) * g, Interval.exact(1 - alpha**2).sqrt() * abs(g)
     lo, hi, least, most = np.broadcast_arrays(w.lo, w.hi, rest.lo, rest.hi)
-    ends, beside = np.stack([lo, hi]), np.stack([np.where(lo > 0, most, least), np.where(hi > 0, least, most)])
+    ends, beside = (
+        np.stack([lo, hi]),
+        np.stack([np.where(lo > 0, most, least), np.where(hi > 0, least, most)]),
+    )
     leans = (np.sign(ends) / (1 + (Interval(beside) / ends) ** 2).sqrt()).or_entire()
     return Interval(np.maximum(leans.lo[0], -1), np.minimum(leans.hi[1], 1))
 

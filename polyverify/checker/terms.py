@@ -98,4 +98,4 @@ def read_term(content: Json, knots: Floats, nodes: int, width: int) -> Term:
     if isinstance(basis, Function) and basis.name not in ("silu", "x"):
         return term  # it may be undefined somewhere, even with weight 0
     collapsed = isinstance(basis, BSpline) and basis.knots[0] == basis.knots[-1]
-    return term.select(coefficients.any(axis=1) & factors.all(axis=0) & (not collapsed))
+    return term.select(np.asarray(coefficients.any(axis=1) & factors.all(axis=0) & (not collapsed)))

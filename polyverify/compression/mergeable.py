@@ -68,7 +68,7 @@ def _minimax(edge: Edge, grid: Grid, origin: float, degree: int, fitter: Fitter)
         u = np.clip((x - centre) / radius, -1, 1)
         fit = fitter(Problems(u[None], y[None], np.array([len(x)])), degree, None)
         points, around = x[fit.reference[0]], np.clip(fit.reference[0] + [[-1], [1]], 0, len(x) - 1)
-        x = np.union1d(x, np.clip(np.linspace(*x[around], 34), lo, hi))
+        x = np.union1d(x, np.clip(np.linspace(x[around[0]], x[around[1]], 34), lo, hi))
     return power_series(fit.series, np.array([(origin - centre) / radius]), np.array([1 / radius]))[0], points
 
 

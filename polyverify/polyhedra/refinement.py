@@ -13,7 +13,7 @@ from polyverify.progress import Progress
 from polyverify.verification.branching import Limits
 from polyverify.verification.preparation import Prepared
 
-_MOST_LEVELS = 60
+_HALVINGS = 24  # tuned: of each side; smaller boxes are below the resolution of the tables
 _CORNERS = 16
 
 
@@ -28,11 +28,14 @@ def _straddling(model: Model, layout: Layout, boxes: Interval, batch: int) -> tu
     for start in range(0, boxes.lo.shape[1], batch):
         lo, hi = (end[:, start : start + batch].T[:, None] for end in (boxes.lo, boxes.hi))
         points = np.clip(lo * (1 - shares) + hi * shares, lo, hi)
-        values = Interval(model.values(points.reshape(-1, inputs)))
-        pieces = layout.pieces(values.__getitem__, values.lo.shape[1])[0].reshape(-1, *points.shape[:2])
+        values = model.values(points.reshape(-1, inputs))
+        doubt = 1e-12 * np.abs(values).max(axis=1, keepdims=True)  # a point on a boundary shows nothing
+        ends = layout.pieces(Interval(values - doubt, values + doubt).__getitem__, values.shape[1])
+        first, last = (end.reshape(-1, *points.shape[:2]) for end in ends)
         rows = np.arange(len(points))
-        widest = pieces[np.ptp(pieces, axis=2).argmax(axis=0), rows]
-        pairs.append(np.stack([points[rows, widest.argmin(axis=1)], points[rows, widest.argmax(axis=1)]], 1))
+        widest = (first.max(axis=2) - last.min(axis=2)).argmax(axis=0), rows
+        chosen = np.column_stack([last[widest].argmin(axis=1), first[widest].argmax(axis=1)])
+        pairs.append(points[rows[:, None], chosen])
         shown.append(layout.differ(pairs[-1]))
     return np.concatenate(shown), np.concatenate(pairs)
 
@@ -41,7 +44,8 @@ def refine(
     model: Model, layout: Layout, prepared: Prepared, limits: Limits, progress: Progress
 ) -> tuple[Json, Json, Json]:
     """The claim, its proof and notes. There are at most `limits.boxes` boxes in the end."""
-    boxes, levels, points, timed_out = layout.cells(), [], [], False
+    boxes, points, timed_out = layout.cells(), [], False
+    levels: list[list[int]] = []
     count, sides = boxes.lo.shape[1], layout.box.hi - layout.box.lo
     weights = prepared.importance + 0.1 * (prepared.importance @ sides or 1) / np.where(sides > 0, sides, 1)
     while boxes.lo.size:
@@ -51,7 +55,7 @@ def refine(
             single, ONE_PATTERN, SPLIT + ((boxes.hi - boxes.lo) * weights[:, None]).argmax(axis=0)
         )
         count, timed_out = count + int((~single).sum()), limits.deadline.passed and not single.all()
-        if not single.all() and (count > limits.boxes or timed_out or len(levels) == _MOST_LEVELS):
+        if not single.all() and (count > limits.boxes or timed_out or len(levels) == _HALVINGS * len(sides)):
             shown, pairs = _straddling(model, layout, boxes[:, ~single], max(1, prepared.batch // 4))
             codes[~single], points = np.where(shown, STRADDLING, UNDECIDED), pairs[shown].tolist()
         levels.append(codes.tolist())

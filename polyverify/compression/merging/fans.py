@@ -114,7 +114,12 @@ def merged_layers(model: Model, fans: Sequence[Fan], mergers: Mapping[int, Merge
     layers: list[Layer] = []
     for layer, nodes in model.placed():
         if isinstance(layer, Sum):
-            old = [own for t in layer.terms for own in live_part(t, kept.get((nodes.start, t.source), []))]
-            layer = replace(layer, terms=(*old, *added.get(nodes.start, ())))
+            parts = [live_part(term, kept.get((nodes.start, term.source), [])) for term in layer.terms]
+            if new := added.get(nodes.start):
+                layer = replace(layer, terms=(*(term for part in parts for term in part), *new))
+            else:  # with its terms whole, the checker knows the layer for the original's
+                layer = replace(
+                    layer, terms=tuple(t for t, part in zip(layer.terms, parts, strict=True) if part)
+                )
         layers.append(layer)
     return layers

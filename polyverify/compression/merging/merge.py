@@ -81,7 +81,7 @@ def merge(
     prepared = Preparation([model], box, survey([model], box, np.random.default_rng(seed))).build()
     with np.errstate(all="ignore"):
         planner = Planner(model, prepared, eps, degree, deadline)
-    boxes = _BOX_WORK // max(1, sum(len(fan.targets) for fan in planner.fans))
+    boxes = _BOX_WORK // max(16, sum(len(fan.targets) for fan in planner.fans))
     for plan in _plans(model, planner, staged(progress, "Merging pieces")):
         progress("Bounding the error", 0)
         merged = successor(model, box, merged_layers(model, planner.fans, plan.mergers), model.outputs)

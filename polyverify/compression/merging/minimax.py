@@ -39,6 +39,12 @@ class Fits:
         reference = np.zeros((count, degree + 2), dtype=np.int64)
         return Fits(np.zeros((count, degree + 1)), np.zeros(count), np.full(count, np.inf), reference)
 
+    def improve(self, rows: Ints, other: "Fits") -> None:
+        """Take over, in place, whichever bounds `other` has better for these rows."""
+        higher, closer = other.lower >= self.lower[rows], other.upper < self.upper[rows]
+        self.lower[rows[higher]], self.reference[rows[higher]] = other.lower[higher], other.reference[higher]
+        self.upper[rows[closer]], self.series[rows[closer]] = other.upper[closer], other.series[closer]
+
 
 # With goals, a fitter may stop as soon as it knows on which side of its goal each error lies.
 Fitter = Callable[[Problems, int, Floats | None], Fits]
@@ -52,6 +58,10 @@ def _first_reference(problems: Problems, degree: int) -> Ints:
     near = np.searchsorted((problems.u + 4 * rows).ravel(), wanted) - length * rows
     spaced = np.minimum(np.maximum.accumulate(near - order, axis=1), problems.counts[:, None] - degree - 2)
     return np.asarray(np.maximum(spaced + order, 0))
+
+
+def _alternating(count: int) -> Floats:
+    return np.resize([1.0, -1.0], count)
 
 
 def _levelled(u: Floats, y: Floats, signs: Floats) -> Floats:
@@ -85,25 +95,26 @@ def _exchanged(reference: Ints, residuals: Floats, signs: Floats) -> Ints:
     return np.sort(moved, axis=1)
 
 
+def _constants(problems: Problems, degree: int) -> Fits:
+    """Where every fit starts. It ends there if a row has so few samples that a curve could swing between them."""
+    fits, top, bottom = Fits.blank(len(problems.u), degree), problems.y.max(axis=1), problems.y.min(axis=1)
+    fits.series[:, 0], fits.upper[:] = 0.5 * top + 0.5 * bottom, 0.5 * top - 0.5 * bottom
+    return fits
+
+
 def exchange(problems: Problems, degree: int, goals: Floats | None = None) -> Fits:
     """Remez's algorithm on all rows at once. A row on which it stalls goes to the linear programme."""
-    fits, signs = Fits.blank(len(problems.u), degree), (-1.0) ** np.arange(degree + 2)
-    u, y, rows, reference = (
-        problems.u,
-        problems.y,
-        np.arange(len(problems.u)),
-        _first_reference(problems, degree),
-    )
-    noise = _NOISE * (degree + 1) * np.abs(y).max(axis=1)
+    fits, signs = _constants(problems, degree), _alternating(degree + 2)
+    rows = np.flatnonzero(problems.counts > degree + 1)
+    u, y, reference = problems.u[rows], problems.y[rows], _first_reference(problems, degree)[rows]
+    noise = _NOISE * (degree + 1) * np.abs(problems.y).max(axis=1)
     for _ in range(_ROUNDS):
         places = np.arange(len(rows))[:, None], reference
         solved = _levelled(u[places], y[places], signs)
         residuals = y - chebval(u, solved.T[:-1, :, None], tensor=False)
         lower, upper = np.abs(solved[:, -1]), np.abs(residuals).max(axis=1)
-        higher, closer = lower >= fits.lower[rows], upper < fits.upper[rows]
-        fits.lower[rows[higher]], fits.reference[rows[higher]] = lower[higher], reference[higher]
-        fits.upper[rows[closer]], fits.series[rows[closer]] = upper[closer], solved[closer, :-1]
-        going = (upper > lower * (1 + _GAP) + noise[rows]) & (problems.counts[rows] > degree + 1)
+        fits.improve(rows, Fits(solved[:, :-1], lower, upper, reference))
+        going = upper > lower * (1 + _GAP) + noise[rows]
         going &= np.isfinite(upper) if goals is None else (lower <= goals[rows]) & (goals[rows] < upper)
         if not going.any():
             return fits
@@ -111,15 +122,8 @@ def exchange(problems: Problems, degree: int, goals: Floats | None = None) -> Fi
         sides = np.where(solved[going, -1:] < 0, -signs, signs)
         reference = _exchanged(reference[going], residuals[going], sides)
     if len(rows := rows[fits.upper[rows] > 1.001 * fits.lower[rows] + 1e3 * noise[rows]]):
-        rescued = linear_programme(
-            Problems(problems.u[rows], problems.y[rows], problems.counts[rows]), degree
-        )
-        higher, closer = rescued.lower > fits.lower[rows], rescued.upper < fits.upper[rows]
-        fits.lower[rows[higher]], fits.reference[rows[higher]] = (
-            rescued.lower[higher],
-            rescued.reference[higher],
-        )
-        fits.upper[rows[closer]], fits.series[rows[closer]] = rescued.upper[closer], rescued.series[closer]
+        stalled = Problems(problems.u[rows], problems.y[rows], problems.counts[rows])
+        fits.improve(rows, linear_programme(stalled, degree))
     return fits
 
 
@@ -127,17 +131,18 @@ def linear_programme(problems: Problems, degree: int, goals: Floats | None = Non
     """One cvxpy programme for each row. Both bounds are measured afterwards; the objective is not believed."""
     import cvxpy
 
-    fits, signs = Fits.blank(len(problems.u), degree), (-1.0) ** np.arange(degree + 2)
-    for row, count in enumerate(problems.counts):
-        u, y = problems.u[row, :count], problems.y[row, :count]
+    fits, signs = _constants(problems, degree), _alternating(degree + 2)
+    for row in np.flatnonzero((problems.counts > degree + 1) & np.isfinite(fits.upper)):
+        u, y = problems.u[row, : problems.counts[row]], problems.y[row, : problems.counts[row]]
         basis = chebvander(u, degree)
         # Solvers have absolute tolerances, so they get the least-squares residual at unit size.
         fits.series[row] = np.linalg.lstsq(basis, y)[0]
         rest = y - basis @ fits.series[row]
-        if (scale := np.abs(rest).max()) > 0 and count > degree + 1:
-            step, level = cvxpy.Variable(degree + 1), cvxpy.Variable()
-            sides = [rest / scale - basis @ step <= level, basis @ step - rest / scale <= level]
-            cvxpy.Problem(cvxpy.Minimize(level), sides).solve(solver=cvxpy.SCIPY)
+        scale = np.abs(rest).max() or 1.0
+        step, level = cvxpy.Variable(degree + 1), cvxpy.Variable()
+        sides = [rest / scale - basis @ step <= level, basis @ step - rest / scale <= level]
+        cvxpy.Problem(cvxpy.Minimize(level), sides).solve(solver=cvxpy.SCIPY)
+        if step.value is not None:
             fits.series[row] += scale * step.value
             # The simplex method's dual solution has its weight on the alternation points.
             weights = np.abs(sides[0].dual_value - sides[1].dual_value)

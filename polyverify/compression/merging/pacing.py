@@ -47,7 +47,8 @@ class Pace:
 
     def checkable(self, edges: Mapping[int, Settled]) -> dict[int, Settled]:
         """The merged edges of as many fans as there is time to check."""
-        spare, kept = self.spare, {}
+        spare = self.spare
+        kept: dict[int, Settled] = {}
         for fan in self.fans:
             if own := {number: edges[number] for number in fan.numbers if number in edges}:
                 bases = {edge.merger.basis for edge in own.values()}

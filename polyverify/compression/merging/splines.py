@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from polyverify.compression.merging.rational import spline_piece
 from polyverify.errors import InputError
 from polyverify.model import BSpline, Clamped, Edge, Model, Origin, Pieces, Sum, Term
 from polyverify.model.bases import MAX_DEGREE
 from polyverify.model.boxes import MAX_COORDINATE
-from polyverify.compression.merging.rational import spline_piece
 
 _ROUNDED = "the B-spline's polynomial pieces were rounded to 106 bits"
 

@@ -1,0 +1,103 @@
+import math
+
+import pytest
+
+import polyverify
+from polyverify.checker.patterns import ONE_PATTERN, STRADDLING
+from tests.forgery import forged
+from tests.networks import smooth_kan
+
+MODEL = smooth_kan([2, 2, 1], grid=4)
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    result = polyverify.regions(MODEL, at=(0.3, 0.6), refine=300, degree=3)
+    assert forged(result.bundle).verdict == "accepted"
+    return result.bundle
+
+
+def remark(old, new, keys):
+    def change(certificate):
+        proof = certificate["proof"]["boxes"]
+        proof["levels"][-1][proof["levels"][-1].index(old)] = new
+        certificate["boxes"][keys[0]] -= 1
+        certificate["boxes"][keys[1]] += 1
+        if old == STRADDLING:
+            proof["points"].pop(0)
+
+    return change
+
+
+def lower_remainder(certificate):
+    certificate.update(remainder=0.5 * certificate["remainder"], remainders=[0.5 * certificate["remainder"]])
+
+
+def same_points(certificate):
+    pair = certificate["proof"]["boxes"]["points"][0]
+    pair[1] = pair[0]
+
+
+def halve(row):
+    row[0] *= 0.5
+
+
+CHANGES = {
+    "cells": (lambda c: c.update(cells=c["cells"] + 1), "count is misstated"),
+    "count bound": (lambda c: c.update(count_bound=2), "count is misstated"),
+    "lowered remainder": (lower_remainder, "remainder does not hold"),
+    "NaN remainder": (lambda c: c.update(remainders=[math.nan]), "finite"),
+    "wider cell": (lambda c: c.update(cell=c["box"]), "remainder does not hold"),
+    "several patterns": (
+        lambda c: c.update(cell=c["box"], remainder=1e9, remainders=[1e9]),
+        "several patterns",
+    ),
+    "point elsewhere": (lambda c: c.update(at=[-0.9, -0.9]), "outside"),
+    "other text": (lambda c: c.update(polynomials=[c["polynomials"][0] + " + 1"]), "polynomial is misstated"),
+    "missing term": (lambda c: c["proof"]["polynomial"]["terms"][0].pop(1), "remainder does not hold"),
+    "eps not met": (lambda c: c.update(eps=[0.5 * c["remainder"]]), "verdict"),
+    "crossed box called whole": (remark(STRADDLING, ONE_PATTERN, ("straddling", "one_pattern")), "several"),
+    "equal points": (same_points, "not shown to straddle"),
+    "points of other boxes": (lambda c: c["proof"]["boxes"]["points"].reverse(), "outside its box"),
+    "missing level": (lambda c: c["proof"]["boxes"]["levels"].pop(), "hole"),
+    "miscounted boxes": (lambda c: c["boxes"].update(undecided=99), "miscounted"),
+    "edge's remainder": (lambda c: halve(c["edges"][0]["remainders"]), "edge's remainder"),
+    "edge's coefficient": (lambda c: halve(c["edges"][0]["coefficients"][0][1]), "edge's remainder"),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_forgeries_are_rejected(bundle, name):
+    change, reason = CHANGES[name]
+    assert reason in forged(bundle, change).reason
+
+
+def test_a_changed_model_with_its_hash_updated_is_rejected(bundle):
+    edit = {"model.json": lambda content: halve(content["layers"][1]["terms"][1]["coefficients"][0])}
+    assert "remainder does not hold" in forged(bundle, files=edit).reason
+
+
+@pytest.fixture
+def path(tmp_path):
+    MODEL.save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+def test_the_command_writes_a_bundle(cli, path, tmp_path):
+    run = cli("regions", path, "--at=0.3,0.6", "--list=2", "--edges", "-o", tmp_path / "out", "--json")
+    assert run.status == 0 and run.json["cells"] == 16 and len(run.json["cell_list"]) == 2
+    assert len(run.json["edge_list"]) == 6 and "edge_list" in run.json["unchecked"]
+    assert polyverify.check(tmp_path / "out").claim["polynomials"] == run.json["polynomials"]
+    assert "straddle a boundary" in cli("regions", path, "--refine=100").out
+    assert "within" in cli("regions", path, "--refine=0", "--cell=1,2", "--degree=2").out
+
+
+@pytest.mark.parametrize("text", ["0.3, -0.6", "(0.3,−0.6)", "0.3 -0.6", "x1=-0.6; x0=0.3", "[0.3, -0.6,]"])
+def test_points_as_people_type_them(cli, path, text):
+    assert cli("regions", path, f"--at={text}", "--remainder=0.1", "--json").json["at"] == [0.3, -0.6]
+
+
+@pytest.mark.parametrize("option", ["--at=a,b", "--at=x0=1,x0=1", "--at=", "--cell=0.5,1", "--cell=9,9"])
+def test_bad_options_exit_with_2(cli, path, option):
+    run = cli("regions", path, option)
+    assert run.status == 2 and run.err.count("\n") == 1
