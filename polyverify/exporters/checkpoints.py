@@ -170,4 +170,5 @@ def write_checkpoint(job: Job) -> tuple[list[Layer], Draft]:
     claim = {"accepted": job.box.tolist(), "bounds": bounds.tolist(), "witness": witness, "bands": []}
     distance = {"claim": proposal.claim | {"verdict": "proved", "eps": None}, "proof": proposal.proof}
     notes = {key: proposal.notes[key] for key in ("boxes", "timed_out")}
+    notes["stored_numbers"] = sum(tensor.size for layer in layers for tensor in layer.tensors.values())
     return layers, Draft(claim, {"program": list(program), "distance": distance}, notes)

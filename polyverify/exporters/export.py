@@ -13,7 +13,6 @@ from polyverify.checker.code.c import print_c
 from polyverify.checker.code.onnx import print_onnx
 from polyverify.checker.code.precision import PRECISIONS
 from polyverify.checker.code.pykan import print_pykan
-from polyverify.checker.network import count_reals
 from polyverify.errors import InputError
 from polyverify.exporters.checkpoints import write_checkpoint
 from polyverify.exporters.job import Job
@@ -138,16 +137,7 @@ def export(
     } | claim
     notes |= dict(zip(("covered", "not_covered"), _SCOPES[target], strict=True))
     progress("Checking", 1)
-    return Export(
-        Bundle.seal(
-            "export",
-            claim | {"compression": compression and compression.claim},
-            proof | {"compression": compression and compression.certificate["proof"]},
-            {**models, **files},
-            notes
-            | {
-                "stored_numbers": count_reals(proof["program"]),
-                "compression": compression and compression.notes,
-            },
-        )
-    )
+    claim["compression"] = compression and compression.claim
+    proof["compression"] = compression and compression.certificate["proof"]
+    notes["compression"] = compression and compression.notes
+    return Export(Bundle.seal("export", claim, proof, {**models, **files}, notes))

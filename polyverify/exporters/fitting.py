@@ -21,9 +21,12 @@ _FLOOR = 6  # tuned: units of rounding that an edge is always allowed
 
 
 def fit_tables(
-    terms: Sequence[Term], source: int, domain: Domain, tolerances: Floats, precision: Precision
+    terms: Sequence[Term], source: int, domain: Domain, tolerances: Floats | None, precision: Precision
 ) -> list[Table]:
-    """One table for each group of terms with the same knots and degree. `tolerances` are by target."""
+    """One table for each group of terms with the same knots and degree.
+
+    `tolerances` are by target. A named function has none, and is kept as accurate as the type allows.
+    """
     groups: dict[object, list[Term]] = {}
     for term in terms:
         cuts = tuple(cut for cut in float_cuts([term], precision) if domain.lo < cut <= domain.hi)
@@ -49,28 +52,32 @@ class _Fit:
     def __init__(self, terms: Sequence[Term], source: int, precision: Precision) -> None:
         self.terms, self.source, self.precision = terms, source, precision
         self.targets: Ints = np.unique(np.concatenate([term.targets for term in terms]))
+        self.offsets = np.zeros(len(self.targets))
 
-    def table(self, domain: Domain, tolerances: Floats) -> Table:
+    def table(self, domain: Domain, tolerances: Floats | None) -> Table:
         """Halve pieces until misfit and rounding are small, then lower the degree while they stay so."""
         knots = [cut for cut in float_cuts(self.terms, self.precision) if domain.lo < cut <= domain.hi]
         ends, degree = np.array([domain.lo, *knots, domain.hi]), _degree(self.terms[0])
-        trial = self._trial(ends, degree)
-        share = max(_FLOOR * self.precision.unit, _LEAST_SHARE)
-        # A far end of the range may be much larger than what is reached, and must not blunt the rest.
-        usual = np.minimum(trial.sizes.max(axis=0), self._usual(ends))
-        floor = np.maximum(tolerances[self.targets], share * usual) + 1024 * self.precision.tiny
+        usual, allowed = np.ones(1), np.zeros(1)
+        if tolerances is not None:
+            # A far end of the range may be much larger than what is reached, and must not blunt the rest.
+            x = domain.lo + (domain.hi - domain.lo) * np.linspace(0.25, 0.75, 17)
+            values = np.nan_to_num(self._values(x[:, None], x)[:, 0], posinf=0, neginf=0)
+            # An edge far from 0 would lose its digits to a constant that the bias cancels.
+            self.offsets = np.clip(0, values.min(axis=0), values.max(axis=0))
+            usual, allowed = np.abs(values - self.offsets).max(axis=0), tolerances[self.targets]
+        trial, share = self._trial(ends, degree), max(_FLOOR * self.precision.unit, _LEAST_SHARE)
+        sizes = trial.sizes.max(axis=0)
+        noise = 2.0**-44 * (sizes + np.abs(self.offsets)) + 1024 * self.precision.tiny
+        floor = np.maximum(allowed, share * np.minimum(sizes, usual)) + noise
 
         def excess(trial: _Trial) -> Floats:
             return np.asarray((trial.errors - np.maximum(floor, share * trial.sizes)).max(axis=1))
 
         for _ in range(_ROUNDS):
             middles = self.precision.nearest(0.5 * ends[:-1] + 0.5 * ends[1:])
-            wanted = (
-                ~(excess(trial) <= 0)
-                & (trial.sizes > 0).any(axis=1)
-                & (ends[:-1] < middles)
-                & (middles < ends[1:])
-            )
+            wanted = ~(excess(trial) <= 0) & (ends[:-1] < middles) & (middles < ends[1:])
+            wanted &= trial.sizes.any(axis=1)  # a piece on which the edges are undefined stays as it is
             if not wanted.any() or len(ends) + wanted.sum() > len(knots) + _MOST_PIECES:
                 break
             ends = np.sort(np.concatenate([ends, middles[wanted]]))
@@ -79,16 +86,9 @@ class _Fit:
             trial, degree = lower, degree - 1
         return trial.table
 
-    def _usual(self, ends: Floats) -> Floats:
-        """A named function's natural size, or the edges' sizes on the middle half of the range."""
-        if self.terms[0].basis.polynomial_degree is None:
-            return np.ones(1)
-        x = ends[0] + (ends[-1] - ends[0]) * np.linspace(0.25, 0.75, 9)
-        return np.asarray(np.nan_to_num(np.abs(self._values(x[:, None], x)).max(axis=(0, 1))))
-
     def _values(self, x: Floats, inside: Floats) -> Floats:
         """Each row of x with the edges' pieces at that row of `inside`: shape (*x.shape, targets)."""
-        total = np.zeros((x.size, len(self.targets)))
+        total = np.tile(-self.offsets, (x.size, 1))
         for term in self.terms:
             piece = np.repeat(term.basis.piece(float(term.a) * inside + float(term.b)), x.shape[1])
             centre, _ = term.weigh(*term.basis.expand(piece, mapped(Interval(x.ravel()), term.a, term.b), 0))
@@ -113,7 +113,9 @@ class _Fit:
         coefficients = self.precision.nearest(
             np.clip(coefficients, -self.precision.limit, self.precision.limit)
         )
-        table = Table(self.source, self.targets, ends[1:-1], centres[:, 0], scales[:, 0], coefficients)
+        table = Table(
+            self.source, self.targets, ends[1:-1], centres[:, 0], scales[:, 0], coefficients, self.offsets
+        )
         rounding = horner(table, np.arange(len(lo)), Interval(lo[:, 0], hi[:, 0]), self.precision).error
         errors = np.abs(powers @ coefficients - values).max(axis=1) + rounding
         return _Trial(self._unscaled(table), errors, np.nan_to_num(np.abs(values), posinf=0).max(axis=1))

@@ -56,7 +56,21 @@ def write_program(job: Job) -> tuple[Code, Draft]:
         "witness": witness | ({"value": 0.0} if code(np.array([witness["x"]]))[1].any() else {}),
         "bands": [2 * band for band in best.analysis.bands.values()],
     }
-    return code, Draft(claim, best.proof, {"boxes": best.outcome.boxes, "timed_out": best.outcome.timed_out})
+    notes = {"stored_numbers": _stored_numbers(code), "boxes": best.outcome.boxes}
+    return code, Draft(claim, best.proof, notes | {"timed_out": best.outcome.timed_out})
+
+
+def _stored_numbers(code: Code) -> int:
+    count = sum(step.operation in ("const", "side") for step in code.steps)
+    for layer in (step.parameter for step in code.steps if step.operation == "sum"):
+        count += len(layer.bias)
+        for table in layer.tables:
+            count += (
+                table.coefficients.size
+                + len(table.breaks)
+                + len(table.centres) * (1 + (table.scales != 1).any())
+            )
+    return int(count)
 
 
 def _best_plan(job: Job) -> _Found:
@@ -187,7 +201,7 @@ class _Search:
                 continue
             if kind == "band":
                 step = analysis.flows[0].flow.places[value]
-                self.bands[step] = max(self.bands.get(step, 0.0), self.job.precision.first_from(2 * need))
+                self.bands[step] = max(self.bands.get(step, 0.0), self.job.precision.first_from(1.5 * need))
             elif kind == "pin":
                 pins[flow.nodes[value]] = 2 * need
             else:
@@ -211,18 +225,20 @@ class _Search:
             elif value.operation == "side":
                 step[2] = self.bands.get(place, 0.0)
             elif value.operation == "sum":
-                own = tolerances[first_nodes[value] :] if value in first_nodes else np.zeros(1)
-                tables = self._tables(value, step[1], domains, own)
-                step[2] = {"bias": precision.nearest(value.meaning.bias).tolist(), "tables": list(tables)}
+                own = tolerances[first_nodes[value] :] if value in first_nodes else None
+                step[2] = self._sum(value, step[1], domains, own)
         self.proof["program"] = program
         return Analysis(flows, self.accepted, precision, self.proof)
 
-    def _tables(
-        self, total: Value, places: list[int], domains: dict[Value, Domain], tolerances: Floats
-    ) -> Iterator[Json]:
+    def _sum(
+        self, total: Value, places: list[int], domains: dict[Value, Domain], tolerances: Floats | None
+    ) -> Json:
+        bias, tables = total.meaning.bias.copy(), []
         for place, source, terms in zip(places, total.operands, fans(total), strict=True):
             for table in fit_tables(terms, place, domains[source], tolerances, self.job.precision):
-                yield {key: np.asarray(value).tolist() for key, value in vars(table).items()}
+                bias[table.targets] += table.offsets
+                tables.append({key: np.asarray(value).tolist() for key, value in vars(table).items()})
+        return {"bias": self.job.precision.nearest(bias).tolist(), "tables": tables}
 
     def _tolerances(self) -> Floats:
         """By node: an error of each edge into it that is too small to matter."""

@@ -171,6 +171,12 @@ def test_polynomials_are_centred_and_scaled(box, tmp_path):
     assert result.bound < 2e-5
 
 
+def test_a_constant_that_the_bias_cancels_costs_no_digits():
+    graph = Graph(1)
+    model = graph.model(graph.add(Sum(1, (edge(0, Pieces(1), 0, 1 / 3),), [-1000 / 3])), box=[[999, 1001]])
+    assert export(model).bound < 1e-6
+
+
 @pytest.mark.parametrize("text", ["1 / x", "exp(200 * x)", "log(x)"])
 def test_a_pole_or_an_overflow_is_refused(text):
     with pytest.raises(InputError, match="No bound"):

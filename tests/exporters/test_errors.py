@@ -32,7 +32,7 @@ MODELS = {
     "meet": lambda: replace(Region.parse("(x + 64) - 64 >= 0 and y >= 0", alpha=-0.7).model, box=SQUARE),
     "rounding of a meet": lambda: replace(Region.parse("x >= 0 and y >= 0").model, box=SQUARE),
     "horner": lambda: single(edge(0, Pieces(3), 1, 0.125, -0.25, 0.0625)),
-    "additions": lambda: single(edge(0, Pieces(1), 0, 1), edge(0, Pieces(0), 1000)),
+    "additions": lambda: single(edge(0, Pieces(1), 0, 1), edge(0, Pieces(0, (0.0,)), -1000, 1000)),
     "slope": steep_after_a_sum,
     "underflow": lambda: formula("(x * 1e-30) * (y * 1e-14) * 1e30"),
 }

@@ -42,6 +42,10 @@ def other_bias(certificate):
     steps(certificate, "sum")[0][2]["bias"][0] = 0.125
 
 
+def other_offset(certificate):
+    steps(certificate, "sum")[0][2]["tables"][0]["offsets"][0] += 0.125
+
+
 def other_constant(certificate):
     steps(certificate, "const")[0][2] = 0.5
 
@@ -79,6 +83,7 @@ def test_the_forger_can_make_an_accepted_bundle():
         ("pykan", without_rounding, "bound does not hold"),
         ("mixed", other_coefficient, "bound does not hold"),
         ("constant", other_bias, "bound does not hold"),
+        ("constant", other_offset, "bound does not hold"),
         ("formula", other_constant, ""),
         ("staircase", moved_break, "bound does not hold"),
         ("hard", no_bands, "allowance"),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.checker.bases import Basis, Expansion, Pieces
+from polyverify.checker.bases import Basis, Chebyshev, Expansion, Pieces
 from polyverify.checker.cells import Cut, Partition, _cuts
 from polyverify.checker.code.precision import Precision, Rounded
 from polyverify.checker.code.program import Table
@@ -75,15 +75,17 @@ class Edges:
     ) -> None:
         self._terms, self._tables, self._precision = terms, tables, precision
         cuts = float_cuts(terms, precision) if tables else {}
-        self._negated = [_negated(table, cuts) for table in tables]
-        self.targets = np.unique(np.concatenate([term.targets for term in (*terms, *self._negated)]))
+        self._negated = [_negated(table, _Powers(table, cuts), table.coefficients) for table in tables]
+        offsets = [_negated(table, Chebyshev(0), table.offsets) for table in tables if table.offsets.any()]
+        self._misfit = [*terms, *self._negated, *offsets]
+        self.targets = np.unique(np.concatenate([term.targets for term in self._misfit]))
         resolution = max(1, domain.work // len(self.targets))
-        self._partition = Partition((domain.lo, domain.hi), [*terms, *self._negated], resolution)
+        self._partition = Partition((domain.lo, domain.hi), self._misfit, resolution)
 
     @cached_property
     def _local(self) -> Extremes:
         cells = self._partition
-        misfit = value_table(cells, cells.series([*self._terms, *self._negated], self.targets)).cells.range()
+        misfit = value_table(cells, cells.series(self._misfit, self.targets)).cells.range()
         errors, sizes = misfit.magnitude, np.zeros_like(misfit.lo)
         for (table, shares), term in zip(self._tables.items(), self._negated, strict=True):
             value = horner(table, cells._pieces(term), Interval(cells.lo, cells.hi), self._precision)
@@ -112,9 +114,6 @@ class Edges:
         )
 
 
-def _negated(table: Table, cuts: Mapping[float, Cut]) -> Term:
-    count = len(table.targets)
-    weights = -table.coefficients.reshape(-1, count).T
-    return Term(
-        0, table.targets, _Powers(table, cuts), weights, np.ones((0, count)), np.ones(count), ONE, ZERO
-    )
+def _negated(table: Table, basis: Basis, weights: Floats) -> Term:
+    ones = np.ones((1, len(table.targets)))
+    return Term(0, table.targets, basis, -weights.reshape(basis.size, -1).T, ones[:0], ones[0], ONE, ZERO)

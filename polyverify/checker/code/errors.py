@@ -59,11 +59,13 @@ class Errors:
 
     def _prepare(self, total: Value, domains: Mapping[Value, Domain]) -> tuple[list[Edges], Floats, Floats]:
         """The edges from each source, and the error and the size that the bias brings."""
-        exact = total.meaning.bias
-        layer = self._parameters.get(total, Tables(exact, []))
+        layer = self._parameters.get(total, Tables(total.meaning.bias, []))
+        misfit = Interval(layer.bias) - total.meaning.bias
         tables: dict[int, dict[Table, Floats]] = {self.flow.places[source]: {} for source in total.operands}
-        additions = np.zeros(len(exact))
+        additions = np.zeros(len(layer.bias))
         for table in reversed(layer.tables):
+            moved = misfit[table.targets] - table.offsets
+            misfit.lo[table.targets], misfit.hi[table.targets] = moved.lo, moved.hi
             additions[table.targets] += 1
             tables[table.source][table] = self._precision.share(additions[table.targets])
         edges = [
@@ -71,7 +73,7 @@ class Errors:
             for source, own in zip(total.operands, fans(total), strict=True)
         ]
         size = np.abs(layer.bias)
-        return edges, (Interval(layer.bias) - exact).magnitude + self._precision.share(additions) * size, size
+        return edges, misfit.magnitude + self._precision.share(additions) * size, size
 
     def run(self, ranges: dict[Value, Interval], count: int) -> Trace:
         trace = Trace(ranges)

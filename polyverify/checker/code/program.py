@@ -11,7 +11,7 @@ from polyverify.checker.code.flow import Flow, Value
 from polyverify.checker.code.precision import Precision
 from polyverify.checker.formula import Step
 from polyverify.checker.interval import Floats, Ints
-from polyverify.checker.reading import Json, fields, indices, integer, require, same
+from polyverify.checker.reading import Json, fields, indices, integer, reals, require, same
 
 OUTSIDE, NEAR_GATE = 1, 2  # the bits of the status
 
@@ -22,6 +22,7 @@ class Table:
 
     The piece p counts the `breaks` <= x. With t = (x - centres[p]) * scales[p], Horner's rule is applied to
     `coefficients[p]`, which has a row for each ascending power and a column for each target.
+    The code never reads `offsets`: they say which constant part of each edge has moved into the bias.
     """
 
     source: int
@@ -30,6 +31,7 @@ class Table:
     centres: Floats
     scales: Floats
     coefficients: Floats
+    offsets: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,7 @@ def read_code(content: Json, flow: Flow, box: Floats, precision: Precision) -> C
 
 
 def _read_table(content: Json, width: int, precision: Precision) -> Table:
-    fields(content, "source targets breaks centres scales coefficients")
+    fields(content, "source targets breaks centres scales coefficients offsets")
     targets, breaks = indices(content["targets"], width), precision.read(content["breaks"], None)
     centres, scales = (precision.read(content[key], len(breaks) + 1) for key in ("centres", "scales"))
     coefficients = precision.read(content["coefficients"], len(centres), None, len(targets))
@@ -144,4 +146,5 @@ def _read_table(content: Json, width: int, precision: Precision) -> Table:
     require(np.diff(breaks) > 0, "a table's breaks do not increase")
     require(np.frexp(scales)[0] == 0.5, "a table's scale is no power of two")
     integer(coefficients.shape[1], 1, MAX_DEGREE + 1)
-    return Table(integer(content["source"], 0, 1 << 40), targets, breaks, centres, scales, coefficients)
+    source, offsets = integer(content["source"], 0, 1 << 40), reals(content["offsets"], len(targets))
+    return Table(source, targets, breaks, centres, scales, coefficients, offsets)
