@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,12 @@ from polyverify.arrays import Floats
 
 Side = Literal["in", "left", "right", "above"]
 # For a text beside a dot: the pixels to the right and up, and which end of the text is there.
-OFFSETS = {"in": (0, 0, "middle"), "left": (-10, 0, "end"), "right": (10, 0, "start"), "above": (0, 13, "middle")}
+OFFSETS = {
+    "in": (0, 0, "middle"),
+    "left": (-10, 0, "end"),
+    "right": (10, 0, "start"),
+    "above": (0, 13, "middle"),
+}
 
 _FARTHEST = 1e300  # differences of coordinates must not overflow
 
@@ -88,6 +94,7 @@ class Axis:
                 for step in (unit * factor for factor in (10, 5, 2, 1))
             )
             places = min(options, key=lambda own: (len(own) < 2, len(own) > most, abs(len(own) - most)))
+            places = places[:: 1 + (len(places) - 1) // max(most, 2)]
         return [(place, _tick_text(place)) for place in places]
 
 
@@ -128,6 +135,12 @@ class Dots:
     texts: Sequence[str] = ()
     side: Side = "in"
 
+    def within(self, chart: "Chart") -> list[tuple[float, float, str]]:
+        """(x, y, text) of the dots that lie in the chart."""
+        x, y = np.ravel(self.x).tolist(), np.ravel(self.y).tolist()
+        inside = np.maximum(abs(chart.x.share(x) - 0.5), abs(chart.y.share(y) - 0.5)) < 0.501
+        return list(compress(zip(x, y, self.texts or [""] * len(x), strict=True), inside))
+
 
 @dataclass(frozen=True)
 class Bars:
@@ -159,7 +172,7 @@ class Image:
         return Image(pixels.astype(np.uint8), np.vstack([ramp, [128] * 3]).astype(np.uint8), scale)
 
     def colour(self, index: int) -> str:
-        return "#" + self.palette[index].tobytes().hex()
+        return f"#{self.palette[index].tobytes().hex()}"
 
 
 def rgb(colours: Sequence[str]) -> NDArray[np.uint8]:

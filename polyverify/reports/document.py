@@ -11,12 +11,13 @@ from polyverify.reports.charts import Chart
 MOST_ROWS = 40
 UNDRAWN = "This part could not be drawn. The claim does not rest on it."
 
-Standing = Literal["proved", "refuted", "estimate", "given"]
+# The checker stands behind the first three: a bound, a fault, and a fact that is neither good nor bad news.
+Standing = Literal["proved", "refuted", "shown", "estimate", "given"]
 
 
 @dataclass(frozen=True)
 class Value:
-    """Text that shows whether the checker stands behind it: `refuted` is a proved fault, `given` the user's."""
+    """Text that shows whether it is checked, estimated or given by the user."""
 
     text: str
     standing: Standing

@@ -6,34 +6,35 @@ from textwrap import fill
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
-from polyverify.reports.charts import OFFSETS, Bars, Chart, Dots, Image, Line, Mark
+from polyverify.reports.charts import GUIDE, OFFSETS, Bars, Chart, Dots, Image, Line, Mark
 from polyverify.reports.wording import printable
 
-_COLUMNS = 3
 _POINTS = 0.75  # in a pixel
 
 
+def _plain(text: str) -> str:
+    """A user's name that holds dollar signs is no formula."""
+    return printable(text).replace("$", r"\$")
+
+
 def _image(axes: Axes, image: Image, chart: Chart) -> None:
-    extent = chart.x.lo, chart.x.hi, chart.y.lo, chart.y.hi
-    axes.imshow(
-        image.palette[image.pixels], origin="lower", extent=extent, aspect="auto", interpolation="bilinear"
-    )
-    if image.scale:
-        key = ScalarMappable(
-            Normalize(image.scale.lo, image.scale.hi), ListedColormap(image.palette[:-1] / 255)
-        )
-        axes.figure.colorbar(key, ax=axes, label=printable(image.scale.label))
+    pixels, extent = image.palette[image.pixels], (chart.x.lo, chart.x.hi, chart.y.lo, chart.y.hi)
+    axes.imshow(pixels, origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
+    if scale := image.scale:
+        key = ScalarMappable(Normalize(scale.lo, scale.hi), ListedColormap(image.palette[:-1] / 255))
+        axes.figure.colorbar(key, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=_plain(scale.label))
     for code, label in image.classes:
-        axes.fill([], [], color=image.colour(code), label=label)
+        axes.fill([], [], facecolor=image.colour(code), edgecolor=GUIDE.colour, label=label)
 
 
-def _mark(axes: Axes, mark: Mark) -> None:
-    style, label = mark.style, printable(mark.label)
+def _mark(axes: Axes, mark: Mark, chart: Chart) -> None:
+    style, label = mark.style, mark.label
     match mark:
         case Line():
             dashes, width = "--" if style.dashed else "-", _POINTS * style.width
@@ -44,10 +45,10 @@ def _mark(axes: Axes, mark: Mark) -> None:
         case Dots():
             face, rim = ("white", style.colour) if style.dashed else (style.colour, "white")
             size, (right, up, anchor) = 2 * _POINTS * style.width, OFFSETS[mark.side]
-            axes.plot(mark.x, mark.y, "o", mfc=face, mec=rim, markersize=size, label=label, clip_on=False)
-            for x, y, text in zip(np.ravel(mark.x), np.ravel(mark.y), mark.texts, strict=False):
+            for x, y, text in mark.within(chart):
+                axes.plot(x, y, "o", mfc=face, mec=rim, markersize=size, label=label, clip_on=False)
                 axes.annotate(
-                    printable(text),
+                    _plain(text),
                     (x, y),
                     (_POINTS * right, _POINTS * up),
                     textcoords="offset points",
@@ -60,31 +61,31 @@ def _mark(axes: Axes, mark: Mark) -> None:
 def _chart(axes: Axes, chart: Chart) -> None:
     axes.set(xscale="log" if chart.x.log else "linear", yscale="log" if chart.y.log else "linear")
     axes.set(xlim=(chart.x.lo, chart.x.hi), ylim=(chart.y.lo, chart.y.hi), autoscale_on=False)
-    axes.set(xlabel=printable(chart.x.label), ylabel=printable(chart.y.label))
-    axes.set_title(
-        printable(chart.title) + f"\n{printable(chart.subtitle)}" * bool(chart.subtitle), loc="left"
-    )
+    axes.minorticks_off()
+    for drawn_axis, axis in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
+        ticks = axis.ticks()
+        drawn_axis.set_ticks([place for place, _ in ticks], [text for _, text in ticks])
+        drawn_axis.set_label_text(_plain(axis.label))
+    axes.set_title("\n".join(_plain(text) for text in (chart.title, chart.subtitle) if text), loc="left")
     if chart.image:
         _image(axes, chart.image, chart)
     for mark in chart.marks:
-        _mark(axes, mark)
-    if chart.y.names is not None:
-        axes.set_yticks(range(len(chart.y.names)), list(map(printable, chart.y.names)))
+        _mark(axes, mark, chart)
     if chart.shape == "diagram":
         axes.set_axis_off()
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, frameon=False)
 
 
 def drawn(heading: str, charts: Sequence[Chart]) -> Figure:
     """Not registered with pyplot, so it needs no screen and is freed with its last reference."""
-    charts = [own for chart in charts for own in (chart, chart.below) if own]
-    columns = max(1, min(len(charts), 2 if len(charts) == 4 else _COLUMNS))
-    rows = max(1, math.ceil(len(charts) / columns))
-    # A user's name that holds dollar signs is no formula.
-    with rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
-        figure = Figure((4.4 * max(columns, 2), 4 * rows + 0.6), layout="constrained")
-        figure.suptitle(fill(printable(heading), 55 * max(columns, 2)))
+    columns = 2 if len(charts) in (0, 1, 2, 4) else 3
+    rows = math.ceil(len(charts) / columns)
+    keys: dict[str, Artist] = {}
+    with rc_context({"font.size": 9}):
+        figure = Figure((4.4 * columns, 3.6 * rows + 1), layout="constrained")
+        figure.suptitle(fill(_plain(heading), 52 * columns))
         for place, chart in enumerate(charts):
-            _chart(figure.add_subplot(rows, columns, place + 1), chart)
+            _chart(axes := figure.add_subplot(rows, min(columns, len(charts)), place + 1), chart)
+            keys |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        if keys:
+            figure.legend(keys.values(), keys, loc="outside lower center", ncols=2 * columns, frameon=False)
     return figure

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from polyverify import __version__
 from polyverify.reports import svg
 from polyverify.reports.charts import OFFSETS, Chart
-from polyverify.reports.document import Code, File, Report, Scope, Section, Table
+from polyverify.reports.document import UNDRAWN, Code, File, Report, Scope, Section, Table
 from polyverify.reports.wording import printable, shortened
 from polyverify.results import Bundle
 
@@ -35,7 +35,7 @@ def _bare(bundle: Bundle) -> Report:
     return Report(
         "Certificate",
         bundle.claim["verdict"],
-        "The checker accepted the claim that is listed below.",
+        "The checker accepted the claim below. It could not be put into words.",
         Scope([], files, []),
         sections=[Section("The claim", "proved", table=Table(("Key", "Value"), rows))],
     )
@@ -71,23 +71,31 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals.update(svg=svg, offsets=OFFSETS, version=__version__, kind=lambda item: type(item).__name__)
+    templates.globals.update(
+        svg=svg, offsets=OFFSETS, version=__version__, kind=lambda item: type(item).__name__
+    )
     templates.filters.update(text=_markdown_text, code=_markdown_code)
     return templates
 
 
+def _wordy(bundle: Bundle) -> Report:
+    report = describe(bundle)
+    plain = [
+        replace(own, text=UNDRAWN, caption="", charts=()) if own.charts else own for own in report.sections
+    ]
+    return replace(report, sections=plain)
+
+
 def _rendered(name: str, bundle: Bundle, **settings: bool) -> str:
+    """A bundle is saved with its report and must not be lost to it, so a failure gives a plainer one."""
     template = _templates().get_template(name)
-    try:
-        with np.errstate(all="ignore"):
-            return template.render(report=describe(bundle), **settings)
-    except Exception:
-        # A bundle is saved with its report, and must not be lost to it.
-        logging.getLogger(__name__).warning(
-            "The report lists the bare claim, since its text could not be made."
-        )
-        logging.getLogger(__name__).debug("The cause", exc_info=True)
-        return template.render(report=_bare(bundle), **settings)
+    for make in (describe, _wordy):
+        try:
+            with np.errstate(all="ignore"):
+                return template.render(report=make(bundle), **settings)
+        except Exception:
+            logging.getLogger(__name__).debug("The report could not be made in full", exc_info=True)
+    return template.render(report=_bare(bundle), **settings)
 
 
 def html(bundle: Bundle) -> str:
@@ -113,7 +121,8 @@ def figure(bundle: Bundle) -> "Figure":
     charts: list[Chart] = []
     for section in report.sections:
         if len(charts) + len(section.charts) <= _MOST_PLOTTED:
-            charts += [chart for chart in section.charts if chart.shape != "small"]
+            own = (chart for chart in section.charts if chart.shape != "small")
+            charts += [replace(chart, title=chart.title or section.title) for chart in own]
     heading = (
         f"{report.verdict.capitalize()}. {report.statement} Green marks are proved; the rest is sampled."
     )

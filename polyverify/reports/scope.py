@@ -33,5 +33,7 @@ def scope(
         # A compressed model repeats its original's sources.
         sources = {} if name == "compressed.json" else origin.get("files", {})
         files.append(File(name, role, digests[name], list(sources.items())))
-        assumed += [text[:1].upper() + text[1:].removesuffix(".") + "." for text in origin.get("assumptions", [])]
+        assumed += [
+            text[:1].upper() + text[1:].removesuffix(".") + "." for text in origin.get("assumptions", [])
+        ]
     return Scope(list(_sides(box, names)), files, list(dict.fromkeys(assumed)))

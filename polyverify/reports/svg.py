@@ -5,7 +5,6 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 
@@ -46,10 +45,8 @@ def _percent(share: float) -> str:
 
 
 def spots(dots: Dots, chart: Chart) -> Iterator[tuple[str, str, str]]:
-    """(x, y, text) of the dots that are in the chart."""
-    for x, y, text in zip_longest(chart.x.share(dots.x), chart.y.share(dots.y), dots.texts, fillvalue=""):
-        if abs(float(x) - 0.5) < 0.501 and abs(float(y) - 0.5) < 0.501:
-            yield _percent(float(x)), _percent(1 - float(y)), str(text)
+    for x, y, text in dots.within(chart):
+        yield _percent(float(chart.x.share(x))), _percent(1 - float(chart.y.share(y))), text
 
 
 def rectangles(bars: Bars, chart: Chart) -> Iterator[tuple[str, ...]]:
@@ -73,7 +70,9 @@ def margins(chart: Chart) -> str:
     """Room at the sides for the ticks, or for a diagram's names, in widths of a digit."""
     if chart.shape == "diagram":
         dots = [mark for mark in chart.marks if isinstance(mark, Dots)]
-        left, right = ([text for own in dots if own.side == side for text in own.texts] for side in ("left", "right"))
+        left, right = (
+            [text for own in dots if own.side == side for text in own.texts] for side in ("left", "right")
+        )
     else:
         axes = [chart.y, *([chart.below.y] if chart.below else [])]
         left, right = [text for axis in axes for _, text in axis.ticks() + axis.ticks(3)], []

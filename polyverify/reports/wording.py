@@ -11,7 +11,11 @@ _GLUE = "\N{NO-BREAK SPACE}"
 
 def printable(text: str) -> str:
     """Control characters in a user's names must not hide or reorder what the reviewer reads."""
-    return text if text.isprintable() else "".join(c if c.isprintable() or c == _GLUE else ascii(c)[1:-1] for c in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() or c == _GLUE else ascii(c)[1:-1] for c in text)
+    )
 
 
 def shortened(text: str, most: int = 40) -> str:

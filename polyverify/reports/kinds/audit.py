@@ -31,8 +31,8 @@ from polyverify.results import Bundle
 
 _MOST_DRAWN = 6
 _FINDINGS = {
-    "wrong-sign": "The gate is on the wrong side of ½",
-    "stray-zero": "The gate is exactly ½ away from the boundary",
+    "wrong-sign": "The gate and the region disagree",
+    "stray-zero": "The gate has a stray zero",
     "empty": "The region is empty",
     "corner": "The boundary has a corner",
     "redundant": "A constraint changes nothing",
@@ -48,7 +48,10 @@ def _statement(claim: Json, names: Sequence[str]) -> str:
         subject = "The gate" if len(gates) == 1 else f"Gate {fault['gate'] + 1}"
         if fault["kind"] == "empty":
             return f"{subject} has an empty region: no input in the box lies strictly inside it."
-        return f"{subject} does not match its region. {_FINDINGS[fault['kind']]} at {located(fault['point'], names)}."
+        place = located(fault["point"], names)
+        if fault["kind"] == "stray-zero":
+            return f"{subject} has a stray zero at {place}: its formula is 0 there without changing sign."
+        return f"{subject} does not match its region: at {place} it is open outside it, or shut inside it."
     subject = "the gate" if len(gates) == 1 else f"each of the {len(gates)} gates"
     if claim["verdict"] == "proved":
         hard = all(gate["kappa"] is None for gate in gates)
@@ -59,17 +62,20 @@ def _statement(claim: Json, names: Sequence[str]) -> str:
     text = f"No fault was found, but it is not proved that {subject} matches its region."
     if claim["margin"] is None:
         return text
-    return f"{text} A fault can lie only where the region's formula and the gate's are both within {above(claim['margin'], 3)} of 0."
+    margin = above(claim["margin"], 3)
+    return f"{text} A fault can lie only where the formulas of both are within {margin} of 0."
 
 
 def _tightness(claim: Json) -> str:
+    if any(own["kind"] == "empty" for own in claim["findings"]):
+        return ""
     if all(gate["kappa"] is None for gate in claim["gates"]):
         return "A hard gate has no blurred band."
     (lo, hi), level = claim["reach"], f"within {claim['tolerance']:g} of 0 or 1"
     if hi is None:
         return f"No distance from the boundary was proved beyond which the gate is {level}."
     text = f"Farther than {above(hi, 4)} from the region's boundary, the gate is {level}."
-    return text + f" The blur reaches at least {below(lo, 4)} from it." * (lo > 0)
+    return text + f" The blur reaches at least {below(lo, 4)} from it." * bool(lo)
 
 
 def _tiles(claim: Json, notes: Json) -> Iterator[Tile]:
@@ -78,21 +84,17 @@ def _tiles(claim: Json, notes: Json) -> Iterator[Tile]:
         yield Tile(
             "Faults",
             Value(f"{faults} or more", "refuted") if faults else proved("none"),
-            "wrong signs, stray zeros",
+            "of sign, or stray zeros",
         )
     (lo, hi), (least, most) = claim["reach"], claim["volume"]
     each = ", for each gate" * (len(gates) > 1)
     if hi is None:
-        yield Tile("Reach", proved(f"≥ {below(lo, 4)}"), "of the blur; no upper bound")
+        yield Tile("Blur", proved(f"≥ {below(lo, 4)}"), f"from the boundary{each}")
     else:
-        yield Tile("Reach", proved(f"≤ {above(hi, 4)}"), f"of the blur, and ≥ {below(lo, 4)}{each}")
-    yield Tile(
-        "Volume",
-        proved(f"≥ {below(least)}"),
-        f"of the region, and ≤ {'inf' if most is None else above(most)}{each}",
-    )
+        yield Tile("Blur", proved(f"≤ {above(hi, 4)}"), f"from the boundary{each}")
+    yield Tile("Volume", proved(f"{below(least, 4)} to {above(most, 4)}"), f"of the region{each}")
     if len(gates) == 1 and isinstance(notes.get("components"), int):
-        yield Tile("Parts", estimate(notes["components"], "d"), "of the region, not connected")
+        yield Tile("Parts", estimate(notes["components"], "d"), "of the region")
 
 
 def _formula_text(model: Model) -> Code:
@@ -101,7 +103,7 @@ def _formula_text(model: Model) -> Code:
     alphas = sorted({step[3] for step in formula.steps if step[0] in ("and", "or")})
     return Code(
         formula_text(formula, model.input_names, 1200)
-        + f"   (α = {', '.join(map(exact, alphas))})" * bool(alphas)
+        + f", with α = {', '.join(map(exact, alphas))}" * bool(alphas)
     )
 
 
@@ -110,12 +112,12 @@ def _facts(title: str, claim: Json, gate: Json, models: Sequence[Model]) -> Sect
     rows.append(("Sharpness κ", "none: a hard gate" if gate["kappa"] is None else exact(gate["kappa"])))
     if len(claim["gates"]) > 1:
         rows += [("Verdict", gate["verdict"]), ("Volume", proved(enclosure(gate["volume"])))]
-        rows.append(("Reach", proved(enclosure(gate["reach"], 4))))
+        rows.append(("Reach of the blur", proved(enclosure(gate["reach"], 4))))
     if gate["least_kappa"]:
         rows.append(
             (f"Least κ for a reach of {exact(claim['wanted_reach'])}", proved(enclosure(gate["least_kappa"])))
         )
-    return Section(title, table=Table(("What", "Value"), rows))
+    return Section(title, table=Table(("Item", "Value"), rows))
 
 
 def _finding_section(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Section]:
@@ -128,7 +130,7 @@ def _finding_section(claim: Json, notes: Json, names: Sequence[str]) -> Iterator
     found += [(own, own, False) for own in notes.get("estimated_findings", [])]
     rows, said = [], set()
     for number, (own, words, checked) in enumerate(found, 1):
-        standing: Standing = "estimate" if not checked else "refuted" if own["kind"] in FAULTS else "proved"
+        standing: Standing = "estimate" if not checked else "refuted" if own["kind"] in FAULTS else "shown"
         text = f"{words['message']}. {words['remedy']}" if words else ""
         gate = f" (gate {own['gate'] + 1})" * (len(claim["gates"]) > 1)
         remark = "as above" if text in said else text[:1].upper() + text[1:]
@@ -142,7 +144,7 @@ def _finding_section(claim: Json, notes: Json, names: Sequence[str]) -> Iterator
         )
         said |= {text} - {""}
     if rows:
-        table = Table.of(("No.", "Finding", "At", "Advice, not checked"), rows, len(rows))
+        table = Table.of(("Number", "Finding", "At", "Advice (not checked)"), rows, len(rows))
         yield Section(
             "Findings", text="A fault, in red, refutes the gate. The other findings do not.", table=table
         )

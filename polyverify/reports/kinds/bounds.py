@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from fractions import Fraction
 
 import numpy as np
 
 from polyverify.arrays import Json
+from polyverify.checker.interval import Interval
 from polyverify.digits import above, below, enclosure
 from polyverify.model import Model
 from polyverify.reports.document import Cell, Report, Section, Table, Tile, Value, attempted, proved
@@ -21,32 +21,37 @@ from polyverify.verification.requirements import requirement_text
 
 _MOST_MAPPED = 2
 _TRENDS = {"increasing": "never falls", "decreasing": "never rises", "constant": "does not depend on it"}
+_OUTCOMES = {
+    "proved": ("holds on the whole box", "hold on the whole box"),
+    "refuted": ("is violated", "are violated"),
+    "undecided": ("was neither proved nor refuted", "were neither proved nor refuted"),
+}
 _GRIDS = {"stays": "stays in it", "leaves": "leaves it"}
 
 
-def _statement(claim: Json, model: Model) -> str:
+def _range_text(claim: Json, model: Model) -> str:
     lo, hi = min(own["min"][0] for own in claim["outputs"]), max(own["max"][1] for own in claim["outputs"])
     subject = shortened(model.output_names[0]) if len(model.outputs) == 1 else "every output"
-    text = f"For every input in the box, {subject} lies between {below(lo, 6)} and {above(hi, 6)}."
-    deciding = [own for own in claim["requirements"] if own["verdict"] == claim["verdict"]]
-    if not deciding:
-        return text
-    named = f"“{shortened(requirement_text(deciding[0], model), 100)}”"
-    named += f" and {len(deciding) - 1} more" * (len(deciding) > 1)
-    one, several = {
-        "proved": ("holds", "hold"),
-        "refuted": ("is violated", "are violated"),
-        "undecided": ("was neither proved nor refuted", "were neither proved nor refuted"),
-    }[claim["verdict"]]
+    return f"every input in the box, {subject} lies between {below(lo, 6)} and {above(hi, 6)}."
+
+
+def _statement(claim: Json, model: Model) -> str:
+    if not (deciding := [own for own in claim["requirements"] if own["verdict"] == claim["verdict"]]):
+        return f"For {_range_text(claim, model)}"
+    first, (one, several) = shortened(requirement_text(deciding[0], model), 100), _OUTCOMES[claim["verdict"]]
+    if len(deciding) == 1:
+        return f"The requirement “{first}” {one}."
+    return f"The requirement “{first}” and {len(deciding) - 1} more {several}."
+
+
+def _tightness(claim: Json, model: Model) -> str:
+    ends = Interval(np.array([own[key] for own in claim["outputs"] for key in ("min", "max")]))
+    gap = above(float((ends[:, 1] - ends[:, 0]).hi.max()), 2)
+    subject = "It" if len(model.outputs) == 1 else "Each output"
+    text = f"{subject} comes within {gap} of its own two limits, at inputs that are listed below."
     return (
-        f"The requirement {named} {one}. " if len(deciding) == 1 else f"The requirements {named} {several}. "
-    ) + text
-
-
-def _tightness(claim: Json) -> str:
-    ends = (own[key] for own in claim["outputs"] for key in ("min", "max"))
-    gap = max(Fraction(hi) - Fraction(lo) for lo, hi in ends)
-    return f"The model comes within {above(np.nextafter(float(gap), np.inf) if gap else 0, 2)} of each limit, at inputs that are listed below."
+        f"It is also proved that, for {_range_text(claim, model)} {text}" if claim["requirements"] else text
+    )
 
 
 def _tiles(claim: Json, model: Model) -> Iterator[Tile]:
@@ -128,15 +133,15 @@ def _grids(claim: Json, model: Model) -> Iterator[Section]:
         return
     counts, names = Counter(own["status"] for own in entries), node_names(model)
     text = (
-        "Past its grid, an edge has little or no spline left, and may not have been trained. The bounds above hold"
-        f" there too. Of {counted(len(entries), 'hidden node')}, {counts['stays']:,} stay in their grid,"
-        f" {counts['leaves']:,} leave it and {counts['undecided']:,} are undecided."
+        "Past its grid, an edge may not have been trained; the bounds above hold there too."
+        f" Of {counted(len(entries), 'hidden node')}, staying in the grid is proved for {counts['stays']:,}"
+        f" and leaving it for {counts['leaves']:,}."
     )
     rows = (
         (
             names[model.views[own["node"]][0]],
             "{:.6g} to {:.6g}".format(*own["grid"]),
-            proved(_GRIDS[own["status"]]) if own["status"] in _GRIDS else "undecided",
+            Value(_GRIDS[own["status"]], "shown") if own["status"] in _GRIDS else "undecided",
             located(own["x"], model.input_names) if own["x"] else "",
         )
         for own in entries
@@ -170,7 +175,7 @@ def describe(bundle: Bundle) -> Report:
         claim["verdict"],
         _statement(claim, model),
         scope(bundle, claim["box"], model.input_names, {"model.json": "Model"}),
-        _tightness(claim),
+        _tightness(claim, model),
         list(_tiles(claim, model)),
         sections=sections,
     )

@@ -1,11 +1,11 @@
 """The distance between two models."""
 
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 
 import numpy as np
 
 from polyverify.arrays import Json
+from polyverify.checker.interval import Interval
 from polyverify.digits import above
 from polyverify.model import Model
 from polyverify.model.expressions import formula_text
@@ -17,6 +17,8 @@ from polyverify.reports.pictures.samples import Sample, scattered
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import at_least, at_most, eps_text, located, shortened
 from polyverify.results import Bundle
+
+_OUTCOMES = {"proved": "met", "refuted": "exceeded", "undecided": "not shown to be met"}
 
 
 def _limits(claim: Json) -> list[float]:
@@ -31,56 +33,58 @@ def _witness_text(claim: Json) -> str:
     return at_least(max(claim["witness"]["value"], 0), _limits(claim)[claim["witness"]["output"]])
 
 
-def _tolerance_text(claim: Json) -> str:
-    return eps_text(claim["eps"][0]) if len(set(claim["eps"])) == 1 else "one for each output"
+def tolerance_tile(eps: Sequence[float], outcome: str) -> Tile:
+    return Tile("Tolerance", Value(eps_text(eps[0]) if len(set(eps)) == 1 else "by output", "given"), outcome)
 
 
 def statement(claim: Json, model: Model, first: str, second: str) -> str:
     """For a distance claim; `first` and `second` name the models in a sentence."""
     output = claim["witness"]["output"]
     if claim["verdict"] == "refuted":
+        name = shortened(model.output_names[output])
         return (
-            f"At one input in the box, {second} differs from {first} by at least {_witness_text(claim)} in"
-            f" {shortened(model.output_names[output])}. That is more than the tolerance."
+            f"At one input in the box, {second} differs from {first} by at least {_witness_text(claim)}"
+            f" in {name}. That is more than the tolerance."
         )
-    where = "any output" if len(model.outputs) > 1 else shortened(model.output_names[0])
-    text = f"For every input in the box, {second} differs from {first} by at most {bound_text(claim)} in {where}."
+    if not claim["bound"]:
+        return f"For every input in the box, {second} gives exactly what {first} gives."
+    several = len(model.outputs) > 1
+    where = "any output" if several else shortened(model.output_names[0])
+    text = f"every input in the box, {second} differs from {first} by at most {bound_text(claim)} in {where}."
     if claim["verdict"] == "undecided":
-        return f"The tolerance was neither proved nor refuted. {text}"
-    return text + " That is within the tolerance." * bool(claim.get("eps"))
+        return f"The tolerance was neither proved nor refuted. It is proved only that, for {text}"
+    within = " Each output is within its tolerance." if several else " That is within the tolerance."
+    return f"For {text}" + within * bool(claim.get("eps"))
 
 
 def tightness(claim: Json, model: Model) -> str:
-    witness, bound = claim["witness"], claim["bound"]
-    if not bound:
-        return "No bound can be tighter."
+    witness, bound = claim["witness"], claim["bounds"][claim["witness"]["output"]]
+    if not claim["bound"]:
+        return ""
     if witness["value"] <= 0:
         return "No input was shown to have any difference, so the true worst case may be far below the bound."
-    ratio = Fraction(bound) / Fraction(witness["value"])
-    excess = (
-        f"{above(float(100 * (ratio - 1)), 2)}% above"
-        if ratio < 2
-        else f"{above(float(min(ratio, Fraction(10**308))), 2)} times"
-    )
-    start = f"The difference reaches at least {_witness_text(claim)} at the witness, {located(witness['x'], model.input_names)}."
-    return start + (f" So the bound is at most {excess} the true worst case." if ratio < 10**300 else "")
+    ratio, place = Interval(bound) / Interval(witness["value"]), located(witness["x"], model.input_names)
+    name = f" in {shortened(model.output_names[witness['output']])}" * (len(model.outputs) > 1)
+    text = f"The difference{name} is at least {_witness_text(claim)} at the witness: {place}."
+    text += " So that output's bound" if name else " So the bound"
+    if ratio.hi < 2:
+        percent = max(float((100 * (ratio - 1)).hi), 0.01)
+        return f"{text} is at most {above(percent, 2)}% above the true worst case."
+    return f"{text} is at most {above(float(ratio.hi), 2)} times the true worst case."
 
 
 def tiles(claim: Json) -> list[Tile]:
     found = [
-        Tile("Bound", proved(f"≤ {bound_text(claim)}"), "no input does worse"),
-        Tile("Witness", proved(f"≥ {_witness_text(claim)}"), "one input does this badly"),
+        Tile("Bound", proved(f"≤ {bound_text(claim)}"), "for every input"),
+        Tile("Witness", proved(f"≥ {_witness_text(claim)}"), "at one input"),
     ]
     if claim.get("eps"):
-        outcome = {"proved": "met", "refuted": "exceeded", "undecided": "not shown to be met"}[
-            claim["verdict"]
-        ]
-        found.append(Tile("Tolerance", Value(_tolerance_text(claim), "given"), outcome))
+        found.append(tolerance_tile(claim["eps"], _OUTCOMES[claim["verdict"]]))
     return found
 
 
 def by_output(claim: Json, model: Model) -> Iterator[Section]:
-    if len(model.outputs) > 1:
+    if len(model.outputs) > 1 and claim["bound"]:
         rows = (
             (shortened(name), proved(f"≤ {at_most(bound, eps)}"), eps_text(eps) if eps < np.inf else "none")
             for name, bound, eps in zip(model.output_names, claim["bounds"], _limits(claim), strict=True)
@@ -96,8 +100,9 @@ def comparison(claim: Json, proof: Json, models: Sequence[Model], roles: Sequenc
     box = np.array(claim["box"])
     points = scattered(box, models)
     samples = [Sample(model, points, claim["witness"]["output"]) for model in models]
-    yield from attempted("Where the models differ", lambda: error_maps(samples, roles, claim))
-    if models[1].origin.format == "formula":
+    if claim["bound"]:
+        yield from attempted("Where the models differ", lambda: error_maps(samples, roles, claim))
+    if not claim["bound"] or models[1].origin.format == "formula":
         yield from attempted("The network", lambda: own_network(samples[0], box))
     else:
         yield from attempted(

@@ -15,16 +15,23 @@ FILES = {"original.json": "Original", "compressed.json": "Compressed"}
 
 def size_tile(claim: Json) -> Tile:
     before, after = claim["numbers_before"], claim["numbers_after"]
-    change = "more than before" if after > before else "as many as before" if after == before else "fewer"
-    change = f"{before / after:,.1f}× fewer" if 0 < 1.05 * after < before else change
+    if after == before:
+        return Tile("Size", proved(f"{after:,}"), "numbers, as before")
+    change = (
+        f"{before / after:,.1f}× fewer"
+        if 0 < 1.05 * after < before
+        else "fewer"
+        if after < before
+        else "more"
+    )
     return Tile("Size", proved(f"{before:,} → {after:,}"), f"numbers, {change}")
 
 
 def _minimality(claim: Json) -> Iterator[Section]:
     if counts := claim.get("minimality"):
         text = (
-            f"Merging took the edges from {claim['pieces_before']:,} to {claim['pieces_after']:,} pieces. An edge is"
-            " minimal if, at its degree and on the original's knots, no fewer pieces can meet its own budget."
+            f"Merging took the edges from {claim['pieces_before']:,} to {claim['pieces_after']:,} pieces."
+            " An edge is minimal if, at its degree and on the original's knots, fewer pieces miss its budget."
         )
         labels = {
             "proved": "Merged, and minimal",

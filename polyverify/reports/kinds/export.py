@@ -7,59 +7,57 @@ import numpy as np
 from polyverify.arrays import Json
 from polyverify.digits import above
 from polyverify.model import Model
-from polyverify.reports.document import Report, Section, Tile, Value, attempted, proved
+from polyverify.reports.document import Report, Section, Tile, attempted, proved
 from polyverify.reports.kinds import certify, compress
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, scattered
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import eps_text
 from polyverify.results import Bundle
 
-_STATUS = "The bound holds wherever the status is 0. It leaves out the rounding of your own data to {dtype}."
-# What is exported, what it is called in a sentence, and what its bound assumes.
 _TARGETS = {
-    "c": (
-        "C",
-        "the compiled {dtype} function",
-        (
-            "The compiler and the processor keep to IEEE 754 as {name}.h lists: they round to nearest, and do not"
-            " fuse, reorder or flush to zero. Every such rounding is then covered.",
-            _STATUS,
-        ),
-    ),
-    "onnx": (
-        "ONNX",
-        "the {dtype} ONNX graph",
-        (
-            "The runtime rounds every operator as IEEE 754 prescribes, and does not fuse, reorder or approximate"
-            " them. Every such rounding is then covered.",
-            _STATUS,
-        ),
-    ),
-    "pykan": (
-        "pykan",
-        "the {dtype} checkpoint",
-        (
-            "The checkpoint's stored numbers are evaluated in exact arithmetic. The rounding of torch is not covered.",
-        ),
-    ),
+    "c": ("C", "the compiled {dtype} function"),
+    "onnx": ("ONNX", "the {dtype} ONNX graph"),
+    "pykan": ("pykan", "the {dtype} checkpoint"),
 }
+_ROUNDING = (
+    "The status is 0, and the inputs are {dtype} numbers already. The rounding of every operation is covered."
+)
+_ASSUMED = {
+    "c": ("The compiler and the processor keep to IEEE 754, in the ways that {name}.h lists.", _ROUNDING),
+    "onnx": ("The runtime rounds as IEEE 754 says, and fuses, reorders or approximates nothing.", _ROUNDING),
+    "pykan": ("The stored numbers are evaluated in exact arithmetic. The rounding of torch is not covered.",),
+}
+
+
+def _eps(claim: Json) -> list[float] | None:
+    """The tolerance of the compression that was exported."""
+    return (claim["compression"] or {}).get("eps")
+
+
+def _exceeds(claim: Json) -> bool:
+    return bool((eps := _eps(claim)) and (np.array(claim["bounds"]) > eps).any())
+
+
+def _statement(claim: Json, model: Model) -> str:
+    text = certify.statement(
+        claim, model, "the original model", _TARGETS[claim["target"]][1].format_map(claim)
+    )
+    if claim["bands"]:
+        band = above(max(claim["bands"]), 2)
+        text += f" Where a hard gate's constraint is within {band} of 0, it may give status 2 instead."
+    return text + " This bound is above the tolerance of the compression." * _exceeds(claim)
 
 
 def _compression_tiles(claim: Json) -> Iterator[Tile]:
     if earlier := claim["compression"]:
         yield Tile("Before export", proved(f"≤ {certify.bound_text(earlier)}"), "the compression's bound")
-        if eps := earlier["eps"]:
-            met = (np.array(claim["bounds"]) <= eps).all()
-            text = eps_text(eps[0]) if len(set(eps)) == 1 else "one for each output"
-            yield Tile(
-                "Tolerance", Value(text, "given"), "still met" if met else "NOT shown to be met after export"
-            )
+    if _exceeds(claim):
+        yield certify.tolerance_tile(earlier["eps"], "no longer shown to be met")
 
 
 def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
     claim = bundle.claim
-    yield from certify.by_output(claim | {"eps": (claim["compression"] or {}).get("eps")}, model)
+    yield from certify.by_output(claim | {"eps": _eps(claim)}, model)
     if earlier := claim["compression"]:
         text = "The parts below compare the original with the compressed model, before the export's rounding."
         yield Section("The compression that was exported", text=text)
@@ -75,20 +73,14 @@ def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
 
 def describe(bundle: Bundle) -> Report:
     claim, model = bundle.claim, bundle.model("original.json")
-    target, subject, assumed = _TARGETS[claim["target"]]
-    assumptions = [text.format_map(claim) for text in assumed]
-    statement = certify.statement(claim, model, "the original model", subject.format_map(claim))
-    if claim["bands"]:
-        statement += (
-            f" The exception is where a hard gate's constraint is within {above(max(claim['bands']), 2)} of 0;"
-            " there it may give status 2."
-        )
+    claim |= {} if _exceeds(claim) else {"eps": _eps(claim)}
+    assumptions = [text.format_map(claim) for text in _ASSUMED[claim["target"]]]
     files = dict.fromkeys(claim["covers"], "Exported")
     files |= {name: role for name, role in compress.FILES.items() if name in bundle.files}
     return Report(
-        f"Export to {target}",
+        f"Export to {_TARGETS[claim['target']][0]}",
         claim["verdict"],
-        statement,
+        _statement(claim, model),
         scope(bundle, claim["accepted"], model.input_names, files, assumptions),
         certify.tightness(claim, model),
         [*certify.tiles(claim), *_compression_tiles(claim)],

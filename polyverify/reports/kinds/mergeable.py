@@ -18,7 +18,7 @@ def _pictures(bundle: Bundle) -> Iterator[Section]:
         bundle.claim,
         np.array(bundle.certificate["proof"]["points"] if bundle.claim["lower"] > 0 else []),
     )
-    x = np.union1d(np.linspace(*claim["interval"], 500), points)
+    x = np.union1d(np.linspace(claim["interval"][0], claim["interval"][1], 500), points)
     edge, polynomial = (
         bundle.model(FILE).evaluate(x[:, None])[:, 0],
         polyval(x - claim["origin"], claim["coefficients"]),
@@ -32,7 +32,7 @@ def _pictures(bundle: Bundle) -> Iterator[Section]:
     caption = ""
     if len(points):
         marks.append(Dots(points, np.interp(points, x, residual), PROVED_DOT, "alternation points"))
-        caption = "The residual changes sign from one marked point to the next, which is why no polynomial does better."
+        caption = "The residual alternates in sign at the marked points, which limits every polynomial."
     charts = [
         Chart("Both", axis, Axis.over("value", edge, polynomial), curves),
         Chart("Polynomial minus edge", axis, Axis.over("residual", residual, bound), marks),
@@ -43,11 +43,11 @@ def _pictures(bundle: Bundle) -> Iterator[Section]:
 def describe(bundle: Bundle) -> Report:
     claim = bundle.claim
     lower, upper = at_least(claim["lower"], claim["eps"]), at_most(claim["upper"], claim["eps"])
-    subject = f"polynomial of degree {claim['degree']}"
+    subject = f"polynomial of degree {claim['degree']} stays within the tolerance of the edge"
     statement = {
-        "proved": f"One {subject} stays within {upper} of the edge on the whole interval. That is within the tolerance.",
-        "refuted": f"No {subject} stays within the tolerance of the edge: each is off by at least {lower} somewhere.",
-        "undecided": f"It was neither proved nor refuted that a {subject} stays within the tolerance of the edge.",
+        "proved": f"A {subject}: on the whole interval it is off by at most {upper}.",
+        "refuted": f"No {subject}: each is off by at least {lower} somewhere.",
+        "undecided": f"It was neither proved nor refuted that a {subject}.",
     }[claim["verdict"]]
     rows = [(str(power), Code(exact(value))) for power, value in enumerate(claim["coefficients"])]
     text = f"In powers of x − a, where a = {exact(claim['origin'])}."

@@ -39,14 +39,16 @@ def _statement(claim: Json, model: Model) -> tuple[str, str]:
     if "cell" not in claim:
         return (
             cut,
-            "On a cell, each edge that leaves an input keeps to one piece. Later edges can still change theirs.",
+            "On a cell, each edge that leaves an input keeps to one piece. Later edges may not.",
         )
     subject = shortened(model.output_names[0]) if len(model.outputs) == 1 else "each output"
     text = (
-        f"On a cell around {located(claim['at'], model.input_names)}, {subject} is within"
-        f" {above(claim['remainder'])} of the polynomial that is given below."
+        f"On one cell of the box, {subject} is within {above(claim['remainder'])} of a polynomial."
+        " Both are given below."
     )
-    return "The remainder that was asked for was not reached. " * (claim["verdict"] != "proved") + text, cut
+    return "The remainder that was asked for was not reached. " * (
+        claim["verdict"] != "proved"
+    ) + text, f"That cell lies around {located(claim['at'], model.input_names)}. {cut}"
 
 
 def _tiles(claim: Json) -> Iterator[Tile]:
@@ -95,7 +97,7 @@ def _tables(claim: Json, model: Model) -> Iterator[Section]:
         )
     if entries := claim.get("edges"):
         worst = max(rest for entry in entries for rest in entry["remainders"])
-        text = f"certificate.json gives edges as piecewise polynomials, each within {above(worst)} on its interval."
+        text = f"certificate.json has polynomial pieces that are within {above(worst)} of their edges."
         yield Section("The edges as polynomials", "proved", text)
 
 

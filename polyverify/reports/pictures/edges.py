@@ -29,7 +29,7 @@ class _Curve:
         yield Line(x, self.values, self.style, self.role)
         knots, label = self.knots[:: 1 + len(self.knots) // _MOST_KNOTS], f"knots of {self.role}"
         if len(knots) and self.style == FIRST:
-            yield Line.uprights(knots, replace(y, hi=y.lo + 0.05 * (y.hi - y.lo)), _KNOT, label)
+            yield Line.uprights(knots, replace(y, hi=y.lo + 0.05 * (y.hi - y.lo)), _KNOT, f"{label} (ticks)")
         elif len(knots):
             yield Dots(knots, np.interp(knots, x, self.values), replace(self.style, width=3.4), label)
 
@@ -54,7 +54,7 @@ def _panel(wiring: Wiring, edge: Pair, x: Floats, curves: Sequence[_Curve], subt
 
 
 def _inside(knots: Floats, x: Floats) -> Floats:
-    return knots[(x[0] < knots) & (knots < x[-1])]
+    return np.extract((x[0] < knots) & (knots < x[-1]), knots)
 
 
 def _changed_panel(changes: Changes, edge: Pair, box: Floats, roles: Sequence[str]) -> Chart:
@@ -108,4 +108,6 @@ def changed_edges(changes: Changes, box: Floats, roles: Sequence[str]) -> Iterat
 def own_edges(wiring: Wiring, weights: Weights, box: Floats) -> Iterator[Section]:
     total, edges = sum(weights.values()) or 1.0, heaviest(weights, _MOST_EDGES)
     panels = [(_lone_panel(wiring, edge, box, "the edge"), weights[edge] / total) for edge in edges]
-    yield _gallery("A share is an edge's part of all edges' influence on the output.", "", panels, len(weights))
+    yield _gallery(
+        "A share is an edge's part of all edges' influence on the output.", "", panels, len(weights)
+    )

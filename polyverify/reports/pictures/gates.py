@@ -9,7 +9,7 @@ from polyverify.arrays import Floats
 from polyverify.model import Model
 from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Line, Style, rgb
 from polyverify.reports.document import Section
-from polyverify.reports.pictures.samples import Sample, Slice, affordable, finite, ranked_inputs, scattered
+from polyverify.reports.pictures.samples import Sample, Slice, affordable, ranked_inputs, scattered
 
 _CLASSES = {
     "outside, shut": "#ffffff",
@@ -21,6 +21,7 @@ _CLASSES = {
 }
 _BLURRED, _WRONG, _BOUNDARY = 2, 4, 5
 _SIDE, _COARSE_SIDE, _ZOOMS = 320, 32, 24
+_VISIBLE, _FILLED = 0.08, 0.8  # tuned: shares of a close-up
 _MARKS = {True: (Style("#b3261e", 9), "fault"), False: (Style("#1c2530", 9, dashed=True), "note")}
 
 
@@ -83,18 +84,17 @@ class GateView:
         ]
         return Chart(title, x, Axis("gate", -0.08, 1.08), [*marks, *self._dots(cut, values)])
 
-    def window(self, anchor: Floats, sides: Sequence[int], wanted: Sequence[int]) -> Floats:
-        """A box around `anchor` of which the `wanted` classes fill a visible part, or else a quarter-size one."""
-        reach = (self.box[:, 1:] - self.box[:, :1]) * np.array([-1, 1])
+    def window(self, anchor: Floats, sides: Sequence[int], wanted: Sequence[int]) -> Floats | None:
+        """A box around `anchor` that shows the `wanted` classes, unless they are large enough already."""
+        reach = np.ptp(self.box, axis=1, keepdims=True) * np.array([-1, 1]) / 8
         boxes = [
-            np.clip(anchor[:, None] + reach / 8 / 2**zoom, self.box[:, :1], self.box[:, 1:])
-            for zoom in range(_ZOOMS)
+            np.clip(anchor[:, None] + reach / 2**zoom, *np.hsplit(self.box, 2)) for zoom in range(_ZOOMS)
         ]
-        seen = (
-            np.isin(self._classes(self._slice(own, anchor, sides, _COARSE_SIDE)), wanted).mean()
-            for own in boxes
-        )
-        return next((own for own, share in zip(boxes, seen, strict=True) if share > 0.08), boxes[0])
+        for box in boxes:
+            share = np.isin(self._classes(self._slice(box, anchor, sides, _COARSE_SIDE)), wanted).mean()
+            if share > _VISIBLE:
+                return None if share > _FILLED else box
+        return boxes[0]
 
 
 def _focus(view: GateView, farthest: Sequence[float] | None, sample: Sample) -> tuple[Floats, str]:
@@ -112,22 +112,14 @@ def gate_maps(title: str, view: GateView, farthest: Sequence[float] | None) -> I
     pair, faulty = sorted(sides[:2]), any(spot.fault for spot in view.spots)
     window = view.window(anchor, pair, [_WRONG] if faulty else [_BLURRED, _BLURRED + 1])
     caption = f"The gate is blurred where it is more than {view.tolerance:g} from both 0 and 1."
+    whole = "The whole box" if len(sides) <= 2 else f"A slice through {place}"
+    views = {whole: view.box} | ({} if window is None else {f"Near {place}": window})
     if len(sides) == 1:
-        charts = [
-            view.line("The whole box", view.box, anchor, *pair),
-            view.line(f"Near {place}", window, anchor, *pair),
-        ]
+        charts = [view.line(name, box, anchor, sides[0]) for name, box in views.items()]
     else:
-        steepest = np.abs(
-            finite(Sample(view.region, anchor[None], 0).gradients[pair, 0]) * np.ptp(window[pair], axis=1)
-        )
-        charts = [
-            view.plane(
-                "The whole box" if len(sides) == 2 else f"A slice through {place}", view.box, anchor, pair
-            ),
-            view.plane(f"Near {place}", window, anchor, pair),
-            view.line(f"A line through {place}", view.box, anchor, pair[steepest.argmax()]),
-        ]
+        slopes = Sample(view.region, anchor[None], 0).gradients[pair, 0] * np.ptp(view.box[pair], axis=1)
+        charts = [view.plane(name, box, anchor, pair) for name, box in views.items()]
+        charts.append(view.line(f"A line through {place}", view.box, anchor, pair[np.abs(slopes).argmax()]))
     caption += " Findings are marked where they lie on the slice." * (len(sides) > 2 and bool(view.spots))
     yield Section(
         title, "estimate", caption=caption + " A fault can be smaller than a pixel." * faulty, charts=charts

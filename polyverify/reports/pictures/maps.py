@@ -99,7 +99,7 @@ def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: Json) -> 
     if not (sides := ranked_inputs(box, samples[1].gradients - samples[0].gradients)):
         return
     output, line = witness["output"], slice_through(box, witness["x"], sides[:1], models)
-    name = shortened(models[0].output_names[output])
+    name = samples[0].name
     caption = f"The difference is {roles[1]} minus {roles[0]}, in units of {name}."
     if len(sides) == 1:
         values = [line(model, output) for model in models]
@@ -122,7 +122,7 @@ def extreme_maps(sample: Sample, claim: Json) -> Iterator[Section]:
     model, output, box = sample.model, sample.output, np.array(claim["box"])
     if not (sides := ranked_inputs(box, sample.gradients)):
         return
-    found, name = claim["outputs"][output], shortened(model.output_names[output])
+    found, name = claim["outputs"][output], sample.name
     points = {"highest value found": found["argmax"], "lowest value found": found["argmin"]}
     caption, charts = "", []
     if len(sides) == 2:

@@ -7,7 +7,19 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.model import Formula, Product
-from polyverify.reports.charts import FIRST, GUIDE, SAMPLED, SECOND, Axis, Chart, Dots, Line, Mark, Side, Style
+from polyverify.reports.charts import (
+    FIRST,
+    GUIDE,
+    SAMPLED,
+    SECOND,
+    Axis,
+    Chart,
+    Dots,
+    Line,
+    Mark,
+    Side,
+    Style,
+)
 from polyverify.reports.document import Section
 from polyverify.reports.pictures.edges import changed_edges, own_edges
 from polyverify.reports.pictures.samples import Sample, finite
@@ -82,7 +94,9 @@ def _diagram(
     subtitle += f", of which {len(shown)} are drawn" * (len(shown) < len(weights))
     height = int(np.clip(40 * max(map(len, columns)), 150, 420))
     x_axis = Axis("", -0.02, max(len(columns) - 1, 1) + 0.02)
-    return Chart(title, x_axis, Axis("", 1, 0), marks, shape="diagram", height=height, subtitle=subtitle)
+    return Chart(
+        title, x_axis, Axis("", 1, 0, names=()), marks, shape="diagram", height=height, subtitle=subtitle
+    )
 
 
 def compared_networks(
@@ -92,7 +106,7 @@ def compared_networks(
     top = max([0.0, *changes.old.values(), *changes.added.values()])
     if not changes.old and not changes.new:
         return
-    both = SAMPLED, "in both"
+    both = SAMPLED, "in both models"
     old = {edge: both if edge in changes.pairs else (FIRST, f"only in {roles[0]}") for edge in changes.old}
     new = {edge: (SECOND, f"only in {roles[1]}") if edge in changes.added else both for edge in changes.new}
     charts = [
@@ -102,9 +116,11 @@ def compared_networks(
     first, second = (own.values[own.model.outputs[own.output]] for own in samples)
     if changes.pairs:
         caption = (
-            "The wider an edge, the larger its share of the error: how far its change alone would move the"
-            " output. An edge without a counterpart counts whole."
+            "The wider an edge, the larger its share of the error: how far its change alone would move"
+            f" {samples[0].name}."
         )
+        if changes.added or len(changes.pairs) < len(changes.old):
+            caption += " An edge without a counterpart counts whole."
         if changes.total > 10 * np.abs(finite(second - first)).mean() > 0:
             caption += " Here the changes mostly cancel, so the error is far less than their sum."
     else:
@@ -125,8 +141,10 @@ def own_network(sample: Sample, box: Floats) -> Iterator[Section]:
         chart = _diagram(
             "The model", wiring, weights, max(weights.values()), dict.fromkeys(weights, (SECOND, ""))
         )
-        name = wiring.names[sample.model.views[sample.model.outputs[sample.output]][0]]
         yield Section(
-            "The network", "estimate", caption=f"The wider an edge, the more it moves {name}.", charts=[chart]
+            "The network",
+            "estimate",
+            caption=f"The wider an edge, the more it moves {sample.name}.",
+            charts=[chart],
         )
         yield from own_edges(wiring, weights, box)

@@ -34,8 +34,8 @@ def affordable(models: Sequence[Model]) -> int:
 
 
 def scattered(box: Floats, models: Sequence[Model]) -> Floats:
-    count = np.clip(_WORK // sum(_cost(model, 0) for model in models), *_SAMPLE_POINTS)
-    return np.random.default_rng(0).uniform(*box.T, (count, len(box)))
+    count = int(np.clip(_WORK // sum(_cost(model, 0) for model in models), *_SAMPLE_POINTS))
+    return np.random.default_rng(0).uniform(box[:, 0], box[:, 1], (count, len(box)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,10 @@ class Sample:
     @cached_property
     def adjoints(self) -> Floats:
         return finite(self.model.adjoints(self.values, self.model.outputs[self.output]))
+
+    @property
+    def name(self) -> str:
+        return shortened(self.model.output_names[self.output])
 
     @property
     def gradients(self) -> Floats:
@@ -83,11 +87,11 @@ class Slice:
 
     @cached_property
     def places(self) -> list[Floats]:
-        """For each side. A plane has the centres of its pixels, and a line has its ends and its anchor too."""
+        """For each side: the centres of a plane's pixels, or a line's points with its ends and anchor."""
+        lo, hi = self.box[list(self.sides)].T
         if len(self.sides) == 1:
-            (side,) = self.sides
-            return [np.union1d(np.linspace(*self.box[side], self.count), self.anchor[side])]
-        return [np.linspace(*self.box[side], 2 * self.count + 1)[1::2] for side in self.sides]
+            return [np.union1d(np.linspace(lo, hi, self.count), self.anchor[self.sides[0]])]
+        return list(np.linspace(lo, hi, 2 * self.count + 1)[1::2].T)
 
     def axes(self, names: Sequence[str]) -> list[Axis]:
         return [Axis.over(shortened(names[side]), self.box[side], margin=0) for side in self.sides]

@@ -21,7 +21,7 @@ def heaviest(weights: Weights, most: int) -> list[Pair]:
 
 
 def node_names(model: Model, mark: str = "") -> dict[int, str]:
-    """A hidden node is h (a sum), p (a product) or f (a formula), then its layer and its place, both from 1."""
+    """A hidden node is h (a sum), p (a product) or f (a formula), then its layer and its place."""
     names, depth = dict(enumerate(shortened(name, 16) for name in model.input_names)), 0
     for layer, nodes in model.placed():
         if model.views[nodes.start][0] == nodes.start:
@@ -65,7 +65,7 @@ class Wiring:
         return np.unique(np.concatenate(found))
 
     def weigh(self, source: int, start: int, values: Floats) -> Weights:
-        """The mean first-order effect on the output of adding `values`, less their mean, to a layer's nodes."""
+        """The mean first-order effect on the output of adding centred `values` to a layer's nodes."""
         pulls = self.sample.adjoints[start : start + values.shape[1]].T
         effects = finite(np.abs(pulls * (values - values.mean(axis=0))).mean(axis=0)).tolist()
         return {(source, start + target): effects[target] for target in sorted(self.targets[source, start])}
@@ -86,9 +86,18 @@ def _counterparts(first: Sample, second: Sample, proof: Sequence[Sequence[float]
     complete = all(stated.keys() & set(nodes) for _, nodes in second.model.sums())
     guessed = {} if complete else guess_links(first.model, second.model, first.points)
     links = {node: link for node, link in guessed.items() if node not in stated} | stated
+    links |= dict(_same_outputs(first.model, second.model))
     links |= {node: Link(node) for node in range(first.model.inputs)}
     links |= {ours: Link(theirs) for theirs, ours in _same_formulas(first.model, second.model)}
     return {link.partner: replace(link, partner=node) for node, link in links.items() if link.scale}
+
+
+def _same_outputs(first: Model, second: Model) -> Iterator[tuple[int, Link]]:
+    """Outputs correspond however little they look alike."""
+    for theirs, ours in zip(first.outputs, second.outputs, strict=True):
+        (partner, a, b), (node, c, d) = first.views[theirs], second.views[ours]
+        if c:
+            yield node, Link(partner, a / c, (b - d) / c)
 
 
 def _same_formulas(first: Model, second: Model) -> Iterator[Pair]:

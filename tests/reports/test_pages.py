@@ -1,0 +1,151 @@
+import re
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import polyverify
+from polyverify.checker.bundle import KINDS as CHECKED_KINDS
+from polyverify.reports import render, svg
+from polyverify.reports.document import UNDRAWN
+from polyverify.reports.wording import at_least, at_most, printable
+from polyverify.results import Bundle
+from tests.reports.examples import HOSTILE, KINDS, ODD, Page, network, nudged, result
+
+
+def with_notes(name, notes):
+    bundle = result(name).bundle
+    return Bundle(bundle.certificate | {"notes": bundle.notes | notes}, bundle.files)
+
+
+def test_the_examples_cover_every_kind():
+    assert {result(name).bundle.kind for name in KINDS} == set(CHECKED_KINDS)
+
+
+@pytest.mark.parametrize("name", KINDS | ODD)
+def test_a_page_is_whole_and_needs_nothing_else(name):
+    bundle = result(name).bundle
+    page, report = Page(render.html(bundle)), render.describe(bundle)
+    assert " ".join(printable(report.statement).split()) in page.text
+    assert UNDRAWN not in page.text
+    assert "polyverify check ." in page.text
+    assert report.verdict == bundle.claim["verdict"]
+    covered = (digest for file, digest in bundle.certificate["sha256"].items() if file.endswith(".json"))
+    assert all(digest in page.text for digest in covered)
+    assert not {"script", "img", "iframe", "a"} & set(page.tags)
+    assert all(value.startswith("data:") for key, value in page.attributes if key in ("href", "src"))
+    places = (value for key, value in page.attributes if key in ("x", "y", "cx", "cy", "d", "stroke-width"))
+    assert not re.search("nan|inf", "".join(places))
+
+
+@pytest.mark.parametrize("name", ["compress", "certify", "refuted", "export"])
+def test_the_headline_figures_are_rounded_outward(name):
+    bundle = result(name).bundle
+    bound, witness = (Decimal(tile.value.text[2:]) for tile in render.describe(bundle).tiles[:2])
+    exact_bound, exact_witness = Decimal(bundle.claim["bound"]), Decimal(bundle.claim["witness"]["value"])
+    assert exact_bound <= bound <= exact_bound * Decimal("1.0001")
+    assert exact_witness >= witness >= exact_witness * Decimal("0.9999")
+
+
+@given(st.floats(1e-200, 1e200), st.floats(0.999, 1.001))
+def test_printed_bounds_stay_bounds(value, factor):
+    assert (
+        Decimal(at_least(value, value * factor)) <= Decimal(value) <= Decimal(at_most(value, value * factor))
+    )
+
+
+def test_a_near_miss_is_printed_with_digits_enough_to_be_seen():
+    assert Decimal(at_least(0.010000003, 0.01)) > Decimal("0.01")
+    assert Decimal(at_most(0.7823831, 0.782384)) <= Decimal("0.782384")
+
+
+def test_the_stated_tightness_is_not_flattering():
+    claim, text = result("merge").bundle.claim, render.describe(result("merge").bundle).tightness
+    stated = float(re.search(r"at most ([\d.]+)% above", text)[1])
+    assert 1 <= stated / (100 * (claim["bound"] / claim["witness"]["value"] - 1)) < 1.1
+
+
+def test_the_stated_range_holds_the_claimed_one():
+    found, report = result("bounds").bundle.claim["outputs"][0], render.describe(result("bounds").bundle)
+    lo, hi = map(Decimal, re.search(r"between (\S+) and (\S+)\. ", report.tightness).groups())
+    assert lo <= Decimal(found["min"][0]) < Decimal(found["max"][1]) <= hi
+    assert "y0 >= 4.0” is violated" in report.statement
+
+
+def test_an_undecided_claim_does_not_read_as_met():
+    bundle = result("merge").bundle
+    open_claim = Bundle(bundle.certificate | {"verdict": "undecided", "eps": [1e-9]}, bundle.files)
+    text = Page(render.html(open_claim)).text
+    assert "neither proved nor refuted" in text
+    assert "within the tolerance" not in text
+
+
+def test_an_export_past_the_tolerance_says_so():
+    bundle = result("export").bundle
+    earlier = bundle.claim["compression"] | {"eps": bundle.claim["compression"]["bounds"]}
+    report = render.describe(Bundle(bundle.certificate | {"compression": earlier}, bundle.files))
+    assert "above the tolerance" in report.statement
+    assert "within the tolerance" in render.describe(bundle).statement
+
+
+def test_notes_never_look_proved():
+    notes = {
+        "curve": [{"numbers": 7, "error": 0.777}],
+        "sweep": [{"share": 0.1, "numbers": 8, "bound": 0.888}],
+        "layer_shares": [{"budget": 0.999, "used": 0.555}],
+    }
+    text = render.markdown(with_notes("compress", notes))
+    assert all(f"| *≈ {figure}* |" in text for figure in (0.777, 0.888, 0.999, 0.555))
+    assert '<span class="pv-estimate">≈ 0.555</span>' in render.html(with_notes("compress", notes))
+
+
+@pytest.mark.parametrize("junk", [None, 5, "<script>", [{}], [[1e308, None]]])
+@pytest.mark.parametrize("name", ["compress", "audit", "export"])
+def test_broken_notes_cannot_lose_the_bundle(name, junk, tmp_path):
+    keys = [*result(name).bundle.notes, "curve", "sweep", "layer_shares", "unchanged"]
+    with_notes(name, dict.fromkeys(keys, junk)).save(tmp_path / "bundle")
+    page = Page((tmp_path / "bundle" / "report.html").read_text(encoding="utf-8"))
+    assert "Proved" in page.text
+    assert "script" not in page.tags
+
+
+def test_a_picture_that_fails_leaves_the_words(monkeypatch):
+    monkeypatch.setattr(svg, "png", lambda image: 1 / 0)
+    text = Page(render.html(result("merge").bundle)).text
+    assert UNDRAWN in text
+    assert "For every input in the box" in text
+
+
+def test_names_stay_text():
+    bundle = result("hostile").bundle
+    for markup in (render.html(bundle), render.notebook(bundle)):
+        assert HOSTILE[0] in Page(markup).text
+        assert "\u202e" not in markup
+        assert "onerror" not in dict(Page(markup).attributes)
+
+
+def test_names_stay_text_in_markdown():
+    parser = pytest.importorskip("markdown_it").MarkdownIt("commonmark").enable("table")
+    page = Page(parser.render(render.markdown(result("hostile").bundle)))
+    assert all(printable(name) in page.text for name in HOSTILE)
+    assert "img" not in page.tags
+
+
+def test_a_notebook_keeps_its_own_styles():
+    markup = result("merge")._repr_html_()
+    sheet = re.sub(r"/\*.*?\*/|@media[^{]*{", "", re.search(r"<style>(.*)</style>", markup, re.S)[1])
+    selectors = [own.strip() for group in re.findall(r"([^{}]+){", sheet) for own in group.split(",")]
+    assert len(selectors) > 50
+    assert all(selector.startswith(".pv-") for selector in selectors)
+    assert not {"html", "body", "meta"} & set(Page(markup).tags)
+
+
+@pytest.mark.slow
+def test_fifty_thousand_edges_give_a_small_page_with_the_edge_that_matters():
+    model = network([784, 64, 1])
+    bundle = polyverify.certify(model, nudged(model, 0, 700, 40, 0.01), eps=1).bundle
+    markup = render.html(bundle)
+    assert len(markup.encode()) < 5_000_000
+    assert "x700 → h1.41" in markup
+    assert UNDRAWN not in markup
