@@ -13,7 +13,12 @@ from polyverify.checker.lowering import MAX_RESOLUTION
 from polyverify.checker.network import Network
 from polyverify.compression.merging.minimax import Fitter, Problems, exchange, linear_programme, power_series
 from polyverify.compression.merging.runs import Grid
-from polyverify.compression.merging.splines import require_degree, require_interval, spline_model
+from polyverify.compression.merging.splines import (
+    refusing_overflow,
+    require_degree,
+    require_interval,
+    spline_model,
+)
 from polyverify.errors import InputError
 from polyverify.model import Edge
 from polyverify.results import Bundle, Result
@@ -95,10 +100,10 @@ def mergeable(
     model = spline_model(spline, lo, hi)
     exact = only_edge(Network(model.content))
     borders = np.array([lo, *exact.knots(lo, hi).get(0, ()), hi])
-    # With a bit to spare, the origin survives NumPy's mapping of domains exactly.
+    # With a bit to spare, the origin survives NumPy's mapping of domains exactly, unless its square underflows.
     mantissa, exponent = np.frexp(0.5 * lo + 0.5 * hi)
-    origin = float(np.ldexp(np.round(mantissa * 2**48), exponent - 48))
-    with np.errstate(all="ignore"):
+    origin = float(np.ldexp(np.round(mantissa * 2**48), exponent - 48)) if exponent > -480 else 0.0
+    with refusing_overflow():
         grid = Grid.over(borders, degree, 256 if solver == "lp" else 2048)
         powers, points = _minimax(model.sums()[0][0].edge(0, 0), grid, origin, degree, _FITTERS[solver])
         if not np.isfinite(powers).all():

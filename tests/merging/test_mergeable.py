@@ -32,6 +32,11 @@ def edge(basis, *coefficients):
     return Edge((Term(0, (0,), basis, [coefficients]),))
 
 
+def fifth_power(width, height):
+    """It rises from 0 to `height`, and then stays there."""
+    return interpolate.BSpline(width * np.repeat([0, 1, 2], 6), height * np.repeat([0, 1], [5, 7]), 5)
+
+
 @pytest.mark.parametrize("ends", [(0, 1), (-0.2, 1.3)])
 @pytest.mark.parametrize("name", SPLINES)
 def test_scipy_splines_are_read_as_scipy_evaluates_them(name, ends):
@@ -80,6 +85,31 @@ def test_a_jump_at_the_right_end_counts():
     assert mergeable(step, 0, math.nextafter(1, 0), 2, 1e-9).verdict == "proved"
 
 
+@pytest.mark.parametrize(
+    "sawtooth",
+    [
+        interpolate.PPoly([[1.0], [0.0]], [0, 1], extrapolate="periodic"),
+        interpolate.PPoly([[0.0, 1.0, 0.0], [7.0, 0.0, 1.0]], [0, 0, 1, 1], extrapolate="periodic"),
+        interpolate.BSpline([0, 0, 1, 1], [0.0, 1.0], 1, extrapolate="periodic"),
+        interpolate.BSpline([-1, 0, 1, 2], [0.0, 1.0], 1, extrapolate="periodic"),
+        interpolate.BSpline([0, 0, 1, 1, 1], [0.0, 1.0, 5.0], 1, extrapolate="periodic"),
+    ],
+)
+def test_a_periodic_spline_starts_again_at_its_last_knot(sawtooth):
+    fit, x = mergeable(sawtooth, 0, 1, 1, 0.1), np.linspace(0, 1, 5)
+    assert fit.verdict == "refuted"
+    assert fit.bundle.model("edge.json")(x[:, None])[:, 0] == pytest.approx(sawtooth(x))
+    assert mergeable(sawtooth, 0, math.nextafter(1, 0), 1, 1e-9).verdict == "proved"
+
+
+def test_the_polynomial_of_a_tiny_interval_is_the_certified_one():
+    line = interpolate.PPoly([[1e30], [0.0]], [1e-170, 2e-170])
+    fit, x = mergeable(line, 1e-170, 2e-170, 1, 1), Fraction(1e-170)
+    constant, slope = map(Fraction, fit.bundle.claim["coefficients"])
+    certified = constant + slope * (x - Fraction(fit.bundle.claim["origin"]))
+    assert abs(fit.polynomial(1e-170) - certified) < 1e-150
+
+
 @pytest.mark.parametrize("ends", [(0.3, 0.3), (0.3, math.nextafter(0.3, 1)), (0.0, 1 / 7)])
 def test_one_piece_or_one_point_has_no_error(ends):
     fit = mergeable(WAVE, *ends, 3, 1e-9)
@@ -108,6 +138,12 @@ def test_an_interval_far_from_zero_keeps_its_accuracy():
         ((interpolate.CubicSpline(X, X, extrapolate=False), 0, 2, 3, 0.1), "cover only"),
         ((interpolate.PPoly([[math.nan]], [0, 1]), 0, 1, 3, 0.1), "NaN"),
         ((interpolate.PPoly([[1.0]], [1, 0]), 0, 1, 3, 0.1), "decrease"),
+        ((interpolate.BSpline([0, 0, 1, 1, 1], [0.0, 1.0, 5.0], 1), 0, 1, 1, 0.1), "end knot"),
+        ((interpolate.BSpline([0, 0, 0, 1, 1], [3.0, 1.0, 5.0], 1), -1, 1, 1, 0.1), "end knot"),
+        ((interpolate.PPoly([[1.0]], [1, 1], extrapolate="periodic"), 1, 1, 0, 0.1), "period"),
+        ((fifth_power(1e50, 1e-100), 0, 1e50, 0, 1e-106), "underflow"),
+        ((fifth_power(1e-70, 1.0), 0, 1e-70, 0, 0.1), "overflow"),
+        ((edge(Function("sin", 1e100), 1.0), 0, 1, 1, 0.1), "overflow"),
         ((edge(Function("1/x"), 1.0), -1, 1.1, 3, 0.1), "pole"),
         ((edge(Function("log"), 1.0), -1, 1, 3, 0.1), "undefined"),
     ],

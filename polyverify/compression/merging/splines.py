@@ -1,6 +1,10 @@
 """An edge or a SciPy spline as a model with one input and one edge."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from fractions import Fraction
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -28,6 +32,16 @@ def require_interval(lo: Any, hi: Any) -> None:
         raise InputError(f"The interval runs from {lo} to {hi}; give finite ends, the lower one first.")
 
 
+@contextmanager
+def refusing_overflow() -> Iterator[None]:
+    """Floats overflow to infinity, which the caller handles. An exact number that fits no float raises."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except OverflowError:
+        raise InputError("An edge is so steep that its derivatives overflow; rescale its input.") from None
+
+
 def edge_model(edge: Edge, origin: Origin | None = None) -> Model:
     terms = tuple(replace(term, source=0, targets=(0,)) for term in edge.terms)
     return Model(1, (Sum(1, terms),), (1,), origin=origin or Origin())
@@ -51,9 +65,15 @@ def spline_model(spline: Any, lo: float, hi: float) -> Model:
     first, last = spline.x[[0, -1]] if piecewise else spline.t[[spline.k, -spline.k - 1]]
     if first > last:
         raise InputError("The spline's breakpoints decrease; build it with increasing ones.")
+    if spline.extrapolate == "periodic" and first == last:
+        raise InputError("The spline's period is 0, so it has no values; give breakpoints that differ.")
     if (spline.extrapolate == "periodic" or not spline.extrapolate) and not first <= lo <= hi <= last:
         raise InputError(f"The spline's pieces cover only [{first}, {last}]; give an interval inside that.")
-    terms, assumptions = (_power_terms(spline), ()) if piecewise else _bspline_terms(spline, lo, hi)
+    wraps = bool(spline.extrapolate == "periodic" and hi == last)  # there SciPy gives the value at `first`
+    with refusing_overflow():
+        terms, assumptions = (
+            (_power_terms(spline, wraps), ()) if piecewise else _bspline_terms(spline, lo, hi, wraps)
+        )
     return edge_model(Edge(tuple(terms)), Origin("scipy", (), assumptions))
 
 
@@ -63,25 +83,48 @@ def _pieces_term(knots: list[float], rows: Any) -> Term:
     return Term(0, (0,), Pieces(powers.shape[1] - 1, tuple(knots)), powers.reshape(1, -1))
 
 
-def _power_terms(spline: Any) -> list[Term]:
+def _power_terms(spline: Any, wraps: bool) -> list[Term]:
     # SciPy skips empty intervals, except that it extrapolates with the first and the last.
-    used = np.flatnonzero(np.append(np.diff(spline.x)[:-1] > 0, True))
-    powers = spline.c.reshape(spline.c.shape[:2])[::-1].T
+    filled, powers = np.diff(spline.x) > 0, spline.c.reshape(spline.c.shape[:2])[::-1].T
+    if wraps:
+        used = np.flatnonzero(filled)
+        return [_pieces_term(spline.x[[*used, -1]].tolist(), powers[[0, *used, used[0]]])]
+    used = np.flatnonzero(np.append(filled[:-1], True))
     return [_pieces_term(spline.x[used].tolist(), powers[[0, *used]])]
 
 
-def _bspline_terms(spline: Any, lo: float, hi: float) -> tuple[list[Term], tuple[str, ...]]:
+def _bspline_terms(spline: Any, lo: float, hi: float, wraps: bool) -> tuple[list[Term], tuple[str, ...]]:
     knots, degree = spline.t.tolist(), int(spline.k)
     size = len(knots) - degree - 1
     weights, inner = spline.c.ravel()[:size], knots[degree : size + 1]
-    if knots[0] == inner[0] and knots[-1] == inner[-1] and len(set(inner)) == len(inner):
+    # Beyond an end SciPy continues the outermost interval, even an empty one, which has no polynomial.
+    if (lo < inner[0] == inner[1]) or (hi >= inner[-1] == inner[-2] and not wraps):
+        raise InputError(
+            f"The spline repeats an end knot too often, and has pieces only from {inner[0]} to below {inner[-1]}; "
+            "give an interval inside that, or drop the extra knot."
+        )
+    if not wraps and knots[0] == inner[0] and knots[-1] == inner[-1] and len(set(inner)) == len(inner):
         return [Term(0, (0,), Clamped(degree, tuple(inner)), weights[None])], ()
-    if degree and len(set(knots)) == len(knots) and inner[0] <= lo <= hi <= inner[-1]:
+    if not wraps and degree and len(set(knots)) == len(knots) and inner[0] <= lo <= hi <= inner[-1]:
         return [Term(0, (0,), BSpline(degree, tuple(knots)), weights[None])], ()
     # No basis of the model file has these knots, so each coefficient becomes the sum of two floats.
     spans = [span for span in range(degree, size) if knots[span] < knots[span + 1]]
     exact = [spline_piece(knots, span, weights[span - degree : span + 1].tolist()) for span in spans]
-    exact = [exact[0], *exact]
-    rest = [[value - type(value)(float(value)) for value in row] for row in exact]
-    terms = [_pieces_term([knots[span] for span in spans], rows) for rows in (exact, rest)]
-    return terms, (_ROUNDED,)
+    starts = [knots[span] for span in spans] + [hi] * wraps
+    exact = [exact[0], *exact] + [exact[0]] * wraps
+    rest = _residues(exact)
+    # A coefficient that underflows keeps fewer bits, which matters where its power is large.
+    ends = [min(lo, starts[0]), *starts, max(hi, inner[-1])]
+    if _largest(_residues(rest), ends) * 2**105 > _largest(exact, ends):
+        raise InputError("The spline's polynomial coefficients underflow; rescale its knots or its values.")
+    return [_pieces_term(starts, rows) for rows in (exact, rest)], (_ROUNDED,)
+
+
+def _residues(rows: list[list[Fraction]]) -> list[list[Fraction]]:
+    return [[value - Fraction(float(value)) for value in row] for row in rows]
+
+
+def _largest(rows: list[list[Fraction]], ends: list[float]) -> Fraction:
+    """The largest size that a single power reaches on its piece."""
+    widths = (Fraction(b) - Fraction(a) for a, b in pairwise(ends))
+    return max(abs(c) * width**k for row, width in zip(rows, widths, strict=True) for k, c in enumerate(row))
