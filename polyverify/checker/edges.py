@@ -1,9 +1,11 @@
 """Single edges: their knots, and both bounds on their distance from polynomials (proofs/alternation.md)."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +17,8 @@ from polyverify.checker.reading import require
 from polyverify.checker.tables import value_table
 from polyverify.checker.terms import ONE, ZERO, Term
 
-_LARGEST = Fraction(2) ** 1023
+_LARGEST = Fraction(sys.float_info.max)
+_Position = TypeVar("_Position", float, Fraction | float)
 
 
 def breaks_of(term: Term) -> list[Fraction | float]:
@@ -44,7 +47,14 @@ class Edges:
 
     def knots(self, lo: float = -np.inf, hi: float = np.inf) -> dict[int, tuple[float, ...]]:
         """Each edge's distinct knots strictly between lo and hi. A kink counts as the float nearest to it."""
-        own = [{float(p) for p in breaks_of(term) if _fits(p)} for term in self.terms]
+        return self._between([{float(p) for p in breaks_of(term) if _fits(p)} for term in self.terms], lo, hi)
+
+    def piece_counts(self, lo: float, hi: float) -> list[int]:
+        """Each edge's pieces from lo to hi. Exact, since distinct breaks can round to one float."""
+        own = [set(breaks_of(term)) for term in self.terms]
+        return [len(breaks) + 1 for breaks in self._between(own, lo, hi).values()]
+
+    def _between(self, own: list[set[_Position]], lo: float, hi: float) -> dict[int, tuple[_Position, ...]]:
         shared = {
             places: tuple(sorted({p for place in places for p in own[place] if lo < p < hi}))
             for places in set(self.by_target.values())
@@ -69,7 +79,7 @@ class Edges:
 
 
 def _fits(position: Fraction | float) -> bool:
-    return isinstance(position, float) or abs(position) < _LARGEST
+    return isinstance(position, float) or abs(position) <= _LARGEST
 
 
 def edges_of(network: Network) -> dict[tuple[int, int], Edges]:

@@ -1,5 +1,6 @@
 """A network on one small box as a polynomial of its inputs, remainder included (proofs/regions.md)."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from fractions import Fraction
@@ -10,14 +11,16 @@ from flint import arb, fmpq
 from polyverify.checker.edges import Edges
 from polyverify.checker.elementary import KINKED, taylor
 from polyverify.checker.formula import Arithmetic, trace
-from polyverify.checker.interval import Interval
-from polyverify.checker.network import Closed, Sum
+from polyverify.checker.interval import Floats, Interval
+from polyverify.checker.network import Closed, Network, Sum
 from polyverify.checker.patterns import Layout
 from polyverify.checker.polynomials import Monomial, Polynomial, ball, upper
+from polyverify.checker.reading import require
 from polyverify.checker.rfunctions import conjunction
 from polyverify.checker.terms import Term, mapped
 
 Coefficients = Sequence[tuple[Monomial, float]]  # of monomials in x - centre
+MAX_PRODUCTS = 5_000_000
 
 
 def _exact(value: Fraction) -> arb:
@@ -43,7 +46,12 @@ def pieces_met(term: Term, lo: float, hi: float) -> range:
     )
 
 
-def _lagrange(at_centre: Interval, whole: Interval, radius: float) -> Interval:
+def products(network: Network, order: int) -> int:
+    """The pairs of monomials in a product that is cut off at this order, times the nodes."""
+    return math.comb(2 * network.inputs + order, order) * (network.nodes - network.inputs)
+
+
+def _lagrange(at_centre: Interval, whole: Interval, radius: Floats) -> Interval:
     """Taylor's coefficients with the last one taken on the whole range, or the plain range if that says more."""
     series = Interval.stack([*(at_centre[k] for k in range(4)), whole[4]])
     sharp = (whole.hi[4] - whole.lo[4]) * radius**4 <= whole.hi[0] - whole.lo[0]
@@ -55,6 +63,7 @@ class Expansion:
     """Input i is the decimal `centre[i]` + radii[i] * u[i]. `one_pattern` holds if no edge or kink changes piece."""
 
     def __init__(self, layout: Layout, cell: Interval, centre: Sequence[float], order: int) -> None:
+        require(order == 1 or products(layout.network, order) <= MAX_PRODUCTS, "the order is too high")
         self.one_pattern, self._layout, self._cell, self._order = True, layout, cell, order
         self._centre, self.radii, self._nodes = centre, [], dict[int, Polynomial]()
         for i, (lo, hi, middle) in enumerate(zip(cell.lo.tolist(), cell.hi.tolist(), centre, strict=True)):
@@ -127,7 +136,7 @@ class Expansion:
             active, series = term.basis.expand(pieces, middle, degree)
             if term.basis.polynomial_degree is None:
                 u = mapped(reach[None], term.a, term.b)
-                series = _lagrange(series, term.basis.expand(pieces, u, 4)[1], float(u.ball()[1][0]))
+                series = _lagrange(series, term.basis.expand(pieces, u, 4)[1], u.ball()[1])
             scales = Interval.stack(Interval.exact(term.a**k) for k in range(degree + 1))
             centres, radii = term.weigh(active, series * scales[:, None, None])
             each, place = Interval(-radii, radii) + centres, (slice(degree + 1), term.targets)
@@ -140,7 +149,7 @@ class Expansion:
             self.one_pattern &= bool(x.range.mignitude > 0)
         centre = float(np.clip(0.5 * x.range.lo + 0.5 * x.range.hi, x.range.lo, x.range.hi))
         at_centre, whole = (Interval.stack(taylor(function, u, 4)) for u in (Interval(centre), x.range))
-        series = _lagrange(at_centre, whole, float(x.range.ball()[1]))
+        series = _lagrange(at_centre, whole, x.range.ball()[1])
         weights = map(ball, series.lo.tolist(), series.hi.tolist())
         return Polynomial.sum(zip(weights, x.powers(centre, 4), strict=True), self._order)
 

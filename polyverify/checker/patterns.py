@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,11 +31,10 @@ class Layout:
             if isinstance(block, View):
                 self.views[node] = self.views[block.base].then(block.a, block.b)
         self.fans = [self._on_base(fan) for fan in edges_of(network).values()]
-        self.knots = [self._knots(fan) for fan in self.fans]
         cuts: list[set[float]] = [set() for _ in range(network.inputs)]
-        for fan, knots in zip(self.fans, self.knots, strict=True):
+        for fan in self.fans:
             if fan.source < network.inputs:
-                cuts[fan.source].update(*set(knots.values()))
+                cuts[fan.source].update(*set(fan.knots(*self._ends(fan)).values()))
         self.borders = [np.array([box.lo[i], *sorted(own), box.hi[i]]) for i, own in enumerate(cuts)]
 
     def _on_base(self, fan: Edges) -> Edges:
@@ -42,23 +42,24 @@ class Layout:
         maps = ((term, view.then(term.a, term.b)) for term in fan.terms)
         return Edges(fan.first, view.base, [replace(term, a=own.a, b=own.b) for term, own in maps])
 
-    def _knots(self, fan: Edges) -> dict[int, tuple[float, ...]]:
+    def _ends(self, fan: Edges) -> tuple[float, float]:
+        """Only the knots between these count."""
         if fan.source >= self.network.inputs:
-            return fan.knots()
+            return -np.inf, np.inf
         lo, hi = float(self.box.lo[fan.source]), float(self.box.hi[fan.source])
         # A box that is the grid of a scaled input misses the end knots by a rounding, which makes no cell.
         scaled = any(term.basis.breaks and (term.a != 1 or term.b != 0) for term in fan.terms)
-        margin = 2.0**-48 * max(-lo, hi) * scaled
-        return fan.knots(lo + margin, hi - margin)
+        margin = min(2.0**-48 * max(-lo, hi), 2.0**-20 * (hi - lo)) * scaled
+        return lo + margin, hi - margin
 
     @property
     def cells_per_input(self) -> list[int]:
         return [len(borders) - 1 for borders in self.borders]
 
-    @property
+    @cached_property
     def piece_counts(self) -> list[list[int]]:
         """Pairs of a number of pieces and how many edges have it."""
-        counts = Counter(len(own) + 1 for knots in self.knots for own in knots.values())
+        counts = Counter(count for fan in self.fans for count in fan.piece_counts(*self._ends(fan)))
         return [list(pair) for pair in sorted(counts.items())]
 
     def cells(self) -> Interval:
@@ -117,12 +118,13 @@ def split(boxes: Interval, codes: Ints) -> Interval:
 
 def marked_boxes(cells: Interval, levels: Sequence[object]) -> tuple[Interval, Ints]:
     """Boxes that cover the cells, and their marks. Each level has a code for each half that the last one made."""
-    boxes, leaves, marks = cells, [], []
+    boxes, leaves, marks, sides = cells, [], [], cells.lo.size
     for level in levels:
         codes = indices(level, SPLIT + len(cells.lo), boxes.lo.shape[1])
+        sides += int((codes >= SPLIT).sum()) * len(cells.lo)
+        require(sides <= MAX_BOX_SIDES, "there are too many boxes")
         leaves.append(boxes[:, codes < SPLIT])
         marks.append(codes[codes < SPLIT])
         boxes = split(boxes, codes)
-        require(boxes.lo.size <= MAX_BOX_SIDES, "there are too many boxes")
     require(boxes.lo.size == 0, "the boxes leave a hole")
     return joined(leaves), np.concatenate(marks)

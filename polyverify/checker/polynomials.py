@@ -12,10 +12,8 @@ from flint import arb
 
 from polyverify.checker.bases import MAX_DEGREE
 from polyverify.checker.interval import Interval
-from polyverify.checker.reading import require
 
 Monomial = tuple[int, ...]  # its variables in ascending order, each as often as its exponent
-MAX_PRODUCTS = 5_000_000
 
 
 def ball(lo: float, hi: float) -> arb:
@@ -69,7 +67,6 @@ class Polynomial:
                 if j and k and j + k > (MAX_DEGREE if single else self.order):
                     dropped += self._sizes[j] * other._sizes[k]
                     continue
-                require(len(left) * len(right) <= MAX_PRODUCTS, "a polynomial has too many terms")
                 for first, a in left:
                     for second, b in right:
                         monomial = tuple(sorted(first + second))

@@ -1,6 +1,7 @@
 """`polyverify regions`."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated
@@ -12,7 +13,7 @@ from polyverify.cli import options
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, below
 from polyverify.errors import InputError
-from polyverify.model import Model
+from polyverify.model import Formula, Model
 from polyverify.model.boxes import box_text
 from polyverify.polyhedra.regions import Regions, regions
 from polyverify.readers.load import load
@@ -42,12 +43,23 @@ def _count(value: int) -> str:
     return f"{value:,}" if value < 10**15 else f"about 10^{math.log10(value):.1f}"
 
 
+def _shortened(polynomial: str) -> str:
+    """Cut at a sign outside brackets, which is between two terms."""
+    if len(polynomial) <= _LONGEST_LINE:
+        return polynomial
+    signs = re.finditer(r" [+-] (?![^ (]*\))", polynomial)
+    cut = max((sign.start() for sign in signs if sign.start() <= _LONGEST_LINE), default=0)
+    return f"{polynomial[:cut]} + … (in full with --json)"
+
+
 def _lines(result: Regions, model: Model) -> Lines:
     claim = result.bundle.claim
     yield "verdict", result.verdict + (" (the time-out ended the search)" if result.timed_out else "")
     factors = f" = {' × '.join(map(str, result.cells.shape))}" if 1 < model.inputs <= 12 else ""
     yield "cells", f"{_count(result.cells.count)}{factors}, cut by the first layer's knots"
-    yield "patterns", f"at most {_count(result.count_bound)}, the product of all edges' numbers of pieces"
+    bound = f"at most {_count(result.count_bound)}, the product of all edges' numbers of pieces"
+    gated = any(isinstance(layer, Formula) for layer in model.layers)
+    yield "patterns", bound + "; kinks in gates and formulas can add more" * gated
     if boxes := claim.get("boxes"):
         share = below(100 * result.bundle.notes["one_pattern_share"] + 1e-9, 3)
         yield "boxes", f"{boxes['one_pattern']:,} proved to hold one pattern, about {share}% of the volume"
@@ -58,9 +70,11 @@ def _lines(result: Regions, model: Model) -> Lines:
         pattern = "one pattern of pieces" if result.one_pattern else "a boundary may cross it"
         yield "cell", f"{box_text(result.cell, model.input_names)} ({pattern})"
         yield "remainder", f"at most {above(result.remainder)} on that cell"
-        for name, text in zip(model.output_names, claim["polynomials"], strict=True):
-            cut = text.rfind(" + ", 0, _LONGEST_LINE)
-            yield name, text if len(text) <= _LONGEST_LINE else f"{text[:cut]} + … (in full with --json)"
+        # The polynomials number the inputs from 0, and a model may well call them x1, x2, ...
+        renamed = [f"x{i} is {name}" for i, name in enumerate(model.input_names) if name != f"x{i}"]
+        if renamed:
+            yield "variables", ", ".join(renamed[:12]) + ", …" * (len(renamed) > 12)
+        yield from zip(model.output_names, map(_shortened, claim["polynomials"]), strict=True)
 
 
 def _edges(result: Regions, digits: int) -> list[Json]:

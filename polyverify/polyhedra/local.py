@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.edges import breaks_of
-from polyverify.checker.expansion import Coefficients, Expansion, pieces_met
+from polyverify.checker.expansion import Coefficients, Expansion, pieces_met, products
 from polyverify.checker.interval import Interval, bracket
 from polyverify.checker.patterns import Layout
 from polyverify.model import Model
@@ -89,9 +89,8 @@ class Local:
 
 
 def expand(layout: Layout, cell: Floats) -> Local:
-    inputs, nodes = len(cell), layout.network.nodes - len(cell)
     orders = range(2, _HIGHEST_ORDER + 1)
-    order = max((k for k in orders if math.comb(2 * inputs + k, k) * nodes <= _PRODUCT_WORK), default=1)
+    order = max((k for k in orders if products(layout.network, k) <= _PRODUCT_WORK), default=1)
     centre = [_short(0.5 * lo + 0.5 * hi, 0.01 * (hi - lo)) for lo, hi in cell.tolist()]
     return Local(cell, centre, order, Expansion(layout, Interval(*cell.T), centre, order))
 

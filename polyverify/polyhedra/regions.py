@@ -14,7 +14,7 @@ from polyverify.checker.claims.regions import FILE, MARKS, counts, verdict
 from polyverify.checker.interval import Interval
 from polyverify.checker.network import Network
 from polyverify.checker.patterns import MAX_BOX_SIDES, Layout, marked_boxes
-from polyverify.compression.merging.splines import require_degree
+from polyverify.compression.merging.splines import refusing_overflow, require_degree
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for
@@ -59,7 +59,7 @@ class Regions(Result):
 
     @property
     def count_bound(self) -> int:
-        """The product of all edges' numbers of pieces. It bounds the patterns, not the connected regions."""
+        """The product of all edges' numbers of pieces. It bounds their patterns, not the connected regions."""
         return int(np.prod([pieces**edges for pieces, edges in self._layout.piece_counts], dtype=object))
 
     def adjacency(self) -> Any:
@@ -175,7 +175,7 @@ def regions(
     layout = Layout(Network(network.content), Interval(*sides.T))
     cells, parts, notes = Cells(layout.borders), [], {"timed_out": False}
     budget = _box_budget(refine, network, cells, at is None and cell is None)
-    with np.errstate(all="ignore"):
+    with refusing_overflow():
         if at is not None:
             point = _point(at, network, sides)
             progress("Expanding the model", 0)

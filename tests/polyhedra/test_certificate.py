@@ -1,11 +1,15 @@
 import math
+from dataclasses import replace
 
 import pytest
 
 import polyverify
+from polyverify.checker import patterns
 from polyverify.checker.patterns import ONE_PATTERN, STRADDLING
+from polyverify.cli.regions import _shortened
+from polyverify.model import Function
 from tests.forgery import forged
-from tests.networks import smooth_kan
+from tests.networks import gated, one_edge, smooth_kan
 
 MODEL = smooth_kan([2, 2, 1], grid=4)
 
@@ -75,6 +79,40 @@ def test_forgeries_are_rejected(bundle, name):
 def test_a_changed_model_with_its_hash_updated_is_rejected(bundle):
     edit = {"model.json": lambda content: halve(content["layers"][1]["terms"][1]["coefficients"][0])}
     assert "remainder does not hold" in forged(bundle, files=edit).reason
+
+
+def test_an_order_that_would_fill_the_memory_is_rejected_at_once():
+    bundle = polyverify.regions(smooth_kan([8, 1], grid=2), cell=[0] * 8).bundle
+    assert "too high" in forged(bundle, lambda c: c["proof"]["polynomial"].update(order=32)).reason
+
+
+def test_the_limit_on_boxes_holds_for_all_levels_together(monkeypatch):
+    bundle = polyverify.regions(one_edge(Function("sin"), [1.0])).bundle
+    monkeypatch.setattr(patterns, "MAX_BOX_SIDES", 8)
+
+    def deepen(certificate):
+        certificate["proof"]["boxes"]["levels"] = [[3], *[[0, 3]] * 20, [0, 0]]
+        certificate["boxes"]["one_pattern"] = 22
+
+    assert "too many boxes" in forged(bundle, deepen).reason
+
+
+def test_a_kink_near_the_largest_float_is_counted():
+    bundle = polyverify.regions(one_edge(Function("abs", 1.0, -1e308), [1.0]), refine=0).bundle
+    assert "count is misstated" in forged(bundle, box=[[0.0, 1.7e308]]).reason
+
+
+def test_the_command_says_what_its_variables_and_its_count_mean(cli, tmp_path):
+    gate = polyverify.Region.parse("x0 <= 0.5", ["x0", "x1"]).gate(math.inf)
+    replace(gated(MODEL, gate), input_names=("x1", "x2")).save(tmp_path / "model.json")
+    text = cli("regions", tmp_path / "model.json", "--at=0.3,0.6").out
+    assert "x0 is x1, x1 is x2" in text and "gates and formulas can add more" in text
+
+
+@pytest.mark.parametrize("term", [" - 2.5*(x0 + 0.5)**2*(x1 + 1e-05)", " - 2.5*x0**12"])
+def test_a_long_polynomial_is_cut_between_terms(term):
+    shown, _, _ = _shortened("1.0" + term * 99).partition(" + …")
+    assert 500 < len(shown) <= 600 and shown.replace(term, "") == "1.0"
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 import sympy
 
 from polyverify import InputError, Region, regions
-from polyverify.model import Function, Graph, Pieces, Standardise, Sum, Term
+from polyverify.model import Affine, Function, Graph, Pieces, Standardise, Sum, Term
 from tests.networks import SQUARE, exact_nodes, exact_outputs, gated, odd_network, one_edge, smooth_kan
 
 RELU = [[0.0, 0.0, 0.0, 1.0]]
@@ -57,6 +57,25 @@ def test_rounding_at_the_ends_of_a_scaled_grid_makes_no_cell():
     scaled = graph.add(Standardise((0, 1), [0.1, 7.3], [0.3, -1.7]))
     terms = tuple(replace(t, source=scaled[t.source]) for t in smooth_kan([2, 1], grid=5).layers[0].terms)
     assert regions(graph.model(graph.add(Sum(1, terms)))).cells.shape == (5, 5)
+
+
+def stairs(graph, source, box):
+    term = Term(source, (0,), Pieces(0, (-0.5, 0.0, 0.5)), [[1.0, 2.0, 3.0, 4.0]])
+    return graph.model(graph.add(Sum(1, (term,))), box=np.array([box]))
+
+
+def test_a_narrow_box_far_from_zero_keeps_its_knots():
+    graph = Graph(1)
+    (scaled,) = graph.add(Standardise((0,), [1e15], [2.0]))
+    result = regions(stairs(graph, scaled, [1e15 - 2, 1e15 + 2]), refine=0)
+    assert result.cells.count == result.count_bound == 4
+
+
+def test_knots_that_round_to_one_float_count_as_several():
+    graph = Graph(1)
+    (hidden,) = graph.add(Sum(1, (Term(0, (0,), Pieces(1), [[0.0, 1.0]]),), [1e17]))
+    (shifted,) = graph.add(Affine((hidden,), [1.0], [-1e17]))
+    assert regions(stairs(graph, shifted, [-1.0, 1.0]), refine=0).bundle.claim["count_bound"] == 4
 
 
 @pytest.mark.parametrize(
@@ -192,6 +211,12 @@ def test_odd_networks(seed):
 def test_bad_input_names_its_cause(options, cause):
     with pytest.raises(InputError, match=cause):
         regions(smooth_kan([2, 1]), **options)
+
+
+def test_a_huge_cell_has_a_bound_and_a_too_steep_edge_is_refused():
+    assert regions(one_edge(Function("sin"), [1.0], (-1e90, 1e90)), cell=[0]).remainder >= 1
+    with pytest.raises(InputError, match="overflow"):
+        regions(one_edge(Function("sin", 1e100), [1.0]), at=[0.0])
 
 
 def test_a_pole_is_refused():
