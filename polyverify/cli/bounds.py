@@ -10,6 +10,7 @@ from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, enclosure, point_text
 from polyverify.model import Model
 from polyverify.readers.load import load
+from polyverify.reports.pictures.wiring import node_names
 from polyverify.verification.bounds import Bounds, bounds
 from polyverify.verification.requirements import requirement_text
 
@@ -41,8 +42,10 @@ def _lines(result: Bounds, model: Model) -> Lines:
             "hidden nodes",
             f"{counts['stays']} stay in their grid, {counts['leaves']} leave it, {counts['undecided']} undecided",
         )
+    names = node_names(model)
     for entry in [entry for entry in result.grids if entry["status"] == "leaves"][:_MOST_ROWS]:
-        yield f"node {entry['node']}", f"leaves {point_text(entry['grid'])} at {point_text(entry['x'])}"
+        name = names[model.views[entry["node"]][0]]
+        yield f"node {name}", f"leaves {point_text(entry['grid'])} at {point_text(entry['x'])}"
 
 
 def command(

@@ -97,6 +97,10 @@ class Axis:
             places = places[:: 1 + (len(places) - 1) // max(most, 2)]
         return [(place, _tick_text(place)) for place in places]
 
+    @property
+    def end_texts(self) -> list[str]:
+        return [_tick_text(float(f"{end:.3g}")) for end in (self.lo, self.hi)]
+
 
 def _tick_text(place: float) -> str:
     rounded = float(f"{place:.13g}")

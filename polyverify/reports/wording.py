@@ -39,8 +39,8 @@ def located(point: Sequence[float], names: Sequence[str]) -> str:
 
 
 def eps_text(eps: float) -> str:
-    """In full if it was typed, and to seven digits if it was computed from a span."""
-    return f"{eps:.7g}" if len(exact(eps)) > 16 else exact(eps)
+    """In full, unless it has the many digits of a computed value."""
+    return f"{eps:.7g}" if len(exact(eps)) > 14 else exact(eps)
 
 
 def at_most(bound: float, eps: float) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.network import Network
+from polyverify.digits import below
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.verification.sampling import survey
@@ -53,7 +54,9 @@ def absolute_eps(eps: Tolerance, model: Model, box: Floats) -> Floats:
         )
     numbers, relative = np.resize([amount(part, "eps") for part in parts], (outputs, 2)).T
     if relative.any():
-        numbers = numbers * np.where(relative, attained_spans(model, box), 1)
+        # Cut to six digits, so that the printed figure is the tolerance.
+        shares = [float(below(own, 6)) for own in numbers * attained_spans(model, box)]
+        numbers = np.where(relative, shares, numbers)
     if not numbers.all():
         name = model.output_names[numbers.argmin()]
         raise InputError(

@@ -128,7 +128,7 @@ def test_bad_input_is_named(options, cause):
 def test_the_command_s_status_follows_the_verdict(cli, tmp_path):
     one_edge(Pieces(1), [0.0, 1.0]).save(path := tmp_path / "line.json")
     proved = cli("certify", path, "--formula", "x0 + 0.25", "--eps", "15%", "-o", tmp_path / "out", "--json")
-    assert (proved.status, proved.json["eps"]) == (0, [pytest.approx(0.3)]) and "box" in proved.err
+    assert proved.status == 0 and 0.29999 < proved.json["eps"][0] <= 0.3 and "box" in proved.err
     assert cli("check", tmp_path / "out").status == 0
     assert cli("certify", path, "--formula", "x0 + 0.25", "--eps", 0.2).status == 1
     assert cli("certify", path, path, "-o", tmp_path / "out").status == 2

@@ -7,6 +7,7 @@ from polyverify.compression.outcome import Compression, sealed, successor
 from polyverify.compression.shrinking.allocation import sampled_effects
 from polyverify.compression.shrinking.descent import Aim
 from polyverify.compression.shrinking.edgewise import Sampled, by_layers
+from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.folding import can_fold, folded
 from polyverify.compression.shrinking.joint import MOST_NUMBERS, Joint
 from polyverify.compression.shrinking.referee import Referee, Task
@@ -24,9 +25,9 @@ _MOST_SAMPLED_EDGES = 1500  # tuned: beyond it, too few boxes fit in the time to
 
 def _pooled(task: Task, rng: np.random.Generator) -> tuple[Model, Floats]:
     pool = sample_pool(task.original, task.box, rng)
-    return folded(task.original, task.original.values(pool[:4000])) if can_fold(
-        task.original
-    ) else task.original, pool
+    if can_fold(task.original):
+        return folded(task.original, task.original.values(pool[:4000])), pool
+    return task.original, pool
 
 
 def _split_and_refit(referee: Referee, rng: np.random.Generator) -> list[Json]:
@@ -47,8 +48,9 @@ def _split_and_refit(referee: Referee, rng: np.random.Generator) -> list[Json]:
         joint.propose_closest() if task.eps is None else joint.propose_smallest()
     if task.eps is not None and referee.size > start.cost + 2 * task.original.inputs:
         sampled.propose(0.6)
-    scale = float(referee.units.max())
-    return [{"numbers": round(stop.draft.cost), "error": stop.error * scale} for stop in joint.stops]
+    # The errors fall along the stops, so the last of each size is kept.
+    errors = {emit(stop.draft)[0].numbers: stop.error * float(referee.units.max()) for stop in joint.stops}
+    return [{"numbers": numbers, "error": errors[numbers]} for numbers in sorted(errors)]
 
 
 def _pykan_form(referee: Referee, rng: np.random.Generator) -> None:

@@ -47,8 +47,8 @@ def _statement(claim: Json, model: Model) -> str:
 def _tightness(claim: Json, model: Model) -> str:
     ends = Interval(np.array([own[key] for own in claim["outputs"] for key in ("min", "max")]))
     gap = above(float((ends[:, 1] - ends[:, 0]).hi.max()), 2)
-    subject = "It" if len(model.outputs) == 1 else "Each output"
-    text = f"{subject} comes within {gap} of its own two limits, at inputs that are listed below."
+    subject = "Both limits are" if len(model.outputs) == 1 else "Each output's own limits are"
+    text = f"{subject} within {gap} of values that it really takes, at the inputs listed below."
     return (
         f"It is also proved that, for {_range_text(claim, model)} {text}" if claim["requirements"] else text
     )
@@ -66,7 +66,7 @@ def _tiles(claim: Json, model: Model) -> Iterator[Tile]:
     yield Tile(
         "Monotone",
         proved(f"{len(trends) - trends.count('unproved'):,} of {len(trends):,}"),
-        f"{pairs}, at least",
+        f"{pairs}; for the others it is not proved",
     )
 
 

@@ -65,6 +65,8 @@ def tightness(claim: Json, model: Model) -> str:
         return "No input was shown to have any difference, so the true worst case may be far below the bound."
     ratio, place = Interval(bound) / Interval(witness["value"]), located(witness["x"], model.input_names)
     name = f" in {shortened(model.output_names[witness['output']])}" * (len(model.outputs) > 1)
+    if claim["verdict"] == "refuted":
+        return f"That input, the witness, is {place}. Nowhere in the box is the difference above {bound_text(claim)}."
     text = f"The difference{name} is at least {_witness_text(claim)} at the witness: {place}."
     text += " So that output's bound" if name else " So the bound"
     if ratio.hi < 2:

@@ -81,13 +81,13 @@ def _tables(claim: Json, model: Model) -> Iterator[Section]:
             (shortened(name), *map(exact, side))
             for name, side in zip(model.input_names, claim["cell"], strict=True)
         )
-        text = "Every edge keeps to one piece on it." * claim["one_pattern"]
+        text = "Every hidden edge keeps to one piece on it." * claim["one_pattern"]
         yield Section(
             "Its cell", "proved", text, table=Table.of(("Input", "From", "To"), sides, model.inputs)
         )
     if "boxes" in claim:
         labels = {
-            "one_pattern": "Every edge keeps to one piece",
+            "one_pattern": "Every hidden edge keeps to one piece",
             "straddling": "Some edge changes its piece",
             "undecided": "Undecided",
         }

@@ -81,7 +81,7 @@ def _gallery(text: str, caption: str, panels: Sequence[tuple[Chart, float]], cou
     if count > len(panels):
         text += f" Of {count:,} edges, the {len(panels)} that matter most are shown."
     rows = [(chart.title, chart.subtitle, estimate(100 * share, ".1f")) for chart, share in panels]
-    charts = [replace(chart, subtitle=f"{chart.subtitle}, ≈ {100 * share:.1f}%") for chart, share in panels]
+    charts = [replace(chart, subtitle=f"{chart.subtitle}, ≈{100 * share:.1f}%") for chart, share in panels]
     caption = f"Each is drawn over the values that its input took in the sample. {caption}"
     digest = Table(("Edge", "Form", "Share in %"), rows)
     return Section("Edge by edge", "estimate", text, caption, charts, digest=digest)
@@ -91,8 +91,10 @@ def changed_edges(changes: Changes, box: Floats, roles: Sequence[str]) -> Iterat
     """The second model's edges come first, or those of a heavily pruned one would never be seen."""
     total, sources = changes.total or 1.0, {ours: theirs for theirs, ours in changes.pairs.items()}
     gone = {edge: weight for edge, weight in changes.old.items() if edge not in changes.pairs}
+    # Where no sample shows any change, as for a narrow spike, no edge is left out.
+    moved = {edge: weight for edge, weight in changes.new.items() if weight or not changes.total}
     panels = []
-    for edge in heaviest(changes.new, _MOST_EDGES - min(len(gone), _MOST_EDGES // 4)):
+    for edge in heaviest(moved, _MOST_EDGES - min(len(gone), _MOST_EDGES // 4)):
         if edge in sources:
             panel = _changed_panel(changes, sources[edge], box, roles)
         else:
@@ -102,7 +104,9 @@ def changed_edges(changes: Changes, box: Floats, roles: Sequence[str]) -> Iterat
         panels.append((_changed_panel(changes, edge, box, roles), gone[edge] / total))
     text = "A share is how far an edge's change moves the output, as a part of the sum over all edges."
     caption = f"A counterpart is shifted and rescaled to the units of {roles[0]}." * bool(changes.pairs)
-    yield _gallery(text, caption, panels, len(changes.new) + len(gone))
+    if idle := len(changes.new) - len(moved):
+        text += f" Left out, with a share of 0 at every sampled input: {counted(idle, 'edge')}."
+    yield _gallery(text, caption, panels, len(moved) + len(gone))
 
 
 def own_edges(wiring: Wiring, weights: Weights, box: Floats) -> Iterator[Section]:
