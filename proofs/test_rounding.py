@@ -21,6 +21,19 @@ def test_stepping_outward():
     assert not steps_below(-12, 2.0**-24)
 
 
+def test_a_centre_lies_in_its_interval():
+    small, nearest = z3.FPSort(4, 6), z3.RNE()
+    lo, hi, half = z3.FP("lo", small), z3.FP("hi", small), z3.FPVal(0.5, small)
+    total = z3.fpAdd(nearest, lo, hi)
+
+    def inside(centre):
+        finite = z3.Not(z3.Or(z3.fpIsNaN(total), z3.fpIsInf(total)))
+        return holds(z3.And(z3.fpLEQ(lo, centre), z3.fpLEQ(centre, hi)), z3.fpLEQ(lo, hi), finite)
+
+    assert inside(z3.fpMul(nearest, half, total))
+    assert not inside(z3.fpAdd(nearest, z3.fpMul(nearest, half, lo), z3.fpMul(nearest, half, hi)))
+
+
 def test_a_product_is_extreme_at_the_ends():
     box = a <= x, x <= b, c <= y, y <= d
     assert holds(z3.Or([p * q <= x * y for p in (a, b) for q in (c, d)]), *box)

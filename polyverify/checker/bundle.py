@@ -30,6 +30,11 @@ class Check:
     reason: str = ""
 
 
+def _rejected(reason: str) -> Check:
+    """A reason may quote the bundle, which must not add lines of its own to the output."""
+    return Check("rejected", {}, "".join(c if c.isprintable() else ascii(c)[1:-1] for c in reason))
+
+
 def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
     require_ieee()
     try:
@@ -40,9 +45,9 @@ def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
                 Evidence(certificate, files)
             )
     except Rejected as error:
-        return Check("rejected", {}, str(error))
+        return _rejected(str(error))
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
-        return Check("rejected", {}, f"the bundle is malformed ({type(error).__name__}: {error})")
+        return _rejected(f"the bundle is malformed ({type(error).__name__}: {error})")
     return Check("accepted", {"kind": certificate["kind"]} | claim_of(certificate))
 
 
@@ -74,4 +79,4 @@ def check(folder: str | os.PathLike[str]) -> Check:
     try:
         return verify(*read_bundle(folder))
     except Rejected as error:
-        return Check("rejected", {}, str(error))
+        return _rejected(str(error))

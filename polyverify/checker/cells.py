@@ -9,12 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
+from polyverify.checker.bases import Radial
 from polyverify.checker.interval import Bools, Floats, Interval, Ints, bracket, inflate
 from polyverify.checker.reading import require
 from polyverify.checker.terms import Term, mapped
 
 Cut = tuple[Fraction | float, bool]  # (p, False) is passed by x >= p, and (p, True) by x > p
 MAX_CELL_EDGES = 20_000_000
+_MAX_CELL_GAUSSIANS = 1 << 23
 _ORDERS = 5
 
 
@@ -83,6 +85,8 @@ class Partition:
     def series(self, terms: Sequence[Term], targets: Ints) -> Series:
         """The sum of some of the terms that made the partition, with a column for each of the sorted targets."""
         require(len(self.lo) * len(targets) <= MAX_CELL_EDGES, "a node's table is too large")
+        gaussians = max((term.basis.size for term in terms if isinstance(term.basis, Radial)), default=0)
+        require(len(self.lo) * gaussians <= _MAX_CELL_GAUSSIANS, "a node's table is too large")
         shape = len(self.lo), len(targets)
         centres, radii, sizes = np.zeros((3, _ORDERS, *shape))
         slope_radius, jumps = np.zeros(shape), np.zeros(shape, dtype=bool)
@@ -127,8 +131,9 @@ class Partition:
             whole = term.basis.expand(piece, u, 4)[1]
             series = Interval.stack([*(series[k] for k in range(4)), whole[4]])  # Lagrange's remainder
             # Near a singularity, or where the function is steep, its plain range is the better model.
-            reach = (abs(term.a) * 1.0 * self.radius[:, None]) ** 4 * whole[4].magnitude
+            reach = (bracket(abs(term.a))[1] * self.radius[:, None]) ** 4 * whole[4].magnitude
             smooth = (reach <= whole[0].hi - whole[0].lo) & np.isfinite(series.magnitude).all(axis=0)
+            smooth &= abs(term.a) < 2**255  # or else a**4 overflows
             if degree is None and not smooth.all():
                 series = series.where(smooth, Interval.stack([whole[0], *[Interval(0.0)] * 4]))
                 slopes = np.where(smooth, 0, (whole[1].or_entire() * Interval.exact(term.a)).magnitude)

@@ -132,6 +132,11 @@ FUNCTIONS: dict[str, Callable[[Interval], Derivatives]] = {
     "silu": _silu,
     **{name: partial(_kinked, name) for name in KINKED},
 }
+# These have a value at every real.
+TOTAL = frozenset(
+    {"x", "x^2", "x^3", "x^4", "x^5", "exp", "sin", "cos", "tanh", "arctan", "gaussian", "sigmoid", "silu"}
+    | KINKED.keys()
+)
 
 
 def taylor(function: str | int, x: Interval, order: int) -> list[Interval]:

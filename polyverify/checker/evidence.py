@@ -27,6 +27,10 @@ class Evidence:
         """The claim, which may have only the keys that the caller names and goes on to check."""
         return fields(claim_of(self.certificate), required, optional)
 
+    def only_files(self, *names: str) -> None:
+        """A file that nothing checks would seem to be vouched for."""
+        require(self.files.keys() <= set(names), "a file is no part of this kind of claim")
+
     def model(self, name: str) -> Json:
         """A native model file, whose origin the certificate must repeat under `sources`."""
         content: Json = parse(self.files[name])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-from polyverify.checker.elementary import FUNCTIONS, taylor
+from polyverify.checker.elementary import FUNCTIONS, TOTAL, taylor
 from polyverify.checker.interval import Interval
 from polyverify.checker.reading import Rejected, integer, real, require
 from polyverify.checker.rfunctions import conjunction
@@ -21,6 +21,13 @@ class Step:
     operation: str
     operands: tuple[int, ...]
     parameter: Any = None
+
+    @property
+    def total(self) -> bool:
+        """Whether it has a value wherever its operands do."""
+        if self.operation == "call":
+            return self.parameter in TOTAL
+        return self.operation != "div" and not (self.operation == "pow" and self.parameter < 0)
 
 
 def _decimal(value: Any) -> Fraction:

@@ -40,8 +40,11 @@ def up(x: Floats, underflow: float = TINY) -> Floats:
 
 
 def bracket(value: Fraction | float) -> tuple[float, float]:
-    """The nearest floats below and above an exact number."""
-    near = float(value)
+    """The nearest floats below and above an exact number. Beyond the largest float, one is infinite."""
+    try:
+        near = float(value)
+    except OverflowError:
+        near = math.inf if value > 0 else -math.inf
     return (
         near if near <= value else math.nextafter(near, -math.inf),
         near if near >= value else math.nextafter(near, math.inf),
@@ -88,8 +91,8 @@ class Interval:
         return np.maximum(np.maximum(self.lo, -self.hi), 0)
 
     def ball(self) -> tuple[Floats, Floats]:
-        """A centre and a radius that cover the interval."""
-        centre = 0.5 * self.lo + 0.5 * self.hi
+        """A centre in the interval and a radius that covers it, or else a radius that is not finite."""
+        centre = 0.5 * (self.lo + self.hi)  # halving each end first could round a subnormal out of it
         return centre, up(np.maximum(self.hi - centre, centre - self.lo), 0)
 
     def __neg__(self) -> "Interval":

@@ -22,6 +22,7 @@ from polyverify.checker.terms import Term
 
 MAX_RESOLUTION = 1 << 16
 MAX_VARIABLES = 16
+_MAX_TABLES = 1 << 22  # resolution times edges, for any resolution above 256
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,12 @@ def read_choices(proof: Json, networks: Sequence[Network]) -> Choices:
         require(len(ends) in (2, 4) and (np.diff(ends) >= 0).all(), "a range is malformed")
         return list(ends.tolist())
 
-    return Choices(integer(proof["resolution"], 1, MAX_RESOLUTION), variables, links, domain)
+    resolution = integer(proof["resolution"], 1, MAX_RESOLUTION)
+    if resolution > 256:
+        sums = (block for network in networks for block in network.blocks.values() if isinstance(block, Sum))
+        edges = sum(len(_targets(fan)) for layer in sums for fan in _by_source(layer.terms).values())
+        require(resolution * edges <= _MAX_TABLES, "the resolution is too fine for so many edges")
+    return Choices(resolution, variables, links, domain)
 
 
 def lower(networks: Sequence[Network], box: Interval, choices: Choices) -> Program:
@@ -134,7 +140,8 @@ class _Lowering:
                     view = views[term.source].then(term.a, term.b)
                     terms.append(replace(term, source=view.base, a=view.a, b=view.b))
                 own = {row: links[node + row] for row in range(len(block.bias)) if node + row in links}
-                views += self._sum(offset + node, Sum(tuple(terms), block.bias), own)
+                idle = tuple((views[source].base, targets) for source, targets in block.idle)
+                views += self._sum(offset + node, Sum(tuple(terms), block.bias, idle), own)
         self._first_views = self._first_views or views
         return views
 
@@ -175,7 +182,7 @@ class _Lowering:
             (t.source, t.basis, t.a, t.b, *(x.tobytes() for x in (t.targets, t.coefficients, t.factors)))
             for t in layer.terms
         )
-        key = layer.bias.tobytes(), *contents
+        key = layer.bias.tobytes(), *contents, *((source, rows.tobytes()) for source, rows in layer.idle)
         if key in self._seen:
             return self._seen[key]
         own = [links.get(row, Link(-1)) for row in range(len(layer.bias))]
@@ -186,7 +193,7 @@ class _Lowering:
         scales = np.array([link.scale for link in own])
         terms = [replace(term, divisors=scales[term.targets]) for term in layer.terms]
         fans = [self._fan(source, fan) for source, fan in _by_source(terms).items()]
-        self._add(SumNodes(first, Interval.stack(map(Interval.exact, bias)), fans))
+        self._add(SumNodes(first, Interval.stack(map(Interval.exact, bias)), fans, layer.idle))
         if not self._first_views:
             self._sums.update((view.base, (first, layer)) for view in views)
         elif links:

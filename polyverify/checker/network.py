@@ -5,9 +5,23 @@ from fractions import Fraction
 
 import numpy as np
 
+from polyverify.checker.bases import Function
+from polyverify.checker.elementary import TOTAL
 from polyverify.checker.formula import INTERVALS, Step, read_steps, trace
-from polyverify.checker.interval import Floats, Interval
-from polyverify.checker.reading import Json, Rejected, box, fields, indices, integer, reals, require, same
+from polyverify.checker.interval import Floats, Interval, Ints
+from polyverify.checker.reading import (
+    Json,
+    Rejected,
+    box,
+    fields,
+    indices,
+    integer,
+    listed,
+    reals,
+    require,
+    same,
+    texts,
+)
 from polyverify.checker.terms import Term, mapped, read_term
 
 MAX_NODES = 1_000_000
@@ -15,8 +29,13 @@ MAX_NODES = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Sum:
+    """Edges that are 0 are left out of `terms`. `idle` has (source, targets) for those whose source may have
+    no value, since the targets then have none either.
+    """
+
     terms: tuple[Term, ...]
     bias: Floats
+    idle: tuple[tuple[int, Ints], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,14 +75,23 @@ class Network:
         self.inputs = self.nodes = integer(content["inputs"], 1, MAX_NODES)
         self.blocks: dict[int, Block] = {}
         knots = reals(content["knots"], None)
-        for layer in content["layers"]:
-            for block in _read_layer(layer, knots, self.nodes):
+        partial: set[int] = set()
+        for layer in listed(content["layers"]):
+            for block in _read_layer(layer, knots, self.nodes, partial):
                 self.blocks[self.nodes] = block
+                partial.update(self.nodes + row for row in _partial_rows(block, partial))
                 self.nodes += len(block.bias) if isinstance(block, Sum) else 1
             require(self.nodes <= MAX_NODES, "a model has too many nodes")
         self.outputs: list[int] = indices(content["outputs"], self.nodes).tolist()
         require(len(self.outputs) > 0 and type(content["confined"]) is bool, "a model is malformed")
-        self.confinement = box(content["box"], self.inputs) if content["confined"] else None
+        own = box(content["box"], self.inputs) if content["confined"] or content["box"] is not None else None
+        self.confinement = own if content["confined"] else None
+        self.names = [
+            _names(content["input_names"], "x", self.inputs),
+            _names(content["output_names"], "y", len(self.outputs)),
+        ]
+        origin = fields(content["origin"], "format files assumptions")
+        texts([origin["format"], *origin["files"].values(), *listed(origin["assumptions"])])
 
     def require_domain(self, domain: Interval) -> None:
         """A confined model has no value outside its own box."""
@@ -80,6 +108,9 @@ class Network:
                 for term in block.terms:
                     part = total[:, term.targets] + term.values(values[term.source])
                     total.lo[:, term.targets], total.hi[:, term.targets] = part.lo, part.hi
+                for source, targets in block.idle:
+                    part = total[:, targets].only(values[source].defined[:, None])
+                    total.lo[:, targets], total.hi[:, targets] = part.lo, part.hi
                 values += [total[:, node] for node in range(len(block.bias))]
             elif isinstance(block, View):
                 values.append(mapped(values[block.base], block.a, block.b))
@@ -94,13 +125,37 @@ class Network:
         return Interval.stack(values[node] for node in self.outputs)
 
 
-def _read_layer(layer: Json, knots: Floats, nodes: int) -> list[Block]:
+def _names(given: object, letter: str, count: int) -> list[str]:
+    names = texts(given) or [f"{letter}{i}" for i in range(count)]
+    require(len(names) == len(set(names)) == count, "a model's names are miscounted or repeated")
+    return names
+
+
+def _partial_rows(block: Block, partial: set[int]) -> list[int]:
+    """Which of a block's nodes may have no value at some input, given the earlier nodes that may not."""
+    if isinstance(block, View):
+        return [0] if block.base in partial else []
+    if isinstance(block, Closed):
+        reads = (step.parameter for step in block.steps if step.operation == "input")
+        return [] if partial.isdisjoint(reads) and all(step.total for step in block.steps) else [0]
+    rows = [row for _, targets in block.idle for row in targets.tolist()]
+    for term in block.terms:
+        if term.source in partial or (isinstance(term.basis, Function) and term.basis.name not in TOTAL):
+            rows += term.targets.tolist()
+    return rows
+
+
+def _read_layer(layer: Json, knots: Floats, nodes: int, partial: set[int]) -> list[Block]:
     match layer["kind"]:
         case "sum":
             width = integer(fields(layer, "kind width terms", "bias")["width"], 1, MAX_NODES)
-            terms = (read_term(term, knots, nodes, width) for term in layer["terms"])
+            terms, idle = [], []
+            for content in listed(layer["terms"]):
+                zero = (term := read_term(content, knots, nodes, width)).vanishes()
+                terms += [] if zero.all() else [term.select(~zero)]
+                idle += [(term.source, term.targets[zero])] if term.source in partial and zero.any() else []
             bias = reals(layer["bias"], width) if "bias" in layer else np.zeros(width)
-            return [Sum(tuple(term for term in terms if len(term.targets)), bias)]
+            return [Sum(tuple(terms), bias, tuple(idle))]
         case "affine":
             return [View(node, a, b) for node, a, b in _maps(layer, "scale", "bias", nodes)]
         case "standardise":

@@ -90,9 +90,15 @@ class SumNodes:
     first: int
     bias: Interval
     fans: Sequence[Fan]
+    idle: Sequence[tuple[int, Ints]] = ()  # as in `Sum`
 
     def run(self, state: State) -> None:
         nodes = total(self.bias, list(map(state.share, self.fans)), state.count)
+        if self.idle:
+            defined = np.ones(nodes.bounds.lo.shape, dtype=bool)
+            for source, targets in self.idle:
+                defined[targets] &= state.values[source].bounds.defined
+            nodes = Enclosure(nodes.bounds.only(defined), nodes.form)
         state.values.update((self.first + row, nodes[row]) for row in range(len(self.bias.lo)))
 
     def pull(self, state: State, adjoints: Adjoints) -> None:

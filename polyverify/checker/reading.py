@@ -49,6 +49,17 @@ def fields(content: Any, required: str, optional: str = "") -> Json:
     return content
 
 
+def listed(values: Any) -> list[Any]:
+    if type(values) is not list:
+        raise Rejected(f"{str(values)[:40]} is no list")
+    return values
+
+
+def texts(values: Any) -> list[str]:
+    require(all(type(value) is str for value in listed(values)), "a list holds something other than text")
+    return list(values)
+
+
 def real(value: Any) -> float:
     if type(value) is not float or not math.isfinite(value):
         raise Rejected(f"{str(value)[:40]} is no finite real")

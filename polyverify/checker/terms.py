@@ -43,6 +43,13 @@ class Term:
             divisors=self.divisors[rows],
         )
 
+    def vanishes(self) -> Bools:
+        """The edges that are 0 at every real."""
+        if isinstance(self.basis, Function) and self.basis.name not in ("silu", "x"):
+            return np.zeros(len(self.targets), dtype=bool)  # it may be undefined, even with weight 0
+        collapsed = isinstance(self.basis, BSpline) and self.basis.knots[0] == self.basis.knots[-1]
+        return np.asarray(~self.coefficients.any(axis=1) | ~self.factors.all(axis=0) | collapsed)
+
     def identities(self) -> list[Hashable]:
         """Edges with equal identities add the same function of their source to the same target."""
         shared = self.basis, self.a, self.b
@@ -91,11 +98,7 @@ def read_term(content: Json, knots: Floats, nodes: int, width: int) -> Term:
     require(len(set(targets.tolist())) == len(targets) > 0, "a term has no target or names one twice")
     coefficients = reals(rest.pop("coefficients"), len(targets), None)
     factors, basis = reals(rest.pop("factors", []), None, len(targets)), read_basis(rest, knots)
-    if coefficients.shape[1] == basis.size - 1:
+    if coefficients.shape[1] == basis.size - 1 > 0:
         coefficients = np.hstack([np.zeros((len(targets), 1)), coefficients])
     require(coefficients.shape[1] == basis.size, "a term has the wrong number of coefficients")
-    term = Term(source, targets, basis, coefficients, factors, np.ones(len(targets)), *basis.argument)
-    if isinstance(basis, Function) and basis.name not in ("silu", "x"):
-        return term  # it may be undefined somewhere, even with weight 0
-    collapsed = isinstance(basis, BSpline) and basis.knots[0] == basis.knots[-1]
-    return term.select(np.asarray(coefficients.any(axis=1) & factors.all(axis=0) & (not collapsed)))
+    return Term(source, targets, basis, coefficients, factors, np.ones(len(targets)), *basis.argument)

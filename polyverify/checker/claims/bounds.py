@@ -14,7 +14,18 @@ from polyverify.checker.interval import Floats, Interval
 from polyverify.checker.lowering import lower, read_choices
 from polyverify.checker.network import Network, Sum, View
 from polyverify.checker.program import Program
-from polyverify.checker.reading import Json, box, fields, integer, point_in, real, reals, require, same
+from polyverify.checker.reading import (
+    Json,
+    box,
+    fields,
+    integer,
+    listed,
+    point_in,
+    real,
+    reals,
+    require,
+    same,
+)
 from polyverify.checker.tree import batch_size, leaves
 
 RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
@@ -62,14 +73,15 @@ def hidden_grids(network: Network) -> dict[int, list[float]]:
 def judge(requirement: Json, claim: Json, network: Network) -> str:
     """The verdict on a requirement, from the claim's extremes and slopes and the requirement's own points."""
     output = integer(requirement["output"], 0, len(network.outputs) - 1)
-    points = [point_in(x, box(claim["box"], network.inputs)) for x in requirement["points"]]
+    points = [point_in(x, box(claim["box"], network.inputs)) for x in listed(requirement["points"])]
     values = network(np.array(points))[output] if points else None
     if "limit" in requirement:
         relation, limit = RELATIONS[requirement["relation"]], Fraction(repr(real(requirement["limit"])))
         upper, extremes = "<" in requirement["relation"], claim["outputs"][output]
         if values is not None:
             require(
-                not relation(Fraction(float((values.lo if upper else values.hi)[0])), limit),
+                len(points) == 1
+                and not relation(Fraction(float((values.lo if upper else values.hi)[0])), limit),
                 "a violation is false",
             )
             return "refuted"
@@ -150,9 +162,9 @@ class _Verifier:
         )
 
     def grids(self) -> None:
-        entries = [fields(entry, "node grid status x") for entry in self.claim["grids"]]
-        listed = [[entry["node"], entry["grid"]] for entry in entries]
-        require(same(listed, list(map(list, hidden_grids(self.network).items()))), "the grids are misstated")
+        entries = [fields(entry, "node grid status x") for entry in listed(self.claim["grids"])]
+        stated = [[entry["node"], entry["grid"]] for entry in entries]
+        require(same(stated, list(map(list, hidden_grids(self.network).items()))), "the grids are misstated")
         for entry in entries:
             shown = entry["status"] == "leaves"
             require(
@@ -173,13 +185,14 @@ class _Verifier:
 
 
 def verify(evidence: Evidence) -> None:
+    evidence.only_files("model.json")
     claim = evidence.claim("verdict box outputs slopes lipschitz monotone grids requirements")
     proof = fields(evidence.certificate["proof"], "choices extremes slopes grids")
     verifier = _Verifier(claim, proof, Network(evidence.model("model.json")))
     verifier.extremes()
     verifier.slopes()
     verifier.grids()
-    for requirement in claim["requirements"]:
+    for requirement in listed(claim["requirements"]):
         fields(
             requirement, f"verdict output relation points {'limit' if 'limit' in requirement else 'input'}"
         )

@@ -15,6 +15,7 @@ def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
     fields(proof, "choices tree minimality" if merged else "choices tree")
     contents = [evidence.model(name) for name in FILES]
     original, compressed = map(Network, contents)
+    require(original.names == compressed.names, "the compressed model does not keep the original's names")
     sizes = [count_reals(content | {"box": None}) for content in contents]
     require(same([claim["numbers_before"], claim["numbers_after"]], sizes), "a size is misstated")
     carried = contents[1]["confined"] and same(contents[1]["box"], claim["box"])
@@ -25,5 +26,6 @@ def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
 
 
 def verify(evidence: Evidence) -> None:
+    evidence.only_files(*FILES)
     claim = evidence.claim(f"{CLAIM} numbers_before numbers_after", minimality.CLAIM)
     verify_compression(evidence, claim, evidence.certificate["proof"])

@@ -1,0 +1,152 @@
+"""Hand-written bundles about awkward models."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import polyverify
+from polyverify.checker.bundle import verify
+from polyverify.checker.interval import TINY, Interval
+from polyverify.checker.network import Network
+from polyverify.model import Affine, BSpline, Formula, Function, Graph, Pieces, Radial, Sum, Term
+from polyverify.verification.branching import SINGLE_LEAF
+from tests.forgery import forged
+from tests.networks import one_edge
+
+LINE = one_edge(Pieces(1), [0.0, 1.0])
+
+
+def check_distance(first, second, box, bound, resolution=8, kind="certify", **claims):
+    """The checker's result for the claim that two models, or their JSON, differ by at most `bound`."""
+    names = ("a.json", "b.json") if kind == "certify" else ("original.json", "compressed.json")
+    contents = {name: getattr(m, "content", m) for name, m in zip(names, (first, second), strict=True)}
+    files = {name: json.dumps(content).encode() for name, content in contents.items()}
+    ranges = {str(node): [-9.0, 9.0] for node in range(16)}
+    certificate = {
+        "kind": kind,
+        "verdict": "proved",
+        "bound": bound,
+        "bounds": [bound],
+        "eps": None,
+        "box": [box],
+        "witness": {"x": box[:1], "output": 0, "value": 0.0},
+        "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+        "sources": {name: content["origin"] for name, content in contents.items()},
+        "proof": {
+            "choices": {"resolution": resolution, "variables": [0], "links": [], "ranges": ranges},
+            "tree": SINGLE_LEAF,
+        },
+    }
+    return verify(certificate | claims, files)
+
+
+def closed(*steps):
+    graph = Graph(1)
+    return graph.model(graph.add(Formula(steps)))
+
+
+@pytest.mark.parametrize("multiple", [-3, -1, 1, 3])
+def test_a_ball_s_centre_lies_in_its_interval(multiple):
+    assert Interval(multiple * TINY).ball()[0] == multiple * TINY
+
+
+@pytest.mark.parametrize(("name", "x", "true", "false"), [("sgn", TINY, 1.0, 0.0), ("step", -TINY, 0.0, 1.0)])
+def test_a_jump_next_to_the_box_is_not_crossed(name, x, true, false):
+    model = closed(("input", 0), ("call", 0, name))
+    assert check_distance(model, closed(("const", true)), [x, x], 1e-9).verdict == "accepted"
+    assert "does not hold" in check_distance(model, closed(("const", false)), [x, x], 0.5).reason
+
+
+def test_a_scale_whose_powers_overflow_is_still_bounded():
+    steep = one_edge(Function("sin", 1e90), [1.0])
+    assert check_distance(steep, closed(("const", 0.0)), [-1.0, 1.0], 1.001).verdict == "accepted"
+    assert "does not hold" in check_distance(steep, closed(("const", 0.0)), [-1.0, 1.0], 0.999).reason
+
+
+def behind_a_zero_edge(partial, basis, coefficients, factors=()):
+    """x, plus an edge of value 0 from a function of x that has no value below 0."""
+    graph = Graph(1)
+    (hidden,) = graph.add(Affine(graph.add(partial), [0.5], [0.0]))
+    terms = Term(0, (0,), Pieces(1), [[0.0, 1.0]]), Term(hidden, (0,), basis, [coefficients], factors)
+    return graph.model(graph.add(Sum(1, terms)))
+
+
+@pytest.mark.usefixtures("quiet_floats")
+@pytest.mark.parametrize(
+    "partial",
+    [Sum(1, (Term(0, (0,), Function("log"), [[1.0]]),)), Formula((("input", 0), ("call", 0, "sqrt")))],
+)
+@pytest.mark.parametrize(
+    "edge", [(Function("silu"), [0.0]), (Pieces(1), [1.0, 1.0], ([0.0],)), (BSpline(1, (0.0,) * 3), [1.0])]
+)
+def test_a_zero_edge_does_not_hide_an_undefined_node(partial, edge):
+    model = behind_a_zero_edge(partial, *edge)
+    assert np.isnan(model([[-1.0]])).all()
+    assert Network(model.content)(np.array([[-1.0], [1.0]])).defined.tolist() == [[False, True]]
+    for pair in ((model, LINE), (LINE, model)):
+        assert check_distance(*pair, [1.0, 2.0], 2.0).verdict == "accepted"
+        assert "does not hold" in check_distance(*pair, [-2.0, -1.0], 2.0).reason
+
+
+def test_a_zero_edge_from_a_defined_node_costs_nothing():
+    huge = Formula((("input", 0), ("call", 0, "exp"), ("pow", 1, 1000)))
+    model = behind_a_zero_edge(huge, Function("silu"), [0.0])
+    assert check_distance(model, LINE, [1.0, 2.0], 0.0).verdict == "accepted"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"input_names": [1.0]},
+        {"input_names": ["x", "y"]},
+        {"output_names": "y"},
+        {"box": [[1.0, 0.0]]},
+        {"origin": LINE.content["origin"] | {"padding": [1.0] * 9}},
+        {"origin": LINE.content["origin"] | {"files": {"model.pt": 1.0}}},
+        {"origin": LINE.content["origin"] | {"assumptions": [1.0]}},
+    ],
+)
+def test_a_model_s_labels_are_read_strictly(change):
+    assert check_distance(LINE.content | change, LINE, [0.0, 1.0], 1.0).verdict == "rejected"
+
+
+def test_a_compressed_model_keeps_the_names():
+    small, sizes = replace(LINE, confined=True), {"numbers_before": 1, "numbers_after": 1}
+    assert check_distance(LINE, small, [-1.0, 1.0], 0.0, kind="compress", **sizes).verdict == "accepted"
+    renamed = replace(small, input_names=("other",))
+    assert "names" in check_distance(LINE, renamed, [-1.0, 1.0], 0.0, kind="compress", **sizes).reason
+
+
+@pytest.fixture(scope="module")
+def bounds():
+    return polyverify.bounds(LINE, require="y0 <= 0.5").bundle
+
+
+def test_every_point_of_a_violation_counts(bounds):
+    assert "violation" in forged(bounds, lambda c: c["requirements"][0]["points"].append([0.0])).reason
+
+
+@pytest.mark.parametrize("key", ["requirements", "grids"])
+def test_only_a_list_is_an_empty_list(bounds, key):
+    empty = {"verdict": "proved", "requirements": []}
+    assert forged(bounds, **empty).verdict == "accepted"
+    assert forged(bounds, **empty | {key: {}}).verdict == "rejected"
+
+
+def test_a_file_that_nothing_checks_is_rejected(bounds):
+    assert "no part" in forged(bounds, files={"better.json": b"{}"}).reason
+
+
+def test_a_reason_is_one_printable_line(bounds):
+    assert forged(bounds, lambda c: c["sha256"].update({"\x1b[2J\naccepted": ""})).reason.isprintable()
+
+
+def test_tables_that_would_exhaust_memory_are_rejected():
+    wide = one_edge(Radial(tuple(np.linspace(-1, 1, 4000).tolist()), 0.1), np.ones(4000))
+    assert "too large" in check_distance(wide, wide, [-1.0, 1.0], 0.0, resolution=1 << 16).reason
+    graph = Graph(1)
+    many = graph.model(graph.add(Sum(300, (Term(0, tuple(range(300)), Pieces(0), np.ones((300, 1))),)))[:1])
+    assert "too fine" in check_distance(many, many, [-1.0, 1.0], 0.0, resolution=1 << 16).reason
