@@ -1,6 +1,6 @@
 """Names that an exported function can have."""
 
-from polyverify.checker.code.c import NAME
+from polyverify.checker.code.c import CALLED, NAME
 from polyverify.errors import InputError
 
 _KEYWORDS = """
@@ -18,13 +18,16 @@ _MATH = """
 """
 _LIBRARY = """
     abort abs calloc clock div exit fclose fopen fprintf fread free fwrite getc getchar gets isfinite isinf
-    isnan linux malloc math memcmp memcpy memmove memset printf putc putchar puts rand read realloc remove
+    isnan linux malloc math memcmp printf putc putchar puts rand read realloc remove
     rename rewind scanf signal signbit snprintf sprintf stderr stdin stdio stdout system time unix write EOF
     FILE INFINITY NAN NULL
 """
+# With the export's folder on the include path, NAME.h would hide the system's header.
+_HEADERS = "assert complex ctype errno features fenv limits locale stdarg stdbool stddef stdint stdlib string"
 _SELFTEST = "failures good i vector y"  # its variables would hide the function
 _TAKEN = {
-    *f"{_KEYWORDS} {_LIBRARY} {_SELFTEST}".split(),
+    *CALLED,
+    *f"{_KEYWORDS} {_LIBRARY} {_HEADERS} {_SELFTEST}".split(),
     *(word + end for word in _MATH.split() for end in ("", "f", "l")),
 }
 

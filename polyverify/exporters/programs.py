@@ -89,9 +89,10 @@ def _best_plan(job: Job) -> _Found:
         if best and (job.deadline.passed or _is_good(job, best)):
             break
     if best is None:
+        wider = "--dtype float64, or " * (job.precision.dtype is np.float32)
         raise InputError(
             f"No bound on the rounding errors can be proved, since {cause}; "
-            "use --dtype float64, or a box that keeps clear of poles."
+            f"use {wider}a box that keeps clear of poles."
         )
     return best
 

@@ -183,6 +183,10 @@ def test_a_pole_or_an_overflow_is_refused(text):
         export(formula(text, box=[[-1e-3, 1.0], [0.0, 1.0]]), timeout=2)
 
 
+def test_the_root_of_a_range_that_starts_at_negative_zero_keeps_its_error(tmp_path):
+    assert_sound(export(formula("min(sqrt(-min(0.3 * x - y, 0)), 5)"), timeout=1), tmp_path)
+
+
 def test_a_spline_model_needs_no_library(tmp_path):
     write(exported("pykan"), tmp_path)
     gcc(
@@ -200,6 +204,11 @@ def test_the_code_keeps_its_assumptions_under_other_flags(tmp_path):
     native = compiled(result, tmp_path / "native", "-O3 -march=native")
     assert (native(points)[0] == compiled(result, tmp_path)(points)[0]).all()
     assert "The proof does not hold" in gcc(tmp_path, "-ffast-math -c model.c", check=False).stderr
+
+
+def test_double_code_refuses_single_precision_constants(tmp_path):
+    write(exported("constant", "c", "float64"), tmp_path)
+    assert "needs_double" in gcc(tmp_path, "-fsingle-precision-constant -c model.c", check=False).stderr
 
 
 def test_the_selftest_notices_a_changed_last_bit(tmp_path):

@@ -37,6 +37,8 @@ def test_a_bare_model_takes_a_box(bundle, cli, tmp_path):
         (["--name", "../up"], "no C identifier"),
         (["--name", "sinf"], "another meaning"),
         (["--name", "main"], "another meaning"),
+        (["--name", "bzero"], "another meaning"),
+        (["--name", "stddef"], "another meaning"),
         (["--box=0:1"], "A bundle fixes its box"),
         (["--to", "pykan"], "--form pykan"),
     ],

@@ -19,7 +19,7 @@ def reprinted(name, change):
         change(certificate)
         original, code = bundle.model("original.json"), analysis_of(bundle, certificate).code
         digest = certificate["sha256"]["original.json"]
-        files.update(print_c(code, "model", certificate["bounds"], original.content, digest))
+        files.update(print_c(code, certificate["name"], certificate["bounds"], original.content, digest))
 
     forged(bundle, change_and_print)
     return forged(bundle, change, files).reason
@@ -68,8 +68,21 @@ def narrow_domain(certificate):
     certificate["proof"]["flows"][0]["domains"][-1][1] -= 0.3
 
 
+def no_room_beyond_the_box(certificate):
+    certificate["proof"]["flows"][0]["domains"][0][0] = certificate["box"][0][0]
+
+
 def wider_inputs(certificate):
     certificate["accepted"][0][1] = 2.0
+
+
+def one_input_only(certificate):
+    certificate["accepted"] = [[0.5, 0.5]]
+    certificate["witness"].update(x=[0.5], value=0.0)
+
+
+def library_name(certificate):
+    certificate.update(name="memset", covers=["memset.c", "memset.h"])
 
 
 def test_the_forger_can_make_an_accepted_bundle():
@@ -89,7 +102,10 @@ def test_the_forger_can_make_an_accepted_bundle():
         ("hard", no_bands, "allowance"),
         ("staircase", no_noise, "allowance"),
         ("mixed", narrow_domain, "range"),
-        ("hard", wider_inputs, "range"),
+        ("hard", no_room_beyond_the_box, "range"),
+        ("hard", wider_inputs, "not the box"),
+        ("constant", one_input_only, "not the box"),
+        ("constant", library_name, "C library"),
     ],
 )
 def test_a_consistent_forgery_is_rejected(name, change, reason):

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.exporters.models import SOURCES, compiled, errors, exported, sample
+from polyverify import export
+from polyverify.model import Pieces
+from tests.exporters.models import SOURCES, compiled, edge, errors, exported, formula, sample, single
 
 pytestmark = pytest.mark.slow
 
@@ -24,3 +26,25 @@ def test_onnx_runtime_gives_the_bits_of_the_c_code(name, dtype, tmp_path):
     fine = status == 0
     assert (errors(result, points[fine].astype(float), outputs[fine]) <= result.bounds).all()
     assert session.run(["y"], {"x": points[7:8]})[0].tolist() == outputs[7:8].tolist()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        formula("x * 1.00000001 + y"),
+        formula("x * (0.5 + 0.50000001) + y"),
+        single(edge(0, Pieces(1), 0, 1.00000001)),
+        single(edge(0, Pieces(1), 0, 1e50), box=[[0, 1e-50]]),
+        single(edge(0, Pieces(1), 3e-50, 1e-50)),
+    ],
+    ids=["constant", "folded constant", "coefficient", "centre", "bias"],
+)
+def test_a_runtime_that_knows_the_shapes_keeps_doubles_near_0_and_1(model):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    result, options = export(model, "onnx", dtype="float64"), runtime.SessionOptions()
+    options.add_free_dimension_override_by_name("batch", 1)
+    graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(result.files["model.onnx"]))
+    session = runtime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+    points = sample(result, 20)
+    outputs = np.vstack([session.run(["y"], {"x": point[None]})[0] for point in points])
+    assert errors(result, points, outputs).max() <= result.bound

@@ -7,7 +7,7 @@ import numpy as np
 
 from polyverify.checker.claims.compress import verify_compression
 from polyverify.checker.code.analysis import Analysis, exact_flows, proof_box
-from polyverify.checker.code.c import NAME, print_c
+from polyverify.checker.code.c import CALLED, NAME, print_c
 from polyverify.checker.code.onnx import print_onnx
 from polyverify.checker.code.precision import PRECISIONS
 from polyverify.checker.code.pykan import native_content, print_pykan, read_layers
@@ -37,6 +37,8 @@ def _verify_code(
     bounds, precision = np.array(claim["bounds"]), PRECISIONS[claim["dtype"]]
     accepted = precision.read(claim["accepted"], model.inputs, 2)
     domain = proof_box(original, model, box(claim["box"], model.inputs), accepted)
+    ends = zip(accepted.ravel().tolist(), np.ravel(claim["box"]).tolist(), strict=True)
+    require(all(precision.adjoins(*pair) for pair in ends), "the accepted inputs are not the box, rounded")
     analysis = Analysis(exact_flows(original, model, domain, proof), accepted, precision, proof)
     allowances = np.array(list(analysis.allowances.values()))[:, None]
     for boxes in leaves(proof["tree"], domain, batch_size(original.nodes + model.nodes)):
@@ -74,6 +76,7 @@ def verify(evidence: Evidence) -> None:
     require(claim["verdict"] == "proved", "the verdict does not follow")
     require(claim["target"] in ("c", "onnx", "pykan"), "the target is unknown")
     require(NAME.fullmatch(claim["name"]) is not None, "the name is no identifier")
+    require(claim["name"] not in CALLED, "the name belongs to the C library")
     model = original = Network(evidence.model("original.json"))
     bounds, base = reals(claim["bounds"], len(model.outputs)), np.zeros(len(model.outputs))
     require(real(claim["bound"]) == bounds.max(), "the bound is not the largest of the outputs' bounds")

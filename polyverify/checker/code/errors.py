@@ -167,7 +167,7 @@ def _arithmetic(
         case "inverse":
             carried = (e[0] * x[0].reciprocal() / (x[0] + Interval(-e[0], e[0]))).magnitude
         case "sqrt":
-            carried = np.fmin(np.sqrt(e[0]), e[0] / np.sqrt(x[0].lo))
+            carried = np.fmin(np.sqrt(e[0]), e[0] / np.sqrt(np.abs(x[0].lo)))  # e / -0.0 would be -inf
         case _:
             # hypot: the squares and their sum move the root by a share of 2u, and underflow by 2 sqrt(tiny).
             reach = size + e[0] + e[1]

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from polyverify.checker.code.program import NEAR_GATE, OUTSIDE, Code, Table, Tables
 from polyverify.checker.formula import Step
+from polyverify.checker.interval import Floats
 
 IR_VERSION, OPSET = 7, 13
 _TYPES = {"float32": 1, "int32": 6, "int64": 7, "float64": 11}
@@ -56,6 +57,7 @@ class _Graph:
         lo, hi = (self.constant(ends[None]) for ends in code.box.T)
         self.inside = self.node("Where", self.node("GreaterOrEqual", "x", lo), self.node("Min", "x", hi), lo)
         self.outside = self.node("Not", self.node("Equal", self.inside, "x"))
+        self.either = self.columns(self.outside, [0]) if self.dtype is np.float64 else ""
         self.near: list[str] = []
         self.values: list[str] = []
         for step in code.steps:
@@ -67,6 +69,14 @@ class _Graph:
         sizes = ((1, size) for size in array.shape)
         self.entries.append((5, _message(*sizes, (2, _TYPES[array.dtype.name]), (8, name), (9, data))))
         return name
+
+    def opaque(self, values: ArrayLike) -> str:
+        """A constant that seems to depend on the input.
+
+        ONNX Runtime drops `+ c` and `* c` if the double c, given or folded, rounds to the float 0 or 1.
+        """
+        name = self.constant(values)
+        return self.node("Where", self.either, name, name) if self.either else name
 
     def node(self, operator: str, *inputs: str, output: str = "", **attributes: int) -> str:
         output = output or f"v{len(self.entries)}"
@@ -94,7 +104,7 @@ class _Graph:
             case "input" | "row":
                 return self.columns(x[0] if x else self.inside, [step.parameter])
             case "const":
-                return self.constant([[step.parameter]])
+                return self.opaque([[step.parameter]])
             case "sqrt":
                 return self.node("Sqrt", self.node("Max", x[0], self.constant(0)))
             case "inverse":  # ONNX Runtime would fuse 1 / x with a product that follows
@@ -110,7 +120,7 @@ class _Graph:
         return self.node(_PLAIN[step.operation], *x)
 
     def sum(self, layer: Tables) -> str:
-        total, width = self.constant(layer.bias[None]), len(layer.bias)
+        total, width = self.opaque(layer.bias[None]), len(layer.bias)
         for table in layer.tables:
             value, count = self.table(table), len(table.targets)
             if count < width:  # the other nodes add a column of zeros, which is exact
@@ -125,8 +135,11 @@ class _Graph:
         if len(table.breaks):
             piece = self.count(self.node("GreaterOrEqual", x, self.constant(table.breaks[None])))
 
-        def look_up(rows: ArrayLike) -> str:
-            return self.node("Gather", self.constant(rows), piece, axis=0) if piece else self.constant(rows)
+        def look_up(rows: Floats) -> str:
+            if piece:
+                return self.node("Gather", self.constant(rows), piece, axis=0)
+            droppable = rows.size == 1 and 0 < min(abs(rows.item()), abs(rows.item() - 1)) < 2.0**-23
+            return self.opaque(rows) if droppable else self.constant(rows)
 
         value, *rest = map(look_up, table.coefficients.transpose(1, 0, 2)[::-1])
         if rest:

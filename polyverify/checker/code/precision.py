@@ -29,6 +29,10 @@ class Precision:
         passes = float(near) > position if strict else float(near) >= position
         return float(near if passes else np.nextafter(near, self.dtype(np.inf)))
 
+    def adjoins(self, number: float, position: float) -> bool:
+        """Whether a number is `position` rounded to this type, up or down."""
+        return number in (self.first_from(position), -self.first_from(-position))
+
     def read(self, values: Any, *shape: int | None) -> Floats:
         array = reals(values, *shape)
         require(self.nearest(array) == array, "a number of the program does not fit its type")
