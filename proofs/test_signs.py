@@ -23,6 +23,12 @@ def test_a_root_is_squared_away():
     assert not holds(sign(a - s) == sign(a * a - q), *ROOT)
 
 
+def test_the_rules_hold_where_a_root_has_ended():
+    assert holds(sign(a) == sign(least(a, a * a - q)), q < 0)
+    shape = q < 0, a * a - q == u * v, a == lam * u + mu * v, lam > 0, mu > 0
+    assert holds(sign(a) == sign(least(u, v)), *shape)
+
+
 def test_the_shape_of_a_conjunction():
     shape = *ROOT, a * a - q == u * v, a == lam * u + mu * v
     assert holds(sign(a - s) == sign(least(u, v)), *shape, lam > 0, mu > 0)

@@ -37,6 +37,8 @@ def _lean(f: Interval, g: Interval, alpha: Fraction) -> Interval:
         np.stack([np.where(lo > 0, most, least), np.where(hi > 0, least, most)]),
     )
     leans = (np.sign(ends) / (1 + (Interval(beside) / ends) ** 2).sqrt()).or_entire()
+    if (flat := np.abs(ends) < 2.0**-400 * beside).any():  # there the quotient overflows; |lean| <= |w| / b
+        leans = (Interval(ends) / beside).hull(Interval(0.0)).or_entire().where(flat, leans)
     return Interval(np.maximum(leans.lo[0], -1), np.minimum(leans.hi[1], 1))
 
 

@@ -24,6 +24,8 @@ from polyverify.model import Formula
 from polyverify.progress import Deadline, Progress
 from polyverify.verification.branching import SINGLE_LEAF, claimable
 
+_LEAST_SIDE = 1e-300  # volumes are shares of the sides, whose reciprocals must be finite
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -48,7 +50,8 @@ def _subject(region: Formula, gate: Formula, setting: Setting) -> tuple[Subject,
         raise InputError(
             f"The gate reads {len(axes)} variables; an audit takes from 1 to the limit of {MAX_AXES}."
         )
-    if flat := [setting.names[axis] for axis in axes if setting.box[axis, 0] == setting.box[axis, 1]]:
+    sides = setting.box[:, 1] - setting.box[:, 0]
+    if flat := [setting.names[axis] for axis in axes if sides[axis] < _LEAST_SIDE]:
         raise InputError(
             f"The box is flat along {flat[0]}; widen it, or write the value into the expression."
         )

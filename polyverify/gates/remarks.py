@@ -44,8 +44,8 @@ def _crossings(probe: Probe, covers: Sequence[Cover]) -> Iterator[Floats]:
         points = probe.clip(points[:, probe.within(points)])
         signs, count = probe.atom_signs(points), points.shape[1]
         sectors = (signs | {a: i, b: j} for i in (1, -1) for j in (1, -1))
-        balance = sum(subject.circuits.evaluate([gate], sector, count)[gate] for sector in sectors)
-        points = points[:, np.abs(balance) == 2]
+        opened = np.array([subject.circuits.evaluate([gate], sector, count)[gate] for sector in sectors])
+        points = points[:, opened.all(axis=0) & (np.abs(opened.sum(axis=0)) == 2)]
         yield from points.T[: None if len(points) == 2 else 1]  # in space the crossing is a whole edge
 
 

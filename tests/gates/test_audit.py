@@ -138,7 +138,8 @@ def test_empty_regions(region, box):
         ("x <= 0.5 and 2*x <= 1", ["2*x <= 1"]),
         ("x**2 <= 0.25 or (x >= 0 and x <= 0.1)", ["x >= 0 and x <= 0.1"]),
         ("x**2 + y**2 <= 9", ["x**2 + y**2 <= 9"]),
-        ("x <= 0 or x >= 0 or x**2 <= 0.01", []),  # the third part heals the seam
+        # The third part heals the seam, so it can go only with the others.
+        ("x <= 0 or x >= 0 or x**2 <= 0.01", ["x <= 0 or x >= 0 or x**2 <= 0.01"]),
     ],
 )
 def test_redundant_parts_are_named(region, idle):

@@ -14,9 +14,11 @@ from polyverify.checker.gates.subject import Subject, Survey, decimals, split_ga
 from polyverify.checker.gates.volume import shares, volume
 from polyverify.checker.gates.zeros import margins, settled, survey_signs
 from polyverify.checker.interval import Interval
-from polyverify.checker.reading import Json, Rejected, box, fields, integer, real, require, same
+from polyverify.checker.network import Network
+from polyverify.checker.reading import Json, Rejected, box, fields, integer, listed, real, require, same
 
 MAX_NODES = 1_000_000
+_VERDICTS = ("refuted", "undecided", "proved")  # the worst first
 
 
 def file_names(number: int) -> tuple[str, str]:
@@ -37,8 +39,8 @@ def gate_layers(model: Json) -> list[int]:
 
 def summary(gates: Sequence[Json]) -> Json:
     """What holds for all the gates together."""
-    verdicts = {gate["verdict"] for gate in gates}
-    together: Json = {"verdict": next(v for v in ("refuted", "undecided", "proved") if v in verdicts)}
+    require(all(gate["verdict"] in _VERDICTS for gate in gates), "a verdict is unknown")
+    together: Json = {"verdict": min((gate["verdict"] for gate in gates), key=_VERDICTS.index)}
     for key in ("volume", "reach"):
         lows, highs = zip(*(gate[key] for gate in gates), strict=True)
         together[key] = [min(lows), None if None in highs else max(highs)]
@@ -64,7 +66,6 @@ def _formula(content: Json, claim: Json) -> tuple[Step, ...]:
 
 def _verify_verdict(subject: Subject, gate: Json, faulty: bool, proof: Json) -> None:
     verdict = gate["verdict"]
-    require(verdict in ("proved", "undecided", "refuted"), "the verdict is unknown")
     require(faulty == (verdict == "refuted"), "the verdict does not match the findings")
     require(verdict == "undecided" or gate["margin"] is None, "only an undecided audit has a margin")
     if verdict == "proved":
@@ -119,6 +120,16 @@ def _verify_gate(subject: Subject, kappa: Fraction | None, number: int, claim: J
         _verify_least_kappa(subject, claim, _ends(gate["least_kappa"]), proof["least_kappa"])
 
 
+def _read_files(evidence: Evidence, domain: Interval) -> dict[str, Json]:
+    """Each is a whole model that has values on the box, and all call the inputs by the same names."""
+    contents, names = {name: evidence.model(name) for name in evidence.files}, set()
+    for network in map(Network, contents.values()):
+        network.require_domain(domain)
+        names.add(tuple(network.names[0]))
+    require(len(names) == 1, "the files name their inputs differently")
+    return contents
+
+
 def verify(evidence: Evidence) -> None:
     claim = evidence.claim("verdict margin volume reach findings box tolerance wanted_reach gates")
     gates, domain = claim["gates"], box(claim["box"], None)
@@ -128,13 +139,15 @@ def verify(evidence: Evidence) -> None:
     )
     require(len(gates) > 0, "no gate is audited")
     require(all(same(claim[key], value) for key, value in summary(gates).items()), "the summary is misstated")
-    for finding in claim["findings"]:
+    for finding in listed(claim["findings"]):
         integer(finding["gate"], 0, len(gates) - 1)
-    model = evidence.model("model.json") if "model.json" in evidence.files else None
+    files = _read_files(evidence, domain)
+    model = files.get("model.json")
     layers = [None] if model is None else gate_layers(model)
     require(same([gate["layer"] for gate in gates], layers), "the gates are not the model's")
+    evidence.only_files("model.json", *(name for number in range(len(gates)) for name in file_names(number)))
     for number, (layer, proof) in enumerate(zip(layers, evidence.certificate["proof"]["gates"], strict=True)):
-        region, gate = map(evidence.model, file_names(number))
+        region, gate = (files[name] for name in file_names(number))
         if model is not None:
             tied = same([gate["inputs"], gate["layers"]], [model["inputs"], [model["layers"][layer]]])
             require(tied, "a gate is not the model's")

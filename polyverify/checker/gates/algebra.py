@@ -17,6 +17,7 @@ MAX_TERMS = 4000
 MAX_DEGREE = 24
 MAX_GENERATORS = 96
 MAX_BITS = 20_000
+MAX_CHARACTERS = 1 << 27  # of all the steps' polynomials together
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,16 @@ class Algebra:
         self._numbers: dict[tuple[Any, str], int] = {}
         self._polynomials: dict[int, Polynomial] = {}
         self._written: dict[str, tuple[int, int]] = {}
+        self._characters = 0
 
     def polynomial(self, place: int) -> Polynomial:
         for i in [] if place in self._polynomials else self.terms.needed([place]):
             if i not in self._polynomials:
-                p = self._polynomials[i] = self._convert(i)
+                p = self._polynomials[i] = self._convert(i) if self._characters < MAX_CHARACTERS else None
                 if p is not None and not p.is_constant():
                     lead = p.leading_coefficient()
-                    self._written.setdefault(str(p / lead), (i, 1 if lead > 0 else -1))
+                    self._written.setdefault(text := str(p / lead), (i, 1 if lead > 0 else -1))
+                    self._characters += len(text)
         return self._polynomials[place]
 
     def _convert(self, place: int) -> Polynomial:

@@ -10,7 +10,7 @@ from polyverify.checker.gates.circuits import TRUE
 from polyverify.checker.gates.reach import length
 from polyverify.checker.gates.subject import MAX_TABLE_ATOMS, Point, Subject, Survey, around, decimals
 from polyverify.checker.gates.zeros import vacant
-from polyverify.checker.interval import Interval
+from polyverify.checker.interval import Interval, down, up
 from polyverify.checker.reading import Json, fields, integer, point_in, real, reals, require
 from polyverify.checker.tree import leaves
 
@@ -58,7 +58,8 @@ def is_stray(subject: Subject, start: Point, end: Point) -> bool:
 def is_corner(subject: Subject, point: Point, radius: float) -> bool:
     """Whether the zero sets of two atoms cross near the point, and G is positive in one or three sectors."""
     centre = around(point)
-    cell = centre + Interval(-radius, radius) * subject.widths
+    extent = Interval(radius) * subject.widths
+    cell = centre + Interval(-extent.hi, extent.hi)
     survey = Survey(subject, subject.roots[1:], cell)
     ((local,),) = survey.groups
     atoms = subject.circuits.atoms([local])
@@ -74,16 +75,20 @@ def is_corner(subject: Subject, point: Point, radius: float) -> bool:
     # Miranda's theorem on point + plane @ t for t in [-1, 1]²: atom i has opposite signs at t[i] = ±1.
     rise = (slopes[:, :, None] * plane).sum(1)
     rest = abs(rise[[0, 1], [1, 0]]) + abs(subject.enclose(atoms, centre).values[:, 0])
-    return bool(abs(sectors.sum()) == 2 and (rise[[0, 1], [0, 1]].mignitude > rest.hi).all())
+    within = (Interval(np.abs(plane)).sum(1).hi <= extent.hi[:, 0]).all()
+    crossing = within and (rise[[0, 1], [0, 1]].mignitude > rest.hi).all()
+    return bool(crossing and sectors.all() and abs(sectors.sum()) == 2)
 
 
 def boundary_slope(subject: Subject, point: Point) -> Interval:
     """|∇G| with each side of the box as a unit, if G changes sign next to the point; else undefined."""
     centre = around(point)
-    slopes = subject.terms.slopes([subject.gate], centre)[0]
+    # On a neighbourhood: at a single point, a kink has the slope of one side only.
+    slopes = subject.terms.slopes([subject.gate], Interval(down(centre.lo), up(centre.hi)))[0]
+    sides = around([hi - lo for lo, hi in zip(*subject.ends, strict=True)])
     step = np.sign(slopes.lo + slopes.hi) * subject.widths * 2.0**-36
     ahead, behind = (subject.terms.values([subject.gate], centre + side * step)[0] for side in (1, -1))
-    return length(slopes * subject.widths).only((ahead.lo > 0) & (behind.hi < 0))[0]
+    return length(slopes * sides).only((ahead.lo > 0) & (behind.hi < 0))[0]
 
 
 def without(subject: Subject, step: int, operand: int | None) -> int:

@@ -68,7 +68,11 @@ def in_order(cells: Interval) -> Any:
 
 def verify_upper(subject: Subject, level: float, bound: float, proof: Any) -> None:
     fields(proof, "tree choices paths anchors")
-    cells = joined(list(leaves(proof["tree"], subject.box[:, 0], subject.batch)))
+    parts, room = [], len(proof["choices"])
+    for part in leaves(proof["tree"], subject.box[:, 0], subject.batch):
+        require((room := room - part.lo.shape[1]) >= 0, "a leaf of the reach's tree has no choice")
+        parts.append(part)
+    cells = joined(parts)
     cells, paths = cells[:, in_order(cells)], reals(proof["paths"], None)
     inner, outer = reals(proof["anchors"], None, 2, len(cells.lo)).transpose(1, 2, 0)
     choices = indices(proof["choices"], 1 + len(paths) + inner.shape[1], cells.lo.shape[1]) - 1

@@ -1,0 +1,103 @@
+"""Degenerate formulas and boxes, and bundles whose files are not what they seem."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from polyverify import Region, audit
+from polyverify.checker.formula import read_steps
+from polyverify.checker.gates import algebra, reach
+from polyverify.checker.gates.findings import boundary_slope, is_corner
+from polyverify.checker.gates.subject import Subject, decimals
+from polyverify.checker.interval import Interval
+from polyverify.checker.reading import Rejected
+from polyverify.checker.rfunctions import conjunction_slopes
+from polyverify.errors import InputError
+from polyverify.model.expressions import parse_formula
+from polyverify.verification.branching import SINGLE_LEAF
+from tests.forgery import forged
+from tests.gates.test_certificate import bundle, restated
+
+pytestmark = pytest.mark.usefixtures("quiet_floats")
+
+
+def subject_of(gate, lo=(-1.0, -1.0), hi=(1.0, 1.0)):
+    steps = read_steps(list(map(list, parse_formula(gate, "xy").steps)), 2)
+    return Subject(steps, steps, Interval(lo, hi))
+
+
+@pytest.mark.parametrize(
+    ("gate", "corner"), [("min(x, y)", True), ("max(x*y, 0)", False), ("min(x*y, 0)", False)]
+)
+def test_a_corner_is_positive_in_one_or_three_sectors(gate, corner):
+    assert is_corner(subject_of(gate), decimals([0, 0]), 2.0**-24) == corner
+
+
+def test_a_kink_at_the_point_lends_the_gate_no_slope():
+    slope = boundary_slope(subject_of("x + 1000*(abs(y) - abs(-y))"), decimals([0, 0]))
+    assert slope.lo <= 2 <= slope.hi
+
+
+def test_slopes_are_in_units_of_the_exact_sides():
+    slope = boundary_slope(subject_of("x - 1000.15", (1000.1, 0.0), (1000.2, 1.0)), decimals([1000.15]))
+    assert slope.lo <= 0.1 <= slope.hi
+
+
+@pytest.mark.parametrize("f", [0.0, 5e-324, -1e-200])
+def test_a_conjunction_has_known_slopes_on_its_zero_set(f):
+    by_f, _ = conjunction_slopes(Interval([f]), Interval([0.5]), Fraction(0))
+    assert 1 - 1e-12 < by_f.lo < 1 < by_f.hi < 1 + 1e-12
+
+
+def test_an_unknown_verdict_is_rejected():
+    assert forged(bundle("plain"), restated(verdict="splendid")).verdict == "rejected"
+
+
+def test_the_findings_are_a_list():
+    assert forged(bundle("plain"), findings={}).verdict == "rejected"
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "changes"),
+    [
+        ("plain", "gate.json", {"version": 2}),
+        ("plain", "region.json", {"input_scale": [2.0]}),
+        ("plain", "gate.json", {"input_names": ["t"]}),
+        ("model", "model.json", {"input_names": ["t"]}),
+        ("model", "model.json", {"outputs": [7]}),
+        ("model", "model.json", {"confined": True, "box": [[0.0, 1.0]]}),
+    ],
+)
+def test_each_file_is_a_model_of_the_same_variables_on_the_box(name, file, changes):
+    assert forged(bundle(name), files={file: lambda content: content.update(changes)}).verdict == "rejected"
+
+
+def test_a_gate_file_that_the_claim_leaves_out_is_rejected():
+    assert (
+        forged(bundle("plain"), files={"gate-2.json": bundle("seam").files["gate.json"]}).verdict
+        == "rejected"
+    )
+
+
+def test_leaves_without_choices_are_not_gathered(monkeypatch):
+    def endless(tree, box, batch):
+        yield from [box[:, None]] * 3
+        raise MemoryError
+
+    monkeypatch.setattr(reach, "leaves", endless)
+    proof = {"tree": SINGLE_LEAF, "choices": [0], "paths": [], "anchors": []}
+    with pytest.raises(Rejected):
+        reach.verify_upper(subject_of("x + y"), 0.01, 1.0, proof)
+
+
+def test_the_polynomials_of_a_formula_share_a_budget(monkeypatch):
+    monkeypatch.setattr(algebra, "MAX_CHARACTERS", 5000, raising=False)
+    subject = subject_of("(x + y + 0.1)**8" + " + 1" * 40)
+    assert [atom.polynomial for atom in subject.atoms] == [None]
+    assert subject.signs_at(decimals([0, 0])) == (1, 1)
+
+
+def test_a_subnormal_box_is_bad_input():
+    with pytest.raises(InputError, match="flat along x"):
+        audit(Region.parse("x <= 0"), np.array([[-5e-324, 5e-324]]))
