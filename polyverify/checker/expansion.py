@@ -120,6 +120,10 @@ class Expansion:
             for target in fan.by_target:
                 weights = map(ball, series.lo[:, target].tolist(), series.hi[:, target].tolist())
                 parts[target] += zip(weights, powers, strict=True)
+        for source, targets in layer.idle:
+            if not np.isfinite(self._node(source).range.magnitude):
+                for target in targets.tolist():
+                    parts[target].append((arb("nan"), one))
         self._nodes.update((first + row, Polynomial.sum(own, self._order)) for row, own in enumerate(parts))
 
     def _fan_series(self, fan: Edges, reach: Interval, centre: float, width: int) -> Interval:

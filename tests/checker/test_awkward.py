@@ -150,3 +150,14 @@ def test_tables_that_would_exhaust_memory_are_rejected():
     graph = Graph(1)
     many = graph.model(graph.add(Sum(300, (Term(0, tuple(range(300)), Pieces(0), np.ones((300, 1))),)))[:1])
     assert "too fine" in check_distance(many, many, [-1.0, 1.0], 0.0, resolution=1 << 16).reason
+
+
+def test_a_zero_edge_does_not_hide_an_undefined_node_from_a_polynomial():
+    def model(name):
+        hidden = Sum(1, (Term(0, (0,), Function(name), [[1.0]]),))
+        return replace(behind_a_zero_edge(hidden, Function("silu"), [0.0]), box=np.array([[-2.0, -1.0]]))
+
+    bundle = polyverify.regions(model("sin"), at=[-1.5]).bundle
+    assert forged(bundle, files={"model.json": model("cos").to_bytes()}).verdict == "accepted"
+    assert "remainder" in forged(bundle, files={"model.json": model("log").to_bytes()}).reason
+    assert polyverify.regions(model("log"), box="1:2", at=[1.5]).verdict == "proved"

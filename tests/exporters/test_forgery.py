@@ -164,3 +164,7 @@ def test_a_false_claim_is_rejected(change, reason):
 )
 def test_a_false_checkpoint_is_rejected(change, reason):
     assert reason in forged(exported("pykan", "pykan").bundle, change).reason
+
+
+def test_a_stray_file_is_rejected():
+    assert "no part" in forged(exported("hard").bundle, files={"extra.c": b"int extra;"}).reason

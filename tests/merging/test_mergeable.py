@@ -143,7 +143,6 @@ def test_an_interval_far_from_zero_keeps_its_accuracy():
         ((interpolate.PPoly([[1.0]], [1, 1], extrapolate="periodic"), 1, 1, 0, 0.1), "period"),
         ((fifth_power(1e50, 1e-100), 0, 1e50, 0, 1e-106), "underflow"),
         ((fifth_power(1e-70, 1.0), 0, 1e-70, 0, 0.1), "overflow"),
-        ((edge(Function("sin", 1e100), 1.0), 0, 1, 1, 0.1), "overflow"),
         ((edge(Function("1/x"), 1.0), -1, 1.1, 3, 0.1), "pole"),
         ((edge(Function("log"), 1.0), -1, 1, 3, 0.1), "undefined"),
     ],

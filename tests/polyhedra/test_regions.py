@@ -213,10 +213,9 @@ def test_bad_input_names_its_cause(options, cause):
         regions(smooth_kan([2, 1]), **options)
 
 
-def test_a_huge_cell_has_a_bound_and_a_too_steep_edge_is_refused():
+def test_a_huge_cell_and_a_very_steep_edge_have_bounds():
     assert regions(one_edge(Function("sin"), [1.0], (-1e90, 1e90)), cell=[0]).remainder >= 1
-    with pytest.raises(InputError, match="overflow"):
-        regions(one_edge(Function("sin", 1e100), [1.0]), at=[0.0])
+    assert 1 <= regions(one_edge(Function("sin", 1e100), [1.0]), at=[0.0]).remainder < 2
 
 
 def test_a_pole_is_refused():

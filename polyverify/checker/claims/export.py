@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.checker.claims.compress import verify_compression
+from polyverify.checker.claims.compress import FILES, verify_compression
 from polyverify.checker.code.analysis import Analysis, exact_flows, proof_box
 from polyverify.checker.code.c import CALLED, NAME, print_c
 from polyverify.checker.code.onnx import print_onnx
@@ -90,6 +90,9 @@ def verify(evidence: Evidence) -> None:
     else:
         exported = _verify_code(evidence, claim, original, model, base)
     require(same(claim["covers"], list(exported.files)), "the covered files are misstated")
+    models = FILES if compression is not None else FILES[:1]
+    self_test = [claim["name"] + end for end in ("_selftest.c", "_vectors.h") if claim["target"] == "c"]
+    evidence.only_files(*models, *exported.files, *self_test)
     for name, content in exported.files.items():
         require(evidence.files.get(name) == content, f"{name} is not what the program prints")
 

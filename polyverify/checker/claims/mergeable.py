@@ -25,6 +25,7 @@ def verdict(lower: float, upper: float, eps: float) -> str:
 
 
 def verify(evidence: Evidence) -> None:
+    evidence.only_files(FILE)
     claim = evidence.claim("verdict interval degree eps lower upper origin coefficients")
     proof, network = fields(evidence.certificate["proof"], "resolution points"), Network(evidence.model(FILE))
     edge, domain = only_edge(network), box([claim["interval"]], 1)

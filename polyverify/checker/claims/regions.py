@@ -68,6 +68,7 @@ def one_pattern(layout: Layout, program: Program, boxes: Interval) -> Bools:
 
 
 def verify(evidence: Evidence) -> None:
+    evidence.only_files(FILE)
     claim, network = evidence.claim(_COUNTS, f"{_POLYNOMIAL} boxes edges"), Network(evidence.model(FILE))
     proof = fields(evidence.certificate["proof"], "", "polynomial boxes resolution")
     domain = box(claim["box"], network.inputs)
