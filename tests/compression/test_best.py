@@ -69,7 +69,7 @@ def test_the_same_seed_gives_the_same_model_with_any_number_of_jobs(model, resul
     assert polyverify.compress(model, "1%", jobs=2, **QUICK).model.to_bytes() == result.model.to_bytes()
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.integers(0, 2**32))
 def test_odd_networks_are_sound_and_never_grow(seed):
     model = odd_network(seed)

@@ -1,1 +1,1 @@
-"""The method `best`: better edges, one budget, fewer nodes and a joint refit."""
+"""The method `best`: better edges, one budget, small networks and a joint refit."""

@@ -5,13 +5,11 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.compression.outcome import Compression, sealed, successor
 from polyverify.compression.shrinking.allocation import sampled_effects
-from polyverify.compression.shrinking.descent import Aim
 from polyverify.compression.shrinking.edgewise import Sampled, by_layers
-from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.folding import can_fold, folded
 from polyverify.compression.shrinking.joint import MOST_NUMBERS, Joint
+from polyverify.compression.shrinking.pool import sample_pool
 from polyverify.compression.shrinking.referee import Referee, Task
-from polyverify.compression.shrinking.refit import sample_pool
 from polyverify.compression.shrinking.uniform import propose_uniform
 from polyverify.errors import InputError
 from polyverify.model import Formula, Model
@@ -21,6 +19,7 @@ from polyverify.verification.sampling import edge_count, survey
 from polyverify.verification.tolerances import attained_spans
 
 _MOST_SAMPLED_EDGES = 1500  # tuned: beyond it, too few boxes fit in the time to recover any slack
+_MOST_TAUGHT_EDGES = 6000  # tuned: with up to three inputs, the few boxes may still prove a small network
 
 
 def _pooled(task: Task, rng: np.random.Generator) -> tuple[Model, Floats]:
@@ -30,27 +29,37 @@ def _pooled(task: Task, rng: np.random.Generator) -> tuple[Model, Floats]:
     return task.original, pool
 
 
-def _split_and_refit(referee: Referee, rng: np.random.Generator) -> list[Json]:
-    """Gives the sampled curve of size against error that the refit passed along."""
-    task = referee.task
-    model, pool = _pooled(task, rng)
-    sampled = Sampled(model, sampled_effects(model, pool[:8000], referee.units), pool[:8000], referee)
+def _split_and_refit(referee: Referee, model: Model, joint: Joint) -> None:
+    task, pool = referee.task, joint.refit.pool[:8000]
+    sampled = Sampled(model, sampled_effects(model, pool, referee.units), pool, referee)
+    choice = sampled.within_size(3 * referee.size) if task.eps is None else sampled.within_error(task.margin)
+    draft = sampled.allocation.draft(choice)
+    start = draft if draft.cost <= MOST_NUMBERS else None
+    sampled.propose(0.1 if start else 0.3)
     if task.eps is None:
-        choice = sampled.within_size(3 * referee.size)
-        aim = Aim(max(sampled.error(sampled.within_size(referee.size - 1)) / 4, 1e-12), referee.size - 1)
+        joint.propose_closest(start, max(sampled.error(sampled.within_size(referee.size - 1)), 1e-12))
     else:
-        choice, aim = sampled.within_error(task.margin), Aim(task.margin)
-    start = sampled.allocation.draft(choice)
-    joint = Joint(pool, referee, start.cost)
-    sampled.propose(0.1 if start.cost <= MOST_NUMBERS else 0.5)
-    if start.cost <= MOST_NUMBERS and not referee.out_of_time():
-        joint.search(start, aim)
-        joint.propose_closest() if task.eps is None else joint.propose_smallest()
-    if task.eps is not None and referee.size > start.cost + 2 * task.original.inputs:
-        sampled.propose(0.6)
-    # The errors fall along the stops, so the last of each size is kept.
-    errors = {emit(stop.draft)[0].numbers: stop.error * float(referee.units.max()) for stop in joint.stops}
-    return [{"numbers": numbers, "error": errors[numbers]} for numbers in sorted(errors)]
+        joint.propose_smallest(start)
+        if referee.size > draft.cost + 2 * task.original.inputs:
+            sampled.propose(0.6)
+
+
+def _beyond_layers(referee: Referee, rng: np.random.Generator) -> list[Json]:
+    """The stages that need branch and bound. Gives the sampled curve of size against error that they passed."""
+    task, edges = referee.task, edge_count(referee.task.original)
+    most = _MOST_TAUGHT_EDGES if task.dimension <= 3 else _MOST_SAMPLED_EDGES
+    if not task.splittable or edges > most or referee.out_of_time():
+        return []
+    model, pool = _pooled(task, rng)
+    joint = Joint(pool, referee)
+    if edges <= _MOST_SAMPLED_EDGES:
+        _split_and_refit(referee, model, joint)
+    elif task.eps is None:
+        joint.propose_closest(None, 0.01)
+    else:
+        joint.propose_smallest(None)
+    scale = float(referee.units.max())
+    return [{"numbers": stop.numbers, "error": stop.error * scale} for stop in joint.race.stops]
 
 
 def _pykan_form(referee: Referee, rng: np.random.Generator) -> None:
@@ -103,12 +112,7 @@ def best(task: Task, form: str) -> Compression:
             _pykan_form(referee, rng)
         elif edge_count(task.original) and (task.eps is not None or task.original.numbers >= referee.size):
             by_layers(survey([task.original], task.box, rng), referee)
-            if (
-                task.splittable
-                and edge_count(task.original) <= _MOST_SAMPLED_EDGES
-                and not referee.out_of_time()
-            ):
-                curve = _split_and_refit(referee, rng)
+            curve = _beyond_layers(referee, rng)
     found = referee.tightened()
     task.progress("Checking", 0.9)
     if found is None:

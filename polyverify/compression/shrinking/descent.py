@@ -1,93 +1,51 @@
 """Searching for the smallest structure that a joint refit can hold within an error."""
 
-import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from polyverify.compression.shrinking.draft import Draft, Key
-from polyverify.compression.shrinking.folding import read_by_value
+from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.moves import Linearisation, Move
-from polyverify.compression.shrinking.refit import Refit
-from polyverify.compression.shrinking.shapes import NOTHING, Curve, Shape
+from polyverify.compression.shrinking.refit import Refit, Wall
 
-_RICH_DEGREE = 6  # tuned: what every edge may use while the others take over from a removed node
-_PATIENCE = 10  # tuned: steps without a better draft, beside one for each number
-_MOST_STEPS = 400
-_POLISH_GAIN = 1.15  # tuned: an error this far past the aim can still be polished away
+_WALL = 0.45  # tuned: as a share of the goal
+_TRIES = 4  # tuned: single moves that may fail in one step
+_NEAR = 1.5  # tuned: an error this far past the goal may still be sharpened away
+_ATTACK_SHARE = 0.2  # tuned: of the work, for seeking errors that the pool misses
+_PATIENCE = 8  # tuned: steps without a smaller draft, beside one for each number up to 60
 
 
 @dataclass(frozen=True, eq=False)
 class Stop:
-    """A draft on the way, with its largest error over the refit's points."""
+    """A draft on the way, with its largest error at the points tried."""
 
     draft: Draft
     error: float
 
-
-@dataclass(frozen=True)
-class Aim:
-    """The least cost within `error` or, given a `cost`, the least error within that; `error` is then a guess."""
-
-    error: float
-    cost: float | None = None
-
-    def met_by(self, stop: Stop) -> bool:
-        return stop.error <= _POLISH_GAIN * self.error if self.cost is None else stop.draft.cost <= self.cost
-
-    def rank(self, stop: Stop) -> float:
-        return stop.draft.cost if self.cost is None else stop.error
-
-    def grows(self, stop: Stop, growing: bool) -> bool:
-        if self.cost is None:
-            return stop.error > self.error * (0.9 if growing else 1.6)
-        return stop.draft.cost < self.cost + (2 if growing else -1)
+    @cached_property
+    def numbers(self) -> int:
+        return emit(self.draft)[0].numbers
 
 
-def hidden_nodes(draft: Draft) -> list[int]:
-    """Those that only edges read, and that have company in their layer."""
-    nodes = sorted(
-        (draft.live & draft.sum_nodes.keys() & draft.spans.keys()) - set(read_by_value(draft.skeleton))
-    )
-    layers = [draft.sum_nodes[node] for node in draft.live & draft.sum_nodes.keys()]
-    return [node for node in nodes if layers.count(draft.sum_nodes[node]) > 1]
+def frontier_of(stops: Iterable[Stop]) -> list[Stop]:
+    """By rising size, those that no smaller one matches."""
+    kept: list[Stop] = []
+    for stop in sorted(stops, key=lambda stop: (stop.numbers, stop.error)):
+        if not kept or stop.error < kept[-1].error:
+            kept.append(stop)
+    return kept
 
 
-def _enriched(draft: Draft, refit: Refit) -> Draft:
-    shapes, usable = {}, draft.live | set(range(draft.skeleton.inputs))
-    for layer, nodes in draft.skeleton.sums():
-        for key in ((source, nodes[row]) for source, row in layer.pairs()):
-            part = draft.edges.get(key)
-            if usable.issuperset(key) and (
-                part is None or (isinstance(part, Curve) and part.cost < _RICH_DEGREE)
-            ):
-                shapes[key] = Shape(_RICH_DEGREE)
-    return draft.reshaped(shapes, draft.values(refit.x))
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """The descent goes on from the smooth fit `draft`, whose mean squared residual is `squared`."""
 
-
-def narrowings(draft: Draft, refit: Refit, goal: float, work: float) -> Iterator[Draft]:
-    """Drafts with one hidden node fewer each time, for as long as the others make up for it."""
-    if not hidden_nodes(draft):
-        return
-    draft, _ = refit.fit(_enriched(draft, refit), 5)
-    while (nodes := hidden_nodes(draft)) and refit.work < work and not refit.deadline.passed:
-        linear, trials = Linearisation(refit, draft), []
-        fans = [[key for key in draft.edges if key[0] == node] for node in nodes]
-        for keys in sorted(fans, key=linear.removal)[:3]:
-            trials.append(refit.fit(draft.reshaped(dict.fromkeys(keys, NOTHING), linear.values).pruned(), 8))
-            if trials[-1][1] < (0.1 * goal) ** 2:
-                break
-        draft, squared = min(trials, key=lambda trial: trial[1])
-        for _ in range(5):
-            before = squared
-            if squared > (0.1 * goal) ** 2 and refit.work < work:
-                draft, squared = refit.fit(draft, 20)
-            if squared > 0.8 * before:
-                break
-        if squared > (0.3 * goal) ** 2:  # the largest error is several times the mean
-            return
-        yield draft
+    draft: Draft
+    squared: float
+    stop: Stop
 
 
 def _distinct(moves: list[Move]) -> list[Move]:
@@ -98,72 +56,115 @@ def _distinct(moves: list[Move]) -> list[Move]:
     return list(first.values())
 
 
-def _cuts(moves: list[Move], squared: float, goal: float) -> list[Move]:
-    """The cheapest savings, as many as raise the error a little, after the swaps that cost nothing."""
-    swaps = sorted(
-        (m for m in moves if m.numbers == 0 and m.change < -0.03 * squared), key=lambda m: m.change
-    )
-    cuts = _distinct(sorted((m for m in moves if m.numbers < 0), key=lambda m: -m.change / m.numbers))
-    allowed = 0.25 * squared + 0.002 * goal**2
-    count = np.searchsorted(np.cumsum([max(move.change, 0) for move in cuts]), allowed)
-    return _distinct(cuts[: max(1, int(count))] + swaps[:2]) if cuts else []
-
-
-def _gains(moves: list[Move], squared: float, most: int) -> list[Move]:
-    useful = (m for m in moves if m.numbers >= 0 and m.change < -0.01 * squared)
-    return _distinct(sorted(useful, key=lambda m: m.change / (m.numbers + 0.3)))[:most]
-
-
-def _applied(linear: Linearisation, moves: list[Move], squared: float, goal: float) -> tuple[Draft, float]:
-    """Moves that lean on each other turn out worse together than predicted; then half of them are tried."""
-    while True:
-        draft = linear.draft.reshaped({move.key: move.shape for move in moves}, linear.values).pruned()
-        draft, reached = linear.refit.fit(draft, 4)
-        expected = 1.3 * (squared + sum(max(move.change, 0) for move in moves)) + 0.004 * goal**2
-        if reached > expected:
-            draft, reached = linear.refit.fit(draft, 6)
-        if reached <= expected or len(moves) == 1:
-            return draft, reached
-        moves = moves[: len(moves) // 2]
-
-
 def _structure(draft: Draft) -> Hashable:
-    return frozenset(
-        (key, part.cost, isinstance(part, Curve) and part.shape.degree) for key, part in draft.edges.items()
-    )
+    return frozenset((key, part.cost, part.degree) for key, part in draft.edges.items())
 
 
-def descend(draft: Draft, refit: Refit, aim: Aim, work: float) -> Iterator[Stop]:
-    """Cut until the aim is overshot, then grow back, in turns. No move is made twice from one structure."""
-    draft, growing, best, stale = refit.fit(draft, 8)[0], False, None, 0
-    tried: set[Hashable] = set()
-    for step in itertools.count():
-        if step % 2 == 0:
-            refit.add(refit.worst_of_pool(draft, 24)[0])
-        yield (stop := Stop(draft, refit.reweight(draft)))
-        stale += best is not None or growing
-        if aim.met_by(stop) and (best is None or aim.rank(stop) < aim.rank(best)):
-            best, stale = stop, 0
-        if stale > _PATIENCE + draft.cost or step > _MOST_STEPS or refit.work > work or refit.deadline.passed:
-            return
-        growing = aim.grows(stop, growing)
-        if growing and best is not None and draft.cost > 1.1 * best.draft.cost + 2:
-            draft, growing = best.draft, False  # growing has lost all that the cuts won
-        draft, squared = refit.fit(draft, 2)
-        linear, here = Linearisation(refit, draft), _structure(draft)
-        moves = [move for move in linear.all_moves() if _attempt(here, move) not in tried]
-        chosen = (
-            _gains(moves, squared, 1 + int(draft.cost) // 40) if growing else _cuts(moves, squared, aim.error)
+class Descent:
+    """Cuts while the goal holds. Where no cut keeps it, makes the mildest and mends the error elsewhere."""
+
+    def __init__(self, start: Draft, refit: Refit, goal: float) -> None:
+        self.refit, self.goal, self._wall = refit, goal, Wall(_WALL * goal)
+        self.start, self._tried = start, set[Hashable]()
+        self.stops: list[Stop] = []
+        self.best: _Fit | None = None
+        self.stale, self._batch, self._next_attack = 0, 1000, 0.0
+        self.steps = self._steps()
+
+    @property
+    def cost(self) -> float:
+        return self.best.draft.cost if self.best else np.inf
+
+    def _settled(self, draft: Draft, steps: int) -> _Fit:
+        """An error within the goal is confirmed on the whole pool."""
+        refit = self.refit
+        for _ in range(3):
+            draft, squared = refit.fit(draft, steps, self._wall)
+            sharp, error = draft, refit.worst(draft)
+            if self.goal < error < _NEAR * self.goal:
+                sharp, error = refit.sharpened(draft, 8, 4)
+            if error > self.goal:
+                break
+            if refit.work > self._next_attack:
+                before = refit.work
+                refit.attack(sharp)
+                self._next_attack = refit.work + (refit.work - before) / _ATTACK_SHARE
+            points, error = refit.worst_of_pool(sharp, 12)
+            if error <= self.goal:
+                break
+            refit.add(points)
+            steps = 3
+        return _Fit(draft, squared, Stop(sharp, error))
+
+    def _applied(self, linear: Linearisation, moves: list[Move]) -> _Fit:
+        if len(moves) == 1:
+            self._tried.add(self._attempt(_structure(linear.draft), moves[0]))
+        draft = linear.draft.reshaped({move.key: move.shape for move in moves}, linear.values).pruned()
+        return self._settled(draft, 5)
+
+    @staticmethod
+    def _attempt(structure: Hashable, move: Move) -> Hashable:
+        return structure, move.key, move.shape.degree, move.shape.cost, bool(move.shape.knots)
+
+    def _cut(self, linear: Linearisation, moves: list[Move]) -> tuple[_Fit, Key] | None:
+        """The first of the cheapest savings that keeps the goal, or else the mildest."""
+        cuts = sorted((m for m in moves if m.numbers < 0), key=lambda m: -m.change / m.numbers)
+        batch, allowed = _distinct(cuts), 0.25 * linear.squared + 0.01 * self.goal**2
+        count = min(
+            self._batch, int(np.searchsorted(np.cumsum([max(move.change, 0) for move in batch]), allowed))
         )
-        if not chosen:
-            return
-        tried.add(_attempt(here, chosen[0]))
-        trial, reached = _applied(linear, chosen, squared, aim.error)
-        if reached <= (
-            squared if growing else 3 * (squared + max(chosen[0].change, 0)) + 0.01 * aim.error**2
-        ):
-            draft = trial
+        self._batch += 1
+        while count > 1:  # cuts that lean on each other turn out worse together than predicted
+            trial = self._applied(linear, batch[:count])
+            if trial.stop.error <= self.goal:
+                self._batch += count // 2
+                return trial, batch[0].key
+            self._batch = count = count // 2
+        failed = []
+        for move in batch[:_TRIES]:
+            trial = self._applied(linear, [move])
+            if trial.stop.error <= self.goal:
+                return trial, move.key
+            failed.append((trial, move.key))
+            if move.change > 10 * linear.squared:
+                break
+        return min(failed, key=lambda own: own[0].squared, default=None)
 
+    def _mend(self, linear: Linearisation, moves: list[Move], spared: Key | None) -> _Fit | None:
+        """With the swaps and additions that gain most for their cost."""
+        useful = [m for m in moves if m.numbers >= 0 and m.change < -0.02 * linear.squared]
+        useful = [m for m in useful if m.key != spared or m.numbers == 0]
+        gains = _distinct(sorted(useful, key=lambda m: m.change / (m.numbers + 0.3)))
+        count = 1 if self.best else 1 + int(linear.draft.cost) // 30
+        for place in range(min(len(gains), _TRIES)):
+            trial = self._applied(linear, gains[place : place + (1 if place else count)])
+            before = self.refit.residuals(linear.draft, self._wall)  # at the points that the trial added too
+            if trial.squared < 0.98 * (before @ before) or trial.stop.error <= self.goal:
+                return trial
+        return None
 
-def _attempt(structure: Hashable, move: Move) -> Hashable:
-    return structure, move.key, move.shape.degree, move.shape.cost
+    def _steps(self) -> Iterator[Stop]:
+        self.refit.size_for(self.start.cost)
+        here, spared = self._settled(self.start, 10), None
+        while self.stale <= _PATIENCE + (min(self.cost, 60) if self.best else 0):
+            met = here.stop.error <= self.goal
+            self.stale += 1
+            if met and here.draft.cost < self.cost:
+                self.best, self.stale = here, 0
+            if here.stop.error < 100 * self.goal:
+                self.stops = frontier_of([*self.stops, here.stop])
+            yield here.stop
+            self.refit.size_for(here.draft.cost)
+            linear = Linearisation(self.refit, self.refit.fit(here.draft, 2, self._wall)[0], self._wall)
+            structure = _structure(linear.draft)
+            moves = [m for m in linear.all_moves() if self._attempt(structure, m) not in self._tried]
+            if met:
+                if (cut := self._cut(linear, moves)) is None:
+                    return
+                here, spared = cut
+            elif here.draft.cost <= 1.05 * self.cost + 1 and (mended := self._mend(linear, moves, spared)):
+                here = mended
+            elif self.best:
+                here = self.best
+            else:
+                return

@@ -1,102 +1,130 @@
 """Candidates whose edges are refitted together, to the original's outputs."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.descent import Aim, Stop, descend, narrowings
+from polyverify.checker.lowering import Link
+from polyverify.compression.shrinking.descent import Descent, Stop
 from polyverify.compression.shrinking.draft import Draft
 from polyverify.compression.shrinking.emission import emit
+from polyverify.compression.shrinking.narrowing import narrowings
+from polyverify.compression.shrinking.race import Race
 from polyverify.compression.shrinking.referee import Referee, Ruling
 from polyverify.compression.shrinking.refit import Refit
+from polyverify.compression.shrinking.students import students
+from polyverify.model import Model
 from polyverify.verification.pairing import guess_links
-from polyverify.verification.witness import Climber
 
 MOST_NUMBERS = 450  # tuned: beyond it, a dense refit is too slow for the default time-out
-_WORK = 3.5e9  # tuned: at effort 1, about a quarter of the default time-out
-
-
-def frontier_of(stops: list[Stop]) -> list[Stop]:
-    """By rising cost, those that no smaller one matches."""
-    kept: list[Stop] = []
-    for stop in sorted(stops, key=lambda stop: (stop.draft.cost, stop.error)):
-        if not kept or stop.error < kept[-1].error:
-            kept.append(stop)
-    return kept
+_MOST_STUDENT_INPUTS = 7  # tuned: beyond it, no proof closes between unrelated networks
+_WORK = 5e9  # tuned: at effort 1, about a third of the default time-out
+_MOST_FAILURES = 12
+_POLISH_GAIN = 1.1  # tuned: an error this far past the goal can still be polished away
 
 
 class Joint:
-    def __init__(self, pool: Floats, referee: Referee, numbers: float) -> None:
-        self.referee, self.task = referee, referee.task
-        count = int(np.clip(max(400 * self.task.dimension, 10 * numbers), 1000, 2400))
-        self.refit = Refit(self.task.original, pool, referee.units, count, referee.deadline.share(0.5))
-        self.stops: list[Stop] = []
+    def __init__(self, pool: Floats, referee: Referee) -> None:
+        self.referee, self.task, self._rng = referee, referee.task, np.random.default_rng(referee.task.seed)
+        self.refit = Refit(self.task, pool, referee.units, referee.deadline.share(0.6))
+        self.race = Race(self.refit, _WORK * self.task.effort, self.task.progress)
+        # The error that a proof can still be expected to close with, without links and with them.
+        self._rooms = dict.fromkeys((False, True), self.task.margin)
+        self._tried: set[Stop] = set()
 
-    def search(self, start: Draft, aim: Aim) -> None:
-        """Descend from the start and from its narrowest forms; fewer nodes need richer edges, so either may win."""
-        refit, work = self.refit, _WORK * self.task.effort
+    def _students(self, goal: float, most: float, until: float) -> Iterable[Draft]:
+        if self.task.dimension > _MOST_STUDENT_INPUTS:
+            return ()
+        self.task.progress("Training small networks", 0.2)
+        return students(self.refit, goal, min(most, MOST_NUMBERS), until, self._rng)
+
+    def _narrowed(self, start: Draft, goal: float) -> list[Draft]:
+        """The narrowest two; fewer nodes need richer edges, so either may win."""
         self.task.progress("Removing nodes", 0.2)
-        starts = [start, *list(narrowings(start, refit, aim.error, 0.25 * work))[-2:]]
-        for place, draft in enumerate(reversed(starts)):
-            self._explore(draft, aim, (work - refit.work) / (len(starts) - place) ** 0.5)
-            # With few inputs any candidate can be proved, and a large gain is not beaten by more nodes.
-            if self.task.dimension <= 3 and any(
-                aim.met_by(stop) and 3 * stop.draft.cost < start.cost for stop in self.stops
-            ):
-                break
-
-    def _explore(self, draft: Draft, aim: Aim, work: float) -> None:
-        refit = self.refit
-        refit.weights = np.ones_like(refit.weights)
-        for stop in descend(draft, refit, aim, refit.work + work):
-            self.task.progress(
-                f"Refitting: {stop.draft.cost:.0f} numbers",
-                0.2 + 0.4 * refit.work / (_WORK * self.task.effort),
-            )
-            self.stops.append(stop)
-        self.referee.timed_out |= refit.deadline.passed
-        self.stops = frontier_of(self.stops)
-
-    def _worst_points(self, draft: Draft) -> Floats:
-        points, models = self.refit.worst_of_pool(draft, 96)[0], [self.task.original, emit(draft)[0]]
-        signs = np.concatenate([1 / self.referee.units, -1 / self.referee.units])
-        climber = Climber(models, [list(model.outputs) * 2 for model in models], signs, self.task.box, points)
-        return np.vstack([points[:32], climber.summits, climber.at])
+        return list(narrowings(start, self.refit, goal, self.race.mark(0.2)))[:-3:-1]
 
     def polished(self, draft: Draft, enough: float) -> tuple[Draft, float]:
-        self.refit.deadline, self.refit.weights = self.referee.deadline, np.ones_like(self.refit.weights)
-        return self.refit.polish(draft, enough, self._worst_points)
+        searching, self.refit.deadline = self.refit.deadline, self.referee.deadline
+        result = self.refit.polish(draft, enough)
+        self.refit.deadline = searching
+        return result
 
-    def _judged(self, draft: Draft, share: float) -> Ruling:
+    def _links(self, model: Model) -> dict[int, Link]:
         """A refit may have moved the hidden nodes so far that carrying their differences only costs time."""
-        model = emit(draft)[0]
         links = guess_links(self.task.original, model, self.refit.pool[:1000])
         nodes = [node for _, own in model.sums() for node in own]
-        return self.referee.judge(
-            model, share, links if sum(node in links for node in nodes) > 0.7 * len(nodes) else {}
-        )
+        return links if sum(node in links for node in nodes) > 0.7 * len(nodes) else {}
 
-    def propose_smallest(self) -> None:
-        """Up the frontier until a proof closes. A proof that fails asks for more room from the next."""
-        room, gain, tried = self.task.margin, 0.6, set()
-        for _ in range(12):
-            stop = next((s for s in self.stops if gain * s.error <= room and s not in tried), None)
-            if stop is None or emit(stop.draft)[0].numbers >= self.referee.size or self.referee.out_of_time():
+    def _judged(self, draft: Draft, share: float) -> Ruling:
+        model = emit(draft)[0]
+        return self.referee.judge(model, share, self._links(model))
+
+    def propose_smallest(self, start: Draft | None) -> None:
+        """First networks of their own, then what `start`, which has the original's graph, comes down to."""
+        race, goal = self.race, self.task.margin
+        starts = self._students(goal, 3 * start.cost if start else MOST_NUMBERS, race.mark(0.35))
+        race.run(starts, goal, race.mark(0.55 if start else 1))
+        self._prove(0.3 if start else 0.5)
+        if start and start.cost <= 3 * self.referee.size and not self.referee.out_of_time():
+            race.run([start, *self._narrowed(start, goal)], goal, race.mark(1))
+            self._prove(0.5)
+        self.referee.timed_out |= race.timed_out
+
+    def _untried(self) -> list[Stop]:
+        stops = (stop for descent in self.race.descents for stop in descent.stops if stop not in self._tried)
+        hopeful = (stop for stop in stops if stop.error <= _POLISH_GAIN * self.task.margin)
+        smaller = (stop for stop in hopeful if stop.numbers < self.referee.size)
+        return sorted(smaller, key=lambda stop: (stop.numbers, stop.error))
+
+    def _prove(self, share: float) -> None:
+        """By rising size until a proof closes."""
+        failures = 0
+        while failures < _MOST_FAILURES and (stops := self._untried()) and not self.referee.out_of_time():
+            self._tried.add(stop := stops[0])
+            linked = bool(self._links(emit(stop.draft)[0]))
+            if stop.error > _POLISH_GAIN * (room := self._rooms[linked]):
+                continue
+            if (draft := self._unproved(stop.draft, linked, share)) is None:
                 return
-            tried.add(stop)
-            draft, error = self.polished(stop.draft, room)
-            gain = 0.5 * (gain + min(1, 0.95 * error / stop.error))
-            for _ in range(3):
-                if error > room or (ruling := self._judged(draft, 0.7)).kept:
-                    break
-                if ruling.seen <= room:
-                    room = ruling.seen * float(np.clip(1 / ruling.bound, 0.5, 0.8))
-                    self._explore(draft, Aim(room), 0.08 * _WORK * self.task.effort)
-                    break
-                self.refit.add(ruling.points)
-                draft, error = self.polished(draft, room)
+            failures += 1
+            # The stops were found without the points, or the need for room, that the failures brought up.
+            if failures % 3 == 0 or self._rooms[linked] < room:
+                goal = self._rooms[linked] * (1 - 0.03 * failures)
+                self.race.extra(mended := Descent(draft, self.refit, goal))
+                if mended.best and self._rooms[linked] == room:
+                    self._tried.update(own for own in stops if own.numbers < mended.best.stop.numbers)
 
-    def propose_closest(self) -> None:
-        fitting = [stop for stop in self.stops if emit(stop.draft)[0].numbers < self.referee.size]
-        for stop in fitting[:-3:-1]:
+    def _unproved(self, draft: Draft, linked: bool, share: float) -> Draft | None:
+        """The polished draft, unless its proof closes. A proof that fails asks for more room from the next."""
+        room = self._rooms[linked]
+        for _ in range(4):
+            draft, error = self.polished(draft, room)
+            if error > room:
+                break
+            if (ruling := self._judged(draft, share)).kept:
+                return None
+            if ruling.seen <= room:
+                self._rooms[linked] = ruling.seen * float(np.clip(1 / ruling.bound, 0.5, 0.8))
+                break
+            if len(ruling.points):
+                self.refit.remember(draft, ruling.points)
+        return draft
+
+    def propose_closest(self, start: Draft | None, goal: float) -> None:
+        """Move the goal until the smallest draft that meets it has the size that was asked for."""
+        race, size, rounds = self.race, self.referee.size - 1, 6
+        starts = [start, *self._narrowed(start, goal)] if start else []
+        for turn in range(rounds):
+            until = race.mark(1 / (rounds - turn))
+            race.run(chain(starts, self._students(goal, 6 * size, until)), goal, until)
+            met = [stop.numbers for stop in race.stops if stop.error <= goal]
+            fitting = [stop for stop in race.stops if stop.numbers <= size]
+            goal *= float(np.clip((min(met, default=np.inf) / size) ** 4, 0.1, 5))
+            goal = min([goal, *(0.8 * stop.error + 1e-15 for stop in fitting)])
+            starts = [stop.draft for stop in race.stops[max(len(fitting) - 1, 0) :][:2]] or starts
+        self.referee.timed_out |= race.timed_out
+        for stop in [stop for stop in race.stops if stop.numbers <= size][:-3:-1]:
             if not self.referee.out_of_time():
                 self._judged(self.polished(stop.draft, 0.0)[0], 0.3)

@@ -6,10 +6,11 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.draft import Draft, Key, Memo, Part
-from polyverify.compression.shrinking.refit import Layout, Refit
+from polyverify.compression.shrinking.refit import Layout, Refit, Wall
 from polyverify.compression.shrinking.shapes import NOTHING, TOP_DEGREE, Fixed, Shape
 
 _DAMPING = 1e-6  # tuned: keeps the prediction to adjustments that are small enough to be linear
+_MOVE_WORK = 8000  # tuned: the interpreter's cost for one move
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,11 @@ def neighbours(part: Part | None) -> list[Shape]:
 class Linearisation:
     """The least-squares problem around a fitted draft, with the inverse of its normal matrix."""
 
-    def __init__(self, refit: Refit, draft: Draft) -> None:
+    def __init__(self, refit: Refit, draft: Draft, wall: Wall) -> None:
         self.refit, self.draft, self.layout = refit, draft, Layout.of(draft)
-        self.values, self.adjoints, self.rows = refit.linearised(draft, self.layout)
-        self.residuals = refit.residuals(draft)
+        self.values, self.adjoints, self.rows = refit.linearised(draft, self.layout, wall)
+        self.residuals = refit.residuals(draft, wall)
+        self.squared = float(self.residuals @ self.residuals)
         normal = self.rows @ self.rows.T
         diagonal = np.diag(normal)
         self.inverse = np.linalg.inv(
@@ -96,19 +98,21 @@ class Linearisation:
         gram = columns @ columns.T
         ridge = _DAMPING * 1e-2 * np.diag(gram) + 1e-30
         gram -= cross.T @ solved
-        self.refit.work += columns.size * (1 + (len(self.rows) + len(columns)) / 60)
+        self.refit.work += columns.size * (1 + (len(self.rows) + len(columns)) / 60) + _MOVE_WORK * len(
+            shapes
+        )
 
         starts = dict(
             zip(splines, (degree + np.cumsum([0, *(s.size for s in splines)])).tolist(), strict=False)
         )
-        moves, before = [], float(self.residuals @ self.residuals)
+        moves = []
         for shape in shapes:
             own = slice(start := starts.get(shape, 0), start + shape.size)
             left = gram[-1, -1] - gram[-1, own] @ np.linalg.solve(
                 gram[own, own] + np.diag(ridge[own]), gram[own, -1]
             )
             moves.append(
-                Move(key, shape, shape.cost - (0 if part is None else part.cost), float(left) - before)
+                Move(key, shape, shape.cost - (0 if part is None else part.cost), float(left) - self.squared)
             )
         return moves
 

@@ -1,44 +1,45 @@
-"""Fitting all of a draft's edges together to the original's outputs, with the worst points weighted up."""
+"""Fitting all of a draft's edges together to the original's outputs, with large errors weighted up."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.draft import Draft, Key, Memo
+from polyverify.compression.shrinking.emission import emit
+from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.shrinking.shapes import Curve, Shape
-from polyverify.model import Model
 from polyverify.progress import Deadline
 from polyverify.training.levenberg import levenberg_marquardt
-from polyverify.verification.sampling import Landmarks, random_points, separable_extremes
+from polyverify.verification.sampling import edge_count
 from polyverify.verification.witness import Climber
 
-_POOL = 24_000
 _NUDGE = 1e-6  # of a free knot, for its derivative
+_TRIED = 4000  # tuned: points of the pool at which a draft is tried, for each input
+_ATTACK_WORK = 10_000  # tuned: for each edge, beside the work of 1,400 edges
+_EDGE_WORK = 2500  # tuned: the interpreter's cost for one edge, in operations on single points
 
 
-def sample_pool(model: Model, box: Floats, rng: np.random.Generator) -> Floats:
-    """In random order. Uniform points rarely bring a hidden node near its extremes, so some are drawn there."""
-    lo, hi = box.T
-    uniform = random_points(box, _POOL // 3, rng)
-    outward = lo + (hi - lo) * np.clip(0.5 - 0.52 * np.cos(rng.uniform(0, np.pi, uniform.shape)), 0, 1)
-    nodes = sorted({base for base, _, _ in model.views if base >= model.inputs})
-    starts = np.vstack([separable_extremes(model, box), uniform])
-    extremes = Climber([model], [nodes * 2], np.repeat([1.0, -1.0], len(nodes)), box, starts).at
-    drawn = extremes[rng.integers(len(extremes), size=len(uniform))]
-    pull = np.where(
-        rng.random(uniform.shape) < rng.uniform(0.4, 1, (len(uniform), 1)),
-        rng.random(uniform.shape) ** 0.25,
-        0,
-    )
-    tails = outward[::-1] + pull * (drawn - outward[::-1])
-    features = Landmarks(model, uniform).between(uniform[:2000], outward[:2000])
-    return np.asarray(
-        np.clip(
-            np.vstack([extremes, rng.permutation(np.vstack([uniform, outward, tails, features]))]), lo, hi
-        )
-    )
+@dataclass(frozen=True)
+class Wall:
+    """Makes least squares mind the largest error: past `level`, a residual is multiplied by (e / level)**power.
+
+    The factor levels off at `height`, so that a fit from far away is linear and takes one step.
+    """
+
+    level: float = np.inf
+    power: int = 2
+    height: float = 30.0
+
+    def __call__(self, errors: Floats) -> tuple[Floats, Floats]:
+        """The residuals, and their derivatives by the errors."""
+        rise = np.minimum((errors / self.level) ** 2, 1e6) ** (self.power // 2)
+        share = self.height / (self.height + rise)
+        factor = 1 + rise * share
+        return errors * factor, factor + self.power * rise * share**2
+
+
+PLAIN = Wall()
 
 
 @dataclass(frozen=True)
@@ -82,31 +83,75 @@ def _knot_rows(curve: Curve, u: Floats) -> Floats:
 class Refit:
     """Errors are in `units`, one for each output. `work` counts effort in a way that repeats from run to run."""
 
-    def __init__(self, original: Model, pool: Floats, units: Floats, count: int, deadline: Deadline) -> None:
-        self.original, self.units, self.deadline = original, units[:, None], deadline
-        self.pool, self._pool_outputs = pool, original.evaluate(pool).T
-        self._base, self.work = count, 0.0
-        self.x, self.y = pool[:count], self._pool_outputs[:, :count]
-        self.weights = np.ones_like(self.y)
+    def __init__(self, task: Task, pool: Floats, units: Floats, deadline: Deadline) -> None:
+        self.original, self.box, self.units, self.deadline = task.original, task.box, units[:, None], deadline
+        self.pool, self._pool_outputs = pool, task.original.evaluate(pool).T
+        self._varying, self._rng = task.dimension, np.random.default_rng(task.seed)
+        tried = _TRIED * max(self._varying, 1)
+        self._trial = pool[:tried], self._pool_outputs[:, :tried]
+        self._base, self.work = 0, 0.0
+        self.x, self.y = pool[:0], self._pool_outputs[:, :0]
         self.memo: Memo = {}
+        self.size_for(0)
 
-    def errors(self, draft: Draft, x: Floats, y: Floats) -> Floats:
-        self.work += len(x) * (draft.cost + 50) / 4
-        return np.asarray(
-            (draft.values(x, self.memo if x is self.x else None)[list(draft.skeleton.outputs)] - y)
-            / self.units
-        )
+    def size_for(self, numbers: float) -> None:
+        """Fit on as many of the pool's points as a draft of this cost needs, and on those that were added."""
+        count = int(np.clip(max(150 * self._varying, 7 * numbers), 500, 2400))
+        if not 0.8 * count <= self._base <= 1.4 * count:
+            self.x = np.vstack([self.pool[:count], self.x[self._base :]])
+            self.y = np.hstack([self._pool_outputs[:, :count], self.y[:, self._base :]])
+            self._base, self.memo = count, {}
 
-    def residuals(self, draft: Draft) -> Floats:
-        """Weighted so that their norm is a mean error."""
-        return np.asarray(
-            self.errors(draft, self.x, self.y) * np.sqrt(self.weights / self.weights.sum())
-        ).ravel()
+    def add(self, x: Floats) -> None:
+        """Take in more points, and forget the oldest of those added before."""
+        keep = np.r_[: self._base, max(self._base, len(self.x) - self._base // 2) : len(self.x)]
+        self.x, self.memo = np.vstack([self.x[keep], x]), {}
+        self.y = np.hstack([self.y[:, keep], self.original.evaluate(x).T])
 
-    def linearised(self, draft: Draft, layout: Layout) -> tuple[Floats, Floats, Floats]:
+    def remember(self, draft: Draft, x: Floats) -> None:
+        """Of an adversary's points, the worse ones join the fit, and the pool so that they are never forgotten."""
+        x = np.unique(x, axis=0)
+        errors = self._sizes(draft, x, y := self.original.evaluate(x).T)
+        worse = errors >= 0.7 * errors.max()
+        self.add(x[worse])
+        self._trial = np.vstack([self._trial[0], x[worse]]), np.hstack([self._trial[1], y[:, worse]])
+
+    def attack(self, draft: Draft) -> None:
+        """Climb to the draft's largest errors, from the worst known points and from random ones."""
+        models, worst = [self.original, emit(draft)[0]], self.worst_of_pool(draft, 48)[0]
+        starts = np.vstack([worst, self.pool[self._rng.integers(len(self.pool), size=1500)]])
+        signs = np.concatenate([1 / self.units, -1 / self.units]).ravel()
+        climber = Climber(models, [list(model.outputs) * 2 for model in models], signs, self.box, starts)
+        self.work += _ATTACK_WORK * (sum(map(edge_count, models)) + 1400)
+        self.remember(draft, np.vstack([worst, climber.summits, climber.at]))
+
+    def _errors(self, draft: Draft, x: Floats, y: Floats) -> Floats:
+        self.work += len(x) * (draft.cost + 50) / 4 + _EDGE_WORK * (len(draft.edges) + 10)
+        values = draft.values(x, self.memo if x is self.x else None)
+        return np.asarray((values[list(draft.skeleton.outputs)] - y) / self.units)
+
+    def _sizes(self, draft: Draft, x: Floats, y: Floats) -> Floats:
+        return np.asarray(np.nan_to_num(np.abs(self._errors(draft, x, y)), nan=1e9, posinf=1e9).max(axis=0))
+
+    def worst(self, draft: Draft) -> float:
+        return float(self._sizes(draft, self.x, self.y).max())
+
+    def worst_of_pool(self, draft: Draft, count: int) -> tuple[Floats, float]:
+        errors = self._sizes(draft, *self._trial)
+        # Ranks that thin out reach the lower peaks too.
+        ranks = np.unique(np.geomspace(1, 8 * count, count).astype(int)) - 1
+        top = np.argpartition(-errors, 8 * count)[: 8 * count]
+        return self._trial[0][top[np.argsort(-errors[top], kind="stable")[ranks]]], float(errors.max())
+
+    def residuals(self, draft: Draft, wall: Wall) -> Floats:
+        """Scaled so that their norm is a mean."""
+        return np.ravel(wall(self._errors(draft, self.x, self.y))[0] / np.sqrt(self.y.size))
+
+    def linearised(self, draft: Draft, layout: Layout, wall: Wall) -> tuple[Floats, Floats, Floats]:
         """The node values, the residuals' derivatives by the nodes, and by the numbers: (numbers, residuals)."""
         values = draft.values(self.x, self.memo)
-        adjoints = draft.adjoints(values) * (np.sqrt(self.weights / self.weights.sum()) / self.units)
+        slopes = wall((values[list(draft.skeleton.outputs)] - self.y) / self.units)[1]
+        adjoints = draft.adjoints(values) * (slopes / self.units / self.y.size**0.5)
         rows = np.empty((len(layout.start), *self.y.shape))
         made: Memo = {}
         for (source, target), block in layout.blocks.items():
@@ -119,58 +164,41 @@ class Refit:
                 own = np.vstack([own, _knot_rows(curve, draft.unit(source, values[source]))])
             np.multiply(own[:, None], adjoints[target], out=rows[block])
         rows[len(rows) - len(layout.biased) :] = adjoints[layout.biased]
-        self.work += rows.size * (1 + len(rows) / 100)
+        self.work += rows.size * (1 + len(rows) / 100) + 3 * _EDGE_WORK * (len(draft.edges) + 10)
         return values, adjoints, rows.reshape(len(rows), -1)
 
-    def fit(self, draft: Draft, steps: int, tolerance: float = 2e-3) -> tuple[Draft, float]:
-        """The draft after some steps, and its weighted mean squared error."""
+    def fit(
+        self, draft: Draft, steps: int, wall: Wall = PLAIN, tolerance: float = 4e-3
+    ) -> tuple[Draft, float]:
+        """The draft after some steps, and its mean squared residual."""
         layout = Layout.of(draft)
         solution = levenberg_marquardt(
-            lambda numbers: self.residuals(layout.draft(draft, np.nan_to_num(numbers))),
-            lambda numbers: self.linearised(layout.draft(draft, numbers), layout)[2].T,
+            lambda numbers: self.residuals(layout.draft(draft, np.nan_to_num(numbers)), wall),
+            lambda numbers: self.linearised(layout.draft(draft, numbers), layout, wall)[2].T,
             layout.start,
             steps=steps,
             tolerance=tolerance,
             deadline=self.deadline,
-            damping=1e-5,
+            damping=1e-6,
         )
         return layout.draft(draft, solution.parameters), solution.cost
 
-    def reweight(self, draft: Draft, memory: float = 0.85) -> float:
-        """Lawson's step towards minimax weights; less `memory` keeps them more even. Gives the worst error."""
-        errors = np.nan_to_num(np.abs(self.errors(draft, self.x, self.y)), nan=1e9, posinf=1e9)
-        mean = np.sqrt(np.average(errors**2, weights=self.weights)) + 1e-300
-        weights = self.weights**memory * np.clip(errors / mean + 0.1, 0, 3) ** 0.5
-        self.weights = weights / weights.mean() + 0.1 * (1 - memory)
-        return float(errors.max())
+    def sharpened(self, draft: Draft, power: int, steps: int) -> tuple[Draft, float]:
+        """Nearer to the least largest error, the higher the power; with that error."""
+        before = self.worst(draft)
+        sharp = self.fit(draft, steps, Wall(before * 100 ** (-1 / power) + 1e-300, power, 1e6))[0]
+        return min((draft, before), (sharp, self.worst(sharp)), key=lambda pair: pair[1])
 
-    def add(self, x: Floats) -> None:
-        """Take in more points, and forget the lightest of those added before."""
-        order = self._base + np.argsort(-self.weights[:, self._base :].max(axis=0), kind="stable")
-        keep = np.concatenate([np.arange(self._base), order[: self._base // 2]])
-        self.x, self.y = (
-            np.vstack([self.x[keep], x]),
-            np.hstack([self.y[:, keep], self.original.evaluate(x).T]),
-        )
-        fresh = np.full((len(self.y), len(x)), np.quantile(self.weights, 0.9))
-        self.weights, self.memo = np.hstack([self.weights[:, keep], fresh]), {}
-
-    def worst_of_pool(self, draft: Draft, count: int) -> tuple[Floats, float]:
-        errors = np.nan_to_num(np.abs(self.errors(draft, self.pool, self._pool_outputs)), nan=1e9).max(axis=0)
-        return self.pool[np.argsort(-errors, kind="stable")[:count]], float(errors.max())
-
-    def polish(
-        self, draft: Draft, enough: float, adversary: Callable[[Draft], Floats]
-    ) -> tuple[Draft, float]:
-        """Lower the largest error, unless `enough` is out of reach. `adversary` finds a draft's worst points."""
+    def polish(self, draft: Draft, enough: float) -> tuple[Draft, float]:
+        """Lower the largest error, unless `enough` is out of reach."""
+        self.size_for(draft.cost)
         best = draft, np.inf
-        for turn in range(8):
-            self.add(adversary(draft))
-            best = min(best, (draft, self.reweight(draft, 0.98)), key=lambda pair: pair[1])
-            hopeless = 0 < enough < np.linalg.norm(self.residuals(draft)) and turn > 0
-            if turn == 7 or self.deadline.passed or hopeless or (turn >= 3 and best[1] <= enough):
+        for turn, power in enumerate((4, 8, 8, 12, 12, 16, 16, 24, 24, 0)):
+            self.attack(draft)
+            best = min(best, (draft, self.worst(draft)), key=lambda pair: pair[1])
+            if not power or self.deadline.passed or (turn >= 3 and best[1] <= enough):
                 break
-            for _ in range(5):
-                draft = self.fit(draft, 1)[0]
-                self.reweight(draft, 0.98)
+            draft, error = self.sharpened(draft, power, 6)
+            if turn >= 2 and 0 < 1.15 * enough < error and best[1] > enough:
+                break
         return best

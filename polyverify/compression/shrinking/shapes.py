@@ -77,6 +77,10 @@ class Curve:
     def cost(self) -> int:
         return self.shape.cost
 
+    @property
+    def degree(self) -> int:
+        return self.shape.degree
+
     @cached_property
     def _powers(self) -> Floats:
         return self.shape.spline.polynomials(np.append(0.0, self.coefficients)[None])
@@ -98,6 +102,7 @@ class Fixed:
 
     edge: Edge
     sharers: int = 1  # edges that can share the cost of its knots
+    degree = -1
 
     @cached_property
     def cost(self) -> float:

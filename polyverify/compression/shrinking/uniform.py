@@ -28,7 +28,7 @@ def _exact_draft(model: Model, effects: Effects) -> Draft:
 
 def propose_uniform(model: Model, effects: Effects, pool: Floats, referee: Referee) -> None:
     """Refine the grid of whichever layer gains most from it, until a proof closes."""
-    task, exact, joint = referee.task, _exact_draft(model, effects), Joint(pool, referee, MOST_NUMBERS)
+    task, exact, joint = referee.task, _exact_draft(model, effects), Joint(pool, referee)
     values = model.values(pool[:2000])
 
     def gridded(grids: dict[int, int]) -> tuple[Draft, float]:

@@ -1,0 +1,57 @@
+"""Removing hidden nodes for as long as the others make up for them."""
+
+from collections.abc import Iterator
+
+from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.folding import read_by_value
+from polyverify.compression.shrinking.moves import Linearisation
+from polyverify.compression.shrinking.refit import PLAIN, Refit
+from polyverify.compression.shrinking.shapes import NOTHING, Curve, Shape
+
+_RICH_DEGREE = 6  # tuned: what every edge may use while the others take over from a removed node
+
+
+def hidden_nodes(draft: Draft) -> list[int]:
+    """Those that only edges read, and that have company in their layer."""
+    nodes = sorted(
+        (draft.live & draft.sum_nodes.keys() & draft.spans.keys()) - set(read_by_value(draft.skeleton))
+    )
+    layers = [draft.sum_nodes[node] for node in draft.live & draft.sum_nodes.keys()]
+    return [node for node in nodes if layers.count(draft.sum_nodes[node]) > 1]
+
+
+def _enriched(draft: Draft, refit: Refit) -> Draft:
+    shapes, usable = {}, draft.live | set(range(draft.skeleton.inputs))
+    for layer, nodes in draft.skeleton.sums():
+        for key in ((source, nodes[row]) for source, row in layer.pairs()):
+            part = draft.edges.get(key)
+            if usable.issuperset(key) and (
+                part is None or (isinstance(part, Curve) and part.cost < _RICH_DEGREE)
+            ):
+                shapes[key] = Shape(_RICH_DEGREE)
+    return draft.reshaped(shapes, draft.values(refit.x))
+
+
+def narrowings(draft: Draft, refit: Refit, goal: float, work: float) -> Iterator[Draft]:
+    """Drafts with one hidden node fewer each time, for as long as the others make up for it."""
+    if not hidden_nodes(draft):
+        return
+    refit.size_for(draft.cost)
+    draft, _ = refit.fit(_enriched(draft, refit), 5)
+    while (nodes := hidden_nodes(draft)) and refit.work < work and not refit.deadline.passed:
+        linear, trials = Linearisation(refit, draft, PLAIN), []
+        fans = [[key for key in draft.edges if key[0] == node] for node in nodes]
+        for keys in sorted(fans, key=linear.removal)[:3]:
+            trials.append(refit.fit(draft.reshaped(dict.fromkeys(keys, NOTHING), linear.values).pruned(), 8))
+            if trials[-1][1] < (0.1 * goal) ** 2:
+                break
+        draft, squared = min(trials, key=lambda trial: trial[1])
+        for _ in range(5):
+            before = squared
+            if squared > (0.1 * goal) ** 2 and refit.work < work:
+                draft, squared = refit.fit(draft, 20)
+            if squared > 0.8 * before:
+                break
+        if squared > (0.3 * goal) ** 2:  # the largest error is several times the mean
+            return
+        yield draft

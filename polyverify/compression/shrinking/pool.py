@@ -1,0 +1,33 @@
+"""The inputs at which candidates are fitted and tried."""
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.model import Model
+from polyverify.verification.sampling import Landmarks, random_points, separable_extremes
+from polyverify.verification.witness import Climber
+
+_POOL = 24_000
+
+
+def sample_pool(model: Model, box: Floats, rng: np.random.Generator) -> Floats:
+    """In random order. Uniform points rarely bring a hidden node near its extremes, so some are drawn there."""
+    lo, hi = box.T
+    uniform = random_points(box, _POOL // 3, rng)
+    outward = lo + (hi - lo) * np.clip(0.5 - 0.52 * np.cos(rng.uniform(0, np.pi, uniform.shape)), 0, 1)
+    nodes = sorted({base for base, _, _ in model.views if base >= model.inputs})
+    starts = np.vstack([separable_extremes(model, box), uniform])
+    extremes = Climber([model], [nodes * 2], np.repeat([1.0, -1.0], len(nodes)), box, starts).at
+    drawn = extremes[rng.integers(len(extremes), size=len(uniform))]
+    pull = np.where(
+        rng.random(uniform.shape) < rng.uniform(0.4, 1, (len(uniform), 1)),
+        rng.random(uniform.shape) ** 0.25,
+        0,
+    )
+    tails = outward[::-1] + pull * (drawn - outward[::-1])
+    features = Landmarks(model, uniform).between(uniform[:2000], outward[:2000])
+    return np.asarray(
+        np.clip(
+            np.vstack([extremes, rng.permutation(np.vstack([uniform, outward, tails, features]))]), lo, hi
+        )
+    )
