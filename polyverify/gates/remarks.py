@@ -51,7 +51,7 @@ def _crossings(probe: Probe, covers: Sequence[Cover]) -> Iterator[Floats]:
 
 def corners(probe: Probe, covers: Sequence[Cover]) -> list[Supported]:
     message = "two constraints meet on the boundary, so the gate has no gradient here"
-    remedy = "None needed, unless a gradient is wanted there; then use one smooth constraint."
+    remedy = "If you need a gradient there, use one smooth constraint."
     found: list[Supported] = []
     seen: list[Floats] = []
     for point in _crossings(probe, covers) if len(probe.lo) > 1 else ():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polyverify.errors import InputError
-from polyverify.model import Affine, Basis, Function, Graph, Pieces, Product, Standardise, Sum, Term
+from polyverify.model import Affine, Basis, Formula, Function, Graph, Pieces, Product, Standardise, Sum, Term
 from polyverify.readers.reading import Reading
 
 DEFAULT_EPS = 1e-5
@@ -30,8 +30,9 @@ def read_layer(reading: Reading, path: str, graph: Graph, sources: tuple[int, ..
     centred = graph.add(Sum(width, (*copies, shift)))
     # As a sum of squares the variance has no negative lower bound, so the root's pole stays out of reach.
     variance = _mean(graph, centred, Function("x^2"), [1.0])
-    root = Term(variance, (0,), Function("1/sqrt(x)", 1.0, float(eps)), np.ones((1, 1)))
-    (inverse,) = graph.add(Sum(1, (root,)))
+    (shifted,) = graph.add(Affine((variance,), np.ones(1), np.array([eps], dtype=float)))
+    # A formula is enclosed on each box afresh. An edge's table could not follow the root down to eps.
+    (inverse,) = graph.add(Formula((("input", shifted), ("call", 0, "1/sqrt(x)"))))
     scaled = graph.add(Product(tuple((node, inverse) for node in centred)))
     reading.explain(path)
     scale = reading.take(path + "weight", width) if path + "weight" in reading.tensors else np.ones(width)
