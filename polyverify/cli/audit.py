@@ -8,6 +8,7 @@ import typer
 from polyverify import digits
 from polyverify.arrays import Json
 from polyverify.cli import options
+from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.gates.audit import Audit, audit
@@ -72,6 +73,7 @@ def _lines(result: Audit) -> Lines:
         yield "not audited", f"layer {layer}, a gate that reads hidden nodes"
 
 
+@reads_a_model
 def command(
     path: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="A model with gates.")] = None,
     region: Annotated[str | None, typer.Option(help="Constraints, as in 'x**2 <= 0.25 and y <= 1'.")] = None,
@@ -90,11 +92,7 @@ def command(
     force: options.Force = False,
     timeout: options.Timeout = 60.0,
     as_json: options.AsJson = False,
-    prefix: options.Prefix = None,
-    base: options.Base = None,
-    squash: options.Squash = None,
-    columns: options.Columns = None,
-    samples: options.Samples = None,
+    reading: Reading = PLAIN,
 ) -> None:
     """Prove that a gate opens where its region says, and measure its blur."""
     if output is not None:
@@ -102,9 +100,7 @@ def command(
     subject: Model | str
     sides: BoxLike | None = box
     if path is not None:
-        from polyverify.readers.load import load
-
-        subject = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+        subject = reading.load(path)
         sides = options.chosen_box(box, box_from, subject)
     elif region is not None:
         subject, region = region, None

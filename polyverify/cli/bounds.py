@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from polyverify.cli import options
+from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, enclosure, point_text
 from polyverify.model import Model
-from polyverify.readers.load import load
 from polyverify.reports.pictures.wiring import node_names
 from polyverify.verification.bounds import Bounds, bounds
 from polyverify.verification.requirements import requirement_text
@@ -48,6 +48,7 @@ def _lines(result: Bounds, model: Model) -> Lines:
         yield f"node {name}", f"leaves {point_text(entry['grid'])} at {point_text(entry['x'])}"
 
 
+@reads_a_model
 def command(
     path: options.ModelPath,
     gap: Annotated[
@@ -61,17 +62,13 @@ def command(
     box_from: options.BoxFrom = None,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
-    prefix: options.Prefix = None,
-    base: options.Base = None,
-    squash: options.Squash = None,
-    columns: options.Columns = None,
-    samples: options.Samples = None,
+    reading: Reading = PLAIN,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Enclose a model's extremes and slopes, and judge requirements on them."""
     options.reserve(output, force)
-    model = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+    model = reading.load(path)
     sides = options.chosen_box(box, box_from, model)
     with progress_bar() as progress:
         result = bounds(

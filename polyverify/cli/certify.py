@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from polyverify.cli import options
+from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, below, point_text
 from polyverify.readers.load import load
@@ -23,6 +24,7 @@ def distance_lines(result: Distance) -> Lines:
     yield "witness", f"{below(result.witness.value)} at {point_text(result.witness.x)}"
 
 
+@reads_a_model
 def command(
     a: Annotated[Path, typer.Argument(metavar="A", help="A checkpoint or a native model file.")],
     b: Annotated[Path | None, typer.Argument(metavar="[B]", help="The model to compare with.")] = None,
@@ -40,20 +42,16 @@ def command(
     box_from: options.BoxFrom = None,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
-    prefix: options.Prefix = None,
+    reading: Reading = PLAIN,
     prefix_b: Annotated[
         str | None, typer.Option(help="--prefix for B. Other reading options are for A.")
     ] = None,
-    base: options.Base = None,
-    squash: options.Squash = None,
-    columns: options.Columns = None,
-    samples: options.Samples = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Bound the largest difference between two models, or between a model and a formula."""
     options.reserve(output, force)
-    models = [load(a, prefix, base=base, squash=squash, columns=columns, samples=samples)]
+    models = [reading.load(a)]
     models += [] if b is None else [load(b, prefix_b)]
     sides = options.chosen_box(box, box_from, *models)
     with progress_bar() as progress:

@@ -6,11 +6,11 @@ import typer
 
 from polyverify.cli import options
 from polyverify.cli.certify import distance_lines
+from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.compression.compress import compress
 from polyverify.compression.outcome import Compression
 from polyverify.digits import above
-from polyverify.readers.load import load
 
 
 def compression_lines(result: Compression) -> Lines:
@@ -37,6 +37,7 @@ def compression_lines(result: Compression) -> Lines:
         yield f"at {100 * point['share']:g}%", f"{point['numbers']:,} numbers, bound {above(point['bound'])}"
 
 
+@reads_a_model
 def command(
     path: options.ModelPath,
     eps: Annotated[
@@ -61,17 +62,13 @@ def command(
     box_from: options.BoxFrom = None,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
-    prefix: options.Prefix = None,
-    base: options.Base = None,
-    squash: options.Squash = None,
-    columns: options.Columns = None,
-    samples: options.Samples = None,
+    reading: Reading = PLAIN,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Find a smaller model, and prove how far it is from the original."""
     options.reserve(output, force)
-    model = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+    model = reading.load(path)
     sides = options.chosen_box(box, box_from, model)
     with progress_bar() as progress:
         result = compress(

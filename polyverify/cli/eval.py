@@ -11,10 +11,10 @@ import typer
 
 from polyverify.arrays import Floats
 from polyverify.cli import options
+from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import warn
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.readers.load import load
 from polyverify.readers.paths import listing
 from polyverify.readers.points import read_points
 from polyverify.storage import require_free_file, write_file
@@ -37,6 +37,7 @@ def _as_npy(outputs: Floats) -> bytes:
     return stream.getvalue()
 
 
+@reads_a_model
 def command(
     path: options.ModelPath,
     points: Annotated[Path, typer.Argument(metavar="POINTS", help="A CSV, .npy or .npz file of inputs.")],
@@ -46,18 +47,14 @@ def command(
     clamp: Annotated[bool, typer.Option("--clamp", help="Move each point into the model's box.")] = False,
     force: options.Force = False,
     as_json: options.AsJson = False,
-    prefix: options.Prefix = None,
-    base: options.Base = None,
-    squash: options.Squash = None,
-    columns: options.Columns = None,
-    samples: options.Samples = None,
+    reading: Reading = PLAIN,
 ) -> None:
     """Print a model's outputs as CSV, one row for each point, in float64."""
     if output is not None:
         require_free_file(output, force)
         if output.exists() and any(read.exists() and output.samefile(read) for read in (path, points)):
             raise InputError(f"{output} is an input of this command; choose another name for the outputs.")
-    model = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+    model = reading.load(path)
     table = read_points(points, model)
     outputs = model(table.values, clamp)
     for row in np.flatnonzero(~np.isfinite(outputs).all(axis=1))[:1]:

@@ -7,11 +7,11 @@ import numpy as np
 import typer
 
 from polyverify.cli import options
+from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, below, point_text
 from polyverify.errors import InputError
 from polyverify.exporters.export import Export, export, is_bundle
-from polyverify.readers.load import load
 
 
 def export_lines(result: Export) -> Lines:
@@ -35,6 +35,7 @@ def export_lines(result: Export) -> Lines:
     yield "not covered", notes["not_covered"]
 
 
+@reads_a_model
 def command(
     source: Annotated[Path, typer.Argument(metavar="DIR", help="A bundle from compress, or a model.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the files and their proof.")],
@@ -44,11 +45,7 @@ def command(
     box: options.Box = None,
     box_from: options.BoxFrom = None,
     timeout: options.Timeout = 60,
-    prefix: options.Prefix = None,
-    base: options.Base = None,
-    squash: options.Squash = None,
-    columns: options.Columns = None,
-    samples: options.Samples = None,
+    reading: Reading = PLAIN,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -58,9 +55,9 @@ def command(
     options.reserve(output, force)
     model = sides = None
     if not is_bundle(source):
-        model = load(source, prefix, base=base, squash=squash, columns=columns, samples=samples)
+        model = reading.load(source)
         sides = options.chosen_box(box, box_from, model)
-    elif any(option is not None for option in (box, box_from, prefix, base, squash, columns, samples)):
+    elif (box, box_from, reading) != (None, None, PLAIN):
         raise InputError("A bundle fixes its box and how its model is read; give those options to compress.")
     with progress_bar() as progress:
         result = export(

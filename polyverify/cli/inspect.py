@@ -3,10 +3,10 @@
 from collections import Counter
 
 from polyverify.cli import options
+from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish
 from polyverify.model import Function, Model, Term
 from polyverify.model.boxes import box_text
-from polyverify.readers.load import load
 from polyverify.readers.paths import listing
 
 _LONGEST_BOX = 400
@@ -45,17 +45,14 @@ def _lines(model: Model) -> Lines:
     yield from (("assumed", assumption) for assumption in model.origin.assumptions)
 
 
+@reads_a_model
 def command(
     path: options.ModelPath,
     as_json: options.AsJson = False,
-    prefix: options.Prefix = None,
-    base: options.Base = None,
-    squash: options.Squash = None,
-    columns: options.Columns = None,
-    samples: options.Samples = None,
+    reading: Reading = PLAIN,
 ) -> None:
     """Show a model's format, widths, size and default box, and what reading it assumed."""
-    model = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+    model = reading.load(path)
     stored = {key: model.content[key] for key in ("box", "confined", "input_names", "output_names")}
     sizes = {"widths": model.widths, "numbers": model.numbers, "terms": _terms(model)}
     finish(model.content["origin"] | sizes | stored, _lines(model), as_json)

@@ -22,19 +22,6 @@ Seed = Annotated[int, typer.Option(min=0, help="The seed of the search.")]
 Box = Annotated[str | None, typer.Option(help="-1:1, or -1:1,0:5, or x=-1:1,y=0:5.")]
 BoxFrom = Annotated[Path | None, typer.Option(help="Take the box from the range of a table's columns.")]
 
-_READING = "Reading the checkpoint"
-Prefix = Annotated[str | None, typer.Option(help="Which KAN of the file.", rich_help_panel=_READING)]
-Base = Annotated[str | None, typer.Option(help="The base activation, if not SiLU.", rich_help_panel=_READING)]
-Squash = Annotated[
-    str | None, typer.Option(help="What a ChebyKAN applies to each layer's input.", rich_help_panel=_READING)
-]
-Columns = Annotated[
-    str | None, typer.Option(help="The columns that prune_input kept, as 0,3/5.", rich_help_panel=_READING)
-]
-Samples = Annotated[
-    Path | None, typer.Option(help="Inputs and outputs that confirm the reading.", rich_help_panel=_READING)
-]
-
 
 def chosen_box(box: str | None, box_from: Path | None, *models: Model) -> Floats:
     if box is not None and box_from is not None:

@@ -10,13 +10,13 @@ import typer
 
 from polyverify.arrays import Json
 from polyverify.cli import options
+from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, below
 from polyverify.errors import InputError
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import box_text
 from polyverify.polyhedra.regions import Regions, regions
-from polyverify.readers.load import load
 
 _LONGEST_LINE = 600
 _MOST_LISTED = 1_000_000
@@ -101,6 +101,7 @@ def _edge_lines(edges: list[Json]) -> Lines:
             )
 
 
+@reads_a_model
 def command(
     path: options.ModelPath,
     at: Annotated[str | None, typer.Option(help="The polynomial around this point: 0.5,-1.")] = None,
@@ -120,17 +121,13 @@ def command(
     box: options.Box = None,
     box_from: options.BoxFrom = None,
     timeout: options.Timeout = 60,
-    prefix: options.Prefix = None,
-    base: options.Base = None,
-    squash: options.Squash = None,
-    columns: options.Columns = None,
-    samples: options.Samples = None,
+    reading: Reading = PLAIN,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Find where a model keeps one piece of every edge, and its polynomial there."""
     options.reserve(output, force)
-    model = load(path, prefix, base=base, squash=squash, columns=columns, samples=samples)
+    model = reading.load(path)
     sides, index = options.chosen_box(box, box_from, model), _numbers(cell, "--cell", model.input_names)
     if index is not None and not all(value.is_integer() for value in index):
         raise InputError(f"Cannot read {cell!r} as a cell; give whole numbers, or use --at for a point.")
