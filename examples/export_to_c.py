@@ -51,7 +51,7 @@ def main() -> None:
     print(
         f"compressed from {small.numbers_before} to {small.numbers_after} numbers, within {above(small.bound)}"
     )
-    print(f"the C code is within {above(result.bound)} of the trained model, rounding included")
+    print(f"proved: the C code is within {above(result.bound)} of the trained model, rounding included")
     print(f"the checker has {polyverify.check(folder / 'export').verdict} it", flush=True)
 
     (folder / "caller.c").write_text(CALLER)

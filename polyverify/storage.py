@@ -32,8 +32,17 @@ def _write(path: Path, content: bytes) -> None:
         os.fsync(stream.fileno())
 
 
+def _require_writable(path: PathLike) -> None:
+    parent = next((folder for folder in Path(path).resolve().parents if os.path.exists(folder)), Path(path))
+    if not (parent.is_dir() and os.access(parent, os.W_OK | os.X_OK)):
+        raise InputError(
+            f"Cannot write {path}, since {parent} is no folder that you may write to; choose another."
+        )
+
+
 def require_free_file(path: PathLike, overwrite: bool) -> None:
     """Call before long work, so that it is not lost to a refusal at the end."""
+    _require_writable(path)
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder; give a file name.")
     if Path(path).exists() and not overwrite:
@@ -61,7 +70,7 @@ def _bundle_files(folder: Path) -> set[str]:
 
 def require_free_folder(path: PathLike, overwrite: bool) -> None:
     """Accept a new or empty folder and, if asked, one that holds a bundle and nothing else."""
-    folder = Path(path)
+    _require_writable(folder := Path(path))
     if folder.resolve() == Path.cwd():
         raise InputError(f"{folder} is the current folder; give a folder for the bundle alone.")
     if not folder.exists():

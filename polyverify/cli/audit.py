@@ -16,7 +16,6 @@ from polyverify.gates.findings import Finding
 from polyverify.gates.region import Region
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
-from polyverify.storage import require_free_folder
 
 _SHOWN_POINTS = 4
 
@@ -95,8 +94,7 @@ def command(
     reading: Reading = PLAIN,
 ) -> None:
     """Prove that a gate opens where its region says, and measure its blur."""
-    if output is not None:
-        require_free_folder(output, force)
+    options.reserve(output, force, path)
     subject: Model | str
     sides: BoxLike | None = box
     if path is not None:

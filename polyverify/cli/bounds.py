@@ -45,7 +45,10 @@ def _lines(result: Bounds, model: Model) -> Lines:
     names = node_names(model)
     for entry in [entry for entry in result.grids if entry["status"] == "leaves"][:_MOST_ROWS]:
         name = names[model.views[entry["node"]][0]]
-        yield f"node {name}", f"leaves {point_text(entry['grid'])} at {point_text(entry['x'])}"
+        yield (
+            f"node {name}",
+            "leaves its grid from {:.6g} to {:.6g} at ".format(*entry["grid"]) + point_text(entry["x"]),
+        )
 
 
 @reads_a_model
@@ -67,7 +70,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Enclose a model's extremes and slopes, and judge requirements on them."""
-    options.reserve(output, force)
+    options.reserve(output, force, path)
     model = reading.load(path)
     sides = options.chosen_box(box, box_from, model)
     with progress_bar() as progress:

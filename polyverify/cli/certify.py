@@ -10,8 +10,15 @@ from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, below, point_text
 from polyverify.readers.load import load
+from polyverify.results import Result
 from polyverify.verification.certify import certify
 from polyverify.verification.distance import Distance
+
+
+def witness_text(result: Result) -> str:
+    witness, several = result.bundle.claim["witness"], len(result.bundle.claim["bounds"]) > 1
+    where = f" in output {witness['output'] + 1}" * several
+    return f"{below(witness['value'])}{where} at {point_text(witness['x'])}"
 
 
 def distance_lines(result: Distance) -> Lines:
@@ -21,7 +28,7 @@ def distance_lines(result: Distance) -> Lines:
         yield "eps", ", ".join(f"{value:.6g}" for value in dict.fromkeys(eps))
     each = f"; by output {', '.join(map(above, result.bounds))}" if len(result.bounds) > 1 else ""
     yield "bound", f"{above(result.bound)} for every input in the box{each}"
-    yield "witness", f"{below(result.witness.value)} at {point_text(result.witness.x)}"
+    yield "witness", witness_text(result)
 
 
 @reads_a_model
@@ -50,7 +57,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Bound the largest difference between two models, or between a model and a formula."""
-    options.reserve(output, force)
+    options.reserve(output, force, a, b)
     models = [reading.load(a)]
     models += [] if b is None else [load(b, prefix_b)]
     sides = options.chosen_box(box, box_from, *models)

@@ -50,7 +50,7 @@ def command(
     method: Annotated[str, typer.Option(help="best, or merge to only merge the original's pieces.")] = "best",
     form: Annotated[str, typer.Option(help="any, or pykan for a model that exports to pykan.")] = "any",
     degree: Annotated[
-        int | None, typer.Option(help="For merge: the pieces' degree, if not the spline's.")
+        int | None, typer.Option(help="For merge: every piece's degree; else each edge's cheapest.")
     ] = None,
     effort: Annotated[float, typer.Option(help="Scales the search. Raise --timeout with it.")] = 1.0,
     jobs: Annotated[int, typer.Option(help="Processes that fit edges; -1 for every core.")] = 1,
@@ -67,7 +67,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Find a smaller model, and prove how far it is from the original."""
-    options.reserve(output, force)
+    options.reserve(output, force, path)
     model = reading.load(path)
     sides = options.chosen_box(box, box_from, model)
     with progress_bar() as progress:

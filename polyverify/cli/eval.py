@@ -12,7 +12,7 @@ import typer
 from polyverify.arrays import Floats
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
-from polyverify.cli.terminal import warn
+from polyverify.cli.terminal import say, warn
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.readers.paths import listing
@@ -71,6 +71,6 @@ def command(
         write_file(output, _as_npy(outputs) if is_npy else _as_csv(model, outputs).encode(), force)
     if as_json:
         content = {"output_names": model.output_names, "outputs": outputs.tolist()}
-        typer.echo(json.dumps(content | {"assumptions": model.origin.assumptions}))
+        say(json.dumps(content | {"assumptions": model.origin.assumptions}))
     elif output is None:
-        typer.echo(_as_csv(model, outputs), nl=False)
+        say(_as_csv(model, outputs).removesuffix("\n"))

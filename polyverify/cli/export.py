@@ -7,9 +7,10 @@ import numpy as np
 import typer
 
 from polyverify.cli import options
+from polyverify.cli.certify import witness_text
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
-from polyverify.digits import above, below, point_text
+from polyverify.digits import above
 from polyverify.errors import InputError
 from polyverify.exporters.export import Export, export, is_bundle
 
@@ -23,14 +24,20 @@ def export_lines(result: Export) -> Lines:
     if compression := claim["compression"]:
         yield "before export", f"{above(compression['bound'])}, the compression's bound"
         if compression["eps"] and (np.array(result.bounds) > compression["eps"]).any():
-            remedy = "use --dtype float64, or " * (claim["dtype"] == "float32")
-            yield (
-                "above eps",
-                f"the bound exceeds the compression's eps; {remedy}compress to a slightly smaller eps",
-            )
-    yield "witness", f"{below(result.witness.value)} at {point_text(result.witness.x)}"
+            remedies = ["use --dtype float64"] * (claim["dtype"] == "float32")
+            if (np.array(result.bounds) - compression["bounds"] < compression["eps"]).all():
+                remedies.append("compress to a smaller eps")
+            remedy = " or ".join(remedies) or "rounding alone can move the outputs that far"
+            yield "above eps", f"the bound exceeds the compression's eps; {remedy}"
+    yield "witness", witness_text(result)
     if claim["bands"]:
-        yield "hard gates", f"status 2 only where a constraint is within {above(max(claim['bands']), 2)} of 0"
+        widths = ", ".join(above(band, 2) for band in claim["bands"][:12]) + ", …" * (
+            len(claim["bands"]) > 12
+        )
+        yield (
+            "hard gates",
+            f"status 2 only where a constraint is this near 0, each in its own units: {widths}",
+        )
     yield "covers", notes["covered"]
     yield "not covered", notes["not_covered"]
 
@@ -50,9 +57,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a model as C, ONNX or a pykan checkpoint, with a proved bound from the original."""
-    if output.resolve() in (source.resolve(), source.resolve().parent):
-        raise InputError(f"{output} holds what is to be exported; choose another folder.")
-    options.reserve(output, force)
+    options.reserve(output, force, source)
     model = sides = None
     if not is_bundle(source):
         model = reading.load(source)

@@ -1,12 +1,13 @@
 """The `polyverify` command."""
 
+import io
 import sys
 from importlib import import_module
 
 import typer
 
 from polyverify.checker.bundle import Unreadable
-from polyverify.cli.terminal import BAD_INPUT, INTERNAL_ERROR, warn
+from polyverify.cli.terminal import BAD_INPUT, INTERNAL_ERROR, INTERRUPTED, warn
 from polyverify.errors import InputError
 
 COMMANDS = (
@@ -36,11 +37,16 @@ def application(arguments: list[str]) -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # not every terminal has κ
     try:
         application(arguments)(arguments, prog_name="polyverify")
     except (InputError, Unreadable) as error:
         warn(str(error))
         sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     except Exception as error:
         # Python's own status for a crash is 1, which would read as "refuted".
         sys.excepthook(type(error), error, error.__traceback__)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -40,13 +41,19 @@ def context_lines(box: Floats, *models: Model) -> Lines:
         yield "assumed", assumption
 
 
-def reserve(output: Path | None, force: bool) -> None:
-    """Refuse an unusable folder before the work, not after it."""
+def reserve(output: Path | None, force: bool, *read: Path | None) -> None:
+    """Refuse an unusable folder before the work, not after it; and one that holds what the command reads."""
     if output is not None:
+        for path in read:
+            if path is not None and path.resolve().is_relative_to(output.resolve()):
+                raise InputError(f"Writing {output} would replace the input {path}; choose another folder.")
         require_free_folder(output, force)
 
 
 def saved(result: Result, output: Path | None, force: bool) -> Lines:
     if output is not None:
         result.save(output, force)
-        yield "bundle", f"{output}: open report.html; recheck with `polyverify check {output}`"
+        yield (
+            "bundle",
+            f"{output}: open report.html; recheck with `polyverify check {shlex.quote(str(output))}`",
+        )

@@ -126,7 +126,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Find where a model keeps one piece of every edge, and its polynomial there."""
-    options.reserve(output, force)
+    options.reserve(output, force, path)
     model = reading.load(path)
     sides, index = options.chosen_box(box, box_from, model), _numbers(cell, "--cell", model.input_names)
     if index is not None and not all(value.is_integer() for value in index):

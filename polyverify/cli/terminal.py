@@ -1,6 +1,7 @@
 """What commands print, and their exit status."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,10 +10,12 @@ from typing import NoReturn
 import typer
 
 from polyverify.arrays import Json
+from polyverify.errors import InputError
 from polyverify.progress import Progress
 
 BAD_INPUT = 2
 INTERNAL_ERROR = 70
+INTERRUPTED = 130
 STATUS = {"proved": 0, "accepted": 0, "refuted": 1, "rejected": 1, "undecided": 3}
 
 Lines = Iterable[tuple[str, str]]
@@ -23,8 +26,19 @@ def _printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
+def say(text: str, err: bool = False) -> None:
+    """A reader that has gone, as after `| head`, changes neither the work nor the exit status."""
+    try:
+        typer.echo(text, err=err)
+    except OSError as error:
+        # Python flushes again when it exits, and would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+        if not err and not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot write the output ({error.strerror}); send it elsewhere.") from error
+
+
 def warn(message: str) -> None:
-    typer.echo(_printable(message), err=True)
+    say(_printable(message), err=True)
 
 
 @contextmanager
@@ -54,7 +68,7 @@ def finish(content: Json, lines: Lines, as_json: bool) -> NoReturn:
     rows = list(lines)
     width = max((len(label) for label, _ in rows), default=0)
     for label, text in rows:
-        typer.echo(_printable(f"{label:<{width}}  {text}"), err=as_json)
+        say(_printable(f"{label:<{width}}  {text}"), err=as_json)
     if as_json:
-        typer.echo(json.dumps(content, allow_nan=False))
+        say(json.dumps(content, allow_nan=False))
     raise typer.Exit(STATUS[content.get("verdict", "proved")])

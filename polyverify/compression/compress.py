@@ -42,16 +42,16 @@ def compress(
     """
     deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
     eps = "1%" if sweep and eps is None and max_size is None else eps
-    if method not in ("best", "merge") or form not in ("any", "pykan"):
-        raise InputError(
-            f"The method {method!r} or the form {form!r} is unknown; use best or merge, and any or pykan."
-        )
+    if method not in ("best", "merge"):
+        raise InputError(f"The method {method!r} is unknown; use best or merge.")
+    if form not in ("any", "pykan"):
+        raise InputError(f"The form {form!r} is unknown; use any or pykan.")
     if (eps is None) == (max_size is None):
         raise InputError("There must be one goal; give either --eps or --max-size.")
-    if not 0 < effort < np.inf or (max_size is not None and max_size < 1):
-        raise InputError(
-            "The effort and the size must be positive; give, for instance, --effort 2 or --max-size 50."
-        )
+    if not 0 < effort < np.inf:
+        raise InputError(f"The effort {effort} is not positive and finite; give one such as 0.2 or 2.")
+    if max_size is not None and max_size < 1:
+        raise InputError(f"The size {max_size} is not positive; give one such as 50.")
     if (max_size or sweep or form != "any" or scheduler) if method == "merge" else degree is not None:
         raise InputError(
             "--degree is for --method merge, and --max-size, --sweep, --form and --scheduler for best; drop one."

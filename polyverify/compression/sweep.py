@@ -33,6 +33,10 @@ def swept(result: Compression, task: Task, form: str) -> Compression:
     points = task.workers.map(
         partial(_point, form, seconds), [replace(alone, eps=share * spans) for share in SHARES]
     )
+    for share, point in zip(SHARES, points, strict=True):
+        # The main result had more effort, so it may be the smallest within this error too.
+        if (result.bounds <= share * spans).all() and result.numbers_after < point["numbers"]:
+            point.update(numbers=result.numbers_after, bound=result.bound)
     notes = {
         "sweep": [{"share": share, **point} for share, point in zip(SHARES, points, strict=True)],
         "timed_out": result.timed_out or any(point["timed_out"] for point in points),

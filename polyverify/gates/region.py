@@ -15,6 +15,7 @@ from polyverify.gates.polygons import polygon_text
 from polyverify.model import Formula, Model
 from polyverify.model.expressions import checked_alpha, formula_text, parse_formula, parse_region, variables
 from polyverify.model.formula import Steps, operands
+from polyverify.model.names import find_name, identifiers
 
 MAX_SYMBOLIC_SIZE = 200_000  # operations of the closed form, written out
 
@@ -134,9 +135,14 @@ class Region:
     def formula(self, names: Sequence[str] | None = None) -> Formula:
         """R over inputs with these names, in this order."""
         names, steps = list(self.names if names is None else names), Steps()
-        if missing := [self.names[i] for i in self.tree.sources if self.names[i] not in names]:
-            raise InputError(f"The region uses {missing[0]!r}, which is no input; use {', '.join(names)}.")
-        nodes = {i: names.index(self.names[i]) for i in self.tree.sources}
+        nodes: dict[int, int] = {}
+        for i in sorted(self.tree.sources, key=lambda i: self.names[i] not in names):  # exact names first
+            if (place := find_name(self.names[i], names)) is None or place in nodes.values():
+                known = ", ".join(identifiers(names))
+                raise InputError(
+                    f"The region uses {self.names[i]!r}, which is no input of its own; use {known}."
+                )
+            nodes[i] = place
         return steps.formula(steps.include(self.tree, nodes))
 
     def gate(self, kappa: float = 200.0, names: Sequence[str] | None = None) -> Formula:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
+from polyverify.model.names import find_name
 from polyverify.model.network import Model
 
 BoxLike = str | Mapping[str, Sequence[float]] | ArrayLike
@@ -37,12 +38,11 @@ def parse_box(text: str) -> dict[str, tuple[float, float]] | list[tuple[float, f
 def _by_name(box: Mapping[str, Sequence[float]], names: Sequence[str]) -> list[Sequence[float]]:
     sides: dict[str, Sequence[float]] = {}
     for name, side in box.items():
-        matches = [name] if name in names else [n for n in names if n.casefold() == str(name).casefold()]
-        if len(matches) != 1 or matches[0] in sides:
+        if (place := find_name(str(name), names)) is None or names[place] in sides:
             raise InputError(
                 f"The box names {name!r}, which matches no single input; use {', '.join(names)}."
             )
-        sides[matches[0]] = side
+        sides[names[place]] = side
     if missing := [name for name in names if name not in sides]:
         raise InputError(f"The box leaves out {missing[0]!r}; give a side for every input.")
     return [sides[name] for name in names]

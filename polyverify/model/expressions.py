@@ -4,19 +4,19 @@ import ast
 import math
 import operator
 import re
-import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 from typing import Any, NoReturn
 
 from polyverify.errors import InputError
 from polyverify.model.formula import MAX_EXPONENT, Formula, Step, Steps, operands
 from polyverify.model.functions import FUNCTIONS
+from polyverify.model.names import find_name, identifiers
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 1000
@@ -102,7 +102,8 @@ class _Parser:
     def __init__(self, text: str, names: Sequence[str], alpha: float) -> None:
         self.text, self.nodes = _syntax(text)
         self.encoded = self.text.encode()  # `ast` counts in bytes
-        self.inputs = {unicodedata.normalize("NFKC", name): i for i, name in enumerate(names)}
+        self.names, self.spellings = names, dict[int, str]()
+        self._found = cache(lambda name: find_name(name, names))
         self.alpha = alpha
         self.steps = Steps()
         self.values: dict[ast.expr, _Value] = {}
@@ -129,12 +130,10 @@ class _Parser:
         match node:
             case ast.Constant(value) if type(value) in (int, float):
                 return self._literal(node)
-            case ast.Name(name) if name in self.inputs:
-                return _Value(self.steps.add("input", self.inputs[name]))
-            case ast.Name("pi"):
+            case ast.Name("pi") if "pi" not in self.names:
                 return _Value(self.steps.add("pi"))
             case ast.Name(name):
-                self._fail(node, f"{name!r} is no variable; use {', '.join(list(self.inputs)[:20])}")
+                return _Value(self.steps.add("input", self._input(node, name)))
             case ast.UnaryOp(ast.Not(), x):
                 return _Value(self.steps.add("not", self._place(x, True)), True)
             case ast.UnaryOp(ast.UAdd(), x):
@@ -161,6 +160,13 @@ class _Parser:
             case ast.Tuple():
                 self._fail(node, "a comma joins nothing; use 'and' for conditions and a point for decimals")
         self._fail(node, "this is not allowed; use numbers, variables, + - * / **, comparisons, and, or, not")
+
+    def _input(self, node: ast.expr, name: str) -> int:
+        if (place := self._found(name)) is None:
+            self._fail(node, f"{name!r} is no variable; use {', '.join(identifiers(self.names)[:20])}")
+        if (first := self.spellings.setdefault(place, name)) != name:
+            self._fail(node, f"{name!r} and {first!r} are the same variable; spell it one way")
+        return place
 
     def _literal(self, node: ast.Constant) -> _Value:
         source = self.encoded[node.col_offset : node.end_col_offset].decode()
@@ -275,6 +281,7 @@ def _step_text(step: Step, x: list[tuple[str, int]], names: Sequence[str]) -> tu
 def formula_text(formula: Formula, names: Sequence[str], most: int = MAX_LENGTH) -> str:
     """Text that parses to the same formula, α aside. Past `most` characters it ends in an ellipsis."""
     texts: list[tuple[str, int]] = []
+    names = identifiers(names)
     last_use = {i: place for place, step in enumerate(formula.steps) for i in operands(step)}
     for place, step in enumerate(formula.steps):
         text, strength = _step_text(step, [texts[i] for i in operands(step)], names)

@@ -14,9 +14,10 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
+from polyverify.model.names import name_key
 from polyverify.readers.numerals import decimal_mark, is_label, is_number, numbers
 from polyverify.readers.separators import SAMPLE_ROWS, find_separator
-from polyverify.readers.sheet import Sheet, default_names, name_key, require_table_size
+from polyverify.readers.sheet import Sheet, default_names, require_table_size
 
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average):?", re.IGNORECASE)
 

@@ -52,7 +52,8 @@ def load(
         with parsing(path.name, "KAN checkpoint"):
             return _load_file(path, config, prefix, options, witnesses)
     if not hasattr(source, "named_modules"):
-        raise InputError(f"A {type(source).__name__} is no model; give a path or a torch module.")
+        remedy = "its .model" if hasattr(source, "model") else "a path or a torch module"
+        raise InputError(f"A {type(source).__name__} is no model; give {remedy}.")
     from polyverify.readers.live import forward_witness, snapshot
 
     with parsing("The module", "KAN"):
@@ -82,7 +83,11 @@ def _load_file(
         model = _built(*pyomo.read_pyomo(content, options.base), Origin("Pyomo-KAN", (), (base,)))
         return _with_files(confirmed([model], witnesses), files)
     else:
-        return _as_stored(from_json(content), witnesses)
+        try:
+            model = from_json(content)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        return _as_stored(model, witnesses)
     if config is not None:
         from polyverify.readers.config import MAX_CONFIG_BYTES, read_config
 

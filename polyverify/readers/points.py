@@ -8,8 +8,9 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.names import name_key
 from polyverify.readers.paths import listing
-from polyverify.readers.sheet import Sheet, Table, default_names, find_column, name_key
+from polyverify.readers.sheet import Sheet, Table, default_names, find_column
 from polyverify.readers.tables import open_sheet
 from polyverify.storage import PathLike
 

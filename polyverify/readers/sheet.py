@@ -7,15 +7,12 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
+from polyverify.model.names import name_key
 from polyverify.readers.paths import listing
 
 MAX_CELLS = 10_000_000
 MAX_ARRAY_CELLS = 100_000_000  # far cheaper than cells of text
 MAX_COLUMNS = 100_000
-
-
-def name_key(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
 
 
 def find_column(names: Sequence[str], name: str) -> int:

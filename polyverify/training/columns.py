@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -86,13 +85,11 @@ def read_examples(data: Data, target: Names, inputs: Names) -> tuple[Examples, t
 
 
 def read_regions(given: Regions, names: tuple[str, ...], alpha: float) -> list[Region]:
-    """Each over all the inputs. A variable finds its column as `target` does, in any letter case."""
-    regions = []
-    for item in [given] if isinstance(given, str | Region) else given or ():
-        region = Region.parse(item, alpha=alpha) if isinstance(item, str) else item
-        try:
-            matched = tuple(names[find_column(names, name)] for name in region.names)
-        except InputError:
-            matched = region.names  # `formula` names the variable that is no input
-        regions.append(Region(replace(region, names=matched).formula(names), names, region.alpha))
-    return regions
+    """Each over all the inputs."""
+    items = [given] if isinstance(given, str | Region) else given or ()
+    return [
+        Region.parse(item, names, alpha)
+        if isinstance(item, str)
+        else Region(item.formula(names), names, item.alpha)
+        for item in items
+    ]

@@ -8,6 +8,7 @@ import numpy as np
 import sympy
 
 from polyverify.model import Affine, Graph, Model
+from polyverify.model.names import identifiers
 from polyverify.model.symbolic import FUNCTIONS, symbols
 from polyverify.progress import Deadline
 from polyverify.training.assembly import add_gates, combined
@@ -111,7 +112,7 @@ def snap(
     if edges > MOST_EDGES:
         raise NoFormula(f"{edges} edges are left after pruning, past the limit of {MOST_EDGES}")
     rows, gate_names = data.rows[:_ROWS], _gate_names(data)
-    variables = symbols([*data.input_names, *gate_names])
+    variables = symbols([*identifiers(data.input_names), *gate_names])
     floor = _FLOOR + network.mean_square(rows) / len(rows)
     drafts = cache(lambda factor: _composed(network, data, variables, factor * floor))
     x, expressions = np.vstack([data.known.x[:_ROWS].T, network.gates(rows.r)]), []

@@ -118,7 +118,10 @@ def bounds(
         )
         slopes = Slopes(model, sides, points, requirements)
         slope_outcome = slopes.search(
-            prepared, effort, limits.share(0.4), staged(progress, "Bounding slopes")
+            prepared,
+            effort,
+            limits.share(0.7 if any("input" in own for own in requirements) else 0.4),
+            staged(progress, "Bounding slopes"),
         )
         extremes.search(
             prepared, limits.sooner(slope_outcome.replay_seconds), staged(progress, "Bounding extremes")

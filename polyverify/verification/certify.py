@@ -1,12 +1,15 @@
 """`certify`: how far one model is from another, or from a closed form."""
 
+from contextlib import suppress
+
 from polyverify.errors import InputError
 from polyverify.model import Formula, Graph, Model, Origin
 from polyverify.model.boxes import BoxLike, box_for
 from polyverify.model.expressions import parse_formula
+from polyverify.model.names import identifier, name_key
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load
-from polyverify.results import Bundle
+from polyverify.results import Bundle, ProofError
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison, Distance
 from polyverify.verification.tolerances import Tolerance, absolute_eps, amount
@@ -44,8 +47,13 @@ def _require_comparable(a: Model, b: Model) -> None:
         raise InputError(
             f"The models have (inputs, outputs) {shapes[0]} and {shapes[1]}; give two that agree."
         )
-    for ours, theirs in ((a.input_names, b.input_names), (a.output_names, b.output_names)):
-        if ours != theirs and set(ours) == set(theirs):
+    for letter, ours, theirs in (("x", a.input_names, b.input_names), ("y", a.output_names, b.output_names)):
+        default = [f"{letter}{i}" for i in range(len(ours))]
+        first, second = ([name_key(identifier(name)) for name in names] for names in (ours, theirs))
+        moved = {name for name, other in zip(first, second, strict=True) if name != other} & set(second)
+        # A checkpoint's x0, x1, ... only count its columns, and may well be a table's x1, x2, ...
+        counted = any(names == default for names in (first, second))
+        if ours != theirs and moved and (set(first) == set(second) or not counted):
             raise InputError(
                 f"The models order their columns differently, {ours} and {theirs}; train both in one order."
             )
@@ -81,8 +89,8 @@ def certify(
         limit, slack, Limits(deadline=deadline), staged(progress, "Splitting the box")
     )
     progress("Checking", 1)
-    return Distance(
-        Bundle.seal(
-            "certify", proposal.claim, proposal.proof, {"a.json": first, "b.json": second}, proposal.notes
-        )
-    )
+    files = {"a.json": first, "b.json": second}
+    with suppress(ProofError):
+        return Distance(Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes))
+    claim = comparison.replayed(proposal).claim
+    return Distance(Bundle.seal("certify", claim, proposal.proof, files, proposal.notes))

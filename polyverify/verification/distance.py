@@ -10,6 +10,7 @@ from polyverify.checker.distance import distances_at, verdict
 from polyverify.checker.interval import Interval
 from polyverify.checker.lowering import Link
 from polyverify.checker.program import Program
+from polyverify.checker.tree import leaves
 from polyverify.model import Model
 from polyverify.progress import Progress, silent
 from polyverify.results import Result, Witness
@@ -25,6 +26,8 @@ from polyverify.verification.pairing import guess_links
 from polyverify.verification.preparation import Preparation
 from polyverify.verification.sampling import survey, unbounded
 from polyverify.verification.witness import Climber
+
+_SLACK = 1e-6  # tuned: the checker's batches are not the search's, so a small difference rounds otherwise
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ class Comparison:
             if eps is not None and level > 1 + 1e-6:
                 return np.full(len(units), np.inf)  # refuted: any finite bound will do
             tight = np.inf if gap is None else level * (1 + gap)
-            return np.asarray(units * (tight if eps is None else min(tight, 1)) * (1 - 1e-8))
+            return np.asarray(units * (tight if eps is None else min(tight, 1)) * (1 - 2 * _SLACK))
 
         outcome = Outcome(self.layered, SINGLE_LEAF)
         if np.isinf(outcome.uppers).any():
@@ -139,7 +142,7 @@ class Comparison:
             outcome = branch_and_bound(
                 self.prepared, problem, limits.sooner(2 * self.prepared.seconds), progress
             )
-            outcome = outcome.at_most(self.layered)
+            outcome = replace(outcome, uppers=outcome.uppers * (1 + _SLACK)).at_most(self.layered)
         if np.isinf(outcome.uppers).any():
             raise unbounded(self.models, self.record.at[0] if outcome.singular is None else outcome.singular)
         claim, proof = (
@@ -148,6 +151,17 @@ class Comparison:
         )
         notes = {"timed_out": outcome.timed_out, "boxes": outcome.boxes, "layer_errors": self._layer_errors()}
         return Proposal(claim, proof, notes, outcome.replay_seconds + 1.5 * self.prepared.seconds)
+
+    def replayed(self, proposal: Proposal) -> Proposal:
+        """With the bounds that the checker's own batches give on its tree."""
+        program, eps = self.prepared.program, proposal.claim["eps"] and np.array(proposal.claim["eps"])
+        with np.errstate(all="ignore"):
+            batches = leaves(proposal.proof["tree"], program.box, self.prepared.batch)
+            uppers = np.max([_differences(program, boxes).magnitude.max(axis=1) for boxes in batches], axis=0)
+        if not np.isfinite(uppers := np.fmin(uppers, self.layered)).all():
+            return proposal
+        claim = self._claim(claimable(uppers), eps, np.ones(len(uppers)) if eps is None else eps)
+        return replace(proposal, claim=proposal.claim | claim)
 
     def _out_of_reach(self, boxes: int, excess: float, eps: Floats, allowed: int) -> bool:
         """Tuned: the boxes still needed grow as a power of the bound's slack, and more so with more inputs."""

@@ -1,6 +1,7 @@
 """Enclosing each output's global minimum and maximum."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -65,7 +66,10 @@ class Extremes:
         if layered <= goals()[0] or (limits.deadline.passed and layered < np.inf):
             return Outcome(np.array([layered]), SINGLE_LEAF, limits.deadline.passed)
         problem = Problem(bound, self.record.explore, goals, np.ones(1))
-        outcome = branch_and_bound(prepared, problem, limits, progress).at_most(np.array([layered]))
+        outcome = branch_and_bound(prepared, problem, limits, progress)
+        # An extreme near 0 still carries the rounding of larger terms, which differs in the checker's batches.
+        noise = 1e-12 * np.abs(self.record.best[output :: self._count]).max()
+        outcome = replace(outcome, uppers=outcome.uppers + noise).at_most(np.array([layered]))
         if np.isinf(outcome.uppers[0]):
             raise unbounded(
                 [self.model], self.record.at[goal] if outcome.singular is None else outcome.singular

@@ -7,6 +7,7 @@ from fractions import Fraction
 from polyverify.arrays import Json
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.names import find_name
 
 _TREND = re.compile(r"(.+?)\s+(?:is\s+)?(increasing|decreasing)\s+in\s+(.+)", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(e[+-]?\d{1,2})?", re.IGNORECASE)
@@ -15,15 +16,8 @@ _LONGEST = 1000
 
 
 def _place(name: str, names: Sequence[str], letter: str, what: str) -> int:
-    """By name in any letter case, else by position, as in y0."""
-    numbered = [f"{letter}{i}" for i in range(len(names))]
-    for known, wanted in (
-        (names, name),
-        ([n.casefold() for n in names], name.casefold()),
-        (numbered, name.lower()),
-    ):
-        if list(known).count(wanted) == 1:
-            return list(known).index(wanted)
+    if (place := find_name(name, names, letter)) is not None:
+        return place
     if name.lower() == letter and len(names) == 1:
         return 0
     raise InputError(

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 import polyverify
 from polyverify import InputError, Region
+from polyverify.compression.outcome import sealed
 from polyverify.compression.shrinking.folding import can_fold, folded
 from polyverify.compression.shrinking.knapsack import Knapsack
 from polyverify.model import Affine, BSpline, Function, Graph, Pieces, Product, Standardise, Term
+from polyverify.results import ProofError
 from polyverify.verification.sampling import random_points
 from tests.forgery import forged
 from tests.networks import exact_outputs, gated, odd_network, one_edge, smooth_kan, with_term
@@ -200,3 +202,14 @@ def test_the_command_sweeps_and_its_bundle_checks(cli, tmp_path):
     assert run.status == 0 and sizes == sorted(sizes) and sizes[0] < sizes[-1]
     assert cli("check", tmp_path / "out").status == 0
     assert polyverify.load(tmp_path / "out" / "compressed.json").numbers == run.json["numbers_after"]
+
+
+def test_a_rejected_proof_falls_back_on_an_earlier_candidate(model, result, monkeypatch):
+    def refusing(original, compressed, *rest):
+        if compressed.numbers <= result.numbers_after:
+            raise ProofError
+        return sealed(original, compressed, *rest)
+
+    monkeypatch.setattr("polyverify.compression.shrinking.best.sealed", refusing)
+    fallback = polyverify.compress(model, "1%", **QUICK)
+    assert result.numbers_after < fallback.numbers_after < model.numbers

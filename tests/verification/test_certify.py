@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -132,3 +133,22 @@ def test_the_command_s_status_follows_the_verdict(cli, tmp_path):
     assert cli("check", tmp_path / "out").status == 0
     assert cli("certify", path, "--formula", "x0 + 0.25", "--eps", 0.2).status == 1
     assert cli("certify", path, path, "-o", tmp_path / "out").status == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "refused"),
+    [("x y", "Y X", True), ("p q", "q r", True), ("x0 x1", "x1 x0", True), ("x0 x1", "x1 x2", False)],
+)
+def test_columns_in_another_order_are_refused(first, second, refused):
+    models = [replace(smooth_kan([2, 1]), input_names=tuple(names.split())) for names in (first, second)]
+    with pytest.raises(InputError, match="order") if refused else nullcontext():
+        assert polyverify.certify(*models).bound == 0
+
+
+def test_a_bound_that_the_checker_rejects_is_taken_from_a_replay(monkeypatch):
+    """The search's batches are not the checker's, and may give a lower bound."""
+    first = smooth_kan([2, 2, 1])
+    honest = polyverify.certify(first, second := perturbed(first, 0.01))
+    monkeypatch.setattr("polyverify.verification.distance._SLACK", -0.01)
+    replayed = polyverify.certify(first, second)
+    assert honest.witness.value <= replayed.bound <= 1.05 * honest.bound

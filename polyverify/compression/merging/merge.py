@@ -1,6 +1,7 @@
 """`compress --method merge`: error budgets for the layers, then the fewest pieces for each edge."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from polyverify.compression.outcome import Compression, sealed, successor
 from polyverify.errors import InputError
 from polyverify.model import Edge, Formula, Model, Term
 from polyverify.progress import NEVER, Deadline, Progress, silent, staged
+from polyverify.results import ProofError
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison
 from polyverify.verification.pairing import twin_links
@@ -105,4 +107,6 @@ def merge(
         "timed_out": planner.timed_out or proposal.notes["timed_out"],
     }
     proposal = replace(proposal, claim=proposal.claim | claim, proof=proposal.proof | proof)
-    return sealed(model, merged, proposal, notes)
+    with suppress(ProofError):
+        return sealed(model, merged, proposal, notes)
+    return sealed(model, merged, comparison.replayed(proposal), notes)

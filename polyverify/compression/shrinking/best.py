@@ -1,5 +1,7 @@
 """The method `best`. Each stage proposes, and the last candidate whose proof closed is the result."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from polyverify.arrays import Floats, Json
@@ -13,6 +15,7 @@ from polyverify.compression.shrinking.referee import Referee, Task
 from polyverify.compression.shrinking.uniform import propose_uniform
 from polyverify.errors import InputError
 from polyverify.model import Formula, Model
+from polyverify.results import ProofError
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison
 from polyverify.verification.sampling import edge_count, survey
@@ -64,13 +67,11 @@ def _beyond_layers(referee: Referee, rng: np.random.Generator) -> list[Json]:
 
 def _pykan_form(referee: Referee, rng: np.random.Generator) -> None:
     task = referee.task
-    if (
-        task.eps is None
-        or not can_fold(task.original)
-        or any(isinstance(layer, Formula) for layer in task.original.layers)
-    ):
+    if task.eps is None:
+        raise InputError("pykan's form cannot be fitted to a size; give --eps in place of --max-size.")
+    if not can_fold(task.original) or any(isinstance(layer, Formula) for layer in task.original.layers):
         raise InputError(
-            "pykan's form needs --eps and a model without gates, jumps or Chebyshev edges; leave out --form."
+            "pykan's form has no gates, jumps or Chebyshev edges; leave out --form, and export to C or ONNX."
         )
     model, pool = _pooled(task, rng)
     propose_uniform(model, sampled_effects(model, pool[:4000], referee.units), pool, referee)
@@ -113,12 +114,10 @@ def best(task: Task, form: str) -> Compression:
         elif edge_count(task.original) and (task.eps is not None or task.original.numbers >= referee.size):
             by_layers(survey([task.original], task.box, rng), referee)
             curve = _beyond_layers(referee, rng)
-    found = referee.tightened()
-    task.progress("Checking", 0.9)
-    if found is None:
-        return _unchanged(referee)
-    return sealed(
-        task.original,
-        *found,
-        {"method": "best", "timed_out": referee.timed_out, "curve": curve} | referee.notes,
-    )
+    notes = {"method": "best", "curve": curve}
+    for model, proposal, own in referee.winners():
+        task.progress("Checking", 0.9)
+        with suppress(ProofError):  # the search's enclosures can differ from the checker's, in other batches
+            return sealed(task.original, model, proposal, notes | own | {"timed_out": referee.timed_out})
+        referee.reasons.append("the checker did not accept the proof of any smaller model")
+    return _unchanged(referee)

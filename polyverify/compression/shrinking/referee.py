@@ -1,6 +1,6 @@
 """Putting candidates to the verifier, and keeping the best one whose proof closed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,6 +66,7 @@ class Referee:
         self.task, self.units = task, units
         self.best: tuple[Model, Comparison, Proposal] | None = None
         self.notes: Json = {}  # on the best
+        self._kept: list[tuple[Model, Proposal, Json]] = []
         self.reasons: list[str] = []
         self.timed_out = False
         self._work = _PROOF_WORK * task.effort
@@ -107,6 +108,7 @@ class Referee:
         seen, bound = (float((own / self.units).max()) for own in (comparison.seen, proposal.claim["bounds"]))
         if kept := proposal.holds and (task.eps is not None or bound < self.bound):
             self.best, self.notes = (model, comparison, proposal), {}
+            self._kept.append((model, proposal, self.notes))
         else:
             self.reasons.append(
                 f"a model of {model.numbers:,} numbers could only be proved within {bound:.3g} times eps"
@@ -126,15 +128,14 @@ class Referee:
             return comparison.prove(None, _GAP, Limits(boxes, task.deadline.share(0.5)), units=self.units)
         return comparison.prove(task.eps, None, Limits(boxes, task.deadline, impatient=True))
 
-    def tightened(self) -> tuple[Model, Proposal] | None:
-        """The best model, with its bound brought near its witness if that is cheap."""
-        if self.best is None:
-            return None
-        model, comparison, proposal = self.best
-        boxes = int(0.04 * _PROOF_WORK * self.task.effort / self._box_work(comparison))
-        if self.task.splittable and self.task.eps is not None and 2 * proposal.notes["boxes"] < boxes:
-            tighter = comparison.prove(self.task.eps, _GAP, Limits(boxes, self.task.deadline))
-            self.timed_out |= tighter.notes["timed_out"]
-            if tighter.holds and tighter.claim["bound"] < proposal.claim["bound"]:
-                return model, tighter
-        return model, proposal
+    def winners(self) -> Iterator[tuple[Model, Proposal, Json]]:
+        """With their notes, from the best down. First the best with its bound near its witness, if that is cheap."""
+        if self.best is not None:
+            model, comparison, proposal = self.best
+            boxes = int(0.04 * _PROOF_WORK * self.task.effort / self._box_work(comparison))
+            if self.task.splittable and self.task.eps is not None and 2 * proposal.notes["boxes"] < boxes:
+                tighter = comparison.prove(self.task.eps, _GAP, Limits(boxes, self.task.deadline))
+                self.timed_out |= tighter.notes["timed_out"]
+                if tighter.holds and tighter.claim["bound"] < proposal.claim["bound"]:
+                    yield model, tighter, self.notes
+        yield from reversed(self._kept)

@@ -35,7 +35,7 @@ def propose_uniform(model: Model, effects: Effects, pool: Floats, referee: Refer
         draft = exact.reshaped({key: Shape(3, grids[exact.sum_nodes[key[1]]]) for key in exact.edges}, values)
         return draft, joint.refit.worst_of_pool(draft, 1)[1]
 
-    grids, room = dict.fromkeys(exact.fans, 1), task.margin
+    grids, room, retries = dict.fromkeys(exact.fans, 1), task.margin, 3
     while grids and not referee.out_of_time():
         draft, error = gridded(grids)
         if emit(draft, "pykan")[0].numbers >= referee.size:
@@ -46,7 +46,12 @@ def propose_uniform(model: Model, effects: Effects, pool: Floats, referee: Refer
             ruling = referee.judge(emit(draft, "pykan")[0], 0.4 * task.splittable)
             if ruling.kept:
                 return
-            room = error * float(np.clip(1 / ruling.bound, 0.1, 0.8))
+            if ruling.seen > room and len(ruling.points):  # the samples were at fault, and not the proof
+                joint.refit.remember(draft, ruling.points)
+                if (retries := retries - 1) >= 0:
+                    continue
+            else:
+                room = error * float(np.clip(1 / ruling.bound, 0.1, 0.8))
         options = [grids | {first: count + 1 + count // 4} for first, count in grids.items()]
         least = min(options, key=lambda option: gridded(option)[1])
         # Where no single layer helps, several limit the error together.
