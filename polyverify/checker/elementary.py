@@ -102,7 +102,7 @@ def _kinked(name: str, x: Interval) -> Derivatives:
     values = Interval(constants[first], constants[last]) if not slopes.any() else _ramp(name, x)
     yield values.only(x.defined)
     jumps = constants[first] != constants[last]
-    yield Interval(slopes[first], np.where(jumps, np.inf, slopes[last]))
+    yield Interval(slopes[first], np.where(jumps, np.inf, slopes[last])).only(x.defined)
     yield from [(0 * x).only(~jumps & (slopes[first] == slopes[last]))] * 3
 
 

@@ -161,3 +161,38 @@ def test_a_zero_edge_does_not_hide_an_undefined_node_from_a_polynomial():
     assert forged(bundle, files={"model.json": model("cos").to_bytes()}).verdict == "accepted"
     assert "remainder" in forged(bundle, files={"model.json": model("log").to_bytes()}).reason
     assert polyverify.regions(model("log"), box="1:2", at=[1.5]).verdict == "proved"
+
+
+@pytest.mark.parametrize(("name", "slope"), [("abs", 1.0), ("relu", 1.0), ("step", 0.0), ("sgn", 0.0)])
+def test_a_kink_has_no_slope_where_its_argument_has_no_enclosure(name, slope):
+    """The forms see that x - x is 0, so the logarithm is defined. The plain intervals of the slopes do not."""
+    steps = ("input", 0), ("sub", 0, 0), ("const", 0.6), ("add", 1, 2), ("call", 3, "log"), ("add", 4, 0)
+    bundle = polyverify.bounds(closed(*steps, ("call", 5, name)), box="0:1", timeout=0.1).bundle
+    claims = {
+        "slopes": [[[0.99 * slope, 1.01 * slope]]],
+        "monotone": [["increasing" if slope else "constant"]],
+        "lipschitz": [1.01],
+    }
+    assert "slope" in forged(bundle, lambda c: c["proof"].update(slopes=SINGLE_LEAF), **claims).reason
+
+
+def zeroth_power(name):
+    return closed(("input", 0), ("call", 0, name), ("pow", 1, 0), ("add", 2, 0))
+
+
+def zero_edge(name):
+    return behind_a_zero_edge(Formula((("input", 0), ("call", 0, name))), Function("silu"), [0.0])
+
+
+def test_a_zeroth_power_does_not_hide_an_undefined_node_from_an_export():
+    assert polyverify.export(zeroth_power("log"), box="1:2").verdict == "proved"
+    with pytest.raises(polyverify.InputError, match="undefined"):
+        polyverify.export(zeroth_power("log"), box="-2:-1", timeout=0.1)
+
+
+@pytest.mark.parametrize("hiding", [zeroth_power, zero_edge])
+def test_an_export_accepts_no_input_beyond_the_box_at_which_the_original_is_undefined(hiding):
+    """The upper end rounds to the float 1, where arctanh has a pole."""
+    for name, beyond in (("log", True), ("arctanh", False)):
+        model = replace(hiding(name), box=np.array([[0.5, 1 - 2.0**-26]]), confined=True)
+        assert (polyverify.export(model, timeout=0.2).accepted[0, 1] == 1) == beyond

@@ -38,7 +38,8 @@ def proof_box(original: Network, model: Network, box: Interval, accepted: Floats
 def exact_flows(original: Network, model: Network, box: Interval, proof: Json) -> list[Exact]:
     """For the exported model and, if inputs beyond the box are accepted, for the original."""
     pins = {integer(node, 0, model.nodes - 1): real(radius) for node, radius in proof["pins"]}
-    translator, flows = Translator(), []
+    translator = Translator()
+    flows: list[Exact] = []
     require(len(proof["flows"]) in (1, 2), "the flows are miscounted")
     for networks, own, pinned in zip(
         ([original, model] if pins else [model], [original]), proof["flows"], (pins, {}), strict=False
@@ -47,7 +48,7 @@ def exact_flows(original: Network, model: Network, box: Interval, proof: Json) -
         program = (
             lower_pinned(original, model, box, choices, pins) if pinned else lower(networks, box, choices)
         )
-        flows.append(Exact(translator.flow(networks[-1], pinned), program))
+        flows.append(Exact(translator.flow(networks[-1], pinned, whole=bool(flows)), program))
     return flows
 
 
@@ -97,7 +98,10 @@ class Analysis:
         for exact, errors, state in zip(self.flows, self._errors, states, strict=True):
             traces.append(trace := errors.run(exact.ranges(state), count))
             own = np.array([trace.errors[value] for value in exact.flow.outputs])
-            added = added + np.where(_defined(exact.flow, trace, moved=len(traces) == 2), own, np.nan)
+            # Code leaves out the base of a zeroth power, so the program's own outputs are asked too.
+            defined = np.array([state.bounds(view).defined for view in exact.program.outputs[-1]])
+            defined &= _defined(exact.flow, trace, moved=len(traces) == 2)
+            added = added + np.where(defined, own, np.nan)
         program = self.flows[0].program
         compression = program.differences(states[0]).magnitude if len(program.views) == 2 else None
         needs = np.array([traces[place].needs[need] for place, need in self.allowances]).reshape(-1, count)

@@ -1,7 +1,7 @@
 """A network as the operations that code performs, with their exact meaning (proofs/code.md)."""
 
 import re
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -128,16 +128,24 @@ class Translator:
     def make(self, operation: str, *operands: Value, meaning: Hashable = None) -> Value:
         return self._values.setdefault((operation, operands, meaning), Value(operation, operands, meaning))
 
-    def flow(self, network: Network, pins: Collection[int] = ()) -> Flow:
-        """Affine layers are folded into their readers."""
+    def flow(self, network: Network, pins: Collection[int] = (), whole: bool = False) -> Flow:
+        """Affine layers are folded into their readers.
+
+        A `whole` flow is never printed. It keeps the base of a zeroth power and the source of a zero edge as
+        idle operands, since they must have values too.
+        """
         views = [View(node) for node in range(network.inputs)]
         bases = {node: _Operand(self, self.make("input", meaning=node)) for node in range(network.inputs)}
         nodes = {operand.value: node for node, operand in bases.items()}
-        arithmetic = Arithmetic[_Operand](self._constant, self._apply, self._conjoin)
+
+        def apply(function: str | int, x: _Operand) -> _Operand:
+            idle = whole and function == 0
+            return x.then("const", meaning=(1.0, 1.0)) if idle else self._apply(function, x)
 
         def read(node: int) -> _Operand:
             return self._mapped(bases[views[node].base], views[node].a, views[node].b)
 
+        arithmetic = Arithmetic[_Operand](self._constant, apply, self._conjoin)
         for first, block in network.blocks.items():
             if isinstance(block, View):
                 views.append(views[block.base].then(block.a, block.b))
@@ -150,7 +158,11 @@ class Translator:
                     self._edges(replace(term, a=view.a, b=view.b), bases[view.base])
                     for term, view in zip(block.terms, seen, strict=True)
                 ]
-                made = self._sum(edges, block)
+                unread: dict[int, list[Value]] = {}
+                for source, rows in block.idle if whole else ():
+                    for row in rows.tolist():
+                        unread.setdefault(row, []).append(bases[views[source].base].value)
+                made = self._sum(edges, block, unread)
                 nodes.update((row.value, node) for node, row in enumerate(made, first))
             for node, operand in enumerate(made, first):
                 views.append(View(node))
@@ -162,11 +174,14 @@ class Translator:
             needed.update(value.operands if value in needed else ())
         return Flow([value for value in self._values.values() if value in needed], outputs, nodes)
 
-    def _sum(self, edges: Sequence[tuple[Term, Value]], layer: Sum) -> list[_Operand]:
+    def _sum(
+        self, edges: Sequence[tuple[Term, Value]], layer: Sum, unread: Mapping[int, Sequence[Value]]
+    ) -> list[_Operand]:
         sources = {source: place for place, source in enumerate(dict.fromkeys(source for _, source in edges))}
         terms = tuple(replace(term, source=sources[source]) for term, source in edges)
         total = self.make("sum", *sources, meaning=Sum(terms, layer.bias))
-        return [_Operand(self, self.make("row", total, meaning=row)) for row in range(len(layer.bias))]
+        rows = (self.make("row", total, *unread.get(row, ()), meaning=row) for row in range(len(layer.bias)))
+        return [_Operand(self, row) for row in rows]
 
     def _edges(self, term: Term, source: _Operand) -> tuple[Term, Value]:
         """A named function is computed once, and its edges are then linear in it."""
@@ -187,7 +202,7 @@ class Translator:
             if (key := (function, x.value, a, b)) not in self._values:
                 one, target = np.ones((1, 1)), np.zeros(1, dtype=np.int64)
                 term = Term(0, target, Function(function, 1.0, 0.0), one, one[:0], one[0], a, b)
-                row = self._sum([(term, x.value)], Sum((), np.zeros(1)))[0].value
+                row = self._sum([(term, x.value)], Sum((), np.zeros(1)), {})[0].value
                 self._values[key] = self._values.pop(("row", row.operands, 0))
             return _Operand(self, self._values[key])
         x = self._mapped(x, a, b)
