@@ -60,6 +60,43 @@ def test_rounding_within_a_length(unit):
     assert not holds(size(y - x) <= 2 * unit * x + a, *rounded)
 
 
+alpha, root, ratio, theta, guard = z3.Reals("alpha root ratio theta guard")
+ROOT = alpha > -1, alpha < 1, root >= 0, root * root == x * x + y * y - 2 * alpha * x * y
+DIVISOR = root + size(x + y)
+
+
+def test_the_form_of_a_conjunction_that_code_uses():
+    def rest(factor):
+        return (x + y - root - factor * least(x + y, 0)) * DIVISOR == 2 * (1 + alpha) * x * y
+
+    assert holds(rest(2), *ROOT)
+    assert not holds(rest(1), *ROOT)
+
+
+def test_no_operand_is_much_above_the_divisor():
+    assert holds(size(x) <= DIVISOR, *ROOT, alpha >= 0)
+    assert holds((1 - alpha * alpha) * x * x <= root * root, *ROOT)
+    assert not holds(size(x) <= DIVISOR, *ROOT)
+
+
+def test_dividing_by_the_guarded_divisor():
+    """x is D, a is W, y is T, and b is T'. The size of T is at most 2m**2 / D."""
+    rounded = size(a - x - guard) <= theta * x + guard / 2, theta >= 0, 2 * theta <= 1, guard > 0, x >= 0
+    given = *rounded, size(y) <= 2 * ratio * ratio * x, b * a == y * x
+    assert holds(z3.And(2 * a >= x + guard, size(b) <= 2 * size(y)), *given)
+    assert holds(size(b - y) <= 2 * theta * size(y) + 6 * ratio * ratio * guard, *given)
+    assert not holds(size(b - y) <= theta * size(y) + 6 * ratio * ratio * guard, *given)
+    assert not holds(size(b - y) <= 2 * theta * size(y) + ratio * ratio * guard, *given)
+
+
+@pytest.mark.parametrize("unit", [z3.Q(1, 2**24), z3.Q(1, 2**53)])
+def test_three_roundings_in_a_row(unit):
+    """T' is multiplied by three factors within u of 1, and the first underflow by two of them and 2fg."""
+    factors = [size(factor - 1) <= unit for factor in (a, b, e)]
+    assert holds(z3.And(size(a * b * e - 1) <= 4 * unit, 2 * size(b * e) <= 3), *factors)
+    assert not holds(size(a * b * e - 1) <= 3 * unit, *factors)
+
+
 def test_one_more_addition():
     """With x = n*u: the step of the induction for (1 + u)**n <= 1 / (1 - n*u)."""
     assert holds((1 + u) / (1 - x) <= 1 / (1 - x - u), u > 0, x >= 0, x + u < 1)

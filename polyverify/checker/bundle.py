@@ -39,7 +39,8 @@ def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
     require_ieee()
     try:
         require(certificate["kind"] in KINDS, "the kind of claim is unknown")
-        require(certificate["sources"].keys() <= files.keys(), "a source is given for no file")
+        missing = sorted(certificate["sources"].keys() - files.keys())
+        require(not missing, f"the bundle lacks {', '.join(missing)[:200]}")
         with np.errstate(all="ignore"):
             import_module(f"polyverify.checker.claims.{certificate['kind']}").verify(
                 Evidence(certificate, files)

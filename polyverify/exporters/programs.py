@@ -184,7 +184,7 @@ class _Search:
         return None
 
     def _flows(self) -> list[Exact]:
-        return exact_flows(*self.job.networks, self.box, self.proof)
+        return exact_flows(*self.job.networks, self.box, self.job.precision, self.proof)
 
     def _sample(self) -> Interval:
         """A wide network is not split, and one box at a time spares its tables much memory."""

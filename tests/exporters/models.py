@@ -146,10 +146,10 @@ def analysis_of(bundle, certificate):
     networks, proof = [Network(bundle.model("original.json").content)] * 2, certificate["proof"]
     if certificate["compression"]:
         networks[1] = Network(bundle.model("compressed.json").content)
-    accepted = np.array(certificate["accepted"])
+    accepted, precision = np.array(certificate["accepted"]), PRECISIONS[certificate["dtype"]]
     box = proof_box(*networks, Interval(*np.array(certificate["box"]).T), accepted)
     with np.errstate(all="ignore"):
-        return Analysis(exact_flows(*networks, box, proof), accepted, PRECISIONS[certificate["dtype"]], proof)
+        return Analysis(exact_flows(*networks, box, precision, proof), accepted, precision, proof)
 
 
 def gcc(folder, *arguments, check=True):

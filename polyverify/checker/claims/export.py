@@ -39,7 +39,7 @@ def _verify_code(
     domain = proof_box(original, model, box(claim["box"], model.inputs), accepted)
     ends = zip(accepted.ravel().tolist(), np.ravel(claim["box"]).tolist(), strict=True)
     require(all(precision.adjoins(*pair) for pair in ends), "the accepted inputs are not the box, rounded")
-    analysis = Analysis(exact_flows(original, model, domain, proof), accepted, precision, proof)
+    analysis = Analysis(exact_flows(original, model, domain, precision, proof), accepted, precision, proof)
     allowances = np.array(list(analysis.allowances.values()))[:, None]
     for boxes in leaves(proof["tree"], domain, batch_size(original.nodes + model.nodes)):
         report = analysis.run(boxes)

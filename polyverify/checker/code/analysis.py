@@ -35,10 +35,12 @@ def proof_box(original: Network, model: Network, box: Interval, accepted: Floats
     return box.hull(Interval(*accepted.T)) if model is original and model.confinement is None else box
 
 
-def exact_flows(original: Network, model: Network, box: Interval, proof: Json) -> list[Exact]:
+def exact_flows(
+    original: Network, model: Network, box: Interval, precision: Precision, proof: Json
+) -> list[Exact]:
     """For the exported model and, if inputs beyond the box are accepted, for the original."""
     pins = {integer(node, 0, model.nodes - 1): real(radius) for node, radius in proof["pins"]}
-    translator = Translator()
+    translator = Translator(precision)
     flows: list[Exact] = []
     require(len(proof["flows"]) in (1, 2), "the flows are miscounted")
     for networks, own, pinned in zip(

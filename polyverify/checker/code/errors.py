@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from polyverify.checker.code.edges import Domain, Edges
-from polyverify.checker.code.flow import Flow, Value, exact_range, fans
+from polyverify.checker.code.flow import Flow, Meet, Value, exact_range, fans
 from polyverify.checker.code.precision import EXACT, Precision, Rounded
 from polyverify.checker.code.program import Code, Table, Tables
 from polyverify.checker.interval import Floats, Interval, inflate
-from polyverify.checker.rfunctions import conjunction_slopes
+from polyverify.checker.reading import require
+from polyverify.checker.rfunctions import conjunction, conjunction_slopes
 
 Need = tuple[str, Value]  # "low" and "high" are a domain's ends, the first negated; or "band"; or "pin"
 
@@ -56,6 +57,8 @@ class Errors:
         self._sums = {
             value: self._prepare(value, domains) for value in flow.values if value.operation == "sum"
         }
+        meets = (value.meaning for value in flow.values if code and value.operation == "meet")
+        self._drifts = {meet: self._drift(meet) for meet in meets}
 
     def _prepare(self, total: Value, domains: Mapping[Value, Domain]) -> tuple[list[Edges], Floats, Floats]:
         """The edges from each source, and the error and the size that the bias brings."""
@@ -133,26 +136,59 @@ class Errors:
             case "step" | "sgn":
                 return np.zeros(1) if value in self._guarded else e[0]
             case "meet":
-                return self._meet(value, trace)
+                return self._meet(value.meaning, trace)
         x = [trace.ranges[operand] for operand in value.operands]
         return _arithmetic(value.operation, self._precision, trace.ranges[value].magnitude, x, e)
 
-    def _meet(self, value: Value, trace: Trace) -> Floats:
+    def _meet(self, meet: Meet, trace: Trace) -> Floats:
         """The conjunction's own slopes carry the errors; only its rounding comes from the closed form."""
-        alpha, f, g = value.meaning
-        alone = Trace({f: trace.reach(f), g: trace.reach(g)}, {f: np.zeros(1), g: np.zeros(1)})
+        f, g = trace.reach(meet.f), trace.reach(meet.g)
+        by_f, by_g = conjunction_slopes(f, g, meet.alpha)
+        carried = by_f.magnitude * trace.errors[meet.f] + by_g.magnitude * trace.errors[meet.g]
+        return inflate(carried + (self._rounding(meet, f, g) if self._parameters else 0.0), 0.0)
 
-        def visit(part: Value) -> Floats:
-            if part not in alone.errors:
-                for operand in part.operands:
-                    visit(operand)
-                alone.ranges[part] = exact_range(part, alone.ranges)
-                alone.errors[part] = self._error(part, alone)
-            return alone.errors[part]
+    def _rounding(self, meet: Meet, f: Interval, g: Interval) -> Floats:
+        precision, alone = self._precision, _without_errors(meet, f, g)
+        fits = np.isfinite(self._visit(meet.divisor, alone)) & (2 * g.magnitude <= precision.limit)
+        # Rounding keeps a sum's sign, so it may as well come after the minimum.
+        alone.ranges[meet.below] = (f + g).minimum(Interval(0.0))
+        zero = self._visit(meet.below.operands[1], alone)  # a constant, which the certificate chooses
+        alone.errors[meet.below] = precision.rounded(alone.ranges[meet.below].magnitude, zero).error
+        sizes, ratio = (Interval(f.magnitude), Interval(g.magnitude)), _ratio(meet)
+        size = 2 * ratio * sizes[0].minimum(sizes[1])
+        error = 2 * size * (self._drifts[meet] + 4 * precision.unit) + 6 * ratio**2 * precision.guard
+        error = error + (3 * sizes[1] * (sizes[0] + 1) + 1) * precision.tiny
+        carried = self._visit(meet.linear, alone) + precision.rounded(size.hi, error.hi).error
+        total = precision.rounded(conjunction(f, g, meet.alpha).magnitude, carried)
+        return np.where(fits, total.error, np.nan)
 
-        by_f, by_g = conjunction_slopes(alone.ranges[f], alone.ranges[g], alpha)
-        carried = by_f.magnitude * trace.errors[f] + by_g.magnitude * trace.errors[g]
-        return inflate(carried + visit(value.operands[0]), 0.0)
+    def _drift(self, meet: Meet) -> Interval:
+        """The divisor's relative error, from the a and b of its error a * max(|f|, |g|) + b."""
+        a, b = (
+            self._visit(meet.divisor, _without_errors(meet, side, side))
+            for side in (Interval(-1.0, 1.0), Interval(0.0))
+        )
+        drift = _ratio(meet) * a
+        require((drift.hi <= 0.5) & (2 * b <= self._precision.guard), "a gate's divisor may round to 0")
+        return drift
+
+    def _visit(self, value: Value, trace: Trace) -> Floats:
+        """The error of one value, from those that the trace has."""
+        if value not in trace.errors:
+            for operand in value.operands:
+                self._visit(operand, trace)
+            trace.ranges[value] = exact_range(value, trace.ranges)
+            trace.errors[value] = self._error(value, trace)
+        return trace.errors[value]
+
+
+def _without_errors(meet: Meet, f: Interval, g: Interval) -> Trace:
+    return Trace({meet.f: f, meet.g: g}, {meet.f: np.zeros(1), meet.g: np.zeros(1)})
+
+
+def _ratio(meet: Meet) -> Interval:
+    """Neither operand exceeds this multiple of the exact divisor, without its guard."""
+    return Interval.exact(1 / (1 - meet.alpha**2)).sqrt() if meet.alpha < 0 else Interval(1.0)
 
 
 def _arithmetic(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.bases import Function
+from polyverify.checker.code.precision import Precision
 from polyverify.checker.elementary import taylor
 from polyverify.checker.formula import Arithmetic, trace
 from polyverify.checker.interval import Interval
@@ -28,6 +29,18 @@ class Value:
     operation: str
     operands: tuple["Value", ...]
     meaning: Any = None
+
+
+@dataclass(frozen=True)
+class Meet:
+    """f ∧ g as `linear` + 2g * (f / `divisor`), where `linear` is a multiple of `below`, min(f + g, 0)."""
+
+    alpha: Fraction
+    f: Value
+    g: Value
+    below: Value
+    linear: Value
+    divisor: Value
 
 
 def fans(total: Value) -> list[list[Term]]:
@@ -85,8 +98,7 @@ def exact_range(value: Value, ranges: dict[Value, Interval]) -> Interval:
         case "hypot":
             return (x[0] ** 2 + x[1] ** 2).sqrt()
         case "meet":
-            alpha, f, g = value.meaning
-            return conjunction(ranges[f], ranges[g], alpha)
+            return conjunction(ranges[value.meaning.f], ranges[value.meaning.g], value.meaning.alpha)
         case "copy":
             return x[0]
     name = {"inverse": "1/x", "side": "sgn"}.get(value.operation, value.operation)
@@ -122,7 +134,8 @@ class _Operand:
 class Translator:
     """Closed forms that are the same function of the inputs become the same value, in any of its flows."""
 
-    def __init__(self) -> None:
+    def __init__(self, precision: Precision) -> None:
+        self._guard = Interval(precision.guard)
         self._values: dict[Hashable, Value] = {}
 
     def make(self, operation: str, *operands: Value, meaning: Hashable = None) -> Value:
@@ -241,5 +254,10 @@ class Translator:
         if alpha:
             lean = f + self._mapped(g, -alpha, ZERO)
             rest = g * self._constant(Interval.exact(1 - alpha**2).sqrt())
-        printed = self._mapped(f + g + -lean.then("hypot", rest), 1 / (1 + alpha), ZERO)
-        return replace(printed.then("meet", meaning=(alpha, f.value, g.value)), tree=tree)
+        # The printed form would cancel, and lose the smaller operand when the two differ in scale.
+        divisor = lean.then("hypot", rest) + (f + g).then("abs") + self._constant(self._guard)
+        below = (f + g).then("min", self._constant(Interval(0.0)))
+        linear = self._mapped(below, 2 / (1 + alpha), ZERO)
+        stable = linear + (g + g) * (f * divisor.then("inverse"))
+        parts = Meet(alpha, f.value, g.value, below.value, linear.value, divisor.value)
+        return replace(stable.then("meet", meaning=parts), tree=tree)

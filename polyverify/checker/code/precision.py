@@ -1,5 +1,6 @@
 """Floating-point types, and the error of one operation in them (proofs/code.md)."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -19,6 +20,11 @@ class Precision:
     unit: float
     tiny: float
     limit: float
+
+    @property
+    def guard(self) -> float:
+        """Added to a length before dividing by it, this outweighs the underflow of its squares."""
+        return 8 * math.sqrt(self.tiny)
 
     def nearest(self, values: ArrayLike) -> Floats:
         return np.asarray(values, dtype=self.dtype).astype(np.float64)
