@@ -18,7 +18,7 @@ _MOST_ROWS = 12
 
 
 def _lines(result: Bounds, model: Model) -> Lines:
-    yield "verdict", result.verdict + (" (the time-out ended the search)" if result.timed_out else "")
+    yield options.verdict_line(result)
     for required in result.requirements:
         shown = f" at {' and '.join(map(point_text, required['points']))}" if required["points"] else ""
         yield "required", f"{requirement_text(required, model)}: {required['verdict']}{shown}"

@@ -21,13 +21,16 @@ def witness_text(result: Result) -> str:
     return f"{below(witness['value'])}{where} at {point_text(witness['x'])}"
 
 
+def by_output(result: Distance) -> str:
+    return f"; by output {', '.join(map(above, result.bounds))}" if len(result.bounds) > 1 else ""
+
+
 def distance_lines(result: Distance) -> Lines:
     eps = result.bundle.claim["eps"]
-    yield "verdict", result.verdict + (" (the time-out ended the search)" if result.timed_out else "")
+    yield options.verdict_line(result)
     if eps is not None:
         yield "eps", ", ".join(f"{value:.6g}" for value in dict.fromkeys(eps))
-    each = f"; by output {', '.join(map(above, result.bounds))}" if len(result.bounds) > 1 else ""
-    yield "bound", f"{above(result.bound)} for every input in the box{each}"
+    yield "bound", f"{above(result.bound)} for every input in the box{by_output(result)}"
     yield "witness", witness_text(result)
 
 

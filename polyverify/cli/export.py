@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from polyverify.cli import options
-from polyverify.cli.certify import witness_text
+from polyverify.cli.certify import by_output, witness_text
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above
@@ -17,10 +17,9 @@ from polyverify.exporters.export import Export, export, is_bundle
 
 def export_lines(result: Export) -> Lines:
     claim, notes = result.bundle.claim, result.bundle.notes
-    yield "verdict", result.verdict + (" (the time-out ended the search)" if result.timed_out else "")
+    yield options.verdict_line(result)
     yield "files", ", ".join(name for name in result.bundle.files if not name.endswith(".json"))
-    each = f"; by output {', '.join(map(above, result.bounds))}" if len(result.bounds) > 1 else ""
-    yield "bound", f"{above(result.bound)} from the original model, in {claim['dtype']}{each}"
+    yield "bound", f"{above(result.bound)} from the original model, in {claim['dtype']}{by_output(result)}"
     if compression := claim["compression"]:
         yield "before export", f"{above(compression['bound'])}, the compression's bound"
         if compression["eps"] and (np.array(result.bounds) > compression["eps"]).any():

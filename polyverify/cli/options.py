@@ -34,6 +34,10 @@ def chosen_box(box: str | None, box_from: Path | None, *models: Model) -> Floats
     return box_for(box_from_table(box_from, models[0]), *models)
 
 
+def verdict_line(result: Result) -> tuple[str, str]:
+    return "verdict", result.verdict + " (the time-out ended the search)" * result.timed_out
+
+
 def context_lines(box: Floats, *models: Model) -> Lines:
     """The box and the assumptions, which every claim rests on."""
     yield "box", box_text(box, models[0].input_names)

@@ -54,7 +54,7 @@ def _shortened(polynomial: str) -> str:
 
 def _lines(result: Regions, model: Model) -> Lines:
     claim = result.bundle.claim
-    yield "verdict", result.verdict + (" (the time-out ended the search)" if result.timed_out else "")
+    yield options.verdict_line(result)
     factors = f" = {' × '.join(map(str, result.cells.shape))}" if 1 < model.inputs <= 12 else ""
     yield "cells", f"{_count(result.cells.count)}{factors}, cut by the first layer's knots"
     bound = f"at most {_count(result.count_bound)}, the product of all edges' numbers of pieces"

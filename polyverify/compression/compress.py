@@ -58,9 +58,8 @@ def compress(
         )
     original = load(model)
     sides, workers = box_for(box, original), Workers(jobs, scheduler)
-    with threadpool_limits(
-        1
-    ):  # the number of BLAS threads changes the rounding, and with it the search's path
+    # The number of BLAS threads changes the rounding, and with it the search's path.
+    with threadpool_limits(1):
         limit = None if eps is None else absolute_eps(eps, original, sides)
         if method == "merge" and limit is not None:
             from polyverify.compression.merging.merge import merge

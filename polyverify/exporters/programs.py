@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -216,7 +217,7 @@ class _Search:
         domains = dict(
             zip(flow.sources, (Domain(*own) for own in self.proof["flows"][0]["domains"]), strict=True)
         )
-        program, tolerances = outline(flow), self._tolerances()
+        program, tolerances = outline(flow), self._tolerances
         first_nodes = {
             row.operands[0]: node - row.meaning for row, node in flow.nodes.items() if row.operation == "row"
         }
@@ -241,6 +242,7 @@ class _Search:
                 tables.append({key: np.asarray(value).tolist() for key, value in vars(table).items()})
         return {"bias": self.job.precision.nearest(bias).tolist(), "tables": tables}
 
+    @cached_property
     def _tolerances(self) -> Floats:
         """By node: an error of each edge into it that is too small to matter."""
         model = self.job.model

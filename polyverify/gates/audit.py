@@ -14,7 +14,7 @@ from polyverify.checker.gates.subject import split_gate
 from polyverify.errors import InputError
 from polyverify.gates.examination import Examination, Setting, examine
 from polyverify.gates.findings import Finding
-from polyverify.gates.region import Region, gate_of
+from polyverify.gates.region import DEFAULT_KAPPA, Region, gate_of
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import BoxLike, as_box, box_for, parse_box
 from polyverify.model.expressions import parse_formula, variables
@@ -22,7 +22,6 @@ from polyverify.model.formula import part
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.results import Bundle, Result
 
-DEFAULT_KAPPA = 200.0
 _SEARCH_SHARE = 0.65  # of the time; the checker judges about half as many cells as the searches
 Ends = tuple[float, float]
 

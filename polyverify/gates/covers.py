@@ -9,7 +9,7 @@ from polyverify.arrays import Bools, Floats, Ints, Json
 from polyverify.checker.gates.subject import Subject, Survey
 from polyverify.checker.interval import Interval
 from polyverify.checker.tree import LEAF, SPLIT, halves, joined
-from polyverify.verification.branching import pack
+from polyverify.verification.branching import level_order, pack
 
 # Arrays with one entry for each cell. "weights", of shape (axes, cells), says which side is best cut.
 Judgement = dict[str, Any]
@@ -90,7 +90,4 @@ class Cover:
         codes, children = np.full(self.judged, LEAF), np.zeros((self.judged, 2), dtype=np.int64)
         for parents, axes, pairs in self._splits:
             codes[parents], children[parents] = SPLIT + axes, pairs
-        levels = [np.zeros(1, dtype=np.int64)]
-        while len(level := levels[-1]):
-            levels.append(children[level[codes[level] != LEAF]].ravel())
-        return pack(codes[np.concatenate(levels)], np.zeros(0, dtype=np.int64))
+        return pack(codes[level_order(codes, children)], np.zeros(0, dtype=np.int64))

@@ -19,6 +19,7 @@ from polyverify.gates.findings import Finding, Supported
 from polyverify.gates.measures import count_components, enclose_volume
 from polyverify.gates.probes import Probe
 from polyverify.gates.reach import Reach, enclose_reach, least_kappa
+from polyverify.gates.region import DEFAULT_KAPPA
 from polyverify.gates.relations import Relations
 from polyverify.model import Formula
 from polyverify.progress import Deadline, Progress
@@ -98,7 +99,7 @@ def _reach(probe: Probe, kappa: float, setting: Setting, deadline: Deadline) -> 
     proof = {"reach": reach.proof}
     if setting.wanted_reach is not None:
         setting.progress("Seeking the least κ", 0.8)
-        start = kappa if kappa < math.inf else 200.0
+        start = kappa if kappa < math.inf else DEFAULT_KAPPA
         claim["least_kappa"], proof["least_kappa"] = least_kappa(
             reach_at, start, setting.wanted_reach, deadline
         )

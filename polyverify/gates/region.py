@@ -17,6 +17,7 @@ from polyverify.model.expressions import checked_alpha, formula_text, parse_form
 from polyverify.model.formula import Steps, operands
 from polyverify.model.names import find_name, identifiers
 
+DEFAULT_KAPPA = 200.0
 MAX_SYMBOLIC_SIZE = 200_000  # operations of the closed form, written out
 
 
@@ -145,7 +146,7 @@ class Region:
             nodes[i] = place
         return steps.formula(steps.include(self.tree, nodes))
 
-    def gate(self, kappa: float = 200.0, names: Sequence[str] | None = None) -> Formula:
+    def gate(self, kappa: float = DEFAULT_KAPPA, names: Sequence[str] | None = None) -> Formula:
         """σ(κR). For κ = inf, the hard gate that is 1 where R >= 0."""
         return gate_of(self.formula(names), kappa)
 

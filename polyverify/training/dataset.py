@@ -16,6 +16,11 @@ LEAST_ROWS = 10
 _PROBES = 128
 
 
+def rms(values: Floats) -> float:
+    """0 for no values. No square is formed, so the user's units cannot make it overflow or underflow."""
+    return float(np.hypot.reduce(np.abs(values).ravel()) / np.sqrt(max(values.size, 1)))
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
     """Inputs (n, inputs) and targets (n, outputs), in the user's units."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.training.dataset import Dataset
+from polyverify.training.dataset import Dataset, rms
 from polyverify.training.network import Network, Rows
 
 _BOUNDARY_POINTS = 400
@@ -36,10 +36,6 @@ class Structure:
     w_mul: float
 
 
-def _rms(values: Floats) -> float:
-    return float(np.sqrt(np.mean(values**2))) if values.size else 0.0
-
-
 def _boundary(data: Dataset, rows: Rows, region: int) -> Floats:
     """Points where R changes sign, each between a row inside and one outside."""
     rng, inside = np.random.default_rng(0), rows.r[region] >= 0
@@ -56,9 +52,9 @@ def _boundary(data: Dataset, rows: Rows, region: int) -> Floats:
 def _kind(jump: Floats, inside: Floats, rms_outside: float, tolerance: float) -> str:
     """`jump` is the step along the boundary, and `inside` the prediction on the rows in the region."""
     interior = tolerance / 2  # a fit is surer away from the boundary
-    if rms_outside <= interior < _rms(inside):
+    if rms_outside <= interior < rms(inside):
         return "additive" if inside.std() <= interior else "multiplicative"
-    if _rms(jump) <= tolerance:
+    if rms(jump) <= tolerance:
         return "smooth"
     return "additive" if jump.std() <= max(tolerance, _EVEN * abs(jump.mean())) else "mixed"
 
@@ -81,9 +77,9 @@ def diagnose(sharp: Network, network: Network, data: Dataset) -> tuple[Structure
         certainty = _NOISE_FACTOR / np.sqrt(min(inside.sum(), (~inside).sum()))
         sides = validation.r[place] >= 0, validation.r[place] < 0
         for output, name in enumerate(data.output_names):
-            jump, noise = jumps[output], max(_rms(errors[output, side]) for side in sides)
+            jump, noise = jumps[output], max(rms(errors[output, side]) for side in sides)
             tolerance = float(data.units.scale[output] * max(_NEGLIGIBLE, certainty * noise))
-            rms_outside = _rms(predicted[output, outside])
+            rms_outside = rms(predicted[output, outside])
             found.append(
                 Structure(
                     region=str(region),
@@ -93,7 +89,7 @@ def diagnose(sharp: Network, network: Network, data: Dataset) -> tuple[Structure
                     jump_sd=float(jump.std()),
                     rms_outside=rms_outside,
                     tolerance=tolerance,
-                    w_kan=_rms(base[output]),
+                    w_kan=rms(base[output]),
                     w_add=float(gated[output].mean()),
                     w_mul=float(gated[output].std()),
                 )

@@ -13,7 +13,7 @@ from polyverify.progress import Deadline, Progress, silent
 from polyverify.results import ProofError
 from polyverify.training.assembly import assemble
 from polyverify.training.columns import Data, Names, Regions, read_examples, read_regions
-from polyverify.training.dataset import Dataset, Examples, prepare
+from polyverify.training.dataset import Dataset, Examples, prepare, rms
 from polyverify.training.network import Network
 from polyverify.training.pruning import edge_scores
 from polyverify.training.result import EdgeScore, Symbolic, Trained
@@ -23,10 +23,6 @@ from polyverify.training.trainer import fit_network
 _LEAST_PROOF_SECONDS = 2.0
 
 
-def _rms(errors: Floats) -> float:
-    return float(np.hypot.reduce(np.abs(errors).ravel()) / np.sqrt(errors.size))
-
-
 def _errors(model: Model, examples: Examples) -> Floats:
     return model(examples.x) - examples.y
 
@@ -34,7 +30,7 @@ def _errors(model: Model, examples: Examples) -> Floats:
 def _test_rmse(model: Model, data: Dataset) -> float | None:
     """None without test rows, or if the model is undefined on one, as a formula can be outside the box."""
     errors = _errors(model, data.test)
-    return _rms(errors) if errors.size and np.isfinite(errors).all() else None
+    return rms(errors) if errors.size and np.isfinite(errors).all() else None
 
 
 def _symbolic(
@@ -104,10 +100,10 @@ def train(
         regions=tuple(map(str, regions)),
         kappas=tuple(network.kappas.tolist()),
         rows={"train": dataset.training_count, "validation": len(validation), "test": tested},
-        train_rmse=_rms(_errors(model, dataset.known)),
-        validation_rmse=_rms(outcome.validated.errors(validation) * dataset.units.scale[:, None]),
+        train_rmse=rms(_errors(model, dataset.known)),
+        validation_rmse=rms(outcome.validated.errors(validation) * dataset.units.scale[:, None]),
         test_rmse=test_rmse,
-        test_rmse_by_output=tuple(map(_rms, _errors(model, dataset.test).T)) if test_rmse is not None else (),
+        test_rmse_by_output=tuple(map(rms, _errors(model, dataset.test).T)) if test_rmse is not None else (),
         edge_scores=tuple(EdgeScore(**asdict(part)) for part in edge_scores(network, dataset.rows)),
         structure=outcome.structure,
         formula=formula,

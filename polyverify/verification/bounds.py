@@ -22,7 +22,8 @@ from polyverify.verification.preparation import Preparation
 from polyverify.verification.requirements import parse_requirement
 from polyverify.verification.sampling import survey
 from polyverify.verification.slopes import Slopes
-from polyverify.verification.tolerances import amount, extremes_record
+from polyverify.verification.tolerances import amount
+from polyverify.verification.witness import Climber
 
 _SIDE_EFFORT = 200_000  # tuned: boxes times edges for the slopes, and again for the grids
 
@@ -97,7 +98,8 @@ def bounds(
 
     progress("Searching for extremes", 0)
     points = survey([model], sides, np.random.default_rng(seed))
-    extremes = Extremes(model, extremes_record(model, sides, points), share, requirements)
+    record = Climber.both_ways([model], [model.outputs], sides, points)
+    extremes = Extremes(model, record, share, requirements)
     preparation = Preparation([model], sides, points)
 
     def outputs_on(program: Program, boxes: Interval) -> Interval:

@@ -26,15 +26,14 @@ class Problem:
     `bound` maps boxes (inputs, n) to upper bounds (k, n) and, for a single quantity, perhaps its slopes.
     `explore` looks for witnesses in the most promising boxes, as `Record.explore` does.
     `goals` gives infinity for a quantity that needs no more work, and `units` makes the excesses comparable.
+    `hopeless` ends the search, given the boxes bounded so far and the largest excess.
     """
 
     bound: Callable[[Interval], tuple[Floats, Interval | None]]
     explore: Callable[[Floats, Floats, bool], None]
     goals: Callable[[], Floats]
     units: Floats
-    hopeless: Callable[[int, float], bool] = lambda boxes, excess: (
-        False
-    )  # from the work done and the largest excess
+    hopeless: Callable[[int, float], bool] = lambda boxes, excess: False
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,14 @@ class Outcome:
     def at_most(self, layered: Floats) -> "Outcome":
         """Never worse than the layer-by-layer bound, which the checker tries first."""
         return replace(self, uppers=np.minimum(self.uppers, layered))
+
+
+def level_order(codes: Ints, children: Ints) -> Ints:
+    """The nodes under node 0, as a certificate lists them. A leaf has no child, a face one, and a split two."""
+    levels = [np.zeros(1, dtype=np.int64)]
+    while len(level := levels[-1]):
+        levels.append(children[level][codes[level, None] > np.arange(2)])
+    return np.concatenate(levels)
 
 
 def pack(codes: Ints, faces: Ints) -> Json:
@@ -210,10 +217,7 @@ class _Search:
             reached[parents] = np.minimum(own[parents], np.maximum(reached[first], reached[last]))
             codes[parents], children[parents] = code, np.column_stack([first, last])
         codes[own <= reached[0]] = LEAF
-        levels = [np.zeros(1, dtype=int)]
-        while len(level := levels[-1]):
-            levels.append(children[level][codes[level, None] > np.arange(2)])
-        order = np.concatenate(levels)
+        order = level_order(codes, children)
         faces = np.array([self.faces[node] for node in order[codes[order] == FACE].tolist()])
         checked = int((codes[order] < SPLIT).sum())
         return uppers[:, order[codes[order] == LEAF]].max(axis=1), pack(codes[order], faces), checked

@@ -79,8 +79,7 @@ class Comparison:
     ) -> None:
         self.models, self.box = [first, second], box
         points = survey(self.models, box, np.random.default_rng(seed))
-        nodes = [list(model.outputs) * 2 for model in self.models]
-        self.record = Climber(self.models, nodes, np.repeat([1.0, -1.0], len(first.outputs)), box, points)
+        self.record = Climber.both_ways(self.models, [first.outputs, second.outputs], box, points)
         self._preparation = Preparation(
             self.models, box, points, guess_links(first, second, points) if links is None else links
         )
@@ -120,10 +119,8 @@ class Comparison:
             return np.asarray(units * (tight if eps is None else min(tight, 1)) * (1 - 2 * _SLACK))
 
         outcome = Outcome(self.layered, SINGLE_LEAF)
-        if np.isinf(outcome.uppers).any():
-            limits = replace(
-                limits, boxes=max(limits.boxes, 1 << 14)
-            )  # without a finite bound there is no result
+        if np.isinf(outcome.uppers).any():  # without a finite bound there is no result
+            limits = replace(limits, boxes=max(limits.boxes, 1 << 14))
         if limits.boxes > 1 and not (outcome.uppers < aim()).all():
             self.prepared, blur = self._preparation.sharp_enough(
                 self.prepared, _differences, aim() - self.seen

@@ -22,7 +22,7 @@ def grid_excursions(
     nodes, (lo, hi) = list(grids), np.array(list(grids.values())).T
     walls = np.concatenate([hi, -lo])  # quantity c must stay below walls[c]: each node, then each negated
     box = np.column_stack([program.box.lo, program.box.hi])
-    record = Climber([model], [nodes * 2], np.repeat([1.0, -1.0], len(nodes)), box, points)
+    record = Climber.both_ways([model], [nodes], box, points)
 
     def bound(boxes: Interval) -> tuple[Floats, None]:
         state = program.run(boxes)

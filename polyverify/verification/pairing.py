@@ -1,5 +1,7 @@
 """Guessing which nodes of two models correspond, so that the checker can carry their difference."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from polyverify.arrays import Floats
@@ -16,6 +18,14 @@ def twin_links(model: Model) -> dict[int, Link]:
     return {node: Link(node) for _, nodes in model.sums() + products for node in nodes}
 
 
+def output_links(first: Model, second: Model) -> Iterator[tuple[int, Link]]:
+    """Outputs are compared whatever they look like, and on the scale that their views fix."""
+    for theirs, ours in zip(first.outputs, second.outputs, strict=True):
+        (partner, a, b), (node, c, d) = first.views[theirs], second.views[ours]
+        if c:
+            yield node, Link(partner, a / c, (b - d) / c)
+
+
 def guess_links(first: Model, second: Model, points: Floats) -> dict[int, Link]:
     """Link each layer of the second model to the layer of the first that has most of its nodes."""
     old, new = (np.nan_to_num(model.values(points), posinf=0, neginf=0) for model in (first, second))
@@ -24,11 +34,9 @@ def guess_links(first: Model, second: Model, points: Floats) -> dict[int, Link]:
         options = [_match(old, new, partners, nodes) for _, partners in first.sums()]
         ranks = [(len(option), -abs(place - depth)) for place, option in enumerate(options)]
         links |= options[ranks.index(max(ranks))] if options else {}
-    # Outputs are compared whatever they look like, and on the scale that their views fix.
-    for theirs, ours in zip(first.outputs, second.outputs, strict=True):
-        (partner, a, b), (node, c, d) = first.views[theirs], second.views[ours]
-        if node in links and links[node].partner == partner and a and c:
-            links[node] = Link(partner, a / c, (b - d) / c)
+    for node, link in output_links(first, second):
+        if node in links and links[node].partner == link.partner and link.scale:
+            links[node] = link
     return links | _product_links(first, second, old, new)
 
 

@@ -15,16 +15,9 @@ from polyverify.verification.witness import Climber
 Tolerance = float | str | Sequence[float | str]
 
 
-def extremes_record(model: Model, box: Floats, points: Floats) -> Climber:
-    """Each output, then each output negated."""
-    return Climber(
-        [model], [list(model.outputs) * 2], np.repeat([1.0, -1.0], len(model.outputs)), box, points
-    )
-
-
 def attained_spans(model: Model, box: Floats) -> Floats:
     """For each output, a proved lower bound on its maximum minus its minimum."""
-    record = extremes_record(model, box, survey([model], box, np.random.default_rng(0)))
+    record = Climber.both_ways([model], [model.outputs], box, survey([model], box, np.random.default_rng(0)))
     with np.errstate(all="ignore"):
         values = Network(model.content)(record.at)
     return np.asarray(np.maximum(np.nan_to_num(values.lo.max(axis=1) - values.hi.min(axis=1)), 0))

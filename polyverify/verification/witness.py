@@ -58,6 +58,14 @@ class Climber(Record):
             points, np.roll(points, 1, axis=0), np.broadcast_to(np.ptp(box, axis=1) / 8, points.shape)
         )
 
+    @staticmethod
+    def both_ways(
+        models: Sequence[Model], nodes: Sequence[Sequence[int]], box: Floats, points: Floats
+    ) -> "Climber":
+        """Each node, then each node negated."""
+        signs = np.repeat([1.0, -1.0], len(nodes[0]))
+        return Climber(models, [list(own) * 2 for own in nodes], signs, box, points)
+
     def _quantities(self, points: Floats) -> Floats:
         return np.asarray(
             sum(signs[:, None] * model.evaluate(points, nodes).T for model, nodes, signs in self._parts)

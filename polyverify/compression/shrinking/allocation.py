@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
-from polyverify.compression.shrinking.draft import Draft, Span
+from polyverify.compression.shrinking.draft import Draft, Span, biases
 from polyverify.compression.shrinking.frontier import FULL_MENU, QUICK_MENU, Job, frontier
 from polyverify.compression.shrinking.knapsack import Knapsack
 from polyverify.compression.workers import Workers
@@ -141,9 +141,7 @@ class Allocation:
         return self._unpruned(choice).pruned()
 
     def _unpruned(self, choice: Ints) -> Draft:
-        edges, bias = {}, np.zeros(self.model.nodes)
-        for layer, nodes in self.model.sums():
-            bias[nodes.start : nodes.stop] = 0 if layer.bias is None else layer.bias
+        edges, bias = {}, biases(self.model)
         for (key, own, row), column in zip(self._edges, choice.tolist(), strict=True):
             part, constant = own.option(row, column)
             bias[key[1]] += constant

@@ -24,6 +24,14 @@ Span = tuple[float, float]
 Memo = dict[tuple[int, Shape], Floats]
 
 
+def biases(model: Model) -> Floats:
+    """With an entry for each node."""
+    bias = np.zeros(model.nodes)
+    for layer, nodes in model.sums():
+        bias[nodes.start : nodes.stop] = 0 if layer.bias is None else layer.bias
+    return bias
+
+
 @dataclass(frozen=True, eq=False)
 class Draft:
     """Of `skeleton`, only the node numbers and the layers without edges count. `bias` has an entry per node."""
@@ -59,6 +67,15 @@ class Draft:
                     [n for row, node in enumerate(nodes) if node in live for n in sources_of(layer, row)]
                 )
         return live
+
+    @property
+    def possible_edges(self) -> list[Key]:
+        """The skeleton's edges between inputs and live nodes, whether or not the draft has them."""
+        usable = self.live | set(range(self.skeleton.inputs))
+        pairs = (
+            (source, nodes[row]) for layer, nodes in self.skeleton.sums() for source, row in layer.pairs()
+        )
+        return [key for key in pairs if usable.issuperset(key)]
 
     @property
     def cost(self) -> float:

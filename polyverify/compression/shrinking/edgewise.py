@@ -37,9 +37,8 @@ def by_layers(points: Floats, referee: Referee) -> None:
     task.progress("Bounding ranges and slopes", 0)
     start, budget = time.monotonic(), 0.98
     effects = proved_effects(task.original, task.box, points, referee.units)
-    needed = 5.5 * (
-        time.monotonic() - start
-    )  # tuned: to prove a candidate and check it, against bounding one model
+    # Tuned: the time to prove a candidate and check it, against bounding one model.
+    needed = 5.5 * (time.monotonic() - start)
     if referee.out_of_time(needed):
         return
     allocation = _allocation(task.original, effects, referee)

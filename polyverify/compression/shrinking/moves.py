@@ -117,11 +117,5 @@ class Linearisation:
         return moves
 
     def all_moves(self) -> list[Move]:
-        pairs = (
-            (source, nodes[row])
-            for layer, nodes in self.draft.skeleton.sums()
-            for source, row in layer.pairs()
-        )
-        usable = self.draft.live | set(range(self.draft.skeleton.inputs))
-        moves = [move for key in pairs if usable.issuperset(key) for move in self.moves(key)]
+        moves = [move for key in self.draft.possible_edges for move in self.moves(key)]
         return [move for move in moves if np.isfinite(move.change)]

@@ -21,14 +21,11 @@ def hidden_nodes(draft: Draft) -> list[int]:
 
 
 def _enriched(draft: Draft, refit: Refit) -> Draft:
-    shapes, usable = {}, draft.live | set(range(draft.skeleton.inputs))
-    for layer, nodes in draft.skeleton.sums():
-        for key in ((source, nodes[row]) for source, row in layer.pairs()):
-            part = draft.edges.get(key)
-            if usable.issuperset(key) and (
-                part is None or (isinstance(part, Curve) and part.cost < _RICH_DEGREE)
-            ):
-                shapes[key] = Shape(_RICH_DEGREE)
+    shapes = {}
+    for key in draft.possible_edges:
+        part = draft.edges.get(key)
+        if part is None or (isinstance(part, Curve) and part.cost < _RICH_DEGREE):
+            shapes[key] = Shape(_RICH_DEGREE)
     return draft.reshaped(shapes, draft.values(refit.x))
 
 

@@ -17,7 +17,7 @@ def sample_pool(model: Model, box: Floats, rng: np.random.Generator) -> Floats:
     outward = lo + (hi - lo) * np.clip(0.5 - 0.52 * np.cos(rng.uniform(0, np.pi, uniform.shape)), 0, 1)
     nodes = sorted({base for base, _, _ in model.views if base >= model.inputs})
     starts = np.vstack([separable_extremes(model, box), uniform])
-    extremes = Climber([model], [nodes * 2], np.repeat([1.0, -1.0], len(nodes)), box, starts).at
+    extremes = Climber.both_ways([model], [nodes], box, starts).at
     drawn = extremes[rng.integers(len(extremes), size=len(uniform))]
     pull = np.where(
         rng.random(uniform.shape) < rng.uniform(0.4, 1, (len(uniform), 1)),

@@ -17,9 +17,8 @@ from polyverify.verification.distance import Comparison, Proposal
 from polyverify.verification.preparation import MOST_VARIABLES
 from polyverify.verification.sampling import edge_count
 
-_PROOF_WORK = (
-    8e7  # tuned: boxes times edges for all proofs at effort 1, about a third of the default time-out
-)
+# Tuned: boxes times edges for all proofs at effort 1, about a third of the default time-out.
+_PROOF_WORK = 8e7
 _GAP = 0.03
 
 

@@ -48,9 +48,9 @@ def _with_nodes(draft: Draft, nodes: range, sizes: Floats, rng: np.random.Genera
     return replace(draft, edges={**draft.edges, **edges})
 
 
-def _normalised(draft: Draft, x: Floats) -> Draft:
+def _normalised(draft: Draft, values: Floats) -> Draft:
     """The same polynomials, with each hidden node moved and scaled to fill its span."""
-    values, edges, bias = draft.values(x), dict(draft.edges), draft.bias.copy()
+    edges, bias = dict(draft.edges), draft.bias.copy()
     u = np.cos(np.linspace(0, np.pi, 40))
     for node in draft.live & draft.sum_nodes.keys() & draft.spans.keys():
         centre, radius = 0.5 * (values[node].max() + values[node].min()), 0.5 * np.ptp(values[node]) or 1.0
@@ -70,7 +70,7 @@ def _trained(draft: Draft, shape: Shape, refit: Refit, steps: int) -> tuple[Draf
     """With every edge of this shape; and the mean error."""
     if not np.isfinite(values := draft.values(refit.x)).all() or np.abs(values).max() > 1e100:
         return draft, np.inf
-    draft = _normalised(draft, refit.x)
+    draft = _normalised(draft, values)
     draft = draft.reshaped(dict.fromkeys(draft.edges, shape), draft.values(refit.x))
     draft, squared = refit.fit(draft, steps, tolerance=1e-2)
     return draft, squared**0.5

@@ -4,7 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.allocation import Effects
-from polyverify.compression.shrinking.draft import Draft, Key
+from polyverify.compression.shrinking.draft import Draft, Key, biases
 from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.joint import MOST_NUMBERS, Joint
 from polyverify.compression.shrinking.referee import Referee
@@ -14,16 +14,15 @@ from polyverify.model import Model
 
 def _exact_draft(model: Model, effects: Effects) -> Draft:
     edges: dict[Key, Fixed] = {}
-    bias, spans = np.zeros(model.nodes), {}
+    spans = {}
     for layer, nodes in model.sums():
-        bias[nodes.start : nodes.stop] = 0 if layer.bias is None else layer.bias
         edges |= {(source, nodes[row]): Fixed(layer.edge(source, row)) for source, row in layer.pairs()}
         for source in layer.sources:
             lo, hi = effects.reach[source].tolist()
             # pykan's splines fall to zero beyond their grid, so hidden values get room to stray.
             room = 1.0 if lo == hi else 0.03 * (hi - lo) * (source >= model.inputs)
             spans[source] = lo - room, hi + room
-    return Draft(model, spans, edges, bias)
+    return Draft(model, spans, edges, biases(model))
 
 
 def propose_uniform(model: Model, effects: Effects, pool: Floats, referee: Referee) -> None:
@@ -52,11 +51,8 @@ def propose_uniform(model: Model, effects: Effects, pool: Floats, referee: Refer
                     continue
             else:
                 room = error * float(np.clip(1 / ruling.bound, 0.1, 0.8))
-        options = [grids | {first: count + 1 + count // 4} for first, count in grids.items()]
-        least = min(options, key=lambda option: gridded(option)[1])
+        finer = {first: count + 1 + count // 4 for first, count in grids.items()}
+        errors = {first: gridded(grids | {first: count})[1] for first, count in finer.items()}
+        best = min(errors, key=errors.__getitem__)
         # Where no single layer helps, several limit the error together.
-        grids = (
-            least
-            if gridded(least)[1] < 0.95 * gridded(grids)[1]
-            else {k: n + 1 + n // 4 for k, n in grids.items()}
-        )
+        grids = grids | {best: finer[best]} if errors[best] < 0.95 * gridded(grids)[1] else finer

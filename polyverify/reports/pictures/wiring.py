@@ -10,7 +10,7 @@ from polyverify.checker.lowering import Link
 from polyverify.model import Formula, Model, Piecewise, Sum
 from polyverify.reports.pictures.samples import Sample, finite
 from polyverify.reports.wording import shortened
-from polyverify.verification.pairing import guess_links
+from polyverify.verification.pairing import guess_links, output_links
 
 Pair = tuple[int, int]
 Weights = dict[Pair, float]
@@ -86,18 +86,10 @@ def _counterparts(first: Sample, second: Sample, proof: Sequence[Sequence[float]
     complete = all(stated.keys() & set(nodes) for _, nodes in second.model.sums())
     guessed = {} if complete else guess_links(first.model, second.model, first.points)
     links = {node: link for node, link in guessed.items() if node not in stated} | stated
-    links |= dict(_same_outputs(first.model, second.model))
+    links |= dict(output_links(first.model, second.model))
     links |= {node: Link(node) for node in range(first.model.inputs)}
     links |= {ours: Link(theirs) for theirs, ours in _same_formulas(first.model, second.model)}
     return {link.partner: replace(link, partner=node) for node, link in links.items() if link.scale}
-
-
-def _same_outputs(first: Model, second: Model) -> Iterator[tuple[int, Link]]:
-    """Outputs correspond however little they look alike."""
-    for theirs, ours in zip(first.outputs, second.outputs, strict=True):
-        (partner, a, b), (node, c, d) = first.views[theirs], second.views[ours]
-        if c:
-            yield node, Link(partner, a / c, (b - d) / c)
 
 
 def _same_formulas(first: Model, second: Model) -> Iterator[Pair]:
