@@ -10,8 +10,8 @@ import numpy as np
 from suite import cases, parser_for
 
 import polyverify
-from polyverify.checker.interval import Interval
-from polyverify.checker.tree import leaves
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.proof.tree import leaves
 from polyverify.results import Bundle
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison

@@ -17,8 +17,8 @@ from itertools import pairwise
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.edges import deviations, edges_of, polynomial_term
-from polyverify.checker.network import Network
+from polyverify.checker.claims.edge_fit import deviations, edges_of, polynomial_term
+from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.rational import exact_piece
 from polyverify.compression.merging.runs import Grid, fewest_pieces
 from polyverify.model import BSpline, Function, Model, Sum, Term

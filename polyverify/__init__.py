@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polyverify.checker.bundle import check as check
+    from polyverify.checker.proof.bundle import check as check
     from polyverify.compression.compress import compress as compress
     from polyverify.compression.mergeable import mergeable as mergeable
     from polyverify.errors import InputError as InputError

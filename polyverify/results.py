@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import Any
 
 from polyverify.arrays import Json
-from polyverify.checker.bundle import read_bundle, verify
-from polyverify.checker.evidence import FORMAT, VERSION, claim_of
-from polyverify.checker.reading import Rejected, parse
+from polyverify.checker.network.strict_json import Rejected, parse
+from polyverify.checker.proof.bundle import read_bundle, verify
+from polyverify.checker.proof.evidence import FORMAT, VERSION, claim_of
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.native import from_json

@@ -6,7 +6,7 @@ import pytest
 import sympy as sp
 import z3
 
-from polyverify.checker import elementary
+from polyverify.checker.arithmetic import functions as elementary
 from proofs.prover import holds
 
 x = sp.Symbol("x", positive=True)

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 
-from polyverify.checker.bundle import verify
+from polyverify.checker.proof.bundle import verify
 
 
 def forged(bundle, change=None, files=None, **claims):

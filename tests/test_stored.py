@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import polyverify
-from polyverify.checker.bundle import KINDS
-from polyverify.checker.evidence import VERSION
+from polyverify.checker.proof.bundle import KINDS
+from polyverify.checker.proof.evidence import VERSION
 
 STORED = Path(__file__).with_name("stored")
 BUNDLES = sorted(path.parent for path in STORED.glob("*/*/certificate.json"))

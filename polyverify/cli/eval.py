@@ -13,10 +13,10 @@ from polyverify.arrays import Floats
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import say, warn
+from polyverify.data.points import read_points
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.readers.paths import listing
-from polyverify.readers.points import read_points
 from polyverify.storage import require_free_file, write_file
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import typer
 
-from polyverify.checker.bundle import Unreadable
+from polyverify.checker.proof.bundle import Unreadable
 from polyverify.cli.terminal import BAD_INPUT, INTERNAL_ERROR, INTERRUPTED, warn
 from polyverify.errors import InputError
 

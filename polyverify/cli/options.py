@@ -29,7 +29,7 @@ def chosen_box(box: str | None, box_from: Path | None, *models: Model) -> Floats
         raise InputError("Both --box and --box-from are given; keep one.")
     if box_from is None:
         return box_for(box, *models)
-    from polyverify.readers.points import box_from_table
+    from polyverify.data.points import box_from_table
 
     return box_for(box_from_table(box_from, models[0]), *models)
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from polyverify.arrays import Floats
+from polyverify.checker.bounds.lowering import MAX_RESOLUTION
+from polyverify.checker.claims.edge_fit import Edges, deviations, least_errors, polynomial_term
 from polyverify.checker.claims.mergeable import FILE, TARGET, only_edge, verdict
-from polyverify.checker.edges import Edges, deviations, least_errors, polynomial_term
-from polyverify.checker.lowering import MAX_RESOLUTION
-from polyverify.checker.network import Network
+from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.minimax import Fitter, Problems, exchange, linear_programme, power_series
 from polyverify.compression.merging.runs import Grid
 from polyverify.compression.merging.splines import (

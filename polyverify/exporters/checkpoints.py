@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.code.pykan import SYMBOLIC, Layer, native_content, read_layers
-from polyverify.checker.interval import Interval
-from polyverify.checker.lowering import Link
-from polyverify.checker.reading import Rejected
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lowering import Link
+from polyverify.checker.claims.export.pykan import SYMBOLIC, Layer, native_content, read_layers
+from polyverify.checker.network.strict_json import Rejected
 from polyverify.errors import InputError
 from polyverify.exporters.job import Draft, Job
 from polyverify.model import BSpline, Formula, Function, Model, Pieces, Product, Sum, Term

@@ -3,11 +3,11 @@
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.bases import Function
-from polyverify.checker.code.analysis import Exact
-from polyverify.checker.code.edges import Domain
-from polyverify.checker.code.flow import Value
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.analysis import Exact
+from polyverify.checker.claims.export.edges import Domain
+from polyverify.checker.claims.export.flow import Value
+from polyverify.checker.network.bases import Function
 from polyverify.verification.branching import Limits, Problem, branch_and_bound
 from polyverify.verification.preparation import Prepared
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.code.c import print_c
-from polyverify.checker.code.onnx import print_onnx
-from polyverify.checker.code.precision import PRECISIONS
-from polyverify.checker.code.pykan import print_pykan
+from polyverify.checker.claims.export.c import print_c
+from polyverify.checker.claims.export.onnx import print_onnx
+from polyverify.checker.claims.export.precision import PRECISIONS
+from polyverify.checker.claims.export.pykan import print_pykan
 from polyverify.errors import InputError
 from polyverify.exporters.checkpoints import write_checkpoint
 from polyverify.exporters.job import Job

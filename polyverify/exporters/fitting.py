@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
-from polyverify.checker.code.edges import Domain, float_cuts, horner
-from polyverify.checker.code.precision import Precision
-from polyverify.checker.code.program import Table
-from polyverify.checker.interval import Interval
-from polyverify.checker.terms import Term, mapped
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.edges import Domain, float_cuts, horner
+from polyverify.checker.claims.export.precision import Precision
+from polyverify.checker.claims.export.program import Table
+from polyverify.checker.network.edges import Term, mapped
 
 _HIGHEST_DEGREE = 13
 _SMOOTH_DEGREE = 7  # tuned: for a function that is no polynomial

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.code.precision import Precision
-from polyverify.checker.interval import Interval
-from polyverify.checker.network import Network
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.precision import Precision
+from polyverify.checker.network.graph import Network
 from polyverify.model import Model
 from polyverify.progress import Deadline, Progress
 from polyverify.results import Bundle

@@ -8,13 +8,13 @@ from itertools import product
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.code.analysis import Analysis, Exact, exact_flows, proof_box
-from polyverify.checker.code.edges import Domain
-from polyverify.checker.code.flow import Value, fans
-from polyverify.checker.code.program import Code, outline
-from polyverify.checker.interval import Interval
-from polyverify.checker.lowering import lower, read_choices
-from polyverify.checker.reading import Rejected
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lowering import lower, read_choices
+from polyverify.checker.claims.export.analysis import Analysis, Exact, exact_flows, proof_box
+from polyverify.checker.claims.export.edges import Domain
+from polyverify.checker.claims.export.flow import Value, fans
+from polyverify.checker.claims.export.program import Code, outline
+from polyverify.checker.network.strict_json import Rejected
 from polyverify.errors import InputError
 from polyverify.exporters.domains import find_domains
 from polyverify.exporters.fitting import fit_tables

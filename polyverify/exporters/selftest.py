@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.code.c import literal
-from polyverify.checker.code.program import Code
+from polyverify.checker.claims.export.c import literal
+from polyverify.checker.claims.export.program import Code
 from polyverify.exporters.job import Job
 
 _VECTOR_NUMBERS = 4096  # tuned: the vectors must fit a small target too

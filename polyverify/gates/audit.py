@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.claims.audit import file_names, gate_layers, summary
-from polyverify.checker.formula import read_steps
-from polyverify.checker.gates.subject import split_gate
+from polyverify.checker.claims.audit.claim import file_names, gate_layers, summary
+from polyverify.checker.claims.audit.subject import split_gate
+from polyverify.checker.network.formula import read_steps
 from polyverify.errors import InputError
 from polyverify.gates.examination import Examination, Setting, examine
 from polyverify.gates.findings import Finding

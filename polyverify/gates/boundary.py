@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
-from polyverify.checker.gates.reach import anchored
+from polyverify.checker.claims.audit.reach import anchored
 from polyverify.gates.probes import Probe, unit
 
 _BISECTIONS = 11

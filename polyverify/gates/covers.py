@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints, Json
-from polyverify.checker.gates.subject import Subject, Survey
-from polyverify.checker.interval import Interval
-from polyverify.checker.tree import LEAF, SPLIT, halves, joined
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.subject import Subject, Survey
+from polyverify.checker.proof.tree import LEAF, SPLIT, halves, joined
 from polyverify.verification.branching import level_order, pack
 
 # Arrays with one entry for each cell. "weights", of shape (axes, cells), says which side is best cut.

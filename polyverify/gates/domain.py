@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.gates.subject import around, decimals
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.subject import around, decimals
 from polyverify.gates.probes import Probe, tidied
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.formula import read_steps
-from polyverify.checker.gates.subject import MAX_AXES, Subject, decimals, split_gate, threshold
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.subject import MAX_AXES, Subject, decimals, split_gate, threshold
+from polyverify.checker.network.formula import read_steps
 from polyverify.errors import InputError
 from polyverify.gates import remarks
 from polyverify.gates.boundary import Boundary

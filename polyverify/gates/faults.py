@@ -3,10 +3,10 @@
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints, Json
-from polyverify.checker.gates.findings import is_near, is_stray
-from polyverify.checker.gates.subject import Point, Survey, around, decimals
-from polyverify.checker.gates.zeros import margins, settled, survey_signs, vacant
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.findings import is_near, is_stray
+from polyverify.checker.claims.audit.subject import Point, Survey, around, decimals
+from polyverify.checker.claims.audit.zeros import margins, settled, survey_signs, vacant
 from polyverify.gates.covers import Cover, Judgement, centres, smear
 from polyverify.gates.domain import require_values
 from polyverify.gates.findings import Finding, Supported

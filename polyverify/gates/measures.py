@@ -6,10 +6,10 @@ from fractions import Fraction
 import numpy as np
 
 from polyverify.arrays import Ints
-from polyverify.checker.gates.subject import Subject, Survey
-from polyverify.checker.gates.volume import WHOLE, shares, sizes, volume
-from polyverify.checker.gates.zeros import vacant
-from polyverify.checker.interval import Interval, bracket
+from polyverify.checker.arithmetic.interval import Interval, bracket
+from polyverify.checker.claims.audit.subject import Subject, Survey
+from polyverify.checker.claims.audit.volume import WHOLE, shares, sizes, volume
+from polyverify.checker.claims.audit.zeros import vacant
 from polyverify.gates.covers import Cover, Judgement, centres, smear
 from polyverify.gates.probes import Probe
 from polyverify.gates.relations import budget

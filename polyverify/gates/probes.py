@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Bools, Floats
-from polyverify.checker.formula import Arithmetic
-from polyverify.checker.gates.subject import Subject
+from polyverify.checker.claims.audit.subject import Subject
+from polyverify.checker.network.formula import Arithmetic
 from polyverify.model.functions import FUNCTIONS
 from polyverify.model.rfunctions import conjunction, conjunction_slopes
 

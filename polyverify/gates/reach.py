@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
-from polyverify.checker.gates.reach import anchor_distances, flows_out, in_order, length, one_sided
-from polyverify.checker.gates.subject import Survey
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.reach import anchor_distances, flows_out, in_order, length, one_sided
+from polyverify.checker.claims.audit.subject import Survey
 from polyverify.gates.boundary import Boundary
 from polyverify.gates.covers import Cover, Judgement, centres, shares_of, smear
 from polyverify.gates.probes import unit

@@ -9,10 +9,10 @@ import numpy as np
 from flint import fmpq_mat, fmpq_poly
 
 from polyverify.arrays import Bools, Floats, Json
-from polyverify.checker.gates.algebra import Polynomial, fraction, rational
-from polyverify.checker.gates.exclusions import quadratic_form
-from polyverify.checker.gates.subject import Point, Subject, Survey, decimals
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.algebra import Polynomial, fraction, rational
+from polyverify.checker.claims.audit.exclusions import quadratic_form
+from polyverify.checker.claims.audit.subject import Point, Subject, Survey, decimals
 from polyverify.gates.covers import Cover, Judgement, smear
 from polyverify.progress import Deadline
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from polyverify import digits
 from polyverify.arrays import Bools, Floats
-from polyverify.checker.gates.findings import LEAST_RATIO, boundary_slope, is_corner, without
-from polyverify.checker.gates.subject import Survey, around, decimals
-from polyverify.checker.interval import Interval
-from polyverify.checker.tree import joined
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.findings import LEAST_RATIO, boundary_slope, is_corner, without
+from polyverify.checker.claims.audit.subject import Survey, around, decimals
+from polyverify.checker.proof.tree import joined
 from polyverify.gates.covers import Cover, Judgement, centres, shares_of
 from polyverify.gates.findings import Finding, Supported
 from polyverify.gates.probes import Probe, tidied

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.edges import deviations
+from polyverify.checker.claims.edge_fit import deviations
 from polyverify.compression.merging.fans import exact_term, fans_of
 from polyverify.compression.merging.minimax import exchange
 from polyverify.compression.merging.runs import Grid, Runs

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.edges import breaks_of
-from polyverify.checker.expansion import Coefficients, Expansion, pieces_met, products
-from polyverify.checker.interval import Interval, bracket
-from polyverify.checker.patterns import Layout
+from polyverify.checker.arithmetic.interval import Interval, bracket
+from polyverify.checker.claims.edge_fit import breaks_of
+from polyverify.checker.claims.regions.expansion import Coefficients, Expansion, pieces_met, products
+from polyverify.checker.claims.regions.patterns import Layout
 from polyverify.model import Model
 from polyverify.progress import Deadline
 from polyverify.verification.sampling import unbounded

@@ -5,9 +5,17 @@ import itertools
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
-from polyverify.checker.claims.regions import MARKS, one_pattern
-from polyverify.checker.interval import Interval
-from polyverify.checker.patterns import ONE_PATTERN, SPLIT, STRADDLING, UNDECIDED, Layout, marked_boxes, split
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.regions.claim import MARKS, one_pattern
+from polyverify.checker.claims.regions.patterns import (
+    ONE_PATTERN,
+    SPLIT,
+    STRADDLING,
+    UNDECIDED,
+    Layout,
+    marked_boxes,
+    split,
+)
 from polyverify.model import Model
 from polyverify.progress import Progress
 from polyverify.verification.branching import Limits

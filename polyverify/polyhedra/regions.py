@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.regions import FILE, MARKS, counts, verdict
-from polyverify.checker.interval import Interval
-from polyverify.checker.network import Network
-from polyverify.checker.patterns import MAX_BOX_SIDES, Layout, marked_boxes
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.regions.claim import FILE, MARKS, counts, verdict
+from polyverify.checker.claims.regions.patterns import MAX_BOX_SIDES, Layout, marked_boxes
+from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.splines import refusing_overflow, require_degree
 from polyverify.errors import InputError
 from polyverify.model import Model

@@ -10,7 +10,7 @@ import numpy as np
 import sympy
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.patterns import Layout
+from polyverify.checker.claims.regions.patterns import Layout
 from polyverify.compression.merging.fans import fans_of, live_part
 from polyverify.compression.merging.rational import exact_piece
 from polyverify.model import (

@@ -33,7 +33,7 @@ Witness = Callable[[Model], Observed]
 def sample_witness(samples: SamplesLike) -> Witness:
     def observe(model: Model) -> Observed:
         if isinstance(samples, str | os.PathLike):
-            from polyverify.readers.points import read_samples
+            from polyverify.data.points import read_samples
 
             x, y = read_samples(samples, model)
         else:

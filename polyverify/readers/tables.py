@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
 
-from polyverify.readers.delimited import read_delimited
+from polyverify.data.delimited import read_delimited
+from polyverify.data.npy import is_numpy_file, read_numpy
+from polyverify.data.sheet import Sheet, Table, find_column
 from polyverify.readers.files import MAX_TEXT_BYTES, parsing, read_bytes
-from polyverify.readers.npy import is_numpy_file, read_numpy
-from polyverify.readers.sheet import Sheet, Table, find_column
 from polyverify.storage import PathLike
 
 __all__ = ["Sheet", "Table", "open_sheet", "read_table"]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.data.sheet import Sheet, find_column
 from polyverify.errors import InputError
 from polyverify.gates.region import Region
-from polyverify.readers.sheet import Sheet, find_column
 from polyverify.readers.tables import open_sheet
 from polyverify.training.dataset import Examples
 

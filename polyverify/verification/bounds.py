@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.bounds import judge, overall
-from polyverify.checker.interval import Interval
-from polyverify.checker.network import Network
-from polyverify.checker.program import Program
-from polyverify.checker.reading import Rejected
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.strict_json import Rejected
 from polyverify.model.boxes import BoxLike, box_for
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
-from polyverify.checker.interval import Interval
-from polyverify.checker.tree import FACE, LEAF, MAX_TREE_DEPTH, SPLIT, face, halves, joined
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.proof.tree import FACE, LEAF, MAX_TREE_DEPTH, SPLIT, face, halves, joined
 from polyverify.progress import NEVER, Deadline, Progress, silent
 from polyverify.verification.preparation import Prepared
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.distance import distances_at, verdict
-from polyverify.checker.interval import Interval
-from polyverify.checker.lowering import Link
-from polyverify.checker.program import Program
-from polyverify.checker.tree import leaves
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lowering import Link
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.claims.distance import distances_at, verdict
+from polyverify.checker.proof.tree import leaves
 from polyverify.model import Model
 from polyverify.progress import Progress, silent
 from polyverify.results import Result, Witness

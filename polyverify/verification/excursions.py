@@ -3,8 +3,8 @@
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.bounds import hidden_grids
-from polyverify.checker.interval import Interval
 from polyverify.model import Model
 from polyverify.progress import Progress
 from polyverify.verification.branching import SINGLE_LEAF, Limits, Problem, branch_and_bound

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.bounds import signed
-from polyverify.checker.interval import Interval
 from polyverify.model import Model
 from polyverify.progress import Progress
 from polyverify.verification.branching import (

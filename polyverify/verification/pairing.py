@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.lowering import Link
+from polyverify.checker.bounds.lowering import Link
 from polyverify.model import Model, Product
 
 _LEAST_CORRELATION = 0.98  # tuned: below it, bounding the two nodes apart is as good

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.interval import Interval
-from polyverify.checker.lowering import Choices, Link, lower
-from polyverify.checker.network import Network
-from polyverify.checker.program import Program
-from polyverify.checker.reading import Rejected
-from polyverify.checker.tree import batch_size
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lowering import Choices, Link, lower
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.strict_json import Rejected
+from polyverify.checker.proof.tree import batch_size
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.verification.sampling import edge_count

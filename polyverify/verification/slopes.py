@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.bounds import DIRECTIONS, slopes_on, steepness, trend
-from polyverify.checker.interval import Interval
 from polyverify.model import Model
 from polyverify.progress import Progress
 from polyverify.verification.branching import Limits, Outcome, Problem, branch_and_bound, claimable

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.network import Network
+from polyverify.checker.network.graph import Network
 from polyverify.digits import below
 from polyverify.errors import InputError
 from polyverify.model import Model

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import polyverify
-from polyverify.checker.bundle import verify
-from polyverify.checker.interval import TINY, Interval
-from polyverify.checker.network import Network
+from polyverify.checker.arithmetic.interval import TINY, Interval
+from polyverify.checker.network.graph import Network
+from polyverify.checker.proof.bundle import verify
 from polyverify.model import Affine, BSpline, Formula, Function, Graph, Pieces, Radial, Sum, Term
 from polyverify.verification.branching import SINGLE_LEAF
 from tests.forgery import forged

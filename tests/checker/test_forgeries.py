@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import polyverify
-from polyverify.checker.interval import Interval
-from polyverify.checker.reading import Rejected
-from polyverify.checker.tree import FACE, LEAF, SPLIT, leaves
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.network.strict_json import Rejected
+from polyverify.checker.proof.tree import FACE, LEAF, SPLIT, leaves
 from polyverify.model import Pieces
 from polyverify.verification.branching import SINGLE_LEAF, pack
 from tests.forgery import forged
@@ -154,8 +154,8 @@ def test_check_tells_a_false_bundle_from_no_bundle(cli, tmp_path):
 
 def test_the_checker_loads_nothing_else():
     script = (
-        "import importlib, sys, polyverify.checker.bundle as bundle\n"
-        "for kind in bundle.KINDS: importlib.import_module(f'polyverify.checker.claims.{kind}')\n"
+        "import importlib, sys, polyverify.checker.proof.bundle as bundle\n"
+        "for kind in bundle.KINDS.values(): importlib.import_module(f'polyverify.checker.claims.{kind}')\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.run(

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polyverify.checker import interval
-from polyverify.checker.elementary import FUNCTIONS, KINKED, taylor
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic import interval
+from polyverify.checker.arithmetic.functions import FUNCTIONS, KINKED, taylor
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.model.functions import FUNCTIONS as FLOAT_FUNCTIONS
 from tests.networks import MP_FUNCTIONS
 

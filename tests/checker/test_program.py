@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polyverify.checker.interval import Interval
-from polyverify.checker.lowering import Link
-from polyverify.checker.network import Network
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lowering import Link
+from polyverify.checker.network.graph import Network
 from polyverify.model import Affine, Function, Graph, Pieces, Sum, Term
 from polyverify.verification.pairing import twin_links
 from polyverify.verification.preparation import Preparation

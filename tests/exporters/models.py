@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from polyverify import Region, export
-from polyverify.checker.code.analysis import Analysis, exact_flows, proof_box
-from polyverify.checker.code.precision import PRECISIONS
-from polyverify.checker.interval import Interval
-from polyverify.checker.network import Network
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.analysis import Analysis, exact_flows, proof_box
+from polyverify.checker.claims.export.precision import PRECISIONS
+from polyverify.checker.network.graph import Network
 from polyverify.compression.outcome import sealed, successor
 from polyverify.model import (
     Affine,

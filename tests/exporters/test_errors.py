@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyverify import Region, export
-from polyverify.checker.code.precision import PRECISIONS
-from polyverify.checker.interval import Interval
-from polyverify.checker.reading import Rejected
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.precision import PRECISIONS
+from polyverify.checker.network.strict_json import Rejected
 from polyverify.model import Graph, Pieces, Sum
 from tests.exporters.models import SQUARE, analysis_of, edge, errors, formula, sample, single
 

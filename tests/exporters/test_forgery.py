@@ -2,7 +2,7 @@
 
 import pytest
 
-from polyverify.checker.code.c import print_c
+from polyverify.checker.claims.export.c import print_c
 from tests.exporters.models import analysis_of, exported
 from tests.forgery import forged
 

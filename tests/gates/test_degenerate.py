@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from polyverify import Region, audit
-from polyverify.checker.formula import read_steps
-from polyverify.checker.gates import algebra, reach
-from polyverify.checker.gates.findings import boundary_slope, is_corner
-from polyverify.checker.gates.subject import Subject, decimals
-from polyverify.checker.interval import Interval
-from polyverify.checker.reading import Rejected
-from polyverify.checker.rfunctions import conjunction_slopes
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.arithmetic.r_functions import conjunction_slopes
+from polyverify.checker.claims.audit import algebra, reach
+from polyverify.checker.claims.audit.findings import boundary_slope, is_corner
+from polyverify.checker.claims.audit.subject import Subject, decimals
+from polyverify.checker.network.formula import read_steps
+from polyverify.checker.network.strict_json import Rejected
 from polyverify.errors import InputError
 from polyverify.model.expressions import parse_formula
 from polyverify.verification.branching import SINGLE_LEAF

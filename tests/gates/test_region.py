@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from matplotlib.path import Path
 
 from polyverify import InputError, Model, Region
-from polyverify.checker.interval import Interval
-from polyverify.checker.rfunctions import conjunction as enclosed
-from polyverify.checker.rfunctions import conjunction_slopes
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.arithmetic.r_functions import conjunction as enclosed
+from polyverify.checker.arithmetic.r_functions import conjunction_slopes
 from polyverify.model.rfunctions import conjunction
 from tests.gates.trees import ALPHAS, text, trees, truth
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polyverify.checker.formula import read_steps
-from polyverify.checker.gates.findings import is_stray
-from polyverify.checker.gates.subject import Subject, Survey, decimals
-from polyverify.checker.gates.zeros import settled, survey_signs
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.findings import is_stray
+from polyverify.checker.claims.audit.subject import Subject, Survey, decimals
+from polyverify.checker.claims.audit.zeros import settled, survey_signs
+from polyverify.checker.network.formula import read_steps
 from polyverify.gates.faults import Faults
 from polyverify.gates.probes import Probe
 from polyverify.gates.relations import Relations

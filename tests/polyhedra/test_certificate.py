@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 import polyverify
-from polyverify.checker import patterns
-from polyverify.checker.patterns import ONE_PATTERN, STRADDLING
+from polyverify.checker.claims.regions import patterns
+from polyverify.checker.claims.regions.patterns import ONE_PATTERN, STRADDLING
 from polyverify.cli.regions import _shortened
 from polyverify.model import Function
 from tests.forgery import forged

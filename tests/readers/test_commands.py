@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from polyverify import InputError, load
+from polyverify.data.points import box_from_table, read_points
 from polyverify.model import Function, Model, Sum, Term
-from polyverify.readers.points import box_from_table, read_points
 from tests.readers.networks import efficient_layer, points
 from tests.readers.writers import save
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from polyverify import InputError
-from polyverify.readers import sheet
+from polyverify.data import sheet
 from polyverify.readers.tables import read_table
 
 VALUES = [[0.5, -1234.25], [2, 0.001]]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polyverify
-from polyverify.checker.bundle import KINDS as CHECKED_KINDS
+from polyverify.checker.proof.bundle import KINDS as CHECKED_KINDS
 from polyverify.reports import render, svg
 from polyverify.reports.document import UNDRAWN
 from polyverify.reports.wording import at_least, at_most, printable

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.checker.bases import BSpline, Clamped, Radial
-from polyverify.checker.evidence import Evidence
-from polyverify.checker.interval import Floats, Interval
-from polyverify.checker.lowering import lower, read_choices
-from polyverify.checker.network import Network, Sum, View
-from polyverify.checker.program import Program
-from polyverify.checker.reading import (
+from polyverify.checker.arithmetic.interval import Floats, Interval
+from polyverify.checker.bounds.lowering import lower, read_choices
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.network.bases import BSpline, Clamped, Radial
+from polyverify.checker.network.graph import Network, Sum, View
+from polyverify.checker.network.strict_json import (
     Json,
     box,
     fields,
@@ -26,7 +25,8 @@ from polyverify.checker.reading import (
     require,
     same,
 )
-from polyverify.checker.tree import batch_size, leaves
+from polyverify.checker.proof.evidence import Evidence
+from polyverify.checker.proof.tree import batch_size, leaves
 
 RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 DIRECTIONS = {"increasing": 1, "decreasing": -1}

@@ -1,9 +1,9 @@
 """Two models are within `bound` of each other (docs/certificates/distance.md)."""
 
-from polyverify.checker.distance import CLAIM, verify_distance
-from polyverify.checker.evidence import Evidence
-from polyverify.checker.network import Network
-from polyverify.checker.reading import fields
+from polyverify.checker.claims.distance import CLAIM, verify_distance
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.strict_json import fields
+from polyverify.checker.proof.evidence import Evidence
 
 
 def verify(evidence: Evidence) -> None:

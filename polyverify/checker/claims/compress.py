@@ -1,10 +1,10 @@
 """A compressed model is within `bound` of its original (docs/certificates/distance.md and minimality.md)."""
 
-from polyverify.checker import minimality
-from polyverify.checker.distance import CLAIM, verify_distance
-from polyverify.checker.evidence import Evidence
-from polyverify.checker.network import Network, count_reals
-from polyverify.checker.reading import Json, fields, require, same
+from polyverify.checker.claims import minimality
+from polyverify.checker.claims.distance import CLAIM, verify_distance
+from polyverify.checker.network.graph import Network, count_reals
+from polyverify.checker.network.strict_json import Json, fields, require, same
+from polyverify.checker.proof.evidence import Evidence
 
 FILES = "original.json", "compressed.json"
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from polyverify.checker.bases import MAX_DEGREE
-from polyverify.checker.edges import Edges, deviations, edges_of, least_errors, polynomial_term
-from polyverify.checker.evidence import Evidence
-from polyverify.checker.lowering import MAX_RESOLUTION
-from polyverify.checker.network import Network, Sum
-from polyverify.checker.reading import box, fields, integer, real, reals, require
+from polyverify.checker.bounds.lowering import MAX_RESOLUTION
+from polyverify.checker.claims.edge_fit import Edges, deviations, edges_of, least_errors, polynomial_term
+from polyverify.checker.network.bases import MAX_DEGREE
+from polyverify.checker.network.graph import Network, Sum
+from polyverify.checker.network.strict_json import box, fields, integer, real, reals, require
+from polyverify.checker.proof.evidence import Evidence
 
 FILE = "edge.json"
 TARGET = np.zeros(1, dtype=np.int64)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.edges import least_errors
-from polyverify.checker.minimality import STATUSES, covers
-from polyverify.checker.program import Program
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.claims.edge_fit import least_errors
+from polyverify.checker.claims.minimality import STATUSES, covers
 from polyverify.compression.merging.fans import Fan
 from polyverify.compression.merging.planning import Plan
 from polyverify.verification.branching import claimable

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
-from polyverify.checker import terms as checked
-from polyverify.checker.edges import Edges, edges_of, polynomial_term
-from polyverify.checker.network import Network
+from polyverify.checker.claims.edge_fit import Edges, edges_of, polynomial_term
+from polyverify.checker.network import edges as checked
+from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.runs import Merger
 from polyverify.model import BSpline, Function, Layer, Model, Pieces, Sum, Term
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Bools, Floats
-from polyverify.checker.edges import edges_of
-from polyverify.checker.network import Network
+from polyverify.checker.claims.edge_fit import edges_of
+from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.evidence import minimality
 from polyverify.compression.merging.fans import merged_layers
 from polyverify.compression.merging.planning import Plan, Planner

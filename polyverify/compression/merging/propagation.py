@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
-from polyverify.checker.cells import Partition
-from polyverify.checker.formula import trace
-from polyverify.checker.gradient import GRADIENTS, Gradient
-from polyverify.checker.interval import Interval
-from polyverify.checker.network import Closed, Network, View
-from polyverify.checker.tables import Slopes
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.cells import Partition
+from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
+from polyverify.checker.bounds.tables import Slopes
+from polyverify.checker.network.formula import trace
+from polyverify.checker.network.graph import Closed, Network, View
 from polyverify.compression.merging.fans import Fan
 
 _JUMP_SHARE = 0.6  # tuned: the most of eps that is spent on crossing the original's jumps

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
-from polyverify.checker.edges import deviations
+from polyverify.checker.claims.edge_fit import deviations
 from polyverify.compression.merging.fans import Fan, exact_term
 from polyverify.compression.merging.menus import merged_size
 from polyverify.compression.merging.runs import Grid, Merger, fewest_pieces

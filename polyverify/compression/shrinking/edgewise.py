@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
-from polyverify.checker.lowering import Link
+from polyverify.checker.bounds.lowering import Link
 from polyverify.compression.shrinking.allocation import Allocation, Effects, proved_effects
 from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.referee import Referee

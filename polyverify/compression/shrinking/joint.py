@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.lowering import Link
+from polyverify.checker.bounds.lowering import Link
 from polyverify.compression.shrinking.descent import Descent, Stop
 from polyverify.compression.shrinking.draft import Draft
 from polyverify.compression.shrinking.emission import emit

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.lowering import Link
+from polyverify.checker.bounds.lowering import Link
 from polyverify.compression.outcome import successor
 from polyverify.compression.workers import Workers
 from polyverify.errors import InputError

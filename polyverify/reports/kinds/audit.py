@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.claims.audit import file_names
-from polyverify.checker.gates.findings import FAULTS
+from polyverify.checker.claims.audit.claim import file_names
+from polyverify.checker.claims.audit.findings import FAULTS
 from polyverify.digits import above, below, enclosure
 from polyverify.model import Formula, Model
 from polyverify.model.expressions import formula_text

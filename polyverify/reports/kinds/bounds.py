@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.digits import above, below, enclosure
 from polyverify.model import Model
 from polyverify.reports.document import Cell, Report, Section, Table, Tile, Value, attempted, proved

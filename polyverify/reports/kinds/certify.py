@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.interval import Interval
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.digits import above
 from polyverify.model import Model
 from polyverify.model.expressions import formula_text

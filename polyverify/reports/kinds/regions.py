@@ -7,9 +7,9 @@ from decimal import ROUND_CEILING, Context, Decimal
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.interval import Interval
-from polyverify.checker.network import Network
-from polyverify.checker.patterns import Layout
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.regions.patterns import Layout
+from polyverify.checker.network.graph import Network
 from polyverify.digits import above
 from polyverify.model import Model
 from polyverify.reports.charts import PROVED, Line, Style

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.lowering import Link
+from polyverify.checker.bounds.lowering import Link
 from polyverify.model import Formula, Model, Piecewise, Sum
 from polyverify.reports.pictures.samples import Sample, finite
 from polyverify.reports.wording import shortened

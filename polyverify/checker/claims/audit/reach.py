@@ -1,0 +1,110 @@
+"""How far from the region's boundary the gate is blurred, with |G| < level (proofs/reach.md)."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval
+from polyverify.checker.claims.audit.subject import Subject, Survey
+from polyverify.checker.network.strict_json import fields, indices, point_in, reals, require
+from polyverify.checker.proof.tree import joined, leaves
+
+_STAGES = 2  # tuned: pieces of a path on which the slope is enclosed
+
+
+def length(vectors: Interval) -> Interval:
+    return (vectors**2).sum().narrowed(Interval(0.0, np.inf)).sqrt()
+
+
+def anchored(subject: Subject, inner: Floats, outer: Floats) -> Bools:
+    """Where the segment between two points must meet the boundary."""
+    root, passed = subject.roots[0], np.ones(inner.shape[1], dtype=bool)
+    for start in range(0, len(passed), subject.batch):
+        part = slice(start, start + subject.batch)
+        for side, points in ((1, Interval(inner[:, part])), (-1, Interval(outer[:, part]))):
+            passed[part] &= Survey(subject, [root], points).signs[root] == side
+            passed[part] &= subject.defined(points, gate=False)
+    return passed
+
+
+def anchor_distances(cells: Interval, inner: Floats, outer: Floats) -> Floats:
+    return np.maximum(length(cells - inner).hi, length(cells - outer).hi)
+
+
+def flows_out(subject: Subject, cells: Interval, level: float, distance: Floats | float) -> Bools:
+    """Where a straight path of at most this length takes each blurred point to both signs of R."""
+    terms, gate = subject.terms, [subject.gate]
+    here = terms.enclose(gate, cells)
+    slope = np.nan_to_num(0.5 * here.slopes.lo[0] + 0.5 * here.slopes.hi[0])
+    slope = slope / np.abs(slope).max(axis=0)
+    path = slope / np.sqrt((slope**2).sum(axis=0)) * (distance * (1 - 2.0**-40))
+    passed = length(Interval(path)).hi <= distance
+    for side, values in ((1, here.values[0]), (-1, -here.values[0])):
+        # Points with side * G >= 0 go along -side * path. They land across, or lose more than they have.
+        some = np.flatnonzero(passed & ~(values.hi < 0))
+        landed = terms.values(subject.outlines[1:], cells[:, some] - side * path[:, some])[0]
+        some = some[~((landed.hi < 0) if side > 0 else (landed.lo > 0))]
+        start, step, fall = cells[:, some], path[:, some], Interval(0.0)
+        for stage in range(_STAGES):
+            swept = start + Interval(stage / _STAGES, (stage + 1) / _STAGES) * (-side * step)
+            fall = fall + (terms.slopes(gate, swept)[0] * step).sum() / float(_STAGES)
+        passed[some] = fall.lo > np.minimum(values.hi[some], level)
+    some = np.flatnonzero(passed)
+    swept = cells[:, some] + Interval(-1.0, 1.0) * path[:, some]
+    if subject.region != subject.gate:
+        passed[some] = subject.defined(swept) & Survey(subject, subject.roots, swept).always(np.equal)
+    return passed
+
+
+def sharp(subject: Subject, cells: Interval, level: float) -> Bools:
+    return np.asarray(subject.terms.enclose([subject.gate], cells).values.mignitude[0] >= level)
+
+
+def in_order(cells: Interval) -> Any:
+    """The order in which a certificate lists leaves: by their lower corners, the last axis first."""
+    return np.lexsort(np.vstack([cells.hi, cells.lo]))
+
+
+def verify_upper(subject: Subject, level: float, bound: float, proof: Any) -> None:
+    fields(proof, "tree choices paths anchors")
+    parts, room = [], len(proof["choices"])
+    for part in leaves(proof["tree"], subject.box[:, 0], subject.batch):
+        require((room := room - part.lo.shape[1]) >= 0, "a leaf of the reach's tree has no choice")
+        parts.append(part)
+    cells = joined(parts)
+    cells, paths = cells[:, in_order(cells)], reals(proof["paths"], None)
+    inner, outer = reals(proof["anchors"], None, 2, len(cells.lo)).transpose(1, 2, 0)
+    choices = indices(proof["choices"], 1 + len(paths) + inner.shape[1], cells.lo.shape[1]) - 1
+    require((paths <= bound).all() and bound >= 0, "a path is longer than the reach")
+    require(anchored(subject, inner, outer), "an anchor is not proved to straddle the boundary")
+    for start in range(0, len(choices), subject.batch):
+        part, choice = cells[:, start : start + subject.batch], choices[start : start + subject.batch]
+        flowing, held = (choice >= 0) & (choice < len(paths)), choice >= len(paths)
+        anchor = choice[held] - len(paths)
+        reason = "the reach is not proved on a cell"
+        require(sharp(subject, part[:, choice < 0], level), reason)
+        require(flows_out(subject, part[:, flowing], level, paths[choice[flowing]]), reason)
+        require(anchor_distances(part[:, held], inner[:, anchor], outer[:, anchor]) <= bound, reason)
+
+
+def one_sided(survey: Survey, side: int) -> Bools:
+    """For a survey of R alone: where a cell is all in the region (side 1), or has no point with R > 0."""
+    if side < 0:
+        return survey.always(lambda sign: sign <= 0)
+    defined = survey.subject.defined(survey.cells, gate=False)
+    return np.asarray(survey.always(lambda sign: sign > 0, generic=True) & defined)
+
+
+def verify_lower(subject: Subject, level: float, bound: float, proof: Any) -> None:
+    """A blurred point, and an open ball around it that the boundary does not enter."""
+    fields(proof, "point side radius tree")
+    point = point_in(proof["point"], subject.box[:, 0])
+    require(subject.contains(list(map(Fraction, point))), "the point that shows the reach is outside the box")
+    centre, (radius,) = Interval(point[:, None]), reals([proof["radius"]], 1)
+    require(subject.terms.values([subject.gate], centre).magnitude < level, "the gate is not blurred there")
+    require(bound <= radius and proof["side"] in (1, -1), "the ball is too small for the reach")
+    for cells in leaves(proof["tree"], (centre + Interval(-radius, radius))[:, 0], subject.batch):
+        near = cells[:, ~(length(cells - centre).lo >= bound)]
+        survey = Survey(subject, subject.roots[:1], near)
+        require(one_sided(survey, proof["side"]), "the boundary may be nearer than the reach")

@@ -1,0 +1,222 @@
+"""The steps of several formulas in one table, with their values, slopes and curvatures on boxes."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.functions import taylor
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.arithmetic.r_functions import conjunction
+from polyverify.checker.arithmetic.transcendental import ends_hull, exp
+from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
+from polyverify.checker.network.formula import Arithmetic, Step, T, trace
+
+_FOLDS: dict[str, Callable[..., Fraction]] = {
+    "neg": operator.neg,
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+}
+_SYNONYMS = {"ge": "sub", "not": "neg", "min": "and", "max": "or"}
+_OUTLINES = {"and": "min", "or": "max", "neg": "neg"}
+_FOLDED_BITS = 400  # larger constants stay as steps, so that each fits a float
+
+
+class Terms:
+    """Equal steps share a place. A "call" with a Fraction c > 0 is x**c for x >= 0.
+
+    A "guard" stands before each such power. It is the identity, and once its operand is proved to be at least
+    0 on the box it may be put in `clipped`, so that rounding below 0 does not make the power undefined.
+    """
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.clipped: set[int] = set()
+        self._places: dict[Step, int] = {}
+        self._extracted = lru_cache(maxsize=256)(self._extract)
+
+    def add(self, operation: str, *operands: int, parameter: Any = None) -> int:
+        if operation in ("min", "max"):
+            parameter = Fraction(1)
+        step = Step(_SYNONYMS.get(operation, operation), operands, parameter)
+        known: list[Any] = [self.constant(i) for i in operands]
+        if step.operation in _FOLDS and None not in known:
+            value = _FOLDS[step.operation](*known)
+            if max(abs(value.numerator), value.denominator).bit_length() < _FOLDED_BITS:
+                step = Step("const", (), value)
+        elif step.operation == "div" and known[1] and abs(known[1]) > 2.0**-_FOLDED_BITS:
+            return self.add("mul", operands[0], self.add("const", parameter=1 / known[1]))
+        elif step.operation == "sub" and known[1] == 0:
+            return operands[0]
+        elif (operation, parameter) == ("call", "sqrt"):
+            return self._power(operands[0], Fraction(1, 2))
+        elif (operation, parameter) == ("call", "exp") and self.steps[operands[0]].operation == "mul":
+            factor, logarithm = (self.steps[i] for i in self.steps[operands[0]].operands)
+            if factor.operation == "const" and factor.parameter > 0 and logarithm.parameter == "log":
+                return self._power(logarithm.operands[0], factor.parameter)
+        if self._places.setdefault(step, len(self.steps)) == len(self.steps):
+            self.steps.append(step)
+        return self._places[step]
+
+    def _power(self, base: int, exponent: Fraction) -> int:
+        return self.add("call", self.add("guard", base), parameter=exponent)
+
+    def constant(self, place: int) -> Fraction | None:
+        return self.steps[place].parameter if self.steps[place].operation == "const" else None
+
+    def include(self, steps: Sequence[Step], axes: Sequence[int], dropped: tuple[int, int] = (-1, 0)) -> int:
+        """The place of a formula whose input axes[i] becomes input i. One (step, operand) may be left out."""
+        places: list[int] = []
+        for number, step in enumerate(steps):
+            operands = [places[i] for i in step.operands]
+            parameter = axes.index(step.parameter) if step.operation == "input" else step.parameter
+            if number == dropped[0]:
+                places.append(operands[1 - dropped[1]])
+            else:
+                places.append(self.add(step.operation, *operands, parameter=parameter))
+        return places[-1]
+
+    def needed(self, places: Sequence[int]) -> list[int]:
+        seen, pending = set(places), list(places)
+        while pending:
+            fresh = set(self.steps[pending.pop()].operands) - seen
+            seen |= fresh
+            pending += fresh
+        return sorted(seen)
+
+    def outline(self, place: int) -> int:
+        """A step with the same sign and domain that is quicker to enclose, through min and max."""
+        boolean, twins = {place}, {}  # type: ignore[var-annotated]
+        for i in reversed(self.needed([place])):
+            if i in boolean and self.steps[i].operation in _OUTLINES:
+                boolean.update(self.steps[i].operands)
+        for i in sorted(boolean):
+            operation, operands = _OUTLINES.get(self.steps[i].operation), self.steps[i].operands
+            twins[i] = self.add(operation, *(twins[j] for j in operands)) if operation else i
+        return int(twins[place])
+
+    def _extract(self, places: tuple[int, ...], clipped: frozenset[int]) -> tuple[list[Step], list[int]]:
+        numbers = {place: number for number, place in enumerate(self.needed(places))}
+        steps = []
+        for place in numbers:
+            step = self.steps[place]
+            if step.operation == "guard":
+                step = Step("call", step.operands, "relu" if place in clipped else "x")
+            elif step.operation == "const":  # rounded once, and then handed in like an input
+                step = Step("input", (), Interval.exact(step.parameter))
+            steps.append(replace(step, operands=tuple(numbers[i] for i in step.operands)))
+        return steps, [numbers[place] for place in places]
+
+    def run(self, places: Sequence[int], inputs: Callable[[int], T], arithmetic: Arithmetic[T]) -> list[T]:
+        steps, wanted = self._extracted(tuple(places), frozenset(self.clipped))
+
+        def source(x: Any) -> T:
+            return arithmetic.constant(x) if isinstance(x, Interval) else inputs(x)
+
+        values = trace(steps, source, arithmetic)
+        return [values[number] for number in wanted]
+
+    def values(self, places: Sequence[int], cells: Interval) -> Interval:
+        """Shape (places, cells). A value that is defined is continuous on its cell."""
+        return _stacked(self.run(places, cells.__getitem__, _VALUES), cells.lo.shape[1:])
+
+    def _gradients(self, places: Sequence[int], cells: Interval) -> tuple[Interval, Interval]:
+        gradients = self.run(places, lambda i: Gradient.input(cells, i), _GRADIENTS)
+        values = _stacked([gradient.value for gradient in gradients], cells.lo.shape[1:])
+        slopes = _stacked([gradient.slopes for gradient in gradients], cells.lo.shape)
+        return values, slopes.only(values.defined[:, None]).or_entire()
+
+    def slopes(self, places: Sequence[int], cells: Interval) -> Interval:
+        """Shape (places, inputs, cells). Unbounded where the value may be undefined."""
+        return self._gradients(places, cells)[1]
+
+    def enclose(self, places: Sequence[int], cells: Interval) -> "Enclosure":
+        centres = (0.5 * Interval(cells.lo) + 0.5 * Interval(cells.hi)).narrowed(cells)
+        (values, slopes), middle = self._gradients(places, cells), self.values(places, centres)
+        return Enclosure(values.narrowed(middle + (slopes * (cells - centres)).sum(1)), slopes, middle)
+
+    def curvatures(self, places: Sequence[int], cells: Interval, direction: Interval) -> list[Interval]:
+        """Half the second derivative along any vector in `direction`."""
+        jets = self.run(places, lambda i: _Jet(cells[i], direction[i], Interval(0.0)), _JETS)
+        return [jet.second.only(jet.value.defined) for jet in jets]
+
+
+@dataclass(frozen=True)
+class Enclosure:
+    """Of some steps on some cells. `slopes` has shape (steps, inputs, cells); `middle` is at the centres."""
+
+    values: Interval
+    slopes: Interval
+    middle: Interval
+
+
+def _stacked(items: Sequence[Interval], shape: tuple[int, ...]) -> Interval:
+    lo, hi = np.empty((2, len(items), *shape))
+    for row, item in enumerate(items):
+        lo[row], hi[row] = item.lo, item.hi
+    return Interval(lo, hi)
+
+
+def _real_power(x: Interval, exponent: Fraction) -> Interval:
+    if exponent == Fraction(1, 2):
+        return x.sqrt()
+    ends = Interval(np.stack([x.lo, x.hi]))  # the power is monotone
+    powers = exp(Interval.exact(exponent) * ends_hull("log", ends))
+    powers = powers.where(ends.lo != 0, 0.0) if exponent > 0 else powers
+    return powers[0].hull(powers[1])
+
+
+def _series(function: Any, x: Interval, order: int) -> list[Interval]:
+    """As `taylor`, with real powers, and with a jump counted as undefined."""
+    if not isinstance(function, Fraction):
+        return taylor(function, x.only(x.mignitude > 0) if function in ("step", "sgn") else x, order)
+    factors = (function, function * (function - 1) / 2)
+    power = _real_power(x, function)
+    lower = (
+        power.reciprocal() ** (2 * k - 1) if function == Fraction(1, 2) else _real_power(x, function - k)
+        for k in range(1, order + 1)
+    )
+    return [power, *(Interval.exact(factor) * term for factor, term in zip(factors, lower, strict=False))]
+
+
+def _apply_gradient(function: Any, x: Gradient) -> Gradient:
+    value, slope = _series(function, x.value, 1)
+    return Gradient(value, slope.or_entire() * x.slopes)
+
+
+@dataclass(frozen=True)
+class _Jet:
+    """The first three Taylor coefficients along a line."""
+
+    value: Interval
+    first: Interval
+    second: Interval
+
+    def __neg__(self) -> "_Jet":
+        return _Jet(-self.value, -self.first, -self.second)
+
+    def __add__(self, other: "_Jet") -> "_Jet":
+        return _Jet(self.value + other.value, self.first + other.first, self.second + other.second)
+
+    def __mul__(self, other: "_Jet") -> "_Jet":
+        second = self.value * other.second + self.first * other.first + self.second * other.value
+        return _Jet(self.value * other.value, self.value * other.first + self.first * other.value, second)
+
+
+def _apply_jet(function: Any, x: _Jet) -> _Jet:
+    value, slope, bend = _series(function, x.value, 2)
+    return _Jet(value, slope * x.first, slope * x.second + bend * x.first**2)
+
+
+_VALUES = Arithmetic[Interval](lambda value: value, lambda name, x: _series(name, x, 0)[0], conjunction)
+_GRADIENTS = replace(GRADIENTS, apply=_apply_gradient)
+_JETS = Arithmetic[_Jet](
+    lambda value: _Jet(value, Interval(0.0), Interval(0.0)),
+    _apply_jet,
+    lambda f, g, alpha: _Jet(*[Interval(np.nan)] * 3),
+)

@@ -1,0 +1,119 @@
+"""How far a computed sum of edges lies from the exact one (proofs/code.md)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Interval, Ints, inflate
+from polyverify.checker.bounds.cells import Cut, Partition, _cuts
+from polyverify.checker.bounds.tables import Extremes, Slopes, value_table
+from polyverify.checker.claims.export.precision import Precision, Rounded
+from polyverify.checker.claims.export.program import Table
+from polyverify.checker.network.bases import Basis, Chebyshev, Expansion, Pieces
+from polyverify.checker.network.edges import ONE, ZERO, Term
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The range on which a value's edges are analysed, and about how many cells times edges a sum gets on it."""
+
+    lo: float
+    hi: float
+    work: int
+
+
+def float_cuts(terms: Sequence[Term], precision: Precision) -> dict[float, Cut]:
+    """The terms' cuts by the first float that passes them. No float can tell the two apart."""
+    cuts = {cut for term in {(t.basis, t.a, t.b): t for t in terms}.values() for cut in _cuts(term)}
+    return {
+        precision.first_from(*cut): cut for cut in sorted(cuts) if -precision.limit < cut[0] < precision.limit
+    }
+
+
+class _Powers(Basis):
+    """The powers of a table's t on each piece. Each break is moved onto the exact cut that it stands for."""
+
+    def __init__(self, table: Table, cuts: Mapping[float, Cut]) -> None:
+        pieces, powers, _ = table.coefficients.shape
+        self.table, self.size, self.polynomial_degree = table, pieces * powers, powers - 1
+        moved: list[Any] = [cuts.get(position, (position, False)) for position in table.breaks.tolist()]
+        self.breaks = tuple(position for position, strict in moved if not strict)
+        self.strict_breaks = tuple(position for position, strict in moved if strict)
+
+    def expand(self, piece: Ints, u: Interval, order: int) -> Expansion:
+        powers, scales = self.table.coefficients.shape[1], Interval(self.table.scales[piece])
+        t = (u - self.table.centres[piece]) * scales
+        columns, series = Pieces(powers - 1, (), 0.0).expand(0 * piece, t, order)
+        chain = Interval.stack(scales**k for k in range(order + 1))
+        return piece[:, None] * powers + columns, series * chain[:, :, None]
+
+
+def horner(table: Table, piece: Ints, x: Interval, precision: Precision) -> Rounded:
+    """A table's values on n intervals, each taken with one piece: shape (n, targets)."""
+    offset = precision.rounded((x - table.centres[piece]).magnitude[:, None], np.zeros(1))
+    scales = table.scales[piece, None]  # a power of two scales exactly, short of underflow
+    size, error = inflate(offset.size * scales, 0.0), inflate(offset.error * scales + precision.tiny, 0.0)
+    t = Rounded(precision, size, np.where(size + error <= precision.limit, error, np.nan))
+    rows = np.abs(table.coefficients[piece]).transpose(1, 0, 2)
+    value, *rest = (Rounded(precision, row, np.zeros_like(row)) for row in rows[::-1])
+    for coefficient in rest:
+        value = coefficient + t * value
+    return value
+
+
+class Edges:
+    """The exact edges from one value to the sorted `targets`, and the tables that stand in for them.
+
+    Each table comes with the share of its values that the additions of its sum may lose.
+    """
+
+    def __init__(
+        self, terms: Sequence[Term], tables: Mapping[Table, Floats], domain: Domain, precision: Precision
+    ) -> None:
+        self._terms, self._tables, self._precision = terms, tables, precision
+        cuts = float_cuts(terms, precision) if tables else {}
+        self._negated = [_negated(table, _Powers(table, cuts), table.coefficients) for table in tables]
+        offsets = [_negated(table, Chebyshev(0), table.offsets) for table in tables if table.offsets.any()]
+        self._misfit = [*terms, *self._negated, *offsets]
+        self.targets = np.unique(np.concatenate([term.targets for term in self._misfit]))
+        resolution = max(1, domain.work // len(self.targets))
+        self._partition = Partition((domain.lo, domain.hi), self._misfit, resolution)
+
+    @cached_property
+    def _local(self) -> Extremes:
+        cells = self._partition
+        misfit = value_table(cells, cells.series(self._misfit, self.targets)).cells.range()
+        errors, sizes = misfit.magnitude, np.zeros_like(misfit.lo)
+        for (table, shares), term in zip(self._tables.items(), self._negated, strict=True):
+            value = horner(table, cells._pieces(term), Interval(cells.lo, cells.hi), self._precision)
+            rows, size = np.searchsorted(self.targets, table.targets), (value.size + value.error).T
+            errors[rows] += value.error.T + shares[:, None] * size
+            sizes[rows] += size
+        return Extremes(Interval(inflate(np.vstack([errors, sizes]), 0.0, len(self._tables))))
+
+    def local(self, x: Interval) -> tuple[Floats, Floats]:
+        """At any float in x: the tables' error against the edges there, and their size; (targets, boxes)."""
+        errors, sizes = np.split(self._local.over(*self._partition.locate(x)[:2]).hi, 2)
+        return errors, sizes
+
+    @cached_property
+    def _slopes(self) -> Slopes:
+        return Slopes(self._partition, self._partition.series(self._terms, self.targets))
+
+    def moved(self, x: Interval, distance: Floats) -> Floats:
+        """How far the exact edges differ between two points of x that are at most `distance` apart."""
+        first, last, _ = self._partition.locate(x)
+        span = first, last, np.ones(len(first), dtype=bool)  # the caller keeps x within the domain
+        jumps = self._slopes.jumps(span)
+        slopes = self._slopes.derivative.range(span).magnitude
+        return np.where(
+            distance == 0, 0.0, inflate(slopes * distance + (0.0 if jumps is None else jumps), 0.0)
+        )
+
+
+def _negated(table: Table, basis: Basis, weights: Floats) -> Term:
+    ones = np.ones((1, len(table.targets)))
+    return Term(0, table.targets, basis, -weights.reshape(basis.size, -1).T, ones[:0], ones[0], ONE, ZERO)

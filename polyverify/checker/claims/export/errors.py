@@ -1,0 +1,212 @@
+"""Carrying errors through a flow, on a batch of boxes (proofs/code.md)."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Interval, inflate
+from polyverify.checker.arithmetic.r_functions import conjunction, conjunction_slopes
+from polyverify.checker.claims.export.edges import Domain, Edges
+from polyverify.checker.claims.export.flow import Flow, Meet, Value, exact_range, fans
+from polyverify.checker.claims.export.precision import EXACT, Precision, Rounded
+from polyverify.checker.claims.export.program import Code, Table, Tables
+from polyverify.checker.network.strict_json import require
+
+Need = tuple[str, Value]  # "low" and "high" are a domain's ends, the first negated; or "band"; or "pin"
+
+
+@dataclass
+class Trace:
+    """Exact ranges, bounds on how far the computed values are from the exact ones, and what these rest on."""
+
+    ranges: dict[Value, Interval]
+    errors: dict[Value, Floats] = field(default_factory=dict)
+    needs: dict[Need, Floats] = field(default_factory=dict)
+
+    def reach(self, value: Value) -> Interval:
+        """Holds the exact and the computed value."""
+        return self.ranges[value] + Interval(-self.errors[value], self.errors[value])
+
+
+class Errors:
+    """Compares a flow at a point of the first box with `code` at a point of the second that clamps to it.
+
+    Without code, the flow itself is taken at the second point. The gates in `guarded` have given status 0.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        code: Code | None,
+        boxes: tuple[Interval, Interval],
+        domains: Mapping[Value, Domain],
+        guarded: Collection[Value],
+    ) -> None:
+        self.flow, self._guarded = flow, guarded
+        self._precision = code.precision if code else EXACT
+        steps = zip(flow.values, code.steps, strict=True) if code else ()
+        self._parameters = {value: step.parameter for value, step in steps}
+        box, accepted = boxes
+        self._slivers = Interval(
+            np.column_stack([np.minimum(accepted.lo, box.lo), box.hi]),
+            np.column_stack([box.lo, np.maximum(accepted.hi, box.hi)]),
+        )
+        self._overhangs = (Interval(self._slivers.hi) - self._slivers.lo).hi
+        self._reach = box.hull(accepted)
+        self._sums = {
+            value: self._prepare(value, domains) for value in flow.values if value.operation == "sum"
+        }
+        meets = (value.meaning for value in flow.values if code and value.operation == "meet")
+        self._drifts = {meet: self._drift(meet) for meet in meets}
+
+    def _prepare(self, total: Value, domains: Mapping[Value, Domain]) -> tuple[list[Edges], Floats, Floats]:
+        """The edges from each source, and the error and the size that the bias brings."""
+        layer = self._parameters.get(total, Tables(total.meaning.bias, []))
+        misfit = Interval(layer.bias) - total.meaning.bias
+        tables: dict[int, dict[Table, Floats]] = {self.flow.places[source]: {} for source in total.operands}
+        additions = np.zeros(len(layer.bias))
+        for table in reversed(layer.tables):
+            moved = misfit[table.targets] - table.offsets
+            misfit.lo[table.targets], misfit.hi[table.targets] = moved.lo, moved.hi
+            additions[table.targets] += 1
+            tables[table.source][table] = self._precision.share(additions[table.targets])
+        edges = [
+            Edges(own, tables[self.flow.places[source]], domains[source], self._precision)
+            for source, own in zip(total.operands, fans(total), strict=True)
+        ]
+        size = np.abs(layer.bias)
+        return edges, misfit.magnitude + self._precision.share(additions) * size, size
+
+    def run(self, ranges: dict[Value, Interval], count: int) -> Trace:
+        trace = Trace(ranges)
+        for value in self.flow.values:
+            if value.operation == "sum":
+                trace.errors[value] = self._sum(value, trace, count)
+            else:
+                trace.errors[value] = self._error(value, trace) + np.zeros(count)
+        return trace
+
+    def _sum(self, total: Value, trace: Trace, count: int) -> Floats:
+        prepared, *bias = self._sums[total]
+        errors, sizes = (np.tile(column[:, None], count) for column in bias)
+        for source, edges in zip(total.operands, prepared, strict=True):
+            reach, distance = trace.reach(source), trace.errors[source]
+            if source.operation == "input":  # it moves only beyond the box
+                reach = reach.narrowed(self._reach[source.meaning])
+                if (overhangs := self._overhangs[source.meaning]).any():
+                    moved = edges.moved(self._slivers[source.meaning], overhangs)
+                    errors[edges.targets] += self._at_faces(source, trace, moved)
+            else:
+                errors[edges.targets] += edges.moved(reach, distance)
+            trace.needs["low", source], trace.needs["high", source] = -reach.lo, reach.hi
+            if self._parameters:
+                local, size = edges.local(reach)
+                errors[edges.targets] += local
+                sizes[edges.targets] += size
+        return np.where(sizes <= self._precision.limit, inflate(errors, 0.0, 2 * len(prepared)), np.nan)
+
+    def _at_faces(self, value: Value, trace: Trace, amounts: Floats) -> Floats:
+        """Of the amounts (..., 2) for an input's two ends, the larger that each box touches: (..., boxes)."""
+        side, slivers = trace.ranges[value], self._slivers[value.meaning]
+        touches = np.stack([side.lo <= slivers.hi[0], side.hi >= slivers.lo[1]])
+        return np.asarray(np.where(touches, amounts[..., None], 0.0).max(axis=-2))
+
+    def _error(self, value: Value, trace: Trace) -> Floats:
+        e = [trace.errors[operand] for operand in value.operands]
+        match value.operation:
+            case "input":
+                return self._at_faces(value, trace, self._overhangs[value.meaning])
+            case "row":
+                return np.asarray(e[0][value.meaning])
+            case "const":
+                chosen = self._parameters.get(value)
+                return np.zeros(1) if chosen is None else (trace.ranges[value] - chosen).magnitude
+            case "neg" | "abs" | "copy":
+                return e[0]
+            case "min":
+                return np.maximum(e[0], e[1])
+            case "pin":
+                trace.needs["pin", value] = e[0]
+                return np.zeros(1)
+            case "side":
+                if value in self._guarded:
+                    trace.needs["band", value] = 2 * e[0]
+                return np.where((e[0] == 0) | (trace.ranges[value.operands[0]].mignitude > e[0]), 0.0, 2.0)
+            case "step" | "sgn":
+                return np.zeros(1) if value in self._guarded else e[0]
+            case "meet":
+                return self._meet(value.meaning, trace)
+        x = [trace.ranges[operand] for operand in value.operands]
+        return _arithmetic(value.operation, self._precision, trace.ranges[value].magnitude, x, e)
+
+    def _meet(self, meet: Meet, trace: Trace) -> Floats:
+        """The conjunction's own slopes carry the errors; only its rounding comes from the closed form."""
+        f, g = trace.reach(meet.f), trace.reach(meet.g)
+        by_f, by_g = conjunction_slopes(f, g, meet.alpha)
+        carried = by_f.magnitude * trace.errors[meet.f] + by_g.magnitude * trace.errors[meet.g]
+        return inflate(carried + (self._rounding(meet, f, g) if self._parameters else 0.0), 0.0)
+
+    def _rounding(self, meet: Meet, f: Interval, g: Interval) -> Floats:
+        precision, alone = self._precision, _without_errors(meet, f, g)
+        fits = np.isfinite(self._visit(meet.divisor, alone)) & (2 * g.magnitude <= precision.limit)
+        # Rounding keeps a sum's sign, so it may as well come after the minimum.
+        alone.ranges[meet.below] = (f + g).minimum(Interval(0.0))
+        zero = self._visit(meet.below.operands[1], alone)  # a constant, which the certificate chooses
+        alone.errors[meet.below] = precision.rounded(alone.ranges[meet.below].magnitude, zero).error
+        sizes, ratio = (Interval(f.magnitude), Interval(g.magnitude)), _ratio(meet)
+        size = 2 * ratio * sizes[0].minimum(sizes[1])
+        error = 2 * size * (self._drifts[meet] + 4 * precision.unit) + 6 * ratio**2 * precision.guard
+        error = error + (3 * sizes[1] * (sizes[0] + 1) + 1) * precision.tiny
+        carried = self._visit(meet.linear, alone) + precision.rounded(size.hi, error.hi).error
+        total = precision.rounded(conjunction(f, g, meet.alpha).magnitude, carried)
+        return np.where(fits, total.error, np.nan)
+
+    def _drift(self, meet: Meet) -> Interval:
+        """The divisor's relative error, from the a and b of its error a * max(|f|, |g|) + b."""
+        a, b = (
+            self._visit(meet.divisor, _without_errors(meet, side, side))
+            for side in (Interval(-1.0, 1.0), Interval(0.0))
+        )
+        drift = _ratio(meet) * a
+        require((drift.hi <= 0.5) & (2 * b <= self._precision.guard), "a gate's divisor may round to 0")
+        return drift
+
+    def _visit(self, value: Value, trace: Trace) -> Floats:
+        """The error of one value, from those that the trace has."""
+        if value not in trace.errors:
+            for operand in value.operands:
+                self._visit(operand, trace)
+            trace.ranges[value] = exact_range(value, trace.ranges)
+            trace.errors[value] = self._error(value, trace)
+        return trace.errors[value]
+
+
+def _without_errors(meet: Meet, f: Interval, g: Interval) -> Trace:
+    return Trace({meet.f: f, meet.g: g}, {meet.f: np.zeros(1), meet.g: np.zeros(1)})
+
+
+def _ratio(meet: Meet) -> Interval:
+    """Neither operand exceeds this multiple of the exact divisor, without its guard."""
+    return Interval.exact(1 / (1 - meet.alpha**2)).sqrt() if meet.alpha < 0 else Interval(1.0)
+
+
+def _arithmetic(
+    operation: str, precision: Precision, size: Floats, x: list[Interval], e: list[Floats]
+) -> Floats:
+    """The error of an operation that rounds, whose exact result is at most `size`."""
+    match operation:
+        case "add":
+            carried = e[0] + e[1]
+        case "mul":
+            return (Rounded(precision, x[0].magnitude, e[0]) * Rounded(precision, x[1].magnitude, e[1])).error
+        case "inverse":
+            carried = (e[0] * x[0].reciprocal() / (x[0] + Interval(-e[0], e[0]))).magnitude
+        case "sqrt":
+            carried = np.fmin(np.sqrt(e[0]), e[0] / np.sqrt(np.abs(x[0].lo)))  # e / -0.0 would be -inf
+        case _:
+            # hypot: the squares and their sum move the root by a share of 2u, and underflow by 2 sqrt(tiny).
+            reach = size + e[0] + e[1]
+            carried = e[0] + e[1] + 2 * precision.unit * reach + 2 * np.sqrt(precision.tiny)
+            carried = np.where(reach * reach <= precision.limit, carried, np.nan)
+    return precision.rounded(size, carried).error

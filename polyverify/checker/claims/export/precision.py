@@ -1,0 +1,78 @@
+"""Floating-point types, and the error of one operation in them (proofs/code.md)."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyverify.checker.arithmetic.interval import Floats, inflate
+from polyverify.checker.network.strict_json import reals, require
+
+
+@dataclass(frozen=True)
+class Precision:
+    """A result r with |r| <= `limit` is rounded by at most `unit` * |r| + `tiny`."""
+
+    dtype: Any
+    unit: float
+    tiny: float
+    limit: float
+
+    @property
+    def guard(self) -> float:
+        """Added to a length before dividing by it, this outweighs the underflow of its squares."""
+        return 8 * math.sqrt(self.tiny)
+
+    def nearest(self, values: ArrayLike) -> Floats:
+        return np.asarray(values, dtype=self.dtype).astype(np.float64)
+
+    def first_from(self, position: Fraction | float, strict: bool = False) -> float:
+        """The least number of this type that is at least `position`, or above it if `strict`."""
+        near = self.dtype(float(position))  # one of the two neighbours, even though it is rounded twice
+        passes = float(near) > position if strict else float(near) >= position
+        return float(near if passes else np.nextafter(near, self.dtype(np.inf)))
+
+    def adjoins(self, number: float, position: float) -> bool:
+        """Whether a number is `position` rounded to this type, up or down."""
+        return number in (self.first_from(position), -self.first_from(-position))
+
+    def read(self, values: Any, *shape: int | None) -> Floats:
+        array = reals(values, *shape)
+        require(self.nearest(array) == array, "a number of the program does not fit its type")
+        return array
+
+    def share(self, additions: Floats) -> Floats:
+        """A term that takes part in n additions gains an error of at most n*u / (1 - n*u) of its size."""
+        require(additions * self.unit < 0.25, "a sum has too many terms for its type")
+        return additions * self.unit / (1 - additions * self.unit) * (1 + 2.0**-48)
+
+    def rounded(self, size: Floats, error: Floats) -> "Rounded":
+        """Round a result within `error` of one of at most `size`. NaN stands for a possible overflow."""
+        size, error = inflate(size, 0.0), inflate(error + self.unit * (size + error) + self.tiny, 0.0)
+        return Rounded(self, size, np.where(size + error <= self.limit, error, np.nan))
+
+
+PRECISIONS = {
+    "float32": Precision(np.float32, 2.0**-24, 2.0**-126, 2.0**126),
+    "float64": Precision(np.float64, 2.0**-53, 2.0**-1022, 2.0**1022),
+}
+EXACT = Precision(np.float64, 0.0, 0.0, 2.0**1022)
+
+
+@dataclass(frozen=True)
+class Rounded:
+    """A computed number within `error` of an exact one, whose absolute value is at most `size`."""
+
+    precision: Precision
+    size: Floats
+    error: Floats
+
+    def __add__(self, other: "Rounded") -> "Rounded":
+        return self.precision.rounded(self.size + other.size, self.error + other.error)
+
+    def __mul__(self, other: "Rounded") -> "Rounded":
+        carried = self.error * (other.size + other.error) + self.size * other.error
+        return self.precision.rounded(self.size * other.size, carried)

@@ -1,0 +1,150 @@
+"""The intermediate form of exported code, and its value bit for bit (docs/certificates/export.md)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Ints
+from polyverify.checker.claims.export.flow import Flow, Value
+from polyverify.checker.claims.export.precision import Precision
+from polyverify.checker.network.bases import MAX_DEGREE
+from polyverify.checker.network.formula import Step
+from polyverify.checker.network.strict_json import Json, fields, indices, integer, reals, require, same
+
+OUTSIDE, NEAR_GATE = 1, 2  # the bits of the status
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Piecewise polynomials of the step `source`, each added to one of a sum's `targets`.
+
+    The piece p counts the `breaks` <= x. With t = (x - centres[p]) * scales[p], Horner's rule is applied to
+    `coefficients[p]`, which has a row for each ascending power and a column for each target.
+    The code never reads `offsets`: they say which constant part of each edge has moved into the bias.
+    """
+
+    source: int
+    targets: Ints
+    breaks: Floats
+    centres: Floats
+    scales: Floats
+    coefficients: Floats
+    offsets: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Each node of a sum starts at its bias, and takes the tables' values in order."""
+
+    bias: Floats
+    tables: Sequence[Table]
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """Inputs are clamped to `box`, of shape (inputs, 2). Each step reads earlier ones by number."""
+
+    precision: Precision
+    box: Floats
+    steps: Sequence[Step]
+    outputs: Sequence[int]
+
+    def __call__(self, points: Floats) -> tuple[Floats, Ints]:
+        """The outputs (n, outputs) and the status, at points (n, inputs), first rounded to the type."""
+        dtype = self.precision.dtype
+        given, (lo, hi) = points.astype(dtype), self.box.T.astype(dtype)
+        inputs = np.where(given >= lo, np.minimum(given, hi), lo)
+        status = OUTSIDE * (inputs != given).any(axis=1)
+        values: list[Any] = []
+        for step in self.steps:
+            x = [values[operand] for operand in step.operands]
+            if step.operation == "sum":
+                values.append(_sum(step.parameter, values, len(points), dtype))
+            elif step.operation in ("input", "row"):
+                values.append((x[0] if x else inputs)[:, step.parameter])
+            elif step.operation == "const":
+                values.append(np.full(len(points), step.parameter, dtype))
+            else:
+                values.append(_OPERATIONS[step.operation](*x, dtype(step.parameter or 0)).astype(dtype))
+            if step.operation in ("step", "sgn"):
+                status |= NEAR_GATE * (x[0] == 0)
+        return np.column_stack([values[place] for place in self.outputs]).astype(np.float64), status
+
+
+_OPERATIONS: dict[str, Any] = {
+    "copy": lambda x, _: x,
+    "neg": lambda x, _: -x,
+    "abs": lambda x, _: np.abs(x),
+    "sqrt": lambda x, zero: np.sqrt(np.maximum(x, zero)),
+    "inverse": lambda x, _: np.reciprocal(x),
+    "add": lambda x, y, _: x + y,
+    "mul": lambda x, y, _: x * y,
+    "min": lambda x, y, _: np.minimum(x, y),
+    "hypot": lambda x, y, _: np.sqrt(x * x + y * y),
+    "side": lambda x, band: 1 * (x > band) - 1 * (x < -band),
+    "step": lambda x, _: x >= 0,
+    "sgn": lambda x, _: x,
+}
+
+
+def _sum(layer: Tables, values: Sequence[Any], count: int, dtype: Any) -> Any:
+    total = np.tile(layer.bias.astype(dtype), (count, 1))
+    for table in layer.tables:
+        x = values[table.source]
+        piece = np.searchsorted(table.breaks, x, "right")
+        t = (x - table.centres.astype(dtype)[piece]) * table.scales.astype(dtype)[piece]
+        value, *rest = table.coefficients.astype(dtype).transpose(1, 0, 2)[::-1]
+        value = value[piece]
+        for row in rest:
+            value = row[piece] + t[:, None] * value
+        total[:, table.targets] += value
+    return total
+
+
+def outline(flow: Flow) -> Json:
+    """The program for a flow, with `None` for each number or table that is left to choose."""
+    places = flow.places
+
+    def step(value: Value) -> list[Any]:
+        operation = "copy" if value.operation in ("meet", "pin") else value.operation
+        index = value.meaning if operation in ("input", "row") else None
+        return [operation, [places[operand] for operand in value.operands], index]
+
+    return {"steps": list(map(step, flow.values)), "outputs": [places[value] for value in flow.outputs]}
+
+
+def read_code(content: Json, flow: Flow, box: Floats, precision: Precision) -> Code:
+    expected, steps = outline(flow), []
+    require(
+        same(fields(content, "steps outputs")["outputs"], expected["outputs"]), "the outputs are misplaced"
+    )
+    for (*head, parameter), (operation, operands, index), value in zip(
+        content["steps"], expected["steps"], flow.values, strict=True
+    ):
+        require(same(head, [operation, operands]), "the program's steps are not the model's")
+        if operation == "sum":
+            bias = precision.read(fields(parameter, "bias tables")["bias"], len(value.meaning.bias))
+            tables = [_read_table(table, len(bias), precision) for table in parameter["tables"]]
+            require({table.source for table in tables} == set(operands), "a sum's tables miss its sources")
+            index = Tables(bias, tables)
+        elif operation in ("const", "side"):
+            index = float(precision.read([parameter], 1)[0])
+        else:
+            require(same(parameter, index), "the program's steps are not the model's")
+        steps.append(Step(operation, tuple(operands), index))
+    return Code(precision, box, steps, expected["outputs"])
+
+
+def _read_table(content: Json, width: int, precision: Precision) -> Table:
+    fields(content, "source targets breaks centres scales coefficients offsets")
+    targets, breaks = indices(content["targets"], width), precision.read(content["breaks"], None)
+    centres, scales = (precision.read(content[key], len(breaks) + 1) for key in ("centres", "scales"))
+    coefficients = precision.read(content["coefficients"], len(centres), None, len(targets))
+    require(len(targets) > 0 and (np.diff(targets) > 0).all(), "a table's targets do not increase")
+    require(np.diff(breaks) > 0, "a table's breaks do not increase")
+    require(np.frexp(scales)[0] == 0.5, "a table's scale is no power of two")
+    integer(coefficients.shape[1], 1, MAX_DEGREE + 1)
+    source, offsets = integer(content["source"], 0, 1 << 40), reals(content["offsets"], len(targets))
+    return Table(source, targets, breaks, centres, scales, coefficients, offsets)

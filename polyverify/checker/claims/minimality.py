@@ -1,0 +1,109 @@
+"""Each merged edge meets its budget, and fewer pieces cannot (docs/certificates/minimality.md)."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats
+from polyverify.checker.bounds.lowering import MAX_RESOLUTION
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.claims.edge_fit import Edges, deviations, edges_of, least_errors
+from polyverify.checker.network.bases import MAX_DEGREE, Pieces
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.strict_json import Json, box, fields, integer, real, reals, require, same
+
+CLAIM = "pieces_before pieces_after minimality"
+STATUSES = {"proved": "p", "undecided": "u", "kept": "k"}
+
+
+@dataclass(frozen=True)
+class _Merged:
+    """`obstacles` has a row of degree + 2 points for each knot that is claimed to be needed."""
+
+    target: int
+    proved: bool
+    degree: int
+    budget: float
+    obstacles: Floats
+
+
+def _read_merged(target: int, status: str, entries: Iterator[tuple[int, float, list[object]]]) -> _Merged:
+    entry = next(entries, None)
+    require(entry is not None, "a merged edge has no budget")
+    assert entry is not None
+    degree = integer(entry[0], 0, MAX_DEGREE)
+    return _Merged(target, status == "p", degree, real(entry[1]), reals(entry[2], None, degree + 2))
+
+
+def covers(program: Program, source: int, ends: Sequence[float]) -> bool:
+    """Whether the range holds every value that the compressed model gives the node."""
+    reach = program.root.bounds(program.views[1][source])
+    return bool(((ends[0] <= reach.lo) & (reach.hi <= ends[1])).all())
+
+
+def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], program: Program) -> None:
+    stated = fields(claim["minimality"], "proved undecided kept status ranges degrees budgets")
+    resolution = integer(fields(proof, "resolution obstacles")["resolution"], 1, MAX_RESOLUTION)
+    before, after = map(edges_of, networks)
+    shapes = [[(node, type(block)) for node, block in network.blocks.items()] for network in networks]
+    require(shapes[0] == shapes[1] and after.keys() <= before.keys(), "the models differ in their layout")
+    status = stated["status"]
+    counts: Counter[str] = Counter(status)
+    require(type(status) is str and counts.keys() <= set(STATUSES.values()), "a status is unknown")
+    require(len(status) == sum(len(fan.by_target) for fan in before.values()), "an edge has no status")
+    require(
+        [same(stated[key], counts[mark]) for key, mark in STATUSES.items()], "the statuses are miscounted"
+    )
+    require(stated["ranges"].keys() == {str(source) for _, source in before}, "an edge has no range")
+
+    marks, pieces = iter(status), [0, 0]
+    entries = zip(stated["degrees"], stated["budgets"], proof["obstacles"], strict=True)
+    for key, old in before.items():
+        new, ends = after.get(key, Edges(*key, ())), [-np.inf, np.inf]
+        require(new.by_target.keys() <= old.by_target.keys(), "the compressed model has a new edge")
+        if (side := stated["ranges"][str(old.source)]) is not None:
+            ends = [float(end[0]) for end in (box([side], 1).lo, box([side], 1).hi)]
+        own = {target: next(marks) for target in old.by_target}
+        _verify_kept(old, new, [target for target, mark in own.items() if mark == "k"])
+        if merged := [_read_merged(target, mark, entries) for target, mark in own.items() if mark != "k"]:
+            require(side is not None, "a merged edge has no range")
+            require("p" not in own.values() or covers(program, old.source, ends), "a range is too narrow")
+            _verify_merged(old, new, merged, ends, resolution)
+        for place, fan in enumerate((old, new)):
+            pieces[place] += len(own) + sum(map(len, fan.knots(*ends).values()))
+    require(next(entries, None) is None, "a budget belongs to no edge")
+    require(same([claim["pieces_before"], claim["pieces_after"]], pieces), "the pieces are miscounted")
+
+
+def _verify_kept(old: Edges, new: Edges, targets: list[int]) -> None:
+    kept = [Counter(edge for term in fan.only(targets) for edge in term.identities()) for fan in (old, new)]
+    require(kept[0] == kept[1], "an edge is called kept and has changed")
+
+
+def _verify_merged(old: Edges, new: Edges, merged: list[_Merged], ends: list[float], resolution: int) -> None:
+    targets, allowed = np.array([edge.target for edge in merged]), old.knots(*ends)
+    errors = deviations(old.only(targets), new.only(targets), targets, ends, resolution)
+    require(errors <= np.array([edge.budget for edge in merged]), "a merged edge exceeds its budget")
+    for edge in merged:
+        # Reading leaves out a term that is zero, which is one polynomial.
+        bases = [new.terms[place].basis for place in new.by_target.get(edge.target, ())]
+        basis = bases[0] if bases else Pieces(edge.degree, (), 0.0)
+        plain = len(bases) <= 1 and isinstance(basis, Pieces) and basis.degree == edge.degree
+        require(
+            plain and set(basis.breaks) <= set(allowed[edge.target]), "an edge is no merger of its pieces"
+        )
+        require(len(edge.obstacles) == edge.proved * len(basis.breaks), "a knot is not shown to be needed")
+        if len(edge.obstacles):
+            require(
+                (ends[0] <= edge.obstacles) & (edge.obstacles <= ends[1]), "a point lies outside its range"
+            )
+            # An obstacle needs a knot t with first point < t <= last point, and no knot serves two of them.
+            passed = np.searchsorted(allowed[edge.target], edge.obstacles[:, [0, -1]], "right")
+            require(passed[:-1, 1] <= passed[1:, 0], "one knot could serve two obstacles")
+    for degree in {edge.degree for edge in merged if len(edge.obstacles)}:
+        rows = [(edge, row) for edge in merged if edge.degree == degree for row in edge.obstacles]
+        points = np.array([row for _, row in rows])
+        least = least_errors(points, old.values(np.array([edge.target for edge, _ in rows]), points))
+        require(least > np.array([edge.budget for edge, _ in rows]), "an obstacle is within the budget")

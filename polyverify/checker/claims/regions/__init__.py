@@ -1,0 +1,1 @@
+"""The claim of `regions`: cells, and the polynomials that hold on them."""

@@ -1,0 +1,168 @@
+"""A network on one small box as a polynomial of its inputs, remainder included (proofs/regions.md)."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+from flint import arb, fmpq
+
+from polyverify.checker.arithmetic.functions import KINKED, taylor
+from polyverify.checker.arithmetic.interval import Floats, Interval
+from polyverify.checker.arithmetic.r_functions import conjunction
+from polyverify.checker.claims.edge_fit import Edges
+from polyverify.checker.claims.regions.patterns import Layout
+from polyverify.checker.claims.regions.polynomials import Monomial, Polynomial, ball, upper
+from polyverify.checker.network.edges import Term, mapped
+from polyverify.checker.network.formula import Arithmetic, trace
+from polyverify.checker.network.graph import Closed, Network, Sum
+from polyverify.checker.network.strict_json import require
+
+Coefficients = Sequence[tuple[Monomial, float]]  # of monomials in x - centre
+MAX_PRODUCTS = 5_000_000
+
+
+def _exact(value: Fraction) -> arb:
+    return arb(fmpq(value.numerator, value.denominator))
+
+
+def _decimal(value: float) -> arb:
+    """What a reader of the printed polynomial takes the number for."""
+    return _exact(Fraction(repr(value)))
+
+
+def pieces_met(term: Term, lo: float, hi: float) -> range:
+    """The pieces whose formulas give the term from lo to hi. A continuous piece also holds at its ends."""
+    breaks, strict = term.basis.breaks, term.basis.strict_breaks
+    u, v = sorted(term.a * Fraction(end) + term.b for end in (lo, hi))
+    if u < v and not term.basis.may_jump:
+        return range(
+            bisect_right(breaks, u) + bisect_right(strict, u),
+            1 + bisect_left(breaks, v) + bisect_left(strict, v),
+        )
+    return range(
+        bisect_right(breaks, u) + bisect_left(strict, u), 1 + bisect_right(breaks, v) + bisect_left(strict, v)
+    )
+
+
+def products(network: Network, order: int) -> int:
+    """The pairs of monomials in a product that is cut off at this order, times the nodes."""
+    return math.comb(2 * network.inputs + order, order) * (network.nodes - network.inputs)
+
+
+def _lagrange(at_centre: Interval, whole: Interval, radius: Floats) -> Interval:
+    """Taylor's coefficients with the last one taken on the whole range, or the plain range if that says more."""
+    series = Interval.stack([*(at_centre[k] for k in range(4)), whole[4]])
+    sharp = (whole.hi[4] - whole.lo[4]) * radius**4 <= whole.hi[0] - whole.lo[0]
+    flat = Interval.stack([whole[0], *[Interval(0.0)] * 4])
+    return series.where(sharp & np.isfinite(series.magnitude).all(axis=0), flat).only(whole[0].defined)
+
+
+class Expansion:
+    """Input i is the decimal `centre[i]` + radii[i] * u[i]. `one_pattern` holds if no edge or kink changes piece."""
+
+    def __init__(self, layout: Layout, cell: Interval, centre: Sequence[float], order: int) -> None:
+        require(order == 1 or products(layout.network, order) <= MAX_PRODUCTS, "the order is too high")
+        self.one_pattern, self._layout, self._cell, self._order = True, layout, cell, order
+        self._centre, self.radii, self._nodes = centre, [], dict[int, Polynomial]()
+        for i, (lo, hi, middle) in enumerate(zip(cell.lo.tolist(), cell.hi.tolist(), centre, strict=True)):
+            self.radii.append(arb(max(upper(abs(arb(end) - _decimal(middle))) for end in (lo, hi))))
+            self._nodes[i] = Polynomial({(): _decimal(middle), (i,): self.radii[i]}, order)
+        arithmetic = Arithmetic[Polynomial](self._constant, self._apply, self._conjoin)
+        for node, block in layout.network.blocks.items():
+            if isinstance(block, Sum):
+                self._add_sums(node, block)
+            elif isinstance(block, Closed):
+                self._nodes[node] = trace(block.steps, self._node, arithmetic)[-1]
+        self.outputs = [self._node(node) for node in layout.network.outputs]
+
+    def remainder(self, output: int, coefficients: Coefficients) -> float:
+        """An upper bound on the distance of an output from the polynomial that `text` prints, or NaN."""
+        rest = dict(self.outputs[output].terms)
+        for monomial, value in coefficients:
+            scaled = _decimal(value)
+            for i in monomial:
+                scaled *= self.radii[i]
+            rest[monomial] = rest.get(monomial, 0) - scaled
+        return upper(sum((value.abs_upper() for value in rest.values()), arb(0)))
+
+    def text(self, coefficients: Coefficients) -> str:
+        offsets = [
+            f"(x{i} {'+' if c < 0 else '-'} {abs(c)!r})" if c else f"x{i}" for i, c in enumerate(self._centre)
+        ]
+        parts = []
+        for monomial, value in coefficients:
+            powers = (
+                offsets[i] + f"**{monomial.count(i)}" * (monomial.count(i) > 1) for i in sorted(set(monomial))
+            )
+            parts.append(("- " if value < 0 else "+ ") + "*".join([repr(abs(value)), *powers]))
+        return " ".join(parts).removeprefix("+ ") or "0"
+
+    def _constant(self, value: Interval) -> Polynomial:
+        return Polynomial({(): ball(float(value.lo), float(value.hi))}, self._order)
+
+    def _node(self, node: int) -> Polynomial:
+        view = self._layout.views[node]
+        shift = Polynomial({(): _exact(view.b)}, self._order)
+        return Polynomial.sum([(_exact(view.a), self._nodes[view.base]), (arb(1), shift)], self._order)
+
+    def _add_sums(self, first: int, layer: Sum) -> None:
+        one = self._constant(Interval(1.0))
+        parts = [[(arb(bias), one)] for bias in layer.bias.tolist()]
+        for fan in (fan for fan in self._layout.fans if fan.first == first):
+            reach = (
+                self._cell[fan.source] if fan.source < len(self._centre) else self._nodes[fan.source].range
+            )
+            centre = float(np.clip(0.5 * reach.lo + 0.5 * reach.hi, reach.lo, reach.hi))
+            series = self._fan_series(fan, reach, centre, len(layer.bias))
+            powers = self._nodes[fan.source].powers(centre, len(series.lo) - 1)
+            for target in fan.by_target:
+                weights = map(ball, series.lo[:, target].tolist(), series.hi[:, target].tolist())
+                parts[target] += zip(weights, powers, strict=True)
+        for source, targets in layer.idle:
+            if not np.isfinite(self._node(source).range.magnitude):
+                for target in targets.tolist():
+                    parts[target].append((arb("nan"), one))
+        self._nodes.update((first + row, Polynomial.sum(own, self._order)) for row, own in enumerate(parts))
+
+    def _fan_series(self, fan: Edges, reach: Interval, centre: float, width: int) -> Interval:
+        """At each x of `reach`, an edge is a sum of these coefficients times powers of x - centre."""
+        degrees = [4 if t.basis.polynomial_degree is None else t.basis.polynomial_degree for t in fan.terms]
+        total = Interval(*np.zeros((2, max(degrees) + 1, width)))
+        if not np.isfinite(reach.magnitude):
+            self.one_pattern = False
+            return total + np.nan
+        for term, degree in zip(fan.terms, degrees, strict=True):
+            pieces = np.array(pieces_met(term, float(reach.lo), float(reach.hi)))
+            self.one_pattern &= len(pieces) == 1
+            middle = mapped(Interval(np.full(len(pieces), centre)), term.a, term.b)
+            active, series = term.basis.expand(pieces, middle, degree)
+            if term.basis.polynomial_degree is None:
+                u = mapped(reach[None], term.a, term.b)
+                series = _lagrange(series, term.basis.expand(pieces, u, 4)[1], u.ball()[1])
+            scales = Interval.stack(Interval.exact(term.a**k) for k in range(degree + 1))
+            centres, radii = term.weigh(active, series * scales[:, None, None])
+            each, place = Interval(-radii, radii) + centres, (slice(degree + 1), term.targets)
+            part = total[place] + Interval(each.lo.min(axis=1), each.hi.max(axis=1))  # the hull of the pieces
+            total.lo[place], total.hi[place] = part.lo, part.hi
+        return total
+
+    def _apply(self, function: str | int, x: Polynomial) -> Polynomial:
+        if function in KINKED:
+            self.one_pattern &= bool(x.range.mignitude > 0)
+        centre = float(np.clip(0.5 * x.range.lo + 0.5 * x.range.hi, x.range.lo, x.range.hi))
+        at_centre, whole = (Interval.stack(taylor(function, u, 4)) for u in (Interval(centre), x.range))
+        series = _lagrange(at_centre, whole, x.range.ball()[1])
+        weights = map(ball, series.lo.tolist(), series.hi.tolist())
+        return Polynomial.sum(zip(weights, x.powers(centre, 4), strict=True), self._order)
+
+    def _conjoin(self, f: Polynomial, g: Polynomial, alpha: Fraction) -> Polynomial:
+        if alpha == 1:
+            root = self._apply("abs", f + -g)
+        else:
+            squares = [(arb(1), f * f), (arb(1), g * g), (_exact(-2 * alpha), f * g)]
+            root = self._apply("sqrt", Polynomial.sum(squares, self._order))
+        printed = Polynomial.sum([(_exact(1 / (1 + alpha)), f + g + -root)], self._order)
+        flat = self._constant(conjunction(f.range, g.range, alpha))
+        return printed if printed.blur <= flat.blur else flat

@@ -1,0 +1,104 @@
+"""Terms: a basis, with a row of weights for each edge that shares it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints, inflate
+from polyverify.checker.network.bases import Basis, BSpline, Function, read_basis
+from polyverify.checker.network.strict_json import Json, indices, integer, reals, require
+
+Ball = tuple[Floats, Floats]  # centres and radii
+ONE, ZERO = Fraction(1), Fraction(0)
+
+
+def mapped(x: Interval, a: Fraction, b: Fraction) -> Interval:
+    """a*x + b, with no rounding where there is nothing to do."""
+    scaled = x if a == 1 else x * Interval.exact(a)
+    return scaled + Interval.exact(b) if b else scaled
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Edge e adds prod(factors[:, e]) / divisors[e] * coefficients[e] · basis(a*x + b) to `targets[e]`."""
+
+    source: int
+    targets: Ints
+    basis: Basis
+    coefficients: Floats
+    factors: Floats
+    divisors: Floats
+    a: Fraction
+    b: Fraction
+
+    def select(self, rows: Bools) -> "Term":
+        return replace(
+            self,
+            targets=self.targets[rows],
+            coefficients=self.coefficients[rows],
+            factors=self.factors[:, rows],
+            divisors=self.divisors[rows],
+        )
+
+    def vanishes(self) -> Bools:
+        """The edges that are 0 at every real."""
+        if isinstance(self.basis, Function) and self.basis.name not in ("silu", "x"):
+            return np.zeros(len(self.targets), dtype=bool)  # it may be undefined, even with weight 0
+        collapsed = isinstance(self.basis, BSpline) and self.basis.knots[0] == self.basis.knots[-1]
+        return np.asarray(~self.coefficients.any(axis=1) | ~self.factors.all(axis=0) | collapsed)
+
+    def identities(self) -> list[Hashable]:
+        """Edges with equal identities add the same function of their source to the same target."""
+        shared = self.basis, self.a, self.b
+        rows = zip(
+            self.targets.tolist(), self.coefficients, self.factors.T, self.divisors.tolist(), strict=True
+        )
+        return [(shared, j, row.tobytes(), scales[scales != 1].tobytes(), by) for j, row, scales, by in rows]
+
+    @cached_property
+    def _weights(self) -> Ball:
+        """Shape (size + 1, edges); the last row is zero."""
+        weights = Interval(np.vstack([self.coefficients.T, np.zeros(len(self.targets))]))
+        for factor in self.factors:
+            weights = weights * factor
+        return (weights if (self.divisors == 1).all() else weights / self.divisors).ball()
+
+    def weigh(self, columns: Ints, functions: Interval) -> Ball:
+        """Combine basis functions (..., n, w), numbered by `columns` (n, w), into edges (..., n, edges)."""
+        columns = np.where((columns >= 0) & (columns < self.basis.size), columns, self.basis.size)
+        (centres, radii), (weights, spreads) = functions.ball(), self._weights
+        # |fw - f'w'| <= |f'| spread + radius (|w'| + spread); the rounding of the sum rides on `spreads`.
+        sizes, spreads = np.abs(weights) + spreads, inflate(spreads, np.abs(weights), columns.shape[1])
+        total: Floats | float = 0.0
+        error: Floats | float = 0.0
+        for w, column in enumerate(columns.T):
+            centre, radius = centres[..., w, None], radii[..., w, None]
+            total += centre * weights[column]
+            error += np.abs(centre) * spreads[column]
+            error += radius * sizes[column]
+        return np.asarray(total), inflate(error, 0.0, 2 * columns.shape[1])
+
+    def values(self, x: Interval) -> Interval:
+        """The edges at n narrow intervals, shape (n, edges): the hull over every piece that x may be in."""
+        u = mapped(x, self.a, self.b)
+        first, last = self.basis.piece(u.lo), self.basis.piece(u.hi)
+        hull = Interval(np.inf, -np.inf)
+        for step in range(int((last - first).max(initial=0)) + 1):
+            centre, radius = self.weigh(*self.basis.expand(np.minimum(first + step, last), u, 0))
+            hull = hull.hull(Interval(-radius[0], radius[0]) + centre[0])
+        return hull.only(u.defined[:, None])
+
+
+def read_term(content: Json, knots: Floats, nodes: int, width: int) -> Term:
+    rest = dict(content)
+    source, targets = integer(rest.pop("source"), 0, nodes - 1), indices(rest.pop("targets"), width)
+    require(len(set(targets.tolist())) == len(targets) > 0, "a term has no target or names one twice")
+    coefficients = reals(rest.pop("coefficients"), len(targets), None)
+    factors, basis = reals(rest.pop("factors", []), None, len(targets)), read_basis(rest, knots)
+    if coefficients.shape[1] == basis.size - 1 > 0:
+        coefficients = np.hstack([np.zeros((len(targets), 1)), coefficients])
+    require(coefficients.shape[1] == basis.size, "a term has the wrong number of coefficients")
+    return Term(source, targets, basis, coefficients, factors, np.ones(len(targets)), *basis.argument)

@@ -1,0 +1,107 @@
+"""Strict access to untrusted JSON."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
+
+Json = dict[str, Any]
+
+
+class Rejected(Exception):
+    """The evidence does not support the claim."""
+
+
+def require(condition: Any, reason: str) -> None:
+    """Reject unless the condition holds everywhere. Written so that a comparison with NaN rejects."""
+    if not np.all(condition):
+        raise Rejected(reason)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Json:
+    if len(content := dict(pairs)) < len(pairs):
+        raise Rejected("a JSON object repeats a key")
+    return content
+
+
+def _constant(name: str) -> None:
+    raise Rejected(f"a file holds {name}")
+
+
+def parse(data: bytes) -> Any:
+    return json.loads(data, object_pairs_hook=_object, parse_constant=_constant)
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equality of JSON values that tells true, 1 and 1.0 apart."""
+    return json.dumps(left, sort_keys=True) == json.dumps(right, sort_keys=True)
+
+
+def fields(content: Any, required: str, optional: str = "") -> Json:
+    """An object with the keys that the two lists of words name, and no key that nothing would check."""
+    if type(content) is not dict or not set(required.split()) <= content.keys():
+        raise Rejected(f"an object lacks one of: {required}")
+    if unknown := content.keys() - {*required.split(), *optional.split()}:
+        raise Rejected(f"the key {min(unknown)!r} has no meaning here")
+    return content
+
+
+def listed(values: Any) -> list[Any]:
+    if type(values) is not list:
+        raise Rejected(f"{str(values)[:40]} is no list")
+    return values
+
+
+def texts(values: Any) -> list[str]:
+    require(all(type(value) is str for value in listed(values)), "a list holds something other than text")
+    return list(values)
+
+
+def real(value: Any) -> float:
+    if type(value) is not float or not math.isfinite(value):
+        raise Rejected(f"{str(value)[:40]} is no finite real")
+    return value
+
+
+def integer(value: Any, least: int, most: int) -> int:
+    if type(value) is not int or not least <= value <= most:
+        raise Rejected(f"{str(value)[:40]} is no integer from {least} to {most}")
+    return value
+
+
+def _array(values: Any, kind: type, shape: tuple[int | None, ...]) -> Any:
+    """`None` in the shape allows any length."""
+    array = np.array(values, dtype=object)
+    if values == [] and not shape[0]:
+        array = array.reshape([size or 0 for size in shape])
+    fits = array.ndim == len(shape) and all(s in (None, n) for s, n in zip(shape, array.shape, strict=True))
+    require(fits and set(map(type, array.flat)) <= {kind}, f"an array is not {shape} of {kind.__name__}")
+    return array
+
+
+def reals(values: Any, *shape: int | None) -> Floats:
+    array: Floats = _array(values, float, shape).astype(np.float64)
+    require(np.isfinite(array), "an array holds a real that is not finite")
+    return array
+
+
+def indices(values: Any, limit: int, *shape: int | None) -> Ints:
+    """Integers from 0 to limit - 1; by default a flat list."""
+    array: Ints = _array(values, int, shape or (None,)).astype(np.int64)
+    require((array >= 0) & (array < limit), "an index is out of range")
+    return array
+
+
+def box(values: Any, sides: int | None) -> Interval:
+    ends = reals(values, sides, 2)
+    require(ends[:, 0] <= ends[:, 1], "a box is empty")
+    return Interval(ends[:, 0], ends[:, 1])
+
+
+def point_in(values: Any, domain: Interval) -> Floats:
+    point = reals(values, len(domain.lo))
+    require((domain.lo <= point) & (point <= domain.hi), "a witness lies outside the box")
+    return point

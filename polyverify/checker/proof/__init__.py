@@ -1,0 +1,1 @@
+"""Certificates, and the trees that divide a proof into cases."""

@@ -1,0 +1,91 @@
+"""The checker's entry: read a bundle and hand it to the module for its kind of claim."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import require_ieee
+from polyverify.checker.network.strict_json import Json, Rejected, parse, require
+from polyverify.checker.proof.evidence import FORMAT, VERSION, Evidence, claim_of
+
+MAX_FILE_BYTES = 1 << 30
+# Each kind's module in `claims`, whose `verify(evidence)` returns or raises Rejected.
+KINDS = {
+    "audit": "audit.claim",
+    "bounds": "bounds",
+    "certify": "certify",
+    "compress": "compress",
+    "export": "export.claim",
+    "mergeable": "mergeable",
+    "regions": "regions.claim",
+}
+
+
+class Unreadable(ValueError):
+    """There is no certificate to judge."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """`accepted`, with the claim that the evidence supports, or `rejected`, with the reason."""
+
+    verdict: str
+    claim: Json
+    reason: str = ""
+
+
+def _rejected(reason: str) -> Check:
+    """A reason may quote the bundle, which must not add lines of its own to the output."""
+    return Check("rejected", {}, "".join(c if c.isprintable() else ascii(c)[1:-1] for c in reason))
+
+
+def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
+    require_ieee()
+    try:
+        require(certificate["kind"] in KINDS, "the kind of claim is unknown")
+        missing = sorted(certificate["sources"].keys() - files.keys())
+        require(not missing, f"the bundle lacks {', '.join(missing)[:200]}")
+        with np.errstate(all="ignore"):
+            import_module(f"polyverify.checker.claims.{KINDS[certificate['kind']]}").verify(
+                Evidence(certificate, files)
+            )
+    except Rejected as error:
+        return _rejected(str(error))
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+        return _rejected(f"the bundle is malformed ({type(error).__name__}: {error})")
+    return Check("accepted", {"kind": certificate["kind"]} | claim_of(certificate))
+
+
+def _read(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise Unreadable(f"{path} is past the limit of {MAX_FILE_BYTES} bytes; make a smaller bundle.")
+    return path.read_bytes()
+
+
+def read_bundle(folder: str | os.PathLike[str]) -> tuple[Json, dict[str, bytes]]:
+    """The certificate, and those of its files that the folder holds. Nothing is checked yet."""
+    home = Path(folder).parent if Path(folder).name == "certificate.json" else Path(folder)
+    try:
+        present = {entry.name: entry for entry in home.iterdir() if entry.is_file()}
+        certificate = parse(_read(present["certificate.json"]))
+        if (certificate["format"], certificate["version"]) != (FORMAT, VERSION):
+            raise Unreadable(f"{home} holds no certificate of format version {VERSION}; upgrade polyverify.")
+        return certificate, {name: _read(present[name]) for name in certificate["sha256"] if name in present}
+    except Unreadable:
+        raise
+    except (OSError, LookupError, TypeError, ValueError, RecursionError) as error:
+        raise Unreadable(
+            f"{home} holds no whole certificate.json; give a folder that polyverify wrote with -o."
+        ) from error
+
+
+def check(folder: str | os.PathLike[str]) -> Check:
+    """Derive a bundle's claim again from its files."""
+    try:
+        return verify(*read_bundle(folder))
+    except Rejected as error:
+        return _rejected(str(error))

@@ -1,0 +1,76 @@
+"""A model's inputs, and outputs, among the columns of a table."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.data.sheet import Sheet, Table, default_names, find_column
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.names import name_key
+from polyverify.readers.paths import listing
+from polyverify.readers.tables import open_sheet
+from polyverify.storage import PathLike
+
+_OUTPUT_NAME = re.compile(r"(y|z|f|targets?|labels?|outputs?|out|response) ?\d*")
+_INPUT_NAME = re.compile(r"(x|inputs?|in|features?|arr) ?\d*")
+
+
+def _by_name(sheet: Sheet, names: Sequence[str]) -> list[int] | None:
+    if not sheet.has_header or not set(map(name_key, names)) <= set(map(name_key, sheet.names)):
+        return None
+    return [find_column(sheet.names, name) for name in names]
+
+
+def _input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
+    """By name if the names are there; else by position, if it is clear which columns are the inputs."""
+    keys = list(map(name_key, sheet.names))
+    if model.input_names == default_names(model.inputs):
+        # With one more of x0, x1, ... the table was made for another model.
+        if f"x{model.inputs}" not in keys and (named := _by_name(sheet, model.input_names)):
+            return named
+    elif sheet.has_header:
+        shares_a_name = not set(keys).isdisjoint(map(name_key, model.input_names))
+        if shares_a_name or not any(map(_INPUT_NAME.fullmatch, keys)):
+            return [find_column(sheet.names, name) for name in model.input_names]
+    columns = list(range(len(keys)))
+    expected = model.inputs + with_outputs * len(model.outputs)
+    if len(columns) > expected:
+        columns = [column for column in columns if column not in sheet.text]
+    if sheet.has_header:
+        like_inputs = [column for column in columns if _INPUT_NAME.fullmatch(keys[column])]
+        if len(like_inputs) == model.inputs:
+            return sorted(like_inputs, key=lambda column: (len(keys[column]), keys[column]))
+        for count in range(1, len(model.outputs) + 1):  # in x, y, z only the last is an output
+            outputs = [column for column in columns if _OUTPUT_NAME.fullmatch(keys[column])][-count:]
+            if len(columns) - len(outputs) == model.inputs < len(columns):
+                return [column for column in columns if column not in outputs]
+    if len(columns) != expected:
+        held = f"{len(keys)} columns ({listing(list(sheet.names))})"
+        needed = f"{model.inputs} inputs" + (f" and {len(model.outputs)} outputs" if with_outputs else "")
+        raise InputError(
+            f"{sheet.source} has {held} for a model with {needed}; "
+            f"keep just those, or head the inputs' columns {listing(list(model.input_names))}."
+        )
+    return columns[: model.inputs]
+
+
+def read_points(path: PathLike, model: Model) -> Table:
+    """The columns that are the model's inputs, in its order."""
+    sheet = open_sheet(path, model.input_names)
+    return sheet.table(_input_columns(sheet, model, with_outputs=False))
+
+
+def box_from_table(path: PathLike, model: Model) -> Floats:
+    points = read_points(path, model).values
+    return np.column_stack([points.min(axis=0), points.max(axis=0)])
+
+
+def read_samples(path: PathLike, model: Model) -> tuple[Floats, Floats]:
+    sheet = open_sheet(path, model.input_names)
+    inputs = _input_columns(sheet, model, with_outputs=True)
+    others = sorted(set(range(len(sheet.names))) - set(inputs) - sheet.text)
+    values = sheet.table([*inputs, *(_by_name(sheet, model.output_names) or others)]).values
+    return values[:, : model.inputs], values[:, model.inputs :]
