@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from polyverify.checker.proof.bundle import check as check
+    from polyverify.checking import check as check
     from polyverify.compression.compress import compress as compress
     from polyverify.compression.mergeable import mergeable as mergeable
     from polyverify.errors import InputError as InputError
@@ -28,7 +28,7 @@ _HOMES = {
     "audit": "gates.audit",
     "bounds": "verification.bounds",
     "certify": "verification.certify",
-    "check": "checker.bundle",
+    "check": "checking",
     "compress": "compression.compress",
     "export": "exporters.export",
     "load": "readers.load",

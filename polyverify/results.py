@@ -3,15 +3,16 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 from polyverify.arrays import Json
 from polyverify.checker.network.strict_json import Rejected, parse
 from polyverify.checker.proof.bundle import read_bundle, verify
 from polyverify.checker.proof.evidence import FORMAT, VERSION, claim_of
 from polyverify.errors import InputError
+from polyverify.migration import upgraded
 from polyverify.model import Model
 from polyverify.model.native import from_json
 from polyverify.storage import PathLike, write_folder
@@ -57,6 +58,7 @@ class Bundle:
     def open(folder: PathLike) -> "Bundle":
         try:
             certificate, files = read_bundle(folder)
+            certificate = upgraded(certificate, files)
             reason = verify(certificate, files).reason
         except Rejected as error:
             reason = str(error)
@@ -117,6 +119,11 @@ class Result:
     @property
     def timed_out(self) -> bool:
         return bool(self.bundle.notes.get("timed_out"))
+
+    def noted(self, **notes: Any) -> Self:
+        """The same result with more notes, which nothing checks. `remarks` lists sentences to show the user."""
+        certificate = self.bundle.certificate | {"notes": self.bundle.notes | notes}
+        return replace(self, bundle=replace(self.bundle, certificate=certificate))
 
     def to_json(self) -> Json:
         """The claim and the notes; `unchecked` names the keys that are notes."""

@@ -9,6 +9,7 @@ from polyverify import digits
 from polyverify.arrays import Json
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
+from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.gates.audit import Audit, audit
@@ -62,7 +63,7 @@ def _lines(result: Audit) -> Lines:
     model = bundle.model("model.json" if "model.json" in bundle.files else "region.json")
     yield "verdict", result.verdict + (" (the time ran out)" if result.timed_out else "")
     yield "variables", ", ".join(model.input_names)
-    yield from options.context_lines(bundle.model("region.json").box, model)  # type: ignore[arg-type]
+    yield from context_lines(bundle.model("region.json").box, model)  # type: ignore[arg-type]
     for number, (gate, notes) in enumerate(zip(result.gates, bundle.notes["gate_notes"], strict=True)):
         if gate["layer"] is not None:
             yield f"gate {number + 1}", f"{gate['verdict']} (layer {gate['layer']} of the model)"

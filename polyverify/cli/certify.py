@@ -7,31 +7,11 @@ import typer
 
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
-from polyverify.cli.terminal import Lines, finish, progress_bar
-from polyverify.digits import above, below, point_text
+from polyverify.cli.summaries.certify import distance_lines
+from polyverify.cli.summaries.common import context_lines
+from polyverify.cli.terminal import finish, progress_bar
 from polyverify.readers.load import load
-from polyverify.results import Result
 from polyverify.verification.certify import certify
-from polyverify.verification.distance import Distance
-
-
-def witness_text(result: Result) -> str:
-    witness, several = result.bundle.claim["witness"], len(result.bundle.claim["bounds"]) > 1
-    where = f" in output {witness['output'] + 1}" * several
-    return f"{below(witness['value'])}{where} at {point_text(witness['x'])}"
-
-
-def by_output(result: Distance) -> str:
-    return f"; by output {', '.join(map(above, result.bounds))}" if len(result.bounds) > 1 else ""
-
-
-def distance_lines(result: Distance) -> Lines:
-    eps = result.bundle.claim["eps"]
-    yield options.verdict_line(result)
-    if eps is not None:
-        yield "eps", ", ".join(f"{value:.6g}" for value in dict.fromkeys(eps))
-    yield "bound", f"{above(result.bound)} for every input in the box{by_output(result)}"
-    yield "witness", witness_text(result)
 
 
 @reads_a_model
@@ -77,7 +57,7 @@ def command(
         )
     lines = [
         *distance_lines(result),
-        *options.context_lines(sides, *models),
+        *context_lines(sides, *models),
         *options.saved(result, output, force),
     ]
     finish(result.to_json(), lines, as_json)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from polyverify.checker.proof.bundle import check
+from polyverify.checking import check
 from polyverify.cli.terminal import finish
 
 

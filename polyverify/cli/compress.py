@@ -5,36 +5,11 @@ from typing import Annotated
 import typer
 
 from polyverify.cli import options
-from polyverify.cli.certify import distance_lines
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
-from polyverify.cli.terminal import Lines, finish, progress_bar
+from polyverify.cli.summaries.common import context_lines
+from polyverify.cli.summaries.compress import compression_lines
+from polyverify.cli.terminal import finish, progress_bar
 from polyverify.compression.compress import compress
-from polyverify.compression.outcome import Compression
-from polyverify.digits import above
-
-
-def compression_lines(result: Compression) -> Lines:
-    facts, before, after = result.to_json(), result.numbers_before, result.numbers_after
-    yield from distance_lines(result)
-    change = (
-        f"{before / max(after, 1):.3g}x smaller"
-        if after < before
-        else "larger"
-        if after > before
-        else "the same"
-    )
-    yield "size", f"{before:,} -> {after:,} numbers, {change}"
-    if "unchanged" in facts:
-        yield "note", facts["unchanged"]
-    if "minimality" in facts:
-        counts = facts["minimality"]
-        yield "pieces", f"{facts['pieces_before']:,} -> {facts['pieces_after']:,}"
-        yield (
-            "edges",
-            f"{counts['proved']:,} proved minimal, {counts['undecided']:,} undecided, {counts['kept']:,} kept",
-        )
-    for point in facts.get("sweep", ()):
-        yield f"at {100 * point['share']:g}%", f"{point['numbers']:,} numbers, bound {above(point['bound'])}"
 
 
 @reads_a_model
@@ -89,7 +64,7 @@ def command(
         )
     lines = [
         *compression_lines(result),
-        *options.context_lines(sides, model),
+        *context_lines(sides, model),
         *options.saved(result, output, force),
     ]
     finish(result.to_json(), lines, as_json)

@@ -7,8 +7,9 @@ import numpy as np
 import typer
 
 from polyverify.cli import options
-from polyverify.cli.certify import by_output, witness_text
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
+from polyverify.cli.summaries.certify import by_output, witness_text
+from polyverify.cli.summaries.common import context_lines, verdict_line
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above
 from polyverify.errors import InputError
@@ -17,7 +18,7 @@ from polyverify.exporters.export import Export, export, is_bundle
 
 def export_lines(result: Export) -> Lines:
     claim, notes = result.bundle.claim, result.bundle.notes
-    yield options.verdict_line(result)
+    yield verdict_line(result)
     yield "files", ", ".join(name for name in result.bundle.files if not name.endswith(".json"))
     yield "bound", f"{above(result.bound)} from the original model, in {claim['dtype']}{by_output(result)}"
     if compression := claim["compression"]:
@@ -69,7 +70,7 @@ def command(
         )
     lines = [
         *export_lines(result),
-        *options.context_lines(result.box, result.bundle.model("original.json")),
+        *context_lines(result.box, result.bundle.model("original.json")),
         *options.saved(result, output, force),
     ]
     finish(result.to_json(), lines, as_json)

@@ -10,7 +10,7 @@ from polyverify.arrays import Floats
 from polyverify.cli.terminal import Lines
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.boxes import box_for, box_text
+from polyverify.model.boxes import box_for
 from polyverify.results import Result
 from polyverify.storage import require_free_folder
 
@@ -32,17 +32,6 @@ def chosen_box(box: str | None, box_from: Path | None, *models: Model) -> Floats
     from polyverify.data.points import box_from_table
 
     return box_for(box_from_table(box_from, models[0]), *models)
-
-
-def verdict_line(result: Result) -> tuple[str, str]:
-    return "verdict", result.verdict + " (the time-out ended the search)" * result.timed_out
-
-
-def context_lines(box: Floats, *models: Model) -> Lines:
-    """The box and the assumptions, which every claim rests on."""
-    yield "box", box_text(box, models[0].input_names)
-    for assumption in dict.fromkeys(text for model in models for text in model.origin.assumptions):
-        yield "assumed", assumption
 
 
 def reserve(output: Path | None, force: bool, *read: Path | None) -> None:

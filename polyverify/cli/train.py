@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from polyverify.cli import options
+from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, below, point_text
 from polyverify.errors import InputError
@@ -61,7 +62,7 @@ def _lines(result: Trained) -> Lines:
         yield "note", "The time-out cut training short; a longer --timeout may fit better."
     yield from (("note", remark) for remark in result.remarks)
     assert model.box is not None
-    yield from options.context_lines(model.box, model)
+    yield from context_lines(model.box, model)
 
 
 def _reserve(output: Path | None, proof: Path | None, tables: list[Path | None], force: bool) -> None:

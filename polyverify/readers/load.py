@@ -63,6 +63,11 @@ def load(
         return _load_kan(checkpoint, prefix, replace(options, tested=True), witnesses)
 
 
+def load_for_proof(source: ModelLike, as_read: bool = False) -> Model:
+    """A model to prove something about. `as_read` accepts the guesses that reading had to make."""
+    return load(source)
+
+
 def _as_stored(model: Model, witnesses: list[Witness]) -> Model:
     confirmed([model], witnesses)
     return model

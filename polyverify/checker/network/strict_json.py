@@ -2,11 +2,12 @@
 
 import json
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
+from polyverify.checker.arithmetic.interval import Floats, Interval, Ints, bracket
 
 Json = dict[str, Any]
 
@@ -99,6 +100,15 @@ def box(values: Any, sides: int | None) -> Interval:
     ends = reals(values, sides, 2)
     require(ends[:, 0] <= ends[:, 1], "a box is empty")
     return Interval(ends[:, 0], ends[:, 1])
+
+
+def as_written(x: Interval) -> Interval:
+    """Widen each end to hold its shortest decimal too, so that a statement about 0.3 is true of 3/10."""
+    lo, hi = (
+        np.reshape([bracket(Fraction(repr(end)))[side] for end in ends.ravel().tolist()], ends.shape)
+        for side, ends in enumerate((x.lo, x.hi))
+    )
+    return Interval(lo, hi)
 
 
 def point_in(values: Any, domain: Interval) -> Floats:

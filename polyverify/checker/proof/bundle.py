@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import require_ieee
-from polyverify.checker.network.strict_json import Json, Rejected, parse, require
+from polyverify.checker.network.strict_json import Json, Rejected, parse, require, same
 from polyverify.checker.proof.evidence import FORMAT, VERSION, Evidence, claim_of
 
 MAX_FILE_BYTES = 1 << 30
@@ -38,7 +38,7 @@ class Check:
     reason: str = ""
 
 
-def _rejected(reason: str) -> Check:
+def rejected(reason: str) -> Check:
     """A reason may quote the bundle, which must not add lines of its own to the output."""
     return Check("rejected", {}, "".join(c if c.isprintable() else ascii(c)[1:-1] for c in reason))
 
@@ -46,6 +46,7 @@ def _rejected(reason: str) -> Check:
 def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
     require_ieee()
     try:
+        require(same(certificate["version"], VERSION), f"the format version is not {VERSION}")
         require(certificate["kind"] in KINDS, "the kind of claim is unknown")
         missing = sorted(certificate["sources"].keys() - files.keys())
         require(not missing, f"the bundle lacks {', '.join(missing)[:200]}")
@@ -54,9 +55,9 @@ def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
                 Evidence(certificate, files)
             )
     except Rejected as error:
-        return _rejected(str(error))
+        return rejected(str(error))
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
-        return _rejected(f"the bundle is malformed ({type(error).__name__}: {error})")
+        return rejected(f"the bundle is malformed ({type(error).__name__}: {error})")
     return Check("accepted", {"kind": certificate["kind"]} | claim_of(certificate))
 
 
@@ -72,8 +73,10 @@ def read_bundle(folder: str | os.PathLike[str]) -> tuple[Json, dict[str, bytes]]
     try:
         present = {entry.name: entry for entry in home.iterdir() if entry.is_file()}
         certificate = parse(_read(present["certificate.json"]))
-        if (certificate["format"], certificate["version"]) != (FORMAT, VERSION):
-            raise Unreadable(f"{home} holds no certificate of format version {VERSION}; upgrade polyverify.")
+        if certificate["format"] != FORMAT or certificate["version"] not in range(1, VERSION + 1):
+            raise Unreadable(
+                f"{home} holds no certificate of format version 1 to {VERSION}; upgrade polyverify."
+            )
         return certificate, {name: _read(present[name]) for name in certificate["sha256"] if name in present}
     except Unreadable:
         raise
@@ -81,11 +84,3 @@ def read_bundle(folder: str | os.PathLike[str]) -> tuple[Json, dict[str, bytes]]
         raise Unreadable(
             f"{home} holds no whole certificate.json; give a folder that polyverify wrote with -o."
         ) from error
-
-
-def check(folder: str | os.PathLike[str]) -> Check:
-    """Derive a bundle's claim again from its files."""
-    try:
-        return verify(*read_bundle(folder))
-    except Rejected as error:
-        return _rejected(str(error))

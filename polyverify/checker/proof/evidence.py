@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from polyverify.checker.network.strict_json import Json, fields, parse, require, same
 
 FORMAT = "polyverify-certificate"
-VERSION = 1
+VERSION = 2
 # Every other top-level key is part of the claim. Nothing under `notes` is checked.
 ENVELOPE = ("format", "version", "kind", "sha256", "sources", "proof", "notes")
 

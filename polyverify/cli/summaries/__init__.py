@@ -1,0 +1,1 @@
+"""The lines that each command prints about its result."""
