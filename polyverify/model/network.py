@@ -33,6 +33,7 @@ class Model:
     """A graph whose nodes are numbered in order: the inputs, then each layer's.
 
     `box` is the default input box, shape (inputs, 2). A `confined` model refuses inputs outside it.
+    `rows` are the input rows that reading came across, shape (n, inputs); they are not saved with the model.
     """
 
     inputs: int
@@ -43,6 +44,7 @@ class Model:
     input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
     origin: Origin = field(default_factory=Origin)
+    rows: Floats | None = None
 
     def __post_init__(self) -> None:
         if self.inputs < 1 or not self.outputs or self.nodes > MAX_NODES:
@@ -72,6 +74,9 @@ class Model:
             object.__setattr__(self, "box", box)
         elif self.confined:
             raise InputError("A confined model has no box; check the file.")
+        if self.rows is not None:
+            rows = frozen_array(self.rows, (len(self.rows), self.inputs), "known rows")
+            object.__setattr__(self, "rows", rows)
 
     @cached_property
     def nodes(self) -> int:
