@@ -63,8 +63,13 @@ def read_points(path: PathLike, model: Model) -> Table:
     return sheet.table(_input_columns(sheet, model, with_outputs=False))
 
 
+def read_inputs(path: PathLike, model: Model) -> Floats:
+    """The table's rows of the model's inputs, with shape (rows, inputs)."""
+    return read_points(path, model).values
+
+
 def box_from_table(path: PathLike, model: Model) -> Floats:
-    points = read_points(path, model).values
+    points = read_inputs(path, model)
     return np.column_stack([points.min(axis=0), points.max(axis=0)])
 
 
