@@ -50,6 +50,7 @@ class Partition:
         """`domain` is (lo, hi), or (lo, p, q, hi) to make the cells finer from p to q."""
         first, last = domain[0], domain[-1]
         self.domain = first, last
+        self.marks = tuple(domain)
         focus = domain[1:-1] or domain
         self._term_cuts = {(term.basis, term.a, term.b): _cuts(term) for term in terms}
         inner = {cut for cuts in self._term_cuts.values() for cut in cuts} | {(p, False) for p in focus}

@@ -244,10 +244,15 @@ class _Lowering:
         partition, fan, drift = self._partition(source, before + after), None, None
         if len(targets := _targets(removed + added)):
             changes = added + [replace(term, divisors=-term.divisors) for term in removed]
-            fan = Fan.of(source, targets, partition, partition.series(changes, targets))
+            fan = Fan.of(source, targets, partition, partition.series(changes, targets), changes)
         if before and partner != source:
             targets = _targets(before)
             drift = Drift(
-                source, partner, targets, partition, Slopes(partition, partition.series(before, targets))
+                source,
+                partner,
+                targets,
+                partition,
+                Slopes(partition, partition.series(before, targets)),
+                before,
             )
         return fan, drift

@@ -114,6 +114,7 @@ class Drift:
     targets: Ints
     partition: Partition
     slopes: Slopes
+    terms: Sequence[Term]
 
     def share(self, a: Enclosure, b: Enclosure, difference: Enclosure) -> Share:
         span = self.partition.locate(a.bounds.hull(b.bounds))
