@@ -24,6 +24,7 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
     reading: Reading = PLAIN,
@@ -31,16 +32,23 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Enclose a model's extremes and slopes, and judge requirements on them."""
-    options.reserve(output, force, path)
+    options.reserve(output, force, path, box_from)
     model = reading.load(path)
-    sides = options.chosen_box(box, box_from, model)
     with progress_bar() as progress:
         result = bounds(
-            model, box=sides, gap=gap, require=require or (), timeout=timeout, seed=seed, progress=progress
+            model,
+            box=box,
+            box_from=box_from,
+            extrapolate=extrapolate,
+            gap=gap,
+            require=require or (),
+            timeout=timeout,
+            seed=seed,
+            progress=progress,
         )
     lines = [
         *bounds_lines(result, model),
-        *context_lines(sides, model),
+        *context_lines(options.claimed_box(result), model),
         *options.saved(result, output, force),
     ]
     finish(result.to_json(), lines, as_json)

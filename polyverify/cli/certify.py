@@ -30,6 +30,7 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
     reading: Reading = PLAIN,
@@ -40,15 +41,16 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Bound the largest difference between two models, or between a model and a formula."""
-    options.reserve(output, force, a, b)
+    options.reserve(output, force, a, b, box_from)
     models = [reading.load(a)]
     models += [] if b is None else [load(b, prefix_b)]
-    sides = options.chosen_box(box, box_from, *models)
     with progress_bar() as progress:
         result = certify(
             *models,
             formula=formula,
-            box=sides,
+            box=box,
+            box_from=box_from,
+            extrapolate=extrapolate,
             eps=eps,
             gap=gap,
             timeout=timeout,
@@ -57,7 +59,7 @@ def command(
         )
     lines = [
         *distance_lines(result),
-        *context_lines(sides, *models),
+        *context_lines(options.claimed_box(result), *models),
         *options.saved(result, output, force),
     ]
     finish(result.to_json(), lines, as_json)

@@ -35,6 +35,7 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
     reading: Reading = PLAIN,
@@ -42,14 +43,15 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Find a smaller model, and prove how far it is from the original."""
-    options.reserve(output, force, path)
+    options.reserve(output, force, path, box_from)
     model = reading.load(path)
-    sides = options.chosen_box(box, box_from, model)
     with progress_bar() as progress:
         result = compress(
             model,
             eps,
-            box=sides,
+            box=box,
+            box_from=box_from,
+            extrapolate=extrapolate,
             method=method,
             max_size=max_size,
             sweep=sweep,
@@ -64,7 +66,7 @@ def command(
         )
     lines = [
         *compression_lines(result),
-        *context_lines(sides, model),
+        *context_lines(options.claimed_box(result), model),
         *options.saved(result, output, force),
     ]
     finish(result.to_json(), lines, as_json)

@@ -4,15 +4,16 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from polyverify.arrays import Floats
 from polyverify.cli.terminal import Lines
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.boxes import box_for
 from polyverify.results import Result
 from polyverify.storage import require_free_folder
+from polyverify.verification.scope import Scope
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A checkpoint or a native model file.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="The folder for the bundle.")]
@@ -20,18 +21,22 @@ Force = Annotated[bool, typer.Option("--force", help="Replace an earlier result 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Timeout = Annotated[float, typer.Option(help="Seconds, checking included.")]
 Seed = Annotated[int, typer.Option(min=0, help="The seed of the search.")]
-Box = Annotated[str | None, typer.Option(help="-1:1, or -1:1,0:5, or x=-1:1,y=0:5.")]
-BoxFrom = Annotated[Path | None, typer.Option(help="Take the box from the range of a table's columns.")]
+Box = Annotated[str | None, typer.Option(help="-1:1, or -1:1,0:5, or by name the sides that change: y=0:5.")]
+BoxFrom = Annotated[
+    Path | None, typer.Option(help="A table whose rows give the box, and the span behind a percentage.")
+]
+Extrapolate = Annotated[
+    bool, typer.Option("--extrapolate", help="Allow a box that lies mostly outside what the model has seen.")
+]
 
 
 def chosen_box(box: str | None, box_from: Path | None, *models: Model) -> Floats:
-    if box is not None and box_from is not None:
-        raise InputError("Both --box and --box-from are given; keep one.")
-    if box_from is None:
-        return box_for(box, *models)
-    from polyverify.data.points import box_from_table
+    """The box alone, however far it lies from what the models have seen."""
+    return Scope.of(*models, box=box, box_from=box_from, extrapolate=True).box
 
-    return box_for(box_from_table(box_from, models[0]), *models)
+
+def claimed_box(result: Result) -> Floats:
+    return np.array(result.bundle.claim["box"])
 
 
 def reserve(output: Path | None, force: bool, *read: Path | None) -> None:

@@ -69,21 +69,24 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     reading: Reading = PLAIN,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Find where a model keeps one piece of every edge, and its polynomial there."""
-    options.reserve(output, force, path)
+    options.reserve(output, force, path, box_from)
     model = reading.load(path)
-    sides, index = options.chosen_box(box, box_from, model), _numbers(cell, "--cell", model.input_names)
+    index = _numbers(cell, "--cell", model.input_names)
     if index is not None and not all(value.is_integer() for value in index):
         raise InputError(f"Cannot read {cell!r} as a cell; give whole numbers, or use --at for a point.")
     with progress_bar() as progress:
         result = regions(
             model,
-            box=sides,
+            box=box,
+            box_from=box_from,
+            extrapolate=extrapolate,
             at=_numbers(at, "--at", model.input_names),
             cell=None if index is None else list(map(int, index)),
             remainder=remainder,
@@ -102,6 +105,6 @@ def command(
     content["unchecked"] += [key for key in ("cell_list", "edge_list") if key in content]
     finish(
         content,
-        [*lines, *context_lines(sides, model), *options.saved(result, output, force)],
+        [*lines, *context_lines(options.claimed_box(result), model), *options.saved(result, output, force)],
         as_json,
     )

@@ -11,10 +11,11 @@ from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.sweep import swept
 from polyverify.compression.workers import Workers
 from polyverify.errors import InputError
-from polyverify.model.boxes import BoxLike, box_for
+from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent
-from polyverify.readers.load import ModelLike, load
-from polyverify.verification.tolerances import Tolerance, absolute_eps
+from polyverify.readers.load import ModelLike, load_for_proof
+from polyverify.verification.scope import RowsLike, Scope
+from polyverify.verification.tolerances import Tolerance
 
 _REPORT_SHARE = 0.05  # of the time-out, kept for starting up and for writing the bundle
 
@@ -24,6 +25,9 @@ def compress(
     eps: Tolerance | None = None,
     *,
     box: BoxLike | None = None,
+    box_from: RowsLike | None = None,
+    extrapolate: bool = False,
+    as_read: bool = False,
     method: str = "best",
     max_size: int | None = None,
     sweep: bool = False,
@@ -56,18 +60,27 @@ def compress(
         raise InputError(
             "--degree is for --method merge, and --max-size, --sweep, --form and --scheduler for best; drop one."
         )
-    original = load(model)
-    sides, workers = box_for(box, original), Workers(jobs, scheduler)
+    original = load_for_proof(model, as_read)
+    workers = Workers(jobs, scheduler)
     # The number of BLAS threads changes the rounding, and with it the search's path.
     with threadpool_limits(1):
-        limit = None if eps is None else absolute_eps(eps, original, sides)
-        if method == "merge" and limit is not None:
+        scope = Scope.of(original, box=box, box_from=box_from, extrapolate=extrapolate).with_eps(eps)
+        if method == "merge" and scope.eps is not None:
             from polyverify.compression.merging.merge import merge
 
-            return merge(
-                original, sides, limit, degree=degree, deadline=deadline, seed=seed, progress=progress
+            return scope.noted(
+                merge(
+                    original,
+                    scope.box,
+                    scope.eps,
+                    degree=degree,
+                    deadline=deadline,
+                    seed=seed,
+                    progress=progress,
+                )
             )
-        task = Task(original, sides, limit, max_size, effort, seed, deadline, workers, progress)
+        task = Task(original, scope.box, scope.eps, max_size, effort, seed, deadline, workers, progress)
         if not sweep:
-            return best(task, form)
-        return swept(best(replace(task, deadline=deadline.share(0.45)), form), task, form)
+            return scope.noted(best(task, form))
+        result = best(replace(task, deadline=deadline.share(0.45)), form)
+        return scope.noted(swept(result, task, form, scope.spans.values))

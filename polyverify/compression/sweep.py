@@ -5,14 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from polyverify.arrays import Json
+from polyverify.arrays import Floats, Json
 from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.workers import Workers
 from polyverify.progress import Deadline, silent
 from polyverify.results import Bundle
-from polyverify.verification.tolerances import attained_spans
 
 SHARES = (0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)  # of each output's span
 _EFFORT = 0.15
@@ -24,8 +23,8 @@ def _point(form: str, seconds: float, task: Task) -> Json:
     return {"numbers": result.numbers_after, "bound": result.bound, "timed_out": result.timed_out}
 
 
-def swept(result: Compression, task: Task, form: str) -> Compression:
-    spans = attained_spans(task.original, task.box)
+def swept(result: Compression, task: Task, form: str, spans: Floats) -> Compression:
+    """The result with the curve in its notes, for errors that are `SHARES` of the outputs' `spans`."""
     spans = np.where(spans > 0, spans, spans.max() or 1.0)
     task.progress("Sweeping", 0.5)
     alone = replace(task, max_size=None, effort=_EFFORT * task.effort, workers=Workers(), progress=silent)

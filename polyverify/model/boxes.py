@@ -1,22 +1,25 @@
 """Input boxes as users give them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
+from polyverify.model.decimals import Exact, exact_value, stored
 from polyverify.model.names import find_name
 from polyverify.model.network import Model
 
 BoxLike = str | Mapping[str, Sequence[float]] | ArrayLike
+Side = tuple[Exact, Exact]
 MAX_COORDINATE = 1e100
 
 
-def _side(text: str) -> tuple[float, float]:
+def _side(text: str) -> Side:
     try:
-        lo, hi = map(float, text.replace("−", "-").split(":"))
+        lo, hi = map(exact_value, text.split(":"))
     except ValueError:
         raise InputError(
             f"Cannot read {text.strip()!r} as a side of the box; write LOW:HIGH with decimal points, "
@@ -25,8 +28,8 @@ def _side(text: str) -> tuple[float, float]:
     return lo, hi
 
 
-def parse_box(text: str) -> dict[str, tuple[float, float]] | list[tuple[float, float]]:
-    """`-1:1`, `-1:1,0:5` or `x=-1:1,y=0:5`."""
+def parse_box(text: str) -> dict[str, Side] | list[Side]:
+    """`-1:1`, `-1:1,0:5` or `x=-1:1,y=0:5`, with the ends exactly as typed."""
     parts = [part.rpartition("=") for part in text.replace(";", ",").split(",") if part.strip()]
     sides = [_side(side) for _, _, side in parts]
     names = [name.strip() for name, equals, _ in parts if equals]
@@ -35,32 +38,44 @@ def parse_box(text: str) -> dict[str, tuple[float, float]] | list[tuple[float, f
     return dict(zip(names, sides, strict=True)) if names else sides
 
 
-def _by_name(box: Mapping[str, Sequence[float]], names: Sequence[str]) -> list[Sequence[float]]:
-    sides: dict[str, Sequence[float]] = {}
+def _by_name(box: Mapping[str, Any], names: Sequence[str], others: Floats | None) -> list[Any]:
+    sides: dict[int, Any] = {}
     for name, side in box.items():
-        if (place := find_name(str(name), names)) is None or names[place] in sides:
+        if (place := find_name(str(name), names)) is None or place in sides:
             raise InputError(
-                f"The box names {name!r}, which matches no single input; use {', '.join(names)}."
+                f"The box names {name!r}, which matches no single input; use {', '.join(names[:20])}."
             )
-        sides[names[place]] = side
-    if missing := [name for name in names if name not in sides]:
-        raise InputError(f"The box leaves out {missing[0]!r}; give a side for every input.")
-    return [sides[name] for name in names]
+        sides[place] = side
+    for place, name in enumerate(names):
+        if place not in sides:
+            if others is None:
+                raise InputError(f"The box leaves out {name!r}; give a side for every input.")
+            sides[place] = others[place]
+    return [sides[place] for place in range(len(names))]
 
 
-def as_box(box: BoxLike, names: Sequence[str]) -> Floats:
-    """An array of shape (inputs, 2) from text, a mapping by name, one side for all, or one per input."""
-    sides = parse_box(box) if isinstance(box, str) else box
-    ordered = _by_name(sides, names) if isinstance(sides, Mapping) else sides
+def typed_sides(box: BoxLike, names: Sequence[str], others: Floats | None = None) -> list[Side]:
+    """The exact ends of each input's side. The inputs that a box by name leaves out keep `others`."""
+    given = parse_box(box) if isinstance(box, str) else box
+    ordered = _by_name(given, names, others) if isinstance(given, Mapping) else given
     try:
-        array = np.atleast_2d(np.array(ordered, dtype=float))
+        ends = np.atleast_2d(np.array(ordered, dtype=object))
+        sides = [(exact_value(lo), exact_value(hi)) for lo, hi in ends]
     except (TypeError, ValueError):
         raise InputError("Cannot read the box; give a (low, high) pair for every input.") from None
-    if array.shape not in ((1, 2), (len(names), 2)):
-        raise InputError(
-            f"The box has {array.size // 2} sides for {len(names)} inputs; give one, or one each."
-        )
-    array = np.broadcast_to(array, (len(names), 2)).copy()
+    if len(sides) not in (1, len(names)):
+        raise InputError(f"The box has {len(sides)} sides for {len(names)} inputs; give one, or one each.")
+    return sides * (len(names) // len(sides))
+
+
+def as_box(box: BoxLike, names: Sequence[str], others: Floats | None = None) -> Floats:
+    """An array of shape (inputs, 2) from text, a mapping by name, one side for all, or one per input.
+
+    An end with more digits than a float has is rounded outwards, so the array covers the box as typed.
+    """
+    array = np.array(
+        [(stored(lo, -np.inf), stored(hi, np.inf)) for lo, hi in typed_sides(box, names, others)]
+    )
     for name, (lo, hi) in zip(names, array, strict=True):
         if not (abs(lo) <= MAX_COORDINATE and abs(hi) <= MAX_COORDINATE):
             raise InputError(
@@ -71,21 +86,39 @@ def as_box(box: BoxLike, names: Sequence[str]) -> Floats:
     return array
 
 
-def box_for(box: BoxLike | None, *models: Model) -> Floats:
-    """The box to work on: the one given, else what the models' own boxes have in common."""
+def rows_box(rows: Floats) -> Floats:
+    """The smallest box that holds the rows."""
+    return np.column_stack([rows.min(axis=0), rows.max(axis=0)])
+
+
+def _own_box(model: Model) -> Floats | None:
+    """A model's default box, widened to hold its known rows unless the model is confined to it."""
+    box = model.grid_box() if model.box is None else model.box
+    if model.confined or model.rows is None or not len(model.rows):
+        return box
+    return rows_box(model.rows if box is None else np.vstack([model.rows, box.T]))
+
+
+def common_box(*models: Model) -> Floats | None:
+    """What the models' default boxes have in common, which may be empty. None if no model has one."""
+    known = [box for box in map(_own_box, models) if box is not None]
+    return np.column_stack([np.max(known, axis=0)[:, 0], np.min(known, axis=0)[:, 1]]) if known else None
+
+
+def box_for(box: BoxLike | None, *models: Model, default: Floats | None = None) -> Floats:
+    """The box to work on. Sides that `box` does not give come from `default`, or else from the models."""
     if len(counts := sorted({model.inputs for model in models})) > 1:
         raise InputError(
             f"The models have {counts[0]} and {counts[-1]} inputs; give models of the same inputs."
         )
+    default = common_box(*models) if default is None else default
     if box is None:
-        own = (model.grid_box() if model.box is None else model.box for model in models)
-        known = [sides for sides in own if sides is not None]
-        if not known:
+        if default is None:
             raise InputError("The model has no grid that gives a default box; pass --box or --box-from.")
-        box = np.column_stack([np.max(known, axis=0)[:, 0], np.min(known, axis=0)[:, 1]])
-        if (box[:, 0] > box[:, 1]).any():
+        if (default[:, 0] > default[:, 1]).any():
             raise InputError("The models' own boxes do not overlap; pass --box.")
-    sides = as_box(box, models[0].input_names)
+        box = default
+    sides = as_box(box, models[0].input_names, default)
     for model in models:
         if model.confined and model.box is not None and (np.clip(sides.T, *model.box.T) != sides.T).any():
             raise InputError(f"The model holds only on {box_text(model.box)}; give a box inside that one.")

@@ -3,9 +3,11 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
-_NUMBERED = re.compile(r"[xy]\d+", re.IGNORECASE)
+_NUMBERED = re.compile(r"[xy]_?\d+", re.IGNORECASE)
 
 
 def name_key(name: str) -> str:
@@ -21,19 +23,57 @@ def identifier(name: str) -> str:
 
 
 def identifiers(names: Sequence[str], letter: str = "x") -> list[str]:
-    """By position where two names would be spelt alike."""
+    """A different spelling for each name: by position where two names would be spelt alike."""
     words = [identifier(name) for name in names]
-    return [word if words.count(word) == 1 else f"{letter}{i}" for i, word in enumerate(words)]
+    counts = Counter(words)
+    for place, word in enumerate(words):
+        if counts[word] > 1 and names[place] != word:
+            words[place] = f"{letter}{place}"
+            while words[place] in counts:
+                words[place] += "_"
+    return words
+
+
+def are_positional(names: Sequence[str], letter: str = "x") -> bool:
+    """Whether these are x0, x1, ..., which a model gets when its file names no columns."""
+    return all(name == f"{letter}{place}" for place, name in enumerate(names))
+
+
+def _folded(name: str) -> str:
+    return name_key(unicodedata.normalize("NFKC", name))
+
+
+_LOOSENESS: tuple[Callable[[str], str], ...] = (str, _folded)
+
+
+@lru_cache(maxsize=16)
+def _spellings(names: tuple[str, ...], letter: str) -> list[dict[str, set[int]]]:
+    """For each looseness, the places of the names that a spelling may mean."""
+    tables: list[dict[str, set[int]]] = [{} for _ in _LOOSENESS]
+    for place, (name, word) in enumerate(zip(names, identifiers(names, letter), strict=True)):
+        for table, loosen in zip(tables, _LOOSENESS, strict=True):
+            table.setdefault(loosen(name), set()).add(place)
+            table.setdefault(loosen(word), set()).add(place)
+    return tables
+
+
+def match_name(typed: str, names: Sequence[str], letter: str = "x") -> int | None:
+    """The place of the one name that `typed` spells, as it is or as an identifier.
+
+    Letter case, spaces and underscores may differ. Nothing else of `typed` is dropped, so `-x` is not `x`.
+    """
+    for table, loosen in zip(_spellings(tuple(names), letter), _LOOSENESS, strict=True):
+        if len(places := table.get(loosen(typed), ())) == 1:
+            return min(places)
+    return None
 
 
 def find_name(typed: str, names: Sequence[str], letter: str = "x") -> int | None:
-    """The closest spelling that fits one name alone, or else a position such as x0."""
-    for spell in (str, identifier, name_key, lambda name: name_key(identifier(name))):
-        wanted = spell(typed)
-        if len(matches := [i for i, name in enumerate(names) if spell(name) == wanted]) == 1:
-            return matches[0]
+    """The place of the name that `typed` spells, or else of a position such as x0."""
+    if (place := match_name(typed, names, letter)) is not None:
+        return place
+    position = re.fullmatch(rf"{letter}(0|[1-9][0-9]{{0,8}})", typed.lower())
     # Beside names such as x1 and x2, a position could be read in two ways.
-    positions = [f"{letter}{i}" for i in range(len(names))]
-    if typed.lower() in positions and not any(map(_NUMBERED.fullmatch, names)):
-        return positions.index(typed.lower())
+    if position and int(position[1]) < len(names) and not any(map(_NUMBERED.fullmatch, names)):
+        return int(position[1])
     return None

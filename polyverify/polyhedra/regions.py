@@ -17,17 +17,18 @@ from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.splines import refusing_overflow, require_degree
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.boxes import BoxLike, box_for
+from polyverify.model.boxes import BoxLike
 from polyverify.polyhedra import local, refinement
 from polyverify.polyhedra.cells import Cells
 from polyverify.polyhedra.edges import edge_polynomials
 from polyverify.progress import Deadline, Progress, silent, staged
-from polyverify.readers.load import ModelLike, load
+from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.verification.branching import Limits
 from polyverify.verification.preparation import Preparation
 from polyverify.verification.sampling import edge_count, survey, unbounded
-from polyverify.verification.tolerances import Tolerance, absolute_eps, attained_spans
+from polyverify.verification.scope import RowsLike, Scope
+from polyverify.verification.tolerances import Tolerance
 
 if TYPE_CHECKING:
     from polyverify.polyhedra.symbolic import EdgeRegions
@@ -128,11 +129,12 @@ def _point(at: ArrayLike, model: Model, box: Floats) -> Floats:
     return point
 
 
-def _remainders(remainder: Tolerance | None, model: Model, box: Floats, point: Floats) -> Floats:
-    if remainder is not None:
-        return absolute_eps(remainder, model, box)
-    rounding = 1e-12 * np.nan_to_num(np.abs(model.evaluate(point[None])[0])) + 1e-200  # for a constant output
-    return np.asarray(DEFAULT_REMAINDER * attained_spans(model, box) + rounding)
+def _remainders(scope: Scope, point: Floats) -> Floats:
+    if scope.eps is not None:
+        return scope.eps
+    size = np.nan_to_num(np.abs(scope.model.evaluate(point[None])[0]))
+    rounding = 1e-12 * size + 1e-200  # for a constant output
+    return np.asarray(DEFAULT_REMAINDER * scope.spans.values + rounding)
 
 
 def _box_budget(refine: int | None, model: Model, cells: Cells, wanted: bool) -> int:
@@ -153,6 +155,9 @@ def regions(
     model: ModelLike,
     *,
     box: BoxLike | None = None,
+    box_from: RowsLike | None = None,
+    extrapolate: bool = False,
+    as_read: bool = False,
     at: ArrayLike | None = None,
     cell: Sequence[int] | None = None,
     remainder: Tolerance | None = None,
@@ -166,12 +171,16 @@ def regions(
     `at` asks for the polynomial around a point, on a box that shrinks until `remainder` is met; `cell` asks for
     that of a whole cell, by its index. With `degree`, every piece of every edge becomes a polynomial.
     """
-    deadline, network = Deadline.after(timeout), load(model)
-    sides, degree = box_for(box, network), None if degree is None else require_degree(degree)
+    deadline = Deadline.after(timeout)
+    network = load_for_proof(model, as_read)
+    degree = None if degree is None else require_degree(degree)
     if at is not None and cell is not None:
         raise InputError("Both a point and a cell are given; keep one.")
     if remainder is not None and at is None:
         raise InputError("A remainder is given without a point; add --at, or leave it out.")
+    scope = Scope.of(network, box=box, box_from=box_from, extrapolate=extrapolate)
+    scope = scope.with_eps(remainder, "remainder")
+    sides = scope.box
     layout = Layout(Network(network.content), Interval(*sides.T))
     cells, parts, notes = Cells(layout.borders), [], {"timed_out": False}
     budget = _box_budget(refine, network, cells, at is None and cell is None)
@@ -179,7 +188,7 @@ def regions(
         if at is not None:
             point = _point(at, network, sides)
             progress("Expanding the model", 0)
-            eps = _remainders(remainder, network, sides, point)
+            eps = _remainders(scope, point)
             parts.append(local.around(network, layout, point, eps, deadline.share(0.5)).evidence(point, eps))
         elif cell is not None:
             point = cells[cell].box.mean(axis=1)
@@ -201,4 +210,4 @@ def regions(
     claim, proof = ({key: value for part in parts for key, value in part[i].items()} for i in (0, 1))
     claim = {"verdict": verdict(claim), "box": sides.tolist()} | counts(layout) | claim
     progress("Checking", 1)
-    return Regions(Bundle.seal("regions", claim, proof, {FILE: network}, notes))
+    return scope.noted(Regions(Bundle.seal("regions", claim, proof, {FILE: network}, notes)))

@@ -11,9 +11,9 @@ from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.bounds import judge, overall
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Rejected
-from polyverify.model.boxes import BoxLike, box_for
+from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent, staged
-from polyverify.readers.load import ModelLike, load
+from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.verification.branching import Limits
 from polyverify.verification.excursions import grid_excursions
@@ -21,6 +21,7 @@ from polyverify.verification.extremes import Extremes
 from polyverify.verification.preparation import Preparation
 from polyverify.verification.requirements import parse_requirement
 from polyverify.verification.sampling import survey
+from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.slopes import Slopes
 from polyverify.verification.tolerances import amount
 from polyverify.verification.witness import Climber
@@ -84,6 +85,9 @@ def bounds(
     model: ModelLike,
     *,
     box: BoxLike | None = None,
+    box_from: RowsLike | None = None,
+    extrapolate: bool = False,
+    as_read: bool = False,
     gap: float | str = 1e-3,
     require: str | Sequence[str] = (),
     timeout: float = 60,
@@ -91,8 +95,11 @@ def bounds(
     progress: Progress = silent,
 ) -> Bounds:
     """Enclose each output's extremes to within `gap` of its span, bound its slopes, and judge requirements."""
-    deadline, model = Deadline.after(timeout), load(model)
-    sides, share = box_for(box, model), amount(gap, "the gap")[0]
+    deadline = Deadline.after(timeout)
+    model = load_for_proof(model, as_read)
+    scope = Scope.of(model, box=box, box_from=box_from, extrapolate=extrapolate)
+    sides = scope.box
+    share = amount(gap, "the gap")[0]
     texts = [require] if isinstance(require, str) else require
     requirements = [required for text in texts for required in parse_requirement(text, model)]
 
@@ -144,4 +151,4 @@ def bounds(
     outcomes = [*extremes.outcomes, slope_outcome]
     notes = {"timed_out": any(o.timed_out for o in outcomes), "boxes": sum(o.boxes for o in outcomes)}
     progress("Checking", 1)
-    return Bounds(Bundle.seal("bounds", claim, proof, {"model.json": model}, notes))
+    return scope.noted(Bounds(Bundle.seal("bounds", claim, proof, {"model.json": model}, notes)))

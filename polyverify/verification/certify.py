@@ -4,15 +4,16 @@ from contextlib import suppress
 
 from polyverify.errors import InputError
 from polyverify.model import Formula, Graph, Model, Origin
-from polyverify.model.boxes import BoxLike, box_for
+from polyverify.model.boxes import BoxLike
 from polyverify.model.expressions import parse_formula
 from polyverify.model.names import identifier, name_key
 from polyverify.progress import Deadline, Progress, silent, staged
-from polyverify.readers.load import ModelLike, load
+from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, ProofError
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison, Distance
-from polyverify.verification.tolerances import Tolerance, absolute_eps, amount
+from polyverify.verification.scope import RowsLike, Scope
+from polyverify.verification.tolerances import Tolerance, amount
 
 DEFAULT_GAP = 0.05
 
@@ -65,6 +66,9 @@ def certify(
     *,
     formula: str | Formula | list[str | Formula] | None = None,
     box: BoxLike | None = None,
+    box_from: RowsLike | None = None,
+    extrapolate: bool = False,
+    as_read: bool = False,
     eps: Tolerance | None = None,
     gap: float | str | None = None,
     timeout: float = 60,
@@ -77,20 +81,20 @@ def certify(
         raise InputError(
             "There must be one thing to compare with; give a second model or a formula, not both."
         )
-    first = load(a)
-    second = formula_model(formula or "", first) if b is None else load(b)
+    first = load_for_proof(a, as_read)
+    second = formula_model(formula or "", first) if b is None else load_for_proof(b, as_read)
     _require_comparable(first, second)
-    sides = box_for(box, first, second)
-    limit = None if eps is None else absolute_eps(eps, first, sides)
+    scope = Scope.of(first, second, box=box, box_from=box_from, extrapolate=extrapolate).with_eps(eps)
     slack = amount(gap, "the gap")[0] if gap is not None else DEFAULT_GAP if eps is None else None
     progress("Searching for the worst input", 0)
-    comparison = Comparison(first, second, sides, seed=seed)
+    comparison = Comparison(first, second, scope.box, seed=seed)
     proposal = comparison.prove(
-        limit, slack, Limits(deadline=deadline), staged(progress, "Splitting the box")
+        scope.eps, slack, Limits(deadline=deadline), staged(progress, "Splitting the box")
     )
     progress("Checking", 1)
     files = {"a.json": first, "b.json": second}
     with suppress(ProofError):
-        return Distance(Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes))
+        bundle = Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes)
+        return scope.noted(Distance(bundle))
     claim = comparison.replayed(proposal).claim
-    return Distance(Bundle.seal("certify", claim, proposal.proof, files, proposal.notes))
+    return scope.noted(Distance(Bundle.seal("certify", claim, proposal.proof, files, proposal.notes)))

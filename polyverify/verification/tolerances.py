@@ -1,58 +1,93 @@
 """Error tolerances as users give them: absolute, or a share of each output's span."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.network.graph import Network
 from polyverify.digits import below
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.decimals import Exact, exact_value, is_storable, stored
 from polyverify.verification.sampling import survey
 from polyverify.verification.witness import Climber
 
 Tolerance = float | str | Sequence[float | str]
+_ROUNDING = 2.0**-47  # a span below this share of the values' size is rounding noise
 
 
-def attained_spans(model: Model, box: Floats) -> Floats:
-    """For each output, a proved lower bound on its maximum minus its minimum."""
-    record = Climber.both_ways([model], [model.outputs], box, survey([model], box, np.random.default_rng(0)))
-    with np.errstate(all="ignore"):
-        values = Network(model.content)(record.at)
-    return np.asarray(np.maximum(np.nan_to_num(values.lo.max(axis=1) - values.hi.min(axis=1)), 0))
+@dataclass(frozen=True)
+class Amount:
+    """A positive number as it was typed. If it is a `percentage`, 1% has the value 1."""
+
+    value: Exact
+    percentage: bool
+
+    @staticmethod
+    def read(typed: float | str, what: str) -> "Amount":
+        text = str(typed).strip()
+        try:
+            value = exact_value(text.removesuffix("%"))
+            usable = 0 < stored(value, -np.inf) < np.inf
+        except ValueError:
+            raise InputError(f"Cannot read {text!r} as {what}; give a number such as 0.01, or 1%.") from None
+        if not usable:
+            raise InputError(
+                f"The value {text} for {what} is not positive and finite; give one such as 0.01, or 1%."
+            )
+        return Amount(value, text.endswith("%"))
+
+    @property
+    def number(self) -> float:
+        """The float to work with: 0.01 for 1%. Surplus digits are rounded down, to the stricter side."""
+        return stored(self.value, -np.inf) / (100 if self.percentage else 1)
+
+    def remarks(self, what: str) -> list[str]:
+        """A sentence if `number` is not what was typed."""
+        if self.percentage or is_storable(self.value):
+            return []
+        return [
+            f"The {what} {self.value} has more digits than a certificate stores, "
+            f"so it was rounded down to {self.number!r}."
+        ]
 
 
 def amount(value: float | str, what: str) -> tuple[float, bool]:
     """A positive number, and whether it was a percentage; 1% gives 0.01."""
-    text = str(value).strip()
-    try:
-        number = float(text.removesuffix("%"))
-    except ValueError:
-        raise InputError(f"Cannot read {text!r} as {what}; give a number such as 0.01, or 1%.") from None
-    if not 0 < number < np.inf:
-        raise InputError(
-            f"The value {text} for {what} is not positive and finite; give one such as 0.01, or 1%."
-        )
-    return (number / 100, True) if text.endswith("%") else (number, False)
+    read = Amount.read(value, what)
+    return read.number, read.percentage
 
 
-def absolute_eps(eps: Tolerance, model: Model, box: Floats) -> Floats:
-    """One tolerance for each output, from one for all or a list of them."""
+def spans_at(model: Model, points: Floats) -> Floats:
+    """Each output's greatest minus its least finite value at the points; 0 where that is only rounding."""
+    values = model.evaluate(points)
+    finite = np.isfinite(values)
+    lowest = values.min(axis=0, where=finite, initial=np.inf)
+    highest = values.max(axis=0, where=finite, initial=-np.inf)
+    with np.errstate(all="ignore"):
+        spans = highest - lowest
+    return np.where(spans > _ROUNDING * np.maximum(abs(lowest), abs(highest)), spans, 0.0)
+
+
+def attained_spans(model: Model, box: Floats) -> Floats:
+    """An estimate of each output's maximum minus its minimum on the box, from a search for both."""
+    record = Climber.both_ways([model], [model.outputs], box, survey([model], box, np.random.default_rng(0)))
+    return spans_at(model, record.at)
+
+
+def amounts_per_output(eps: Tolerance, model: Model, what: str) -> list[Amount]:
+    """One amount for each output, from one for all or a list of them."""
     parts = eps.split(",") if isinstance(eps, str) else np.ravel(np.array(eps, dtype=object)).tolist()
     outputs = len(model.outputs)
     if len(parts) not in (1, outputs):
         raise InputError(
-            f"There are {len(parts)} values of eps for {outputs} outputs; give one, or one each, with decimal points."
+            f"There are {len(parts)} values of {what} for {outputs} outputs; "
+            "give one, or one each, with decimal points."
         )
-    numbers, relative = np.resize([amount(part, "eps") for part in parts], (outputs, 2)).T
-    if relative.any():
-        # Cut to six digits, so that the printed figure is the tolerance.
-        shares = [float(below(own, 6)) for own in numbers * attained_spans(model, box)]
-        numbers = np.where(relative, shares, numbers)
-    if not numbers.all():
-        name = model.output_names[numbers.argmin()]
-        raise InputError(
-            f"The output {name} is constant on the box, so a share of its span is 0; give an absolute eps."
-        )
-    return np.asarray(numbers)
+    return [Amount.read(part, what) for part in parts] * (outputs // len(parts))
+
+
+def share_of(share: float, span: float) -> float:
+    """Cut to six digits, so that the printed figure is the tolerance."""
+    return float(below(share * span, 6))

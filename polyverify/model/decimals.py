@@ -1,0 +1,39 @@
+"""Typed numbers as certificates store them. A stored float stands for its shortest decimal form."""
+
+import math
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from numbers import Integral
+from typing import Any
+
+Exact = Decimal | Fraction
+_LONGEST = 400  # characters; a float written out in full has about 310
+
+
+def exact_value(number: Any) -> Exact:
+    """The value that a number or its text stands for. Raises ValueError or TypeError if it is neither."""
+    if isinstance(number, Decimal | Fraction):
+        return number
+    if isinstance(number, Integral):
+        return Decimal(int(number))
+    text = number.strip().replace("−", "-") if isinstance(number, str) else repr(float(number))
+    if len(text) > _LONGEST:
+        raise ValueError("the number is too long")
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        raise ValueError(f"{text!r} is no number") from None
+
+
+def is_storable(value: Exact) -> bool:
+    """Whether some float stands for exactly this value."""
+    return Decimal(repr(float(value))) == value
+
+
+def stored(value: Exact, towards: float) -> float:
+    """The float that stands for `value`, or else the next one in the direction of `towards`, ±inf."""
+    nearest = float(value)
+    if not math.isfinite(nearest) or is_storable(value):
+        return nearest
+    lies_above = Decimal(repr(nearest)) > value
+    return nearest if lies_above == (towards > 0) else math.nextafter(nearest, towards)

@@ -1,0 +1,166 @@
+"""Where a statement is to hold and how closely, from the options that every analysis shares."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.boxes import BoxLike, box_for, rows_box, typed_sides
+from polyverify.model.decimals import is_storable
+from polyverify.model.names import are_positional, match_name
+from polyverify.results import Result
+from polyverify.storage import PathLike
+from polyverify.verification.extrapolation import extrapolation_remarks
+from polyverify.verification.sampling import random_points
+from polyverify.verification.tolerances import (
+    Tolerance,
+    amounts_per_output,
+    attained_spans,
+    share_of,
+    spans_at,
+)
+
+RowsLike = PathLike | ArrayLike
+AnyResult = TypeVar("AnyResult", bound=Result)
+_SAMPLE = 4096  # points of the box that stand in for rows
+_MOST_SHOWN = 4  # outputs whose spans a remark lists
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Each output's greatest minus its least value, and for each the words for where that was measured."""
+
+    values: Floats
+    places: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A box, the known `rows` of inputs, a tolerance for each output, and remarks for the user on all three.
+
+    An analysis calls `Scope.of`, then `with_eps` if it takes a tolerance, and returns `noted(result)`.
+    """
+
+    model: Model
+    box: Floats
+    rows: Floats | None
+    eps: Floats | None = None
+    remarks: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        *models: Model,
+        box: BoxLike | None = None,
+        box_from: RowsLike | None = None,
+        extrapolate: bool = False,
+    ) -> Self:
+        """The scope for some models of the same inputs. Names, rows and spans are those of the first.
+
+        Each side comes from `box`, or else from the rows of `box_from`, or else from the models.
+        """
+        model = models[0]
+        rows = model.rows if box_from is None else _rows(box_from, model)
+        default = None if box_from is None or rows is None else rows_box(rows)
+        sides = box_for(box, *models, default=default)
+        remarks = []
+        if box is not None and not all(
+            map(is_storable, np.ravel(typed_sides(box, model.input_names, sides)))
+        ):
+            remarks.append("The box has more digits than a certificate stores, so it was rounded outwards.")
+        if box is not None or box_from is not None:
+            for own in models:
+                remarks += extrapolation_remarks(sides, own, extrapolate)
+        return cls(model, sides, rows, remarks=tuple(remarks))
+
+    @cached_property
+    def spans(self) -> Spans:
+        """What a percentage is a share of: the span on the rows, or without rows on a sample of the box.
+
+        An output that takes one value there is looked at more closely. It is 0 if a search finds no other.
+        """
+        values = np.zeros(len(self.model.outputs))
+        places = np.full(len(values), "", dtype=object)
+        if self.rows is not None and len(self.rows):
+            values = spans_at(self.model, self.rows)
+            places[:] = f"the {len(self.rows)} known rows"
+        if (flat := values == 0).any():
+            sample = random_points(self.box, _SAMPLE, np.random.default_rng(0))
+            values[flat] = spans_at(self.model, sample)[flat]
+            places[flat] = "a sample of the box"
+        if (flat := values == 0).any():
+            values[flat] = attained_spans(self.model, self.box)[flat]
+        return Spans(values, tuple(places))
+
+    def with_eps(self, eps: Tolerance | None, what: str = "eps") -> Self:
+        """The same scope with an absolute `eps` for each output. `what` is its name in messages."""
+        if eps is None:
+            return self
+        limits = []
+        remarks = list(self.remarks)
+        shares: dict[str, list[str]] = {}
+        for output, typed in enumerate(amounts_per_output(eps, self.model, what)):
+            remarks += typed.remarks(what)
+            if not typed.percentage:
+                limits.append(typed.number)
+                continue
+            name, span = self.model.output_names[output], self.spans.values[output]
+            limits.append(share_of(typed.number, span))
+            if not 0 < limits[-1] < np.inf:
+                raise InputError(
+                    f"The output {name} looks constant on the box, or overflows, so a share of its span "
+                    f"means nothing; give an absolute {what}."
+                )
+            shares.setdefault(self.spans.places[output], []).append(f"about {span:.6g} for {name}")
+        for place, spans in shares.items():
+            listed = ", ".join(spans[:_MOST_SHOWN]) + (", …" if len(spans) > _MOST_SHOWN else "")
+            remarks.append(f"The percentage for {what} is of the span on {place}: {listed}.")
+        return replace(self, eps=np.array(limits), remarks=tuple(remarks))
+
+    def noted(self, result: AnyResult) -> AnyResult:
+        """The result with this scope's remarks before its own."""
+        remarks = dict.fromkeys([*self.remarks, *result.bundle.notes.get("remarks", ())])
+        return result.noted(remarks=list(remarks)) if remarks else result
+
+
+def _rows(source: RowsLike, model: Model) -> Floats:
+    """The model's inputs from a table's path, a data frame, or an array with one column for each input."""
+    if isinstance(source, str | os.PathLike):
+        from polyverify.data.points import read_inputs
+
+        return read_inputs(source, model)
+    try:
+        rows = np.array(_in_model_order(source, model), dtype=float)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError("The rows for the box are no numbers; give a table's path or an array.") from None
+    if rows.ndim != 2 or rows.shape[1] != model.inputs or not len(rows):
+        raise InputError(
+            f"The rows for the box have shape {rows.shape}; give an array of shape (n, {model.inputs})."
+        )
+    if not np.isfinite(rows).all():
+        raise InputError("A row for the box holds NaN or infinity; remove it or fill it in.")
+    return rows
+
+
+def _in_model_order(source: Any, model: Model) -> Any:
+    """A data frame's columns by name. They go by position only if the model or the frame has no names."""
+    labels = list(getattr(source, "columns", ()))
+    if not any(isinstance(label, str) for label in labels):
+        return source
+    headers = list(map(str, labels))
+    places = [match_name(name, headers) for name in model.input_names]
+    if None not in places and len(set(places)) == len(places):
+        return source[[labels[place] for place in places if place is not None]]
+    if are_positional(model.input_names):
+        return source
+    raise InputError(
+        f"The frame's columns do not name each of the model's inputs; use {', '.join(model.input_names[:20])}."
+    )
