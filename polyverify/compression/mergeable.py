@@ -7,8 +7,15 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from polyverify.arrays import Floats
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
-from polyverify.checker.claims.edge_fit import Edges, deviations, least_errors, polynomial_term
+from polyverify.checker.claims.edge_fit import (
+    Edges,
+    deviations_as_written,
+    least_errors,
+    polynomial_term,
+    surely_inside,
+)
 from polyverify.checker.claims.mergeable import FILE, TARGET, only_edge, verdict
 from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.minimax import Fitter, Problems, exchange, linear_programme, power_series
@@ -77,7 +84,8 @@ def _minimax(edge: Edge, grid: Grid, origin: float, degree: int, fitter: Fitter)
     return power_series(fit.series, np.array([(origin - centre) / radius]), np.array([1 / radius]))[0], points
 
 
-def _lower_bound(edge: Edges, points: Floats) -> float:
+def lower_bound(edge: Edges, points: Floats) -> float:
+    """The error that no polynomial can stay below at these alternation points."""
     if (np.diff(points) <= 0).any():  # the interval holds too few floats
         return 0.0
     least = least_errors(points[None], edge.values(TARGET, points[None]))[0]
@@ -109,9 +117,12 @@ def mergeable(
         if not np.isfinite(powers).all():
             raise InputError(f"Powers of degree {degree} overflow on so short an interval; lower the degree.")
         polynomial = polynomial_term([0], (), origin, powers[None, None])
-        lower, upper, resolution = _lower_bound(exact, points), np.inf, 0
+        inner = surely_inside(Interval(lo, hi))
+        points = np.clip(points, inner.lo, inner.hi)
+        lower, upper, resolution = lower_bound(exact, points), np.inf, 0
         for finer in (1 << 8, 1 << 10, 1 << 12, 1 << 14, MAX_RESOLUTION):
-            bound = float(deviations(exact.terms, [polynomial], TARGET, (lo, hi), finer)[0]) * (1 + 1e-12)
+            errors = deviations_as_written(exact.terms, [polynomial], TARGET, (lo, hi), finer)
+            bound = float(errors[0]) * (1 + 1e-12)
             stalled = bound > upper - 0.1 * (upper - lower)  # what is left is rounding
             if bound < upper:
                 upper, resolution = bound, finer

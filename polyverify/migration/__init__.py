@@ -6,12 +6,25 @@ Nothing here is trusted: a migration only proposes a certificate, and the checke
 from collections.abc import Mapping
 from importlib import import_module
 
+import numpy as np
+
 from polyverify.arrays import Json
 from polyverify.checker.network.strict_json import Rejected, same
-from polyverify.checker.proof.evidence import VERSION
+from polyverify.checker.proof.evidence import VERSION, Evidence
+from polyverify.migration import pieces
 
-# The kinds whose claim or proof has changed. Each has a module here with `upgrade(certificate, files)`.
+# The kinds with a module of their own here, which has `upgrade(certificate, files)`.
 _CHANGED = ("audit", "export")
+
+
+def _with_new_pieces(certificate: Json, files: Mapping[str, bytes]) -> Json:
+    if certificate["kind"] == "mergeable":
+        return pieces.upgrade_mergeable(certificate, files)
+    if certificate["kind"] == "regions":
+        return pieces.upgrade_regions(certificate, files)
+    if certificate.get("compression"):
+        return certificate | {"compression": pieces.recounted(certificate["compression"], files)}
+    return pieces.recounted(certificate, files)
 
 
 def upgraded(certificate: Json, files: Mapping[str, bytes]) -> Json:
@@ -19,8 +32,11 @@ def upgraded(certificate: Json, files: Mapping[str, bytes]) -> Json:
     if not same(certificate["version"], 1):
         return certificate
     try:
-        if certificate["kind"] in _CHANGED:
-            certificate = import_module(f"{__name__}.{certificate['kind']}").upgrade(certificate, files)
+        Evidence(certificate, files)  # a damaged file is named as such, before anything reads it
+        with np.errstate(all="ignore"):
+            certificate = _with_new_pieces(certificate, files)
+            if certificate["kind"] in _CHANGED:
+                certificate = import_module(f"{__name__}.{certificate['kind']}").upgrade(certificate, files)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise Rejected(f"the bundle is malformed ({type(error).__name__}: {error})") from error
     return certificate | {"version": VERSION}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.claims.edge_fit import deviations
+from polyverify.checker.claims.edge_fit import deviations_as_written
 from polyverify.compression.merging.fans import exact_term, fans_of
 from polyverify.compression.merging.minimax import exchange
 from polyverify.compression.merging.runs import Grid, Runs
@@ -34,7 +34,7 @@ def edge_polynomials(model: Model, prepared: Prepared, degree: int) -> tuple[Jso
             if len(mergers) < len(rows):
                 raise refusal
             (term,), targets = map(exact_term, fan.new_terms(mergers)), fan.targets[rows]
-            remainders = deviations(fan.exact.only(targets), [term], targets, ends, resolution)
+            remainders = deviations_as_written(fan.exact.only(targets), [term], targets, ends, resolution)
             if not np.isfinite(remainders).all():
                 raise refusal
             entries.append(

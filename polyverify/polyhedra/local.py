@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval, bracket
-from polyverify.checker.claims.edge_fit import breaks_of
+from polyverify.checker.claims.edge_fit import breaks_of, ends_as_written
 from polyverify.checker.claims.regions.expansion import Coefficients, Expansion, pieces_met, products
 from polyverify.checker.claims.regions.patterns import Layout
 from polyverify.model import Model
@@ -22,7 +22,10 @@ _HIGHEST_ORDER = 9
 
 
 def _sides(layout: Layout, side: int, x: float) -> Iterator[tuple[float, float]]:
-    """Intervals around x between neighbouring knots. An end may have to stay clear of a jump."""
+    """Intervals around x between neighbouring knots. The best come first.
+
+    An end moves in by one float if it has to stay clear of a jump, or if its decimal lies past the knot.
+    """
     terms = [term for fan in layout.fans if fan.source == side for term in fan.terms]
     lo, hi = float(layout.box.lo[side]), float(layout.box.hi[side])
     breaks = {p for term in terms for p in breaks_of(term) if lo <= p <= hi}
@@ -31,8 +34,11 @@ def _sides(layout: Layout, side: int, x: float) -> Iterator[tuple[float, float]]
     for a, b in [(x, right), (left, x)] if x in breaks else [(left, right)]:
         inner = math.nextafter(a, b), math.nextafter(b, a)
         for start, end in ((a, b), (a, inner[1]), (inner[0], b), inner):
-            if start <= x <= end and start < end and all(len(pieces_met(t, start, end)) == 1 for t in terms):
+            met = (pieces_met(term, *ends_as_written(start, end)) for term in terms)
+            if start <= x <= end and start < end and all(len(pieces) == 1 for pieces in met):
                 yield start, end
+    if x in (lo, hi) and not any(term.basis.may_jump for term in terms):
+        yield left, right  # x is a knot whose decimal lies outside the box, so every cell crosses that knot
 
 
 def first_layer_cell(layout: Layout, point: Floats) -> Floats:

@@ -62,7 +62,22 @@ def drop_edge(certificate):
     certificate["minimality"].update(status="p" * 5, proved=5)
 
 
+def widen_input_range(certificate):
+    """Four more knots lie at or beyond each end of the box, on each of the input's two edges."""
+    certificate["minimality"]["ranges"]["0"] = [-9.0, 9.0]
+    certificate["pieces_before"] += 16
+
+
+def narrow_input_range(certificate):
+    certificate["minimality"]["ranges"]["0"][1] = 0.9
+
+
 CHANGES = {
+    "widened range of an input": (widen_input_range, "wider than the box"),
+    "narrowed range of an input": (narrow_input_range, "too narrow"),
+    "more pieces before": (lambda c: c.update(pieces_before=c["pieces_before"] + 1), "miscounted"),
+    "digest of no file": (lambda c: c["sha256"].update({"approval.pdf": None}), "approval.pdf is missing"),
+    "null digest": (lambda c: c["sha256"].update({"original.json": None}), "does not match"),
     "narrowed hidden range": (narrow_hidden_range, "does not hold"),
     "missing hidden range": (lambda c: c["proof"]["choices"]["ranges"].popitem(), "missing"),
     "narrowed range of a budget": (narrow_budget_range, "too narrow"),
@@ -133,3 +148,22 @@ def test_a_missing_interval_is_rejected_even_with_the_sizes_adjusted(result):
         "pieces_after": result.bundle.claim["pieces_after"] - edges,
     }
     assert "does not hold" in forged(result.bundle, files={"compressed.json": drop_interval}, **sizes).reason
+
+
+def test_no_stated_range_changes_the_count_of_pieces():
+    """With a budget this small every edge is kept, so nothing else limits the ranges."""
+    model = smooth_kan([2, 2, 1], grid=4)
+    bundle = merge(model, model.box, np.array([1e-12]), degree=1).bundle
+    assert bundle.claim["minimality"]["status"] == "k" * 6
+
+    def restate(ends, more):
+        def change(certificate):
+            certificate["minimality"]["ranges"]["2"] = ends
+            certificate["pieces_before"] += more
+            certificate["pieces_after"] += more
+
+        return forged(bundle, change)
+
+    for ends in (None, [-99.0, 99.0], [0.0, 0.0]):
+        assert restate(ends, 0).verdict == "accepted"
+        assert all("miscounted" in restate(ends, more).reason for more in range(1, 12))

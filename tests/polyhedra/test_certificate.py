@@ -6,7 +6,7 @@ import pytest
 import polyverify
 from polyverify.checker.claims.regions import patterns
 from polyverify.checker.claims.regions.patterns import ONE_PATTERN, STRADDLING
-from polyverify.cli.regions import _shortened
+from polyverify.cli.summaries.regions import _shortened
 from polyverify.model import Function
 from tests.forgery import forged
 from tests.networks import gated, one_edge, smooth_kan

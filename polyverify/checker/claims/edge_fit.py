@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from polyverify.checker.bounds.cells import Partition
 from polyverify.checker.bounds.tables import value_table
 from polyverify.checker.network.bases import MAX_DEGREE, Pieces
 from polyverify.checker.network.edges import ONE, ZERO, Term
-from polyverify.checker.network.graph import Network, Sum
-from polyverify.checker.network.strict_json import require
+from polyverify.checker.network.graph import Network, Sum, View
+from polyverify.checker.network.strict_json import as_written, require
 
 _LARGEST = Fraction(sys.float_info.max)
 _Position = TypeVar("_Position", float, Fraction | float)
@@ -91,6 +91,15 @@ def edges_of(network: Network) -> dict[tuple[int, int], Edges]:
     return {key: Edges(*key, fans[key]) for key in sorted(fans)}
 
 
+def base_views(network: Network) -> list[View]:
+    """Map each node to (base, a, b), with node = a·base + b and base not itself an affine copy."""
+    views = [View(node) for node in range(network.nodes)]
+    for node, block in network.blocks.items():
+        if isinstance(block, View):
+            views[node] = views[block.base].then(block.a, block.b)
+    return views
+
+
 def polynomial_term(targets: Sequence[int], knots: Sequence[float], origin: float, rows: Floats) -> Term:
     """A term in the basis `pieces`, from coefficients of shape (targets, pieces, degree + 1)."""
     count, pieces, size = rows.shape
@@ -107,6 +116,30 @@ def deviations(
     partition = Partition(ends, terms, resolution)
     cells = value_table(partition, partition.series(terms, targets)).cells
     return np.asarray(cells.range().magnitude.max(axis=1))
+
+
+def ends_as_written(lo: float, hi: float) -> tuple[Fraction, Fraction]:
+    """The hull of two floats and their shortest decimals. Exact, so that it reaches no knot at the next float."""
+    return min(Fraction(lo), Fraction(repr(float(lo)))), max(Fraction(hi), Fraction(repr(float(hi))))
+
+
+def deviations_as_written(
+    old: Sequence[Term], new: Sequence[Term], targets: Ints, ends: Sequence[float], resolution: int
+) -> Floats:
+    """As `deviations`, and also on the slivers between each end and its shortest decimal."""
+    first, last = ends_as_written(*ends)
+    errors = deviations(old, new, targets, ends, resolution)
+    slivers: list[tuple[Any, Any]] = [(first, ends[0]), (ends[1], last)]
+    for sliver in slivers:
+        if sliver[0] < sliver[1]:
+            errors = np.maximum(errors, deviations(old, new, targets, sliver, 1))
+    return errors
+
+
+def surely_inside(x: Interval) -> Interval:
+    """The floats that lie in x whether its ends are read as floats or as their shortest decimals."""
+    lo, hi = as_written(Interval(x.lo)).hi, as_written(Interval(x.hi)).lo
+    return Interval(lo, hi)
 
 
 def least_errors(points: Floats, values: Interval) -> Floats:

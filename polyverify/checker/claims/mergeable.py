@@ -2,11 +2,19 @@
 
 import numpy as np
 
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
-from polyverify.checker.claims.edge_fit import Edges, deviations, edges_of, least_errors, polynomial_term
+from polyverify.checker.claims.edge_fit import (
+    Edges,
+    deviations_as_written,
+    edges_of,
+    least_errors,
+    polynomial_term,
+    surely_inside,
+)
 from polyverify.checker.network.bases import MAX_DEGREE
 from polyverify.checker.network.graph import Network, Sum
-from polyverify.checker.network.strict_json import box, fields, integer, real, reals, require
+from polyverify.checker.network.strict_json import as_written, box, fields, integer, real, reals, require
 from polyverify.checker.proof.evidence import Evidence
 
 FILE = "edge.json"
@@ -21,7 +29,8 @@ def only_edge(network: Network) -> Edges:
 
 
 def verdict(lower: float, upper: float, eps: float) -> str:
-    return "proved" if upper <= eps else "refuted" if lower > eps else "undecided"
+    limit = as_written(Interval(eps))
+    return "proved" if upper <= limit.lo else "refuted" if lower > limit.hi else "undecided"
 
 
 def verify(evidence: Evidence) -> None:
@@ -35,11 +44,12 @@ def verify(evidence: Evidence) -> None:
     rows = reals(claim["coefficients"], degree + 1)[None, None]
     polynomial = polynomial_term([0], (), real(claim["origin"]), rows)
     resolution = integer(proof["resolution"], 1, MAX_RESOLUTION)
-    error = deviations(edge.terms, [polynomial], TARGET, claim["interval"], resolution)
+    error = deviations_as_written(edge.terms, [polynomial], TARGET, claim["interval"], resolution)
     require(error <= upper, "the polynomial is not shown to be within the upper bound")
 
     if lower > 0:
         points = reals(proof["points"], degree + 2)[None]
-        require((domain.lo <= points) & (points <= domain.hi), "a point lies outside the interval")
+        inner = surely_inside(domain)
+        require((inner.lo <= points) & (points <= inner.hi), "a point lies outside the interval")
         require(least_errors(points, edge.values(TARGET, points)) >= lower, "the lower bound is overstated")
     require(claim["verdict"] == verdict(lower, upper, real(claim["eps"])), "the verdict does not follow")

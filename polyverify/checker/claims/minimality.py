@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats
+from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
 from polyverify.checker.bounds.program import Program
-from polyverify.checker.claims.edge_fit import Edges, deviations, edges_of, least_errors
+from polyverify.checker.claims.edge_fit import Edges, base_views, deviations, edges_of, least_errors
 from polyverify.checker.network.bases import MAX_DEGREE, Pieces
-from polyverify.checker.network.graph import Network
+from polyverify.checker.network.graph import Network, View
 from polyverify.checker.network.strict_json import Json, box, fields, integer, real, reals, require, same
 
 CLAIM = "pieces_before pieces_after minimality"
 STATUSES = {"proved": "p", "undecided": "u", "kept": "k"}
+_NARROW = "a range is too narrow"
+_ROUNDING = Fraction(1, 2**40)  # the relative room that a range gets for the rounding of a scaled input
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,44 @@ def covers(program: Program, source: int, ends: Sequence[float]) -> bool:
     return bool(((ends[0] <= reach.lo) & (reach.hi <= ends[1])).all())
 
 
+def image(view: View, domain: Interval) -> tuple[Fraction, Fraction]:
+    """The exact range on the box of a node that is an input or an affine copy of one."""
+    lo, hi = sorted(view.a * Fraction(end[view.base]) + view.b for end in (domain.lo, domain.hi))
+    return lo, hi
+
+
+def piece_counts(networks: Sequence[Network], domain: Interval) -> list[int]:
+    """The pieces of the first network's edges in each network.
+
+    Edges from inputs count on the box, and the others on the whole line. No stated range enters, so a
+    certificate cannot choose the counts.
+    """
+    views, fans = base_views(networks[0]), [edges_of(network) for network in networks]
+    counts = [sum(len(fan.by_target) for fan in fans[0].values())] * len(networks)
+    for place, own in enumerate(fans):
+        for fan in own.values():
+            view = views[fan.source]
+            ends = map(float, image(view, domain)) if view.base < networks[0].inputs else ()
+            counts[place] += sum(map(len, fan.knots(*ends).values()))
+    return counts
+
+
+def _require_box_range(ends: Sequence[float], view: View, domain: Interval) -> None:
+    """An input's range is its side of the box. Obstacles beyond it would show knots that no input needs."""
+    lo, hi = image(view, domain)
+    room = _ROUNDING * (max(abs(lo), abs(hi)) + abs(view.b)) + Fraction(1e-300)
+    require(ends[0] <= lo and hi <= ends[1], _NARROW)
+    require(lo - room <= ends[0] and ends[1] <= hi + room, "an input's range is wider than the box")
+
+
 def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], program: Program) -> None:
     stated = fields(claim["minimality"], "proved undecided kept status ranges degrees budgets")
     resolution = integer(fields(proof, "resolution obstacles")["resolution"], 1, MAX_RESOLUTION)
     before, after = map(edges_of, networks)
     shapes = [[(node, type(block)) for node, block in network.blocks.items()] for network in networks]
-    require(shapes[0] == shapes[1] and after.keys() <= before.keys(), "the models differ in their layout")
+    views = base_views(networks[0])
+    alike = shapes[0] == shapes[1] and views == base_views(networks[1]) and after.keys() <= before.keys()
+    require(alike, "the models differ in their layout")
     status = stated["status"]
     counts: Counter[str] = Counter(status)
     require(type(status) is str and counts.keys() <= set(STATUSES.values()), "a status is unknown")
@@ -58,22 +93,25 @@ def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], pro
     )
     require(stated["ranges"].keys() == {str(source) for _, source in before}, "an edge has no range")
 
-    marks, pieces = iter(status), [0, 0]
+    domain = box(claim["box"], networks[0].inputs)
+    marks = iter(status)
     entries = zip(stated["degrees"], stated["budgets"], proof["obstacles"], strict=True)
     for key, old in before.items():
         new, ends = after.get(key, Edges(*key, ())), [-np.inf, np.inf]
         require(new.by_target.keys() <= old.by_target.keys(), "the compressed model has a new edge")
+        from_input = views[old.source].base < networks[0].inputs
         if (side := stated["ranges"][str(old.source)]) is not None:
             ends = [float(end[0]) for end in (box([side], 1).lo, box([side], 1).hi)]
+            if from_input:
+                _require_box_range(ends, views[old.source], domain)
         own = {target: next(marks) for target in old.by_target}
         _verify_kept(old, new, [target for target, mark in own.items() if mark == "k"])
         if merged := [_read_merged(target, mark, entries) for target, mark in own.items() if mark != "k"]:
             require(side is not None, "a merged edge has no range")
-            require("p" not in own.values() or covers(program, old.source, ends), "a range is too narrow")
+            require("p" not in own.values() or from_input or covers(program, old.source, ends), _NARROW)
             _verify_merged(old, new, merged, ends, resolution)
-        for place, fan in enumerate((old, new)):
-            pieces[place] += len(own) + sum(map(len, fan.knots(*ends).values()))
     require(next(entries, None) is None, "a budget belongs to no edge")
+    pieces = piece_counts(networks, domain)
     require(same([claim["pieces_before"], claim["pieces_after"]], pieces), "the pieces are miscounted")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from polyverify.checker.arithmetic.interval import require_ieee
 from polyverify.checker.network.strict_json import Json, Rejected, parse, require, same
-from polyverify.checker.proof.evidence import FORMAT, VERSION, Evidence, claim_of
+from polyverify.checker.proof.evidence import FORMAT, VERSION, Evidence, Progress, claim_of, silent
 
 MAX_FILE_BYTES = 1 << 30
 # Each kind's module in `claims`, whose `verify(evidence)` returns or raises Rejected.
@@ -37,13 +37,17 @@ class Check:
     claim: Json
     reason: str = ""
 
+    def __bool__(self) -> bool:
+        """True only if the evidence is accepted and its claim is `proved`."""
+        return self.verdict == "accepted" and self.claim["verdict"] == "proved"
+
 
 def rejected(reason: str) -> Check:
     """A reason may quote the bundle, which must not add lines of its own to the output."""
     return Check("rejected", {}, "".join(c if c.isprintable() else ascii(c)[1:-1] for c in reason))
 
 
-def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
+def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = silent) -> Check:
     require_ieee()
     try:
         require(same(certificate["version"], VERSION), f"the format version is not {VERSION}")
@@ -52,7 +56,7 @@ def verify(certificate: Json, files: Mapping[str, bytes]) -> Check:
         require(not missing, f"the bundle lacks {', '.join(missing)[:200]}")
         with np.errstate(all="ignore"):
             import_module(f"polyverify.checker.claims.{KINDS[certificate['kind']]}").verify(
-                Evidence(certificate, files)
+                Evidence(certificate, files, progress)
             )
     except Rejected as error:
         return rejected(str(error))

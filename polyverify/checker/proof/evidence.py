@@ -1,7 +1,7 @@
 """A certificate with the files that it names."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from polyverify.checker.network.strict_json import Json, fields, parse, require, same
@@ -11,17 +11,28 @@ VERSION = 2
 # Every other top-level key is part of the claim. Nothing under `notes` is checked.
 ENVELOPE = ("format", "version", "kind", "sha256", "sources", "proof", "notes")
 
+Progress = Callable[[str, float], None]  # what is being checked, and the share that is done
+
+
+def silent(message: str, share: float) -> None:
+    """Report to nobody."""
+
 
 @dataclass(frozen=True)
 class Evidence:
+    """What a claim's module is given. It may tell `progress` how far it is; no verdict depends on that."""
+
     certificate: Json
     files: Mapping[str, bytes]
+    progress: Progress = silent
 
     def __post_init__(self) -> None:
-        digests = {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
-        for name, digest in self.certificate["sha256"].items():
-            require(digests.pop(name, None) == digest, f"{name} is missing or does not match its SHA-256")
-        require(not digests, "a file has no SHA-256")
+        digests = self.certificate["sha256"]
+        for name, digest in digests.items():
+            require(name in self.files, f"{name} is missing")
+            found = hashlib.sha256(self.files[name]).hexdigest()
+            require(found == digest, f"{name} does not match its SHA-256")
+        require(self.files.keys() <= digests.keys(), "a file has no SHA-256")
 
     def claim(self, required: str, optional: str = "") -> Json:
         """The claim, which may have only the keys that the caller names and goes on to check."""

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polyverify.arrays import Json
-from polyverify.checker.bounds.program import Program
+from polyverify.arrays import Floats, Json
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.edge_fit import least_errors
-from polyverify.checker.claims.minimality import STATUSES, covers
+from polyverify.checker.claims.minimality import STATUSES, covers, piece_counts
 from polyverify.compression.merging.fans import Fan
 from polyverify.compression.merging.planning import Plan
 from polyverify.verification.branching import claimable
+from polyverify.verification.preparation import Prepared
 
 
 def _doubtful(fan: Fan, plan: Plan) -> set[int]:
@@ -27,18 +28,17 @@ def _doubtful(fan: Fan, plan: Plan) -> set[int]:
     return doubtful
 
 
-def minimality(fans: Sequence[Fan], plan: Plan, program: Program, resolution: int) -> tuple[Json, Json]:
-    """`program` compares the original with the plan's model."""
-    status, obstacles, ranges, before, after = [], [], {}, 0, 0
+def minimality(
+    fans: Sequence[Fan], plan: Plan, prepared: Prepared, box: Floats, resolution: int
+) -> tuple[Json, Json]:
+    """`prepared` compares the original with the plan's model."""
+    program, status, obstacles, ranges = prepared.program, [], [], {}
     for fan in fans:
         ends = plan.ranges[fan.exact.source].tolist()
         ranges[str(fan.exact.source)] = ends if np.isfinite(ends).all() else None
         doubtful = _doubtful(fan, plan) if covers(program, fan.exact.source, ends) else set(fan.numbers)
-        original = fan.exact.knots(*ranges[str(fan.exact.source)] or ())
-        for number, knots in zip(fan.numbers, original.values(), strict=True):
+        for number in fan.numbers:
             edge = plan.edges.get(number)
-            before += len(knots) + 1
-            after += len(edge.merger.basis.knots if edge else knots) + 1
             status.append("k" if edge is None else "u" if number in doubtful else "p")
             if edge:
                 obstacles.append([] if number in doubtful else edge.merger.obstacles.tolist())
@@ -49,5 +49,6 @@ def minimality(fans: Sequence[Fan], plan: Plan, program: Program, resolution: in
         "degrees": [edge.merger.basis.degree for edge in merged],
         "budgets": [edge.budget for edge in merged],
     }
+    before, after = piece_counts(prepared.networks, Interval(*box.T))
     claim = {"pieces_before": before, "pieces_after": after, "minimality": stated}
     return claim, {"minimality": {"resolution": resolution, "obstacles": obstacles}}

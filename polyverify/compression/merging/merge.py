@@ -99,7 +99,7 @@ def merge(
             break
     progress("Checking", 1)
     with np.errstate(all="ignore"):
-        claim, proof = minimality(planner.fans, plan, comparison.prepared.program, planner.resolution)
+        claim, proof = minimality(planner.fans, plan, comparison.prepared, box, planner.resolution)
     budgets = (float(plan.allowed[nodes].max()) for _, nodes in model.sums())
     notes = {
         "method": "merge",

@@ -8,13 +8,14 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Bools, Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION, lower, read_choices
 from polyverify.checker.bounds.program import Program
-from polyverify.checker.claims.edge_fit import deviations, edges_of, polynomial_term
+from polyverify.checker.claims.edge_fit import deviations_as_written, edges_of, polynomial_term
 from polyverify.checker.claims.regions.expansion import Expansion
 from polyverify.checker.claims.regions.patterns import ONE_PATTERN, STRADDLING, Layout, marked_boxes
 from polyverify.checker.network.bases import MAX_DEGREE
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import (
     Json,
+    as_written,
     box,
     fields,
     indices,
@@ -53,11 +54,21 @@ def counts(layout: Layout) -> Json:
 
 
 def verdict(claim: Json) -> str:
-    met = claim.get("eps") is None or (np.array(claim["remainders"]) <= claim["eps"]).all()
-    return "proved" if met else "undecided"
+    if claim.get("eps") is None:
+        return "proved"
+    limits = as_written(Interval(np.array(claim["eps"]))).lo
+    return "proved" if (np.array(claim["remainders"]) <= limits).all() else "undecided"
 
 
 def one_pattern(layout: Layout, program: Program, boxes: Interval) -> Bools:
+    """Whether each box holds one pattern.
+
+    A face on the border of the whole box reaches as far as the program's box, which holds the ends as written.
+    """
+    ends, whole = layout.box[:, None], program.box[:, None]
+    boxes = Interval(
+        np.where(boxes.lo == ends.lo, whole.lo, boxes.lo), np.where(boxes.hi == ends.hi, whole.hi, boxes.hi)
+    )
     batch, found = batch_size(layout.network.nodes), [np.zeros(0, dtype=bool)]
     for start in range(0, boxes.lo.shape[1], batch):
         state = program.run(boxes[:, start : start + batch])
@@ -76,10 +87,13 @@ def verify(evidence: Evidence) -> None:
     layout = Layout(network, domain)
     require([same(claim[key], value) for key, value in counts(layout).items()], "a count is misstated")
     if claim.keys() & set(_POLYNOMIAL.split()):
+        evidence.progress("the polynomials", 0)
         _verify_polynomial(claim, fields(proof["polynomial"], "centre order terms"), layout)
     if "boxes" in claim:
+        evidence.progress("the boxes", 0.3)
         _verify_boxes(claim["boxes"], fields(proof["boxes"], "choices levels points"), layout)
     if "edges" in claim:
+        evidence.progress("the edges", 0.8)
         _verify_edges(claim["edges"], integer(proof["resolution"], 1, MAX_RESOLUTION), network)
     require(claim["verdict"] == verdict(claim), "the verdict does not follow")
 
@@ -131,5 +145,5 @@ def _verify_edges(stated: list[Json], resolution: int, network: Network) -> None
         box([entry["interval"]], 1)
         rows, knots = reals(entry["coefficients"], len(targets), None, None), reals(entry["knots"], None)
         term = polynomial_term(targets.tolist(), knots.tolist(), real(entry["origin"]), rows)
-        errors = deviations(fan.only(targets), [term], targets, entry["interval"], resolution)
+        errors = deviations_as_written(fan.only(targets), [term], targets, entry["interval"], resolution)
         require(errors <= reals(entry["remainders"], len(targets)), "an edge's remainder does not hold")

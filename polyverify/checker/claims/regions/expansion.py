@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -11,13 +12,13 @@ from flint import arb, fmpq
 from polyverify.checker.arithmetic.functions import KINKED, taylor
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.arithmetic.r_functions import conjunction
-from polyverify.checker.claims.edge_fit import Edges
+from polyverify.checker.claims.edge_fit import Edges, ends_as_written
 from polyverify.checker.claims.regions.patterns import Layout
 from polyverify.checker.claims.regions.polynomials import Monomial, Polynomial, ball, upper
 from polyverify.checker.network.edges import Term, mapped
 from polyverify.checker.network.formula import Arithmetic, trace
 from polyverify.checker.network.graph import Closed, Network, Sum
-from polyverify.checker.network.strict_json import require
+from polyverify.checker.network.strict_json import as_written, require
 
 Coefficients = Sequence[tuple[Monomial, float]]  # of monomials in x - centre
 MAX_PRODUCTS = 5_000_000
@@ -32,7 +33,7 @@ def _decimal(value: float) -> arb:
     return _exact(Fraction(repr(value)))
 
 
-def pieces_met(term: Term, lo: float, hi: float) -> range:
+def pieces_met(term: Term, lo: Fraction | float, hi: Fraction | float) -> range:
     """The pieces whose formulas give the term from lo to hi. A continuous piece also holds at its ends."""
     breaks, strict = term.basis.breaks, term.basis.strict_breaks
     u, v = sorted(term.a * Fraction(end) + term.b for end in (lo, hi))
@@ -60,9 +61,14 @@ def _lagrange(at_centre: Interval, whole: Interval, radius: Floats) -> Interval:
 
 
 class Expansion:
-    """Input i is the decimal `centre[i]` + radii[i] * u[i]. `one_pattern` holds if no edge or kink changes piece."""
+    """Input i is the decimal `centre[i]` + radii[i] * u[i]. `one_pattern` holds if no edge or kink changes piece.
+
+    The expansion holds on the cell as written, so also where an end's shortest decimal lies outside the float.
+    """
 
     def __init__(self, layout: Layout, cell: Interval, centre: Sequence[float], order: int) -> None:
+        self._sides = list(map(ends_as_written, cell.lo.tolist(), cell.hi.tolist()))
+        cell = as_written(cell)
         require(order == 1 or products(layout.network, order) <= MAX_PRODUCTS, "the order is too high")
         self.one_pattern, self._layout, self._cell, self._order = True, layout, cell, order
         self._centre, self.radii, self._nodes = centre, [], dict[int, Polynomial]()
@@ -93,9 +99,8 @@ class Expansion:
         ]
         parts = []
         for monomial, value in coefficients:
-            powers = (
-                offsets[i] + f"**{monomial.count(i)}" * (monomial.count(i) > 1) for i in sorted(set(monomial))
-            )
+            exponents = sorted(Counter(monomial).items())
+            powers = (f"{offsets[i]}**{power}" if power > 1 else offsets[i] for i, power in exponents)
             parts.append(("- " if value < 0 else "+ ") + "*".join([repr(abs(value)), *powers]))
         return " ".join(parts).removeprefix("+ ") or "0"
 
@@ -133,8 +138,10 @@ class Expansion:
         if not np.isfinite(reach.magnitude):
             self.one_pattern = False
             return total + np.nan
+        from_input = fan.source < len(self._sides)
+        ends = self._sides[fan.source] if from_input else (float(reach.lo), float(reach.hi))
         for term, degree in zip(fan.terms, degrees, strict=True):
-            pieces = np.array(pieces_met(term, float(reach.lo), float(reach.hi)))
+            pieces = np.array(pieces_met(term, *ends))
             self.one_pattern &= len(pieces) == 1
             middle = mapped(Interval(np.full(len(pieces), centre)), term.a, term.b)
             active, series = term.basis.expand(pieces, middle, degree)

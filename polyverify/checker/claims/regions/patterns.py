@@ -9,11 +9,11 @@ import numpy as np
 
 from polyverify.checker.arithmetic.functions import KINKED
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints
-from polyverify.checker.claims.edge_fit import Edges, edges_of
+from polyverify.checker.claims.edge_fit import Edges, base_views, edges_of
 from polyverify.checker.network.bases import Function
 from polyverify.checker.network.edges import mapped
 from polyverify.checker.network.formula import INTERVALS, trace
-from polyverify.checker.network.graph import Closed, Network, View
+from polyverify.checker.network.graph import Closed, Network
 from polyverify.checker.network.strict_json import indices, require
 from polyverify.checker.proof.tree import halves, joined
 
@@ -22,14 +22,11 @@ MAX_BOX_SIDES = 1 << 24  # boxes times inputs
 
 
 class Layout:
-    """A network on a box. `views` gives each node as an affine image of a node that is none."""
+    """A network on a box. `fans` holds its edges, each as a function of its source's base node."""
 
     def __init__(self, network: Network, box: Interval) -> None:
         self.network, self.box = network, box
-        self.views = [View(node) for node in range(network.nodes)]
-        for node, block in network.blocks.items():
-            if isinstance(block, View):
-                self.views[node] = self.views[block.base].then(block.a, block.b)
+        self.views = base_views(network)
         self.fans = [self._on_base(fan) for fan in edges_of(network).values()]
         cuts: list[set[float]] = [set() for _ in range(network.inputs)]
         for fan in self.fans:
