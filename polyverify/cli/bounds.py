@@ -19,7 +19,8 @@ def command(
         str, typer.Option(help="The width allowed for an extreme, as a share of the span.")
     ] = "0.1%",
     require: Annotated[
-        list[str] | None, typer.Option(help="'y0 <= 5', '0 <= y0 <= 5' or 'y0 increasing in x1'. Repeatable.")
+        list[str] | None,
+        typer.Option(help="'0 <= y0 <= 5', '|y0| < 2' or 'y0 increasing in x1'. Repeatable."),
     ] = None,
     output: options.Output = None,
     box: options.Box = None,

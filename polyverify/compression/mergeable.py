@@ -28,8 +28,9 @@ from polyverify.compression.merging.splines import (
 )
 from polyverify.errors import InputError
 from polyverify.model import Edge
+from polyverify.model.decimals import exact_value, is_storable, stored
 from polyverify.results import Bundle, Result
-from polyverify.verification.tolerances import amount
+from polyverify.verification.tolerances import Amount
 
 _FITTERS: dict[str, Fitter] = {"exchange": exchange, "lp": linear_programme}
 _GAP = 1e-4  # between the bounds, relative; less where the verdict hangs on it
@@ -100,8 +101,15 @@ def mergeable(
     `spline` is an `Edge`, or a SciPy `BSpline` or `PPoly`. `solver` is "exchange", or "lp" for cvxpy.
     """
     require_interval(lo, hi)
-    lo, hi, degree, (eps, relative) = float(lo), float(hi), require_degree(degree), amount(eps, "eps")
-    if relative:
+    degree = require_degree(degree)
+    tolerance = Amount.read(eps, "eps")
+    eps = tolerance.number
+    remarks = tolerance.remarks("eps")
+    ends = exact_value(lo), exact_value(hi)
+    lo, hi = stored(ends[0], -np.inf), stored(ends[1], np.inf)
+    if not all(map(is_storable, ends)):
+        remarks.append("The interval has more digits than a certificate stores, so it was rounded outwards.")
+    if tolerance.percentage:
         raise InputError("A share of the span is no eps for one edge; give an absolute eps.")
     if solver not in _FITTERS:
         raise InputError(f"The solver {solver!r} is unknown; use one of {', '.join(_FITTERS)}.")
@@ -142,4 +150,5 @@ def mergeable(
         "coefficients": powers.tolist(),
     }
     proof = {"resolution": resolution, "points": points.tolist() if lower else []}
-    return Mergeability(Bundle.seal("mergeable", claim, proof, {FILE: model}, {}))
+    notes = {"remarks": remarks} if remarks else {}
+    return Mergeability(Bundle.seal("mergeable", claim, proof, {FILE: model}, notes))

@@ -20,9 +20,10 @@ def exact_value(number: Any) -> Exact:
     if len(text) > _LONGEST:
         raise ValueError("the number is too long")
     try:
-        return Decimal(text)
+        value = Decimal(text)
     except InvalidOperation:
         raise ValueError(f"{text!r} is no number") from None
+    return Decimal("NaN") if value.is_snan() else value
 
 
 def is_storable(value: Exact) -> bool:

@@ -115,8 +115,11 @@ class Steps:
             places.append(self.add(*_relinked(moved, places)))
         return places[-1]
 
+    def listed(self) -> tuple[Step, ...]:
+        return tuple(self._places)
+
     def formula(self, value: int) -> Formula:
-        return part(tuple(self._places), value)
+        return part(self.listed(), value)
 
 
 def _relinked(step: Step, places: Sequence[int] | Mapping[int, int]) -> Step:
@@ -126,9 +129,11 @@ def _relinked(step: Step, places: Sequence[int] | Mapping[int, int]) -> Step:
 def part(steps: Sequence[Step], value: int) -> Formula:
     """The formula for one step, without the steps that it does not need."""
     needed = {value}
-    for place in range(value, -1, -1):
-        if place in needed:
-            needed.update(operands(steps[place]))
+    pending = [value]
+    while pending:
+        unseen = set(operands(steps[pending.pop()])) - needed
+        needed |= unseen
+        pending += unseen
     places = {old: new for new, old in enumerate(sorted(needed))}
     return Formula(tuple(_relinked(steps[old], places) for old in places))
 

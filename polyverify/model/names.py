@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-_NUMBERED = re.compile(r"[xy]_?\d+", re.IGNORECASE)
+NUMBERED = re.compile(r"[xy]_?[0-9]{1,9}", re.IGNORECASE)
 
 
 def name_key(name: str) -> str:
@@ -39,8 +39,14 @@ def are_positional(names: Sequence[str], letter: str = "x") -> bool:
     return all(name == f"{letter}{place}" for place, name in enumerate(names))
 
 
+@lru_cache(maxsize=16)
+def has_numbered_name(names: tuple[str, ...]) -> bool:
+    """Whether a name looks like a position, as x1, x_1 and x₁ do."""
+    return any(NUMBERED.fullmatch(identifier(name)) for name in names)
+
+
 def _folded(name: str) -> str:
-    return name_key(unicodedata.normalize("NFKC", name))
+    return name_key(unicodedata.normalize("NFC", name))  # not NFKC, which would turn x² into x2
 
 
 _LOOSENESS: tuple[Callable[[str], str], ...] = (str, _folded)
@@ -74,6 +80,6 @@ def find_name(typed: str, names: Sequence[str], letter: str = "x") -> int | None
         return place
     position = re.fullmatch(rf"{letter}(0|[1-9][0-9]{{0,8}})", typed.lower())
     # Beside names such as x1 and x2, a position could be read in two ways.
-    if position and int(position[1]) < len(names) and not any(map(_NUMBERED.fullmatch, names)):
+    if position and int(position[1]) < len(names) and not has_numbered_name(tuple(names)):
         return int(position[1])
     return None

@@ -1,6 +1,6 @@
 """`bounds`: what a model can and cannot do on a box."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from polyverify.checker.claims.bounds import judge, overall
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Rejected
 from polyverify.model.boxes import BoxLike
+from polyverify.model.expressions import Expression
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
@@ -19,7 +20,7 @@ from polyverify.verification.branching import Limits
 from polyverify.verification.excursions import grid_excursions
 from polyverify.verification.extremes import Extremes
 from polyverify.verification.preparation import Preparation
-from polyverify.verification.requirements import parse_requirement
+from polyverify.verification.requirements import claim_entries, parse_requirement
 from polyverify.verification.sampling import survey
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.slopes import Slopes
@@ -89,7 +90,7 @@ def bounds(
     extrapolate: bool = False,
     as_read: bool = False,
     gap: float | str = 1e-3,
-    require: str | Sequence[str] = (),
+    require: "Expression | Iterable[Expression]" = (),
     timeout: float = 60,
     seed: int = 0,
     progress: Progress = silent,
@@ -100,8 +101,8 @@ def bounds(
     scope = Scope.of(model, box=box, box_from=box_from, extrapolate=extrapolate)
     sides = scope.box
     share = amount(gap, "the gap")[0]
-    texts = [require] if isinstance(require, str) else require
-    requirements = [required for text in texts for required in parse_requirement(text, model)]
+    texts = [require] if isinstance(require, str) or not isinstance(require, Iterable) else require
+    requirements = [entry for text in texts for entry in claim_entries(parse_requirement(text, model), model)]
 
     progress("Searching for extremes", 0)
     points = survey([model], sides, np.random.default_rng(seed))

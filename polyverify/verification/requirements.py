@@ -1,71 +1,80 @@
-"""Requirements on a model, as `--require` takes them."""
+"""Requirements on a model, as `--require` takes them: a trend, or a condition over inputs and outputs."""
 
 import re
-from collections.abc import Sequence
-from fractions import Fraction
+from dataclasses import dataclass
+from typing import Literal
 
 from polyverify.arrays import Json
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.names import find_name
+from polyverify.model.conditions import Condition, condition_text, parse_condition
+from polyverify.model.expressions import Expression
+from polyverify.model.notation import require_length
+from polyverify.model.variables import Variables
+from polyverify.verification.output_limits import output_limits
 
-_TREND = re.compile(r"(.+?)\s+(?:is\s+)?(increasing|decreasing)\s+in\s+(.+)", re.IGNORECASE)
-_NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(e[+-]?\d{1,2})?", re.IGNORECASE)
-_MIRROR = str.maketrans("<>", "><")
-_LONGEST = 1000
+_TREND = re.compile(r" (?:is )?(increasing|decreasing) in ", re.IGNORECASE)
 
 
-def _place(name: str, names: Sequence[str], letter: str, what: str) -> int:
-    if (place := find_name(name, names, letter)) is not None:
-        return place
-    if name.lower() == letter and len(names) == 1:
+@dataclass(frozen=True)
+class Trend:
+    """The output never moves against the `direction` while that input grows and the others stay."""
+
+    output: int
+    input: int
+    direction: Literal["increasing", "decreasing"]
+
+
+Requirement = Trend | Condition
+
+
+def _place(typed: str, place: int | None, names: tuple[str, ...], what: str) -> int:
+    if place is None and len(names) == 1 and typed.lower() == ("x" if what == "input" else "y"):
         return 0
-    raise InputError(
-        f"The requirement names {name!r}, which is no {what}; use one of {', '.join(names[:20])}."
-    )
-
-
-def _limit(text: str) -> float:
-    if Fraction(repr(float(text))) != Fraction(text):
-        raise InputError(f"The limit {text} has more digits than a certificate stores; give at most 15.")
-    return float(text)
-
-
-def parse_requirement(text: str, model: Model) -> list[Json]:
-    """`y0 <= 5`, `0 < y0 <= 5` or `y0 increasing in x1`."""
-    clean = text.strip().replace("≤", "<=").replace("≥", ">=").replace("−", "-")
-    if len(clean) > _LONGEST:
+    if place is None:
         raise InputError(
-            f"A requirement is past the limit of {_LONGEST} characters; give each its own --require."
+            f"The requirement names {typed[:60]!r}, which is no {what}; a trend takes plain names, "
+            f"so use one of {', '.join(names[:20])}."
         )
-    if match := _TREND.fullmatch(clean):
-        output, side = (
-            _place(match[1], model.output_names, "y", "output"),
-            _place(match[3], model.input_names, "x", "input"),
-        )
-        return [{"output": output, "relation": match[2].lower(), "input": side}]
-    parts, limits = [part.strip() for part in re.split(r"([<>]=?)", clean)], []
-    for left, relation, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
-        if _NUMBER.fullmatch(left):
-            left, relation, right = right, relation.translate(_MIRROR), left
-        if _NUMBER.fullmatch(right):
-            limits.append(
-                {
-                    "output": _place(left, model.output_names, "y", "output"),
-                    "relation": relation,
-                    "limit": _limit(right),
-                }
+    return place
+
+
+def parse_requirement(text: Expression, model: Model) -> Requirement:
+    """A trend such as `y0 increasing in x1`, or a condition such as `abs(y0 - y1) <= 3 or y0 < y1`."""
+    if isinstance(text, str):
+        require_length(text)
+        if len(parts := _TREND.split(" ".join(text.split()), maxsplit=1)) > 1:
+            output, direction, source = parts
+            variables = Variables(model.input_names, model.output_names)
+            if (place := variables.find_output(output)) is None and variables.find_input(output) is not None:
+                raise InputError(f"The requirement starts with the input {output!r}; name an output first.")
+            return Trend(
+                _place(output, place, model.output_names, "output"),
+                _place(source, variables.find_input(source), model.input_names, "input"),
+                "increasing" if direction.lower() == "increasing" else "decreasing",
             )
-    if not limits or 2 * len(limits) + 1 != len(parts):
-        name = model.output_names[0]
+    return parse_condition(text, model.input_names, model.output_names)
+
+
+def claim_entries(requirement: Requirement, model: Model) -> list[Json]:
+    """Entries for a `bounds` claim that together say exactly what the requirement does."""
+    if isinstance(requirement, Trend):
+        return [{"output": requirement.output, "relation": requirement.direction, "input": requirement.input}]
+    if (entries := output_limits(requirement, model.inputs)) is None:
+        name = Variables(model.input_names, model.output_names).words[model.inputs]
         raise InputError(
-            f"Cannot read the requirement {text!r}; write '{name} <= 2.5', '0 <= {name} <= 5' or "
-            f"'{name} increasing in {model.input_names[0]}'."
+            f"The requirement {requirement_text(requirement, model)[:200]!r} is not made of limits on single "
+            f"outputs; write ones such as '0 <= {name} <= 5' or 'abs({name} - 2) < 1', joined by 'and'."
         )
-    return limits
+    return entries
 
 
-def requirement_text(requirement: Json, model: Model) -> str:
+def requirement_text(requirement: Requirement | Json, model: Model) -> str:
+    """A requirement, or an entry of a claim, as `--require` takes it."""
+    if isinstance(requirement, Trend):
+        (requirement,) = claim_entries(requirement, model)
+    if not isinstance(requirement, dict):
+        return condition_text(requirement, model.input_names, model.output_names)
     start = f"{model.output_names[requirement['output']]} {requirement['relation']}"
     if "limit" in requirement:
         return f"{start} {requirement['limit']!r}"

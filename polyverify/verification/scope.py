@@ -1,6 +1,7 @@
 """Where a statement is to hold and how closely, from the options that every analysis shares."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -122,6 +123,9 @@ class Scope:
             listed = ", ".join(spans[:_MOST_SHOWN]) + (", …" if len(spans) > _MOST_SHOWN else "")
             remarks.append(f"The percentage for {what} is of the span on {place}: {listed}.")
         return replace(self, eps=np.array(limits), remarks=tuple(remarks))
+
+    def with_remarks(self, remarks: Sequence[str]) -> Self:
+        return replace(self, remarks=(*self.remarks, *remarks))
 
     def noted(self, result: AnyResult) -> AnyResult:
         """The result with this scope's remarks before its own."""

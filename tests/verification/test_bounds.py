@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import polyverify
 from polyverify import InputError, Region
 from polyverify.model import BSpline, Function, Pieces, Term
-from polyverify.verification.requirements import parse_requirement
+from polyverify.verification.requirements import claim_entries, parse_requirement
 from polyverify.verification.sampling import random_points
 from tests.networks import exact_nodes, exact_outputs, gated, odd_network, one_edge, smooth_kan, with_term
 
@@ -104,15 +104,17 @@ def test_a_limit_just_above_the_maximum_is_proved():
 @pytest.mark.parametrize("text", ["Yield<=2.5", " 2.5 >= yield ", "y0 ≤ +25e-1", "Y <= 2.50"])
 def test_requirements_as_people_type_them(text):
     model = replace(smooth_kan([2, 1]), output_names=("Yield",))
-    assert parse_requirement(text, model) == [{"output": 0, "relation": "<=", "limit": 2.5}]
+    assert claim_entries(parse_requirement(text, model), model) == [
+        {"output": 0, "relation": "<=", "limit": 2.5}
+    ]
 
 
 @pytest.mark.parametrize(
     "text", ["", "y0", "y0 = 1", "y0 <= 2,5", "y3 <= 1", "y0 <= x0", "y0 increasing in z", "1 < 2"]
 )
 def test_a_bad_requirement_is_refused(text):
-    with pytest.raises(InputError, match="requirement"):
-        parse_requirement(text, smooth_kan([2, 1]))
+    with pytest.raises(InputError, match=r"requirement|expression|condition"):
+        polyverify.bounds(smooth_kan([2, 1]), require=text)
 
 
 def test_the_command_is_a_gate_for_ci(cli, tmp_path):

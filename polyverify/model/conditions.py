@@ -1,0 +1,191 @@
+"""Conditions and quantities over a model's inputs and outputs (docs/expressions.md).
+
+In their formulas, input i of the model is node i, and output j is node `inputs + j`.
+"""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats
+from polyverify.errors import InputError
+from polyverify.model.expressions import Expression, Parser, spelled_formula
+from polyverify.model.formula import Formula, Steps, part
+from polyverify.model.notation import require_length
+from polyverify.model.variables import Variables
+
+MAX_NESTING = 50  # levels at which `and` and `or` alternate
+_COMPARISON = re.compile(r"([<>]=?|[≤≥⩽⩾])")
+_CONNECTIVE = re.compile(r"\b(and|or|not)\b")
+
+
+@dataclass(frozen=True)
+class Atom:
+    """`smaller < larger` if it is `strict`, and else `smaller <= larger`."""
+
+    smaller: Formula
+    larger: Formula
+    strict: bool
+
+    @cached_property
+    def formula(self) -> Formula:
+        """smaller - larger: the atom says that this is below 0, or at most 0."""
+        steps = Steps()
+        return steps.formula(steps.add("sub", steps.include(self.smaller), steps.include(self.larger)))
+
+
+@dataclass(frozen=True)
+class And:
+    """Two or more parts, none of which is an `And`."""
+
+    parts: tuple["Condition", ...]
+
+
+@dataclass(frozen=True)
+class Or:
+    """Two or more parts, none of which is an `Or`."""
+
+    parts: tuple["Condition", ...]
+
+
+Condition = Atom | And | Or
+
+
+def atoms(condition: Condition) -> Iterator[Atom]:
+    """From left to right."""
+    if isinstance(condition, Atom):
+        yield condition
+    else:
+        for own in condition.parts:
+            yield from atoms(own)
+
+
+def negation(condition: Condition) -> Condition:
+    """The condition that holds exactly where this one fails, wherever its formulas are defined."""
+    if isinstance(condition, Atom):
+        return Atom(condition.larger, condition.smaller, not condition.strict)
+    return (Or if isinstance(condition, And) else And)(tuple(map(negation, condition.parts)))
+
+
+def holds(condition: Condition, values: Floats) -> Bools:
+    """An estimate in floats, for `values` of shape (inputs + outputs, n). An undefined atom is false."""
+    if isinstance(condition, Atom):
+        with np.errstate(all="ignore"):
+            smaller, larger = (side.forward(values)[0] for side in (condition.smaller, condition.larger))
+        return np.asarray(smaller < larger if condition.strict else smaller <= larger)
+    join = np.all if isinstance(condition, And) else np.any
+    return np.asarray(join([holds(own, values) for own in condition.parts], axis=0))
+
+
+class _TreeBuilder:
+    """Builds the tree of a condition that the parser has read, with `not` pushed down to the atoms."""
+
+    def __init__(self, parser: Parser) -> None:
+        self._parser = parser
+        self._steps = parser.steps.listed()
+
+    def build(self, node: ast.expr, negated: bool = False, depth: int = 0) -> Condition:
+        if depth > MAX_NESTING:
+            raise InputError(f"The condition is nested past the limit of {MAX_NESTING} levels; flatten it.")
+        while isinstance(node, ast.UnaryOp):
+            node, negated = node.operand, not negated
+        parts: list[Condition]
+        if isinstance(node, ast.BoolOp):
+            parts = [self.build(own, negated, depth + 1) for own in node.values]
+            kind = And if isinstance(node.op, ast.And) != negated else Or
+        else:
+            assert isinstance(node, ast.Compare)  # the parser has refused anything else
+            parts = [negation(atom) if negated else atom for atom in self._chain(node)]
+            kind = Or if negated else And
+        flat = [inner for own in parts for inner in (own.parts if isinstance(own, kind) else [own])]
+        return kind(tuple(flat)) if len(flat) > 1 else flat[0]
+
+    def _chain(self, node: ast.Compare) -> Iterator[Atom]:
+        sides = [part(self._steps, self._parser.place(own)) for own in (node.left, *node.comparators)]
+        for (left, right), sign in zip(pairwise(sides), node.ops, strict=True):
+            smaller, larger = (left, right) if isinstance(sign, ast.Lt | ast.LtE) else (right, left)
+            yield Atom(smaller, larger, isinstance(sign, ast.Lt | ast.Gt))
+
+
+def _formula_or_none(text: str, variables: Variables) -> Formula | None:
+    try:
+        return Parser(text, variables).formula()
+    except InputError:
+        return None
+
+
+def _as_word(side: str, variables: Variables) -> str | None:
+    """The identifier for a side of a comparison that is a column's name as it stands, such as `Yield (%)`."""
+    typed = side.strip()
+    if not typed or len(places := variables.meanings(typed)) != 1:
+        return None
+    word = variables.words[places[0]]
+    pieces = [piece for piece in _CONNECTIVE.split(typed)[::2] if piece.strip()]
+    formulas = [formula for piece in pieces if (formula := _formula_or_none(piece, variables))]
+    if len(formulas) < len(pieces):
+        return f" {word} "
+    if any(formula.sources and formula.steps != (("input", places[0]),) for formula in formulas):
+        raise InputError(
+            f"{typed!r} is both a name and an expression; write {word} for the name, or add brackets."
+        )
+    return None  # a number stays a number, even beside a column that is named 0
+
+
+def _with_words(expression: Expression, variables: Variables) -> Expression:
+    if not isinstance(expression, str):
+        return expression
+    require_length(expression)
+
+    def respelled(side: str) -> str:
+        pieces = _CONNECTIVE.split(side)
+        if len(pieces) > 1:
+            pieces[::2] = [_as_word(piece, variables) or piece for piece in pieces[::2]]
+        return _as_word(side, variables) or "".join(pieces)
+
+    sides = _COMPARISON.split(expression)
+    sides[::2] = map(respelled, sides[::2])
+    return "".join(sides)
+
+
+def parse_condition(text: Expression, input_names: Sequence[str], output_names: Sequence[str]) -> Condition:
+    """Comparisons joined by and, or and not, as a tree of `And` and `Or` over atoms. Strictness is kept."""
+    variables = Variables(input_names, output_names)
+    parser = Parser(_with_words(text, variables), variables)
+    if not parser.formula(boolean=True).sources:
+        raise InputError(f"The condition has no variable; use {', '.join(variables.words[:20])}.")
+    return _TreeBuilder(parser).build(parser.nodes[-1])
+
+
+def parse_quantity(text: Expression, input_names: Sequence[str], output_names: Sequence[str]) -> Formula:
+    """Arithmetic over the inputs and outputs."""
+    variables = Variables(input_names, output_names)
+    return Parser(_with_words(text, variables), variables).formula()
+
+
+def quantity_text(quantity: Formula, input_names: Sequence[str], output_names: Sequence[str]) -> str:
+    """Text that `parse_quantity` reads with exactly the same meaning. It is never shortened."""
+    return spelled_formula(quantity, Variables(input_names, output_names), sys.maxsize)
+
+
+def condition_text(condition: Condition, input_names: Sequence[str], output_names: Sequence[str]) -> str:
+    """Text that `parse_condition` reads with exactly the same meaning. It is never shortened."""
+    variables = Variables(input_names, output_names)
+
+    def text(own: Condition) -> str:
+        if isinstance(own, Or):
+            return " or ".join(map(text, own.parts))
+        if isinstance(own, And):
+            return " and ".join(f"({text(p)})" if isinstance(p, Or) else text(p) for p in own.parts)
+        smaller, larger = (
+            spelled_formula(side, variables, sys.maxsize) for side in (own.smaller, own.larger)
+        )
+        equals = "" if own.strict else "="
+        return f"{smaller} <{equals} {larger}" if own.smaller.sources else f"{larger} >{equals} {smaller}"
+
+    return text(condition)

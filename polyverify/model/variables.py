@@ -1,0 +1,82 @@
+"""The variables that an expression may use: a model's inputs, and for a condition its outputs too."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from polyverify.model.names import (
+    are_positional,
+    find_name,
+    has_numbered_name,
+    identifier,
+    identifiers,
+    match_name,
+)
+
+PI = ("pi", "π")
+_PYKAN = re.compile(r"x_([1-9][0-9]{0,8})")
+
+
+class Variables:
+    """The inputs are numbered first, then the outputs."""
+
+    def __init__(self, inputs: Sequence[str], outputs: Sequence[str] = ()) -> None:
+        self.inputs = tuple(inputs)
+        self.outputs = tuple(outputs)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """For each variable, an identifier that means it and no other."""
+        words = identifiers(self.inputs) + identifiers(self.outputs, "y")
+        counts = Counter(words)
+        for place, word in enumerate(words):
+            if counts[word] > 1:
+                output = place - len(self.inputs)
+                words[place] = f"x{place}" if output < 0 else f"y{output}"
+                while words[place] in counts:
+                    words[place] += "_"
+        return words
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {word: place for place, word in enumerate(self.words)}
+
+    @cached_property
+    def pi(self) -> str:
+        """A spelling of the number that no variable has taken."""
+        return next((word for word in PI if not self.meanings(word)), "arccos(-1)")
+
+    def pykan_input(self, typed: str) -> int | None:
+        """The input that pykan prints as `typed`: x_1 is the first. None if the names say otherwise."""
+        numbered = _PYKAN.fullmatch(typed)
+        if not numbered or int(numbered[1]) > len(self.inputs) or match_name(typed, self.inputs) is not None:
+            return None
+        place = int(numbered[1]) - 1
+        return place if self._counted or identifier(self.inputs[place]).lower() == f"x{place + 1}" else None
+
+    @cached_property
+    def _counted(self) -> bool:
+        """Whether the inputs' names carry no numbering of the user's own."""
+        return are_positional(self.inputs) or not has_numbered_name(self.inputs)
+
+    def find_input(self, typed: str) -> int | None:
+        place = find_name(typed, self.inputs)
+        return self.pykan_input(typed) if place is None else place
+
+    def find_output(self, typed: str) -> int | None:
+        """The output's number among the outputs."""
+        return find_name(typed, self.outputs, "y")
+
+    def meanings(self, typed: str) -> list[int]:
+        """The variables that `typed` may mean: none, one, or an input and an output."""
+        if typed in self._places:
+            return [self._places[typed]]
+        source, output = self.find_input(typed), self.find_output(typed)
+        places = [] if source is None else [source]
+        places += [] if output is None else [len(self.inputs) + output]
+        if not places and typed.lower() == "y" and len(self.outputs) == 1:
+            return [len(self.inputs)]
+        if not places and typed.lower() == "x" and len(self.inputs) == 1 and self.outputs:
+            return [0]
+        return places
