@@ -1,15 +1,156 @@
 """`check`: judge a stored bundle of any released format version."""
 
-from polyverify.checker.network.strict_json import Rejected
-from polyverify.checker.proof.bundle import Check, read_bundle, rejected, verify
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from polyverify.arrays import Json
+from polyverify.checker.network.strict_json import Rejected, parse, same
+from polyverify.checker.proof import bundle
+from polyverify.errors import InputError
+from polyverify.escaping import printable
+from polyverify.headlines import headline, remarks_in
 from polyverify.migration import upgraded
+from polyverify.progress import Progress, silent, staged
+from polyverify.stamps import MATCHING, UNSTAMPED, report_standings
 from polyverify.storage import PathLike
 
+if TYPE_CHECKING:
+    from polyverify.model import Model
+    from polyverify.readers.load import ModelLike
 
-def check(folder: PathLike) -> Check:
-    """Derive a bundle's claim again from its files."""
+# The files in which the kinds of claim keep a model that the user gave.
+_ORIGINALS = ("original.json", "model.json", "a.json", "b.json", "edge.json")
+_FUNCTION_KEYS = ("inputs", "outputs", "knots", "layers")
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """A bundle that the checker accepted. `stored` is its certificate as on disk, before any migration."""
+
+    certificate: Json
+    stored: Json
+    files: Mapping[str, bytes]
+    claim: Json
+
+
+@dataclass(frozen=True, repr=False)
+class Check(bundle.Check):
+    """`accepted` with the `claim`, or `rejected` with the `reason`. It is true only if the claim is proved too.
+
+    `assumptions` are what reading the sources had to assume or guess. `remarks` are the certificate's own, and
+    nothing checks them. `reports` says how each report in the folder stands to the certificate. `matched` is
+    the file of the bundle that the checkpoint given as `against` turned out to be.
+    """
+
+    assumptions: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    reports: Mapping[str, str] = field(default_factory=dict)
+    matched: str | None = None
+    accepted: Accepted | None = None
+
+    def __repr__(self) -> str:
+        if self.verdict != "accepted":
+            return f"<Check rejected: {self.reason}>"
+        kind, achieved = self.claim["kind"], headline(self.claim["kind"], self.claim)
+        text = f"Check accepted; the claim of {kind} is {self.claim['verdict']}"
+        return f"<{text}: {achieved}>" if achieved else f"<{text}>"
+
+
+def home_of(folder: PathLike) -> Path:
+    """A bundle's folder, which users may also name by its certificate."""
+    return Path(folder).parent if Path(folder).name == "certificate.json" else Path(folder)
+
+
+def _require_own_line_ends(certificate: Json, files: Mapping[str, bytes]) -> None:
+    """Name the cause if a file would match its digest but for its line ends."""
+    digests = certificate["sha256"] if isinstance(certificate["sha256"], dict) else {}
+    for name, content in files.items():
+        restored = content.replace(b"\r\n", b"\n")
+        if restored != content and hashlib.sha256(restored).hexdigest() == digests.get(name):
+            raise Rejected(
+                f"the line ends of {name} were changed to CRLF, as Git does on Windows; change them back "
+                "to LF, and mark the bundle's files `-text` in .gitattributes"
+            )
+
+
+def accept(folder: PathLike, progress: Progress = silent) -> Accepted:
+    """Read a bundle, migrate it and run the checker. Raises Rejected. Its reports are not looked at."""
+    stored, files = bundle.read_bundle(folder)
+    _require_own_line_ends(stored, files)
+    progress("Checking", 0)
+    certificate = upgraded(stored, files)
+    result = bundle.verify(certificate, files, staged(progress, "Checking"))
+    if result.verdict != "accepted":
+        raise Rejected(result.reason)
+    return Accepted(certificate, stored, files, result.claim)
+
+
+def _assumptions(accepted: Accepted) -> list[str]:
+    """The checker holds each source against its model's origin, but not the shape of that origin."""
+    origins = (origin for origin in accepted.certificate["sources"].values() if isinstance(origin, dict))
+    lists = (origin.get("assumptions") for origin in origins)
+    return [str(text) for texts in lists if isinstance(texts, list) for text in texts]
+
+
+def _matching_file(model: "Model", accepted: Accepted) -> str:
+    """The bundle's file that holds this very function. Its default box and its origin may differ."""
+    originals = {name: parse(accepted.files[name]) for name in _ORIGINALS if name in accepted.files}
+    if not originals:
+        raise InputError("This bundle holds no model to compare a checkpoint with; leave out --against.")
+    read = parse(model.to_bytes())
+    equal = [name for name, own in originals.items() if all(same(own[k], read[k]) for k in _FUNCTION_KEYS)]
+    if not equal:
+        raise Rejected(
+            f"the checkpoint as read is not {' or '.join(originals)}; if it is the right file, give the "
+            "reading options that the bundle was made with"
+        )
+    # Names decide what a requirement or a box means. A checkpoint that has none cannot contradict them.
+    named = [
+        key
+        for key, letter in (("input_names", "x"), ("output_names", "y"))
+        if read[key] != [f"{letter}{place}" for place in range(len(read[key]))]
+    ]
+    for name in equal:
+        if all(originals[name][key] == read[key] for key in named):
+            return name
+    raise Rejected(f"the checkpoint names its inputs or outputs otherwise than {equal[0]} does")
+
+
+def check(
+    folder: PathLike, *, against: "ModelLike | None" = None, progress: Progress = silent, **reading: Any
+) -> Check:
+    """Derive a bundle's claim again from its files, and confirm that any report there was made for it.
+
+    `against` is a checkpoint or a model that the bundle's original must be. `reading` are `load`'s options for it.
+    """
+    model = None
+    if against is not None:
+        from polyverify.readers.load import load  # a plain check loads no reader
+
+        model = load(against, **reading)
+    elif reading:
+        raise InputError(
+            f"{min(reading)} says how to read a checkpoint; give one as `against`, or leave it out."
+        )
     try:
-        certificate, files = read_bundle(folder)
-        return verify(upgraded(certificate, files), files)
+        accepted = accept(folder, progress)
+        reports = report_standings(home_of(folder), accepted.stored)
+        for name, standing in reports.items():
+            if standing not in (MATCHING, UNSTAMPED):
+                raise Rejected(f"{name} {standing}; `polyverify report` writes it again")
+        matched = None if model is None else _matching_file(model, accepted)
     except Rejected as error:
-        return rejected(str(error))
+        return Check("rejected", {}, printable(str(error)))
+    assumptions = [*_assumptions(accepted), *(() if model is None else model.origin.assumptions)]
+    return Check(
+        "accepted",
+        accepted.claim,
+        assumptions=tuple(dict.fromkeys(assumptions)),
+        remarks=tuple(remarks_in(accepted.certificate.get("notes"))),
+        reports=reports,
+        matched=matched,
+        accepted=accepted,
+    )

@@ -9,17 +9,31 @@ from typing import Any, Self
 
 from polyverify.arrays import Json
 from polyverify.checker.network.strict_json import Rejected, parse
-from polyverify.checker.proof.bundle import read_bundle, verify
+from polyverify.checker.proof.bundle import verify
 from polyverify.checker.proof.evidence import FORMAT, VERSION, claim_of
+from polyverify.checking import Accepted, accept
 from polyverify.errors import InputError
-from polyverify.migration import upgraded
+from polyverify.escaping import printable
+from polyverify.headlines import headline, remarks_in
 from polyverify.model import Model
 from polyverify.model.native import from_json
+from polyverify.progress import Progress, silent
+from polyverify.stamps import stamped
 from polyverify.storage import PathLike, write_folder
 
 
 class ProofError(RuntimeError):
     """The checker rejected what a search proposed."""
+
+
+def opened(folder: PathLike, progress: Progress = silent) -> Accepted:
+    """A stored bundle to go on working with. One that the checker rejects is bad input."""
+    try:
+        return accept(folder, progress)
+    except Rejected as error:
+        raise InputError(
+            f"The checker rejects {folder} ({printable(str(error))}); make the bundle again."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -56,15 +70,8 @@ class Bundle:
 
     @staticmethod
     def open(folder: PathLike) -> "Bundle":
-        try:
-            certificate, files = read_bundle(folder)
-            certificate = upgraded(certificate, files)
-            reason = verify(certificate, files).reason
-        except Rejected as error:
-            reason = str(error)
-        if reason:
-            raise InputError(f"The checker rejects {folder} ({reason}); make the bundle again.")
-        return Bundle(certificate, files)
+        accepted = opened(folder)
+        return Bundle(accepted.certificate, accepted.files)
 
     @property
     def kind(self) -> str:
@@ -82,8 +89,9 @@ class Bundle:
         return from_json(json.loads(self.files[name]))
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        report = _reports("render").html(self).encode()
-        files = {"certificate.json": _encode(self.certificate), **self.files, "report.html": report}
+        certificate = _encode(self.certificate)
+        report = stamped(_reports("render").html(self), json.loads(certificate))
+        files = {"certificate.json": certificate, **self.files, "report.html": report}
         write_folder(folder, files, overwrite)
 
 
@@ -110,7 +118,31 @@ class Witness:
 
 @dataclass(frozen=True)
 class Result:
+    """A checked claim. It is true only if its verdict is `proved`, so `assert certify(...)` means what it says."""
+
     bundle: Bundle = field(repr=False)
+
+    def __init_subclass__(cls) -> None:
+        # `dataclass` would give each subclass a repr of its own, which shows nothing.
+        if "__repr__" not in vars(cls):
+            cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    def __bool__(self) -> bool:
+        return self.verdict == "proved"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.headline}>"
+
+    @property
+    def headline(self) -> str:
+        """The verdict, and what was achieved."""
+        achieved = headline(self.bundle.kind, self.bundle.claim)
+        return f"{self.verdict}: {achieved}" if achieved else self.verdict
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """Sentences for the user that are no part of the claim."""
+        return tuple(remarks_in(self.bundle.notes))
 
     @property
     def verdict(self) -> str:

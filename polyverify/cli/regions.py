@@ -37,13 +37,13 @@ def _numbers(text: str | None, option: str, names: Sequence[str]) -> list[float]
     return list(map(dict(pairs).__getitem__, names))
 
 
-def _edges(result: Regions, digits: int) -> list[Json]:
+def _edges(result: Regions) -> list[Json]:
     return [
         {
             "source": edge.source,
             "target": edge.target,
             "intervals": [[end if math.isfinite(end) else None for end in ends] for ends in edge.intervals],
-            "pieces": [str(piece.evalf(digits)) for piece in edge.pieces],
+            "pieces": [str(piece.evalf(17)) for piece in edge.pieces],
             "remainder": edge.remainder,
         }
         for edge in result.edges()
@@ -100,8 +100,8 @@ def command(
         content["cell_list"] = [{"index": list(own.index), "box": own.box.tolist()} for own in cells]
         lines += [(f"cell {','.join(map(str, own.index))}", box_text(own.box)) for own in cells]
     if edges or degree is not None:
-        content["edge_list"] = _edges(result, 17 if as_json else 6)
-        lines += [] if as_json else edge_lines(content["edge_list"])
+        content["edge_list"] = _edges(result)
+        lines += [] if as_json else edge_lines(result, content["edge_list"])
     content["unchecked"] += [key for key in ("cell_list", "edge_list") if key in content]
     finish(
         content,

@@ -5,14 +5,21 @@ from typing import Annotated
 
 import typer
 
+from polyverify.checking import home_of
 from polyverify.cli import options
-from polyverify.cli.terminal import finish
+from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.reports import render
-from polyverify.results import Bundle
+from polyverify.results import Bundle, opened
+from polyverify.stamps import MATCHING, report_standings, stamped
 from polyverify.storage import REPORTS, require_free_file, write_file
 
 _MARKDOWN = {"html": False, "htm": False, "markdown": True, "md": True}
+
+
+def _require_no_link(path: Path) -> None:
+    if path.is_symlink():
+        raise InputError(f"{path} is a link, so another file would be replaced; remove it, or use -o.")
 
 
 def command(
@@ -30,17 +37,31 @@ def command(
     form = (to or (output.suffix[1:] if output else "") or "html").lower()
     if form not in _MARKDOWN:
         raise InputError(f"A report cannot be written as {form!r}; use --to html or --to markdown.")
-    home = folder.parent if folder.name == "certificate.json" else folder
+    home = home_of(folder)
     target = output or home / REPORTS[_MARKDOWN[form]]
     own = target.name in REPORTS and target.parent.resolve() == home.resolve()
     if not own and target.resolve().parent == home.resolve():
         raise InputError(
             f"{target} would lie among the bundle's files; leave out -o, or choose another folder."
         )
-    if own and target.is_symlink():
-        raise InputError(f"{target} is a link, so another file would be replaced; remove it, or use -o.")
+    if own:
+        _require_no_link(target)
     require_free_file(target, force or own)
-    bundle = Bundle.open(folder)
-    write_file(target, (render.markdown if _MARKDOWN[form] else render.html)(bundle).encode(), force or own)
+    with progress_bar() as progress:
+        accepted = opened(folder, progress)
+    bundle = Bundle(accepted.certificate, accepted.files)
+
+    def write(path: Path, markdown: bool, overwrite: bool) -> None:
+        text = render.markdown(bundle) if markdown else render.html(bundle)
+        write_file(path, stamped(text, accepted.stored), overwrite)
+
+    write(target, _MARKDOWN[form], force or own)
     lines = [("check", "accepted"), ("claim", bundle.claim["verdict"]), ("report", str(target))]
+    # The folder's other report is mended too, or `check` would still reject it.
+    standings = report_standings(home, accepted.stored) if own else {}
+    for name, standing in standings.items():
+        if standing != MATCHING:
+            _require_no_link(home / name)
+            write(home / name, name.endswith(".md"), True)
+            lines.append(("report", str(home / name)))
     finish({"verdict": "accepted", "report": str(target)}, lines, as_json)

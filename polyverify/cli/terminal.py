@@ -11,6 +11,8 @@ import typer
 
 from polyverify.arrays import Json
 from polyverify.errors import InputError
+from polyverify.escaping import printable
+from polyverify.headlines import remarks_in
 from polyverify.progress import Progress
 
 BAD_INPUT = 2
@@ -19,11 +21,6 @@ INTERRUPTED = 130
 STATUS = {"proved": 0, "accepted": 0, "refuted": 1, "rejected": 1, "undecided": 3}
 
 Lines = Iterable[tuple[str, str]]
-
-
-def _printable(text: str) -> str:
-    """Names from users' files must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def say(text: str, err: bool = False) -> None:
@@ -38,7 +35,7 @@ def say(text: str, err: bool = False) -> None:
 
 
 def warn(message: str) -> None:
-    say(_printable(message), err=True)
+    say(printable(message), err=True)
 
 
 @contextmanager
@@ -60,15 +57,22 @@ def progress_bar() -> Iterator[Progress]:
     columns = progress.SpinnerColumn(), progress.BarColumn(20), progress.TimeElapsedColumn(), text
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=1)
-        yield lambda message, share: bar.update(task, description=message, completed=min(share, 0.99))
+        yield lambda message, share: bar.update(
+            task, description=printable(message), completed=min(share, 0.99)
+        )
 
 
-def finish(content: Json, lines: Lines, as_json: bool) -> NoReturn:
-    """Print labelled lines, to standard error if the JSON is wanted, and exit as the verdict says."""
-    rows = list(lines)
+def finish(content: Json, lines: Lines, as_json: bool, verdict: str | None = None) -> NoReturn:
+    """Print labelled lines and the content's remarks, to standard error if the JSON is wanted.
+
+    The exit status is that of `verdict`, or else of the content's own.
+    """
+    rows = [(printable(label), text) for label, text in lines]
+    shown = {text for _, text in rows}
+    rows += [("note", remark) for remark in remarks_in(content) if remark not in shown]
     width = max((len(label) for label, _ in rows), default=0)
     for label, text in rows:
-        say(_printable(f"{label:<{width}}  {text}"), err=as_json)
+        say(printable(f"{label:<{width}}  {text}"), err=as_json)
     if as_json:
         say(json.dumps(content, allow_nan=False))
-    raise typer.Exit(STATUS[content.get("verdict", "proved")])
+    raise typer.Exit(STATUS[verdict or content.get("verdict", "proved")])

@@ -28,7 +28,7 @@ def _formula_lines(formula: Symbolic) -> Lines:
         yield "formula", f"{name} = {expression}"
     if formula.test_rmse is not None:
         yield "its RMSE", f"{formula.test_rmse:.3g} on the test rows"
-    if distance := formula.distance:
+    if (distance := formula.distance) is not None:
         yield (
             "distance",
             f"at most {above(distance.bound)} from the network, proved for every input in the box",
@@ -128,6 +128,6 @@ def command(
     if output is not None:
         result.save(output, force)
     lines.append(("saved", str(output or "nothing; pass -o FILE to keep the model")))
-    if result.formula and result.formula.distance:
+    if result.formula and result.formula.distance is not None:
         lines += options.saved(result.formula.distance, proof, force)
     finish(result.to_json(), lines, as_json)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyverify.arrays import Floats
+from polyverify.digits import resolving
 
 Side = Literal["in", "left", "right", "above"]
 # For a text beside a dot: the pixels to the right and up, and which end of the text is there.
@@ -99,7 +100,8 @@ class Axis:
 
     @property
     def end_texts(self) -> list[str]:
-        return [_tick_text(float(f"{end:.3g}")) for end in (self.lo, self.hi)]
+        step = 0.1 * abs(self.hi - self.lo)
+        return [_tick_text(float(f"{end:.{resolving(end, step, 3)}g}")) for end in (self.lo, self.hi)]
 
 
 def _tick_text(place: float) -> str:

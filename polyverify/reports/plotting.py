@@ -12,8 +12,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
+from polyverify.escaping import printable
 from polyverify.reports.charts import GUIDE, OFFSETS, Bars, Chart, Dots, Image, Line, Mark
-from polyverify.reports.wording import printable
 
 _POINTS = 0.75  # in a pixel
 

@@ -12,10 +12,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from polyverify import __version__
+from polyverify.escaping import printable
+from polyverify.headlines import remarks_in
 from polyverify.reports import svg
 from polyverify.reports.charts import OFFSETS, Chart
 from polyverify.reports.document import UNDRAWN, Code, File, Report, Scope, Section, Table
-from polyverify.reports.wording import printable, shortened
+from polyverify.reports.wording import shortened
 from polyverify.results import Bundle
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ def _bare(bundle: Bundle) -> Report:
         bundle.claim["verdict"],
         "The checker accepted the claim below. It could not be put into words.",
         Scope([], files, []),
+        remarks=remarks_in(bundle.certificate.get("notes")),
         sections=[Section("The claim", "proved", table=Table(("Key", "Value"), rows))],
     )
 
@@ -44,8 +47,10 @@ def _bare(bundle: Bundle) -> Report:
 def describe(bundle: Bundle) -> Report:
     with np.errstate(all="ignore"):
         report: Report = import_module(f"polyverify.reports.kinds.{bundle.kind}").describe(bundle)
-    timed_out = bundle.notes.get("timed_out")
-    return replace(report, remarks=[*report.remarks, _TIMED_OUT]) if timed_out else report
+    remarks = [*report.remarks, *remarks_in(bundle.notes)]
+    if bundle.notes.get("timed_out"):
+        remarks.append(_TIMED_OUT)
+    return replace(report, remarks=list(dict.fromkeys(remarks)))
 
 
 def _as_text(value: Any) -> Any:

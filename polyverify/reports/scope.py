@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from polyverify.reports.document import File, Scope
-from polyverify.reports.wording import exact, shortened
+from polyverify.reports.wording import exact, sentence, shortened
 from polyverify.results import Bundle
 
 EXACT = "Models are evaluated in exact arithmetic. The rounding of a program that runs them is not covered."
@@ -33,7 +33,5 @@ def scope(
         # A compressed model repeats its original's sources.
         sources = {} if name == "compressed.json" else origin.get("files", {})
         files.append(File(name, role, digests[name], list(sources.items())))
-        assumed += [
-            text[:1].upper() + text[1:].removesuffix(".") + "." for text in origin.get("assumptions", [])
-        ]
+        assumed += map(sentence, origin.get("assumptions", []))
     return Scope(list(_sides(box, names)), files, list(dict.fromkeys(assumed)))

@@ -1,55 +1,53 @@
 """Small pieces of a report's sentences."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 
-from polyverify.digits import above, below
+from polyverify.arrays import Json
+from polyverify.digits import above, below, resolving
+from polyverify.digits import exact as exact
+from polyverify.escaping import NO_BREAK
+from polyverify.model import Model
+from polyverify.verification.requirements import requirement_text
 
-_MOST_COORDINATES = 8
-_GLUE = "\N{NO-BREAK SPACE}"
-
-
-def printable(text: str) -> str:
-    """Control characters in a user's names must not hide or reorder what the reviewer reads."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() or c == _GLUE else ascii(c)[1:-1] for c in text)
-    )
+SENTENCE_COORDINATES = 8
+TABLE_COORDINATES = 200
 
 
 def shortened(text: str, most: int = 40) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def exact(value: float) -> str:
-    """The shortest text that reads back as the same float."""
-    return repr(float(value)).removesuffix(".0")
+    """Cut in the middle, since long names often differ only at their ends."""
+    tail = most // 4
+    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[len(text) - tail :]}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def located(point: Sequence[float], names: Sequence[str]) -> str:
-    pairs = zip(names[:_MOST_COORDINATES], point, strict=False)
-    rest = len(point) - _MOST_COORDINATES
-    shown = ", ".join(f"{shortened(name)}{_GLUE}={_GLUE}{value:.9g}" for name, value in pairs)
-    return shown + (f" and {rest:,} more in certificate.json" if rest > 0 else "")
+def sentence(clause: str) -> str:
+    """The clause with a capital and a full stop."""
+    return clause[:1].upper() + clause[1:].removesuffix(".") + "."
 
 
-def eps_text(eps: float) -> str:
-    """In full, unless it has the many digits of a computed value."""
-    return f"{eps:.7g}" if len(exact(eps)) > 14 else exact(eps)
+def located(point: Sequence[float], names: Sequence[str], most: int = SENTENCE_COORDINATES) -> str:
+    """A point by name, unrounded. Past `most` coordinates, it says how many more there are."""
+    pairs = zip(names[:most], point, strict=False)
+    shown = ", ".join(f"{shortened(name)}{NO_BREAK}={NO_BREAK}{exact(value)}" for name, value in pairs)
+    rest = len(point) - most
+    return f"{shown} and {rest:,} more in certificate.json" if rest > 0 else shown
 
 
-def at_most(bound: float, eps: float) -> str:
-    """Rounded up, with digits enough that a bound which meets `eps` is seen to."""
-    texts = [above(bound, digits) for digits in range(5, 10)]
-    return next((text for text in texts if Decimal(text) <= Decimal(eps_text(eps))), texts[0])
+def required_text(requirement: Json, model: Model) -> str:
+    """A requirement of a claim of `bounds`, in full."""
+    return str(requirement.get("text") or requirement_text(requirement, model))
 
 
-def at_least(value: float, eps: float) -> str:
-    """Rounded down, with digits enough that a value which exceeds `eps` is seen to."""
-    texts = [below(value, digits) for digits in range(5, 18)]
-    return next((text for text in texts if value > eps and Decimal(text) > Decimal(eps_text(eps))), texts[0])
+def grid_text(entry: Json, model: Model) -> str:
+    """A hidden node's grid: rounded inward if the node leaves it, and else outward, so that this stays true."""
+    lo, hi = entry["grid"]
+    low, high = (resolving(end, 1e-6 * (hi - lo)) for end in (lo, hi))
+    if entry["status"] == "leaves":
+        text = f"{above(lo, low)} to {below(hi, high)}"
+    else:
+        text = f"{below(lo, low)} to {above(hi, high)}"
+    _, scale, shift = model.views[entry["node"]]
+    return text if (scale, shift) == (1, 0) else f"{text} (after its scale and shift)"

@@ -42,7 +42,7 @@ class Symbolic:
             "expressions": [str(expression) for expression in self.expressions],
             "gates": list(self.gates),
             "test_rmse": self.test_rmse,
-            "distance": self.distance and self.distance.to_json(),
+            "distance": None if self.distance is None else self.distance.to_json(),
         }
 
 

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 import polyverify
 from polyverify.checker.proof.bundle import KINDS as CHECKED_KINDS
+from polyverify.digits import at_least, at_most
+from polyverify.escaping import printable
 from polyverify.reports import render, svg
 from polyverify.reports.document import UNDRAWN
-from polyverify.reports.wording import at_least, at_most, printable
 from polyverify.results import Bundle
 from tests.reports.examples import HOSTILE, KINDS, ODD, Page, network, nudged, result
 

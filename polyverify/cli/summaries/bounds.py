@@ -5,10 +5,11 @@ from collections import Counter
 from polyverify.cli.summaries.common import verdict_line
 from polyverify.cli.terminal import Lines
 from polyverify.digits import above, enclosure, point_text
+from polyverify.headlines import extreme_texts
 from polyverify.model import Model
 from polyverify.reports.pictures.wiring import node_names
+from polyverify.reports.wording import grid_text, required_text
 from polyverify.verification.bounds import Bounds
-from polyverify.verification.requirements import requirement_text
 
 _MOST_ROWS = 12
 
@@ -17,10 +18,11 @@ def bounds_lines(result: Bounds, model: Model) -> Lines:
     yield verdict_line(result)
     for required in result.requirements:
         shown = f" at {' and '.join(map(point_text, required['points']))}" if required["points"] else ""
-        yield "required", f"{requirement_text(required, model)}: {required['verdict']}{shown}"
-    for output, (name, found) in enumerate(zip(model.output_names, result.outputs, strict=True)):
-        yield f"min {name}", f"in {enclosure(found.min)}, at {point_text(found.argmin)}"
-        yield f"max {name}", f"in {enclosure(found.max)}, at {point_text(found.argmax)}"
+        yield "required", f"{required_text(required, model)}: {required['verdict']}{shown}"
+    claim = result.bundle.claim
+    for output, (name, found) in enumerate(zip(model.output_names, claim["outputs"], strict=True)):
+        for key, (lo, hi) in extreme_texts(found, claim.get("gap")).items():
+            yield f"{key} {name}", f"in [{lo}, {hi}], at {point_text(found[f'arg{key}'])}"
         trends = result.monotone[output]
         if model.inputs <= _MOST_ROWS:
             for side, slope, trend in zip(
@@ -39,9 +41,11 @@ def bounds_lines(result: Bounds, model: Model) -> Lines:
             f"{counts['stays']} stay in their grid, {counts['leaves']} leave it, {counts['undecided']} undecided",
         )
     names = node_names(model)
-    for entry in [entry for entry in result.grids if entry["status"] == "leaves"][:_MOST_ROWS]:
-        name = names[model.views[entry["node"]][0]]
+    leaving = [entry for entry in result.grids if entry["status"] == "leaves"]
+    for entry in leaving[:_MOST_ROWS]:
         yield (
-            f"node {name}",
-            "leaves its grid from {:.6g} to {:.6g} at ".format(*entry["grid"]) + point_text(entry["x"]),
+            f"node {names[model.views[entry['node']][0]]}",
+            f"leaves its grid from {grid_text(entry, model)} at {point_text(entry['x'])}",
         )
+    if len(leaving) > _MOST_ROWS:
+        yield "", f"and {len(leaving) - _MOST_ROWS:,} more with --json"

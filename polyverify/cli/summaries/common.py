@@ -8,7 +8,10 @@ from polyverify.results import Result
 
 
 def verdict_line(result: Result) -> tuple[str, str]:
-    return "verdict", result.verdict + " (the time-out ended the search)" * result.timed_out
+    """The verdict, with what was achieved."""
+    if result.timed_out:
+        return "verdict", f"{result.headline} (the time-out ended the search)"
+    return "verdict", result.headline
 
 
 def context_lines(box: Floats, *models: Model) -> Lines:

@@ -2,13 +2,15 @@
 
 import math
 import re
+from fractions import Fraction
 
 from polyverify.arrays import Json
 from polyverify.cli.summaries.common import verdict_line
 from polyverify.cli.terminal import Lines
-from polyverify.digits import above, below
+from polyverify.digits import above, at_most, below, exact
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import box_text
+from polyverify.polyhedra.printed import inward, printed_edges
 from polyverify.polyhedra.regions import Regions
 
 _LONGEST_LINE = 600
@@ -16,6 +18,10 @@ _LONGEST_LINE = 600
 
 def _count(value: int) -> str:
     return f"{value:,}" if value < 10**15 else f"about 10^{math.log10(value):.1f}"
+
+
+def _count_bound(value: int) -> str:
+    return f"{value:,}" if value < 10**15 else above(Fraction(value), 3)
 
 
 def _shortened(polynomial: str) -> str:
@@ -32,32 +38,50 @@ def regions_lines(result: Regions, model: Model) -> Lines:
     yield verdict_line(result)
     factors = f" = {' × '.join(map(str, result.cells.shape))}" if 1 < model.inputs <= 12 else ""
     yield "cells", f"{_count(result.cells.count)}{factors}, cut by the first layer's knots"
-    bound = f"at most {_count(result.count_bound)}, the product of all edges' numbers of pieces"
+    bound = f"at most {_count_bound(result.count_bound)}, the product of all edges' numbers of pieces"
     gated = any(isinstance(layer, Formula) for layer in model.layers)
-    yield "patterns", bound + "; kinks in gates and formulas can add more" * gated
+    yield "patterns", f"{bound}; kinks in gates and formulas can add more" if gated else bound
     if boxes := claim.get("boxes"):
-        share = below(100 * result.bundle.notes["one_pattern_share"] + 1e-9, 3)
-        yield "boxes", f"{boxes['one_pattern']:,} proved to hold one pattern, about {share}% of the volume"
+        share = result.bundle.notes.get("one_pattern_share")
+        volume = "" if share is None else f", about {below(100 * share + 1e-9, 3)}% of the volume"
+        yield "boxes", f"{boxes['one_pattern']:,} proved to hold one pattern{volume}"
         yield "", f"{boxes['straddling']:,} straddle a boundary; {boxes['undecided']:,} undecided"
     elif "cell" not in claim:
         yield "boxes", "not refined; give a smaller --box, or allow more boxes with --refine"
     if "cell" in claim:
         pattern = "one pattern of pieces" if result.one_pattern else "a boundary may cross it"
         yield "cell", f"{box_text(result.cell, model.input_names)} ({pattern})"
-        yield "remainder", f"at most {above(result.remainder)} on that cell"
+        yield (
+            "remainder",
+            f"at most {at_most(result.remainder, max(claim['eps'] or [math.inf]))} on that cell",
+        )
         # The polynomials number the inputs from 0, and a model may well call them x1, x2, ...
         renamed = [f"x{i} is {name}" for i, name in enumerate(model.input_names) if name != f"x{i}"]
         if renamed:
-            yield "variables", ", ".join(renamed[:12]) + ", …" * (len(renamed) > 12)
+            yield "variables", ", ".join(renamed)
         yield from zip(model.output_names, map(_shortened, claim["polynomials"]), strict=True)
 
 
-def edge_lines(edges: list[Json]) -> Lines:
-    for edge in edges:
-        within = f", within {above(edge['remainder'])} before rounding" if edge["remainder"] else ""
-        yield "edge", f"from node {edge['source']} to node {edge['target']}{within}"
-        for (lo, hi), piece in zip(edge["intervals"], edge["pieces"], strict=True):
-            yield (
-                "",
-                f"[{-math.inf if lo is None else lo:.6g}, {math.inf if hi is None else hi:.6g})  {piece}",
-            )
+def stated_edge_lines(entries: list[Json]) -> Lines:
+    """The `edges` of a claim in brief: one line for each group, with the interval on which it holds."""
+    for entry in entries:
+        (lo, hi), worst = entry["interval"], max(entry["remainders"], default=0.0)
+        yield (
+            "edges",
+            f"{len(entry['targets']):,} from node {entry['source']} are within {above(worst)} of their "
+            f"polynomial pieces, for values of that node from {exact(lo)} to {exact(hi)}",
+        )
+
+
+def edge_lines(result: Regions, listed: list[Json]) -> Lines:
+    """Every piece of every edge: the claim's polynomials if it has them, or else the `listed` formulas."""
+    if "edges" in result.bundle.claim:
+        for own in printed_edges(result.bundle.claim["edges"]):
+            yield "edge", f"from node {own.source} to node {own.target}, within {above(own.remainder)}"
+            yield from (("", f"[{lo}, {hi})  {piece}") for lo, hi, piece in own.pieces)
+        return
+    for edge in listed:
+        yield "edge", f"from node {edge['source']} to node {edge['target']}, rounded to 17 digits"
+        for (start, end), piece in zip(edge["intervals"], edge["pieces"], strict=True):
+            lo, hi = inward(-math.inf if start is None else start, math.inf if end is None else end)
+            yield "", f"[{lo}, {hi})  {piece}"

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from fractions import Fraction
 
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.arithmetic.interval import Interval
-from polyverify.digits import above, below, enclosure
+from polyverify.digits import above, enclosure
+from polyverify.headlines import extreme_texts, missed_gap
 from polyverify.model import Model
 from polyverify.reports.document import Cell, Report, Section, Table, Tile, Value, attempted, proved
 from polyverify.reports.pictures.maps import extreme_maps
@@ -15,9 +16,16 @@ from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, scattered
 from polyverify.reports.pictures.wiring import node_names
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import counted, located, shortened
+from polyverify.reports.wording import (
+    TABLE_COORDINATES,
+    counted,
+    grid_text,
+    located,
+    required_text,
+    sentence,
+    shortened,
+)
 from polyverify.results import Bundle
-from polyverify.verification.requirements import requirement_text
 
 _MOST_MAPPED = 2
 _TRENDS = {"increasing": "never falls", "decreasing": "never rises", "constant": "does not depend on it"}
@@ -29,24 +37,33 @@ _OUTCOMES = {
 _GRIDS = {"stays": "stays in it", "leaves": "leaves it"}
 
 
+def _extreme_texts(claim: Json) -> list[dict[str, tuple[str, str]]]:
+    return [extreme_texts(found, claim.get("gap")) for found in claim["outputs"]]
+
+
 def _range_text(claim: Json, model: Model) -> str:
-    lo, hi = min(own["min"][0] for own in claim["outputs"]), max(own["max"][1] for own in claim["outputs"])
+    texts = _extreme_texts(claim)
+    lo = min((own["min"][0] for own in texts), key=Fraction)
+    hi = max((own["max"][1] for own in texts), key=Fraction)
     subject = shortened(model.output_names[0]) if len(model.outputs) == 1 else "every output"
-    return f"every input in the box, {subject} lies between {below(lo, 6)} and {above(hi, 6)}."
+    return f"every input in the box, {subject} lies between {lo} and {hi}."
 
 
 def _statement(claim: Json, model: Model) -> str:
     if not (deciding := [own for own in claim["requirements"] if own["verdict"] == claim["verdict"]]):
+        if claim["verdict"] == "undecided":
+            return f"{sentence(missed_gap(claim))} It is proved only that, for {_range_text(claim, model)}"
         return f"For {_range_text(claim, model)}"
-    first, (one, several) = shortened(requirement_text(deciding[0], model), 100), _OUTCOMES[claim["verdict"]]
+    first, (one, several) = required_text(deciding[0], model), _OUTCOMES[claim["verdict"]]
     if len(deciding) == 1:
         return f"The requirement “{first}” {one}."
     return f"The requirement “{first}” and {len(deciding) - 1} more {several}."
 
 
 def _tightness(claim: Json, model: Model) -> str:
-    ends = Interval(np.array([own[key] for own in claim["outputs"] for key in ("min", "max")]))
-    gap = above(float((ends[:, 1] - ends[:, 0]).hi.max()), 2)
+    """The gap is that of the limits as printed."""
+    pairs = (ends for own in _extreme_texts(claim) for ends in own.values())
+    gap = above(max(Fraction(hi) - Fraction(lo) for lo, hi in pairs), 2)
     subject = "Both limits are" if len(model.outputs) == 1 else "Each output's own limits are"
     text = f"{subject} within {gap} of values that it really takes, at the inputs listed below."
     return (
@@ -56,11 +73,12 @@ def _tightness(claim: Json, model: Model) -> str:
 
 def _tiles(claim: Json, model: Model) -> Iterator[Tile]:
     if len(model.outputs) == 1:
-        (lo, least), (most, hi) = claim["outputs"][0]["min"], claim["outputs"][0]["max"]
-        yield Tile("Lowest", proved(f"≥ {below(lo, 6)}"), f"and ≤ {above(least, 6)}")
-        yield Tile("Highest", proved(f"≤ {above(hi, 6)}"), f"and ≥ {below(most, 6)}")
+        (lo, least), (most, hi) = _extreme_texts(claim)[0].values()
+        yield Tile("Lowest", proved(f"≥ {lo}"), f"and ≤ {least}")
+        yield Tile("Highest", proved(f"≤ {hi}"), f"and ≥ {most}")
     if None not in claim["lipschitz"]:
-        yield Tile("Slope", proved(f"≤ {above(max(claim['lipschitz']), 4)}"), "the Lipschitz constant")
+        remark = "the Lipschitz constant" if len(model.outputs) == 1 else "each output's Lipschitz constant"
+        yield Tile("Slope", proved(f"≤ {above(max(claim['lipschitz']), 4)}"), remark)
     trends = [trend for row in claim["monotone"] for trend in row]
     pairs = "inputs" if len(model.outputs) == 1 else "pairs of an output and an input"
     yield Tile(
@@ -77,11 +95,11 @@ def _requirements(claim: Json, model: Model) -> Iterator[Section]:
             "refuted": Value("violated", "refuted"),
             "undecided": "undecided",
         }
-        points = [located(point, model.input_names) for point in own["points"]]
+        points = [located(point, model.input_names, TABLE_COORDINATES) for point in own["points"]]
         shown = (
             f"from {points[0]} to {points[1]}" if len(points) == 2 else "".join(f"at {x}" for x in points[:1])
         )
-        return [shortened(requirement_text(own, model), 100), verdicts[own["verdict"]], shown]
+        return [required_text(own, model), verdicts[own["verdict"]], shown]
 
     if stated := sorted(claim["requirements"], key=lambda own: own["verdict"] == "proved"):
         yield Section(
@@ -94,10 +112,10 @@ def _extremes(claim: Json, model: Model) -> Section:
     rows = (
         (
             f"{label} {shortened(name)}",
-            proved(enclosure(own[key])),
-            located(own[f"arg{key}"], model.input_names),
+            proved("[{}, {}]".format(*texts[key])),
+            located(own[f"arg{key}"], model.input_names, TABLE_COORDINATES),
         )
-        for name, own in zip(model.output_names, claim["outputs"], strict=True)
+        for name, own, texts in zip(model.output_names, claim["outputs"], _extreme_texts(claim), strict=True)
         for label, key in (("Lowest", "min"), ("Highest", "max"))
     )
     return Section(
@@ -140,7 +158,7 @@ def _grids(claim: Json, model: Model) -> Iterator[Section]:
     rows = (
         (
             names[model.views[own["node"]][0]],
-            "{:.6g} to {:.6g}".format(*own["grid"]),
+            grid_text(own, model),
             Value(_GRIDS[own["status"]], "shown") if own["status"] in _GRIDS else "undecided",
             located(own["x"], model.input_names) if own["x"] else "",
         )

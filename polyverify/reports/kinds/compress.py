@@ -1,8 +1,10 @@
 """A compression."""
 
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
 from polyverify.arrays import Json
+from polyverify.digits import below
 from polyverify.model import Model
 from polyverify.reports.document import Report, Section, Table, Tile, attempted, proved
 from polyverify.reports.kinds import certify
@@ -17,13 +19,10 @@ def size_tile(claim: Json) -> Tile:
     before, after = claim["numbers_before"], claim["numbers_after"]
     if after == before:
         return Tile("Size", proved(f"{after:,}"), "numbers, as before")
-    change = (
-        f"{before / after:,.1f}× fewer"
-        if 0 < 1.05 * after < before
-        else "fewer"
-        if after < before
-        else "more"
-    )
+    if 0 < 1.05 * after < before:
+        change = f"{below(Fraction(before, after), 3)}× fewer"
+    else:
+        change = "fewer" if after < before else "more"
     return Tile("Size", proved(f"{before:,} → {after:,}"), f"numbers, {change}")
 
 
@@ -31,7 +30,9 @@ def _minimality(claim: Json) -> Iterator[Section]:
     if counts := claim.get("minimality"):
         text = (
             f"Merging took the edges from {claim['pieces_before']:,} to {claim['pieces_after']:,} pieces."
-            " An edge is minimal if, at its degree and on the original's knots, fewer pieces miss its budget."
+            " Edges from inputs count on the box, and the others on the whole line. An edge is minimal if,"
+            " at its degree and on the original's knots, fewer pieces miss its budget on its range."
+            " Both are in certificate.json."
         )
         labels = {
             "proved": "Merged, and minimal",
@@ -59,5 +60,9 @@ def describe(bundle: Bundle) -> Report:
         certify.tightness(claim, models[0]),
         [*certify.tiles(claim), size_tile(claim)],
         [str(notes["unchanged"])] if "unchanged" in notes else [],
-        [*certify.by_output(claim, models[0]), *sections(claim, bundle.certificate["proof"], notes, models)],
+        [
+            *certify.by_output(claim, models[0]),
+            *certify.whole_witness(claim, models[0]),
+            *sections(claim, bundle.certificate["proof"], notes, models),
+        ],
     )

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from polyverify.checker.claims.mergeable import FILE
+from polyverify.digits import at_least, at_most, exact
 from polyverify.reports.charts import FIRST, PROVED, PROVED_DOT, SAMPLED, SECOND, Axis, Chart, Dots, Line
 from polyverify.reports.document import Code, Report, Section, Table, Tile, Value, attempted, proved
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import at_least, at_most, eps_text, exact
 from polyverify.results import Bundle
 
 
@@ -50,7 +50,7 @@ def describe(bundle: Bundle) -> Report:
         "undecided": f"It was neither proved nor refuted that a {subject}.",
     }[claim["verdict"]]
     rows = [(str(power), Code(exact(value))) for power, value in enumerate(claim["coefficients"])]
-    text = f"In powers of x − a, where a = {exact(claim['origin'])}."
+    text = f"In powers of x − a, where a = {exact(claim['origin'])}. Each number stands for the float nearest to it."
     return Report(
         "Merging an edge",
         claim["verdict"],
@@ -60,7 +60,7 @@ def describe(bundle: Bundle) -> Report:
         [
             Tile("This one", proved(f"≤ {upper}"), "the error of the polynomial below"),
             Tile("Any", proved(f"≥ {lower}"), "the error of any polynomial"),
-            Tile("Tolerance", Value(eps_text(claim["eps"]), "given")),
+            Tile("Tolerance", Value(exact(claim["eps"]), "given")),
         ],
         sections=[
             *attempted("The edge and the polynomial", lambda: _pictures(bundle)),

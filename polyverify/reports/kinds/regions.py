@@ -13,16 +13,18 @@ from polyverify.checker.network.graph import Network
 from polyverify.digits import above
 from polyverify.model import Model
 from polyverify.reports.charts import PROVED, Line, Style
-from polyverify.reports.document import Code, Report, Section, Table, Tile, attempted, proved
+from polyverify.reports.document import Cell, Code, Report, Section, Table, Tile, attempted, proved
 from polyverify.reports.pictures.maps import output_chart, slice_through
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, ranked_inputs, scattered
+from polyverify.reports.pictures.wiring import node_names
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import exact, located, shortened
+from polyverify.reports.wording import TABLE_COORDINATES, exact, located, shortened
 from polyverify.results import Bundle
 
 _BORDER = Style("#7d8794", 0.7)
 _MOST_BORDERS = 150
+_LONGEST_POLYNOMIAL = 20_000  # characters; a part of a polynomial would not meet the remainder
 
 
 def _count(count: int | None) -> str:
@@ -46,9 +48,9 @@ def _statement(claim: Json, model: Model) -> tuple[str, str]:
         f"On one cell of the box, {subject} is within {above(claim['remainder'])} of a polynomial."
         " Both are given below."
     )
-    return "The remainder that was asked for was not reached. " * (
-        claim["verdict"] != "proved"
-    ) + text, f"That cell lies around {located(claim['at'], model.input_names)}. {cut}"
+    if claim["verdict"] != "proved":
+        text = f"The remainder that was asked for was not reached. {text}"
+    return text, f"That cell lies around {located(claim['at'], model.input_names)}. {cut}"
 
 
 def _tiles(claim: Json) -> Iterator[Tile]:
@@ -63,11 +65,37 @@ def _tiles(claim: Json) -> Iterator[Tile]:
         )
 
 
+def _edges(entries: list[Json], model: Model) -> Section:
+    names = node_names(model)
+
+    def row(entry: Json) -> list[Cell]:
+        base, scale, shift = model.views[entry["source"]]
+        name = names[base] if (scale, shift) == (1, 0) else f"{names[base]}, after its scale and shift"
+        worst = max(entry["remainders"], default=0.0)
+        return [
+            name,
+            f"{len(entry['targets']):,}",
+            *map(exact, entry["interval"]),
+            proved(f"≤ {above(worst)}"),
+        ]
+
+    text = (
+        "certificate.json has polynomial pieces for these edges."
+        " Each remainder holds while the source lies in the interval beside it, and nowhere else is it claimed."
+    )
+    table = Table.of(("Source", "Edges", "From", "To", "Remainder"), map(row, entries), len(entries))
+    return Section("The edges as polynomials", "proved", text, table=table)
+
+
 def _tables(claim: Json, model: Model) -> Iterator[Section]:
     if "cell" in claim:
         texts = zip(model.output_names, claim["polynomials"], claim["remainders"], strict=True)
         rows = (
-            (shortened(name), Code(shortened(text, 3000)), proved(f"≤ {above(rest)}"))
+            (
+                shortened(name),
+                Code(text) if len(text) <= _LONGEST_POLYNOMIAL else "too long to show",
+                proved(f"≤ {above(rest)}"),
+            )
             for name, text, rest in texts
         )
         text = "x0, x1, … are the inputs in order. The whole text is in certificate.json."
@@ -81,9 +109,12 @@ def _tables(claim: Json, model: Model) -> Iterator[Section]:
             (shortened(name), *map(exact, side))
             for name, side in zip(model.input_names, claim["cell"], strict=True)
         )
-        text = "Every hidden edge keeps to one piece on it." * claim["one_pattern"]
+        text = "Every hidden edge keeps to one piece on it." if claim["one_pattern"] else ""
         yield Section(
-            "Its cell", "proved", text, table=Table.of(("Input", "From", "To"), sides, model.inputs)
+            "Its cell",
+            "proved",
+            text,
+            table=Table.of(("Input", "From", "To"), sides, model.inputs, TABLE_COORDINATES),
         )
     if "boxes" in claim:
         labels = {
@@ -96,9 +127,7 @@ def _tables(claim: Json, model: Model) -> Iterator[Section]:
             "The cells, split into smaller boxes", "proved", table=Table(("In the box", "Boxes"), counts)
         )
     if entries := claim.get("edges"):
-        worst = max(rest for entry in entries for rest in entry["remainders"])
-        text = f"certificate.json has polynomial pieces that are within {above(worst)} of their edges."
-        yield Section("The edges as polynomials", "proved", text)
+        yield _edges(entries, model)
 
 
 def _cells(claim: Json, sample: Sample) -> Iterator[Section]:
@@ -123,7 +152,7 @@ def _cells(claim: Json, sample: Sample) -> Iterator[Section]:
             )
         )
     held = "the point" if "at" in claim else "the middle of the box"
-    caption = f"The other inputs are held at {held}." * (model.inputs > 2)
+    caption = f"The other inputs are held at {held}." if model.inputs > 2 else ""
     yield Section(
         "The cells",
         "estimate",

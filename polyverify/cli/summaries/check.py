@@ -1,0 +1,101 @@
+"""What `polyverify check` prints."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from polyverify.checking import Accepted, Check
+from polyverify.cli.summaries.bounds import bounds_lines
+from polyverify.cli.summaries.certify import distance_lines
+from polyverify.cli.summaries.compress import compression_lines
+from polyverify.cli.summaries.regions import regions_lines, stated_edge_lines
+from polyverify.cli.terminal import Lines
+from polyverify.compression.outcome import Compression
+from polyverify.digits import above, below, enclosure, exact, point_text
+from polyverify.errors import InputError
+from polyverify.model.boxes import box_text
+from polyverify.polyhedra.regions import Regions
+from polyverify.results import Bundle
+from polyverify.verification.bounds import Bounds
+from polyverify.verification.distance import Distance
+
+# What the numbers under these keys are, in any claim. Any other number prints as it is.
+_UPPER_BOUNDS = ("bound", "bounds", "bands", "upper")
+_LOWER_BOUNDS = ("lower", "value")
+_ENCLOSURES = ("volume", "reach")
+_BOXES = ("box", "accepted")
+_MOST_ENTRIES = 12
+
+
+def _text(key: str, value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_text(name, own)}" for name, own in value.items() if own is not None)
+    if isinstance(value, float):
+        if key in _UPPER_BOUNDS:
+            return f"at most {above(value)}"
+        return f"at least {below(value)}" if key in _LOWER_BOUNDS else exact(value)
+    if not isinstance(value, list):
+        return str(value)
+    if key in _BOXES:
+        return box_text(np.array(value))
+    if value and key not in _UPPER_BOUNDS and all(isinstance(own, float) for own in value):
+        return f"in {enclosure(value)}" if key in _ENCLOSURES and len(value) == 2 else point_text(value)
+    return "; ".join(_text(key, own) for own in value) or "none"
+
+
+def _keyed_lines(claim: dict[str, Any]) -> Lines:
+    """Any claim, one key to a line."""
+    for key, value in claim.items():
+        label = key.replace("_", " ")
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            yield from ((label, _text(key, entry)) for entry in value[:_MOST_ENTRIES])
+            if len(value) > _MOST_ENTRIES:
+                yield label, f"and {len(value) - _MOST_ENTRIES:,} more with --json"
+        elif isinstance(value, dict) and "verdict" in value:
+            yield from ((f"{label} {inner}", text) for inner, text in _keyed_lines(value))
+        elif value is not None and not (key == "bounds" and value == [claim.get("bound")]):
+            yield label, _text(key, value)
+
+
+def _worded_lines(bundle: Bundle) -> Iterator[tuple[str, str]]:
+    """The lines of the command that made the bundle."""
+    if bundle.kind == "bounds":
+        model = bundle.model("model.json")
+        yield from bounds_lines(Bounds(bundle), model)
+    elif bundle.kind == "regions":
+        model = bundle.model("model.json")
+        yield from regions_lines(Regions(bundle), model)
+        yield from stated_edge_lines(bundle.claim.get("edges", []))
+    elif bundle.kind == "certify":
+        model = bundle.model("a.json")
+        yield from distance_lines(Distance(bundle))
+    else:
+        model = bundle.model("original.json")
+        yield from compression_lines(Compression(bundle))
+    yield "box", box_text(np.array(bundle.claim["box"]), model.input_names)
+
+
+def _claim_lines(accepted: Accepted) -> Lines:
+    # Without its notes, the bundle can show nothing that the checker has not derived.
+    bundle = Bundle(accepted.certificate | {"notes": {}}, accepted.files)
+    if bundle.kind in ("bounds", "certify", "compress", "regions"):
+        with suppress(InputError):  # the checker reads some models that the rest of the package refuses
+            return list(_worded_lines(bundle))
+    return _keyed_lines(bundle.claim)
+
+
+def check_lines(result: Check) -> Lines:
+    """The checker's verdict, the claim in words, and what that claim rests on."""
+    yield "check", result.verdict
+    if result.accepted is None:
+        yield "reason", result.reason
+        return
+    yield "kind", result.claim["kind"]
+    yield from _claim_lines(result.accepted)
+    yield from (("assumed", text) for text in result.assumptions)
+    yield from (("not checked", text) for text in result.remarks)
+    if result.matched:
+        yield "against", f"the checkpoint as read is the bundle's {result.matched}"
+    yield from result.reports.items()

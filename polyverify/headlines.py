@@ -1,0 +1,109 @@
+"""What a claim of `bounds`, `certify` or `compress` achieved, in the figures and words that every display shares.
+
+A figure that follows from others is computed in exact arithmetic, and rounded to its safe side.
+"""
+
+import math
+from fractions import Fraction
+
+from polyverify.arrays import Json
+from polyverify.digits import above, at_least, at_most, exact, outward, percentage
+
+_SHOWN_SHARE = 1e-4  # of an output's span: printing moves an extreme by less than this
+
+
+def tolerances(claim: Json) -> list[float]:
+    """A distance claim's eps for each output, which is infinite if none was given."""
+    return claim.get("eps") or [math.inf] * len(claim["bounds"])
+
+
+def bound_text(claim: Json) -> str:
+    """The bound on all outputs of a distance claim."""
+    return at_most(claim["bound"], max(tolerances(claim)))
+
+
+def bound_texts(claim: Json) -> list[str]:
+    """The bound on each output of a distance claim."""
+    return list(map(at_most, claim["bounds"], tolerances(claim)))
+
+
+def witness_value_text(claim: Json) -> str:
+    """The difference that a distance claim's witness is proved to reach."""
+    witness = claim["witness"]
+    return at_least(max(witness["value"], 0), tolerances(claim)[witness["output"]])
+
+
+def extreme_texts(found: Json, gap: float | None = None) -> dict[str, tuple[str, str]]:
+    """The ends of one output's `min` and `max`, with digits enough to show its span however far it is from 0."""
+    span = found["max"][0] - found["min"][1]
+    step = span * min(_SHOWN_SHARE, 0.1 * (gap or 1)) if span > 0 else None
+    return {key: outward(found[key], 6, step) for key in ("min", "max")}
+
+
+def _width(found: Json) -> Fraction:
+    return max(Fraction(found[key][1]) - Fraction(found[key][0]) for key in ("min", "max"))
+
+
+def bounds_headline(claim: Json) -> str:
+    """How well the extremes are known, against the gap that was asked for."""
+    outputs, gap = claim["outputs"], claim.get("gap")
+    spans = [Fraction(found["max"][0]) - Fraction(found["min"][1]) for found in outputs]
+    if min(spans) > 0:
+        share = max(_width(found) / span for found, span in zip(outputs, spans, strict=True))
+        known = f"the extremes are known to within {above(100 * share, 2)}% of the span"
+    else:
+        known = f"the extremes are known to within {above(max(map(_width, outputs)), 2)}"
+    if verdicts := [required["verdict"] for required in claim["requirements"]]:
+        count = verdicts.count(claim["verdict"])
+        if len(verdicts) == 1:
+            return f"the requirement is {claim['verdict']}; {known}"
+        return f"{count} of {len(verdicts)} requirements {'is' if count == 1 else 'are'} {claim['verdict']}; {known}"
+    if claim["verdict"] == "undecided":
+        return f"{missed_gap(claim)}; {known}"
+    return known if gap is None else f"{known} (a gap of {percentage(gap)} was asked for)"
+
+
+def missed_gap(claim: Json) -> str:
+    """Why a claim without an eps or a requirement is undecided."""
+    gap = claim.get("gap")
+    return "the gap was not reached" if gap is None else f"the gap of {percentage(gap)} was not reached"
+
+
+def distance_headline(claim: Json) -> str:
+    """The distance that was found, against the eps or the gap that was asked for."""
+    least, most = witness_value_text(claim), bound_text(claim)
+    between = f"the distance is between {least} and {most}" if claim["bound"] else "the distance is 0"
+    if claim["eps"] is None:
+        if claim["verdict"] == "undecided":
+            return f"{missed_gap(claim)}; {between}"
+        return f"{between}; no eps was given to judge it by"
+    if claim["verdict"] == "refuted":
+        limit = exact(claim["eps"][claim["witness"]["output"]])
+        return f"the distance is at least {least}, which is more than the eps of {limit}"
+    if claim["verdict"] == "undecided":
+        return f"eps is not shown to be met or exceeded; {between}"
+    if len(set(claim["eps"])) > 1:
+        return f"the distance is at most {most}, and each output is within its eps"
+    return f"the distance is at most {most}, within the eps of {exact(claim['eps'][0])}"
+
+
+def headline(kind: str, claim: Json) -> str:
+    """A clause to follow the verdict. It is empty for a kind of claim whose verdict says it all."""
+    if kind == "bounds":
+        return bounds_headline(claim)
+    if kind in ("certify", "compress"):
+        return distance_headline(claim)
+    if kind == "export":
+        return f"it is within {bound_text(claim)} of the original model"
+    if kind == "regions" and "remainder" in claim:
+        reached = f"the polynomial is within {at_most(claim['remainder'], max(claim['eps'] or [math.inf]))} on its cell"
+        return (
+            reached if claim["verdict"] == "proved" else f"the remainder asked for was not reached; {reached}"
+        )
+    return ""
+
+
+def remarks_in(notes: object) -> list[str]:
+    """The sentences under `remarks`. Nothing checks a certificate's notes, so they may have any shape."""
+    remarks = notes.get("remarks") if isinstance(notes, dict) else None
+    return [text for text in remarks if isinstance(text, str)] if isinstance(remarks, list | tuple) else []

@@ -1,0 +1,68 @@
+"""Tying a report to the certificate that it was made for (docs/reports.md).
+
+A report's last line is its stamp: the SHA-256 of what the certificate says, and that of the text above the stamp.
+It shows up a report that was swapped or edited. It is no signature, since anyone can compute a new one.
+"""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+from polyverify.arrays import Json
+from polyverify.checker.network.strict_json import same
+from polyverify.checker.proof.bundle import MAX_FILE_BYTES
+from polyverify.storage import REPORTS
+
+MATCHING = "its stamp matches this certificate"
+UNSTAMPED = "not checked, since release 0.1.0 wrote no stamp; run `polyverify report` before you rely on it"
+_OTHER = "was made for another certificate"
+_EDITED = "was edited, or polyverify did not write it"
+
+_STAMP = re.compile(rb"<!-- polyverify certificate ([0-9a-f]{64}) report ([0-9a-f]{64}) -->\n?\Z")
+_OLD_TITLE = re.compile(rb"(?:<title>|\A# )[^<\n]{0,100}: (proved|refuted|undecided)[<\n]")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _certificate_digest(certificate: Json) -> str:
+    """Of everything that a report tells. The layout of the file and the proof do not enter."""
+    told = {key: value for key, value in certificate.items() if key != "proof"}
+    return _digest(json.dumps(told, sort_keys=True).encode())
+
+
+def stamped(report: str, certificate: Json) -> bytes:
+    """The file for a report in HTML or Markdown. `certificate` is as it is stored, before any migration."""
+    text = report.encode() + b"\n"
+    stamp = f"<!-- polyverify certificate {_certificate_digest(certificate)} report {_digest(text)} -->\n"
+    return text + stamp.encode()
+
+
+def _old_standing(text: bytes, certificate: Json) -> str:
+    """Release 0.1.0 put the verdict in a report's title, and listed the SHA-256 of each model."""
+    if not (title := _OLD_TITLE.search(text)):
+        return _EDITED
+    models = (certificate["sha256"][name].encode() for name in certificate["sources"])
+    alike = title[1].decode() == certificate["verdict"] and all(digest in text for digest in models)
+    return UNSTAMPED if alike else _OTHER
+
+
+def _standing(path: Path, certificate: Json) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            return _EDITED
+        text = path.read_bytes().replace(b"\r\n", b"\n")  # Git may have converted the line ends
+    except OSError as error:
+        return f"cannot be read ({error.strerror})"
+    if not (stamp := _STAMP.search(text)):
+        return _old_standing(text, certificate) if same(certificate["version"], 1) else _EDITED
+    if stamp[2].decode() != _digest(text[: stamp.start()]):
+        return _EDITED
+    return MATCHING if stamp[1].decode() == _certificate_digest(certificate) else _OTHER
+
+
+def report_standings(home: Path, certificate: Json) -> dict[str, str]:
+    """For each report in the folder of an accepted certificate: MATCHING, UNSTAMPED, or what is wrong with it."""
+    return {name: _standing(home / name, certificate) for name in REPORTS if (home / name).is_file()}

@@ -1,0 +1,298 @@
+"""Every number, point and comparison in the terminal and in a report's proved parts, in exact arithmetic.
+
+Each test lists the sentences that it knows with what they mean. A digit outside those sentences fails the test.
+"""
+
+import itertools
+import math
+import re
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polyverify.digits import above, at_least, at_most, below, exact, outward, point_text
+from polyverify.reports import render
+from polyverify.reports.charts import Axis
+from polyverify.results import Bundle
+from tests.reports.exact import Exact, parabolas
+from tests.reports.examples import Page
+
+NUMBER = r"(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+OFFSETS = [(0.0, 0.0), (1e6, -1e6), (1e9, 0.0), (0.0, 1e9), (1e9, 1e9)]
+FLOATS = st.floats(allow_nan=False, allow_infinity=False)
+
+
+def words(item):
+    return getattr(item, "text", item).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def report_lines(bundle):
+    """All that a report does not mark as an estimate. The page and the notebook must show the same."""
+    report = render.describe(bundle)
+    rows = [[report.statement], [report.tightness], *([t.label, t.value, t.remark] for t in report.tiles)]
+    for section in report.sections:
+        if section.standing != "estimate":
+            rows += [[section.text], *(section.table.rows if section.table else ())]
+    for markup in (render.html(bundle), render.notebook(bundle)):
+        shown = Page(markup).text
+        assert all(words(cell) in shown for row in rows for cell in row)
+    rows += [["box", *side] for side in report.scope.sides]
+    return [" | ".join(map(words, row)) for row in rows]
+
+
+class Printed:
+    """What a command prints, what `check` prints of its bundle, and that bundle's report."""
+
+    def __init__(self, cli, folder, *command):
+        run = cli(*command, "-o", folder)
+        checked = cli("check", folder)
+        assert run.status == checked.status, run.err
+        self.status, self.bundle = run.status, Bundle.open(folder)
+        lines = [*run.out.replace(str(folder), "DIR").splitlines(), *checked.out.splitlines()]
+        self.text = "\n".join([*(re.sub(" {2,}", " | ", line) for line in lines), *report_lines(self.bundle)])
+        t, u = (re.search(rf"{name}={NUMBER}:{NUMBER}", run.out.split("\nbox ")[1]).groups() for name in "tu")
+        self.box = [tuple(map(Fraction, side)) for side in (t, u)]
+        self.holds(r"box \| t=#:#,u=#:#", lambda *ends: ends == (*self.box[0], *self.box[1]))
+        for name, side in zip("tu", self.box, strict=True):
+            self.holds(rf"box \| {name} \| # \| #", lambda *ends, side=side: ends == side)
+
+    def holds(self, pattern, meaning, needed=True):
+        """Judge each sentence of this form, in which # is a number, and strike it out."""
+
+        def judge(match):
+            assert meaning(*map(Fraction, match.groups())), f"false as printed: {match[0]}"
+            return "✓"
+
+        self.text, count = re.subn(pattern.replace("#", NUMBER), judge, self.text)
+        assert count or not needed, f"nothing reads {pattern!r} in\n{self.text}"
+
+    def nothing_is_left(self):
+        names = r"\b[xy]\d\b"
+        assert not [line for line in self.text.splitlines() if re.search(r"\d", re.sub(names, "", line))]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(model, name="model.json"):
+        model.save(tmp_path / name)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(("offset", "height"), OFFSETS)
+def test_bounds(cli, saved, tmp_path, offset, height):
+    model, limit = parabolas(offset, height), Fraction(repr(height + 0.0301))
+    required = f"--require=y0 >= {float(limit)!r}", f"--require=y0 <= {height + 1!r}"
+    said = Printed(cli, tmp_path / "out", "bounds", saved(model), *required, "--require=y0 increasing in t")
+    f = Exact(said.box, model)
+    (least, most), slopes = f.extremes(), [f.slopes(0), f.slopes(1)]
+    assert said.status == 1
+
+    def falls(t, u, later, same):
+        return t < later and u == same and f([t, u]) > f([later, u])
+
+    def near(lo, hi, true, t, u):
+        return lo <= true <= hi and lo <= f([t, u]) <= hi and hi - lo < 2
+
+    found = said.bundle.claim["outputs"][0]
+    width = max(Fraction(found[key][1]) - Fraction(found[key][0]) for key in ("min", "max"))
+    said.holds(r"known to within #% of the span", lambda share: width <= share / 100 * (most - least))
+    said.holds(r"# of # requirements (?:is|are) refuted", lambda count, total: count <= 2 and total == 3)
+    said.holds(r"y0 >= #: refuted at \(#, #\)", lambda c, t, u: c == limit and f([t, u]) < c, needed=False)
+    said.holds(r"y0 >= # \| violated \| at t = #, u = #", lambda c, t, u: f([t, u]) < c, needed=False)
+    said.holds(r"y0 >= #(?:: | \| )undecided", lambda c: c == limit, needed=False)
+    said.holds(r"“y0 >= #” and 1 more are violated", lambda c: least < c, needed=False)
+    said.holds(r"y0 <= #(?:: proved| \| holds)", lambda c: most <= c)
+    said.holds(r"increasing in t: refuted at \(#, #\) and \(#, #\)", falls)
+    said.holds(r"increasing in t \| violated \| from t = #, u = # to t = #, u = #", falls)
+    for label, word, true in (("min", "Lowest", least), ("max", "Highest", most)):
+        for pattern in (
+            rf"{label} y0 \| in \[#, #\], at \(#, #\)",
+            rf"{word} y0 \| \[#, #\] \| t = #, u = #",
+        ):
+            said.holds(pattern, lambda lo, hi, t, u, true=true: near(lo, hi, true, t, u))
+    said.holds(r"Lowest \| ≥ # \| and ≤ #", lambda lo, hi: lo <= least <= hi)
+    said.holds(r"Highest \| ≤ # \| and ≥ #", lambda hi, lo: lo <= most <= hi)
+    said.holds(
+        r"y0 lies between # and #\. Both limits are within # of",
+        lambda lo, hi, gap: 0 <= least - lo <= gap and 0 <= hi - most <= gap,
+    )
+    for name, (low, high) in zip("tu", slopes, strict=True):
+        for pattern in (rf"d y0 / d {name} \| in \[#, #\]", rf"y0 \| {name} \| \[#, #\]"):
+            said.holds(pattern, lambda lo, hi, low=low, high=high: lo <= low and high <= hi)
+    steepest = sum(max(end**2 for end in ends) for ends in slopes)
+    said.holds(r"(?:Lipschitz \| at most|Slope \| ≤) #", lambda constant: constant**2 >= steepest)
+    said.holds(r"Monotone \| # of #", lambda count, total: (count, total) == (1, 2))
+    said.nothing_is_left()
+
+
+def judge_distance(said, first, second, eps):
+    difference = Exact(said.box, first, second)
+    worst = max(map(abs, difference.extremes()))
+    bound = Fraction(re.search(rf"bound \| {NUMBER}", said.text)[1])
+
+    def shown(value, t, u):
+        return abs(difference([t, u])) >= value
+
+    said.holds(
+        r"at most #, within the eps of #", lambda b, e: worst <= b <= e == eps, needed=said.status == 0
+    )
+    said.holds(
+        r"at least #, which is more than the eps of #", lambda w, e: worst >= w > e == eps, said.status == 1
+    )
+    said.holds(r"(?:eps|Tolerance) \| #", lambda e: e == eps)
+    said.holds(r"(?:bound \||Bound \| ≤|the difference above) #", lambda b: worst <= b)
+    said.holds(r"witness \| at least # at \(#, #\)", shown)
+    said.holds(r"Witness \| ≥ #", lambda value: value <= worst)
+    if said.status:
+        said.holds(
+            r"at least # in y0\. That is more than the tolerance\.\nThat input, the witness, is t = #, u = #",
+            lambda value, t, u: value > eps and shown(value, t, u),
+        )
+    else:
+        said.holds(r"at most # in y0\. That is within the tolerance", lambda b: worst <= b <= eps)
+        said.holds(r"at least # at the witness: t = #, u = #", shown)
+        said.holds(
+            r"at most #% above the true", lambda share: bound <= (1 + share / 100) * worst, needed=False
+        )
+        said.holds(r"at most # times the true", lambda ratio: bound <= ratio * worst, needed=False)
+
+
+@pytest.mark.parametrize(("offset", "height"), OFFSETS)
+@pytest.mark.parametrize(("eps", "status"), [("0.0431456789012", 0), ("0.0431445", 1)])
+def test_certify(cli, saved, tmp_path, offset, height, eps, status):
+    """The distance is 0.125 · 0.5875² = 0.04314453125."""
+    first, second = parabolas(offset, height), parabolas(offset, height, bend=1.125)
+    if offset or height:  # floats near 1e9 are too far apart for so close a call
+        eps = "0.0431000000001" if status else "0.0432000000001"
+    said = Printed(cli, tmp_path / "out", "certify", saved(first), saved(second, "b.json"), "--eps", eps)
+    assert said.status == status
+    judge_distance(said, first, second, Fraction(eps))
+    said.nothing_is_left()
+
+
+@pytest.mark.parametrize(("offset", "height"), OFFSETS)
+def test_compress(cli, saved, tmp_path, offset, height):
+    model, eps = parabolas(offset, height), "0.0312345649"
+    said = Printed(
+        cli, tmp_path / "out", "compress", saved(model), "--eps", eps, "--method=merge", "--degree=1"
+    )
+    smaller = said.bundle.model("compressed.json")
+    assert said.status == 0
+    judge_distance(said, model, smaller, Fraction(eps))
+    sizes = model.numbers, smaller.numbers
+    said.holds(
+        r"# (?:->|→) # (?:\| )?numbers, #(?:x smaller|× fewer)",
+        lambda before, after, ratio: (before, after) == sizes and ratio <= before / after,
+    )
+    pieces = tuple(sum(len(t.basis.knots) + 1 for t in own.layers[0].terms) for own in (model, smaller))
+    said.holds(r"pieces \| # -> #", lambda *counts: counts == pieces)
+    said.holds(r"from # to # pieces", lambda *counts: counts == pieces)
+    counts = tuple(said.bundle.claim["minimality"][key] for key in ("proved", "undecided", "kept"))
+    said.holds(r"# proved minimal, # undecided, # kept", lambda *own: own == counts and sum(own) == 2)
+    said.holds(r"and minimal \| #\n.*minimal \| #\nKept as they were \| #", lambda *own: own == counts)
+    said.nothing_is_left()
+
+
+def polynomial(text):
+    """A printed polynomial as a function of a dictionary of exact values."""
+    terms = re.split(r" (?=[+-] (?![^ (]*\)))", text)
+
+    def factor(part, values):
+        base, _, power = part.partition("^")
+        name, *shift = base.strip("()").split(" ", 1)
+        value = values[name] + sum(Fraction(own.replace(" ", "")) for own in shift)
+        return value ** int(power or 1)
+
+    def term(part, values):
+        coefficient, *factors = part.replace("**", "^").split("*")
+        return Fraction(coefficient.replace(" ", "")) * math.prod(factor(own, values) for own in factors)
+
+    return lambda values: sum(term(part, values) for part in terms)
+
+
+def spread(lo, hi):
+    return [lo + (hi - lo) * Fraction(k, 8) for k in range(9)]
+
+
+@pytest.mark.parametrize(("offset", "height"), OFFSETS)
+def test_regions(cli, saved, tmp_path, offset, height):
+    model, at = parabolas(offset, height), (Fraction(repr(offset + 0.8801)), Fraction("0.3"))
+    options = f"--at={float(at[0])!r},0.3", "--degree=2", "--refine=50"
+    said = Printed(cli, tmp_path / "out", "regions", saved(model), *options)
+    f = Exact(said.box, model)
+    cell = [
+        *map(Fraction, re.search(rf"cell \| t={NUMBER}:{NUMBER},u={NUMBER}:{NUMBER}", said.text).groups())
+    ]
+    (text,) = set(re.findall(r"^y0 \| ([^|\n]*?)(?: \||$)", said.text, re.M))
+    grid = itertools.product(spread(*cell[:2]), spread(*cell[2:]))
+    worst = max(abs(polynomial(text)({"x0": t, "x1": u}) - f([t, u])) for t, u in grid)
+    said.text = said.text.replace(text, "P")
+    said.holds(
+        r"(?:polynomial is within|remainder \| at most|y0 is within|Remainder \| ≤|P \| ≤) #",
+        lambda r: worst <= r,
+    )
+    one_piece = not any(cell[0] < knot <= cell[1] for knot in model.layers[0].terms[0].basis.knots)
+    said.holds(r"cell \| t=#:#,u=#:# \(one pattern", lambda *ends: list(ends) == cell and one_piece)
+    said.holds(r"around t = #, u = #", lambda t, u: (t, u) == at and cell[0] <= t <= cell[1])
+
+    errors = [Fraction(0), Fraction(0)]
+    for match in re.finditer(
+        rf"edge \| from node (\d) to node 2, within {NUMBER}\n((?: \| \[.*\n)+)", said.text
+    ):
+        side = int(match[1])
+        for lo, hi, piece in re.findall(rf"\[{NUMBER}, {NUMBER}\) \| (.*)", match[3]):
+            for x in spread(Fraction(lo), Fraction(hi))[:-1]:
+                errors[side] = max(errors[side], abs(polynomial(piece)({"x": x}) - f.edge(side, x)))
+        assert errors[side] <= Fraction(match[2])
+        said.text = said.text.replace(match[0], "")
+    for side, name in enumerate("tu"):
+        ends, (claimed,) = said.box[side], said.bundle.claim["edges"][side]["remainders"]
+
+        def named(remainder, lo, hi, ends=ends, claimed=claimed):
+            return remainder >= claimed and lo <= ends[0] and ends[1] <= hi
+
+        said.holds(rf"1 from node {side} are within # of their .* from # to #", named)
+        said.holds(
+            rf"{name} \| 1 \| # \| # \| ≤ #", lambda lo, hi, remainder, named=named: named(remainder, lo, hi)
+        )
+    said.holds(r"t \| # \| #\nu \| # \| #", lambda *ends: list(ends) == cell)
+    said.holds(r"cells \| # = # × #", lambda *counts: counts == (8, 8, 1))
+    said.holds(
+        r"(?:into|Cells \||patterns \| at most|Patterns \| ≤|one piece \|) #", lambda count: count == 8
+    )
+    said.holds(r"# proved to hold one pattern(?:, about 100% of the volume)?", lambda count: count == 8)
+    said.holds(r"# straddle a boundary; # undecided", lambda *counts: counts == (0, 0))
+    said.holds(r"its piece \| #\nUndecided \| #", lambda *counts: counts == (0, 0))
+    said.nothing_is_left()
+
+
+@given(FLOATS, st.integers(1, 18))
+def test_a_rounded_bound_is_a_bound(value, digits):
+    assert Fraction(below(value, digits)) <= value <= Fraction(above(value, digits))
+    assert float(exact(value)) == value
+
+
+@given(st.floats(-1e12, 1e12), st.floats(1e-2, 1e3))
+def test_an_enclosure_stays_narrow_at_any_offset(lo, width):
+    low, high = map(Fraction, outward([lo, lo + width]))
+    assert low <= lo and lo + width <= high and high - low <= 1.2 * width + 2e-12 * abs(lo)
+
+
+def test_a_bound_is_seen_to_meet_or_miss_an_eps_of_many_digits():
+    assert Fraction(at_most(0.1234564, 0.12345649)) <= Fraction("0.12345649")
+    assert Fraction(at_least(math.nextafter(0.1, 1), 0.1)) > Fraction("0.1")
+
+
+def test_a_point_is_never_cut_in_silence():
+    point = (1e9 + np.arange(100) / 7).tolist()
+    assert [*map(float, point_text(point).strip("()").split(", "))] == point
+    assert point_text(point, 2).endswith("and 98 more with --json)")
+
+
+def test_a_colour_bar_tells_its_ends_apart():
+    assert len(set(Axis("y", 1e9, 1e9 + 1).end_texts)) == 2
