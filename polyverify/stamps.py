@@ -20,7 +20,17 @@ _OTHER = "was made for another certificate"
 _EDITED = "was edited, or polyverify did not write it"
 
 _STAMP = re.compile(rb"<!-- polyverify certificate ([0-9a-f]{64}) report ([0-9a-f]{64}) -->\n?\Z")
-_OLD_TITLE = re.compile(rb"(?:<title>|\A# )[^<\n]{0,100}: (proved|refuted|undecided)[<\n]")
+_OLD_TITLE = re.compile(rb"(?:<title>|\A# )(\w+)[^<\n]{0,100}: (proved|refuted|undecided)[<\n]")
+# The first word of the title, for each kind. A report that could not be worded began with "Certificate".
+_OLD_KINDS = {
+    b"Audit": "audit",
+    b"Bounds": "bounds",
+    b"Compression": "compress",
+    b"Distance": "certify",
+    b"Export": "export",
+    b"Merging": "mergeable",
+    b"Regions": "regions",
+}
 
 
 def _digest(content: bytes) -> str:
@@ -41,12 +51,13 @@ def stamped(report: str, certificate: Json) -> bytes:
 
 
 def _old_standing(text: bytes, certificate: Json) -> str:
-    """Release 0.1.0 put the verdict in a report's title, and listed the SHA-256 of each model."""
+    """Release 0.1.0 put the kind and the verdict in a report's title, and listed the SHA-256 of each model."""
     if not (title := _OLD_TITLE.search(text)):
         return _EDITED
     models = (certificate["sha256"][name].encode() for name in certificate["sources"])
-    alike = title[1].decode() == certificate["verdict"] and all(digest in text for digest in models)
-    return UNSTAMPED if alike else _OTHER
+    kind, verdict = _OLD_KINDS.get(title[1], certificate["kind"]), title[2].decode()
+    alike = (kind, verdict) == (certificate["kind"], certificate["verdict"])
+    return UNSTAMPED if alike and all(digest in text for digest in models) else _OTHER
 
 
 def _standing(path: Path, certificate: Json) -> str:

@@ -9,13 +9,13 @@ from polyverify import Model
 from polyverify.model import Pieces, Sum, Term
 
 
-def parabolas(offset, height, bend=1.0):
+def parabolas(offset, height, bend=1.0, pieces=8):
     """A model of the inputs t near `offset` and u, whose output lies near `height`."""
-    knots = tuple(offset + k / 8 for k in range(1, 8))
-    starts = np.array([knots[0], *knots]) - offset - 0.3125
-    rows = bend * np.column_stack([starts**2, 2 * starts, np.ones(8)])
+    knots = tuple(offset + k / pieces for k in range(1, pieces))
+    starts = np.array([*knots[:1], *knots] or [offset]) - offset - 0.3125
+    rows = bend * np.column_stack([starts**2, 2 * starts, np.ones(pieces)])
     terms = (
-        Term(0, (0,), Pieces(2, knots), rows.reshape(1, -1)),
+        Term(0, (0,), Pieces(2, knots, 0.0 if knots else offset), rows.reshape(1, -1)),
         Term(1, (0,), Pieces(1), np.array([[0, 0.3]])),
     )
     box = np.array([[offset, offset + 0.9], [0.1, 0.7]])

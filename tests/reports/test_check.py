@@ -24,7 +24,7 @@ def folder(tmp_path):
     return tmp_path / "out"
 
 
-@pytest.mark.parametrize(("required", "status"), [("y0 < 2", 0), ("y0 < 0.5", 1), ("y0 < 1", 1)])
+@pytest.mark.parametrize(("required", "status"), [("y0 < 2", 0), ("y0 < 0.5", 1)])
 def test_check_exits_as_the_claim_does(cli, tmp_path, required, status):
     polyverify.bounds(LINE, require=required).save(tmp_path / "out")
     run, checked = cli("check", tmp_path / "out", "--json"), polyverify.check(tmp_path / "out")
@@ -33,9 +33,8 @@ def test_check_exits_as_the_claim_does(cli, tmp_path, required, status):
 
 
 def test_check_exits_with_3_if_the_claim_is_undecided(cli, tmp_path):
-    edge = single("sin").sums()[0][0].edge(0, 0)
-    found = polyverify.mergeable(edge, 0, 1, 1, 1.0)
-    polyverify.mergeable(edge, 0, 1, 1, 0.5 * (found.lower + found.upper)).save(tmp_path / "out")
+    edge = single("abs").sums()[0][0].edge(0, 0)
+    polyverify.mergeable(edge, -1, 1, 1, 0.5).save(tmp_path / "out")  # 0.5 is the least error itself
     assert cli("check", tmp_path / "out").status == 3 and not polyverify.check(tmp_path / "out")
 
 

@@ -50,6 +50,7 @@ def test_the_evidence_is_never_replaced(cli, folder):
     assert cli("report", folder, "--to", "html", "-o", folder / "a.json", "--force").status == 2
     (folder / "report.md").symlink_to(folder / "a.json")
     assert cli("report", folder, "--to", "md").status == 2
+    (folder / "report.md").unlink()
     assert polyverify.check(folder).verdict == "accepted"
 
 

@@ -1,5 +1,6 @@
 """What `polyverify bounds` prints."""
 
+import math
 from collections import Counter
 
 from polyverify.cli.summaries.common import verdict_line
@@ -30,11 +31,12 @@ def bounds_lines(result: Bounds, model: Model) -> Lines:
             ):
                 yield (
                     f"d {name} / d {side}",
-                    f"in {enclosure(slope, 4)}" + ("" if trend == "unproved" else f", {trend}"),
+                    f"in {enclosure(slope, 4, math.inf)}" + ("" if trend == "unproved" else f", {trend}"),
                 )
         else:
             yield "monotone", f"proved in {len(trends) - trends.count('unproved')} of {len(trends)} inputs"
-        yield "Lipschitz", f"at most {above(result.lipschitz[output], 4)}"
+        constant = result.lipschitz[output]
+        yield "Lipschitz", f"at most {above(constant, 4)}" if constant < math.inf else "no constant is proved"
     if counts := Counter(entry["status"] for entry in result.grids):
         yield (
             "hidden nodes",

@@ -130,7 +130,7 @@ def _slopes(claim: Json, model: Model) -> Section:
         (
             shortened(model.output_names[output]),
             shortened(model.input_names[side]),
-            proved(enclosure(claim["slopes"][output][side], 4)),
+            proved(enclosure(claim["slopes"][output][side], 4, np.inf)),
             proved(_TRENDS[trend]) if (trend := claim["monotone"][output][side]) in _TRENDS else "not proved",
         )
         for output, side in (divmod(place, model.inputs) for place in order.tolist())
