@@ -10,6 +10,7 @@ from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.certify import distance_lines
 from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.terminal import finish, progress_bar
+from polyverify.errors import InputError
 from polyverify.readers.load import load
 from polyverify.verification.certify import certify
 
@@ -35,15 +36,19 @@ def command(
     seed: options.Seed = 0,
     reading: Reading = PLAIN,
     prefix_b: Annotated[
-        str | None, typer.Option(help="--prefix for B. Other reading options are for A.")
+        str | None,
+        typer.Option(help="--prefix for B. --as-read is for both; other reading options are for A."),
     ] = None,
+    samples_b: Annotated[Path | None, typer.Option(help="--samples for B.")] = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Bound the largest difference between two models, or between a model and a formula."""
     options.reserve(output, force, a, b, box_from)
+    if b is None and (prefix_b is not None or samples_b is not None):
+        raise InputError("--prefix-b and --samples-b are for a second model; give B, or leave them out.")
     models = [reading.load(a)]
-    models += [] if b is None else [load(b, prefix_b)]
+    models += [] if b is None else [load(b, prefix_b, samples=samples_b)]
     with progress_bar() as progress:
         result = certify(
             *models,

@@ -130,7 +130,7 @@ class Parser:
     def _input(self, node: ast.expr, name: str) -> int:
         words = self.variables.words
         if not (places := self._meanings(name)):
-            self._fail(node, f"{name!r} is no variable; use {', '.join(words[:20])}")
+            self._fail(node, f"{name[:60]!r} is no variable; use {', '.join(words[:20])}")
         if len(places) > 1:
             self._fail(
                 node, f"{name!r} is an input and an output; write {words[places[0]]} or {words[places[1]]}"
@@ -200,7 +200,7 @@ class Parser:
                 self._fail(node, f"{name} takes two numbers or more; write {name}(x, y)")
             return self._chain(name, places)
         if name not in _CALLS:
-            self._fail(node, f"{name!r} is no function; use abs, sqrt, exp, log, sin, cos, min or max")
+            self._fail(node, f"{name[:60]!r} is no function; use abs, sqrt, exp, log, sin, cos, min or max")
         if len(places) != 1:
             self._fail(node, f"{name} takes one number; write {name}(x)")
         return self.steps.add("call", places[0], name)

@@ -101,7 +101,7 @@ def formula_model(formulas: FormulasLike, like: Model) -> tuple[Model, list[str]
         )
     graph = Graph(like.inputs)
     variables = Variables(names)
-    outputs = []
+    outputs: list[int] = []
     own_names = {place: name for place, name in enumerate(names) if name != like.input_names[place]}
     for part in parts:
         layer = part

@@ -71,9 +71,8 @@ class Scope:
         default = None if box_from is None or rows is None else rows_box(rows)
         sides = box_for(box, *models, default=default)
         remarks = []
-        if box is not None and not all(
-            map(is_storable, np.ravel(typed_sides(box, model.input_names, sides)))
-        ):
+        typed = [] if box is None else typed_sides(box, model.input_names, sides)
+        if not all(is_storable(end) for side in typed for end in side):
             remarks.append("The box has more digits than a certificate stores, so it was rounded outwards.")
         if box is not None or box_from is not None:
             for own in models:
