@@ -1,31 +1,84 @@
-"""Time limits and progress reports for long searches."""
+"""Time limits, Ctrl-C and progress reports for long searches."""
 
-import math
+import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from math import inf
 
 from polyverify.errors import InputError
 
 Progress = Callable[[str, float], None]  # what is happening, and the share that is done
+
+_LONGEST_SECONDS = 1e9  # stands for an infinite time-out, which Ctrl-C must still be able to end
 
 
 def silent(message: str, share: float) -> None:
     """Report to nobody."""
 
 
+@dataclass
+class _Interruption:
+    """Whether a search has started inside `interruptible`, and whether Ctrl-C has ended it."""
+
+    searching: bool = False
+    requested: bool = False
+
+
+_interruption = _Interruption()
+
+
+def interrupted() -> bool:
+    """Whether the user has asked, by Ctrl-C, for the best result so far."""
+    return _interruption.requested
+
+
+@contextmanager
+def interruptible(announce: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Let the first Ctrl-C end the searches in this block as their time-outs would.
+
+    A second Ctrl-C, or one before any search has started, raises KeyboardInterrupt as usual. Nothing
+    changes outside the main thread, or where the program ignores or handles the signal itself.
+    """
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+
+    def end_searches(*_: object) -> None:
+        if _interruption.requested or not _interruption.searching:
+            raise KeyboardInterrupt
+        _interruption.requested = True
+        announce()
+
+    _interruption.searching = False
+    signal.signal(signal.SIGINT, end_searches)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        _interruption.requested = False
+
+
 @dataclass(frozen=True)
 class Deadline:
+    """The moment, on the monotonic clock, at which a search must stop. Ctrl-C makes all but `NEVER` pass."""
+
     end: float
 
     @staticmethod
     def after(seconds: float) -> "Deadline":
         if not seconds > 0:
             raise InputError(f"The time-out is {seconds}; give a positive number of seconds.")
-        return Deadline(time.monotonic() + seconds)
+        _interruption.searching = True
+        return Deadline(time.monotonic() + min(seconds, _LONGEST_SECONDS))
 
     @property
     def left(self) -> float:
+        if interrupted() and self.end < inf:
+            return 0.0
         return max(0.0, self.end - time.monotonic())
 
     @property
@@ -37,7 +90,7 @@ class Deadline:
         return Deadline(time.monotonic() + fraction * self.left)
 
 
-NEVER = Deadline(math.inf)
+NEVER = Deadline(inf)
 
 
 def staged(progress: Progress, stage: str) -> Progress:

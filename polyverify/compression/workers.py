@@ -1,65 +1,158 @@
 """Spreading independent jobs over processes or a Dask cluster, with the same result either way."""
 
+import logging
+import signal
+import threading
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from concurrent.futures import CancelledError, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from polyverify.errors import InputError
+from polyverify.progress import interrupted
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
 _BATCHES = 32
 _CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.05
+_IDLE_SECONDS = 60  # after which a process without work exits
+
+# BLAS's thread limit and Arb's precision belong to the process, so a Dask worker's threads take turns.
+_one_batch_at_a_time = threading.RLock()
 
 
 def _run(work: Callable[[Job], Done], batch: Sequence[Job]) -> list[Done]:
-    with threadpool_limits(1):  # the number of BLAS threads changes the rounding
+    with _one_batch_at_a_time, threadpool_limits(1):  # the number of BLAS threads changes the rounding
         return [work(job) for job in batch]
+
+
+def _ignore_ctrl_c() -> None:
+    """A terminal sends Ctrl-C to the workers too, but their parent decides what it means."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@cache
+def _process_pool(jobs: int) -> Any:
+    """Processes that stay for the next call, since starting one takes about a second."""
+    from joblib import effective_n_jobs
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    return ProcessPoolExecutor(
+        effective_n_jobs(jobs), timeout=_IDLE_SECONDS, initializer=_ignore_ctrl_c, env=one_thread
+    )
+
+
+def _in_processes(tasks: Sequence[Callable[[], Done]], jobs: int) -> dict[int, Done]:
+    """The results by the tasks' positions. Ctrl-C leaves out those that were not finished."""
+    pool = _process_pool(jobs)
+    results: dict[int, Done] = {}
+    try:
+        futures = {pool.submit(task): place for place, task in enumerate(tasks)}
+        while futures and not interrupted():
+            for future in wait(futures, _POLL_SECONDS, "FIRST_EXCEPTION").done:
+                if not (interrupted() and future.exception()):  # Ctrl-C ends a process that is still starting
+                    results[futures.pop(future)] = future.result()
+    finally:
+        if len(results) < len(tasks):
+            _process_pool.cache_clear()
+            pool.shutdown(kill_workers=True)
+    return results
+
+
+def _await_cluster(client: Any, futures: list[Any], results: dict[int, Any]) -> None:
+    """Fill in the results as they come, until Ctrl-C. A cluster without workers raises TimeoutError."""
+    pending = dict(enumerate(futures))
+    staffed_at = time.monotonic()
+    while pending and not interrupted():
+        time.sleep(_POLL_SECONDS)
+        finished = {place: pending.pop(place) for place in list(pending) if pending[place].done()}
+        results.update(client.gather(finished))
+        if not pending or client.nthreads():
+            staffed_at = time.monotonic()
+        elif time.monotonic() > staffed_at + _CONNECT_SECONDS:
+            raise TimeoutError("no worker is left")
+
+
+@dataclass
+class _Contact:
+    """What has happened to a cluster during this run."""
+
+    reached: bool = False
+    lost: bool = False
 
 
 @dataclass(frozen=True)
 class Workers:
+    """`jobs` processes on this machine, or the Dask cluster whose `scheduler` has this address."""
+
     jobs: int = 1
     scheduler: str | None = None
+    _contact: _Contact = field(default_factory=_Contact, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.jobs < 1 and self.jobs != -1:
             raise InputError(f"The number of jobs is {self.jobs}; give a positive one, or -1 for every core.")
 
     def map(self, work: Callable[[Job], Done], jobs: Sequence[Job]) -> list[Done]:
+        """Return `[work(job) for job in jobs]`. A job may be started twice, so it must have no side effect.
+
+        After Ctrl-C, or the loss of the cluster, this process does the jobs that are left. In the first
+        case they find their deadlines passed, and return what they can at once.
+        """
         size = max(1, len(jobs) // _BATCHES)
-        batches, run = [jobs[i : i + size] for i in range(0, len(jobs), size)], partial(_run, work)
-        if self.scheduler is not None:
-            done = self._on_cluster(run, batches)
-        elif self.jobs != 1 and len(batches) > 1:
-            from joblib import Parallel, delayed
+        batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+        tasks = [partial(_run, work, batch) for batch in batches]
+        results: dict[int, list[Done]] = {}
+        if self.scheduler is not None and not self._contact.lost and not interrupted():
+            results = self._on_cluster(tasks)
+        elif self.jobs != 1 and len(tasks) > 1 and not interrupted():
+            results = _in_processes(tasks, self.jobs)
+        left = [place for place in range(len(batches)) if place not in results]
+        results |= zip(left, _run(lambda place: list(map(work, batches[place])), left), strict=True)
+        return [result for place in range(len(tasks)) for result in results[place]]
 
-            done = Parallel(self.jobs)(delayed(run)(batch) for batch in batches)
-        else:
-            done = [run(jobs)]
-        return [result for batch in done for result in batch]
-
-    def _on_cluster(
-        self, run: Callable[[Sequence[Job]], list[Done]], batches: list[Sequence[Job]]
-    ) -> list[list[Done]]:
+    def _on_cluster(self, tasks: Sequence[Callable[[], Done]]) -> dict[int, Done]:
+        """The results by the tasks' positions, as far as the cluster gave them."""
         try:
             from distributed import Client, KilledWorker
         except ImportError:
             raise InputError(
                 "A scheduler needs Dask; install it with pip install 'polyverify[dask]'."
             ) from None
+        results: dict[int, Done] = {}
+        client = None
         try:
-            with Client(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
-                client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-                # The jobs travel inside the tasks, so the scheduler can run them again when a worker dies.
-                return list(
-                    client.gather([client.submit(partial(run, batch), pure=False) for batch in batches])
-                )
-        except (OSError, ValueError, KilledWorker) as error:
+            client = Client(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            self._contact.reached = True
+            # The jobs travel inside the tasks, so the scheduler can run them again when a worker dies.
+            _await_cluster(client, [client.submit(task, pure=False) for task in tasks], results)
+        except Exception as error:
+            # Dask has many errors for a scheduler that is gone; then the client no longer runs.
+            is_gone = client is None or client.status != "running"
+            if not (is_gone or isinstance(error, OSError | CancelledError | KilledWorker)):
+                raise
+            self._give_up_cluster(str(error)[:120] or type(error).__name__)
+        finally:
+            if client is not None:
+                with suppress(OSError):
+                    client.close()
+        return results
+
+    def _give_up_cluster(self, cause: str) -> None:
+        if not self._contact.reached:
             raise InputError(
-                f"The Dask cluster at {self.scheduler} did not do the work ({str(error)[:120]}); "
+                f"The Dask cluster at {self.scheduler} did not do the work ({cause}); "
                 "check the address and that a worker with polyverify is running."
-            ) from error
+            )
+        self._contact.lost = True
+        logging.getLogger("polyverify").warning(
+            "The Dask cluster at %s is lost (%s); this machine does the rest.", self.scheduler, cause
+        )

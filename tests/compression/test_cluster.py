@@ -4,8 +4,10 @@ import threading
 import time
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import polyverify
+from polyverify.compression.workers import Workers
 from tests.networks import smooth_kan
 
 pytestmark = pytest.mark.slow
@@ -38,3 +40,36 @@ def test_a_cluster_gives_the_same_model_even_if_a_worker_dies():
     assert killed.is_set() and survived.model.to_bytes() == alone
     with pytest.raises(polyverify.InputError, match="cluster"):
         polyverify.compress(model, "1%", scheduler=address)
+
+
+def one_worker(**options):
+    distributed = pytest.importorskip("distributed")
+    return distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options)
+
+
+def test_the_work_goes_on_when_the_scheduler_is_lost(caplog):
+    def square(number):
+        time.sleep(0.1)
+        return number**2
+
+    with one_worker(threads_per_worker=1) as cluster:
+        workers = Workers(scheduler=cluster.scheduler_address)
+        assert workers.map(square, [3]) == [9]
+        closer = threading.Timer(0.7, lambda: cluster.sync(cluster.scheduler.close))
+        closer.start()
+        assert workers.map(square, range(30)) == [number**2 for number in range(30)]
+        closer.join()
+    assert "is lost" in caplog.text
+    assert workers.map(square, [4]) == [16]
+
+
+def test_jobs_that_share_a_worker_each_have_one_thread_and_their_own_errors():
+    def threads(seconds):
+        time.sleep(seconds)
+        return max(pool["num_threads"] for pool in threadpool_info())
+
+    with threadpool_limits(2), one_worker(threads_per_worker=2, processes=False, protocol="tcp") as cluster:
+        workers = Workers(scheduler=cluster.scheduler_address)
+        assert workers.map(threads, [0.1, 0.4, 0.4, 0.1]) == [1, 1, 1, 1]
+        with pytest.raises(ValueError, match="non-negative"):
+            workers.map(threads, [-1])
