@@ -1,24 +1,19 @@
-"""Numbers as people write them, with decimal points or commas."""
+"""Numbers as people write them: with decimal points or commas, thousands marks, percent or currency signs."""
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.data.grid import Texts, stripped
 
-
-def _pattern(decimal: str, group: str) -> re.Pattern[str]:
-    whole = rf"(?:[1-9]\d{{0,2}}(?:[{group} \u00a0\u2009\u202f'’]\d{{3}})+|\d+)"
-    return re.compile(rf"[-+−]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+−]?\d+)?", re.ASCII)
-
-
-_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_PLAIN = {
-    decimal: str.maketrans(dict.fromkeys(group + " \u00a0\u2009\u202f'’") | {decimal: ".", "−": "-"})
-    for decimal, group in (".,", ",.")
-}
+_SPACES = " \u00a0\u2009\u202f"
+_CURRENCIES = "$€£¥"
+SIGNS = "%" + _CURRENCIES
+DASHES = "-–—"
 _MISSING = {
     "",
     "na",
@@ -35,31 +30,81 @@ _MISSING = {
     "#value!",
     "#div/0!",
 }
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_QUANTITY = re.compile(
+    r"[<>~≈≤≥('=\"]*\s*[-+−–]?\d+(?:[.,]\d{3})?(?:[.,]\d{1,20})?\s*(?:[dD][-+]\d+|(±|\+/-).*|(\D{0,12}|\D{2,12}\d))"
+)
 
 
-def numbers(cells: Sequence[str], decimal: str) -> Floats:
-    """Not finite where a cell is no number with this decimal mark."""
-    if decimal == "." and "_" not in "".join(cells):  # Python reads 1_0 as 10
+def _pattern(decimal: str, group: str) -> re.Pattern[str]:
+    fraction = rf"(?:[{decimal}]\d*)?"
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}{_SPACES}'’]\d{{3}})+{fraction}"
+    plain = rf"(?:\d+{fraction}|[{decimal}]\d+)"
+    amount = rf"(?:{grouped}|{plain})"
+    forms = (
+        rf"{plain}(?:[eE][-+−]?\d+)?",
+        rf"{amount}(?:[{_SPACES}]?[{SIGNS}])?",
+        rf"[{_CURRENCIES}][{_SPACES}]?{amount}",
+    )
+    return re.compile(rf"[-+−]?(?:{'|'.join(forms)})", re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAIN = {
+    decimal: str.maketrans(
+        dict.fromkeys(group + _SPACES + _CURRENCIES + "'’") | {decimal: ".", "−": "-", "%": "e-2"}
+    )
+    for decimal, group in (".,", ",.")
+}
+
+
+def numbers(cells: Texts, decimal: str) -> Floats:
+    """The cells' values: 12.5% is 0.125, and TRUE is 1. NaN marks a cell that is none with this decimal mark."""
+    # Python reads 1_0 as 10, and knows only the decimal point.
+    if not any((np.strings.find(cells, sign) >= 0).any() for sign in ("_" if decimal == "." else "_.")):
         with contextlib.suppress(ValueError):
-            return np.array(list(map(float, cells)))
-    pattern, plain = _PATTERNS[decimal], _PLAIN[decimal]
-    return np.array([float(cell.translate(plain)) if pattern.fullmatch(cell) else np.nan for cell in cells])
+            return (cells if decimal == "." else np.strings.replace(cells, ",", ".")).astype(float)
+    matches = _PATTERNS[decimal].fullmatch
+    plain = _PLAIN[decimal]
+    return np.array(
+        [
+            float(cell.translate(plain)) if matches(cell) else _TRUTHS.get(cell.lower(), np.nan)
+            for cell in stripped(cells)
+        ]
+    )
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
+    return bool(_PATTERNS["."].fullmatch(cell) or _PATTERNS[","].fullmatch(cell))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 def is_label(cell: str) -> bool:
     """Neither a number nor a sign that one is missing."""
-    return cell.lower() not in _MISSING and not is_number(cell)
+    return not is_missing(cell) and not is_number(cell)
+
+
+def is_text(cells: Sequence[str]) -> bool:
+    """Whether a column holds ids, dates or notes.
+
+    One of cells like `12.5 kg` or `<0.01` does not. It is data that cannot be read, and must not be left out.
+    """
+    filled = [cell for cell in cells if not is_missing(cell)]
+    if any(map(is_number, filled)) or (filled and all(cell.lower() in _TRUTHS for cell in filled)):
+        return False
+    amounts = (match for cell in filled if (match := _QUANTITY.fullmatch(cell)))
+    units = Counter(match[1] or match[2] for match in amounts)
+    return 2 * max(units.values(), default=0) < max(len(filled), 1)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark of the first cell that can be read in one way only; 1,234 can be read in two."""
     for cell in cells:
         if "." in cell or "," in cell:
-            marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell)]
+            marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell.strip())]
             if len(marks) == 1:
                 return marks[0]
     return None

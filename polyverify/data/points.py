@@ -3,12 +3,11 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from polyverify.arrays import Floats
 from polyverify.data.sheet import Sheet, Table, default_names, find_column
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.boxes import rows_box
 from polyverify.model.names import name_key
 from polyverify.readers.paths import listing
 from polyverify.readers.tables import open_sheet
@@ -19,9 +18,7 @@ _INPUT_NAME = re.compile(r"(x|inputs?|in|features?|arr) ?\d*")
 
 
 def _by_name(sheet: Sheet, names: Sequence[str]) -> list[int] | None:
-    if not sheet.has_header or not set(map(name_key, names)) <= set(map(name_key, sheet.names)):
-        return None
-    return [find_column(sheet.names, name) for name in names]
+    return [find_column(sheet.names, name) for name in names] if sheet.has_columns(names) else None
 
 
 def _input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
@@ -31,14 +28,14 @@ def _input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
         # With one more of x0, x1, ... the table was made for another model.
         if f"x{model.inputs}" not in keys and (named := _by_name(sheet, model.input_names)):
             return named
-    elif sheet.has_header:
+    elif sheet.has_columns(model.input_names) or (sheet.has_header and not all(map(str.isdigit, keys))):
         shares_a_name = not set(keys).isdisjoint(map(name_key, model.input_names))
         if shares_a_name or not any(map(_INPUT_NAME.fullmatch, keys)):
             return [find_column(sheet.names, name) for name in model.input_names]
     columns = list(range(len(keys)))
     expected = model.inputs + with_outputs * len(model.outputs)
     if len(columns) > expected:
-        columns = [column for column in columns if column not in sheet.text]
+        columns = [column for column in columns if column not in sheet.text | sheet.counters]
     if sheet.has_header:
         like_inputs = [column for column in columns if _INPUT_NAME.fullmatch(keys[column])]
         if len(like_inputs) == model.inputs:
@@ -69,13 +66,12 @@ def read_inputs(path: PathLike, model: Model) -> Floats:
 
 
 def box_from_table(path: PathLike, model: Model) -> Floats:
-    points = read_inputs(path, model)
-    return np.column_stack([points.min(axis=0), points.max(axis=0)])
+    return rows_box(read_inputs(path, model))
 
 
 def read_samples(path: PathLike, model: Model) -> tuple[Floats, Floats]:
     sheet = open_sheet(path, model.input_names)
     inputs = _input_columns(sheet, model, with_outputs=True)
-    others = sorted(set(range(len(sheet.names))) - set(inputs) - sheet.text)
+    others = sorted(set(range(len(sheet.names))) - set(inputs) - sheet.text - sheet.counters)
     values = sheet.table([*inputs, *(_by_name(sheet, model.output_names) or others)]).values
     return values[:, : model.inputs], values[:, model.inputs :]

@@ -1,7 +1,7 @@
 """Tables, before and after their columns are turned into numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from polyverify.errors import InputError
 from polyverify.model.names import name_key
 from polyverify.readers.paths import listing
 
-MAX_CELLS = 10_000_000
-MAX_ARRAY_CELLS = 100_000_000  # far cheaper than cells of text
+MAX_CELLS = 50_000_000
+MAX_ARRAY_CELLS = 100_000_000  # cheaper than cells of text
 MAX_COLUMNS = 100_000
+SAMPLE_CELLS = 2000  # from which the kind of a column is judged
 
 
 def find_column(names: Sequence[str], name: str) -> int:
@@ -40,10 +41,14 @@ def require_table_size(source: str, rows: int, columns: int, is_array: bool = Fa
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`values` has one row per record and one column per name, and is finite."""
+    """`values` has one row per record and one column per name, and is finite.
+
+    `notes` say which rows of the file were left out, such as units and totals.
+    """
 
     names: tuple[str, ...]
     values: Floats
+    notes: tuple[str, ...] = ()
 
     def column(self, name: str) -> int:
         return find_column(self.names, name)
@@ -53,7 +58,8 @@ class Table:
 class Sheet:
     """Columns are converted on demand, so that one of ids or dates does no harm unless it is used.
 
-    Without a header the names are x0, x1, and so on. `text` lists the columns that hold no number at all.
+    Without a header the names are x0, x1, and so on. `text` lists the columns that hold no number at all,
+    and `words` gives the first cells of such a column. `counters` lists the columns that only number or date the rows.
     """
 
     source: str
@@ -61,6 +67,13 @@ class Sheet:
     has_header: bool
     text: frozenset[int]
     convert: Callable[[int], Floats]
+    rows: int = 0
+    counters: frozenset[int] = frozenset()
+    words: Callable[[int], list[str]] = field(default=lambda column: [])
+    notes: tuple[str, ...] = ()
+
+    def has_columns(self, names: Sequence[str]) -> bool:
+        return self.has_header and set(map(name_key, names)) <= set(map(name_key, self.names))
 
     def table(self, columns: Sequence[int]) -> Table:
         values = [self.convert(column) for column in columns]
@@ -68,4 +81,4 @@ class Sheet:
             raise InputError(f"The arrays of {self.source} differ in length; save those of one table alone.")
         if not any(lengths):
             raise InputError(f"{self.source} holds no row of numbers; give a table with data.")
-        return Table(tuple(self.names[column] for column in columns), np.column_stack(values))
+        return Table(tuple(self.names[column] for column in columns), np.column_stack(values), self.notes)

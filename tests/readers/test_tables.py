@@ -40,6 +40,16 @@ def read(tmp_path):
         "# made by a script\n# x y\n0.5   -1234.25\n  2  0.001\n",
         ",x,y\n0,0.5,-1234.25\n1,2,0.001\n",
         ",x,y\n,0.5,-1234.25\n,2,0.001\n",
+        ",Unnamed: 0.1,Unnamed: 0,x,y\n0,4,7,0.5,-1234.25\n1,2,9,2,0.001\n",
+        "x,y\n50%,-1234.25\n200 %,0.001\n",
+        'x,y\n$0.50,"-1,234.25"\n$2,0.001\n',
+        "x,y\nkg/m³,°C\n0.5,-1234.25\n2,0.001\n",
+        "x,y\n\nm,rad\n0.5,-1234.25\n2,0.001\n",
+        "x;y\n[furlong];-\n0,5;-1234,25\n2;0,001\n",
+        "x,y\n0.5,-1234.25,checked\n2,0.001\n",
+        "x,y\n0.5,-1234.25\n2,0.001\n\nSource: the lab\n",
+        "```csv\nx,y\n0.5,-1234.25\n2,0.001\n```\n",
+        "| x | y |\n|---|--:|\n| 0.5 | -1234.25 |\n| 2 | 0.001 |\n",
     ],
 )
 def test_every_usual_form_gives_the_same_table(read, text):
@@ -61,6 +71,10 @@ def test_every_usual_form_gives_the_same_table(read, text):
         ("flow rate\n1.5\n2\n", [[1.5], [2]]),
         (",0,1\n0,1.5,2\n", [[1.5, 2]]),
         ("7", [[7]]),
+        ("0,1\n0.54123,0.2\n0.1,0.3\n", [[0.54123, 0.2], [0.1, 0.3]]),
+        ("0,1\n1,0.5\n2,0.25\n", [[0, 1], [1, 0.5], [2, 0.25]]),
+        ("a,b\n1,True\n2,FALSE\n", [[1, 1], [2, 0]]),
+        ("a,b\n1,1.1%\n", [[1, 0.011]]),
         ("Run 3 of 4\n\nflow rate\n1,5\n2,5\n", [[1.5], [2.5]]),
         ("1,5 2,5\n", [[1.5, 2.5]]),
         ("#,x\n1,2\n", [[1, 2]]),
@@ -93,7 +107,13 @@ def test_tables_without_a_header_or_with_one_column(read, text, values):
         ("0,1\n" + "0.5,0.5\n" * 30, "column numbers"),
         ("x,y\n", "no number"),
         ('x,y\n1,"2\n3,4\n', "damaged"),
-        ("x,y\n1,2\n".encode("utf-16"), "UTF-8"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "no table"),
+        ("x,y\n1,5%\n2,7\n", "row 3, .* lacks the %"),
+        ("x,y\n1,$5\n2,7 €\n", "lacks the"),
+        ("x,y\n1,2\n3,4\nlost\n", "row 4, column 1"),
+        ("x,y,note\n1,2,ok\n1,5,2,ok\n3,4,ok\n", "Row 3 .* column 4"),
+        ("0,1\n-0.5,0.25\n", "column numbers"),
+        ("0,1\n0.1,0.995004\n0.2,0.980067\n", "column numbers"),
     ],
 )
 def test_no_row_is_dropped_or_guessed(read, text, cause):
@@ -108,8 +128,7 @@ def test_unused_columns_may_hold_anything(read):
         with pytest.raises(InputError, match=cause):
             read(text, wanted)
     assert read('tags,x\n"1,2",1.234\n', ["x"]).values.tolist() == [[1.234]]
-    with pytest.raises(InputError, match="summary"):
-        read(text + "Total,4,,7\n", ["y"])
+    assert read(text + "Total,4,,7\n", ["y"]).values.tolist() == [[3], [4]]
 
 
 def test_names_that_differ_only_in_case(read):
