@@ -3,21 +3,28 @@
 import csv
 import io
 import json
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Bools, Floats, Ints
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import say, warn
 from polyverify.data.points import read_points
+from polyverify.digits import exact
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.readers.paths import listing
+from polyverify.readers.tables import table_file
 from polyverify.storage import require_free_file, write_file
+from polyverify.verification.extrapolation import seen_ranges
+
+_SLACK = 1e-6  # of a range, since grids are often stored in float32
 
 
 def _heading(name: str) -> str:
@@ -26,10 +33,29 @@ def _heading(name: str) -> str:
     return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
 
 
-def _as_csv(model: Model, outputs: Floats) -> str:
+def _as_csv(names: Sequence[str], columns: Sequence[Floats | Ints]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([map(_heading, model.output_names), *outputs.tolist()])
-    return text.getvalue()
+    csv.writer(text, lineterminator="\n").writerow(map(_heading, names))
+    cells = (map(repr, column.tolist()) for column in columns)
+    return text.getvalue() + "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
+
+
+def _outside(model: Model, points: Floats) -> Bools:
+    """Which points lie outside the inputs that the model has seen. If some do, say so on standard error."""
+    lo, hi = seen_ranges(model).T
+    slack = _SLACK * (hi - lo)
+    beyond = (points < lo - slack) | (points > hi + slack)
+    outside: Bools = beyond.any(axis=1)
+    if len(rows := np.flatnonzero(outside)):
+        first = rows[0]
+        place = np.argmax(beyond[first])
+        shown = ", ".join(map(str, rows[:10] + 1)) + (", …" if len(rows) > 10 else "")
+        warn(
+            f"outside: {len(rows)} of {len(points)} points lie beyond what the model has seen ({shown}); "
+            f"point {first + 1} has {model.input_names[place]} = {exact(points[first, place])}, which is not in "
+            f"{exact(lo[place])}:{exact(hi[place])}"
+        )
+    return outside
 
 
 def _as_npy(outputs: Floats) -> bytes:
@@ -40,11 +66,15 @@ def _as_npy(outputs: Floats) -> bytes:
 @reads_a_model
 def command(
     path: options.ModelPath,
-    points: Annotated[Path, typer.Argument(metavar="POINTS", help="A CSV, .npy or .npz file of inputs.")],
+    points: Annotated[Path, typer.Argument(metavar="POINTS", help="A table of inputs.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A CSV or .npy file to write.")
     ] = None,
     clamp: Annotated[bool, typer.Option("--clamp", help="Move each point into the model's box.")] = False,
+    mark: Annotated[
+        bool | None,
+        typer.Option(help="Add a column that is 1 where the model extrapolates; by default on a terminal."),
+    ] = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
     reading: Reading = PLAIN,
@@ -52,7 +82,9 @@ def command(
     """Print a model's outputs as CSV, one row for each point, in float64."""
     if output is not None:
         require_free_file(output, force)
-        if output.exists() and any(read.exists() and output.samefile(read) for read in (path, points)):
+        if output.exists() and any(
+            read.exists() and output.samefile(read) for read in (path, table_file(points)[0])
+        ):
             raise InputError(f"{output} is an input of this command; choose another name for the outputs.")
     model = reading.load(path)
     table = read_points(points, model)
@@ -66,11 +98,24 @@ def command(
         warn(f"inputs: the columns {listing(list(table.names))}")
     for assumption in model.origin.assumptions:
         warn(f"assumed: {assumption}")
+    for note in table.notes:
+        warn(f"note: {note}")
+    outside = _outside(model, table.values)
+    if mark is None:
+        mark = output is None and sys.stdout.isatty() and bool(outside.any())
+    names = [*model.output_names, "outside"] if mark else model.output_names
+    columns = [*outputs.T, outside.astype(int)] if mark else list(outputs.T)
     if output is not None:
         is_npy = output.suffix.lower() == ".npy"
-        write_file(output, _as_npy(outputs) if is_npy else _as_csv(model, outputs).encode(), force)
+        write_file(
+            output, _as_npy(np.column_stack(columns)) if is_npy else _as_csv(names, columns).encode(), force
+        )
     if as_json:
-        content = {"output_names": model.output_names, "outputs": outputs.tolist()}
+        content = {
+            "output_names": model.output_names,
+            "outputs": outputs.tolist(),
+            "outside": outside.tolist(),
+        }
         say(json.dumps(content | {"assumptions": model.origin.assumptions}))
     elif output is None:
-        say(_as_csv(model, outputs).removesuffix("\n"))
+        say(_as_csv(names, columns).removesuffix("\n"))

@@ -9,10 +9,11 @@ import typer
 from polyverify.cli import options
 from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.terminal import Lines, finish, progress_bar
-from polyverify.digits import above, below, point_text
+from polyverify.digits import above, below, exact, point_text
 from polyverify.errors import InputError
+from polyverify.readers.tables import table_file
 from polyverify.storage import require_free_file
-from polyverify.training.result import Symbolic, Trained
+from polyverify.training.result import MEASURED_ROWS, Symbolic, Trained
 from polyverify.training.settings import Settings
 from polyverify.training.train import train
 
@@ -43,8 +44,10 @@ def _lines(result: Trained) -> Lines:
     yield "predicts", f"{', '.join(model.output_names)} from {', '.join(model.input_names)}"
     for place, (region, kappa) in enumerate(zip(result.regions, result.kappas, strict=True)):
         label = result.formula.gates[place] if result.formula else "gate"
-        yield label, f"{region}, {'hard' if kappa == math.inf else f'κ = {kappa:.4g}'}"
-    yield "train RMSE", f"{result.train_rmse:.3g} on {rows['train'] + rows['validation']} rows"
+        yield label, f"{region}, {'hard' if kappa == math.inf else f'κ = {exact(kappa)}'}"
+    known = rows["train"] + rows["validation"]
+    measured = f"{MEASURED_ROWS} of the {known}" if known > MEASURED_ROWS else str(known)
+    yield "train RMSE", f"{result.train_rmse:.3g} on {measured} rows"
     if result.test_rmse is not None:
         each = ", ".join(f"{value:.3g}" for value in result.test_rmse_by_output)
         by_output = f"; by output {each}" if len(model.outputs) > 1 else ""
@@ -58,7 +61,7 @@ def _lines(result: Trained) -> Lines:
         yield "weights", f"KAN {part.w_kan:.3g}, additive {part.w_add:.3g}, multiplicative {part.w_mul:.3g}"
     if result.formula:
         yield from _formula_lines(result.formula)
-    if result.timed_out:
+    if result.timed_out and result.learned:
         yield "note", "The time-out cut training short; a longer --timeout may fit better."
     yield from (("note", remark) for remark in result.remarks)
     assert model.box is not None
@@ -66,10 +69,10 @@ def _lines(result: Trained) -> Lines:
 
 
 def _reserve(output: Path | None, proof: Path | None, tables: list[Path | None], force: bool) -> None:
-    options.reserve(proof, force)
+    options.reserve(proof, force, *tables)
     if output is None:
         return
-    if any(table and table.resolve() == output.resolve() for table in tables):
+    if any(table and table_file(table)[0].resolve() == output.resolve() for table in tables):
         raise InputError(f"{output} is the table itself; choose another name for the model.")
     if proof and output.resolve().is_relative_to(proof.resolve()):
         raise InputError(f"{output} lies in the folder for the proof; choose another place for one of them.")
@@ -77,10 +80,14 @@ def _reserve(output: Path | None, proof: Path | None, tables: list[Path | None],
 
 
 def command(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, .npy or .npz table.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="CSV, a workbook, Parquet, .npy or .npz.")],
     target: Annotated[list[str] | None, typer.Option(help="Columns to predict; else the last.")] = None,
     inputs: Annotated[list[str] | None, typer.Option(help="Input columns; else all the others.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The file for the model.")] = None,
+    box: Annotated[
+        str | None, typer.Option(help="The model's box, as in x=0:5; else the table's range.")
+    ] = None,
+    extrapolate: options.Extrapolate = False,
     region: Annotated[list[str] | None, _option(_GATES, "Constraints on the inputs; repeatable.")] = None,
     variant: Annotated[str | None, _option(_GATES, "additive, multiplicative or agnostic (default).")] = None,
     kappa: Annotated[float | None, _option(_GATES, "The sharpness, inf for hard; else chosen.")] = None,
@@ -110,6 +117,8 @@ def command(
             region=region,
             alpha=alpha,
             test=test,
+            box=box,
+            extrapolate=extrapolate,
             progress=progress,
             width=width,
             variant=variant and variant.lower(),
@@ -125,6 +134,9 @@ def command(
             timeout=timeout,
         )
     lines = list(_lines(result))
+    if not result.learned:
+        lines.append(("saved", "nothing, since the model is of no use"))
+        finish(result.to_json() | {"verdict": "undecided"}, lines, as_json)
     if output is not None:
         result.save(output, force)
     lines.append(("saved", str(output or "nothing; pass -o FILE to keep the model")))

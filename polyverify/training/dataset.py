@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.arrays import Floats, Ints
+from polyverify.arrays import Bools, Floats, Ints
 from polyverify.errors import InputError
 from polyverify.gates.region import Region
-from polyverify.model.boxes import MAX_COORDINATE
+from polyverify.model.boxes import MAX_COORDINATE, rows_box
 from polyverify.training.network import Rows
 from polyverify.training.settings import Settings
 
@@ -39,7 +39,7 @@ class Examples:
                     f"give finite numbers within ±{MAX_COORDINATE}."
                 )
 
-    def __getitem__(self, rows: Ints) -> "Examples":
+    def __getitem__(self, rows: Ints | slice) -> "Examples":
         return Examples(self.x[rows], self.y[rows], self.input_names, self.output_names)
 
 
@@ -73,13 +73,17 @@ class Units:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`known` are the training rows and then the validation rows; `rows` are the same, scaled."""
+    """`known` are the training rows and then the validation rows; `rows` are the same, scaled.
+
+    `box` is the model's, and `varies` says which inputs take more than one value in the data.
+    """
 
     known: Examples
     test: Examples
     rows: Rows
     training_count: int
     box: Floats
+    varies: Bools
     units: Units
     regions: tuple[Region, ...]
 
@@ -95,7 +99,10 @@ class Dataset:
         """Scaled points all over the box, its corners among them. The grids cover what they give."""
         inner = rng.uniform(-1, 1, (len(self.box), 3 * _PROBES))
         points = np.hstack([inner, np.clip(2 * inner, -1, 1), np.sign(inner[:, :_PROBES])])
-        return np.asarray(points * (self.box[:, 0] < self.box[:, 1])[:, None])
+        lo, hi = self.box.T
+        centre = ((lo + hi) / 2 - self.units.centre) / self.units.radius
+        radius = (hi - lo) / 2 / self.units.radius
+        return np.asarray((centre[:, None] + radius[:, None] * points) * self.varies[:, None])
 
 
 def _r_values(regions: Sequence[Region], x: Floats, variant: str | None) -> Floats:
@@ -124,14 +131,20 @@ def _interleaved(order: Ints, r: Floats, proportionally: bool) -> Ints:
 
 
 def prepare(
-    examples: Examples, test: Examples | None, regions: Sequence[Region], settings: Settings
+    examples: Examples,
+    test: Examples | None,
+    regions: Sequence[Region],
+    settings: Settings,
+    box: Floats | None = None,
 ) -> Dataset:
+    """Split and scale the examples. The model's `box` is by default their range."""
     count = len(examples.x)
     held = 0 if test is not None else int(np.ceil(settings.test_share * count))
     if count < LEAST_ROWS:
         raise InputError(f"The data have {count} rows; give at least {LEAST_ROWS}.")
-    box = np.column_stack([examples.x.min(axis=0), examples.x.max(axis=0)])
-    if (box[:, 0] == box[:, 1]).all():
+    ranges = rows_box(examples.x)
+    varies = ranges[:, 0] < ranges[:, 1]
+    if not varies.any():
         raise InputError("Every input column is constant; give at least one that varies.")
     r = _r_values(regions, examples.x, settings.variant)
     if test is not None and not all(np.isfinite(region(test.x)).all() for region in regions):
@@ -142,8 +155,9 @@ def prepare(
     # A round may take only the first training rows, and a small region needs its few rows among them.
     kept[:training_count] = _interleaved(kept[:training_count], r, proportionally=False)
     known = examples[kept]
-    units = Units.of(box, known.y, centred=settings.variant != "multiplicative")
+    units = Units.of(ranges, known.y, centred=settings.variant != "multiplicative")
     rows = Rows(
         units.scaled(known.x), np.ascontiguousarray(((known.y - units.offset) / units.scale).T), r[:, kept]
     )
-    return Dataset(known, test or examples[spare], rows, training_count, box, units, tuple(regions))
+    box = ranges if box is None else box
+    return Dataset(known, test or examples[spare], rows, training_count, box, varies, units, tuple(regions))

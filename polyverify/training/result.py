@@ -12,6 +12,8 @@ from polyverify.training.diagnosis import Structure
 if TYPE_CHECKING:
     from polyverify.verification.distance import Distance
 
+MEASURED_ROWS = 100_000  # the most on which the training and validation errors are measured
+
 
 @dataclass(frozen=True)
 class EdgeScore:
@@ -51,6 +53,7 @@ class Trained:
     """A trained model. The errors are in the targets' units, and are measurements and not bounds.
 
     `widths` has one entry for each branch, the ungated one first. A κ of inf is the hard gate.
+    `learned` is false if the model predicts no better than the targets' mean; the result is then false too.
     """
 
     model: Model
@@ -69,6 +72,10 @@ class Trained:
     formula: Symbolic | None
     remarks: tuple[str, ...]
     timed_out: bool
+    learned: bool
+
+    def __bool__(self) -> bool:
+        return self.learned
 
     @property
     def diagnosis(self) -> str | None:

@@ -1,5 +1,6 @@
 """Racing several starts up a ladder of ever finer grids, with the validation rows as the judge."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -21,6 +22,7 @@ _STALLED = 0.8  # tuned: the ratio of errors from round to round above which a f
 _STIFFENING = 1.2  # tuned
 _SIGNIFICANT = 25  # a gain in the squared error, in noise variances, that chance does not give
 _PATIENCE = 2  # grids
+_LAST_ROUND_PASSES = 40  # the least that a last round is worth, in forward passes over its rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +110,19 @@ class Search:
         return best
 
     def finish(self, fit: Fit) -> Network:
-        """With every choice made, learn from the validation rows too."""
+        """With every choice made, learn from the validation rows too, if there is time for all the rows."""
         if self.late:
             return fit.network
-        final = improve(
-            self._regridded(fit.network, fit.grid, self.rows), self.rows, self.validation, self.deadline
-        )
+        if len(self.rows) > batch_rows(fit.network):
+            # One step on a long table can outlast the time-out, so the cost is estimated first.
+            began = time.monotonic()
+            fit.network.mean_square(self.validation)
+            pass_seconds = (time.monotonic() - began) * len(self.rows) / len(self.validation)
+            if _LAST_ROUND_PASSES * pass_seconds > self.deadline.left:
+                self.clock.ran_out = True
+                return fit.network
+        network = self._regridded(fit.network, fit.grid, self.rows)
+        final = improve(network, self.rows, self.validation, self.deadline.share(0.85))
         return min(final, fit.network, key=lambda network: network.mean_square(self.rows))
 
     def _regridded(self, network: Network, grid: int, rows: Rows) -> Network:

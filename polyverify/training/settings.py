@@ -57,6 +57,8 @@ class Settings:
             raise InputError(f"The validation share is {self.validation_share}; give one above 0, up to 0.5.")
         if not 0 <= self.test_share <= 0.5:
             raise InputError(f"The test share is {self.test_share}; give one from 0 to 0.5.")
+        if not self.timeout > 0:
+            raise InputError(f"The time-out is {self.timeout}; give a positive number of seconds.")
         if self.seed < 0:
             raise InputError(f"The seed is {self.seed}; give a whole number of at least 0.")
 

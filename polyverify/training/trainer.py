@@ -19,6 +19,7 @@ _GOAL = 1e-5  # the RMSE, relative to the target's spread, that is enough unless
 _STARTS = 8
 _RACE_PARAMETERS = 3000  # tuned: of all starts together, on the first grid
 _MOST_ENTRIES = 30_000_000  # of the edges' own curvature matrices
+_JUDGING_ROWS = 10_000  # enough to compare two fits to about 1%
 _CLEAR = 3  # standard errors
 _DECISIVE = 10  # tuned: the ratio of mean squares from which a wide gate is taken to be real
 
@@ -48,7 +49,7 @@ def _starts(data: Dataset, settings: Settings, rng: np.random.Generator) -> list
     soft = fixed if settings.kappa else np.array([kappa_ladder(r)[3] for r in data.rows.r])
     size = len(gated) * int(np.dot(widths[:-1], widths[1:])) * (GRIDS[0] + DEGREE)
     starts, graph = [], [np.ones(shape, dtype=bool) for shape in pairwise(widths)]
-    graph[0][data.box[:, 0] == data.box[:, 1]] = False  # nothing can be learned about a constant input
+    graph[0][~data.varies] = False  # nothing can be learned about a constant input
     for place in range(settings.starts or min(max(_RACE_PARAMETERS // size, 1), _STARTS)):
         branches = tuple(Branch(Kan.random(graph, rng), region) for region in gated)
         starts.append(Network(branches, jumps, soft if place % 2 else fixed, settings.kappa is None))
@@ -87,7 +88,7 @@ def _search(data: Dataset, settings: Settings, deadline: Deadline, rng: np.rando
     return Search(
         rows=data.rows,
         training=data.rows[: data.training_count],
-        validation=data.rows[data.training_count :],
+        validation=data.rows[data.training_count :][:_JUDGING_ROWS],
         probes=data.probes(rng),
         grids=grids,
         goal=goal**2,
