@@ -35,12 +35,14 @@ class Series:
     """For each cell and edge, with t = x - centre: f(x) is in the sum of (centres ± radii)[k] * t**k.
 
     f'(x) is in that sum's derivative ± `slope_radius`. Only where `jumps` is set may f jump on entering a cell.
+    Unless `kinks` is set, f' does not jump either, and f'' is in the sum's second derivative.
     """
 
     centres: Floats
     radii: Floats
     slope_radius: Floats
     jumps: Bools
+    kinks: Bools
 
 
 class Partition:
@@ -91,6 +93,7 @@ class Partition:
         shape = len(self.lo), len(targets)
         centres, radii, sizes = np.zeros((3, _ORDERS, *shape))
         slope_radius, jumps = np.zeros(shape), np.zeros(shape, dtype=bool)
+        kinks = np.zeros(shape, dtype=bool)
         for term in terms:
             columns = (
                 slice(None)
@@ -108,10 +111,13 @@ class Partition:
                 slope_radius[:, columns] += np.nan_to_num(
                     np.abs(rough[0]) + rough[1], nan=np.inf, posinf=np.inf
                 )
+                kinks[:, columns] |= slopes.any(axis=1, keepdims=True)
+            if term.basis.may_kink:
+                kinks[1:, columns] |= (np.diff(piece) != 0)[:, None]
             if term.basis.may_jump:
                 jumps[1:, columns] |= (np.diff(piece) != 0)[:, None]
         return Series(
-            centres, inflate(radii, sizes, len(terms)), inflate(slope_radius, 0.0, len(terms)), jumps
+            centres, inflate(radii, sizes, len(terms)), inflate(slope_radius, 0.0, len(terms)), jumps, kinks
         )
 
     def _pieces(self, term: Term) -> Ints:

@@ -48,9 +48,7 @@ class EdgeTable:
         terms = Interval(-series.radii, series.radii) + series.centres
         constant = 2 * terms[2] + 12 * terms[4] * Interval(0.0, 1.0) * reach * reach
         ball = Ball.of(constant, 6 * terms[3] * reach, Interval(0.0))
-        return Ball(
-            ball.midpoint.transpose(0, 2, 1), np.where(series.slope_radius > 1e-200, np.inf, ball.radius).T
-        )
+        return Ball(ball.midpoint.transpose(0, 2, 1), np.where(series.kinks, np.inf, ball.radius).T)
 
     def jumps(self, x: Interval) -> Floats | None:
         """For n intervals, a bound on the total size of each edge's jumps: shape (targets, n). None if it has none."""

@@ -24,7 +24,8 @@ class Basis(ABC):
     polynomial_degree: int | None = None
     breaks: tuple[float, ...] = ()
     strict_breaks: tuple[float, ...] = ()
-    may_jump = False
+    may_jump = False  # whether the functions may jump from one piece to the next
+    may_kink = True  # whether they or their first derivatives may
     argument = Fraction(1), Fraction(0)
 
     @abstractmethod
@@ -83,6 +84,7 @@ class Clamped(Basis):
         require(len(self.knots) >= 2 and all(a < b for a, b in pairwise(self.knots)), "knots do not increase")
         self.size, self.polynomial_degree = len(self.knots) - 1 + self.degree, self.degree
         self.breaks, self.may_jump = self.knots[1:-1], self.degree == 0
+        self.may_kink = self.degree < 2
 
     def expand(self, piece: Ints, u: Interval, order: int) -> Expansion:
         knots = np.array(self.knots[:1] * self.degree + self.knots + self.knots[-1:] * self.degree)
@@ -108,6 +110,7 @@ class BSpline(Basis):
         )
         self.repeats = len(set(self.knots)) < len(self.knots)
         self.may_jump = self.degree == 0 or self.repeats
+        self.may_kink = self.degree < 2 or self.repeats
 
     def expand(self, piece: Ints, u: Interval, order: int) -> Expansion:
         reach = self.degree + 1
