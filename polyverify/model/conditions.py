@@ -6,7 +6,7 @@ In their formulas, input i of the model is node i, and output j is node `inputs 
 import ast
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -66,6 +66,12 @@ def atoms(condition: Condition) -> Iterator[Atom]:
             yield from atoms(own)
 
 
+def joined(kind: type[And] | type[Or], parts: Iterable[Condition]) -> Condition:
+    """The `And` or the `Or` of one or more parts, with parts of the same kind flattened into it."""
+    flat = [inner for own in parts for inner in (own.parts if isinstance(own, kind) else [own])]
+    return kind(tuple(flat)) if len(flat) > 1 else flat[0]
+
+
 def negation(condition: Condition) -> Condition:
     """The condition that holds exactly where this one fails, wherever its formulas are defined."""
     if isinstance(condition, Atom):
@@ -103,8 +109,7 @@ class _TreeBuilder:
             assert isinstance(node, ast.Compare)  # the parser has refused anything else
             parts = [negation(atom) if negated else atom for atom in self._chain(node)]
             kind = Or if negated else And
-        flat = [inner for own in parts for inner in (own.parts if isinstance(own, kind) else [own])]
-        return kind(tuple(flat)) if len(flat) > 1 else flat[0]
+        return joined(kind, parts)
 
     def _chain(self, node: ast.Compare) -> Iterator[Atom]:
         sides = [part(self._steps, self._parser.place(own)) for own in (node.left, *node.comparators)]
