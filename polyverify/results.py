@@ -145,6 +145,11 @@ class Result:
         return tuple(remarks_in(self.bundle.notes))
 
     @property
+    def fit(self) -> Json | None:
+        """How the models fit the rows of `box_from`, if a `target` was given. It is measured, not proved."""
+        return self.bundle.notes.get("fit")
+
+    @property
     def verdict(self) -> str:
         return str(self.bundle.claim["verdict"])
 
@@ -166,9 +171,10 @@ class Result:
             | {"sources": self.bundle.certificate["sources"], "unchecked": list(notes)}
         )
 
-    def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Write the bundle, whole or not at all."""
-        self.bundle.save(folder, overwrite)
+    def save(self, folder: PathLike, overwrite: bool = False, *, title: str | None = None) -> None:
+        """Write the bundle, whole or not at all. `title` heads its report, and is kept among the notes."""
+        titled = self.noted(title=title) if title else self
+        titled.bundle.save(folder, overwrite)
 
     def plot(self) -> Any:
         """The main pictures, as a matplotlib figure."""

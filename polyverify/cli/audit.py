@@ -89,6 +89,7 @@ def command(
     tolerance: Annotated[float, typer.Option(help="The gate is sharp within this of 0 or 1.")] = 0.01,
     reach: Annotated[float | None, typer.Option(help="Find the least κ that gives this reach.")] = None,
     output: options.Output = None,
+    title: options.Title = None,
     force: options.Force = False,
     timeout: options.Timeout = 60.0,
     as_json: options.AsJson = False,
@@ -123,5 +124,5 @@ def command(
             progress=progress,
         )
     if output is not None:
-        result.save(output, force)
+        result.save(output, force, title=title)
     finish(result.to_json(), [*_lines(result), *([("bundle", str(output))] if output else [])], as_json)

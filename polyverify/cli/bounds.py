@@ -8,6 +8,7 @@ from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.bounds import bounds_lines
 from polyverify.cli.summaries.common import context_lines
+from polyverify.cli.summaries.fit import fit_lines
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.verification.bounds import bounds
 
@@ -25,10 +26,12 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    target: options.Target = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
     reading: Reading = PLAIN,
+    title: options.Title = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -40,6 +43,7 @@ def command(
             model,
             box=box,
             box_from=box_from,
+            target=target or None,
             extrapolate=extrapolate,
             gap=gap,
             require=require or (),
@@ -49,7 +53,8 @@ def command(
         )
     lines = [
         *bounds_lines(result, model),
+        *fit_lines(result),
         *context_lines(options.claimed_box(result), model),
-        *options.saved(result, output, force),
+        *options.saved(result, output, force, title),
     ]
     finish(result.to_json(), lines, as_json)

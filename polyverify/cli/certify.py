@@ -9,6 +9,7 @@ from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.certify import distance_lines
 from polyverify.cli.summaries.common import context_lines
+from polyverify.cli.summaries.fit import fit_lines
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.readers.load import load
@@ -31,6 +32,7 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    target: options.Target = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
@@ -40,6 +42,7 @@ def command(
         typer.Option(help="--prefix for B. --as-read is for both; other reading options are for A."),
     ] = None,
     samples_b: Annotated[Path | None, typer.Option(help="--samples for B.")] = None,
+    title: options.Title = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -55,6 +58,7 @@ def command(
             formula=formula,
             box=box,
             box_from=box_from,
+            target=target or None,
             extrapolate=extrapolate,
             eps=eps,
             gap=gap,
@@ -64,7 +68,8 @@ def command(
         )
     lines = [
         *distance_lines(result),
+        *fit_lines(result),
         *context_lines(options.claimed_box(result), *models),
-        *options.saved(result, output, force),
+        *options.saved(result, output, force, title),
     ]
     finish(result.to_json(), lines, as_json)

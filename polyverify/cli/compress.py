@@ -8,6 +8,7 @@ from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.summaries.compress import compression_lines
+from polyverify.cli.summaries.fit import fit_lines
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.compression.compress import compress
 
@@ -35,10 +36,12 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    target: options.Target = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
     reading: Reading = PLAIN,
+    title: options.Title = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -51,6 +54,7 @@ def command(
             eps,
             box=box,
             box_from=box_from,
+            target=target or None,
             extrapolate=extrapolate,
             method=method,
             max_size=max_size,
@@ -66,7 +70,8 @@ def command(
         )
     lines = [
         *compression_lines(result),
+        *fit_lines(result),
         *context_lines(options.claimed_box(result), model),
-        *options.saved(result, output, force),
+        *options.saved(result, output, force, title),
     ]
     finish(result.to_json(), lines, as_json)

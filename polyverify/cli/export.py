@@ -53,6 +53,7 @@ def command(
     box_from: options.BoxFrom = None,
     timeout: options.Timeout = 60,
     reading: Reading = PLAIN,
+    title: options.Title = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -71,6 +72,6 @@ def command(
     lines = [
         *export_lines(result),
         *context_lines(result.box, result.bundle.model("original.json")),
-        *options.saved(result, output, force),
+        *options.saved(result, output, force, title),
     ]
     finish(result.to_json(), lines, as_json)

@@ -25,6 +25,11 @@ Box = Annotated[str | None, typer.Option(help="-1:1, or -1:1,0:5, or by name the
 BoxFrom = Annotated[
     Path | None, typer.Option(help="A table whose rows give the box, and the span behind a percentage.")
 ]
+Target = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="A column of --box-from to measure the fit against. Repeatable."),
+]
+Title = Annotated[str | None, typer.Option(help="The heading of the report.")]
 Extrapolate = Annotated[
     bool, typer.Option("--extrapolate", help="Allow a box that lies mostly outside what the model has seen.")
 ]
@@ -48,9 +53,9 @@ def reserve(output: Path | None, force: bool, *read: Path | None) -> None:
         require_free_folder(output, force)
 
 
-def saved(result: Result, output: Path | None, force: bool) -> Lines:
+def saved(result: Result, output: Path | None, force: bool, title: str | None = None) -> Lines:
     if output is not None:
-        result.save(output, force)
+        result.save(output, force, title=title)
         yield (
             "bundle",
             f"{output}: open report.html; recheck with `polyverify check {shlex.quote(str(output))}`",

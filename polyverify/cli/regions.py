@@ -72,6 +72,7 @@ def command(
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     reading: Reading = PLAIN,
+    title: options.Title = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -105,6 +106,10 @@ def command(
     content["unchecked"] += [key for key in ("cell_list", "edge_list") if key in content]
     finish(
         content,
-        [*lines, *context_lines(options.claimed_box(result), model), *options.saved(result, output, force)],
+        [
+            *lines,
+            *context_lines(options.claimed_box(result), model),
+            *options.saved(result, output, force, title),
+        ],
         as_json,
     )

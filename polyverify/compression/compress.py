@@ -10,6 +10,7 @@ from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.sweep import swept
 from polyverify.compression.workers import Workers
+from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent
@@ -26,6 +27,7 @@ def compress(
     *,
     box: BoxLike | None = None,
     box_from: RowsLike | None = None,
+    target: TargetLike | None = None,
     extrapolate: bool = False,
     as_read: bool = False,
     method: str = "best",
@@ -64,7 +66,9 @@ def compress(
     workers = Workers(jobs, scheduler)
     # The number of BLAS threads changes the rounding, and with it the search's path.
     with threadpool_limits(1):
-        scope = Scope.of(original, box=box, box_from=box_from, extrapolate=extrapolate).with_eps(eps)
+        scope = Scope.of(
+            original, box=box, box_from=box_from, target=target, extrapolate=extrapolate
+        ).with_eps(eps)
         if method == "merge" and scope.eps is not None:
             from polyverify.compression.merging.merge import merge
 

@@ -21,7 +21,7 @@ def _by_name(sheet: Sheet, names: Sequence[str]) -> list[int] | None:
     return [find_column(sheet.names, name) for name in names] if sheet.has_columns(names) else None
 
 
-def _input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
+def input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
     """By name if the names are there; else by position, if it is clear which columns are the inputs."""
     keys = list(map(name_key, sheet.names))
     if model.input_names == default_names(model.inputs):
@@ -57,7 +57,7 @@ def _input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
 def read_points(path: PathLike, model: Model) -> Table:
     """The columns that are the model's inputs, in its order."""
     sheet = open_sheet(path, model.input_names)
-    return sheet.table(_input_columns(sheet, model, with_outputs=False))
+    return sheet.table(input_columns(sheet, model, with_outputs=False))
 
 
 def read_inputs(path: PathLike, model: Model) -> Floats:
@@ -71,7 +71,7 @@ def box_from_table(path: PathLike, model: Model) -> Floats:
 
 def read_samples(path: PathLike, model: Model) -> tuple[Floats, Floats]:
     sheet = open_sheet(path, model.input_names)
-    inputs = _input_columns(sheet, model, with_outputs=True)
+    inputs = input_columns(sheet, model, with_outputs=True)
     others = sorted(set(range(len(sheet.names))) - set(inputs) - sheet.text - sheet.counters)
     values = sheet.table([*inputs, *(_by_name(sheet, model.output_names) or others)]).values
     return values[:, : model.inputs], values[:, model.inputs :]

@@ -11,6 +11,13 @@ from polyverify.verification.requirements import requirement_text
 
 SENTENCE_COORDINATES = 8
 TABLE_COORDINATES = 200
+MODEL_ROLES = {
+    "model.json": "the model",
+    "original.json": "the original",
+    "compressed.json": "the compressed",
+    "a.json": "model A",
+    "b.json": "model B",
+}
 
 
 def shortened(text: str, most: int = 40) -> str:
@@ -21,6 +28,20 @@ def shortened(text: str, most: int = 40) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def measured(value: float | None) -> str:
+    """A figure that was measured on rows, and so has no safe side."""
+    return "undefined" if value is None else f"{value:.4g}"
+
+
+def rows_text(fit: Json) -> str:
+    """On which rows a fit was measured."""
+    table = f" of {fit['table']}" if fit["table"] else ""
+    rows = f"{counted(fit['rows'], 'row')}{table}"
+    if fit["rows_in_box"] == fit["rows"]:
+        return f"{rows}, all in the box"
+    return f"{fit['rows_in_box']:,} of the {rows} lie in the box, and only those count"
 
 
 def sentence(clause: str) -> str:

@@ -11,6 +11,7 @@ from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.bounds import judge, overall
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Rejected
+from polyverify.data.observations import TargetLike
 from polyverify.model.boxes import BoxLike
 from polyverify.model.expressions import Expression
 from polyverify.progress import Deadline, Progress, silent, staged
@@ -87,6 +88,7 @@ def bounds(
     *,
     box: BoxLike | None = None,
     box_from: RowsLike | None = None,
+    target: TargetLike | None = None,
     extrapolate: bool = False,
     as_read: bool = False,
     gap: float | str = 1e-3,
@@ -98,7 +100,7 @@ def bounds(
     """Enclose each output's extremes to within `gap` of its span, bound its slopes, and judge requirements."""
     deadline = Deadline.after(timeout)
     model = load_for_proof(model, as_read)
-    scope = Scope.of(model, box=box, box_from=box_from, extrapolate=extrapolate)
+    scope = Scope.of(model, box=box, box_from=box_from, target=target, extrapolate=extrapolate)
     sides = scope.box
     share = amount(gap, "the gap")[0]
     texts = [require] if isinstance(require, str) or not isinstance(require, Iterable) else require

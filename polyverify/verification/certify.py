@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent, staged
@@ -23,6 +24,7 @@ def certify(
     formula: "FormulasLike | None" = None,
     box: BoxLike | None = None,
     box_from: RowsLike | None = None,
+    target: TargetLike | None = None,
     extrapolate: bool = False,
     as_read: bool = False,
     eps: Tolerance | None = None,
@@ -41,7 +43,9 @@ def certify(
     second, remarks = (
         formula_model(formula, first) if b is None else renamed_model(load_for_proof(b, as_read), first)
     )
-    scope = Scope.of(first, second, box=box, box_from=box_from, extrapolate=extrapolate).with_eps(eps)
+    scope = Scope.of(
+        first, second, box=box, box_from=box_from, target=target, extrapolate=extrapolate
+    ).with_eps(eps)
     scope = scope.with_remarks(remarks)
     slack = amount(gap, "the gap")[0] if gap is not None else DEFAULT_GAP if eps is None else None
     progress("Searching for the worst input", 0)

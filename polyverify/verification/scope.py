@@ -10,6 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
+from polyverify.data.observations import (
+    Observations,
+    TargetLike,
+    observations_of,
+    read_observations,
+    split_targets,
+)
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, rows_box, typed_sides
@@ -18,6 +25,7 @@ from polyverify.model.names import are_positional, match_name
 from polyverify.results import Result
 from polyverify.storage import PathLike
 from polyverify.verification.extrapolation import extrapolation_remarks
+from polyverify.verification.fit import measured_fit
 from polyverify.verification.sampling import random_points
 from polyverify.verification.tolerances import (
     Tolerance,
@@ -53,6 +61,7 @@ class Scope:
     rows: Floats | None
     eps: Floats | None = None
     remarks: tuple[str, ...] = ()
+    observations: Observations | None = None
 
     @classmethod
     def of(
@@ -60,14 +69,20 @@ class Scope:
         *models: Model,
         box: BoxLike | None = None,
         box_from: RowsLike | None = None,
+        target: TargetLike | None = None,
         extrapolate: bool = False,
     ) -> Self:
         """The scope for some models of the same inputs. Names, rows and spans are those of the first.
 
         Each side comes from `box`, or else from the rows of `box_from`, or else from the models.
+        `target` gives what was observed on those rows: names of columns, or the values.
         """
         model = models[0]
-        rows = model.rows if box_from is None else _rows(box_from, model)
+        observations = None if target is None else _observations(box_from, target, model)
+        if observations is not None:
+            rows: Floats | None = observations.x
+        else:
+            rows = model.rows if box_from is None else _rows(box_from, model)
         default = None if box_from is None or rows is None else rows_box(rows)
         sides = box_for(box, *models, default=default)
         remarks = []
@@ -77,7 +92,7 @@ class Scope:
         if box is not None or box_from is not None:
             for own in models:
                 remarks += extrapolation_remarks(sides, own, extrapolate)
-        return cls(model, sides, rows, remarks=tuple(remarks))
+        return cls(model, sides, rows, remarks=tuple(remarks), observations=observations)
 
     @cached_property
     def spans(self) -> Spans:
@@ -127,9 +142,21 @@ class Scope:
         return replace(self, remarks=(*self.remarks, *remarks))
 
     def noted(self, result: AnyResult) -> AnyResult:
-        """The result with this scope's remarks before its own."""
+        """The result with this scope's remarks before its own, and with its models' fit to the observations."""
+        if self.observations is not None:
+            models = {name: result.bundle.model(name) for name in result.bundle.certificate["sources"]}
+            result = result.noted(fit=measured_fit(self.observations, models, self.box))
         remarks = dict.fromkeys([*self.remarks, *result.bundle.notes.get("remarks", ())])
         return result.noted(remarks=list(remarks)) if remarks else result
+
+
+def _observations(source: RowsLike | None, target: TargetLike, model: Model) -> Observations:
+    if source is None:
+        raise InputError("--target names a column of a table; give that table as --box-from.")
+    if isinstance(source, str | os.PathLike):
+        return read_observations(source, model, target)
+    inputs, values, names = split_targets(source, target)
+    return observations_of(_rows(inputs, model), values, names, model)
 
 
 def _rows(source: RowsLike, model: Model) -> Floats:

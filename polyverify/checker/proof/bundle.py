@@ -31,7 +31,10 @@ class Unreadable(ValueError):
 
 @dataclass(frozen=True)
 class Check:
-    """`accepted`, with the claim that the evidence supports, or `rejected`, with the reason."""
+    """`accepted`, with the claim that the evidence supports, or `rejected`, with the reason.
+
+    A reason may quote the bundle, so whoever shows it escapes it first.
+    """
 
     verdict: str
     claim: Json
@@ -40,11 +43,6 @@ class Check:
     def __bool__(self) -> bool:
         """True only if the evidence is accepted and its claim is `proved`."""
         return self.verdict == "accepted" and self.claim["verdict"] == "proved"
-
-
-def rejected(reason: str) -> Check:
-    """A reason may quote the bundle, which must not add lines of its own to the output."""
-    return Check("rejected", {}, "".join(c if c.isprintable() else ascii(c)[1:-1] for c in reason))
 
 
 def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = silent) -> Check:
@@ -59,9 +57,9 @@ def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = s
                 Evidence(certificate, files, progress)
             )
     except Rejected as error:
-        return rejected(str(error))
+        return Check("rejected", {}, str(error))
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
-        return rejected(f"the bundle is malformed ({type(error).__name__}: {error})")
+        return Check("rejected", {}, f"the bundle is malformed ({type(error).__name__}: {error})")
     return Check("accepted", {"kind": certificate["kind"]} | claim_of(certificate))
 
 
