@@ -30,6 +30,7 @@ _MISSING = {
     "#value!",
     "#div/0!",
 }
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－％", "0123456789.,+-%")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _QUANTITY = re.compile(
     r"[<>~≈≤≥('=\"]*\s*[-+−–]?\d+(?:[.,]\d{3})?(?:[.,]\d{1,20})?\s*(?:[dD][-+]\d+|(±|\+/-).*|(\D{0,12}|\D{2,12}\d))"
@@ -58,6 +59,13 @@ _PLAIN = {
 }
 
 
+def _usual(cell: str) -> str:
+    """The cell with ASCII digits for the full-width ones, and with the minus of 9.5- in front."""
+    if not cell.isascii():
+        cell = cell.translate(_FULL_WIDTH)
+    return "-" + cell[:-1] if cell.endswith("-") else cell
+
+
 def numbers(cells: Texts, decimal: str) -> Floats:
     """The cells' values: 12.5% is 0.125, and TRUE is 1. NaN marks a cell that is none with this decimal mark."""
     # Python reads 1_0 as 10, and knows only the decimal point.
@@ -69,12 +77,13 @@ def numbers(cells: Texts, decimal: str) -> Floats:
     return np.array(
         [
             float(cell.translate(plain)) if matches(cell) else _TRUTHS.get(cell.lower(), np.nan)
-            for cell in stripped(cells)
+            for cell in map(_usual, stripped(cells))
         ]
     )
 
 
 def is_number(cell: str) -> bool:
+    cell = _usual(cell)
     return bool(_PATTERNS["."].fullmatch(cell) or _PATTERNS[","].fullmatch(cell))
 
 

@@ -135,6 +135,8 @@ def _fault(cell: str, value: float, may_be_header: bool) -> str:
     if is_number(cell):
         fault = "is too large" if math.isinf(value) else "has another decimal mark than its column"
         return f"{fault}; correct it or remove the row"
+    if cell[0] + cell[-1] == "()" and is_number(cell[1:-1]):
+        return "may be negative or only set in brackets; write it with a minus sign, or without the brackets"
     if may_be_header and is_label(cell):
         return "is no number; correct it or remove the row, or put a blank line above it if it is the header"
     return "is no number; correct it, remove the row or leave the column out"

@@ -81,7 +81,7 @@ class _Records:
         if name in ("minimum", "maximum", "quartile", "count") or is_centre or low == high:
             return 1.0
         share_there = np.mean(np.abs(self.values - value) <= tolerance)
-        chance = max(2 * tolerance / self.moments["deviation"][0], share_there)
+        chance = max(2 * tolerance / self.moments["deviation"][0], float(share_there))
         return float(min(chance, _FAR_CHANCE if abs(value) > 3 * max(-low, high) else 1))
 
 

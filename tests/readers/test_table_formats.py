@@ -94,3 +94,16 @@ def test_parquet(tmp_path):
     parquet.write_table(arrow.table({"id": ["a", "b"], "x": [1, None]}), tmp_path / "a.parquet")
     with pytest.raises(InputError, match=r"row 2, column 2 \(x\)"):
         read_table(tmp_path / "a.parquet", ["x"])
+
+
+def test_full_width_digits_and_a_trailing_minus_are_numbers(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("a,b\n３５．５,9.5-\n2,3\n7,1.25\n", encoding="utf-8")
+    assert read_table(path).values.tolist() == [[35.5, -9.5], [2, 3], [7, 1.25]]
+
+
+def test_a_number_in_brackets_is_ambiguous(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("a,b\n1,2.5\n2,(9.5)\n7,1.25\n")
+    with pytest.raises(InputError, match=r"row 3, column 2 .* may be negative"):
+        read_table(path)
