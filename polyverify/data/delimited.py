@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import chardet
 
-from polyverify.data.grid import Grid
+from polyverify.data.grid import CellGrid
 from polyverify.data.records import read_records
 from polyverify.data.separators import find_separator
 from polyverify.data.sheet import Sheet
@@ -28,4 +28,4 @@ def read_delimited(source: str, data: bytes, expected: Sequence[str] = ()) -> Sh
         text = re.sub(r"(?m)^# +", "#\N{NO-BREAK SPACE}", text)
     lines = io.StringIO(text, newline="")
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    return read_records(source, Grid.of(source, rows), separator, expected)
+    return read_records(source, CellGrid.of(source, rows), separator, expected)

@@ -18,14 +18,14 @@ _CHUNK_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class CellGrid:
     """`cells` has shape (rows, columns) and no blank row. `lines` are the rows' numbers in the file."""
 
     cells: Texts
     lines: Ints
 
     @staticmethod
-    def of(source: str, rows: Iterable[Sequence[str]]) -> "Grid":
+    def of(source: str, rows: Iterable[Sequence[str]]) -> "CellGrid":
         """Gather rows of any lengths, a few at a time, so that a file past the limit is refused early."""
         chunks: list[Texts] = []
         height = 0
@@ -44,14 +44,14 @@ class Grid:
             cells[place * _CHUNK_ROWS :][: len(texts), : texts.shape[1]] = texts
         blank = np.strings.strip(cells[:, 0]) == ""
         blank[blank] = (np.strings.strip(cells[blank]) == "").all(axis=1)
-        grid = Grid(cells, np.arange(1, height + 1))
+        grid = CellGrid(cells, np.arange(1, height + 1))
         return grid[np.flatnonzero(~blank)] if blank.any() else grid
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __getitem__(self, rows: slice | Ints) -> "Grid":
-        return Grid(self.cells[rows], self.lines[rows])
+    def __getitem__(self, rows: slice | Ints) -> "CellGrid":
+        return CellGrid(self.cells[rows], self.lines[rows])
 
     def row(self, index: int) -> list[str]:
         """A row's cells without the spaces around them, up to the last one that is not empty."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from polyverify.data.grid import Grid
+from polyverify.data.grid import CellGrid
 from polyverify.data.numerals import DASHES, is_label, is_missing, is_number
 from polyverify.data.separators import SAMPLE_ROWS
 from polyverify.errors import InputError
@@ -25,15 +25,15 @@ class NoNumbers(InputError):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The names, if there are any, the rows below them, and a note on each guess that passed over a row."""
 
     header: list[str] | None
-    records: Grid
+    records: CellGrid
     notes: tuple[str, ...] = ()
 
 
-def find_layout(source: str, grid: Grid, expected: Sequence[str]) -> Layout:
+def find_layout(source: str, grid: CellGrid, expected: Sequence[str]) -> TableLayout:
     """Only what cannot be a record is passed over. `expected` names help to tell the header from a title."""
     rows = [grid.row(index) for index in range(min(len(grid), SAMPLE_ROWS))]
     numeric = [cells for cells in rows if not _is_comment(cells) and any(map(is_number, cells))]
@@ -54,7 +54,7 @@ def find_layout(source: str, grid: Grid, expected: Sequence[str]) -> Layout:
     notes = tuple(
         f"Row {line} of {source} holds no data, and is left out." for line in grid.lines[header + 1 : first]
     )
-    return Layout(_uncommented(rows[header]), grid[first:], notes)
+    return TableLayout(_uncommented(rows[header]), grid[first:], notes)
 
 
 def _filled(cells: list[str]) -> list[str]:
@@ -92,7 +92,7 @@ def _is_units(cells: list[str]) -> bool:
     return 2 * sum(map(_is_unit, words)) >= len(words)
 
 
-def _without_footer(grid: Grid, width: int) -> Grid:
+def _without_footer(grid: CellGrid, width: int) -> CellGrid:
     """Drop comments at the end, and single cells of text that a blank row sets apart from a wider table."""
     end = len(grid)
     for index in reversed(range(max(1, len(grid) - SAMPLE_ROWS), len(grid))):
@@ -123,7 +123,7 @@ def _header_candidates(rows: list[list[str]], width: int) -> list[int]:
     return candidates
 
 
-def _chosen_header(grid: Grid, candidates: list[int], width: int, expected: Sequence[str]) -> int:
+def _chosen_header(grid: CellGrid, candidates: list[int], width: int, expected: Sequence[str]) -> int:
     """Of adjacent candidates the first is taken, so that a record of words is refused and not read as names."""
     names = {index: _filled(_uncommented(grid.row(index))) for index in candidates}
     keys = set(map(name_key, expected))
@@ -142,25 +142,25 @@ def _chosen_header(grid: Grid, candidates: list[int], width: int, expected: Sequ
     return next(index for index in full if index > max(titles, default=-1))
 
 
-def _numbered_header(source: str, grid: Grid) -> Layout:
+def _numbered_header(source: str, grid: CellGrid) -> TableLayout:
     """pandas names unnamed columns 0, 1, 2. That row differs from the records in holding only whole numbers."""
     first = grid.row(0)
     below = [grid.row(index) for index in range(1, min(len(grid), SAMPLE_ROWS))]
     counting = list(map(str, range(len(first))))
     if len(first) > 2 and first == ["", *counting[:-1]] and below and below[0][0]:
-        return Layout(first, grid[1:])
+        return TableLayout(first, grid[1:])
     if first != counting or len(first) < 2 or not below:
-        return Layout(None, grid)
+        return TableLayout(None, grid)
     columns = list(zip(*below, strict=False))
     fractional = [cells for cells in columns if not any(cell.lstrip("-").isdigit() for cell in cells)]
     # A first column that rises from 0, as a time or a grid does, makes the row look like its start.
     starts = [float(cell.replace(",", ".")) for cell in columns[0] if re.fullmatch(r"\d+[.,]?\d*", cell)]
     rises = len(starts) == len(below) and starts == sorted(starts)
     if len(first) < 4 and (not fractional or (rises and columns[0] not in fractional)):
-        return Layout(None, grid)
+        return TableLayout(None, grid)
     by_program = len(first) > 2 or max(len(cell) for cells in columns for cell in cells) >= _LONG_NUMBER
     if fractional and by_program and not rises:
-        return Layout(
+        return TableLayout(
             first, grid[1:], (f"Row {grid.lines[0]} of {source} numbers the columns, and is no data.",)
         )
     raise InputError(

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.data.grid import Grid, stripped
+from polyverify.data.grid import CellGrid, stripped
 from polyverify.data.layout import find_layout
 from polyverify.data.numerals import SIGNS, decimal_mark, is_label, is_number, is_text, numbers
 from polyverify.data.sheet import SAMPLE_CELLS, Sheet, default_names
@@ -30,7 +30,7 @@ class _Columns:
     `separator` is None for a worksheet.
     """
 
-    def __init__(self, source: str, grid: Grid, header: list[str] | None, separator: str | None) -> None:
+    def __init__(self, source: str, grid: CellGrid, header: list[str] | None, separator: str | None) -> None:
         self.source = source
         self.grid = grid
         self.separator = separator
@@ -164,7 +164,7 @@ def _summary_rows(columns: _Columns, measured: list[int], order: slice) -> int:
     )
 
 
-def _is_labelled(grid: Grid, row: int) -> bool:
+def _is_labelled(grid: CellGrid, row: int) -> bool:
     """Whether the row alone has a word such as Total. A category `max` that others share is no label."""
     labels = [column for column, cell in enumerate(grid.row(row)) if SUMMARY_LABEL.fullmatch(cell)]
     return any(np.sum(grid.cells[:, column] == grid.cells[row, column]) == 1 for column in labels)
@@ -212,7 +212,7 @@ def _named(columns: _Columns, present: list[int], rows: slice) -> list[int]:
     return kept
 
 
-def read_records(source: str, grid: Grid, separator: str | None, expected: Sequence[str]) -> Sheet:
+def read_records(source: str, grid: CellGrid, separator: str | None, expected: Sequence[str]) -> Sheet:
     layout = find_layout(source, grid, expected)
     has_header = layout.header is not None
     columns = _Columns(source, layout.records, layout.header, separator)

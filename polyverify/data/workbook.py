@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from polyverify.data.grid import Grid
+from polyverify.data.grid import CellGrid
 from polyverify.data.layout import NoNumbers
 from polyverify.data.records import read_records
 from polyverify.data.sheet import Sheet
@@ -28,7 +28,7 @@ def _text(cell: object) -> str:
 def _read_worksheet(source: str, book: CalamineWorkbook, name: str, expected: Sequence[str]) -> Sheet:
     worksheet = book.get_sheet_by_name(name, load_merged_cells=False)
     rows = worksheet.iter_rows(preserve_errors=True) if worksheet.height else ()
-    return read_records(source, Grid.of(source, (list(map(_text, row)) for row in rows)), None, expected)
+    return read_records(source, CellGrid.of(source, (list(map(_text, row)) for row in rows)), None, expected)
 
 
 def _only_table(source: str, tables: dict[str, Sheet], expected: Sequence[str]) -> Sheet:

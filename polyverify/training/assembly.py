@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.fitting.spline_network import SplineLayer, SplineNetwork
 from polyverify.model import Graph, Model, Pieces, Product, Standardise, Sum, Term
 from polyverify.training.dataset import Dataset
-from polyverify.training.kan import Kan, SplineLayer
-from polyverify.training.network import Network
+from polyverify.training.network import GatedNetwork
 
 
 def _sum(layer: SplineLayer, sources: Sequence[int], scale: Floats, offset: Floats) -> Sum:
@@ -20,7 +20,9 @@ def _sum(layer: SplineLayer, sources: Sequence[int], scale: Floats, offset: Floa
     return Sum(len(scale), tuple(terms), offset + coefficients[..., 0].sum(axis=0))
 
 
-def _add_kan(graph: Graph, kan: Kan, nodes: Sequence[int], scale: Floats, offset: Floats) -> tuple[int, ...]:
+def _add_kan(
+    graph: Graph, kan: SplineNetwork, nodes: Sequence[int], scale: Floats, offset: Floats
+) -> tuple[int, ...]:
     for layer, width in zip(kan.layers[:-1], kan.widths[1:], strict=False):
         nodes = graph.add(_sum(layer, nodes, np.ones(width), np.zeros(width)))
     return graph.add(_sum(kan.layers[-1], nodes, scale, offset))
@@ -30,7 +32,7 @@ def _linear(source: int, targets: Sequence[int], weights: Floats) -> Term:
     return Term(source, tuple(targets), Pieces(1), np.column_stack([np.zeros(len(weights)), weights]))
 
 
-def add_gates(graph: Graph, network: Network, data: Dataset) -> list[int]:
+def add_gates(graph: Graph, network: GatedNetwork, data: Dataset) -> list[int]:
     pairs = zip(data.regions, network.kappas.tolist(), strict=True)
     return [graph.add(region.gate(kappa))[0] for region, kappa in pairs]
 
@@ -51,7 +53,7 @@ def combined(
     return graph.model(outputs, box=data.box, input_names=data.input_names, output_names=data.output_names)
 
 
-def assemble(network: Network, data: Dataset) -> Model:
+def assemble(network: GatedNetwork, data: Dataset) -> Model:
     graph, units, branches = Graph(len(data.input_names)), data.units, []
     gates = add_gates(graph, network, data)
     scaled = graph.add(Standardise(graph.inputs, units.centre, units.radius))

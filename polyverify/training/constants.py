@@ -12,10 +12,10 @@ import sympy
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
+from polyverify.fitting.levenberg import levenberg_marquardt
 from polyverify.model import Formula, Model
 from polyverify.model.formula import MAX_EXPONENT, Steps
 from polyverify.progress import Deadline
-from polyverify.training.levenberg import levenberg_marquardt
 
 _SPELLING = {"Abs": "abs", "atan": "arctan"}
 _CHANCE = 12  # the rise in the squared error, in noise variances, that fixing a constant may cause

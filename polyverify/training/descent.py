@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from polyverify.arrays import Floats
+from polyverify.fitting.levenberg import levenberg_marquardt
 from polyverify.progress import Deadline
-from polyverify.training.levenberg import levenberg_marquardt
-from polyverify.training.network import Network, Rows, each_output
+from polyverify.training.network import GatedNetwork, Rows, each_output
 from polyverify.training.smoothing import Penalty, retuned
 
 MOST_DENSE_PARAMETERS = 1500
@@ -20,25 +20,25 @@ _CURVATURE_ROWS = 2048
 _RIDGE = 1e-2  # tuned: bounds how far the preconditioner stretches a direction that the data hardly see
 
 
-def _dense_rows(network: Network) -> int:
+def _dense_rows(network: GatedNetwork) -> int:
     """How many rows Levenberg-Marquardt can take; 0 if the network is too large for it."""
     size = len(network.parameters)
     rows = _MOST_JACOBIAN_ENTRIES // (size * network.jumps.shape[1])
     return rows if size <= MOST_DENSE_PARAMETERS and rows >= min(size, 1000) else 0
 
 
-def batch_rows(network: Network) -> int:
+def batch_rows(network: GatedNetwork) -> int:
     """The most rows that a round should take while grids and starts are still compared."""
     return _dense_rows(network) or _MOST_BATCH_ROWS
 
 
-def improve(network: Network, rows: Rows, validation: Rows, deadline: Deadline) -> Network:
+def improve(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadline) -> GatedNetwork:
     if len(rows) <= _dense_rows(network):
         return dense_round(network, rows, deadline)
     return gradient_round(network, rows, validation, deadline)
 
 
-def dense_round(network: Network, rows: Rows, deadline: Deadline) -> Network:
+def dense_round(network: GatedNetwork, rows: Rows, deadline: Deadline) -> GatedNetwork:
     """Levenberg-Marquardt."""
     penalty = Penalty.of(network)
     matrix = penalty.dense()
@@ -66,7 +66,7 @@ def dense_round(network: Network, rows: Rows, deadline: Deadline) -> Network:
     return retuned(fitted, penalty, determined, fitted.mean_square(rows) * rows.y.size / spare)
 
 
-def gradient_round(network: Network, rows: Rows, validation: Rows, deadline: Deadline) -> Network:
+def gradient_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadline) -> GatedNetwork:
     """L-BFGS, in coordinates in which each edge's own Gauss-Newton matrix is the identity."""
     from scipy.optimize import minimize
 
@@ -104,7 +104,7 @@ def gradient_round(network: Network, rows: Rows, validation: Rows, deadline: Dea
     return retuned(fitted, penalty, determined, fitted.mean_square(validation))
 
 
-def _edge_curvatures(network: Network, rows: Rows, penalty: Penalty) -> tuple[list[Floats], Floats]:
+def _edge_curvatures(network: GatedNetwork, rows: Rows, penalty: Penalty) -> tuple[list[Floats], Floats]:
     """For each fan, its edges' inverse Cholesky factors; and how far the data fix each parameter."""
     sample = rows[: max(64, _CURVATURE_ROWS // len(rows.y))]
     normals = []

@@ -7,7 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.training.dataset import Dataset, rms
-from polyverify.training.network import Network, Rows
+from polyverify.training.network import GatedNetwork, Rows
 
 _BOUNDARY_POINTS = 400
 _BISECTIONS = 40
@@ -59,7 +59,7 @@ def _kind(jump: Floats, inside: Floats, rms_outside: float, tolerance: float) ->
     return "additive" if jump.std() <= max(tolerance, _EVEN * abs(jump.mean())) else "mixed"
 
 
-def diagnose(sharp: Network, network: Network, data: Dataset) -> tuple[Structure, ...]:
+def diagnose(sharp: GatedNetwork, network: GatedNetwork, data: Dataset) -> tuple[Structure, ...]:
     """The diagnosis of `sharp`, which has not seen the validation rows, and the weights of `network`."""
     validation = data.rows[data.training_count :]
     errors = sharp.errors(validation)

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
+from polyverify.fitting.levenberg import FIRST_DAMPING
+from polyverify.fitting.spline_network import LinearisedEdges, SplineNetwork, jacobian
 from polyverify.model.functions import sigmoid
-from polyverify.training.kan import Fan, Kan
-from polyverify.training.levenberg import FIRST_DAMPING
 
 FIRST_NOISE = 1e-3
 _CHUNK = 4096  # tuned: rows evaluated at once
@@ -38,7 +38,7 @@ class Rows:
 class Branch:
     """A KAN that is multiplied by the gate of `region`, or by 1."""
 
-    kan: Kan
+    kan: SplineNetwork
     region: int | None = None
 
     def weight(self, gates: Floats) -> Floats:
@@ -46,7 +46,7 @@ class Branch:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class GatedNetwork:
     """The sum of the branches and of `jumps[r] * gate[r]`; `jumps` is (regions, outputs) or has no rows.
 
     The parameters are the branches', the jumps and, with `learns_kappa`, log κ of each soft gate.
@@ -74,7 +74,7 @@ class Network:
         splines = (branch.kan.parameters for branch in self.branches)
         return np.concatenate([*splines, self.jumps.ravel(), np.log(self.kappas[self._learned])])
 
-    def with_parameters(self, parameters: Floats) -> "Network":
+    def with_parameters(self, parameters: Floats) -> "GatedNetwork":
         sizes = [*(len(branch.kan.parameters) for branch in self.branches), self.jumps.size]
         *splines, jumps, logs = np.split(parameters, np.cumsum(sizes))
         kappas = self.kappas.copy()
@@ -85,12 +85,12 @@ class Network:
         )
         return replace(self, branches=tuple(branches), jumps=jumps.reshape(self.jumps.shape), kappas=kappas)
 
-    def with_kan(self, place: int, kan: Kan) -> "Network":
+    def with_kan(self, place: int, kan: SplineNetwork) -> "GatedNetwork":
         branches = list(self.branches)
         branches[place] = Branch(kan, branches[place].region)
         return replace(self, branches=tuple(branches))
 
-    def with_kappa(self, region: int, kappa: float) -> "Network":
+    def with_kappa(self, region: int, kappa: float) -> "GatedNetwork":
         return replace(self, kappas=np.where(np.arange(len(self.kappas)) == region, kappa, self.kappas))
 
     def seen(self, branch: Branch, rows: Rows) -> Floats:
@@ -124,7 +124,7 @@ class Network:
     def mean_square(self, rows: Rows) -> float:
         return float(np.nan_to_num(np.mean(self.errors(rows) ** 2), nan=np.inf, posinf=np.inf))
 
-    def fans(self, rows: Rows, last: Floats) -> Iterator[Fan]:
+    def fans(self, rows: Rows, last: Floats) -> Iterator[LinearisedEdges]:
         """Linearise k quantities whose derivatives by the outputs are `last`, (outputs, k, n).
 
         A jump or a log κ counts as an edge with one basis function.
@@ -133,20 +133,16 @@ class Network:
         for branch in self.branches:
             yield from branch.kan.fans(branch.kan.trace(rows.x), last * branch.weight(gates))
         for gate in gates[: len(self.jumps)]:
-            yield Fan(gate[:, None], last)
+            yield LinearisedEdges(gate[:, None], last)
         for region in np.flatnonzero(self._learned):
             slope = gates[region] * (1 - gates[region]) * self.kappas[region] * rows.r[region]
-            yield Fan(slope[:, None], np.einsum("okn,on->kn", last, self.jump(int(region), rows.x))[None])
+            yield LinearisedEdges(
+                slope[:, None], np.einsum("okn,on->kn", last, self.jump(int(region), rows.x))[None]
+            )
 
     def jacobian(self, rows: Rows) -> Floats:
         """The derivatives of the flattened errors by the parameters."""
-        transposed, start = np.empty((len(self.parameters), *rows.y.shape)), 0
-        for fan in self.fans(rows, each_output(rows)):
-            matrix = np.ascontiguousarray(fan.matrix.T)[:, None]
-            for pull in fan.pulls:
-                np.multiply(matrix, pull, out=transposed[start : start + len(matrix)])
-                start += len(matrix)
-        return transposed.reshape(len(transposed), rows.y.size).T
+        return jacobian(self.fans(rows, each_output(rows)), len(self.parameters), rows.y.shape)
 
     def squares(self, rows: Rows) -> tuple[float, Floats]:
         """The sum of squared errors and its gradient, in memory that does not grow with the rows."""

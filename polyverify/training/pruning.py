@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Bools, Floats
-from polyverify.training.kan import FIRST_SMOOTHING, Kan, SplineLayer
-from polyverify.training.levenberg import FIRST_DAMPING
-from polyverify.training.network import FIRST_NOISE, Branch, Network, Rows, each_output
-from polyverify.training.search import Fit, Search
+from polyverify.fitting.levenberg import FIRST_DAMPING
+from polyverify.fitting.spline_network import FIRST_SMOOTHING, SplineLayer, SplineNetwork
+from polyverify.training.network import FIRST_NOISE, Branch, GatedNetwork, Rows, each_output
+from polyverify.training.search import Fit, Multistart
 
 _SLACK = 1.1  # on the validation mean square
 _HARMLESS = 1e-4**2  # a mean square, relative to the target's variance
@@ -29,7 +29,9 @@ class Part:
     score: float
 
 
-def importances(network: Network, branch: Branch, rows: Rows) -> list[tuple[SplineLayer, Floats, Floats]]:
+def importances(
+    network: GatedNetwork, branch: Branch, rows: Rows
+) -> list[tuple[SplineLayer, Floats, Floats]]:
     """Each layer, its sources' values, and the squared slope of the outputs by its targets, row by row."""
     trace = branch.kan.trace(rows.x)
     pulls = branch.kan.pulls(trace, each_output(rows) * branch.weight(network.gates(rows.r)))
@@ -43,7 +45,7 @@ def _effects(values: Floats, weights: Floats) -> Floats:
     return np.asarray(np.sqrt(np.mean(weights * (values - means) ** 2, axis=1)))
 
 
-def edge_scores(network: Network, rows: Rows) -> list[Part]:
+def edge_scores(network: GatedNetwork, rows: Rows) -> list[Part]:
     parts = []
     for place, branch in enumerate(network.branches):
         for depth, (layer, values, weights) in enumerate(importances(network, branch, rows[:_SCORE_ROWS])):
@@ -54,7 +56,7 @@ def edge_scores(network: Network, rows: Rows) -> list[Part]:
     return parts
 
 
-def _node_scores(network: Network, rows: Rows) -> list[Part]:
+def _node_scores(network: GatedNetwork, rows: Rows) -> list[Part]:
     parts = []
     for place, branch in enumerate(network.branches):
         layers = importances(network, branch, rows[:_SCORE_ROWS])
@@ -64,7 +66,7 @@ def _node_scores(network: Network, rows: Rows) -> list[Part]:
     return parts
 
 
-def _connected(kan: Kan, parts: Sequence[Part]) -> list[Bools] | None:
+def _connected(kan: SplineNetwork, parts: Sequence[Part]) -> list[Bools] | None:
     """The other edges that lie on a path from an input to an output; None if an output has no path."""
     present = [layer.present.copy() for layer in kan.layers]
     for part in parts:
@@ -76,7 +78,7 @@ def _connected(kan: Kan, parts: Sequence[Part]) -> list[Bools] | None:
     return present if present[-1].any(axis=0).all() else None
 
 
-def _restricted(kan: Kan, present: list[Bools], x: Floats) -> Kan:
+def _restricted(kan: SplineNetwork, present: list[Bools], x: Floats) -> SplineNetwork:
     """The KAN with these edges only, ready to be trained again. They take over the others' mean values."""
     layers, sources = [], np.arange(len(x))
     for layer, values, kept in zip(kan.layers, kan.trace(x), present, strict=False):
@@ -90,10 +92,10 @@ def _restricted(kan: Kan, present: list[Bools], x: Floats) -> Kan:
             SplineLayer(bases, coefficients, kept[cells], np.where(kept[cells], FIRST_SMOOTHING, 0))
         )
         sources = targets
-    return Kan(tuple(layers))
+    return SplineNetwork(tuple(layers))
 
 
-def without(network: Network, parts: Sequence[Part], rows: Rows) -> Network | None:
+def without(network: GatedNetwork, parts: Sequence[Part], rows: Rows) -> GatedNetwork | None:
     """None if a branch would lose all its paths to an output."""
     for place, branch in enumerate(network.branches):
         present = _connected(branch.kan, [part for part in parts if part.branch == place])
@@ -105,7 +107,7 @@ def without(network: Network, parts: Sequence[Part], rows: Rows) -> Network | No
 
 
 def _shrink(
-    fit: Fit, scores: Callable[[Network, Rows], list[Part]], search: Search, rng: np.random.Generator
+    fit: Fit, scores: Callable[[GatedNetwork, Rows], list[Part]], search: Multistart, rng: np.random.Generator
 ) -> Fit:
     """Remove the lowest scores in batches that halve on failure; at the end, try a few singly."""
     batch, rows = None, search.training
@@ -131,7 +133,7 @@ def _shrink(
     return fit
 
 
-def pruned(fit: Fit, search: Search, rng: np.random.Generator) -> Fit:
+def pruned(fit: Fit, search: Multistart, rng: np.random.Generator) -> Fit:
     """As few nodes, and then edges, as keep the validation error."""
     lenient = replace(search, goal=max(_SLACK * fit.error + _HARMLESS, search.goal))
     smaller = _shrink(

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.fitting.grids import regrid
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.training.descent import batch_rows, improve
-from polyverify.training.grids import regrid
-from polyverify.training.network import Network, Rows
+from polyverify.training.network import GatedNetwork, Rows
 
 GRIDS = (3, 5, 8, 12, 20, 32, 50)
 _ROUNDS = 3  # on each grid, while several starts race
@@ -29,7 +29,7 @@ _LAST_ROUND_PASSES = 40  # the least that a last round is worth, in forward pass
 class Fit:
     """`error` is the mean square on the validation rows."""
 
-    network: Network
+    network: GatedNetwork
     grid: int
     error: float
 
@@ -42,7 +42,7 @@ class Clock:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class Multistart:
     """`rows` are the training rows and then the validation rows. It stops at a mean square of `goal`."""
 
     rows: Rows
@@ -61,11 +61,11 @@ class Search:
         self.clock.ran_out |= passed
         return passed
 
-    def within(self, share: float) -> "Search":
+    def within(self, share: float) -> "Multistart":
         """The same search, with a share of the time that is left."""
         return replace(self, deadline=self.deadline.share(share))
 
-    def race(self, starts: Sequence[Network], first_grid: int = 0) -> Fit:
+    def race(self, starts: Sequence[GatedNetwork], first_grid: int = 0) -> Fit:
         """Keep the better half on each grid, and go on while finer grids pay."""
         # Coarse grids lead to better minima, so they come first even if the result may not use them.
         ladder = [*(grid for grid in GRIDS if grid < self.grids[0]), *self.grids]
@@ -90,7 +90,7 @@ class Search:
                 break
         return best
 
-    def settle(self, network: Network, grid: int, racing: bool = False) -> Fit:
+    def settle(self, network: GatedNetwork, grid: int, racing: bool = False) -> Fit:
         """Rounds on one grid, until they stall. Each round moves the knots to where the values now are."""
         best, training_error = None, np.inf
         for done in range(_ROUNDS if racing else _MOST_ROUNDS):
@@ -109,7 +109,7 @@ class Search:
         assert best is not None
         return best
 
-    def finish(self, fit: Fit) -> Network:
+    def finish(self, fit: Fit) -> GatedNetwork:
         """With every choice made, learn from the validation rows too, if there is time for all the rows."""
         if self.late:
             return fit.network
@@ -125,13 +125,13 @@ class Search:
         final = improve(network, self.rows, self.validation, self.deadline.share(0.85))
         return min(final, fit.network, key=lambda network: network.mean_square(self.rows))
 
-    def _regridded(self, network: Network, grid: int, rows: Rows) -> Network:
+    def _regridded(self, network: GatedNetwork, grid: int, rows: Rows) -> GatedNetwork:
         for place, branch in enumerate(network.branches):
             seen = network.seen(branch, rows)
             network = network.with_kan(place, regrid(branch.kan, seen[:, :_GRID_ROWS], self.probes, grid))
         return network
 
-    def _round(self, network: Network, grid: int, racing: bool) -> Fit:
+    def _round(self, network: GatedNetwork, grid: int, racing: bool) -> Fit:
         network = self._regridded(network, grid, self.training)
         most = max(_RACE_ROWS, 2 * len(network.parameters)) if racing else len(self.training)
         network = improve(

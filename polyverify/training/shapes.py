@@ -6,8 +6,8 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from polyverify.arrays import Floats
+from polyverify.fitting.levenberg import levenberg_marquardt
 from polyverify.model.functions import FUNCTIONS
-from polyverify.training.levenberg import levenberg_marquardt
 
 _MOST_DEGREE = 5
 _PRICE = 0.7  # tuned: each unit of complexity must lower the log of the squared error by this much
@@ -27,7 +27,7 @@ _NEED_POSITIVE = ("log", "sqrt", "1/x")
 
 
 @dataclass(frozen=True)
-class Shape:
+class ClosedForm:
     """The polynomial with these ascending `coefficients`, of f(a*x + b); `name` is f."""
 
     name: str
@@ -61,7 +61,9 @@ def _function_fit(name: str, u: Floats, y: Floats, weights: Floats) -> Floats:
     return levenberg_marquardt(residuals, jacobian, start, steps=25, tolerance=1e-2).parameters
 
 
-def best_shape(x: Floats, y: Floats, importance: Floats, reach: tuple[float, float], floor: float) -> Shape:
+def best_shape(
+    x: Floats, y: Floats, importance: Floats, reach: tuple[float, float], floor: float
+) -> ClosedForm:
     """The simplest close fit that is defined on all of `reach`.
 
     The error is the mean of `importance` times the squared miss; errors below `floor` count as equal.
@@ -75,12 +77,12 @@ def best_shape(x: Floats, y: Floats, importance: Floats, reach: tuple[float, flo
     for degree in range(_MOST_DEGREE + 1):
         fit = np.linalg.lstsq(polynomial.polyvander(u, degree) * roots[:, None], y * roots)[0]
         complexity = degree + 1 + max(0, degree - 3)
-        priced.append((float(complexity), Shape("x", 1 / radius, -centre / radius, tuple(fit.tolist()))))
+        priced.append((float(complexity), ClosedForm("x", 1 / radius, -centre / radius, tuple(fit.tolist()))))
     for name, (price, _) in _LIBRARY.items():
         a, b, *outer = _function_fit(name, u, y, weights).tolist()
-        priced.append((price, Shape(name, a / radius, b - a * centre / radius, tuple(outer))))
+        priced.append((price, ClosedForm(name, a / radius, b - a * centre / radius, tuple(outer))))
 
-    def cost(entry: tuple[float, Shape]) -> float:
+    def cost(entry: tuple[float, ClosedForm]) -> float:
         return float(np.log(importance.mean() * weights @ (entry[1](x) - y) ** 2 + floor) + _PRICE * entry[0])
 
     return min(priced, key=cost)[1]

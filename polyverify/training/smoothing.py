@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyverify.arrays import Floats
-from polyverify.training.grids import roughness
-from polyverify.training.kan import Kan
-from polyverify.training.network import Network
+from polyverify.fitting.grids import roughness
+from polyverify.fitting.spline_network import SplineNetwork
+from polyverify.training.network import GatedNetwork
 
 _POOLING = 0.1  # tuned: how strongly each edge's weight is drawn to the common one
 _USUAL_SIZE = 0.5  # tuned: the spread of an edge's coefficients, relative to the target's
@@ -45,7 +45,7 @@ class Penalty:
     size: int
 
     @staticmethod
-    def of(network: Network) -> "Penalty":
+    def of(network: GatedNetwork) -> "Penalty":
         blocks, start, ridge = [], 0, network.noise / _USUAL_SIZE**2
         for layer in (layer for branch in network.branches for layer in branch.kan.layers):
             for basis, present, weights in zip(layer.bases, layer.present, layer.smoothing, strict=True):
@@ -68,7 +68,7 @@ class Penalty:
         return matrix
 
 
-def retuned(network: Network, penalty: Penalty, determined: Floats, variance: float) -> Network:
+def retuned(network: GatedNetwork, penalty: Penalty, determined: Floats, variance: float) -> GatedNetwork:
     """One step of MacKay's evidence rule: weight = noise variance * degrees of freedom / roughness.
 
     `determined` says for each parameter how far the data, and not the penalty, fix it: from 0 to 1.
@@ -85,5 +85,5 @@ def retuned(network: Network, penalty: Penalty, determined: Floats, variance: fl
             smoothing[layer.present] = weights[start:stop]
             layers.append(replace(layer, smoothing=smoothing))
             start = stop
-        network = network.with_kan(place, Kan(tuple(layers)))
+        network = network.with_kan(place, SplineNetwork(tuple(layers)))
     return replace(network, noise=variance)

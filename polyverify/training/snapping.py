@@ -14,9 +14,9 @@ from polyverify.progress import Deadline
 from polyverify.training.assembly import add_gates, combined
 from polyverify.training.constants import Fitted, Samples, to_formula
 from polyverify.training.dataset import Dataset
-from polyverify.training.network import Branch, Network, Rows
+from polyverify.training.network import Branch, GatedNetwork, Rows
 from polyverify.training.pruning import importances
-from polyverify.training.shapes import Shape, best_shape
+from polyverify.training.shapes import ClosedForm, best_shape
 
 MOST_EDGES = 100
 _MOST_OPERATIONS = 2000
@@ -47,7 +47,7 @@ def _tidy(expression: Any) -> Any:
     return merged
 
 
-def _applied(shape: Shape, argument: Any) -> Any:
+def _applied(shape: ClosedForm, argument: Any) -> Any:
     inner = _spread(shape.a, argument) + shape.b
     if shape.name == "sin":
         # Whole quarter turns leave the phase, so that SymPy writes the plainest of ±sin and ±cos.
@@ -65,7 +65,7 @@ def _applied(shape: Shape, argument: Any) -> Any:
 
 
 def _branch_expressions(
-    network: Network, branch: Branch, rows: Rows, nodes: list[Any], floor: float
+    network: GatedNetwork, branch: Branch, rows: Rows, nodes: list[Any], floor: float
 ) -> list[Any]:
     for layer, values, weights in importances(network, branch, rows):
         sums = [sympy.S.Zero] * len(weights)
@@ -86,7 +86,7 @@ def _gate_names(data: Dataset) -> tuple[str, ...]:
     return (stem,) if len(data.regions) == 1 else tuple(f"{stem}{i + 1}" for i in range(len(data.regions)))
 
 
-def _composed(network: Network, data: Dataset, variables: list[Any], floor: float) -> list[Any]:
+def _composed(network: GatedNetwork, data: Dataset, variables: list[Any], floor: float) -> list[Any]:
     """Each output in the user's units. `variables` are the inputs and then the gates."""
     units, gates = data.units, variables[len(data.box) :]
     scaled = [x / r - c / r for x, c, r in zip(variables, units.centre, units.radius, strict=False)]
@@ -105,7 +105,7 @@ def _composed(network: Network, data: Dataset, variables: list[Any], floor: floa
 
 
 def snap(
-    network: Network, data: Dataset, deadline: Deadline
+    network: GatedNetwork, data: Dataset, deadline: Deadline
 ) -> tuple[tuple[Any, ...], tuple[str, ...], Model]:
     """An expression for each output, the names that the gates have in them, and the model that they make."""
     edges = sum(layer.present.sum() for branch in network.branches for layer in branch.kan.layers)
@@ -146,7 +146,7 @@ def _coefficient(expression: Any, gate: Any, gates: list[Any]) -> Any:
     )
 
 
-def _model(expressions: list[Any], variables: list[Any], network: Network, data: Dataset) -> Model:
+def _model(expressions: list[Any], variables: list[Any], network: GatedNetwork, data: Dataset) -> Model:
     """The formula, wired to the gates as the network is, so that the jumps of the two cancel in a proof."""
     graph = Graph(len(data.box))
     inputs, gates = dict(zip(variables, graph.inputs, strict=False)), add_gates(graph, network, data)

@@ -16,7 +16,7 @@ from polyverify.results import ProofError
 from polyverify.training.assembly import assemble
 from polyverify.training.columns import Data, Names, Regions, read_examples, read_regions
 from polyverify.training.dataset import Dataset, Examples, prepare, rms
-from polyverify.training.network import Network
+from polyverify.training.network import GatedNetwork
 from polyverify.training.pruning import edge_scores
 from polyverify.training.result import MEASURED_ROWS, EdgeScore, Symbolic, Trained
 from polyverify.training.settings import Settings
@@ -73,7 +73,7 @@ def _has_learned(model: Model, data: Dataset) -> bool:
 
 
 def _symbolic(
-    network: Network, model: Model, data: Dataset, deadline: Deadline, progress: Progress
+    network: GatedNetwork, model: Model, data: Dataset, deadline: Deadline, progress: Progress
 ) -> tuple[Symbolic | None, list[str]]:
     """The formula, and remarks on what fell short. Nothing here may cost the user the trained model."""
     from polyverify.training.snapping import NoFormula, snap

@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from polyverify.errors import InputError
+from polyverify.fitting.spline_network import DEGREE, SplineNetwork
 from polyverify.progress import Deadline, Progress
 from polyverify.training.dataset import Dataset
 from polyverify.training.diagnosis import Structure, diagnose
-from polyverify.training.kan import DEGREE, Kan
-from polyverify.training.network import Branch, Network, Rows
+from polyverify.training.network import Branch, GatedNetwork, Rows
 from polyverify.training.pruning import pruned
-from polyverify.training.search import GRIDS, Fit, Search, kappa_ladder
+from polyverify.training.search import GRIDS, Fit, Multistart, kappa_ladder
 from polyverify.training.settings import Settings
 
 _GOAL = 1e-5  # the RMSE, relative to the target's spread, that is enough unless the user says otherwise
@@ -25,11 +25,11 @@ _DECISIVE = 10  # tuned: the ratio of mean squares from which a wide gate is tak
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class TrainingOutcome:
     """`validated` is the network before it learned from the validation rows."""
 
-    network: Network
-    validated: Network
+    network: GatedNetwork
+    validated: GatedNetwork
     grid: int
     structure: tuple[Structure, ...]
     timed_out: bool
@@ -41,7 +41,7 @@ def _gated(data: Dataset, settings: Settings) -> list[int | None]:
     return [*base, *([] if settings.variant == "additive" else range(len(data.regions)))]
 
 
-def _starts(data: Dataset, settings: Settings, rng: np.random.Generator) -> list[Network]:
+def _starts(data: Dataset, settings: Settings, rng: np.random.Generator) -> list[GatedNetwork]:
     """Random networks. If κ is to be chosen, every second one starts with soft gates."""
     widths, gated = settings.widths(data.input_names, len(data.output_names)), _gated(data, settings)
     jumps = np.zeros((len(data.regions) if None in gated else 0, widths[-1]))
@@ -51,31 +51,31 @@ def _starts(data: Dataset, settings: Settings, rng: np.random.Generator) -> list
     starts, graph = [], [np.ones(shape, dtype=bool) for shape in pairwise(widths)]
     graph[0][~data.varies] = False  # nothing can be learned about a constant input
     for place in range(settings.starts or min(max(_RACE_PARAMETERS // size, 1), _STARTS)):
-        branches = tuple(Branch(Kan.random(graph, rng), region) for region in gated)
-        starts.append(Network(branches, jumps, soft if place % 2 else fixed, settings.kappa is None))
+        branches = tuple(Branch(SplineNetwork.random(graph, rng), region) for region in gated)
+        starts.append(GatedNetwork(branches, jumps, soft if place % 2 else fixed, settings.kappa is None))
     return starts
 
 
-def _is_sharp(network: Network, data: Dataset) -> bool:
+def _is_sharp(network: GatedNetwork, data: Dataset) -> bool:
     """Whether each gate blurs fewer rows than its smaller side has, and so has a boundary to speak of."""
     blurred = np.sum(np.abs(network.gates(data.rows.r) - 0.5) < 0.4, axis=1)
     inside = np.sum(data.rows.r >= 0, axis=1)
     return bool((blurred <= np.minimum(inside, len(data.rows) - inside)).all())
 
 
-def _imposed(network: Network, kappa: float | None) -> Network:
+def _imposed(network: GatedNetwork, kappa: float | None) -> GatedNetwork:
     if kappa is None:
         return network
     return replace(network, kappas=np.full(len(network.kappas), float(kappa)), learns_kappa=False)
 
 
-def _clearly_better(rival: Network, network: Network, rows: Rows, margin: float = _CLEAR) -> bool:
+def _clearly_better(rival: GatedNetwork, network: GatedNetwork, rows: Rows, margin: float = _CLEAR) -> bool:
     """A paired test, which a few lucky rows in a gate's blur cannot pass."""
     gains = np.sum(network.errors(rows) ** 2 - rival.errors(rows) ** 2, axis=0)
     return bool(gains.mean() > margin * gains.std() / np.sqrt(len(rows)))
 
 
-def _search(data: Dataset, settings: Settings, deadline: Deadline, rng: np.random.Generator) -> Search:
+def _search(data: Dataset, settings: Settings, deadline: Deadline, rng: np.random.Generator) -> Multistart:
     widths = settings.widths(data.input_names, len(data.output_names))
     edges = int(np.dot(widths[:-1], widths[1:])) * len(_gated(data, settings))
     grids = tuple(grid for grid in settings.grids() or GRIDS if edges * (grid + DEGREE) ** 2 <= _MOST_ENTRIES)
@@ -85,7 +85,7 @@ def _search(data: Dataset, settings: Settings, deadline: Deadline, rng: np.rando
             "lower the grid or the widths."
         )
     goal = _GOAL if settings.rmse is None else min(settings.rmse / float(np.max(data.units.scale)), 1e3)
-    return Search(
+    return Multistart(
         rows=data.rows,
         training=data.rows[: data.training_count],
         validation=data.rows[data.training_count :][:_JUDGING_ROWS],
@@ -96,18 +96,18 @@ def _search(data: Dataset, settings: Settings, deadline: Deadline, rng: np.rando
     )
 
 
-def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress: Progress) -> Outcome:
+def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress: Progress) -> TrainingOutcome:
     rng, kappa = np.random.default_rng(settings.seed), settings.kappa
     search = _search(data, settings, deadline, rng)
     prunes, fixed_soft = settings.prune or settings.snap, kappa is not None and kappa < np.inf
 
-    def stage(name: str, start: float, end: float, time_share: float) -> Search:
+    def stage(name: str, start: float, end: float, time_share: float) -> Multistart:
         def report(message: str, share: float) -> None:
             progress(f"{name}: {message}", start + (end - start) * share)
 
         return replace(search.within(time_share), progress=report)
 
-    def race(kappa: float | None, search: Search) -> Fit:
+    def race(kappa: float | None, search: Multistart) -> Fit:
         return search.race(_starts(data, replace(settings, kappa=kappa), rng))
 
     share = 0.8 / (1 + prunes + fixed_soft)  # of the time, and of the progress bar, for each race
@@ -131,4 +131,4 @@ def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress:
     network, structure = _imposed(search.finish(fit), kappa), tuple[Structure, ...]()
     if settings.variant == "agnostic":
         structure = diagnose(sharp.network, network, data)
-    return Outcome(network, _imposed(fit.network, kappa), fit.grid, structure, search.clock.ran_out)
+    return TrainingOutcome(network, _imposed(fit.network, kappa), fit.grid, structure, search.clock.ran_out)

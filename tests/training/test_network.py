@@ -6,14 +6,14 @@ import pytest
 from scipy.interpolate import BSpline
 
 from polyverify import Region
+from polyverify.fitting import grids
+from polyverify.fitting.spline_network import SplineNetwork
 from polyverify.model import Clamped
 from polyverify.progress import NEVER
-from polyverify.training import grids
 from polyverify.training.assembly import assemble
 from polyverify.training.dataset import Examples, prepare
 from polyverify.training.descent import dense_round, gradient_round
-from polyverify.training.kan import Kan
-from polyverify.training.network import Branch, Network
+from polyverify.training.network import Branch, GatedNetwork
 from polyverify.training.pruning import Part, edge_scores, without
 from polyverify.training.settings import Settings
 from polyverify.training.smoothing import Penalty
@@ -31,10 +31,13 @@ def problem(variant, widths=(2, 3, 2, 2), count=60):
     data = prepare(examples, None, [Region.parse(text, "ab") for text in texts], settings)
     graph = [np.ones(shape, dtype=bool) for shape in pairwise(widths)]
     graph[0][1, 0] = False
-    kans = (grids.regrid(Kan.random(graph, rng), data.rows.x, data.probes(rng), 3) for _ in SHAPES[variant])
+    kans = (
+        grids.regrid(SplineNetwork.random(graph, rng), data.rows.x, data.probes(rng), 3)
+        for _ in SHAPES[variant]
+    )
     jumps = np.zeros((0 if variant == "multiplicative" else len(texts), 2))
     kappas = np.array([1.5, np.inf])[: len(texts)]
-    network = Network(tuple(map(Branch, kans, SHAPES[variant])), jumps, kappas, learns_kappa=True)
+    network = GatedNetwork(tuple(map(Branch, kans, SHAPES[variant])), jumps, kappas, learns_kappa=True)
     return network.with_parameters(network.parameters + rng.normal(0, 0.1, len(network.parameters))), data
 
 
@@ -93,7 +96,7 @@ def test_roughness_is_the_integral_of_the_squared_derivatives():
 
 def test_a_finer_grid_keeps_the_function_follows_the_data_and_spans_the_probes():
     rng = np.random.default_rng(0)
-    kan = Kan.random([np.ones((2, 3), dtype=bool), np.ones((3, 1), dtype=bool)], rng)
+    kan = SplineNetwork.random([np.ones((2, 3), dtype=bool), np.ones((3, 1), dtype=bool)], rng)
     x, probes = 0.1 * uniform(500).T ** 3, uniform(100).T
     finer = grids.regrid(kan, x, probes, 12)
     np.testing.assert_allclose(finer.trace(x)[-1], kan.trace(x)[-1], atol=1e-6)
@@ -107,7 +110,7 @@ def test_removing_a_node_without_effect_keeps_the_function():
     first, last = network.branches[0].kan.layers
     coefficients = last.coefficients.copy()
     coefficients[1] = 0.7  # a constant, which the other edges must take over
-    network = network.with_kan(0, Kan((first, replace(last, coefficients=coefficients))))
+    network = network.with_kan(0, SplineNetwork((first, replace(last, coefficients=coefficients))))
     idle = {(p.layer, p.source, p.target) for p in edge_scores(network, data.rows) if p.score < 1e-9}
     assert idle == {(0, 0, 1), (0, 1, 1), (1, 1, 0), (1, 1, 1)}
     smaller = without(network, [Part(0, 0, None, 1, 0.0)], data.rows)

@@ -7,10 +7,10 @@ import pytest
 import sympy
 
 from polyverify import Region, train
+from polyverify.fitting.spline_network import SplineNetwork
 from polyverify.progress import NEVER, silent
 from polyverify.training.dataset import Examples, prepare
 from polyverify.training.diagnosis import diagnose
-from polyverify.training.kan import Kan
 from polyverify.training.settings import Settings
 from polyverify.training.trainer import fit_network
 from tests.training.tasks import RECTANGLE, VARIANTS, error, rms, table, target, uniform, unseen
@@ -52,7 +52,7 @@ def test_the_weights_are_not_identifiable_but_the_diagnosis_is():
     # Move the whole jump from the additive weight into the gated branch.
     first, last = network.branches[1].kan.layers
     raised = replace(last, coefficients=last.coefficients + network.jumps[0, 0] / 2)
-    twin = replace(network.with_kan(1, Kan((first, raised))), jumps=0 * network.jumps)
+    twin = replace(network.with_kan(1, SplineNetwork((first, raised))), jumps=0 * network.jumps)
     assert abs(network.jumps[0, 0]) > 0.1
     np.testing.assert_allclose(twin.errors(data.rows), network.errors(data.rows), atol=1e-9)
     for (part,) in (diagnose(each, each, data) for each in (network, twin)):

@@ -9,8 +9,8 @@ from polyverify.compression.shrinking.draft import Draft, Key, Memo
 from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.shrinking.shapes import Curve, Shape
+from polyverify.fitting.levenberg import levenberg_marquardt
 from polyverify.progress import Deadline
-from polyverify.training.levenberg import levenberg_marquardt
 from polyverify.verification.sampling import edge_count
 from polyverify.verification.witness import Climber
 

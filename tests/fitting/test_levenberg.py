@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from polyverify.fitting.levenberg import levenberg_marquardt
 from polyverify.progress import Deadline
-from polyverify.training.levenberg import levenberg_marquardt
 
 
 def valley(p):

@@ -1,6 +1,10 @@
-"""A KAN while it is trained. Values have one row per node and one column per point."""
+"""A trainable KAN: layers of cubic splines, with their values and their derivatives by the coefficients.
 
-from collections.abc import Iterator, Sequence
+Values have one row per node and one column per point. A *pull* is the derivative of some quantity, such as
+an output or a residual, by a node. The networks are immutable: a change gives a new one.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +19,9 @@ FIRST_SMOOTHING = 1e-3  # tuned
 
 @dataclass(frozen=True, eq=False)
 class SplineLayer:
-    """`coefficients` is (sources, targets, size), and zero where `present` (sources, targets) has no edge.
+    """Nodes that each add up one spline of every source. The edges of a source share its basis.
+
+    `coefficients` is (sources, targets, size), and zero where `present` (sources, targets) has no edge.
 
     `smoothing` (sources, targets) is the weight of each edge's roughness in the loss.
     """
@@ -27,6 +33,7 @@ class SplineLayer:
 
     @property
     def size(self) -> int:
+        """The number of coefficients of one edge."""
         return self.bases[0].size
 
     @cached_property
@@ -38,6 +45,7 @@ class SplineLayer:
         return self.bases[source].horner(self._powers[source], x, slope)
 
     def forward(self, values: Floats) -> Floats:
+        """From the sources' values (sources, n) to the targets' (targets, n)."""
         total = self.fan(0, values[0])
         for source in range(1, len(values)):
             total += self.fan(source, values[source])
@@ -50,7 +58,7 @@ class SplineLayer:
 
 
 @dataclass(frozen=True, eq=False)
-class Fan:
+class LinearisedEdges:
     """The edges that leave one node, linearised at n points.
 
     Edge e's coefficient m moves quantity k at point i by `pulls[e, k, i] * matrix[i, m]`.
@@ -60,12 +68,29 @@ class Fan:
     pulls: Floats
 
 
+def jacobian(edges: Iterable[LinearisedEdges], parameters: int, shape: tuple[int, ...]) -> Floats:
+    """The matrix of derivatives of k quantities at n points, flattened, by the edges' coefficients.
+
+    `shape` is (k, n), and the result has shape (k·n, parameters).
+    """
+    transposed = np.empty((parameters, *shape))
+    start = 0
+    for fan in edges:
+        basis_values = np.ascontiguousarray(fan.matrix.T)[:, None]
+        for pull in fan.pulls:
+            np.multiply(basis_values, pull, out=transposed[start : start + len(basis_values)])
+            start += len(basis_values)
+    return transposed.reshape(parameters, -1).T
+
+
 @dataclass(frozen=True, eq=False)
-class Kan:
+class SplineNetwork:
+    """Layers of which each reads the nodes of the one before it."""
+
     layers: tuple[SplineLayer, ...]
 
     @staticmethod
-    def random(graph: Sequence[Bools], rng: np.random.Generator) -> "Kan":
+    def random(graph: Sequence[Bools], rng: np.random.Generator) -> "SplineNetwork":
         """Nearly straight edges on [-1, 1]. `graph` says for each layer which edges are present."""
         basis, layers = Clamped.uniform(DEGREE, -1, 1, 1), list[SplineLayer]()
         x = np.linspace(-1, 1, DEGREE + 1)
@@ -80,11 +105,11 @@ class Kan:
                 np.where(present, FIRST_SMOOTHING, 0),
             )
             layers.append(SplineLayer((basis,) * sources, coefficients, present, smoothing))
-        return Kan(tuple(layers))
+        return SplineNetwork(tuple(layers))
 
-    def restarted(self, rng: np.random.Generator) -> "Kan":
+    def restarted(self, rng: np.random.Generator) -> "SplineNetwork":
         """The same graph with new random edges."""
-        return Kan.random([layer.present for layer in self.layers], rng)
+        return SplineNetwork.random([layer.present for layer in self.layers], rng)
 
     @property
     def widths(self) -> list[int]:
@@ -92,17 +117,20 @@ class Kan:
 
     @cached_property
     def parameters(self) -> Floats:
-        """Layer by layer, source by source, edge by edge."""
+        """The coefficients of the edges that are present: layer by layer, source by source, edge by edge."""
         return np.concatenate([layer.coefficients[layer.present].ravel() for layer in self.layers])
 
-    def with_parameters(self, parameters: Floats) -> "Kan":
-        layers, start = [], 0
+    def with_parameters(self, parameters: Floats) -> "SplineNetwork":
+        """The same knots with other coefficients, in the order of `parameters`."""
+        layers = []
+        start = 0
         for layer in self.layers:
-            coefficients, stop = np.zeros_like(layer.coefficients), start + layer.present.sum() * layer.size
+            stop = start + layer.present.sum() * layer.size
+            coefficients = np.zeros_like(layer.coefficients)
             coefficients[layer.present] = parameters[start:stop].reshape(-1, layer.size)
             layers.append(replace(layer, coefficients=coefficients))
             start = stop
-        return Kan(tuple(layers))
+        return SplineNetwork(tuple(layers))
 
     def trace(self, x: Floats) -> list[Floats]:
         """The inputs, then each layer's nodes."""
@@ -118,8 +146,11 @@ class Kan:
             pulls.insert(0, layer.backward(values, pulls[0]))
         return pulls
 
-    def fans(self, trace: list[Floats], last: Floats) -> Iterator[Fan]:
-        """In the order of the parameters."""
+    def fans(self, trace: list[Floats], last: Floats) -> Iterator[LinearisedEdges]:
+        """Each node's outgoing edges, linearised at the `trace`, in the order of the parameters.
+
+        `last` holds the derivatives of k quantities by the outputs, with shape (outputs, k, n).
+        """
         for layer, values, pulls in zip(self.layers, trace, self.pulls(trace, last), strict=False):
             for basis, x, present in zip(layer.bases, values, layer.present, strict=True):
-                yield Fan(basis.matrix(x), pulls[present])
+                yield LinearisedEdges(basis.matrix(x), pulls[present])

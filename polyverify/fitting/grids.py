@@ -1,4 +1,4 @@
-"""Moving a KAN onto new knots, and measuring how rough its edges are."""
+"""Moving a spline network onto new knots by least squares, and measuring how rough its edges are."""
 
 from dataclasses import replace
 from math import factorial
@@ -6,8 +6,8 @@ from math import factorial
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.fitting.spline_network import DEGREE, SplineLayer, SplineNetwork
 from polyverify.model import Clamped
-from polyverify.training.kan import DEGREE, Kan, SplineLayer
 
 _EVEN_SHARE = 0.5  # tuned
 _LEAST_SPACING = 1e-3  # relative to even spacing
@@ -47,7 +47,7 @@ def _bases(seen: Floats, reached: Floats, intervals: int) -> tuple[Clamped, ...]
     return tuple(bases)
 
 
-def regrid(kan: Kan, x: Floats, probes: Floats, intervals: int) -> Kan:
+def regrid(kan: SplineNetwork, x: Floats, probes: Floats, intervals: int) -> SplineNetwork:
     """Nearly the same function on knots that follow the points `x` and span the `probes` too.
 
     Hidden nodes are rescaled to run from -1 to 1 on `x`, so that one measure of roughness suits them all.
@@ -68,7 +68,7 @@ def regrid(kan: Kan, x: Floats, probes: Floats, intervals: int) -> Kan:
             normal = matrix.T * weights @ matrix + 1e-10 * (roughness(basis) + np.eye(basis.size))
             fans.append(np.linalg.solve(normal, matrix.T * weights @ layer.fan(source, old[source])).T)
         layers.append(replace(layer, bases=bases, coefficients=np.array(fans)))
-    return Kan(tuple(layers))
+    return SplineNetwork(tuple(layers))
 
 
 def _rescaled(layer: SplineLayer, centre: Floats, radius: Floats) -> SplineLayer:
