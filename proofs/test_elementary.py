@@ -23,6 +23,9 @@ MEANINGS = {
     "gaussian": sp.exp(-(x**2)),
     "sigmoid": SIGMOID,
     "silu": x * SIGMOID,
+    "gelu": x * (1 + sp.erf(x / sp.sqrt(2))) / 2,
+    "softplus": sp.log(1 + sp.exp(x)),
+    "sech^2": 1 - ((sp.exp(2 * x) - 1) / (sp.exp(2 * x) + 1)) ** 2,
 }
 
 
@@ -38,6 +41,8 @@ def on_symbols(monkeypatch):
 
     meanings = SimpleNamespace(exp=sp.exp, sin=sp.sin, cos=sp.cos, tan=sp.tan, Interval=Exact)
     meanings.sigmoid, meanings.ends_hull = lambda v: SIGMOID.subs(x, v), lambda name, v: getattr(sp, name)(v)
+    meanings.softplus = lambda v: sp.log(1 + sp.exp(v))
+    meanings.PI = sp.pi
     for name, meaning in vars(meanings).items():
         monkeypatch.setattr(elementary, name, meaning)
     for name, meaning in {"sqrt": sp.sqrt, "only": lambda v, _: v, "narrowed": lambda v, _: v}.items():
@@ -76,6 +81,11 @@ def test_the_error_of_exp():
         return error / (1 - error)
 
     assert relative_error(9) < sp.Rational(1, 2**48) < relative_error(7)
+
+
+def test_softplus_without_overflow():
+    """For x > 0 the exponentials of both forms agree. For x <= 0 the forms are the same."""
+    assert sp.expand(sp.exp(x) * (1 + sp.exp(-x))) == 1 + sp.exp(x)
 
 
 def test_the_sigmoid_s_slope():

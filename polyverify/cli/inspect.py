@@ -7,6 +7,7 @@ from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish
 from polyverify.model import Function, Model, Term
 from polyverify.model.boxes import box_text
+from polyverify.readers.guesses import open_guesses
 from polyverify.readers.paths import listing
 
 _LONGEST_BOX = 400
@@ -43,6 +44,8 @@ def _lines(model: Model) -> Lines:
         )
         yield "box", text + (" (the model holds only here)" if model.confined else "")
     yield from (("assumed", assumption) for assumption in model.origin.assumptions)
+    if open_guesses(model):
+        yield "to prove", "confirm the guesses with --samples, or accept them with --as-read"
 
 
 @reads_a_model
@@ -55,4 +58,5 @@ def command(
     model = reading.load(path)
     stored = {key: model.content[key] for key in ("box", "confined", "input_names", "output_names")}
     sizes = {"widths": model.widths, "numbers": model.numbers, "terms": _terms(model)}
-    finish(model.content["origin"] | sizes | stored, _lines(model), as_json)
+    origin = model.content["origin"] | {"guesses": open_guesses(model)}
+    finish(origin | sizes | stored, _lines(model), as_json)

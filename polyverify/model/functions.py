@@ -14,6 +14,21 @@ def sigmoid(x: Floats) -> Floats:
     return np.asarray(np.where(x >= 0, 1.0, decay) / (1 + decay))
 
 
+def _normal_cdf(x: Floats) -> Floats:
+    from scipy.special import ndtr  # slow to import, and few models need it
+
+    return np.asarray(ndtr(x))
+
+
+def _gelu_slope(x: Floats) -> Floats:
+    return np.asarray(_normal_cdf(x) + x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi))
+
+
+def _sech_squared(x: Floats) -> Floats:
+    """1 - tanh(x)^2, in a form that does not cancel."""
+    return 4 * sigmoid(2 * x) * sigmoid(-2 * x)
+
+
 def _power(exponent: float) -> tuple[Unary, Unary]:
     return lambda x: x**exponent, lambda x: exponent * x ** (exponent - 1)
 
@@ -38,6 +53,9 @@ FUNCTIONS: dict[str, tuple[Unary, Unary]] = {
     "gaussian": (lambda x: np.exp(-x * x), lambda x: -2 * x * np.exp(-x * x)),
     "sigmoid": (sigmoid, lambda x: sigmoid(x) * sigmoid(-x)),
     "silu": (lambda x: x * sigmoid(x), lambda x: sigmoid(x) * (1 + x * sigmoid(-x))),
+    "gelu": (lambda x: x * _normal_cdf(x), _gelu_slope),
+    "softplus": (lambda x: np.logaddexp(0, x), sigmoid),
+    "sech^2": (_sech_squared, lambda x: -2 * np.tanh(x) * _sech_squared(x)),
     "abs": (np.abs, np.sign),
     "relu": (lambda x: np.maximum(x, 0), lambda x: np.heaviside(x, 1)),
     "sgn": (np.sign, np.zeros_like),

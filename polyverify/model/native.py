@@ -1,5 +1,6 @@
 """The native model file, as `docs/model-format.md` specifies it."""
 
+import json
 from dataclasses import asdict
 from typing import Any
 
@@ -97,7 +98,13 @@ def _is_uniform(basis: Clamped) -> bool:
 def from_json(content: Json) -> Model:
     if content.get("format") != FORMAT:
         raise InputError("This JSON is no polyverify model; give a model file.")
-    if type(version := content.get("version")) is not int or version != VERSION:
+    version = content.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(
+            f"The model's format version is {json.dumps(version)[:20]}, not a positive integer such as "
+            f"{VERSION}; restore the file, or save the model again."
+        )
+    if version > VERSION:
         raise InputError(
             f"The model has format version {str(version)[:20]}, and this release reads up to {VERSION}; "
             "upgrade polyverify."

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.errors import InputError
 from polyverify.model.bases import BSpline, Clamped, Function, Pieces, Radial
+from polyverify.model.formula import Formula
+from polyverify.model.frames import as_rows
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, frozen_array
 from polyverify.storage import PathLike, write_file
 
@@ -171,9 +173,14 @@ class Model:
         return np.vstack([self.values(x[i : i + step])[rows].T for i in range(0, max(len(x), 1), step)])
 
     def __call__(self, x: ArrayLike, clamp: bool = False) -> Floats:
-        """Map (n, inputs) to (n, outputs). With `clamp`, move each point into the box first."""
+        """Map (n, inputs) to (n, outputs). With `clamp`, move each point into the box first.
+
+        The columns of a data frame are matched to the inputs by name.
+        """
         try:
-            points = np.asarray(x, dtype=float)
+            points = as_rows(x, self.input_names)
+        except InputError:
+            raise
         except (TypeError, ValueError):
             raise InputError(
                 f"The points are no numbers; give an array of shape (n, {self.inputs})."
@@ -233,6 +240,20 @@ def _count_reals(content: Any) -> int:
     return sum(map(_count_reals, content)) if isinstance(content, list) else isinstance(content, float)
 
 
+def _renumbered(layer: Layer, numbers: Sequence[int]) -> Layer:
+    """The same layer, reading node `numbers[i]` wherever it read node i."""
+    match layer:
+        case Sum():
+            terms = (replace(term, source=numbers[term.source]) for term in layer.terms)
+            return replace(layer, terms=tuple(terms))
+        case Product():
+            return Product(tuple(tuple(numbers[node] for node in group) for group in layer.groups))
+        case Formula():
+            steps = (("input", numbers[step[1]]) if step[0] == "input" else step for step in layer.steps)
+            return Formula(tuple(steps))
+    return replace(layer, sources=tuple(numbers[node] for node in layer.sources))
+
+
 class Graph:
     """Builds a model layer by layer, and keeps count of the nodes."""
 
@@ -248,6 +269,13 @@ class Graph:
         self._layers.append(layer)
         self._nodes += layer.width
         return tuple(range(self._nodes - layer.width, self._nodes))
+
+    def embed(self, model: Model, sources: Sequence[int]) -> tuple[int, ...]:
+        """Append a whole model that reads `sources` as its inputs, and give the nodes of its outputs."""
+        numbers = list(sources)
+        for layer in model.layers:
+            numbers += self.add(_renumbered(layer, numbers))
+        return tuple(numbers[node] for node in model.outputs)
 
     def model(self, outputs: Sequence[int], **details: Any) -> Model:
         """`details` are the other fields of `Model`."""

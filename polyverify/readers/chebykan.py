@@ -1,39 +1,57 @@
 """ChebyKAN's layer of Chebyshev series."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from polyverify.errors import InputError
-from polyverify.model import Basis, Chebyshev, Function, Graph, Pieces, Sum, Term
+from polyverify.model import Chebyshev, Graph, Sum, Term
+from polyverify.readers.activations import activate
+from polyverify.readers.operations import Nodes
 from polyverify.readers.reading import Reading
 
 MARKER = "cheby_coeffs"
-SQUASHES: dict[str, tuple[Basis, list[float]] | None] = {
-    "tanh": (Function("tanh"), [1.0]),
-    "clamp": (Pieces(1, (-1.0, 1.0)), [-1.0, 0.0, -1.0, 1.0, 1.0, 0.0]),
-    "sigmoid": (Function("sigmoid"), [1.0]),
-    "sin": (Function("sin"), [1.0]),
-    "none": None,
-}
+SQUASHES = ("tanh", "clamp", "sigmoid", "sin", "none")
+_IN_OUT, _OUT_IN = "(in, out, degree)", "(out, in, degree)"
 
 
-def count_inputs(reading: Reading, path: str) -> int:
-    return reading.tensors[path + MARKER].shape[0]
+def _layout(reading: Reading) -> str:
+    """The original stores (in, out, degree). Only the other order may let the layers' widths connect."""
+    shapes = [tensor.shape for name, tensor in reading.checkpoint.tensors.items() if name.endswith(MARKER)]
+    connects = all(first[1] == second[0] for first, second in pairwise(shapes))
+    connects_turned = all(first[0] == second[1] for first, second in pairwise(shapes))
+    layouts = [_OUT_IN, _IN_OUT] if connects_turned and not connects else [_IN_OUT, _OUT_IN]
+    layout = reading.choose("Chebyshev coefficients as", layouts)
+    if connects == connects_turned:
+        reading.guess(f"the Chebyshev coefficients are stored as {layout}")
+    return layout
 
 
-def read_layer(reading: Reading, path: str, graph: Graph, sources: tuple[int, ...]) -> tuple[int, ...]:
-    coefficients = reading.take(path + MARKER, len(sources), None, None)
-    _, width, size = coefficients.shape
-    if path + "arange" in reading.tensors and (reading.take(path + "arange", size) != np.arange(size)).any():
-        raise InputError(f"{reading.prefix}{path}arange is not 0, 1, 2 and so on; give a plain ChebyKAN.")
-    if (name := (reading.options.squash or "").strip().lower()) not in SQUASHES:
+def _squash(reading: Reading) -> str:
+    if reading.options.squash is None and reading.options.tested:
+        name = reading.choose("--squash", SQUASHES, has_default=False)
+    elif (name := (reading.options.squash or "").strip().lower()) not in SQUASHES:
         raise InputError(
             "A ChebyKAN's file does not record how each layer squashes its input into [-1, 1]; "
             f"pass --squash with one of {', '.join(SQUASHES)} (the original uses tanh), or pass --samples."
         )
     reading.assume(f"each Chebyshev layer squashes its input with: {name} (--squash)")
-    if squash := SQUASHES[name]:
-        terms = (Term(source, (i,), squash[0], np.array([squash[1]])) for i, source in enumerate(sources))
-        sources = graph.add(Sum(len(sources), tuple(terms)))
+    return "identity" if name == "none" else name
+
+
+def count_inputs(reading: Reading) -> int:
+    return reading.tensors[MARKER].shape[0 if _layout(reading) == _IN_OUT else 1]
+
+
+def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
+    if _layout(reading) == _IN_OUT:
+        coefficients = reading.take(MARKER, len(sources), None, None)
+    else:
+        coefficients = reading.take(MARKER, None, len(sources), None).swapaxes(0, 1)
+    _, width, size = coefficients.shape
+    if "arange" in reading.tensors and (reading.take("arange", size) != np.arange(size)).any():
+        raise InputError(f"{reading.label('arange')} is not 0, 1, 2 and so on; give a plain ChebyKAN.")
+    sources = activate(graph, sources, _squash(reading))
     basis, targets = Chebyshev(size - 1), tuple(range(width))
     series = (Term(source, targets, basis, rows) for source, rows in zip(sources, coefficients, strict=True))
     return graph.add(Sum(width, tuple(series)))

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.readers.files import MAX_DEPTH
 from polyverify.readers.pickles import Record, mapping
@@ -20,16 +22,44 @@ class Module:
     kind: str | None = None
     attributes: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def class_name(self) -> str:
+        return (self.kind or "").rpartition(".")[2]
+
+    @property
+    def remark(self) -> str:
+        """The class in brackets, to follow the module's name in a message."""
+        return f" ({self.class_name})" if self.kind else ""
+
+    @property
+    def is_torch(self) -> bool:
+        return (self.kind or "").startswith("torch.nn.")
+
+    @property
+    def is_pykan(self) -> bool:
+        return self.kind in ("kan.MultKAN.MultKAN", "kan.KAN.KAN", "kan.KANLayer.KANLayer")
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.is_torch and self.class_name == "Sequential"
+
 
 @dataclass
 class Checkpoint:
-    """`tensors` by full name and `modules` by prefix, each in the order saved, if that is `ordered`."""
+    """`tensors` by full name and `modules` by prefix, each in the order saved, if that is `ordered`.
+
+    `holders` gives for each tensor the prefix of the dict that holds it. `others` are the entries that are
+    no tensors. `config` and `batch` come from the two files that pykan saves beside its state dict.
+    """
 
     tensors: dict[str, Tensor] = field(default_factory=dict)
     modules: dict[str, Module] = field(default_factory=dict)
     as_tensor: Callable[[Any], Tensor | None] = lambda value: None
     ordered: bool = True
+    holders: dict[str, str] = field(default_factory=dict)
+    others: dict[str, Any] = field(default_factory=dict)
     config: dict[str, Any] | None = None
+    batch: Tensor | None = None
 
 
 def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoint:
@@ -38,7 +68,7 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
     enclosing: set[int] = set()
     entries = 0
 
-    def visit(value: Any, prefix: str) -> None:
+    def visit(value: Any, prefix: str, holder: str) -> None:
         nonlocal entries
         if entries > MAX_ENTRIES or len(enclosing) > MAX_DEPTH or len(prefix) > MAX_NAME:
             raise InputError(
@@ -48,18 +78,45 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
         if tensor := as_tensor(value):
             if found.tensors.setdefault(prefix[:-1], tensor) is not tensor:
                 raise InputError(f"The checkpoint has two tensors named {prefix[:-1]}; save the model alone.")
+            found.holders[prefix[:-1]] = holder
+        elif isinstance(value, Record) and value.name.startswith("sklearn."):
+            found.others[prefix[:-1]] = value
         elif id(value) not in enclosing:
             enclosing.add(id(value))
             children, modules = _children(value), _modules(value)
             entries += len(children) + len(modules)
             found.modules |= {prefix + path: module for path, module in modules.items()}
+            if not children and not modules:
+                found.others[prefix[:-1]] = value
             for key, child in children.items():
                 if isinstance(key, str | int):
-                    visit(child, f"{prefix}{key}.")
+                    visit(child, f"{prefix}{key}.", prefix)
             enclosing.remove(id(value))
 
-    visit(content, "")
-    return found
+    visit(content, "", "")
+    return with_masks_applied(found)
+
+
+def with_masks_applied(checkpoint: Checkpoint) -> Checkpoint:
+    """`torch.nn.utils.prune` stores a tensor NAME as NAME_orig and a mask of zeros and ones, NAME_mask."""
+    tensors = dict(checkpoint.tensors)
+    for stored, original in checkpoint.tensors.items():
+        name = stored.removesuffix("_orig")
+        mask = tensors.get(name + "_mask")
+        if name not in tensors and mask and mask.shape == original.shape:
+            tensors[stored] = Tensor(original.shape, partial(_masked, original, tensors.pop(name + "_mask")))
+            checkpoint.holders[name] = checkpoint.holders.get(stored, "")
+    renamed = {
+        stored: stored.removesuffix("_orig")
+        for stored, tensor in tensors.items()
+        if tensor is not checkpoint.tensors[stored]
+    }
+    checkpoint.tensors = {renamed.get(stored, stored): tensor for stored, tensor in tensors.items()}
+    return checkpoint
+
+
+def _masked(original: Tensor, mask: Tensor) -> Floats:
+    return original.decode() * mask.decode()
 
 
 def _state(value: Any) -> dict[Any, Any]:

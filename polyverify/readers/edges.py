@@ -1,55 +1,37 @@
 """Terms that several formats share."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import BSpline, Function, Term
-from polyverify.readers.pickles import Record
-
-_ACTIVATIONS: dict[str, str | None] = {
-    **{name: name for name in ("silu", "relu", "tanh", "sigmoid", "sin", "cos", "abs", "exp", "x")},
-    "swish": "silu",
-    "identity": "x",
-    "zero": None,
-}
+from polyverify.model import BSpline, Function, Graph, Term
+from polyverify.readers.activations import activate, as_curve
+from polyverify.readers.operations import Nodes
 
 
-def activation_key(recorded: Any) -> str:
-    """The lower-case name of an activation given as text, or as a function or module of torch."""
-    match recorded:
-        case str():
-            return recorded.strip().lower()
-        case Record(short_name="getattr", args=[Record(name=owner), str(name)]):  # as torch.sin is pickled
-            return name if owner.startswith("torch.") else f"{owner}.{name}"
-        case Record():
-            return recorded.short_name.lower() if recorded.name.startswith("torch.") else recorded.name
-    return type(recorded).__name__
-
-
-def is_activation(recorded: Any) -> bool:
-    return activation_key(recorded) in _ACTIVATIONS
-
-
-def function_name(recorded: Any) -> str | None:
-    """An activation's name in the model's table, or `None` for zero."""
-    if not is_activation(recorded):
-        raise InputError(
-            f"The base activation {activation_key(recorded)[:80]} is unknown; if it equals one of "
-            f"{', '.join(_ACTIVATIONS)}, name that with --base."
-        )
-    return _ACTIVATIONS[activation_key(recorded)]
-
-
-def base_terms(sources: Sequence[int], name: str | None, weights: Floats, *factors: Floats) -> Iterator[Term]:
-    """`weights[i, j] * f(source i)` for every target j."""
-    if name is not None and weights.size:
-        targets = tuple(range(weights.shape[1]))
-        for i, source in enumerate(sources):
-            yield Term(source, targets, Function(name), weights[i, :, None], tuple(f[i] for f in factors))
+def base_terms(
+    graph: Graph, sources: Nodes, activation: str, weights: Floats, *factors: Floats
+) -> list[Term]:
+    """`weights[i, j] * activation(source i)` for every target j."""
+    if not weights.size:
+        return []
+    curve = as_curve(activation)
+    if curve is None:
+        sources, curve = activate(graph, sources, activation), [(Function("x"), [1.0])]
+    targets = tuple(range(weights.shape[1]))
+    terms = []
+    for i, source in enumerate(sources):
+        scales = tuple(factor[i] for factor in factors)
+        for basis, row in curve:
+            if row == [1.0]:
+                terms.append(Term(source, targets, basis, weights[i, :, None], scales))
+            else:  # the weights stay a factor, since multiplying them in would round
+                terms.append(
+                    Term(source, targets, basis, np.tile(row, (len(targets), 1)), (weights[i], *scales))
+                )
+    return terms
 
 
 def spline_terms(

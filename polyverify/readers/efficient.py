@@ -1,23 +1,33 @@
 """efficient-kan's KANLinear."""
 
+import numpy as np
+
 from polyverify.model import Graph, Sum
 from polyverify.readers.edges import base_terms, require_distinct, spline_terms
+from polyverify.readers.operations import Nodes
 from polyverify.readers.reading import Reading
 
-
-def count_inputs(reading: Reading, path: str) -> int:
-    return reading.tensors[path + "spline_weight"].shape[1]
+MARKER = "spline_weight"
 
 
-def read_layer(reading: Reading, path: str, graph: Graph, sources: tuple[int, ...]) -> tuple[int, ...]:
-    weights = reading.take(path + "spline_weight", None, len(sources), None)
-    width, knots = len(weights), reading.take(path + "grid", len(sources), None)
+def count_inputs(reading: Reading) -> int:
+    return reading.tensors[MARKER].shape[1]
+
+
+def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
+    weights = reading.take(MARKER, None, len(sources), None)
+    width = len(weights)
+    grid = reading.find("grid")
+    if grid and grid.shape[:-1] in ((), (1,)):  # one row that all inputs share
+        knots = np.tile(reading.take("grid", *grid.shape), (len(sources), 1))
+    else:
+        knots = reading.take("grid", len(sources), None)
     require_distinct(knots, knots.shape[1] - weights.shape[2] - 1, "efficient-kan")
-    scaled = reading.has(path + "spline_scaler", path + "enable_standalone_scale_spline")
-    scalers = [reading.take(path + "spline_scaler", width, len(sources)).T] if scaled else []
-    base_weights = reading.take(path + "base_weight", width, len(sources)).T
+    scaled = reading.has("spline_scaler", "enable_standalone_scale_spline")
+    scalers = [reading.take("spline_scaler", width, len(sources)).T] if scaled else []
+    base_weights = reading.take("base_weight", width, len(sources)).T
     terms = (
         *spline_terms(sources, knots, weights.swapaxes(0, 1), *scalers),
-        *base_terms(sources, reading.base(path + "base_activation"), base_weights),
+        *base_terms(graph, sources, reading.base("base_activation"), base_weights),
     )
     return graph.add(Sum(width, terms))

@@ -1,7 +1,12 @@
-"""A torch module in memory. It is never modified, and its own forward pass confirms the reading."""
+"""A torch module in memory, read by following its own forward pass, which then also confirms the reading.
 
-import copy
-from collections import OrderedDict
+KAN layers are not followed inside: their readers stand in for them.
+"""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,91 +14,166 @@ import torch
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Model
-from polyverify.readers.checkpoint import Checkpoint, flatten
-from polyverify.readers.pickles import Record
-from polyverify.readers.samples import DOUBLE_PRECISION, SINGLE_PRECISION, Observed, Witness
-from polyverify.readers.tensors import Tensor
+from polyverify.model import Graph, Model
+from polyverify.readers import roots
+from polyverify.readers.files import parsing
+from polyverify.readers.guesses import Choices
+from polyverify.readers.kinds import EARLY_PYKAN, PYKAN, kan_kind
+from polyverify.readers.reading import Options, Reading
+from polyverify.readers.samples import Observed, probe_points
+from polyverify.readers.settling import settle
+from polyverify.readers.torch_layers import Kind
+from polyverify.readers.tracing import Traced, Tracer, Unfollowed
+from polyverify.readers.twins import snapshot, twin
 
-_POINTS = 128
 _BATCH = 32  # pykan keeps several (batch, inputs, outputs) arrays
+_SMALL_WIDTHS = range(1, 65)
 
 
-def _as_tensor(value: Any) -> Tensor | None:
-    if not isinstance(value, torch.Tensor):
-        return None
-    return Tensor(tuple(value.shape), lambda: np.array(value.detach().cpu().double().numpy()))
+def read_module(module: Any, prefix: str | None, options: Options) -> Model:
+    if isinstance(module, torch.jit.ScriptModule):
+        raise InputError("The module is a TorchScript program; give the module that it was made from.")
+    module = getattr(module, "_orig_mod", module)  # what torch.compile wraps
+    with parsing("The module", "KAN"), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # pykan warns about the statistics of small batches
+            live = _LiveModule(module, prefix or "", replace(options, tested=True))
+            return settle(live.read, live.observe)
 
 
-def _record(value: Any, memo: dict[int, Any]) -> Any:
-    """The module as a whole-module pickle shows it, so that both take the same path."""
-    if id(value) in memo:
-        return memo[id(value)]
-    if isinstance(value, torch.nn.Module):
-        memo[id(value)] = record = Record(f"{type(value).__module__}.{type(value).__name__}", [])
-        record.state = _record(vars(value), memo)
-        return record
-    if isinstance(value, dict):
-        return {key: _record(item, memo) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_record(item, memo) for item in value]
-    if callable(value):
-        return Record(f"{getattr(value, '__module__', '')}.{getattr(value, '__name__', '')}")
-    return value.item() if isinstance(value, np.generic) else value
+def _first(result: Any) -> Any:
+    """A lone pykan layer, or a wrapper, gives the outputs first and diagnostics after them."""
+    return result[0] if isinstance(result, tuple | list) else result
 
 
-def snapshot(module: Any) -> Checkpoint:
-    return flatten(_record(module, {}), _as_tensor)
+def _library_class(module: Any) -> Any:
+    """pykan's own class, if the module is of a subclass, whose forward pass may do more."""
+    return next((kind for kind in type(module).__mro__[1:] if kind.__module__.startswith("kan.")), None)
 
 
-def _twin(value: Any, dtype: Any, memo: dict[int, Any]) -> Any:
-    """A copy on the CPU. `deepcopy` fails on the activations that pykan caches with their gradients."""
-    if id(value) in memo:
-        return memo[id(value)]
-    if isinstance(value, torch.nn.Module):
-        memo[id(value)] = twin = copy.copy(value)
-        vars(twin).update(_twin(vars(value), dtype, memo), training=False)
-        if "device" in vars(twin):
-            twin.device = "cpu"
-        return twin
-    if isinstance(value, torch.Tensor):
-        memo[id(value)] = value.detach().to("cpu", dtype if value.is_floating_point() else None, copy=True)
-        return memo[id(value)]
-    if type(value) in (dict, OrderedDict):
-        return type(value)((key, _twin(item, dtype, memo)) for key, item in value.items())
-    if type(value) in (list, tuple, set):
-        return type(value)(_twin(item, dtype, memo) for item in value)
-    return value
+def _forward(module: Any, x: Floats, call: Callable[..., Any] | None = None) -> tuple[list[Any], str]:
+    """The results for batches of x, in float64 if the module allows that, and the precision used."""
+
+    def run(dtype: Any) -> list[Any]:
+        copy = twin(module, dtype)
+        batches = torch.tensor(x, dtype=dtype).split(_BATCH)
+        return [call(copy, batch) if call else copy(batch) for batch in batches]
+
+    try:
+        return run(torch.float64), "float64"
+    except RuntimeError:  # some layers make float32 tensors of their own
+        return run(torch.float32), "float32"
 
 
-def _points(model: Model) -> Floats:
-    """Half in the box, and half around it, where clamping and extrapolating forks differ."""
-    lo, hi = np.tile([-1.0, 1.0], (model.inputs, 1)).T if model.box is None else model.box.T
-    unit = np.random.default_rng(0).uniform(-1, 1, (_POINTS, model.inputs))
-    unit[_POINTS // 2 :] *= 3
-    points: Floats = (lo + hi) / 2 + np.where(hi > lo, hi - lo, 1.0) / 2 * unit
-    return points.astype(np.float32).astype(float)
+class _LiveModule:
+    def __init__(self, module: Any, prefix: str, options: Options) -> None:
+        self._checkpoint = snapshot(twin(module, torch.float64))
+        self._root = roots.picked_root(self._checkpoint, prefix) if prefix.strip(".") else ""
+        self._module = module.get_submodule(self._root[:-1])
+        self._options = options
+        self._inputs: tuple[int, bool] | None = None
+        self._extra_results: dict[tuple[str, int], int | None] = {}
 
-
-def _forward(module: Any, x: Floats, dtype: Any) -> Floats:
-    twin = _twin(module, dtype, {})
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        batches = [twin(batch) for batch in torch.tensor(x, dtype=dtype).split(_BATCH)]
-    # A lone pykan layer, or a wrapper, gives the outputs first and diagnostics after them.
-    outputs = [batch[0] if isinstance(batch, tuple) else batch for batch in batches]
-    return np.array(torch.cat(outputs).double().reshape(len(x), -1).numpy())
-
-
-def forward_witness(module: Any, prefix: str) -> Witness:
-    """Unless the user picks a part with `prefix`, the reading must give what the whole module gives."""
-
-    def observe(model: Model) -> Observed:
-        part, x = module.get_submodule(prefix.strip(".")), _points(model)
-        try:
+    def read(self, choices: Choices) -> Model:
+        """The module does not state its number of inputs, so the first that its code runs on is taken."""
+        if self._inputs:
+            return self._trace(choices, *self._inputs)
+        failures: dict[int, Exception] = {}
+        likely = self._likely_widths(choices)
+        for width, spreads_input in [*((width, False) for width in likely), (1, True)]:
             try:
-                y, tolerance = _forward(part, x, torch.float64), DOUBLE_PRECISION
-            except RuntimeError:  # some layers make float32 tensors of their own
-                y, tolerance = _forward(part, x, torch.float32), SINGLE_PRECISION
+                model = self._trace(choices, width, spreads_input)
+            except Exception as error:
+                # A single column is broadcast by most code, so it gets further than other wrong widths.
+                if isinstance(error, Unfollowed) or (isinstance(error, InputError) and width > 1):
+                    raise
+                failures[width] = error
+            else:
+                self._inputs = width, spreads_input
+                return model
+        if isinstance(failures[1], InputError):
+            raise failures[1]
+        matrices = (weight.shape[1] for weight in self._module.parameters() if weight.ndim > 1)
+        width = self._options.inputs or next(matrices, 1)
+        raise InputError(
+            f"The module's forward pass fails on a batch of vectors ({str(failures.get(width))[:120]}); "
+            "pick the KAN inside it with `prefix`."
+        ) from failures.get(width)
+
+    def _likely_widths(self, choices: Choices) -> list[int]:
+        reading = Reading(self._checkpoint, self._options, choices).within(self._root)
+        if (kind := kan_kind(reading)) and kind in (PYKAN, EARLY_PYKAN) and kind.count_inputs:
+            stated = [kind.count_inputs(reading)]
+        elif (columns := (self._options.columns or "").rpartition("/")[2].strip()).isdecimal():
+            stated = [int(columns)]
+        else:
+            stated = [self._options.inputs] if self._options.inputs else []
+        sizes = {size for tensor in reading.tensors.values() for size in tensor.shape if size}
+        return list(dict.fromkeys([*stated, *sorted(sizes.union(_SMALL_WIDTHS))]))
+
+    def _trace(self, choices: Choices, inputs: int, spreads_input: bool) -> Model:
+        whole = Reading(self._checkpoint, self._options, choices)
+        tracer = Tracer(Graph(inputs), whole.assume, spreads_input)
+        module = twin(self._module, torch.float64)
+        formats: list[str] = []
+        layers: list[str] = []
+        for name, part in module.named_modules():
+            path = f"{name}." if name else ""
+            reading = whole.within(self._root + path)
+            if not path.startswith(tuple(layers)) and (kind := kan_kind(reading)):
+                layers.append(path)
+                _replace_forward(part, self._stand_in(tracer, reading, kind, name, formats))
+        result = module(tracer.tensor(tracer.graph.inputs, (1, inputs)))
+        if isinstance(result, tuple | list) and "" not in layers:
+            whole.assume("the outputs are the first of the module's results")
+        if not isinstance(outputs := _first(result), Traced):
+            raise Unfollowed("a result that is no tensor computed from the input")
+        if self._options.columns is not None and not {PYKAN.name, EARLY_PYKAN.name} & set(formats):
+            raise InputError(
+                "Only pykan selects columns, and this model is not pykan's; leave out --columns."
+            )
+        roots.note_part(whole, self._root)
+        return whole.model(tracer.graph, tracer.nodes(outputs), formats)
+
+    def _stand_in(
+        self, tracer: Tracer, reading: Reading, kind: Kind, name: str, formats: list[str]
+    ) -> Callable[..., Any]:
+        """What runs in place of a KAN layer's forward pass."""
+        layer = self._module.get_submodule(name)
+        own_forward = (_library_class(layer) or type(layer)).forward
+
+        def forward(x: Any, *arguments: Any, **keywords: Any) -> Any:
+            signature = inspect.signature(own_forward)
+            _, _, *given = signature.bind(layer, x, *arguments, **keywords).arguments.items()
+            for key, value in given:
+                if isinstance(value, torch.Tensor) or value != signature.parameters[key].default:
+                    raise Unfollowed(f"the argument {key} of {reading.label()}")
+            if not isinstance(x, Traced):
+                raise Unfollowed(f"the layer {reading.label()} on a constant")
+            extras = self._count_extra_results(name, own_forward, x.shape[-1])
+            result = tracer.by_rows(x, lambda nodes: kind.read_layer(reading, tracer.graph, nodes))
+            reading.require_all_explained()
+            formats.append(kind.name)
+            return result if extras is None else (result, *[None] * extras)
+
+        return forward
+
+    def _count_extra_results(self, name: str, own_forward: Callable[..., Any], width: int) -> int | None:
+        """How many diagnostics follow a layer's outputs, if it gives a tuple. A wrong width fails here."""
+        if (name, width) not in self._extra_results:
+            (result,), _ = _forward(self._module.get_submodule(name), np.zeros((2, width)), own_forward)
+            if len(_first(result)) != 2:
+                raise ValueError(f"{name} does not take {width} inputs")
+            self._extra_results[name, width] = len(result) - 1 if isinstance(result, tuple) else None
+        return self._extra_results[name, width]
+
+    def observe(self, model: Model) -> Observed:
+        x = probe_points(model)
+        try:
+            results, precision = _forward(self._module, x)
+            y = np.array(
+                torch.cat([_first(result) for result in results]).double().reshape(len(x), -1).numpy()
+            )
         except Exception as error:
             raise InputError(
                 f"The module's forward pass fails on a batch of shape {x.shape} ({str(error)[:120]}); "
@@ -101,9 +181,16 @@ def forward_witness(module: Any, prefix: str) -> Witness:
             ) from error
         if y.shape[1] != len(model.outputs):
             raise InputError(
-                f"The module gives {y.shape[1]} outputs and its KAN {len(model.outputs)}; "
+                f"The module gives {y.shape[1]} outputs and its reading {len(model.outputs)}; "
                 "pick the KAN alone with `prefix`."
             )
-        return Observed(x, y, "the module's own forward pass", tolerance)
+        return Observed(x, y, "the module's own forward pass", precision)
 
-    return observe
+
+def _replace_forward(layer: Any, forward: Callable[..., Any]) -> None:
+    """Under a subclass of pykan's, replace only what `super().forward` reaches, so the rest is followed."""
+    if library_class := _library_class(layer):
+        stand_in = type("StandIn", (library_class,), {"forward": staticmethod(forward)})
+        layer.__class__ = type(type(layer).__name__, (type(layer), stand_in), {})
+    else:
+        vars(layer)["forward"] = forward

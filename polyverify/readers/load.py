@@ -1,23 +1,21 @@
-"""`load`: any supported checkpoint as a `Model`."""
+"""`load`: any supported checkpoint, live module or pipeline as a `Model`."""
 
-import hashlib
-import json
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Protocol
 
-from polyverify.arrays import Json
 from polyverify.errors import InputError
-from polyverify.model import Graph, Model, Origin
-from polyverify.model.native import from_json
-from polyverify.readers import chebykan, pykan, pyomo, tensors
-from polyverify.readers.chains import chain_prefix, read_chain
-from polyverify.readers.checkpoint import Checkpoint, flatten
-from polyverify.readers.files import MAX_TEXT_BYTES, parsing, read_bytes, require_size
-from polyverify.readers.paths import checkpoint_files, listing
-from polyverify.readers.reading import Options, Reading
-from polyverify.readers.samples import SamplesLike, Witness, confirmed, sample_witness
+from polyverify.model import Model
+from polyverify.readers.estimators import is_estimator, unpack
+from polyverify.readers.guesses import Choices, accepted, open_guesses, require_settled
+from polyverify.readers.reading import Options
+from polyverify.readers.samples import SamplesLike, count_sample_inputs, sample_witness
+from polyverify.readers.saved import open_saved
+from polyverify.readers.scalers import as_scalings, feature_names
+from polyverify.readers.settling import settle
+from polyverify.readers.units import Units, followed_by, in_units, named
+from polyverify.readers.unrecorded import LIKELY_AFTER, given_activation
 from polyverify.storage import PathLike
 
 
@@ -25,7 +23,11 @@ class TorchModule(Protocol):
     def state_dict(self) -> Any: ...
 
 
-ModelLike = Model | PathLike | TorchModule
+class Estimator(Protocol):
+    def get_params(self) -> Any: ...
+
+
+ModelLike = Model | PathLike | TorchModule | Estimator
 
 
 def load(
@@ -35,151 +37,129 @@ def load(
     base: str | None = None,
     squash: str | None = None,
     columns: str | None = None,
+    basis: str | None = None,
+    between: str | None = None,
+    after: str | None = None,
     samples: SamplesLike | None = None,
+    as_read: bool = False,
+    scaler: Any = None,
+    output_scaler: Any = None,
+    names: str | Sequence[str] | None = None,
+    scale_from: PathLike | None = None,
+    scaling: str | None = None,
+    output_scaling: str | None = None,
 ) -> Model:
-    """Read a checkpoint, a native model file or a live torch module. Nothing in a file is run.
+    """Read a checkpoint, a native model file, a live torch module or a scikit-learn pipeline.
 
-    `prefix` picks one KAN of several. `base`, `squash` and `columns` give what a file may not record: the
-    base activation, a ChebyKAN's squashing, and the columns that pykan's `prune_input` kept ("0,3/5").
-    `samples`, a table or a pair (x, y), must agree with the model as read.
+    Nothing in a file is run. The whole function is read, unless `prefix` picks a part.
+
+    What a file may not record: the `base` activation, a ChebyKAN's `squash`, the `columns` that pykan's
+    `prune_input` kept ("0,3/5"), a FastKAN-like `basis`, and activations `between` and `after` the layers.
+    `samples`, a table or a pair (x, y) of the whole function, choose among the known readings and confirm
+    the guesses. `as_read` accepts the guesses unconfirmed. A proof needs one of the two, if there are any.
+
+    The user's units: `scaler` and `output_scaler` are those that the training data went through, as fitted
+    scalers of scikit-learn or pairs (mean, std). `scale_from` takes the scaling and the names from the
+    training table, by the methods `scaling` and `output_scaling`. `names` are the inputs', in order, and
+    may go on with the outputs'.
     """
-    options = Options(base, squash, columns, tested=samples is not None)
-    witnesses = [] if samples is None else [sample_witness(samples)]
-    if isinstance(source, Model):
-        return _as_stored(source, witnesses)
-    if isinstance(source, str | os.PathLike):
-        path, config = checkpoint_files(source)
-        with parsing(path.name, "KAN checkpoint"):
-            return _load_file(path, config, prefix, options, witnesses)
-    if not hasattr(source, "named_modules"):
-        remedy = "its .model" if hasattr(source, "model") else "a path or a torch module"
-        raise InputError(f"A {type(source).__name__} is no model; give {remedy}.")
-    from polyverify.readers.live import forward_witness, snapshot
+    labels = _labels(names) or feature_names(scaler)
+    given = _given_units(scaler, output_scaler)
+    table_units = _table_units(scale_from, scaling, output_scaling, given)
+    widths = [step.size for step in given.inputs if step.size > 1]
+    options = Options(
+        base=base,
+        squash=squash,
+        columns=columns,
+        basis=basis,
+        between=between,
+        after=after,
+        as_read=as_read,
+        tested=samples is not None,
+        inputs=(widths[0] if widths else count_sample_inputs(samples)) or len(labels) or None,
+        scaled=bool(given.inputs) or scale_from is not None,
+    )
+    read_network = _reader(source, prefix, options)
 
-    with parsing("The module", "KAN"):
-        checkpoint = snapshot(source)
-        witnesses.append(forward_witness(source, prefix or ""))
-        prefix = _chosen_prefix(checkpoint, prefix)
-        return _load_kan(checkpoint, prefix, replace(options, tested=True), witnesses)
+    def read(choices: Choices) -> Model:
+        model = in_units(named(read_network(choices), labels), given)
+        return in_units(model, table_units(model, choices)) if table_units else model
+
+    model = settle(read, None if samples is None else sample_witness(samples))
+    return accepted(model) if as_read else model
 
 
 def load_for_proof(source: ModelLike, as_read: bool = False) -> Model:
-    """A model to prove something about. `as_read` accepts the guesses that reading had to make."""
-    return load(source)
-
-
-def _as_stored(model: Model, witnesses: list[Witness]) -> Model:
-    confirmed([model], witnesses)
+    """A model to prove something about. It has no open guess: `as_read` accepts them, else they refuse it."""
+    model = load(source, as_read=as_read)
+    require_settled(model)
     return model
 
 
-def _load_file(
-    path: Path, config: Path | None, prefix: str | None, options: Options, witnesses: list[Witness]
-) -> Model:
-    files = {path.name: (data := read_bytes(path))}
-    if tensors.is_torch_file(data):
-        saved = tensors.read_torch_file(path.name, data)
-        checkpoint = flatten(saved.content, saved.tensor)
-    elif tensors.is_safetensors(data):
-        checkpoint = Checkpoint(tensors.read_safetensors(path.name, data), ordered=False)
-    elif pyomo.MARKER in (content := _json(path.name, data)):
-        _require_no_columns(options)
-        base = f"the base activation is {options.base or 'SiLU, which the file does not record (--base)'}"
-        model = _built(*pyomo.read_pyomo(content, options.base), Origin("Pyomo-KAN", (), (base,)))
-        return _with_files(confirmed([model], witnesses), files)
+def _labels(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return tuple(name.strip() for name in names.split(","))
+    return () if names is None else tuple(map(str, names))
+
+
+def _given_units(scaler: Any, output_scaler: Any) -> Units:
+    sides = {"inputs": as_scalings(scaler), "outputs": as_scalings(output_scaler)}
+    notes = tuple(f"the {side} are scaled as given" for side, scalings in sides.items() if scalings)
+    return Units(sides["inputs"], sides["outputs"], output_names=feature_names(output_scaler), notes=notes)
+
+
+def _table_units(
+    path: PathLike | None, scaling: str | None, output_scaling: str | None, given: Units
+) -> Callable[[Model, Choices], Units] | None:
+    if path is None:
+        if scaling is not None or output_scaling is not None:
+            raise InputError("A scaling is taken from the training table; give that with --scale-from.")
+        return None
+    if given.inputs:
+        raise InputError("scaler= and scale_from= would both scale the inputs; give one of them.")
+    from polyverify.readers.training_table import TrainingTable
+
+    table = TrainingTable(path, scaling, output_scaling)
+    return lambda model, choices: table.units(model, choices, outputs_given=bool(given.outputs))
+
+
+def _reader(source: ModelLike, prefix: str | None, options: Options) -> Callable[[Choices], Model]:
+    """The network of any source, as a function of the answers to what the source leaves open."""
+    if isinstance(source, str | os.PathLike):
+        opened = open_saved(source, prefix, options)
+        if not isinstance(opened, Model):
+            return opened
+        network = opened
     else:
-        try:
-            model = from_json(content)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-        return _as_stored(model, witnesses)
-    if config is not None:
-        from polyverify.readers.config import MAX_CONFIG_BYTES, read_config
-
-        files[config.name] = read_bytes(config, MAX_CONFIG_BYTES)
-        checkpoint.config = read_config(config.name, files[config.name])
-    return _with_files(_load_kan(checkpoint, _chosen_prefix(checkpoint, prefix), options, witnesses), files)
+        network = _from_memory(source, prefix, options)
+    if options.between is not None:
+        raise InputError("Only a checkpoint leaves open what is between its layers; leave out --between.")
+    if options.after is not None:
+        network = followed_by(network, given_activation(options.after, "--after"))
+    elif open_guesses(network):  # it was saved from a checkpoint whose forward pass is still unknown
+        return lambda choices: followed_by(network, choices.choose("--after", LIKELY_AFTER))
+    return lambda choices: network
 
 
-def _json(name: str, data: bytes) -> Json:
-    if not data[:4096].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-        raise InputError(
-            f"{name} is no model file; give one that torch.save, safetensors, Pyomo-KAN or polyverify wrote."
-        )
-    require_size(name, len(data), MAX_TEXT_BYTES)
-    content: Json = json.loads(data, object_pairs_hook=_unique_keys)
-    return content
+def _from_memory(source: Any, prefix: str | None, options: Options) -> Model:
+    if isinstance(source, Model):
+        return source
+    if hasattr(source, "named_modules"):
+        from polyverify.readers.live import read_module
 
-
-def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
-    if len(content := dict(pairs)) < len(pairs):
-        raise ValueError("a JSON object repeats a key")
-    return content
-
-
-def _chosen_prefix(checkpoint: Checkpoint, prefix: str | None) -> str:
-    if prefix is not None:
-        return prefix.removesuffix(".") + "." if prefix.strip(".") else ""
-    found = _prefixes(checkpoint)
-    if len(found) > 1:
-        raise InputError(f"The checkpoint holds several KANs; choose one with --prefix: {_choices(found)}.")
-    if not found:
-        held = (
-            f"its tensors are {listing(list(checkpoint.tensors), 3)}" if checkpoint.tensors else "no tensor"
-        )
-        raise InputError(
-            f"The checkpoint holds no known KAN ({held}); "
-            "give one of pykan, efficient-kan, FastKAN or ChebyKAN."
-        )
-    return found[0]
-
-
-def _prefixes(checkpoint: Checkpoint) -> list[str]:
-    found = (
-        name.removesuffix(pykan.MARKER) if f".{name}".endswith(f".{pykan.MARKER}") else chain_prefix(name)
-        for name in checkpoint.tensors
+        return read_module(source, prefix, options)
+    if not is_estimator(source):
+        remedy = "its .model" if hasattr(source, "model") else "a path, a torch module or a pipeline"
+        raise InputError(f"A {type(source).__name__} is no model; give {remedy}.")
+    unpacked = unpack(source)
+    if unpacked.units.inputs and options.scaled:
+        raise InputError("The pipeline scales its inputs itself; leave out scaler= and scale_from=.")
+    widths = [step.size for step in unpacked.units.inputs]
+    network = _from_memory(
+        unpacked.network, prefix, replace(options, inputs=max(widths, default=options.inputs))
     )
-    return [prefix for prefix in dict.fromkeys(found) if prefix is not None]
 
+    def predicted(choices: Choices) -> Model:
+        return followed_by(network, choices.choose("--after", LIKELY_AFTER))
 
-def _choices(prefixes: list[str]) -> str:
-    return listing([repr(prefix) for prefix in prefixes], 20) or "none"
-
-
-def _load_kan(checkpoint: Checkpoint, prefix: str, options: Options, witnesses: list[Witness]) -> Model:
-    """Outputs can settle a ChebyKAN's squashing, if exactly one candidate gives them."""
-    cheby = any(name.startswith(prefix) and name.endswith(chebykan.MARKER) for name in checkpoint.tensors)
-    squashes = list(chebykan.SQUASHES) if cheby and witnesses and not options.squash else [options.squash]
-    readings = (Reading(checkpoint, prefix, replace(options, squash=squash)) for squash in squashes)
-    return confirmed([_read(reading) for reading in readings], witnesses)
-
-
-def _read(reading: Reading) -> Model:
-    if pykan.MARKER in reading.tensors:
-        name, graph, outputs = pykan.read_pykan(reading)
-    elif chain := read_chain(reading):
-        _require_no_columns(reading.options)
-        name, graph, outputs = chain
-    else:
-        raise InputError(
-            f"No KAN has the prefix {reading.prefix!r}; "
-            f"choose from: {_choices(_prefixes(reading.checkpoint))}."
-        )
-    reading.require_all_explained()
-    reading.note_surroundings()
-    return _built(graph, outputs, Origin(name, (), tuple(reading.assumptions)))
-
-
-def _require_no_columns(options: Options) -> None:
-    if options.columns is not None:
-        raise InputError("Only pykan selects columns, and this model is not pykan's; leave out --columns.")
-
-
-def _built(graph: Graph, outputs: tuple[int, ...], origin: Origin) -> Model:
-    model = graph.model(outputs, origin=origin)
-    return replace(model, box=model.grid_box())
-
-
-def _with_files(model: Model, files: dict[str, bytes]) -> Model:
-    digests = tuple((name, hashlib.sha256(data).hexdigest()) for name, data in files.items())
-    return replace(model, origin=replace(model.origin, files=digests))
+    return in_units(settle(predicted, unpacked.witness), unpacked.units)

@@ -135,11 +135,18 @@ def mapping(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else value.items if isinstance(value, Record) else {}
 
 
+def raw_bytes(value: Any) -> bytes:
+    """Recorded bytes. Protocol 2 stores them as a call that encodes text."""
+    data = value.args[0].encode("latin-1") if isinstance(value, Record) and value.args else value
+    if not isinstance(data, bytes | bytearray):
+        raise ValueError("an array has no bytes")
+    return bytes(data)
+
+
 def scalar(value: Any) -> Any:
     """A recorded NumPy scalar as a Python number or string; anything else as it is."""
     match value:
         case Record(short_name="scalar", args=[Record(args=[str(code), *_], state=[_, order, *_]), data]):
-            raw = data.args[0].encode("latin-1") if isinstance(data, Record) and data.args else data
             if code[:1] in tuple("biufU") and code[1:].isdigit() and order in ("<", ">", "|"):
-                return np.frombuffer(raw, order + code)[0].item()
+                return np.frombuffer(raw_bytes(data), order + code)[0].item()
     return value

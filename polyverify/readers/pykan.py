@@ -12,11 +12,12 @@ from polyverify.model import Affine, Function, Graph, Pieces, Product, Sum, Term
 from polyverify.model.bases import MAX_DEGREE
 from polyverify.model.network import MAX_NODES
 from polyverify.readers.edges import base_terms, require_distinct, spline_terms
+from polyverify.readers.operations import Nodes
 from polyverify.readers.pickles import scalar
 from polyverify.readers.reading import Reading
+from polyverify.readers.tensors import Tensor
 
 MARKER = "act_fun.0.coef"
-Nodes = tuple[int, ...]
 
 # The names of pykan's SYMBOLIC_LIB, with the model's name for each; "0" has none.
 _SYMBOLIC = {
@@ -27,24 +28,76 @@ _SYMBOLIC = {
     "1/x^0.5": "1/sqrt(x)",
     "0": None,
 }
+# Functions that users add to that library, each as a sum of weight * f(sign * x).
+_ADDED = {
+    **{name: [(1.0, name, 1.0)] for name in ("sigmoid", "relu", "silu", "gelu", "softplus")},
+    "cosh": [(0.5, "exp", 1.0), (0.5, "exp", -1.0)],
+    "sinh": [(0.5, "exp", 1.0), (-0.5, "exp", -1.0)],
+}
+# pykan multiplies by the mask, so where one of these has no value, even a masked edge gives NaN.
+_PARTIAL = {
+    *("log", "sqrt", "x^0.5", "x^1.5", "arcsin", "arccos", "arctanh"),
+    *(name for name in _SYMBOLIC if name.startswith("1/")),
+}
+_COLLAPSED = 2.0**-21  # of a knot's size: four steps of float32
 
 
-def read_pykan(reading: Reading) -> tuple[str, Graph, Nodes]:
-    """The format's name, the graph and its output nodes."""
-    early = len(reading.tensors[MARKER].shape) == 2
+def is_early(reading: Reading) -> bool:
+    """Whether the network is of pykan 0.0, which keeps its edges in one flat list."""
+    return len(reading.tensors[MARKER].shape) == 2
+
+
+def count_network_inputs(reading: Reading) -> int:
+    """How many columns the network takes. After `prune_input` it reads only some, and forgets their number."""
+    kept, total = _columns(reading)
+    if total is not None:
+        return total
+    least = max(kept) + 1
+    batch = _batch(reading)
+    if batch and len(batch.shape) == 2 and batch.shape[1] > len(kept) and batch.shape[1] >= least:
+        return batch.shape[1]  # cached before pruning, and not yet replaced by a later forward pass
+    if kept == list(range(len(kept))):
+        return least
+    if (reading.options.inputs or 0) >= least:
+        return reading.options.inputs or least
+    if not reading.options.as_read:
+        listed = ",".join(map(str, kept))
+        raise InputError(
+            f"The network reads columns {listed} of its input, and pykan does not record how many there are; "
+            f"pass --columns {listed}/N with their number N, or --samples."
+        )
+    return least
+
+
+def read_network(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
+    """A whole pykan network, with its products and symbolic edges."""
     depth = 1
     while f"act_fun.{depth}.coef" in reading.tensors:
         depth += 1
     if len(_setting(reading, "width", range(depth + 1))) != depth + 1:
         raise _mismatch("number of layers")
-    inputs = reading.take("symbolic_fun.0.mask", None, None).shape[1]
-    total, nodes = _columns(reading, inputs)
-    graph = Graph(total)
+    kept, total = _columns(reading)
+    if len(sources) <= max(kept) or total not in (None, len(sources)):
+        raise InputError(
+            f"The pykan network {reading.label()} gets {len(sources)} columns and needs "
+            f"{total or max(kept) + 1}; load the live module, or pick the network alone with --prefix."
+        )
+    if kept != list(range(len(sources))):
+        reading.assume(f"the network reads columns {', '.join(map(str, kept))} of {len(sources)} (--columns)")
+    elif not reading.find("input_id") and not is_early(reading):
+        reading.assume("the inputs are the columns that prune_input kept, if it was used (--columns)")
+    nodes = tuple(sources[column] for column in kept)
+    for columns in (sources, nodes):  # the cached batch is from before or after the selection
+        reading.saw_batch(columns, _batch(reading))
     for name in ("base_fun.", "base_fun_name."):  # where pruning copies the activation module
         reading.explain(name)
     for layer in range(depth):
-        nodes = (_early_layer if early else _layer)(reading, graph, nodes, layer)
-    return "pykan 0.0" if early else "pykan 0.2", graph, nodes
+        nodes = (_early_layer if is_early(reading) else _layer)(reading, graph, nodes, layer)
+    return nodes
+
+
+def _batch(reading: Reading) -> Tensor | None:
+    return reading.find("cache_data") or reading.checkpoint.batch
 
 
 def _setting(reading: Reading, key: str, default: Any = None) -> Any:
@@ -58,8 +111,10 @@ def _mismatch(what: str) -> InputError:
     )
 
 
-def _columns(reading: Reading, inputs: int) -> tuple[int, Nodes]:
-    """How many columns the model takes, and which of them its first layer reads."""
+def _columns(reading: Reading) -> tuple[list[int], int | None]:
+    """The columns that the first layer reads, and how many there are in all, if that is known."""
+    inputs = reading.take("symbolic_fun.0.mask", None, None).shape[1]
+    total: int | None = None
     if (text := reading.options.columns) is not None:
         try:
             listed, count = text.split("/")
@@ -70,48 +125,58 @@ def _columns(reading: Reading, inputs: int) -> tuple[int, Nodes]:
             ) from None
     elif reading.find("input_id"):
         kept = reading.take("input_id", inputs).astype(int).tolist()
-        if kept == list(range(inputs)):
-            return inputs, tuple(kept)
-        batch = reading.find("cache_data")
-        total = max([max(kept) + 1, *(batch.shape[1:] if batch else ())])
     else:
-        if len(reading.tensors[MARKER].shape) == 3:
-            reading.assume("the inputs are the columns that prune_input kept, if it was used (--columns)")
-        return inputs, tuple(range(inputs))
-    if len(kept) != inputs or not 0 <= min(kept) <= max(kept) < total <= MAX_NODES:
+        total, kept = inputs, list(range(inputs))
+    limit = MAX_NODES if total is None else total
+    if len(kept) != inputs or not 0 <= min(kept) <= max(kept) < limit <= MAX_NODES:
         raise InputError(f"The model reads {inputs} columns; list that many, each from 0 to below the total.")
-    reading.assume(f"the network reads columns {', '.join(map(str, kept))} of {total} (--columns)")
-    return total, tuple(kept)
+    return kept, total
 
 
-def _base(reading: Reading, path: str) -> str | None:
+def _base(reading: Reading, path: str) -> str:
     return reading.base(path + "base_fun", _setting(reading, "base_fun_name"))
 
 
-def _numeric_terms(reading: Reading, path: str, sources: Nodes) -> tuple[int, tuple[Term, ...]]:
+def _knots(reading: Reading, name: str, inputs: int) -> Floats:
+    """On a constant input, pykan's `refine` can write a row of equal knots with one a float out of order.
+
+    Its splines are then 0, as on any collapsed row, except between those two floats, where they overflow.
+    """
+    knots = reading.take(name, inputs, None).copy()
+    for i, row in enumerate(knots):
+        if (np.diff(row) < 0).any() and np.ptp(row) <= _COLLAPSED * np.abs(row).max():
+            reading.assume(
+                f"the collapsed splines of {reading.label(name)}[{i}] are 0 from {row.min()} to {row.max()} "
+                "too, where pykan's own evaluation can overflow"
+            )
+            row[:] = np.sort(row)[len(row) // 2]
+    return knots
+
+
+def _numeric_terms(reading: Reading, graph: Graph, path: str, sources: Nodes) -> tuple[int, tuple[Term, ...]]:
     """The width and the terms of a KANLayer."""
     coefficients = reading.take(path + "coef", len(sources), None, None)
-    knots, width = reading.take(path + "grid", len(sources), None), coefficients.shape[1]
+    knots, width = _knots(reading, path + "grid", len(sources)), coefficients.shape[1]
     mask, scale_base, scale_spline = (
         reading.take(path + name, len(sources), width) for name in ("mask", "scale_base", "scale_sp")
     )
     return width, (
         *spline_terms(sources, knots, coefficients, mask, scale_spline),
-        *base_terms(sources, _base(reading, path), scale_base, mask),
+        *base_terms(graph, sources, _base(reading, path), scale_base, mask),
     )
 
 
-def count_inputs(reading: Reading, path: str) -> int:
-    return reading.tensors[path + "scale_sp"].shape[0]
+def count_inputs(reading: Reading) -> int:
+    return reading.tensors["scale_sp"].shape[0]
 
 
-def read_layer(reading: Reading, path: str, graph: Graph, sources: Nodes) -> Nodes:
+def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
     """A KANLayer that a user's own module holds."""
-    return graph.add(Sum(*_numeric_terms(reading, path, sources)))
+    return graph.add(Sum(*_numeric_terms(reading, graph, "", sources)))
 
 
 def _layer(reading: Reading, graph: Graph, sources: Nodes, layer: int) -> Nodes:
-    width, terms = _numeric_terms(reading, f"act_fun.{layer}.", sources)
+    width, terms = _numeric_terms(reading, graph, f"act_fun.{layer}.", sources)
     terms += tuple(_symbolic_terms(reading, sources, width, layer))
     subnode_maps = _node_maps(reading, "subnode", layer, width)
     scale, bias = _node_maps(reading, "node", layer, None)
@@ -167,11 +232,9 @@ def _symbolic_terms(reading: Reading, sources: Nodes, width: int, layer: int) ->
         return
     affine = reading.take(path + "affine", width, len(sources), 4)
     names = reading.attribute(path + "funs_name", _setting(reading, f"symbolic.funs_name.{layer}"))
-    if (
-        mask.any()
-        and names is not None
-        and (len(names) != width or any(len(row) != len(sources) for row in names))
-    ):
+    if names is not None and len(names) == width and all(len(row) == len(sources) for row in names):
+        yield from _masked_terms(sources, mask, affine, names)
+    elif names is not None and mask.any():
         raise _mismatch("width of a layer")
     for j, i in np.argwhere(mask).tolist():
         if names is None:
@@ -180,17 +243,31 @@ def _symbolic_terms(reading: Reading, sources: Nodes, width: int, layer: int) ->
                 "save the model with saveckpt and keep NAME_config.yml beside NAME_state."
             )
         name = scalar(names[j][i])
-        if not isinstance(name, str) or name not in _SYMBOLIC:
+        if not isinstance(name, str) or name not in _SYMBOLIC | _ADDED:
             raise InputError(
                 f"The symbolic edge ({layer}, {i}, {j}) has the custom function "
                 f"{name[:40] if isinstance(name, str) else 'without a name'}; "
                 "fix it to one of pykan's own, or unfix it, and save again."
             )
         (a, b, c, d), factors = affine[j, i].tolist(), (mask[j, i, None],)
-        if function := _SYMBOLIC[name]:
+        if name in _ADDED:
+            reading.assume(f"the symbolic function {name}, which pykan itself lacks, has its usual meaning")
+            for weight, part, sign in _ADDED[name]:
+                basis = Function(part, sign * a, sign * b)
+                yield Term(sources[i], (j,), basis, np.array([[c]]), (*factors, np.array([weight])))
+        elif function := _SYMBOLIC[name]:
             yield Term(sources[i], (j,), Function(function, a, b), np.array([[c]]), factors)
         if d:
             yield Term(sources[i], (j,), Pieces(0), np.array([[d]]), factors)
+
+
+def _masked_terms(sources: Nodes, mask: Floats, affine: Floats, names: Any) -> Iterator[Term]:
+    """Terms of weight 0 that leave the model without a value wherever pykan gives NaN."""
+    for j, i in np.argwhere(mask == 0).tolist():
+        name = scalar(names[j][i])
+        if isinstance(name, str) and name in _PARTIAL:
+            a, b = affine[j, i, :2].tolist()
+            yield Term(sources[i], (j,), Function(_SYMBOLIC[name] or name, a, b), np.zeros((1, 1)))
 
 
 def _early_layer(reading: Reading, graph: Graph, sources: Nodes, layer: int) -> Nodes:
@@ -202,7 +279,7 @@ def _early_layer(reading: Reading, graph: Graph, sources: Nodes, layer: int) -> 
         shared = reading.take(path + "weight_sharing", edges).astype(int)
         grid, coefficients = grid[shared], coefficients[shared]
     else:
-        reading.assume("no edges were locked together, which the file does not record")
+        reading.guess("no edges were locked together, which the file does not record")
     degree = coefficients.shape[1] - grid.shape[1] + 1
     if grid.shape[1] < 2 or not 0 <= degree <= MAX_DEGREE:
         raise InputError(f"The shapes of {path}grid and coef do not fit; give a checkpoint of pykan itself.")
@@ -218,7 +295,7 @@ def _early_layer(reading: Reading, graph: Graph, sources: Nodes, layer: int) -> 
     )
     terms = (
         *spline_terms(sources, by_input(knots), by_input(coefficients), mask, scale_spline),
-        *base_terms(sources, _base(reading, path), scale_base, mask),
+        *base_terms(graph, sources, _base(reading, path), scale_base, mask),
         *_symbolic_terms(reading, sources, len(bias), layer),
     )
     return graph.add(Sum(len(bias), terms, bias))

@@ -2,13 +2,15 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.errors import InputError
-from polyverify.model import Affine, Graph, Standardise, Sum
-from polyverify.readers.edges import base_terms, function_name, spline_terms
+from polyverify.model import Affine, Graph, Model, Origin, Standardise, Sum
+from polyverify.readers import activations
+from polyverify.readers.edges import base_terms, spline_terms
 
 MARKER = "knots_dict"
 _PER_LAYER = ("knots_dict", "coefs_dict", "scale_sp_dict", "scale_base_dict", "biases_dict")
@@ -16,8 +18,8 @@ _SCALING = ("mean_input_dict", "std_input_dict", "mean_output_dict", "std_output
 _SIZES = ("width", "depth", "degree", "coefs_size", "knots_size", "num_inputs_dict", "num_outputs_dict")
 
 
-def read_pyomo(content: Json, base: str | None) -> tuple[Graph, tuple[int, ...]]:
-    """The graph and its output nodes. The `_lb_dict` and `_ub_dict` entries come from samples: unused."""
+def read_pyomo(content: Json, base: str | None) -> Model:
+    """The `_lb_dict` and `_ub_dict` entries come from samples: unused."""
     for key in content:
         if key not in (*_PER_LAYER, *_SCALING, *_SIZES) and not key.endswith(("_lb_dict", "_ub_dict")):
             raise InputError(f"The entry {key[:40]} is unexplained and may change the function; remove it.")
@@ -45,10 +47,13 @@ def read_pyomo(content: Json, base: str | None) -> tuple[Graph, tuple[int, ...]]
         )
         terms = (
             *spline_terms(nodes, knots, coefficients, scale_spline),
-            *base_terms(nodes, function_name(base or "silu"), scale_base),
+            *base_terms(graph, nodes, activations.required(base or "silu"), scale_base),
         )
         nodes = graph.add(Sum(width, terms, take("biases_dict", (layer,), width)))
     mean, std = (take(key, (), len(nodes)) for key in _SCALING[2:])
     if surplus := [key for key, entries in unread.items() if entries]:
         raise InputError(f"{surplus[0]} has entries beyond the stated widths; export the model again.")
-    return graph, graph.add(Affine(nodes, std, mean))
+    # Pyomo-KAN's formulation fixes the base, so this is no guess.
+    assumption = f"the base activation is {base or 'SiLU, which the file does not record (--base)'}"
+    model = graph.model(graph.add(Affine(nodes, std, mean)), origin=Origin("Pyomo-KAN", (), (assumption,)))
+    return replace(model, box=model.grid_box())

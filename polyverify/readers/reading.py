@@ -1,63 +1,113 @@
-"""One KAN of a checkpoint while it is read: what was used, and what had to be assumed."""
+"""A checkpoint while it is read: what was used, and what had to be assumed."""
 
+import copy
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
+from polyverify.model import Graph, Model, Origin
+from polyverify.readers import activations
 from polyverify.readers.checkpoint import Checkpoint, Module
-from polyverify.readers.edges import function_name
-from polyverify.readers.paths import listing
+from polyverify.readers.guesses import OPEN, Choices
+from polyverify.readers.operations import Nodes
 from polyverify.readers.pickles import Record, mapping, scalar
-from polyverify.readers.tensors import Tensor
-
-MAX_NUMBERS = 20_000_000
+from polyverify.readers.rows import inputs_behind, with_rows
+from polyverify.readers.tensors import MAX_NUMBERS, Tensor
 
 # Modules that leave a batch of vectors as it is at inference, or that only score it.
-_HARMLESS_CLASS = re.compile(r"(Alpha)?Dropout(\dd)?|Identity|Flatten|\w+Loss|ModuleList|Sequential")
+_HARMLESS_CLASS = re.compile(r"(Alpha)?Dropout(\dd)?|Identity|Flatten|\w+Loss|Module(List|Dict)|Sequential")
 _HARMLESS_NAME = re.compile(r"(^|[._])(drop|flat|loss|criterion)[^.]*\.$", re.IGNORECASE)
+_LIKELY_BASES = ("silu", "gelu", "relu", "tanh", "identity", "zero", "sigmoid", "sin", "leaky_relu", "elu")
 
 
 @dataclass(frozen=True)
 class Options:
-    """What the user says about the checkpoint. `tested` means that outputs will confirm the reading."""
+    """What the user says about the checkpoint.
+
+    `tested` means that outputs will confirm the reading. `inputs` is the number of inputs, where names, a
+    scaler or samples show it. `scaled` means that the user gives the inputs' scaling.
+    """
 
     base: str | None = None
     squash: str | None = None
     columns: str | None = None
+    basis: str | None = None
+    between: str | None = None
+    after: str | None = None
+    as_read: bool = False
     tested: bool = False
+    inputs: int | None = None
+    scaled: bool = False
+
+
+@dataclass
+class _Ledger:
+    """What all parts of one reading share. `batch` is some nodes with values that they were seen to take."""
+
+    assumptions: dict[str, None] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set)
+    numbers: int = 0
+    batch: tuple[Nodes, Floats] | None = None
 
 
 class Reading:
-    """All names are relative to the prefix."""
+    """One part of a checkpoint. All names are relative to its prefix."""
 
-    def __init__(self, checkpoint: Checkpoint, prefix: str, options: Options) -> None:
-        self.checkpoint, self.prefix, self.options = checkpoint, prefix, options
-        self.tensors = {k[len(prefix) :]: v for k, v in checkpoint.tensors.items() if k.startswith(prefix)}
-        self.modules = {k[len(prefix) :]: v for k, v in checkpoint.modules.items() if k.startswith(prefix)}
-        self.assumptions: dict[str, None] = {}
-        self._used: set[str] = set()
-        self._numbers = 0
+    def __init__(self, checkpoint: Checkpoint, options: Options, choices: Choices) -> None:
+        self.checkpoint = checkpoint
+        self.options = options
+        self.choices = choices
+        self.prefix = ""
+        self.tensors = checkpoint.tensors
+        self.modules = checkpoint.modules
+        self._ledger = _Ledger()
+
+    def within(self, path: str) -> "Reading":
+        """The same reading, narrowed to the module at `path`."""
+        part = copy.copy(self)
+        part.prefix = self.prefix + path
+        part.tensors = {k[len(path) :]: v for k, v in self.tensors.items() if k.startswith(path)}
+        part.modules = {k[len(path) :]: v for k, v in self.modules.items() if k.startswith(path)}
+        return part
+
+    def label(self, name: str = "") -> str:
+        """The full name of a tensor or module, for messages."""
+        return (self.prefix + name).removesuffix(".") or "at the top"
 
     def assume(self, text: str) -> None:
-        self.assumptions[text] = None
+        self._ledger.assumptions[text] = None
 
-    def doubt(self, cause: str, guess: str) -> None:
-        """A guess that is too often wrong to make unless outputs will confirm it."""
-        if not self.options.tested:
-            raise InputError(f"{cause}; pass --samples to confirm that {guess}.")
-        self.assume(guess)
+    def guess(self, text: str) -> None:
+        """An assumption that could change the function, so that a proof needs it confirmed or accepted."""
+        self.assume(OPEN + text)
 
-    def module(self, path: str) -> Module:
+    def doubt(self, cause: str, guess: str, remedy: str = "", acceptable: bool = False) -> None:
+        """A guess too often wrong to make unless outputs will test it, or if `acceptable` the user takes it."""
+        if not (self.options.tested or (acceptable and self.options.as_read)):
+            remedy = "pass --as-read to accept that" if acceptable else remedy
+            alternative = f", or {remedy}" if remedy else ""
+            raise InputError(f"{cause}; pass --samples to test whether {guess}{alternative}.")
+        self.guess(guess)
+
+    def choose(self, question: str, answers: Sequence[str], has_default: bool = True) -> str:
+        """One of several known readings. It is the first, unless outputs call for another."""
+        return self.choices.choose(question, answers, has_default)
+
+    def module(self, path: str = "") -> Module:
         return self.modules.get(path, Module())
 
     def explain(self, name: str) -> None:
-        """Note that a tensor, or a module without tensors, is accounted for."""
-        self._used.add(name)
+        """Note that a tensor, an attribute or a module without tensors is accounted for."""
+        self._ledger.used.add(self.prefix + name)
+
+    def is_explained(self, name: str) -> bool:
+        return self.prefix + name in self._ledger.used
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """A module's plain attribute, which only whole modules record."""
@@ -76,12 +126,12 @@ class Reading:
         return self.decode(name, self.find(name), *shape)
 
     def decode(self, name: str, tensor: Tensor | None, *shape: int | None) -> Floats:
-        label = self.prefix + name
+        label = self.label(name)
         if tensor is None:
             raise InputError(f"The tensor {label} is missing; save the model's whole state dict.")
         fits = all(size in (None, n) for size, n in zip(shape, tensor.shape, strict=False))
-        self._numbers += math.prod(max(n, 1) for n in tensor.shape)
-        if self._numbers > MAX_NUMBERS:
+        self._ledger.numbers += math.prod(max(n, 1) for n in tensor.shape)
+        if self._ledger.numbers > MAX_NUMBERS:
             raise InputError(f"The model is past the limit of {MAX_NUMBERS} numbers; give a smaller one.")
         values = tensor.decode() if all(tensor.shape) else np.empty(tensor.shape)
         if len(shape) != len(tensor.shape) or not fits:
@@ -97,59 +147,64 @@ class Reading:
         self.explain(name)
         return values
 
-    def base(self, name: str, recorded: Any = None) -> str | None:
-        """The base activation that the attribute `name` holds; `None` if it is zero."""
-        if kind := self.module(name + ".").kind:
-            recorded = Record(kind)
+    def base(self, name: str, recorded: Any = None) -> str:
+        """The base activation that the attribute `name` holds."""
+        module = self.module(name + ".")
+        if module.kind:
+            recorded = Record(module.kind, state=module.attributes)
         elif recorded != "zero":  # pykan keeps a lambda for that name
             recorded = self.attribute(name, recorded)
+        self.explain(name)
         self.explain(name + ".")
         if self.options.base is not None:
             self.assume(f"the base activation is {self.options.base}, as given")
-            return function_name(self.options.base)
-        if recorded is None:
-            self.assume("the base activation is SiLU, which the file does not record (--base)")
-            return "silu"
-        return function_name(recorded)
+            return activations.required(self.options.base)
+        if recorded is not None and (activations.recognise(recorded) or not self.options.tested):
+            return activations.required(recorded)
+        base = self.choose("--base", _LIKELY_BASES)
+        shown = "SiLU" if base == "silu" else base
+        self.guess(f"the base activation is {shown}, which the file does not record (--base)")
+        return base
+
+    def saw_batch(self, nodes: Nodes, batch: Tensor | None) -> None:
+        """Note values that the nodes took on the user's data."""
+        fits = batch and batch.shape[1:] == (len(nodes),) and 0 < math.prod(batch.shape) <= MAX_NUMBERS
+        if batch and fits and self._ledger.batch is None:
+            self._ledger.batch = nodes, batch.decode()
 
     def require_all_explained(self) -> None:
-        if unknown := [name for name in self.tensors if name not in self._used]:
+        if unknown := [name for name in self.tensors if not self.is_explained(name)]:
             raise InputError(
-                f"The tensor {self.prefix}{unknown[0]} is unexplained, so this may be a fork that computes "
+                f"The tensor {self.label(unknown[0])} is unexplained, so this may be a fork that computes "
                 "something else; give a plain KAN, or pick one inside the model with --prefix."
             )
-        parents = {name[: dot.end()] for name in self._used for dot in re.finditer(r"\.", name)} | {""}
+        parents = {name[: dot.end()] for name in self._ledger.used for dot in re.finditer(r"\.", name)}
         for path, module in self.modules.items():
-            label = f"{self.prefix}{path}"[:-1] or "at the top"
-            if path not in parents and not is_harmless(path, module):
-                kind = f" ({module.kind.rpartition('.')[2]})" if module.kind else ""
+            label = self.label(path)
+            if path and self.prefix + path not in parents and not is_harmless(path, module):
                 self.doubt(
-                    f"The module {label}{kind} is unexplained and may change the function",
+                    f"The module {label}{module.remark} is unexplained and may change the function",
                     f"the module {label} has no effect",
                 )
-            if any(mapping(module.attributes.get(key)) for key in ("_forward_hooks", "_forward_pre_hooks")):
+            if _has_hooks(module):
                 self.doubt(f"The module {label} has a forward hook", "its hooks have no effect")
 
-    def note_surroundings(self) -> None:
-        """Say that the model is only a part, and name what stands beside it."""
-        if not self.prefix:
-            return
-        modules = (path for path, module in self.checkpoint.modules.items() if not is_harmless(path, module))
-        beside: dict[str, None] = {}
-        for name in (*(f"{name}." for name in self.checkpoint.tensors), *modules):
-            if not name.startswith(self.prefix) and not self.prefix.startswith(name):
-                heads = (name[: dot.end()] for dot in re.finditer(r"\.", name))
-                beside[next(head for head in heads if not self.prefix.startswith(head))[:-1]] = None
-        without = f", without {listing(list(beside), 4)}" if beside else ""
-        self.assume(f"the model is the part {self.prefix[:-1]} alone{without}")
+    def model(self, graph: Graph, outputs: Nodes, formats: Sequence[str]) -> Model:
+        """The finished model. Its default box holds the first layer's grid and any batch that was seen."""
+        name = " + ".join(dict.fromkeys(filter(None, formats))) or "torch"
+        origin = Origin(name, (), tuple(self._ledger.assumptions))
+        model = graph.model(outputs, origin=origin)
+        model = graph.model(outputs, origin=origin, box=model.grid_box())
+        return with_rows(model, inputs_behind(model, *self._ledger.batch) if self._ledger.batch else None)
 
-    def doubt_loose_tensors(self) -> None:
-        """Tensors kept as plain attributes, as wrappers do with the mean and scale of their data."""
-        for path, module in self.modules.items():
-            for key, value in module.attributes.items():
-                if f"{path}{key}" not in self._used and self.checkpoint.as_tensor(value):
-                    label = f"{self.prefix}{path}{key}"
-                    self.doubt(f"The tensor {label} is unexplained", f"{label} has no effect")
+
+def _has_hooks(module: Module) -> bool:
+    """Pruning's hook is left out, since its mask is read with the tensors."""
+    tables = (mapping(module.attributes.get(key)) for key in ("_forward_hooks", "_forward_pre_hooks"))
+    hooks = (hook for table in tables for hook in table.values())
+    return any(
+        not (isinstance(hook, Record) and hook.name.startswith("torch.nn.utils.prune.")) for hook in hooks
+    )
 
 
 def is_harmless(path: str, module: Module) -> bool:

@@ -1,8 +1,8 @@
-"""Confirming a reading with outputs that the original model gave."""
+"""Outputs that the original model gave, and how far a reading is from them."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,38 +10,103 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.frames import as_floats, as_rows
 from polyverify.storage import PathLike
 
 SamplesLike = PathLike | tuple[ArrayLike, ArrayLike]
 
-# Tuned: shares of an output's span and of its size that a float32 forward pass stays well within.
-SINGLE_PRECISION = 1e-4, 1e-5
-DOUBLE_PRECISION = 1e-8, 1e-10
+# Tuned: shares of an output's span and of its size that a forward pass in each precision stays within.
+TOLERANCES = {
+    "float64": (1e-8, 1e-10),
+    "float32": (1e-4, 1e-5),
+    "float16": (5e-3, 2e-3),
+    "bfloat16": (4e-2, 1.6e-2),
+}
+_SIGNIFICANT_BITS = {"bfloat16": 8, "float16": 11}
+_TELLING_VALUES = 8  # fewer distinct outputs could be round numbers by chance
+_PROBES = 128
 
 
 @dataclass(frozen=True)
 class Observed:
+    """`is_data` says that the user gave the points, so that they show where the model is used."""
+
     x: Floats
     y: Floats
     source: str
-    tolerance: tuple[float, float] = SINGLE_PRECISION
+    precision: str = "float32"
+    is_data: bool = False
+
+    def misfits(self, values: Floats) -> Floats:
+        """Each difference as a share of what is allowed. Two undefined values agree."""
+        defined = np.isfinite(self.y)
+        y = np.where(defined, self.y, 0.0)
+        of_span, of_size = TOLERANCES[self.precision]
+        allowed = of_span * np.ptp(y, axis=0) + of_size * np.abs(y).max(axis=0)
+        with np.errstate(all="ignore"):
+            shares = np.where(values == y, 0.0, np.abs(values - y) / allowed)
+        return np.where(defined == np.isfinite(values), np.where(defined, shares, 0.0), np.inf)
+
+    def disagreement(self, values: Floats) -> str:
+        row, column = np.argwhere(self.misfits(values) > 1)[0]
+        found, wanted = values[row, column], self.y[row, column]
+        return f"{self.source} (point {row + 1} gives {found:.7g}, not {wanted:.7g})"
 
 
 Witness = Callable[[Model], Observed]
 
 
+def probe_points(model: Model) -> Floats:
+    """Half in the box, and half around it, where clamping and extrapolating forks differ."""
+    lo, hi = np.tile([-1.0, 1.0], (model.inputs, 1)).T if model.box is None else model.box.T
+    unit = np.random.default_rng(0).uniform(-1, 1, (_PROBES, model.inputs))
+    unit[_PROBES // 2 :] *= 3
+    points: Floats = (lo + hi) / 2 + np.where(hi > lo, hi - lo, 1.0) / 2 * unit
+    return points.astype(np.float32).astype(float)
+
+
+def _precision(y: Floats) -> str:
+    """A half-precision format if every output is one of its numbers, to the seven digits of a text file."""
+    fractions = np.unique(y[y != np.rint(y)])
+    if len(fractions) >= _TELLING_VALUES:
+        mantissas = np.frexp(fractions)[0]
+        for name, bits in _SIGNIFICANT_BITS.items():
+            if np.allclose(mantissas * 2**bits, np.rint(mantissas * 2**bits), rtol=1e-6, atol=0):
+                return name
+    return "float32"
+
+
+def _arrays(samples: SamplesLike, model: Model) -> tuple[Floats, Floats]:
+    if isinstance(samples, str | os.PathLike):
+        from polyverify.data.points import read_samples
+
+        return read_samples(samples, model)
+    try:
+        x, y = samples
+        return as_rows(x, model.input_names), as_rows(y, model.output_names)
+    except InputError:
+        raise
+    except (TypeError, ValueError, RuntimeError):
+        raise InputError("Cannot read the samples; give a table, or two arrays (x, y).") from None
+
+
+def count_sample_inputs(samples: SamplesLike | None) -> int | None:
+    """How many inputs the samples have, where they show it without a model."""
+    if isinstance(samples, str | os.PathLike):
+        from polyverify.readers.tables import open_sheet
+
+        sheet = open_sheet(samples)
+        numbered = [name for name in sheet.names if name.lower().rstrip("0123456789_") == "x"]
+        return len(numbered) if sheet.has_header and len(numbered) > 1 else None
+    try:
+        return None if samples is None else as_floats(samples[0]).shape[1]
+    except (TypeError, ValueError, LookupError):  # the witness says what is wrong with them
+        return None
+
+
 def sample_witness(samples: SamplesLike) -> Witness:
     def observe(model: Model) -> Observed:
-        if isinstance(samples, str | os.PathLike):
-            from polyverify.data.points import read_samples
-
-            x, y = read_samples(samples, model)
-        else:
-            try:
-                x, y = (np.asarray(part, dtype=float) for part in samples)
-            except (TypeError, ValueError, RuntimeError):
-                raise InputError("Cannot read the samples; give a table, or two arrays (x, y).") from None
-        x, y = (part[:, None] if part.ndim == 1 else part for part in (x, y))
+        x, y = (part[:, None] if part.ndim == 1 else part for part in _arrays(samples, model))
         if x.shape[1:] != (model.inputs,) or y.shape != (len(x), len(model.outputs)) or not len(x):
             raise InputError(
                 f"The samples have shapes {x.shape} and {y.shape}; "
@@ -49,41 +114,8 @@ def sample_witness(samples: SamplesLike) -> Witness:
             )
         if not np.isfinite(y).all():
             raise InputError("An output among the samples is NaN or infinite; remove that sample.")
-        return Observed(x, y, f"{len(x)} samples")
+        precision = _precision(y)
+        source = f"{len(x)} samples" + ("" if precision == "float32" else f" of {precision} precision")
+        return Observed(x, y, source, precision, is_data=True)
 
     return observe
-
-
-def _disagreement(model: Model, seen: Observed) -> str | None:
-    """Points where both sides are undefined agree, as at the root of a negative number."""
-    values, defined = model(seen.x), np.isfinite(seen.y)
-    if not defined.any():
-        return f"{seen.source}, which is NaN at every point tried"
-    y = np.where(defined, seen.y, 0.0)
-    allowed = seen.tolerance[0] * np.ptp(y, axis=0) + seen.tolerance[1] * np.abs(y).max(axis=0)
-    wrong = np.where(defined, ~(np.abs(values - y) <= allowed), np.isfinite(values))
-    if not wrong.any():
-        return None
-    row, column = np.argwhere(wrong)[0]
-    return f"{seen.source} (point {row + 1} gives {values[row, column]:.7g}, not {seen.y[row, column]:.7g})"
-
-
-def confirmed(candidates: Sequence[Model], witnesses: Sequence[Witness]) -> Model:
-    """The one candidate reading that agrees with every witness."""
-    for witness in witnesses:
-        seen = witness(candidates[0])
-        faults = [_disagreement(model, seen) for model in candidates]
-        if all(faults):
-            raise InputError(
-                f"The model as read disagrees with {faults[0]}; check --base, --squash, --columns and "
-                "--prefix, and that the network is no fork and scales no data outside its layers."
-            )
-        note = f"the reading agrees with {seen.source}"
-        candidates = [
-            replace(model, origin=replace(model.origin, assumptions=(*model.origin.assumptions, note)))
-            for model, fault in zip(candidates, faults, strict=True)
-            if not fault
-        ]
-    if len(candidates) > 1:
-        raise InputError("The samples fit several ways to squash the inputs; pass --squash.")
-    return candidates[0]

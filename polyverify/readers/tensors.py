@@ -1,6 +1,7 @@
-"""Tensors from torch's two containers and from safetensors, without torch."""
+"""Tensors from torch's two containers, from plain pickles and from safetensors, without torch."""
 
 import io
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +13,11 @@ from numpy.typing import NDArray
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.readers.files import parsing, unzipped
-from polyverify.readers.pickles import Record, unpickle
+from polyverify.readers.pickles import Record, raw_bytes, unpickle
 
+MAX_NUMBERS = 20_000_000
+
+_NUMPY_CODES = ("f8", "f4", "f2", "i8", "i4", "i2", "i1", "u1")
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _LEGACY_MARK = _LEGACY_MAGIC.to_bytes(10, "little")
 
@@ -42,6 +46,34 @@ class Tensor:
     shape: tuple[int, ...]
     decode: Callable[[], Floats]
 
+    def require_readable(self) -> None:
+        if math.prod(self.shape) > MAX_NUMBERS:
+            raise InputError(f"A tensor is past the limit of {MAX_NUMBERS} numbers; save a smaller one.")
+        self.decode()
+
+
+def numpy_tensor(value: Any) -> Tensor | None:
+    """A NumPy array of real numbers, live or as pickle or dill records it."""
+    match value:
+        case np.ndarray() if value.dtype.kind in "fiu":
+            return Tensor(value.shape, lambda: value.astype(float))
+        case Record(short_name="_reconstruct", state=[_, shape, dtype, fortran, data]):
+            layout: Any = "F" if fortran else "C"
+        case Record(short_name="_create_array", args=[_, _, [_, shape, dtype, fortran, data], *_]):
+            layout = "F" if fortran else "C"
+        case Record(short_name="_frombuffer", args=[data, dtype, shape, layout]):
+            pass
+        case _:
+            return None
+    match dtype:
+        case Record(args=[str(code), *_], state=[_, "<" | ">" | "|" as order, *_]) if code in _NUMPY_CODES:
+            sizes = _counts(shape)
+            return Tensor(
+                sizes,
+                lambda: _widened(np.frombuffer(raw_bytes(data), order + code).reshape(sizes, order=layout)),
+            )
+    return None
+
 
 @dataclass(frozen=True)
 class TorchFile:
@@ -59,28 +91,35 @@ class TorchFile:
                     value = inner
                 case Record(short_name="_rebuild_from_type_v2", args=[Record(name=name), _, args, *_]):
                     value = Record(name, args)
+                case Record(short_name="_rebuild_device_tensor_from_cpu_tensor", args=[inner, *_]):
+                    value = inner  # XLA and other devices save a copy on the CPU
         match value:
             case Record(
+                short_name="_rebuild_device_tensor_from_numpy" | "_rebuild_xla_tensor", args=[array, *_]
+            ):
+                return numpy_tensor(array)
+            case Record(
                 short_name="_rebuild_tensor" | "_rebuild_tensor_v2",
-                args=[
-                    Record(args=["storage", Record() as kind, str(key), *_]),
-                    offset,
-                    shape,
-                    strides,
-                    *rest,
-                ],
+                args=[Record() as storage, offset, shape, strides, *rest],
             ):
                 negated = any(isinstance(extra, dict) and extra.get("neg") is True for extra in rest)
                 layout = _counts([offset])[0], _counts(shape), _counts(strides)
-                return Tensor(layout[1], lambda: self._view(kind, key, *layout) * (-1.0 if negated else 1.0))
+                return Tensor(layout[1], lambda: self._view(storage, *layout) * (-1.0 if negated else 1.0))
             case Record() if value.short_name.startswith("_rebuild_") and value.args:
                 return Tensor((), lambda: _widened(_typed(b"", value.short_name.removeprefix("_rebuild_"))))
         return None
 
-    def _view(
-        self, kind: Record, key: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
-    ) -> Floats:
-        flat = _typed(self.storages[key], kind.short_name, self.order)
+    def _storage(self, storage: Record) -> NDArray[Any]:
+        match storage:
+            case Record(args=["storage", Record() as kind, str(key), *_]):
+                return _typed(self.storages[key], kind.short_name, self.order)
+            case Record(short_name="_load_from_bytes", args=[data]):  # plain pickle holds a whole torch file
+                inner = _read_legacy(raw_bytes(data))
+                return inner._storage(inner.content)
+        raise ValueError("a tensor has no storage")
+
+    def _view(self, storage: Record, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Floats:
+        flat = self._storage(storage)
         if offset + sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) >= len(flat):
             raise ValueError("a tensor reaches beyond its storage")
         steps = [step * flat.itemsize for step in strides]
@@ -108,12 +147,14 @@ def _widened(array: NDArray[Any], order: str = "<") -> Floats:
 
 
 def is_torch_file(data: bytes) -> bool:
-    return data.startswith(b"PK\x03\x04") or _LEGACY_MARK in data[:32]
+    """One of torch's two containers, or a plain pickle."""
+    starts = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+    return data.startswith(starts) or _LEGACY_MARK in data[:32]
 
 
 def read_torch_file(name: str, data: bytes) -> TorchFile:
     if not data.startswith(b"PK"):
-        return _read_legacy(data)
+        return _read_legacy(data) if _LEGACY_MARK in data[:32] else TorchFile(unpickle(io.BytesIO(data)), {})
     members = {path.partition("/")[2]: content for path, content in unzipped(name, data).items()}
     if "data.pkl" not in members:
         raise InputError(f"{name} is an archive but no torch checkpoint; give a file that torch.save wrote.")

@@ -9,7 +9,7 @@ from itertools import count, islice
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.arithmetic.transcendental import cos, ends_hull, exp, sigmoid, sin, tan
+from polyverify.checker.arithmetic.transcendental import PI, cos, ends_hull, exp, sigmoid, sin, softplus, tan
 
 Derivatives = Iterator[Interval]
 
@@ -52,6 +52,7 @@ def _sigmoid(x: Interval) -> Derivatives:
     yield (s := sigmoid(x))
     yield (d := (s * sigmoid(-x)).narrowed(Interval(0.0, 0.25)))
     yield from (d * (1 - 2 * s), d * (1 - 6 * d), d * (1 - 2 * s) * (1 - 12 * d))
+    yield d * (1 - 30 * d * (1 - 4 * d))  # the fifth derivative, for sech^2
 
 
 def _tanh(x: Interval) -> Derivatives:
@@ -64,6 +65,24 @@ def _silu(x: Interval) -> Derivatives:
     for order, derivative in enumerate(_sigmoid(x)):
         yield x * derivative + order * before
         before = derivative
+
+
+def _sech_squared(x: Interval) -> Derivatives:
+    yield from islice(_tanh(x), 1, None)
+
+
+def _softplus(x: Interval) -> Derivatives:
+    yield softplus(x)
+    yield from _sigmoid(x)
+
+
+def _gelu(x: Interval) -> Derivatives:
+    """x times the standard normal distribution function."""
+    distribution = (1 + ends_hull("erf", x / Interval(2.0).sqrt())) / 2
+    yield x * distribution
+    density = exp(-(s := x**2) / 2) / (2 * PI).sqrt()
+    yield distribution + x * density
+    yield from ((2 - s) * density, x * (s - 4) * density, ((7 - s) * s - 4) * density)
 
 
 def _gaussian(x: Interval) -> Derivatives:
@@ -130,11 +149,15 @@ FUNCTIONS: dict[str, Callable[[Interval], Derivatives]] = {
     "gaussian": _gaussian,
     "sigmoid": _sigmoid,
     "silu": _silu,
+    "gelu": _gelu,
+    "softplus": _softplus,
+    "sech^2": _sech_squared,
     **{name: partial(_kinked, name) for name in KINKED},
 }
 # These have a value at every real.
 TOTAL = frozenset(
     {"x", "x^2", "x^3", "x^4", "x^5", "exp", "sin", "cos", "tanh", "arctan", "gaussian", "sigmoid", "silu"}
+    | {"gelu", "softplus", "sech^2"}
     | KINKED.keys()
 )
 

@@ -85,3 +85,10 @@ def tan(x: Interval) -> Interval:
 
 def sigmoid(x: Interval) -> Interval:
     return (1 + exp(-x)).reciprocal().narrowed(Interval(0.0, 1.0))
+
+
+def softplus(x: Interval) -> Interval:
+    """log(1 + exp(x)) increases. At each end e it is max(e, 0) + log(1 + exp(-|e|)), which cannot overflow."""
+    ends = np.stack([x.lo, x.hi])
+    values = Interval(np.maximum(ends, 0)) + ends_hull("log1p", exp(Interval(-np.abs(ends))))
+    return Interval(values.lo[0], values.hi[1]).only(x.defined)

@@ -1,0 +1,43 @@
+"""Arrays from what users hold in memory: data frames, whose columns have names, and torch tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.model.names import name_key
+
+
+def as_floats(values: Any) -> Floats:
+    """NumPy cannot convert a torch tensor that is in bfloat16, has a gradient or is on a GPU."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().double().numpy()
+    return np.asarray(values, dtype=float)
+
+
+def as_rows(values: Any, names: Sequence[str]) -> Floats:
+    """An array with a column for each name. A frame's columns are found by name, and the others left out.
+
+    They count by position only where one side has no real names: 0, 1, ... or x0, x1, ...
+    """
+    labels = list(getattr(values, "columns", ()))
+    if not any(isinstance(label, str) for label in labels):
+        return as_floats(values)
+    matches = [_matching(labels, name) for name in names]
+    if all(len(found) == 1 for found in matches):
+        return np.column_stack([as_floats(values[found[0]]) for found in matches])
+    numbered = all(name == f"{name[:1]}{i}" and name[:1] in "xy" for i, name in enumerate(names))
+    if numbered:
+        return as_floats(values)
+    name, found = next(pair for pair in zip(names, matches, strict=True) if len(pair[1]) != 1)
+    raise InputError(
+        f"The frame has {len(found) or 'no'} columns named {name!r}; name one column for each of "
+        f"{', '.join(names)}, or give an array with the columns in that order."
+    )
+
+
+def _matching(labels: list[Any], name: str) -> list[Any]:
+    exact = [label for label in labels if label == name]
+    return exact or [label for label in labels if name_key(str(label)) == name_key(name)]

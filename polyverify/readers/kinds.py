@@ -1,0 +1,49 @@
+"""The kinds of KAN layer, each known by a tensor that marks it, and where they lie in a checkpoint."""
+
+import re
+
+from polyverify.errors import InputError
+from polyverify.readers import chebykan, efficient, fastkan, fourier, pykan
+from polyverify.readers.checkpoint import Checkpoint
+from polyverify.readers.reading import Reading
+from polyverify.readers.torch_layers import Kind
+
+PYKAN = Kind("pykan 0.2", pykan.count_network_inputs, pykan.read_network)
+EARLY_PYKAN = PYKAN._replace(name="pykan 0.0")
+_KINDS = {
+    pykan.MARKER: PYKAN,
+    efficient.MARKER: Kind("efficient-kan", efficient.count_inputs, efficient.read_layer),
+    fastkan.MARKER: Kind("FastKAN", fastkan.count_inputs, fastkan.read_layer),
+    chebykan.MARKER: Kind("ChebyKAN", chebykan.count_inputs, chebykan.read_layer),
+    fourier.MARKER: Kind("FourierKAN", fourier.count_inputs, fourier.read_layer),
+    "scale_sp": Kind("pykan layers", pykan.count_inputs, pykan.read_layer),
+}
+# Libraries that are not read, with the tensors that one of their layers has.
+_REFUSED = {"WavKAN": ("wavelet_weights",), "BSRBF-KAN": ("spline_weight", "rbf.grid")}
+
+_LAYER = re.compile(rf"(.*\.|)({'|'.join(map(re.escape, _KINDS))})")
+_LISTS = r"(?:\w*layers|module_list)\."
+_PLACE = re.compile(rf"(?<![^.])(?:(?:{_LISTS})?\d+|[^.]*[^.\d]\d{{1,9}})\.$")
+
+
+def kan_kind(reading: Reading) -> Kind | None:
+    """The kind of the module that the reading is narrowed to, if it is a KAN layer or a pykan network."""
+    for library, names in _REFUSED.items():
+        if all(name in reading.tensors for name in names):
+            raise InputError(
+                f"The layer {reading.label()} is of {library}, which polyverify does not read; "
+                "give a model of pykan, efficient-kan, FastKAN, FasterKAN, ChebyKAN or FourierKAN."
+            )
+    kind = next((kind for marker, kind in _KINDS.items() if marker in reading.tensors), None)
+    return EARLY_PYKAN if kind is PYKAN and pykan.is_early(reading) else kind
+
+
+def kan_prefixes(checkpoint: Checkpoint) -> dict[str, str]:
+    """The prefix of each KAN, such as `net.` for `net.layers.0.spline_weight`, with one of its tensors."""
+    found: dict[str, str] = {}
+    for name in checkpoint.tensors:
+        if f".{name}".endswith(f".{pykan.MARKER}"):
+            found.setdefault(name.removesuffix(pykan.MARKER), name)
+        elif (layer := _LAYER.fullmatch(name)) and "act_fun" not in layer[1].split("."):
+            found.setdefault(_PLACE.sub("", layer[1]), name)
+    return found

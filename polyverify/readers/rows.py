@@ -1,0 +1,37 @@
+"""Input rows that reading comes across. They show where the model is used, so its default box covers them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.model import Model
+
+
+def hull(rows: Floats) -> Floats:
+    """The smallest box that holds the rows."""
+    return np.column_stack([rows.min(axis=0), rows.max(axis=0)])
+
+
+def with_rows(model: Model, rows: Floats | None) -> Model:
+    """The model with more known rows, and its default box widened to hold them."""
+    if rows is None or not len(rows):
+        return model
+    known = rows if model.rows is None else np.vstack([model.rows, rows])
+    if model.confined:
+        return replace(model, rows=known)
+    return replace(
+        model, rows=known, box=hull(known if model.box is None else np.vstack([known, model.box.T]))
+    )
+
+
+def inputs_behind(model: Model, nodes: Sequence[int], values: Floats) -> Floats | None:
+    """The input rows at which `nodes` take `values`, if those nodes are rescaled copies of all the inputs."""
+    rows = np.full((len(values), model.inputs), np.nan)
+    for node, column in zip(nodes, values.T, strict=True):
+        base, scale, offset = model.views[node]
+        if base < model.inputs and scale:
+            rows[:, base] = (column - offset) / scale
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    return rows if len(rows) else None

@@ -1,0 +1,133 @@
+"""Choosing, among the known readings of a checkpoint, the one that gives the original's outputs."""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.readers.guesses import OPEN, Choices, assuming, confirmed
+from polyverify.readers.rows import with_rows
+from polyverify.readers.samples import Observed, Witness, probe_points
+
+MAX_DEPARTURES = 3  # answers other than the default, in one reading
+MAX_ATTEMPTS = 600
+_MIN_ATTEMPTS = 30
+_COEFFICIENT_BUDGET = 20_000_000  # over all attempts, so that a large model is read fewer times
+_FIRST_ROWS = 32  # a wrong reading nearly always fails on these already
+_CLOSE = 0.1  # a fit within this share of the tolerance leaves no room for a better one
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """A reading that agrees with the witness."""
+
+    model: Model
+    seen: Observed
+    choices: Choices
+    departures: int
+    misfit: float
+
+    @property
+    def is_convincing(self) -> bool:
+        fine = self.seen.precision in ("float32", "float64")
+        return fine and self.misfit <= _CLOSE and not self.choices.suspicious
+
+    def differs_from(self, other: "_Fit") -> bool:
+        """Whether the two are different functions in or around the box."""
+        x = probe_points(self.model)
+        mine = Observed(x, self.model.evaluate(x), "", self.seen.precision)
+        return bool((mine.misfits(other.model.evaluate(x)) > 1).any())
+
+
+class _Judge:
+    """Compares readings with a witness, which it asks once for each set of input and output names."""
+
+    def __init__(self, witness: Witness) -> None:
+        self._witness = witness
+        self._observed: dict[tuple[tuple[str, ...], ...], Observed] = {}
+
+    def misfit(self, model: Model) -> tuple[Observed, float]:
+        """The largest difference as a share of the tolerance. A reading that is past it raises."""
+        names = model.input_names, model.output_names
+        if names not in self._observed:
+            self._observed[names] = self._witness(model)
+        seen = self._observed[names]
+        if not np.isfinite(seen.y).any():
+            raise InputError(f"There is only NaN in {seen.source}; give a model that has values on its grid.")
+        values = seen.y.copy()
+        for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
+            values[rows] = model(seen.x[rows])
+            if (misfit := float(seen.misfits(values).max())) > 1:
+                raise InputError(
+                    f"The model as read disagrees with {seen.disagreement(values)}, and no other known "
+                    "reading fits; check --prefix, --columns and --scale-from, and that the network is no fork."
+                )
+        return seen, misfit
+
+
+def _attempts_allowed(model: Model) -> int:
+    size = sum(term.coefficients.size + 100 for layer, _ in model.sums() for term in layer.terms)
+    return max(_MIN_ATTEMPTS, min(MAX_ATTEMPTS, _COEFFICIENT_BUDGET // max(size, 1)))
+
+
+def _fits(read: Callable[[Choices], Model], witness: Witness) -> list[_Fit]:
+    """Try readings in order of their departures from the defaults. If none fits, raise the first's error."""
+    judge = _Judge(witness)
+    queue: list[tuple[int, int, dict[str, str]]] = [(0, 0, {})]
+    queued: set[frozenset[tuple[str, str]]] = set()
+    fits: list[_Fit] = []
+    errors: list[InputError] = []
+    most_departures = MAX_DEPARTURES
+    allowed = 2 * _MIN_ATTEMPTS
+    while queue and queue[0][0] <= most_departures and len(fits) + len(errors) < allowed:
+        departures, _, picked = heapq.heappop(queue)
+        choices = Choices(picked)
+        try:
+            model = read(choices)
+            allowed = _attempts_allowed(model)
+            seen, misfit = judge.misfit(model)
+            fits.append(fit := _Fit(model, seen, choices, departures, misfit))
+            most_departures = min(most_departures, departures if fit.is_convincing else departures + 1)
+        except InputError as error:
+            errors.append(error.with_traceback(None))  # a traceback would keep the whole reading alive
+        for name, question in choices.asked.items():
+            for answer in () if name in picked else question.answers[1:]:
+                further = picked | {name: answer}
+                if (key := frozenset(further.items())) not in queued:
+                    queued.add(key)
+                    heapq.heappush(queue, (departures + question.has_default, len(queued), further))
+    if not fits:
+        raise errors[0]
+    return fits
+
+
+def _differences(fit: _Fit, other: _Fit) -> str:
+    """The answers of `other` that are not those of `fit`."""
+    answers = {name: other.choices.choose(name, asked.answers) for name, asked in other.choices.asked.items()}
+    own = {name: fit.choices.picked.get(name, asked.answers[0]) for name, asked in fit.choices.asked.items()}
+    return ", ".join(f"{name} {answer}" for name, answer in answers.items() if own.get(name) != answer)
+
+
+def settle(read: Callable[[Choices], Model], witness: Witness | None) -> Model:
+    """The plainest reading that fits the witness about as well as any, or without a witness the default."""
+    if witness is None:
+        return read(Choices())
+    fits = _fits(read, witness)
+    least = min(fit.misfit for fit in fits)
+    contenders = [fit for fit in fits if fit.misfit <= 2 * least + 1e-6]
+    best = min(contenders, key=lambda fit: (fit.departures, fit.misfit))
+    notes = [f"the reading agrees with {best.seen.source}"]
+    for rival in contenders:
+        is_peer = rival.departures == best.departures
+        if rival is not best and (is_peer or best.choices.suspicious) and best.differs_from(rival):
+            if is_peer:
+                raise InputError(
+                    f"The model can be read in several ways that fit {best.seen.source}, such as with "
+                    f"{_differences(best, rival)}; say which is meant, or give samples from a wider range."
+                )
+            notes.append(f"{OPEN}the model is not the one with {_differences(best, rival)}, which fits too")
+    model = assuming(confirmed(best.model), *notes)
+    return with_rows(model, best.seen.x) if best.seen.is_data else model

@@ -1,0 +1,166 @@
+"""The scaling that a checkpoint stores beside its layers: a mean and std, a min and max, or a scaler."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.model import Graph
+from polyverify.readers.operations import Nodes
+from polyverify.readers.order import Outline
+from polyverify.readers.pickles import Record, mapping, scalar
+from polyverify.readers.reading import Reading
+from polyverify.readers.scalers import Scaling, add_scalings, from_fitted, inverses, min_max
+from polyverify.readers.tensors import Tensor, numpy_tensor
+
+_STATISTICS = {
+    **dict.fromkeys(("mean", "means", "mu", "center", "centre"), "mean"),
+    **dict.fromkeys(("std", "stds", "sigma", "sd", "stdev", "stddev", "scale"), "std"),
+    **dict.fromkeys(("min", "mins", "minimum"), "min"),
+    **dict.fromkeys(("max", "maxs", "maximum"), "max"),
+}
+_SIDES = {
+    **dict.fromkeys(("x", "in", "input", "inputs", "feat", "feature", "features"), "inputs"),
+    **dict.fromkeys(("y", "out", "output", "outputs", "target", "targets", "label", "labels"), "outputs"),
+}
+_FILLERS = {"data", "train", "norm", "normalize", "normalizer", "normalization", "scaler", "stats"}
+_BOOKKEEPING = re.compile(r"optim|schedul|loss|metric|history|config|args|param", re.IGNORECASE)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+
+
+def _side(words: list[str]) -> str | None:
+    return next((_SIDES[word] for word in reversed(words) if word in _SIDES), None)
+
+
+@dataclass
+class _Group:
+    """Statistics that belong together, by what each is: its full name and its numbers."""
+
+    side: str | None
+    names: list[str] = field(default_factory=list)
+    parts: dict[str, Floats] = field(default_factory=dict)
+    scaler: Record | None = None
+
+    @property
+    def label(self) -> str:
+        return " and ".join(self.names)
+
+
+def _numbers(reading: Reading, value: Any) -> Tensor | None:
+    """A tensor, a NumPy array, a list of numbers or a number."""
+    if isinstance(value, Tensor):
+        return value
+    items = [scalar(item) for item in (value if isinstance(value, list) else [value])]
+    if items and all(type(item) in (int, float) for item in items):
+        return Tensor((len(items),), lambda: np.array(items, dtype=float))
+    return reading.checkpoint.as_tensor(value) or numpy_tensor(value)
+
+
+def _entries(whole: Reading, outline: Outline, root: str | None) -> dict[str, Any]:
+    """What the containers hold themselves and, unless the user picked a part, what lies beside the root."""
+    entries: dict[str, Any] = {}
+    for container in outline.containers:
+        own = container.module().attributes | {k: v for k, v in container.tensors.items() if "." not in k}
+        entries |= {f"{container.prefix}{key}": value for key, value in own.items()}
+    if root is not None:
+        others = whole.checkpoint.others
+        entries |= {name: value for name, value in others.items() if not _BOOKKEEPING.search(name)}
+        outside = (name for name in whole.tensors if not name.startswith(root))
+        entries |= {name: whole.tensors[name] for name in outside if not _BOOKKEEPING.search(name)}
+    return entries
+
+
+def _groups(whole: Reading, entries: dict[str, Any]) -> list[_Group]:
+    groups: dict[tuple[str, str | None], _Group] = {}
+    for name, value in entries.items():
+        holder, _, key = name.rpartition(".")
+        words = _words(key)
+        side = _side(_words(holder.rpartition(".")[2]) + words)
+        if isinstance(value, Record) and value.name.startswith("sklearn.preprocessing."):
+            if "Label" not in value.short_name:  # an encoder of class names leaves the scores alone
+                groups[name, None] = _Group(side, [name], scaler=value)
+            continue
+        stated = [word for word in words if word not in _SIDES and word not in _FILLERS]
+        if len(stated) == 1 and stated[0] in _STATISTICS and (tensor := _numbers(whole, value)):
+            group = groups.setdefault((holder, side), _Group(side))
+            group.names.append(name)
+            group.parts[_STATISTICS[stated[0]]] = whole.decode(name, tensor, *tensor.shape).ravel()
+    return list(groups.values())
+
+
+class StoredScaling:
+    """Only the forward code says what the statistics are for, so their use is a guess from their names."""
+
+    def __init__(self, whole: Reading, outline: Outline, root: str | None) -> None:
+        self._reading = whole
+        self._pending = _groups(whole, _entries(whole, outline, root))
+
+    def scale_inputs(self, graph: Graph, nodes: Nodes) -> Nodes:
+        """The first group that is named for the inputs, or else is not named for the outputs and fits."""
+        named = [group for group in self._pending if group.side == "inputs"]
+        fitting = [
+            group
+            for group in self._pending
+            if group.side is None and all(part.size in (1, len(nodes)) for part in group.parts.values())
+        ]
+        if not named and not fitting:
+            return nodes
+        group = (named or fitting)[0]
+        uses = ["inputs", "nothing"] if group.side else ["inputs", "outputs", "nothing"]
+        if self._reading.options.scaled:
+            if not self._reading.options.tested:
+                raise InputError(
+                    f"The checkpoint stores a scaling of its own ({group.label}), so the inputs would be "
+                    "scaled twice; leave out yours, or pick the KAN alone with --prefix."
+                )
+            uses.reverse()
+        use = self._reading.choose(f"{group.label} as the scaling of", uses)
+        if use == "outputs":
+            group.side = use
+            return nodes
+        self._pending = [other for other in self._pending if other is not group]
+        return add_scalings(graph, nodes, self._scalings(group, use))
+
+    def unscale_outputs(self, graph: Graph, nodes: Nodes) -> Nodes:
+        for number, group in enumerate(self._pending):
+            uses = ["nothing"] if group.side == "inputs" or number else ["outputs", "nothing"]
+            use = self._reading.choose(f"{group.label} on the way out, as the scaling of", uses)
+            if group.side != "outputs" or number:
+                self._doubt(group, f"{group.label} is the scaling of {use}")
+            nodes = add_scalings(graph, nodes, inverses(self._scalings(group, use)))
+        return nodes
+
+    def _doubt(self, group: _Group, guess: str) -> None:
+        cause = f"The use of {group.label} is unexplained and may change the function"
+        self._reading.doubt(cause, guess, "pick the KAN alone with --prefix")
+
+    def _scalings(self, group: _Group, use: str) -> list[Scaling]:
+        reading, parts = self._reading, group.parts
+        if use != "nothing" and group.scaler:
+            reading.guess(f"the {use} are scaled by the {group.scaler.short_name} {group.label}")
+            return [from_fitted(group.scaler.short_name, _fields(reading, group.scaler))]
+        if use != "nothing" and len(group.names) == 2:
+            if parts.keys() == {"mean", "std"}:
+                reading.guess(f"the {use} are standardised by {group.label}")
+                return [Scaling(parts["mean"], parts["std"])]
+            if parts.keys() == {"min", "max"}:
+                onto = reading.choose(f"{group.label} onto", ["[0, 1]", "[-1, 1]"], has_default=False)
+                self._doubt(group, f"{group.label} map the {use} onto {onto}")
+                return min_max(parts["min"], parts["max"], onto == "[-1, 1]")
+        self._doubt(group, f"the model makes no use of {group.label}")
+        return []
+
+
+def _fields(reading: Reading, scaler: Record) -> dict[str, Any]:
+    """A recorded scaler's attributes, with its arrays decoded."""
+    fields = dict(mapping(scaler.state))
+    for key in ("mean_", "scale_", "min_", "center_"):
+        if tensor := numpy_tensor(fields.get(key)):
+            fields[key] = reading.decode(f"{scaler.short_name}.{key}", tensor, None)
+    return fields

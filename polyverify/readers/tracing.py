@@ -1,0 +1,313 @@
+"""Following torch code by running it on a tensor whose entries are the numbers of the model's nodes.
+
+An operation that only moves entries about runs as it is. One that computes adds layers to the graph and
+gives their nodes. Any other is refused by name, as is a look at the values, so nothing is passed over.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from polyverify.arrays import Floats
+from polyverify.errors import InputError
+from polyverify.model import Graph
+from polyverify.model.frames import as_floats
+from polyverify.model.functions import FUNCTIONS
+from polyverify.readers import activations, norms, operations
+from polyverify.readers.operations import Curve, Nodes
+
+_QUERIES = {
+    *("shape", "size", "dim", "ndim", "ndimension", "numel", "len", "dtype", "device", "layout", "repr"),
+    *("is_cuda", "is_nested", "is_sparse", "is_contiguous", "is_floating_point", "requires_grad", "hash"),
+    *("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_tensor"),
+}
+_CASTS = {"to", "type", "type_as", "float", "double", "cpu", "detach", "data", "contiguous", "pos"}
+_MOVES = {
+    *("view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze", "clone"),
+    *("getitem", "select", "index_select", "narrow", "split", "chunk", "unbind", "flip", "repeat"),
+    *("t", "T", "mT", "transpose", "permute", "expand", "expand_as", "atleast_2d"),
+}
+_JOINS = {"cat", "concat", "concatenate", "stack", "hstack", "column_stack"}
+_FUNCTIONS = {
+    **{name: name for name in ("sqrt", "log", "tan", "arcsin", "arccos", "arctan", "arctanh")},
+    **{"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atanh": "arctanh", "sign": "sgn"},
+    **{"rsqrt": "1/sqrt(x)", "reciprocal": "1/x", "square": "x^2", "special_expit": "sigmoid"},
+}
+_POWERS = {1: "x", -1: "1/x", 0.5: "sqrt", -0.5: "1/sqrt(x)"}
+# The arguments of torch's activations after the input, in order.
+_SETTINGS = {
+    "leaky_relu": ("negative_slope", "inplace"),
+    "elu": ("alpha", "inplace"),
+    "hardtanh": ("min_val", "max_val", "inplace"),
+    "softplus": ("beta", "threshold"),
+}
+
+
+class Unfollowed(InputError):
+    """The forward pass does something that no model holds."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"The module's forward pass uses {what}, which polyverify cannot follow; "
+            "rewrite that step, or pick the part before it with `prefix`."
+        )
+
+
+class Traced(torch.Tensor):
+    """A batch of one point. Each `Tracer` has a subclass of its own."""
+
+    tracer: "Tracer"
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return cls.tracer.follow(func, args, kwargs or {})
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    return value.as_subclass(torch.Tensor) if isinstance(value, Traced) else value
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return tuple(np.shape(_plain(value)))
+
+
+def _nodes(value: Traced, shape: tuple[int, ...] | None = None) -> Nodes:
+    numbers = as_floats(_plain(value)).astype(int)
+    return tuple((numbers if shape is None else np.broadcast_to(numbers, shape)).ravel().tolist())
+
+
+def _constant(value: Any, shape: tuple[int, ...] | None = None) -> Floats:
+    if isinstance(value, Traced):
+        raise Unfollowed("a weight or a bound that depends on the input")
+    return as_floats(value) if shape is None else np.broadcast_to(as_floats(value), shape).ravel()
+
+
+class Tracer:
+    """`spreads_input` says whether a lone input may be broadcast, which also hides a wrong count of inputs."""
+
+    def __init__(self, graph: Graph, assume: Callable[[str], None], spreads_input: bool) -> None:
+        self.graph = graph
+        self._assume = assume
+        self._spreads_input = spreads_input
+        self._class = type("Traced", (Traced,), {"tracer": self})
+        self._rules: dict[str, Callable[..., Any]] = {
+            **dict.fromkeys(("add", "radd"), partial(self._add, 1.0)),
+            **dict.fromkeys(("sub", "subtract"), partial(self._add, -1.0)),
+            **dict.fromkeys(("mul", "rmul", "multiply"), self._multiply),
+            **dict.fromkeys(("div", "truediv", "divide", "true_divide"), self._divide),
+            **dict.fromkeys(("rdiv", "rtruediv"), lambda x, other: self._divide(other, x)),
+            **dict.fromkeys(("matmul", "mm"), self._matmul),
+            **dict.fromkeys(("clamp", "clip"), self._clamp),
+            **dict.fromkeys(("dropout", "alpha_dropout", "dropout1d"), self._dropout),
+            "rsub": lambda x, other: self._add(-1.0, other, x),
+            "neg": lambda x: self._multiply(x, -1.0),
+            "log1p": lambda x: self._call("log", self._add(1.0, x, 1.0)),
+            "expm1": lambda x: self._add(-1.0, self._call("exp", x), 1.0),
+            "clamp_min": self._clamp,
+            "clamp_max": lambda x, max: self._clamp(x, None, max),
+            "pow": self._power,
+            "sum": partial(self._reduce, False),
+            "mean": partial(self._reduce, True),
+            "linear": self._linear,
+            "prelu": self._prelu,
+            "layer_norm": self._layer_norm,
+            "rms_norm": self._rms_norm,
+            "batch_norm": self._batch_norm,
+            "setitem": self._set_item,
+        }
+
+    def tensor(self, nodes: Nodes, shape: tuple[int, ...]) -> Traced:
+        return self._traced(torch.tensor(nodes, dtype=torch.float64).reshape(shape))
+
+    def nodes(self, value: Any) -> Nodes:
+        """The nodes of a tensor's entries. Constants become nodes too."""
+        if isinstance(value, Traced):
+            return _nodes(value)
+        return operations.constants(self.graph, _constant(value).ravel())
+
+    def by_rows(self, x: Traced, read: Callable[[Nodes], Nodes]) -> Traced:
+        """Apply a layer along the last axis."""
+        *leading, width = _shape(x)
+        nodes = _nodes(x)
+        rows = [read(nodes[start : start + width]) for start in range(0, len(nodes), width)]
+        return self.tensor(sum(rows, ()), (*leading, len(rows[0])))
+
+    def follow(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        full_name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
+        name = full_name.strip("_")
+        if not args and "input" in kwargs:
+            args = (kwargs.pop("input"),)
+        if "out" in kwargs or not args:
+            raise Unfollowed(f"{name} with keywords in place of its arguments")
+        if name in _JOINS:
+            parts = [self._as_traced(part) for part in args[0]]
+            return self._traced(func(_plain(parts), *args[1:], **kwargs))
+        if name in _QUERIES | _CASTS | _MOVES:
+            result = func(*_plain(args), **{key: _plain(value) for key, value in kwargs.items()})
+            if name in _QUERIES or not isinstance(args[0], Traced):
+                return result
+            if name in _CASTS and result.dtype not in (torch.float32, torch.float64):
+                raise Unfollowed(f"a cast to {result.dtype}")
+            return args[0] if name in _CASTS else self._traced(result)
+        in_place = full_name == name + "_" or kwargs.pop("inplace", False)
+        if full_name.startswith("__i") and name[1:] in self._rules:
+            name, in_place = name[1:], True
+        result = self._compute(name, args, kwargs)
+        if not in_place:
+            return result
+        self._set_item(args[0], ..., result)
+        return args[0]
+
+    def _compute(self, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        if name in _FUNCTIONS:
+            return self._call(_FUNCTIONS[name], args[0])
+        if rule := self._rules.get(name):
+            try:
+                inspect.signature(rule).bind(*args, **kwargs)
+            except TypeError:
+                raise Unfollowed(f"{name} with the arguments {', '.join(kwargs) or 'given'}") from None
+            return rule(*args, **kwargs)
+        settings = dict(zip(_SETTINGS.get(name, ("dim",)), args[1:], strict=False)) | kwargs
+        if settings.get("dim") is not None:  # only the last axis is followed
+            settings["dim"] = -1 if settings["dim"] in (-1, len(_shape(args[0])) - 1) else 0
+        if activation := activations.from_torch(name, settings):
+            return self.by_rows(args[0], lambda nodes: activations.activate(self.graph, nodes, activation))
+        looks = name in ("bool", "item", "tolist", "numpy", "array", "gt", "lt", "ge", "le", "eq", "ne")
+        raise Unfollowed(f"a test or a copy of its values ({name})" if looks else f"the operation {name}")
+
+    def _traced(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return value.as_subclass(self._class)
+        return tuple(map(self._traced, value))
+
+    def _as_traced(self, value: Any) -> Traced:
+        return value if isinstance(value, Traced) else self.tensor(self.nodes(value), _shape(value))
+
+    def _set_item(self, target: Any, index: Any, value: Any) -> None:
+        if not isinstance(target, Traced):
+            raise Unfollowed("a write into a tensor made beforehand (join the parts with torch.cat)")
+        _plain(target)[index] = _plain(self._as_traced(value))
+
+    def _joint_shape(self, *values: Any) -> tuple[int, ...]:
+        shape = np.broadcast_shapes(*map(_shape, values))
+        is_lone = len(self.graph.inputs) == 1 and not self._spreads_input
+        if (
+            is_lone
+            and np.prod(shape) > 1
+            and any(_shape(v) != shape for v in values if isinstance(v, Traced))
+        ):
+            raise ValueError("a lone input is broadcast")
+        return shape
+
+    def _add(self, sign: float, left: Any, right: Any) -> Traced:
+        """left + sign * right."""
+        shape = self._joint_shape(left, right)
+        if not isinstance(right, Traced):
+            nodes = operations.affine(self.graph, _nodes(left, shape), bias=sign * _constant(right, shape))
+        elif not isinstance(left, Traced):
+            nodes = operations.affine(self.graph, _nodes(right, shape), sign, _constant(left, shape))
+        else:
+            pairs = zip(_nodes(left, shape), _nodes(right, shape), strict=True)
+            nodes = operations.signed_sums(self.graph, [[(a, 1.0), (b, sign)] for a, b in pairs])
+        return self.tensor(nodes, shape)
+
+    def _multiply(self, left: Any, right: Any) -> Traced:
+        shape = self._joint_shape(left, right)
+        if not isinstance(left, Traced):
+            left, right = right, left
+        if isinstance(right, Traced):
+            return self.tensor(
+                operations.multiply(self.graph, _nodes(left, shape), _nodes(right, shape)), shape
+            )
+        return self.tensor(operations.affine(self.graph, _nodes(left, shape), _constant(right, shape)), shape)
+
+    def _divide(self, left: Any, right: Any) -> Traced:
+        if isinstance(right, Traced):
+            return self._multiply(left, self._call("1/x", right))
+        shape = self._joint_shape(left, right)
+        return self.tensor(operations.divide(self.graph, _nodes(left, shape), _constant(right, shape)), shape)
+
+    def _call(self, name: str, x: Traced) -> Traced:
+        return self.tensor(operations.call(self.graph, _nodes(x), name), _shape(x))
+
+    def _power(self, x: Any, exponent: Any) -> Traced:
+        power = _constant(exponent).item()
+        name = _POWERS.get(power, f"x^{power:.17g}" if power > 0 else f"1/x^{-power:.17g}")
+        if name not in FUNCTIONS:
+            raise Unfollowed(f"the power {power}")
+        return self._call(name, x)
+
+    def _curves(self, x: Traced, curve: Callable[..., Curve], *parameters: Any) -> Traced:
+        shape = self._joint_shape(x, *parameters)
+        each = zip(*(_constant(values, shape).tolist() for values in parameters), strict=True)
+        return self.tensor(
+            operations.curves(self.graph, _nodes(x, shape), [curve(*own) for own in each]), shape
+        )
+
+    def _clamp(self, x: Traced, min: Any = None, max: Any = None) -> Traced:
+        return self._curves(
+            x, activations.clamp, -np.inf if min is None else min, np.inf if max is None else max
+        )
+
+    def _prelu(self, x: Traced, weight: Any) -> Traced:
+        return self._curves(x, activations.leaky_relu, weight)
+
+    def _dropout(self, x: Traced, p: float = 0.5, training: bool = True) -> Traced:
+        if training and p:
+            raise Unfollowed("dropout at inference")
+        return x
+
+    def _reduce(self, averages: bool, x: Traced, dim: Any, keepdim: bool = False) -> Traced:
+        shape = tuple(_plain(x).sum(dim, keepdim).shape)
+        axes = np.atleast_1d(dim).tolist()
+        numbers = np.moveaxis(np.reshape(_nodes(x), _shape(x)), axes, range(-len(axes), 0))
+        groups = numbers.reshape(int(np.prod(shape)), -1).tolist()
+        nodes = operations.signed_sums(self.graph, [[(node, 1.0) for node in group] for group in groups])
+        return self.tensor(operations.divide(self.graph, nodes, len(groups[0])) if averages else nodes, shape)
+
+    def _linear(self, x: Any, weight: Any, bias: Any = None) -> Traced:
+        weights = _constant(weight)
+        _require_width(x, weights.shape[1:])
+        biases = None if bias is None else _constant(bias)
+        return self.by_rows(x, lambda nodes: operations.linear(self.graph, nodes, weights, biases))
+
+    def _matmul(self, x: Any, other: Any) -> Any:
+        weights = _constant(other)
+        return self._linear(x, weights[None])[..., 0] if weights.ndim == 1 else self._linear(x, weights.T)
+
+    def _rescaled(self, x: Traced, weight: Any, bias: Any) -> Traced:
+        scale = _constant(1.0 if weight is None else weight)
+        shift = _constant(0.0 if bias is None else bias)
+        return self.by_rows(x, lambda nodes: operations.affine(self.graph, nodes, scale, shift))
+
+    def _layer_norm(
+        self, x: Traced, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    ) -> Traced:
+        _require_width(x, normalized_shape)
+        return self._rescaled(self.by_rows(x, partial(norms.layer_norm, self.graph, eps=eps)), weight, bias)
+
+    def _rms_norm(self, x: Traced, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Traced:
+        if eps is None:
+            raise Unfollowed("rms_norm without an eps")
+        _require_width(x, normalized_shape)
+        return self._rescaled(self.by_rows(x, partial(norms.rms_norm, self.graph, eps=eps)), weight, None)
+
+    def _batch_norm(self, x: Traced, mean: Any, variance: Any, **settings: Any) -> Traced:
+        if settings["training"]:
+            raise Unfollowed("a BatchNorm without running statistics")
+        _require_width(x, _shape(mean))
+        self._assume(norms.ROUNDED_DEVIATION)
+        statistics = _constant(mean), _constant(variance), settings["eps"]
+        normalised = self.by_rows(x, lambda nodes: norms.batch_norm(self.graph, nodes, *statistics))
+        return self._rescaled(normalised, settings["weight"], settings["bias"])
+
+
+def _require_width(x: Traced, shape: Any) -> None:
+    if _shape(x)[-1:] != tuple(shape):
+        raise ValueError(f"a layer of shape {tuple(shape)} gets an input of shape {_shape(x)}")

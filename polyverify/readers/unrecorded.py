@@ -1,0 +1,126 @@
+"""Activations that a file does not place: before the first layer, between the layers or after the last.
+
+They exist only in code, or as modules whose class or place the file does not give.
+"""
+
+from dataclasses import dataclass
+
+from polyverify.errors import InputError
+from polyverify.readers import activations
+from polyverify.readers.order import Outline, Step
+from polyverify.readers.pickles import Record
+from polyverify.readers.reading import Reading
+from polyverify.readers.torch_layers import LINEAR, recorded_activation
+
+LIKELY_AFTER = ("identity", "sigmoid", "tanh", "softmax", "log_softmax", "relu", "softplus", "exp")
+_LIKELY_BETWEEN = ("identity", "tanh", "relu", "silu", "gelu", "sigmoid", "leaky_relu", "elu")
+_REMEDY = "say what it does with --after or --between (identity, if nothing)"
+
+
+def given_activation(text: str, option: str) -> str:
+    return "identity" if text.strip().lower() == "none" else activations.required(text, "function", option)
+
+
+@dataclass(frozen=True)
+class _Clue:
+    """A trace of something that may act on the values, with its activation if the file records one."""
+
+    label: str
+    activation: str | None
+
+
+def _function_attributes(container: Reading) -> list[_Clue]:
+    """Functions that a module keeps as attributes, such as `self.tail = torch.sigmoid`."""
+    makers = ("getattr", "partial", "_create_function", "_make_function")
+    return [
+        _Clue(f"function {container.label(key)}", activations.recognise(value))
+        for key, value in container.module().attributes.items()
+        if isinstance(value, Record) and (value.args is None or value.short_name in makers)
+        if value.name.rpartition(".")[0] != "torch" or activations.recognise(value)  # not a dtype
+    ]
+
+
+def _module_clue(step: Step) -> _Clue:
+    step.reading.explain("")
+    label = f"module {step.reading.label()}{step.reading.module().remark}"
+    return _Clue(label, recorded_activation(step.reading))
+
+
+def _mixes(step: Step) -> bool:
+    """Whether the step is a layer of edges, as opposed to a norm or an activation."""
+    return step.kind is LINEAR or bool(step.kind and step.kind.name)
+
+
+def _inner_places(steps: list[Step]) -> tuple[list[int], list[int]]:
+    """Where `between` may act, as the steps that follow it: at unknown modules, and before each layer."""
+    layers = [i for i, step in enumerate(steps) if _mixes(step)]
+    unknown = [i for i in range(layers[0] + 1, layers[-1]) if steps[i].kind is None and steps[i - 1].kind]
+    return unknown, layers[1:]
+
+
+def place_activations(reading: Reading, outline: Outline) -> dict[int, str]:
+    """The activation to apply before each step, by its number; one past the last step is the end."""
+    steps, options = outline.steps, reading.options
+    if not any(map(_mixes, steps)):
+        raise InputError(f"The module {reading.label()} holds no known KAN; pick one with --prefix.")
+    loose = [_module_clue(step) for step in outline.loose]
+    loose += [clue for container in outline.containers for clue in _function_attributes(container)]
+    recorded = [clue.activation for clue in loose if clue.activation]
+    unknown, boundaries = _inner_places(steps)
+    inner = unknown or boundaries
+    if options.between is not None and not inner:
+        raise InputError("The model has no two layers for --between to act between; leave it out.")
+
+    def settled(option: str, given: str | None, likely: tuple[str, ...]) -> str:
+        if given is not None:
+            return given_activation(given, option)
+        return reading.choose(option, [*likely, *recorded])
+
+    between = settled("--between", options.between, _LIKELY_BETWEEN) if inner else "identity"
+    after = settled("--after", options.after, LIKELY_AFTER)
+    before = "identity" if steps[0].kind else reading.choose("a first module", _LIKELY_BETWEEN)
+    for activation, place in ((before, "before"), (between, "between"), (after, "after")):
+        if activation != "identity":
+            reading.assume(f"{activation} is applied {place} the layers")
+
+    given = [name for name, text in ((between, options.between), (after, options.after)) if text is not None]
+    for clue in _unanswered(loose, given) + _unanswered_steps(reading, steps):
+        reading.choices.suspicious = True
+        reading.doubt(
+            f"The {clue.label} is unexplained and may change the function",
+            f"the {clue.label} does no more than the activations named",
+            _REMEDY,
+        )
+    has_bare_pair = any(steps[i - 1].kind is steps[i].kind is LINEAR for i in boundaries)
+    is_recorded = all(container.module().is_sequential for container in outline.containers)
+    if has_bare_pair and not is_recorded and options.between is None:
+        reading.doubt(
+            "The file does not record the activation between its Linear layers",
+            f"it is {between}",
+            "name it with --between",
+        )
+    return {0: before, len(steps): after} | dict.fromkeys(inner, between)
+
+
+def _unanswered(loose: list[_Clue], given: list[str]) -> list[_Clue]:
+    """Each option accounts for the clues that record its activation, or else for one other clue."""
+    remaining = [clue for clue in loose if clue.activation not in given]
+    for activation in given:
+        if all(clue.activation != activation for clue in loose):
+            fitting = (clue for clue in remaining if clue.activation is None or activation == "identity")
+            answered = next(fitting, None)
+            remaining = [clue for clue in remaining if clue is not answered]
+    return remaining
+
+
+def _unanswered_steps(reading: Reading, steps: list[Step]) -> list[_Clue]:
+    """The unknown modules in a list for whose place no option was given."""
+    layers = [i for i, step in enumerate(steps) if _mixes(step)]
+    clues = []
+    for i, step in enumerate(steps):
+        if step.kind is None:
+            clue = _module_clue(step)
+            option = reading.options.after if i > layers[-1] else reading.options.between
+            if option is None or i < layers[0]:
+                clues.append(clue)
+    return clues
