@@ -7,7 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model.names import name_key
+from polyverify.model.names import are_positional, name_key
 
 
 def as_floats(values: Any) -> Floats:
@@ -25,12 +25,15 @@ def as_rows(values: Any, names: Sequence[str]) -> Floats:
     labels = list(getattr(values, "columns", ()))
     if not any(isinstance(label, str) for label in labels):
         return as_floats(values)
+    numbered = are_positional(names, "x") or are_positional(names, "y")
     matches = [_matching(labels, name) for name in names]
+    if numbered and not matches[0]:  # pykan counts from x_1
+        from_one = [_matching(labels, f"{name[0]}{i + 1}") for i, name in enumerate(names)]
+        if not any(from_one):
+            return as_floats(values)
+        matches = from_one if all(from_one) else matches
     if all(len(found) == 1 for found in matches):
         return np.column_stack([as_floats(values[found[0]]) for found in matches])
-    numbered = all(name == f"{name[:1]}{i}" and name[:1] in "xy" for i, name in enumerate(names))
-    if numbered:
-        return as_floats(values)
     name, found = next(pair for pair in zip(names, matches, strict=True) if len(pair[1]) != 1)
     raise InputError(
         f"The frame has {len(found) or 'no'} columns named {name!r}; name one column for each of "
@@ -40,4 +43,8 @@ def as_rows(values: Any, names: Sequence[str]) -> Floats:
 
 def _matching(labels: list[Any], name: str) -> list[Any]:
     exact = [label for label in labels if label == name]
-    return exact or [label for label in labels if name_key(str(label)) == name_key(name)]
+    return exact or [label for label in labels if _squeezed(str(label)) == _squeezed(name)]
+
+
+def _squeezed(name: str) -> str:
+    return name_key(name).replace(" ", "")

@@ -48,7 +48,7 @@ _CURVES: dict[str, Callable[..., Curve]] = {
         for name in ("silu", "gelu", "relu", "tanh", "sigmoid", "softplus", "sin", "cos", "abs", "exp")
     },
     "identity": partial(_named, "x"),
-    "zero": lambda: [],
+    "zero": list,  # a sum of nothing
     "leaky_relu": leaky_relu,
     "clamp": clamp,
     "relu6": partial(clamp, 0.0, 6.0),

@@ -34,11 +34,15 @@ def read_module(module: Any, prefix: str | None, options: Options) -> Model:
     if isinstance(module, torch.jit.ScriptModule):
         raise InputError("The module is a TorchScript program; give the module that it was made from.")
     module = getattr(module, "_orig_mod", module)  # what torch.compile wraps
-    with parsing("The module", "KAN"), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # pykan warns about the statistics of small batches
-            live = _LiveModule(module, prefix or "", replace(options, tested=True))
-            return settle(live.read, live.observe)
+    with (
+        parsing("The module", "KAN"),
+        torch.no_grad(),
+        torch.random.fork_rng(devices=[]),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")  # pykan warns about the statistics of small batches
+        live = _LiveModule(module, prefix or "", replace(options, tested=True))
+        return settle(live.read, live.observe)
 
 
 def _first(result: Any) -> Any:

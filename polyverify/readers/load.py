@@ -11,7 +11,7 @@ from polyverify.readers.estimators import is_estimator, unpack
 from polyverify.readers.guesses import Choices, accepted, open_guesses, require_settled
 from polyverify.readers.reading import Options
 from polyverify.readers.samples import SamplesLike, count_sample_inputs, sample_witness
-from polyverify.readers.saved import open_saved
+from polyverify.readers.saved import open_saved, require_no_layer_options
 from polyverify.readers.scalers import as_scalings, feature_names
 from polyverify.readers.settling import settle
 from polyverify.readers.units import Units, followed_by, in_units, named
@@ -143,6 +143,7 @@ def _reader(source: ModelLike, prefix: str | None, options: Options) -> Callable
 
 def _from_memory(source: Any, prefix: str | None, options: Options) -> Model:
     if isinstance(source, Model):
+        require_no_layer_options(prefix, options)
         return source
     if hasattr(source, "named_modules"):
         from polyverify.readers.live import read_module

@@ -9,6 +9,13 @@ from polyverify.readers.kinds import kan_prefixes
 from polyverify.readers.paths import listing
 from polyverify.readers.reading import Reading, is_harmless
 
+_BOOKKEEPING = re.compile(r"optim|schedul|loss|metric|history|rng_state", re.IGNORECASE)
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether an entry of a training checkpoint is, by its name, a record of the training."""
+    return bool(_BOOKKEEPING.search(name))
+
 
 def _ancestors(name: str) -> list[str]:
     """The prefixes of a dotted name, shortest first."""
@@ -73,5 +80,5 @@ def require_nothing_beside(reading: Reading, root: str) -> None:
             f"The checkpoint holds the weights of {listing(modules, 4)} beside the KAN, and not how they "
             f"connect; load the live module, or read the KAN alone with --prefix {root[:-1]}."
         )
-    if beside := _beside(root, unused):
+    if beside := _beside(root, (name for name in unused if not is_bookkeeping(name))):
         reading.guess(f"what the file holds beside {root[:-1]} ({listing(beside, 4)}) has no effect")

@@ -33,7 +33,7 @@ def open_saved(source: PathLike, prefix: str | None, options: Options) -> Model 
             saved = tensors.read_torch_file(path.name, data)
             checkpoint = flatten(saved.content, saved.tensor)
         else:
-            return _read_json(path, data, options)
+            return _read_json(path, data, prefix, options)
         if config is not None:
             from polyverify.readers.config import MAX_CONFIG_BYTES, read_config
 
@@ -48,6 +48,18 @@ def open_saved(source: PathLike, prefix: str | None, options: Options) -> Model 
         return assuming(replace(model, origin=replace(model.origin, files=digests)), *notes)
 
     return read
+
+
+def require_no_layer_options(prefix: str | None, options: Options) -> None:
+    """A model that has been read cannot be read in another way, and ignoring the wish would mislead."""
+    given = {"prefix": prefix or None} | {
+        name: getattr(options, name) for name in ("base", "squash", "columns", "basis")
+    }
+    for name, value in given.items():
+        if value is not None:
+            raise InputError(
+                f"A polyverify model is read as it is stored; leave out --{name}, or give the checkpoint."
+            )
 
 
 def _digests(files: dict[str, bytes]) -> tuple[tuple[str, str], ...]:
@@ -71,9 +83,10 @@ def _read_cache(state: Path, checkpoint: Checkpoint) -> list[str]:
     return []
 
 
-def _read_json(path: Path, data: bytes, options: Options) -> Model:
+def _read_json(path: Path, data: bytes, prefix: str | None, options: Options) -> Model:
     content = _json(path.name, data)
     if pyomo.MARKER not in content:
+        require_no_layer_options(prefix, options)
         try:
             return from_json(content)
         except InputError as error:

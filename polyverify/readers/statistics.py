@@ -13,6 +13,7 @@ from polyverify.readers.operations import Nodes
 from polyverify.readers.order import Outline
 from polyverify.readers.pickles import Record, mapping, scalar
 from polyverify.readers.reading import Reading
+from polyverify.readers.roots import is_bookkeeping
 from polyverify.readers.scalers import Scaling, add_scalings, from_fitted, inverses, min_max
 from polyverify.readers.tensors import Tensor, numpy_tensor
 
@@ -27,7 +28,8 @@ _SIDES = {
     **dict.fromkeys(("y", "out", "output", "outputs", "target", "targets", "label", "labels"), "outputs"),
 }
 _FILLERS = {"data", "train", "norm", "normalize", "normalizer", "normalization", "scaler", "stats"}
-_BOOKKEEPING = re.compile(r"optim|schedul|loss|metric|history|config|args|param", re.IGNORECASE)
+# Among hyperparameters, a lone `sigma` or `scale` is usual and says nothing about the data.
+_SETTINGS = re.compile(r"config|cfg|args|param", re.IGNORECASE)
 
 
 def _words(name: str) -> list[str]:
@@ -70,9 +72,9 @@ def _entries(whole: Reading, outline: Outline, root: str | None) -> dict[str, An
         entries |= {f"{container.prefix}{key}": value for key, value in own.items()}
     if root is not None:
         others = whole.checkpoint.others
-        entries |= {name: value for name, value in others.items() if not _BOOKKEEPING.search(name)}
+        entries |= {name: value for name, value in others.items() if not is_bookkeeping(name)}
         outside = (name for name in whole.tensors if not name.startswith(root))
-        entries |= {name: whole.tensors[name] for name in outside if not _BOOKKEEPING.search(name)}
+        entries |= {name: whole.tensors[name] for name in outside if not is_bookkeeping(name)}
     return entries
 
 
@@ -91,7 +93,11 @@ def _groups(whole: Reading, entries: dict[str, Any]) -> list[_Group]:
             group = groups.setdefault((holder, side), _Group(side))
             group.names.append(name)
             group.parts[_STATISTICS[stated[0]]] = whole.decode(name, tensor, *tensor.shape).ravel()
-    return list(groups.values())
+    return [
+        group
+        for (holder, _), group in groups.items()
+        if group.scaler or group.side or {"mean", "std"} <= group.parts.keys() or not _SETTINGS.search(holder)
+    ]
 
 
 class StoredScaling:

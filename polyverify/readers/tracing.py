@@ -34,8 +34,15 @@ _MOVES = {
 _JOINS = {"cat", "concat", "concatenate", "stack", "hstack", "column_stack"}
 _FUNCTIONS = {
     **{name: name for name in ("sqrt", "log", "tan", "arcsin", "arccos", "arctan", "arctanh")},
-    **{"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atanh": "arctanh", "sign": "sgn"},
-    **{"rsqrt": "1/sqrt(x)", "reciprocal": "1/x", "square": "x^2", "special_expit": "sigmoid"},
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "atanh": "arctanh",
+    "sign": "sgn",
+    "rsqrt": "1/sqrt(x)",
+    "reciprocal": "1/x",
+    "square": "x^2",
+    "special_expit": "sigmoid",
 }
 _POWERS = {1: "x", -1: "1/x", 0.5: "sqrt", -0.5: "1/sqrt(x)"}
 # The arguments of torch's activations after the input, in order.
@@ -57,7 +64,7 @@ class Unfollowed(InputError):
         )
 
 
-class Traced(torch.Tensor):
+class Traced(torch.Tensor):  # type: ignore[misc]  # torch is optional, so it is not type-checked
     """A batch of one point. Each `Tracer` has a subclass of its own."""
 
     tracer: "Tracer"
@@ -123,7 +130,8 @@ class Tracer:
         }
 
     def tensor(self, nodes: Nodes, shape: tuple[int, ...]) -> Traced:
-        return self._traced(torch.tensor(nodes, dtype=torch.float64).reshape(shape))
+        traced: Traced = self._traced(torch.tensor(nodes, dtype=torch.float64).reshape(shape))
+        return traced
 
     def nodes(self, value: Any) -> Nodes:
         """The nodes of a tensor's entries. Constants become nodes too."""

@@ -1,5 +1,7 @@
 """Random tensors of each format, and slow, obvious evaluations of them."""
 
+import math
+
 import numpy as np
 import yaml
 
@@ -8,6 +10,14 @@ from tests.readers.writers import prefixed, save
 
 def silu(x):
     return x / (1 + np.exp(-x))
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def gelu(x):
+    return x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
 
 
 def points(inputs, count=50):

@@ -5,12 +5,14 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import save_file
 
 from polyverify import InputError, load
+from polyverify.readers.guesses import open_guesses
 from tests.readers.networks import (
     chain,
     efficient_layer,
     efficient_value,
     fast_layer,
     fast_value,
+    gelu,
     layer_norm,
     points,
 )
@@ -67,7 +69,8 @@ def test_a_kan_inside_a_training_checkpoint(read):
     }
     model = read(content)
     assert_allclose(model(X), Y, atol=1e-12)
-    assert "the model is the part model.net alone, without optimizer" in model.origin.assumptions
+    assert not any("optimizer" in text for text in model.origin.assumptions)
+    assert any("(gain) has no effect" in text for text in open_guesses(read(content | {"gain": np.ones(3)})))
 
 
 def test_two_kans_need_a_prefix(read):
@@ -85,9 +88,10 @@ def test_two_kans_need_a_prefix(read):
 def test_a_whole_module_records_its_base(read):
     model = read(kan_linear(FIRST, "Tanh"))
     assert_allclose(model(X), efficient_value(FIRST, X, np.tanh), atol=1e-12)
-    assert not model.origin.assumptions
-    with pytest.raises(InputError, match="gelu"):
-        read(kan_linear(FIRST, "GELU"))
+    assert not any("base" in text for text in model.origin.assumptions)
+    assert_allclose(read(kan_linear(FIRST, "GELU"))(X), efficient_value(FIRST, X, gelu), atol=1e-12)
+    with pytest.raises(InputError, match="Tanhshrink is unknown"):
+        read(kan_linear(FIRST, "Tanhshrink"))
 
 
 def test_a_sequential_is_read_with_what_stands_between_its_layers(read):
@@ -108,10 +112,11 @@ def test_dropout_is_harmless(read):
     [
         (whole(drop=nn("activation.ReLU")), r"drop \(ReLU\) is unexplained"),
         (whole({"mean": np.ones(3)}), "mean is unexplained"),
+        (whole({"gain": np.ones(3)}), "gain is unexplained"),
         (whole({"_forward_hooks": {0: "hook"}}), "forward hook"),
-        (sequence("Sequential", kan_linear(FIRST), kan_linear(SECOND), nn("activation.Softmax")), "Softmax"),
+        (sequence("Sequential", kan_linear(FIRST), kan_linear(SECOND), nn("activation.Softmin")), "Softmin"),
         (state_dict(chain(FIRST, SECOND), ["layers", "act"]), "act is unexplained"),
-        (prefixed("0.", FIRST) | prefixed("2.", SECOND), "module 1 is missing"),
+        (prefixed("0.", FIRST) | prefixed("2.", SECOND), "module 1 is unexplained"),
     ],
 )
 def test_what_may_change_the_function_is_refused_unless_samples_clear_it(read, content, cause):
@@ -119,14 +124,14 @@ def test_what_may_change_the_function_is_refused_unless_samples_clear_it(read, c
         read(content)
     assert "the reading agrees with 50 samples" in read(content, samples=(X, Y)).origin.assumptions
     with pytest.raises(InputError, match="disagrees"):
-        read(content, samples=(X, np.maximum(Y, 0)))
+        read(content, samples=(X, np.minimum(Y, 0)))
 
 
 @pytest.mark.parametrize(
     ("extra", "cause"),
     [
         ({"layers.0.prelu.weight": np.ones(1)}, r"prelu\.weight is unexplained"),
-        ({"head.weight": np.ones((1, 1))}, r"head\.weight is unexplained"),
+        ({"head.gain": np.ones((1, 1))}, r"head\.gain is unexplained"),
         ({"layers.0.grid": np.zeros((3, 10))}, "repeats a knot"),
         (chain(FIRST, FIRST), "shape"),
     ],
@@ -139,9 +144,10 @@ def test_forks_and_faults_are_refused_even_with_samples(read, extra, cause):
 def test_samples_in_single_precision_confirm_the_right_base_only(read):
     y = efficient_value(FIRST, X, np.tanh).astype(np.float32)
     assert read(FIRST, base="tanh", samples=(X, y)).widths == [3, 2]
+    assert_allclose(read(FIRST, samples=(X, y))(X), efficient_value(FIRST, X, np.tanh), atol=1e-12)
     for samples, cause in (((X, y), "disagrees"), ((X, y[:, 0]), "shapes"), ((X, y * np.nan), "NaN")):
         with pytest.raises(InputError, match=cause):
-            read(FIRST, samples=samples)
+            read(FIRST, base="silu", samples=samples)
 
 
 def test_fastkan_with_and_without_layernorm(read):

@@ -211,6 +211,8 @@ def test_bad_pyomo_json(tmp_path, change, cause):
 
 
 def test_a_native_file_comes_back_as_stored(originals):
-    model = load(originals / "native", base="tanh")
+    with pytest.raises(InputError, match="leave out --base"):
+        load(originals / "native", base="tanh")
+    model = load(originals / "native")
     assert model.to_bytes() == (originals / "native").read_bytes()
     assert load(model) is model

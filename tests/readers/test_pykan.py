@@ -110,7 +110,7 @@ def test_base_activations_in_the_config(tmp_path, state, text, base):
 
 
 @pytest.mark.parametrize(
-    "text", ["gelu", "!!python/name:__main__.%3Clambda%3E ''", "!!python/name:mine.silu ''"]
+    "text", ["snake", "!!python/name:__main__.%3Clambda%3E ''", "!!python/name:mine.silu ''"]
 )
 def test_an_unknown_base_is_refused_until_it_is_named(tmp_path, state, text):
     path = save_pykan(tmp_path, state, WIDTH, f"base_fun_name: {text}\n")

@@ -113,10 +113,9 @@ def test_a_live_module_is_never_modified(torch, make):
     assert torch.get_rng_state().equal(seed)
 
 
-def test_a_live_wrapper_that_changes_the_function_is_refused(torch, make):
+def test_a_live_wrapper_is_read_whole_unless_a_prefix_picks_a_part(torch, make):
     wrapper = torch.nn.Sequential(make([2, 1]), torch.nn.Sigmoid())
-    with pytest.raises(InputError, match="own forward pass"):
-        load(wrapper)
+    agrees(load(wrapper), wrapper, torch)
     agrees(load(wrapper, "0"), wrapper[0], torch)
 
 

@@ -17,7 +17,8 @@ from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.network.bases import MAX_DEGREE
 from polyverify.checker.network.strict_json import Json, fields, integer, require
 
-SYMBOLIC = {"0", *FUNCTIONS} - {"silu", "sigmoid", "relu", "step"}  # pykan's library; "0" is no function
+_NOT_IN_PYKAN = {"silu", "sigmoid", "relu", "step", "gelu", "softplus", "sech^2"}
+SYMBOLIC = {"0", *FUNCTIONS} - _NOT_IN_PYKAN  # pykan's library; "0" is no function
 _SETTINGS = {
     "base_fun_name": "silu",
     "symbolic_enabled": True,
