@@ -17,9 +17,11 @@ from polyverify.checker.network.bases import Function
 from polyverify.checker.network.edges import ONE, ZERO, Term, mapped
 from polyverify.checker.network.formula import Arithmetic, trace
 from polyverify.checker.network.graph import Closed, Network, Sum, View
+from polyverify.checker.network.strict_json import require
 
 _PIECEWISE_POLYNOMIAL = ("x", "x^2", "x^3", "x^4", "x^5", "abs", "relu")
-_TABULATED = re.compile(r"exp|log|(arc)?(sin|cos|tanh?)|gaussian|sigmoid|silu")
+_TABULATED = re.compile(r"exp|log|(arc)?(sin|cos|tanh?)|gaussian|sigmoid|silu|gelu|softplus|sech2")
+_POWER = re.compile(r"(1/)?x(\^\d)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,6 +234,7 @@ class Translator:
                 return x * x.then("sqrt")
             case "1/sqrt(x)":
                 return x.then("sqrt").then("inverse")
+        require(bool(_POWER.fullmatch(function)), "a function has no form in code")
         exponent = int(function.partition("^")[2] or 1)
         return self._power(x, -exponent if function.startswith("1/") else exponent)
 
