@@ -25,7 +25,7 @@ MEANINGS = {
     "silu": x * SIGMOID,
     "gelu": x * (1 + sp.erf(x / sp.sqrt(2))) / 2,
     "softplus": sp.log(1 + sp.exp(x)),
-    "sech^2": 1 - ((sp.exp(2 * x) - 1) / (sp.exp(2 * x) + 1)) ** 2,
+    "sech2": 1 - ((sp.exp(2 * x) - 1) / (sp.exp(2 * x) + 1)) ** 2,
 }
 
 

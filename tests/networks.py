@@ -37,7 +37,7 @@ MP_FUNCTIONS = {
     "silu": lambda x: x / (1 + mpmath.exp(-x)),
     "gelu": lambda x: x * mpmath.ncdf(x),
     "softplus": lambda x: mpmath.log1p(mpmath.exp(x)),
-    "sech^2": lambda x: mpmath.sech(x) ** 2,
+    "sech2": lambda x: mpmath.sech(x) ** 2,
     "abs": abs,
     "relu": lambda x: max(x, mpmath.mpf(0)),
     "sgn": mpmath.sign,

@@ -55,7 +55,7 @@ FUNCTIONS: dict[str, tuple[Unary, Unary]] = {
     "silu": (lambda x: x * sigmoid(x), lambda x: sigmoid(x) * (1 + x * sigmoid(-x))),
     "gelu": (lambda x: x * _normal_cdf(x), _gelu_slope),
     "softplus": (lambda x: np.logaddexp(0, x), sigmoid),
-    "sech^2": (_sech_squared, lambda x: -2 * np.tanh(x) * _sech_squared(x)),
+    "sech2": (_sech_squared, lambda x: -2 * np.tanh(x) * _sech_squared(x)),
     "abs": (np.abs, np.sign),
     "relu": (lambda x: np.maximum(x, 0), lambda x: np.heaviside(x, 1)),
     "sgn": (np.sign, np.zeros_like),

@@ -30,7 +30,7 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "silu": lambda x: x * _sigmoid(x),
     "gelu": lambda x: x * (1 + sympy.erf(x / sympy.sqrt(2))) / 2,
     "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
-    "sech^2": lambda x: 1 - sympy.tanh(x) ** 2,
+    "sech2": lambda x: 1 - sympy.tanh(x) ** 2,
     "abs": sympy.Abs,
     "relu": lambda x: sympy.Max(x, 0),
     "sgn": sympy.sign,

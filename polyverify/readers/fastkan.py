@@ -100,7 +100,7 @@ def _switch_terms(reading: Reading, sources: Nodes, centres: Floats, weights: Fl
     reading.guess(f"the basis of {reading.label()} is 1 - tanh^2((x - centre) * {factor})")
     if any(Fraction(centre) * Fraction(factor) != centre * factor for centre in centres.tolist()):
         reading.assume("each of FasterKAN's centres times its factor is rounded to float64")
-    bases = [Function("sech^2", factor, -centre * factor) for centre in centres.tolist()]
+    bases = [Function("sech2", factor, -centre * factor) for centre in centres.tolist()]
     targets = tuple(range(weights.shape[1]))
     for source, rows in zip(sources, weights, strict=True):
         yield from (Term(source, targets, basis, rows[:, k, None]) for k, basis in enumerate(bases))

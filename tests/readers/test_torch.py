@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from polyverify import InputError, load
+from polyverify import load
 from tests.readers.networks import efficient_layer, points
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]

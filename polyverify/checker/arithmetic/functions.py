@@ -52,7 +52,7 @@ def _sigmoid(x: Interval) -> Derivatives:
     yield (s := sigmoid(x))
     yield (d := (s * sigmoid(-x)).narrowed(Interval(0.0, 0.25)))
     yield from (d * (1 - 2 * s), d * (1 - 6 * d), d * (1 - 2 * s) * (1 - 12 * d))
-    yield d * (1 - 30 * d * (1 - 4 * d))  # the fifth derivative, for sech^2
+    yield d * (1 - 30 * d * (1 - 4 * d))  # the fifth derivative, for sech2
 
 
 def _tanh(x: Interval) -> Derivatives:
@@ -151,13 +151,13 @@ FUNCTIONS: dict[str, Callable[[Interval], Derivatives]] = {
     "silu": _silu,
     "gelu": _gelu,
     "softplus": _softplus,
-    "sech^2": _sech_squared,
+    "sech2": _sech_squared,
     **{name: partial(_kinked, name) for name in KINKED},
 }
 # These have a value at every real.
 TOTAL = frozenset(
     {"x", "x^2", "x^3", "x^4", "x^5", "exp", "sin", "cos", "tanh", "arctan", "gaussian", "sigmoid", "silu"}
-    | {"gelu", "softplus", "sech^2"}
+    | {"gelu", "softplus", "sech2"}
     | KINKED.keys()
 )
 

@@ -17,7 +17,7 @@ from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.network.bases import MAX_DEGREE
 from polyverify.checker.network.strict_json import Json, fields, integer, require
 
-_NOT_IN_PYKAN = {"silu", "sigmoid", "relu", "step", "gelu", "softplus", "sech^2"}
+_NOT_IN_PYKAN = {"silu", "sigmoid", "relu", "step", "gelu", "softplus", "sech2"}
 SYMBOLIC = {"0", *FUNCTIONS} - _NOT_IN_PYKAN  # pykan's library; "0" is no function
 _SETTINGS = {
     "base_fun_name": "silu",
