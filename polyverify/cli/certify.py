@@ -1,5 +1,6 @@
 """`polyverify certify`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +13,22 @@ from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.summaries.fit import fit_lines
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
-from polyverify.readers.load import load
+from polyverify.readers.saved import is_native_file
 from polyverify.verification.certify import certify
+
+
+def _reading_of_b(path: Path, prefix: str | None, samples: Path | None, of_a: Reading) -> Reading:
+    """Both models must take the same units. A native file has its own, and a checkpoint gets A's."""
+    reading = Reading(prefix=prefix, samples=samples, as_read=of_a.as_read)
+    if of_a.scale_from is None or is_native_file(path):
+        return reading
+    return replace(
+        reading,
+        scale_from=of_a.scale_from,
+        scaling=of_a.scaling,
+        output_scaling=of_a.output_scaling,
+        names=of_a.names,
+    )
 
 
 @reads_a_model
@@ -39,7 +54,7 @@ def command(
     reading: Reading = PLAIN,
     prefix_b: Annotated[
         str | None,
-        typer.Option(help="--prefix for B. --as-read is for both; other reading options are for A."),
+        typer.Option(help="--prefix for B. --as-read and the units are for both, and the rest for A."),
     ] = None,
     samples_b: Annotated[Path | None, typer.Option(help="--samples for B.")] = None,
     title: options.Title = None,
@@ -51,7 +66,7 @@ def command(
     if b is None and (prefix_b is not None or samples_b is not None):
         raise InputError("--prefix-b and --samples-b are for a second model; give B, or leave them out.")
     models = [reading.load(a)]
-    models += [] if b is None else [load(b, prefix_b, samples=samples_b)]
+    models += [] if b is None else [_reading_of_b(b, prefix_b, samples_b, reading).load(b)]
     with progress_bar() as progress:
         result = certify(
             *models,

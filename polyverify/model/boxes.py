@@ -91,18 +91,30 @@ def rows_box(rows: Floats) -> Floats:
     return np.column_stack([rows.min(axis=0), rows.max(axis=0)])
 
 
-def _own_box(model: Model) -> Floats | None:
-    """A model's default box, widened to hold its known rows unless the model is confined to it."""
-    box = model.grid_box() if model.box is None else model.box
-    if model.confined or model.rows is None or not len(model.rows):
-        return box
-    return rows_box(model.rows if box is None else np.vstack([model.rows, box.T]))
+def rows_inside(rows: Floats, box: Floats) -> Floats:
+    return rows[((box[:, 0] <= rows) & (rows <= box[:, 1])).all(axis=1)]
 
 
-def common_box(*models: Model) -> Floats | None:
-    """What the models' default boxes have in common, which may be empty. None if no model has one."""
-    known = [box for box in map(_own_box, models) if box is not None]
-    return np.column_stack([np.max(known, axis=0)[:, 0], np.min(known, axis=0)[:, 1]]) if known else None
+def _intersection(boxes: Sequence[Floats]) -> Floats:
+    """Where the boxes do not overlap, a side runs from high to low."""
+    return np.column_stack([np.max(boxes, axis=0)[:, 0], np.min(boxes, axis=0)[:, 1]])
+
+
+def default_box(*models: Model) -> Floats | None:
+    """What the models' own boxes have in common, widened to hold all their known rows. None if they have neither.
+
+    It never leaves the box of a confined model, and may be empty.
+    """
+    own = [model.grid_box() if model.box is None else model.box for model in models]
+    boxes = [box for box in own if box is not None]
+    common = _intersection(boxes) if boxes else None
+    points = [model.rows for model in models if model.rows is not None and len(model.rows)]
+    if not points:
+        return common
+    if common is not None and (common[:, 0] <= common[:, 1]).all():
+        points.append(common.T)
+    confining = [model.box for model in models if model.confined and model.box is not None]
+    return _intersection([rows_box(np.vstack(points)), *confining])
 
 
 def box_for(box: BoxLike | None, *models: Model, default: Floats | None = None) -> Floats:
@@ -111,7 +123,7 @@ def box_for(box: BoxLike | None, *models: Model, default: Floats | None = None) 
         raise InputError(
             f"The models have {counts[0]} and {counts[-1]} inputs; give models of the same inputs."
         )
-    default = common_box(*models) if default is None else default
+    default = default_box(*models) if default is None else default
     if box is None:
         if default is None:
             raise InputError("The model has no grid that gives a default box; pass --box or --box-from.")

@@ -253,6 +253,8 @@ def _step_text(step: Step, x: list[tuple[str, int]], known: Variables) -> tuple[
             return f"{wrapped(0, _ATOM)}**{step[2]}", _POWER
         case "call" if step[2] in _CALLS:
             return f"{step[2]}({x[0][0]})", _ATOM
+        case "call" if step[2] == "sech^2":
+            return f"1 - tanh({x[0][0]})**2", _INFIX["sub"][1]
         case "call":  # a name such as 1/x^2 is its own formula
             return step[2].replace("^", "**").replace("x", wrapped(0, _ATOM)), _INFIX["div"][1]
         case "min" | "max":

@@ -7,11 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.model import Model
-
-
-def hull(rows: Floats) -> Floats:
-    """The smallest box that holds the rows."""
-    return np.column_stack([rows.min(axis=0), rows.max(axis=0)])
+from polyverify.model.boxes import rows_box
 
 
 def with_rows(model: Model, rows: Floats | None) -> Model:
@@ -22,7 +18,7 @@ def with_rows(model: Model, rows: Floats | None) -> Model:
     if model.confined:
         return replace(model, rows=known)
     return replace(
-        model, rows=known, box=hull(known if model.box is None else np.vstack([known, model.box.T]))
+        model, rows=known, box=rows_box(known if model.box is None else np.vstack([known, model.box.T]))
     )
 
 

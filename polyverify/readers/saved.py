@@ -50,6 +50,16 @@ def open_saved(source: PathLike, prefix: str | None, options: Options) -> Model 
     return read
 
 
+def is_native_file(source: PathLike) -> bool:
+    """Whether polyverify wrote this model, which then holds its scaling and its names itself."""
+    path, _ = checkpoint_files(source)
+    data = read_bytes(path)
+    if tensors.is_safetensors(data) or tensors.is_torch_file(data):
+        return False
+    with parsing(path.name, "KAN checkpoint"):
+        return pyomo.MARKER not in _json(path.name, data)
+
+
 def require_no_layer_options(prefix: str | None, options: Options) -> None:
     """A model that has been read cannot be read in another way, and ignoring the wish would mislead."""
     given = {"prefix": prefix or None} | {

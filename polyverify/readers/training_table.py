@@ -11,8 +11,8 @@ from polyverify.data.points import read_points
 from polyverify.data.sheet import Table
 from polyverify.errors import InputError
 from polyverify.model import BSpline, Model
+from polyverify.model.boxes import rows_box
 from polyverify.readers.guesses import OPEN, Choices
-from polyverify.readers.rows import hull
 from polyverify.readers.scalers import Scaling, inverses, min_max, scaled
 from polyverify.readers.tables import open_sheet
 from polyverify.readers.units import Units
@@ -115,7 +115,7 @@ def _by_fit(model: Model, x: Floats, y: Floats, methods: list[list[str]]) -> lis
 def _seen_range(model: Model) -> Floats | None:
     """The range of the network's inputs in training, from a stored batch or a grid that followed the data."""
     if model.rows is not None:
-        return hull(model.rows)
+        return rows_box(model.rows)
     bases = (term.basis for layer, _ in model.sums()[:1] for term in layer.terms)
     steps = [np.diff(basis.knots) for basis in bases if isinstance(basis, BSpline)]
     return model.grid_box() if any(np.ptp(step) > 0.01 * step.mean() for step in steps) else None
@@ -126,7 +126,7 @@ def _by_range(model: Model, x: Floats) -> str | None:
         return None
     widths = np.maximum(np.ptp(seen, axis=1, keepdims=True), 1e-6)
     scores = {
-        method: float(np.median(np.abs(hull(scaled(x, _scalings(method, x))) - seen) / widths))
+        method: float(np.median(np.abs(rows_box(scaled(x, _scalings(method, x))) - seen) / widths))
         for method in _DISTINCT
     }
     return _evident(scores, _RANGE_LIMIT, _RANGE_FACTOR)

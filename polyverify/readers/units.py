@@ -8,9 +8,10 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
+from polyverify.model.boxes import rows_box
 from polyverify.readers.activations import activate
 from polyverify.readers.guesses import assuming
-from polyverify.readers.rows import hull, with_rows
+from polyverify.readers.rows import with_rows
 from polyverify.readers.scalers import Scaling, add_scalings, inverses, scaled
 
 _ROUNDING = 1e-6  # of a side: how far float32 moves a row that is scaled and scaled back
@@ -65,7 +66,7 @@ def in_units(model: Model, units: Units) -> Model:
             model,
             layers=graph.model(outputs).layers,
             outputs=outputs,
-            box=None if model.box is None else hull(scaled(model.box.T, back)),
+            box=None if model.box is None else rows_box(scaled(model.box.T, back)),
             rows=None if model.rows is None else scaled(model.rows, back),
         )
     if units.rows is not None:
@@ -81,7 +82,7 @@ def _on_training_rows(model: Model, rows: Floats) -> Model:
         return with_rows(model, rows)
     cached = model.rows
     if cached is not None:
-        lo, hi = hull(rows).T
+        lo, hi = rows_box(rows).T
         inside = np.clip(cached, lo, hi)
         cached = np.where(np.abs(cached - inside) <= _ROUNDING * (hi - lo), inside, cached)
     return with_rows(with_rows(replace(model, box=None, rows=None), rows), cached)

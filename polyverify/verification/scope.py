@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,9 +19,9 @@ from polyverify.data.observations import (
 )
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.boxes import BoxLike, box_for, rows_box, typed_sides
+from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box, rows_inside, typed_sides
 from polyverify.model.decimals import is_storable
-from polyverify.model.names import are_positional, match_name
+from polyverify.model.frames import as_rows
 from polyverify.results import Result
 from polyverify.storage import PathLike
 from polyverify.verification.extrapolation import extrapolation_remarks
@@ -89,9 +89,14 @@ class Scope:
         typed = [] if box is None else typed_sides(box, model.input_names, sides)
         if not all(is_storable(end) for side in typed for end in side):
             remarks.append("The box has more digits than a certificate stores, so it was rounded outwards.")
-        if box is not None or box_from is not None:
-            for own in models:
+        for own in models:
+            if not _is_within_default(sides, own):
                 remarks += extrapolation_remarks(sides, own, extrapolate)
+        if box is None and rows is not None and (left_out := len(rows) - len(rows_inside(rows, sides))):
+            remarks.append(
+                f"The box leaves out {left_out} of the {len(rows)} known rows, "
+                "since a compressed model holds only on its own box."
+            )
         return cls(model, sides, rows, remarks=tuple(remarks), observations=observations)
 
     @cached_property
@@ -102,9 +107,12 @@ class Scope:
         """
         values = np.zeros(len(self.model.outputs))
         places = np.full(len(values), "", dtype=object)
-        if self.rows is not None and len(self.rows):
-            values = spans_at(self.model, self.rows)
-            places[:] = f"the {len(self.rows)} known rows"
+        rows = self.rows
+        if rows is not None and self.model.confined and self.model.box is not None:
+            rows = rows_inside(rows, self.model.box)
+        if rows is not None and len(rows):
+            values = spans_at(self.model, rows)
+            places[:] = f"the {len(rows)} known rows"
         if (flat := values == 0).any():
             sample = random_points(self.box, _SAMPLE, np.random.default_rng(0))
             values[flat] = spans_at(self.model, sample)[flat]
@@ -150,6 +158,12 @@ class Scope:
         return result.noted(remarks=list(remarks)) if remarks else result
 
 
+def _is_within_default(sides: Floats, model: Model) -> bool:
+    """Whether the model alone would get a box that holds this one."""
+    default = default_box(model)
+    return default is not None and len(rows_inside(sides.T, default)) == 2
+
+
 def _observations(source: RowsLike | None, target: TargetLike, model: Model) -> Observations:
     if source is None:
         raise InputError("--target names a column of a table; give that table as --box-from.")
@@ -166,7 +180,7 @@ def _rows(source: RowsLike, model: Model) -> Floats:
 
         return read_inputs(source, model)
     try:
-        rows = np.array(_in_model_order(source, model), dtype=float)
+        rows = as_rows(source, model.input_names)
     except (TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise
@@ -178,19 +192,3 @@ def _rows(source: RowsLike, model: Model) -> Floats:
     if not np.isfinite(rows).all():
         raise InputError("A row for the box holds NaN or infinity; remove it or fill it in.")
     return rows
-
-
-def _in_model_order(source: Any, model: Model) -> Any:
-    """A data frame's columns by name. They go by position only if the model or the frame has no names."""
-    labels = list(getattr(source, "columns", ()))
-    if not any(isinstance(label, str) for label in labels):
-        return source
-    headers = list(map(str, labels))
-    places = [match_name(name, headers) for name in model.input_names]
-    if None not in places and len(set(places)) == len(places):
-        return source[[labels[place] for place in places if place is not None]]
-    if are_positional(model.input_names):
-        return source
-    raise InputError(
-        f"The frame's columns do not name each of the model's inputs; use {', '.join(model.input_names[:20])}."
-    )

@@ -12,6 +12,8 @@ import sympy
 from polyverify import InputError
 from polyverify.model.conditions import condition_text, holds, parse_condition, parse_quantity, quantity_text
 from polyverify.model.expressions import parse_formula
+from polyverify.model.formula import Formula
+from polyverify.model.functions import FUNCTIONS
 from polyverify.verification.output_limits import output_limits
 
 INPUTS, OUTPUTS = ("x0", "x1"), ("y0", "y1")
@@ -205,6 +207,15 @@ def test_pi_is_never_taken_for_a_variable_in_silence():
     with pytest.raises(InputError, match="two ways"):
         parse_formula("2*pi", ["PI"])
     assert quantity_text(parse_formula("π*pi", ["pi"]), ["pi"], []) == "π*pi"
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_function_is_printed_as_text_with_its_meaning(name):
+    steps = ("input", 0), ("input", 1), ("sub", 0, 1), ("call", 2, name), ("div", 0, 3), ("pow", 3, 2)
+    formula = Formula((*steps, ("sub", 4, 5)))
+    again = parse_quantity(quantity_text(formula, INPUTS, OUTPUTS), INPUTS, OUTPUTS)
+    point = np.array([[0.9], [0.3]])
+    assert again.forward(point) == pytest.approx(formula.forward(point), rel=1e-13)
 
 
 def test_a_sympy_expression_means_what_it_prints():

@@ -20,6 +20,26 @@ def test_the_default_box_covers_the_known_rows():
     assert polyverify.bounds(model, require="y0 < 5").verdict == "refuted"
 
 
+def test_it_covers_the_rows_of_both_models():
+    first, second = (replace(LINE, rows=np.array([[end]])) for end in (3.0, -2.0))
+    assert Scope.of(first, second).box.tolist() == [[-2, 3]]
+    sine = one_edge(Function("sin"), [1.0])  # within 0.16 of x on -1:1, and 2.86 from it at 3
+    assert polyverify.certify(first, sine, eps=0.2).verdict == "refuted"
+
+
+def test_the_rows_of_one_model_do_not_excuse_the_other_s_extrapolation():
+    in_other_units = replace(KAN, rows=np.array([[0.0, 0.0], [800.0, 1.0]]))
+    with pytest.raises(InputError, match="--extrapolate"):
+        Scope.of(in_other_units, KAN)
+
+
+def test_rows_outside_a_confined_model_are_counted_and_give_no_span():
+    rows = np.array([[0.0], [0.5], [10.0]])
+    scope = Scope.of(replace(LINE, rows=rows), replace(LINE, confined=True))
+    assert scope.box.tolist() == [[-1, 1]] and "1 of the 3 known rows" in scope.remarks[0]
+    assert Scope.of(replace(LINE, confined=True), box="0:1", box_from=rows).spans.values.tolist() == [0.5]
+
+
 def test_a_box_may_name_only_the_sides_that_change():
     assert Scope.of(KAN, box="x1=0:0.5").box.tolist() == [[-1, 1], [0, 0.5]]
     scope = Scope.of(KAN, box={"x1": (0, 0.5)}, box_from=[[0.1, 0.2], [0.3, 0.9]])
@@ -102,7 +122,7 @@ def test_a_frame_s_columns_go_by_name():
         [-1, 0],
         [0, 0.5],
     ]
-    with pytest.raises(InputError, match="do not name"):
+    with pytest.raises(InputError, match="no columns named 'mass'"):
         Scope.of(replace(KAN, input_names=("flow", "mass")), box_from=frame)
 
 

@@ -12,6 +12,8 @@ from polyverify.model import Pieces
 from polyverify.model.conditions import And, Or, atoms, condition_text, parse_condition
 from polyverify.verification.requirements import Trend, claim_entries, parse_requirement, requirement_text
 from tests.networks import one_edge, smooth_kan
+from tests.readers.networks import efficient_layer
+from tests.readers.writers import save
 
 LINE = replace(one_edge(Pieces(1), [0.0, 1.0]), box=np.array([[-10.0, 0.25]]))
 
@@ -116,3 +118,22 @@ def test_swapped_names_are_refused(first, second):
     models = [replace(smooth_kan([2, 1]), input_names=tuple(names.split())) for names in (first, second)]
     with pytest.raises(InputError, match="order"):
         polyverify.certify(*models)
+
+
+def test_both_models_are_read_with_the_same_consent(cli, tmp_path):
+    checkpoint = save(tmp_path / "b.pt", efficient_layer(1, 1))
+    polyverify.load(checkpoint, as_read=True).save(native := tmp_path / "a.json")
+    arguments = "certify", native, checkpoint, "--eps", 0.01
+    assert "--as-read" in cli(*arguments).err
+    assert cli(*arguments, "--as-read").status == 0
+
+
+@pytest.mark.parametrize("second", ["a.pt", "scaled.json"])
+def test_both_models_are_compared_in_the_user_s_units(cli, tmp_path, second):
+    checkpoint = save(tmp_path / "a.pt", efficient_layer(1, 1))
+    (table := tmp_path / "rows.csv").write_text("dose\n0.2\n0.3\n0.7\n")
+    scaled = polyverify.load(checkpoint, scale_from=table, scaling="minmax", as_read=True)
+    scaled.save(tmp_path / "scaled.json")
+    units = "--scale-from", table, "--scaling", "minmax", "--as-read"
+    run = cli("certify", checkpoint, tmp_path / second, *units, "--eps", 1e-6, "--json")
+    assert (run.status, run.json["box"]) == (0, [[0.2, 0.7]])
