@@ -16,23 +16,11 @@ from tests.readers.networks import (
     layer_norm,
     points,
 )
-from tests.readers.writers import module, prefixed, save, state_dict
+from tests.readers.writers import kan_linear, module, nn, prefixed, save, sequence, state_dict
 
 X = points(3)
 FIRST, SECOND = efficient_layer(3, 2), efficient_layer(2, 1, seed=1)
 Y = efficient_value(SECOND, efficient_value(FIRST, X))
-
-
-def nn(name, *tensors, **attributes):
-    return module(f"torch.nn.modules.{name}", *tensors, **attributes)
-
-
-def kan_linear(layer, base="SiLU"):
-    return module("kan.KANLinear", layer, {"base_activation": nn(f"activation.{base}")})
-
-
-def sequence(kind, *layers):
-    return nn(f"container.{kind}", None, {str(i): layer for i, layer in enumerate(layers)})
 
 
 def whole(attributes=None, **children):

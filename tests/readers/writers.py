@@ -44,6 +44,18 @@ def module(kind, tensors=None, children=None, **attributes):
     )
 
 
+def nn(name, *tensors, **attributes):
+    return module(f"torch.nn.modules.{name}", *tensors, **attributes)
+
+
+def kan_linear(layer, base="SiLU"):
+    return module("kan.KANLinear", layer, {"base_activation": nn(f"activation.{base}")})
+
+
+def sequence(kind, *layers):
+    return nn(f"container.{kind}", None, {str(i): layer for i, layer in enumerate(layers)})
+
+
 def state_dict(tensors, modules):
     """With the metadata in which torch lists every module."""
     return Call("collections.OrderedDict", (), {"_metadata": {name: {} for name in ("", *modules)}}, tensors)
