@@ -1,5 +1,6 @@
 """`polyverify audit`."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +10,14 @@ from polyverify import digits
 from polyverify.arrays import Json
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
-from polyverify.cli.summaries.common import context_lines
+from polyverify.cli.summaries.common import context_lines, verdict_line
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.errors import InputError
-from polyverify.gates.audit import Audit, audit
+from polyverify.gates.audit import audit
 from polyverify.gates.findings import Finding
 from polyverify.gates.region import Region
+from polyverify.gates.result import Audit, GateAudit
+from polyverify.gates.wording import blur_text
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
 
@@ -36,38 +39,39 @@ def _finding_lines(findings: list[Finding]) -> Lines:
         yield "  remedy", group[0].remedy
 
 
-def _gate_lines(result: Audit, gate: Json, notes: Json) -> Lines:
-    claim = result.bundle.claim
-    yield "κ", "none (a hard gate)" if gate["kappa"] is None else f"{gate['kappa']:g}"
-    if notes["unresolved"]:
-        yield "open", f"{digits.point_text(notes['unresolved']['point'])}: {notes['unresolved']['reason']}"
-    if gate["margin"] is not None:
-        yield (
-            "margin",
-            f"no wrong sign and no stray zero where |R| or |G| is above {digits.above(gate['margin'])}",
-        )
-    yield "volume", digits.enclosure(gate["volume"])
-    yield "reach", f"{digits.enclosure(gate['reach'], 4)} at a tolerance of {claim['tolerance']:g}"
-    if gate["least_kappa"]:
-        soft, sharp = gate["least_kappa"]
-        advice = f"use {sharp!r}" if sharp else "no κ was proved to be enough"
-        yield (
-            "least κ",
-            f"{digits.enclosure([soft, sharp])} for a reach of {claim['wanted_reach']:g}; {advice}",
-        )
-    yield "components", f"{notes['components']} (estimate)"
+def _gate_lines(gate: GateAudit, claim: Json, unresolved: Json | None) -> Lines:
+    yield "κ", "none (a hard gate)" if gate.kappa is None else digits.exact(gate.kappa)
+    if unresolved and unresolved["point"]:
+        yield "open", f"{digits.point_text(unresolved['point'])}: {unresolved['reason']}"
+    elif unresolved:
+        yield "open", unresolved["reason"]
+    if gate.margin is not None:
+        margin = digits.above(gate.margin)
+        yield "margin", f"no wrong sign and no stray zero where |R| or |G| is above {margin}"
+    yield "volume", digits.enclosure(gate.volume)
+    if gate.kappa is not None:
+        yield "blur", f"{blur_text(gate.blur)}, at a tolerance of {digits.exact(claim['tolerance'])}"
+    # Where the blur differs by variable, their units differ, and a distance that mixes them says little.
+    if gate.kappa is not None and (gate.least_kappa or gate.reach.upper in gate.blur.values()):
+        yield "reach", f"{digits.enclosure(gate.reach, 4)}, as a Euclidean distance"
+    if gate.least_kappa:
+        enough = gate.least_kappa.upper
+        advice = f"use {digits.exact(enough)}" if enough < math.inf else "no κ was proved to be enough"
+        ends = ", ".join(map(digits.exact, gate.least_kappa))
+        yield "least κ", f"[{ends}] for a reach of {digits.exact(claim['wanted_reach'])}; {advice}"
+    yield "components", f"{gate.components} (estimate)"
 
 
 def _lines(result: Audit) -> Lines:
     bundle = result.bundle
     model = bundle.model("model.json" if "model.json" in bundle.files else "region.json")
-    yield "verdict", result.verdict + (" (the time ran out)" if result.timed_out else "")
+    yield verdict_line(result)
     yield "variables", ", ".join(model.input_names)
     yield from context_lines(bundle.model("region.json").box, model)  # type: ignore[arg-type]
     for number, (gate, notes) in enumerate(zip(result.gates, bundle.notes["gate_notes"], strict=True)):
-        if gate["layer"] is not None:
-            yield f"gate {number + 1}", f"{gate['verdict']} (layer {gate['layer']} of the model)"
-        yield from _gate_lines(result, gate, notes)
+        if gate.layer is not None:
+            yield f"gate {number + 1}", f"{gate.verdict} (layer {gate.layer} of the model)"
+        yield from _gate_lines(gate, bundle.claim, notes["unresolved"])
         yield from _finding_lines([finding for finding in result.findings if finding.gate == number])
     for layer in bundle.notes["skipped_layers"]:
         yield "not audited", f"layer {layer}, a gate that reads hidden nodes"

@@ -3,80 +3,33 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polyverify.arrays import Json
 from polyverify.checker.claims.audit.claim import file_names, gate_layers, summary
+from polyverify.checker.claims.audit.limits import Work
 from polyverify.checker.claims.audit.subject import split_gate
 from polyverify.checker.network.formula import read_steps
 from polyverify.errors import InputError
-from polyverify.gates.examination import Examination, Setting, examine
-from polyverify.gates.findings import Finding
+from polyverify.gates.examination import Examination, Setting
 from polyverify.gates.region import DEFAULT_KAPPA, Region, gate_of
+from polyverify.gates.result import Audit
+from polyverify.gates.timer import Timer
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import BoxLike, as_box, box_for, parse_box
 from polyverify.model.expressions import parse_formula, variables
 from polyverify.model.formula import part
 from polyverify.progress import Deadline, Progress, silent
-from polyverify.results import Bundle, Result
+from polyverify.results import Bundle
 
-_SEARCH_SHARE = 0.65  # of the time; the checker judges about half as many cells as the searches
-Ends = tuple[float, float]
-
-
-def _ends(values: list[float | None]) -> Ends:
-    lo, hi = (math.inf if value is None else value for value in values)
-    return lo, hi
-
-
-@dataclass(frozen=True)
-class Audit(Result):
-    """With several gates, the figures enclose those of each, and `gates` has them one by one."""
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        notes = self.bundle.notes
-        pairs = zip(self.bundle.claim["findings"], notes["advice"], strict=True)
-        proved = [finding | advice | {"proved": True} for finding, advice in pairs]
-        return tuple(map(Finding.from_json, proved + notes["estimated_findings"]))
-
-    @property
-    def volume(self) -> Ends:
-        return _ends(self.bundle.claim["volume"])
-
-    @property
-    def reach(self) -> Ends:
-        return _ends(self.bundle.claim["reach"])
-
-    @property
-    def margin(self) -> float | None:
-        """If undecided: there is no fault where |R| or |G| is above this."""
-        margin: float | None = self.bundle.claim["margin"]
-        return margin
-
-    @property
-    def least_kappa(self) -> Ends | None:
-        """The least κ with which every gate has the wanted reach lies between these."""
-        found = [_ends(gate["least_kappa"]) for gate in self.gates if gate["least_kappa"]]
-        return (max(lo for lo, _ in found), max(hi for _, hi in found)) if found else None
-
-    @property
-    def components(self) -> int:
-        """An estimate, for the first gate."""
-        return int(self.bundle.notes["components"])
-
-    @property
-    def gates(self) -> list[Json]:
-        return list(self.bundle.claim["gates"])
-
-    def to_json(self) -> Json:
-        return super().to_json() | {"findings": [finding.to_json() for finding in self.findings]}
+_SEARCH_SHARE = 0.6  # of the time; the checker judges about half as many cells as the searches
 
 
 @dataclass(frozen=True)
 class _Target:
+    """A gate, the region that it is meant to open on, and its layer if it is a model's."""
+
     region: Formula
     gate: Formula
     layer: int | None = None
@@ -144,7 +97,7 @@ def _seal(targets: list[_Target], results: list[Examination], setting: Setting, 
         for name, formula in zip(file_names(number), (target.region, target.gate), strict=True):
             files[name] = Model(count, (formula,), (count,), setting.box, input_names=tuple(setting.names))
     gates = [{"layer": target.layer} | result.claim for target, result in zip(targets, results, strict=True)]
-    findings = [finding for result in results for finding in result.findings]
+    findings = [replace(f, gate=number) for number, result in enumerate(results) for f in result.findings]
     claim = summary(gates) | {
         "findings": [finding.claim() for finding in findings if finding.proved],
         "box": setting.box.tolist(),
@@ -155,7 +108,7 @@ def _seal(targets: list[_Target], results: list[Examination], setting: Setting, 
     notes = {
         "components": results[0].notes["components"],
         "timed_out": any(result.notes["timed_out"] for result in results),
-        "advice": [{"message": f.message, "remedy": f.remedy} for f in findings if f.proved],
+        "advice": [finding.advice() for finding in findings if finding.proved],
         "estimated_findings": [finding.to_json() for finding in findings if not finding.proved],
         "skipped_layers": [] if model is None else _hidden_gates(model),
         "gate_notes": [result.notes for result in results],
@@ -174,12 +127,47 @@ def audit(
     tolerance: float = 0.01,
     reach: float | None = None,
     timeout: float = 60.0,
+    as_read: bool = False,
     progress: Progress = silent,
 ) -> Audit:
-    """Audit a region, given as text or as a `Region`, or the gates of a model or of a model's file.
+    """Prove that a gate opens where its region says, or find a fault, and measure its blur.
 
-    `gate` is a formula G that is meant to have the region's sign; the gate is then σ(κG). For a model,
-    `region` is what its gate is meant to be. `reach` asks for the least κ that gives that reach.
+    Parameters
+    ----------
+    subject
+        A region, as text or as a `Region`; or a model or its file, all of whose gates are then audited.
+    box
+        The domain. A model has a default, and a region has none.
+    gate
+        A formula G that is meant to have the region's sign. The gate is σ(κG), and by default G is the
+        region's own formula.
+    region
+        For a model, the region that its gate is meant to open on.
+    kappa
+        The gate's sharpness, by default 200. With `math.inf` the gate is hard.
+    alpha
+        The α of the region's R-operations, in (-1, 1].
+    tolerance
+        The gate counts as sharp within this of 0 or 1, and else as blurred.
+    reach
+        Also find the least κ whose blur ends within this distance of the boundary.
+    timeout
+        In seconds. When it passes, the enclosures are wider and still hold.
+    as_read
+        Accept the guesses that reading a model's file had to make.
+    progress
+        Is told what is happening, and the share that is done.
+
+    Returns
+    -------
+    Audit
+        The verdict, the findings and the figures, all but `components` accepted by the checker.
+
+    Examples
+    --------
+    >>> result = audit("0 <= x <= 0.3 or 0.3 <= x <= 0.7", "x=-1:1", kappa=math.inf)
+    >>> result.verdict, result.findings[0].kind, result.findings[0].point
+    ('refuted', 'stray-zero', (0.3,))
     """
     deadline = Deadline.after(timeout).share(_SEARCH_SHARE)
     if not 0 < tolerance < 0.5:
@@ -187,9 +175,9 @@ def audit(
     if reach is not None and not 0 < reach < math.inf:
         raise InputError(f"The wanted reach is {reach}; give a positive distance.")
     if isinstance(subject, os.PathLike) or (isinstance(subject, str) and os.path.exists(subject)):
-        from polyverify.readers.load import load
+        from polyverify.readers.load import load_for_proof
 
-        subject = load(subject)
+        subject = load_for_proof(subject, as_read)
     if isinstance(subject, Model):
         if (gate, kappa, alpha) != (None, None, None):
             raise InputError("A model brings its own gate, κ and α; leave those options out.")
@@ -215,10 +203,14 @@ def audit(
         targets = [_Target(meant.formula(names), gate_of(given, DEFAULT_KAPPA if kappa is None else kappa))]
         sides = as_box(box, names)
     setting = Setting(names, sides, float(tolerance), None if reach is None else float(reach), progress)
+    timer = Timer(deadline, Work(math.inf))
+    results = []
     with np.errstate(all="ignore"):
-        results = [
-            examine(target.region, target.gate, number, setting, deadline.share(1 / (len(targets) - number)))
-            for number, target in enumerate(targets)
-        ]
+        for number, target in enumerate(targets):
+            progress("Checking signs and zeros", 0.0)
+            results.append(
+                Examination(target.region, target.gate, setting, timer.share(1 / (len(targets) - number)))
+            )
+            results[-1].run()
     progress("Checking the proof", 0.9)
     return _seal(targets, results, setting, model)

@@ -1,5 +1,6 @@
 """Known points of the region's boundary, each held between a point inside and a point outside."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,22 @@ _TRIALS = 12  # tuned: directions tried from each point in a round
 
 
 class Boundary:
-    """`inner` and `outer` have one column for each anchor. Anchors are only ever added."""
+    """`inner` and `outer` have one column for each anchor. Anchors are only ever added.
+
+    Distances are Euclidean after each coordinate is divided by its entry in `units`.
+    """
 
     def __init__(self, probe: Probe) -> None:
         self.probe, self._region = probe, probe.subject.outlines[0]
         self.inner = self.outer = np.zeros((len(probe.lo), 0))
+        self.units = np.ones_like(probe.widths)
         self._tree: Any = None
-        for distance in (3, 5):
+        for distance in (3, 5) if probe.resolution < 2.0**-44 else (1, 2):
             self.join(*probe.flanks[:, :, distance].swapaxes(0, 1))
-        self._thin = [probe.subject.atoms[atom].place for atom in probe.zeros if self._bounds_thin_part(atom)]
-        self.join(probe.samples[:, ::2], probe.samples[:, 1::2], 30)
+        self._thin = self._thin_parts()
+        self.join(
+            probe.samples[:, ::2], probe.samples[:, 1::2], int(np.clip(-np.log2(probe.resolution) - 8, 1, 30))
+        )
 
     def __len__(self) -> int:
         return int(self.inner.shape[1])
@@ -30,11 +37,23 @@ class Boundary:
     def sign(self, points: Floats) -> Floats:
         return np.asarray(np.sign(self.probe.value(self._region, points)))
 
-    def _bounds_thin_part(self, atom: int) -> bool:
-        """Whether a sliver, slit or pinhole lies along an atom, which a segment would step over."""
-        flanks = self.probe.beside(self.probe.subject.atoms[atom].place, self.probe.zeros[atom])
-        crossed = self.sign(flanks.reshape(len(flanks), -1)).reshape(flanks.shape[1:]).prod(axis=0) < 0
-        return bool((crossed[4] & ~crossed[0]).sum() > 0.5 * crossed[4].sum())
+    def measured_in(self, units: Floats) -> "Boundary":
+        """The same anchors, with distances in other units."""
+        twin = copy.copy(self)
+        twin.units, twin._tree = units, None
+        return twin
+
+    def newton_step(self, excess: Floats, slope: Floats) -> Floats:
+        """The shortest step that would remove an excess from a function with this gradient."""
+        scaled = slope * self.units
+        return np.asarray(np.nan_to_num(-excess * unit(scaled) / np.linalg.norm(scaled, axis=0)) * self.units)
+
+    def _thin_parts(self) -> list[int]:
+        """The places of the atoms along which lies a sliver, slit or pinhole, which a segment would step over."""
+        probe = self.probe
+        far, near = (self.sign(probe.flanks[:, 0, i]) * self.sign(probe.flanks[:, 1, i]) < 0 for i in (0, 4))
+        hidden, crossed = (np.bincount(probe.owners, weights) for weights in (near & ~far, near))
+        return [probe.subject.atoms[atom].place for atom in np.flatnonzero(hidden > 0.5 * crossed)]
 
     def _bisect(self, near: Floats, far: Floats, side: Floats, count: int) -> tuple[Floats, Floats]:
         """`far` stays on the other side."""
@@ -63,34 +82,38 @@ class Boundary:
         from scipy.spatial import KDTree
 
         if self._tree is None:
-            self._tree = KDTree((0.5 * self.inner + 0.5 * self.outer).T, balanced_tree=False)
-        distances, numbers = self._tree.query(points.T)
+            self._tree = KDTree(((0.5 * self.inner + 0.5 * self.outer) / self.units).T, balanced_tree=False)
+        distances, numbers = self._tree.query((points / self.units).T)
         return distances, np.minimum(numbers, len(self) - 1)
 
     def approach(self, points: Floats, rounds: int) -> None:
         """Add, for each point, an anchor that is about its nearest point of the boundary."""
         for place in self._thin:
             self.join(
-                *self.probe.beside(place, self.probe.solve([place], points, True))[:, :, 4].swapaxes(0, 1)
+                *self.probe.beside(place, self.probe.solve([place], points, self.units))[:, :, 4].swapaxes(
+                    0, 1
+                )
             )
         probe, (value, slope) = self.probe, self.probe.slope(self._region, points)
         side, anchor = np.sign(value), self.nearest(points)[1]
         far = np.where(side > 0, self.outer[:, anchor], self.inner[:, anchor])
-        newton = -1.5 * value * unit(slope) / np.linalg.norm(slope, axis=0)
+        units = self.units
+        newton = 1.5 * self.newton_step(value, slope) / units
         for number in range(rounds):
             # Shorter segments that may still cross: along the normal, which suits a smooth boundary, and
             # at random angles of every size, which suits a corner.
-            radius = np.linalg.norm(far - points, axis=0)
+            segment = (far - points) / units
+            radius = np.linalg.norm(segment, axis=0)
             spread = 10 ** probe.random.uniform(-2.5, 0.3, (_TRIALS, len(side)))
             noise = spread * probe.random.normal(size=(len(points), *spread.shape))
             shorter = radius * (1 - 0.3 * spread * probe.random.random(spread.shape) ** 3)
-            trials = unit(unit(far - points)[:, None] + noise) * shorter
-            trials[:, 0] = -side * unit(probe.slope(self._region, far)[1]) * radius * 0.999
+            trials = unit(unit(segment)[:, None] + noise) * shorter
+            trials[:, 0] = -side * unit(probe.slope(self._region, far)[1] * units) * radius * 0.999
             # Jumps in proportion to the box, whose sides may have very unlike units.
-            trials[:, -2:] = (far - points)[:, None] + 0.03 * probe.widths[:, None] * noise[:, -2:]
+            trials[:, -2:] = segment[:, None] + 0.03 * (probe.widths / units)[:, None] * noise[:, -2:]
             if number == 0:
-                trials[:, 1] = np.nan_to_num(newton)
-            ends = points[:, None] + trials
+                trials[:, 1] = newton
+            ends = points[:, None] + trials * units[:, None]
             crossed = self.sign(ends.reshape(len(points), -1)).reshape(spread.shape) == -side
             lengths = np.where(crossed, np.linalg.norm(trials, axis=0), np.inf)
             lengths[0] *= 0.9  # tuned: the normal's crossing usually lies well before its end

@@ -1,5 +1,6 @@
 """A partition of a box into cells, refined where a search asks for it."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.subject import Subject, Survey
+from polyverify.checker.claims.audit.limits import MAX_NODES_OF_A_TREE
+from polyverify.checker.claims.audit.subject import Subject
+from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.proof.tree import LEAF, SPLIT, halves, joined
+from polyverify.gates.timer import Timer
 from polyverify.verification.branching import level_order, pack
 
 # Arrays with one entry for each cell. "weights", of shape (axes, cells), says which side is best cut.
@@ -40,10 +44,15 @@ class Cover:
     """`cells` are the leaves of a split tree, and `facts` is what `judge` said of each."""
 
     def __init__(
-        self, subject: Subject, judge: Callable[[Interval], Judgement], box: Interval | None = None
+        self,
+        subject: Subject,
+        judge: Callable[[Interval], Judgement],
+        timer: Timer,
+        box: Interval | None = None,
     ) -> None:
         self.cells = subject.box if box is None else box
-        self._judge, self._batch, self._widths = judge, subject.batch, self.cells.hi - self.cells.lo
+        self._subject, self._judge, self._timer = subject, judge, timer
+        self._widths = self.cells.hi - self.cells.lo
         self._nodes = np.zeros(1, dtype=np.int64)
         self._splits: list[tuple[Ints, Ints, Ints]] = []  # parents, axes, children
         self.judged = 0
@@ -57,8 +66,11 @@ class Cover:
         return len(self._splits)
 
     def _judged(self, cells: Interval) -> Judgement:
-        count = cells.lo.shape[1]
-        parts = [self._judge(cells[:, i : i + self._batch]) for i in range(0, count, self._batch)]
+        count, batch = cells.lo.shape[1], self._subject.batch
+        start = time.monotonic()
+        parts = [self._judge(cells[:, i : i + batch]) for i in range(0, count, batch)]
+        self._seconds_per_cell = (time.monotonic() - start) / count
+        self._subject.work.spend(count * self._subject.cell_cost)
         facts = {key: np.concatenate([part[key] for part in parts], axis=-1) for key in parts[0]}
         self.judged += count
         relative, middle = (cells.hi - cells.lo) / self._widths, centres(cells)
@@ -68,9 +80,15 @@ class Cover:
         return facts | {"axis": np.where(weights.any(axis=0), weights.argmax(axis=0), -1)}
 
     def divisible(self, wanted: Bools, urgency: Floats | None = None, most: int | None = None) -> Ints:
-        """The wanted cells that can still be cut, the most urgent first."""
+        """The wanted cells that can still be cut, the most urgent first, as far as there is time for them."""
         found = np.flatnonzero(wanted & (self.facts["axis"] >= 0))
-        return found[:most] if urgency is None else found[np.argsort(-urgency[found], kind="stable")[:most]]
+        if urgency is not None:
+            found = found[np.argsort(-urgency[found], kind="stable")]
+        found = found[:most][: (MAX_NODES_OF_A_TREE - self.judged) // 2]
+        seconds_per_cut = 2 * self._seconds_per_cell
+        if len(found) and not self._timer.allows(len(found) * seconds_per_cut):
+            return found[: int(self._timer.left / (seconds_per_cut + 1e-9))]
+        return found
 
     def split(self, chosen: Ints) -> None:
         axes, kept = self.facts["axis"][chosen], np.delete(np.arange(len(self)), chosen)

@@ -9,12 +9,16 @@ from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.subject import around, decimals
 from polyverify.gates.probes import Probe, tidied
+from polyverify.gates.timer import Timer
 
 
 class Undefined(Exception):
-    def __init__(self, point: Floats, cause: str) -> None:
+    """The formula has no value at the point or, unless that is `exact`, within rounding of it."""
+
+    def __init__(self, point: Floats, cause: str, exact: bool = True) -> None:
         super().__init__(cause)
         self.point = point
+        self.exact = exact
 
 
 def _factors(probe: Probe, place: int) -> list[int]:
@@ -52,7 +56,7 @@ def require_values(probe: Probe, points: Floats, cause: str = "it has no finite 
                 raise Undefined(x, cause)
 
 
-def require_defined(probe: Probe) -> None:
+def require_defined(probe: Probe, timer: Timer) -> None:
     """Raise `Undefined` if a point is found. That none is found proves nothing."""
     subject = probe.subject
     if subject.defined(subject.box)[0]:
@@ -60,6 +64,8 @@ def require_defined(probe: Probe) -> None:
     vertices = np.array(list(product(*np.hstack([probe.lo, probe.hi])))).T
     spread = np.hstack([probe.samples, vertices])
     for place, strict, cause in _hazards(probe):
+        if not timer.allows(probe.pass_seconds):
+            break
         zeros = probe.solve([place], probe.samples[:, :128])
         zeros = probe.clip(zeros[:, probe.within(zeros)])
         beside = probe.clip(probe.beside(place, zeros).reshape(len(zeros), -1))
@@ -70,14 +76,12 @@ def require_defined(probe: Probe) -> None:
         )
         for zero in zeros.T[:8] if strict else ():
             for x in tidied(zero, probe.widths):
-                if (
-                    probe.within(x[:, None])[0]
-                    and not subject.terms.values([place], around(decimals(x))).mignitude > 0
-                ):
-                    raise Undefined(x, cause)
+                size = abs(subject.terms.values([place], around(decimals(x))))
+                if probe.within(x[:, None])[0] and not size.lo > 0:
+                    raise Undefined(x, cause, exact=bool(size.hi == 0))
             sides = subject.terms.values(
                 [place], Interval(probe.clip(probe.beside(place, zero[:, None])[:, :, 4, 0]))
             )
             if sides.lo.max() > 0 > sides.hi.min():
-                raise Undefined(zero, cause)
+                raise Undefined(zero, cause, exact=False)
     require_values(probe, spread)

@@ -9,7 +9,10 @@ from polyverify.checker.claims.audit.findings import FAULTS
 
 @dataclass(frozen=True)
 class Finding:
-    """One that is not `proved` is an estimate. `details` are further checked facts, such as a peak."""
+    """One that is not `proved` is an estimate. `details` are further checked facts, such as a peak.
+
+    A `suggestion` has the `region`, `box`, `kappa` and `alpha` that the remedy proposes, if it proposes any.
+    """
 
     kind: str
     point: tuple[float, ...]
@@ -18,24 +21,30 @@ class Finding:
     proved: bool = True
     gate: int = 0
     details: Json = field(default_factory=dict)
+    suggestion: Json | None = None
 
     @property
     def fault(self) -> bool:
-        return self.kind in FAULTS
+        """Whether it refutes the gate."""
+        return self.proved and self.kind in FAULTS
 
     def claim(self) -> Json:
         return {"kind": self.kind, "gate": self.gate, "point": list(self.point), **self.details}
 
+    def advice(self) -> Json:
+        """The parts that nothing checks."""
+        suggested = {} if self.suggestion is None else {"suggestion": self.suggestion}
+        return {"message": self.message, "remedy": self.remedy, **suggested}
+
     def to_json(self) -> Json:
-        return self.claim() | {"message": self.message, "remedy": self.remedy, "proved": self.proved}
+        return self.claim() | self.advice() | {"proved": self.proved}
 
     @staticmethod
     def from_json(content: Json) -> "Finding":
-        rest = dict(content)
-        kind, point, message, remedy, proved, gate = map(
-            rest.pop, ("kind", "point", "message", "remedy", "proved", "gate")
-        )
-        return Finding(kind, tuple(point), message, remedy, proved, gate, rest)
+        details = dict(content)
+        named = {key: details.pop(key) for key in ("kind", "message", "remedy", "proved", "gate")}
+        point, suggestion = tuple(details.pop("point")), details.pop("suggestion", None)
+        return Finding(**named, point=point, details=details, suggestion=suggestion)
 
 
 Supported = tuple[Finding, Any]  # with what the checker needs for it

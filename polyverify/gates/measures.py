@@ -7,20 +7,21 @@ import numpy as np
 
 from polyverify.arrays import Ints
 from polyverify.checker.arithmetic.interval import Interval, bracket
-from polyverify.checker.claims.audit.subject import Subject, Survey
+from polyverify.checker.claims.audit.subject import Subject
+from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.claims.audit.volume import WHOLE, shares, sizes, volume
 from polyverify.checker.claims.audit.zeros import vacant
 from polyverify.gates.covers import Cover, Judgement, centres, smear
 from polyverify.gates.probes import Probe
 from polyverify.gates.relations import budget
-from polyverify.progress import Deadline
+from polyverify.gates.timer import Timer
 
 # Tuned: (cells judged, relative width that is then enough).
 _EFFORT = ((0, 0.001), (10_000, 0.005), (40_000, 0.02), (100_000, 0.06), (800_000, np.inf))
 _ROOM = Fraction(1, 10**9)  # the checker sums in another order
 
 
-def enclose_volume(subject: Subject, occupied: bool, deadline: Deadline) -> tuple[list[float | None], Cover]:
+def enclose_volume(subject: Subject, occupied: bool, timer: Timer) -> tuple[list[float | None], Cover]:
     def judge(cells: Interval) -> Judgement:
         survey = Survey(subject, subject.roots[:1], cells)
         (inside, outside), slopes = shares(survey), survey.atoms.slopes
@@ -35,30 +36,38 @@ def enclose_volume(subject: Subject, occupied: bool, deadline: Deadline) -> tupl
             "atoms": survey.live.sum(axis=0),
         }
 
-    cover = Cover(subject, judge)
-    while not deadline.passed and (occupied or cover.judged < 10_000):
+    cover = Cover(subject, judge, timer)
+    while occupied or cover.judged < 10_000:
         facts = cover.facts
         gaps = facts["size"] * (WHOLE - facts["inside"] - facts["outside"])
         enough = max(width for cells, width in _EFFORT if cells <= cover.judged)
-        chosen = cover.divisible(gaps > 0, gaps)
-        if (
-            not len(chosen)
-            or enough == np.inf
-            or gaps[chosen].sum() <= enough * (facts["size"] @ facts["inside"])
-        ):
+        gaps = gaps * (facts["axis"] >= 0)
+        if enough == np.inf or gaps.sum() <= enough * (facts["size"] @ facts["inside"]):
             break
-        running = np.cumsum(gaps[chosen])
-        cover.split(chosen[: min(1 + np.searchsorted(running, 0.9 * running[-1]), 4 * subject.batch)])
-    lower, upper = volume(subject, [(cover.cells, cover.facts["inside"], cover.facts["outside"])])
+        running = np.cumsum(np.sort(gaps)[::-1])
+        most = min(1 + int(np.searchsorted(running, 0.9 * running[-1])), 4 * subject.batch)
+        if not len(chosen := cover.divisible(gaps > 0, gaps, most)):
+            break
+        cover.split(chosen)
+    return _claimed(*volume(subject, [(cover.cells, cover.facts["inside"], cover.facts["outside"])])), cover
+
+
+def trivial_volume(subject: Subject) -> list[float | None]:
+    """From 0 to the volume of the box, which needs no search."""
+    nothing = np.zeros(1, dtype=np.int64)
+    return _claimed(*volume(subject, [(subject.box, nothing, nothing)]))
+
+
+def _claimed(lower: Fraction, upper: Fraction) -> list[float | None]:
     lower, upper, largest = lower * (1 - _ROOM), upper * (1 + _ROOM), Fraction(sys.float_info.max)
-    return [bracket(min(lower, largest))[0], bracket(upper)[1] if upper <= largest else None], cover
+    return [bracket(min(lower, largest))[0], bracket(upper)[1] if upper <= largest else None]
 
 
 def _faces(cells: Interval, pairs: Ints) -> Interval:
     return Interval(cells.lo[:, pairs].max(axis=1), cells.hi[:, pairs].min(axis=1))
 
 
-def count_components(probe: Probe, deadline: Deadline) -> int:
+def count_components(probe: Probe, timer: Timer) -> int:
     """Join the cells that the region may meet across the faces that it may meet.
 
     Cells are cut until they are plain: inside, or crossed by one nearly flat atom. Parts that touch are one.
@@ -76,10 +85,8 @@ def count_components(probe: Probe, deadline: Deadline) -> int:
         seen = (shares(survey)[0] > 0) | (probe.value(subject.region, centres(cells)) > 0)
         return {"met": ~vacant(survey), "plain": plain, "seen": seen, "weights": smear(survey)}
 
-    cover, pairs = Cover(subject, judge), np.zeros((2, 0), dtype=np.int64)
-    while (
-        cover.judged < budget(subject, 4000) and cover.rounds < 20 * len(subject.axes) and not deadline.passed
-    ):
+    cover, pairs = Cover(subject, judge, timer), np.zeros((2, 0), dtype=np.int64)
+    while cover.judged < budget(subject, 4000) and cover.rounds < 20 * len(subject.axes):
         if not len(chosen := cover.divisible(cover.facts["met"] & ~cover.facts["plain"])):
             break
         # The cells that stay keep their order; after them come all the lower halves, then the upper ones.

@@ -1,6 +1,7 @@
 """Plain floating-point looks at a gate, which propose points for the checker. Points are columns."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -8,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats
+from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.claims.audit.subject import Subject
 from polyverify.checker.network.formula import Arithmetic
 from polyverify.model.functions import FUNCTIONS
 from polyverify.model.rfunctions import conjunction, conjunction_slopes
 
 _SAMPLES = 2048
+_VALUES_AT_ONCE = 1 << 23
+_FLANK_VALUES = 10**8  # tuned: steps times points beside the atoms' zeros
 _NEWTON_STEPS = 64  # towards a pinhole each step only halves the distance
 _OFFSETS = 2.0 ** -np.array([7, 14, 21, 28, 35, 42, 49])
 
@@ -66,30 +69,57 @@ def unit(vectors: Floats) -> Floats:
 
 
 class Probe:
+    """Evaluates a subject in floats, and keeps sample points. `pass_seconds` is the time of one enclosure of G."""
+
     def __init__(self, subject: Subject) -> None:
         self.subject, self.widths = subject, subject.widths
         self.lo, self.hi = (end[subject.axes, None] for end in (subject.full_box.lo, subject.full_box.hi))
+        # The spacing of floats, as a share of the box's sides. It is coarse for a box that is far from 0.
+        self.resolution = float((np.spacing(subject.box.magnitude) / self.widths).max())
         self.random = np.random.default_rng(0)
         self.samples = self.lo + self.widths * self.random.random((len(self.lo), _SAMPLES))
         self.samples[:, :1] = 0.5 * self.lo + 0.5 * self.hi
+        start = time.monotonic()
+        subject.terms.values([subject.gate], subject.box)
+        self.pass_seconds = 4 * (time.monotonic() - start)  # slopes cost about three times as much again
+
+    def _in_batches(self, evaluate: Callable[[Floats], Any], points: Floats, width: int = 1) -> Any:
+        """An evaluation keeps the values of all steps, so many steps take few points at a time."""
+        size = max(16, _VALUES_AT_ONCE // (width * len(self.subject.terms.steps)))
+        parts = [evaluate(points[:, i : i + size]) for i in range(0, max(1, points.shape[1]), size)]
+        return np.concatenate(parts, axis=-1)
+
+    def _values(self, places: Sequence[int], points: Floats) -> Floats:
+        values = self.subject.terms.run(places, points.__getitem__, _FLOATS)
+        return np.reshape(
+            [np.broadcast_to(v, points.shape[1]) for v in values], (len(places), points.shape[1])
+        )
 
     def value(self, place: int, points: Floats) -> Floats:
-        return np.broadcast_to(
-            self.subject.terms.run([place], points.__getitem__, _FLOATS)[0], points.shape[1:]
-        )
+        return np.asarray(self._in_batches(lambda some: self._values([place], some)[0], points))
 
     def slope(self, place: int, points: Floats) -> tuple[Floats, Floats]:
         """The value and the gradient."""
         axes = np.eye(len(points))[:, :, None]
-        (dual,) = self.subject.terms.run([place], lambda i: _Dual(points[i], axes[i]), _DUALS)
-        return np.broadcast_to(dual.value, points.shape[1:]), np.broadcast_to(dual.slopes, points.shape)
+
+        def evaluate(some: Floats) -> Floats:
+            (dual,) = self.subject.terms.run([place], lambda i: _Dual(some[i], axes[i]), _DUALS)
+            rows = np.empty((1 + len(some), some.shape[1]))
+            rows[0], rows[1:] = dual.value, dual.slopes
+            return rows
+
+        rows = self._in_batches(evaluate, points, 1 + len(points))
+        return rows[0], rows[1:]
 
     def atom_signs(self, points: Floats) -> dict[int, Any]:
-        atoms = self.subject.circuits.atoms(self.subject.roots)
-        places = [self.subject.atoms[atom].place for atom in atoms]
-        values = self.subject.terms.run(places, points.__getitem__, _FLOATS)
-        signs = (np.nan_to_num(np.sign(value)) for value in values)
-        return {atom: self.subject.atoms[atom].sign * sign for atom, sign in zip(atoms, signs, strict=True)}
+        numbers = self.subject.circuits.atoms(self.subject.roots)
+        atoms = [self.subject.atoms[number] for number in numbers]
+
+        def evaluate(some: Floats) -> Any:
+            return np.nan_to_num(np.sign(self._values([atom.place for atom in atoms], some))).astype(np.int8)
+
+        signs = self._in_batches(evaluate, points)
+        return {number: atom.sign * row for number, atom, row in zip(numbers, atoms, signs, strict=True)}
 
     def clip(self, points: Floats) -> Floats:
         return np.clip(points, self.lo, self.hi)
@@ -109,12 +139,13 @@ class Probe:
         """Uphill, with a length of about one side of the box."""
         return unit(self.slope(place, points)[1] * self.widths) * self.widths
 
-    def solve(self, places: Sequence[int], starts: Floats, euclidean: bool = False) -> Floats:
+    def solve(self, places: Sequence[int], starts: Floats, units: Floats | None = None) -> Floats:
         """Common zeros of some steps, by Newton's method from each start. They may lie outside the box.
 
-        Steps are shortest with the box's sides as units or, if `euclidean`, in the user's units.
+        Steps are shortest in the given `units`, which by default are the box's sides.
         """
-        metric = (self.widths.min() / self.widths) ** 2 if euclidean else 1.0
+        shares = np.ones(1) if units is None else units / self.widths
+        metric = (shares / shares.max()) ** 2
         points, found = starts, []
         for _ in range(_NEWTON_STEPS):
             values, slopes = (np.array(x) for x in zip(*(self.slope(p, points) for p in places), strict=True))
@@ -143,8 +174,9 @@ class Probe:
     def zeros(self) -> dict[int, Floats]:
         """Points on each atom's zero set."""
         atoms = self.subject.circuits.atoms(self.subject.roots)
-        count = 256 if len(atoms) <= 64 else 64
-        starts = (self.random.permutation(self.samples, axis=1)[:, :count] for _ in atoms)
+        values_per_zero = 2 * len(_OFFSETS) * len(self.subject.terms.steps)
+        count = int(np.clip(_FLANK_VALUES // (values_per_zero * max(1, len(atoms))), 2, 256))
+        starts = (self.samples[:, self.random.choice(_SAMPLES, count, replace=False)] for _ in atoms)
         return {
             atom: self.solve([self.subject.atoms[atom].place], x)
             for atom, x in zip(atoms, starts, strict=True)
@@ -155,6 +187,16 @@ class Probe:
         """`beside` for the zeros of all atoms."""
         parts = [self.beside(self.subject.atoms[atom].place, zeros) for atom, zeros in self.zeros.items()]
         return np.concatenate([np.zeros((len(self.lo), 2, len(_OFFSETS), 0)), *parts], axis=-1)
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The atom that each zero belongs to, in the order of `flanks`."""
+        return np.repeat(np.array(list(self.zeros), dtype=int), [x.shape[1] for x in self.zeros.values()])
+
+    @cached_property
+    def all_zeros(self) -> Floats:
+        """The zeros of all atoms, in the order of `flanks`."""
+        return np.hstack([np.zeros((len(self.lo), 0)), *self.zeros.values()])
 
     @cached_property
     def points(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The gate's reach, by branch and bound, and the least κ for a wanted one."""
+"""The gate's reach and its blur along each variable, by branch and bound, and the least κ for a wanted reach."""
 
 import math
 from collections.abc import Callable
@@ -9,18 +9,19 @@ import numpy as np
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.reach import anchor_distances, flows_out, in_order, length, one_sided
-from polyverify.checker.claims.audit.subject import Survey
+from polyverify.checker.claims.audit.survey import Survey
 from polyverify.gates.boundary import Boundary
 from polyverify.gates.covers import Cover, Judgement, centres, shares_of, smear
-from polyverify.gates.probes import unit
 from polyverify.gates.relations import budget
-from polyverify.progress import Deadline
+from polyverify.gates.timer import Timer
 from polyverify.verification.branching import claimable
 
 _SHARP, _FLOWING, _ANCHORED = range(3)
 _SCOUTS = 128  # tuned: cells of a round from which a farther blurred point is sought
 _APPROACHES = 2000  # tuned: cells of a round that get an anchor of their own
 _KAPPA_TRIES = 8
+PASSES_TO_START = 12  # tuned: the first look at the band takes about as long as so many enclosures of G
+_LEAST_SHARE = 0.01  # tuned: units that are more unlike, relative to the box, would need too many cells
 _ANCHOR_WEIGHT = 0.3  # tuned: in space, how much a side counts for its length alone
 # Tuned: the relative width aimed at, by the share of the budget that is spent.
 _SPENT, _GAPS = (0.1, 0.5, 3, 4, 5), (0.02, 0.07, 0.07, 0.2, 2)
@@ -41,14 +42,14 @@ class Reach:
 
 
 class _Search:
-    def __init__(self, boundary: Boundary, level: Interval) -> None:
+    def __init__(self, boundary: Boundary, level: Interval, timer: Timer) -> None:
         self.boundary, self.probe, self.subject = boundary, boundary.probe, boundary.probe.subject
-        self.level = level
+        self.level, self.timer, self.units = level, timer, boundary.units
         self.gap = _GAPS[0] * (1 if len(self.subject.axes) <= 2 else 2)
         self.point: Floats | None = None
         self.distance = self.goal = 0.0
         self._scout(self.probe.random.permutation(self.probe.points, axis=1)[:, : 4 * _SCOUTS])
-        self.cover = Cover(self.subject, self._judge)
+        self.cover = Cover(self.subject, self._judge, timer)
 
     def _scout(self, starts: Floats) -> None:
         """Look for a farther blurred point at the starts, and at the band's edges next to them."""
@@ -56,8 +57,7 @@ class _Search:
         moved, target = starts, np.where(probe.value(gate, starts) < 0, -0.999, 0.999) * level
         for _ in range(8):
             value, slope = probe.slope(gate, moved)
-            step = (value - target) * unit(slope) / np.linalg.norm(slope, axis=0)
-            moved = probe.clip(moved - np.nan_to_num(step))
+            moved = probe.clip(moved + boundary.newton_step(value - target, slope))
         points = np.hstack([moved, starts])
         points = np.clip(points, np.nextafter(probe.lo, np.inf), np.nextafter(probe.hi, -np.inf))
         blurred = self.subject.terms.values([gate], Interval(points)).magnitude[0] < level
@@ -71,6 +71,8 @@ class _Search:
             best = np.argsort(-distances)[:most]
             if not (points := points[:, best[distances[best] > 1.002 * self.distance]]).size:
                 return
+            if self.point is not None and not self.timer.allows(rounds * probe.pass_seconds):
+                return
             boundary.approach(points.repeat(copies, axis=1), rounds)
         points = points if self.point is None else np.column_stack([points, self.point])
         distances = boundary.nearest(points)[0]
@@ -82,25 +84,25 @@ class _Search:
             return np.full(cells.lo.shape[1], np.inf), np.zeros(cells.lo.shape[1], dtype=np.int64)
         numbers = self.boundary.nearest(centres(cells))[1]
         return anchor_distances(
-            cells, self.boundary.inner[:, numbers], self.boundary.outer[:, numbers]
+            cells, self.boundary.inner[:, numbers], self.boundary.outer[:, numbers], self.units
         ), numbers
 
     def _judge(self, cells: Interval) -> Judgement:
-        level, widths = float(self.level.hi), cells.hi - cells.lo
+        level, widths = float(self.level.hi), (cells.hi - cells.lo) / self.units
         found = self.subject.terms.enclose([self.subject.gate], cells)
         rule = np.where(found.values.mignitude[0] >= level, _SHARP, _ANCHORED)
         bound, anchor, blurred = np.zeros(len(rule)), np.zeros(len(rule), dtype=np.int64), rule != _SHARP
         bound[blurred], anchor[blurred] = self._anchor(cells[:, blurred])
         # In the plane anchors are cheap, so a path is tried only where it is nearly sure to serve.
         slopes = found.slopes.mignitude if len(widths) <= 2 else found.slopes.magnitude
-        steepness = np.linalg.norm(slopes[0], axis=0)
+        steepness = np.linalg.norm(slopes[0] * self.units, axis=0)
         hopeful = np.minimum(found.values.magnitude[0], level) < steepness * self.goal
         if len(tried := np.flatnonzero(hopeful & (bound > self.goal))):
-            flowing = tried[flows_out(self.subject, cells[:, tried], level, self.goal)]
+            flowing = tried[flows_out(self.subject, cells[:, tried], level, self.goal, self.units)]
             rule[flowing], bound[flowing] = _FLOWING, self.goal
         # An anchor serves a cell only if that is short on all sides; a path may serve a long one.
         reaching = shares_of(widths) * (1 if len(widths) <= 2 else _ANCHOR_WEIGHT)
-        weights = shares_of(found.slopes.magnitude[0] * widths) + reaching
+        weights = shares_of(found.slopes.magnitude[0] * self.units * widths) + reaching
         weights *= np.minimum(1, np.nan_to_num(widths / (0.25 * self.gap * self.goal), nan=1))  # thin enough
         return {
             "rule": rule,
@@ -109,13 +111,11 @@ class _Search:
             "weights": weights,
         }
 
-    def narrow(self, deadline: Deadline) -> None:
+    def narrow(self) -> None:
         cover, ample = self.cover, budget(self.subject, 50_000)
-        while (
-            not deadline.passed
-            and cover.judged < _SPENT[-1] * ample
-            and (len(self.boundary) or self.point is None)
-        ):
+        for _ in self.timer.rounds():
+            if cover.judged >= _SPENT[-1] * ample or not (len(self.boundary) or self.point is None):
+                return
             facts = cover.facts
             chosen = cover.divisible(facts["bound"] > self.goal, facts["bound"])
             if not len(chosen):
@@ -128,27 +128,31 @@ class _Search:
             )
             self.goal = self.distance * (1 + self.gap)
             cells = cover.cells[:, chosen]
-            small = np.linalg.norm(cells.hi - cells.lo, axis=0) < self.goal
+            small = np.linalg.norm((cells.hi - cells.lo) / self.units, axis=0) < self.goal
             if len(self.boundary) and small.any():
                 needy = self.probe.random.permutation(np.flatnonzero(small))[:_APPROACHES]
                 self.boundary.approach(centres(cells[:, needy]), 2)
                 facts["bound"][chosen], facts["anchor"][chosen] = self._anchor(cells)
                 facts["rule"][chosen] = _ANCHORED
-            if len(chosen := chosen[facts["bound"][chosen] > self.goal][: 4 * self.subject.batch]):
+            if len(
+                chosen := cover.divisible(facts["bound"] > self.goal, facts["bound"], 4 * self.subject.batch)
+            ):
                 cover.split(chosen)
 
-    def lengthen(self, deadline: Deadline) -> None:
+    def lengthen(self, timer: Timer) -> None:
         """Give longer paths to the cells that missed the goal."""
         facts, path = self.cover.facts, self.goal
         for factor in (1.1, 1.2, 1.5, 2, 4, 16, 256) if path else ():
             path *= factor
             missed = np.flatnonzero(facts["bound"] > path)
             for start in range(0, len(missed), self.subject.batch):
-                if deadline.passed:
+                if not timer.allows(6 * self.probe.pass_seconds):
                     return
                 tried = missed[start : start + self.subject.batch]
                 flowing = tried[
-                    flows_out(self.subject, self.cover.cells[:, tried], float(self.level.hi), path)
+                    flows_out(
+                        self.subject, self.cover.cells[:, tried], float(self.level.hi), path, self.units
+                    )
                 ]
                 facts["rule"][flowing], facts["bound"][flowing] = _FLOWING, path
 
@@ -172,7 +176,7 @@ class _Search:
 
 
 def _clearance(
-    boundary: Boundary, point: Floats, radius: float, gap: float, deadline: Deadline
+    boundary: Boundary, point: Floats, radius: float, gap: float, timer: Timer
 ) -> tuple[float, Json]:
     """A proved lower bound on a point's distance from the boundary, which is thought to be `radius`."""
     subject, centre = boundary.probe.subject, Interval(point[:, None])
@@ -190,8 +194,8 @@ def _clearance(
         distance = np.where(one_sided(survey, side), np.inf, np.nan_to_num(length(cells - centre).lo))
         return {"distance": distance, "weights": smear(survey) + shares_of(cells.hi - cells.lo)}
 
-    cover = Cover(subject, judge, centre + Interval(-radius, radius))
-    while cover.judged < budget(subject, 20_000) and not deadline.passed:
+    cover = Cover(subject, judge, timer, centre + Interval(-radius, radius))
+    while cover.judged < budget(subject, 20_000):
         distance = cover.facts["distance"]
         if not len(chosen := cover.divisible(distance < nearest * (1 - gap), -distance, subject.batch)):
             break
@@ -200,36 +204,67 @@ def _clearance(
     return bound, {"point": point.tolist(), "side": side, "radius": radius, "tree": cover.tree()}
 
 
-def enclose_reach(boundary: Boundary, level: Interval, deadline: Deadline) -> Reach:
+def _bound_above(boundary: Boundary, level: Interval, timer: Timer) -> tuple[float, _Search]:
+    search = _Search(boundary, level, timer.share(0.7))
+    search.narrow()
+    search.lengthen(timer.share(0.5))
+    return float(claimable(search.cover.facts["bound"].max())), search
+
+
+def _blur_units(boundary: Boundary, level: Interval) -> Floats:
+    """For each axis, a guess at the band's width along it, where the boundary faces that axis."""
+    probe = boundary.probe
+    points = boundary.inner[:, probe.within(boundary.inner)]
+    points = probe.random.permutation(points, axis=1)[:, :2048]
+    rises = np.nan_to_num(np.abs(probe.slope(probe.subject.gate, points)[1]) * probe.widths)
+    shares = np.zeros(len(points))  # of the box's sides
+    np.maximum.at(shares, rises.argmax(axis=0), np.minimum(1, level.hi / rises.max(axis=0)))
+    shares = np.where(shares > 0, shares, shares[shares > 0].min(initial=1))
+    return np.asarray(np.maximum(shares / shares.max(), _LEAST_SHARE)[:, None] * probe.widths)
+
+
+def enclose_blur(boundary: Boundary, level: Interval, timer: Timer) -> tuple[Floats, Json] | None:
+    """Bounds along each axis, with their proof. None if the reach would say about as much, or none is found."""
+    units = _blur_units(boundary, level)
+    if units.max() <= 2 * units.min():
+        return None
+    bound, search = _bound_above(boundary.measured_in(units), level, timer)
+    blur = claimable(units[:, 0] * bound)
+    if not np.isfinite(blur).all():
+        return None
+    return blur, {"units": units[:, 0].tolist(), "bound": bound, "upper": search.upper_proof()}
+
+
+def enclose_reach(boundary: Boundary, level: Interval, timer: Timer) -> Reach:
     lower, upper, point, proof = 0.0, math.inf, None, {}
     for _ in range(2):
-        search = _Search(boundary, level)
-        search.narrow(deadline.share(0.7))
-        search.lengthen(deadline.share(0.5))
-        if (bound := float(claimable(search.cover.facts["bound"].max()))) < upper:
+        if not timer.allows(PASSES_TO_START * boundary.probe.pass_seconds):
+            break
+        bound, search = _bound_above(boundary, level, timer)
+        if bound < upper:
             upper, proof["upper"] = bound, search.upper_proof()
         if search.point is None or not search.distance:
             break
-        bound, ball = _clearance(boundary, search.point, search.distance, 0.01, deadline)
+        bound, ball = _clearance(boundary, search.point, search.distance, 0.01, timer)
         if bound > lower:
             lower, point, proof["lower"] = bound, search.point, ball
         # The search is repeated only if it was misled by a part of the boundary that it had not seen.
-        if boundary.nearest(search.point[:, None])[0][0] > 0.97 * search.distance or deadline.passed:
+        if boundary.nearest(search.point[:, None])[0][0] > 0.97 * search.distance:
             break
     return Reach(lower, upper, proof, point)
 
 
 def least_kappa(
-    reach_at: Callable[[float], Reach], start: float, wanted: float, deadline: Deadline
+    reach_at: Callable[[float], Reach], start: float, wanted: float, timer: Timer
 ) -> tuple[list[float | None], Json]:
     """A κ whose reach is proved above the wanted one, and one whose reach is proved not to be."""
     soft, sharp, kappa, proof = 0.0, math.inf, start, {}
     tried: list[tuple[float, Reach]] = []
-    while len(tried) < _KAPPA_TRIES and sharp > 1.1 * soft and not deadline.passed:
+    while len(tried) < _KAPPA_TRIES and sharp > 1.1 * soft and timer.allows(0):
         tried.append((kappa, reach := reach_at(kappa)))
-        if reach.lower > wanted and kappa > soft:
+        if reach.lower > wanted * (1 + 1e-15) and kappa > soft:
             soft, proof["lower"] = kappa, reach.proof["lower"]
-        if reach.upper <= wanted and kappa < sharp:
+        if reach.upper < wanted and kappa < sharp:
             sharp, proof["upper"] = kappa, reach.proof["upper"]
         if reach.upper == math.inf:
             break

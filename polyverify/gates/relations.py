@@ -12,9 +12,10 @@ from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.algebra import Polynomial, fraction, rational
 from polyverify.checker.claims.audit.exclusions import quadratic_form
-from polyverify.checker.claims.audit.subject import Point, Subject, Survey, decimals
+from polyverify.checker.claims.audit.subject import Point, Subject, decimals
+from polyverify.checker.claims.audit.survey import Survey
 from polyverify.gates.covers import Cover, Judgement, smear
-from polyverify.progress import Deadline
+from polyverify.gates.timer import Timer
 
 _MOST_ATOMS = 6
 _MOST_VARIABLES = 4
@@ -121,15 +122,12 @@ class Relations:
         monomials = [ring.gen(axis).monomial(0) for axis in range(inputs)] + [(0,) * ring.nvars()]
         return _solution([[p[m] for m in monomials] for p in linear], decimals(near))
 
-    def to_json(self) -> list[Any]:
-        return [[[atom, fraction_text(w)] for atom, w in e.weights.items()] for e in self.subject.exclusions]
-
     def prove(
         self,
         roots: Sequence[int],
         holds: Callable[[Survey], Bools],
         fails: Callable[[Survey], bool],
-        deadline: Deadline,
+        timer: Timer,
     ) -> Json | None:
         """A tree on whose leaves a test of some circuits holds, unless a counterexample turns up."""
         subject, refuted = self.subject, False
@@ -140,11 +138,11 @@ class Relations:
             refuted = refuted or fails(survey)
             return {"open": ~holds(survey), "weights": smear(survey)}
 
-        cover = Cover(subject, judge)
+        cover = Cover(subject, judge, timer)
         while cover.facts["open"].any():
             chosen = cover.divisible(cover.facts["open"])
             stuck = len(chosen) < cover.facts["open"].sum() or cover.judged > budget(subject, 20_000)
-            if refuted or stuck or deadline.passed:
+            if refuted or stuck:
                 return None
             if cover.rounds % 4 == 3:
                 self.learn(Survey(subject, roots, cover.cells[:, chosen[: subject.batch]]))

@@ -1,9 +1,114 @@
-"""An audit's certificate of format version 1."""
+"""An audit's certificate of format version 1.
+
+That format left to the checker what a certificate now lists: the identities between signs, the directions in
+which constraints that meet part ways, and the plane in which they cross. The searches supply these again.
+Its verdict was about the signs alone, so it is now restated with the gate's saturation.
+"""
 
 from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
 
 from polyverify.arrays import Json
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.algebra import rational
+from polyverify.checker.claims.audit.claim import MAX_NODES, file_names, summary
+from polyverify.checker.claims.audit.findings import FAULTS, read_point
+from polyverify.checker.claims.audit.limits import MAX_WORK, Work
+from polyverify.checker.claims.audit.subject import Subject, split_gate, threshold
+from polyverify.checker.network.formula import read_steps
+from polyverify.checker.network.strict_json import Rejected, box, parse, require, same
+from polyverify.gates.directions import corner_plane, listed_directions
+from polyverify.gates.probes import Probe
+from polyverify.gates.recognition import Recogniser
+from polyverify.gates.saturation import find_peak
+from polyverify.gates.timer import Timer
+from polyverify.progress import NEVER
+
+_OLD_FAULTS = ("wrong-sign", "stray-zero", "empty")
+
+
+def _exclusions(recogniser: Recogniser, subject: Subject, old: list[Any]) -> list[Any]:
+    """Format 1 numbered the atoms in the order in which the recogniser meets them."""
+    numbers = {str(atom.polynomial): number for number, atom in enumerate(subject.atoms)}
+    found = []
+    for pairs in old:
+        terms = [(recogniser.atoms[atom], Fraction(weight)) for atom, weight in pairs]
+        subject.exclude({numbers[str(p)]: weight for p, weight in terms})
+        found.append([recogniser.stored(rational(weight) * p) for p, weight in terms])
+    return found
+
+
+def _open_point(subject: Subject, level: Interval, inside: list[float]) -> list[float] | None:
+    """A point at which a soft gate is fully open, if one is found."""
+    probe = Probe(subject)
+    peak = find_peak(probe, 1, level, np.array(inside)[subject.axes], Timer(NEVER, subject.work))
+    return probe.full(peak.point) if peak.lower >= level.hi else None
+
+
+def _upgrade_gate(
+    certificate: Json, number: int, files: Mapping[str, bytes], work: Work
+) -> tuple[Json, Json]:
+    """The claim and the proof of one gate."""
+    gate, proof = certificate["gates"][number], dict(certificate["proof"]["gates"][number])
+    findings = [finding for finding in certificate["findings"] if finding["gate"] == number]
+    kinds = {finding["kind"] for finding in findings}
+    require(kinds.isdisjoint(_OLD_FAULTS) != (gate["verdict"] == "refuted"), "the verdict is misstated")
+    region, whole = (
+        read_steps(parse(files[name])["layers"][0]["steps"], MAX_NODES) for name in file_names(number)
+    )
+    if (parts := split_gate(whole)) is None:
+        raise Rejected("a gate is neither a sigmoid nor a step")
+    kappa, formula = parts
+    recogniser = Recogniser(region, formula, work)
+    subject = recogniser.subject(box(certificate["box"], None))
+
+    proof["exclusions"] = _exclusions(recogniser, subject, proof["exclusions"])
+    proof["findings"] = [
+        {"radius": old, "plane": corner_plane(subject, read_point(subject, finding["point"]), old).tolist()}
+        if finding["kind"] == "corner"
+        else old
+        for finding, old in zip(findings, proof["findings"], strict=True)
+    ]
+    agree = gate["verdict"] == "proved"
+    if agree or gate["margin"] is not None:
+        batches = subject.cover(proof["signs"])
+        proof["directions"] = [entry for cells in batches for entry in listed_directions(subject, cells)]
+    proof |= {"identities": recogniser.identities, "blur": None}
+
+    verdict = gate["verdict"] if kinds.isdisjoint(FAULTS) else "refuted"
+    if verdict == "proved" and kappa is not None:
+        proof["open"] = _open_point(subject, threshold(kappa, certificate["tolerance"]), proof["inside"])
+        verdict = "undecided" if proof["open"] is None else verdict
+    if verdict == "proved" and certificate["wanted_reach"] is not None:
+        verdict = "undecided" if (gate["least_kappa"] or [0.0, None])[1] is None else verdict
+    blur = [gate["reach"][1] if axis in subject.axes else 0.0 for axis in range(len(certificate["box"]))]
+    margin = gate["margin"] if verdict == "undecided" else None
+    return gate | {"verdict": verdict, "signs_agree": agree, "margin": margin, "blur": blur}, proof
+
+
+def _require_old_summary(certificate: Json) -> None:
+    """The summary is about to be rewritten, which must not repair one that was misstated."""
+    gates = [
+        gate | {"blur": [], "signs_agree": gate["verdict"] != "undecided"} for gate in certificate["gates"]
+    ]
+    stated = summary(gates)
+    del stated["blur"]
+    require(all(same(certificate[key], value) for key, value in stated.items()), "the summary is misstated")
 
 
 def upgrade(certificate: Json, files: Mapping[str, bytes]) -> Json:
-    return certificate
+    """The same findings and enclosures, with the proof and the verdict of the present format."""
+    _require_old_summary(certificate)
+    work = Work(MAX_WORK)
+    upgraded = [
+        _upgrade_gate(certificate, number, files, work) for number in range(len(certificate["gates"]))
+    ]
+    gates, proofs = map(list, zip(*upgraded, strict=True))
+    findings = [
+        finding | {"side": 1} if finding["kind"] == "unsaturated" else finding
+        for finding in certificate["findings"]
+    ]
+    return certificate | summary(gates) | {"gates": gates, "findings": findings, "proof": {"gates": proofs}}

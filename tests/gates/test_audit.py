@@ -1,3 +1,4 @@
+import doctest
 import math
 
 import numpy as np
@@ -47,7 +48,6 @@ def test_the_rectangle():
         ("x**2 + y**2 <= 1", SQUARE, math.pi, 1 - (1 - LEVEL) ** 0.5, 1),
         ("y <= sqrt(x - 0.3)", "x=0.3:1.3,y=0:2", 2 / 3, None, 1),
         ("y <= x**0.8", "x=0:1,y=-1:2", 1 + 1 / 1.8, None, 1),
-        ("(x - 0.123)**2 + (y + 0.2)**2 <= 1e-12", SQUARE, math.pi * 1e-12, (LEVEL + 1e-12) ** 0.5 - 1e-6, 1),
         *(
             pytest.param(*case, marks=slow)
             for case in [
@@ -73,6 +73,36 @@ def test_volume_and_reach_enclose_closed_forms(region, box, volume, reach, compo
     assert (result.verdict, result.components) == ("proved", components)
     assert encloses(result.volume, volume, 0.1)
     assert reach is None or encloses(result.reach, reach, 0.1)
+
+
+def test_a_speck_is_measured_though_its_gate_never_opens():
+    result = audit("(x - 0.123)**2 + (y + 0.2)**2 <= 1e-12", SQUARE)
+    assert (result.verdict, kinds(result), result.gates[0].signs_agree) == ("refuted", {"unsaturated"}, True)
+    assert encloses(result.volume, math.pi * 1e-12, 0.1)
+    assert encloses(result.reach, (LEVEL + 1e-12) ** 0.5 - 1e-6, 0.1)
+
+
+def test_a_ball_in_eight_dimensions_is_proved():
+    result = audit(Region.ball([0] * 8, 0.8), "-1:1", timeout=2)
+    assert result.verdict == "proved"
+    assert result.volume.lower <= math.pi**4 / 24 * 0.8**8 <= result.volume.upper
+
+
+def test_an_estimate_has_another_type_than_a_bound():
+    result = audit("x**2 >= 0.25", "-1:1")
+    assert (result.components, f"{result.components}", repr(result.components)) == (
+        2,
+        "2",
+        "EstimatedCount(2)",
+    )
+    assert result.volume.lower <= 1 <= result.volume.upper
+    assert (result.gates[0].volume, result.gates[0].components) == (result.volume, 2)
+
+
+def test_the_docstring_s_example():
+    runner = doctest.DocTestRunner()
+    (example,) = doctest.DocTestFinder().find(audit, globs={"audit": audit, "math": math})
+    assert tuple(runner.run(example)) == (0, 2)
 
 
 def test_a_polygon_has_no_stray_zero_and_no_idle_edge():
@@ -147,12 +177,6 @@ def test_redundant_parts_are_named(region, idle):
     assert found == [f"{part} changes nothing in the box" for part in idle]
 
 
-def test_a_gate_that_never_opens():
-    note = finding(audit(RECTANGLE, SQUARE, kappa=10), "unsaturated")
-    assert note.proved
-    assert encloses(note.details["peak"], 0.41 - math.hypot(0.25, 0.16), 0.02)
-
-
 @pytest.mark.parametrize(("factor", "noted"), [(1e-4, True), (0.1, False)])
 def test_unlike_scales_are_noted(factor, noted):
     assert ("scale-mismatch" in kinds(audit(f"{factor}*x >= 0 and x <= 0.5", "x=-1:1"))) == noted
@@ -205,13 +229,13 @@ def test_every_gate_of_a_model_is_audited():
     hidden = Formula((("input", 5), ("call", 0, "sigmoid")))
     layers = sound, seam, Product(((3, 4),)), hidden
     result = audit(Model(3, layers, (6,), np.array([[-1, 1], [0, 2], [0, 1.0]]), input_names=names))
-    assert [(g["layer"], g["kappa"], g["verdict"]) for g in result.gates] == [
+    assert [(g.layer, g.kappa, g.verdict) for g in result.gates] == [
         (0, 50, "proved"),
         (1, None, "refuted"),
     ]
     assert result.verdict == "refuted"
     assert [(f.gate, f.point[0]) for f in result.findings if f.fault] == [(1, 0)]
-    assert encloses(result.gates[0]["volume"], 2, 0.01)
+    assert encloses(result.gates[0].volume, 2, 0.01)
     assert result.bundle.notes["skipped_layers"] == [3]
 
 

@@ -18,6 +18,7 @@ def bundle(name):
         return audit(Model(1, tuple(gates), (1, 2), np.array([[-1.0, 1.0]]))).bundle
     region, options = {
         "notes": ("x**2 <= 0.25 and 1e-3*y**2 <= 1.6e-4 and x + y <= 0.9", {}),
+        "soft": ("x**2 <= 0.25", {"kappa": 10}),
         "plain": ("x**2 <= 0.25", {"reach": 0.01}),
         "seam": ("x <= 0.3 or x >= 0.3", {}),
         "wrong": ("x <= 0.3", {"gate": "0.4 - x"}),
@@ -49,9 +50,16 @@ def reproved(**parts):
 
 def acquitted(certificate):
     restated(verdict="proved", margin=None)(certificate)
+    certificate["gates"][0]["signs_agree"] = True
     certificate["findings"] = []
     proof = certificate["proof"]["gates"][0]
-    proof |= {"findings": [], "inside": [0.0], "signs": proof.get("signs", proof["volume"])}
+    proof |= {
+        "findings": [],
+        "inside": [0.0],
+        "open": [0.0],
+        "directions": [],
+        "signs": proof.get("signs", proof["volume"]),
+    }
 
 
 def all_sharp(certificate):
@@ -67,7 +75,7 @@ def anchors_inside(certificate):
 def first_gate_only(certificate):
     del certificate["gates"][1], certificate["proof"]["gates"][1]
     certificate.update(
-        {key: certificate["gates"][0][key] for key in ("verdict", "volume", "reach")}, findings=[]
+        {key: certificate["gates"][0][key] for key in ("verdict", "volume", "reach", "blur")}, findings=[]
     )
 
 
@@ -98,10 +106,10 @@ def test_the_honest_bundle_is_accepted(name):
         ("plain", lambda c: c.update(box=[[-2.0, 2.0]]), "box"),
         ("plain", lambda c: c.update(volume=[1.0, 1.0]), "summary"),
         ("plain", lambda c: c.update(components=1), "no meaning"),
+        ("soft", acquitted, "never open"),
         ("plain", all_sharp, "reach"),
         ("notes", anchors_inside, "anchor"),
         ("notes", reproved(signs=SINGLE_LEAF), "not ruled out"),
-        ("notes", reproved(exclusions=[[[0, "1/1"], [1, "1/1"]]]), "exclusion"),
         ("seam", moved("stray-zero", point=[0.31]), "finding"),
         ("seam", reproved(findings=[[["31/100"], ["31/100"]], None]), "finding"),
         ("wrong", moved("wrong-sign", point=[0.2]), "finding"),

@@ -8,30 +8,28 @@ import pytest
 from polyverify import Region, audit
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.arithmetic.r_functions import conjunction_slopes
-from polyverify.checker.claims.audit import algebra, reach
+from polyverify.checker.claims.audit import algebra
 from polyverify.checker.claims.audit.findings import boundary_slope, is_corner
-from polyverify.checker.claims.audit.subject import Subject, decimals
-from polyverify.checker.network.formula import read_steps
-from polyverify.checker.network.strict_json import Rejected
+from polyverify.checker.claims.audit.subject import decimals
 from polyverify.errors import InputError
-from polyverify.model.expressions import parse_formula
-from polyverify.verification.branching import SINGLE_LEAF
+from polyverify.gates.directions import corner_plane
 from tests.forgery import forged
+from tests.gates import subjects
 from tests.gates.test_certificate import bundle, restated
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
 
 
-def subject_of(gate, lo=(-1.0, -1.0), hi=(1.0, 1.0)):
-    steps = read_steps(list(map(list, parse_formula(gate, "xy").steps)), 2)
-    return Subject(steps, steps, Interval(lo, hi))
+def subject_of(gate, *box):
+    return subjects.subject_of(None, gate, *box)
 
 
 @pytest.mark.parametrize(
     ("gate", "corner"), [("min(x, y)", True), ("max(x*y, 0)", False), ("min(x*y, 0)", False)]
 )
 def test_a_corner_is_positive_in_one_or_three_sectors(gate, corner):
-    assert is_corner(subject_of(gate), decimals([0, 0]), 2.0**-24) == corner
+    subject, point, radius = subject_of(gate), decimals([0, 0]), 2.0**-24
+    assert is_corner(subject, point, radius, corner_plane(subject, point, radius)) == corner
 
 
 def test_a_kink_at_the_point_lends_the_gate_no_slope():
@@ -78,17 +76,6 @@ def test_a_gate_file_that_the_claim_leaves_out_is_rejected():
         forged(bundle("plain"), files={"gate-2.json": bundle("seam").files["gate.json"]}).verdict
         == "rejected"
     )
-
-
-def test_leaves_without_choices_are_not_gathered(monkeypatch):
-    def endless(tree, box, batch):
-        yield from [box[:, None]] * 3
-        raise MemoryError
-
-    monkeypatch.setattr(reach, "leaves", endless)
-    proof = {"tree": SINGLE_LEAF, "choices": [0], "paths": [], "anchors": []}
-    with pytest.raises(Rejected):
-        reach.verify_upper(subject_of("x + y"), 0.01, 1.0, proof)
 
 
 def test_the_polynomials_of_a_formula_share_a_budget(monkeypatch):

@@ -7,14 +7,16 @@ from hypothesis import strategies as st
 
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.findings import is_stray
-from polyverify.checker.claims.audit.subject import Subject, Survey, decimals
+from polyverify.checker.claims.audit.subject import decimals
+from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.claims.audit.zeros import settled, survey_signs
-from polyverify.checker.network.formula import read_steps
+from polyverify.gates.directions import guess_directions
 from polyverify.gates.faults import Faults
 from polyverify.gates.probes import Probe
 from polyverify.gates.relations import Relations
-from polyverify.model.expressions import parse_formula, parse_region
+from polyverify.gates.timer import Timer
 from polyverify.progress import NEVER
+from tests.gates.subjects import subject_of
 from tests.gates.trees import ALPHAS, text, trees, written_out
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
@@ -23,16 +25,10 @@ SIDES = ["0.25 - x**2", "0.16 - y**2"]
 LEAVES = ["0.4 - x**2 - y**2", "x + 0.5*y - 0.1", "y - 0.3*sin(3*x)", "exp(x)/(2 + y) - 0.6"]
 
 
-def subject_of(region, gate=None):
-    formulas = parse_region(region, "xy"), parse_formula(gate, "xy") if gate else parse_region(region, "xy")
-    steps = [read_steps(list(map(list, formula.steps)), 2) for formula in formulas]
-    return Subject(*steps, Interval([-1.0, -1.0], [1.0, 1.0]))
-
-
 def search(region, gate=None):
     subject = subject_of(region, gate)
-    faults = Faults(Probe(subject), Relations(subject))
-    faults.search(NEVER)
+    faults = Faults(Probe(subject), Relations(subject), Timer(NEVER, subject.work))
+    faults.search()
     return faults
 
 
@@ -94,7 +90,8 @@ def test_stray_zeros_are_found_and_no_cell_around_them_settles(region, gate, dis
     assert abs(distance(*point)) < 1e-6
     below, above = np.random.default_rng(0).uniform(1, 3, (2, 2, 24)) * np.geomspace(1e-7, 0.3, 24)
     cells = Interval(point[:, None] - below, point[:, None] + above)
-    assert not settled(survey_signs(faults.subject, cells)).any()
+    survey, widths = survey_signs(faults.subject, cells), faults.subject.widths
+    assert not settled(survey, lambda _, slopes, rising: guess_directions(slopes, widths, rising)).any()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """An audit of gates."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -8,7 +9,8 @@ import numpy as np
 from polyverify.arrays import Json
 from polyverify.checker.claims.audit.claim import file_names
 from polyverify.checker.claims.audit.findings import FAULTS
-from polyverify.digits import above, below, enclosure
+from polyverify.digits import above, enclosure, outward
+from polyverify.gates.wording import blur_text, shortfall
 from polyverify.model import Formula, Model
 from polyverify.model.expressions import formula_text
 from polyverify.reports.document import (
@@ -26,7 +28,7 @@ from polyverify.reports.document import (
 )
 from polyverify.reports.pictures.gates import GateView, Spot, gate_maps
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import exact, located
+from polyverify.reports.wording import exact, located, shortened
 from polyverify.results import Bundle
 
 _MOST_DRAWN = 6
@@ -36,9 +38,18 @@ _FINDINGS = {
     "empty": "The region is empty",
     "corner": "The boundary has a corner",
     "redundant": "A constraint changes nothing",
-    "unsaturated": "The gate never opens fully",
+    "unsaturated": "The gate never opens or shuts fully",
     "scale-mismatch": "The constraints differ in scale",
 }
+
+
+def _lacks_kappa(gates: Sequence[Json]) -> bool:
+    return any(gate["least_kappa"] and gate["least_kappa"][1] is None for gate in gates)
+
+
+def _blur(bounds: Sequence[float | None], names: Sequence[str]) -> str:
+    pairs = zip(names, bounds, strict=True)
+    return blur_text({name: math.inf if bound is None else bound for name, bound in pairs})
 
 
 def _statement(claim: Json, names: Sequence[str]) -> str:
@@ -48,6 +59,8 @@ def _statement(claim: Json, names: Sequence[str]) -> str:
         subject = "The gate" if len(gates) == 1 else f"Gate {fault['gate'] + 1}"
         if fault["kind"] == "empty":
             return f"{subject} has an empty region: no input in the box lies strictly inside it."
+        if fault["kind"] == "unsaturated":
+            return f"{subject} {shortfall(gates[fault['gate']]['kappa'], fault['side'], fault['peak'][1])}."
         place = located(fault["point"], names)
         if fault["kind"] == "stray-zero":
             return f"{subject} has a stray zero at {place}: its formula is 0 there without changing sign."
@@ -59,6 +72,11 @@ def _statement(claim: Json, names: Sequence[str]) -> str:
         return (
             f"For every input in the box, {subject} is {inside} inside its region and {outside} outside it."
         )
+    if all(gate["signs_agree"] for gate in gates):
+        missing = (
+            "that a κ gives the wanted reach" if _lacks_kappa(gates) else "that it opens and shuts fully"
+        )
+        return f"No sign of {subject} is wrong in the box, but it is not proved {missing}."
     text = f"No fault was found, but it is not proved that {subject} matches its region."
     if claim["margin"] is None:
         return text
@@ -66,34 +84,35 @@ def _statement(claim: Json, names: Sequence[str]) -> str:
     return f"{text} A fault can lie only where the formulas of both are within {margin} of 0."
 
 
-def _tightness(claim: Json) -> str:
+def _tightness(claim: Json, names: Sequence[str]) -> str:
     if any(own["kind"] == "empty" for own in claim["findings"]):
         return ""
     if all(gate["kappa"] is None for gate in claim["gates"]):
         return "A hard gate has no blurred band."
-    (lo, hi), level = claim["reach"], f"within {claim['tolerance']:g} of 0 or 1"
-    if hi is None:
+    level = f"within {exact(claim['tolerance'])} of 0 or 1"
+    if None in claim["blur"]:
         return f"No distance from the boundary was proved beyond which the gate is {level}."
-    text = f"Farther than {above(hi, 4)} from the region's boundary, the gate is {level}."
-    return text + f" The blur reaches at least {below(lo, 4)} from it." * bool(lo)
+    if not any(claim["blur"]):
+        return f"The gate is {level} in the whole box."
+    return f"Wherever the gate is not {level}, the way to the region's boundary is {_blur(claim['blur'], names)}."
 
 
-def _tiles(claim: Json, notes: Json) -> Iterator[Tile]:
-    faults, gates = sum(own["kind"] in FAULTS for own in claim["findings"]), claim["gates"]
+def _tiles(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
+    faults = sum(own["kind"] in FAULTS for own in claim["findings"])
     if claim["verdict"] != "undecided":
-        yield Tile(
-            "Faults",
-            Value(f"{faults} or more", "refuted") if faults else proved("none"),
-            "of sign, or stray zeros",
-        )
-    (lo, hi), (least, most) = claim["reach"], claim["volume"]
-    each = ", for each gate" * (len(gates) > 1)
-    if hi is None:
-        yield Tile("Blur", proved(f"≥ {below(lo, 4)}"), f"from the boundary{each}")
+        count = Value(f"{faults} or more", "refuted") if faults else proved("none")
+        yield Tile("Faults", count, "of sign or saturation, or stray zeros")
+    each = ", for each gate" if len(claim["gates"]) > 1 else ""
+    blurs = {name: blur for name, blur in zip(names, claim["blur"], strict=True) if blur}
+    if len(set(blurs.values())) == 1:
+        yield Tile("Blur", proved(f"≤ {above(max(blurs.values()), 4)}"), f"from the boundary{each}")
     else:
-        yield Tile("Blur", proved(f"≤ {above(hi, 4)}"), f"from the boundary{each}")
-    yield Tile("Volume", proved(f"{below(least, 4)} to {above(most, 4)}"), f"of the region{each}")
-    if len(gates) == 1 and isinstance(notes.get("components"), int):
+        for name, blur in blurs.items():
+            yield Tile(
+                f"Blur along {shortened(name)}", proved(f"≤ {above(blur, 4)}"), f"from the boundary{each}"
+            )
+    yield Tile("Volume", proved("{} to {}".format(*outward(claim["volume"], 4))), f"of the region{each}")
+    if len(claim["gates"]) == 1 and isinstance(notes.get("components"), int):
         yield Tile("Parts", estimate(notes["components"], "d"), "of the region")
 
 
@@ -112,11 +131,13 @@ def _facts(title: str, claim: Json, gate: Json, models: Sequence[Model]) -> Sect
     rows.append(("Sharpness κ", "none: a hard gate" if gate["kappa"] is None else exact(gate["kappa"])))
     if len(claim["gates"]) > 1:
         rows += [("Verdict", gate["verdict"]), ("Volume", proved(enclosure(gate["volume"])))]
-        rows.append(("Reach of the blur", proved(enclosure(gate["reach"], 4))))
+        rows.append(("Blur", proved(_blur(gate["blur"], models[0].input_names))))
+    if gate["kappa"] is not None:
+        rows.append(("Reach of the blur, as a Euclidean distance", proved(enclosure(gate["reach"], 4))))
     if gate["least_kappa"]:
-        rows.append(
-            (f"Least κ for a reach of {exact(claim['wanted_reach'])}", proved(enclosure(gate["least_kappa"])))
-        )
+        # Each end was proved for its shortest decimal.
+        ends = ", ".join("inf" if end is None else exact(end) for end in gate["least_kappa"])
+        rows.append((f"Least κ for a reach of {exact(claim['wanted_reach'])}", proved(f"[{ends}]")))
     return Section(title, table=Table(("Item", "Value"), rows))
 
 
@@ -183,8 +204,8 @@ def describe(bundle: Bundle) -> Report:
         claim["verdict"],
         _statement(claim, names),
         scope(bundle, claim["box"], names, files),
-        _tightness(claim),
-        list(_tiles(claim, notes)),
+        _tightness(claim, names),
+        list(_tiles(claim, notes, names)),
         skipped,
         sections,
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.digits import exact
 from polyverify.model import Model
 from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Line, Style, rgb
 from polyverify.reports.document import Section
@@ -111,7 +112,7 @@ def gate_maps(title: str, view: GateView, farthest: Sequence[float] | None) -> I
     sides = [side for side in ranked_inputs(view.box, sample.gradients) if side in view.sides]
     pair, faulty = sorted(sides[:2]), any(spot.fault for spot in view.spots)
     window = view.window(anchor, pair, [_WRONG] if faulty else [_BLURRED, _BLURRED + 1])
-    caption = f"The gate is blurred where it is more than {view.tolerance:g} from both 0 and 1."
+    caption = f"The gate is blurred where it is more than {exact(view.tolerance)} from both 0 and 1."
     whole = "The whole box" if len(sides) <= 2 else f"A slice through {place}"
     views = {whole: view.box} | ({} if window is None else {f"Near {place}": window})
     if len(sides) == 1:

@@ -1,1 +1,8 @@
-"""What the claim of an audit rests on (docs/certificates/audit.md)."""
+"""The check of an audit: a gate σ(κG) opens where its region's formula R is positive, and shuts elsewhere.
+
+The signs of R and G are written as *circuits*, that is as minima and products of the signs of *atoms*, which
+are the formulas' plain parts. Interval arithmetic on the *cells* of a split tree finds the atoms' signs.
+
+Read in this order: limits, terms, algebra, circuits, identities, exclusions, subject and survey, which give
+the signs; zeros, volume, reach and findings, which each check one statement; and claim, which joins them.
+"""

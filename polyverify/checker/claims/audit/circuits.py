@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyverify.checker.claims.audit.limits import CALL, Work
+
 Signs = NDArray[np.int8]
 ZERO, TRUE = 0, 1
 
@@ -17,7 +19,8 @@ class Circuits:
     other than 0 holds whatever the unknown signs are.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, work: Work) -> None:
+        self.work = work
         self.nodes: list[tuple[str, int, int]] = [("const", 0, 0), ("const", 1, 0)]
         self._numbers: dict[tuple[str, int, int], int] = {}
 
@@ -50,6 +53,7 @@ class Circuits:
             fresh = {abs(a), abs(b)} - seen if kind in ("and", "times") else set()
             seen |= fresh
             pending += fresh
+        self.work.spend(len(seen) * CALL // 10)
         return sorted(seen)
 
     def atoms(self, roots: Iterable[int]) -> list[int]:
@@ -58,7 +62,9 @@ class Circuits:
     def evaluate(self, roots: Iterable[int], signs: Mapping[int, Any], count: int) -> dict[int, Signs]:
         """The sign of every node and of its negation, from `count` signs of each atom."""
         values: dict[int, Signs] = {}
-        for node in self.under(roots):
+        nodes = self.under(roots)
+        self.work.spend(len(nodes) * count // 10)
+        for node in nodes:
             kind, a, b = self.nodes[node]
             if kind in ("and", "times"):
                 value = np.minimum(values[a], values[b]) if kind == "and" else values[a] * values[b]
@@ -82,6 +88,7 @@ class Circuits:
         self, roots: Iterable[int], live: list[int], values: Mapping[int, Signs], cell: int
     ) -> tuple[int, ...]:
         """The circuits on one cell, with every node that is not `live` replaced by its known sign."""
+        self.work.spend(len(live) * CALL // 10)
         new: dict[int, int] = {}
 
         def operand(node: int) -> int:
@@ -95,7 +102,7 @@ class Circuits:
         return tuple(map(operand, roots))
 
     def polarities(self, root: int) -> dict[int, int] | None:
-        """If the circuit is monotone in each atom, and free of constants: which way."""
+        """For each atom, 1 if the circuit rises with it and -1 if it falls. None if it is not that plain."""
         reached, found = {root}, {}
         for node in reversed(self.under([root])):
             kind, a, b = self.nodes[node]

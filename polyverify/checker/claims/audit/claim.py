@@ -6,22 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.findings import FAULTS, cover, exact, read_point, verify_finding
+from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
+from polyverify.checker.claims.audit.algebra import fraction
+from polyverify.checker.claims.audit.findings import FAULTS, height, read_point, verify_finding
+from polyverify.checker.claims.audit.limits import MAX_WORK, Work
 from polyverify.checker.claims.audit.reach import verify_lower, verify_upper
-from polyverify.checker.claims.audit.subject import Subject, Survey, decimals, split_gate, threshold
+from polyverify.checker.claims.audit.subject import Subject, decimals, split_gate, threshold
+from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.claims.audit.volume import shares, volume
-from polyverify.checker.claims.audit.zeros import margins, settled, survey_signs
+from polyverify.checker.claims.audit.zeros import MAX_DIRECTIONS, Directions, margins, settled, survey_signs
 from polyverify.checker.network.formula import Step, read_steps
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import (
     Json,
     Rejected,
+    as_written,
     box,
     fields,
     integer,
     listed,
     real,
+    reals,
     require,
     same,
 )
@@ -54,8 +59,10 @@ def summary(gates: Sequence[Json]) -> Json:
     for key in ("volume", "reach"):
         lows, highs = zip(*(gate[key] for gate in gates), strict=True)
         together[key] = [min(lows), None if None in highs else max(highs)]
-    open_margins = [gate["margin"] for gate in gates if gate["verdict"] == "undecided"]
-    known = together["verdict"] == "undecided" and None not in open_margins
+    sides = zip(*(gate["blur"] for gate in gates), strict=True)
+    together["blur"] = [None if None in side else max(side) for side in sides]
+    open_margins = [gate["margin"] for gate in gates if not gate["signs_agree"]]
+    known = together["verdict"] == "undecided" and open_margins and None not in open_margins
     return together | {"margin": max(open_margins) if known else None}
 
 
@@ -74,18 +81,65 @@ def _formula(content: Json, claim: Json) -> tuple[Step, ...]:
     return read_steps(layer["steps"], inputs)
 
 
-def _verify_verdict(subject: Subject, gate: Json, faulty: bool, proof: Json) -> None:
-    verdict = gate["verdict"]
+def _read_exclusions(subject: Subject, exclusions: Any) -> None:
+    """Each is a list of multiples of atoms, whose sum must never be positive."""
+    atoms = {str(atom.polynomial): number for number, atom in enumerate(subject.atoms)}
+    for written in exclusions:
+        multiples = [subject.identities.read(content) for content in written]
+        weights = {
+            atoms[str(p / p.leading_coefficient())]: fraction(p.leading_coefficient()) for p in multiples
+        }
+        require(subject.exclude(weights), "an exclusion is not proved")
+
+
+def _listed_directions(hints: dict[tuple[float, ...], Floats], leaves: Interval) -> Directions:
+    """Look up the directions that the certificate lists under each leaf's lower corner."""
+
+    def directions(cells: Ints, slopes: Interval, rising: Floats | None) -> Floats:
+        listed = [hints.get(tuple(corner), ()) for corner in leaves.lo.T[cells].tolist()]
+        found = np.zeros((len(cells), max(map(len, listed)), len(leaves.lo)))
+        for row, vectors in zip(found, listed, strict=True):
+            row[: len(vectors)] = np.reshape(vectors, (-1, len(leaves.lo)))
+        return found.T
+
+    return directions
+
+
+def _verify_signs(subject: Subject, margin: float, proof: Json) -> None:
+    """Each leaf is settled, or else has |R| and |G| within the margin."""
+    hints = {
+        tuple(corner): reals(vectors, None, len(subject.axes)) for corner, vectors in proof["directions"]
+    }
+    require([len(vectors) <= MAX_DIRECTIONS for vectors in hints.values()], "a leaf has too many directions")
+    for cells in subject.cover(proof["signs"]):
+        passed = settled(survey_signs(subject, cells), _listed_directions(hints, cells))
+        if not passed.all():
+            require(
+                margins(subject, cells[:, ~passed]) <= margin, "a wrong sign or a stray zero is not ruled out"
+            )
+
+
+def _verify_verdict(subject: Subject, level: Interval | None, gate: Json, faulty: bool, proof: Json) -> None:
+    verdict, agree, margin = gate["verdict"], gate["signs_agree"], gate["margin"]
     require(faulty == (verdict == "refuted"), "the verdict does not match the findings")
-    require(verdict == "undecided" or gate["margin"] is None, "only an undecided audit has a margin")
+    require(type(agree) is bool and (agree or verdict != "proved"), "the verdict does not match the signs")
     if verdict == "proved":
         require(subject.signs_at(read_point(subject, proof["inside"]))[0] > 0, "the region may be empty")
-    if verdict == "proved" or gate["margin"] is not None:
-        for cells in cover(subject, proof["signs"]):
-            unsettled = cells[:, ~settled(survey_signs(subject, cells))]
-            allowed = -1.0 if verdict == "proved" else real(gate["margin"])
-            require(margins(subject, unsettled) <= allowed, "a wrong sign or a stray zero is not ruled out")
-        require(verdict == "proved" or gate["margin"] >= 0, "the margin is negative")
+        if level is not None:
+            require(
+                height(subject, read_point(subject, proof["open"]), 1) >= level.hi, "the gate may never open"
+            )
+    if margin is not None:
+        require(verdict == "undecided" and not agree, "only an audit whose signs are undecided has a margin")
+        require(real(margin) >= 0, "the margin is negative")
+    if agree or margin is not None:
+        _verify_signs(subject, -1.0 if agree else margin, proof)
+
+
+def _verify_volume(subject: Subject, ends: tuple[float, float], empty: bool, tree: Json) -> None:
+    surveys = (Survey(subject, subject.roots[:1], cells) for cells in subject.cover(tree))
+    lower, upper = volume(subject, ((survey.cells, *shares(survey)) for survey in surveys))
+    require(ends[0] <= lower and (0 if empty else upper) <= ends[1], "the volume is not proved")
 
 
 def _verify_reach(subject: Subject, level: Interval | None, ends: tuple[float, float], proof: Json) -> None:
@@ -95,13 +149,27 @@ def _verify_reach(subject: Subject, level: Interval | None, ends: tuple[float, f
     if ends[0] > 0:
         verify_lower(subject, float(level.lo), ends[0], proof["lower"])
     if ends[1] < np.inf:
-        verify_upper(subject, float(level.hi), ends[1], proof["upper"])
+        verify_upper(subject, float(level.hi), ends[1], np.ones_like(subject.widths), proof["upper"])
+
+
+def _verify_blur(subject: Subject, level: Interval | None, gate: Json, proof: Json | None) -> None:
+    """A distance of at most `bound`, in `units`, is at most bound * units[i] along axis i."""
+    blur = np.array([np.inf if side is None else real(side) for side in listed(gate["blur"])])
+    require(len(blur) == len(subject.full_box.lo) and (blur >= 0).all(), "the blur is malformed")
+    proved = np.full(len(subject.axes), _ends(gate["reach"])[1])
+    if proof is not None and level is not None:
+        units, bound = reals(proof["units"], len(subject.axes)), real(proof["bound"])
+        require(units > 0, "a unit of the blur is not positive")
+        verify_upper(subject, float(level.hi), bound, units[:, None], proof["upper"])
+        proved = (Interval(units) * bound).hi
+    require(proved <= blur[subject.axes], "the blur along a variable is not proved")
 
 
 def _verify_least_kappa(subject: Subject, claim: Json, ends: tuple[float, float], proof: Json) -> None:
     """The reach falls as κ grows. It is above the wanted one at the lower end, and not at the upper end."""
-    wanted = real(claim["wanted_reach"])
-    beyond, within = (float(np.nextafter(wanted, np.inf)), np.inf), (0.0, wanted)
+    wanted = as_written(Interval([real(claim["wanted_reach"])]))
+    beyond = float(np.nextafter(wanted.hi[0], np.inf)), np.inf
+    within = 0.0, float(wanted.lo[0])
     for kappa, trivial, reach in ((ends[0], 0.0, beyond), (ends[1], np.inf, within)):
         if kappa != trivial:
             require(kappa > 0, "κ is not positive")
@@ -109,23 +177,22 @@ def _verify_least_kappa(subject: Subject, claim: Json, ends: tuple[float, float]
 
 
 def _verify_gate(subject: Subject, kappa: Fraction | None, number: int, claim: Json, proof: Json) -> None:
-    gate = fields(claim["gates"][number], "layer kappa verdict margin volume reach least_kappa")
+    gate = fields(
+        claim["gates"][number], "layer kappa verdict signs_agree margin volume reach blur least_kappa"
+    )
     require(same(gate["kappa"], None if kappa is None else float(kappa)), "κ is misstated")
-    for weights in proof["exclusions"]:
-        atoms = {integer(atom, 0, len(subject.atoms) - 1): exact(weight) for atom, weight in weights}
-        require(subject.exclude(atoms), "an exclusion is not proved")
+    _read_exclusions(subject, proof["exclusions"])
     level = None if kappa is None else threshold(kappa, claim["tolerance"])
     findings = [finding for finding in claim["findings"] if finding["gate"] == number]
     for finding, support in zip(findings, proof["findings"], strict=True):
         verify_finding(subject, level, finding, support)
-    _verify_verdict(subject, gate, any(finding["kind"] in FAULTS for finding in findings), proof)
-
-    surveys = (Survey(subject, subject.roots[:1], cells) for cells in cover(subject, proof["volume"]))
-    lower, upper = volume(subject, ((survey.cells, *shares(survey)) for survey in surveys))
-    lo, hi = _ends(gate["volume"])
-    empty = any(finding["kind"] == "empty" for finding in findings)
-    require(lo <= lower and (0 if empty else upper) <= hi, "the volume is not proved")
+    kinds = {finding["kind"] for finding in findings}
+    _verify_verdict(subject, level, gate, not kinds.isdisjoint(FAULTS), proof)
+    _verify_volume(subject, _ends(gate["volume"]), "empty" in kinds, proof["volume"])
     _verify_reach(subject, level, _ends(gate["reach"]), proof["reach"])
+    _verify_blur(subject, level, gate, proof["blur"])
+    if gate["verdict"] == "proved" and claim["wanted_reach"] is not None:
+        require(_ends(gate["least_kappa"])[1] < np.inf, "no κ is proved to give the wanted reach")
     if gate["least_kappa"] is not None:
         _verify_least_kappa(subject, claim, _ends(gate["least_kappa"]), proof["least_kappa"])
 
@@ -141,7 +208,7 @@ def _read_files(evidence: Evidence, domain: Interval) -> dict[str, Json]:
 
 
 def verify(evidence: Evidence) -> None:
-    claim = evidence.claim("verdict margin volume reach findings box tolerance wanted_reach gates")
+    claim = evidence.claim("verdict margin volume reach blur findings box tolerance wanted_reach gates")
     gates, domain = claim["gates"], box(claim["box"], None)
     require(0 < real(claim["tolerance"]) < 0.5, "the tolerance is not between 0 and 1/2")
     require(
@@ -156,6 +223,7 @@ def verify(evidence: Evidence) -> None:
     layers = [None] if model is None else gate_layers(model)
     require(same([gate["layer"] for gate in gates], layers), "the gates are not the model's")
     evidence.only_files("model.json", *(name for number in range(len(gates)) for name in file_names(number)))
+    work = Work(MAX_WORK)
     for number, (layer, proof) in enumerate(zip(layers, evidence.certificate["proof"]["gates"], strict=True)):
         region, gate = (files[name] for name in file_names(number))
         if model is not None:
@@ -163,4 +231,6 @@ def verify(evidence: Evidence) -> None:
             require(tied, "a gate is not the model's")
         if (parts := split_gate(_formula(gate, claim))) is None:
             raise Rejected("a gate is neither a sigmoid nor a step")
-        _verify_gate(Subject(_formula(region, claim), parts[1], domain), parts[0], number, claim, proof)
+        kappa, steps = parts
+        subject = Subject(_formula(region, claim), steps, domain, listed(proof["identities"]), work)
+        _verify_gate(subject, kappa, number, claim, proof)

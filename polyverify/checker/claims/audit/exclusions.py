@@ -9,6 +9,7 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Bools, Interval
 from polyverify.checker.claims.audit.algebra import Algebra, Polynomial, fraction
 from polyverify.checker.claims.audit.circuits import Signs
+from polyverify.checker.claims.audit.limits import CALL
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Exclusion:
     strict: bool
 
     def forbids(self, signs: Mapping[int, Signs]) -> Bools:
+        """Which patterns of signs would make the sum too large."""
         terms = np.array([signs[atom] * (1 if weight > 0 else -1) for atom, weight in self.weights.items()])
         return np.asarray((terms >= 0).all(axis=0) & (self.strict | (terms > 0).any(axis=0)))
 
@@ -49,10 +51,16 @@ def _quadratic_maximum(p: Polynomial) -> Fraction | None:
 
 
 def ceiling(algebra: Algebra, p: Polynomial) -> Fraction | float:
-    """A number whose sign is at least that of the polynomial, anywhere. NaN or inf if nothing is known."""
+    """An upper bound, over all real inputs, on a positive multiple of p. NaN or inf if none is known."""
+    algebra.terms.work.spend(CALL * sum(degree > 0 for degree in p.degrees()) ** 3 // 10)
     if p.total_degree() <= 2 and (most := _quadratic_maximum(p)) is not None and most <= 0:
         return most
     everywhere = Interval(*np.broadcast_to([[[-np.inf]], [[np.inf]]], (2, algebra.inputs, 1)))
     return float(
         algebra.terms.values([algebra.expand(p / abs(p.leading_coefficient()))], everywhere).hi.item()
     )
+
+
+def is_nonnegative(algebra: Algebra, p: Polynomial) -> bool:
+    """Whether p is proved to be at least 0 for all real inputs."""
+    return bool(ceiling(algebra, -p) <= 0)

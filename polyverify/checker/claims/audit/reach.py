@@ -1,4 +1,8 @@
-"""How far from the region's boundary the gate is blurred, with |G| < level (proofs/reach.md)."""
+"""How far from the region's boundary the gate is blurred, with |G| < level (proofs/reach.md).
+
+A distance is the Euclidean length of a difference whose coordinates are first divided by `units`.
+An anchor is a pair of points, one inside the region and one outside, so that the boundary passes between them.
+"""
 
 from fractions import Fraction
 from typing import Any
@@ -6,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval
-from polyverify.checker.claims.audit.subject import Subject, Survey
+from polyverify.checker.claims.audit.limits import node_count
+from polyverify.checker.claims.audit.subject import Subject
+from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.network.strict_json import fields, indices, point_in, reals, require
-from polyverify.checker.proof.tree import joined, leaves
+from polyverify.checker.proof.tree import joined
 
 _STAGES = 2  # tuned: pieces of a path on which the slope is enclosed
 
@@ -28,18 +34,24 @@ def anchored(subject: Subject, inner: Floats, outer: Floats) -> Bools:
     return passed
 
 
-def anchor_distances(cells: Interval, inner: Floats, outer: Floats) -> Floats:
-    return np.maximum(length(cells - inner).hi, length(cells - outer).hi)
+def anchor_distances(cells: Interval, inner: Floats, outer: Floats, units: Floats) -> Floats:
+    """An upper bound on the distance from each cell's points to both points of its anchor."""
+    return np.maximum(length((cells - inner) / units).hi, length((cells - outer) / units).hi)
 
 
-def flows_out(subject: Subject, cells: Interval, level: float, distance: Floats | float) -> Bools:
-    """Where a straight path of at most this length takes each blurred point to both signs of R."""
+def flows_out(
+    subject: Subject, cells: Interval, level: float, distance: Floats | float, units: Floats
+) -> Bools:
+    """Where a straight path of at most this length takes each blurred point to both signs of R.
+
+    The path follows the gradient of G at the middle of its enclosure on the cell.
+    """
     terms, gate = subject.terms, [subject.gate]
     here = terms.enclose(gate, cells)
-    slope = np.nan_to_num(0.5 * here.slopes.lo[0] + 0.5 * here.slopes.hi[0])
+    slope = np.nan_to_num(0.5 * here.slopes.lo[0] + 0.5 * here.slopes.hi[0]) * units
     slope = slope / np.abs(slope).max(axis=0)
-    path = slope / np.sqrt((slope**2).sum(axis=0)) * (distance * (1 - 2.0**-40))
-    passed = length(Interval(path)).hi <= distance
+    path = slope / np.sqrt((slope**2).sum(axis=0)) * (distance * (1 - 2.0**-40)) * units
+    passed = length(Interval(path) / units).hi <= distance
     for side, values in ((1, here.values[0]), (-1, -here.values[0])):
         # Points with side * G >= 0 go along -side * path. They land across, or lose more than they have.
         some = np.flatnonzero(passed & ~(values.hi < 0))
@@ -58,6 +70,7 @@ def flows_out(subject: Subject, cells: Interval, level: float, distance: Floats 
 
 
 def sharp(subject: Subject, cells: Interval, level: float) -> Bools:
+    """Where no point of a cell is blurred."""
     return np.asarray(subject.terms.enclose([subject.gate], cells).values.mignitude[0] >= level)
 
 
@@ -66,13 +79,14 @@ def in_order(cells: Interval) -> Any:
     return np.lexsort(np.vstack([cells.hi, cells.lo]))
 
 
-def verify_upper(subject: Subject, level: float, bound: float, proof: Any) -> None:
+def verify_upper(subject: Subject, level: float, bound: float, units: Floats, proof: Any) -> None:
+    """No blurred point is farther than `bound` from the boundary: each leaf is sharp, or has a path or anchor."""
     fields(proof, "tree choices paths anchors")
-    parts, room = [], len(proof["choices"])
-    for part in leaves(proof["tree"], subject.box[:, 0], subject.batch):
-        require((room := room - part.lo.shape[1]) >= 0, "a leaf of the reach's tree has no choice")
-        parts.append(part)
-    cells = joined(parts)
+    count = len(proof["choices"])
+    require(
+        node_count(proof["tree"]) == 2 * count - 1, "the reach's tree does not have one choice for each leaf"
+    )
+    cells = joined(list(subject.cover(proof["tree"])))
     cells, paths = cells[:, in_order(cells)], reals(proof["paths"], None)
     inner, outer = reals(proof["anchors"], None, 2, len(cells.lo)).transpose(1, 2, 0)
     choices = indices(proof["choices"], 1 + len(paths) + inner.shape[1], cells.lo.shape[1]) - 1
@@ -84,8 +98,8 @@ def verify_upper(subject: Subject, level: float, bound: float, proof: Any) -> No
         anchor = choice[held] - len(paths)
         reason = "the reach is not proved on a cell"
         require(sharp(subject, part[:, choice < 0], level), reason)
-        require(flows_out(subject, part[:, flowing], level, paths[choice[flowing]]), reason)
-        require(anchor_distances(part[:, held], inner[:, anchor], outer[:, anchor]) <= bound, reason)
+        require(flows_out(subject, part[:, flowing], level, paths[choice[flowing]], units), reason)
+        require(anchor_distances(part[:, held], inner[:, anchor], outer[:, anchor], units) <= bound, reason)
 
 
 def one_sided(survey: Survey, side: int) -> Bools:
@@ -104,7 +118,7 @@ def verify_lower(subject: Subject, level: float, bound: float, proof: Any) -> No
     centre, (radius,) = Interval(point[:, None]), reals([proof["radius"]], 1)
     require(subject.terms.values([subject.gate], centre).magnitude < level, "the gate is not blurred there")
     require(bound <= radius and proof["side"] in (1, -1), "the ball is too small for the reach")
-    for cells in leaves(proof["tree"], (centre + Interval(-radius, radius))[:, 0], subject.batch):
+    for cells in subject.cover(proof["tree"], centre + Interval(-radius, radius)):
         near = cells[:, ~(length(cells - centre).lo >= bound)]
         survey = Survey(subject, subject.roots[:1], near)
         require(one_sided(survey, proof["side"]), "the boundary may be nearer than the reach")

@@ -1,26 +1,28 @@
 """One gate with its region, and what is known about their signs on cells and at points."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
-from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints, bracket
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, bracket
 from polyverify.checker.arithmetic.transcendental import ends_hull
 from polyverify.checker.claims.audit.algebra import Algebra, Polynomial, rational
 from polyverify.checker.claims.audit.circuits import Signs
-from polyverify.checker.claims.audit.exclusions import Exclusion, ceiling
-from polyverify.checker.claims.audit.recognition import Recogniser
+from polyverify.checker.claims.audit.exclusions import Exclusion, ceiling, is_nonnegative
+from polyverify.checker.claims.audit.identities import Identities
+from polyverify.checker.claims.audit.limits import CALL, Work, node_count
+from polyverify.checker.claims.audit.survey import Survey, strict_signs
 from polyverify.checker.claims.audit.terms import Enclosure, Terms
 from polyverify.checker.network.formula import Step
-from polyverify.checker.network.strict_json import require
+from polyverify.checker.network.strict_json import Json, as_written, require
+from polyverify.checker.proof.tree import leaves
 
 MAX_AXES = 8
-MAX_TABLE_ATOMS = 8
+_BATCH_VALUES = 1 << 22  # tuned: values and slopes held at once
 Point = list[Fraction]
 
 
@@ -33,11 +35,6 @@ def around(*points: Point) -> Interval:
     """One cell that holds the points."""
     ends = np.array([[bracket(value) for value in point] for point in points])
     return Interval(ends[:, :, 0].min(axis=0)[:, None], ends[:, :, 1].max(axis=0)[:, None])
-
-
-def strict_signs(values: Interval) -> Signs:
-    """0 where the sign is unknown."""
-    return np.asarray((values.lo > 0).astype(np.int8) - (values.hi < 0), dtype=np.int8)
 
 
 def split_gate(steps: Sequence[Step]) -> tuple[Fraction | None, Sequence[Step]] | None:
@@ -60,56 +57,76 @@ def threshold(kappa: Fraction, tolerance: float) -> Interval:
     return ends_hull("log", odds) / Interval.exact(kappa)
 
 
-class Subject:
-    """`gate` and `region` are the places of G and R. Cells have only the `axes` that these read."""
+def axes_of(region: Sequence[Step], gate: Sequence[Step]) -> list[int]:
+    """The inputs that either formula reads."""
+    return sorted({step.parameter for step in (*region, *gate) if step.operation == "input"})
 
-    def __init__(self, region: Sequence[Step], gate: Sequence[Step], box: Interval) -> None:
-        self.region_steps, self.full_box = region, box
-        self.axes = sorted({step.parameter for step in (*region, *gate) if step.operation == "input"})
+
+class Subject:
+    """What is audited: the formula R of a region and the formula G of a gate, on a box.
+
+    `region` and `gate` are the places of R and G in `terms`, and `roots` are the circuits for their signs.
+    Cells and points have only the `axes` that the formulas read. `ends` are the box's ends along these,
+    exactly as they are printed, and `box` is one cell that holds them.
+    """
+
+    def __init__(
+        self,
+        region: Sequence[Step],
+        gate: Sequence[Step],
+        box: Interval,
+        identities: Sequence[Any],
+        work: Work,
+    ) -> None:
+        self.region_steps = region
+        self.full_box = box
+        self.work = work
+        self.axes = axes_of(region, gate)
         require(1 <= len(self.axes) <= MAX_AXES, f"a gate must read from 1 to {MAX_AXES} inputs")
-        self.ends = decimals(box.lo[self.axes]), decimals(box.hi[self.axes])
         require(box.lo[self.axes] < box.hi[self.axes], "the box is flat")
-        self.box = around(*self.ends)
+        self.ends = decimals(box.lo[self.axes]), decimals(box.hi[self.axes])
+        self.box = as_written(box[self.axes, None])
         self.widths: Floats = self.box.hi - self.box.lo
-        self.terms = Terms()
-        self.region, self.gate = (self.terms.include(steps, self.axes) for steps in (region, gate))
-        guards = [place for place, step in enumerate(self.terms.steps) if step.operation == "guard"]
+
+        self.terms = Terms(work)
+        places = self.terms.include(region, self.axes) + self.terms.include(gate, self.axes)
+        self.region, self.gate = places[len(region) - 1], places[-1]
+        self.guards = [place for place, step in enumerate(self.terms.steps) if step.operation == "guard"]
         self.algebra = Algebra(self.terms, len(self.axes))
-        self._recogniser = Recogniser(self.algebra)
-        self.circuit, self.circuits, self.atoms = (
-            self._recogniser.circuit,
-            self._recogniser.circuits,
-            self._recogniser.atoms,
-        )
-        self.roots = self.circuit(self.region), self.circuit(self.gate)
+        for place in self.algebra.operands([self.region, self.gate]):
+            self.algebra.polynomial(place)
+        self.identities = Identities(self.algebra, places, identities)
+        self.circuits, self.atoms = self.identities.circuits, self.identities.atoms
+        self.roots = self.identities.circuit(self.region), self.identities.circuit(self.gate)
         self.outlines = self.terms.outline(self.region), self.terms.outline(self.gate)
         self.exclusions: list[Exclusion] = []
-        for guard in guards:
+        for guard in self.guards:
             if self._is_nonnegative(self.terms.steps[guard].operands[0]):
                 self.terms.clipped.add(guard)
+        self.cell_cost = len(self.terms.steps) * (1 + len(self.axes))
+        self.batch = max(4, min(8192, _BATCH_VALUES // self.cell_cost))
 
     def _is_nonnegative(self, place: int) -> bool:
+        """Whether a step is proved to be at least 0 on the box."""
         if self.terms.values([place], self.box).lo >= 0:
             return True
-        if (p := self.algebra.polynomial(place)) is not None and (
-            str(p) in self.algebra.nonnegative or ceiling(self.algebra, -p) <= 0
-        ):
+        p = self.algebra.polynomial(place)
+        if p is not None and (str(p) in self.identities.radicands or is_nonnegative(self.algebra, p)):
             return True
-        return bool(
-            Survey(self, [self.circuit(place)], self.box).always(lambda sign: sign >= 0, inside=True)[0]
-        )
+        survey = Survey(self, [self.identities.circuit(place)], self.box)
+        return bool(survey.always(lambda sign: sign >= 0, inside=True)[0])
 
-    @cached_property
-    def batch(self) -> int:
-        """Tuned: cells per pass."""
-        return max(64, min(8192, (1 << 22) // (len(self.terms.steps) * (1 + len(self.axes)))))
+    def cover(self, tree: Json, box: Interval | None = None) -> Iterator[Interval]:
+        """The leaves of a split tree over the box, or over another one, in batches."""
+        self.work.spend(node_count(tree) * self.cell_cost)  # in advance, so that too much is refused at once
+        return leaves(tree, (self.box if box is None else box)[:, 0], self.batch)
 
     def combination(self, weights: Mapping[int, Fraction]) -> Polynomial:
         terms = (rational(weight) * self.atoms[atom].polynomial for atom, weight in weights.items())
         return sum(terms, start=self.algebra.ring.constant(0))
 
     def exclude(self, weights: Mapping[int, Fraction]) -> bool:
-        """Record an exclusion if it is true."""
+        """Record that the weighted sum of some atoms is never positive, if that can be proved."""
         most = ceiling(self.algebra, self.combination(weights))
         if true := bool(weights) and all(weights.values()) and most <= 0:
             self.exclusions.append(Exclusion(weights, most < 0))
@@ -120,6 +137,7 @@ class Subject:
         p = self.atoms[atom].polynomial
         if not self.algebra.in_inputs(p) or p.total_degree() != 1:
             return 0
+        self.work.spend(CALL << len(self.axes))
         corners = map(list, product(*zip(*self.ends, strict=True)))
         values: list[Any] = [self.algebra.value(p, corner, self.box) for corner in corners]
         return int(min(values) >= 0) - int(max(values) <= 0)
@@ -128,6 +146,7 @@ class Subject:
         """Every pattern of these atoms' signs that is not excluded, and their count. `inside`: in the box."""
         rows = np.array(list(product((-1, 0, 1), repeat=len(atoms))), dtype=np.int8)
         signs, possible = dict(zip(atoms, rows.T, strict=True)), np.ones(len(rows), dtype=bool)
+        self.work.spend((1 + len(self.exclusions)) * (CALL + 10 * len(rows)))
         for exclusion in self.exclusions:
             if exclusion.weights.keys() <= signs.keys():
                 possible &= ~exclusion.forbids(signs)
@@ -136,6 +155,7 @@ class Subject:
         return {atom: column[possible] for atom, column in signs.items()}, int(possible.sum())
 
     def enclose(self, atoms: Sequence[int], cells: Interval) -> Enclosure:
+        """The values and slopes of some atoms on some cells."""
         found = self.terms.enclose([self.atoms[atom].place for atom in atoms], cells)
         kept = np.array([self.atoms[atom].sign > 0 for atom in atoms], dtype=bool)[:, None]
         values, middle = (part.where(kept, -part) for part in (found.values, found.middle))
@@ -164,68 +184,3 @@ class Subject:
 
     def contains(self, point: Point) -> bool:
         return all(lo <= x <= hi for x, lo, hi in zip(point, *self.ends, strict=True))
-
-
-class Survey:
-    """Some circuits on some cells. It says nothing about points where their formulas are undefined."""
-
-    def __init__(self, subject: Subject, roots: Sequence[int], cells: Interval) -> None:
-        self.subject, self.roots, self.cells, self.count = subject, roots, cells, cells.lo.shape[1]
-        self.rows = {atom: row for row, atom in enumerate(subject.circuits.atoms(roots))}
-        self.atoms = subject.enclose(list(self.rows), cells)
-        states = dict(zip(self.rows, strict_signs(self.atoms.values), strict=True))
-        self.signs = subject.circuits.evaluate(roots, states, self.count)
-        self._live = subject.circuits.live(roots, self.signs)
-        live_atoms = [self._live[subject.circuits.atom(atom)] for atom in self.rows]
-        self.live: Bools = np.array(live_atoms, dtype=bool).reshape(len(self.rows), self.count)
-
-    @cached_property
-    def groups(self) -> dict[tuple[int, ...], Ints]:
-        """The cells, by what the circuits come to on them."""
-        circuits, nodes, live = (
-            self.subject.circuits,
-            np.array(list(self._live)),
-            np.array([*self._live.values()]),
-        )
-        # What decides that: the roots, and the operands of live nodes.
-        marks = [self.signs[root] for root in self.roots]
-        for node in nodes[live.any(axis=1)].tolist():
-            kind, a, b = circuits.nodes[node]
-            if kind in ("and", "times"):
-                marks.append(self._live[node] * (5 + 3 * self.signs[a] + self.signs[b]))
-        found: dict[tuple[int, ...], list[Ints]] = {}
-        for cells in alike(np.array(marks, dtype=np.int8)):
-            local = circuits.restricted(self.roots, nodes[live[:, cells[0]]].tolist(), self.signs, cells[0])
-            found.setdefault(local, []).append(cells)
-        return {local: np.concatenate(parts) for local, parts in found.items()}
-
-    def always(self, test: Callable[..., Any], inside: bool = False, generic: bool = False) -> Bools:
-        """Where the circuits' signs pass a test for all possible signs of the atoms.
-
-        `generic` asks this only on a dense set: it leaves out the atoms' zeros, where those are thin.
-        """
-        subject, passed = self.subject, np.zeros(self.count, dtype=bool)
-        for local, cells in self.groups.items():
-            atoms = subject.circuits.atoms(local)
-            if len(local) == 2 and local[0] == local[1]:
-                passed[cells] = all(test(sign, sign) for sign in (-1, 0, 1))
-            elif len(atoms) <= MAX_TABLE_ATOMS:
-                signs, count = subject.table(atoms, inside)
-                values = subject.circuits.evaluate(local, signs, count)
-                fine = test(*(values[root] for root in local))
-                passed[cells] = fine.all()
-                if generic and all(np.any([fine, *(signs[atom] == 0 for atom in atoms)], axis=0)):
-                    passed[cells] |= np.all([self._thin(atom, cells) for atom in atoms], axis=0)
-        return passed
-
-    def _thin(self, atom: int, cells: Ints) -> Bools:
-        """Where an atom's zeros fill no open set: it is a polynomial, or strictly monotone along an axis."""
-        monotone = (self.atoms.slopes[self.rows[atom]].mignitude[:, cells] > 0).any(axis=0)
-        return np.asarray(monotone | self.subject.algebra.in_inputs(self.subject.atoms[atom].polynomial))
-
-
-def alike(marks: Signs) -> Iterator[Ints]:
-    """The numbers of the columns, in groups of equal columns."""
-    keys = np.ascontiguousarray(marks.T).view(f"V{len(marks)}").ravel()
-    order = np.argsort(keys, kind="stable")
-    yield from np.split(order, 1 + np.flatnonzero(keys[order][1:] != keys[order][:-1])) if len(keys) else ()

@@ -14,8 +14,11 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.arithmetic.r_functions import conjunction
 from polyverify.checker.arithmetic.transcendental import ends_hull, exp
 from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
+from polyverify.checker.claims.audit.limits import CALL, MAX_SHARED_STEPS, Work
 from polyverify.checker.network.formula import Arithmetic, Step, T, trace
+from polyverify.checker.network.strict_json import require
 
+SIGN_OPERATIONS = ("neg", "and", "or", "mul", "div")  # their operands' signs determine their own
 _FOLDS: dict[str, Callable[..., Fraction]] = {
     "neg": operator.neg,
     "add": operator.add,
@@ -24,23 +27,28 @@ _FOLDS: dict[str, Callable[..., Fraction]] = {
 }
 _SYNONYMS = {"ge": "sub", "not": "neg", "min": "and", "max": "or"}
 _OUTLINES = {"and": "min", "or": "max", "neg": "neg"}
+_COSTS = {"call": 16, "and": 16, "or": 16, "pow": 2}  # in units of work; other steps cost 1
 _FOLDED_BITS = 400  # larger constants stay as steps, so that each fits a float
 
 
 class Terms:
-    """Equal steps share a place. A "call" with a Fraction c > 0 is x**c for x >= 0.
+    """A table of steps, in which equal steps share one row. The number of a row is called its place.
 
+    A "call" with a Fraction c > 0 is x**c for x >= 0.
     A "guard" stands before each such power. It is the identity, and once its operand is proved to be at least
     0 on the box it may be put in `clipped`, so that rounding below 0 does not make the power undefined.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, work: Work) -> None:
+        self.work = work
         self.steps: list[Step] = []
         self.clipped: set[int] = set()
         self._places: dict[Step, int] = {}
-        self._extracted = lru_cache(maxsize=256)(self._extract)
+        self._extracted = lru_cache(maxsize=32)(self._extract)
 
     def add(self, operation: str, *operands: int, parameter: Any = None) -> int:
+        """The place of a step, after constants are folded and synonyms replaced."""
+        self.work.spend(CALL)
         if operation in ("min", "max"):
             parameter = Fraction(1)
         step = Step(_SYNONYMS.get(operation, operation), operands, parameter)
@@ -61,6 +69,10 @@ class Terms:
                 return self._power(logarithm.operands[0], factor.parameter)
         if self._places.setdefault(step, len(self.steps)) == len(self.steps):
             self.steps.append(step)
+            require(
+                len(self.steps) <= MAX_SHARED_STEPS,
+                f"the audit is past the limit of {MAX_SHARED_STEPS} steps",
+            )
         return self._places[step]
 
     def _power(self, base: int, exponent: Fraction) -> int:
@@ -69,8 +81,10 @@ class Terms:
     def constant(self, place: int) -> Fraction | None:
         return self.steps[place].parameter if self.steps[place].operation == "const" else None
 
-    def include(self, steps: Sequence[Step], axes: Sequence[int], dropped: tuple[int, int] = (-1, 0)) -> int:
-        """The place of a formula whose input axes[i] becomes input i. One (step, operand) may be left out."""
+    def include(
+        self, steps: Sequence[Step], axes: Sequence[int], dropped: tuple[int, int] = (-1, 0)
+    ) -> list[int]:
+        """The places of a formula's steps, where input axes[i] becomes input i. One (step, operand) may be left out."""
         places: list[int] = []
         for number, step in enumerate(steps):
             operands = [places[i] for i in step.operands]
@@ -79,26 +93,43 @@ class Terms:
                 places.append(operands[1 - dropped[1]])
             else:
                 places.append(self.add(step.operation, *operands, parameter=parameter))
-        return places[-1]
+        return places
 
     def needed(self, places: Sequence[int]) -> list[int]:
+        """The places that these steps are computed from, themselves included, in order."""
         seen, pending = set(places), list(places)
         while pending:
             fresh = set(self.steps[pending.pop()].operands) - seen
             seen |= fresh
             pending += fresh
+        self.work.spend(len(seen) * CALL // 10)
         return sorted(seen)
+
+    def skeleton(self, places: Sequence[int]) -> list[int]:
+        """These steps and all that they reach through SIGN_OPERATIONS, operands first and left to right."""
+        order: dict[int, None] = {}
+        pending = list(reversed(places))
+        while pending:
+            step = self.steps[pending[-1]]
+            missing = [i for i in reversed(step.operands) if i not in order]
+            if missing and step.operation in SIGN_OPERATIONS:
+                pending += missing
+            else:
+                order[pending.pop()] = None
+        self.work.spend(len(order) * CALL // 10)
+        return list(order)
 
     def outline(self, place: int) -> int:
         """A step with the same sign and domain that is quicker to enclose, through min and max."""
-        boolean, twins = {place}, {}  # type: ignore[var-annotated]
+        boolean = {place}
+        twins: dict[int, int] = {}
         for i in reversed(self.needed([place])):
             if i in boolean and self.steps[i].operation in _OUTLINES:
                 boolean.update(self.steps[i].operands)
         for i in sorted(boolean):
             operation, operands = _OUTLINES.get(self.steps[i].operation), self.steps[i].operands
             twins[i] = self.add(operation, *(twins[j] for j in operands)) if operation else i
-        return int(twins[place])
+        return twins[place]
 
     def _extract(self, places: tuple[int, ...], clipped: frozenset[int]) -> tuple[list[Step], list[int]]:
         numbers = {place: number for number, place in enumerate(self.needed(places))}
@@ -112,8 +143,12 @@ class Terms:
             steps.append(replace(step, operands=tuple(numbers[i] for i in step.operands)))
         return steps, [numbers[place] for place in places]
 
-    def run(self, places: Sequence[int], inputs: Callable[[int], T], arithmetic: Arithmetic[T]) -> list[T]:
+    def run(
+        self, places: Sequence[int], inputs: Callable[[int], T], arithmetic: Arithmetic[T], size: int = 0
+    ) -> list[T]:
+        """Evaluate some steps in an arithmetic, which holds `size` intervals for each."""
         steps, wanted = self._extracted(tuple(places), frozenset(self.clipped))
+        self.work.spend(sum(_COSTS.get(step.operation, 1) for step in steps) * (CALL + size) if size else 0)
 
         def source(x: Any) -> T:
             return arithmetic.constant(x) if isinstance(x, Interval) else inputs(x)
@@ -123,10 +158,10 @@ class Terms:
 
     def values(self, places: Sequence[int], cells: Interval) -> Interval:
         """Shape (places, cells). A value that is defined is continuous on its cell."""
-        return _stacked(self.run(places, cells.__getitem__, _VALUES), cells.lo.shape[1:])
+        return _stacked(self.run(places, cells.__getitem__, _VALUES, cells.lo[0].size), cells.lo.shape[1:])
 
     def _gradients(self, places: Sequence[int], cells: Interval) -> tuple[Interval, Interval]:
-        gradients = self.run(places, lambda i: Gradient.input(cells, i), _GRADIENTS)
+        gradients = self.run(places, lambda i: Gradient.input(cells, i), _GRADIENTS, 2 * cells.lo.size)
         values = _stacked([gradient.value for gradient in gradients], cells.lo.shape[1:])
         slopes = _stacked([gradient.slopes for gradient in gradients], cells.lo.shape)
         return values, slopes.only(values.defined[:, None]).or_entire()
@@ -136,13 +171,17 @@ class Terms:
         return self._gradients(places, cells)[1]
 
     def enclose(self, places: Sequence[int], cells: Interval) -> "Enclosure":
+        """Values, narrowed by the mean value theorem, with the slopes and central values that this takes."""
         centres = (0.5 * Interval(cells.lo) + 0.5 * Interval(cells.hi)).narrowed(cells)
-        (values, slopes), middle = self._gradients(places, cells), self.values(places, centres)
+        values, slopes = self._gradients(places, cells)
+        middle = self.values(places, centres)
         return Enclosure(values.narrowed(middle + (slopes * (cells - centres)).sum(1)), slopes, middle)
 
     def curvatures(self, places: Sequence[int], cells: Interval, direction: Interval) -> list[Interval]:
         """Half the second derivative along any vector in `direction`."""
-        jets = self.run(places, lambda i: _Jet(cells[i], direction[i], Interval(0.0)), _JETS)
+        jets = self.run(
+            places, lambda i: _Jet(cells[i], direction[i], Interval(0.0)), _JETS, 6 * cells.lo[0].size
+        )
         return [jet.second.only(jet.value.defined) for jet in jets]
 
 

@@ -8,7 +8,9 @@ from itertools import product
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
-from polyverify.checker.claims.audit.subject import Subject, Survey, decimals
+from polyverify.checker.claims.audit.limits import CALL
+from polyverify.checker.claims.audit.subject import Subject, decimals
+from polyverify.checker.claims.audit.survey import Survey
 
 WHOLE = 1 << 30  # shares are whole numbers, so that their sums are exact
 _SLANTED_AXES = 4
@@ -16,7 +18,7 @@ _LEAST_SLANT = 2.0**-10  # tuned: smaller ones would make the alternating sum ca
 
 
 def _below(level: Floats, slants: Floats) -> Ints:
-    """At most the share of [-1, 1]^n on which the sum of slants[i] * t[i] is below `level`."""
+    """A lower bound on the share of [-1, 1]^n on which the sum of slants[i] * t[i] is below `level`."""
     size = len(slants)
     total, scale = Interval(0.0), Interval(float(math.factorial(size) * 2**size))
     for corner in product((1.0, -1.0), repeat=size):
@@ -31,7 +33,7 @@ def _below(level: Floats, slants: Floats) -> Ints:
 
 
 def _atom_shares(middle: Interval, slopes: Interval, cells: Interval) -> tuple[Ints, Ints]:
-    """Positive and negative. The atom lies between two parallel planes."""
+    """The shares on which an atom is surely positive and surely negative. It lies between two planes."""
     rises = slopes * ((Interval(cells.hi) - cells.lo) * 0.5)
     size = rises.magnitude.max(axis=0)
     rises, middle = rises / size, middle / size
@@ -49,6 +51,7 @@ def shares(survey: Survey) -> tuple[Ints, Ints]:
     """For a survey of R alone: lower bounds, in units of 1/WHOLE, on where R > 0 and where R < 0."""
     subject, atoms, (root,) = survey.subject, survey.atoms, survey.roots
     rows, cells = np.nonzero(survey.live)
+    subject.work.spend(100 * CALL + 200 * len(cells))
     parts = np.zeros((2, *survey.live.shape), dtype=np.int64)
     slopes = Interval(atoms.slopes.lo[rows, :, cells].T, atoms.slopes.hi[rows, :, cells].T)
     parts[:, rows, cells] = _atom_shares(atoms.middle[rows, cells], slopes, survey.cells[:, cells])
@@ -73,13 +76,13 @@ def shares(survey: Survey) -> tuple[Ints, Ints]:
 
 
 def sizes(subject: Subject, cells: Interval) -> Interval:
-    """As parts of the box."""
+    """The volume of each cell, as a share of the box."""
     sides = (Interval(cells.hi) - cells.lo) / (Interval(subject.box.hi) - subject.box.lo)
     return math.prod((sides[axis] for axis in range(1, len(cells.lo))), start=sides[0])
 
 
 def volume(subject: Subject, parts: Iterable[tuple[Interval, Ints, Ints]]) -> tuple[Fraction, Fraction]:
-    """From the shares on batches of cells that partition the box."""
+    """Enclose the region's volume, from the shares on batches of cells that partition the box."""
     lower = upper = Fraction(0)
     for cells, inside, outside in parts:
         size = sizes(subject, cells)
@@ -93,6 +96,8 @@ def volume(subject: Subject, parts: Iterable[tuple[Interval, Ints, Ints]]) -> tu
         Fraction(hi) - Fraction(lo) for lo, hi in zip(subject.box.lo.flat, subject.box.hi.flat, strict=True)
     )
     others = Fraction(math.prod(sides)) / exact
-    return max(Fraction(0), lower * rounded - (rounded - exact)) * others, min(
-        exact, upper * rounded
-    ) * others
+    least = max(
+        Fraction(0), lower * rounded - (rounded - exact)
+    )  # the cells cover a little more than the box
+    most = min(exact, upper * rounded)
+    return least * others, most * others

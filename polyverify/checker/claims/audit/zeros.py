@@ -4,18 +4,25 @@ A move is a sign for each atom, or 0 for unknown, such that arbitrarily near any
 point where all the atoms that vanished at the first have those signs.
 """
 
-from collections.abc import Sequence
-from itertools import combinations, islice, product
+from collections.abc import Callable, Sequence
+from itertools import combinations
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, down, up
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints, down, up
 from polyverify.checker.claims.audit.circuits import Signs
-from polyverify.checker.claims.audit.subject import Subject, Survey, alike, strict_signs
+from polyverify.checker.claims.audit.limits import CALL
+from polyverify.checker.claims.audit.subject import Subject
+from polyverify.checker.claims.audit.survey import Survey, alike, strict_signs
 
 MAX_MOVING_ATOMS = 6
-_SUBSETS = 60
-_PRODUCTS = 1 << 20  # tuned: slopes times directions held at once
+MAX_BENDING_ATOMS = 3
+MAX_DIRECTIONS = 400  # for one cell; six atoms have 364 moves and their opposites
+_PRODUCTS = 1 << 22  # tuned: slopes times directions held at once
+
+# Gives directions to try on some cells of a survey, with shape (inputs, directions, cells). It is told the
+# cells' numbers, the slopes of their live atoms, and the signs that would make a monotone circuit rise.
+Directions = Callable[[Ints, Interval, Floats | None], Floats]
 
 
 def survey_signs(subject: Subject, cells: Interval) -> Survey:
@@ -23,31 +30,22 @@ def survey_signs(subject: Subject, cells: Interval) -> Survey:
     return Survey(subject, subject.roots, Interval(down(cells.lo, 2.0**-500), up(cells.hi, 2.0**-500)))
 
 
-def _directions(slopes: Interval, widths: Floats, wanted: Floats) -> Floats:
-    """Guesses at directions that give the `wanted` signs: shape (inputs, directions, cells)."""
-    middle = (0.5 * slopes.lo + 0.5 * slopes.hi) * widths
-    usable = np.isfinite(middle).all(axis=0)
-    normals = np.where(usable, middle, 0)
-    normals = np.nan_to_num(normals / np.abs(normals).max(axis=1, keepdims=True)).transpose(2, 0, 1)
-    atoms, inputs = normals.shape[1:]
-    guesses = [normals.transpose(0, 2, 1) @ wanted]
-    subsets = (s for size in range(1, min(atoms, inputs + 1)) for s in combinations(range(atoms), size))
-    for subset in map(list, [range(atoms), *islice(subsets, _SUBSETS)] if atoms > 1 else ()):
-        guesses.append(np.linalg.pinv(normals[:, subset]) @ np.unique(wanted[subset], axis=1))
-    return np.asarray(np.concatenate(guesses, axis=2).transpose(1, 2, 0) * (usable * widths)[:, None])
+def moves_along(slopes: Interval, directions: Floats) -> Signs:
+    """The sign of each atom's slope along each direction: shape (atoms, directions, cells)."""
+    return strict_signs((slopes[:, :, None] * directions).sum(1))
 
 
-def _straight_moves(slopes: Interval, widths: Floats, wanted: Floats) -> Signs:
-    """Shape (atoms, moves, cells)."""
-    size = max(1, _PRODUCTS // (slopes.lo[..., 0].size * wanted.shape[1] * min(2 ** len(wanted), _SUBSETS)))
-    parts = (slopes[:, :, start : start + size] for start in range(0, slopes.lo.shape[2], size))
-    moves = [strict_signs((part[:, :, None] * _directions(part, widths, wanted)).sum(1)) for part in parts]
-    return np.concatenate([*(np.concatenate([move, -move], axis=1) for move in moves)], axis=2)
+def _normal(slopes: Interval, widths: Floats) -> Floats:
+    """One atom's gradient at the middle of its enclosure, with the box's sides as units."""
+    middle = np.nan_to_num((0.5 * slopes.lo + 0.5 * slopes.hi) * widths, posinf=0, neginf=0)
+    return np.asarray(np.nan_to_num(middle / np.abs(middle).max(axis=0)) * widths)
 
 
 def _bent_moves(subject: Subject, atoms: Sequence[int], slopes: Interval, cells: Interval) -> Signs:
     """Moves that need second derivatives: off a saddle, and into the cusp between two tangent atoms."""
-    unit, count, moves = np.eye(len(cells.lo))[:, :, None], cells.lo.shape[1], []
+    unit = np.eye(len(cells.lo))[:, :, None]
+    count = cells.lo.shape[1]
+    moves = []
 
     def bends(direction: Interval) -> list[Interval]:
         found = subject.terms.curvatures([subject.atoms[atom].place for atom in atoms], cells, direction)
@@ -60,7 +58,7 @@ def _bent_moves(subject: Subject, atoms: Sequence[int], slopes: Interval, cells:
         for i, bend in enumerate(bends(Interval(line * subject.widths))):
             record({i: strict_signs(bend)})
     for i, j in combinations(range(len(atoms)), 2):
-        normal = _directions(slopes[[i]], subject.widths, np.ones((1, 1)))[:, 0]
+        normal = _normal(slopes[i], subject.widths)
         rise = (slopes[i] * normal).sum()
         ratio = (slopes[j] * normal).sum() / rise
         for axis, line in enumerate(unit):
@@ -73,9 +71,11 @@ def _bent_moves(subject: Subject, atoms: Sequence[int], slopes: Interval, cells:
 
 def _suffice(subject: Subject, local: tuple[int, ...], atoms: Sequence[int], moves: Signs) -> Bools:
     """Where the moves give G both signs near each of its zeros, and R the sign of G near other points."""
-    (region, gate), (signs, count) = local, subject.table(atoms)
+    region, gate = local
+    signs, count = subject.table(atoms)
     at = subject.circuits.evaluate(local, signs, count)
     codes = np.tensordot(3 ** np.arange(len(atoms)), moves + 1, 1)
+    # Cells that have the same set of moves are judged together.
     present = np.zeros((3 ** len(atoms), codes.shape[1]), dtype=np.int8)
     present[codes, np.arange(codes.shape[1])] = 1
     passed = np.zeros(codes.shape[1], dtype=bool)
@@ -91,40 +91,58 @@ def _suffice(subject: Subject, local: tuple[int, ...], atoms: Sequence[int], mov
     return passed
 
 
-def agreeing(survey: Survey) -> Bools:
-    """R is 0 or has the sign of G."""
-    return survey.always(lambda region, gate: (region == 0) | (region == gate))
+def _crossed(
+    survey: Survey, local: tuple[int, ...], cells: Ints, directions: Directions, bend: bool
+) -> Bools:
+    """For cells on which R and G reduce to the circuits `local`: where enough moves are proved."""
+    subject = survey.subject
+    atoms = subject.circuits.atoms(local)
+    slopes = survey.atoms.slopes[:, :, cells][[survey.rows[atom] for atom in atoms]]
+    polarities = subject.circuits.polarities(local[1]) if local[0] == local[1] else None
+    rising = np.array([[polarities[atom]] for atom in atoms], dtype=float) if polarities else None
+    passed = np.zeros(len(cells), dtype=bool)
+    if rising is None and not 1 <= len(atoms) <= MAX_MOVING_ATOMS:
+        return passed
+
+    moves = strict_signs(slopes)  # along the axes; for one atom, no other direction can do better
+    if len(atoms) > 1:
+        further = directions(cells, slopes, rising)
+        subject.work.spend(10 * CALL + len(atoms) * further.size)
+        moves = np.hstack([moves, moves_along(slopes, further)])
+    moves = np.hstack([moves, -moves])
+    if rising is not None:
+        passed |= (moves == rising[:, None]).all(axis=0).any(axis=0)
+    if not passed.all() and len(atoms) <= MAX_MOVING_ATOMS:
+        passed[~passed] = _suffice(subject, local, atoms, moves[:, :, ~passed])
+    if not passed.all() and len(atoms) <= MAX_BENDING_ATOMS and bend:
+        rest = ~passed
+        bent = _bent_moves(subject, atoms, slopes[:, :, rest], survey.cells[:, cells[rest]])
+        passed[rest] = _suffice(subject, local, atoms, np.hstack([moves[:, :, rest], bent]))
+    return passed
 
 
-def settled(survey: Survey) -> Bools:
-    subject, passed = survey.subject, agreeing(survey) & survey.subject.defined(survey.cells)
+def settled(survey: Survey, directions: Directions, bend: bool = True) -> Bools:
+    """Where R and G are defined, R is 0 or has the sign of G, and G takes both signs near each of its zeros.
+
+    Without `bend`, second derivatives are not tried.
+    """
+    subject = survey.subject
+    passed = survey.always(lambda region, gate: (region == 0) | (region == gate))
+    passed &= subject.defined(survey.cells)
     for local, members in survey.groups.items():
-        cells, atoms = members[passed[members]], subject.circuits.atoms(local)
-        if not len(cells) or (local[0] and not atoms):
-            continue
-        passed[cells] = False
-        slopes = survey.atoms.slopes[[survey.rows[atom] for atom in atoms]][:, :, cells]
-        if local[0] == local[1] and (rising := subject.circuits.polarities(local[1])):
-            wanted = np.array([[rising[atom]] for atom in atoms], dtype=float)
-            found = (
-                (_straight_moves(slopes, subject.widths, wanted) == wanted[:, None]).all(axis=0).any(axis=0)
-            )
-            passed[cells] = found
-            cells, slopes = cells[~found], slopes[:, :, ~found]
-        if len(cells) and 1 <= len(atoms) <= MAX_MOVING_ATOMS:
-            patterns = np.array([(1, *rest) for rest in product((1.0, -1.0), repeat=len(atoms) - 1)]).T
-            moves = _straight_moves(slopes, subject.widths, patterns)
-            passed[cells] = found = _suffice(subject, local, atoms, moves)
-            if not found.all() and len(atoms) <= 3:
-                bent = _bent_moves(subject, atoms, slopes[:, :, ~found], survey.cells[:, cells[~found]])
-                passed[cells[~found]] = _suffice(
-                    subject, local, atoms, np.hstack([moves[:, :, ~found], bent])
-                )
+        atoms = len(subject.circuits.atoms(local))
+        if local[0] and not atoms:
+            continue  # both have one strict sign on the whole cell
+        cells = members[passed[members]]
+        size = 1 + _PRODUCTS // (max(atoms, 1) * len(subject.axes) * MAX_DIRECTIONS)
+        for start in range(0, len(cells), size):
+            some = cells[start : start + size]
+            passed[some] = _crossed(survey, local, some, directions, bend)
     return passed
 
 
 def margins(subject: Subject, cells: Interval) -> Floats:
-    """At least |R| and |G| on each cell; inf where one may be undefined."""
+    """An upper bound on |R| and |G| on each cell; inf where one may be undefined."""
     values = subject.terms.enclose(sorted({subject.region, subject.gate}), cells).values
     return np.asarray(values.or_entire().magnitude.max(axis=0))
 

@@ -1,0 +1,94 @@
+"""The remedy for an unsaturated gate: the same region with constraints of like slope, and a κ that is enough."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from polyverify import digits
+from polyverify.arrays import Floats, Json
+from polyverify.gates.probes import Probe
+from polyverify.gates.region import DEFAULT_KAPPA
+from polyverify.gates.saturation import Peak
+from polyverify.model import Formula
+from polyverify.model.boxes import box_text
+from polyverify.model.expressions import MAX_LENGTH, formula_text
+from polyverify.model.formula import Steps, operands, part
+from polyverify.model.names import identifiers
+
+_BOOLEAN = ("and", "or", "not")
+_STEP = 2.0**-7  # of the box's sides: the distance over which a constraint's slope is measured
+
+
+def _factor(probe: Probe, place: int) -> float:
+    """A round number that gives a constraint a slope of about 1 at its zeros, with the box's sides as units."""
+    starts = probe.samples[:, :32]
+    zeros = probe.solve([place], starts)
+    zeros = zeros[:, probe.within(zeros)]
+    points = zeros if zeros.size else starts
+    ahead = points + _STEP * probe.normal(place, points)
+    slopes = np.abs(probe.value(place, ahead) - probe.value(place, points)) / _STEP
+    slopes = slopes[(slopes > 1e-300) & (slopes < 1e300)]
+    return float(f"{1 / np.median(slopes):.0e}") if slopes.size else 1.0
+
+
+def _scaled(probe: Probe, region: Formula, alpha: float) -> Formula:
+    """The region with each constraint multiplied by its factor, which changes no sign."""
+    subject, steps = probe.subject, Steps()
+    places = subject.terms.include(subject.region_steps, subject.axes)
+    reached = {len(region.steps) - 1}
+    for number, step in reversed(list(enumerate(region.steps))):
+        if number in reached and step[0] in _BOOLEAN:
+            reached.update(operands(step))
+    new: dict[int, int] = {}
+    for number in sorted(reached):
+        step = region.steps[number]
+        if step[0] in _BOOLEAN:
+            parameter = () if step[0] == "not" else (alpha,)
+            new[number] = steps.add(step[0], *(new[i] for i in operands(step)), *parameter)
+            continue
+        factor = steps.add("const", _factor(probe, places[number]))
+        if step[0] == "ge":
+            sides = [steps.include(part(region.steps, i)) for i in operands(step)]
+            value = sides[0] if region.steps[step[2]] == ("const", 0.0) else steps.add("sub", *sides)
+        else:
+            value = steps.include(part(region.steps, number))
+        new[number] = steps.add("ge", steps.add("mul", factor, value), steps.add("const", 0.0))
+    return steps.formula(new[len(region.steps) - 1])
+
+
+def _sufficient_kappa(heights: Sequence[float], tolerance: float) -> float:
+    """A round κ that saturates a gate twice over at each of these values of |G|. Infinite if there is none."""
+    least = 2 * math.log(1 / tolerance - 1) / max(min(heights), 1e-320)
+    return float(digits.above(least, 1))
+
+
+def remedy(
+    probe: Probe, region: Formula, peaks: Sequence[Peak], names: Sequence[str], box: Floats, tolerance: float
+) -> tuple[str, Json | None]:
+    """The advice, and the options that it suggests. `peaks` are those of G, one for each sign that it takes."""
+    own_kappa = digits.exact(_sufficient_kappa([peak.lower for peak in peaks], tolerance))
+    plain = f"Raise κ to {own_kappa}"
+    alphas = [step[3] for step in region.steps if step[0] in ("and", "or")]
+    alpha = alphas[-1] if alphas else 0.0
+    scaled = _scaled(probe, region, alpha)
+
+    points = np.column_stack([probe.samples[:, :256], *(peak.point for peak in peaks)])
+    inputs = np.zeros((len(names), points.shape[1]))
+    inputs[probe.subject.axes] = points
+    values = np.nan_to_num(scaled.forward(inputs)[0])
+    text = formula_text(scaled, names)
+    if values.max() <= 0 or len(text) > MAX_LENGTH:
+        return f"{plain}.", None
+    heights = [height for height in (values.max(), -values.min()) if height > 0]
+    kappa = max(DEFAULT_KAPPA, _sufficient_kappa(heights, tolerance))
+
+    read = list(scaled.sources)
+    sides = box_text(box[read], [identifiers(names)[i] for i in read])
+    options = f'--region "{text}" --box={sides} --kappa {digits.exact(kappa)}'
+    if alpha:
+        options += f" --alpha={digits.exact(alpha)}"
+    suggestion = {"region": text, "box": sides, "kappa": kappa if kappa < math.inf else None, "alpha": alpha}
+    if probe.subject.region == probe.subject.gate:
+        return f"Scale the constraints, which keeps the region: {options}", suggestion
+    return f"{plain}, or leave out the gate's own formula and use: {options}", suggestion

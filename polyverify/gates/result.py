@@ -1,0 +1,127 @@
+"""What `audit` returns. Proved figures are `Between`s or plain floats, and an estimate has a type of its own."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from polyverify.arrays import Json
+from polyverify.gates.findings import Finding
+from polyverify.results import Result
+
+
+class Between(NamedTuple):
+    """A quantity is proved to lie between these ends. `upper` is inf if no bound was proved."""
+
+    lower: float
+    upper: float
+
+
+class EstimatedCount(int):
+    """A count that nothing proves. It prints and computes as an int, and its repr says what it is."""
+
+    def __repr__(self) -> str:
+        return f"EstimatedCount({int(self)})"
+
+    def __str__(self) -> str:
+        return str(int(self))
+
+
+def _bounds(values: Sequence[float | None]) -> list[float]:
+    return [math.inf if value is None else value for value in values]
+
+
+@dataclass(frozen=True)
+class GateAudit:
+    """The audit of one gate. The fields that `Audit` has too mean the same here.
+
+    `layer` is the gate's place in the model, if there is one, and `kappa` is None for a hard gate.
+    `signs_agree` is true if it is proved that there is no wrong sign and no stray zero, whatever the verdict.
+    """
+
+    layer: int | None
+    kappa: float | None
+    verdict: str
+    signs_agree: bool
+    margin: float | None
+    volume: Between
+    blur: dict[str, float]
+    reach: Between
+    least_kappa: Between | None
+    components: EstimatedCount
+
+
+@dataclass(frozen=True)
+class Audit(Result):
+    """The audit of a region's gate, or of all the gates of a model.
+
+    With several gates, the figures enclose those of each, and `gates` has them one by one.
+    """
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Faults and remarks, each with a point and a remedy. The proved ones come first."""
+        notes = self.bundle.notes
+        pairs = zip(self.bundle.claim["findings"], notes["advice"], strict=True)
+        proved = [finding | advice | {"proved": True} for finding, advice in pairs]
+        return tuple(map(Finding.from_json, proved + notes["estimated_findings"]))
+
+    @property
+    def volume(self) -> Between:
+        """The volume of the part of the box that is inside the region."""
+        return Between(*_bounds(self.bundle.claim["volume"]))
+
+    @property
+    def blur(self) -> dict[str, float]:
+        """For each variable, a distance. Every blurred point has a boundary point within all of them at once."""
+        return self._by_name(self.bundle.claim["blur"])
+
+    @property
+    def reach(self) -> Between:
+        """The greatest Euclidean distance from the boundary at which the gate is blurred."""
+        return Between(*_bounds(self.bundle.claim["reach"]))
+
+    @property
+    def margin(self) -> float | None:
+        """If the signs are undecided: there is no wrong sign and no stray zero where |R| or |G| is above this."""
+        margin: float | None = self.bundle.claim["margin"]
+        return margin
+
+    @property
+    def least_kappa(self) -> Between | None:
+        """The least κ with which every gate has the wanted reach, if one was asked for."""
+        found = [gate.least_kappa for gate in self.gates if gate.least_kappa]
+        if not found:
+            return None
+        return Between(max(ends.lower for ends in found), max(ends.upper for ends in found))
+
+    @property
+    def components(self) -> EstimatedCount:
+        """How many connected parts the first gate's region seems to have in the box."""
+        return EstimatedCount(self.bundle.notes["components"])
+
+    @property
+    def gates(self) -> list[GateAudit]:
+        """Each gate's own audit, in the order of the model's layers."""
+        pairs = zip(self.bundle.claim["gates"], self.bundle.notes["gate_notes"], strict=True)
+        return [
+            GateAudit(
+                layer=gate["layer"],
+                kappa=gate["kappa"],
+                verdict=gate["verdict"],
+                signs_agree=gate["signs_agree"],
+                margin=gate["margin"],
+                volume=Between(*_bounds(gate["volume"])),
+                blur=self._by_name(gate["blur"]),
+                reach=Between(*_bounds(gate["reach"])),
+                least_kappa=Between(*_bounds(gate["least_kappa"])) if gate["least_kappa"] else None,
+                components=EstimatedCount(notes["components"]),
+            )
+            for gate, notes in pairs
+        ]
+
+    def _by_name(self, values: Sequence[float | None]) -> dict[str, float]:
+        return dict(zip(self.bundle.model("region.json").input_names, _bounds(values), strict=True))
+
+    def to_json(self) -> Json:
+        return super().to_json() | {"findings": [finding.to_json() for finding in self.findings]}
