@@ -2,13 +2,24 @@
 
 from polyverify.checker.claims.distance import CLAIM, verify_distance
 from polyverify.checker.network.graph import Network
-from polyverify.checker.network.strict_json import fields
+from polyverify.checker.network.strict_json import fields, require
 from polyverify.checker.proof.evidence import Evidence
+
+
+def _in_one_order(ours: list[str], theirs: list[str], letter: str) -> bool:
+    """Whether no name means one column in the first model and another in the second."""
+    counted = [f"{letter}{place}" for place in range(len(ours))]
+    if set(ours) != set(theirs) and counted in ([name.lower() for name in own] for own in (ours, theirs)):
+        return True  # x0, x1, ... only count a checkpoint's columns, which may be a table's x1, x2, ...
+    places = {name: place for place, name in enumerate(ours)}
+    return all(places.get(name, place) == place for place, name in enumerate(theirs))
 
 
 def verify(evidence: Evidence) -> None:
     evidence.only_files("a.json", "b.json")
     first, second = (Network(evidence.model(name)) for name in ("a.json", "b.json"))
+    in_order = map(_in_one_order, first.names, second.names, "xy")
+    require(all(in_order), "the models give one name to different columns")
     verify_distance(
         evidence.claim(CLAIM), fields(evidence.certificate["proof"], "choices tree"), first, second
     )
