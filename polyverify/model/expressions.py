@@ -26,7 +26,7 @@ Expression: TypeAlias = "str | sympy.Basic"
 MAX_DIGITS = 100
 _SAFE_DIGITS = 15  # every decimal of this length is the shortest form of its float
 
-_SYMPY_NAMES = {"Abs": "abs", "Min": "min", "Max": "max", "sign": "sgn"} | {
+_OTHER_NAMES = {"Abs": "abs", "Min": "min", "Max": "max", "sign": "sgn", "ln": "log"} | {
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tanh")
 }
 _CALLS = {name for name in FUNCTIONS if name.isidentifier() and name != "x"}
@@ -117,7 +117,7 @@ class Parser:
                 return _Value(self._chain("and", [self._compare(*p, s) for p, s in pairs], self.alpha), True)
             case ast.Call(ast.Name(name), arguments, []):
                 return _Value(
-                    self._call(node, _SYMPY_NAMES.get(name, name), [self.place(x) for x in arguments])
+                    self._call(node, _OTHER_NAMES.get(name, name), [self.place(x) for x in arguments])
                 )
             case ast.Call(ast.Attribute(attr=name)):
                 self._fail(node, f"a function takes no prefix; write {name}(x)")

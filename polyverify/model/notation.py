@@ -14,7 +14,8 @@ _SHOWN = 36  # characters on each side of a fault
 
 # The spaces keep two signs from joining into ** or //.
 _SYMBOLS = str.maketrans(
-    {"−": "-", "÷": " / "}
+    {"−": "-", "÷": " / ", "∧": " and ", "∨": " or ", "¬": " not "}
+    | dict.fromkeys("\u200b\ufeff", " ")  # spaces of no width, which come along from web pages
     | dict.fromkeys("≤⩽", "<=")
     | dict.fromkeys("≥⩾", ">=")
     | dict.fromkeys("×·⋅∗", " * ")
@@ -28,6 +29,9 @@ _HINTS = (
     (r"\^", "^ is no power here; write x**2"),
     (r"&", "& is no operator here; write 'and'"),
     (r"==|!=|=[<>]|(?<![<>])=", "only <=, >=, < and > compare; write a band such as abs(x - y) <= 0.01"),
+    ("%", "% has no meaning here; write 0.8 or 80, in the variable's own units"),
+    ("[–—]", "a dash may be a minus or a range; write - for a minus, and a range as 1 <= x <= 2"),
+    ("√", "it is unclear where this root ends; write sqrt(x)"),
     (r"~|!", "this is no operator here; write 'not'"),
     (r"[#\\\x00\ud800-\udfff]", "this character has no meaning; remove it"),
 )

@@ -13,6 +13,7 @@ from polyverify.model.variables import Variables
 
 FormulasLike: TypeAlias = "Expression | Formula | Sequence[Any]"
 _MOST_SHOWN = 4  # pairs of names in a remark
+_PRINTED_PAIR = re.compile(r"\(\s*(?P<formulas>\[[^][]*\])\s*,\s*\[(?P<variables>[^][]*)\]\s*\)")
 
 
 def _numbers(names: Sequence[str]) -> list[int] | None:
@@ -76,6 +77,8 @@ def _split(text: str) -> list[str]:
 
 def _listed(formulas: FormulasLike, like: Model) -> tuple[list[Any], Sequence[str]]:
     """One formula for each output, and the inputs' names in them."""
+    if isinstance(formulas, str) and (pair := _PRINTED_PAIR.fullmatch(formulas.strip())):
+        formulas = _split(pair["formulas"]), [name.strip() for name in pair["variables"].split(",")]
     if isinstance(formulas, str):
         return [part for part in _split(formulas) if part.strip()], like.input_names
     match formulas:

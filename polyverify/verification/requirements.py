@@ -14,6 +14,7 @@ from polyverify.model.variables import Variables
 from polyverify.verification.output_limits import output_limits
 
 _TREND = re.compile(r" (?:is )?(increasing|decreasing) in ", re.IGNORECASE)
+_LIKE_A_TREND = re.compile(r"creas(es|ing)\b|\bmonoton", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,14 @@ def parse_requirement(text: Expression, model: Model) -> Requirement:
                 _place(source, variables.find_input(source), model.input_names, "input"),
                 "increasing" if direction.lower() == "increasing" else "decreasing",
             )
-    return parse_condition(text, model.input_names, model.output_names)
+    try:
+        return parse_condition(text, model.input_names, model.output_names)
+    except InputError:
+        if isinstance(text, str) and _LIKE_A_TREND.search(text):
+            raise InputError(
+                f"Cannot read {text[:60]!r} as a trend; write 'OUTPUT increasing in INPUT', or decreasing."
+            ) from None
+        raise
 
 
 def claim_entries(requirement: Requirement, model: Model) -> list[Json]:

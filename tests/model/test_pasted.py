@@ -21,6 +21,7 @@ NAMES = INPUTS + OUTPUTS
 RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 SPELLINGS = {"-": "-−", "*": "*×·⋅", "/": "/÷", "<=": ["<=", "≤", "⩽"], ">=": [">=", "≥"]}
+SPELLINGS |= {"and": ["and", "∧"], "or": ["or", "∨"]}
 
 
 class Writer:
@@ -33,7 +34,7 @@ class Writer:
         self.pasted_names = {name: pykan.get(name, name) for name in names}
 
     def joined(self, left, sign, right):
-        space = " " if sign.isalpha() else self.rng.choice(["", " ", "\u00a0"])
+        space = " " if sign.isalpha() else self.rng.choice(["", " ", "\u00a0", "\u200b"])
         pasted = self.rng.choice(SPELLINGS.get(sign, [sign]))
         return f"{left[0]} {sign} {right[0]}", f"{left[1]}{space}{pasted}{space}{right[1]}"
 
@@ -75,7 +76,7 @@ class Writer:
             for _ in range(self.rng.choice([1, 1, 2])):
                 text = self.joined(text, self.rng.choice(list(RELATIONS)), self.number(1))
         form = self.rng.choice(["{}", "{}", "({})", "not {}", "not ({})"])
-        return form.format(text[0]), form.format(text[1])
+        return form.format(text[0]), form.replace("not ", self.rng.choice(["not ", "¬"])).format(text[1])
 
 
 def by_python(text, point):
@@ -175,6 +176,9 @@ def test_pasted_values(text, expected):
         "x_1 + x1",
         "x_0",
         "x_3",
+        "√x0*x1",
+        "80%",
+        "1–2",
     ],
 )
 def test_what_has_no_single_reading_is_refused(text):

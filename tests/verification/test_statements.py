@@ -11,6 +11,7 @@ from polyverify import InputError
 from polyverify.model import Pieces
 from polyverify.model.conditions import And, Or, atoms, condition_text, parse_condition
 from polyverify.verification.requirements import Trend, claim_entries, parse_requirement, requirement_text
+from tests.forgery import forged
 from tests.networks import one_edge, smooth_kan
 from tests.readers.networks import efficient_layer
 from tests.readers.writers import save
@@ -41,6 +42,9 @@ def test_operators_on_an_output_count(text, verdict):
         ("y0 increasing in -x0", "no input"),
         ("y0 not increasing in x0", "no output"),
         ("y0 increasing in x0²", "no input"),
+        ("y0 monotone in x0", "as a trend"),
+        ("y0 increases with x0", "as a trend"),
+        ("y0 <= 80%", "own units"),
         ("y0 <= 0.10000000000000000001", "digits"),
         ("3*y0 <= 1", "digits"),
         ("y0 <= 1 or y0 >= 2", "single outputs"),
@@ -97,7 +101,7 @@ def test_superscripts_in_a_formula_are_one_exponent():
     assert polyverify.certify(steep, formula="6.022×10⁸·x0", eps=0.01).verdict == "proved"
 
 
-@pytest.mark.parametrize("form", ["{}", "[{}]", None])
+@pytest.mark.parametrize("form", ["{}", "[{}]", "([{}],\n [x_1])", None])
 def test_pykan_s_formulas_are_taken_as_they_come(form):
     x = sympy.Symbol("x_1")
     expression = sympy.Max(x, -20) + 0.5 * sympy.Abs(x)
@@ -118,6 +122,23 @@ def test_swapped_names_are_refused(first, second):
     models = [replace(smooth_kan([2, 1]), input_names=tuple(names.split())) for names in (first, second)]
     with pytest.raises(InputError, match="order"):
         polyverify.certify(*models)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        ("T p", "p T", "rejected"),
+        ("T p", "p V", "rejected"),
+        ("x0 x1", "x1 x0", "rejected"),
+        ("T p", "a b", "accepted"),
+        ("x1 x2", "x0 x1", "accepted"),
+    ],
+)
+def test_the_checker_rejects_swapped_names(first, second, verdict):
+    model = replace(smooth_kan([2, 1]), input_names=tuple(first.split()))
+    result = polyverify.certify(model, model)
+    renamed = {"b.json": lambda content: content.update(input_names=second.split())}
+    assert forged(result.bundle, files=renamed).verdict == verdict
 
 
 def test_both_models_are_read_with_the_same_consent(cli, tmp_path):
