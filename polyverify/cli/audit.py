@@ -15,11 +15,9 @@ from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.gates.audit import audit
 from polyverify.gates.findings import Finding
-from polyverify.gates.region import Region
 from polyverify.gates.result import Audit, GateAudit
 from polyverify.gates.wording import blur_text
 from polyverify.model import Model
-from polyverify.model.boxes import BoxLike
 
 _SHOWN_POINTS = 4
 
@@ -100,24 +98,19 @@ def command(
     reading: Reading = PLAIN,
 ) -> None:
     """Prove that a gate opens where its region says, and measure its blur."""
-    options.reserve(output, force, path)
+    options.reserve(output, force, path, box_from)
     subject: Model | str
-    sides: BoxLike | None = box
     if path is not None:
         subject = reading.load(path)
-        sides = options.chosen_box(box, box_from, subject)
     elif region is not None:
         subject, region = region, None
-        if box_from is not None:
-            parsed = Region.parse(subject)
-            found = options.chosen_box(box, box_from, parsed.model)
-            sides = dict(zip(parsed.names, found.tolist(), strict=True))
     else:
         raise InputError("There is nothing to audit; give a model, or a region with --region.")
     with progress_bar() as progress:
         result = audit(
             subject,
-            sides,
+            box,
+            box_from=box_from,
             gate=gate,
             region=region,
             kappa=kappa,

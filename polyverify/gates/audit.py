@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from polyverify.arrays import Floats
 from polyverify.checker.claims.audit.claim import file_names, gate_layers, summary
 from polyverify.checker.claims.audit.limits import Work
 from polyverify.checker.claims.audit.subject import split_gate
@@ -17,11 +18,12 @@ from polyverify.gates.region import DEFAULT_KAPPA, Region, gate_of
 from polyverify.gates.result import Audit
 from polyverify.gates.timer import Timer
 from polyverify.model import Formula, Model
-from polyverify.model.boxes import BoxLike, as_box, box_for, parse_box
+from polyverify.model.boxes import BoxLike, as_box, parse_box
 from polyverify.model.expressions import parse_formula, variables
 from polyverify.model.formula import part
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.results import Bundle
+from polyverify.verification.scope import RowsLike, Scope
 
 _SEARCH_SHARE = 0.6  # of the time; the checker judges about half as many cells as the searches
 
@@ -116,10 +118,16 @@ def _seal(targets: list[_Target], results: list[Examination], setting: Setting, 
     return Audit(Bundle.seal("audit", claim, {"gates": [result.proof for result in results]}, files, notes))
 
 
+def _sides(model: Model, box: BoxLike | None, box_from: RowsLike | None) -> Floats:
+    """A gate is a closed form, so no box is too far from what its model has seen."""
+    return Scope.of(model, box=box, box_from=box_from, extrapolate=True).box
+
+
 def audit(
     subject: Region | Model | str | os.PathLike[str],
     box: BoxLike | None = None,
     *,
+    box_from: RowsLike | None = None,
     gate: str | Region | None = None,
     region: str | Region | None = None,
     kappa: float | None = None,
@@ -138,6 +146,8 @@ def audit(
         A region, as text or as a `Region`; or a model or its file, all of whose gates are then audited.
     box
         The domain. A model has a default, and a region has none.
+    box_from
+        A table, a frame or an array whose rows give the sides that `box` leaves out.
     gate
         A formula G that is meant to have the region's sign. The gate is σ(κG), and by default G is the
         region's own formula.
@@ -184,7 +194,7 @@ def audit(
         model, names = subject, list(subject.input_names)
         targets, sides = (
             _model_targets(model, None if region is None else _as_region(region, None)),
-            box_for(box, model),
+            _sides(model, box, box_from),
         )
     else:
         if region is not None:
@@ -192,6 +202,10 @@ def audit(
         meant = _as_region(subject, alpha)
         further = () if gate is None else variables(gate) if isinstance(gate, str) else gate.names
         used = list(dict.fromkeys(meant.names + further))
+        if box_from is not None:
+            used = used if box is None else _variable_names(subject, used, box)
+            stand_in = Model(len(used), (), (0,), input_names=tuple(used))
+            box = dict(zip(used, _sides(stand_in, box, box_from).tolist(), strict=True))
         if box is None:
             raise InputError(f"A region has no default box; pass one, as in {_example(used)}.")
         model, names = None, _variable_names(subject, used, box)

@@ -80,6 +80,12 @@ def test_every_command_asks_for_consent_and_records_it(cli, tmp_path, command):
     assert "extrapolates" in cli(*arguments, "--extrapolate").json["remarks"][0]
 
 
+def test_an_audit_takes_its_box_from_rows_too(tmp_path):
+    (table := tmp_path / "rows.csv").write_text("y,x\n-2,-1\n3,1\n")
+    result = polyverify.audit("x <= y", "x=0:1", box_from=table, kappa=np.inf)
+    assert result.verdict == "proved" and result.bundle.model("region.json").box.tolist() == [[0, 1], [-2, 3]]
+
+
 def test_a_percentage_is_of_the_span_on_the_rows():
     rows = np.array([[0.25], [0.75]])
     for scope in (Scope.of(LINE, box="-1:1", box_from=rows), Scope.of(replace(LINE, rows=rows))):
