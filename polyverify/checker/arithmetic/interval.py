@@ -51,6 +51,13 @@ def bracket(value: Fraction | float) -> tuple[float, float]:
     )
 
 
+def ordered_sum(terms: Floats) -> Floats:
+    """Add along the first axis, from first to last. The order of NumPy's own sum depends on the other axes."""
+    if len(terms) > 4 and terms.size < 64 * len(terms):
+        return np.asarray(np.add.accumulate(terms)[-1])
+    return np.asarray(reduce(np.add, terms)) if len(terms) else np.zeros(terms.shape[1:])
+
+
 class Interval:
     """Arrays `lo` and `hi` of one shape. Floats in an operation stand for themselves, exactly."""
 
@@ -70,11 +77,20 @@ class Interval:
         ends = np.broadcast_arrays(*(end for item in items for end in (item.lo, item.hi)))
         return Interval(np.stack(ends[::2], axis), np.stack(ends[1::2], axis))
 
+    @staticmethod
+    def concatenate(items: Iterable["Interval"], axis: int = 0) -> "Interval":
+        lo, hi = zip(*((item.lo, item.hi) for item in items), strict=True)
+        return Interval(np.concatenate(lo, axis), np.concatenate(hi, axis))
+
     def __repr__(self) -> str:
         return f"Interval({self.lo!r}, {self.hi!r})"
 
     def __getitem__(self, index: Any) -> "Interval":
         return Interval(self.lo[index], None if self.hi is self.lo else self.hi[index])
+
+    def __setitem__(self, index: Any, value: "Interval") -> None:
+        """Only for an interval that was given two arrays of its own."""
+        self.lo[index], self.hi[index] = value.lo, value.hi
 
     @property
     def defined(self) -> Bools:
@@ -154,11 +170,10 @@ class Interval:
         return Interval(powers.lo[0], powers.hi[1])
 
     def sum(self, axis: int = 0) -> "Interval":
-        """In any order of addition, n terms err by at most n * ULP times the sum of their sizes."""
-        slack = self.lo.shape[axis] * ULP
-        lo, hi = self.lo.sum(axis), self.hi.sum(axis)
-        below, above = (up(slack * np.abs(end).sum(axis), 0) for end in (self.lo, self.hi))
-        return Interval(down(lo - below, 0), up(hi + above, 0))
+        """A sum of n terms errs by at most n * ULP times the sum of their sizes."""
+        ends = np.moveaxis(self.lo, axis, 0), np.moveaxis(self.hi, axis, 0)
+        below, above = (up(len(end) * ULP * ordered_sum(np.abs(end)), 0) for end in ends)
+        return Interval(down(ordered_sum(ends[0]) - below, 0), up(ordered_sum(ends[1]) + above, 0))
 
     def minimum(self, other: "Interval") -> "Interval":
         return Interval(np.minimum(self.lo, other.lo), np.minimum(self.hi, other.hi))

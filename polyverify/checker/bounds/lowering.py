@@ -13,6 +13,7 @@ import numpy as np
 
 from polyverify.checker.arithmetic.interval import Interval, Ints
 from polyverify.checker.bounds.cells import Partition
+from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.program import (
     FormulaNode,
     Operation,
@@ -22,14 +23,12 @@ from polyverify.checker.bounds.program import (
     SumGaps,
     SumNodes,
 )
-from polyverify.checker.bounds.sums import Drift, Fan
-from polyverify.checker.bounds.tables import Slopes
-from polyverify.checker.network.edges import Term
+from polyverify.checker.bounds.sums import Drift, OutgoingEdges
+from polyverify.checker.network.edges import Term, targets_of
 from polyverify.checker.network.graph import Closed, Network, Sum, View
 from polyverify.checker.network.strict_json import Json, fields, indices, integer, real, reals, require
 
 MAX_RESOLUTION = 1 << 16
-MAX_VARIABLES = 16
 _MAX_TABLES = 1 << 22  # resolution times edges, for any resolution above 256
 
 
@@ -58,7 +57,6 @@ class Choices:
 def read_choices(proof: Json, networks: Sequence[Network]) -> Choices:
     fields(proof, "resolution variables links ranges")
     variables = indices(proof["variables"], networks[0].inputs).tolist()
-    require(len(variables) <= MAX_VARIABLES, "the forms have too many variables")
     links = {
         integer(node, 0, networks[-1].nodes - 1): Link(
             integer(partner, 0, networks[0].nodes - 1), real(a), real(b)
@@ -75,7 +73,7 @@ def read_choices(proof: Json, networks: Sequence[Network]) -> Choices:
     resolution = integer(proof["resolution"], 1, MAX_RESOLUTION)
     if resolution > 256:
         sums = (block for network in networks for block in network.blocks.values() if isinstance(block, Sum))
-        edges = sum(len(_targets(fan)) for layer in sums for fan in _by_source(layer.terms).values())
+        edges = sum(len(targets_of(fan)) for layer in sums for fan in _by_source(layer.terms).values())
         require(resolution * edges <= _MAX_TABLES, "the resolution is too fine for so many edges")
     return Choices(resolution, variables, links, domain)
 
@@ -97,10 +95,6 @@ def _by_source(terms: Iterable[Term]) -> dict[int, list[Term]]:
         if len(term.targets):
             fans.setdefault(term.source, []).append(term)
     return fans
-
-
-def _targets(terms: Iterable[Term]) -> Ints:
-    return np.unique(np.concatenate([np.zeros(0, dtype=np.int64), *(term.targets for term in terms)]))
 
 
 def _renumbered(terms: Iterable[Term], rows: Ints) -> list[Term]:
@@ -181,9 +175,8 @@ class _Lowering:
             )
         return Partition(domain, terms, self.choices.resolution)
 
-    def _fan(self, source: int, terms: Sequence[Term]) -> Fan:
-        partition, targets = self._partition(source, terms), _targets(terms)
-        return Fan.of(source, targets, partition, partition.series(terms, targets), terms)
+    def _fan(self, source: int, terms: Sequence[Term]) -> OutgoingEdges:
+        return OutgoingEdges(source, EdgeTable(self._partition(source, terms), terms))
 
     def _sum(self, first: int, layer: Sum, links: Mapping[int, Link]) -> list[View]:
         contents = (
@@ -201,6 +194,7 @@ class _Lowering:
         scales = np.array([link.scale for link in own])
         terms = [replace(term, divisors=scales[term.targets]) for term in layer.terms]
         fans = [self._fan(source, fan) for source, fan in _by_source(terms).items()]
+        EdgeTable.prepare(fan.table for fan in fans)
         self._add(SumNodes(first, Interval.stack(map(Interval.exact, bias)), fans, layer.idle))
         if not self._first_views:
             self._sums.update((view.base, (first, layer)) for view in views)
@@ -229,12 +223,13 @@ class _Lowering:
             self._fan(source, [replace(t, divisors=-t.divisors) for t in gone])
             for source, gone in old.items()
         ]
+        EdgeTable.prepare(sorted((own.table for own in fans + drifts), key=lambda table: id(table.partition)))
         gaps = (bias[row] - Fraction(layer.bias[node - start]) for row, node in partners.items())
         return SumGaps(first + rows, nodes, Interval.stack(map(Interval.exact, gaps)), fans, drifts)
 
     def _change(
         self, source: int, partner: int, before: list[Term], after: list[Term]
-    ) -> tuple[Fan | None, Drift | None]:
+    ) -> tuple[OutgoingEdges | None, Drift | None]:
         """The change of the edges from one source, in which equal edges cancel exactly, and their drift."""
         bases: set[Hashable] = {
             term.basis for term in before if any(term.basis == new.basis for new in after)
@@ -242,17 +237,8 @@ class _Lowering:
         kept = _edges(before, bases) & _edges(after, bases)
         removed, added = (_without(terms, kept) if kept else terms for terms in (before, after))
         partition, fan, drift = self._partition(source, before + after), None, None
-        if len(targets := _targets(removed + added)):
-            changes = added + [replace(term, divisors=-term.divisors) for term in removed]
-            fan = Fan.of(source, targets, partition, partition.series(changes, targets), changes)
+        if changes := added + [replace(term, divisors=-term.divisors) for term in removed]:
+            fan = OutgoingEdges(source, EdgeTable(partition, changes))
         if before and partner != source:
-            targets = _targets(before)
-            drift = Drift(
-                source,
-                partner,
-                targets,
-                partition,
-                Slopes(partition, partition.series(before, targets)),
-                before,
-            )
+            drift = Drift(source, partner, EdgeTable(partition, before))
         return fan, drift

@@ -6,23 +6,17 @@ from fractions import Fraction
 
 import numpy as np
 
+from polyverify.checker.arithmetic.ball import Ball, term_count
 from polyverify.checker.arithmetic.interval import Interval, Ints
 from polyverify.checker.bounds.enclosures import ENCLOSURES, Enclosure
-from polyverify.checker.bounds.forms import Form
 from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
-from polyverify.checker.bounds.sums import Drift, Fan, Share, total
+from polyverify.checker.bounds.sums import Drift, OutgoingEdges, total
+from polyverify.checker.bounds.taylor_model import MOST_MIXED, TaylorModel
 from polyverify.checker.network.edges import mapped
 from polyverify.checker.network.formula import Step, trace
 from polyverify.checker.network.graph import View
 
-_MANY_BOXES = 512  # tuned: from here on it pays to notice that boxes share their sides
-
-
-def _input(side: Interval, variable: int | None) -> Enclosure:
-    if variable is None:
-        return Enclosure.flat(side)
-    centre, radius = side.ball()
-    return Enclosure(side, Form({(): centre, (variable,): radius}, np.zeros_like(radius)))
+_BATCH_VALUES = 1 << 22  # tuned: floats in the Taylor models of one batch
 
 
 @dataclass
@@ -34,26 +28,17 @@ class State:
     values: dict[int, Enclosure] = field(default_factory=dict)
     gaps: dict[int, Enclosure] = field(default_factory=dict)
     partners: dict[int, int] = field(default_factory=dict)
-    repeats: dict[int, tuple[Enclosure, Ints]] = field(default_factory=dict)  # an input's distinct sides
 
     @staticmethod
     def of(boxes: Interval, variables: Sequence[int]) -> "State":
-        """From boxes of shape (inputs, count). Only the `variables` become coordinates of the forms."""
-        state = State(boxes.lo.shape[1])
+        """From boxes of shape (inputs, count). Only the `variables` become those of the Taylor models."""
+        centres, radii = boxes.ball()
+        lines, flat = Ball.line(centres, radii), Ball(centres[None], radii)
+        state, chosen = State(boxes.lo.shape[1]), set(variables)
         for i in range(len(boxes.lo)):
-            side, variable = boxes[i], i if i in variables else None
-            state.values[i] = _input(side, variable)
-            if state.count >= _MANY_BOXES:
-                _, first, places = np.unique(side.lo + side.hi, return_index=True, return_inverse=True)
-                distinct = side[first]
-                if (distinct.lo[places] == side.lo).all() and (distinct.hi[places] == side.hi).all():
-                    state.repeats[i] = _input(distinct, variable), places
+            model = TaylorModel((i,), lines[i]) if i in chosen else TaylorModel((), flat[i])
+            state.values[i] = Enclosure(boxes[i], model)
         return state
-
-    def share(self, fan: Fan) -> Share:
-        if fan.source in self.repeats:
-            return fan.share_of_repeats(*self.repeats[fan.source])
-        return fan.share(self.values[fan.source])
 
     def view(self, view: View) -> Enclosure:
         return self.values[view.base].mapped(view.a, view.b)
@@ -75,7 +60,7 @@ class State:
         """Record that `carried` encloses node - partner, and let it tighten the node's own bounds."""
         own, other = self.values[node], self.values[partner]
         self.gaps[node], self.partners[node] = (own + -other).narrowed(carried), partner
-        self.values[node] = Enclosure(own.bounds.narrowed(other.bounds + self.gaps[node].bounds), own.form)
+        self.values[node] = Enclosure(own.bounds.narrowed(other.bounds + self.gaps[node].bounds), own.model)
 
 
 Adjoints = dict[int, Interval]
@@ -89,16 +74,16 @@ def _pull(adjoints: Adjoints, node: int, slope: Interval) -> None:
 class SumNodes:
     first: int
     bias: Interval
-    fans: Sequence[Fan]
+    fans: Sequence[OutgoingEdges]
     idle: Sequence[tuple[int, Ints]] = ()  # as in `Sum`
 
     def run(self, state: State) -> None:
-        nodes = total(self.bias, list(map(state.share, self.fans)), state.count)
+        nodes = total(self.bias, [fan.at(state.values[fan.source]) for fan in self.fans], state.count)
         if self.idle:
             defined = np.ones(nodes.bounds.lo.shape, dtype=bool)
             for source, targets in self.idle:
                 defined[targets] &= state.values[source].bounds.defined
-            nodes = Enclosure(nodes.bounds.only(defined), nodes.form)
+            nodes = Enclosure(nodes.bounds.only(defined), nodes.model)
         state.values.update((self.first + row, nodes[row]) for row in range(len(self.bias.lo)))
 
     def pull(self, state: State, adjoints: Adjoints) -> None:
@@ -106,8 +91,8 @@ class SumNodes:
         if any(node in adjoints for node in nodes):
             own = Interval.stack(adjoints.get(node, Interval([0.0])) for node in nodes)
             for fan in self.fans:
-                slopes = fan.slopes.quotients(fan.partition.locate(state.values[fan.source].bounds))
-                _pull(adjoints, fan.source, (own[fan.targets] * slopes).sum())
+                slopes = fan.table.slopes(state.values[fan.source].bounds)
+                _pull(adjoints, fan.source, (own[fan.table.targets] * slopes).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +102,13 @@ class SumGaps:
     nodes: Ints
     partners: Ints
     bias: Interval
-    fans: Sequence[Fan]
+    fans: Sequence[OutgoingEdges]
     drifts: Sequence[Drift]
 
     def run(self, state: State) -> None:
         values = state.values
-        shares = list(map(state.share, self.fans))
-        shares += [d.share(values[d.partner], values[d.source], state.gaps[d.source]) for d in self.drifts]
+        shares = [fan.at(values[fan.source]) for fan in self.fans]
+        shares += [d.between(values[d.partner], values[d.source], state.gaps[d.source]) for d in self.drifts]
         gaps = total(self.bias, shares, state.count)
         for row, (node, partner) in enumerate(zip(self.nodes.tolist(), self.partners.tolist(), strict=True)):
             state.link(node, partner, gaps[row])
@@ -138,15 +123,11 @@ class FormulaNode:
 
     def run(self, state: State) -> None:
         value = trace(self.steps, state.view, ENCLOSURES)[-1]
-        if (
-            self.steps[-1].parameter in ("step", "sigmoid")
-            and len(value.form.terms) > 1
-            and state.spare_coordinates
-        ):
-            # A gate's error becomes a coordinate of its own, so that all its uses see the same opening.
+        is_gate = self.steps[-1].parameter in ("step", "sigmoid")
+        if is_gate and value.model.variables and state.spare_coordinates:
+            # A gate's error becomes a variable of its own, so that all its uses see the same opening.
             state.spare_coordinates -= 1
-            terms = value.form.terms | {(self.node,): value.form.error}
-            value = Enclosure(value.bounds, Form(terms, np.zeros(state.count)))
+            value = Enclosure(value.bounds, value.model.with_error_as(self.node))
         state.values[self.node] = (
             value if value.bounds.lo.ndim else Enclosure.flat(value.bounds + np.zeros(state.count))
         )
@@ -192,6 +173,14 @@ class Program:
     views: Sequence[Sequence[View]]
     outputs: Sequence[Sequence[View]]
     root: State
+
+    @property
+    def batch_size(self) -> int:
+        """How many boxes to `run` at once, so that their Taylor models take bounded memory."""
+        inputs, variables = len(self.box.lo), len(self.variables)
+        models = len(self.root.values) + len(self.root.gaps) - inputs
+        floats = 4 * inputs + models * (3 + term_count(variables, variables <= MOST_MIXED))
+        return max(1, min(4096, _BATCH_VALUES // floats))
 
     def run(self, boxes: Interval) -> State:
         """For boxes of shape (inputs, count) within `box`."""

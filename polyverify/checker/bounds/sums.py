@@ -2,107 +2,91 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Interval, Ints, inflate
-from polyverify.checker.bounds.cells import Partition, Series, covering_ball
+from polyverify.checker.arithmetic.ball import Ball
+from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
+from polyverify.checker.bounds.cells import Partition, covering_ball
+from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.enclosures import Enclosure
-from polyverify.checker.bounds.forms import Form, combination
-from polyverify.checker.bounds.tables import Slopes, Table, value_table
+from polyverify.checker.bounds.taylor_model import MOST_MIXED, TaylorModel
 from polyverify.checker.network.edges import Term
 
-_HALF, _ONE = np.array(0.5), np.array(1.0)
+_ONE = TaylorModel.flat(Interval(1.0))
 
 
 @dataclass(frozen=True)
-class Share:
-    """What one source adds to some targets: within `bounds`, and constant ± error + sum of weight * form."""
+class Contribution:
+    """What one source adds to the sorted `targets`: within `bounds`, and `constant` + Σ weight·model."""
 
     targets: Ints
     bounds: Interval
-    constant: Floats
-    error: Floats
-    parts: Sequence[tuple[Floats, Form]] = ()
+    constant: Ball
+    parts: Sequence[tuple[Floats, TaylorModel]] = ()
 
-    def or_flat(self) -> "Share":
-        """Fall back on the bounds, edge by edge, where the form would say less."""
-        centre, radius = self.bounds.ball()
-        keep = sum((np.abs(weight) * form.error for weight, form in self.parts), self.error) < radius
+    def or_flat(self) -> "Contribution":
+        """Fall back on the bounds, edge by edge, where the Taylor model would say less."""
+        flat = Ball.of(self.bounds)
+        error = sum((np.abs(weight) * model.error for weight, model in self.parts), self.constant.radius)
+        keep = error < flat.radius
         if keep.all():
             return self
-        parts = [(np.where(keep, weight, 0.0), form) for weight, form in self.parts]
-        constant, error = np.where(keep, self.constant, centre), np.where(keep, self.error, radius)
-        return Share(self.targets, self.bounds, constant, error, parts)
+        parts = [(np.where(keep, weight, 0.0), model) for weight, model in self.parts]
+        return Contribution(self.targets, self.bounds, self.constant.where(keep, flat), parts)
 
 
-def total(bias: Interval, shares: Sequence[Share], boxes: int) -> Enclosure:
-    """Add shares to a bias of shape (targets,): the result has shape (targets, boxes)."""
-    lo, hi, constant, error = (np.tile(row[:, None], boxes) for row in (bias.lo, bias.hi, *bias.ball()))
-    reach, size, parts = np.maximum(-lo, hi), np.abs(constant), []
-    for share in shares:
-        dense = len(share.targets) == len(lo)  # targets are sorted and distinct
-        rows = slice(None) if dense else share.targets
-        lo[rows] += share.bounds.lo
-        hi[rows] += share.bounds.hi
-        reach[rows] += share.bounds.magnitude
-        constant[rows] += share.constant
-        error[rows] += share.error
-        size[rows] += np.abs(share.constant)
-        for weight, form in share.parts:
-            if not dense:
-                weight, compact = np.zeros_like(lo), weight
-                weight[rows] = compact
-            parts.append((weight, form))
-    slack = np.where(reach == 0, 0.0, inflate(0.0, reach, len(shares)))  # zeros add up exactly
-    form = combination(constant, inflate(error, size, len(shares)), parts)
-    return Enclosure.of(Interval(lo - slack, hi + slack), form)
+def total(bias: Interval, contributions: Sequence[Contribution], boxes: int) -> Enclosure:
+    """Add contributions to a bias of shape (targets,): the result has shape (targets, boxes)."""
+    shape = len(bias.lo), boxes
+    bounds = Interval(np.tile(bias.lo[:, None], boxes), np.tile(bias.hi[:, None], boxes))
+    parts = [TaylorModel.flat(bias[:, None]).multiple()]
+    for own in contributions:
+        place = (slice(None) if len(own.targets) == shape[0] else own.targets,)
+        bounds[place] += own.bounds
+        parts.append(TaylorModel((), own.constant).multiple(place=place))
+        parts += [model.multiple(weight, place=place) for weight, model in own.parts]
+    return Enclosure.of(bounds, TaylorModel.sum(parts, shape))
 
 
 @dataclass(frozen=True, eq=False)
-class Fan:
-    """The edges from node `source` to the sorted `targets`."""
+class OutgoingEdges:
+    """The edges from node `source` into one layer, which is called a *fan*."""
 
     source: int
-    targets: Ints
-    partition: Partition
-    table: Table
-    terms: Sequence[Term] = ()
+    table: EdgeTable
 
-    @staticmethod
-    def of(
-        source: int, targets: Ints, partition: Partition, series: Series, terms: Sequence[Term] = ()
-    ) -> "Fan":
-        return Fan(source, targets, partition, value_table(partition, series), terms)
+    @property
+    def terms(self) -> Sequence[Term]:
+        return self.table.terms
 
-    @cached_property
-    def slopes(self) -> Slopes:
-        return Slopes(self.partition, self.partition.series(self.terms, self.targets))
+    @property
+    def targets(self) -> Ints:
+        return self.table.targets
 
-    def share_of_repeats(self, x: Enclosure, places: Ints) -> Share:
-        """The share for `x[places]`, computed once for each distinct box."""
-        share = self.share(x)
-        form = combination(share.constant, share.error, share.parts)
-        constant, error, lo, hi = (
-            a.take(places, axis=1) for a in (form.terms[()], form.error, share.bounds.lo, share.bounds.hi)
-        )
-        parts = [
-            (c.take(places, axis=1), Form({key: _ONE}, 0 * _ONE)) for key, c in form.terms.items() if key
-        ]
-        return Share(self.targets, Interval(lo, hi), constant, error, parts)
+    @property
+    def partition(self) -> Partition:
+        return self.table.partition
 
-    def share(self, x: Enclosure) -> Share:
-        span = self.partition.locate(x.bounds)
-        bounds = self.table.range(span)
-        if len(x.form.terms) == 1:
-            return Share(self.targets, bounds, *bounds.ball())
-        window = self.table.cover(span)
-        c0, c1, c2, error = window.parts
-        u = x.form.normalised(*covering_ball(window.lo, window.hi))
-        constant = c0 - c2  # T2(u) = 2u² - 1
-        parts = [(c1, u), (2 * c2, u * u)]
-        return Share(self.targets, bounds, constant, inflate(error, np.abs(constant)), parts).or_flat()
+    @property
+    def slopes(self) -> Any:
+        return SimpleNamespace(quotients=self.table._slopes)
+
+    def at(self, x: Enclosure) -> Contribution:
+        """The edges' quadratic c₀ + c₁u + c₂(2u² - 1) on the source's bounds, at its Taylor model."""
+        if not x.model.variables:
+            bounds = self.table.range(x.bounds)
+            return Contribution(self.table.targets, bounds, Ball.of(bounds))
+        bounds, window = self.table.quadratic(x.bounds)
+        u = x.model.normalised(*covering_ball(window.lo, window.hi))
+        ball, (_, line, square) = window.ball, window.ball.midpoint
+        if len(u.variables) <= MOST_MIXED:
+            parts = [(line, u), (2 * square, u * u), (-square, _ONE)]
+        else:  # without mixed terms, little of u² would be left
+            ball, parts = ball.truncated(2), [(line, u)]
+        return Contribution(self.table.targets, bounds, Ball(ball.midpoint[:1], ball.radius), parts).or_flat()
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,27 +95,34 @@ class Drift:
 
     source: int
     partner: int
-    targets: Ints
-    partition: Partition
-    slopes: Slopes
-    terms: Sequence[Term]
+    table: EdgeTable
 
-    def share(self, a: Enclosure, b: Enclosure, difference: Enclosure) -> Share:
-        span = self.partition.locate(a.bounds.hull(b.bounds))
-        distance = difference.bounds.magnitude
-        bounds = self.slopes.derivative.range(span).or_entire() * difference.bounds
-        jumps = self.slopes.jumps(span)
-        if jumps is not None:
+    @property
+    def terms(self) -> Sequence[Term]:
+        return self.table.terms
+
+    def between(self, a: Enclosure, b: Enclosure, gap: Enclosure) -> Contribution:
+        """(The mean of g' from a to b)·gap, plus the jumps on the way. The gap is b - a."""
+        way, distance = a.bounds.hull(b.bounds), gap.bounds.magnitude
+        bounds = self.table.derivative_range(way).or_entire() * gap.bounds
+        jumps = self.table.jumps(way)
+        if jumps is None:
+            jumps = np.zeros_like(bounds.lo)
+        else:
             jumps = np.where(distance == 0, 0.0, jumps)
             bounds = bounds + Interval(-jumps, jumps)
-        bounds = bounds.only(span[2])
-        if len(difference.form.terms) == 1:
-            return Share(self.targets, bounds, *bounds.ball())
-        # The mean of g' from a to b: a line's mean is its value at (a + b)/2, and the rest is error.
-        window = self.slopes.derivative.cover(span)
-        c0, c1, c2, error = window.parts
-        middle = combination(0 * _HALF, 0 * _HALF, [(_HALF, a.form), (_HALF, b.form)])
+        bounds = bounds.only(self.table.partition.locate(way)[2])
+        if not gap.model.variables:
+            return Contribution(self.table.targets, bounds, Ball.of(bounds))
+        # g' is within `radius` of a line, and a line's mean is its value at (a + b)/2.
+        window = self.table.derivative_quadratic(way)
+        line = window.ball.truncated(2)
+        middle = TaylorModel.sum([a.model.multiple(0.5), b.model.multiple(0.5)])
         u = middle.normalised(*covering_ball(window.lo, window.hi))
-        error = inflate((np.abs(c2) + error) * distance + (0.0 if jumps is None else jumps), 0.0)
-        parts = [(c0, difference.form), (c1, difference.form * u)]
-        return Share(self.targets, bounds, np.zeros_like(error), error, parts).or_flat()
+        parts = [
+            (line.midpoint[0], gap.model),
+            (line.midpoint[1], gap.model * u),
+            (line.radius, TaylorModel.flat(Interval(-distance, distance))),
+        ]
+        constant = Ball(np.zeros((1, *jumps.shape)), jumps)
+        return Contribution(self.table.targets, bounds, constant, parts).or_flat()

@@ -1,17 +1,17 @@
 """Terms: a basis, with a row of weights for each edge that shares it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints, inflate
+from polyverify.checker.arithmetic.ball import Addend, Ball
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints
 from polyverify.checker.network.bases import Basis, BSpline, Function, read_basis
 from polyverify.checker.network.strict_json import Json, indices, integer, reals, require
 
-Ball = tuple[Floats, Floats]  # centres and radii
 ONE, ZERO = Fraction(1), Fraction(0)
 
 
@@ -34,7 +34,13 @@ class Term:
     a: Fraction
     b: Fraction
 
+    @property
+    def functions(self) -> Hashable:
+        """Terms with equal `functions` combine the same functions of their source."""
+        return self.basis, self.a.as_integer_ratio(), self.b.as_integer_ratio()
+
     def select(self, rows: Bools) -> "Term":
+        """The term with only some of its edges."""
         return replace(
             self,
             targets=self.targets[rows],
@@ -52,7 +58,7 @@ class Term:
 
     def identities(self) -> list[Hashable]:
         """Edges with equal identities add the same function of their source to the same target."""
-        shared = self.basis, self.a, self.b
+        shared = self.functions
         rows = zip(
             self.targets.tolist(), self.coefficients, self.factors.T, self.divisors.tolist(), strict=True
         )
@@ -60,26 +66,18 @@ class Term:
 
     @cached_property
     def _weights(self) -> Ball:
-        """Shape (size + 1, edges); the last row is zero."""
-        weights = Interval(np.vstack([self.coefficients.T, np.zeros(len(self.targets))]))
+        """Shape (edges, size + 1); the last column is zero."""
+        weights = Interval(np.column_stack([self.coefficients, np.zeros(len(self.targets))]))
         for factor in self.factors:
-            weights = weights * factor
-        return (weights if (self.divisors == 1).all() else weights / self.divisors).ball()
+            weights = weights * factor[:, None]
+        return Ball.of(weights if (self.divisors == 1).all() else weights / self.divisors[:, None])
 
-    def weigh(self, columns: Ints, functions: Interval) -> Ball:
-        """Combine basis functions (..., n, w), numbered by `columns` (n, w), into edges (..., n, edges)."""
-        columns = np.where((columns >= 0) & (columns < self.basis.size), columns, self.basis.size)
-        (centres, radii), (weights, spreads) = functions.ball(), self._weights
-        # |fw - f'w'| <= |f'| spread + radius (|w'| + spread); the rounding of the sum rides on `spreads`.
-        sizes, spreads = np.abs(weights) + spreads, inflate(spreads, np.abs(weights), columns.shape[1])
-        total: Floats | float = 0.0
-        error: Floats | float = 0.0
-        for w, column in enumerate(columns.T):
-            centre, radius = centres[..., w, None], radii[..., w, None]
-            total += centre * weights[column]
-            error += np.abs(centre) * spreads[column]
-            error += radius * sizes[column]
-        return np.asarray(total), inflate(error, 0.0, 2 * columns.shape[1])
+    def weigh(self, active: Ints, functions: Interval) -> Ball:
+        """Combine basis functions (..., n, w), numbered by `active` (n, w), into edges (..., edges, n)."""
+        active = np.where((active >= 0) & (active < self.basis.size), active, self.basis.size)
+        centres, radii = (np.moveaxis(part, -1, 0)[..., None, :].copy() for part in functions.ball())
+        addends = [Addend(self._weights.take(own), centres[w], radii[w]) for w, own in enumerate(active.T)]
+        return Ball.sum(addends, shape=(*centres.shape[1:-2], len(self.targets), len(active)))
 
     def values(self, x: Interval) -> Interval:
         """The edges at n narrow intervals, shape (n, edges): the hull over every piece that x may be in."""
@@ -87,9 +85,14 @@ class Term:
         first, last = self.basis.piece(u.lo), self.basis.piece(u.hi)
         hull = Interval(np.inf, -np.inf)
         for step in range(int((last - first).max(initial=0)) + 1):
-            centre, radius = self.weigh(*self.basis.expand(np.minimum(first + step, last), u, 0))
-            hull = hull.hull(Interval(-radius[0], radius[0]) + centre[0])
-        return hull.only(u.defined[:, None])
+            edges = self.weigh(*self.basis.expand(np.minimum(first + step, last), u, 0))
+            hull = hull.hull(edges[0].range())
+        return Interval(hull.lo.T, hull.hi.T).only(u.defined[:, None])
+
+
+def targets_of(terms: Iterable[Term]) -> Ints:
+    """The targets of any of the terms, sorted."""
+    return np.unique(np.concatenate([np.zeros(0, dtype=np.int64), *(term.targets for term in terms)]))
 
 
 def read_term(content: Json, knots: Floats, nodes: int, width: int) -> Term:

@@ -106,11 +106,9 @@ class Network:
             if isinstance(block, Sum):
                 total = Interval(*np.tile(block.bias, (2, len(points), 1)))
                 for term in block.terms:
-                    part = total[:, term.targets] + term.values(values[term.source])
-                    total.lo[:, term.targets], total.hi[:, term.targets] = part.lo, part.hi
+                    total[:, term.targets] += term.values(values[term.source])
                 for source, targets in block.idle:
-                    part = total[:, targets].only(values[source].defined[:, None])
-                    total.lo[:, targets], total.hi[:, targets] = part.lo, part.hi
+                    total[:, targets] = total[:, targets].only(values[source].defined[:, None])
                 values += [total[:, node] for node in range(len(block.bias))]
             elif isinstance(block, View):
                 values.append(mapped(values[block.base], block.a, block.b))
