@@ -91,8 +91,8 @@ class _Fit:
         total = np.tile(-self.offsets, (x.size, 1))
         for term in self.terms:
             piece = np.repeat(term.basis.piece(float(term.a) * inside + float(term.b)), x.shape[1])
-            centre, _ = term.weigh(*term.basis.expand(piece, mapped(Interval(x.ravel()), term.a, term.b), 0))
-            total[:, np.searchsorted(self.targets, term.targets)] += centre[0]
+            edges = term.weigh(*term.basis.expand(piece, mapped(Interval(x.ravel()), term.a, term.b), 0))
+            total[:, np.searchsorted(self.targets, term.targets)] += edges[0].midpoint[0].T
         return total.reshape(*x.shape, -1)
 
     def _trial(self, ends: Floats, degree: int) -> _Trial:

@@ -12,12 +12,11 @@ from polyverify.checker.bounds.lowering import Choices, Link, lower
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Rejected
-from polyverify.checker.proof.tree import batch_size
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.verification.sampling import edge_count
 
-MOST_VARIABLES = 12  # tuned: beyond it a quadratic form costs more than it gains
+MOST_VARIABLES = 12  # tuned: beyond it boxes stay too wide for finer tables to pay
 _CELL_WORK = 1 << 17  # tuned: cells times edges
 _FINEST_WORK = 1 << 20
 
@@ -67,7 +66,7 @@ class Preparation:
             if (
                 (8 * blur <= margins).all()
                 or finer * max(self.edges, 32) > _FINEST_WORK
-                or not prepared.choices["variables"]
+                or not 0 < len(prepared.choices["variables"]) <= MOST_VARIABLES
             ):
                 return prepared, blur
             prepared = self.build(finer)
@@ -82,7 +81,7 @@ class Preparation:
             )
 
         free = np.flatnonzero(self.box[:, 0] < self.box[:, 1]).tolist()
-        choices = Choices(resolution, free if len(free) <= MOST_VARIABLES else [], self.links, domain)
+        choices = Choices(resolution, free, self.links, domain)
         try:
             with np.errstate(all="ignore"):
                 program = lower(self._networks, Interval(*self.box.T), choices)
@@ -92,7 +91,7 @@ class Preparation:
             ) from error
         links = [[node, link.partner, link.scale, link.shift] for node, link in self.links.items()]
         content = {"resolution": resolution, "variables": choices.variables, "links": links, "ranges": ranges}
-        batch = batch_size(sum(model.nodes for model in self.models))
+        batch = program.batch_size
         return Prepared(
             program, self._networks, content, self._importance, batch, time.perf_counter() - start
         )

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from polyverify.checker.arithmetic.ball import pairs
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.network.graph import Network
@@ -38,22 +39,20 @@ def inside(bounds, index, value):
     return float(bounds.lo[index]) <= value <= float(bounds.hi[index])
 
 
-def form_holds(form, boxes, box, point, value):
+def model_holds(model, boxes, box, point, value):
+    if not np.isfinite(model.error[box]):
+        return True
     centre, radius = boxes[:, box].ball()
-    s = [
-        (Fraction(x) - Fraction(c)) / Fraction(r or 1) for x, c, r in zip(point, centre, radius, strict=True)
-    ]
-    total, error = Fraction(0), float(form.error[box])
-    for key, coefficients in form.terms.items():
-        if max(key, default=0) >= len(s):  # a gate's own coordinate, somewhere in [-1, 1]
-            error = Fraction(error) + abs(Fraction(coefficients[box]))
-            continue
-        monomial = (
-            2 * s[key[0]] ** 2 - 1
-            if len(key) > len(set(key))
-            else np.prod([s[i] for i in key] or [Fraction(1)])
-        )
-        total += Fraction(np.broadcast_to(coefficients, boxes.lo.shape[1])[box]) * monomial
+    sides = zip(point, centre, radius, strict=True)
+    scaled = [(Fraction(x) - Fraction(c)) / Fraction(r or 1) for x, c, r in sides]
+    s = [scaled[i] if i < len(scaled) else np.nan for i in model.variables]  # NaN for a gate's own variable
+    terms = [1, *s, *(2 * x * x - 1 for x in s), *(s[i] * s[j] for i, j in pairs(len(s)).T)]
+    total, error = Fraction(0), Fraction(model.error[box])
+    for coefficient, term in zip(map(Fraction, model.ball.midpoint[:, box]), terms, strict=False):
+        if term == term:
+            total += coefficient * term
+        else:
+            error += abs(coefficient)
     return abs(total - value) <= error
 
 
@@ -68,7 +67,7 @@ def test_every_node_is_enclosed(seed):
             assert inside(at_points[node], box, value)
             assert inside(program.root.bounds(view), 0, value)
             assert inside(state.bounds(view), box, value)
-            assert form_holds(state.view(view).form, boxes, box, point, value)
+            assert model_holds(state.view(view).model, boxes, box, point, value)
 
 
 @given(seeds, st.sampled_from([0.0, 1e-6, 1e-2, 0.3]), st.booleans())
@@ -89,7 +88,7 @@ def test_differences_are_enclosed_whatever_the_links(seed, noise, misleading):
         for a, b, *views in outputs:
             assert inside(program.root.difference(*views).bounds, 0, b - a)
             assert inside(state.difference(*views).bounds, box, b - a)
-            assert form_holds(state.difference(*views).form, boxes, box, point, b - a)
+            assert model_holds(state.difference(*views).model, boxes, box, point, b - a)
 
 
 @given(seeds)
@@ -107,17 +106,37 @@ def test_slopes_enclose_difference_quotients(seed):
             assert inside(slopes, (side, box), rise / (Fraction(hi[side]) - Fraction(lo[side])))
 
 
-def test_boxes_that_share_sides_are_enclosed():
-    model, rng = smooth_kan([2, 3, 1]), np.random.default_rng(0)
-    program, lo = program_for([model]), rng.integers(-16, 16, (2, 600)) / 16
-    boxes = Interval(lo, lo + 1 / 16)
+def bits(program, boxes):
     state = program.run(boxes)
-    assert state.repeats.keys() == {0, 1}
-    for box in range(0, 600, 30):
-        point = lo[:, box] + rng.random(2) / 16
-        assert form_holds(
-            state.view(program.outputs[0][0]).form, boxes, box, point, exact_outputs(model, point)[0]
-        )
+    nodes = [*state.values.values(), *state.gaps.values()]
+    slopes = program.slopes(state, program.outputs[0][0])
+    rows = [row for node in nodes for row in (node.bounds.lo, node.bounds.hi, node.model.error)]
+    return np.vstack([*rows, slopes.lo, slopes.hi])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_box_s_bounds_do_not_depend_on_its_batch(seed):
+    first = odd_network(seed) if seed > 2 else smooth_kan([[2, 12, 1], [9, 9, 2], [18, 3, 1]][seed])
+    models, links = [first, perturbed(first, 1e-3)], twin_links(first)
+    boxes = boxes_with_points(first, seed, 30)[0][:, np.arange(600) % 30]
+    together, fresh = bits(program_for(models, links), boxes), program_for(models, links)
+    for part in (slice(7, 8), slice(29, 30), slice(10, 13), slice(0, 100)):
+        assert np.array_equal(bits(fresh, boxes[:, part]), together[:, part], equal_nan=True)
+
+
+@pytest.mark.parametrize("inputs", [13, 16, 17, 40])
+def test_wide_networks_are_enclosed_soundly_and_tightly(inputs):
+    model, rng = smooth_kan([inputs, 3, 3, 1], grid=3), np.random.default_rng(inputs)
+    program, centre = program_for([model], resolution=256), rng.uniform(-0.9, 0.9, (inputs, 1))
+    boxes, view = Interval(centre - 0.01, centre + 0.01), program.outputs[0][0]
+    state = program.run(boxes)
+    uphill = np.sign(state.view(view).model.ball.midpoint[1 : 1 + inputs])
+    corners = [np.where(sign * uphill > 0, boxes.hi, boxes.lo)[:, 0] for sign in (-1, 1)]
+    values = [exact_outputs(model, corner)[0] for corner in corners]
+    for corner, value in zip(corners, values, strict=True):
+        assert inside(state.bounds(view), 0, value)
+        assert model_holds(state.view(view).model, boxes, 0, corner, value)
+    assert state.bounds(view).hi - state.bounds(view).lo < 1.05 * (values[1] - values[0])
 
 
 def test_jumps_that_meet_from_opposite_sides_are_seen_at_their_one_point():
@@ -136,13 +155,13 @@ def test_a_jump_at_the_end_of_the_box_counts():
     assert program.root.bounds(program.outputs[0][0]).hi >= 5
 
 
-def test_forms_converge_with_the_cube_of_the_width():
+def test_taylor_models_converge_with_the_cube_of_the_width():
     program, centres = (
         program_for([smooth_kan([2, 3, 1])], resolution=1024),
         np.random.default_rng(0).uniform(-0.7, 0.7, (2, 50)),
     )
     wide, narrow = (
-        program.run(Interval(centres - r, centres + r)).view(program.outputs[0][0]).form.error
+        program.run(Interval(centres - r, centres + r)).view(program.outputs[0][0]).model.error
         for r in (0.2, 0.02)
     )
     assert np.median(wide / narrow) > 400

@@ -75,10 +75,11 @@ def _apply(function: str | int, x: Enclosure) -> Enclosure:
 def _conjoin(f: Enclosure, g: Enclosure, alpha: Fraction) -> Enclosure:
     """(f + g - √((f - αg)² + (1 - α²)g²)) / (1 + α), within the exact range of the R-conjunction."""
     lean = f + g.mapped(-alpha)
-    if alpha == 1:
-        root = _apply("abs", lean)
-    else:
-        root = _apply("sqrt", _apply(2, lean) + _apply(2, g).mapped(1 - alpha**2))
+    root = (
+        _apply("abs", lean)
+        if alpha == 1
+        else _apply("sqrt", _apply(2, lean) + _apply(2, g).mapped(1 - alpha**2))
+    )
     printed = (f + g + -root).mapped(1 / (1 + alpha))
     return Enclosure.flat(conjunction(f.bounds, g.bounds, alpha)).narrowed(printed)
 

@@ -104,7 +104,9 @@ class EdgeSeries:
         addends, rough = [], []
         for term in terms:
             basis = bases[cells, term.functions]
-            rows = slice(None) if np.array_equal(term.targets, targets) else targets.searchsorted(term.targets)
+            rows = (
+                slice(None) if np.array_equal(term.targets, targets) else targets.searchsorted(term.targets)
+            )
             edges = term.weigh(basis.active, basis.coefficients)
             addends.append(Addend(edges, place=(slice(len(edges.radius)), rows)))
             if basis.rough_slopes.any():

@@ -26,7 +26,7 @@ from polyverify.checker.network.strict_json import (
     same,
 )
 from polyverify.checker.proof.evidence import Evidence
-from polyverify.checker.proof.tree import batch_size, leaves
+from polyverify.checker.proof.tree import leaves
 
 RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
@@ -118,7 +118,7 @@ class _Verifier:
 
     def _leaves(self, tree: Json, view: View | None = None) -> Iterator[Interval]:
         slopes = None if view is None else partial(slopes_on, self.program, [view])
-        return leaves(tree, self.domain, batch_size(self.network.nodes), slopes and (lambda x: slopes(x)[0]))
+        return leaves(tree, self.domain, self.program.batch_size, slopes and (lambda x: slopes(x)[0]))
 
     def extremes(self) -> None:
         found = self.claim["outputs"]

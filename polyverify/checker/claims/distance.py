@@ -9,7 +9,7 @@ from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Json, box, fields, integer, point_in, real, reals, require
-from polyverify.checker.proof.tree import batch_size, leaves
+from polyverify.checker.proof.tree import leaves
 
 CLAIM = "verdict bound bounds eps box witness"
 
@@ -35,7 +35,7 @@ def verify_distance(claim: Json, proof: Json, first: Network, second: Network) -
     program = lower([first, second], domain, read_choices(proof["choices"], [first, second]))
     settled = program.differences(program.root).magnitude <= bounds[:, None]
     # The tree's shape is checked even where the layer-by-layer bound already suffices.
-    for boxes in leaves(proof["tree"], domain, batch_size(first.nodes + second.nodes)):
+    for boxes in leaves(proof["tree"], domain, program.batch_size):
         if not settled.all():
             within = program.differences(program.run(boxes)).magnitude <= bounds[:, None]
             require(within | settled, "the bound does not hold on a box of the tree")

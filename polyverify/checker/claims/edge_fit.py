@@ -11,7 +11,7 @@ import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
 from polyverify.checker.bounds.cells import Partition
-from polyverify.checker.bounds.tables import value_table
+from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.network.bases import MAX_DEGREE, Pieces
 from polyverify.checker.network.edges import ONE, ZERO, Term
 from polyverify.checker.network.graph import Network, Sum, View
@@ -114,8 +114,8 @@ def deviations(
     """For each of the sorted targets, an upper bound on |new - old| from ends[0] to ends[1], or NaN."""
     terms = [*new, *(replace(term, divisors=-term.divisors) for term in old)]
     partition = Partition(ends, terms, resolution)
-    cells = value_table(partition, partition.series(terms, targets)).cells
-    return np.asarray(cells.range().magnitude.max(axis=1))
+    cells = EdgeTable(partition, terms, targets).values
+    return np.asarray(cells.range(1).magnitude.max(axis=1))
 
 
 def ends_as_written(lo: float, hi: float) -> tuple[Fraction, Fraction]:

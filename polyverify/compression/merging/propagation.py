@@ -12,8 +12,8 @@ import numpy as np
 from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.cells import Partition
+from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
-from polyverify.checker.bounds.tables import Slopes
 from polyverify.checker.network.formula import trace
 from polyverify.checker.network.graph import Closed, Network, View
 from polyverify.compression.merging.fans import Fan
@@ -41,10 +41,9 @@ def _fan_influence(fan: Fan, ends: Floats, resolution: int) -> Influence:
     if not np.isfinite(ends).all():
         return Influence.of(source, nodes, np.full(len(nodes), np.inf))
     partition = Partition(ends.tolist(), fan.exact.terms, resolution)
-    table = Slopes(partition, partition.series(fan.exact.terms, fan.targets))
-    span = partition.locate(Interval(ends[:1], ends[1:]))
-    jumps = table.jumps(span)
-    slopes = table.derivative.range(span).magnitude[:, 0]
+    table, whole = EdgeTable(partition, fan.exact.terms, fan.targets), Interval(ends[:1], ends[1:])
+    jumps = table.jumps(whole)
+    slopes = table.derivative_range(whole).magnitude[:, 0]
     return Influence.of(source, nodes, slopes, 0.0 if jumps is None else jumps[:, 0])
 
 

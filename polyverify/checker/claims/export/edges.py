@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval, Ints, inflate
-from polyverify.checker.bounds.cells import Cut, Partition, _cuts
-from polyverify.checker.bounds.tables import Extremes, Slopes, value_table
+from polyverify.checker.bounds.cells import Cut, Partition, cuts_of
+from polyverify.checker.bounds.edge_table import EdgeTable
+from polyverify.checker.bounds.quadratics import RunHulls
 from polyverify.checker.claims.export.precision import Precision, Rounded
 from polyverify.checker.claims.export.program import Table
 from polyverify.checker.network.bases import Basis, Chebyshev, Expansion, Pieces
@@ -27,7 +28,7 @@ class Domain:
 
 def float_cuts(terms: Sequence[Term], precision: Precision) -> dict[float, Cut]:
     """The terms' cuts by the first float that passes them. No float can tell the two apart."""
-    cuts = {cut for term in {(t.basis, t.a, t.b): t for t in terms}.values() for cut in _cuts(term)}
+    cuts = {cut for term in {(t.basis, t.a, t.b): t for t in terms}.values() for cut in cuts_of(term)}
     return {
         precision.first_from(*cut): cut for cut in sorted(cuts) if -precision.limit < cut[0] < precision.limit
     }
@@ -83,16 +84,16 @@ class Edges:
         self._partition = Partition((domain.lo, domain.hi), self._misfit, resolution)
 
     @cached_property
-    def _local(self) -> Extremes:
+    def _local(self) -> RunHulls:
         cells = self._partition
-        misfit = value_table(cells, cells.series(self._misfit, self.targets)).cells.range()
+        misfit = EdgeTable(cells, self._misfit, self.targets).values.range(1)
         errors, sizes = misfit.magnitude, np.zeros_like(misfit.lo)
         for (table, shares), term in zip(self._tables.items(), self._negated, strict=True):
-            value = horner(table, cells._pieces(term), Interval(cells.lo, cells.hi), self._precision)
+            value = horner(table, cells.pieces(term), Interval(cells.lo, cells.hi), self._precision)
             rows, size = np.searchsorted(self.targets, table.targets), (value.size + value.error).T
             errors[rows] += value.error.T + shares[:, None] * size
             sizes[rows] += size
-        return Extremes(Interval(inflate(np.vstack([errors, sizes]), 0.0, len(self._tables))))
+        return RunHulls(Interval(inflate(np.vstack([errors, sizes]), 0.0, len(self._tables))))
 
     def local(self, x: Interval) -> tuple[Floats, Floats]:
         """At any float in x: the tables' error against the edges there, and their size; (targets, boxes)."""
@@ -100,15 +101,13 @@ class Edges:
         return errors, sizes
 
     @cached_property
-    def _slopes(self) -> Slopes:
-        return Slopes(self._partition, self._partition.series(self._terms, self.targets))
+    def _exact(self) -> EdgeTable:
+        return EdgeTable(self._partition, self._terms, self.targets)
 
     def moved(self, x: Interval, distance: Floats) -> Floats:
         """How far the exact edges differ between two points of x that are at most `distance` apart."""
-        first, last, _ = self._partition.locate(x)
-        span = first, last, np.ones(len(first), dtype=bool)  # the caller keeps x within the domain
-        jumps = self._slopes.jumps(span)
-        slopes = self._slopes.derivative.range(span).magnitude
+        x = Interval(*np.clip([x.lo, x.hi], *self._partition.domain))  # the caller keeps the points within it
+        jumps, slopes = self._exact.jumps(x), self._exact.derivative_range(x).magnitude
         return np.where(
             distance == 0, 0.0, inflate(slopes * distance + (0.0 if jumps is None else jumps), 0.0)
         )

@@ -149,9 +149,9 @@ class Expansion:
                 u = mapped(reach[None], term.a, term.b)
                 series = _lagrange(series, term.basis.expand(pieces, u, 4)[1], u.ball()[1])
             scales = Interval.stack(Interval.exact(term.a**k) for k in range(degree + 1))
-            centres, radii = term.weigh(active, series * scales[:, None, None])
-            each, place = Interval(-radii, radii) + centres, (slice(degree + 1), term.targets)
-            part = total[place] + Interval(each.lo.min(axis=1), each.hi.max(axis=1))  # the hull of the pieces
+            each = term.weigh(active, series * scales[:, None, None]).range()
+            place = slice(degree + 1), term.targets
+            part = total[place] + Interval(each.lo.min(axis=2), each.hi.max(axis=2))  # the hull of the pieces
             total.lo[place], total.hi[place] = part.lo, part.hi
         return total
 
