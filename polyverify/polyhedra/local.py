@@ -75,7 +75,8 @@ class Local:
         for monomial, value, below in zip(monomials, values.tolist(), np.abs(values).cumsum(), strict=True):
             scale = math.prod(radii[i] for i in monomial)
             if below > spare and scale and math.isfinite(value / scale):
-                kept.append((monomial, _short(value / scale, spare / len(values) / scale)))
+                tolerance = max(spare / len(values), 4 * math.ulp(value))  # the last bits are only rounding
+                kept.append((monomial, _short(value / scale, tolerance / scale)))
         return sorted(kept, key=lambda pair: (len(pair[0]), pair[0]))
 
     def evidence(self, point: Floats, eps: Floats | None) -> tuple[Json, Json]:

@@ -26,6 +26,7 @@ def check_distance(first, second, box, bound, resolution=8, kind="certify", **cl
     files = {name: json.dumps(content).encode() for name, content in contents.items()}
     ranges = {str(node): [-9.0, 9.0] for node in range(16)}
     certificate = {
+        "version": 2,
         "kind": kind,
         "verdict": "proved",
         "bound": bound,

@@ -72,7 +72,7 @@ class Ball:
                 rows = into[:, None]
             midpoint[rows, *place] += weight * ball._aligned(len(shape))
             # The rounding of the products and of their sum rides on each ball's own radius.
-            radius[place] += abs(weight) * inflate(ball.radius, ball.size, len(addends) + 1)
+            radius[place] += np.abs(weight) * inflate(ball.radius, ball.size, len(addends) + 1)
             if weight_radius is not None:
                 radius[place] += weight_radius * (ball.size + ball.radius)
         return Ball(midpoint, inflate(radius, 0.0, 2 * len(addends) + terms + 2))
@@ -178,15 +178,16 @@ class Ball:
 
         A mixed term is shared out first, by |s[i]·s[j]| ≤ (T₂(s[i]) + 1)/4 + (T₂(s[j]) + 1)/4.
         """
+        constant: Floats = self.midpoint[0]
         if not variables:
-            return Interval(-self.radius, self.radius) + self.midpoint[0]
+            return Interval(-self.radius, self.radius) + constant
         line, square = self.midpoint[1 : 1 + variables], self.midpoint[1 + variables : 1 + 2 * variables]
         sizes = np.abs(self.midpoint[1:])
         mixed = sizes[2 * variables :]
         share = 0.25 * ordered_sum(mixed[_pairs_of_each(variables)]) if len(mixed) else 0.0
         error = inflate(self.radius, 3 * ordered_sum(sizes), 2 * variables + 8)
         below, above = (ordered_sum(peak(line, share + own) + share) + error for own in (-square, square))
-        return Interval(-below, above) + self.midpoint[0]
+        return Interval(-below, above) + constant
 
     def quadratic_maximum(self, lo: Floats | float = -1.0, hi: Floats | float = 1.0) -> Floats:
         """For a quadratic in one variable: an upper bound from lo to hi, within [-1, 1]; or NaN."""

@@ -42,7 +42,7 @@ def expand_bases(wanted: Iterable[tuple[Partition, Term]]) -> Expansions:
         gaussians = term.basis.size if isinstance(term.basis, Radial) else 0
         require(len(cells.lo) * gaussians <= _MAX_CELL_GAUSSIANS, "a node's table is too large")
         uses.setdefault(term.basis, {})[cells, term.functions] = term
-    expansions = {}
+    expansions: dict[tuple[Partition, Hashable], BasisSeries] = {}
     for basis, terms in uses.items():
         series = _expand(basis, [(cells, term) for (cells, _), term in terms.items()])
         expansions.update(zip(terms, series, strict=True))
