@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from polyverify.arrays import Floats, Json
+from polyverify.checker.claims.distance import verdict
 from polyverify.model import Layer, Model, Origin
 from polyverify.results import Bundle
 from polyverify.verification.distance import Distance, Proposal
+
+ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for the rounding of an export
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,15 @@ def successor(original: Model, box: Floats, layers: Sequence[Layer], outputs: Se
     return replace(
         original, layers=tuple(layers), outputs=tuple(outputs), box=box, confined=True, origin=origin
     )
+
+
+def against(proposal: Proposal, eps: Floats | None) -> Proposal:
+    """A proposal that was searched with room for rounding, as a claim about the user's own eps."""
+    if eps is None:
+        return proposal
+    bounds, witness = np.array(proposal.claim["bounds"]), proposal.claim["witness"]
+    judged = {"verdict": verdict(bounds, eps, witness["output"], witness["value"]), "eps": eps.tolist()}
+    return replace(proposal, claim=proposal.claim | judged)
 
 
 def sealed(original: Model, compressed: Model, proposal: Proposal, notes: Json) -> Compression:

@@ -1,24 +1,32 @@
 """A model as the tensors of a pykan checkpoint."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import Link
-from polyverify.checker.claims.export.pykan import SYMBOLIC, Layer, native_content, read_layers
-from polyverify.checker.network.strict_json import Rejected
+from polyverify.checker.claims.export.inputs import Inputs
+from polyverify.checker.network.graph import Network
 from polyverify.errors import InputError
-from polyverify.exporters.job import Draft, Job
-from polyverify.model import BSpline, Formula, Function, Model, Pieces, Product, Sum, Term
-from polyverify.model.native import from_json
+from polyverify.exporters.job import Draft, Job, NoBound
+from polyverify.exporters.pinning import nested
+from polyverify.exporters.programs import NO_FINITE_BOUND
+from polyverify.exporters.pykan_files import SYMBOLIC, Layer, print_pykan
+from polyverify.exporters.rounding import SMALL_SHARE, Plan, RoundingSearch
+from polyverify.model import BSpline, Formula, Function, Model, Origin, Pieces, Product, Sum, Term
 from polyverify.progress import staged
+from polyverify.readers.load import load
 from polyverify.verification.branching import Limits, claimable
 from polyverify.verification.distance import Comparison
+from polyverify.verification.sampling import random_points
 
-_SMALL_SHARE = 0.004  # tuned: of the compression's bound; no further splitting below it
+_CACHED_ROWS = 256
 _MOST_BOXES = 1 << 13  # tuned
 
 
@@ -114,8 +122,8 @@ class _Tensors:
             raise _unfit("an edge is not one B-spline, SiLU and one of pykan's symbolic functions")
 
 
-def _entry(model: Model, stage: _Stage, job: Job) -> tuple[Json, Floats]:
-    """A layer of the program, and the biases that moved from its sums to its subnodes."""
+def _layer(model: Model, stage: _Stage, job: Job) -> tuple[Layer, Floats]:
+    """A layer of the checkpoint, and the biases that moved from its sums to its subnodes."""
     tensors, views = _Tensors(stage), model.views
     bases, scales, shifts = map(np.array, zip(*(views[node] for node in stage.subnodes), strict=True))
     rows, plain = bases - stage.own.start, np.linspace(-1, 1, tensors.count).tolist()
@@ -130,45 +138,77 @@ def _entry(model: Model, stage: _Stage, job: Job) -> tuple[Json, Floats]:
         "node_scale": maps[:, 0],
         "node_bias": maps[:, 1],
     }
-    entry = {
-        "degree": tensors.degree,
-        "arities": list(stage.arities),
-        "names": tensors.names[:, rows].T.tolist(),
-    }
-    return entry | {
-        key: job.precision.nearest(value).tolist() for key, value in numbers.items()
-    }, tensors.bias[rows]
+    rounded = {key: job.precision.nearest(value) for key, value in numbers.items()}
+    if not all(np.isfinite(tensor).all() for tensor in rounded.values()):
+        raise NoBound("a number of the model is beyond the range of the type")
+    layer = Layer(tensors.degree, stage.arities, tensors.names[:, rows].T.tolist(), rounded)
+    return layer, tensors.bias[rows]
 
 
 def _links(
     model: Model, stored: Model, stages: Sequence[_Stage], biases: Sequence[Floats]
 ) -> Iterator[tuple[int, Link]]:
+    stored_products = (
+        node for layer, nodes in stored.placed() if isinstance(layer, Product) for node in nodes
+    )
     for stage, bias, (_, nodes) in zip(stages, biases, stored.sums(), strict=True):
         copies = {model.views[subnode][0]: row for row, subnode in enumerate(stage.subnodes)}
         if stage.own.start:
             yield from ((nodes[row], Link(base, 1.0, -float(bias[row]))) for base, row in copies.items())
         products = stage.nodes[len(stage.nodes) - len(stage.arities) :]
-        first = nodes.stop + len(nodes)  # after the sums come the subnodes, and then the products
-        yield from ((first + place, Link(model.views[node][0])) for place, node in enumerate(products))
+        for node in products:
+            yield next(stored_products), Link(model.views[node][0])
 
 
-def write_checkpoint(job: Job) -> tuple[list[Layer], Draft]:
-    stages = _stages(job.model)
-    with np.errstate(over="ignore"):
-        program, biases = zip(*(_entry(job.model, stage, job) for stage in stages), strict=True)
-    try:
-        layers = read_layers(program, job.model.inputs, job.precision)
-    except Rejected as error:
-        raise InputError(f"The model does not fit a checkpoint ({error}); use --dtype float64.") from error
-    stored = from_json(native_content(layers, job.original.content))
+def checkpoint_origin(files: Mapping[str, bytes]) -> Origin:
+    return Origin(
+        "pykan 0.2", tuple((name, hashlib.sha256(data).hexdigest()) for name, data in files.items())
+    )
+
+
+def _read_back(files: Mapping[str, bytes], name: str) -> Model:
+    with TemporaryDirectory() as folder:
+        for file, content in files.items():
+            Path(folder, file).write_bytes(content)
+        return replace(load(Path(folder, f"{name}_state")), origin=checkpoint_origin(files))
+
+
+def write_checkpoint(job: Job) -> Draft:
+    """The writer is not trusted: the proof is about its files as they are read back."""
+    stages, precision = _stages(job.model), job.precision
+    with np.errstate(all="ignore"):
+        layers, biases = zip(*(_layer(job.model, stage, job) for stage in stages), strict=True)
+        inputs = Inputs.of(Interval(*job.box.T), precision.nearest(job.box), precision, widen=True)
+        if not np.isfinite(inputs.box.magnitude).all():
+            raise NoBound("the box is beyond the range of the type")
+        rows = random_points(job.box, _CACHED_ROWS, np.random.default_rng(0))
+        files = print_pykan(layers, job.name, precision, rows)
+        stored = _read_back(files, job.name)
+        rounding = RoundingSearch(job, Plan([stored], inputs)).run()
+    if rounding is None:
+        raise NoBound(NO_FINITE_BOUND)
     comparison = Comparison(job.model, stored, job.box, dict(_links(job.model, stored, stages, biases)))
-    aim = np.maximum(_SMALL_SHARE * job.proved, 4 * comparison.seen + 1e-300)
+    small = np.minimum(SMALL_SHARE * job.proved, 0.5 * (job.room - rounding.added))
+    aim = np.maximum(small, 4 * comparison.seen + 1e-300)
     limits = Limits(_MOST_BOXES, job.deadline.share(0.6))
     proposal = comparison.prove(aim, None, limits, staged(job.progress, "Bounding the conversion"))
-    bounds = claimable((Interval(job.proved) + np.array(proposal.claim["bounds"])).hi)
-    witness = job.witness(job.points, comparison.prepared.networks[1], stored.evaluate(job.points))
-    claim = {"accepted": job.box.tolist(), "bounds": bounds.tolist(), "witness": witness, "bands": []}
-    distance = {"claim": proposal.claim | {"verdict": "proved", "eps": None}, "proof": proposal.proof}
-    notes = {key: proposal.notes[key] for key in ("boxes", "timed_out")}
-    notes["stored_numbers"] = sum(tensor.size for layer in layers for tensor in layer.tensors.values())
-    return layers, Draft(claim, {"program": list(program), "distance": distance}, notes)
+    bounds = claimable((Interval(job.proved) + np.array(proposal.claim["bounds"]) + rounding.added).hi)
+    network, seen = Network(stored.content), stored.evaluate(precision.nearest(job.points))
+    claim = {
+        "covers": list(files),
+        "accepted": job.box.tolist(),
+        "bounds": bounds.tolist(),
+        "witness": job.witness(job.points, lambda x: network(precision.nearest(x)), seen),
+        "bands": [],
+    }
+    proof = {
+        "checkpoint": stored.content,
+        "distance": nested(proposal),
+        "rounding": {key: rounding.proof[key] for key in ("flows", "tree")},
+    }
+    notes = {
+        "boxes": proposal.notes["boxes"] + rounding.notes["boxes"],
+        "timed_out": proposal.notes["timed_out"] or rounding.notes["timed_out"],
+        "stored_numbers": sum(tensor.size for layer in layers for tensor in layer.tensors.values()),
+    }
+    return Draft(claim, proof, notes, lambda _: files)

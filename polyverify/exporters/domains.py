@@ -4,9 +4,10 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.analysis import Exact
+from polyverify.checker.claims.export.analysis import ExactFlow
 from polyverify.checker.claims.export.edges import Domain
 from polyverify.checker.claims.export.flow import Value
+from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.network.bases import Function
 from polyverify.verification.branching import Limits, Problem, branch_and_bound
 from polyverify.verification.preparation import Prepared
@@ -17,16 +18,16 @@ _FINEST = 1024
 
 
 def find_domains(
-    exact: Exact, prepared: Prepared, points: Floats, inputs: Floats, limits: Limits
+    exact: ExactFlow, prepared: Prepared, points: Floats, inputs: Inputs, limits: Limits
 ) -> list[Domain]:
-    """For each source of edges. `inputs` is the box of the inputs. An end is infinite if none was proved."""
+    """For each source of edges. An end is infinite if none was proved."""
     sources = exact.flow.sources
     if not sources:
         return []
 
     def ends(boxes: Interval) -> Floats:
         """The negated lower ends, then the upper ends."""
-        ranges, zero = exact.ranges(exact.program.run(boxes)), np.zeros(boxes.lo.shape[1])
+        ranges, zero = exact.ranges(boxes)[0], np.zeros(boxes.lo.shape[1])
         return np.array(
             [zero - ranges[value].lo for value in sources] + [zero + ranges[value].hi for value in sources]
         )
@@ -37,7 +38,7 @@ def find_domains(
     def goals() -> Floats:
         return np.asarray(seen + _LEEWAY * _widths(seen))
 
-    uppers = np.nan_to_num(ends(exact.program.box[:, None])[:, 0], nan=np.inf, posinf=np.inf)
+    uppers = np.nan_to_num(ends(inputs.box[:, None])[:, 0], nan=np.inf, posinf=np.inf)
     if prepared.choices["variables"] or np.isinf(uppers).any():
         seen = np.full(len(uppers), -np.inf)
         sample = points[:: 1 + len(points) // prepared.batch]
@@ -51,7 +52,9 @@ def find_domains(
     works = _works(exact)
     domains = []
     for value, below, above in zip(sources, lo.tolist(), hi.tolist(), strict=True):
-        first, last = inputs[value.meaning].tolist() if value.operation == "input" else (-below, above)
+        first, last = -below, above
+        if value.operation == "input":
+            first, last = float(inputs.covered.lo[value.meaning]), float(inputs.covered.hi[value.meaning])
         domains.append(Domain(first, last, works[value]))
     return domains
 
@@ -62,7 +65,7 @@ def _widths(ends: Floats) -> Floats:
     return np.tile(above + below + np.maximum(above, below) / 64 + 1e-30, 2)
 
 
-def _works(exact: Exact) -> dict[Value, int]:
+def _works(exact: ExactFlow) -> dict[Value, int]:
     """The cells hold cubics, so only other edges need them fine."""
     terms = [
         (total.operands[term.source], term)

@@ -1,48 +1,49 @@
 """`export`: a model as C, ONNX or a pykan checkpoint, with a bound from the original."""
 
-import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.export.c import print_c
-from polyverify.checker.claims.export.onnx import print_onnx
+from polyverify.arrays import Floats
 from polyverify.checker.claims.export.precision import PRECISIONS
-from polyverify.checker.claims.export.pykan import print_pykan
 from polyverify.errors import InputError
 from polyverify.exporters.checkpoints import write_checkpoint
-from polyverify.exporters.job import Job
+from polyverify.exporters.job import Draft, Job, NoBound
 from polyverify.exporters.names import require_name
 from polyverify.exporters.programs import write_program
-from polyverify.exporters.selftest import selftest_files
-from polyverify.model.boxes import BoxLike, box_for
+from polyverify.exporters.shortfall import coarse_input, missed_eps, remedy, seen_input_error
+from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent
-from polyverify.readers.load import ModelLike, load
+from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.verification.distance import Distance
+from polyverify.verification.scope import RowsLike, Scope
+from polyverify.verification.tolerances import Tolerance
+
+_COARSE_SHARE = 0.01  # without an eps, float32 is too narrow if it adds more than this share of the span
+_WORTH_WIDENING = 8  # tuned: unless float64 adds less by this factor, the type was not the cause
 
 # By target: what the bound covers, and what it does not.
 _SCOPES = {
     "c": (
-        "the compiled function wherever it returns 0, with every rounding error",
-        "rounding your data to the input type, or a compiler that breaks the header's assumptions",
+        "every real input in the box for which the function returns 0, with all rounding, the inputs' too",
+        "a compiler that breaks the header's assumptions",
     ),
     "onnx": (
-        "the graph wherever its status is 0, with every operator rounded as IEEE 754 prescribes",
-        "rounding your data to the input type, or a runtime that fuses, reorders or approximates operators",
+        "every real input in the box for which the status is 0, with all rounding, the inputs' too",
+        "a runtime that fuses, reorders or approximates operators",
     ),
     "pykan": (
-        "the checkpoint's stored numbers, in exact arithmetic",
+        "the checkpoint's stored numbers and the rounding of the inputs, in otherwise exact arithmetic",
         "torch's own rounding, inputs outside the box, or a float64 checkpoint that pykan loads as float32",
     ),
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Export(Distance):
     """Exported files, and a proved bound on their distance from the original model."""
 
@@ -56,6 +57,10 @@ class Export(Distance):
         """The box in the export's own type."""
         return np.array(self.bundle.claim["accepted"])
 
+    @property
+    def dtype(self) -> str:
+        return str(self.bundle.claim["dtype"])
+
 
 def is_bundle(source: object) -> bool:
     if not isinstance(source, str | os.PathLike):
@@ -63,32 +68,62 @@ def is_bundle(source: object) -> bool:
     return Path(source).name == "certificate.json" or (Path(source) / "certificate.json").exists()
 
 
-def _compression(source: Any, box: BoxLike | None) -> Bundle:
-    if box is not None:
-        raise InputError("A bundle has its own box; leave out the box, or compress again with it.")
+def _compression(source: Any) -> Bundle:
     bundle = source.bundle if isinstance(source, Result) else Bundle.open(source)
     if bundle.kind != "compress":
         raise InputError(f"This bundle is from {bundle.kind}; give one from compress, or a model.")
     return bundle
 
 
-def _emitted(job: Job, target: str, name: str) -> tuple[Json, Json, Json, dict[str, bytes]]:
-    """The claim, the proof, the notes and the files."""
-    extras: dict[str, bytes] = {}
-    if target == "pykan":
-        layers, draft = write_checkpoint(job)
-        covered = print_pykan(layers, name, job.precision)
-    else:
-        code, draft = write_program(job)
-        bounds = draft.claim["bounds"]
-        if target == "onnx":
-            covered = print_onnx(code, name, max(bounds))
-        else:
-            digest = hashlib.sha256(job.original.to_bytes()).hexdigest()
-            covered = print_c(code, name, bounds, job.original.content, digest)
-            extras = selftest_files(job, code, name, bounds, draft.claim["witness"]["x"])
-    claim = {"covers": list(covered), "bound": max(draft.claim["bounds"])} | draft.claim
-    return claim, draft.proof, draft.notes, covered | extras
+class _TooNarrow(InputError):
+    """The job's type does not meet its eps."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(f"Nothing was exported, since {cause}; {advice}.")
+        self.cause = cause
+
+
+def _draft(job: Job, target: str) -> Draft:
+    """An export in the job's type that meets its eps."""
+    if job.eps is not None and ((moved := seen_input_error(job)) > 2 * job.eps).any():
+        # Two inputs that round alike give the same output, which cannot be within eps of both.
+        clause = coarse_input(job, moved)
+        cause = clause or f"rounding the inputs to {job.dtype} moves an output by about {moved.max():.2g}"
+        raise _TooNarrow(f"{cause}, and that is more than eps allows", remedy(job, bool(clause), False))
+    try:
+        draft = write_checkpoint(job) if target == "pykan" else write_program(job, target)
+    except NoBound as error:
+        wider = "--dtype float64, or " if job.dtype == "float32" else ""
+        longer = ", or raise --timeout" if job.deadline.passed else ""
+        raise NoBound(
+            f"No bound on the rounding errors in {job.dtype} can be proved, since {error}; "
+            f"use {wider}a box that keeps clear of poles{longer}."
+        ) from error
+    if not job.meets_eps(draft.bounds):
+        clause = coarse_input(job, draft.bounds - job.proved)
+        cause = missed_eps(job, draft.bounds) + (f": {clause}" if clause else "")
+        raise _TooNarrow(cause, remedy(job, bool(clause), draft.notes["timed_out"]))
+    return draft
+
+
+def _narrowest(job: Job, target: str) -> tuple[Job, Draft, str | None]:
+    """The export in float32 if that will do. Otherwise in float64, with the reason."""
+    wide = replace(job, dtype="float64")
+    try:
+        draft = _draft(job, target)
+    except (NoBound, _TooNarrow) as error:
+        if job.deadline.passed:
+            raise
+        cause = error.cause if isinstance(error, _TooNarrow) else "no bound can be proved in float32"
+        return wide, _draft(wide, target), cause
+    added = draft.bounds - job.proved
+    coarse = (added > _COARSE_SHARE * job.spans) & (job.spans > 0)
+    if job.eps is None and coarse.any() and not job.deadline.passed:
+        wider = _draft(wide, target)
+        if (_WORTH_WIDENING * (wider.bounds - job.proved) < added)[coarse].any():
+            cause = coarse_input(job, added) or "in float32, rounding adds over 1% of the span to the bound"
+            return wide, wider, cause
+    return job, draft, None
 
 
 def export(
@@ -96,48 +131,70 @@ def export(
     to: str = "c",
     *,
     name: str = "model",
-    dtype: str = "float32",
+    dtype: str | None = None,
+    eps: Tolerance | None = None,
     box: BoxLike | None = None,
+    box_from: RowsLike | None = None,
+    extrapolate: bool = False,
+    as_read: bool = False,
     timeout: float = 60,
     progress: Progress = silent,
 ) -> Export:
-    """Export a compression, given as its result or its folder, or a bare model on a box."""
-    deadline, target, dtype = Deadline.after(timeout), to.strip().lower(), str(dtype).strip().lower()
+    """Export a compression, given as its result or its folder, or a bare model on a box.
+
+    The export meets `eps`, which is the compression's unless it is given, or an InputError says why not.
+    Without a `dtype` it is in float32 if that will do, and otherwise in float64.
+    """
+    deadline, target = Deadline.after(timeout), to.strip().lower()
+    dtype = None if dtype is None else str(dtype).strip().lower()
     if target not in _SCOPES:
         raise InputError(f"The target {to[:40]!r} is unknown; use c, onnx or pykan.")
-    if dtype not in PRECISIONS:
+    if dtype is not None and dtype not in PRECISIONS:
         raise InputError(f"The type {dtype[:40]!r} is unknown; use float32 or float64.")
     require_name(name)
     progress("Reading", 0)
     compression = None
     if isinstance(source, Result) or is_bundle(source):
-        compression = _compression(source, box)
+        if box is not None or box_from is not None:
+            raise InputError("A bundle has its own box; leave out the box, or compress again with it.")
+        compression = _compression(source)
         models = {file: compression.model(file) for file in ("original.json", "compressed.json")}
-        sides = np.array(compression.claim["box"])
+        remarks = tuple(compression.notes.get("remarks", ()))
+        scope = Scope(models["original.json"], np.array(compression.claim["box"]), None, remarks=remarks)
     else:
-        models = {"original.json": load(source)}
-        sides = box_for(box, *models.values())
-    original = models["original.json"]
-    job = Job(
-        original,
-        models.get("compressed.json", original),
-        sides,
-        compression,
-        PRECISIONS[dtype],
-        deadline,
-        progress,
-    )
-    claim, proof, notes, files = _emitted(job, target, name)
+        models = {"original.json": load_for_proof(source, as_read)}
+        scope = Scope.of(models["original.json"], box=box, box_from=box_from, extrapolate=extrapolate)
+    original, earlier = models["original.json"], compression.claim if compression else None
+    scope = scope.with_eps(eps)
+    sides, limit = scope.box, scope.eps
+    if limit is None and earlier and earlier["eps"]:
+        limit = np.array(earlier["eps"])
+    model = models.get("compressed.json", original)
+    job = Job(original, model, sides, earlier, limit, dtype or "float32", name, deadline, progress)
+    if (job.room < 0).any():
+        raise InputError("The compression's own bound is above eps; compress again with that eps.")
+    job, draft, widened = (job, _draft(job, target), None) if dtype else _narrowest(job, target)
+
     claim = {
         "verdict": "proved",
         "target": target,
-        "dtype": dtype,
+        "dtype": job.dtype,
         "name": name,
+        "inputs": "rounded",
         "box": sides.tolist(),
-    } | claim
-    notes |= dict(zip(("covered", "not_covered"), _SCOPES[target], strict=True))
-    progress("Checking", 1)
-    claim["compression"] = compression and compression.claim
+        "eps": None if limit is None else limit.tolist(),
+        "bound": float(draft.bounds.max()),
+        **draft.claim,
+        "compression": earlier,
+    }
+    files, proof = draft.files(claim), draft.proof
+    covered, not_covered = _SCOPES[target]
+    notes = draft.notes | {"covered": covered, "not_covered": not_covered}
+    if widened:
+        notes["why_float64"] = widened
+    elif clause := coarse_input(job, np.maximum(draft.bounds, 1e-4 * job.spans)):
+        notes["coarse_input"] = f"{clause}; {remedy(job, coarse=True, timed_out=False)}"
     proof["compression"] = compression and compression.certificate["proof"]
     notes["compression"] = compression and compression.notes
-    return Export(Bundle.seal("export", claim, proof, {**models, **files}, notes))
+    progress("Checking", 1)
+    return scope.noted(Export(Bundle.seal("export", claim, proof, {**models, **files}, notes)))

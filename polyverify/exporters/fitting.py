@@ -10,10 +10,12 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.edges import Domain, float_cuts, horner
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.claims.export.program import Table
+from polyverify.checker.network.bases import Function, Radial
 from polyverify.checker.network.edges import Term, mapped
 
 _HIGHEST_DEGREE = 13
 _SMOOTH_DEGREE = 7  # tuned: for a function that is no polynomial
+_GAUSSIAN_REACH = 6  # widths, beyond which a Gaussian is below 1e-15
 _ROUNDS = 64
 _MOST_PIECES = 512  # beyond those that the edges' own knots make
 _LEAST_SHARE = 2.0**-36  # tuned: the checker's cells resolve no finer share of an edge's size
@@ -31,7 +33,8 @@ def fit_tables(
     for term in terms:
         cuts = tuple(cut for cut in float_cuts([term], precision) if domain.lo < cut <= domain.hi)
         groups.setdefault((cuts, _degree(term)), []).append(term)
-    return [_Fit(group, source, precision).table(domain, tolerances) for group in groups.values()]
+    fits = (_Fit(group, source, precision) for group in groups.values())
+    return [fit.square(domain) or fit.table(domain, tolerances) for fit in fits]
 
 
 def _degree(term: Term) -> int:
@@ -54,9 +57,32 @@ class _Fit:
         self.targets: Ints = np.unique(np.concatenate([term.targets for term in terms]))
         self.offsets = np.zeros(len(self.targets))
 
+    def square(self, domain: Domain) -> Table | None:
+        """A multiple of x², about 0. Its error is then relative, which a variance under a root needs."""
+        plain = (isinstance(t.basis, Function) and (t.basis.name, t.b) == ("x^2", 0) for t in self.terms)
+        if not (all(plain) and domain.lo <= 0 <= domain.hi):
+            return None
+        one = np.ones(1)
+        coefficients = np.zeros((1, 3, len(self.targets)))
+        coefficients[0, 2] = self.precision.nearest(self._values(one[:, None], one)[0, 0])
+        if not ((np.abs(coefficients[0, 2]) > 2.0**-40) & (np.abs(coefficients[0, 2]) < 2.0**40)).all():
+            return None
+        return Table(self.source, self.targets, one[:0], np.zeros(1), one, coefficients, self.offsets)
+
+    def _landmarks(self, domain: Domain) -> list[float]:
+        """Breaks around Gaussians that are so narrow in the domain that sampling it could miss them."""
+        marks = []
+        for term in self.terms:
+            if isinstance(term.basis, Radial) and term.a:
+                reach = _GAUSSIAN_REACH * abs(term.basis.width)
+                ends = np.array([min(term.basis.knots) - reach, max(term.basis.knots) + reach])
+                marks += self.precision.nearest((ends - float(term.b)) / float(term.a)).tolist()
+        return [mark for mark in marks if domain.lo < mark < domain.hi]
+
     def table(self, domain: Domain, tolerances: Floats | None) -> Table:
         """Halve pieces until misfit and rounding are small, then lower the degree while they stay so."""
         knots = [cut for cut in float_cuts(self.terms, self.precision) if domain.lo < cut <= domain.hi]
+        knots = sorted({*knots, *self._landmarks(domain)})
         ends, degree = np.array([domain.lo, *knots, domain.hi]), _degree(self.terms[0])
         usual, allowed = np.ones(1), np.zeros(1)
         if tolerances is not None:

@@ -8,43 +8,62 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.precision import Precision
+from polyverify.checker.claims.export.precision import PRECISIONS, Precision
 from polyverify.checker.network.graph import Network
+from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline, Progress
-from polyverify.results import Bundle
 from polyverify.verification.sampling import survey
+
+
+class NoBound(InputError):
+    """No bound on the rounding errors was found in this type."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """`model` is the compressed model of `compression`, or without one the original itself."""
+    """`model` is the compressed model, with the claim `compression`, or without one the original itself.
+
+    `eps` is what the export must meet for each output, if anything. `name` is the stem of its files.
+    """
 
     original: Model
     model: Model
     box: Floats
-    compression: Bundle | None
-    precision: Precision
+    compression: Json | None
+    eps: Floats | None
+    dtype: str
+    name: str
     deadline: Deadline
     progress: Progress
 
-    @cached_property
-    def networks(self) -> tuple[Network, Network]:
-        first = Network(self.original.content)
-        return first, first if self.compression is None else Network(self.model.content)
+    @property
+    def precision(self) -> Precision:
+        return PRECISIONS[self.dtype]
 
     @cached_property
     def proved(self) -> Floats:
         """The compression's bound for each output."""
-        return np.array(
-            self.compression.claim["bounds"] if self.compression else [0.0] * len(self.model.outputs)
-        )
+        return np.array(self.compression["bounds"]) if self.compression else np.zeros(len(self.model.outputs))
+
+    @property
+    def room(self) -> Floats:
+        """For each output, what rounding may add to the compression's bound."""
+        return np.full(len(self.proved), np.inf) if self.eps is None else self.eps - self.proved
+
+    def meets_eps(self, bounds: Floats) -> bool:
+        return self.eps is None or bool((bounds <= self.eps).all())
 
     @cached_property
     def points(self) -> Floats:
         """A sample of the box, which starts with the compression's witness."""
         points = survey([self.model], self.box, np.random.default_rng(0))
-        return np.vstack([self.compression.claim["witness"]["x"], points]) if self.compression else points
+        return np.vstack([self.compression["witness"]["x"], points]) if self.compression else points
+
+    @cached_property
+    def spans(self) -> Floats:
+        """How far each output varies on the sample."""
+        return np.asarray(np.ptp(self.model.evaluate(self.points), axis=0))
 
     def witness(self, points: Floats, exported: Callable[[Floats], Interval], seen: Floats) -> Json:
         """The point at which the export is farthest from the original. `seen` estimates it at every point."""
@@ -52,14 +71,20 @@ class Job:
             gaps = np.nan_to_num(np.abs(seen - self.original.evaluate(points)), posinf=0)
             place, output = np.unravel_index(gaps.argmax(), gaps.shape)
             point = points[place][None]
-            value = np.nan_to_num(abs(exported(point) - self.networks[0](point)).lo[output, 0])
+            original = Network(self.original.content)(point)
+            value = np.nan_to_num(abs(exported(point) - original).lo[output, 0]) if gaps.any() else 0.0
         return {"x": point[0].tolist(), "output": int(output), "value": float(value * (1 - 1e-12))}
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A search's part of the claim, the proof and the notes."""
+    """An export that the checker has yet to see. `files` prints it, given the whole claim."""
 
     claim: Json
     proof: Json
     notes: Json
+    files: Callable[[Json], dict[str, bytes]]
+
+    @property
+    def bounds(self) -> Floats:
+        return np.array(self.claim["bounds"])

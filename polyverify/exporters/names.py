@@ -1,6 +1,6 @@
 """Names that an exported function can have."""
 
-from polyverify.checker.claims.export.c import CALLED, NAME
+from polyverify.checker.claims.export.claim import CALLED, NAME
 from polyverify.errors import InputError
 
 _KEYWORDS = """

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from polyverify import Region, export
-from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.analysis import Analysis, exact_flows, proof_box
+from polyverify.checker.claims.export.analysis import Analysis, ModelFile, exact_flows
+from polyverify.checker.claims.export.claim import inputs_of
 from polyverify.checker.claims.export.precision import PRECISIONS
-from polyverify.checker.network.graph import Network
+from polyverify.checker.claims.export.program import read_code
 from polyverify.compression.outcome import sealed, successor
 from polyverify.model import (
     Affine,
@@ -143,13 +143,14 @@ def exported(name, to="c", dtype="float32"):
 
 def analysis_of(bundle, certificate):
     """What the checker makes of a certificate for these models."""
-    networks, proof = [Network(bundle.model("original.json").content)] * 2, certificate["proof"]
+    models, proof = [ModelFile(bundle.model("original.json").content)] * 2, certificate["proof"]
     if certificate["compression"]:
-        networks[1] = Network(bundle.model("compressed.json").content)
+        models[0] = ModelFile(bundle.model("compressed.json").content)
     accepted, precision = np.array(certificate["accepted"]), PRECISIONS[certificate["dtype"]]
-    box = proof_box(*networks, Interval(*np.array(certificate["box"]).T), accepted)
+    inputs = inputs_of(certificate, widen=not certificate["compression"])
     with np.errstate(all="ignore"):
-        return Analysis(exact_flows(*networks, box, precision, proof), accepted, precision, proof)
+        flows = exact_flows(models, inputs.box, precision, proof)
+        return Analysis(flows, read_code(proof["program"], flows[0].flow, accepted, precision), inputs, proof)
 
 
 def gcc(folder, *arguments, check=True):

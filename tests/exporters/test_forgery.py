@@ -19,7 +19,7 @@ def reprinted(name, change):
         change(certificate)
         original, code = bundle.model("original.json"), analysis_of(bundle, certificate).code
         digest = certificate["sha256"]["original.json"]
-        files.update(print_c(code, certificate["name"], certificate["bounds"], original.content, digest))
+        files.update(print_c(code, certificate, original.content, digest))
 
     forged(bundle, change_and_print)
     return forged(bundle, change, files).reason

@@ -14,7 +14,7 @@ from polyverify.compression.merging.fans import merged_layers
 from polyverify.compression.merging.planning import Plan, Planner
 from polyverify.compression.merging.runs import Grid, fewest_pieces
 from polyverify.compression.merging.splines import edge_model, require_degree, require_interval
-from polyverify.compression.outcome import Compression, sealed, successor
+from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed, successor
 from polyverify.errors import InputError
 from polyverify.model import Edge, Formula, Model, Term
 from polyverify.progress import NEVER, Deadline, Progress, silent, staged
@@ -79,10 +79,11 @@ def merge(
 ) -> Compression:
     """Merge pieces within `eps` for each output. Without a `degree`, each edge takes the one that stores least."""
     degree = None if degree is None else require_degree(degree)
+    aim = (1 - ROUNDING_ROOM) * eps
     progress("Proving the hidden ranges", 0)
     prepared = Preparation([model], box, survey([model], box, np.random.default_rng(seed))).build()
     with np.errstate(all="ignore"):
-        planner = Planner(model, prepared, eps, degree, deadline)
+        planner = Planner(model, prepared, aim, degree, deadline)
     boxes = _BOX_WORK // max(16, sum(len(fan.targets) for fan in planner.fans))
     for plan in _plans(model, planner, staged(progress, "Merging pieces")):
         progress("Bounding the error", 0)
@@ -90,7 +91,7 @@ def merge(
         try:
             comparison = Comparison(model, merged, box, twin_links(model), seed)
             limits, report = Limits(boxes, deadline.share(0.5)), staged(progress, "Bounding the error")
-            proposal = comparison.prove(eps, _GAP if boxes > 64 else None, limits, report)
+            proposal = comparison.prove(aim, _GAP if boxes > 64 else None, limits, report)
         except InputError:
             if plan.edges:  # the fault may be the plan's, which moved a node too near a pole
                 continue
@@ -106,7 +107,7 @@ def merge(
         "layer_budgets": [budget if np.isfinite(budget) else None for budget in budgets],
         "timed_out": planner.timed_out or proposal.notes["timed_out"],
     }
-    proposal = replace(proposal, claim=proposal.claim | claim, proof=proposal.proof | proof)
+    proposal = against(replace(proposal, claim=proposal.claim | claim, proof=proposal.proof | proof), eps)
     with suppress(ProofError):
         return sealed(model, merged, proposal, notes)
     return sealed(model, merged, comparison.replayed(proposal), notes)

@@ -1,11 +1,12 @@
 """The method `best`. Each stage proposes, and the last candidate whose proof closed is the result."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.compression.outcome import Compression, sealed, successor
+from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed, successor
 from polyverify.compression.shrinking.allocation import sampled_effects
 from polyverify.compression.shrinking.edgewise import Sampled, by_layers
 from polyverify.compression.shrinking.folding import can_fold, folded
@@ -77,7 +78,7 @@ def _pykan_form(referee: Referee, rng: np.random.Generator) -> None:
     propose_uniform(model, sampled_effects(model, pool[:4000], referee.units), pool, referee)
 
 
-def _unchanged(referee: Referee) -> Compression:
+def _unchanged(referee: Referee, eps: Floats | None) -> Compression:
     task = referee.task
     if task.eps is None and task.original.numbers >= referee.size:
         cause = "the time-out came first" if referee.timed_out else "its biases and scales alone need more"
@@ -101,10 +102,13 @@ def _unchanged(referee: Referee) -> Compression:
         "timed_out": referee.timed_out,
         "unchanged": f"The model is unchanged: {reason}.",
     }
-    return sealed(task.original, model, proposal, notes)
+    return sealed(task.original, model, against(proposal, eps), notes)
 
 
 def best(task: Task, form: str) -> Compression:
+    eps = task.eps
+    if eps is not None:
+        task = replace(task, eps=(1 - ROUNDING_ROOM) * eps)
     spans = attained_spans(task.original, task.box) if task.eps is None else task.eps
     referee = Referee(task, np.where(spans > 0, spans, spans.max() or 1.0))
     rng, curve = np.random.default_rng(task.seed), []
@@ -118,6 +122,7 @@ def best(task: Task, form: str) -> Compression:
     for model, proposal, own in referee.winners():
         task.progress("Checking", 0.9)
         with suppress(ProofError):  # the search's enclosures can differ from the checker's, in other batches
-            return sealed(task.original, model, proposal, notes | own | {"timed_out": referee.timed_out})
+            remarks = notes | own | {"timed_out": referee.timed_out}
+            return sealed(task.original, model, against(proposal, eps), remarks)
         referee.reasons.append("the checker did not accept the proof of any smaller model")
-    return _unchanged(referee)
+    return _unchanged(referee, eps)

@@ -19,33 +19,54 @@ _TARGETS = {
     "onnx": ("ONNX", "the {dtype} ONNX graph"),
     "pykan": ("pykan", "the {dtype} checkpoint"),
 }
-_ROUNDING = (
-    "The status is 0, and the inputs are {dtype} numbers already. The rounding of every operation is covered."
-)
 _ASSUMED = {
-    "c": ("The compiler and the processor keep to IEEE 754, in the ways that {name}.h lists.", _ROUNDING),
-    "onnx": ("The runtime rounds as IEEE 754 says, and fuses, reorders or approximates nothing.", _ROUNDING),
-    "pykan": ("The stored numbers are evaluated in exact arithmetic. The rounding of torch is not covered.",),
+    "c": "The compiler and the processor keep to IEEE 754, in the ways that {name}.h lists.",
+    "onnx": "The runtime rounds as IEEE 754 says, and fuses, reorders or approximates nothing.",
+    "pykan": "The stored numbers are evaluated in exact arithmetic. The rounding of torch is not covered.",
+}
+_OPERATIONS = "The status is 0. The rounding of every operation is covered."
+_INPUTS = {
+    "rounded": "Each input is rounded to the nearest {dtype} number. That rounding is covered.",
+    "exact": "The inputs reach the export exactly as they are. Rounding them to {dtype} is not covered.",
 }
 
 
 def _eps(claim: Json) -> list[float] | None:
-    """The tolerance of the compression that was exported."""
-    return (claim["compression"] or {}).get("eps")
+    """The export's own tolerance, or else that of the compression that was exported."""
+    eps: list[float] | None = claim["eps"] or (claim["compression"] or {}).get("eps")
+    return eps
 
 
 def _exceeds(claim: Json) -> bool:
+    """Only an export that promises no tolerance of its own can be above the compression's."""
     return bool((eps := _eps(claim)) and (np.array(claim["bounds"]) > eps).any())
 
 
 def _statement(claim: Json, model: Model) -> str:
-    text = certify.statement(
-        claim, model, "the original model", _TARGETS[claim["target"]][1].format_map(claim)
-    )
+    exported = _TARGETS[claim["target"]][1].format_map(claim)
+    sentences = [certify.statement(claim, model, "the original model", exported)]
     if claim["bands"]:
         band = above(max(claim["bands"]), 2)
-        text += f" Where a hard gate's constraint is within {band} of 0, it may give status 2 instead."
-    return text + " This bound is above the tolerance of the compression." * _exceeds(claim)
+        sentences.append(
+            f"Where a hard gate's constraint is within {band} of 0, it may give status 2 instead."
+        )
+    if _exceeds(claim):
+        sentences.append("This bound is above the tolerance of the compression.")
+    return " ".join(sentences)
+
+
+def _covered_box(claim: Json) -> list[list[float]]:
+    """The inputs that give status 0. Where an end was rounded inward, the box's own end may not."""
+    if claim["inputs"] == "exact" or claim["target"] == "pykan":
+        return list(claim["accepted"])
+    box, accepted = np.array(claim["box"]), np.array(claim["accepted"])
+    return list(np.where(box.astype(claim["dtype"]) == accepted, box, accepted).tolist())
+
+
+def _assumptions(claim: Json) -> list[str]:
+    operations = [] if claim["target"] == "pykan" else [_OPERATIONS]
+    texts = [_ASSUMED[claim["target"]], *operations, _INPUTS[claim["inputs"]]]
+    return [text.format_map(claim) for text in texts]
 
 
 def _compression_tiles(claim: Json) -> Iterator[Tile]:
@@ -57,6 +78,10 @@ def _compression_tiles(claim: Json) -> Iterator[Tile]:
 
 def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
     claim = bundle.claim
+    if reason := bundle.notes.get("why_float64"):
+        yield Section("Why float64", text=f"The search passed over float32: {reason}. This is not checked.")
+    if advice := bundle.notes.get("coarse_input"):
+        yield Section("A coarse input", text=f"By an estimate that is not checked, {advice}.")
     yield from certify.by_output(claim | {"eps": _eps(claim)}, model)
     if earlier := claim["compression"]:
         text = "The parts below compare the original with the compressed model, before the export's rounding."
@@ -74,14 +99,13 @@ def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
 def describe(bundle: Bundle) -> Report:
     claim, model = bundle.claim, bundle.model("original.json")
     claim |= {} if _exceeds(claim) else {"eps": _eps(claim)}
-    assumptions = [text.format_map(claim) for text in _ASSUMED[claim["target"]]]
     files = dict.fromkeys(claim["covers"], "Exported")
     files |= {name: role for name, role in compress.FILES.items() if name in bundle.files}
     return Report(
         f"Export to {_TARGETS[claim['target']][0]}",
         claim["verdict"],
         _statement(claim, model),
-        scope(bundle, claim["accepted"], model.input_names, files, assumptions),
+        scope(bundle, _covered_box(claim), model.input_names, files, _assumptions(claim)),
         certify.tightness(claim, model),
         [*certify.tiles(claim), *_compression_tiles(claim)],
         sections=list(_sections(bundle, model)),

@@ -1,90 +1,110 @@
-"""The distance from an original model to the code, on a batch of boxes (proofs/code.md)."""
+"""What rounding adds to the distance from the original model, on a batch of boxes (proofs/code.md)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Interval, inflate
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, inflate
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION, lower, read_choices
-from polyverify.checker.bounds.program import Program, State
+from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.export.edges import Domain
 from polyverify.checker.claims.export.errors import Errors, Need, Trace
 from polyverify.checker.claims.export.flow import Flow, Translator, Value
-from polyverify.checker.claims.export.pins import lower_pinned
+from polyverify.checker.claims.export.inputs import Inputs
+from polyverify.checker.claims.export.norms import Norm, quotients
+from polyverify.checker.claims.export.pins import disturbed, read_pins
 from polyverify.checker.claims.export.precision import Precision
-from polyverify.checker.claims.export.program import read_code
+from polyverify.checker.claims.export.program import Code
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Json, fields, integer, real, require
 
 
 @dataclass(frozen=True, eq=False)
-class Exact:
-    """A flow, and the program whose last network gives the ranges of its nodes."""
+class ModelFile:
+    """A native model file, with the checker's reading of it."""
+
+    content: Json
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(self.content)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactFlow:
+    """A flow, and the program that encloses its exact values. `numbers` has the program's node for each node."""
 
     flow: Flow
     program: Program
+    numbers: Sequence[int]
+    pins: Mapping[int, float]
 
-    def ranges(self, state: State) -> dict[Value, Interval]:
-        return self.flow.enclose(lambda value: state.bounds(self.program.views[-1][self.flow.nodes[value]]))
+    @cached_property
+    def _quotients(self) -> dict[Value, Norm]:
+        return quotients(self.flow)
 
-
-def proof_box(original: Network, model: Network, box: Interval, accepted: Floats) -> Interval:
-    """A model that is exported as it is can be analysed on all accepted inputs at once."""
-    return box.hull(Interval(*accepted.T)) if model is original and model.confinement is None else box
+    def ranges(self, boxes: Interval) -> tuple[dict[Value, Interval], Bools]:
+        """The range of each value on boxes of shape (inputs, count), and where each output is defined."""
+        radii = np.outer(list(self.pins.values()), np.ones(boxes.lo.shape[1]))
+        state = self.program.run(Interval(np.vstack([boxes.lo, -radii]), np.vstack([boxes.hi, radii])))
+        views, nodes = self.program.views[0], self.flow.nodes
+        ranges = self.flow.enclose(lambda value: state.bounds(views[self.numbers[nodes[value]]]))
+        ranges |= {value: ranges[value].narrowed(norm.limit) for value, norm in self._quotients.items()}
+        # Code leaves out the base of a zeroth power, so the program's own outputs are asked too.
+        return ranges, np.array([state.bounds(view).defined for view in self.program.outputs[0]])
 
 
 def exact_flows(
-    original: Network, model: Network, box: Interval, precision: Precision, proof: Json
-) -> list[Exact]:
-    """For the exported model and, if inputs beyond the box are accepted, for the original."""
-    pins = {integer(node, 0, model.nodes - 1): real(radius) for node, radius in proof["pins"]}
+    models: Sequence[ModelFile], box: Interval, precision: Precision, proof: Json
+) -> list[ExactFlow]:
+    """The flow of the exported model, which comes first, and of the original if the proof has a second."""
+    require(1 <= len(proof["flows"]) <= len(models), "the flows are miscounted")
     translator = Translator(precision)
-    flows: list[Exact] = []
-    require(len(proof["flows"]) in (1, 2), "the flows are miscounted")
-    for networks, own, pinned in zip(
-        ([original, model] if pins else [model], [original]), proof["flows"], (pins, {}), strict=False
-    ):
-        choices = read_choices(fields(own, "choices domains")["choices"], networks)
-        program = (
-            lower_pinned(original, model, box, choices, pins) if pinned else lower(networks, box, choices)
-        )
-        flows.append(Exact(translator.flow(networks[-1], pinned, whole=bool(flows)), program))
+    flows: list[ExactFlow] = []
+    for model, own in zip(models, proof["flows"], strict=False):
+        network, numbers = model.network, list(range(model.network.nodes))
+        network.require_domain(box)
+        pins = {} if flows else read_pins(proof["pins"], network.inputs, network.nodes)
+        flow = translator.flow(network, pins, whole=bool(flows))
+        if pins:
+            content, numbers = disturbed(model.content, list(pins))
+            network = Network(content)
+        radii = np.array(list(pins.values()))
+        domain = Interval(np.append(box.lo, -radii), np.append(box.hi, radii))
+        choices = read_choices(fields(own, "choices domains")["choices"], [network])
+        flows.append(ExactFlow(flow, lower([network], domain, choices), numbers, pins))
     return flows
 
 
 @dataclass(frozen=True)
-class Report:
-    """On each box, given that every need is at most its allowance. Needs are listed flow by flow.
-
-    `added` bounds what the code adds to the compression's error, which is `compression` if there are pins.
-    """
+class Rounding:
+    """For each output and box, what rounding has `added`, provided that no need passes its allowance."""
 
     added: Floats
-    compression: Floats | None
     needs: Floats
-
-    def total(self, proved: Floats) -> Floats:
-        """The distance from the original, given the compression's own bound for each output."""
-        return (Interval(proved[:, None] if self.compression is None else self.compression) + self.added).hi
 
 
 class Analysis:
-    def __init__(self, flows: Sequence[Exact], accepted: Floats, precision: Precision, proof: Json) -> None:
-        self.flows, box, flow = flows, flows[0].program.box, flows[0].flow
-        self.code = read_code(proof["program"], flow, accepted, precision)
-        boxes = box, Interval(*accepted.T)
-        within = (box.lo <= boxes[1].lo) & (boxes[1].hi <= box.hi)
-        require(len(flows) == 2 or within.all(), "inputs beyond the box are accepted without a proof")
-        parameters = dict(zip(flow.values, (step.parameter for step in self.code.steps), strict=True))
-        self.bands = {value: band for value, band in parameters.items() if value.operation == "side"}
-        pins = dict(proof["pins"])
+    """The errors of `code` against the first flow, and those from moving the inputs in the last.
+
+    Without code, only the inputs are rounded. `allowances` are keyed by the flow's place and the need.
+    """
+
+    def __init__(self, flows: Sequence[ExactFlow], code: Code | None, inputs: Inputs, proof: Json) -> None:
+        require(len(flows) == 2 or inputs.within_box, "inputs beyond the box are covered without a proof")
+        self.flows, self.code, self._inputs = flows, code, inputs
+        steps = zip(flows[0].flow.values, code.steps, strict=True) if code else ()
+        self.bands = {value: step.parameter for value, step in steps if value.operation == "side"}
+        guarded = flows[0].flow.places if code else ()
         self.allowances: dict[tuple[int, Need], float] = {}
         self._errors = []
         for place, (exact, own) in enumerate(zip(flows, proof["flows"], strict=True)):
             domains = dict(zip(exact.flow.sources, map(_read_domain, own["domains"]), strict=True))
-            self._errors.append(Errors(exact.flow, None if place else self.code, boxes, domains, flow.places))
+            moves = inputs if exact is flows[-1] else replace(inputs, rounding=None)
+            self._errors.append(Errors(exact.flow, None if place else code, moves, domains, guarded))
             for value in exact.flow.values:
                 if value in domains:
                     self.allowances[place, ("low", value)] = -domains[value].lo
@@ -92,27 +112,33 @@ class Analysis:
                 if value in self.bands:
                     self.allowances[place, ("band", value)] = self.bands[value]
                 if value.operation == "pin":
-                    self.allowances[place, ("pin", value)] = pins[flow.nodes[value]]
+                    self.allowances[place, ("pin", value)] = exact.pins[exact.flow.nodes[value]]
 
-    def run(self, boxes: Interval) -> Report:
-        count, traces, added = boxes.lo.shape[1], [], np.zeros(1)
-        states = [exact.program.run(boxes) for exact in self.flows]
-        for exact, errors, state in zip(self.flows, self._errors, states, strict=True):
-            traces.append(trace := errors.run(exact.ranges(state), count))
-            own = np.array([trace.errors[value] for value in exact.flow.outputs])
-            # Code leaves out the base of a zeroth power, so the program's own outputs are asked too.
-            defined = np.array([state.bounds(view).defined for view in exact.program.outputs[-1]])
-            defined &= _defined(exact.flow, trace, moved=len(traces) == 2)
-            added = added + np.where(defined, own, np.nan)
-        program = self.flows[0].program
-        compression = program.differences(states[0]).magnitude if len(program.views) == 2 else None
+    def run(self, boxes: Interval) -> Rounding:
+        count = boxes.lo.shape[1]
+        traces: list[Trace] = []
+        added = np.zeros(1)
+        for exact, errors in zip(self.flows, self._errors, strict=True):
+            ranges, defined = exact.ranges(boxes)
+            trace = errors.run(ranges, count)
+            defined = defined & _all_defined(ranges)
+            if traces:
+                defined &= self._defined_beyond_the_box(exact.flow, trace)
+            added = added + np.where(defined, [trace.errors[value] for value in exact.flow.outputs], np.nan)
+            traces.append(trace)
         needs = np.array([traces[place].needs[need] for place, need in self.allowances]).reshape(-1, count)
-        return Report(inflate(added, 0.0), compression, needs)
+        return Rounding(inflate(added, 0.0), needs)
+
+    def _defined_beyond_the_box(self, flow: Flow, trace: Trace) -> Any:
+        """Where an input may lie beyond the box, no other box vouches that the original has a value."""
+        box, inside = self._inputs.box, np.ones(1, dtype=bool)
+        for value in (value for value in flow.values if value.operation == "input"):
+            reach = trace.reach(value)
+            inside = inside & (box.lo[value.meaning] <= reach.lo) & (reach.hi <= box.hi[value.meaning])
+        return inside | _all_defined(flow.enclose(trace.reach))
 
 
-def _defined(flow: Flow, trace: Trace, moved: bool) -> Any:
-    """Whether every exact value is defined; if `moved`, beyond the box as well."""
-    ranges = flow.enclose(trace.reach) if moved else trace.ranges
+def _all_defined(ranges: Mapping[Value, Interval]) -> Any:
     return np.all(np.broadcast_arrays(*(own.defined for own in ranges.values())), axis=0)
 
 

@@ -1,4 +1,4 @@
-"""Carrying errors through a flow, on a batch of boxes (proofs/code.md)."""
+"""One pass of error analysis through a flow, on a batch of boxes (proofs/code.md)."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +9,15 @@ from polyverify.checker.arithmetic.interval import Floats, Interval, inflate
 from polyverify.checker.arithmetic.r_functions import conjunction, conjunction_slopes
 from polyverify.checker.claims.export.edges import Domain, Edges
 from polyverify.checker.claims.export.flow import Flow, Meet, Value, exact_range, fans
+from polyverify.checker.claims.export.inputs import Inputs
+from polyverify.checker.claims.export.norms import Norm, quotients, squares_plainly
 from polyverify.checker.claims.export.precision import EXACT, Precision, Rounded
 from polyverify.checker.claims.export.program import Code, Table, Tables
 from polyverify.checker.network.strict_json import require
 
-Need = tuple[str, Value]  # "low" and "high" are a domain's ends, the first negated; or "band"; or "pin"
+# What the analysis relies on: "low" and "high" are the ends of a value's reach, the first negated; "band" is
+# twice the error of a gate's constraint; "pin" is the error that arrives at a pin.
+Need = tuple[str, Value]
 
 
 @dataclass
@@ -21,44 +25,48 @@ class Trace:
     """Exact ranges, bounds on how far the computed values are from the exact ones, and what these rest on."""
 
     ranges: dict[Value, Interval]
+    limits: Mapping[Value, Interval] = field(default_factory=dict)  # on the computed value as well
     errors: dict[Value, Floats] = field(default_factory=dict)
     needs: dict[Need, Floats] = field(default_factory=dict)
+    norms: dict[Norm, Floats] = field(default_factory=dict)  # the error of each of a norm's quotients
 
     def reach(self, value: Value) -> Interval:
-        """Holds the exact and the computed value."""
-        return self.ranges[value] + Interval(-self.errors[value], self.errors[value])
+        """An interval that holds both the exact and the computed value."""
+        reach = self.ranges[value] + Interval(-self.errors[value], self.errors[value])
+        return reach.narrowed(self.limits[value]) if value in self.limits else reach
 
 
 class Errors:
-    """Compares a flow at a point of the first box with `code` at a point of the second that clamps to it.
+    """Compares a flow at a point of the box with `code` at a nearby point, as `inputs` describes.
 
-    Without code, the flow itself is taken at the second point. The gates in `guarded` have given status 0.
+    Without code, the flow itself is taken at the nearby point. The gates in `guarded` have given status 0.
     """
 
     def __init__(
         self,
         flow: Flow,
         code: Code | None,
-        boxes: tuple[Interval, Interval],
+        inputs: Inputs,
         domains: Mapping[Value, Domain],
         guarded: Collection[Value],
     ) -> None:
-        self.flow, self._guarded = flow, guarded
+        self.flow, self._inputs, self._guarded = flow, inputs, guarded
         self._precision = code.precision if code else EXACT
         steps = zip(flow.values, code.steps, strict=True) if code else ()
         self._parameters = {value: step.parameter for value, step in steps}
-        box, accepted = boxes
-        self._slivers = Interval(
-            np.column_stack([np.minimum(accepted.lo, box.lo), box.hi]),
-            np.column_stack([box.lo, np.maximum(accepted.hi, box.hi)]),
-        )
-        self._overhangs = (Interval(self._slivers.hi) - self._slivers.lo).hi
-        self._reach = box.hull(accepted)
         self._sums = {
             value: self._prepare(value, domains) for value in flow.values if value.operation == "sum"
         }
         meets = (value.meaning for value in flow.values if code and value.operation == "meet")
         self._drifts = {meet: self._drift(meet) for meet in meets}
+        found = quotients(flow)
+        plain = {norm for norm in set(found.values()) if code is None or self._squares_plainly(norm)}
+        self._quotients = {value: norm for value, norm in found.items() if norm in plain}
+        self._limits = {v: inputs.covered[v.meaning] for v in flow.values if v.operation == "input"}
+        self._limits |= {norm.squares: Interval(0.0, np.inf) for norm in plain}
+
+    def _squares_plainly(self, norm: Norm) -> bool:
+        return squares_plainly(self._parameters[norm.squares.operands[0]], len(norm.parts))
 
     def _prepare(self, total: Value, domains: Mapping[Value, Domain]) -> tuple[list[Edges], Floats, Floats]:
         """The edges from each source, and the error and the size that the bias brings."""
@@ -79,26 +87,24 @@ class Errors:
         return edges, misfit.magnitude + self._precision.share(additions) * size, size
 
     def run(self, ranges: dict[Value, Interval], count: int) -> Trace:
-        trace = Trace(ranges)
+        trace = Trace(ranges, self._limits)
         for value in self.flow.values:
             if value.operation == "sum":
                 trace.errors[value] = self._sum(value, trace, count)
             else:
                 trace.errors[value] = self._error(value, trace) + np.zeros(count)
+            if norm := self._quotients.get(value):
+                if norm not in trace.norms:
+                    trace.norms[norm] = norm.error(ranges[norm.squares], trace.errors, self._precision)
+                trace.errors[value] = np.fmin(trace.errors[value], trace.norms[norm])
         return trace
 
     def _sum(self, total: Value, trace: Trace, count: int) -> Floats:
         prepared, *bias = self._sums[total]
         errors, sizes = (np.tile(column[:, None], count) for column in bias)
         for source, edges in zip(total.operands, prepared, strict=True):
-            reach, distance = trace.reach(source), trace.errors[source]
-            if source.operation == "input":  # it moves only beyond the box
-                reach = reach.narrowed(self._reach[source.meaning])
-                if (overhangs := self._overhangs[source.meaning]).any():
-                    moved = edges.moved(self._slivers[source.meaning], overhangs)
-                    errors[edges.targets] += self._at_faces(source, trace, moved)
-            else:
-                errors[edges.targets] += edges.moved(reach, distance)
+            reach = trace.reach(source)
+            errors[edges.targets] += self._carried(edges, source, trace)
             trace.needs["low", source], trace.needs["high", source] = -reach.lo, reach.hi
             if self._parameters:
                 local, size = edges.local(reach)
@@ -106,17 +112,23 @@ class Errors:
                 sizes[edges.targets] += size
         return np.where(sizes <= self._precision.limit, inflate(errors, 0.0, 2 * len(prepared)), np.nan)
 
-    def _at_faces(self, value: Value, trace: Trace, amounts: Floats) -> Floats:
-        """Of the amounts (..., 2) for an input's two ends, the larger that each box touches: (..., boxes)."""
-        side, slivers = trace.ranges[value], self._slivers[value.meaning]
-        touches = np.stack([side.lo <= slivers.hi[0], side.hi >= slivers.lo[1]])
-        return np.asarray(np.where(touches, amounts[..., None], 0.0).max(axis=-2))
+    def _carried(self, edges: Edges, source: Value, trace: Trace) -> Floats | float:
+        """How far the error of their source moves the exact edges."""
+        inputs, column = self._inputs, source.meaning
+        if source.operation != "input" or inputs.rounding:
+            return edges.moved(trace.reach(source), trace.errors[source])
+        if not inputs.overhang_widths[column].any():
+            return 0.0
+        # An input that is not rounded moves only beyond the box.
+        moved = edges.moved(inputs.overhangs[column], inputs.overhang_widths[column])
+        return inputs.at_faces(column, trace.ranges[source], moved)
 
     def _error(self, value: Value, trace: Trace) -> Floats:
+        """The error of any value but a sum, from the errors `e` of its operands."""
         e = [trace.errors[operand] for operand in value.operands]
         match value.operation:
             case "input":
-                return self._at_faces(value, trace, self._overhangs[value.meaning])
+                return self._inputs.error(value.meaning, trace.ranges[value])
             case "row":
                 return np.asarray(e[0][value.meaning])
             case "const":
@@ -148,6 +160,7 @@ class Errors:
         return inflate(carried + (self._rounding(meet, f, g) if self._parameters else 0.0), 0.0)
 
     def _rounding(self, meet: Meet, f: Interval, g: Interval) -> Floats:
+        """The error of the conjunction's closed form, for operands that have none."""
         precision, alone = self._precision, _without_errors(meet, f, g)
         fits = np.isfinite(self._visit(meet.divisor, alone)) & (2 * g.magnitude <= precision.limit)
         # Rounding keeps a sum's sign, so it may as well come after the minimum.
@@ -183,7 +196,7 @@ class Errors:
 
 
 def _without_errors(meet: Meet, f: Interval, g: Interval) -> Trace:
-    return Trace({meet.f: f, meet.g: g}, {meet.f: np.zeros(1), meet.g: np.zeros(1)})
+    return Trace({meet.f: f, meet.g: g}, errors={meet.f: np.zeros(1), meet.g: np.zeros(1)})
 
 
 def _ratio(meet: Meet) -> Interval:

@@ -1,4 +1,4 @@
-"""A network as the operations that code performs, with their exact meaning (proofs/code.md)."""
+"""A flow: a network as the list of operations that code performs, each with its exact meaning (proofs/code.md)."""
 
 import re
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -26,7 +26,11 @@ _POWER = re.compile(r"(1/)?x(\^\d)?")
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """docs/certificates/export.md lists the operations. The terms of a sum name their sources by operand."""
+    """The result of one operation; docs/certificates/export.md lists them.
+
+    `meaning` is what the operation needs besides its operands: an input's or a row's number, the ends of a
+    constant, or the exact edges of a sum, whose terms name their sources by operand.
+    """
 
     operation: str
     operands: tuple["Value", ...]
@@ -35,7 +39,10 @@ class Value:
 
 @dataclass(frozen=True)
 class Meet:
-    """f ∧ g as `linear` + 2g * (f / `divisor`), where `linear` is a multiple of `below`, min(f + g, 0)."""
+    """The parts of the R-conjunction f ∧ g, which code computes as `linear` + 2g * (f / `divisor`).
+
+    `linear` is a multiple of `below`, which is min(f + g, 0).
+    """
 
     alpha: Fraction
     f: Value
@@ -82,6 +89,7 @@ class Flow:
 
 
 def exact_range(value: Value, ranges: dict[Value, Interval]) -> Interval:
+    """The range of a value in exact arithmetic, from the ranges of its operands."""
     if value.operation == "row":  # of a single function
         (source,), (term,) = value.operands[0].operands, value.operands[0].meaning.terms
         return taylor(term.basis.name, mapped(ranges[source], term.a, term.b), 0)[0]
@@ -134,7 +142,7 @@ class _Operand:
 
 
 class Translator:
-    """Closed forms that are the same function of the inputs become the same value, in any of its flows."""
+    """Makes flows from networks. The same formula of the inputs becomes the same value in all of them."""
 
     def __init__(self, precision: Precision) -> None:
         self._guard = Interval(precision.guard)
@@ -144,7 +152,7 @@ class Translator:
         return self._values.setdefault((operation, operands, meaning), Value(operation, operands, meaning))
 
     def flow(self, network: Network, pins: Collection[int] = (), whole: bool = False) -> Flow:
-        """Affine layers are folded into their readers.
+        """The network's operations, with affine layers folded into their readers and a "pin" after each of `pins`.
 
         A `whole` flow is never printed. It keeps the base of a zeroth power and the source of a zero edge as
         idle operands, since they must have values too.
@@ -182,7 +190,8 @@ class Translator:
             for node, operand in enumerate(made, first):
                 views.append(View(node))
                 bases[node] = operand.then("pin", meaning=(network, node)) if node in pins else operand
-                nodes.update({bases[node].value: node} if node in pins else {})
+                if node in pins:
+                    nodes[bases[node].value] = node
         outputs = [read(node).value for node in network.outputs]
         needed = set(outputs)
         for value in reversed(self._values.values()):

@@ -3,6 +3,7 @@
 The file is encoded here, so that the check covers its bytes. The numbers are the fields of onnx.proto.
 """
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from polyverify.checker.arithmetic.interval import Floats
 from polyverify.checker.claims.export.program import NEAR_GATE, OUTSIDE, Code, Table, Tables
 from polyverify.checker.network.formula import Step
+from polyverify.checker.network.strict_json import Json
 
 IR_VERSION, OPSET = 7, 13
 _TYPES = {"float32": 1, "int32": 6, "int64": 7, "float64": 11}
@@ -154,8 +156,9 @@ class _Graph:
         return self.node("Mul", raised, self.constant(bit, np.int32))
 
 
-def print_onnx(code: Code, name: str, bound: float) -> dict[str, bytes]:
-    graph = _Graph(code)
+def print_onnx(code: Code, claim: Json, original: Json) -> dict[str, bytes]:
+    """`original` is the content of the original model's file."""
+    graph, name = _Graph(code), claim["name"]
     status = graph.flag(graph.outside, OUTSIDE)
     if graph.near:
         near = graph.near[0]
@@ -173,8 +176,9 @@ def print_onnx(code: Code, name: str, bound: float) -> dict[str, bytes]:
         (12, _signature("y", graph.kind, len(code.outputs))),
         (12, _signature("status", _TYPES["int32"])),
     )
-    remark = _message((1, "polyverify.bound"), (2, repr(bound)))
+    remarks = {"polyverify.bound": repr(claim["bound"])}
+    if claim["inputs"] == "rounded" and (assumptions := original["origin"]["assumptions"]):
+        remarks["polyverify.assumed"] = json.dumps(assumptions)
+    metadata = ((14, _message((1, key), (2, text))) for key, text in remarks.items())
     opset = _message((1, ""), (2, OPSET))
-    return {
-        f"{name}.onnx": _message((1, IR_VERSION), (2, "polyverify"), (7, content), (8, opset), (14, remark))
-    }
+    return {f"{name}.onnx": _message((1, IR_VERSION), (2, "polyverify"), (7, content), (8, opset), *metadata)}

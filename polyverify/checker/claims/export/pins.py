@@ -1,82 +1,69 @@
-"""Comparing an original with a model in which some nodes carry rounding errors (proofs/code.md).
+"""A model whose pinned nodes carry rounding errors, as a model with more inputs (proofs/code.md).
 
-A pinned node takes the value that the code computed for it, which is within a radius of its exact value.
+A pinned node takes the value that the code computed for it: its exact value plus a disturbance. Each
+disturbance becomes an input, so that an ordinary distance claim covers all of them at once.
 """
 
-from collections import Counter
-from collections.abc import Collection, Mapping
-from copy import copy
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.bounds.enclosures import Enclosure
-from polyverify.checker.bounds.lowering import Choices, lower
-from polyverify.checker.bounds.program import FormulaNode, ProductGap, Program, State, SumGaps, SumNodes
-from polyverify.checker.network.bases import Chebyshev
-from polyverify.checker.network.edges import ONE, ZERO, Term
-from polyverify.checker.network.formula import Step
-from polyverify.checker.network.graph import Closed, Network, Sum, View
-from polyverify.checker.network.strict_json import Rejected, require
+from polyverify.checker.network.strict_json import Json, integer, listed, real, require
 
 
-@dataclass(frozen=True)
-class _Noise:
-    node: int
-    radius: float
-
-    def run(self, state: State) -> None:
-        noise = Enclosure.flat(Interval(-self.radius, self.radius))
-        for store in (state.values, state.gaps):
-            if self.node in store:
-                store[self.node] = store[self.node] + noise
+def read_pins(content: object, inputs: int, nodes: int) -> dict[int, float]:
+    """For each pinned node, the radius of its disturbance."""
+    pins = {integer(node, inputs, nodes - 1): real(radius) for node, radius in listed(content)}
+    require(all(radius >= 0 for radius in pins.values()), "a pin's radius is negative")
+    return pins
 
 
-def _apart(network: Network, pins: Collection[int]) -> Network:
-    """The same function, written so that `lower` takes no pinned node for a repeat of another."""
-    marked, none = copy(network), np.zeros((0, 1))
-    marked.blocks = dict(network.blocks)
-    for first, block in network.blocks.items():
-        if isinstance(block, Sum) and any(0 <= node - first < len(block.bias) for node in pins):
-            no_edges = Term(
-                0, np.zeros(0, dtype=np.int64), Chebyshev(0), none, none.T, none[:, 0], ONE, ZERO + first
-            )
-            marked.blocks[first] = replace(block, terms=(*block.terms, no_edges))
-        elif isinstance(block, Closed) and first in pins:
-            unread = Step("const", (), ZERO + first)
-            marked.blocks[first] = replace(block, steps=(*block.steps[:-1], unread, block.steps[-1]))
-    return marked
+def disturbed_box(box: Sequence[Sequence[float]], pins: Mapping[int, float]) -> list[list[float]]:
+    return [*map(list, box), *([-radius, radius] for radius in pins.values())]
 
 
-def _made(operation: object) -> list[int]:
-    match operation:
-        case SumNodes():
-            return list(range(operation.first, operation.first + len(operation.bias.lo)))
-        case SumGaps():
-            return list(operation.nodes.tolist())
-        case FormulaNode() | ProductGap():
-            return [operation.node]
-    raise Rejected("an operation is unknown")
+def disturbed(model: Json, pins: Sequence[int], added: bool = True) -> tuple[Json, list[int]]:
+    """The model file with one more input for each pin, and the new number of each node.
+
+    Each new input is `added` to its pin. Otherwise nothing reads it, and the function stays as it is.
+    """
+    inputs = model["inputs"]
+    disturbances = {node: inputs + place for place, node in enumerate(pins) if added}
+    numbers, count = list(range(inputs)), inputs + len(pins)
+    layers = []
+    for given in model["layers"]:
+        layer, width = _renumbered(given, numbers)
+        if layer["kind"] in ("product", "formula"):
+            # Only a sum can take a disturbance, so one follows that copies these nodes.
+            layers.append(layer)
+            layer = {"kind": "sum", "width": width, "terms": [_copy(count + j, j) for j in range(width)]}
+            count += width
+        if layer["kind"] == "sum":
+            nodes = enumerate(range(len(numbers), len(numbers) + width))
+            layer["terms"] += [_copy(disturbances[node], j) for j, node in nodes if node in disturbances]
+        layers.append(layer)
+        numbers += range(count, count + width)
+        count += width
+    graph = {
+        "inputs": inputs + len(pins),
+        "layers": layers,
+        "outputs": [numbers[n] for n in model["outputs"]],
+    }
+    return model | graph | {"input_names": [], "box": None, "confined": False}, numbers
 
 
-def lower_pinned(
-    original: Network, model: Network, box: Interval, choices: Choices, pins: Mapping[int, float]
-) -> Program:
-    """Its `root` knows nothing of the pins."""
-    program = lower([original, _apart(model, pins)], box, choices)
-    uses = Counter(
-        view.base
-        for node, view in enumerate(program.views[1])
-        if not isinstance(model.blocks.get(node), View)
-    )
-    last = {node: place for place, operation in enumerate(program.operations) for node in _made(operation)}
-    stages: list[list[Any]] = [[operation] for operation in program.operations]
-    for node, radius in pins.items():
-        view = program.views[1][node]
-        require(view.base == original.nodes + node and uses[view.base] == 1, "a node cannot be pinned")
-        stages[last[view.base]].append(
-            _Noise(view.base, float((Interval.exact(1 / view.a) * radius).magnitude))
-        )
-    return replace(program, operations=[operation for stage in stages for operation in stage])
+def _copy(source: int, target: int) -> Json:
+    return {"source": source, "targets": [target], "basis": "function", "name": "x", "coefficients": [[1.0]]}
+
+
+def _renumbered(layer: Json, numbers: Sequence[int]) -> tuple[Json, int]:
+    """A layer that reads the nodes by their new numbers, and how many nodes it makes."""
+    match layer["kind"]:
+        case "sum":
+            terms = [term | {"source": numbers[term["source"]]} for term in layer["terms"]]
+            return layer | {"terms": terms}, layer["width"]
+        case "product":
+            groups = [[numbers[node] for node in group] for group in layer["groups"]]
+            return layer | {"groups": groups}, len(groups)
+        case "formula":
+            steps = [["input", numbers[step[1]]] if step[0] == "input" else step for step in layer["steps"]]
+            return layer | {"steps": steps}, 1
+    return layer | {"sources": [numbers[node] for node in layer["sources"]]}, len(layer["sources"])

@@ -44,6 +44,11 @@ class Precision:
         require(self.nearest(array) == array, "a number of the program does not fit its type")
         return array
 
+    def input_error(self, size: Floats) -> Floats:
+        """How far rounding moves a real, if it or its float is at most `size`; by way of a double, too."""
+        half_spacing = np.ldexp(self.unit, np.frexp(np.maximum(size, self.tiny))[1] - 1)
+        return np.asarray(half_spacing * (1 + 2.0**-28))
+
     def share(self, additions: Floats) -> Floats:
         """A term that takes part in n additions gains an error of at most n*u / (1 - n*u) of its size."""
         require(additions * self.unit < 0.25, "a sum has too many terms for its type")

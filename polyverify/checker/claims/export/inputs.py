@@ -1,0 +1,59 @@
+"""The inputs that an export's bound covers, and how far they move on their way into the code (proofs/code.md)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Interval, inflate
+from polyverify.checker.claims.export.precision import Precision
+from polyverify.checker.network.strict_json import as_written
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A caller's x lies in `covered`, and the code gets a float in `accepted`. Exact values are known on `box`.
+
+    The float is x rounded to the type `rounding`, or x itself if that is None.
+    """
+
+    box: Interval
+    accepted: Interval
+    covered: Interval
+    rounding: Precision | None
+
+    @staticmethod
+    def of(box: Interval, accepted: Floats, rounding: Precision | None, widen: bool) -> "Inputs":
+        """For a claim's box. With `widen`, the model may be analysed on all covered inputs at once."""
+        floats = Interval(*accepted.T)
+        covered = floats.hull(as_written(box) if rounding else box)
+        return Inputs(covered if widen else box, floats, covered, rounding)
+
+    @property
+    def within_box(self) -> bool:
+        return bool(((self.box.lo <= self.covered.lo) & (self.covered.hi <= self.box.hi)).all())
+
+    @cached_property
+    def overhangs(self) -> Interval:
+        """The stretches of accepted inputs below and above the box: shape (inputs, 2)."""
+        box, accepted = self.box, self.accepted
+        return Interval(
+            np.column_stack([np.minimum(accepted.lo, box.lo), box.hi]),
+            np.column_stack([box.lo, np.maximum(accepted.hi, box.hi)]),
+        )
+
+    @cached_property
+    def overhang_widths(self) -> Floats:
+        return (Interval(self.overhangs.hi) - self.overhangs.lo).hi
+
+    def at_faces(self, column: int, sides: Interval, amounts: Floats) -> Floats:
+        """Of the amounts (..., 2) for an input's two ends, the larger that each side touches: (..., boxes)."""
+        touches = np.stack([sides.lo <= self.box.lo[column], sides.hi >= self.box.hi[column]])
+        return np.asarray(np.where(touches, amounts[..., None], 0.0).max(axis=-2))
+
+    def error(self, column: int, sides: Interval) -> Floats:
+        """How far the input, rounded or not, is from the point of `sides` that stands for it."""
+        overhang = self.at_faces(column, sides, self.overhang_widths[column])
+        if self.rounding is None:
+            return overhang
+        return inflate(overhang + self.rounding.input_error(inflate(sides.magnitude + overhang, 0.0)), 0.0)

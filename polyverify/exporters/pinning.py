@@ -1,0 +1,59 @@
+"""Pins: nodes whose rounding error is set against the original, where the compressed model jumps."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.claims.export.pins import disturbed, disturbed_box
+from polyverify.exporters.job import Job
+from polyverify.model import Model, Pieces
+from polyverify.model.native import from_json
+from polyverify.progress import staged
+from polyverify.verification.branching import Limits
+from polyverify.verification.distance import Comparison, Proposal
+from polyverify.verification.pairing import twin_links
+from polyverify.verification.preparation import MOST_VARIABLES, Preparation
+
+_GOOD_SHARE = 0.02  # tuned: how far above the compression's own bound the first search aims
+_CHEAP_BOXES = 1 << 13  # tuned
+_MOST_BOXES = 1 << 20
+
+
+def jump_sources(model: Model) -> list[int]:
+    """The nodes, inputs too, at which merged pieces may jump."""
+    terms = (term for layer, _ in model.sums() for term in layer.terms)
+    return sorted({model.views[t.source][0] for t in terms if isinstance(t.basis, Pieces) and t.basis.knots})
+
+
+def _disturbed(model: Model, pins: Mapping[int, float], added: bool = True) -> Model:
+    return from_json(disturbed(model.content, list(pins), added)[0])
+
+
+def disturbed_choices(model: Model, box: Floats, points: Floats, pins: Mapping[int, float]) -> Json:
+    """How the checker is to enclose the nodes of the model with its disturbances."""
+    sides = np.array(disturbed_box(box.tolist(), pins))
+    undisturbed = np.pad(points, [(0, 0), (0, len(pins))])
+    return Preparation([_disturbed(model, pins)], sides, undisturbed).build().choices
+
+
+def pinned_distance(job: Job, pins: Mapping[int, float], added: Floats) -> Proposal:
+    """From the original to the compressed model with any disturbances. Rounding will add `added` to it."""
+    first, second = _disturbed(job.original, pins, added=False), _disturbed(job.model, pins)
+    merged = "minimality" in (job.compression or {})
+    box = np.array(disturbed_box(job.box.tolist(), pins))
+    comparison = Comparison(first, second, box, twin_links(first) if merged else None)
+    progress = staged(job.progress, "Bounding the error at the pins")
+    splittable = (job.box[:, 0] < job.box[:, 1]).sum() <= MOST_VARIABLES
+    limit = np.full(len(added), np.inf) if job.eps is None else (job.eps - added) * (1 - 1e-8)
+    aim = np.maximum(np.minimum((1 + _GOOD_SHARE) * job.proved, limit), 1.001 * comparison.seen) + 1e-300
+    limits = Limits(_CHEAP_BOXES if splittable else 1, job.deadline.share(0.4))
+    proposal = comparison.prove(aim, None, limits, progress)
+    if splittable and (proposal.claim["bounds"] > limit).any() and (comparison.seen < limit).all():
+        return comparison.prove(limit, None, Limits(_MOST_BOXES, job.deadline.share(0.6)), progress)
+    return proposal
+
+
+def nested(proposal: Proposal) -> Json:
+    """A distance claim as part of an export's proof, which asks only for its bounds."""
+    return {"claim": proposal.claim | {"verdict": "proved", "eps": None}, "proof": proposal.proof}

@@ -1,0 +1,178 @@
+"""Finding the evidence for what rounding adds to an export's error."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.analysis import Analysis, ExactFlow, ModelFile, exact_flows
+from polyverify.checker.claims.export.edges import Domain
+from polyverify.checker.claims.export.flow import Flow
+from polyverify.checker.claims.export.inputs import Inputs
+from polyverify.checker.claims.export.program import read_code
+from polyverify.exporters.domains import find_domains
+from polyverify.exporters.job import Job
+from polyverify.exporters.pinning import disturbed_choices
+from polyverify.model import Model
+from polyverify.progress import staged
+from polyverify.verification.branching import Limits, Outcome, Problem, branch_and_bound
+from polyverify.verification.preparation import Preparation
+
+# Tuned shares of the compression's bound.
+SMALL_SHARE = 0.004  # no further splitting below it
+GOOD_SHARE = 0.02  # enough, once splitting has become expensive
+_CHEAP_BOXES = 1 << 15  # tuned
+_MOST_BOXES = 1 << 19
+_ROUNDS = 4
+
+# Makes a flow's program, from the domain of each source of edges and the band of each gate's step.
+Writer = Callable[[Flow, Sequence[Domain], Mapping[int, float]], Json]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`models` are the exported one and, if the inputs are to move in it, the original.
+
+    Without a writer there is no code, and only the inputs are rounded. `domains` are found if not given.
+    """
+
+    models: Sequence[Model]
+    inputs: Inputs
+    write: Writer | None = None
+    pins: Sequence[int] = ()
+    domains: Sequence[list[list[float]]] | None = None
+
+
+@dataclass(frozen=True)
+class Found:
+    """`added` bounds what rounding adds to each output."""
+
+    analysis: Analysis
+    proof: Json
+    added: Floats
+    notes: Json
+
+
+def sides_of(box: Interval) -> Floats:
+    return np.column_stack([box.lo, box.hi])
+
+
+class RoundingSearch:
+    """The proof is kept as JSON and read as the checker will read it. Its allowances grow until they hold."""
+
+    def __init__(self, job: Job, plan: Plan) -> None:
+        self.job, self.plan = job, plan
+        self.files = [ModelFile(model.content) for model in plan.models]
+        self.box = sides_of(plan.inputs.box)
+        self.prepared = [Preparation([model], self.box, job.points).build() for model in plan.models]
+        self.pins = dict.fromkeys(plan.pins, 0.0)
+        self.bands: dict[int, float] = {}
+        self.proof: Json = {"flows": [{"choices": own.choices, "domains": []} for own in self.prepared]}
+
+    def run(self) -> Found | None:
+        """None if some value has no finite bound."""
+        flows = self._flows()
+        self.job.progress("Bounding the hidden values", 0)
+        for place, own in enumerate(self.proof["flows"]):
+            own["domains"] = self._domains(flows[place], place)
+            if not np.isfinite(own["domains"]).all():
+                return None
+        self.job.progress("Writing the tables", 0)
+        analysis = self._analysis(flows)
+        if analysis.bands or self.pins:
+            analysis = self._allow(analysis, analysis.run(self._sample).needs.max(axis=1))
+        for _ in range(_ROUNDS):
+            outcome = self._split(analysis)
+            added, needs = np.split(outcome.uppers, [len(self.job.proved)])
+            if not np.isfinite(outcome.uppers).all():
+                break
+            if (needs <= list(analysis.allowances.values())).all():
+                notes = {"boxes": outcome.boxes, "timed_out": outcome.timed_out}
+                return Found(analysis, self.proof | {"tree": outcome.tree}, added, notes)
+            analysis = self._allow(analysis, needs)
+        return None
+
+    @property
+    def _splittable(self) -> bool:
+        return bool(self.prepared[0].choices["variables"])
+
+    @cached_property
+    def _sample(self) -> Interval:
+        """A wide network is not split, and one box at a time spares its tables much memory."""
+        count = min(1024, self.prepared[0].batch) if self._splittable else 1
+        return Interval(self.job.points[:count].T)
+
+    def _flows(self) -> list[ExactFlow]:
+        self.proof["pins"] = [list(pin) for pin in self.pins.items()]
+        if self.pins:
+            choices = disturbed_choices(self.plan.models[0], self.box, self.job.points, self.pins)
+            self.proof["flows"][0]["choices"] = choices | {"variables": self.prepared[0].choices["variables"]}
+        return exact_flows(self.files, self.plan.inputs.box, self.job.precision, self.proof)
+
+    def _domains(self, exact: ExactFlow, place: int) -> list[list[float]]:
+        if self.plan.domains is not None:
+            return list(map(list, self.plan.domains[place]))
+        limits = Limits(_CHEAP_BOXES, self.job.deadline.share(0.15))
+        domains = find_domains(exact, self.prepared[place], self.job.points, self.plan.inputs, limits)
+        return [list(astuple(domain)) for domain in domains]
+
+    def _analysis(self, flows: Sequence[ExactFlow]) -> Analysis:
+        code, inputs = None, self.plan.inputs
+        if self.plan.write:
+            domains = [Domain(*own) for own in self.proof["flows"][0]["domains"]]
+            self.proof["program"] = self.plan.write(flows[0].flow, domains, self.bands)
+            code = read_code(
+                self.proof["program"], flows[0].flow, sides_of(inputs.accepted), self.job.precision
+            )
+        return Analysis(flows, code, inputs, self.proof)
+
+    def _allow(self, analysis: Analysis, needs: Floats) -> Analysis:
+        """Raise each allowance that falls short, with room to spare."""
+        for (key, allowed), need in zip(analysis.allowances.items(), needs.tolist(), strict=True):
+            place, (kind, value) = key
+            flow = analysis.flows[place].flow
+            if not allowed < need < np.inf:
+                continue
+            if kind == "band":
+                step = analysis.flows[0].flow.places[value]
+                self.bands[step] = max(self.bands.get(step, 0.0), self.job.precision.first_from(1.5 * need))
+            elif kind == "pin":
+                self.pins[flow.nodes[value]] = 1.5 * need
+            else:
+                domain = self.proof["flows"][place]["domains"][flow.sources.index(value)]
+                domain[kind == "high"] = (2 * need - allowed) * (1 if kind == "high" else -1)
+        return self._analysis(self._flows() if self.pins else analysis.flows)
+
+    def _split(self, analysis: Analysis) -> Outcome:
+        """Bound the whole box in one pass. Split it only while an allowance fails or a bound is far too high."""
+        job, work = self.job, 0
+        seen = analysis.run(self._sample).added.max(axis=1) if self._splittable else np.zeros(len(job.proved))
+        allowances = np.array(list(analysis.allowances.values()))
+
+        def bound(boxes: Interval) -> tuple[Floats, None]:
+            nonlocal work
+            work += boxes.lo.shape[1]
+            rounding = analysis.run(boxes)
+            return np.vstack([rounding.added, rounding.needs]), None
+
+        def explore(lo: Floats, hi: Floats, thorough: bool) -> None:
+            if thorough:
+                np.fmax(seen, analysis.run(Interval((0.5 * lo + 0.5 * hi).T)).added.max(axis=1), out=seen)
+
+        def aims() -> Floats:
+            share = SMALL_SHARE if work < _CHEAP_BOXES else GOOD_SHARE
+            near = np.maximum(1.25 * np.nan_to_num(seen), share * job.proved) + 1e-300
+            room = 0.99 * job.room
+            return np.where(seen < room, np.minimum(near, room), near)
+
+        # An allowance must hold, whereas a bound may fall short: so its excess counts for much more.
+        units = np.concatenate([aims(), 1e-6 * (np.abs(allowances) + 1e-30)])
+        problem = Problem(bound, explore, lambda: np.concatenate([aims(), allowances]), units)
+        boxes = _MOST_BOXES if job.compression else _CHEAP_BOXES
+        limits = Limits(boxes if self._splittable else 1, job.deadline.share(0.4 if self.pins else 0.6))
+        return branch_and_bound(
+            self.prepared[0], problem, limits, staged(job.progress, "Bounding the rounding")
+        )
