@@ -15,10 +15,12 @@ from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
+from polyverify.verification.feasibility import require_time
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance
 
 _REPORT_SHARE = 0.05  # of the time-out, kept for starting up and for writing the bundle
+_LEAST_PASSES = 8  # measured: tabulations of the model that comparing it with itself and checking take
 
 
 def compress(
@@ -63,6 +65,7 @@ def compress(
             "--degree is for --method merge, and --max-size, --sweep, --form and --scheduler for best; drop one."
         )
     original = load_for_proof(model, as_read)
+    require_time(original, deadline, _LEAST_PASSES)
     workers = Workers(jobs, scheduler)
     # The number of BLAS threads changes the rounding, and with it the search's path.
     with threadpool_limits(1):

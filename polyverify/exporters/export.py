@@ -20,10 +20,12 @@ from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.verification.distance import Distance
+from polyverify.verification.feasibility import require_time
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance
 
 _COARSE_SHARE = 0.01  # without an eps, float32 is too narrow if it adds more than this share of the span
+_LEAST_PASSES = 12  # measured: tabulations of the model that writing its tables and checking them take
 _WORTH_WIDENING = 8  # tuned: unless float64 adds less by this factor, the type was not the cause
 
 # By target: what the bound covers, and what it does not.
@@ -170,6 +172,7 @@ def export(
     if limit is None and earlier and earlier["eps"]:
         limit = np.array(earlier["eps"])
     model = models.get("compressed.json", original)
+    require_time(model, deadline, _LEAST_PASSES)
     job = Job(original, model, sides, earlier, limit, dtype or "float32", name, deadline, progress)
     if (job.room < 0).any():
         raise InputError("The compression's own bound is above eps; compress again with that eps.")

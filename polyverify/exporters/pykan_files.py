@@ -15,7 +15,8 @@ from polyverify.checker.arithmetic.interval import Floats
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.network.strict_json import Json
 
-SYMBOLIC = {"0", *FUNCTIONS} - {"silu", "sigmoid", "relu", "step"}  # pykan's library; "0" is no function
+_NOT_IN_PYKAN = {"silu", "sigmoid", "relu", "step", "gelu", "softplus", "sech2"}
+SYMBOLIC = {"0", *FUNCTIONS} - _NOT_IN_PYKAN  # pykan's library; "0" is no function
 _SETTINGS = {
     "base_fun_name": "silu",
     "symbolic_enabled": True,

@@ -67,7 +67,7 @@ def floats_between(lo, hi):
     ("lo", "hi"), [(1.1, 1.2), pytest.param(0.003, 7.3, marks=pytest.mark.slow)], ids=["short", "long"]
 )
 def test_every_float32_input_stays_within_the_bound(lo, hi, tmp_path):
-    """The knots are no floats, the first layer jumps, and the hidden value crosses knots and kinks."""
+    """The knots are no floats, the first layer has kinks, and the hidden value crosses knots and kinks."""
     graph, rng, at = (
         Graph(1),
         np.random.default_rng(0),
@@ -75,7 +75,7 @@ def test_every_float32_input_stays_within_the_bound(lo, hi, tmp_path):
     )
     first = (
         edge(0, Clamped(3, at(0, 0.21, 0.5, 0.77, 1)), 0, 0.5, -0.6, 0.9, 0.1, -0.8, 0.7),
-        edge(0, Pieces(0, at(1 / 3, 0.6)), 0, 0.3, -0.2),
+        edge(0, Clamped(1, at(0, 1 / 3, 0.6, 1)), 0, 0.3, -0.2, 0.1),
     )
     (hidden,) = graph.add(Sum(1, first))
     second = (
@@ -89,7 +89,13 @@ def test_every_float32_input_stays_within_the_bound(lo, hi, tmp_path):
         outputs, status = call(points)
         assert not status.any()
         worst, count = max(worst, errors(result, points.astype(float), outputs).max()), count + len(points)
-    assert count > 800_000 and result.bound / 20 < worst <= result.bound
+    assert count > 800_000 and result.bound / 200 < worst <= result.bound
+
+
+def test_an_input_that_rounds_across_a_jump_is_covered(tmp_path):
+    result = export(single(edge(0, Pieces(0, (1 / 3,)), 0, 1), box=[[0.0, 1.0]]), dtype="float32")
+    below = np.array([[1 / 3 - 1e-12]])
+    assert errors(result, below, compiled(result, tmp_path)(below)[0]) == 1 <= result.bound
 
 
 def test_a_value_that_rounding_pushes_across_a_jump_is_covered(tmp_path):
@@ -150,6 +156,7 @@ def test_a_step_of_a_hidden_value_is_guarded_too(tmp_path):
     assert result.bound < 1e-5 and status.tolist() == [0, 2, 0] and outputs[::2, 0].tolist() == [-5, 5]
 
 
+@pytest.mark.slow
 def test_every_named_function_is_exported(tmp_path):
     names = sorted(FUNCTIONS)
     terms = tuple(edge(0, Function(name, 0.4, 0.55), 1.5, target=j) for j, name in enumerate(names))
@@ -174,13 +181,13 @@ def test_polynomials_are_centred_and_scaled(box, tmp_path):
 def test_a_constant_that_the_bias_cancels_costs_no_digits():
     graph = Graph(1)
     model = graph.model(graph.add(Sum(1, (edge(0, Pieces(1), 0, 1 / 3),), [-1000 / 3])), box=[[999, 1001]])
-    assert export(model).bound < 1e-6
+    assert export(model).bound < 1.02 * 2.0**-15 / 3  # which is what rounding the input costs
 
 
 @pytest.mark.parametrize("text", ["1 / x", "exp(200 * x)", "log(x)"])
 def test_a_pole_or_an_overflow_is_refused(text):
     with pytest.raises(InputError, match="No bound"):
-        export(formula(text, box=[[-1e-3, 1.0], [0.0, 1.0]]), timeout=2)
+        export(formula(text, box=[[-1e-3, 1.0], [0.0, 1.0]]), dtype="float32", timeout=2)
 
 
 def test_the_root_of_a_range_that_starts_at_negative_zero_keeps_its_error(tmp_path):

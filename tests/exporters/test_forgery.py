@@ -62,6 +62,8 @@ def no_bands(certificate):
 
 def no_noise(certificate):
     certificate["proof"]["pins"][0][1] = 0.0
+    certificate["proof"]["distance"]["claim"]["box"][-1] = [-0.0, 0.0]
+    certificate["proof"]["distance"]["claim"]["witness"].update(x=[0.0] * 3, value=0.0)
 
 
 def narrow_domain(certificate):
@@ -125,18 +127,20 @@ def test_a_consistent_forgery_is_rejected(name, change, reason):
 )
 def test_an_edited_file_is_rejected(to, file):
     bundle = exported("pykan", to).bundle
-    assert "not what the program prints" in forged(bundle, files={file: bundle.files[file] + b" "}).reason
+    reason = "not the one that was read" if to == "pykan" else "not what the program prints"
+    assert reason in forged(bundle, files={file: bundle.files[file] + b" "}).reason
 
 
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
         (lambda c: c["witness"].update(value=c["bound"]), "witness is overstated"),
-        (lambda c: c["witness"].update(x=[0.1, 0.1]), "refuses the witness"),
+        (lambda c: c["witness"].update(x=[0.0, 0.9]), "refuses the witness"),
         (lambda c: c.update(bands=[width / 2 for width in c["bands"]]), "band is misstated"),
         (lambda c: c.update(covers=["model.c"]), "misstated"),
         (lambda c: c.update(name="a(){}//"), "no identifier"),
         (lambda c: c.update(verdict="refuted"), "verdict"),
+        (lambda c: c.update(eps=[c["bound"] / 2]), "verdict"),
         (lambda c: c.update(bound=c["bound"] / 2), "largest"),
         (lambda c: c.update(safe=True), "no meaning"),
         (lambda c: c["compression"].update(bound=0.001, bounds=[0.001]), "bound does not hold"),
@@ -156,9 +160,9 @@ def test_a_false_claim_is_rejected(change, reason):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (without_rounding, "too small"),
-        (lambda c: c["proof"]["program"][-1]["node_bias"].__setitem__(0, 1.0), "bound does not hold"),
-        (lambda c: c["proof"]["program"][0]["names"][0].__setitem__(0, "relu"), "unknown"),
+        (without_rounding, "bound does not hold"),
+        (lambda c: c["proof"]["checkpoint"]["layers"][-1]["bias"].__setitem__(0, 1.0), "bound does not hold"),
+        (lambda c: c["proof"]["checkpoint"]["origin"]["files"].popitem(), "not the one that was read"),
         (lambda c: c["accepted"][0].__setitem__(0, -2.0), "box is misstated"),
     ],
 )

@@ -68,6 +68,15 @@ def test_pykan_loads_it_and_agrees(name, dtype, tmp_path, monkeypatch):
     assert errors(result, points, outputs).max() <= result.bound + 1e-13
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_pykan_prunes_it_in_any_folder(tmp_path, monkeypatch):
+    kan = pytest.importorskip("kan")
+    write(checkpoint("plain", "float32"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert kan.KAN.loadckpt("model").prune(node_th=0, edge_th=0).width[0] == [2, 0]
+
+
 @pytest.mark.parametrize(
     "model",
     [

@@ -114,7 +114,9 @@ def test_the_scaling_is_inside_the_proof_and_the_code(cli, path, table, tmp_path
     assert cli("check", bundle, "--against", path).status == 1
     assert cli("export", bundle, "-o", code).status == 0
     subprocess.run(
-        ["gcc", "-ffp-contract=off", "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"], cwd=code, check=True
+        ["gcc", "-ffp-contract=off", "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"],
+        cwd=code,
+        check=True,
     )
     function, found = ctypes.CDLL(str(code / "model.so")).model, np.empty(1, np.float32)
     for row, wanted in zip(ROWS.astype(np.float32), y, strict=True):
