@@ -1,6 +1,5 @@
-"""Charts as data, which both the page and matplotlib draw."""
+"""Charts as plain data. `plotting` draws them, so describing a report needs no matplotlib."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -13,15 +12,10 @@ from polyverify.arrays import Floats
 from polyverify.digits import resolving
 
 Side = Literal["in", "left", "right", "above"]
-# For a text beside a dot: the pixels to the right and up, and which end of the text is there.
-OFFSETS = {
-    "in": (0, 0, "middle"),
-    "left": (-10, 0, "end"),
-    "right": (10, 0, "start"),
-    "above": (0, 13, "middle"),
-}
+Shape = Literal["square", "wide", "thumbnail", "diagram"]
 
 _FARTHEST = 1e300  # differences of coordinates must not overflow
+_SHADES = 255  # of a colour scale; one more entry of the palette is for values that are not finite
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,7 @@ class Style:
 PROVED = Style("#0b6e54", 2)
 PROVED_DOT = Style("#0b6e54", 5.5)
 ASKED = Style("#5b6672", 1.2, dashed=True)
+REQUIRED = Style("#b3261e", 1.5, dashed=True)
 FIRST = Style("#b4bcc6", 4)
 SECOND = Style("#24589e", 1.6)
 SAMPLED = Style("#b4690e", 1.5)
@@ -44,9 +39,17 @@ SAMPLED_DOT = Style("#b4690e", 4, dashed=True)
 GUIDE = Style("#c9cfd6", 1)
 
 
+def tick_text(place: float) -> str:
+    """A place on an axis, without the noise that stepping in floats leaves in its last digits."""
+    rounded = float(f"{place:.13g}") + 0.0
+    if rounded == 0 or 1e-3 <= abs(rounded) < 1e6:
+        return f"{rounded:.13g}".replace("-", "−")
+    return np.format_float_scientific(rounded, trim="-", exp_digits=1).replace("+", "").replace("-", "−")
+
+
 @dataclass(frozen=True)
 class Axis:
-    """With `names`, the ticks are those, at 0, 1, 2, ..."""
+    """A labelled range. With `names`, the ticks are those, at 0, 1, 2, ..."""
 
     label: str
     lo: float
@@ -57,63 +60,43 @@ class Axis:
     @staticmethod
     def over(label: str, *values: ArrayLike, margin: float = 0.06, log: bool = False) -> "Axis":
         """An axis that holds every finite value, and has a length even if they are all one."""
-        known = np.concatenate([np.ravel(own) for own in values]).astype(float)
-        known = np.log10(known[known > 0]) if log else known
+        known = np.concatenate([np.ravel(group) for group in values]).astype(float)
+        if log:
+            known = np.log10(known[known > 0])
         known = known[np.abs(known) <= _FARTHEST]
         lo, hi = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
         size = max(abs(lo), abs(hi))
         if hi - lo > max(1e-11 * size, 1 / _FARTHEST):
-            pad = margin * (hi - lo)
+            padding = margin * (hi - lo)
+        elif log:
+            padding = 0.5
         else:
-            pad = 0.5 if log else 0.1 * size if size > 1 / _FARTHEST else 1.0
-        lo, hi = lo - pad, hi + pad
-        return Axis(label, 10 ** max(lo, -300), 10 ** min(hi, 300), True) if log else Axis(label, lo, hi)
+            padding = 0.1 * size if size > 1 / _FARTHEST else 1.0
+        if log:
+            return Axis(label, 10 ** max(lo - padding, -300), 10 ** min(hi + padding, 300), log=True)
+        return Axis(label, lo - padding, hi + padding)
 
     @staticmethod
     def rows(names: Sequence[str]) -> "Axis":
-        return Axis("", len(names) - 0.4, -0.6, names=names)
+        """An upright axis with one row for each name, the first at the top."""
+        return Axis("", len(names) - 0.5, -0.5, names=names)
 
     def share(self, values: ArrayLike) -> Floats:
-        """0 at `lo` and 1 at `hi`."""
+        """How far along the axis the values lie: 0 at `lo` and 1 at `hi`."""
         scale = np.log10 if self.log else np.asarray
         lo, hi = scale(self.lo), scale(self.hi)
         return np.asarray((scale(np.asarray(values, dtype=float)) - lo) / (hi - lo))
 
-    def ticks(self, most: int = 5) -> list[tuple[float, str]]:
-        if self.names is not None:
-            return [(float(place), name) for place, name in enumerate(self.names)]
-        if self.log and self.hi > 5 * self.lo:
-            decades = range(math.floor(math.log10(self.lo)), math.ceil(math.log10(self.hi)) + 1)
-            factors = (1,) if len(decades) > 4 else (1, 2, 5)
-            places = [factor * 10.0**decade for decade in decades for factor in factors]
-            places = [place for place in places if self.lo <= place <= self.hi]
-            places = places[:: 1 + len(places) // (most + 3)]
-        else:
-            unit = 10.0 ** math.floor(math.log10((self.hi - self.lo) / most))
-            options = (
-                [k * step for k in range(math.ceil(self.lo / step), math.floor(self.hi / step) + 1)]
-                for step in (unit * factor for factor in (10, 5, 2, 1))
-            )
-            places = min(options, key=lambda own: (len(own) < 2, len(own) > most, abs(len(own) - most)))
-            places = places[:: 1 + (len(places) - 1) // max(most, 2)]
-        return [(place, _tick_text(place)) for place in places]
-
     @property
     def end_texts(self) -> list[str]:
+        """Both ends, with digits enough to tell them apart."""
         step = 0.1 * abs(self.hi - self.lo)
-        return [_tick_text(float(f"{end:.{resolving(end, step, 3)}g}")) for end in (self.lo, self.hi)]
-
-
-def _tick_text(place: float) -> str:
-    rounded = float(f"{place:.13g}")
-    if rounded == 0 or 1e-3 <= abs(rounded) < 1e6:
-        return f"{rounded:.13g}".replace("-", "−")
-    return np.format_float_scientific(rounded, trim="-", exp_digits=1).replace("+", "").replace("-", "−")
+        return [tick_text(float(f"{end:.{resolving(end, step, 3)}g}")) for end in (self.lo, self.hi)]
 
 
 @dataclass(frozen=True)
 class Line:
-    """It breaks at every point that is not finite."""
+    """A curve through points. It breaks at every point that is not finite."""
 
     x: ArrayLike
     y: ArrayLike
@@ -122,17 +105,19 @@ class Line:
 
     @staticmethod
     def levels(x: Axis, heights: ArrayLike, style: Style, label: str = "") -> "Line":
+        """Horizontal lines across the whole axis."""
         return Line(np.tile([x.lo, x.hi, np.nan], np.size(heights)), np.repeat(heights, 3), style, label)
 
     @staticmethod
     def uprights(places: ArrayLike, y: Axis, style: Style, label: str = "") -> "Line":
+        """Vertical lines across the whole axis."""
         turned = Line.levels(y, places, style)
         return Line(turned.y, turned.x, style, label)
 
 
 @dataclass(frozen=True)
 class Dots:
-    """`texts` are written in the dots, or on one `side` of them."""
+    """Points, with `texts` that are written in them or on one `side` of them."""
 
     x: ArrayLike
     y: ArrayLike
@@ -142,7 +127,7 @@ class Dots:
     side: Side = "in"
 
     def within(self, chart: "Chart") -> list[tuple[float, float, str]]:
-        """(x, y, text) of the dots that lie in the chart."""
+        """(x, y, text) of the dots that lie in the chart. One on its frame is drawn whole."""
         x, y = np.ravel(self.x).tolist(), np.ravel(self.y).tolist()
         inside = np.maximum(abs(chart.x.share(x) - 0.5), abs(chart.y.share(y) - 0.5)) < 0.501
         return list(compress(zip(x, y, self.texts or [""] * len(x), strict=True), inside))
@@ -150,10 +135,9 @@ class Dots:
 
 @dataclass(frozen=True)
 class Bars:
-    """Level bars from `start` to `end`; `thickness` is in the units of the y axis."""
+    """Horizontal bars from 0 to `lengths`. `thickness` is in the units of the y axis."""
 
-    start: ArrayLike
-    end: ArrayLike
+    lengths: Floats
     y: ArrayLike
     thickness: float
     style: Style
@@ -161,8 +145,28 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class Contours:
+    """The curves on which `values`, given on the grid of `x` and `y`, cross the `levels`."""
+
+    x: Floats
+    y: Floats
+    values: Floats
+    levels: Sequence[float]
+    style: Style
+    label: str = ""
+
+
+Mark = Line | Dots | Bars | Contours
+
+
+def rgb(colours: Sequence[str]) -> NDArray[np.uint8]:
+    """Colours such as "#0b6e54" as rows of a palette."""
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], dtype=np.uint8)
+
+
+@dataclass(frozen=True)
 class Image:
-    """Pixels that fill the chart, the lowest row first. Its key is a colour `scale`, or named `classes`."""
+    """Places in a palette that fill the chart, the lowest row first. Its key is a `scale`, or named `classes`."""
 
     pixels: NDArray[np.uint8]
     palette: NDArray[np.uint8]
@@ -170,34 +174,58 @@ class Image:
     classes: Sequence[tuple[int, str]] = ()
 
     @staticmethod
-    def shaded(values: Floats, scale: Axis, colours: Sequence[str]) -> "Image":
-        """The palette's last entry is for values that are not finite."""
-        stops, steps = np.linspace(0, 1, len(colours)), np.linspace(0, 1, 255)
-        ramp = np.column_stack([np.interp(steps, stops, channel) for channel in rgb(colours).T])
-        pixels = np.where(np.isfinite(values), np.rint(254 * np.clip(scale.share(values), 0, 1)), 255)
-        return Image(pixels.astype(np.uint8), np.vstack([ramp, [128] * 3]).astype(np.uint8), scale)
+    def shaded(values: Floats, scale: Axis, colours: Sequence[str], missing: str = "#808080") -> "Image":
+        """Values on a ramp through the `colours`. Those that are not finite get the colour `missing`."""
+        stops = np.linspace(0, _SHADES - 1, len(colours))
+        ramp = np.column_stack([np.interp(np.arange(_SHADES), stops, channel) for channel in rgb(colours).T])
+        shades = np.rint((_SHADES - 1) * np.clip(scale.share(values), 0, 1))
+        pixels = np.where(np.isfinite(values), shades, _SHADES)
+        return Image(pixels.astype(np.uint8), np.vstack([ramp, rgb([missing])]).astype(np.uint8), scale)
 
     def colour(self, index: int) -> str:
         return f"#{self.palette[index].tobytes().hex()}"
 
 
-def rgb(colours: Sequence[str]) -> NDArray[np.uint8]:
-    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], dtype=np.uint8)
-
-
-Mark = Line | Dots | Bars
-
-
 @dataclass(frozen=True)
 class Chart:
-    """`height` is in pixels. A `diagram` has no frame, and `below` shares this chart's x axis."""
+    """One picture. `height` is that of its plotting area, in pixels.
+
+    A `diagram` has no frame. A `thumbnail` has no ticks, and may have a strip `below` it on the same x axis.
+    """
 
     title: str
     x: Axis
     y: Axis
     marks: Sequence[Mark] = ()
     image: Image | None = None
-    shape: Literal["square", "wide", "small", "diagram"] = "square"
-    height: int = 230
+    shape: Shape = "square"
+    height: int = 215
     subtitle: str = ""
     below: "Chart | None" = None
+
+
+@dataclass(frozen=True)
+class LegendEntry:
+    """What a kind of mark looks like, and what it means."""
+
+    label: str
+    symbol: Literal["line", "dot", "area"]
+    style: Style
+
+
+def legend(charts: Sequence[Chart]) -> list[LegendEntry]:
+    """One entry for each label in the charts."""
+    entries = []
+    for chart in (part for upper in charts for part in (upper, upper.below) if part):
+        if image := chart.image:
+            entries += [
+                LegendEntry(label, "area", Style(image.colour(code))) for code, label in image.classes
+            ]
+        for mark in chart.marks:
+            if isinstance(mark, Line | Contours):
+                entries.append(LegendEntry(mark.label, "line", mark.style))
+            else:
+                entries.append(
+                    LegendEntry(mark.label, "dot" if isinstance(mark, Dots) else "area", mark.style)
+                )
+    return list({entry.label: entry for entry in entries if entry.label}.values())

@@ -12,22 +12,26 @@ MOST_ROWS = 40
 UNDRAWN = "This part could not be drawn. The claim does not rest on it."
 
 # The checker stands behind the first three: a bound, a fault, and a fact that is neither good nor bad news.
-Standing = Literal["proved", "refuted", "shown", "estimate", "given"]
+Standing = Literal["proved", "refuted", "shown", "estimate", "measured", "given"]
+# A folded section is background to the claim. A reader can open it, and it is not printed.
+Placement = Literal["first screen", "body", "folded"]
 
 
 @dataclass(frozen=True)
 class Value:
-    """Text that shows whether it is checked, estimated or given by the user."""
+    """Text that shows whether it is checked, estimated, measured or given by the user."""
 
     text: str
     standing: Standing
 
 
 def proved(text: str) -> Value:
+    """A figure that the checker derived, already rounded to its safe side."""
     return Value(text, "proved")
 
 
 def estimate(number: float, pattern: str = ".3g") -> Value:
+    """A figure from samples or from the search's notes."""
     return Value(f"≈ {number:{pattern}}", "estimate")
 
 
@@ -52,6 +56,8 @@ class Tile:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells under a `head`. `omitted` counts the rows that are left out."""
+
     head: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     omitted: int = 0
@@ -64,7 +70,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
-    """Markdown has the `digest` in place of the charts and their `caption`."""
+    """A titled part of a report. Markdown has `markdown_table` in place of the charts and their `caption`."""
 
     title: str
     standing: Standing | None = None
@@ -72,7 +78,8 @@ class Section:
     caption: str = ""
     charts: Sequence[Chart] = ()
     table: Table | None = None
-    digest: Table | None = None
+    markdown_table: Table | None = None
+    placement: Placement = "body"
 
 
 @dataclass(frozen=True)
@@ -87,16 +94,23 @@ class File:
 
 @dataclass(frozen=True)
 class Scope:
-    """What a claim rests on. Each of `sides` is (inputs, low, high)."""
+    """What a claim rests on. Each of `sides` is (inputs, low, high).
+
+    `tables` are the (name, SHA-256) of data on which figures were measured. The claim does not rest on those.
+    """
 
     sides: Sequence[tuple[str, str, str]]
     files: Sequence[File]
     assumptions: Sequence[str]
+    tables: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)
 class Report:
-    """`statement` and `tightness` come from the checked claim alone, and `remarks` from the notes."""
+    """`statement` and `tightness` come from the checked claim alone, and `remarks` from the notes.
+
+    `title` names the kind of claim. A `user_title` stands above it.
+    """
 
     title: str
     verdict: str
@@ -106,10 +120,17 @@ class Report:
     tiles: Sequence[Tile] = ()
     remarks: Sequence[str] = ()
     sections: Sequence[Section] = ()
+    user_title: str = ""
+
+    def placed(self, placement: Placement) -> list[Section]:
+        return [section for section in self.sections if section.placement == placement]
 
 
 def attempted(title: str, draw: Callable[[], Iterable[Section]]) -> Iterator[Section]:
-    """Nobody checks notes, and samples can overflow; neither may cost the user a finished proof."""
+    """The sections of `draw`, or one that says that it failed.
+
+    Nobody checks notes, and samples can overflow; neither may cost the user a finished proof.
+    """
     try:
         yield from draw()
     except Exception:

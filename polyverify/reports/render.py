@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from dataclasses import replace
+from datetime import date
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from polyverify import __version__
 from polyverify.escaping import printable
 from polyverify.headlines import remarks_in
-from polyverify.reports import svg
-from polyverify.reports.charts import OFFSETS, Chart
+from polyverify.reports.charts import Chart, legend
 from polyverify.reports.document import UNDRAWN, Code, File, Report, Scope, Section, Table
+from polyverify.reports.evidence import with_evidence
 from polyverify.reports.wording import shortened
 from polyverify.results import Bundle
 
@@ -30,8 +31,31 @@ _MOST_PLOTTED = 6
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
-def _bare(bundle: Bundle) -> Report:
-    """The claim as it stands."""
+def describe(bundle: Bundle) -> Report:
+    """The report of the bundle's kind, with what every kind shares: the title, the remarks and the evidence."""
+    with np.errstate(all="ignore"):
+        report: Report = import_module(f"polyverify.reports.kinds.{bundle.kind}").describe(bundle)
+        report = with_evidence(report, bundle)
+    remarks = [*report.remarks, *remarks_in(bundle.notes)]
+    if bundle.notes.get("timed_out"):
+        remarks.append(_TIMED_OUT)
+    title = bundle.notes.get("title")
+    return replace(
+        report, remarks=list(dict.fromkeys(remarks)), user_title=title if isinstance(title, str) else ""
+    )
+
+
+def _without_charts(bundle: Bundle) -> Report:
+    report = describe(bundle)
+    sections = [
+        replace(section, text=UNDRAWN, caption="", charts=()) if section.charts else section
+        for section in report.sections
+    ]
+    return replace(report, sections=sections)
+
+
+def _raw_claim(bundle: Bundle) -> Report:
+    """The claim as it is stored, for when it cannot be put into words."""
     rows = [(key, Code(shortened(json.dumps(value), 2000))) for key, value in bundle.claim.items()]
     files = [File(name, "File", digest) for name, digest in bundle.certificate["sha256"].items()]
     return Report(
@@ -44,19 +68,6 @@ def _bare(bundle: Bundle) -> Report:
     )
 
 
-def describe(bundle: Bundle) -> Report:
-    with np.errstate(all="ignore"):
-        report: Report = import_module(f"polyverify.reports.kinds.{bundle.kind}").describe(bundle)
-    remarks = [*report.remarks, *remarks_in(bundle.notes)]
-    if bundle.notes.get("timed_out"):
-        remarks.append(_TIMED_OUT)
-    return replace(report, remarks=list(dict.fromkeys(remarks)))
-
-
-def _as_text(value: Any) -> Any:
-    return printable(value) if type(value) is str else value
-
-
 def _markdown_text(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
 
@@ -65,42 +76,45 @@ def _markdown_code(text: str) -> str:
     return _markdown_text(text) if "`" in text or "|" in text else f"`{text}`"
 
 
+def _image_address(chart: Chart) -> str:
+    from polyverify.reports.plotting import image_address  # a report without charts loads no matplotlib
+
+    return image_address(chart)
+
+
+def _printable_if_text(value: Any) -> Any:
+    """A template's own markup is a subclass of `str`, and keeps its line breaks."""
+    return printable(value) if type(value) is str else value
+
+
 @cache
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("polyverify.reports"),
         autoescape=lambda name: name != "report.md.jinja",
         undefined=StrictUndefined,
-        finalize=_as_text,
+        finalize=_printable_if_text,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     templates.globals.update(
-        svg=svg, offsets=OFFSETS, version=__version__, kind=lambda item: type(item).__name__
+        image_address=_image_address, legend=legend, version=__version__, today=date.today
     )
+    templates.tests.update(code=lambda cell: isinstance(cell, Code))
     templates.filters.update(text=_markdown_text, code=_markdown_code)
     return templates
-
-
-def _wordy(bundle: Bundle) -> Report:
-    report = describe(bundle)
-    plain = [
-        replace(own, text=UNDRAWN, caption="", charts=()) if own.charts else own for own in report.sections
-    ]
-    return replace(report, sections=plain)
 
 
 def _rendered(name: str, bundle: Bundle, **settings: bool) -> str:
     """A bundle is saved with its report and must not be lost to it, so a failure gives a plainer one."""
     template = _templates().get_template(name)
-    for make in (describe, _wordy):
+    for make in (describe, _without_charts):
         try:
-            with np.errstate(all="ignore"):
-                return template.render(report=make(bundle), **settings)
+            return template.render(report=make(bundle), **settings)
         except Exception:
             logging.getLogger(__name__).debug("The report could not be made in full", exc_info=True)
-    return template.render(report=_bare(bundle), **settings)
+    return template.render(report=_raw_claim(bundle), **settings)
 
 
 def html(bundle: Bundle) -> str:
@@ -120,16 +134,13 @@ def markdown(bundle: Bundle) -> str:
 
 def figure(bundle: Bundle) -> "Figure":
     """The charts of the first sections."""
-    from polyverify.reports.plotting import drawn
+    from polyverify.reports.plotting import overview
 
     report = describe(bundle)
     charts: list[Chart] = []
     for section in report.sections:
         if len(charts) + len(section.charts) <= _MOST_PLOTTED:
-            own = (chart for chart in section.charts if chart.shape != "small")
-            charts += [replace(chart, title=chart.title or section.title) for chart in own]
-    heading = (
-        f"{report.verdict.capitalize()}. {report.statement} Green marks are proved; the rest is sampled."
-    )
-    with np.errstate(all="ignore"):
-        return drawn(heading, charts)
+            full_size = (chart for chart in section.charts if chart.shape != "thumbnail")
+            charts += [replace(chart, title=chart.title or section.title) for chart in full_size]
+    key = "Green marks are proved; the rest is sampled."
+    return overview(f"{report.verdict.capitalize()}. {report.statement} {key}", charts)

@@ -1,16 +1,19 @@
 """Small pieces of a report's sentences."""
 
+import re
 from collections.abc import Sequence
 
 from polyverify.arrays import Json
-from polyverify.digits import above, below, resolving
 from polyverify.digits import exact as exact
 from polyverify.escaping import NO_BREAK
 from polyverify.model import Model
+from polyverify.reports.document import Cell, Table
 from polyverify.verification.requirements import requirement_text
 
 SENTENCE_COORDINATES = 8
 TABLE_COORDINATES = 200
+LONGEST_FORMULA = 100_000  # characters. Shared steps can make a formula exponentially longer than its file
+_NAME_AND_UNIT = re.compile(r"(.{1,200}) [\[(](.{1,40})[\])]")
 MODEL_ROLES = {
     "model.json": "the model",
     "original.json": "the original",
@@ -27,6 +30,7 @@ def shortened(text: str, most: int = 40) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Such as "1 edge" or "1,200 edges"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
@@ -41,7 +45,7 @@ def rows_text(fit: Json) -> str:
     rows = f"{counted(fit['rows'], 'row')}{table}"
     if fit["rows_in_box"] == fit["rows"]:
         return f"{rows}, all in the box"
-    return f"{fit['rows_in_box']:,} of the {rows} lie in the box, and only those count"
+    return f"the {fit['rows_in_box']:,} of {rows} that lie in the box"
 
 
 def sentence(clause: str) -> str:
@@ -62,13 +66,12 @@ def required_text(requirement: Json, model: Model) -> str:
     return str(requirement.get("text") or requirement_text(requirement, model))
 
 
-def grid_text(entry: Json, model: Model) -> str:
-    """A hidden node's grid: rounded inward if the node leaves it, and else outward, so that this stays true."""
-    lo, hi = entry["grid"]
-    low, high = (resolving(end, 1e-6 * (hi - lo)) for end in (lo, hi))
-    if entry["status"] == "leaves":
-        text = f"{above(lo, low)} to {below(hi, high)}"
-    else:
-        text = f"{below(lo, low)} to {above(hi, high)}"
-    _, scale, shift = model.views[entry["node"]]
-    return text if (scale, shift) == (1, 0) else f"{text} (after its scale and shift)"
+def output_table(names: Sequence[str], head: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
+    """One row for each output. A unit at the end of a name, as in `power (kW)`, gets a column of its own."""
+    matches = [_NAME_AND_UNIT.fullmatch(name) for name in names]
+    if any(matches):
+        head = ["Unit", *head]
+        rows = [[match[2] if match else "", *row] for match, row in zip(matches, rows, strict=True)]
+        names = [match[1] if match else name for match, name in zip(matches, names, strict=True)]
+    named = ([shortened(name), *row] for name, row in zip(names, rows, strict=True))
+    return Table.of(["Output", *head], named, len(names))

@@ -8,7 +8,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.data.observations import Observations
 from polyverify.model import Model
 
-BINS = 16  # along each side of the box
+BINS = 12  # along each side of the box
 _MOST_PLOTTED = 250  # rows whose targets and predictions are kept for parity plots
 _MOST_PLOTS = 4
 

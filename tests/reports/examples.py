@@ -1,8 +1,10 @@
 """Bundles of every kind, and of odd models."""
 
+import base64
 from dataclasses import replace
 from functools import cache
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -119,6 +121,11 @@ class Page(HTMLParser):
         self.tags, self.attributes, self._texts = [], [], []
         self.feed(markup)
         self.text = " ".join(" ".join(self._texts).split())
+
+    @property
+    def images(self):
+        addresses = (value for key, value in self.attributes if key == "src")
+        return [ElementTree.fromstring(base64.b64decode(address.partition(",")[2])) for address in addresses]
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)

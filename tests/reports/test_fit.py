@@ -7,7 +7,8 @@ import pytest
 
 import polyverify
 from polyverify import InputError
-from tests.reports.examples import network, nudged
+from polyverify.reports import render
+from tests.reports.examples import Page, network, nudged
 
 MODEL = network([2, 2, 2], input_names=("flow", "heat"), output_names=("purity", "profit ($/min)"))
 X = np.random.default_rng(0).uniform(-1, 1, (300, 2))
@@ -44,7 +45,7 @@ def test_the_command_shows_the_fit_before_and_after_as_measured(cli, table, tmp_
             "r2": 1 - np.mean(misses**2) / Y[:, 1].var(),
         }
     )
-    assert "measured, not proved: 300 rows of runs.csv, all in the box" in run.err
+    assert "measured, not proved, on 300 rows of runs.csv, all in the box" in run.err
     assert "purity, the original: RMSE 0.25, largest error 0.25" in run.err
     assert cli("check", tmp_path / "out").status == 0
 
@@ -52,7 +53,7 @@ def test_the_command_shows_the_fit_before_and_after_as_measured(cli, table, tmp_
 def test_only_rows_in_the_box_count(table):
     fit = fit_of(box_from=table, target="purity", box="flow=0:1")
     assert fit["rows_in_box"] == (X[:, 0] >= 0).sum() == np.sum(fit["coverage"]["plane"]["counts"])
-    assert fit["coverage"]["inputs"][0] == np.histogram(X[:, 0], 16, (0, 1))[0].tolist()
+    assert fit["coverage"]["inputs"][0] == np.histogram(X[:, 0], 12, (0, 1))[0].tolist()
     assert "targets" not in fit_of(box_from=table, target="purity", box="flow=0:0")
 
 
@@ -98,3 +99,14 @@ def test_bad_targets_name_the_cause(table):
     ]:
         with pytest.raises(InputError, match=cause):
             fit_of(**options)
+
+
+def test_the_report_has_the_fit_the_parity_plots_and_the_rows(table):
+    found = polyverify.compress(MODEL, "5%", method="merge", box_from=table, target=MODEL.output_names)
+    for bundle in (found.bundle, polyverify.export(found).bundle):
+        fit, rows, *_ = render.describe(bundle).sections
+        assert (fit.standing, [chart.title for chart in fit.charts]) == ("measured", list(MODEL.output_names))
+        assert rows.charts[0].image.pixels.shape == (12, 12)
+        text = Page(render.html(bundle)).text
+        assert "purity the original 0.25 0.25" in text
+        assert f"measured on runs.csv {found.fit['sha256']}" in text

@@ -1,6 +1,8 @@
 import re
 from decimal import Decimal
 
+import matplotlib
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,10 +11,12 @@ import polyverify
 from polyverify.checker.proof.bundle import KINDS as CHECKED_KINDS
 from polyverify.digits import at_least, at_most
 from polyverify.escaping import printable
-from polyverify.reports import render, svg
+from polyverify.model import Clamped, Function, Model, Sum, Term
+from polyverify.reports import plotting, render
 from polyverify.reports.document import UNDRAWN
+from polyverify.reports.wording import shortened
 from polyverify.results import Bundle
-from tests.reports.examples import HOSTILE, KINDS, ODD, Page, network, nudged, result
+from tests.reports.examples import HOSTILE, KINDS, ODD, SPLINES, Page, network, nudged, result
 
 
 def with_notes(name, notes):
@@ -34,13 +38,13 @@ def test_a_page_is_whole_and_needs_nothing_else(name):
     assert report.verdict == bundle.claim["verdict"]
     covered = (digest for file, digest in bundle.certificate["sha256"].items() if file.endswith(".json"))
     assert all(digest in page.text for digest in covered)
-    assert not {"script", "img", "iframe", "a"} & set(page.tags)
+    assert not {"script", "iframe", "a"} & set(page.tags)
     assert all(value.startswith("data:") for key, value in page.attributes if key in ("href", "src"))
-    places = (value for key, value in page.attributes if key in ("x", "y", "cx", "cy", "d", "stroke-width"))
+    places = (part.get(key, "") for image in page.images for part in image.iter() for key in ("x", "y", "d"))
     assert not re.search("nan|inf", "".join(places))
 
 
-@pytest.mark.parametrize("name", ["compress", "certify", "refuted", "export"])
+@pytest.mark.parametrize("name", ["compress", "refuted", "export"])
 def test_the_headline_figures_are_rounded_outward(name):
     bundle = result(name).bundle
     bound, witness = (Decimal(tile.value.text[2:]) for tile in render.describe(bundle).tiles[:2])
@@ -69,7 +73,9 @@ def test_the_stated_tightness_is_not_flattering():
 
 def test_the_stated_range_holds_the_claimed_one():
     found, report = result("bounds").bundle.claim["outputs"][0], render.describe(result("bounds").bundle)
-    lo, hi = map(Decimal, re.search(r"between (\S+) and (\S+)\. ", report.tightness).groups())
+    requirements, limits = (section.table.rows for section in report.placed("first screen"))
+    lo, hi = (Decimal(cell.text[2:]) for cell in limits[0][1:3])
+    assert [verdict.text for _, verdict in requirements] == ["violated", "holds"]
     assert lo <= Decimal(found["min"][0]) < Decimal(found["max"][1]) <= hi
     assert "y0 >= 4.0” is violated" in report.statement
 
@@ -112,7 +118,7 @@ def test_broken_notes_cannot_lose_the_bundle(name, junk, tmp_path):
 
 
 def test_a_picture_that_fails_leaves_the_words(monkeypatch):
-    monkeypatch.setattr(svg, "png", lambda image: 1 / 0)
+    monkeypatch.setattr(plotting, "_draw", lambda axes, chart: 1 / 0)
     text = Page(render.html(result("merge").bundle)).text
     assert UNDRAWN in text
     assert "For every input in the box" in text
@@ -124,6 +130,57 @@ def test_names_stay_text():
         assert HOSTILE[0] in Page(markup).text
         assert "\u202e" not in markup
         assert "onerror" not in dict(Page(markup).attributes)
+
+
+def test_names_stay_text_in_charts():
+    images = Page(render.html(result("hostile").bundle)).images
+    texts = {text.strip() for image in images for text in image.itertext()}
+    assert {printable(shortened(name)) for name in HOSTILE} <= texts
+
+
+def test_a_users_matplotlib_settings_neither_reach_a_report_nor_are_changed():
+    bundle = result("mergeable").bundle
+    plain = render.html(bundle)
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black", "font.size": 30}):
+        assert render.html(bundle) == plain
+        assert matplotlib.rcParams["font.size"] == 30
+
+
+def test_each_output_has_its_own_bound_and_unit_on_the_first_screen():
+    model = network([2, 2], output_names=("purity", "profit ($/min)"))
+    for found in (
+        polyverify.bounds(model),
+        polyverify.certify(model, nudged(model, 0, 0, 1, 0.05), eps=0.01),
+    ):
+        (section,) = render.describe(found.bundle).placed("first screen")
+        assert [row[:2] for row in section.table.rows] == [["purity", ""], ["profit", "$/min"]]
+    assert [row[-1].text for row in section.table.rows] == ["met", "exceeded"]
+
+
+def test_a_title_heads_the_report_and_stays_with_the_bundle(cli, tmp_path):
+    network([1, 1]).save(tmp_path / "m.json")
+    cli("bounds", tmp_path / "m.json", "--title", HOSTILE[0], "-o", tmp_path / "out")
+    cli("report", tmp_path / "out", "-o", tmp_path / "again.html")
+    for path in (tmp_path / "out" / "report.html", tmp_path / "again.html"):
+        page = Page(path.read_text(encoding="utf-8"))
+        assert re.search(rf"{re.escape(HOSTILE[0])} Bounds of a model \d{{4}}-\d\d-\d\d", page.text)
+
+
+def test_a_grid_is_mentioned_only_if_its_edges_die_away_past_it():
+    def titles(basis, count):
+        first = Sum(1, (Term(0, (0,), Function("x"), np.array([[9.0]])),))
+        second = Sum(1, (Term(1, (0,), basis, np.arange(count, dtype=float)[None] ** 2),))
+        found = polyverify.bounds(Model(1, (first, second), (2,), np.array([[-1, 1]])))
+        return " ".join(section.title for section in render.describe(found.bundle).sections)
+
+    assert "grids" in titles(SPLINES, 11)
+    assert "grids" not in titles(Clamped.uniform(3, -1, 1, 4), 7)
+
+
+def test_a_long_formula_is_shown_whole():
+    formula = " + ".join(f"0.0001234567 * sin({k}.5 * x0)" for k in range(1, 101))
+    text = Page(render.html(polyverify.certify(network([1, 1]), formula=formula, eps=9).bundle)).text
+    assert text.count("0.0001234567") == 100
 
 
 def test_names_stay_text_in_markdown():

@@ -1,4 +1,3 @@
-import base64
 import io
 from dataclasses import replace
 
@@ -6,11 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib.image import imread
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+import polyverify
 from polyverify.model import BSpline, Sum
-from polyverify.reports import render, svg
-from polyverify.reports.charts import Axis, Dots, Image
+from polyverify.reports import plotting, render
+from polyverify.reports.charts import Axis, Chart, Dots, Image
+from polyverify.reports.document import UNDRAWN
 from polyverify.reports.pictures.samples import Sample, Slice, scattered
 from polyverify.reports.pictures.wiring import Changes
 from tests.reports.examples import KINDS, SPLINES, network, nudged, result
@@ -94,17 +95,31 @@ def test_a_fault_below_a_pixel_gets_a_close_up():
     assert dict(chart.image.classes)[pixel(chart, 0.1, 0)] == "wrong side"
 
 
-def test_an_image_decodes_with_its_first_row_at_the_bottom():
-    image = Image.shaded(np.array([[0, 0, 1], [1, np.nan, 1]]), Axis("", 0, 1), ["#000000", "#ff0000"])
-    decoded = imread(io.BytesIO(base64.b64decode(svg.png(image).partition(",")[2])))
-    assert np.rint(255 * decoded[..., 0]).tolist() == [[255, 128, 255], [0, 0, 255]]
+def test_an_image_is_drawn_with_its_first_row_at_the_bottom():
+    unit = Axis("", 0, 1)
+    image = Image.shaded(np.array([[0, 0], [1, np.nan]]), unit, ["#000000", "#ff0000"])
+    figure = plotting.overview("", [Chart("", unit, unit, image=image)])
+    (canvas := FigureCanvasAgg(figure)).draw()
+    pixels = np.asarray(canvas.buffer_rgba())[::-1]
+    places = figure.axes[0].transData.transform([(0.25, 0.25), (0.25, 0.75), (0.75, 0.75)]).astype(int)
+    assert [pixels[y, x, 0] for x, y in places] == [0, 255, 128]
 
 
-@given(st.lists(st.floats(), max_size=3), st.booleans(), st.sampled_from([3, 5]))
-def test_any_values_give_an_axis_with_distinct_ticks(values, log, most):
+def test_a_required_limit_is_drawn_on_the_map_and_on_the_lines():
+    found = polyverify.bounds(network([2, 1]), require="y0 <= 0.1")
+    plane, lines = (
+        chart for section in render.describe(found.bundle).placed("body") for chart in section.charts
+    )
+    assert [mark.levels for mark in plane.marks if mark.label == "required limit"] == [[0.1]]
+    assert [set(mark.y) for mark in lines.marks if mark.label == "required limit"] == [{0.1}]
+    assert UNDRAWN not in render.html(found.bundle)
+
+
+@given(st.lists(st.floats(), max_size=3), st.booleans(), st.sampled_from([100, 1000]))
+def test_any_values_give_an_axis_with_distinct_ticks(values, log, room):
     with np.errstate(all="ignore"):
         axis = Axis.over("", values, log=log)
-    texts = [text for _, text in axis.ticks(most)]
+        texts = list(plotting.ticks(axis, room).values())
     assert axis.lo < axis.hi
     assert 1 <= len(set(texts)) == len(texts) <= 9
 

@@ -104,31 +104,27 @@ def test_bounds(cli, saved, tmp_path, offset, height):
         r"within #% of the span", lambda share: width <= share / 100 * (most - least), needed=not height
     )
     said.holds(r"known to within #", lambda gap: width <= gap, needed=False)
-    said.holds(r"# of # requirements (?:is|are) refuted", lambda *counts: counts == (2, 3))
+    said.holds(r"# of (?:the )?# requirements are (?:refuted|violated)", lambda *counts: counts == (2, 3))
     said.holds(r"y0 >= #: refuted at \(#, #\)", lambda c, t, u: c == limit and f([t, u]) < c, needed=False)
-    said.holds(r"y0 >= # \| violated \| at t = #, u = #", lambda c, t, u: f([t, u]) < c, needed=False)
-    said.holds(r"“y0 >= #” and 1 more are violated", lambda c: least < c, needed=False)
+    said.holds(r"y0 >= # \| at t = #, u = #", lambda c, t, u: f([t, u]) < c, needed=False)
+    said.holds(r"y0 >= # \| violated", lambda c: least < c, needed=False)
     said.holds(r"y0 <= #(?:: proved| \| holds)", lambda c: most <= c)
     said.holds(r"increasing in t: refuted at \(#, #\) and \(#, #\)", falls)
-    said.holds(r"increasing in t \| violated \| from t = #, u = # to t = #, u = #", falls)
+    said.holds(r"increasing in t \| from t = #, u = # to t = #, u = #", falls)
     for label, word, true in (("min", "Lowest", least), ("max", "Highest", most)):
         for pattern in (
             rf"{label} y0 \| in \[#, #\], at \(#, #\)",
             rf"{word} y0 \| \[#, #\] \| t = #, u = #",
         ):
             said.holds(pattern, lambda lo, hi, t, u, true=true: near(lo, hi, true, t, u))
-    said.holds(r"Lowest \| ≥ # \| and ≤ #", lambda lo, hi: lo <= least <= hi)
-    said.holds(r"Highest \| ≤ # \| and ≥ #", lambda hi, lo: lo <= most <= hi)
-    said.holds(
-        r"y0 lies between # and #\. Both limits are within # of",
-        lambda lo, hi, gap: 0 <= least - lo <= gap and 0 <= hi - most <= gap,
-    )
+    said.holds(r"y0 \| ≥ # \| ≤ # \| #", lambda lo, hi, gap: 0 <= least - lo <= gap and 0 <= hi - most <= gap)
     for name, (low, high) in zip("tu", slopes, strict=True):
         for pattern in (rf"d y0 / d {name} \| in \[#, #\]", rf"y0 \| {name} \| \[#, #\]"):
             said.holds(pattern, lambda lo, hi, low=low, high=high: lo <= low and high <= hi)
     steepest = sum(max(end**2 for end in ends) for ends in slopes)
-    said.holds(r"(?:Lipschitz \| at most|Slope \| ≤) #", lambda constant: constant**2 >= steepest)
-    said.holds(r"Monotone \| # of #", lambda count, total: (count, total) == (1, 2))
+    said.holds(
+        r"(?:Lipschitz \| at most|Lipschitz constant is at most) #", lambda constant: constant**2 >= steepest
+    )
     said.nothing_is_left()
 
 
@@ -147,7 +143,7 @@ def judge_distance(said, first, second, eps):
         r"at least #, which is more than the eps of #", lambda w, e: worst >= w > e == eps, said.status == 1
     )
     said.holds(r"(?:eps|Tolerance) \| #", lambda e: e == eps)
-    said.holds(r"(?:bound \||Bound \| ≤|the difference above) #", lambda b: worst <= b)
+    said.holds(r"(?:bound \||Bound \| ≤|that difference above) #", lambda b: worst <= b)
     said.holds(r"witness \| at least # at \(#, #\)", shown)
     said.holds(r"Witness \| ≥ #", lambda value: value <= worst)
     if said.status:

@@ -8,8 +8,9 @@ from polyverify.cli.terminal import Lines
 from polyverify.digits import above, enclosure, point_text
 from polyverify.headlines import extreme_texts
 from polyverify.model import Model
+from polyverify.reports.grids import grid_text, telling_grids
 from polyverify.reports.pictures.wiring import node_names
-from polyverify.reports.wording import grid_text, required_text
+from polyverify.reports.wording import required_text
 from polyverify.verification.bounds import Bounds
 
 _MOST_ROWS = 12
@@ -37,13 +38,15 @@ def bounds_lines(result: Bounds, model: Model) -> Lines:
             yield "monotone", f"proved in {len(trends) - trends.count('unproved')} of {len(trends)} inputs"
         constant = result.lipschitz[output]
         yield "Lipschitz", f"at most {above(constant, 4)}" if constant < math.inf else "no constant is proved"
-    if counts := Counter(entry["status"] for entry in result.grids):
+    grids = telling_grids(claim, model)
+    counts = Counter(entry["status"] for entry in grids)
+    if counts["stays"] or counts["leaves"]:
         yield (
             "hidden nodes",
             f"{counts['stays']} stay in their grid, {counts['leaves']} leave it, {counts['undecided']} undecided",
         )
     names = node_names(model)
-    leaving = [entry for entry in result.grids if entry["status"] == "leaves"]
+    leaving = [entry for entry in grids if entry["status"] == "leaves"]
     for entry in leaving[:_MOST_ROWS]:
         yield (
             f"node {names[model.views[entry['node']][0]]}",

@@ -11,7 +11,7 @@ def fit_lines(result: Result) -> Lines:
     """Each model's error on the rows, if the command was given targets."""
     if not (fit := result.fit):
         return
-    yield "fit", f"measured, not proved: {rows_text(fit)}"
+    yield "fit", f"measured, not proved, on {rows_text(fit)}"
     if classes := fit.get("classes"):
         for file, share in classes["accuracy"].items():
             yield "", f"{classes['column']}, {MODEL_ROLES[file]}: accuracy {100 * share:.1f}%"

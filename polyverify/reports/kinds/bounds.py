@@ -1,16 +1,17 @@
-"""A model's extremes, slopes and requirements."""
+"""The report of `bounds`: a model's requirements, extremes and slopes."""
 
-from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
-from polyverify.arrays import Json
+from polyverify.arrays import Floats, Json
 from polyverify.digits import above, enclosure
 from polyverify.headlines import extreme_texts, missed_gap
 from polyverify.model import Model
-from polyverify.reports.document import Cell, Report, Section, Table, Tile, Value, attempted, proved
+from polyverify.reports.document import Cell, Report, Section, Table, Value, attempted, proved
+from polyverify.reports.grids import grid_text, telling_grids
 from polyverify.reports.pictures.maps import extreme_maps
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, scattered
@@ -19,22 +20,29 @@ from polyverify.reports.scope import scope
 from polyverify.reports.wording import (
     TABLE_COORDINATES,
     counted,
-    grid_text,
     located,
+    output_table,
     required_text,
     sentence,
     shortened,
 )
 from polyverify.results import Bundle
 
-_MOST_MAPPED = 2
+_MOST_MAPPED = 2  # outputs
+_MOST_SLOPES = 20
+_MOST_GRIDS = 12
 _TRENDS = {"increasing": "never falls", "decreasing": "never rises", "constant": "does not depend on it"}
 _OUTCOMES = {
     "proved": ("holds on the whole box", "hold on the whole box"),
     "refuted": ("is violated", "are violated"),
     "undecided": ("was neither proved nor refuted", "were neither proved nor refuted"),
 }
-_GRIDS = {"stays": "stays in it", "leaves": "leaves it"}
+# In the order in which requirements are listed.
+_VERDICTS: dict[str, Cell] = {
+    "refuted": Value("violated", "refuted"),
+    "undecided": "undecided",
+    "proved": proved("holds"),
+}
 
 
 def _extreme_texts(claim: Json) -> list[dict[str, tuple[str, str]]]:
@@ -42,158 +50,166 @@ def _extreme_texts(claim: Json) -> list[dict[str, tuple[str, str]]]:
 
 
 def _range_text(claim: Json, model: Model) -> str:
-    texts = _extreme_texts(claim)
-    lo = min((own["min"][0] for own in texts), key=Fraction)
-    hi = max((own["max"][1] for own in texts), key=Fraction)
-    subject = shortened(model.output_names[0]) if len(model.outputs) == 1 else "every output"
-    return f"every input in the box, {subject} lies between {lo} and {hi}."
+    """Outputs differ in their units, so several never share one range."""
+    if len(claim["outputs"]) > 1:
+        return "every input in the box, each output lies within its limits below."
+    (texts,) = _extreme_texts(claim)
+    name = shortened(model.output_names[0])
+    return f"every input in the box, {name} lies between {texts['min'][0]} and {texts['max'][1]}."
 
 
 def _statement(claim: Json, model: Model) -> str:
-    if not (deciding := [own for own in claim["requirements"] if own["verdict"] == claim["verdict"]]):
+    requirements = claim["requirements"]
+    deciding = [required for required in requirements if required["verdict"] == claim["verdict"]]
+    if not deciding:
         if claim["verdict"] == "undecided":
             return f"{sentence(missed_gap(claim))} It is proved only that, for {_range_text(claim, model)}"
         return f"For {_range_text(claim, model)}"
-    first, (one, several) = required_text(deciding[0], model), _OUTCOMES[claim["verdict"]]
+    one, several = _OUTCOMES[claim["verdict"]]
     if len(deciding) == 1:
-        return f"The requirement “{first}” {one}."
-    return f"The requirement “{first}” and {len(deciding) - 1} more {several}."
-
-
-def _tightness(claim: Json, model: Model) -> str:
-    """The gap is that of the limits as printed."""
-    pairs = (ends for own in _extreme_texts(claim) for ends in own.values())
-    gap = above(max(Fraction(hi) - Fraction(lo) for lo, hi in pairs), 2)
-    subject = "Both limits are" if len(model.outputs) == 1 else "Each output's own limits are"
-    text = f"{subject} within {gap} of values that it really takes, at the inputs listed below."
-    return (
-        f"It is also proved that, for {_range_text(claim, model)} {text}" if claim["requirements"] else text
-    )
-
-
-def _tiles(claim: Json, model: Model) -> Iterator[Tile]:
-    if len(model.outputs) == 1:
-        (lo, least), (most, hi) = _extreme_texts(claim)[0].values()
-        yield Tile("Lowest", proved(f"≥ {lo}"), f"and ≤ {least}")
-        yield Tile("Highest", proved(f"≤ {hi}"), f"and ≥ {most}")
-    if None not in claim["lipschitz"]:
-        remark = "the Lipschitz constant" if len(model.outputs) == 1 else "each output's Lipschitz constant"
-        yield Tile("Slope", proved(f"≤ {above(max(claim['lipschitz']), 4)}"), remark)
-    trends = [trend for row in claim["monotone"] for trend in row]
-    pairs = "inputs" if len(model.outputs) == 1 else "pairs of an output and an input"
-    yield Tile(
-        "Monotone",
-        proved(f"{len(trends) - trends.count('unproved'):,} of {len(trends):,}"),
-        f"{pairs}; for the others it is not proved",
-    )
+        return f"The requirement “{required_text(deciding[0], model)}” {one}."
+    if len(deciding) == len(requirements):
+        return f"{'Both' if len(deciding) == 2 else f'All {len(deciding)}'} requirements {several}."
+    return f"{len(deciding)} of the {len(requirements)} requirements {several}."
 
 
 def _requirements(claim: Json, model: Model) -> Iterator[Section]:
-    def row(own: Json) -> list[Cell]:
-        verdicts: dict[str, Cell] = {
-            "proved": proved("holds"),
-            "refuted": Value("violated", "refuted"),
-            "undecided": "undecided",
-        }
-        points = [located(point, model.input_names, TABLE_COORDINATES) for point in own["points"]]
-        shown = (
-            f"from {points[0]} to {points[1]}" if len(points) == 2 else "".join(f"at {x}" for x in points[:1])
-        )
-        return [required_text(own, model), verdicts[own["verdict"]], shown]
+    """Every requirement, the violated ones first."""
+    rows = [
+        (required_text(required, model), cell)
+        for verdict, cell in _VERDICTS.items()
+        for required in claim["requirements"]
+        if required["verdict"] == verdict
+    ]
+    if rows:
+        yield Section("Requirements", table=Table(("Requirement", "Verdict"), rows), placement="first screen")
 
-    if stated := sorted(claim["requirements"], key=lambda own: own["verdict"] == "proved"):
-        yield Section(
-            "Requirements",
-            table=Table.of(("Requirement", "Verdict", "Counterexample"), map(row, stated), len(stated)),
-        )
+
+def _limits(claim: Json, model: Model) -> Section:
+    """Each output's range. How tight it is follows from the limits as printed."""
+    rows = []
+    for texts in _extreme_texts(claim):
+        slack = max(Fraction(hi) - Fraction(lo) for lo, hi in texts.values())
+        rows.append([proved(f"≥ {texts['min'][0]}"), proved(f"≤ {texts['max'][1]}"), proved(above(slack, 2))])
+    table = output_table(model.output_names, ("Lowest", "Highest", "Tight to within"), rows)
+    return Section("Limits on the box", "proved", table=table, placement="first screen")
+
+
+def _counterexamples(claim: Json, model: Model) -> Iterator[Section]:
+    rows = []
+    for required in claim["requirements"]:
+        if points := [located(point, model.input_names, TABLE_COORDINATES) for point in required["points"]]:
+            place = f"from {points[0]} to {points[1]}" if len(points) == 2 else f"at {points[0]}"
+            rows.append((required_text(required, model), place))
+    if rows:
+        yield Section("Counterexamples", "refuted", table=Table.of(("Requirement", "Fails"), rows, len(rows)))
 
 
 def _extremes(claim: Json, model: Model) -> Section:
+    outputs = zip(model.output_names, claim["outputs"], _extreme_texts(claim), strict=True)
     rows = (
         (
             f"{label} {shortened(name)}",
             proved("[{}, {}]".format(*texts[key])),
-            located(own[f"arg{key}"], model.input_names, TABLE_COORDINATES),
+            located(found[f"arg{key}"], model.input_names, TABLE_COORDINATES),
         )
-        for name, own, texts in zip(model.output_names, claim["outputs"], _extreme_texts(claim), strict=True)
+        for name, found, texts in outputs
         for label, key in (("Lowest", "min"), ("Highest", "max"))
     )
-    return Section(
-        "Extremes", "proved", table=Table.of(("Extreme", "Lies in", "Found at"), rows, 2 * len(model.outputs))
-    )
+    table = Table.of(("Extreme", "Lies in", "Found at"), rows, 2 * len(model.outputs))
+    return Section("Extremes", "proved", table=table)
 
 
-def _slopes(claim: Json, model: Model) -> Section:
-    ends = np.nan_to_num(np.array(claim["slopes"], dtype=float), nan=np.inf, posinf=np.inf)
-    order = np.argsort(-np.abs(ends).max(axis=2), axis=None, kind="stable")
+def _lipschitz_text(claim: Json, model: Model) -> str:
+    constants = [
+        f"at most {above(constant, 4)} for {shortened(name)}"
+        for name, constant in zip(model.output_names[:_MOST_SLOPES], claim["lipschitz"], strict=False)
+        if constant is not None
+    ]
+    return f" The Lipschitz constant is {', '.join(constants)}." if constants else ""
+
+
+def _slopes(claim: Json, model: Model) -> Iterator[Section]:
+    """The slopes that have a proved end: those with a trend first, and then the steepest."""
+    found = []
+    for output, side in np.ndindex(len(model.outputs), model.inputs):
+        ends = claim["slopes"][output][side] or ()
+        if known := [abs(end) for end in ends if end is not None]:
+            trend = _TRENDS.get(claim["monotone"][output][side])
+            found.append((trend is None, -max(known), output, side, ends, trend))
+    if not found:
+        return
     rows = (
         (
             shortened(model.output_names[output]),
             shortened(model.input_names[side]),
-            proved(enclosure(claim["slopes"][output][side], 4, np.inf)),
-            proved(_TRENDS[trend]) if (trend := claim["monotone"][output][side]) in _TRENDS else "not proved",
+            proved(enclosure(ends, 4, np.inf)),
+            proved(trend) if trend else "no trend is proved",
         )
-        for output, side in (divmod(place, model.inputs) for place in order.tolist())
+        for *_, output, side, ends, trend in sorted(found)
     )
-    table = Table.of(
-        ("Output", "Input", "Slope lies in", "As the input grows, the output"), rows, len(order), 20
-    )
-    return Section(
-        "Slopes",
-        "proved",
-        "The steepest come first. These bounds can be wider than the true range.",
-        table=table,
-    )
+    head = "Output", "Input", "Slope lies in", "As the input grows, the output"
+    text = "These bounds can be wider than the true range." + _lipschitz_text(claim, model)
+    yield Section("Slopes", "proved", text, table=Table.of(head, rows, len(found), _MOST_SLOPES))
 
 
 def _grids(claim: Json, model: Model) -> Iterator[Section]:
-    if not (entries := sorted(claim["grids"], key=lambda own: own["status"] != "leaves")):
+    entries = telling_grids(claim, model)
+    if not (leaving := [entry for entry in entries if entry["status"] == "leaves"]):
         return
-    counts, names = Counter(own["status"] for own in entries), node_names(model)
+    names = node_names(model)
     text = (
-        "Past its grid, an edge may not have been trained; the bounds above hold there too."
-        f" Of {counted(len(entries), 'hidden node')}, staying in the grid is proved for {counts['stays']:,}"
-        f" and leaving it for {counts['leaves']:,}."
+        f"Of {counted(len(entries), 'hidden node')}, leaving the grid is proved for {len(leaving):,}."
+        " Past its grid an edge dies away, and may not have been trained. The claim holds there too."
     )
     rows = (
         (
-            names[model.views[own["node"]][0]],
-            grid_text(own, model),
-            Value(_GRIDS[own["status"]], "shown") if own["status"] in _GRIDS else "undecided",
-            located(own["x"], model.input_names) if own["x"] else "",
+            names[model.views[entry["node"]][0]],
+            grid_text(entry, model),
+            located(entry["x"], model.input_names),
         )
-        for own in entries
+        for entry in leaving
     )
-    yield Section(
-        "Hidden nodes and their grids",
-        "proved",
-        text,
-        table=Table.of(("Node", "Grid", "The node", "At"), rows, len(entries), 12),
-    )
+    table = Table.of(("Node", "Grid", "Leaves it at"), rows, len(leaving), _MOST_GRIDS)
+    yield Section("Hidden nodes that leave their grids", "shown", text, table=table, placement="folded")
+
+
+def _required_limits(claim: Json, output: int) -> list[float]:
+    """The constants that the requirements compare this output with."""
+    return [
+        required["limit"]
+        for required in claim["requirements"]
+        if "limit" in required and required.get("output") == output
+    ]
+
+
+def _maps(claim: Json, model: Model, points: Floats) -> Iterator[Section]:
+    """Maps of the outputs that have required limits, or else of the first ones."""
+    outputs = sorted(range(len(model.outputs)), key=lambda output: not _required_limits(claim, output))
+    for output in sorted(outputs[:_MOST_MAPPED]):
+        draw = partial(extreme_maps, Sample(model, points, output), claim, _required_limits(claim, output))
+        yield from attempted("The output over the box", draw)
 
 
 def describe(bundle: Bundle) -> Report:
-    claim, model = bundle.claim, bundle.model("model.json")
+    """The report of a bundle of `bounds`."""
+    claim = bundle.claim
+    model = bundle.model("model.json")
     box = np.array(claim["box"])
     points = scattered(box, [model])
-    samples = [Sample(model, points, output) for output in range(len(model.outputs))]
-    mapped = samples[: _MOST_MAPPED if len(samples) <= _MOST_MAPPED else 1]
-    sections = [
-        *_requirements(claim, model),
-        _extremes(claim, model),
-        *attempted(
-            "The outputs", lambda: (section for own in mapped for section in extreme_maps(own, claim))
-        ),
-        _slopes(claim, model),
-        *_grids(claim, model),
-        *attempted("The network", lambda: own_network(samples[0], box)),
-    ]
     return Report(
         "Bounds of a model",
         claim["verdict"],
         _statement(claim, model),
         scope(bundle, claim["box"], model.input_names, {"model.json": "Model"}),
-        _tightness(claim, model),
-        list(_tiles(claim, model)),
-        sections=sections,
+        sections=[
+            *_requirements(claim, model),
+            _limits(claim, model),
+            *_counterexamples(claim, model),
+            *_maps(claim, model, points),
+            _extremes(claim, model),
+            *_slopes(claim, model),
+            *_grids(claim, model),
+            *attempted("The network", lambda: own_network(Sample(model, points, 0), box)),
+        ],
     )

@@ -1,4 +1,4 @@
-"""The distance between two models."""
+"""The report of `certify`, and the parts that every report of a distance shares."""
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -6,24 +6,43 @@ from fractions import Fraction
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.digits import above, at_most, exact
+from polyverify.digits import above, exact
 from polyverify.headlines import bound_text as bound_text
 from polyverify.headlines import bound_texts, missed_gap, tolerances, witness_value_text
 from polyverify.model import Model
 from polyverify.model.expressions import formula_text
 from polyverify.model.formula import Formula
-from polyverify.reports.document import Code, Report, Section, Table, Tile, Value, attempted, proved
+from polyverify.reports.document import (
+    Cell,
+    Code,
+    Report,
+    Section,
+    Standing,
+    Table,
+    Tile,
+    Value,
+    attempted,
+    proved,
+)
 from polyverify.reports.pictures.maps import error_maps
 from polyverify.reports.pictures.network import compared_networks, own_network
 from polyverify.reports.pictures.samples import Sample, scattered
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import SENTENCE_COORDINATES, located, sentence, shortened
+from polyverify.reports.wording import (
+    LONGEST_FORMULA,
+    located,
+    output_table,
+    sentence,
+    shortened,
+)
 from polyverify.results import Bundle
 
+_MOST_INLINE = 3  # coordinates of a witness that stand in a sentence
 _OUTCOMES = {"proved": "met", "refuted": "exceeded", "undecided": "not shown to be met"}
 
 
 def tolerance_tile(eps: Sequence[float], outcome: str) -> Tile:
+    """The tolerance that was asked for, and what became of it."""
     return Tile("Tolerance", Value(exact(eps[0]) if len(set(eps)) == 1 else "by output", "given"), outcome)
 
 
@@ -39,8 +58,10 @@ def statement(claim: Json, model: Model, first: str, second: str) -> str:
     if not claim["bound"]:
         return f"For every input in the box, {second} gives exactly what {first} gives."
     several = len(model.outputs) > 1
-    where = "any output" if several else shortened(model.output_names[0])
-    text = f"every input in the box, {second} differs from {first} by at most {bound_text(claim)} in {where}."
+    name = shortened(model.output_names[0])
+    # Outputs differ in their units, so one figure for several would mean nothing.
+    amount = "each output's bound below" if several else f"{bound_text(claim)} in {name}"
+    text = f"every input in the box, {second} differs from {first} by at most {amount}."
     if claim["verdict"] == "undecided":
         missed = "the tolerance was neither proved nor refuted" if claim.get("eps") else missed_gap(claim)
         return f"{sentence(missed)} It is proved only that, for {text}"
@@ -58,16 +79,18 @@ def tightness(claim: Json, model: Model) -> str:
         return ""
     if witness["value"] <= 0:
         return "No input was shown to have any difference, so the true worst case may be far below the bound."
-    place = located(witness["x"], model.input_names)
+    inline = model.inputs <= _MOST_INLINE
+    place = located(witness["x"], model.input_names) if inline else "given below"
     if claim["verdict"] == "refuted":
-        return f"That input, the witness, is {place}. Nowhere in the box is the difference above {bound_text(claim)}."
+        bound = bound_texts(claim)[witness["output"]]
+        return f"That input, the witness, is {place}. Nowhere in the box is that difference above {bound}."
     least = witness_value_text(claim)
     if len(model.outputs) > 1:
         name, subject = f" in {shortened(model.output_names[witness['output']])}", "that output's bound"
     else:
         name, subject = "", "the bound"
     ratio = Fraction(bound_texts(claim)[witness["output"]]) / Fraction(least)
-    text = f"The difference{name} is at least {least} at the witness: {place}. So {subject} is at most"
+    text = f"The difference{name} is at least {least} at the witness{':' if inline else ','} {place}. So {subject} is at most"
     if ratio < 2:
         return f"{text} {above(max(100 * (ratio - 1), Fraction(1, 100)), 2)}% above the true worst case."
     return f"{text} {above(ratio, 2)} times the true worst case."
@@ -75,13 +98,17 @@ def tightness(claim: Json, model: Model) -> str:
 
 def whole_witness(claim: Json, model: Model) -> Iterator[Section]:
     """The witness in full, where a sentence has no room for it."""
-    if claim["witness"]["value"] > 0 and model.inputs > SENTENCE_COORDINATES:
+    if claim["witness"]["value"] > 0 and model.inputs > _MOST_INLINE:
+        standing: Standing = "refuted" if claim["verdict"] == "refuted" else "proved"
         yield Section(
-            "The witness", "proved", located(claim["witness"]["x"], model.input_names, model.inputs)
+            "The witness", standing, located(claim["witness"]["x"], model.input_names, model.inputs)
         )
 
 
 def tiles(claim: Json) -> list[Tile]:
+    """The figures of a distance in one output. Several outputs have `by_output` instead."""
+    if len(claim["bounds"]) > 1:
+        return []
     found = [
         Tile("Bound", proved(f"≤ {bound_text(claim)}"), "for every input"),
         Tile("Witness", proved(f"≥ {witness_value_text(claim)}"), "at one input"),
@@ -92,19 +119,27 @@ def tiles(claim: Json) -> list[Tile]:
 
 
 def by_output(claim: Json, model: Model) -> Iterator[Section]:
-    if len(model.outputs) > 1 and claim["bound"]:
-        rows = (
-            (shortened(name), proved(f"≤ {at_most(bound, eps)}"), exact(eps) if eps < np.inf else "none")
-            for name, bound, eps in zip(model.output_names, claim["bounds"], tolerances(claim), strict=True)
-        )
-        yield Section(
-            "Output by output",
-            "proved",
-            table=Table.of(("Output", "Difference", "Tolerance"), rows, len(model.outputs)),
-        )
+    """Each output's bound beside its tolerance, if there are several."""
+    if len(model.outputs) == 1 or not claim["bound"]:
+        return
+    head = ["Differs by", "Tolerance", "Verdict"] if claim.get("eps") else ["Differs by"]
+    rows = []
+    for output, (bound, eps) in enumerate(zip(bound_texts(claim), tolerances(claim), strict=True)):
+        row: list[Cell] = [proved(f"≤ {bound}")]
+        if claim.get("eps"):
+            verdict: Cell = (
+                proved("met") if Fraction(bound) <= Fraction(exact(eps)) else "not shown to be met"
+            )
+            if claim["verdict"] == "refuted" and output == claim["witness"]["output"]:
+                verdict = Value("exceeded", "refuted")
+            row += [exact(eps), verdict]
+        rows.append(row)
+    table = output_table(model.output_names, head, rows)
+    yield Section("Output by output", "proved", table=table, placement="first screen")
 
 
 def comparison(claim: Json, proof: Json, models: Sequence[Model], roles: Sequence[str]) -> Iterator[Section]:
+    """The pictures of two models: where they differ, their networks and their edges."""
     box = np.array(claim["box"])
     points = scattered(box, models)
     samples = [Sample(model, points, claim["witness"]["output"]) for model in models]
@@ -123,18 +158,21 @@ def _formulas(model: Model, first: Model) -> Iterator[Section]:
     layers = {nodes.start: layer for layer, nodes in model.placed()}
     ends = [layers.get(node) for node in model.outputs]
     formulas = [
-        own for own in ends if isinstance(own, Formula) and max(own.sources, default=0) < model.inputs
+        end for end in ends if isinstance(end, Formula) and max(end.sources, default=0) < model.inputs
     ]
     if len(formulas) == len(ends):
         rows = (
-            (shortened(name), Code(formula_text(formula, first.input_names, 2000)))
+            (shortened(name), Code(formula_text(formula, first.input_names, LONGEST_FORMULA)))
             for name, formula in zip(first.output_names, formulas, strict=True)
         )
-        yield Section("The formula", "given", table=Table.of(("Output", "Formula"), rows, len(ends)))
+        table = Table.of(("Output", "Formula"), rows, len(ends))
+        yield Section("The formula", "given", table=table, placement="first screen")
 
 
 def describe(bundle: Bundle) -> Report:
-    claim, models = bundle.claim, [bundle.model("a.json"), bundle.model("b.json")]
+    """The report of a bundle of `certify`."""
+    claim = bundle.claim
+    models = [bundle.model("a.json"), bundle.model("b.json")]
     formulas = list(_formulas(models[1], models[0]))
     roles = ("the model", "the formula") if formulas else ("model A", "model B")
     files = (

@@ -83,6 +83,7 @@ def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
     if advice := bundle.notes.get("coarse_input"):
         yield Section("A coarse input", text=f"By an estimate that is not checked, {advice}.")
     yield from certify.by_output(claim | {"eps": _eps(claim)}, model)
+    yield from certify.whole_witness(claim, model)
     if earlier := claim["compression"]:
         text = "The parts below compare the original with the compressed model, before the export's rounding."
         yield Section("The compression that was exported", text=text)

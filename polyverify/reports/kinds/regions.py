@@ -12,19 +12,18 @@ from polyverify.checker.claims.regions.patterns import Layout
 from polyverify.checker.network.graph import Network
 from polyverify.digits import above
 from polyverify.model import Model
-from polyverify.reports.charts import PROVED, Line, Style
+from polyverify.reports.charts import PROVED, PROVED_DOT, Line, Style
 from polyverify.reports.document import Cell, Code, Report, Section, Table, Tile, attempted, proved
 from polyverify.reports.pictures.maps import output_chart, slice_through
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, ranked_inputs, scattered
 from polyverify.reports.pictures.wiring import node_names
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import TABLE_COORDINATES, exact, located, shortened
+from polyverify.reports.wording import LONGEST_FORMULA, TABLE_COORDINATES, exact, located, shortened
 from polyverify.results import Bundle
 
 _BORDER = Style("#7d8794", 0.7)
 _MOST_BORDERS = 150
-_LONGEST_POLYNOMIAL = 20_000  # characters; a part of a polynomial would not meet the remainder
 
 
 def _count(count: int | None) -> str:
@@ -93,12 +92,12 @@ def _tables(claim: Json, model: Model) -> Iterator[Section]:
         rows = (
             (
                 shortened(name),
-                Code(text) if len(text) <= _LONGEST_POLYNOMIAL else "too long to show",
+                Code(text) if len(text) <= LONGEST_FORMULA else "too long for a page; see certificate.json",
                 proved(f"≤ {above(rest)}"),
             )
             for name, text, rest in texts
         )
-        text = "x0, x1, … are the inputs in order. The whole text is in certificate.json."
+        text = "x0, x1, … are the inputs in order."
         yield Section(
             "The polynomial",
             "proved",
@@ -135,9 +134,8 @@ def _cells(claim: Json, sample: Sample) -> Iterator[Section]:
     if not (sides := sorted(ranked_inputs(box, sample.gradients)[:2])):
         return
     anchor = claim.get("at", box.mean(axis=1).tolist())
-    chart = output_chart(
-        model, 0, slice_through(box, anchor, sides, [model]), {"the point": anchor} if "at" in claim else {}
-    )
+    marked = {"the point": (anchor, PROVED_DOT)} if "at" in claim else {}
+    chart = output_chart("", model, 0, slice_through(box, anchor, sides, [model]), marked)
     borders = Layout(Network(model.content), Interval(*box.T)).borders
     x, *y = (borders[side][1:-1] if len(borders[side]) < _MOST_BORDERS else np.zeros(0) for side in sides)
     marks = [
@@ -157,7 +155,7 @@ def _cells(claim: Json, sample: Sample) -> Iterator[Section]:
         "The cells",
         "estimate",
         caption=caption,
-        charts=[replace(chart, marks=[*marks, *chart.marks], height=360)],
+        charts=[replace(chart, marks=[*marks, *chart.marks], shape="wide", height=300)],
     )
 
 

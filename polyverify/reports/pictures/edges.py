@@ -12,7 +12,7 @@ from polyverify.reports.pictures.samples import finite
 from polyverify.reports.pictures.wiring import Changes, Pair, Weights, Wiring, heaviest
 from polyverify.reports.wording import counted
 
-_MOST_EDGES = 96
+_MOST_EDGES = 16
 _CURVE_POINTS = 129
 _MOST_KNOTS = 120
 _KNOT = Style("#5b6672", 0.9)
@@ -45,11 +45,13 @@ def _panel(wiring: Wiring, edge: Pair, x: Floats, curves: Sequence[_Curve], subt
     if len(curves) == 2:
         residual = curves[1].values - curves[0].values
         marks = [Line(x, residual, SAMPLED, "residual (lower strip)")]
-        below = Chart("Residual", axis, Axis.over("", residual, -residual), marks, shape="small", height=44)
+        below = Chart(
+            "Residual", axis, Axis.over("", residual, -residual), marks, shape="thumbnail", height=34
+        )
     heights = Axis.over("", *(curve.values for curve in curves), margin=0.1)
     drawn = [mark for curve in curves for mark in curve.marks(x, heights)]
     return Chart(
-        wiring.title(edge), axis, heights, drawn, None, "small", 96 if below else 148, subtitle, below
+        wiring.title(edge), axis, heights, drawn, None, "thumbnail", 90 if below else 130, subtitle, below
     )
 
 
@@ -83,8 +85,10 @@ def _gallery(text: str, caption: str, panels: Sequence[tuple[Chart, float]], cou
     rows = [(chart.title, chart.subtitle, estimate(100 * share, ".1f")) for chart, share in panels]
     charts = [replace(chart, subtitle=f"{chart.subtitle}, ≈{100 * share:.1f}%") for chart, share in panels]
     caption = f"Each is drawn over the values that its input took in the sample. {caption}"
-    digest = Table(("Edge", "Form", "Share in %"), rows)
-    return Section("Edge by edge", "estimate", text, caption, charts, digest=digest)
+    table = Table(("Edge", "Form", "Share in %"), rows)
+    return Section(
+        "Edge by edge", "estimate", text, caption, charts, markdown_table=table, placement="folded"
+    )
 
 
 def changed_edges(changes: Changes, box: Floats, roles: Sequence[str]) -> Iterator[Section]:

@@ -12,13 +12,17 @@ from polyverify.reports.charts import (
     FIRST,
     PROVED,
     PROVED_DOT,
+    REQUIRED,
     SAMPLED,
     SECOND,
     Axis,
     Chart,
+    Contours,
     Dots,
     Image,
     Line,
+    Mark,
+    Style,
 )
 from polyverify.reports.document import Section
 from polyverify.reports.pictures.samples import Sample, Slice, affordable, finite, ranked_inputs
@@ -26,118 +30,150 @@ from polyverify.reports.wording import shortened
 
 _DIVERGING = "#24589e", "#92b4dc", "#fafafa", "#e8b27d", "#b4540e"
 _RISING = "#f7f8fb", "#c5d3ea", "#8ba3d2", "#5a6db0", "#332f70"
-_PLANE_SIDE, _LINE_POINTS = 80, 400
+_PLANE_SIDE = 96  # pixels
+_LINE_POINTS = 400
 _FEW_POINTS = 400  # tuned: a model that affords no more than these gets one plane
+_ROOM = 8  # a limit that is more than this many times as far out as a curve would flatten it, and is left out
+_HOLLOW_DOT = replace(PROVED_DOT, dashed=True)
 
-Marked = Mapping[str, Sequence[float]]
+# Points of a claim that a picture marks, by their labels.
+Marked = Mapping[str, tuple[Sequence[float], Style]]
 
 
 def slice_through(
     box: Floats, anchor: Sequence[float], sides: Sequence[int], models: Sequence[Model]
 ) -> Slice:
+    """A line or a plane through `anchor`, as fine as these models can afford."""
     most = _LINE_POINTS if len(sides) == 1 else _PLANE_SIDE
     return Slice.through(box, anchor, sorted(sides), affordable(models), most)
 
 
-def output_chart(model: Model, output: int, cut: Slice, marked: Marked) -> Chart:
-    """A curve or a map of one output, with some proved points that lie on it."""
-    name, values, axes = (
-        shortened(model.output_names[output]),
-        cut(model, output),
-        cut.axes(model.input_names),
+def _dots(cut: Slice, values: Floats, marked: Marked) -> Iterator[Dots]:
+    """The marked points at their places on a plane, or on the curve of a line's `values`."""
+    for label, (point, style) in marked.items():
+        x = point[cut.sides[0]]
+        y = point[cut.sides[1]] if len(cut.sides) == 2 else values[np.abs(cut.places[0] - x).argmin()]
+        yield Dots([x], [y], style, label)
+
+
+def output_chart(
+    title: str, model: Model, output: int, cut: Slice, marked: Marked, required: Sequence[float] = ()
+) -> Chart:
+    """A curve or a map of one output. A map also shows where the output crosses a `required` limit."""
+    name = shortened(model.output_names[output])
+    values = cut(model, output)
+    x, *y = cut.axes(model.input_names)
+    marks: list[Mark] = list(_dots(cut, values, marked))
+    if not y:
+        return Chart(title, x, Axis.over(name, values), [Line(cut.places[0], values, SECOND), *marks])
+    scale = Axis.over(name, values, margin=0)
+    if crossed := [limit for limit in required if scale.lo < limit < scale.hi]:
+        marks.append(Contours(cut.places[0], cut.places[1], values, crossed, REQUIRED, "required limit"))
+    return Chart(title, x, y[0], marks, Image.shaded(values, scale, _RISING))
+
+
+def _error_plane(models: Sequence[Model], cut: Slice, witness: Json) -> Chart:
+    errors = cut(models[1], witness["output"]) - cut(models[0], witness["output"])
+    largest = max(float(np.abs(finite(errors)).max()), witness["value"])
+    image = Image.shaded(errors, Axis.over("difference", [-largest, largest], margin=0), _DIVERGING)
+    x, y = cut.axes(models[0].input_names)
+    return Chart(
+        "The difference", x, y, list(_dots(cut, errors, {"witness": (witness["x"], PROVED_DOT)})), image
     )
-    if len(axes) == 1:
-        (x,), (side,) = cut.places, cut.sides
-        dots = [
-            Dots([at[side]], [values[np.abs(x - at[side]).argmin()]], PROVED_DOT, label)
-            for label, at in marked.items()
-        ]
-        return Chart(name, axes[0], Axis.over(name, values), [Line(x, values, SECOND, "the model"), *dots])
-    image = Image.shaded(values, Axis.over(name, values, margin=0), _RISING)
-    return Chart(name, axes[0], axes[1], _plane_dots(cut, marked), image)
 
 
-def _plane_dots(cut: Slice, marked: Marked) -> list[Dots]:
-    """The first point is solid, and any other is hollow."""
-    return [
-        Dots([at[cut.sides[0]]], [at[cut.sides[1]]], replace(PROVED_DOT, dashed=place > 0), label)
-        for place, (label, at) in enumerate(marked.items())
+def _error_line(models: Sequence[Model], cut: Slice, claim: Json) -> Chart:
+    """The difference along a line, between the bound and the tolerance."""
+    witness = claim["witness"]
+    output = witness["output"]
+    errors = cut(models[1], output) - cut(models[0], output)
+    (x,) = cut.axes(models[0].input_names)
+    limits = [(claim["eps"][output], ASKED, "tolerance")] if claim["eps"] else []
+    limits.append((claim["bounds"][output], PROVED, "proved bound"))
+    room = _ROOM * max(np.abs(finite(errors)).max(), witness["value"]) or np.inf
+    levels = [
+        Line.levels(x, [-limit, limit], style, label) for limit, style, label in limits if limit <= room
     ]
-
-
-def _error_plane(models: Sequence[Model], output: int, cut: Slice, witness: Json) -> Chart:
-    errors, (x, y) = cut(models[1], output) - cut(models[0], output), cut.axes(models[0].input_names)
-    reach = max(float(np.abs(finite(errors)).max()), witness["value"])
-    image = Image.shaded(errors, Axis.over("difference", [-reach, reach], margin=0), _DIVERGING)
-    return Chart("The difference", x, y, _plane_dots(cut, {"witness": witness["x"]}), image)
-
-
-def _error_line(models: Sequence[Model], output: int, cut: Slice, claim: Json) -> Chart:
-    errors, (x,) = cut(models[1], output) - cut(models[0], output), cut.axes(models[0].input_names)
-    at, signs = cut.anchor[cut.sides[0]], np.array([-1, 1])
-    bound, eps = signs * claim["bounds"][output], signs * claim["eps"][output] if claim["eps"] else signs[:0]
-    marks: list[Line | Dots] = [Line(cut.places[0], errors, SAMPLED, "sampled difference")]
-    # A loose limit would flatten the curve.
-    room = 8 * max(np.abs(finite(errors)).max(), claim["witness"]["value"]) or np.inf
-    shown = [errors]
-    for levels, style, label in ((eps, ASKED, "tolerance"), (bound, PROVED, "proved bound")):
-        if len(levels) and levels[1] <= room:
-            marks.append(Line.levels(x, levels, style, label))
-            shown.append(levels)
-    marks.append(Dots([at], errors[cut.places[0] == at], PROVED_DOT, "witness"))
-    return Chart("A line through the witness", x, Axis.over("difference", 0, *shown), marks)
-
-
-def _planes(sides: Sequence[int]) -> list[Sequence[int]]:
-    if len(sides) < 4:
-        return [sides[:2], *([sides[::2]] if len(sides) == 3 else [])]
-    return [sides[:2], sides[2:4]]
+    marks: list[Mark] = [Line(cut.places[0], errors, SAMPLED, "sampled difference"), *levels]
+    marks += _dots(cut, errors, {"witness": (witness["x"], PROVED_DOT)})
+    y = Axis.over("difference", 0, errors, *(line.y for line in levels))
+    return Chart("A line through the witness", x, y, marks)
 
 
 def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: Json) -> Iterator[Section]:
-    models, witness, box = [own.model for own in samples], claim["witness"], np.array(claim["box"])
+    """The difference of two models on slices through the witness, along the inputs that move it most."""
+    box = np.array(claim["box"])
     if not (sides := ranked_inputs(box, samples[1].gradients - samples[0].gradients)):
         return
-    output, line = witness["output"], slice_through(box, witness["x"], sides[:1], models)
-    name = samples[0].name
-    caption = f"The difference is {roles[1]} minus {roles[0]}, in units of {name}."
+    models = [sample.model for sample in samples]
+    witness = claim["witness"]
+    line = slice_through(box, witness["x"], sides[:1], models)
+    caption = f"The difference is {roles[1]} minus {roles[0]}, in units of {samples[0].name}."
     if len(sides) == 1:
-        values = [line(model, output) for model in models]
-        curves = [Line(line.places[0], *own) for own in zip(values, (FIRST, SECOND), roles, strict=True)]
-        charts = [Chart("Both models", line.axes(models[0].input_names)[0], Axis.over(name, *values), curves)]
+        values = [line(model, witness["output"]) for model in models]
+        curves = [Line(line.places[0], *curve) for curve in zip(values, (FIRST, SECOND), roles, strict=True)]
+        (x,) = line.axes(models[0].input_names)
+        charts = [Chart("Both models", x, Axis.over(samples[0].name, *values), curves)]
+    elif len(sides) == 2:
+        plane = slice_through(box, witness["x"], sides, models)
+        marked = {"witness": (witness["x"], PROVED_DOT)}
+        charts = [output_chart(f"The output of {roles[0]}", models[0], witness["output"], plane, marked)]
+        charts.append(_error_plane(models, plane, witness))
     else:
-        pairs = _planes(sides)[: 1 if affordable(models) < _FEW_POINTS else None]
-        cuts = [slice_through(box, witness["x"], pair, models) for pair in pairs]
-        charts = [_error_plane(models, output, cut, witness) for cut in cuts]
-        if len(sides) == 2:
-            whole = output_chart(models[0], output, cuts[0], {"witness": witness["x"]})
-            charts.insert(0, replace(whole, title=f"The output of {roles[0]}"))
-        else:
-            caption += " The maps show the inputs that move it most, with the others held at the witness."
-    charts.append(_error_line(models, output, line, claim))
+        pairs = [sides[:2]]
+        if affordable(models) >= _FEW_POINTS:
+            pairs.append(sides[2:4] if len(sides) > 3 else sides[::2])
+        charts = [
+            _error_plane(models, slice_through(box, witness["x"], pair, models), witness) for pair in pairs
+        ]
+        caption += " The maps show the inputs that move it most, with the others held at the witness."
+    charts.append(_error_line(models, line, claim))
     yield Section("Where the models differ", "estimate", caption=caption, charts=charts)
 
 
-def extreme_maps(sample: Sample, claim: Json) -> Iterator[Section]:
-    model, output, box = sample.model, sample.output, np.array(claim["box"])
+def _extreme_lines(
+    sample: Sample, claim: Json, side: int, extremes: Marked, required: Sequence[float]
+) -> Chart:
+    """The output along one input through each extreme, between its proved and its required limits."""
+    model = sample.model
+    cuts = [slice_through(np.array(claim["box"]), point, [side], [model]) for point, _ in extremes.values()]
+    marks: list[Mark] = []
+    for cut, (label, extreme) in zip(cuts, extremes.items(), strict=True):
+        values = cut(model, sample.output)
+        marks += [Line(cut.places[0], values, SECOND, "the model"), *_dots(cut, values, {label: extreme})]
+    found = claim["outputs"][sample.output]
+    lo, hi = found["min"][0], found["max"][1]
+    (x,) = cuts[0].axes(model.input_names)
+    marks.append(Line.levels(x, [lo, hi], PROVED, "proved limits"))
+    near = [limit for limit in required if abs(2 * limit - lo - hi) <= _ROOM * (hi - lo)]
+    if near:
+        marks.append(Line.levels(x, near, REQUIRED, "required limit"))
+    return Chart("Lines through both extremes", x, Axis.over(sample.name, lo, hi, near), marks)
+
+
+def extreme_maps(sample: Sample, claim: Json, required: Sequence[float]) -> Iterator[Section]:
+    """One output on slices through its extremes, with the limits that are `required` of it."""
+    box = np.array(claim["box"])
     if not (sides := ranked_inputs(box, sample.gradients)):
         return
-    found, name = claim["outputs"][output], sample.name
-    points = {"highest value found": found["argmax"], "lowest value found": found["argmin"]}
-    caption, charts = "", []
+    found = claim["outputs"][sample.output]
+    extremes = {
+        "highest value found": (found["argmax"], PROVED_DOT),
+        "lowest value found": (found["argmin"], _HOLLOW_DOT),
+    }
+
+    def plane(title: str, anchor: Sequence[float], marked: Marked) -> Chart:
+        cut = slice_through(box, anchor, sides[:2], [sample.model])
+        return output_chart(title, sample.model, sample.output, cut, marked, required)
+
+    charts = []
+    caption = ""
     if len(sides) == 2:
-        plane = output_chart(model, output, slice_through(box, found["argmax"], sides, [model]), points)
-        charts.append(replace(plane, title="The whole box"))
+        charts.append(plane("The whole box", found["argmax"], extremes))
     elif len(sides) > 2:
         caption = "The pictures show the inputs that matter most, with the others held at the marked point."
-    for place, (label, at) in enumerate(points.items()):
-        for count in (2, 1) if len(sides) > 2 else (1,):
-            chart = output_chart(model, output, slice_through(box, at, sides[:count], [model]), {label: at})
-            *marks, dot = chart.marks
-            marks.append(replace(dot, style=replace(PROVED_DOT, dashed=place > 0)))
-            if count == 1:
-                limits = found["min"][0], found["max"][1]
-                marks.append(Line.levels(chart.x, limits, PROVED, "proved limits"))
-                chart = replace(chart, y=Axis.over(name, limits))
-            charts.append(replace(chart, title=f"Through the {label.split()[0]} value", marks=marks))
-    yield Section(f"{name} over the box", "estimate", caption=caption, charts=charts)
+        for label, extreme in extremes.items():
+            charts.append(plane(f"Through the {label.removesuffix(' found')}", extreme[0], {label: extreme}))
+    lines = _extreme_lines(sample, claim, sides[0], extremes, required)
+    charts.append(replace(lines, title="The whole box", shape="wide") if len(sides) == 1 else lines)
+    yield Section(f"{sample.name} over the box", "estimate", caption=caption, charts=charts)

@@ -26,7 +26,7 @@ from polyverify.reports.pictures.samples import Sample, finite
 from polyverify.reports.pictures.wiring import Changes, Pair, Weights, Wiring, heaviest
 from polyverify.reports.wording import counted
 
-_MOST_IN_COLUMN, _MOST_LINES, _NAMED_COLUMNS = 12, 200, 5
+_MOST_IN_COLUMN, _MOST_LINES, _NAMED_COLUMNS = 12, 100, 5
 _NODE = Style("#1c2530", 5, dashed=True)
 _ALONG = np.linspace(0, 1, 17)
 _BEND = _ALONG**2 * (3 - 2 * _ALONG)
@@ -92,7 +92,7 @@ def _diagram(
         marks.append(Dots(x, y, _NODE, texts=names, side=side))
     subtitle = " – ".join(map(str, wiring.model.widths)) + f" nodes, {counted(len(weights), 'edge')}"
     subtitle += f", of which {len(shown)} are drawn" * (len(shown) < len(weights))
-    height = int(np.clip(40 * max(map(len, columns)), 150, 420))
+    height = int(np.clip(34 * max(map(len, columns)), 130, 360))
     x_axis = Axis("", -0.02, max(len(columns) - 1, 1) + 0.02)
     return Chart(
         title, x_axis, Axis("", 1, 0, names=()), marks, shape="diagram", height=height, subtitle=subtitle
@@ -129,9 +129,8 @@ def compared_networks(
             " The wider an edge, the more it moves its own model's output."
         )
     height = max(chart.height for chart in charts)
-    yield Section(
-        "The networks", "estimate", caption=caption, charts=[replace(own, height=height) for own in charts]
-    )
+    charts = [replace(chart, height=height) for chart in charts]
+    yield Section("The networks", "estimate", caption=caption, charts=charts, placement="folded")
     yield from changed_edges(changes, box, roles)
 
 
@@ -146,5 +145,6 @@ def own_network(sample: Sample, box: Floats) -> Iterator[Section]:
             "estimate",
             caption=f"The wider an edge, the more it moves {sample.name}.",
             charts=[chart],
+            placement="folded",
         )
         yield from own_edges(wiring, weights, box)

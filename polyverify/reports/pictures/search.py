@@ -45,16 +45,23 @@ def budgets(notes: Json) -> Iterator[Section]:
         # Layers differ in their units, so each is drawn against its own budget.
         whole, rows = np.where(allowed > 0, 100, np.nan), np.arange(len(used))
         marks = [
-            Bars(0 * whole, whole, rows, 0.66, replace(GUIDE, colour="#dde1e6"), "budget"),
-            Bars(0 * whole, whole * used / allowed, rows, 0.3, SAMPLED, "used"),
+            Bars(whole, rows, 0.66, replace(GUIDE, colour="#dde1e6"), "budget"),
+            Bars(whole * used / allowed, rows, 0.3, SAMPLED, "used"),
         ]
-        x = replace(Axis.over("% of the layer's budget", 0, 100, marks[1].end), lo=0)
-        chart = Chart("", x, Axis.rows(names), marks, shape="wide", height=16 + 30 * len(names))
+        x = replace(Axis.over("% of the layer's budget", 0, 100, marks[1].lengths), lo=0)
+        chart = Chart("", x, Axis.rows(names), marks, shape="wide", height=30 * len(names))
         table = Table(("Layer", "Budget", "Used"), list(zip(names, budgeted, taken, strict=True)))
-        yield Section("Budget and use, layer by layer", "estimate", text, charts=[chart], table=table)
+        yield Section(
+            "Budget and use, layer by layer",
+            "estimate",
+            text,
+            charts=[chart],
+            table=table,
+            placement="folded",
+        )
     elif (used > 0).any():
         table = Table(("Layer", "Its nodes move by at most"), list(zip(names, taken, strict=True)))
-        yield Section("Error, layer by layer", "estimate", text, table=table)
+        yield Section("Error, layer by layer", "estimate", text, table=table, placement="folded")
 
 
 def size_curve(claim: Json, notes: Json) -> Iterator[Section]:
@@ -83,4 +90,4 @@ def size_curve(claim: Json, notes: Json) -> Iterator[Section]:
     points += [(size, estimate(error), "the sweep") for size, error in swept[:MOST_ROWS]]
     rows = [(f"{size:,}", error, source) for size, error, source in sorted(points, key=lambda own: own[0])]
     chart, table = Chart("", x, y, marks, shape="wide"), Table(("Numbers", "Largest error", "From"), rows)
-    yield Section("Error against size", "estimate", text, charts=[chart], digest=table)
+    yield Section("Error against size", "estimate", text, charts=[chart], markdown_table=table)

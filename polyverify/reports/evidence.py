@@ -1,0 +1,73 @@
+"""What ties a model to data: its fit to a table's rows, and where those lie. It is measured, not proved."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from polyverify.arrays import Json
+from polyverify.reports.document import Cell, Report, Section, Table, Value, attempted
+from polyverify.reports.pictures.rows import coverage_charts, parity_charts
+from polyverify.reports.wording import MODEL_ROLES, measured, rows_text, sentence, shortened
+from polyverify.results import Bundle
+
+_FIT = "Fit to the data"
+
+
+def _measured(text: str) -> Value:
+    return Value(text, "measured")
+
+
+def _error_table(targets: list[Json]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            shortened(target["column"]),
+            MODEL_ROLES[file],
+            *(_measured(measured(errors[key])) for key in ("rmse", "max_error", "r2")),
+        ]
+        for target in targets
+        for file, errors in target["errors"].items()
+    ]
+    return Table.of(("Target", "Model", "RMSE", "Largest error", "R²"), rows, len(rows))
+
+
+def _fit_section(fit: Json) -> Section:
+    text = sentence(f"measured on {rows_text(fit)}")
+    if classes := fit.get("classes"):
+        rows = [
+            (shortened(classes["column"]), MODEL_ROLES[file], _measured(f"{100 * share:.1f}%"))
+            for file, share in classes["accuracy"].items()
+        ]
+        text += " A model picks the class of its highest output."
+        if len(rows) > 1:
+            text += f" The models pick different classes on {classes['changed']:,} of these rows."
+        return Section(_FIT, "measured", text, table=Table(("Target", "Model", "Accuracy"), rows))
+    if not (targets := fit.get("targets")):
+        return Section(_FIT, "measured", text)
+    text += " Rows that the model was trained on flatter it."
+    charts = parity_charts(targets)
+    plotted = len(targets[0]["parity"]["observed"])
+    caption = f"The plots show {plotted} rows, with the worst." if plotted < fit["rows_in_box"] else ""
+    return Section(_FIT, "measured", text, caption, charts, _error_table(targets))
+
+
+def _fit_sections(fit: Json, bundle: Bundle) -> Iterator[Section]:
+    yield _fit_section(fit)
+    if coverage := fit.get("coverage"):
+        model = bundle.model(next(name for name in MODEL_ROLES if name in bundle.files))
+        box = (bundle.claim.get("compression") or bundle.claim)["box"]
+        caption = "The claim covers the whole box. No row lies in its white parts."
+        charts = coverage_charts(coverage, box, model.input_names)
+        yield Section("Where the rows lie", "measured", caption=caption, charts=charts)
+
+
+def with_evidence(report: Report, bundle: Bundle) -> Report:
+    """The report with the fit behind any faults and in front of the rest, and the table among its files."""
+    notes = bundle.notes
+    earlier = notes.get("compression")  # an export keeps the notes of what it exported
+    fit = notes.get("fit") or (earlier.get("fit") if isinstance(earlier, dict) else None)
+    if not isinstance(fit, dict):
+        return report
+    faults = [section for section in report.sections if section.standing == "refuted"]
+    others = [section for section in report.sections if section.standing != "refuted"]
+    sections = [*faults, *attempted(_FIT, lambda: _fit_sections(fit, bundle)), *others]
+    tables = [(str(fit.get("table")), str(fit["sha256"]))] if fit.get("sha256") else []
+    return replace(report, sections=sections, scope=replace(report.scope, tables=tables))
