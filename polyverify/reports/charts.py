@@ -62,7 +62,7 @@ class Axis:
         """An axis that holds every finite value, and has a length even if they are all one."""
         known = np.concatenate([np.ravel(group) for group in values]).astype(float)
         if log:
-            known = np.log10(known[known > 0])
+            known = np.log10(known[(known > 1 / _FARTHEST) & (known < _FARTHEST)])
         known = known[np.abs(known) <= _FARTHEST]
         lo, hi = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
         size = max(abs(lo), abs(hi))
@@ -73,7 +73,7 @@ class Axis:
         else:
             padding = 0.1 * size if size > 1 / _FARTHEST else 1.0
         if log:
-            return Axis(label, 10 ** max(lo - padding, -300), 10 ** min(hi + padding, 300), log=True)
+            return Axis(label, 10.0 ** max(lo - padding, -300), 10.0 ** min(hi + padding, 300), log=True)
         return Axis(label, lo - padding, hi + padding)
 
     @staticmethod

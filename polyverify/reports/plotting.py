@@ -7,7 +7,7 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from textwrap import fill
 from typing import Any
@@ -152,7 +152,7 @@ def ticks(axis: Axis, room: float = math.inf) -> dict[float, str]:
     return found
 
 
-def _longest(texts: Any) -> int:
+def _longest(texts: Iterable[str]) -> int:
     return max(map(len, texts), default=0)
 
 
@@ -187,7 +187,7 @@ def _draw(axes: Axes, chart: Chart) -> None:
         if isinstance(mark, Bars):
             axes.barh(mark.y, mark.lengths, mark.thickness, color=mark.style.colour)
         elif isinstance(mark, Contours):
-            stroke = {f"{key}s": [value] for key, value in _stroke(mark.style).items()}
+            stroke: dict[str, Any] = {f"{key}s": [value] for key, value in _stroke(mark.style).items()}
             axes.contour(mark.x, mark.y, mark.values, sorted(set(mark.levels)), **stroke)
         else:
             axes.add_artist(_artist(mark, chart)).set_transform(axes.transAxes)
@@ -202,9 +202,9 @@ def _margins(chart: Chart) -> tuple[float, float, float, float]:
         left = _longest(text for mark in dots if mark.side == "left" for text in mark.texts)
         right = _longest(text for mark in dots if mark.side == "right" for text in mark.texts)
         return _LETTER * left + 14, _LETTER * right + 14, 2, 8
-    left = _longest(ticks(chart.y).values())
-    right = _longest(ticks(chart.x).values()) / 2
-    return _LETTER * left + (_LABEL if chart.y.label else 0) + 8, max(_LETTER * right, 10), 2 * _LABEL, 10
+    beside = _LETTER * _longest(ticks(chart.y).values()) + (_LABEL if chart.y.label else 0)
+    overhang = _LETTER * _longest(ticks(chart.x).values()) / 2
+    return beside + 8, max(overhang, 10), 2 * _LABEL, 10
 
 
 def _single(chart: Chart) -> Figure:

@@ -105,7 +105,10 @@ def test_the_report_has_the_fit_the_parity_plots_and_the_rows(table):
     found = polyverify.compress(MODEL, "5%", method="merge", box_from=table, target=MODEL.output_names)
     for bundle in (found.bundle, polyverify.export(found).bundle):
         fit, rows, *_ = render.describe(bundle).sections
-        assert (fit.standing, [chart.title for chart in fit.charts]) == ("measured", list(MODEL.output_names))
+        assert (fit.standing, [chart.title for chart in fit.charts]) == (
+            "measured",
+            ["purity", "Profit ($/min)"],
+        )
         assert rows.charts[0].image.pixels.shape == (12, 12)
         text = Page(render.html(bundle)).text
         assert "purity the original 0.25 0.25" in text

@@ -90,7 +90,8 @@ def tightness(claim: Json, model: Model) -> str:
     else:
         name, subject = "", "the bound"
     ratio = Fraction(bound_texts(claim)[witness["output"]]) / Fraction(least)
-    text = f"The difference{name} is at least {least} at the witness{':' if inline else ','} {place}. So {subject} is at most"
+    where = f"the witness: {place}" if inline else f"the witness, {place}"
+    text = f"The difference{name} is at least {least} at {where}. So {subject} is at most"
     if ratio < 2:
         return f"{text} {above(max(100 * (ratio - 1), Fraction(1, 100)), 2)}% above the true worst case."
     return f"{text} {above(ratio, 2)} times the true worst case."
