@@ -8,6 +8,7 @@ from polyverify.cli.terminal import Lines, finish
 from polyverify.model import Function, Model, Term
 from polyverify.model.boxes import box_text
 from polyverify.readers.guesses import open_guesses
+from polyverify.readers.heads import find_head
 from polyverify.readers.paths import listing
 
 _LONGEST_BOX = 400
@@ -43,6 +44,8 @@ def _lines(model: Model) -> Lines:
             text if len(text) <= _LONGEST_BOX else f"{text[:_LONGEST_BOX].rpartition(',')[0]},… (see --json)"
         )
         yield "box", text + (" (the model holds only here)" if model.confined else "")
+    if head := find_head(model):
+        yield "ends in", head.activation
     yield from (("assumed", assumption) for assumption in model.origin.assumptions)
     if open_guesses(model):
         yield "to prove", "confirm the guesses with --samples, or accept them with --as-read"
@@ -58,5 +61,6 @@ def command(
     model = reading.load(path)
     stored = {key: model.content[key] for key in ("box", "confined", "input_names", "output_names")}
     sizes = {"widths": model.widths, "numbers": model.numbers, "terms": _terms(model)}
-    origin = model.content["origin"] | {"guesses": open_guesses(model)}
+    head = find_head(model)
+    origin = model.content["origin"] | {"guesses": open_guesses(model), "head": head and head.activation}
     finish(origin | sizes | stored, _lines(model), as_json)

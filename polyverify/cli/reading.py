@@ -23,7 +23,9 @@ class Reading:
     squash: Annotated[str | None, _option(help="What a ChebyKAN applies to each layer's input.")] = None
     columns: Annotated[str | None, _option(help="The columns that prune_input kept, as 0,3/5.")] = None
     basis: Annotated[str | None, _option(help="gaussian (FastKAN) or switch (FasterKAN).")] = None
-    between: Annotated[str | None, _option(help="An activation between the layers, such as tanh.")] = None
+    between: Annotated[
+        str | None, _option(help="An activation between the layers, as tanh, or one for each place.")
+    ] = None
     after: Annotated[str | None, _option(help="An activation after the last layer, such as sigmoid.")] = None
     samples: Annotated[
         Path | None, _option(help="The model's inputs and outputs, which choose and confirm the reading.")

@@ -99,19 +99,18 @@ class Model:
     def widths(self) -> list[int]:
         """The inputs and the nodes of each layer of edges, a product node counted once.
 
-        The fixed layers that spell out a LayerNorm or a squashing are left out, if trained ones follow.
+        The fixed layers that spell out a norm or an activation are left out, if there are trained ones.
         """
-        trained = [
-            i for i, layer in enumerate(self.layers) if isinstance(layer, Sum) and not _is_fixed(layer)
-        ]
-        last = max(trained, default=0)
+        all_fixed = all(_is_fixed(layer) for layer, _ in self.sums())
         widths, counted = [self.inputs], False
-        for i, layer in enumerate(self.layers):
+        for layer in self.layers:
             if isinstance(layer, Sum):
-                if counted := i >= last or not _is_fixed(layer):
+                if counted := all_fixed or not _is_fixed(layer):
                     widths.append(layer.width)
             elif isinstance(layer, Product) and counted:
                 widths[-1] = max(1, widths[-1] - len(layer.sources) + layer.width)
+        if self.sums() and not counted and widths[-1] != len(self.outputs):
+            widths.append(len(self.outputs))
         return widths
 
     @cached_property
@@ -228,7 +227,8 @@ class Model:
 
 
 def _is_fixed(layer: Sum) -> bool:
-    return layer.bias is None and all(
+    has_plain_bias = layer.bias is None or bool(np.isin(layer.bias, (-1, 1)).all())
+    return has_plain_bias and all(
         isinstance(term.basis, Function | Pieces) and np.isin(term.weights, (-1, 0, 1)).all()
         for term in layer.terms
     )

@@ -23,7 +23,7 @@ from polyverify.readers.reading import Options, Reading
 from polyverify.readers.samples import Observed, probe_points
 from polyverify.readers.settling import settle
 from polyverify.readers.torch_layers import Kind
-from polyverify.readers.tracing import Traced, Tracer, Unfollowed
+from polyverify.readers.tracing import KeepTraced, Traced, Tracer, Unfollowed
 from polyverify.readers.twins import snapshot, twin
 
 _BATCH = 32  # pykan keeps several (batch, inputs, outputs) arrays
@@ -127,7 +127,8 @@ class _LiveModule:
             if not path.startswith(tuple(layers)) and (kind := kan_kind(reading)):
                 layers.append(path)
                 _replace_forward(part, self._stand_in(tracer, reading, kind, name, formats))
-        result = module(tracer.tensor(tracer.graph.inputs, (1, inputs)))
+        with KeepTraced():
+            result = module(tracer.tensor(tracer.graph.inputs, (1, inputs)))
         if isinstance(result, tuple | list) and "" not in layers:
             whole.assume("the outputs are the first of the module's results")
         if not isinstance(outputs := _first(result), Traced):

@@ -13,7 +13,7 @@ from polyverify.readers.rows import with_rows
 from polyverify.readers.samples import Observed, Witness, probe_points
 
 MAX_DEPARTURES = 3  # answers other than the default, in one reading
-MAX_ATTEMPTS = 600
+MAX_ATTEMPTS = 2000
 _MIN_ATTEMPTS = 30
 _COEFFICIENT_BUDGET = 20_000_000  # over all attempts, so that a large model is read fewer times
 _FIRST_ROWS = 32  # a wrong reading nearly always fails on these already
@@ -63,7 +63,7 @@ class _Judge:
             if (misfit := float(seen.misfits(values).max())) > 1:
                 raise InputError(
                     f"The model as read disagrees with {seen.disagreement(values)}, and no other known "
-                    "reading fits; check --prefix, --columns and --scale-from, and that the network is no fork."
+                    "reading fits; check --between, --after, --prefix and --scale-from, or load the live module."
                 )
         return seen, misfit
 
@@ -73,32 +73,61 @@ def _attempts_allowed(model: Model) -> int:
     return max(_MIN_ATTEMPTS, min(MAX_ATTEMPTS, _COEFFICIENT_BUDGET // max(size, 1)))
 
 
+class _Frontier:
+    """The sets of answers still to try, those with the fewest departures from the defaults first."""
+
+    def __init__(self) -> None:
+        self._queue: list[tuple[int, int, dict[str, str]]] = [(0, 0, {})]
+        self._queued: set[frozenset[tuple[str, str]]] = set()
+        self._impossible: set[tuple[str, str]] = set()
+
+    def pop(self, most_departures: int) -> tuple[int, Choices] | None:
+        while self._queue and self._queue[0][0] <= most_departures:
+            departures, _, picked = heapq.heappop(self._queue)
+            if self._impossible.isdisjoint(picked.items()):
+                return departures, Choices(picked)
+        return None
+
+    def extend(self, departures: int, choices: Choices) -> None:
+        """Queue each way to answer one more of the questions that an attempt met."""
+        for name, question in choices.asked.items():
+            for answer in () if name in choices.picked else question.answers[1:]:
+                further = choices.picked | {name: answer}
+                if (key := frozenset(further.items())) not in self._queued:
+                    self._queued.add(key)
+                    entry = departures + question.has_default, len(self._queued), further
+                    heapq.heappush(self._queue, entry)
+
+    def rule_out(self, choices: Choices) -> None:
+        """Never try again an answer that alone gives no model, such as an order whose widths do not connect."""
+        if len(choices.picked) == 1:
+            self._impossible.update(choices.picked.items())
+
+
 def _fits(read: Callable[[Choices], Model], witness: Witness) -> list[_Fit]:
     """Try readings in order of their departures from the defaults. If none fits, raise the first's error."""
-    judge = _Judge(witness)
-    queue: list[tuple[int, int, dict[str, str]]] = [(0, 0, {})]
-    queued: set[frozenset[tuple[str, str]]] = set()
+    judge, frontier = _Judge(witness), _Frontier()
     fits: list[_Fit] = []
     errors: list[InputError] = []
     most_departures = MAX_DEPARTURES
     allowed = 2 * _MIN_ATTEMPTS
-    while queue and queue[0][0] <= most_departures and len(fits) + len(errors) < allowed:
-        departures, _, picked = heapq.heappop(queue)
-        choices = Choices(picked)
+    any_was_read = False
+    while len(fits) + len(errors) < allowed and (attempt := frontier.pop(most_departures)):
+        departures, choices = attempt
+        model = None
         try:
             model = read(choices)
+            any_was_read = True
             allowed = _attempts_allowed(model)
             seen, misfit = judge.misfit(model)
             fits.append(fit := _Fit(model, seen, choices, departures, misfit))
             most_departures = min(most_departures, departures if fit.is_convincing else departures + 1)
         except InputError as error:
             errors.append(error.with_traceback(None))  # a traceback would keep the whole reading alive
-        for name, question in choices.asked.items():
-            for answer in () if name in picked else question.answers[1:]:
-                further = picked | {name: answer}
-                if (key := frozenset(further.items())) not in queued:
-                    queued.add(key)
-                    heapq.heappush(queue, (departures + question.has_default, len(queued), further))
+        if model is None and any_was_read:
+            frontier.rule_out(choices)
+        else:
+            frontier.extend(departures, choices)
     if not fits:
         raise errors[0]
     return fits

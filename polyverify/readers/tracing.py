@@ -18,6 +18,7 @@ from polyverify.model import Graph
 from polyverify.model.frames import as_floats
 from polyverify.model.functions import FUNCTIONS
 from polyverify.readers import activations, norms, operations
+from polyverify.readers.decompositions import DECOMPOSITIONS
 from polyverify.readers.operations import Curve, Nodes
 
 _QUERIES = {
@@ -31,6 +32,7 @@ _MOVES = {
     *("getitem", "select", "index_select", "narrow", "split", "chunk", "unbind", "flip", "repeat"),
     *("t", "T", "mT", "transpose", "permute", "expand", "expand_as", "atleast_2d"),
 }
+_LOOKS = {"bool", "item", "tolist", "numpy", "array", "gt", "lt", "ge", "le", "eq", "ne", "isnan"}
 _JOINS = {"cat", "concat", "concatenate", "stack", "hstack", "column_stack"}
 _FUNCTIONS = {
     **{name: name for name in ("sqrt", "log", "tan", "arcsin", "arccos", "arctan", "arctanh")},
@@ -74,6 +76,17 @@ class Traced(torch.Tensor):  # type: ignore[misc]  # torch is optional, so it is
         return cls.tracer.follow(func, args, kwargs or {})
 
 
+class KeepTraced(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """`torch.as_tensor` and its like do not ask a subclass, and would give the nodes' numbers as constants."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in (torch.as_tensor, torch.tensor, torch.asarray) and args and isinstance(args[0], Traced):
+            cast = args[0].to(kwargs.get("dtype") or torch.float64)
+            return cast.clone() if func is torch.tensor else cast
+        return func(*args, **kwargs)
+
+
 def _plain(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
@@ -113,9 +126,6 @@ class Tracer:
             **dict.fromkeys(("clamp", "clip"), self._clamp),
             **dict.fromkeys(("dropout", "alpha_dropout", "dropout1d"), self._dropout),
             "rsub": lambda x, other: self._add(-1.0, other, x),
-            "neg": lambda x: self._multiply(x, -1.0),
-            "log1p": lambda x: self._call("log", self._add(1.0, x, 1.0)),
-            "expm1": lambda x: self._add(-1.0, self._call("exp", x), 1.0),
             "clamp_min": self._clamp,
             "clamp_max": lambda x, max: self._clamp(x, None, max),
             "pow": self._power,
@@ -127,6 +137,8 @@ class Tracer:
             "rms_norm": self._rms_norm,
             "batch_norm": self._batch_norm,
             "setitem": self._set_item,
+            "normalize": self._normalize,
+            **DECOMPOSITIONS,
         }
 
     def tensor(self, nodes: Nodes, shape: tuple[int, ...]) -> Traced:
@@ -151,7 +163,7 @@ class Tracer:
         name = full_name.strip("_")
         if not args and "input" in kwargs:
             args = (kwargs.pop("input"),)
-        if "out" in kwargs or not args:
+        if kwargs.pop("out", None) is not None or not args:
             raise Unfollowed(f"{name} with keywords in place of its arguments")
         if name in _JOINS:
             parts = [self._as_traced(part) for part in args[0]]
@@ -181,13 +193,16 @@ class Tracer:
             except TypeError:
                 raise Unfollowed(f"{name} with the arguments {', '.join(kwargs) or 'given'}") from None
             return rule(*args, **kwargs)
+        if name in _LOOKS:
+            raise Unfollowed(f"a test or a copy of its values ({name})")
+        if activations.recognise(name) is None:
+            raise Unfollowed(f"the operation {name}")
         settings = dict(zip(_SETTINGS.get(name, ("dim",)), args[1:], strict=False)) | kwargs
         if settings.get("dim") is not None:  # only the last axis is followed
             settings["dim"] = -1 if settings["dim"] in (-1, len(_shape(args[0])) - 1) else 0
         if activation := activations.from_torch(name, settings):
             return self.by_rows(args[0], lambda nodes: activations.activate(self.graph, nodes, activation))
-        looks = name in ("bool", "item", "tolist", "numpy", "array", "gt", "lt", "ge", "le", "eq", "ne")
-        raise Unfollowed(f"a test or a copy of its values ({name})" if looks else f"the operation {name}")
+        raise Unfollowed(f"{name} with these settings")
 
     def _traced(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -244,12 +259,22 @@ class Tracer:
     def _call(self, name: str, x: Traced) -> Traced:
         return self.tensor(operations.call(self.graph, _nodes(x), name), _shape(x))
 
-    def _power(self, x: Any, exponent: Any) -> Traced:
+    def _power(self, x: Any, exponent: Any) -> Any:
+        if not isinstance(x, Traced):
+            return DECOMPOSITIONS["rpow"](exponent, x)
         power = _constant(exponent).item()
         name = _POWERS.get(power, f"x^{power:.17g}" if power > 0 else f"1/x^{-power:.17g}")
-        if name not in FUNCTIONS:
+        if name in FUNCTIONS:
+            return self._call(name, x)
+        if power.is_integer():
             raise Unfollowed(f"the power {power}")
-        return self._call(name, x)
+        return (x.log() * power).exp()
+
+    def _normalize(self, x: Any, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Any:
+        if p not in (1, 2):
+            raise Unfollowed(f"normalize with p = {p}")
+        length = x.abs().sum(dim, True) if p == 1 else x.square().sum(dim, True).sqrt()
+        return x / length.clamp(min=eps)
 
     def _curves(self, x: Traced, curve: Callable[..., Curve], *parameters: Any) -> Traced:
         shape = self._joint_shape(x, *parameters)

@@ -3,7 +3,10 @@
 They exist only in code, or as modules whose class or place the file does not give.
 """
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import cycle
 
 from polyverify.errors import InputError
 from polyverify.readers import activations
@@ -58,6 +61,44 @@ def _inner_places(steps: list[Step]) -> tuple[list[int], list[int]]:
     return unknown, layers[1:]
 
 
+def _listed(text: str) -> list[str]:
+    """Activations separated by commas, which may also stand between one's parameters."""
+    return [given_activation(part, "--between") for part in re.split(r",(?![^(]*\))", text[:10_000])]
+
+
+def _placements(steps: list[Step], places: list[int]) -> dict[str, list[int]]:
+    """The likely subsets of the places for one activation to act at, all of them first."""
+    layers = [i for i, step in enumerate(steps) if _mixes(step)]
+    previous = {place: steps[max(i for i in layers if i < place)] for place in places}
+    subsets = [
+        places,
+        [place for place in places if previous[place].kind is LINEAR],
+        [place for place in places if previous[place].kind is not steps[place].kind],
+        *([place] for place in places),
+    ]
+    return {", ".join(steps[i].reading.label() for i in subset): subset for subset in subsets if subset}
+
+
+def _between(reading: Reading, steps: list[Step], places: list[int], likely: list[str]) -> dict[int, str]:
+    """The activation at each place between the layers."""
+    given = reading.options.between
+    if given is None:
+        activation = reading.choose("--between", likely) if places else "identity"
+        if activation == "identity":
+            return dict.fromkeys(places, activation)
+        placements = _placements(steps, places)
+        acting = placements[reading.choose("the activation ahead of", list(placements), has_default=False)]
+        return {place: activation if place in acting else "identity" for place in places}
+    if not places:
+        raise InputError("The model has no two layers for --between to act between; leave it out.")
+    if len(listed := _listed(given)) not in (1, len(places)):
+        raise InputError(
+            f"--between names {len(listed)} activations for {len(places)} places (ahead of "
+            f"{', '.join(steps[i].reading.label() for i in places)}); name one for all, or one for each."
+        )
+    return dict(zip(places, cycle(listed)))
+
+
 def place_activations(reading: Reading, outline: Outline) -> dict[int, str]:
     """The activation to apply before each step, by its number; one past the last step is the end."""
     steps, options = outline.steps, reading.options
@@ -67,23 +108,17 @@ def place_activations(reading: Reading, outline: Outline) -> dict[int, str]:
     loose += [clue for container in outline.containers for clue in _function_attributes(container)]
     recorded = [clue.activation for clue in loose if clue.activation]
     unknown, boundaries = _inner_places(steps)
-    inner = unknown or boundaries
-    if options.between is not None and not inner:
-        raise InputError("The model has no two layers for --between to act between; leave it out.")
-
-    def settled(option: str, given: str | None, likely: tuple[str, ...]) -> str:
-        if given is not None:
-            return given_activation(given, option)
-        return reading.choose(option, [*likely, *recorded])
-
-    between = settled("--between", options.between, _LIKELY_BETWEEN) if inner else "identity"
-    after = settled("--after", options.after, LIKELY_AFTER)
+    between = _between(reading, steps, unknown or boundaries, [*_LIKELY_BETWEEN, *recorded])
+    if options.after is None:
+        after = reading.choose("--after", [*LIKELY_AFTER, *recorded])
+    else:
+        after = given_activation(options.after, "--after")
     before = "identity" if steps[0].kind else reading.choose("a first module", _LIKELY_BETWEEN)
-    for activation, place in ((before, "before"), (between, "between"), (after, "after")):
-        if activation != "identity":
-            reading.assume(f"{activation} is applied {place} the layers")
+    placed = {0: before, **between, len(steps): after}
+    _note(reading, steps, placed)
 
-    given = [name for name, text in ((between, options.between), (after, options.after)) if text is not None]
+    given = [] if options.between is None else _distinct(between.values())
+    given += [] if options.after is None else [after]
     for clue in _unanswered(loose, given) + _unanswered_steps(reading, steps):
         reading.choices.suspicious = True
         reading.doubt(
@@ -96,10 +131,25 @@ def place_activations(reading: Reading, outline: Outline) -> dict[int, str]:
     if has_bare_pair and not is_recorded and options.between is None:
         reading.doubt(
             "The file does not record the activation between its Linear layers",
-            f"it is {between}",
+            f"it is {', '.join(dict.fromkeys(between.values()))}",
             "name it with --between",
         )
-    return {0: before, len(steps): after} | dict.fromkeys(inner, between)
+    return placed
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Beside a real activation, `identity` only marks an empty place and accounts for no module."""
+    return [name for name in dict.fromkeys(names) if name != "identity"] or ["identity"]
+
+
+def _note(reading: Reading, steps: list[Step], placed: dict[int, str]) -> None:
+    for activation in dict.fromkeys(placed.values()):
+        places = [place for place in placed if placed[place] == activation and place < len(steps)]
+        if places and activation != "identity":
+            labels = ", ".join(steps[place].reading.label() for place in places)
+            reading.assume(f"{activation} is applied ahead of {labels}")
+    if placed[len(steps)] != "identity":
+        reading.assume(f"{placed[len(steps)]} is applied after the layers")
 
 
 def _unanswered(loose: list[_Clue], given: list[str]) -> list[_Clue]:

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from polyverify import InputError, load
+from polyverify.readers.heads import find_head
 from polyverify.readers.load import load_for_proof
 from tests.readers.networks import points
 
@@ -63,8 +64,11 @@ def in_place(net, x):
         lambda net, x: net.kan(x.clamp(-1, 1))[:, 0] * x[:, 2] ** 2,
         lambda net, x: net.kan(x.view(x.size(0), -1).flip(1)).log_softmax(dim=1),
         in_place,
+        lambda net, x: net.kan(x).max(1).values - x.amin(1).maximum(x.prod(1)),
+        lambda net, x: 10 ** net.kan((x + 9).log10() + (x + 9) ** 0.3).tanh(),
+        lambda net, x: net.kan((x - x.mean(1, keepdim=True)) / x.std(1, keepdim=True).nan_to_num()),
     ],
-    ids=["scaler", "classifier", "residual", "twice", "product", "moves", "in place"],
+    ids=["scaler", "classifier", "residual", "twice", "product", "moves", "in place", "max", "powers", "std"],
 )
 def test_the_forward_pass_is_followed(torch, wrap, forward):
     module = wrap(forward)
@@ -87,6 +91,25 @@ def test_what_no_model_holds_is_refused(wrap, forward, cause):
     with pytest.raises(InputError, match=cause):
         load(module)
     assert load(module, "kan").widths == [3, 2]
+
+
+def test_functions_of_torch_that_are_no_methods(torch, wrap):
+    functional = torch.nn.functional
+
+    def forward(net, x):
+        scores = net.kan(functional.normalize(torch.as_tensor(x, dtype=net.mean.dtype)))
+        return torch.cat([functional.softsign(scores), functional.logsigmoid(scores), x[:, :1]], dim=1)
+
+    module = wrap(forward)
+    agrees(load(module), module, torch)
+
+
+def test_a_classifier_s_last_step_is_found_again(torch, wrap):
+    module = wrap(lambda net, x: net.kan(x).softmax(1))
+    model = load(module)
+    head = find_head(model)
+    assert head.activation == "softmax"
+    agrees(lambda x: model.evaluate(x, head.scores), module.kan, torch)
 
 
 def test_a_clamp_that_no_probe_reaches_is_still_read(torch, wrap):

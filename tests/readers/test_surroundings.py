@@ -1,6 +1,7 @@
 """What stands around and between the KAN layers of a file is part of the function, or refuses it."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from polyverify import InputError, load
 from polyverify.readers.guesses import open_guesses
+from polyverify.readers.heads import find_head
 from tests.readers.networks import (
     chain,
     efficient_layer,
@@ -146,6 +148,38 @@ def test_a_plain_perceptron(read):
             read(state)
         assert_allclose(read(state, between="tanh")(X), y, atol=1e-12)
         assert_allclose(read(state, samples=(X, y))(X), y, atol=1e-12)
+
+
+def test_an_activation_at_some_places_only(read):
+    rng = np.random.default_rng(0)
+    stem, head = rng.normal(size=(3, 3)), rng.normal(size=(2, 1))
+    content = {"stem.weight": stem} | prefixed("kan.", chain(FIRST, SECOND)) | {"head.weight": head}
+    y = sigmoid(network(np.maximum(X @ stem.T, 0)) @ head.T)
+    named = read(content, between="leaky_relu(0), none, none", after="sigmoid", as_read=True)
+    for model in (named, read(content, samples=(X, y))):
+        assert_allclose(model(X), y, atol=1e-12)
+        assert any(text.endswith("is applied ahead of kan.layers.0") for text in model.origin.assumptions)
+    with pytest.raises(InputError, match="2 activations for 3 places"):
+        read(content, between="clamp(0, 1), none", as_read=True)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("activation", ["sigmoid", "softmax", "log_softmax"])
+def test_a_classifier_s_last_step_is_found_again_in_the_saved_model(cli, read, tmp_path, activation, classes):
+    layer = efficient_layer(3, classes)
+    read(layer, after=activation).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    head = find_head(model)
+    assert (head.activation, model.widths) == (activation, [3, classes])
+    assert_allclose(model.evaluate(X, head.scores), efficient_value(layer, X), atol=1e-12)
+    assert cli("inspect", tmp_path / "model.json", "--json").json["head"] == activation
+
+
+def test_other_last_steps_are_no_head(read):
+    reversed_outputs = replace(model := read(FIRST, after="softmax"), outputs=model.outputs[::-1])
+    scaled_back = read(FIRST, after="sigmoid", output_scaler=(1, 2))
+    for model in (read(FIRST), read(FIRST, after="tanh"), reversed_outputs, scaled_back):
+        assert find_head(model) is None
 
 
 def test_the_weights_of_another_module_beside_the_kan_refuse_the_whole(read):

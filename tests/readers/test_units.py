@@ -125,6 +125,7 @@ def test_the_scaling_is_inside_the_proof_and_the_code(cli, path, table, tmp_path
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
