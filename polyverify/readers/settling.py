@@ -63,7 +63,7 @@ class _Judge:
             if (misfit := float(seen.misfits(values).max())) > 1:
                 raise InputError(
                     f"The model as read disagrees with {seen.disagreement(values)}, and no other known "
-                    "reading fits; check --between, --after, --prefix and --scale-from, or load the live module."
+                    "reading fits; check --between, --after, the order of the columns (--names) and the scaling."
                 )
         return seen, misfit
 
