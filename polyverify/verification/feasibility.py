@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from polyverify.checker.bounds.cells import Partition
+from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.network.edges import read_term
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -22,11 +23,13 @@ def tabulating_seconds(model: Model) -> float:
         return 0.0
     knots = np.array(model.content["knots"])
     places = np.random.default_rng(0).choice(len(terms), _PROBED_TERMS, replace=False)
+    tables = []
     start = time.process_time()
     with np.errstate(all="ignore"):
         for layer, content in (terms[place] for place in places):
             term = read_term(content, knots, model.nodes, layer["width"])
-            Partition((-1.0, 1.0), [term], _PROBED_CELLS).series([term], np.sort(term.targets))
+            tables.append(EdgeTable(Partition((-1.0, 1.0), [term], _PROBED_CELLS), [term]))
+        EdgeTable.prepare(tables)
     return (time.process_time() - start) * len(terms) / _PROBED_TERMS
 
 
