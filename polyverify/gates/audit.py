@@ -184,7 +184,7 @@ def audit(
         raise InputError(f"The tolerance is {tolerance}; give a number above 0 and below 0.5.")
     if reach is not None and not 0 < reach < math.inf:
         raise InputError(f"The wanted reach is {reach}; give a positive distance.")
-    if isinstance(subject, os.PathLike) or (isinstance(subject, str) and os.path.exists(subject)):
+    if isinstance(subject, Model | os.PathLike) or (isinstance(subject, str) and os.path.exists(subject)):
         from polyverify.readers.load import load_for_proof
 
         subject = load_for_proof(subject, as_read)
