@@ -10,7 +10,7 @@ from polyverify.cli import options
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.reports import render
-from polyverify.results import Bundle, opened
+from polyverify.results import Bundle, Result, opened
 from polyverify.stamps import MATCHING, report_standings, stamped
 from polyverify.storage import REPORTS, require_free_file, write_file
 
@@ -30,6 +30,7 @@ def command(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write this file, and leave the bundle as it is.")
     ] = None,
+    title: options.Title = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -50,6 +51,8 @@ def command(
     with progress_bar() as progress:
         accepted = opened(folder, progress)
     bundle = Bundle(accepted.certificate, accepted.files)
+    if title is not None:
+        bundle = Result(bundle).noted(title=title).bundle
 
     def write(path: Path, markdown: bool, overwrite: bool) -> None:
         text = render.markdown(bundle) if markdown else render.html(bundle)

@@ -9,6 +9,7 @@ from typing import Literal
 from polyverify.reports.charts import Chart
 
 MOST_ROWS = 40
+_PHONE_LETTERS = 46  # in a line
 UNDRAWN = "This part could not be drawn. The claim does not rest on it."
 
 # The checker stands behind the first three: a bound, a fault, and a fact that is neither good nor bad news.
@@ -61,6 +62,13 @@ class Table:
     head: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     omitted: int = 0
+
+    @property
+    def is_broad(self) -> bool:
+        """Whether the columns are too wide to stand side by side on a phone."""
+        texts = [[cell if isinstance(cell, str) else cell.text for cell in row] for row in self.rows]
+        widths = (max(map(len, column)) + 2 for column in zip(*texts, strict=True))
+        return len(self.head) > 2 and sum(widths) > _PHONE_LETTERS
 
     @staticmethod
     def of(head: Sequence[str], rows: Iterable[Sequence[Cell]], count: int, most: int = MOST_ROWS) -> "Table":

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from polyverify.digits import exact
 from polyverify.reports.document import File, Scope
-from polyverify.reports.wording import exact, sentence, shortened
+from polyverify.reports.wording import sentence, shortened
 from polyverify.results import Bundle
 
 EXACT = "Models are evaluated in exact arithmetic. The rounding of a program that runs them is not covered."
@@ -13,8 +14,8 @@ EXACT = "Models are evaluated in exact arithmetic. The rounding of a program tha
 def _sides(box: Sequence[Sequence[float]], names: Sequence[str]) -> Iterator[tuple[str, str, str]]:
     """Neighbours with the same side share a row."""
     for (lo, hi), group in groupby(zip(box, names, strict=True), key=lambda pair: pair[0]):
-        own = [shortened(name) for _, name in group]
-        label = ", ".join(own) if len(own) <= 6 else f"{own[0]} to {own[-1]} ({len(own):,} inputs)"
+        alike = [shortened(name) for _, name in group]
+        label = ", ".join(alike) if len(alike) <= 6 else f"{alike[0]} to {alike[-1]} ({len(alike):,} inputs)"
         yield label, exact(lo), exact(hi)
 
 
@@ -25,13 +26,13 @@ def scope(
     roles: Mapping[str, str],
     assumptions: Sequence[str] = (EXACT,),
 ) -> Scope:
-    """`roles` says what the files are that the claim is about."""
-    digests, origins = bundle.certificate["sha256"], bundle.certificate["sources"]
-    files, assumed = [], list(assumptions)
+    """What a bundle's claim rests on. `roles` names the files that it is about, and says what each is."""
+    files = []
+    assumed = list(assumptions)
     for name, role in roles.items():
-        origin = origins.get(name, {})
+        origin = bundle.certificate["sources"].get(name, {})
         # A compressed model repeats its original's sources.
         sources = {} if name == "compressed.json" else origin.get("files", {})
-        files.append(File(name, role, digests[name], list(sources.items())))
+        files.append(File(name, role, bundle.certificate["sha256"][name], list(sources.items())))
         assumed += map(sentence, origin.get("assumptions", []))
     return Scope(list(_sides(box, names)), files, list(dict.fromkeys(assumed)))

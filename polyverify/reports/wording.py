@@ -10,7 +10,7 @@ from polyverify.model import Model
 from polyverify.reports.document import Cell, Table
 from polyverify.verification.requirements import requirement_text
 
-SENTENCE_COORDINATES = 8
+_SENTENCE_COORDINATES = 8
 TABLE_COORDINATES = 200
 LONGEST_FORMULA = 100_000  # characters. Shared steps can make a formula exponentially longer than its file
 _NAME_AND_UNIT = re.compile(r"(.{1,200}) [\[(](.{1,40})[\])]")
@@ -48,12 +48,17 @@ def rows_text(fit: Json) -> str:
     return f"the {fit['rows_in_box']:,} of {rows} that lie in the box"
 
 
+def capitalised(text: str) -> str:
+    """With a capital first letter. The others, which may be a user's name, keep their case."""
+    return text[:1].upper() + text[1:]
+
+
 def sentence(clause: str) -> str:
     """The clause with a capital and a full stop."""
-    return clause[:1].upper() + clause[1:].removesuffix(".") + "."
+    return capitalised(clause).removesuffix(".") + "."
 
 
-def located(point: Sequence[float], names: Sequence[str], most: int = SENTENCE_COORDINATES) -> str:
+def located(point: Sequence[float], names: Sequence[str], most: int = _SENTENCE_COORDINATES) -> str:
     """A point by name, unrounded. Past `most` coordinates, it says how many more there are."""
     pairs = zip(names[:most], point, strict=False)
     shown = ", ".join(f"{shortened(name)}{NO_BREAK}={NO_BREAK}{exact(value)}" for name, value in pairs)

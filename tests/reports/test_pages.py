@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import polyverify
 from polyverify.checker.proof.bundle import KINDS as CHECKED_KINDS
+from polyverify.cli.summaries.bounds import bounds_lines
 from polyverify.digits import at_least, at_most
 from polyverify.escaping import printable
 from polyverify.model import Clamped, Function, Model, Sum, Term
@@ -164,6 +165,8 @@ def test_a_title_heads_the_report_and_stays_with_the_bundle(cli, tmp_path):
     for path in (tmp_path / "out" / "report.html", tmp_path / "again.html"):
         page = Page(path.read_text(encoding="utf-8"))
         assert re.search(rf"{re.escape(HOSTILE[0])} Bounds of a model \d{{4}}-\d\d-\d\d", page.text)
+    cli("report", tmp_path / "out", "--to=markdown", "--title=Rev. 2")
+    assert (tmp_path / "out" / "report.md").read_text(encoding="utf-8").startswith("# Rev. 2. Bounds")
 
 
 def test_a_grid_is_mentioned_only_if_its_edges_die_away_past_it():
@@ -207,3 +210,13 @@ def test_fifty_thousand_edges_give_a_small_page_with_the_edge_that_matters():
     assert len(markup.encode()) < 5_000_000
     assert "x700 → h1.41" in markup
     assert UNDRAWN not in markup
+
+
+def test_slopes_that_are_not_proved_are_left_out():
+    found = result("bounds")
+    unproved = {"slopes": [[[None, None]] * 3], "monotone": [["unproved"] * 3], "lipschitz": [None]}
+    bundle = Bundle(found.bundle.certificate | unproved, found.bundle.files)
+    assert "Slopes" not in [section.title for section in render.describe(bundle).sections]
+    lines = dict(bounds_lines(type(found)(bundle), bundle.model("model.json")))
+    assert lines["Lipschitz"] == "no constant is proved"
+    assert "d y0 / d x0" not in lines

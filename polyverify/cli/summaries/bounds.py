@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+from polyverify.arrays import Json
 from polyverify.cli.summaries.common import verdict_line
 from polyverify.cli.terminal import Lines
 from polyverify.digits import above, enclosure, point_text
@@ -17,6 +18,7 @@ _MOST_ROWS = 12
 
 
 def bounds_lines(result: Bounds, model: Model) -> Lines:
+    """The verdict, each requirement, and each output's extremes and slopes."""
     yield verdict_line(result)
     for required in result.requirements:
         shown = f" at {' and '.join(map(point_text, required['points']))}" if required["points"] else ""
@@ -25,19 +27,25 @@ def bounds_lines(result: Bounds, model: Model) -> Lines:
     for output, (name, found) in enumerate(zip(model.output_names, claim["outputs"], strict=True)):
         for key, (lo, hi) in extreme_texts(found, claim.get("gap")).items():
             yield f"{key} {name}", f"in [{lo}, {hi}], at {point_text(found[f'arg{key}'])}"
-        trends = result.monotone[output]
-        if model.inputs <= _MOST_ROWS:
-            for side, slope, trend in zip(
-                model.input_names, result.slopes[output].tolist(), trends, strict=True
-            ):
-                yield (
-                    f"d {name} / d {side}",
-                    f"in {enclosure(slope, 4, math.inf)}" + ("" if trend == "unproved" else f", {trend}"),
-                )
-        else:
-            yield "monotone", f"proved in {len(trends) - trends.count('unproved')} of {len(trends)} inputs"
-        constant = result.lipschitz[output]
-        yield "Lipschitz", f"at most {above(constant, 4)}" if constant < math.inf else "no constant is proved"
+        yield from _slope_lines(claim, model, output)
+    yield from _grid_lines(claim, model)
+
+
+def _slope_lines(claim: Json, model: Model, output: int) -> Lines:
+    """One output's slopes where they have a proved end, and its Lipschitz constant."""
+    trends = [None if trend == "unproved" else trend for trend in claim["monotone"][output]]
+    if model.inputs <= _MOST_ROWS:
+        for side, ends, trend in zip(model.input_names, claim["slopes"][output], trends, strict=True):
+            if any(end is not None for end in ends or ()):
+                text = f"in {enclosure(ends, 4, math.inf)}"
+                yield f"d {model.output_names[output]} / d {side}", f"{text}, {trend}" if trend else text
+    else:
+        yield "monotone", f"proved in {len(trends) - trends.count(None)} of {len(trends)} inputs"
+    constant = claim["lipschitz"][output]
+    yield "Lipschitz", "no constant is proved" if constant is None else f"at most {above(constant, 4)}"
+
+
+def _grid_lines(claim: Json, model: Model) -> Lines:
     grids = telling_grids(claim, model)
     counts = Counter(entry["status"] for entry in grids)
     if counts["stays"] or counts["leaves"]:

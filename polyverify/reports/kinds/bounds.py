@@ -10,7 +10,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.digits import above, enclosure
 from polyverify.headlines import extreme_texts, missed_gap
 from polyverify.model import Model
-from polyverify.reports.document import Cell, Report, Section, Table, Value, attempted, proved
+from polyverify.reports.document import Cell, Placement, Report, Section, Table, Value, attempted, proved
 from polyverify.reports.grids import grid_text, telling_grids
 from polyverify.reports.pictures.maps import extreme_maps
 from polyverify.reports.pictures.network import own_network
@@ -29,6 +29,7 @@ from polyverify.reports.wording import (
 from polyverify.results import Bundle
 
 _MOST_MAPPED = 2  # outputs
+_FEW_INPUTS = 8  # with more, the points of the extremes would fill pages
 _MOST_SLOPES = 20
 _MOST_GRIDS = 12
 _TRENDS = {"increasing": "never falls", "decreasing": "never rises", "constant": "does not depend on it"}
@@ -117,7 +118,8 @@ def _extremes(claim: Json, model: Model) -> Section:
         for label, key in (("Lowest", "min"), ("Highest", "max"))
     )
     table = Table.of(("Extreme", "Lies in", "Found at"), rows, 2 * len(model.outputs))
-    return Section("Extremes", "proved", table=table)
+    placement: Placement = "body" if model.inputs <= _FEW_INPUTS else "folded"
+    return Section("Extremes", "proved", table=table, placement=placement)
 
 
 def _lipschitz_text(claim: Json, model: Model) -> str:
@@ -150,7 +152,9 @@ def _slopes(claim: Json, model: Model) -> Iterator[Section]:
     )
     head = "Output", "Input", "Slope lies in", "As the input grows, the output"
     text = "These bounds can be wider than the true range." + _lipschitz_text(claim, model)
-    yield Section("Slopes", "proved", text, table=Table.of(head, rows, len(found), _MOST_SLOPES))
+    table = Table.of(head, rows, len(found), _MOST_SLOPES)
+    placement: Placement = "body" if any(trend for *_, trend in found) else "folded"
+    yield Section("Slopes", "proved", text, table=table, placement=placement)
 
 
 def _grids(claim: Json, model: Model) -> Iterator[Section]:

@@ -1,4 +1,4 @@
-"""A compression."""
+"""The report of `compress`."""
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -16,6 +16,7 @@ FILES = {"original.json": "Original", "compressed.json": "Compressed"}
 
 
 def size_tile(claim: Json) -> Tile:
+    """The count of stored numbers before and after."""
     before, after = claim["numbers_before"], claim["numbers_after"]
     if after == before:
         return Tile("Size", proved(f"{after:,}"), "numbers, as before")
@@ -44,6 +45,7 @@ def _minimality(claim: Json) -> Iterator[Section]:
 
 
 def sections(claim: Json, proof: Json, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
+    """The later sections on a compression, which the report of its export repeats."""
     yield from certify.comparison(claim, proof, models, ("the original", "the compressed"))
     yield from _minimality(claim)
     yield from attempted("Budget and use, layer by layer", lambda: budgets(notes))
@@ -51,7 +53,9 @@ def sections(claim: Json, proof: Json, notes: Json, models: Sequence[Model]) -> 
 
 
 def describe(bundle: Bundle) -> Report:
-    claim, notes, models = bundle.claim, bundle.notes, [bundle.model(name) for name in FILES]
+    """The report of a bundle of `compress`."""
+    claim, notes = bundle.claim, bundle.notes
+    models = [bundle.model(name) for name in FILES]
     return Report(
         "Compression of a model",
         claim["verdict"],

@@ -1,4 +1,4 @@
-"""Whether one polynomial can stand in for an edge."""
+"""The report of `mergeable`: whether one polynomial can stand in for an edge."""
 
 from collections.abc import Iterator
 
@@ -7,40 +7,55 @@ from numpy.polynomial.polynomial import polyval
 
 from polyverify.checker.claims.mergeable import FILE
 from polyverify.digits import at_least, at_most, exact
-from polyverify.reports.charts import FIRST, PROVED, PROVED_DOT, SAMPLED, SECOND, Axis, Chart, Dots, Line
+from polyverify.reports.charts import (
+    ASKED,
+    FIRST,
+    PROVED,
+    PROVED_DOT,
+    SAMPLED,
+    SECOND,
+    Axis,
+    Chart,
+    Dots,
+    Line,
+)
 from polyverify.reports.document import Code, Report, Section, Table, Tile, Value, attempted, proved
 from polyverify.reports.scope import scope
 from polyverify.results import Bundle
 
 
 def _pictures(bundle: Bundle) -> Iterator[Section]:
-    claim, points = (
-        bundle.claim,
-        np.array(bundle.certificate["proof"]["points"] if bundle.claim["lower"] > 0 else []),
-    )
+    """The edge with its polynomial, and their residual with the points that prove the lower bound."""
+    claim = bundle.claim
+    points = np.array(bundle.certificate["proof"]["points"] if claim["lower"] > 0 else [])
     x = np.union1d(np.linspace(claim["interval"][0], claim["interval"][1], 500), points)
-    edge, polynomial = (
-        bundle.model(FILE).evaluate(x[:, None])[:, 0],
-        polyval(x - claim["origin"], claim["coefficients"]),
-    )
-    axis, residual, bound = Axis.over("x", x, margin=0), polynomial - edge, [-claim["upper"], claim["upper"]]
+    edge = bundle.model(FILE).evaluate(x[:, None])[:, 0]
+    polynomial = polyval(x - claim["origin"], claim["coefficients"])
+    residual = polynomial - edge
+    axis = Axis.over("x", x, margin=0)
+    bound = [-claim["upper"], claim["upper"]]
+    # A loose tolerance would flatten the curve.
+    eps = [-claim["eps"], claim["eps"]] if claim["eps"] <= 8 * claim["upper"] else []
     curves = [Line(x, edge, FIRST, "the edge"), Line(x, polynomial, SECOND, "the polynomial")]
     marks: list[Line | Dots] = [
         Line(x, residual, SAMPLED, "residual"),
         Line.levels(axis, bound, PROVED, "proved bound"),
     ]
+    if eps:
+        marks.append(Line.levels(axis, eps, ASKED, "tolerance"))
     caption = ""
     if len(points):
         marks.append(Dots(points, np.interp(points, x, residual), PROVED_DOT, "alternation points"))
         caption = "The residual alternates in sign at the marked points, which limits every polynomial."
     charts = [
         Chart("Both", axis, Axis.over("value", edge, polynomial), curves),
-        Chart("Polynomial minus edge", axis, Axis.over("residual", residual, bound), marks),
+        Chart("Polynomial minus edge", axis, Axis.over("residual", residual, bound, eps), marks),
     ]
     yield Section("The edge and the polynomial", "estimate", caption=caption, charts=charts)
 
 
 def describe(bundle: Bundle) -> Report:
+    """The report of a bundle of `mergeable`."""
     claim = bundle.claim
     lower, upper = at_least(claim["lower"], claim["eps"]), at_most(claim["upper"], claim["eps"])
     subject = f"polynomial of degree {claim['degree']} stays within the tolerance of the edge"

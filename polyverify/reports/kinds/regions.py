@@ -1,4 +1,4 @@
-"""A model's cells, and its polynomials on one of them."""
+"""The report of `regions`: a model's cells, and its polynomials on one of them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from polyverify.arrays import Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.regions.patterns import Layout
 from polyverify.checker.network.graph import Network
-from polyverify.digits import above
+from polyverify.digits import above, exact
 from polyverify.model import Model
 from polyverify.reports.charts import PROVED, PROVED_DOT, Line, Style
 from polyverify.reports.document import Cell, Code, Report, Section, Table, Tile, attempted, proved
@@ -19,14 +19,20 @@ from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, ranked_inputs, scattered
 from polyverify.reports.pictures.wiring import node_names
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import LONGEST_FORMULA, TABLE_COORDINATES, exact, located, shortened
+from polyverify.reports.wording import LONGEST_FORMULA, TABLE_COORDINATES, located, output_table, shortened
 from polyverify.results import Bundle
 
 _BORDER = Style("#7d8794", 0.7)
 _MOST_BORDERS = 150
+_BOXES = {
+    "one_pattern": "Every hidden edge keeps to one piece",
+    "straddling": "Some edge changes its piece",
+    "undecided": "Undecided",
+}
 
 
 def _count(count: int | None) -> str:
+    """A count in full, or an upper bound on a huge one."""
     if count is None:
         return "too many to write"
     if count < 10**9:
@@ -35,6 +41,7 @@ def _count(count: int | None) -> str:
 
 
 def _statement(claim: Json, model: Model) -> tuple[str, str]:
+    """The claim in a sentence, and the sentence that follows it."""
     cells = _count(claim["cells"]).replace("≤", "at most") + (" cell" if claim["cells"] == 1 else " cells")
     cut = f"The knots of the first layer cut the box into {cells if claim['cells'] else 'very many cells'}."
     if "cell" not in claim:
@@ -86,83 +93,71 @@ def _edges(entries: list[Json], model: Model) -> Section:
     return Section("The edges as polynomials", "proved", text, table=table)
 
 
+def _polynomials(claim: Json, model: Model) -> Section:
+    """A polynomial is shown whole or not at all, since a part of it would not meet the remainder."""
+    rows: list[list[Cell]] = []
+    for text, remainder in zip(claim["polynomials"], claim["remainders"], strict=True):
+        polynomial = (
+            Code(text) if len(text) <= LONGEST_FORMULA else "too long for a page; see certificate.json"
+        )
+        rows.append([polynomial, proved(f"≤ {above(remainder)}")])
+    table = output_table(model.output_names, ("Polynomial", "Remainder"), rows)
+    return Section("The polynomial", "proved", "x0, x1, … are the inputs in order.", table=table)
+
+
+def _cell(claim: Json, model: Model) -> Section:
+    sides = zip(model.input_names, claim["cell"], strict=True)
+    rows = ((shortened(name), *map(exact, side)) for name, side in sides)
+    table = Table.of(("Input", "From", "To"), rows, model.inputs, TABLE_COORDINATES)
+    text = "Every hidden edge keeps to one piece on it." if claim["one_pattern"] else ""
+    return Section("Its cell", "proved", text, table=table)
+
+
 def _tables(claim: Json, model: Model) -> Iterator[Section]:
     if "cell" in claim:
-        texts = zip(model.output_names, claim["polynomials"], claim["remainders"], strict=True)
-        rows = (
-            (
-                shortened(name),
-                Code(text) if len(text) <= LONGEST_FORMULA else "too long for a page; see certificate.json",
-                proved(f"≤ {above(rest)}"),
-            )
-            for name, text, rest in texts
-        )
-        text = "x0, x1, … are the inputs in order."
-        yield Section(
-            "The polynomial",
-            "proved",
-            text,
-            table=Table.of(("Output", "Polynomial", "Remainder"), rows, len(model.outputs)),
-        )
-        sides = (
-            (shortened(name), *map(exact, side))
-            for name, side in zip(model.input_names, claim["cell"], strict=True)
-        )
-        text = "Every hidden edge keeps to one piece on it." if claim["one_pattern"] else ""
-        yield Section(
-            "Its cell",
-            "proved",
-            text,
-            table=Table.of(("Input", "From", "To"), sides, model.inputs, TABLE_COORDINATES),
-        )
+        yield _polynomials(claim, model)
+        yield _cell(claim, model)
     if "boxes" in claim:
-        labels = {
-            "one_pattern": "Every hidden edge keeps to one piece",
-            "straddling": "Some edge changes its piece",
-            "undecided": "Undecided",
-        }
-        counts = [(label, proved(f"{claim['boxes'][key]:,}")) for key, label in labels.items()]
+        rows = [(label, proved(f"{claim['boxes'][key]:,}")) for key, label in _BOXES.items()]
         yield Section(
-            "The cells, split into smaller boxes", "proved", table=Table(("In the box", "Boxes"), counts)
+            "The cells, split into smaller boxes", "proved", table=Table(("In the box", "Boxes"), rows)
         )
     if entries := claim.get("edges"):
         yield _edges(entries, model)
 
 
-def _cells(claim: Json, sample: Sample) -> Iterator[Section]:
-    model, box = sample.model, np.array(claim["box"])
+def _cell_map(claim: Json, sample: Sample) -> Iterator[Section]:
+    """The first output along the inputs that matter most, with the borders of the cells."""
+    model = sample.model
+    box = np.array(claim["box"])
     if not (sides := sorted(ranked_inputs(box, sample.gradients)[:2])):
         return
     anchor = claim.get("at", box.mean(axis=1).tolist())
     marked = {"the point": (anchor, PROVED_DOT)} if "at" in claim else {}
     chart = output_chart("", model, 0, slice_through(box, anchor, sides, [model]), marked)
     borders = Layout(Network(model.content), Interval(*box.T)).borders
-    x, *y = (borders[side][1:-1] if len(borders[side]) < _MOST_BORDERS else np.zeros(0) for side in sides)
-    marks = [
-        Line.uprights(x, chart.y, _BORDER, "borders of cells"),
-        *(Line.levels(chart.x, own, _BORDER) for own in y),
-    ]
+    inner = [borders[side][1:-1] if len(borders[side]) < _MOST_BORDERS else np.zeros(0) for side in sides]
+    marks = [Line.uprights(inner[0], chart.y, _BORDER, "borders of cells")]
+    if len(sides) == 2:
+        marks.append(Line.levels(chart.x, inner[1], _BORDER))
     if "cell" in claim:
-        (left, right), (low, high) = [*(claim["cell"][side] for side in sides), (chart.y.lo, chart.y.hi)][:2]
-        marks.append(
-            Line(
-                [left, right, right, left, left], [low, low, high, high, low], PROVED, "the polynomial's cell"
-            )
-        )
+        left, right = claim["cell"][sides[0]]
+        low, high = claim["cell"][sides[1]] if len(sides) == 2 else (chart.y.lo, chart.y.hi)
+        outline = [left, right, right, left, left], [low, low, high, high, low]
+        marks.append(Line(*outline, PROVED, "the polynomial's cell"))
     held = "the point" if "at" in claim else "the middle of the box"
     caption = f"The other inputs are held at {held}." if model.inputs > 2 else ""
-    yield Section(
-        "The cells",
-        "estimate",
-        caption=caption,
-        charts=[replace(chart, marks=[*marks, *chart.marks], shape="wide", height=300)],
-    )
+    chart = replace(chart, marks=[*marks, *chart.marks], shape="wide", height=300)
+    yield Section("The cells", "estimate", caption=caption, charts=[chart])
 
 
 def describe(bundle: Bundle) -> Report:
-    claim, model = bundle.claim, bundle.model("model.json")
+    """The report of a bundle of `regions`."""
+    claim = bundle.claim
+    model = bundle.model("model.json")
     box = np.array(claim["box"])
-    sample, (statement, more) = Sample(model, scattered(box, [model]), 0), _statement(claim, model)
+    sample = Sample(model, scattered(box, [model]), 0)
+    statement, more = _statement(claim, model)
     return Report(
         "Regions of a model",
         claim["verdict"],
@@ -171,7 +166,7 @@ def describe(bundle: Bundle) -> Report:
         more,
         list(_tiles(claim)),
         sections=[
-            *attempted("The cells", lambda: _cells(claim, sample)),
+            *attempted("The cells", lambda: _cell_map(claim, sample)),
             *_tables(claim, model),
             *attempted("The network", lambda: own_network(sample, box)),
         ],

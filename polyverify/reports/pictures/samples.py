@@ -14,10 +14,11 @@ from polyverify.reports.charts import Axis
 from polyverify.reports.wording import shortened
 
 _WORK = 3_000_000  # tuned: points times edges, for one picture
-_SAMPLE_POINTS = 64, 512
+_SAMPLE_POINTS = 64, 512  # the fewest and the most
 
 
 def finite(values: Floats) -> Floats:
+    """The values, with 0 in place of NaN and infinity."""
     return np.nan_to_num(values, posinf=0, neginf=0)
 
 
@@ -25,7 +26,7 @@ def _cost(model: Model, spared: int) -> int:
     """The work for one point, without the edges that leave the first `spared` nodes."""
     terms = (term for layer, _ in model.sums() for term in layer.terms)
     edges = sum(len(term.targets) for term in terms if model.views[term.source][0] >= spared)
-    return model.nodes + edges + sum(len(own.steps) for own in model.layers if isinstance(own, Formula))
+    return model.nodes + edges + sum(len(layer.steps) for layer in model.layers if isinstance(layer, Formula))
 
 
 def affordable(models: Sequence[Model]) -> int:
@@ -34,6 +35,7 @@ def affordable(models: Sequence[Model]) -> int:
 
 
 def scattered(box: Floats, models: Sequence[Model]) -> Floats:
+    """Random points of the box, the same in every run, and as many as these models can afford."""
     count = int(np.clip(_WORK // sum(_cost(model, 0) for model in models), *_SAMPLE_POINTS))
     return np.random.default_rng(0).uniform(box[:, 0], box[:, 1], (count, len(box)))
 
@@ -48,10 +50,12 @@ class Sample:
 
     @cached_property
     def values(self) -> Floats:
+        """Shape (nodes, points)."""
         return self.model.values(self.points)
 
     @cached_property
     def adjoints(self) -> Floats:
+        """The output's derivative by each node, shape (nodes, points)."""
         return finite(self.model.adjoints(self.values, self.model.outputs[self.output]))
 
     @property
@@ -94,10 +98,11 @@ class Slice:
         return list(np.linspace(lo, hi, 2 * self.count + 1)[1::2].T)
 
     def axes(self, names: Sequence[str]) -> list[Axis]:
+        """An axis for each input that varies."""
         return [Axis.over(shortened(names[side]), self.box[side], margin=0) for side in self.sides]
 
     def __call__(self, model: Model, output: int = 0) -> Floats:
-        """Edges whose source stands still are evaluated once, which is most of a wide first layer."""
+        """An output on the slice. Edges whose source stands still, as most inputs do, are evaluated once."""
         grids = np.meshgrid(*self.places)
         values = np.empty((model.nodes, grids[0].size))
         values[: model.inputs] = self.anchor[:, None]

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyverify.arrays import Json
+from polyverify.arrays import Floats, Json
 from polyverify.digits import above
 from polyverify.reports.charts import (
     ASKED,
     FIRST,
-    GUIDE,
     PROVED_DOT,
     SAMPLED,
     SAMPLED_DOT,
@@ -21,11 +20,30 @@ from polyverify.reports.charts import (
     Dots,
     Line,
     Mark,
+    Style,
 )
-from polyverify.reports.document import MOST_ROWS, Section, Table, estimate, proved
+from polyverify.reports.document import MOST_ROWS, Cell, Section, Table, estimate, proved
+
+_BUDGET = Style("#dde1e6")
+_SWEPT_DOT = Style(SECOND.colour, 5, dashed=True)
+
+
+def _estimates(values: Floats) -> list[Cell]:
+    return [estimate(value) if np.isfinite(value) else "not known" for value in values]
+
+
+def _budget_chart(names: list[str], allowed: Floats, used: Floats) -> Chart:
+    """Layers differ in their units, so each is drawn against its own budget."""
+    whole = np.where(allowed > 0, 100, np.nan)
+    taken = whole * used / allowed
+    rows = np.arange(len(names))
+    marks = [Bars(whole, rows, 0.66, _BUDGET, "budget"), Bars(taken, rows, 0.3, SAMPLED, "used")]
+    x = replace(Axis.over("% of the layer's budget", 0, 100, taken), lo=0)
+    return Chart("", x, Axis.rows(names), marks, shape="wide", height=30 * len(names))
 
 
 def budgets(notes: Json) -> Iterator[Section]:
+    """How the search shared the tolerance among the layers, or else each layer's error."""
     if shares := notes.get("layer_shares"):
         pairs = [(layer["budget"], layer["used"]) for layer in shares]
         text = "How the tolerance was shared among the layers, and how much each took, in the output's units."
@@ -38,56 +56,56 @@ def budgets(notes: Json) -> Iterator[Section]:
         )
     allowed, used = np.array(pairs, dtype=float).reshape(-1, 2)[:MOST_ROWS].T
     names = [f"layer {place + 1}" for place in range(len(used))]
-    budgeted, taken = (
-        [estimate(value) if np.isfinite(value) else "not known" for value in own] for own in (allowed, used)
-    )
     if (allowed > 0).any():
-        # Layers differ in their units, so each is drawn against its own budget.
-        whole, rows = np.where(allowed > 0, 100, np.nan), np.arange(len(used))
-        marks = [
-            Bars(whole, rows, 0.66, replace(GUIDE, colour="#dde1e6"), "budget"),
-            Bars(whole * used / allowed, rows, 0.3, SAMPLED, "used"),
-        ]
-        x = replace(Axis.over("% of the layer's budget", 0, 100, marks[1].lengths), lo=0)
-        chart = Chart("", x, Axis.rows(names), marks, shape="wide", height=30 * len(names))
-        table = Table(("Layer", "Budget", "Used"), list(zip(names, budgeted, taken, strict=True)))
-        yield Section(
-            "Budget and use, layer by layer",
-            "estimate",
-            text,
-            charts=[chart],
-            table=table,
-            placement="folded",
-        )
+        title = "Budget and use, layer by layer"
+        rows = list(zip(names, _estimates(allowed), _estimates(used), strict=True))
+        table = Table(("Layer", "Budget", "Used"), rows)
+        charts = [_budget_chart(names, allowed, used)]
+        yield Section(title, "estimate", text, charts=charts, table=table, placement="folded")
     elif (used > 0).any():
-        table = Table(("Layer", "Its nodes move by at most"), list(zip(names, taken, strict=True)))
+        table = Table(("Layer", "Its nodes move by at most"), list(zip(names, _estimates(used), strict=True)))
         yield Section("Error, layer by layer", "estimate", text, table=table, placement="folded")
 
 
-def size_curve(claim: Json, notes: Json) -> Iterator[Section]:
-    tried = [(int(own["numbers"]), float(own["error"])) for own in notes.get("curve", ())]
-    swept = [(int(own["numbers"]), float(own["bound"])) for own in notes.get("sweep", ())]
-    if not tried + swept:
-        return
-    before, after, eps = claim["numbers_before"], claim["numbers_after"], claim["eps"] or []
-    (sizes, errors), count = np.transpose(tried + swept), len(tried)
-    x = Axis.over("size, in stored numbers", sizes, before, after, log=True)
+def _size_chart(claim: Json, tried: list[tuple[int, float]], swept: list[tuple[int, float]]) -> Chart:
+    sizes, errors = np.transpose(tried + swept)
+    eps = claim["eps"] or []
+    x = Axis.over("size, in stored numbers", sizes, claim["numbers_before"], claim["numbers_after"], log=True)
     y = Axis.over("largest error", errors, claim["bound"], eps, margin=0.1, log=True)
-    marks: list[Mark] = [Line.uprights([before], y, replace(FIRST, width=2), "the original's size")]
-    text = "Other sizes that the search met. Only the model of this bundle is proved here."
+    marks: list[Mark] = [
+        Line.uprights([claim["numbers_before"]], y, replace(FIRST, width=2), "the original's size")
+    ]
     if eps:
         marks.append(Line.levels(x, [max(eps)], ASKED, "tolerance"))
+    count = len(tried)
     if tried:
         marks.append(Line(sizes[:count], errors[:count], replace(SAMPLED, width=1)))
         marks.append(Dots(sizes[:count], errors[:count], SAMPLED_DOT, "sampled error"))
     if swept:
-        hollow = replace(SECOND, width=5, dashed=True)
-        marks.append(Dots(sizes[count:], errors[count:], hollow, "bound from the sweep"))
+        marks.append(Dots(sizes[count:], errors[count:], _SWEPT_DOT, "bound from the sweep"))
+    marks.append(Dots([claim["numbers_after"]], [claim["bound"]], PROVED_DOT, "this bundle's proved bound"))
+    return Chart("", x, y, marks, shape="wide")
+
+
+def size_curve(claim: Json, notes: Json) -> Iterator[Section]:
+    """Error against size for the other models that the search met. It is folded unless a sweep was asked for."""
+    tried = [(int(point["numbers"]), float(point["error"])) for point in notes.get("curve", ())]
+    swept = [(int(point["numbers"]), float(point["bound"])) for point in notes.get("sweep", ())]
+    if not tried + swept:
+        return
+    text = "Other sizes that the search met. Only the model of this bundle is proved here."
+    if swept:
         text += " The sweep's bounds were checked when they were made, but their proofs are not kept."
-    marks.append(Dots([after], [claim["bound"]], PROVED_DOT, "this bundle's proved bound"))
-    points = [(after, proved(f"≤ {above(claim['bound'])}"), "this bundle")]
+    points = [(claim["numbers_after"], proved(f"≤ {above(claim['bound'])}"), "this bundle")]
     points += [(size, estimate(error), "sampled") for size, error in tried[:MOST_ROWS]]
     points += [(size, estimate(error), "the sweep") for size, error in swept[:MOST_ROWS]]
-    rows = [(f"{size:,}", error, source) for size, error, source in sorted(points, key=lambda own: own[0])]
-    chart, table = Chart("", x, y, marks, shape="wide"), Table(("Numbers", "Largest error", "From"), rows)
-    yield Section("Error against size", "estimate", text, charts=[chart], markdown_table=table)
+    points.sort(key=lambda point: point[0])
+    rows = [(f"{size:,}", error, source) for size, error, source in points]
+    yield Section(
+        "Error against size",
+        "estimate",
+        text,
+        charts=[_size_chart(claim, tried, swept)],
+        markdown_table=Table(("Numbers", "Largest error", "From"), rows),
+        placement="body" if swept else "folded",
+    )

@@ -12,17 +12,19 @@ from polyverify.reports.pictures.samples import Sample, finite
 from polyverify.reports.wording import shortened
 from polyverify.verification.pairing import guess_links, output_links
 
-Pair = tuple[int, int]
+Pair = tuple[int, int]  # an edge as (source, target), or a fan as (source, the first node of its layer)
 Weights = dict[Pair, float]
 
 
 def heaviest(weights: Weights, most: int) -> list[Pair]:
+    """The edges of greatest weight, in falling order."""
     return sorted(weights, key=lambda edge: -weights[edge])[:most]
 
 
 def node_names(model: Model, mark: str = "") -> dict[int, str]:
     """A hidden node is h (a sum), p (a product) or f (a formula), then its layer and its place."""
-    names, depth = dict(enumerate(shortened(name, 16) for name in model.input_names)), 0
+    names = dict(enumerate(shortened(name, 16) for name in model.input_names))
+    depth = 0
     for layer, nodes in model.placed():
         if model.views[nodes.start][0] == nodes.start:
             depth += 1
@@ -33,14 +35,19 @@ def node_names(model: Model, mark: str = "") -> dict[int, str]:
 
 
 class Wiring:
-    """A sampled model's edges as (source, target), where a source is never an affine copy of another node."""
+    """A sampled model's edges as (source, target), where a source is never an affine copy of another node.
+
+    A fan is all edges from one source into one layer. `mark` ends the names of hidden nodes.
+    """
 
     def __init__(self, sample: Sample, mark: str = "") -> None:
-        self.sample, self.model, self.names = sample, sample.model, node_names(sample.model, mark)
+        self.sample = sample
+        self.model = sample.model
+        self.names = node_names(sample.model, mark)
         self.layers = {nodes.start: layer for layer, nodes in self.model.sums()}
-        self.start = {node: nodes.start for _, nodes in self.model.sums() for node in nodes}
-        self.copies: dict[Pair, list[int]] = {}
-        self.targets: dict[Pair, set[int]] = {}
+        self.start = {node: nodes.start for _, nodes in self.model.sums() for node in nodes}  # of its layer
+        self.copies: dict[Pair, list[int]] = {}  # for each fan, the affine copies of its source that it reads
+        self.targets: dict[Pair, set[int]] = {}  # for each fan, its targets' places in the layer
         for start, layer in self.layers.items():
             for source, terms in layer.fans.items():
                 fan = self.model.views[source][0], start
@@ -54,10 +61,14 @@ class Wiring:
         return sum((layer.fan(copy, a * x + b) for copy, a, b in views), np.zeros((len(x), layer.width)))
 
     def curve(self, edge: Pair, x: Floats) -> Floats:
-        return self.fan(edge[0], start := self.start[edge[1]], x)[:, edge[1] - start]
+        """One edge at the values `x` of its source."""
+        start = self.start[edge[1]]
+        return self.fan(edge[0], start, x)[:, edge[1] - start]
 
     def knots(self, edge: Pair) -> Floats:
-        start, found = self.start[edge[1]], [np.zeros(0)]
+        """Where an edge's pieces meet, in the units of its source."""
+        start = self.start[edge[1]]
+        found = [np.zeros(0)]
         for copy in self.copies[edge[0], start]:
             _, a, b = self.model.views[copy]
             bases = (term.basis for term in self.layers[start].edge(copy, edge[1] - start).terms)
@@ -66,11 +77,12 @@ class Wiring:
 
     def weigh(self, source: int, start: int, values: Floats) -> Weights:
         """The mean first-order effect on the output of adding centred `values` to a layer's nodes."""
-        pulls = self.sample.adjoints[start : start + values.shape[1]].T
-        effects = finite(np.abs(pulls * (values - values.mean(axis=0))).mean(axis=0)).tolist()
+        derivatives = self.sample.adjoints[start : start + values.shape[1]].T
+        effects = finite(np.abs(derivatives * (values - values.mean(axis=0))).mean(axis=0)).tolist()
         return {(source, start + target): effects[target] for target in sorted(self.targets[source, start])}
 
     def influences(self) -> Weights:
+        """Each edge weighed by how far it moves the output."""
         found: Weights = {}
         for source, start in self.targets:
             found |= self.weigh(source, start, self.fan(source, start, self.sample.values[source]))
@@ -88,35 +100,37 @@ def _counterparts(first: Sample, second: Sample, proof: Sequence[Sequence[float]
     links = {node: link for node, link in guessed.items() if node not in stated} | stated
     links |= dict(output_links(first.model, second.model))
     links |= {node: Link(node) for node in range(first.model.inputs)}
-    links |= {ours: Link(theirs) for theirs, ours in _same_formulas(first.model, second.model)}
+    links |= {new: Link(old) for old, new in _same_formulas(first.model, second.model)}
     return {link.partner: replace(link, partner=node) for node, link in links.items() if link.scale}
 
 
 def _same_formulas(first: Model, second: Model) -> Iterator[Pair]:
-    theirs, ours = (
+    """The nodes at which both models hold the same formula."""
+    in_first, in_second = (
         {layer: nodes.start for layer, nodes in model.placed() if isinstance(layer, Formula)}
         for model in (first, second)
     )
-    return ((node, ours[formula]) for formula, node in theirs.items() if formula in ours)
+    return ((node, in_second[formula]) for formula, node in in_first.items() if formula in in_second)
 
 
 class Changes:
-    """`old` weighs each edge of the first model by its change, or whole if it has no counterpart.
+    """What became of each edge between a first and a second model.
 
-    `new` weighs the second model's edges: by the same change, or whole.
+    `pairs` maps an edge of the first to its counterpart. `old` and `new` weigh the edges of either model by their
+    change, or whole if they have no counterpart. `added` are those of `new` that have none.
     """
 
     def __init__(self, first: Sample, second: Sample, links: Sequence[Sequence[float]]) -> None:
-        self.before, self.after = Wiring(first), Wiring(second, "′")
+        self.before = Wiring(first)
+        self.after = Wiring(second, "′")
         self.links = _counterparts(first, second, links)
         self.pairs: dict[Pair, Pair] = {}
         self.old: Weights = {}
         for source, start in self.before.targets:
             x = first.values[source]
-            self.old |= self.before.weigh(
-                source, start, self._successors(source, start, x) - self.before.fan(source, start, x)
-            )
-        self.new = {ours: self.old[theirs] for theirs, ours in self.pairs.items()}
+            change = self._successors(source, start, x) - self.before.fan(source, start, x)
+            self.old |= self.before.weigh(source, start, change)
+        self.new = {new: self.old[old] for old, new in self.pairs.items()}
         complete = len(self.new) == sum(map(len, self.after.targets.values()))
         influences = {} if complete else self.after.influences()
         self.added = {edge: weight for edge, weight in influences.items() if edge not in self.new}
@@ -132,16 +146,16 @@ class Changes:
         for target in self.before.targets[source, start]:
             if (link := self.links.get(start + target)) is None or link.partner not in self.after.start:
                 continue
-            own = self.after.start[link.partner]
-            if link.partner - own in self.after.targets.get((feed.partner, own), ()):
-                if own not in fans:
-                    fans[own] = self.after.fan(feed.partner, own, feed.scale * x + feed.shift)
-                values[:, target] = fans[own][:, link.partner - own] / link.scale
+            first_node = self.after.start[link.partner]
+            if link.partner - first_node in self.after.targets.get((feed.partner, first_node), ()):
+                if first_node not in fans:
+                    fans[first_node] = self.after.fan(feed.partner, first_node, feed.scale * x + feed.shift)
+                values[:, target] = fans[first_node][:, link.partner - first_node] / link.scale
                 self.pairs[source, start + target] = feed.partner, link.partner
         return values
 
     def successor(self, edge: Pair, x: Floats) -> tuple[Floats, Floats]:
         """The values at `x` and the knots of an edge's counterpart, in the first model's units."""
-        feed, link, ours = self.links[edge[0]], self.links[edge[1]], self.pairs[edge]
-        values = self.after.curve(ours, feed.scale * x + feed.shift) / link.scale
-        return values, (self.after.knots(ours) - feed.shift) / feed.scale
+        feed, link = (self.links[node] for node in edge)
+        values = self.after.curve(self.pairs[edge], feed.scale * x + feed.shift) / link.scale
+        return values, (self.after.knots(self.pairs[edge]) - feed.shift) / feed.scale
