@@ -34,7 +34,7 @@ def test_a_report_opens_quietly_and_fits_the_screen(browser, name, tmp_path):
     result(name).save(tmp_path / "bundle")
     page, events = opened(browser, tmp_path / "bundle" / "report.html")
     assert page.locator(".pv-verdict").text_content() == result(name).verdict.capitalize()
-    recheck = page.get_by_text("polyverify check .").bounding_box()
+    recheck = page.get_by_text("polyverify check .", exact=True).bounding_box()
     assert recheck["y"] + recheck["height"] < 800
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") == 360

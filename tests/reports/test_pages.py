@@ -92,7 +92,7 @@ def test_an_undecided_claim_does_not_read_as_met():
 def test_an_export_past_the_tolerance_says_so():
     bundle = result("export").bundle
     earlier = bundle.claim["compression"] | {"eps": bundle.claim["compression"]["bounds"]}
-    report = render.describe(Bundle(bundle.certificate | {"compression": earlier}, bundle.files))
+    report = render.describe(Bundle(bundle.certificate | {"compression": earlier, "eps": None}, bundle.files))
     assert "above the tolerance" in report.statement
     assert "within the tolerance" in render.describe(bundle).statement
 
