@@ -42,7 +42,7 @@ GUIDE = Style("#c9cfd6", 1)
 def tick_text(place: float) -> str:
     """A place on an axis, without the noise that stepping in floats leaves in its last digits."""
     rounded = float(f"{place:.13g}") + 0.0
-    if rounded == 0 or 1e-3 <= abs(rounded) < 1e6:
+    if rounded == 0 or 1e-3 <= abs(rounded) < 1e10:
         return f"{rounded:.13g}".replace("-", "−")
     return np.format_float_scientific(rounded, trim="-", exp_digits=1).replace("+", "").replace("-", "−")
 
@@ -70,6 +70,8 @@ class Axis:
             padding = margin * (hi - lo)
         elif log:
             padding = 0.5
+        elif hi > lo and size > 1 / _FARTHEST:
+            padding = 1e-11 * size  # the narrowest axis whose ticks differ
         else:
             padding = 0.1 * size if size > 1 / _FARTHEST else 1.0
         if log:
