@@ -138,13 +138,13 @@ class Ball:
 
         s² = (T₂ + 1)/2 and s³ = (T₃ + 3s)/4. The multiples of T₃ and of s⁴ join the error.
         """
-        parts = np.stack([self.midpoint[0], inflate(self.radius, self.size, 6)], axis=1)
+        # All rounding rides on each coefficient's own radius, which is scaled with it.
+        parts = np.stack([self.midpoint[0], inflate(self.radius, self.size, 16)], axis=1)
         for power in range(1, len(parts)):
-            parts[power:] *= radius  # the midpoints' underflow is less than the errors' floor
+            parts[power:] *= radius
         constant, line, square, cube, fourth = [*parts[:, 0], 0.0, 0.0][:5]
         midpoint = np.stack([constant + square / 2, line + 0.75 * cube, square / 2])
-        error = ordered_sum(parts[:, 1]) + abs(cube) / 4 + abs(fourth)
-        return Ball(midpoint, inflate(error, 0.0, 10))
+        return Ball(midpoint, ordered_sum(parts[:, 1]) + abs(cube) / 4 + abs(fourth))
 
     def times(self, other: "Ball", variables: int, mixed: bool) -> "Ball":
         """The product of two quadratics in the same variables, with or without its `mixed` terms.

@@ -36,6 +36,7 @@ def down(x: Floats, underflow: float = TINY) -> Floats:
 
 
 def up(x: Floats, underflow: float = TINY) -> Floats:
+    """The mirror image of `down`."""
     return x + (np.abs(x) * ULP + underflow)
 
 
@@ -45,9 +46,15 @@ def bracket(value: Fraction | float) -> tuple[float, float]:
         near = float(value)
     except OverflowError:
         near = math.inf if value > 0 else -math.inf
+    excess: float = near  # has the sign of near - value
+    if not isinstance(value, Fraction):
+        excess = int(near > value) - int(near < value)
+    elif math.isfinite(near):  # much faster than comparing a float with a Fraction
+        numerator, denominator = near.as_integer_ratio()
+        excess = numerator * value.denominator - value.numerator * denominator
     return (
-        near if near <= value else math.nextafter(near, -math.inf),
-        near if near >= value else math.nextafter(near, math.inf),
+        math.nextafter(near, -math.inf) if excess > 0 else near,
+        math.nextafter(near, math.inf) if excess < 0 else near,
     )
 
 
@@ -56,6 +63,11 @@ def ordered_sum(terms: Floats) -> Floats:
     if len(terms) > 4 and terms.size < 64 * len(terms):
         return np.asarray(np.add.accumulate(terms)[-1])
     return np.asarray(reduce(np.add, terms)) if len(terms) else np.zeros(terms.shape[1:])
+
+
+def _sum_error(terms: Floats) -> Floats:
+    """A bound on the rounding of `ordered_sum`, and of adding this bound to it."""
+    return len(terms) * ULP * ordered_sum(np.abs(terms))
 
 
 class Interval:
@@ -170,10 +182,8 @@ class Interval:
         return Interval(powers.lo[0], powers.hi[1])
 
     def sum(self, axis: int = 0) -> "Interval":
-        """A sum of n terms errs by at most n * ULP times the sum of their sizes."""
-        ends = np.moveaxis(self.lo, axis, 0), np.moveaxis(self.hi, axis, 0)
-        below, above = (up(len(end) * ULP * ordered_sum(np.abs(end)), 0) for end in ends)
-        return Interval(down(ordered_sum(ends[0]) - below, 0), up(ordered_sum(ends[1]) + above, 0))
+        lo, hi = np.moveaxis(self.lo, axis, 0), np.moveaxis(self.hi, axis, 0)
+        return Interval(ordered_sum(lo) - _sum_error(lo), ordered_sum(hi) + _sum_error(hi))
 
     def minimum(self, other: "Interval") -> "Interval":
         return Interval(np.minimum(self.lo, other.lo), np.minimum(self.hi, other.hi))

@@ -9,7 +9,7 @@ import numpy as np
 from polyverify.checker.arithmetic.ball import Addend, Ball
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints, bracket
 from polyverify.checker.bounds.cells import Partition
-from polyverify.checker.network.bases import Basis, Radial
+from polyverify.checker.network.bases import Radial
 from polyverify.checker.network.edges import Term, mapped
 from polyverify.checker.network.strict_json import require
 
@@ -36,28 +36,30 @@ Expansions = Mapping[tuple[Partition, Hashable], BasisSeries]  # by the cells an
 
 
 def expand_bases(wanted: Iterable[tuple[Partition, Term]]) -> Expansions:
-    """Expand terms on partitions. A basis is expanded in one pass, on the cells of all the nodes that use it."""
-    uses: dict[Basis, dict[tuple[Partition, Hashable], Term]] = {}
+    """Expand terms on partitions. A family of bases takes one pass, on the cells of all the nodes that use it."""
+    uses: dict[Hashable, dict[tuple[Partition, Hashable], Term]] = {}
     for cells, term in wanted:
         gaussians = term.basis.size if isinstance(term.basis, Radial) else 0
         require(len(cells.lo) * gaussians <= _MAX_CELL_GAUSSIANS, "a node's table is too large")
-        uses.setdefault(term.basis, {})[cells, term.functions] = term
+        uses.setdefault(term.basis.family, {})[cells, term.functions] = term
     expansions: dict[tuple[Partition, Hashable], BasisSeries] = {}
-    for basis, terms in uses.items():
-        series = _expand(basis, [(cells, term) for (cells, _), term in terms.items()])
+    for terms in uses.values():
+        series = _expand([(cells, term) for (cells, _), term in terms.items()])
         expansions.update(zip(terms, series, strict=True))
     return expansions
 
 
-def _expand(basis: Basis, uses: Sequence[tuple[Partition, Term]]) -> Iterable[BasisSeries]:
+def _expand(uses: Sequence[tuple[Partition, Term]]) -> Iterable[BasisSeries]:
     """Expand in the basis's own argument u = a·x + b; then each use takes its part, by the chain rule."""
     pieces = [cells.pieces(term) for cells, term in uses]
-    piece, degree = np.concatenate(pieces), basis.polynomial_degree
+    members = [(term.basis, piece) for (_, term), piece in zip(uses, pieces, strict=True)]
+    basis = members[0][0]
+    degree = basis.polynomial_degree
     centres = Interval.concatenate(mapped(Interval(cells.centre), term.a, term.b) for cells, term in uses)
-    active, series = basis.expand(piece, centres, 3 if degree is None else min(3, degree))
+    active, series = basis.expand_family(members, centres, 3 if degree is None else min(3, degree))
     slopes = np.zeros(active.shape)
     if degree is None or degree > 3:
-        whole = basis.expand(piece, Interval.concatenate(_arguments(*use) for use in uses), 4)[1]
+        whole = basis.expand_family(members, Interval.concatenate(_arguments(*use) for use in uses), 4)[1]
         series = Interval.concatenate([series, whole[4:]])  # Lagrange's remainder
         # Near a singularity, or where the function is steep, its plain range is the better model.
         radius = np.concatenate([bracket(abs(term.a))[1] * cells.radius for cells, term in uses])

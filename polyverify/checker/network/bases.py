@@ -1,6 +1,7 @@
 """The bases of edges, as Taylor coefficients of their pieces (proofs/cells.md)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
@@ -35,12 +36,23 @@ class Basis(ABC):
         Each piece's formula is continued beyond the piece. An index outside the basis stands for weight 0.
         """
 
+    @property
+    def family(self) -> Hashable:
+        """Bases of one family can be expanded in one pass."""
+        return self
+
+    def expand_family(self, members: Sequence[tuple["Basis", Ints]], u: Interval, order: int) -> Expansion:
+        """As `expand`, for some bases of the family with their pieces. `u` has all their places, in order."""
+        return self.expand(np.concatenate([piece for _, piece in members]), u, order)
+
     def piece(self, u: Floats) -> Ints:
+        """The number of the piece at each u."""
         passed = np.searchsorted(self.breaks, u, "right") + np.searchsorted(self.strict_breaks, u, "left")
         return np.asarray(passed)
 
 
 def _padded(x: Interval, axis: int, before: int, after: int) -> Interval:
+    """With zeros before and after it along an axis."""
     shape, place = list(x.lo.shape), [slice(None)] * x.lo.ndim
     shape[axis], place[axis] = shape[axis] + before + after, slice(before, before + shape[axis])
     padded = Interval(np.zeros(shape), np.zeros(shape))
@@ -54,73 +66,85 @@ def _times_line(series: Interval, value: Interval) -> Interval:
 
 
 def _one(order: int, *shape: int) -> Interval:
+    """The Taylor coefficients of the constant 1."""
     return _padded(Interval(np.ones((1, *shape))), 0, 0, order)
 
 
-def _cox_de_boor(
-    knots: Floats, span: Ints, degree: int, u: Interval, order: int, drop: bool = False
-) -> Interval:
-    """The B-splines that are active on [knots[span], knots[span + 1]). `drop` zeroes any that divides by 0."""
-    series = _one(order, len(span), 1)
-    for level in range(1, degree + 1):
-        index = span[:, None] + np.arange(1 - level, 1)
-        start, end = knots[index], knots[index + level]
-        scaled = series * (Interval(end) - start).reciprocal().where(end > start, 0.0)
-        rising, falling = _times_line(scaled, u[:, None] - start), -_times_line(scaled, u[:, None] - end)
-        series = _padded(rising, 2, 1, 0) + _padded(falling, 2, 0, 1)
-        if drop:
-            index = span[:, None] + np.arange(-level, 1)
-            divides = (knots[index + level] > knots[index]) & (knots[index + level + 1] > knots[index + 1])
-            series = series.where(divides, 0.0)
-    return series
+class _Spline(Basis):
+    """B-splines. Piece p is that between the `padded` knots p + degree and p + degree + 1."""
+
+    degree: int
+    padded: Floats
+    first_active = 0  # on piece 0
+    drops = False  # whether a B-spline counts as 0 if its recursion divides by 0
+
+    @property
+    def family(self) -> Hashable:
+        return type(self), self.degree, self.drops
+
+    def expand(self, piece: Ints, u: Interval, order: int) -> Expansion:
+        return self.expand_family([(self, piece)], u, order)
+
+    def expand_family(self, members: Sequence[tuple[Any, Ints]], u: Interval, order: int) -> Expansion:
+        """The recursion of Cox and de Boor, on series of shape (order + 1, level + 1, n)."""
+        degree, nearby = self.degree, np.arange(2 * self.degree + 2)[:, None]
+        knots = np.hstack([basis.padded[piece + nearby] for basis, piece in members])
+        series = _one(order, 1, knots.shape[1])
+        for level in range(1, degree + 1):
+            start, end = knots[degree + 1 - level : degree + 1], knots[degree + 1 : degree + 1 + level]
+            scaled = series * (Interval(end) - start).reciprocal().where(end > start, 0.0)
+            rising, falling = _times_line(scaled, u - start), -_times_line(scaled, u - end)
+            series = _padded(rising, 1, 1, 0) + _padded(falling, 1, 0, 1)
+            if self.drops:
+                apart = knots[degree : degree + level + 2] > knots[degree - level : degree + 2]
+                series = series.where(apart[:-1] & apart[1:], 0.0)
+        first = np.concatenate([piece for _, piece in members]) + self.first_active
+        return first[:, None] + np.arange(degree + 1), Interval(
+            series.lo.swapaxes(1, 2), series.hi.swapaxes(1, 2)
+        )
 
 
 @dataclass(unsafe_hash=True)
-class Clamped(Basis):
+class Clamped(_Spline):
+    """B-splines whose end knots are repeated. The first and the last piece continue beyond them."""
+
     degree: int
     knots: tuple[float, ...]
 
     def __post_init__(self) -> None:
         require(len(self.knots) >= 2 and all(a < b for a, b in pairwise(self.knots)), "knots do not increase")
-        self.size, self.polynomial_degree = len(self.knots) - 1 + self.degree, self.degree
-        self.breaks, self.may_jump = self.knots[1:-1], self.degree == 0
-        self.may_kink = self.degree < 2
-
-    def expand(self, piece: Ints, u: Interval, order: int) -> Expansion:
-        knots = np.array(self.knots[:1] * self.degree + self.knots + self.knots[-1:] * self.degree)
-        series = _cox_de_boor(knots, piece + self.degree, self.degree, u, order)
-        return piece[:, None] + np.arange(self.degree + 1), series
+        self.size = len(self.knots) - 1 + self.degree
+        self.polynomial_degree = self.degree
+        self.breaks = self.knots[1:-1]
+        self.padded = np.array(self.knots[:1] * self.degree + self.knots + self.knots[-1:] * self.degree)
+        self.may_jump, self.may_kink = self.degree < 1, self.degree < 2
 
 
 @dataclass(unsafe_hash=True)
-class BSpline(Basis):
+class BSpline(_Spline):
     """As pykan computes it: zero beyond the knots, and zero wherever the recursion divides by 0."""
 
     degree: int
     knots: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        self.size, self.polynomial_degree, self.breaks = (
-            len(self.knots) - self.degree - 1,
-            self.degree,
-            self.knots,
-        )
+        knots, order = self.knots, self.degree + 1
         require(
-            self.size >= 1 and all(a <= b for a, b in pairwise(self.knots)), "knots are unsorted or too few"
+            len(knots) > order and all(a <= b for a, b in pairwise(knots)), "knots are unsorted or too few"
         )
-        self.repeats = len(set(self.knots)) < len(self.knots)
-        self.may_jump = self.degree == 0 or self.repeats
-        self.may_kink = self.degree < 2 or self.repeats
-
-    def expand(self, piece: Ints, u: Interval, order: int) -> Expansion:
-        reach = self.degree + 1
-        knots = np.array(self.knots[:1] * reach + self.knots + self.knots[-1:] * reach)
-        series = _cox_de_boor(knots, piece + self.degree, self.degree, u, order, self.repeats)
-        return piece[:, None] + np.arange(-reach, 0), series
+        self.size = len(knots) - order
+        self.polynomial_degree = self.degree
+        self.breaks = knots
+        self.padded = np.array(knots[:1] * order + knots + knots[-1:] * order)
+        self.first_active = -order
+        self.drops = len(set(knots)) < len(knots)
+        self.may_jump, self.may_kink = self.degree < 1 or self.drops, self.degree < 2 or self.drops
 
 
 @dataclass(unsafe_hash=True)
 class Pieces(Basis):
+    """On each piece, the powers of the distance from its left knot. The first piece uses its right one."""
+
     degree: int
     knots: tuple[float, ...]
     origin: float
@@ -140,6 +164,8 @@ class Pieces(Basis):
 
 @dataclass(unsafe_hash=True)
 class Chebyshev(Basis):
+    """The Chebyshev polynomials T₀ to T_degree."""
+
     degree: int
 
     def __post_init__(self) -> None:
@@ -154,6 +180,8 @@ class Chebyshev(Basis):
 
 @dataclass(unsafe_hash=True)
 class Radial(Basis):
+    """The Gaussians exp(-((u - knot) / width)²)."""
+
     knots: tuple[float, ...]
     width: float
 
@@ -169,6 +197,8 @@ class Radial(Basis):
 
 @dataclass(unsafe_hash=True)
 class Function(Basis):
+    """One named function, of the argument a·x + b."""
+
     name: str
     a: float
     b: float
@@ -179,6 +209,10 @@ class Function(Basis):
         if self.name in KINKED:
             self.polynomial_degree, self.breaks, self.strict_breaks = 1, (0.0,), (0.0,)
             self.may_jump = self.name in ("step", "sgn")
+
+    @property
+    def family(self) -> Hashable:
+        return self.name
 
     def expand(self, piece: Ints, u: Interval, order: int) -> Expansion:
         if self.name in KINKED:
