@@ -37,7 +37,7 @@ class Accepted:
 
 
 @dataclass(frozen=True, repr=False)
-class Check(bundle.Check):
+class Check(bundle.Judgement):
     """`accepted` with the `claim`, or `rejected` with the `reason`. It is true only if the claim is proved too.
 
     `assumptions` are what reading the sources had to assume or guess. `remarks` are the certificate's own, and

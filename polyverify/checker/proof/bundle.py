@@ -30,7 +30,7 @@ class Unreadable(ValueError):
 
 
 @dataclass(frozen=True)
-class Check:
+class Judgement:
     """`accepted`, with the claim that the evidence supports, or `rejected`, with the reason.
 
     A reason may quote the bundle, so whoever shows it escapes it first.
@@ -45,7 +45,7 @@ class Check:
         return self.verdict == "accepted" and self.claim["verdict"] == "proved"
 
 
-def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = silent) -> Check:
+def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = silent) -> Judgement:
     require_ieee()
     try:
         require(same(certificate["version"], VERSION), f"the format version is not {VERSION}")
@@ -57,10 +57,10 @@ def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = s
                 Evidence(certificate, files, progress)
             )
     except Rejected as error:
-        return Check("rejected", {}, str(error))
+        return Judgement("rejected", {}, str(error))
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
-        return Check("rejected", {}, f"the bundle is malformed ({type(error).__name__}: {error})")
-    return Check("accepted", {"kind": certificate["kind"]} | claim_of(certificate))
+        return Judgement("rejected", {}, f"the bundle is malformed ({type(error).__name__}: {error})")
+    return Judgement("accepted", {"kind": certificate["kind"]} | claim_of(certificate))
 
 
 def _read(path: Path) -> bytes:
