@@ -53,7 +53,7 @@ class Boundary:
         probe = self.probe
         far, near = (self.sign(probe.flanks[:, 0, i]) * self.sign(probe.flanks[:, 1, i]) < 0 for i in (0, 4))
         hidden, crossed = (np.bincount(probe.owners, weights) for weights in (near & ~far, near))
-        return [probe.subject.atoms[atom].place for atom in np.flatnonzero(hidden > 0.5 * crossed)]
+        return [int(atom) for atom in np.flatnonzero(hidden > 0.5 * crossed)]
 
     def _bisect(self, near: Floats, far: Floats, side: Floats, count: int) -> tuple[Floats, Floats]:
         """`far` stays on the other side."""

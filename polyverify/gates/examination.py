@@ -1,18 +1,15 @@
 """Everything about one gate: the searches in order, and what they add to the bundle."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from polyverify import digits
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.algebra import rational
 from polyverify.checker.claims.audit.subject import MAX_AXES, decimals, split_gate, threshold
 from polyverify.checker.network.formula import read_steps
 from polyverify.errors import InputError
@@ -61,11 +58,11 @@ class Examination:
         self.region, self.setting, self.timer = region, setting, timer
         self.kappa = None if parts[0] is None else float(parts[0])
         self.level = None if parts[0] is None else threshold(parts[0], setting.tolerance)
-        self.recogniser = Recogniser(meant, parts[1], timer.work)
-        self.subject = self.recogniser.subject(Interval(*setting.box.T))
+        self._recogniser = Recogniser(meant, parts[1], Interval(*setting.box.T), timer.work)
+        self.subject = self._recogniser.subject
         self.probe = Probe(self.subject)
         self.claim: Json = {"kappa": self.kappa}
-        self.proof: Json = {"identities": self.recogniser.identities}
+        self.proof: Json = {}
         self.notes: Json = {"components": 0, "unresolved": None, "farthest": None}
         self._found: list[Supported] = []
 
@@ -93,12 +90,8 @@ class Examination:
         if self.claim["verdict"] != "undecided":
             self.claim["margin"] = self.notes["unresolved"] = None
         self.proof["findings"] = [support for finding, support in self._found if finding.proved]
-        self.proof["exclusions"] = [self._stored(exclusion.weights) for exclusion in self.subject.exclusions]
+        self.proof |= self._recogniser.proof(relations.listed)
         self.notes["timed_out"] = timer.ran_out
-
-    def _stored(self, weights: Mapping[int, Fraction]) -> list[Any]:
-        atoms = self.subject.atoms
-        return [self.recogniser.stored(rational(w) * atoms[atom].polynomial) for atom, w in weights.items()]
 
     def _verdict(self) -> str:
         if any(finding.fault for finding in self.findings):

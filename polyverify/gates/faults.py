@@ -14,8 +14,9 @@ from polyverify.gates.covers import Cover, Judgement, centres, smear
 from polyverify.gates.directions import guess_directions, listed_directions
 from polyverify.gates.domain import require_values
 from polyverify.gates.findings import Finding, Supported
+from polyverify.gates.polynomials import fraction_text
 from polyverify.gates.probes import Probe, tidied
-from polyverify.gates.relations import Relations, budget, fraction_text
+from polyverify.gates.relations import Relations, budget
 from polyverify.gates.timer import Timer
 
 _ROUND = 2048  # tuned: cells cut at once, those with the largest |R| and |G| first
@@ -110,9 +111,8 @@ class Faults:
                 centres(survey.cells[:, probe.random.permutation(members)[:16]]),
             )
             for atom in atoms if len(atoms) <= 3 else ():
-                place = subject.atoms[atom].place
-                zeros = probe.solve([place], starts)
-                self._look_at(probe.clip(probe.beside(place, zeros).reshape(len(zeros), -1)))
+                zeros = probe.solve([atom], starts)
+                self._look_at(probe.clip(probe.beside(atom, zeros).reshape(len(zeros), -1)))
                 self._look_for_seams(np.full(zeros.shape[1], atom), zeros)
             if "stray-zero" not in self.found and len(atoms) <= 6:
                 rounded = tidied(starts[:, 0], probe.widths)[:3]
@@ -178,7 +178,7 @@ class Faults:
                 point = self.relations.meeting_point([atom], x)
                 if point is not None and subject.contains(point) and self._try_stray(point, point):
                     return
-            for ends in probe.beside(subject.atoms[atom].place, zero[:, None])[:, :, [3, 4, 5, 2], 0].T:
+            for ends in probe.beside(atom, zero[:, None])[:, :, [3, 4, 5, 2], 0].T:
                 if self._try_stray(*(decimals(end) for end in probe.clip(ends.T).T)):
                     return
 

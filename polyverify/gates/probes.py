@@ -76,6 +76,7 @@ class Probe:
         self.lo, self.hi = (end[subject.axes, None] for end in (subject.full_box.lo, subject.full_box.hi))
         # The spacing of floats, as a share of the box's sides. It is coarse for a box that is far from 0.
         self.resolution = float((np.spacing(subject.box.magnitude) / self.widths).max())
+        self._steps = subject.cell_cost // (1 + len(subject.axes))
         self.random = np.random.default_rng(0)
         self.samples = self.lo + self.widths * self.random.random((len(self.lo), _SAMPLES))
         self.samples[:, :1] = 0.5 * self.lo + 0.5 * self.hi
@@ -85,7 +86,7 @@ class Probe:
 
     def _in_batches(self, evaluate: Callable[[Floats], Any], points: Floats, width: int = 1) -> Any:
         """An evaluation keeps the values of all steps, so many steps take few points at a time."""
-        size = max(16, _VALUES_AT_ONCE // (width * len(self.subject.terms.steps)))
+        size = max(16, _VALUES_AT_ONCE // (width * self._steps))
         parts = [evaluate(points[:, i : i + size]) for i in range(0, max(1, points.shape[1]), size)]
         return np.concatenate(parts, axis=-1)
 
@@ -112,14 +113,13 @@ class Probe:
         return rows[0], rows[1:]
 
     def atom_signs(self, points: Floats) -> dict[int, Any]:
-        numbers = self.subject.circuits.atoms(self.subject.roots)
-        atoms = [self.subject.atoms[number] for number in numbers]
+        """The sign of each atom of R and G, with 0 where it has no value."""
+        atoms = self.subject.circuits.atoms(self.subject.roots)
 
         def evaluate(some: Floats) -> Any:
-            return np.nan_to_num(np.sign(self._values([atom.place for atom in atoms], some))).astype(np.int8)
+            return np.nan_to_num(np.sign(self._values(atoms, some))).astype(np.int8)
 
-        signs = self._in_batches(evaluate, points)
-        return {number: atom.sign * row for number, atom, row in zip(numbers, atoms, signs, strict=True)}
+        return dict(zip(atoms, self._in_batches(evaluate, points), strict=True))
 
     def clip(self, points: Floats) -> Floats:
         return np.clip(points, self.lo, self.hi)
@@ -174,18 +174,15 @@ class Probe:
     def zeros(self) -> dict[int, Floats]:
         """Points on each atom's zero set."""
         atoms = self.subject.circuits.atoms(self.subject.roots)
-        values_per_zero = 2 * len(_OFFSETS) * len(self.subject.terms.steps)
+        values_per_zero = 2 * len(_OFFSETS) * self._steps
         count = int(np.clip(_FLANK_VALUES // (values_per_zero * max(1, len(atoms))), 2, 256))
         starts = (self.samples[:, self.random.choice(_SAMPLES, count, replace=False)] for _ in atoms)
-        return {
-            atom: self.solve([self.subject.atoms[atom].place], x)
-            for atom, x in zip(atoms, starts, strict=True)
-        }
+        return {atom: self.solve([atom], x) for atom, x in zip(atoms, starts, strict=True)}
 
     @cached_property
     def flanks(self) -> Floats:
         """`beside` for the zeros of all atoms."""
-        parts = [self.beside(self.subject.atoms[atom].place, zeros) for atom, zeros in self.zeros.items()]
+        parts = [self.beside(atom, zeros) for atom, zeros in self.zeros.items()]
         return np.concatenate([np.zeros((len(self.lo), 2, len(_OFFSETS), 0)), *parts], axis=-1)
 
     @cached_property

@@ -41,7 +41,7 @@ class Reach:
         return [self.lower, self.upper if self.upper < math.inf else None]
 
 
-class _Search:
+class _ReachSearch:
     def __init__(self, boundary: Boundary, level: Interval, timer: Timer) -> None:
         self.boundary, self.probe, self.subject = boundary, boundary.probe, boundary.probe.subject
         self.level, self.timer, self.units = level, timer, boundary.units
@@ -204,8 +204,8 @@ def _clearance(
     return bound, {"point": point.tolist(), "side": side, "radius": radius, "tree": cover.tree()}
 
 
-def _bound_above(boundary: Boundary, level: Interval, timer: Timer) -> tuple[float, _Search]:
-    search = _Search(boundary, level, timer.share(0.7))
+def _bound_above(boundary: Boundary, level: Interval, timer: Timer) -> tuple[float, _ReachSearch]:
+    search = _ReachSearch(boundary, level, timer.share(0.7))
     search.narrow()
     search.lengthen(timer.share(0.5))
     return float(claimable(search.cover.facts["bound"].max())), search

@@ -6,180 +6,230 @@ identity that it lists (checker/claims/audit/identities.py).
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import reduce
 from itertools import product
 from typing import Any
 
+from polyverify.arrays import Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.algebra import MAX_BITS, MAX_DEGREE, Algebra, Polynomial
-from polyverify.checker.claims.audit.exclusions import is_nonnegative
-from polyverify.checker.claims.audit.identities import POSITIVE, SIGN_KEEPING
+from polyverify.checker.claims.audit.algebra import Polynomial, fraction
+from polyverify.checker.claims.audit.identities import Identities, sign_argument
 from polyverify.checker.claims.audit.limits import Work
-from polyverify.checker.claims.audit.subject import Subject, axes_of
-from polyverify.checker.claims.audit.terms import Terms
+from polyverify.checker.claims.audit.subject import Subject
+from polyverify.checker.claims.audit.terms import SIGN_OPERATIONS, Terms
 from polyverify.checker.network.formula import Step
+from polyverify.checker.network.strict_json import as_written
+from polyverify.gates.polynomials import (
+    coefficients,
+    constant,
+    expanded,
+    fraction_text,
+    horner,
+    multiple,
+    nonnegativity_witness,
+)
 
 MAX_REWRITES = 400
 MAX_NESTING = 100
 MAX_FACTORS = 10
 
 
-def _storable(p: Polynomial) -> bool:
-    return p.total_degree() <= MAX_DEGREE and all(c.height_bits() <= MAX_BITS for c in p.coeffs())
-
-
 class Recogniser:
-    """Finds the `identities` for a region and a gate, each listed after those that it uses.
+    """Builds the `subject` for a region and a gate, and keeps the identities that the checker will need.
 
-    `atoms` has the monic polynomial of each atom in the order in which it was met, or None if that is too large.
+    To explain a polynomial is to find a step that has it, and whose circuit is made of the simplest atoms.
+    `atoms` has a step for each monic polynomial that no rule explains, in the order in which they were met.
     """
 
-    def __init__(self, region: Sequence[Step], gate: Sequence[Step], work: Work) -> None:
-        self._formulas = region, gate
-        self._work = work
-        axes, terms = axes_of(region, gate), Terms(work)
-        places = terms.include(region, axes) + terms.include(gate, axes)
-        self._step_at = {place: step for step, place in reversed(list(enumerate(places)))}
-        self._algebra = Algebra(terms, len(axes))
-        self._written: dict[str, int] = {}  # the user's own step for a monic polynomial
-        self._seen_steps: set[int] = set()
-        self._seen_polynomials: set[str] = set()
-        self._names: dict[int, int] = {}
+    def __init__(self, region: Sequence[Step], gate: Sequence[Step], box: Interval, work: Work) -> None:
+        self._identities = Identities(Terms(work), region, gate)
+        self._algebra = self._identities.algebra
+        self._listed: list[tuple[str, Sequence[int]]] = []
+        self._written: dict[str, int] = {}  # the user's own step for a multiple of a monic polynomial
+        self._noted: set[int] = set()
+        self._explained: dict[str, int] = {}
         self._rewrites = 0
         self._nesting = 0
-        self.identities: list[Any] = []
-        self.atoms: list[Polynomial] = []
-        self._explain([places[len(region) - 1], places[-1]])
+        self.atoms: list[int] = []
+        for place in self._identities.parts:
+            self._explain_step(place)
+        self._explain_radicands(as_written(box[self._identities.axes, None]))
+        self.subject = Subject(self._identities, box)
 
-    def subject(self, box: Interval) -> Subject:
-        """The gate as the checker will see it."""
-        subject = Subject(*self._formulas, box, self.identities, self._work)
-        # The sign of a root's argument may show that it is never negative. Both tables begin alike.
-        doubtful = [
-            subject.terms.steps[g].operands[0] for g in subject.guards if g not in subject.terms.clipped
-        ]
-        if not doubtful:
-            return subject
-        self._explain(doubtful)
-        return Subject(*self._formulas, box, self.identities, self._work)
+    def proof(self, exclusions: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Json:
+        """The certificate's `steps`, `identities` and `exclusions`, with steps numbered as the checker does."""
+        terms, own = self._algebra.terms, self._identities.places
+        numbers = {place: number for number, place in enumerate(own)}
+        used = [place for _, places in self._listed for place in places]
+        used += [place for weighted, witness in exclusions for place in (*weighted, *witness)]
+        steps: list[Any] = []
+        for place in terms.needed(used, numbers):
+            step = terms.steps[place]
+            if step.operation == "const":
+                parameters = [fraction_text(step.parameter)]
+            else:
+                parameters = [] if step.parameter is None else [step.parameter]
+            numbers[place] = len(own) + len(steps)
+            steps.append([step.operation, *(numbers[i] for i in step.operands), *parameters])
+        return {
+            "steps": steps,
+            "identities": [[rule, *(numbers[i] for i in places)] for rule, places in self._listed],
+            "exclusions": [[[numbers[i] for i in places] for places in pair] for pair in exclusions],
+        }
 
-    def stored(self, p: Polynomial) -> list[list[Any]]:
-        """A polynomial as a certificate holds it."""
-        terms = []
-        for exponents, coefficient in p.terms():
-            names = [self._names[number] for number, power in enumerate(exponents) for _ in range(power)]
-            terms.append([f"{coefficient.p}/{coefficient.q}", *names])
-        return terms
+    def _list(self, rule: str, *places: int) -> bool:
+        """Use an identity, unless the checker could not multiply it out."""
+        if rule != "nonnegative" and places[0] in self._identities.circuit_of:
+            return True
+        if any(self._algebra.polynomial(place) is None for place in places):
+            return False
+        self._identities.add(rule, *places)
+        self._listed.append((rule, places))
+        return True
 
-    def _explain(self, places: list[int]) -> None:
-        algebra, explained = self._algebra, set()
-        for place in algebra.operands(places):
-            p = algebra.polynomial(place)
-            for step in algebra.terms.needed([place]):
-                if step not in self._seen_steps and step in self._step_at:
-                    self._note(step)
-            if p is not None:
-                self._visit(p)
-            elif place not in explained:
-                explained.add(place)
-                self.atoms.append(None)
+    def _explain_radicands(self, box: Interval) -> None:
+        """A root is defined on the box if its argument is never negative, which its sign may show."""
+        terms = self._algebra.terms
+        for radicand in [step.operands[0] for step in terms.steps if step.operation == "guard"]:
+            if terms.values([radicand], box).lo >= 0:
+                continue
+            p = self._algebra.polynomial(radicand)
+            if p is None or not self._prove_nonnegative(p):
+                for place in terms.needed([radicand], through=SIGN_OPERATIONS):
+                    if terms.steps[place].operation not in SIGN_OPERATIONS:
+                        self._explain_step(place)
 
-    def _note(self, place: int) -> None:
-        """Remember which polynomial a step spells out, and which generator it names."""
-        self._seen_steps.add(place)
-        p = self._algebra.polynomial(place)
-        if p is not None and not p.is_constant():
-            self._written.setdefault(str(p / p.leading_coefficient()), self._step_at[place])
-        if place in self._algebra.introduced:
-            self._names.setdefault(self._algebra.introduced[place], self._step_at[place])
+    def _prove_nonnegative(self, p: Polynomial) -> bool:
+        if str(p) in self._identities.nonnegative:
+            return True
+        witness = nonnegativity_witness(self._identities, p)
+        return witness is not None and self._list("nonnegative", *witness)
+
+    def _explain_step(self, place: int) -> None:
+        """Give a step of the formulas the circuit of its polynomial."""
+        algebra = self._algebra
+        if algebra.terms.constant(place) is not None:
+            return
+        for step in algebra.terms.needed([place], self._noted):
+            self._noted.add(step)
+            p = algebra.polynomial(step)
+            if p is not None and not p.is_constant():
+                self._written.setdefault(str(p / p.leading_coefficient()), step)
+        if (p := algebra.polynomial(place)) is None:
+            self.atoms.append(place)
+            return
+        twin = self._explain(p)
+        self._identities.circuit(twin)  # if the step is an atom of its twin, it needs no identity
+        self._list("equal", place, twin)
 
     def _factors(self, p: Polynomial) -> list[Polynomial]:
         """Monic factors, repeated as often as they divide. Just one if the checker could not multiply them."""
-        monic = p / p.leading_coefficient()
-        found = sorted(
-            (f / f.leading_coefficient() for f, count in p.factor()[1] for _ in range(count)), key=str
+        monics = (f / f.leading_coefficient() for f, count in p.factor()[1] for _ in range(count))
+        found = sorted(monics, key=str)
+        return found if reduce(self._algebra.product, found) is not None else [p / p.leading_coefficient()]
+
+    def _explain(self, p: Polynomial) -> int:
+        """The place of a step whose polynomial is p, as a product of explained factors."""
+        lead = Fraction(0) if p.is_zero() else fraction(p.leading_coefficient())
+        if p.is_constant():
+            return constant(self._algebra, lead)
+        factors = [self._explain_factor(factor) for factor in self._factors(p)]
+        return multiple(
+            self._algebra, lead, reduce(lambda a, b: self._algebra.terms.add("mul", a, b), factors)
         )
-        if len(found) > 1 and not (
-            all(map(_storable, found)) and reduce(self._algebra.product, found) is not None
-        ):
-            return [monic]
-        return found
 
-    def _visit(self, p: Polynomial) -> None:
-        """List the identities for the sign of a polynomial."""
-        if p.is_constant() or (key := str(p / p.leading_coefficient())) in self._seen_polynomials:
-            return
-        factors = self._factors(p)
-        if len(factors) > 1:
-            for factor in factors:
-                self._visit(factor)
-            self.identities.append(["product", *map(self.stored, factors)])
-        elif not self._rewrite(factors[0]):
-            self.atoms.append(factors[0])
-            # The user's own form is preferred, since expanding a formula widens its enclosures.
-            if key in self._written:
-                self.identities.append(["atom", self._written[key]])
-        self._seen_polynomials.add(key)
+    def _spelled(self, p: Polynomial) -> int:
+        """A step for p. The user's own is preferred, since expanding a formula widens its enclosures."""
+        place = None if p.is_zero() else self._written.get(str(p / p.leading_coefficient()))
+        if place is None:
+            return expanded(self._algebra, p)
+        ratio = p.leading_coefficient() / self._algebra.known(place).leading_coefficient()
+        return multiple(self._algebra, fraction(ratio), place)
 
-    def _rewrite(self, p: Polynomial) -> bool:
+    def _explain_factor(self, p: Polynomial) -> int:
+        if (key := str(p)) not in self._explained:
+            place = self._spelled(p)
+            if not self._rewrite(place, p):
+                self.atoms.append(place)
+            self._explained[key] = place
+        return self._explained[key]
+
+    def _rewrite(self, place: int, p: Polynomial) -> bool:
         """Try to remove a generator. An argument holds earlier generators only, so the latest come first."""
-        if self._nesting + 1 >= MAX_NESTING or self._rewrites >= MAX_REWRITES or not _storable(p):
+        if self._nesting + 1 >= MAX_NESTING or self._rewrites >= MAX_REWRITES:
             return False
         self._nesting += 1
-        numbers = reversed(range(self._algebra.inputs, len(self._algebra.generators)))
-        removed = any(self._remove(p, number) for number in numbers if p.degrees()[number] > 0)
+        numbers = sorted(self._algebra.generators_in(p), reverse=True)
+        removed = any(self._remove(place, p, number) for number in numbers)
         self._nesting -= 1
         return removed
 
-    def _list(self, rule: str, number: int, given: Sequence[Polynomial], parts: Sequence[Polynomial]) -> bool:
-        """List an identity about a generator, after those for the parts whose signs it uses."""
-        if any(part is None for part in parts) or not all(map(_storable, given)):
-            return False
-        for part in parts:
-            self._visit(part)
-        self.identities.append([rule, self._names[number], *map(self.stored, given)])
-        return True
-
-    def _remove(self, p: Polynomial, number: int) -> bool:
-        algebra = self._algebra
-        kind, q = algebra.generators[number].kind, algebra.generators[number].argument
-        if p == algebra.ring.gen(number) and kind in (*POSITIVE, *SIGN_KEEPING, "log"):
-            return self._list(
-                "function", number, [], [] if kind in POSITIVE else [q - 1 if kind == "log" else q]
-            )
-        if kind not in ("root", "inverse"):
+    def _remove(self, place: int, p: Polynomial, number: int) -> bool:
+        generator = self._algebra.generators[number]
+        like = sign_argument(generator.kind, generator.argument)
+        if p == self._algebra.ring.gen(number) and like is not None:
+            return self._list("function", place, generator.place, self._explain(like))
+        if generator.kind not in ("root", "inverse"):
             return False
         self._rewrites += 1
-        if kind == "inverse":
-            divisors = [q] if p.degrees()[number] % 2 else []
-            return self._list("inverse", number, [p], [algebra.without_inverse(p, number), *divisors])
-        if p.degrees()[number] == 1:
-            return self._remove_root(p, number)
-        reduced = algebra.without_squares(p, number) if is_nonnegative(algebra, q) else None
-        if reduced is None:
-            return False
-        if reduced.degrees()[number] <= 0:
-            return self._list("square", number, [p], [reduced])
-        return self._remove_root(reduced, number) and self._list("square", number, [p], [])
+        if generator.kind == "inverse":
+            return self._remove_inverse(place, p, number)
+        if p.degrees()[number] > 1:
+            return self._remove_squares(place, p, number)
+        return self._remove_root(place, p, number)
 
-    def _remove_root(self, p: Polynomial, number: int) -> bool:
-        """For a polynomial of degree 1 in a root. It serves if it is a multiple of a - sqrt(q)."""
-        even, odd = self._algebra.coefficients(p, number)
+    def _remove_inverse(self, place: int, p: Polynomial, number: int) -> bool:
+        """A polynomial of degree n in 1/q is a numerator over qⁿ."""
+        algebra, generator = self._algebra, self._algebra.generators[number]
+        q, degree = generator.argument, int(p.degrees()[number])
+        numerator = horner(algebra, coefficients(algebra, p, number), q)
+        cleared = reduce(algebra.product, [q] * degree, p)
+        if numerator is None or cleared is None:
+            return False
+        relation = algebra.ring.gen(number) * q - 1
+        cofactor = (cleared - numerator) / relation
+        if algebra.product(cofactor, relation) is None:
+            return False
+        top = self._explain(numerator)
+        bottom = self._explain(q) if degree % 2 else self._spelled(q)
+        return self._list("inverse", place, generator.place, top, expanded(algebra, cofactor), bottom)
+
+    def _remove_squares(self, place: int, p: Polynomial, number: int) -> bool:
+        """Put q in place of each square of √q. That serves if no root is left, or one that can be removed."""
+        algebra, generator = self._algebra, self._algebra.generators[number]
+        root, q = algebra.ring.gen(number), generator.argument
+        even, odd = (horner(algebra, coefficients(algebra, p, number)[start::2][::-1], q) for start in (0, 1))
+        if even is None or odd is None or not odd.is_constant() or not self._prove_nonnegative(q):
+            return False
+        reduced = even + odd * root
+        cofactor = (p - reduced) / (root * root - q)
+        if algebra.product(cofactor, root * root - q) is None:
+            return False
+        twin = self._explain(reduced) if odd.is_zero() else self._spelled(reduced)
+        if not odd.is_zero() and not self._remove_root(twin, reduced, number):
+            return False
+        return self._list("square", place, generator.place, twin, expanded(algebra, cofactor))
+
+    def _remove_root(self, place: int, p: Polynomial, number: int) -> bool:
+        """For a polynomial of degree 1 in a root. It serves if it is a multiple of a - √q."""
+        generator = self._algebra.generators[number]
+        even, odd = coefficients(self._algebra, p, number)
         if not odd.is_constant():
             return False
         a = -even / odd.leading_coefficient()
         if (square := self._algebra.product(a, a)) is None:
             return False
-        rest = square - self._algebra.generators[number].argument
-        if operands := self._conjuncts(a, rest):
-            return self._list("conjunction", number, operands, operands)
-        return (a.is_constant() or rest.is_zero()) and self._list("root", number, [a], [a, rest])
+        rest = square - generator.argument
+        operands = self._conjuncts(a, rest) or ([a, rest] if a.is_constant() or rest.is_zero() else [])
+        return bool(operands) and self._list("root", place, generator.place, *map(self._explain, operands))
 
     def _conjuncts(self, a: Polynomial, target: Polynomial) -> list[Polynomial]:
         """f and g with f + g = a, and f·g a positive multiple of the target. Empty if none are found."""
         if target.is_zero():
             return []
-        factors, one = self._factors(target), self._algebra.ring.constant(1)
+        factors = [] if target.is_constant() else self._factors(target)
+        one = self._algebra.ring.constant(1)
         if len(factors) > MAX_FACTORS:
             return []
         for chosen in product((0, 1), repeat=len(factors)):

@@ -1,6 +1,6 @@
 """Exact relations between atoms, which settle what no splitting can: tangencies, thin gaps, common points."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import combinations, pairwise
 from typing import Any
@@ -11,19 +11,15 @@ from flint import fmpq_mat, fmpq_poly
 from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.algebra import Polynomial, fraction, rational
-from polyverify.checker.claims.audit.exclusions import quadratic_form
 from polyverify.checker.claims.audit.subject import Point, Subject, decimals
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.gates.covers import Cover, Judgement, smear
+from polyverify.gates.polynomials import constant, nonnegativity_witness, quadratic_form
 from polyverify.gates.timer import Timer
 
 _MOST_ATOMS = 6
 _MOST_VARIABLES = 4
 _GROUPS = 12  # tuned: patterns of atoms looked at in one go
-
-
-def fraction_text(value: Fraction) -> str:
-    return f"{value.numerator}/{value.denominator}"
 
 
 def _solution(rows: list[list[Any]], free: Sequence[Fraction]) -> Point | None:
@@ -73,49 +69,66 @@ def _pencil(a: Polynomial, b: Polynomial) -> Iterator[Fraction]:
 
 
 class Relations:
-    """Adds exclusions to a subject, as stubborn cells suggest them."""
+    """Adds exclusions to a subject, as stubborn cells suggest them. `listed` has their steps for the proof."""
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
+        self.listed: list[tuple[list[int], list[int]]] = []
+        self._sums: list[tuple[set[int], Polynomial]] = []  # the atoms and the weighted sum of each exclusion
         self._tried: set[tuple[int, ...]] = set()
-        self._usable = {
-            a for a in subject.circuits.atoms(subject.roots) if subject.atoms[a].polynomial is not None
-        }
 
     def learn(self, survey: Survey) -> None:
+        """Look for exclusions among the atoms that matter together on most cells."""
+        subject = self.subject
         groups = sorted(survey.groups.items(), key=lambda group: -len(group[1]))
         for local, _ in groups[:_GROUPS]:
-            atoms = sorted(self._usable.intersection(self.subject.circuits.atoms(local)))
-            for size in (
-                range(1, min(len(atoms), len(self.subject.axes) + 1) + 1) if len(atoms) <= _MOST_ATOMS else ()
-            ):
+            atoms = sorted(
+                a for a in subject.circuits.atoms(local) if subject.algebra.polynomial(a) is not None
+            )
+            if len(atoms) > _MOST_ATOMS:
+                continue
+            for size in range(1, len(subject.axes) + 2):
                 for subset in combinations(atoms, size):
                     if subset not in self._tried:
                         self._tried.add(subset)
                         self._relate(subset)
 
     def _relate(self, atoms: tuple[int, ...]) -> None:
-        polynomials, inputs = [self.subject.atoms[atom].polynomial for atom in atoms], len(self.subject.axes)
-        guesses = (
-            [[Fraction(1)]]
-            if len(atoms) == 1
-            else [
-                _cancelling(polynomials, any),
-                _cancelling(polynomials, lambda monomial: sum(monomial) == sum(monomial[:inputs]) == 1),
-                *([t, Fraction(1)] for t in (_pencil(*polynomials) if len(atoms) == 2 else ())),
-            ]
-        )
+        """Try the weights under which the atoms' terms cancel, and those that make two quadratics definite."""
+        polynomials = [self.subject.algebra.known(atom) for atom in atoms]
+        leads = [fraction(p.leading_coefficient()) for p in polynomials]
+        if not all(leads):
+            return
+        monics = [p / p.leading_coefficient() for p in polynomials]
+        inputs = len(self.subject.axes)
+        guesses: list[Point | None] = [[Fraction(1)]]
+        if len(atoms) > 1:
+            linear = _cancelling(monics, lambda monomial: sum(monomial) == sum(monomial[:inputs]) == 1)
+            guesses = [_cancelling(monics, any), linear]
+        if len(atoms) == 2:
+            guesses += [[t, Fraction(1)] for t in _pencil(*monics)]
         for guess in dict.fromkeys(tuple(guess) for guess in guesses if guess and all(guess)):
             for side in (1, -1):
-                self.subject.exclude({atom: side * weight for atom, weight in zip(atoms, guess, strict=True)})
+                self.exclude({a: side * w / lead for a, w, lead in zip(atoms, guess, leads, strict=True)})
+
+    def exclude(self, weights: Mapping[int, Fraction]) -> None:
+        """Record that the weighted sum of some atoms is never positive, if that can be proved."""
+        algebra = self.subject.algebra
+        total = sum(rational(weight) * algebra.known(atom) for atom, weight in weights.items())
+        if witness := nonnegativity_witness(self.subject.identities, -total):
+            weighted = [
+                place for atom, weight in weights.items() for place in (constant(algebra, weight), atom)
+            ]
+            self.subject.exclude(weighted, witness)
+            self.listed.append((weighted, witness))
+            self._sums.append((set(weights), total))
 
     def meeting_point(self, atoms: Sequence[int], near: Floats) -> Point | None:
         """An exact point on the linear ones of these atoms, at which their exclusions are tight."""
         subject, inputs = self.subject, len(near)
-        equations = [subject.atoms[atom].polynomial for atom in atoms]
-        for exclusion in subject.exclusions:
-            if exclusion.weights.keys() <= set(atoms):
-                total = subject.combination(exclusion.weights)
+        equations = [subject.algebra.polynomial(atom) for atom in atoms]
+        for members, total in self._sums:
+            if members <= set(atoms):
                 equations += [total.derivative(axis) for axis in range(inputs)]
         linear = [p for p in equations if subject.algebra.in_inputs(p) and p.total_degree() == 1]
         ring = subject.algebra.ring

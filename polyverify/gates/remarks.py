@@ -44,7 +44,7 @@ def _crossings(probe: Probe, covers: Sequence[Cover], timer: Timer) -> Iterator[
             return
         cell = survey.cells[:, np.resize(chosen, 64)]
         scattered = cell.lo + (cell.hi - cell.lo) * probe.random.random(cell.lo.shape)
-        points = probe.solve([subject.atoms[a].place, subject.atoms[b].place], scattered)
+        points = probe.solve([a, b], scattered)
         points = probe.clip(points[:, probe.within(points)])
         signs, count = probe.atom_signs(points), points.shape[1]
         sectors = (signs | {a: i, b: j} for i in (1, -1) for j in (1, -1))

@@ -35,7 +35,7 @@ def _factor(probe: Probe, place: int) -> float:
 def _scaled(probe: Probe, region: Formula, alpha: float) -> Formula:
     """The region with each constraint multiplied by its factor, which changes no sign."""
     subject, steps = probe.subject, Steps()
-    places = subject.terms.include(subject.region_steps, subject.axes)
+    places = subject.identities.places
     reached = {len(region.steps) - 1}
     for number, step in reversed(list(enumerate(region.steps))):
         if number in reached and step[0] in _BOOLEAN:

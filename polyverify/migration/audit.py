@@ -6,16 +6,15 @@ Its verdict was about the signs alone, so it is now restated with the gate's sat
 """
 
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from polyverify.arrays import Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.algebra import rational
+from polyverify.checker.claims.audit.algebra import fraction
 from polyverify.checker.claims.audit.claim import MAX_NODES, file_names, summary
-from polyverify.checker.claims.audit.findings import FAULTS, read_point
+from polyverify.checker.claims.audit.findings import FAULTS, exact, read_point
 from polyverify.checker.claims.audit.limits import MAX_WORK, Work
 from polyverify.checker.claims.audit.subject import Subject, split_gate, threshold
 from polyverify.checker.network.formula import read_steps
@@ -23,6 +22,7 @@ from polyverify.checker.network.strict_json import Rejected, box, parse, require
 from polyverify.gates.directions import corner_plane, listed_directions
 from polyverify.gates.probes import Probe
 from polyverify.gates.recognition import Recogniser
+from polyverify.gates.relations import Relations
 from polyverify.gates.saturation import find_peak
 from polyverify.gates.timer import Timer
 from polyverify.progress import NEVER
@@ -30,15 +30,17 @@ from polyverify.progress import NEVER
 _OLD_FAULTS = ("wrong-sign", "stray-zero", "empty")
 
 
-def _exclusions(recogniser: Recogniser, subject: Subject, old: list[Any]) -> list[Any]:
-    """Format 1 numbered the atoms in the order in which the recogniser meets them."""
-    numbers = {str(atom.polynomial): number for number, atom in enumerate(subject.atoms)}
-    found = []
+def _exclusions(recogniser: Recogniser, old: list[Any]) -> Relations:
+    """Format 1 gave weights for monic polynomials, numbered in the order in which the recogniser meets them."""
+    subject = recogniser.subject
+    relations = Relations(subject)
     for pairs in old:
-        terms = [(recogniser.atoms[atom], Fraction(weight)) for atom, weight in pairs]
-        subject.exclude({numbers[str(p)]: weight for p, weight in terms})
-        found.append([recogniser.stored(rational(weight) * p) for p, weight in terms])
-    return found
+        weights = {}
+        for number, weight in pairs:
+            (atom,) = subject.circuits.atoms([subject.identities.circuit(recogniser.atoms[number])])
+            weights[atom] = exact(weight) / fraction(subject.algebra.known(atom).leading_coefficient())
+        relations.exclude(weights)
+    return relations
 
 
 def _open_point(subject: Subject, level: Interval, inside: list[float]) -> list[float] | None:
@@ -62,10 +64,10 @@ def _upgrade_gate(
     if (parts := split_gate(whole)) is None:
         raise Rejected("a gate is neither a sigmoid nor a step")
     kappa, formula = parts
-    recogniser = Recogniser(region, formula, work)
-    subject = recogniser.subject(box(certificate["box"], None))
+    recogniser = Recogniser(region, formula, box(certificate["box"], None), work)
+    subject = recogniser.subject
 
-    proof["exclusions"] = _exclusions(recogniser, subject, proof["exclusions"])
+    proof |= recogniser.proof(_exclusions(recogniser, proof["exclusions"]).listed)
     proof["findings"] = [
         {"radius": old, "plane": corner_plane(subject, read_point(subject, finding["point"]), old).tolist()}
         if finding["kind"] == "corner"
@@ -76,7 +78,7 @@ def _upgrade_gate(
     if agree or gate["margin"] is not None:
         batches = subject.cover(proof["signs"])
         proof["directions"] = [entry for cells in batches for entry in listed_directions(subject, cells)]
-    proof |= {"identities": recogniser.identities, "blur": None}
+    proof |= {"blur": None}
 
     verdict = gate["verdict"] if kinds.isdisjoint(FAULTS) else "refuted"
     if verdict == "proved" and kappa is not None:

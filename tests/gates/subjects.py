@@ -17,4 +17,4 @@ def subject_of(region=None, gate=None, lo=(-1.0, -1.0), hi=(1.0, 1.0)):
     """Whichever of the two is left out is the same as the other."""
     meant = parse_region(region, "xy") if region else parse_formula(gate, "xy")
     given = parse_formula(gate, "xy") if gate else meant
-    return Recogniser(steps_of(meant), steps_of(given), Work(math.inf)).subject(Interval(lo, hi))
+    return Recogniser(steps_of(meant), steps_of(given), Interval(lo, hi), Work(math.inf)).subject

@@ -79,9 +79,9 @@ def test_a_gate_file_that_the_claim_leaves_out_is_rejected():
 
 
 def test_the_polynomials_of_a_formula_share_a_budget(monkeypatch):
-    monkeypatch.setattr(algebra, "MAX_CHARACTERS", 5000, raising=False)
+    monkeypatch.setattr(algebra, "MAX_BYTES", 5000)
     subject = subject_of("(x + y + 0.1)**8" + " + 1" * 40)
-    assert [atom.polynomial for atom in subject.atoms] == [None]
+    assert [subject.algebra.polynomial(atom) for atom in subject.circuits.atoms(subject.roots)] == [None]
     assert subject.signs_at(decimals([0, 0])) == (1, 1)
 
 

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from polyverify.checker.claims.audit.limits import CALL, Work
 
 Signs = NDArray[np.int8]
-ZERO, TRUE = 0, 1
+TRUE = 1
 
 
 class Circuits:
-    """A circuit is the number of a node, negated for its negation.
+    """A circuit is the number of a node, negated for its negation. An atom is known by its step's place.
 
     "and" is the minimum of two signs and "times" their product. If 0 stands for an unknown sign, a result
     other than 0 holds whatever the unknown signs are.
@@ -29,8 +29,8 @@ class Circuits:
             self.nodes.append((kind, a, b))
         return self._numbers[kind, a, b]
 
-    def atom(self, number: int) -> int:
-        return self._node("atom", number, 0)
+    def atom(self, place: int) -> int:
+        return self._node("atom", place, 0)
 
     def both(self, a: int, b: int) -> int:
         if -TRUE in (a, b):

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
-from polyverify.checker.claims.audit.algebra import fraction
-from polyverify.checker.claims.audit.findings import FAULTS, height, read_point, verify_finding
+from polyverify.checker.claims.audit.algebra import MAX_BITS, MAX_DEGREE
+from polyverify.checker.claims.audit.findings import FAULTS, exact, height, read_point, verify_finding
+from polyverify.checker.claims.audit.identities import Identities
 from polyverify.checker.claims.audit.limits import MAX_WORK, Work
 from polyverify.checker.claims.audit.reach import verify_lower, verify_upper
 from polyverify.checker.claims.audit.subject import Subject, decimals, split_gate, threshold
 from polyverify.checker.claims.audit.survey import Survey
+from polyverify.checker.claims.audit.terms import Terms
 from polyverify.checker.claims.audit.volume import shares, volume
 from polyverify.checker.claims.audit.zeros import MAX_DIRECTIONS, Directions, margins, settled, survey_signs
 from polyverify.checker.network.formula import Step, read_steps
@@ -81,15 +83,33 @@ def _formula(content: Json, claim: Json) -> tuple[Step, ...]:
     return read_steps(layer["steps"], inputs)
 
 
-def _read_exclusions(subject: Subject, exclusions: Any) -> None:
-    """Each is a list of multiples of atoms, whose sum must never be positive."""
-    atoms = {str(atom.polynomial): number for number, atom in enumerate(subject.atoms)}
-    for written in exclusions:
-        multiples = [subject.identities.read(content) for content in written]
-        weights = {
-            atoms[str(p / p.leading_coefficient())]: fraction(p.leading_coefficient()) for p in multiples
-        }
-        require(subject.exclude(weights), "an exclusion is not proved")
+def _added_step(terms: Terms, places: list[int], content: Any) -> int:
+    """The place of a step that the certificate adds to the formulas' own."""
+    match content:
+        case ["const", str(value)] if len(value) <= MAX_BITS:
+            return terms.add("const", parameter=exact(value))
+        case ["pow", base, exponent]:
+            return terms.add("pow", *_places(places, [base]), parameter=integer(exponent, -1, MAX_DEGREE))
+        case ["neg", _] | ["add" | "sub" | "mul", _, _]:
+            return terms.add(content[0], *_places(places, content[1:]))
+    raise Rejected("a step of the proof is malformed")
+
+
+def _places(places: list[int], numbers: Any) -> list[int]:
+    return [places[integer(number, 0, len(places) - 1)] for number in numbers]
+
+
+def _derive(identities: Identities, domain: Interval, proof: Json) -> Subject:
+    """Check the proof's identities and exclusions, which all the later checks use."""
+    places = list(identities.places)
+    for content in listed(proof["steps"]):
+        places.append(_added_step(identities.terms, places, content))
+    for rule, *numbers in listed(proof["identities"]):
+        identities.add(rule, *_places(places, numbers))
+    subject = Subject(identities, domain)
+    for weighted, witness in listed(proof["exclusions"]):
+        subject.exclude(_places(places, weighted), _places(places, witness))
+    return subject
 
 
 def _listed_directions(hints: dict[tuple[float, ...], Floats], leaves: Interval) -> Directions:
@@ -181,7 +201,6 @@ def _verify_gate(subject: Subject, kappa: Fraction | None, number: int, claim: J
         claim["gates"][number], "layer kappa verdict signs_agree margin volume reach blur least_kappa"
     )
     require(same(gate["kappa"], None if kappa is None else float(kappa)), "κ is misstated")
-    _read_exclusions(subject, proof["exclusions"])
     level = None if kappa is None else threshold(kappa, claim["tolerance"])
     findings = [finding for finding in claim["findings"] if finding["gate"] == number]
     for finding, support in zip(findings, proof["findings"], strict=True):
@@ -232,5 +251,5 @@ def verify(evidence: Evidence) -> None:
         if (parts := split_gate(_formula(gate, claim))) is None:
             raise Rejected("a gate is neither a sigmoid nor a step")
         kappa, steps = parts
-        subject = Subject(_formula(region, claim), steps, domain, listed(proof["identities"]), work)
+        subject = _derive(Identities(Terms(work), _formula(region, claim), steps), domain, proof)
         _verify_gate(subject, kappa, number, claim, proof)

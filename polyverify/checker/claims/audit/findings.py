@@ -18,7 +18,8 @@ LEAST_RATIO = 100.0
 _NEAR = 2.0**-20  # a finding lies within this share of each side of the box from its point
 
 
-def _exact(text: Any) -> Fraction:
+def exact(text: Any) -> Fraction:
+    """A rational number that is written "p/q"."""
     numerator, denominator = text.split("/")
     return Fraction(int(numerator), int(denominator))
 
@@ -76,7 +77,7 @@ def is_corner(subject: Subject, point: Point, radius: float, plane: Floats) -> b
     quadrants = {atoms[0]: [1, 1, -1, -1], atoms[1]: [1, -1, 1, -1]}
     sectors = subject.circuits.evaluate([local], quadrants, 4)[local]
     slopes = survey.atoms.slopes[[survey.rows[atom] for atom in atoms], :, 0]
-    values = abs(subject.enclose(atoms, around(point)).values[:, 0])
+    values = abs(subject.terms.enclose(atoms, around(point)).values[:, 0])
     rise = (slopes[:, :, None] * plane).sum(1)
     # Miranda's theorem: each atom has opposite signs on one pair of the parallelogram's sides.
     crossing = any(
@@ -101,11 +102,11 @@ def boundary_slope(subject: Subject, point: Point) -> Interval:
 def without(subject: Subject, step: int, operand: int | None) -> int:
     """The circuit of the region with one operand of one Boolean step left out or, for None, all of it."""
     if operand is None:
-        require(step == len(subject.region_steps) - 1, "the step is not the whole region")
+        require(step == len(subject.identities.region_steps) - 1, "the step is not the whole region")
         return TRUE
-    require(subject.region_steps[step].operation in ("and", "or"), "the step is not Boolean")
+    require(subject.identities.region_steps[step].operation in ("and", "or"), "the step is not Boolean")
     return subject.identities.circuit(
-        subject.terms.include(subject.region_steps, subject.axes, (step, operand))[-1]
+        subject.terms.include(subject.identities.region_steps, subject.axes, (step, operand))[-1]
     )
 
 
@@ -125,7 +126,7 @@ def verify_finding(subject: Subject, level: Interval | None, finding: Json, proo
         case "wrong-sign":
             require(np.prod(subject.signs_at(point)) < 0, reason)
         case "stray-zero":
-            start, end = ([_exact(text) for text in ends] for ends in proof)
+            start, end = ([exact(text) for text in ends] for ends in proof)
             require(is_stray(subject, start, end) and is_near(subject, around(start, end), point), reason)
         case "empty":
             for cells in subject.cover(proof):
@@ -135,7 +136,7 @@ def verify_finding(subject: Subject, level: Interval | None, finding: Json, proo
             plane = reals(proof["plane"], len(subject.axes), 2)
             require(radius > 0 and is_corner(subject, point, radius, plane), reason)
         case "redundant":
-            step = integer(finding["step"], 0, len(subject.region_steps) - 1)
+            step = integer(finding["step"], 0, len(subject.identities.region_steps) - 1)
             operand = None if finding["operand"] is None else integer(finding["operand"], 0, 1)
             roots = subject.roots[0], without(subject, step, operand)
             for cells in subject.cover(proof):

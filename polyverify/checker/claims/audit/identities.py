@@ -1,143 +1,143 @@
-"""The circuit for a formula's sign, built from the identities that the certificate lists (proofs/signs.md).
+"""The circuit for a formula's sign, from the identities that the certificate lists (proofs/signs.md).
 
-Each identity holds wherever the formula is defined. A polynomial that no identity explains is an atom.
+An identity names steps, and is checked by multiplying out their polynomials. It gives the first of them a
+circuit made of the others'. A step that neither an identity nor its own operation explains is an atom.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.algebra import Algebra, Polynomial
-from polyverify.checker.claims.audit.circuits import TRUE, ZERO, Circuits
-from polyverify.checker.claims.audit.exclusions import is_nonnegative
-from polyverify.checker.claims.audit.terms import SIGN_OPERATIONS
-from polyverify.checker.network.strict_json import Rejected, integer, require
+from polyverify.checker.claims.audit.circuits import TRUE, Circuits
+from polyverify.checker.claims.audit.terms import SIGN_OPERATIONS, Terms
+from polyverify.checker.network.formula import Step
+from polyverify.checker.network.strict_json import Rejected, require
 
 POSITIVE = ("exp", "sigmoid", "gaussian", "pi")
-SIGN_KEEPING = ("root", "tanh", "arctan", "arcsin", "arctanh", "silu")
+SIGN_KEEPING = ("root", "inverse", "tanh", "arctan", "arcsin", "arctanh", "silu")
 _FALSE = "an identity between signs is not proved"
 
 
-@dataclass(frozen=True)
-class Atom:
-    """`sign` times the step at `place`. It is a positive multiple of `polynomial`, if there is one."""
-
-    place: int
-    sign: int
-    polynomial: Polynomial
-
-
-def _monic(p: Polynomial) -> tuple[int, Polynomial]:
-    """The sign of the leading coefficient, and the polynomial divided by that coefficient."""
-    lead = p.leading_coefficient()
-    return (1 if lead > 0 else -1), p / lead
-
-
 class Identities:
-    """The atoms and circuits of one gate. `places` holds the place of each step that the certificate numbers."""
+    """The steps of a region's formula R and a gate's formula G, with what has been proved about their signs.
 
-    def __init__(self, algebra: Algebra, places: Sequence[int], identities: Sequence[Any]) -> None:
-        self.algebra = algebra
-        self.circuits = Circuits(algebra.terms.work)
-        self.atoms: list[Atom] = []
-        self.radicands: set[str] = set()  # polynomials that are proved to be at least 0 for all values
-        self._places = places
-        self._of_step: dict[int, int] = {}
-        self._of_monic: dict[str, int] = {}
-        for identity in identities:
-            p, circuit = self._derive(identity)
-            require(p is not None and not p.is_constant(), _FALSE)
-            sign, monic = _monic(p)
-            self._of_monic.setdefault(str(monic), sign * circuit)
+    `places` has the place in `terms` of each step of R, and then of G. `axes` are the inputs that they read,
+    and `parts` the steps on whose signs theirs rest.
+    """
+
+    def __init__(self, terms: Terms, region: Sequence[Step], gate: Sequence[Step]) -> None:
+        self.terms = terms
+        self.region_steps = region
+        self.axes = sorted({step.parameter for step in (*region, *gate) if step.operation == "input"})
+        self.places = terms.include(region, self.axes) + terms.include(gate, self.axes)
+        self.formulas = self.places[len(region) - 1], self.places[-1]
+        self.algebra = Algebra(terms, len(self.axes))
+        # Polynomials share limits, so those of the formulas' own parts come first.
+        self.parts = [
+            place
+            for place in terms.needed(self.formulas, through=SIGN_OPERATIONS)
+            if terms.steps[place].operation not in SIGN_OPERATIONS
+        ]
+        for place in self.parts:
+            self.algebra.polynomial(place)
+        self.circuits = Circuits(terms.work)
+        self.circuit_of: dict[int, int] = {}
+        self.nonnegative: set[str] = set()  # polynomials that are proved to be at least 0 for all inputs
 
     def circuit(self, place: int) -> int:
-        """The circuit that has the sign of a step."""
-        terms, known = self.algebra.terms, self._of_step
-        for i in terms.skeleton([place]):
-            if i in known:
-                continue
-            step = terms.steps[i]
-            if step.operation not in SIGN_OPERATIONS:
-                p = self.algebra.polynomial(i)
-                known[i] = self._new_atom(Atom(i, 1, None)) if p is None else self.sign(p)
-                continue
-            signs = [known[operand] for operand in step.operands]
-            match step.operation:
-                case "neg":
-                    known[i] = -signs[0]
-                case "and":
-                    known[i] = self.circuits.both(*signs)
-                case "or":
-                    known[i] = -self.circuits.both(-signs[0], -signs[1])
+        """The circuit that has the sign of a step, wherever the step is defined."""
+        for i in self.terms.needed([place], self.circuit_of, SIGN_OPERATIONS):
+            step = self.terms.steps[i]
+            match step.operation, [self.circuit_of.get(operand, 0) for operand in step.operands]:
+                case "const", _:
+                    circuit = TRUE * ((step.parameter > 0) - (step.parameter < 0))
+                case "neg", [a]:
+                    circuit = -a
+                case "and", [a, b]:
+                    circuit = self.circuits.both(a, b)
+                case "or", [a, b]:
+                    circuit = -self.circuits.both(-a, -b)
+                case "mul" | "div", [a, b]:
+                    circuit = self.circuits.times(a, b)
                 case _:
-                    known[i] = self.circuits.times(*signs)
-        return known[place]
+                    circuit = self.circuits.atom(i)
+            self.circuit_of[i] = circuit
+        return self.circuit_of[place]
 
-    def sign(self, p: Polynomial) -> int:
-        """The circuit that has the sign of a polynomial. Constant multiples of each other share theirs."""
-        require(p is not None, _FALSE)
-        if p.is_zero():
-            return ZERO
-        sign, monic = _monic(p)
-        if p.is_constant():
-            return sign * TRUE
-        if (key := str(monic)) not in self._of_monic:
-            self._of_monic[key] = self._new_atom(Atom(self.algebra.expand(monic), 1, monic))
-        return sign * self._of_monic[key]
+    def floor(self, rest: int, *squares: int) -> tuple[Polynomial, float]:
+        """The polynomial rest + Σ c·s², for steps c, s, c, s, ..., and a lower bound on it for all real inputs."""
+        total = self.algebra.known(rest)
+        for weight, base in zip(squares[::2], squares[1::2], strict=True):
+            require((self.terms.constant(weight) or 0) > 0, _FALSE)
+            total += self.algebra.known(weight) * self._times(
+                self.algebra.known(base), self.algebra.known(base)
+            )
+        ends = np.full((len(self.axes), 1), np.inf)
+        return total, float(self.terms.values([rest], Interval(-ends, ends)).lo.item())
 
-    def read(self, content: Any) -> Polynomial:
-        """A polynomial of the certificate, whose variables are named by the steps that introduce them."""
-        return self.algebra.read(content, lambda step: self.algebra.introduced[self._place(step)])
+    def add(self, rule: str, *places: int) -> None:
+        """Check one identity, and use it from now on."""
+        if rule == "nonnegative":
+            p, least = self.floor(*places)
+            require(least >= 0, _FALSE)
+            self.nonnegative.add(str(p))
+        elif rule == "equal":
+            step, other = places
+            require(self.algebra.known(step) == self.algebra.known(other), _FALSE)
+            self.circuit_of.setdefault(step, self.circuit(other))
+        else:
+            self.circuit_of.setdefault(places[0], self._without_generator(rule, *places))
 
-    def _place(self, step: Any) -> int:
-        return self._places[integer(step, 0, len(self._places) - 1)]
+    def _times(self, a: Polynomial, b: Polynomial) -> Polynomial:
+        product = self.algebra.product(a, b)
+        require(product is not None, _FALSE)
+        return product
 
-    def _new_atom(self, atom: Atom) -> int:
-        self.atoms.append(atom)
-        return self.circuits.atom(len(self.atoms) - 1)
-
-    def _derive(self, identity: Any) -> tuple[Polynomial, int]:
-        """Check one identity, and return the polynomial that it is about with the circuit for its sign."""
-        match identity:
-            case ["atom", step]:
-                place = self._place(step)
-                sign, monic = _monic(self.algebra.polynomial(place))
-                return monic, self._new_atom(Atom(place, sign, monic))
-            case ["product", *written]:
-                factors = [self.read(factor) for factor in written]
-                signs = [self.sign(factor) for factor in factors]
-                return reduce(self.algebra.product, factors), reduce(self.circuits.times, signs)
-            case [rule, step, *written]:
-                number = self.algebra.introduced[self._place(step)]
-                return self._eliminate(rule, number, [self.read(p) for p in written])
-        raise Rejected(_FALSE)
-
-    def _eliminate(self, rule: str, number: int, given: list[Polynomial]) -> tuple[Polynomial, int]:
-        """The identities that remove one generator, whose argument is q."""
-        algebra, circuits = self.algebra, self.circuits
-        generator, q = algebra.ring.gen(number), algebra.generators[number].argument
-        match rule, algebra.generators[number].kind, given:
-            case "function", kind, [] if kind in POSITIVE:
-                return generator, TRUE
-            case "function", kind, [] if kind in SIGN_KEEPING:
-                return generator, self.sign(q)
-            case "function", "log", []:
-                return generator, self.sign(q - 1)
-            case "inverse", "inverse", [p]:
-                circuit = self.sign(algebra.without_inverse(p, number))
-                return p, circuits.times(circuit, self.sign(q)) if p.degrees()[number] % 2 else circuit
+    def _without_generator(self, rule: str, step: int, generator: int, *parts: int) -> int:
+        """The rules that remove from a polynomial p the generator g, whose argument is q."""
+        p, g = self.algebra.known(step), self.algebra.known(generator)
+        number = self.algebra.ring.gens().index(g)
+        kind, q = self.algebra.generators[number].kind, self.algebra.generators[number].argument
+        given = [self.algebra.known(part) for part in parts]
+        # Only a generator that p or q holds is known to be defined wherever p is.
+        require(kind != "input" and number in self.algebra.generators_in(p), _FALSE)
+        require(self.algebra.generators_in(*given) <= self.algebra.generators_in(p, q), _FALSE)
+        match rule, given:
+            case "function", [a] if p == g and a == sign_argument(kind, q):
+                return self.circuit(parts[0])
+            case "inverse", [a, k, b] if kind == "inverse" and b == q:
+                degree = int(p.degrees()[number])
+                require(reduce(self._times, [q] * degree, p) == a + self._times(k, g * q - 1), _FALSE)
+                return self.circuits.times(
+                    self.circuit(parts[0]), self.circuit(parts[2]) if degree % 2 else TRUE
+                )
             # Beyond the box, a clipped root's square is q only if q is not negative there either.
-            case "square", "root", [p] if is_nonnegative(algebra, q):
-                return p, self.sign(algebra.without_squares(p, number))
-            case "root", "root", [a] if a.degrees()[number] <= 0:
-                return a - generator, circuits.both(self.sign(a), self.sign(algebra.product(a, a) - q))
-            case "conjunction", "root", [f, g] if (f + g).degrees()[number] <= 0:
-                # With q = (f + g)² - c·f·g and c > 0, this is the R-conjunction for α = c/2 - 1.
-                rest, cross = algebra.product(f + g, f + g) - q, algebra.product(f, g)
-                c = rest.leading_coefficient() / cross.leading_coefficient()
-                require(c > 0 and rest == c * cross, _FALSE)
-                if c <= 4:
-                    self.radicands.add(str(q))
-                return f + g - generator, circuits.both(self.sign(f), self.sign(g))
+            case "square", [a, k] if kind == "root" and str(q) in self.nonnegative:
+                require(p == a + self._times(k, g * g - q), _FALSE)
+                return self.circuit(parts[0])
+            case "root", [u, v] if kind == "root" and (slope := p.derivative(number)).is_constant():
+                self._require_conjuncts(g - p / slope, q, u, v)
+                least = self.circuits.both(self.circuit(parts[0]), self.circuit(parts[1]))
+                return least if slope.leading_coefficient() < 0 else -least
         raise Rejected(_FALSE)
+
+    def _require_conjuncts(self, w: Polynomial, q: Polynomial, u: Polynomial, v: Polynomial) -> None:
+        """That w - √q has the sign of min(u, v)."""
+        rest = self._times(w, w) - q
+        if (u, v) != (w, rest):
+            # With w = u + v and w² - q = c·u·v, it is the R-conjunction for α = c/2 - 1.
+            cross = self._times(u, v)
+            c = rest.leading_coefficient() / cross.leading_coefficient()
+            require(u + v == w and rest == c * cross and c > 0, _FALSE)
+            if c <= 4:
+                self.nonnegative.add(str(q))
+
+
+def sign_argument(kind: object, q: Polynomial) -> Polynomial:
+    """A polynomial with the sign of this function of q, or None."""
+    if kind in POSITIVE:
+        return 0 * q + 1
+    return q - 1 if kind == "log" else q if kind in SIGN_KEEPING else None

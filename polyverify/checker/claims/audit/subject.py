@@ -1,7 +1,7 @@
 """One gate with its region, and what is known about their signs on cells and at points."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import product
 from typing import Any
@@ -10,13 +10,10 @@ import numpy as np
 
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, bracket
 from polyverify.checker.arithmetic.transcendental import ends_hull
-from polyverify.checker.claims.audit.algebra import Algebra, Polynomial, rational
 from polyverify.checker.claims.audit.circuits import Signs
-from polyverify.checker.claims.audit.exclusions import Exclusion, ceiling, is_nonnegative
 from polyverify.checker.claims.audit.identities import Identities
-from polyverify.checker.claims.audit.limits import CALL, Work, node_count
+from polyverify.checker.claims.audit.limits import CALL, node_count
 from polyverify.checker.claims.audit.survey import Survey, strict_signs
-from polyverify.checker.claims.audit.terms import Enclosure, Terms
 from polyverify.checker.network.formula import Step
 from polyverify.checker.network.strict_json import Json, as_written, require
 from polyverify.checker.proof.tree import leaves
@@ -57,11 +54,6 @@ def threshold(kappa: Fraction, tolerance: float) -> Interval:
     return ends_hull("log", odds) / Interval.exact(kappa)
 
 
-def axes_of(region: Sequence[Step], gate: Sequence[Step]) -> list[int]:
-    """The inputs that either formula reads."""
-    return sorted({step.parameter for step in (*region, *gate) if step.operation == "input"})
-
-
 class Subject:
     """What is audited: the formula R of a region and the formula G of a gate, on a box.
 
@@ -70,48 +62,35 @@ class Subject:
     exactly as they are printed, and `box` is one cell that holds them.
     """
 
-    def __init__(
-        self,
-        region: Sequence[Step],
-        gate: Sequence[Step],
-        box: Interval,
-        identities: Sequence[Any],
-        work: Work,
-    ) -> None:
-        self.region_steps = region
+    def __init__(self, identities: Identities, box: Interval) -> None:
+        self.identities = identities
+        self.terms, self.algebra, self.circuits = identities.terms, identities.algebra, identities.circuits
+        self.work = self.terms.work
         self.full_box = box
-        self.work = work
-        self.axes = axes_of(region, gate)
+        self.axes = identities.axes
         require(1 <= len(self.axes) <= MAX_AXES, f"a gate must read from 1 to {MAX_AXES} inputs")
         require(box.lo[self.axes] < box.hi[self.axes], "the box is flat")
         self.ends = decimals(box.lo[self.axes]), decimals(box.hi[self.axes])
         self.box = as_written(box[self.axes, None])
         self.widths: Floats = self.box.hi - self.box.lo
 
-        self.terms = Terms(work)
-        places = self.terms.include(region, self.axes) + self.terms.include(gate, self.axes)
-        self.region, self.gate = places[len(region) - 1], places[-1]
-        self.guards = [place for place, step in enumerate(self.terms.steps) if step.operation == "guard"]
-        self.algebra = Algebra(self.terms, len(self.axes))
-        for place in self.algebra.operands([self.region, self.gate]):
-            self.algebra.polynomial(place)
-        self.identities = Identities(self.algebra, places, identities)
-        self.circuits, self.atoms = self.identities.circuits, self.identities.atoms
-        self.roots = self.identities.circuit(self.region), self.identities.circuit(self.gate)
+        self.region, self.gate = identities.formulas
+        self.roots = identities.circuit(self.region), identities.circuit(self.gate)
         self.outlines = self.terms.outline(self.region), self.terms.outline(self.gate)
-        self.exclusions: list[Exclusion] = []
-        for guard in self.guards:
-            if self._is_nonnegative(self.terms.steps[guard].operands[0]):
-                self.terms.clipped.add(guard)
-        self.cell_cost = len(self.terms.steps) * (1 + len(self.axes))
+        # The sign of each atom's weight in a sum that is never positive, and whether that is always negative.
+        self.exclusions: list[tuple[dict[int, int], bool]] = []
+        for place, step in enumerate(list(self.terms.steps)):
+            if step.operation == "guard" and self._is_nonnegative(step.operands[0]):
+                self.terms.clipped.add(place)
+        steps = self.terms.needed([*identities.formulas, *self.circuits.atoms(self.roots)])
+        self.cell_cost = len(steps) * (1 + len(self.axes))
         self.batch = max(4, min(8192, _BATCH_VALUES // self.cell_cost))
 
     def _is_nonnegative(self, place: int) -> bool:
         """Whether a step is proved to be at least 0 on the box."""
         if self.terms.values([place], self.box).lo >= 0:
             return True
-        p = self.algebra.polynomial(place)
-        if p is not None and (str(p) in self.identities.radicands or is_nonnegative(self.algebra, p)):
+        if str(self.algebra.polynomial(place)) in self.identities.nonnegative:
             return True
         survey = Survey(self, [self.identities.circuit(place)], self.box)
         return bool(survey.always(lambda sign: sign >= 0, inside=True)[0])
@@ -121,20 +100,21 @@ class Subject:
         self.work.spend(node_count(tree) * self.cell_cost)  # in advance, so that too much is refused at once
         return leaves(tree, (self.box if box is None else box)[:, 0], self.batch)
 
-    def combination(self, weights: Mapping[int, Fraction]) -> Polynomial:
-        terms = (rational(weight) * self.atoms[atom].polynomial for atom, weight in weights.items())
-        return sum(terms, start=self.algebra.ring.constant(0))
-
-    def exclude(self, weights: Mapping[int, Fraction]) -> bool:
-        """Record that the weighted sum of some atoms is never positive, if that can be proved."""
-        most = ceiling(self.algebra, self.combination(weights))
-        if true := bool(weights) and all(weights.values()) and most <= 0:
-            self.exclusions.append(Exclusion(weights, most < 0))
-        return true
+    def exclude(self, weighted: Sequence[int], witness: Sequence[int]) -> None:
+        """Check and record that Σ w·a is never positive, for steps w, a, w, a, ... with constants w."""
+        total, least = self.identities.floor(*witness)
+        signs: dict[int, int] = {}
+        for weight, atom in zip(weighted[::2], weighted[1::2], strict=True):
+            value = self.terms.constant(weight) or 0
+            require(value != 0 and atom not in signs, "an exclusion is malformed")
+            signs[atom] = 1 if value > 0 else -1
+            total += self.algebra.known(weight) * self.algebra.known(atom)
+        require(bool(signs) and total.is_zero() and least >= 0, "an exclusion is not proved")
+        self.exclusions.append((signs, least > 0))
 
     def _side(self, atom: int) -> int:
         """1 or -1 for a linear atom that is never of the other sign on the box; else 0."""
-        p = self.atoms[atom].polynomial
+        p = self.algebra.polynomial(atom)
         if not self.algebra.in_inputs(p) or p.total_degree() != 1:
             return 0
         self.work.spend(CALL << len(self.axes))
@@ -147,19 +127,13 @@ class Subject:
         rows = np.array(list(product((-1, 0, 1), repeat=len(atoms))), dtype=np.int8)
         signs, possible = dict(zip(atoms, rows.T, strict=True)), np.ones(len(rows), dtype=bool)
         self.work.spend((1 + len(self.exclusions)) * (CALL + 10 * len(rows)))
-        for exclusion in self.exclusions:
-            if exclusion.weights.keys() <= signs.keys():
-                possible &= ~exclusion.forbids(signs)
+        for weights, strict in self.exclusions:
+            if weights.keys() <= signs.keys():
+                summands = np.array([signs[atom] * weight for atom, weight in weights.items()])
+                possible &= (summands < 0).any(axis=0) | (not strict) & (summands == 0).all(axis=0)
         for atom in atoms if inside else ():
             possible &= signs[atom] * self._side(atom) >= 0
         return {atom: column[possible] for atom, column in signs.items()}, int(possible.sum())
-
-    def enclose(self, atoms: Sequence[int], cells: Interval) -> Enclosure:
-        """The values and slopes of some atoms on some cells."""
-        found = self.terms.enclose([self.atoms[atom].place for atom in atoms], cells)
-        kept = np.array([self.atoms[atom].sign > 0 for atom in atoms], dtype=bool)[:, None]
-        values, middle = (part.where(kept, -part) for part in (found.values, found.middle))
-        return Enclosure(values, found.slopes.where(kept[:, None], -found.slopes), middle)
 
     def defined(self, cells: Interval, gate: bool = True) -> Bools:
         """Where R, and if asked G, are defined and continuous."""
@@ -167,12 +141,12 @@ class Subject:
 
     def atom_signs(self, point: Point) -> dict[int, float]:
         """The sign at a point of each atom of R and G, where 0 is exact and NaN is unknown."""
-        atoms, signs = self.circuits.atoms(self.roots), {}
-        values = self.terms.values([self.atoms[atom].place for atom in atoms], around(point))
-        for atom, sign, size in zip(atoms, strict_signs(values)[:, 0], values.magnitude[:, 0], strict=True):
-            signs[atom] = float(sign * self.atoms[atom].sign) if sign or size == 0 else math.nan
-            if math.isnan(signs[atom]):
-                exact = self.algebra.value(self.atoms[atom].polynomial, point, around(point))
+        atoms, cell = self.circuits.atoms(self.roots), around(point)
+        values = self.terms.values(atoms, cell)
+        signs = dict(zip(atoms, map(float, strict_signs(values)[:, 0]), strict=True))
+        for atom, size in zip(atoms, values.magnitude[:, 0], strict=True):
+            if not signs[atom] and size != 0:
+                exact = self.algebra.value(self.algebra.polynomial(atom), point, cell)
                 signs[atom] = math.nan if exact is None else float((exact > 0) - (exact < 0))
         return signs
 

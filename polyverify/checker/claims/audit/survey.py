@@ -31,7 +31,7 @@ class Survey:
         self.subject, self.roots, self.cells = subject, roots, cells
         self.count = cells.lo.shape[1]
         self.rows = {atom: row for row, atom in enumerate(subject.circuits.atoms(roots))}
-        self.atoms = subject.enclose(list(self.rows), cells)
+        self.atoms = subject.terms.enclose(list(self.rows), cells)
         states = dict(zip(self.rows, strict_signs(self.atoms.values), strict=True))
         self.signs = subject.circuits.evaluate(roots, states, self.count)
         self._live = subject.circuits.live(roots, self.signs)
@@ -77,8 +77,9 @@ class Survey:
 
     def _thin(self, atom: int, cells: Ints) -> Bools:
         """Where an atom's zeros fill no open set: it is a polynomial, or strictly monotone along an axis."""
+        algebra = self.subject.algebra
         monotone = (self.atoms.slopes[self.rows[atom]].mignitude[:, cells] > 0).any(axis=0)
-        return np.asarray(monotone | self.subject.algebra.in_inputs(self.subject.atoms[atom].polynomial))
+        return np.asarray(monotone | algebra.in_inputs(algebra.polynomial(atom)))
 
 
 def alike(marks: Signs) -> Iterator[Ints]:

@@ -1,7 +1,7 @@
 """The steps of several formulas in one table, with their values, slopes and curvatures on boxes."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
@@ -95,24 +95,19 @@ class Terms:
                 places.append(self.add(step.operation, *operands, parameter=parameter))
         return places
 
-    def needed(self, places: Sequence[int]) -> list[int]:
-        """The places that these steps are computed from, themselves included, in order."""
-        seen, pending = set(places), list(places)
-        while pending:
-            fresh = set(self.steps[pending.pop()].operands) - seen
-            seen |= fresh
-            pending += fresh
-        self.work.spend(len(seen) * CALL // 10)
-        return sorted(seen)
+    def needed(
+        self, places: Sequence[int], done: Container[int] = (), through: Container[str] = ()
+    ) -> list[int]:
+        """These steps and all that they are computed from, operands first and from left to right.
 
-    def skeleton(self, places: Sequence[int]) -> list[int]:
-        """These steps and all that they reach through SIGN_OPERATIONS, operands first and left to right."""
+        Steps that are `done` are left out. With `through`, only the operands of those operations count.
+        """
         order: dict[int, None] = {}
-        pending = list(reversed(places))
+        pending = [place for place in reversed(places) if place not in done]
         while pending:
             step = self.steps[pending[-1]]
-            missing = [i for i in reversed(step.operands) if i not in order]
-            if missing and step.operation in SIGN_OPERATIONS:
+            missing = [i for i in reversed(step.operands) if i not in order and i not in done]
+            if missing and (not through or step.operation in through):
                 pending += missing
             else:
                 order[pending.pop()] = None
@@ -121,12 +116,8 @@ class Terms:
 
     def outline(self, place: int) -> int:
         """A step with the same sign and domain that is quicker to enclose, through min and max."""
-        boolean = {place}
         twins: dict[int, int] = {}
-        for i in reversed(self.needed([place])):
-            if i in boolean and self.steps[i].operation in _OUTLINES:
-                boolean.update(self.steps[i].operands)
-        for i in sorted(boolean):
+        for i in self.needed([place], through=_OUTLINES):
             operation, operands = _OUTLINES.get(self.steps[i].operation), self.steps[i].operands
             twins[i] = self.add(operation, *(twins[j] for j in operands)) if operation else i
         return twins[place]
@@ -170,12 +161,12 @@ class Terms:
         """Shape (places, inputs, cells). Unbounded where the value may be undefined."""
         return self._gradients(places, cells)[1]
 
-    def enclose(self, places: Sequence[int], cells: Interval) -> "Enclosure":
+    def enclose(self, places: Sequence[int], cells: Interval) -> "Linearisation":
         """Values, narrowed by the mean value theorem, with the slopes and central values that this takes."""
         centres = (0.5 * Interval(cells.lo) + 0.5 * Interval(cells.hi)).narrowed(cells)
         values, slopes = self._gradients(places, cells)
         middle = self.values(places, centres)
-        return Enclosure(values.narrowed(middle + (slopes * (cells - centres)).sum(1)), slopes, middle)
+        return Linearisation(values.narrowed(middle + (slopes * (cells - centres)).sum(1)), slopes, middle)
 
     def curvatures(self, places: Sequence[int], cells: Interval, direction: Interval) -> list[Interval]:
         """Half the second derivative along any vector in `direction`."""
@@ -186,7 +177,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Enclosure:
+class Linearisation:
     """Of some steps on some cells. `slopes` has shape (steps, inputs, cells); `middle` is at the centres."""
 
     values: Interval

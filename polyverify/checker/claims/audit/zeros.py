@@ -5,7 +5,7 @@ point where all the atoms that vanished at the first have those signs.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -47,22 +47,19 @@ def _bent_moves(subject: Subject, atoms: Sequence[int], slopes: Interval, cells:
     count = cells.lo.shape[1]
     moves = []
 
-    def bends(direction: Interval) -> list[Interval]:
-        found = subject.terms.curvatures([subject.atoms[atom].place for atom in atoms], cells, direction)
-        return [bend * float(subject.atoms[atom].sign) for atom, bend in zip(atoms, found, strict=True)]
-
     def record(signs: dict[int, Signs]) -> None:
         moves.append([np.broadcast_to(signs.get(i, 0), count) for i in range(len(atoms))])
 
     for line in [*unit, *(a + side * b for a, b in combinations(unit, 2) for side in (1, -1))]:
-        for i, bend in enumerate(bends(Interval(line * subject.widths))):
+        for i, bend in enumerate(subject.terms.curvatures(atoms, cells, Interval(line * subject.widths))):
             record({i: strict_signs(bend)})
-    for i, j in combinations(range(len(atoms)), 2):
+    for i, j in permutations(range(len(atoms)), 2):
         normal = _normal(slopes[i], subject.widths)
         rise = (slopes[i] * normal).sum()
         ratio = (slopes[j] * normal).sum() / rise
         for axis, line in enumerate(unit):
-            curved = bends(line - slopes[i, axis] / rise * normal)  # along a tangent of {atom i = 0}
+            tangent = line - slopes[i, axis] / rise * normal  # of {atom i = 0}
+            curved = subject.terms.curvatures(atoms, cells, tangent)
             regular = np.abs(strict_signs(ratio))
             for side in (1, -1):
                 record({i: side * regular, j: regular * strict_signs(curved[j] - ratio * curved[i])})
