@@ -1,17 +1,20 @@
+from types import SimpleNamespace
+
+import sympy
 import z3
 
+from polyverify.checker.claims.audit import subject
 from proofs.prover import holds
 
 
-def test_the_level():
-    growth, tolerance = z3.Reals("growth tolerance")  # growth = exp(κG)
-    gate, odds = growth / (1 + growth), 1 / tolerance - 1
-    blurred, given = (
-        z3.And(gate > tolerance, gate < 1 - tolerance),
-        (growth > 0, tolerance > 0, tolerance < 0.5),
-    )
-    assert holds(blurred == z3.And(growth < odds, 1 / growth < odds), *given)
-    assert not holds(blurred == z3.And(growth < odds + 1, 1 / growth < odds + 1), *given)
+def test_at_the_checker_s_threshold_the_gate_is_the_tolerance_from_0_or_1(monkeypatch):
+    monkeypatch.setattr(subject, "Interval", SimpleNamespace(exact=lambda x: x))
+    monkeypatch.setattr(subject, "decimals", list)
+    monkeypatch.setattr(subject, "ends_hull", lambda name, x: getattr(sympy, name)(x))
+    kappa, tolerance = sympy.symbols("kappa tolerance", positive=True)
+    level = subject.threshold(kappa, tolerance)
+    for side, value in ((1, 1 - tolerance), (-1, tolerance)):
+        assert sympy.simplify(1 / (1 + sympy.exp(-kappa * side * level)) - value) == 0
 
 
 def test_a_segment_is_no_farther_than_its_ends():
@@ -20,10 +23,3 @@ def test_a_segment_is_no_farther_than_its_ends():
     claim = (1 - t) * (1 - t) * aa + 2 * t * (1 - t) * ab + t * t * bb <= bound
     assert holds(claim, *given, t >= 0, t <= 1)
     assert not holds(claim, *given, t >= 0)
-
-
-def test_a_path_gives_both_signs():
-    behind, here, ahead = z3.Reals("behind here ahead")
-    crossing = z3.And(z3.Or(here > 0, ahead > 0), z3.Or(here < 0, behind < 0))
-    assert holds(crossing, z3.Implies(here >= 0, behind < 0), z3.Implies(here <= 0, ahead > 0))
-    assert not holds(crossing, z3.Implies(here > 0, behind < 0), z3.Implies(here < 0, ahead > 0))

@@ -1,11 +1,11 @@
 import math
 from itertools import product
 
+import numpy as np
 import pytest
 import sympy
-import z3
 
-from proofs.prover import holds, size
+from polyverify.checker.claims.audit import volume
 
 z, t = sympy.symbols("z t")
 ramp = sympy.Function("ramp")  # ramp(x, k) stands for max(x, 0)**k, whose integral is ramp(x, k + 1)/(k + 1)
@@ -26,15 +26,10 @@ def test_averaging_over_one_more_axis(count):
     assert sympy.expand(average - share(z, [*slants, last], lambda k: k + 1)) != 0
 
 
-def test_an_atom_lies_between_two_planes():
-    slope, slant, error, x = z3.Reals("slope slant error x")
-    claim = size(slope * x - slant * x) <= error
-    assert holds(claim, size(slope - slant) <= error, size(x) <= 1)
-    assert not holds(claim, size(slope - slant) <= error, size(x) <= 2)
-
-
-def test_overlaps():
-    parts = both, first, second, neither = z3.Reals("both first second neither")
-    given = *(part >= 0 for part in parts), both + first + second + neither == 1
-    assert holds(both >= (both + first) + (both + second) - 1, *given)
-    assert not holds(both >= (both + first) * (both + second), *given)
+@pytest.mark.parametrize("count", range(1, 5))
+def test_the_checker_rounds_this_share_down(count):
+    random = np.random.default_rng(count)
+    levels, slants = random.uniform(-count, count, 20), random.uniform(0.1, 1, (count, 20))
+    for found, level, own in zip(volume._below(levels, slants), levels, slants.T, strict=True):
+        formula = share(sympy.Rational(level), list(map(sympy.Rational, own)))
+        assert 0 <= formula.replace(ramp, lambda x, k: max(x, 0) ** k) * volume.WHOLE - int(found) < 2

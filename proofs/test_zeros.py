@@ -1,8 +1,12 @@
 from itertools import product
 
+import numpy as np
 import sympy
 import z3
 
+from polyverify.checker.claims.audit import terms
+from polyverify.checker.claims.audit.circuits import Circuits
+from polyverify.checker.claims.audit.limits import Work
 from proofs.prover import holds, size
 
 
@@ -28,23 +32,36 @@ def test_curvature_along_the_first_atoms_zero_set():
     assert derivative(q, 2) != sympy.expand(form(second + mu * first, v))
 
 
-def test_a_convex_atom_is_positive_on_one_side_of_its_zero():
-    slope, ahead, behind, t = z3.Reals("slope ahead behind t")
-    positive = z3.Or(slope * t + ahead * t * t > 0, -slope * t + behind * t * t > 0)
-    assert holds(positive, ahead > 0, behind > 0, t > 0)
-    assert not holds(positive, ahead >= 0, behind >= 0, t > 0)
+def test_the_checker_s_jets_are_taylor_coefficients(monkeypatch):
+    t, outer = sympy.Symbol("t"), sympy.exp
+
+    def jet(function):
+        return terms._Jet(*(function.diff(t, k).subs(t, 0) / sympy.factorial(k) for k in range(3)))
+
+    def equal(a, b):
+        return all(sympy.expand(x - y) == 0 for x, y in zip(vars(a).values(), vars(b).values(), strict=True))
+
+    f, g = (sum(c * t**k for k, c in enumerate(sympy.symbols(f"{name}:3"))) for name in "fg")
+    monkeypatch.setattr(terms, "_series", lambda name, x, order: [outer(x), outer(x), outer(x) / 2])
+    assert equal(jet(f) * jet(g), jet(f * g)) and equal(-jet(f) + jet(g), jet(g - f))
+    assert equal(terms._apply_jet("exp", jet(f)), jet(outer(f)))
 
 
-def test_raising_every_zero_commutes_with_monotone_operations():
-    def raised(x):
-        return x or 1
-
-    def commutes(operation):
-        pairs = product((-1, 0, 1), repeat=2)
-        return all(operation(raised(x), raised(y)) == raised(operation(x, y)) for x, y in pairs)
-
-    assert commutes(min) and commutes(max)
-    assert not commutes(int.__mul__)
+def test_a_move_with_the_checker_s_polarities_makes_each_zero_of_a_circuit_positive():
+    circuits = Circuits(Work(float("inf")))
+    literals = [side * circuits.atom(atom) for atom in range(3) for side in (1, -1)]
+    patterns = np.array(list(product((-1, 0, 1), repeat=3))).T
+    plain = 0
+    for a, b, c, join in product(literals, literals, literals, (circuits.both, circuits.times)):
+        root = circuits.both(-join(a, b), c)
+        if rising := circuits.polarities(root):
+            plain += 1
+            moved = {
+                atom: np.where(patterns[atom] == 0, side, patterns[atom]) for atom, side in rising.items()
+            }
+            before = circuits.evaluate([root], dict(enumerate(patterns)), 27)[root]
+            assert (circuits.evaluate([root], moved, 27)[root] == np.where(before == 0, 1, before)).all()
+    assert plain > 48
 
 
 def test_opposite_sides_of_the_parallelogram_have_opposite_signs():

@@ -1,4 +1,4 @@
-"""A partition of a box into cells, refined where a search asks for it."""
+"""The branch and bound that all of an audit's searches use: a box is halved where a search asks for it."""
 
 import time
 from collections.abc import Callable
@@ -20,6 +20,11 @@ Judgement = dict[str, Any]
 _FINEST = 2.0**-44  # of each side of the box
 
 
+def budget(subject: Subject, in_the_plane: int) -> int:
+    """Tuned: how many cells a search may judge. Space needs more than the plane."""
+    return in_the_plane * (1 if len(subject.axes) <= 2 else 5)
+
+
 def centres(cells: Interval) -> Floats:
     return 0.5 * cells.lo + 0.5 * cells.hi
 
@@ -31,17 +36,18 @@ def shares_of(scores: Floats, axis: int = 0) -> Floats:
 
 def smear(survey: Survey, slopes: Floats | None = None) -> Floats:
     """How much each side adds to the range of the atoms that matter on a cell."""
-    sizes, widths = (
-        survey.atoms.slopes.magnitude if slopes is None else slopes,
-        survey.cells.hi - survey.cells.lo,
-    )
+    sizes = survey.atoms.slopes.magnitude if slopes is None else slopes
+    widths = survey.cells.hi - survey.cells.lo
     total = (shares_of(sizes * widths, 1) * survey.live[:, None]).sum(axis=0)
     # Tuned: without the last factor, an atom of one variable would claim every cut for its own axis.
     return np.asarray(total * (widths / survey.subject.widths) ** 0.1)
 
 
 class Cover:
-    """`cells` are the leaves of a split tree, and `facts` is what `judge` said of each."""
+    """A partition of a box. `cells` are the leaves of a split tree, and `facts` is what `judge` said of each.
+
+    `judged` counts the tree's nodes. The fact "axis" is the side along which a cell would be cut, or -1.
+    """
 
     def __init__(
         self,
@@ -66,6 +72,7 @@ class Cover:
         return len(self._splits)
 
     def _judged(self, cells: Interval) -> Judgement:
+        """The facts about some new cells, with the judge's weights turned into a side to cut."""
         count, batch = cells.lo.shape[1], self._subject.batch
         start = time.monotonic()
         parts = [self._judge(cells[:, i : i + batch]) for i in range(0, count, batch)]
@@ -79,32 +86,52 @@ class Cover:
         weights = weights * ((relative > _FINEST) & (cells.lo < middle) & (middle < cells.hi))
         return facts | {"axis": np.where(weights.any(axis=0), weights.argmax(axis=0), -1)}
 
-    def divisible(self, wanted: Bools, urgency: Floats | None = None, most: int | None = None) -> Ints:
-        """The wanted cells that can still be cut, the most urgent first, as far as there is time for them."""
-        found = np.flatnonzero(wanted & (self.facts["axis"] >= 0))
-        if urgency is not None:
-            found = found[np.argsort(-urgency[found], kind="stable")]
-        found = found[:most][: (MAX_NODES_OF_A_TREE - self.judged) // 2]
-        seconds_per_cut = 2 * self._seconds_per_cell
-        if len(found) and not self._timer.allows(len(found) * seconds_per_cut):
-            return found[: int(self._timer.left / (seconds_per_cut + 1e-9))]
-        return found
+    def refine(
+        self,
+        urgency: Callable[[], Floats | Bools],
+        budget: float,
+        per_round: int | None = None,
+        before_cut: Callable[[Ints], None] = lambda chosen: None,
+    ) -> None:
+        """Branch and bound: halve the most urgent cells, round after round.
 
-    def split(self, chosen: Ints) -> None:
-        axes, kept = self.facts["axis"][chosen], np.delete(np.arange(len(self)), chosen)
-        cells, children = (
-            joined(list(halves(self.cells[:, chosen], axes))),
-            self.judged + np.arange(2 * len(chosen)),
-        )
+        `urgency` scores the present cells, and only those with a positive score are cut. It ends when there are
+        none, when `budget` cells have been judged, or when the time is up. `before_cut` sees each round's cells.
+        """
+        while self.judged < budget:
+            chosen = self._affordable(self.ranked(urgency())[:per_round])
+            if not len(chosen):
+                return
+            before_cut(chosen)
+            self._split(chosen)
+
+    def ranked(self, scores: Floats | Bools) -> Ints:
+        """The cells that have a positive score and can still be cut, the highest score first."""
+        found = np.flatnonzero((scores > 0) & (self.facts["axis"] >= 0))
+        return found[np.argsort(-scores[found].astype(float), kind="stable")]
+
+    def _affordable(self, chosen: Ints) -> Ints:
+        """As many of these cells as there is time to cut, and room for in a tree."""
+        chosen = chosen[: (MAX_NODES_OF_A_TREE - self.judged) // 2]
+        seconds_per_cut = 2 * self._seconds_per_cell
+        if len(chosen) and not self._timer.allows(len(chosen) * seconds_per_cut):
+            return chosen[: int(self._timer.left / (seconds_per_cut + 1e-9))]
+        return chosen
+
+    def _split(self, chosen: Ints) -> None:
+        """The cells that stay keep their order. After them come all the lower halves, and then the upper ones."""
+        axes = self.facts["axis"][chosen]
+        kept = np.delete(np.arange(len(self)), chosen)
+        cells = joined(list(halves(self.cells[:, chosen], axes)))
+        children = self.judged + np.arange(2 * len(chosen))
         self._splits.append((self._nodes[chosen], axes, children.reshape(2, -1).T))
         facts = self._judged(cells)
         self.facts = {key: np.concatenate([self.facts[key][..., kept], facts[key]], axis=-1) for key in facts}
-        self.cells, self._nodes = (
-            joined([self.cells[:, kept], cells]),
-            np.concatenate([self._nodes[kept], children]),
-        )
+        self.cells = joined([self.cells[:, kept], cells])
+        self._nodes = np.concatenate([self._nodes[kept], children])
 
     def tree(self) -> Json:
+        """The split tree, as a certificate holds it."""
         codes, children = np.full(self.judged, LEAF), np.zeros((self.judged, 2), dtype=np.int64)
         for parents, axes, pairs in self._splits:
             codes[parents], children[parents] = SPLIT + axes, pairs

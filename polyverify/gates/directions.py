@@ -7,7 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.findings import neighbourhood
+from polyverify.checker.claims.audit.remarks import neighbourhood
 from polyverify.checker.claims.audit.subject import Point, Subject
 from polyverify.checker.claims.audit.survey import Survey, strict_signs
 from polyverify.checker.claims.audit.zeros import MAX_MOVING_ATOMS, moves_along, settled, survey_signs

@@ -6,17 +6,17 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.findings import is_near, is_stray
+from polyverify.checker.claims.audit.faults import is_stray, vacant
 from polyverify.checker.claims.audit.subject import Point, around, decimals
 from polyverify.checker.claims.audit.survey import Survey
-from polyverify.checker.claims.audit.zeros import margins, settled, survey_signs, vacant
-from polyverify.gates.covers import Cover, Judgement, centres, smear
+from polyverify.checker.claims.audit.zeros import margins, settled, survey_signs
+from polyverify.gates.covers import Cover, Judgement, budget, centres, smear
 from polyverify.gates.directions import guess_directions, listed_directions
 from polyverify.gates.domain import require_values
 from polyverify.gates.findings import Finding, Supported
 from polyverify.gates.polynomials import fraction_text
 from polyverify.gates.probes import Probe, tidied
-from polyverify.gates.relations import Relations, budget
+from polyverify.gates.relations import Relations
 from polyverify.gates.timer import Timer
 
 _ROUND = 2048  # tuned: cells cut at once, those with the largest |R| and |G| first
@@ -82,34 +82,40 @@ class Faults:
         return float(sizes.max()), centres(cells)[:, sizes.argmax()]
 
     def search(self) -> None:
+        """Cut the box until each cell is settled, and look for faults in those that are not."""
         cover, most = self.cover, budget(self.subject, 30_000)
-        while len(chosen := cover.divisible(cover.facts["open"], cover.facts["urgency"], _ROUND)):
+
+        def urgency() -> Floats:
             # Past the first fault the cover only serves to find further ones.
             enough = self.found and (cover.judged > most // 20 or cover.rounds > 12 * len(self.subject.axes))
-            if enough or cover.judged > most:
-                break
-            points = self.probe.clip(centres(cover.cells[:, chosen]))
-            require_values(self.probe, points)
-            self._look_at(points)
-            if cover.rounds % 4 == 3 and self.timer.allows(8 * self.probe.pass_seconds):
-                self._look_into(chosen)
-            # Second derivatives cost the square of the axes, and a cell that needs them can wait for them.
-            self._bend = len(self.subject.axes) <= 3 or cover.rounds % 8 == 7
-            cover.split(chosen)
+            scores = np.maximum(cover.facts["urgency"], np.finfo(float).tiny)
+            return np.where(cover.facts["open"] & (not enough), scores, 0)
+
+        cover.refine(urgency, most, _ROUND, self._inspect)
         if self.inside is None:
             self._look_at(self.probe.clip(centres(cover.cells)))
 
+    def _inspect(self, chosen: Ints) -> None:
+        """Look for faults in the open cells that are about to be cut."""
+        rounds = self.cover.rounds
+        points = self.probe.clip(centres(self.cover.cells[:, chosen]))
+        require_values(self.probe, points)
+        self._look_at(points)
+        if rounds % 4 == 3 and self.timer.allows(8 * self.probe.pass_seconds):
+            self._look_into(chosen)
+        # Second derivatives cost the square of the axes, and a cell that needs them can wait for them.
+        self._bend = len(self.subject.axes) <= 3 or rounds % 8 == 7
+
     def _look_into(self, chosen: Ints) -> None:
+        """Learn exclusions from some cells, and look for faults on the zero sets of their atoms."""
         subject, probe = self.subject, self.probe
         survey = survey_signs(subject, self.cover.cells[:, chosen[: subject.batch]])
         self.relations.learn(survey)
         groups = list(survey.groups.items())
         for number in probe.random.permutation(len(groups))[:_LOOKS]:
             local, members = groups[number]
-            atoms, starts = (
-                subject.circuits.atoms(local),
-                centres(survey.cells[:, probe.random.permutation(members)[:16]]),
-            )
+            atoms = subject.circuits.atoms(local)
+            starts = centres(survey.cells[:, probe.random.permutation(members)[:16]])
             for atom in atoms if len(atoms) <= 3 else ():
                 zeros = probe.solve([atom], starts)
                 self._look_at(probe.clip(probe.beside(atom, zeros).reshape(len(zeros), -1)))
@@ -121,6 +127,7 @@ class Faults:
                         break
 
     def _look_at(self, points: Floats) -> None:
+        """Look among some points for one inside the region, and for a wrong sign."""
         subject, probe = self.subject, self.probe
         comparable = "wrong-sign" not in self.found and not self._same_circuit
         if self.inside is not None and not comparable:
@@ -146,6 +153,7 @@ class Faults:
                 return
 
     def _shortlist(self, points: Floats, wanted: Bools, merit: Floats) -> list[Floats]:
+        """The best few of the wanted points, each with ever more digits."""
         best = np.flatnonzero(wanted)[np.argsort(-merit[wanted])[:_TRIES]]
         forms = (x for i in best for x in tidied(points[:, i], self.probe.widths))
         return [self.probe.clip(x[:, None])[:, 0] for x in forms]
@@ -172,6 +180,7 @@ class Faults:
                 self._try_seam(atom, found[:_TRIES])
 
     def _try_seam(self, atom: int, zeros: list[Floats]) -> None:
+        """Try to prove a stray zero at an exact zero of an atom, or on a short segment across one."""
         subject, probe = self.subject, self.probe
         for zero in zeros:
             for x in tidied(zero, probe.widths)[:-1]:
@@ -183,11 +192,12 @@ class Faults:
                     return
 
     def _try_stray(self, start: Point, end: Point) -> bool:
+        """Record a stray zero on this segment, if the checker would accept it."""
         subject = self.subject
         point = self.probe.full([(a + b) / 2 for a, b in zip(start, end, strict=True)])
         if not (
             is_stray(subject, start, end)
-            and is_near(subject, around(start, end), decimals(np.take(point, subject.axes)))
+            and subject.is_near(around(start, end), decimals(np.take(point, subject.axes)))
         ):
             return False
         message = "the gate's formula is 0 without changing sign, so no κ opens or shuts the gate"

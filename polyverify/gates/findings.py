@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from polyverify.arrays import Json
-from polyverify.checker.claims.audit.findings import FAULTS
+from polyverify.checker.claims.audit.faults import FAULTS
 
 
 @dataclass(frozen=True)

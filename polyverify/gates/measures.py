@@ -5,23 +5,25 @@ from fractions import Fraction
 
 import numpy as np
 
-from polyverify.arrays import Ints
+from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval, bracket
+from polyverify.checker.claims.audit.faults import vacant
 from polyverify.checker.claims.audit.subject import Subject
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.claims.audit.volume import WHOLE, shares, sizes, volume
-from polyverify.checker.claims.audit.zeros import vacant
-from polyverify.gates.covers import Cover, Judgement, centres, smear
+from polyverify.gates.covers import Cover, Judgement, budget, centres, smear
 from polyverify.gates.probes import Probe
-from polyverify.gates.relations import budget
 from polyverify.gates.timer import Timer
 
 # Tuned: (cells judged, relative width that is then enough).
-_EFFORT = ((0, 0.001), (10_000, 0.005), (40_000, 0.02), (100_000, 0.06), (800_000, np.inf))
+_EFFORT = ((0, 0.001), (10_000, 0.005), (40_000, 0.02), (100_000, 0.06))
+_MOST_CELLS = 800_000
 _ROOM = Fraction(1, 10**9)  # the checker sums in another order
 
 
 def enclose_volume(subject: Subject, occupied: bool, timer: Timer) -> tuple[list[float | None], Cover]:
+    """The ends to claim, and the cover that proves them. `occupied` says that a point inside is known."""
+
     def judge(cells: Interval) -> Judgement:
         survey = Survey(subject, subject.roots[:1], cells)
         (inside, outside), slopes = shares(survey), survey.atoms.slopes
@@ -36,19 +38,19 @@ def enclose_volume(subject: Subject, occupied: bool, timer: Timer) -> tuple[list
             "atoms": survey.live.sum(axis=0),
         }
 
-    cover = Cover(subject, judge, timer)
-    while occupied or cover.judged < 10_000:
+    def widest_gaps() -> Floats:
+        """The undecided volume of the cells that hold nine tenths of it, until the enclosure is narrow enough."""
         facts = cover.facts
-        gaps = facts["size"] * (WHOLE - facts["inside"] - facts["outside"])
+        gaps = facts["size"] * (WHOLE - facts["inside"] - facts["outside"]) * (facts["axis"] >= 0)
         enough = max(width for cells, width in _EFFORT if cells <= cover.judged)
-        gaps = gaps * (facts["axis"] >= 0)
-        if enough == np.inf or gaps.sum() <= enough * (facts["size"] @ facts["inside"]):
-            break
-        running = np.cumsum(np.sort(gaps)[::-1])
-        most = min(1 + int(np.searchsorted(running, 0.9 * running[-1])), 4 * subject.batch)
-        if not len(chosen := cover.divisible(gaps > 0, gaps, most)):
-            break
-        cover.split(chosen)
+        if gaps.sum() <= enough * (facts["size"] @ facts["inside"]):
+            return np.zeros(len(cover))
+        order = np.argsort(-gaps, kind="stable")
+        gaps[order[1 + np.searchsorted(np.cumsum(gaps[order]), 0.9 * gaps.sum()) :]] = 0
+        return np.asarray(gaps)
+
+    cover = Cover(subject, judge, timer)
+    cover.refine(widest_gaps, _MOST_CELLS if occupied else 10_000, per_round=4 * subject.batch)
     return _claimed(*volume(subject, [(cover.cells, cover.facts["inside"], cover.facts["outside"])])), cover
 
 
@@ -65,6 +67,13 @@ def _claimed(lower: Fraction, upper: Fraction) -> list[float | None]:
 
 def _faces(cells: Interval, pairs: Ints) -> Interval:
     return Interval(cells.lo[:, pairs].max(axis=1), cells.hi[:, pairs].min(axis=1))
+
+
+def _neighbours(cover: Cover, pairs: Ints) -> Ints:
+    """The pairs of cells that share a face, and both of which the region may meet."""
+    pairs = pairs[:, cover.facts["met"][pairs].all(axis=0)]
+    faces = _faces(cover.cells, pairs)
+    return pairs[:, faces.defined.all(axis=0) & ((faces.lo == faces.hi).sum(axis=0) == 1)]
 
 
 def count_components(probe: Probe, timer: Timer) -> int:
@@ -85,20 +94,27 @@ def count_components(probe: Probe, timer: Timer) -> int:
         seen = (shares(survey)[0] > 0) | (probe.value(subject.region, centres(cells)) > 0)
         return {"met": ~vacant(survey), "plain": plain, "seen": seen, "weights": smear(survey)}
 
-    cover, pairs = Cover(subject, judge, timer), np.zeros((2, 0), dtype=np.int64)
-    while cover.judged < budget(subject, 4000) and cover.rounds < 20 * len(subject.axes):
-        if not len(chosen := cover.divisible(cover.facts["met"] & ~cover.facts["plain"])):
-            break
-        # The cells that stay keep their order; after them come all the lower halves, then the upper ones.
-        kept, heirs = len(cover) - len(chosen), np.full((2, len(cover)), -1)
+    cover = Cover(subject, judge, timer)
+    pairs = np.zeros((2, 0), dtype=np.int64)  # all neighbours that the region may meet, and some other cells
+
+    def pass_on_pairs(chosen: Ints) -> None:
+        """Give each cell's neighbours to the cells that it is about to become."""
+        nonlocal pairs
+        pairs = _neighbours(cover, pairs)
+        kept = len(cover) - len(chosen)
+        heirs = np.full((2, len(cover)), -1)
         heirs[0, np.delete(np.arange(len(cover)), chosen)] = np.arange(kept)
         heirs[:, chosen] = kept + np.arange(2 * len(chosen)).reshape(2, -1)
-        cover.split(chosen)
         pairs = np.hstack([heirs[:, chosen], *([a[pairs[0]], b[pairs[1]]] for a in heirs for b in heirs)])
         pairs = pairs[:, (pairs >= 0).all(axis=0)]
-        pairs = pairs[:, cover.facts["met"][pairs].all(axis=0)]
-        faces = _faces(cover.cells, pairs)
-        pairs = pairs[:, faces.defined.all(axis=0) & ((faces.lo == faces.hi).sum(axis=0) == 1)]
+
+    def unclear() -> Bools:
+        return np.asarray(
+            cover.facts["met"] & ~cover.facts["plain"] & (cover.rounds < 20 * len(subject.axes))
+        )
+
+    cover.refine(unclear, budget(subject, 4000), before_cut=pass_on_pairs)
+    pairs = _neighbours(cover, pairs)
     faces = _faces(cover.cells, pairs)
     batches = (faces[:, i : i + subject.batch] for i in range(0, pairs.shape[1], subject.batch))
     signs = [Survey(subject, subject.roots[:1], batch).signs[subject.roots[0]] for batch in batches]

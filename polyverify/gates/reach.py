@@ -1,6 +1,7 @@
 """The gate's reach and its blur along each variable, by branch and bound, and the least κ for a wanted reach."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,8 +12,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.reach import anchor_distances, flows_out, in_order, length, one_sided
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.gates.boundary import Boundary
-from polyverify.gates.covers import Cover, Judgement, centres, shares_of, smear
-from polyverify.gates.relations import budget
+from polyverify.gates.covers import Cover, Judgement, budget, centres, shares_of, smear
 from polyverify.gates.timer import Timer
 from polyverify.verification.branching import claimable
 
@@ -42,10 +42,17 @@ class Reach:
 
 
 class _ReachSearch:
+    """Bounds the distance from each blurred cell to the boundary, in the boundary's units.
+
+    `point` is the farthest blurred point yet, at about `distance`. The `goal` for all cells is `gap` more.
+    """
+
     def __init__(self, boundary: Boundary, level: Interval, timer: Timer) -> None:
         self.boundary, self.probe, self.subject = boundary, boundary.probe, boundary.probe.subject
         self.level, self.timer, self.units = level, timer, boundary.units
         self.gap = _GAPS[0] * (1 if len(self.subject.axes) <= 2 else 2)
+        self._ample = budget(self.subject, 50_000)
+        self._scouting_seconds = 0.0
         self.point: Floats | None = None
         self.distance = self.goal = 0.0
         self._scout(self.probe.random.permutation(self.probe.points, axis=1)[:, : 4 * _SCOUTS])
@@ -80,6 +87,7 @@ class _ReachSearch:
         self.goal = self.distance * (1 + self.gap)
 
     def _anchor(self, cells: Interval) -> tuple[Floats, Ints]:
+        """For each cell, the bound that its nearest anchor gives, and the number of that anchor."""
         if not len(self.boundary):
             return np.full(cells.lo.shape[1], np.inf), np.zeros(cells.lo.shape[1], dtype=np.int64)
         numbers = self.boundary.nearest(centres(cells))[1]
@@ -112,32 +120,37 @@ class _ReachSearch:
         }
 
     def narrow(self) -> None:
-        cover, ample = self.cover, budget(self.subject, 50_000)
-        for _ in self.timer.rounds():
-            if cover.judged >= _SPENT[-1] * ample or not (len(self.boundary) or self.point is None):
-                return
-            facts = cover.facts
-            chosen = cover.divisible(facts["bound"] > self.goal, facts["bound"])
-            if not len(chosen):
-                return
-            scouts = np.union1d(chosen[: _SCOUTS // 2], self.probe.random.choice(chosen, _SCOUTS // 2))
-            self._scout(self.probe.clip(centres(cover.cells[:, scouts])))
-            # A search that is running out of cells settles for less.
-            self.gap = max(
-                self.gap, float(np.interp((cover.judged + 2 * len(chosen)) / ample, _SPENT, _GAPS))
-            )
-            self.goal = self.distance * (1 + self.gap)
-            cells = cover.cells[:, chosen]
-            small = np.linalg.norm((cells.hi - cells.lo) / self.units, axis=0) < self.goal
-            if len(self.boundary) and small.any():
-                needy = self.probe.random.permutation(np.flatnonzero(small))[:_APPROACHES]
-                self.boundary.approach(centres(cells[:, needy]), 2)
-                facts["bound"][chosen], facts["anchor"][chosen] = self._anchor(cells)
-                facts["rule"][chosen] = _ANCHORED
-            if len(
-                chosen := cover.divisible(facts["bound"] > self.goal, facts["bound"], 4 * self.subject.batch)
-            ):
-                cover.split(chosen)
+        """Cut cells until each has a bound within the goal."""
+        self.cover.refine(self._excess, _SPENT[-1] * self._ample, per_round=4 * self.subject.batch)
+
+    def _missed(self) -> Floats:
+        """The bounds that are above the goal, and 0 for the other cells."""
+        bounds = self.cover.facts["bound"]
+        return np.where(bounds > self.goal, bounds, 0)
+
+    def _excess(self) -> Floats:
+        """Scout and add anchors where cells miss the goal, and then score those that still do."""
+        cover, facts = self.cover, self.cover.facts
+        chosen = cover.ranked(self._missed())
+        unbounded = self.point is not None and not len(self.boundary)
+        if unbounded or not len(chosen) or not self.timer.allows(self._scouting_seconds):
+            return np.zeros(len(cover))
+        start = time.monotonic()
+        scouts = np.union1d(chosen[: _SCOUTS // 2], self.probe.random.choice(chosen, _SCOUTS // 2))
+        self._scout(self.probe.clip(centres(cover.cells[:, scouts])))
+        # A search that is running out of cells settles for less.
+        spent = (cover.judged + 2 * len(chosen)) / self._ample
+        self.gap = max(self.gap, float(np.interp(spent, _SPENT, _GAPS)))
+        self.goal = self.distance * (1 + self.gap)
+        cells = cover.cells[:, chosen]
+        small = np.linalg.norm((cells.hi - cells.lo) / self.units, axis=0) < self.goal
+        if len(self.boundary) and small.any():
+            needy = self.probe.random.permutation(np.flatnonzero(small))[:_APPROACHES]
+            self.boundary.approach(centres(cells[:, needy]), 2)
+            facts["bound"][chosen], facts["anchor"][chosen] = self._anchor(cells)
+            facts["rule"][chosen] = _ANCHORED
+        self._scouting_seconds = time.monotonic() - start
+        return self._missed()
 
     def lengthen(self, timer: Timer) -> None:
         """Give longer paths to the cells that missed the goal."""
@@ -157,12 +170,12 @@ class _ReachSearch:
                 facts["rule"][flowing], facts["bound"][flowing] = _FLOWING, path
 
     def upper_proof(self) -> Json:
-        facts = {key: values[in_order(self.cover.cells)] for key, values in self.cover.facts.items()}
-        flowing, held, choices = (
-            facts["rule"] == _FLOWING,
-            facts["rule"] == _ANCHORED,
-            np.zeros_like(facts["rule"]),
-        )
+        """What `verify_upper` needs: the tree, and for each leaf its path or anchor, if it is not sharp."""
+        order = in_order(self.cover.cells)
+        facts = {key: values[order] for key, values in self.cover.facts.items()}
+        flowing = facts["rule"] == _FLOWING
+        held = facts["rule"] == _ANCHORED
+        choices = np.zeros_like(facts["rule"])
         paths, choices[flowing] = np.unique(facts["bound"][flowing], return_inverse=True)
         used, choices[held] = np.unique(facts["anchor"][held], return_inverse=True)
         choices += flowing + held * (1 + len(paths))
@@ -195,11 +208,9 @@ def _clearance(
         return {"distance": distance, "weights": smear(survey) + shares_of(cells.hi - cells.lo)}
 
     cover = Cover(subject, judge, timer, centre + Interval(-radius, radius))
-    while cover.judged < budget(subject, 20_000):
-        distance = cover.facts["distance"]
-        if not len(chosen := cover.divisible(distance < nearest * (1 - gap), -distance, subject.batch)):
-            break
-        cover.split(chosen)
+    cover.refine(
+        lambda: nearest * (1 - gap) - cover.facts["distance"], budget(subject, 20_000), subject.batch
+    )
     bound = min(radius, float(cover.facts["distance"].min())) * (1 - 1e-9)
     return bound, {"point": point.tolist(), "side": side, "radius": radius, "tree": cover.tree()}
 
@@ -236,7 +247,10 @@ def enclose_blur(boundary: Boundary, level: Interval, timer: Timer) -> tuple[Flo
 
 
 def enclose_reach(boundary: Boundary, level: Interval, timer: Timer) -> Reach:
-    lower, upper, point, proof = 0.0, math.inf, None, {}
+    """The greatest Euclidean distance from a point with |G| < level to the boundary."""
+    lower, upper = 0.0, math.inf
+    point = None
+    proof: Json = {}
     for _ in range(2):
         if not timer.allows(PASSES_TO_START * boundary.probe.pass_seconds):
             break
@@ -258,7 +272,9 @@ def least_kappa(
     reach_at: Callable[[float], Reach], start: float, wanted: float, timer: Timer
 ) -> tuple[list[float | None], Json]:
     """A κ whose reach is proved above the wanted one, and one whose reach is proved not to be."""
-    soft, sharp, kappa, proof = 0.0, math.inf, start, {}
+    soft, sharp = 0.0, math.inf
+    kappa = start
+    proof: Json = {}
     tried: list[tuple[float, Reach]] = []
     while len(tried) < _KAPPA_TRIES and sharp > 1.1 * soft and timer.allows(0):
         tried.append((kappa, reach := reach_at(kappa)))

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from flint import fmpq_mat, fmpq_poly
 
-from polyverify.arrays import Bools, Floats, Json
+from polyverify.arrays import Bools, Floats, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.algebra import Polynomial, fraction, rational
 from polyverify.checker.claims.audit.subject import Point, Subject, decimals
 from polyverify.checker.claims.audit.survey import Survey
-from polyverify.gates.covers import Cover, Judgement, smear
+from polyverify.gates.covers import Cover, Judgement, budget, smear
 from polyverify.gates.polynomials import constant, nonnegativity_witness, quadratic_form
 from polyverify.gates.timer import Timer
 
@@ -143,7 +143,8 @@ class Relations:
         timer: Timer,
     ) -> Json | None:
         """A tree on whose leaves a test of some circuits holds, unless a counterexample turns up."""
-        subject, refuted = self.subject, False
+        subject = self.subject
+        refuted = False
 
         def judge(cells: Interval) -> Judgement:
             nonlocal refuted
@@ -151,18 +152,14 @@ class Relations:
             refuted = refuted or fails(survey)
             return {"open": ~holds(survey), "weights": smear(survey)}
 
-        cover = Cover(subject, judge, timer)
-        while cover.facts["open"].any():
-            chosen = cover.divisible(cover.facts["open"])
-            stuck = len(chosen) < cover.facts["open"].sum() or cover.judged > budget(subject, 20_000)
-            if refuted or stuck:
-                return None
+        def still_open() -> Bools:
+            stuck = (cover.facts["open"] & (cover.facts["axis"] < 0)).any()
+            return np.asarray(cover.facts["open"] & (not refuted and not stuck))
+
+        def learn_now_and_then(chosen: Ints) -> None:
             if cover.rounds % 4 == 3:
                 self.learn(Survey(subject, roots, cover.cells[:, chosen[: subject.batch]]))
-            cover.split(chosen)
-        return cover.tree()
 
-
-def budget(subject: Subject, in_the_plane: int) -> int:
-    """Tuned: how many cells a search may judge. Space needs more than the plane."""
-    return in_the_plane * (1 if len(subject.axes) <= 2 else 5)
+        cover = Cover(subject, judge, timer)
+        cover.refine(still_open, budget(subject, 20_000), before_cut=learn_now_and_then)
+        return None if cover.facts["open"].any() else cover.tree()

@@ -7,7 +7,7 @@ import numpy as np
 
 from polyverify import digits
 from polyverify.arrays import Bools, Floats, Json
-from polyverify.checker.claims.audit.findings import LEAST_RATIO, boundary_slope, is_corner, without
+from polyverify.checker.claims.audit.remarks import LEAST_RATIO, boundary_slope, is_corner, without
 from polyverify.checker.claims.audit.subject import decimals
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.proof.tree import joined

@@ -6,11 +6,10 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.findings import height
+from polyverify.checker.claims.audit.faults import height
 from polyverify.checker.claims.audit.subject import decimals
-from polyverify.gates.covers import Cover, Judgement, centres, shares_of
+from polyverify.gates.covers import Cover, Judgement, budget, centres, shares_of
 from polyverify.gates.probes import Probe
-from polyverify.gates.relations import budget
 from polyverify.gates.timer import Timer
 from polyverify.verification.branching import SINGLE_LEAF, claimable
 
@@ -57,12 +56,16 @@ def find_peak(probe: Probe, side: int, level: Interval, known: Floats | None, ti
         values = subject.terms.values([subject.gate], subject.box).or_entire()
         upper = float(claimable((values if side > 0 else -values).hi).item())
         return Peak(side, best, height(subject, decimals(best), side), upper, SINGLE_LEAF)
-    cover, limit = Cover(subject, judge, timer), float(level.lo)
-    while peak < enough and cover.judged < budget(subject, 20_000):
+
+    def excess() -> Floats:
+        """How far each cell's bound is above what is aimed at."""
+        limit = float(level.lo)
         goal = min(1.01 * peak, limit) if cover.judged < _REFINED else limit
-        chosen = cover.divisible(claimable(cover.facts["top"]) >= goal, cover.facts["top"], 2048)
-        if not len(chosen):
-            break
-        cover.split(chosen)
+        return np.asarray(
+            claimable(cover.facts["top"]) - np.nextafter(goal, 0) if peak < enough else np.zeros(len(cover))
+        )
+
+    cover = Cover(subject, judge, timer)
+    cover.refine(excess, budget(subject, 20_000), per_round=2048)
     upper = float(claimable(cover.facts["top"]).max())
     return Peak(side, best, height(subject, decimals(best), side), upper, cover.tree())

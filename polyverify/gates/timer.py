@@ -1,8 +1,5 @@
 """The time that one stage of an audit may take."""
 
-import time
-from collections.abc import Iterator
-
 from polyverify.checker.claims.audit.limits import MAX_WORK, Work
 from polyverify.progress import Deadline
 
@@ -37,11 +34,3 @@ class Timer:
             timer.ran_out = True
             timer = timer._parent
         return False
-
-    def rounds(self) -> Iterator[None]:
-        """Drives a loop for as long as another round like the last one would end in time."""
-        last = 0.0
-        while self.allows(last):
-            start = time.monotonic()
-            yield
-            last = time.monotonic() - start

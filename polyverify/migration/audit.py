@@ -14,9 +14,9 @@ from polyverify.arrays import Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.algebra import fraction
 from polyverify.checker.claims.audit.claim import MAX_NODES, file_names, summary
-from polyverify.checker.claims.audit.findings import FAULTS, exact, read_point
+from polyverify.checker.claims.audit.faults import FAULTS
 from polyverify.checker.claims.audit.limits import MAX_WORK, Work
-from polyverify.checker.claims.audit.subject import Subject, split_gate, threshold
+from polyverify.checker.claims.audit.subject import Subject, exact, split_gate, threshold
 from polyverify.checker.network.formula import read_steps
 from polyverify.checker.network.strict_json import Rejected, box, parse, require, same
 from polyverify.gates.directions import corner_plane, listed_directions
@@ -69,7 +69,7 @@ def _upgrade_gate(
 
     proof |= recogniser.proof(_exclusions(recogniser, proof["exclusions"]).listed)
     proof["findings"] = [
-        {"radius": old, "plane": corner_plane(subject, read_point(subject, finding["point"]), old).tolist()}
+        {"radius": old, "plane": corner_plane(subject, subject.read_point(finding["point"]), old).tolist()}
         if finding["kind"] == "corner"
         else old
         for finding, old in zip(findings, proof["findings"], strict=True)

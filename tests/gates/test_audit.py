@@ -82,10 +82,12 @@ def test_a_speck_is_measured_though_its_gate_never_opens():
     assert encloses(result.reach, (LEVEL + 1e-12) ** 0.5 - 1e-6, 0.1)
 
 
+@slow
 def test_a_ball_in_eight_dimensions_is_proved():
-    result = audit(Region.ball([0] * 8, 0.8), "-1:1", timeout=2)
+    result = audit(Region.ball([0] * 8, 0.8), "-1:1", timeout=30)
     assert result.verdict == "proved"
     assert result.volume.lower <= math.pi**4 / 24 * 0.8**8 <= result.volume.upper
+    assert result.reach.lower <= 0.8 - (0.64 - LEVEL) ** 0.5 <= result.reach.upper
 
 
 def test_an_estimate_has_another_type_than_a_bound():

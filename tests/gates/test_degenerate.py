@@ -9,7 +9,7 @@ from polyverify import Region, audit
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.arithmetic.r_functions import conjunction_slopes
 from polyverify.checker.claims.audit import algebra
-from polyverify.checker.claims.audit.findings import boundary_slope, is_corner
+from polyverify.checker.claims.audit.remarks import boundary_slope, is_corner
 from polyverify.checker.claims.audit.subject import decimals
 from polyverify.errors import InputError
 from polyverify.gates.directions import corner_plane

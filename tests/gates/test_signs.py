@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.findings import is_stray
+from polyverify.checker.claims.audit.faults import is_stray
 from polyverify.checker.claims.audit.subject import decimals
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.claims.audit.zeros import settled, survey_signs

@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Json
 from polyverify.checker.claims.audit.claim import file_names
-from polyverify.checker.claims.audit.findings import FAULTS
+from polyverify.checker.claims.audit.faults import FAULTS
 from polyverify.digits import above, enclosure, outward
 from polyverify.gates.wording import blur_text, shortfall
 from polyverify.model import Formula, Model

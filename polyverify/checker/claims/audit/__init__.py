@@ -3,6 +3,7 @@
 The signs of R and G are written as *circuits*, that is as minima and products of the signs of *atoms*, which
 are the formulas' plain parts. Interval arithmetic on the *cells* of a split tree finds the atoms' signs.
 
-Read in this order: limits, terms, algebra, circuits, identities, exclusions, subject and survey, which give
-the signs; zeros, volume, reach and findings, which each check one statement; and claim, which joins them.
+Read in this order: limits, terms, algebra, circuits, identities, subject and survey, which give the signs; zeros
+and faults, which give the verdict; volume, reach and remarks, which no verdict needs unless a reach is asked for;
+and claim, which joins them.
 """

@@ -8,11 +8,12 @@ import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
 from polyverify.checker.claims.audit.algebra import MAX_BITS, MAX_DEGREE
-from polyverify.checker.claims.audit.findings import FAULTS, exact, height, read_point, verify_finding
+from polyverify.checker.claims.audit.faults import FAULTS, height, verify_fault
 from polyverify.checker.claims.audit.identities import Identities
 from polyverify.checker.claims.audit.limits import MAX_WORK, Work
 from polyverify.checker.claims.audit.reach import verify_lower, verify_upper
-from polyverify.checker.claims.audit.subject import Subject, decimals, split_gate, threshold
+from polyverify.checker.claims.audit.remarks import verify_remark
+from polyverify.checker.claims.audit.subject import Subject, decimals, exact, split_gate, threshold
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.claims.audit.terms import Terms
 from polyverify.checker.claims.audit.volume import shares, volume
@@ -144,10 +145,10 @@ def _verify_verdict(subject: Subject, level: Interval | None, gate: Json, faulty
     require(faulty == (verdict == "refuted"), "the verdict does not match the findings")
     require(type(agree) is bool and (agree or verdict != "proved"), "the verdict does not match the signs")
     if verdict == "proved":
-        require(subject.signs_at(read_point(subject, proof["inside"]))[0] > 0, "the region may be empty")
+        require(subject.signs_at(subject.read_point(proof["inside"]))[0] > 0, "the region may be empty")
         if level is not None:
             require(
-                height(subject, read_point(subject, proof["open"]), 1) >= level.hi, "the gate may never open"
+                height(subject, subject.read_point(proof["open"]), 1) >= level.hi, "the gate may never open"
             )
     if margin is not None:
         require(verdict == "undecided" and not agree, "only an audit whose signs are undecided has a margin")
@@ -204,7 +205,10 @@ def _verify_gate(subject: Subject, kappa: Fraction | None, number: int, claim: J
     level = None if kappa is None else threshold(kappa, claim["tolerance"])
     findings = [finding for finding in claim["findings"] if finding["gate"] == number]
     for finding, support in zip(findings, proof["findings"], strict=True):
-        verify_finding(subject, level, finding, support)
+        if finding["kind"] in FAULTS:
+            verify_fault(subject, level, finding, support)
+        else:
+            verify_remark(subject, finding, support)
     kinds = {finding["kind"] for finding in findings}
     _verify_verdict(subject, level, gate, not kinds.isdisjoint(FAULTS), proof)
     _verify_volume(subject, _ends(gate["volume"]), "empty" in kinds, proof["volume"])

@@ -15,17 +15,24 @@ from polyverify.checker.claims.audit.identities import Identities
 from polyverify.checker.claims.audit.limits import CALL, node_count
 from polyverify.checker.claims.audit.survey import Survey, strict_signs
 from polyverify.checker.network.formula import Step
-from polyverify.checker.network.strict_json import Json, as_written, require
+from polyverify.checker.network.strict_json import Json, as_written, point_in, require
 from polyverify.checker.proof.tree import leaves
 
 MAX_AXES = 8
 _BATCH_VALUES = 1 << 22  # tuned: values and slopes held at once
+_NEAR = 2.0**-20  # a finding lies within this share of each side of the box from its point
 Point = list[Fraction]
 
 
 def decimals(values: Any) -> Point:
     """Like a literal, an end of the box or a coordinate means its shortest decimal form."""
     return [Fraction(repr(float(value))) for value in values]
+
+
+def exact(text: Any) -> Fraction:
+    """A rational number that is written "p/q"."""
+    numerator, denominator = text.split("/")
+    return Fraction(int(numerator), int(denominator))
 
 
 def around(*points: Point) -> Interval:
@@ -155,6 +162,15 @@ class Subject:
         known = {atom: np.nan_to_num(sign) for atom, sign in self.atom_signs(point).items()}
         values, defined = self.circuits.evaluate(self.roots, known, 1), self.defined(around(point))[0]
         return int(values[self.roots[0]][0] * defined), int(values[self.roots[1]][0] * defined)
+
+    def read_point(self, values: Any) -> Point:
+        """The coordinates that the formulas read, of a point of the box, exactly as they are printed."""
+        return decimals(point_in(values, self.full_box)[self.axes])
+
+    def is_near(self, cell: Interval, point: Point) -> bool:
+        """Whether all of a cell is close enough to a point for that to stand for it in a finding."""
+        centre = around(point)
+        return bool(((cell - centre).magnitude <= _NEAR * self.widths + 2.0**-44 * centre.magnitude).all())
 
     def contains(self, point: Point) -> bool:
         return all(lo <= x <= hi for x, lo, hi in zip(point, *self.ends, strict=True))

@@ -142,9 +142,3 @@ def margins(subject: Subject, cells: Interval) -> Floats:
     """An upper bound on |R| and |G| on each cell; inf where one may be undefined."""
     values = subject.terms.enclose(sorted({subject.region, subject.gate}), cells).values
     return np.asarray(values.or_entire().magnitude.max(axis=0))
-
-
-def vacant(survey: Survey) -> Bools:
-    """For a survey of R alone: where it is never positive in the box."""
-    highest = survey.subject.terms.values(survey.subject.outlines[:1], survey.cells).hi[0]
-    return np.asarray(survey.always(lambda sign: sign <= 0, inside=True) | (highest <= 0))
