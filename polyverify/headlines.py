@@ -1,4 +1,4 @@
-"""What a claim of `bounds`, `certify` or `compress` achieved, in the figures and words that every display shares.
+"""What a claim achieved, in the figures and words that every display shares.
 
 A figure that follows from others is computed in exact arithmetic, and rounded to its safe side.
 """
@@ -87,12 +87,26 @@ def distance_headline(claim: Json) -> str:
     return f"the distance is at most {most}, within the eps of {exact(claim['eps'][0])}"
 
 
+def audit_headline(claim: Json) -> str:
+    """What an audit's verdict is about, which is not how narrow its figures are."""
+    subject = "the gate" if len(claim["gates"]) == 1 else "each gate"
+    if claim["verdict"] == "refuted":
+        return "the gate has a fault" if len(claim["gates"]) == 1 else "a gate has a fault"
+    if claim["verdict"] == "proved":
+        return f"{subject} matches its region"
+    if all(gate["signs_agree"] for gate in claim["gates"]):
+        return "no sign is wrong, but saturation or the wanted reach is not proved"
+    return "no fault was found, but not all are ruled out"
+
+
 def headline(kind: str, claim: Json) -> str:
     """A clause to follow the verdict. It is empty for a kind of claim whose verdict says it all."""
     if kind == "bounds":
         return bounds_headline(claim)
     if kind in ("certify", "compress"):
         return distance_headline(claim)
+    if kind == "audit":
+        return audit_headline(claim)
     if kind == "export":
         return f"it is within {bound_text(claim)} of the original model"
     if kind == "regions" and "remainder" in claim:

@@ -62,6 +62,7 @@ def _variable_names(region: Region | str, used: list[str], box: BoxLike) -> list
 
 
 def _model_targets(model: Model, region: Region | None) -> list[_Target]:
+    """Each gate on a model's inputs. Its region is the given one, or else where its own formula is positive."""
     targets = []
     for number in gate_layers(model.content):
         gate = model.layers[number]
@@ -93,6 +94,7 @@ def _hidden_gates(model: Model) -> list[int]:
 
 
 def _seal(targets: list[_Target], results: list[Examination], setting: Setting, model: Model | None) -> Audit:
+    """Join the gates' claims and proofs into one bundle, and have it checked."""
     files = {} if model is None else {"model.json": model}
     count = len(setting.names)
     for number, target in enumerate(targets):

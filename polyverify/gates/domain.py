@@ -48,6 +48,7 @@ def _hazards(probe: Probe) -> Iterator[tuple[int, bool, str]]:
 
 
 def require_values(probe: Probe, points: Floats, cause: str = "it has no finite value") -> None:
+    """Raise `Undefined` if R or G has no value at one of these points, in floats and in intervals alike."""
     subject = probe.subject
     finite = np.isfinite([probe.value(place, points) for place in (subject.region, subject.gate)]).all(axis=0)
     for point in points.T[~finite][:8]:

@@ -71,6 +71,7 @@ class Examination:
         return [finding for finding, _ in self._found]
 
     def run(self) -> None:
+        """Search in the order of importance, each stage with a share of the time that is left."""
         progress, timer = self.setting.progress, self.timer
         relations = Relations(self.subject)
         faults = self._search_faults(relations, timer.share(0.6))
@@ -111,6 +112,7 @@ class Examination:
         return self.timer.allows(passes * self.probe.pass_seconds)
 
     def _search_faults(self, relations: Relations, timer: Timer) -> Faults:
+        """Look for undefined points, wrong signs, stray zeros and emptiness."""
         try:
             require_defined(self.probe, timer)
             faults = Faults(self.probe, relations, timer.share(0.8))
@@ -203,6 +205,7 @@ class Examination:
         return [cover]
 
     def _remark(self, relations: Relations, covers: list[Cover]) -> None:
+        """Look for the findings that are no faults, as far as there is time."""
         probe, timer = self.probe, self.timer
         if self._affords(20):
             # At a fault, or where the audit is stuck, a guess at a corner would mislead.
@@ -252,6 +255,7 @@ class Examination:
 
 
 def _require_auditable(axes: Sequence[int], setting: Setting) -> None:
+    """Refuse a gate that reads too many variables, or one along which the box is flat."""
     if not 1 <= len(axes) <= MAX_AXES:
         raise InputError(
             f"The gate reads {len(axes)} variables; an audit takes from 1 to the limit of {MAX_AXES}."

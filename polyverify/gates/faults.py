@@ -54,6 +54,7 @@ class Faults:
         return [entry for leaves in batches for entry in listed_directions(self.subject, leaves)]
 
     def _judge(self, cells: Interval) -> Judgement:
+        """Which cells are still open, how urgent each is, and how many atoms matter on it."""
         survey = survey_signs(self.subject, cells)
         unsettled = ~settled(survey, self._directions, self._bend)
         relative = (cells.hi - cells.lo) / self.subject.widths

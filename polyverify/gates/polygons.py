@@ -90,6 +90,7 @@ def _hull_vertex(chain: list[Vector]) -> int:
 
 
 def _chain_text(chain: list[Vector]) -> str:
+    """The formula for what lies to the left of a chain of edges."""
     if len(chain) == 2:
         return _half_plane(*chain)
     i = _hull_vertex(chain)

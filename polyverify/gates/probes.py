@@ -23,6 +23,7 @@ _OFFSETS = 2.0 ** -np.array([7, 14, 21, 28, 35, 42, 49])
 
 
 def _apply(function: Any, x: Floats, order: int = 0) -> Floats:
+    """A named function or a power in floats; for order 1, its derivative."""
     if isinstance(function, str):
         return FUNCTIONS[function][order](x)
     exponent = float(function) if isinstance(function, Fraction) else function
@@ -35,6 +36,8 @@ def _conjoin(f: Floats, g: Floats, alpha: Fraction) -> Floats:
 
 @dataclass(frozen=True)
 class _Dual:
+    """Values with their gradients, for forward differentiation."""
+
     value: Floats
     slopes: Floats
 

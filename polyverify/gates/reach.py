@@ -96,6 +96,7 @@ class _ReachSearch:
         ), numbers
 
     def _judge(self, cells: Interval) -> Judgement:
+        """For each cell, the rule that bounds its distance best: it is sharp, or has a path or an anchor."""
         level, widths = float(self.level.hi), (cells.hi - cells.lo) / self.units
         found = self.subject.terms.enclose([self.subject.gate], cells)
         rule = np.where(found.values.mignitude[0] >= level, _SHARP, _ANCHORED)
@@ -216,6 +217,7 @@ def _clearance(
 
 
 def _bound_above(boundary: Boundary, level: Interval, timer: Timer) -> tuple[float, _ReachSearch]:
+    """An upper bound on the distance of the blurred points, and the search that holds its proof."""
     search = _ReachSearch(boundary, level, timer.share(0.7))
     search.narrow()
     search.lengthen(timer.share(0.5))

@@ -101,6 +101,7 @@ class Recogniser:
                         self._explain_step(place)
 
     def _prove_nonnegative(self, p: Polynomial) -> bool:
+        """Whether p is shown to be at least 0 for all inputs. The identity for that is listed."""
         if str(p) in self._identities.nonnegative:
             return True
         witness = nonnegativity_witness(self._identities, p)
@@ -148,6 +149,7 @@ class Recogniser:
         return multiple(self._algebra, fraction(ratio), place)
 
     def _explain_factor(self, p: Polynomial) -> int:
+        """A step for a monic factor, which is an atom unless a rule removes a generator from it."""
         if (key := str(p)) not in self._explained:
             place = self._spelled(p)
             if not self._rewrite(place, p):
@@ -166,6 +168,7 @@ class Recogniser:
         return removed
 
     def _remove(self, place: int, p: Polynomial, number: int) -> bool:
+        """Try the rule that suits one generator on the step at `place`, whose polynomial is p."""
         generator = self._algebra.generators[number]
         like = sign_argument(generator.kind, generator.argument)
         if p == self._algebra.ring.gen(number) and like is not None:

@@ -28,6 +28,7 @@ def checked_kappa(kappa: float) -> float:
 
 
 def _numbers(values: ArrayLike, dimensions: int, what: str) -> Floats:
+    """A caller's finite numbers, as an array of so many dimensions."""
     try:
         array = np.array(values, dtype=float)
     except (TypeError, ValueError):
@@ -196,6 +197,7 @@ class Region:
 
 
 def gate_of(formula: Formula, kappa: float) -> Formula:
+    """σ(κG) for a formula G, or step(G) if κ is infinite."""
     steps = Steps()
     value = steps.include(formula)
     if checked_kappa(kappa) == math.inf:

@@ -65,6 +65,7 @@ def _corner_proof(probe: Probe, point: Floats) -> tuple[Floats, Json | None]:
 
 
 def corners(probe: Probe, covers: Sequence[Cover], timer: Timer) -> list[Supported]:
+    """Corners in the cells where several atoms matter. One that cannot be proved is an estimate."""
     message = "two constraints meet on the boundary, so the gate has no gradient there"
     remedy = "If you need a gradient there, use one smooth constraint."
     found: list[Supported] = []

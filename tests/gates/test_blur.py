@@ -86,6 +86,7 @@ def test_a_smaller_blur_is_rejected():
 def test_the_report_and_the_terminal_name_the_variables(cli, tmp_path):
     run = cli("audit", "--region", WINDOW, f"--box={PLANT}", "-o", tmp_path / "out")
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "refuted: the gate has a fault" in run.out
     assert re.search(r"blur +at most \S+ along T and \S+ along t", run.out)
     assert "never opens past 0.500" in page and "Blur along T" in page
 

@@ -83,6 +83,7 @@ class Algebra:
         return result if small and _bits(result) <= MAX_BITS else None
 
     def _convert(self, place: int) -> Polynomial:
+        """The polynomial of a step, from those of its operands."""
         step = self.terms.steps[place]
         x = [self._polynomials[i] for i in step.operands]
         if any(p is None for p in x):

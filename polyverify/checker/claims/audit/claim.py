@@ -75,6 +75,7 @@ def _ends(values: Any) -> tuple[float, float]:
 
 
 def _formula(content: Json, claim: Json) -> tuple[Step, ...]:
+    """The steps of a region's or a gate's file, which must be on the claim's box."""
     (layer,), inputs = content["layers"], len(claim["box"])
     require(
         same([content["inputs"], content["outputs"]], [inputs, [inputs]]), "a formula has the wrong shape"
@@ -198,6 +199,7 @@ def _verify_least_kappa(subject: Subject, claim: Json, ends: tuple[float, float]
 
 
 def _verify_gate(subject: Subject, kappa: Fraction | None, number: int, claim: Json, proof: Json) -> None:
+    """All that the claim says of the gate with this number."""
     gate = fields(
         claim["gates"][number], "layer kappa verdict signs_agree margin volume reach blur least_kappa"
     )
@@ -231,6 +233,7 @@ def _read_files(evidence: Evidence, domain: Interval) -> dict[str, Json]:
 
 
 def verify(evidence: Evidence) -> None:
+    """Tie the files to the claim and to each other, and then check each gate."""
     claim = evidence.claim("verdict margin volume reach blur findings box tolerance wanted_reach gates")
     gates, domain = claim["gates"], box(claim["box"], None)
     require(0 < real(claim["tolerance"]) < 0.5, "the tolerance is not between 0 and 1/2")
@@ -248,6 +251,7 @@ def verify(evidence: Evidence) -> None:
     evidence.only_files("model.json", *(name for number in range(len(gates)) for name in file_names(number)))
     work = Work(MAX_WORK)
     for number, (layer, proof) in enumerate(zip(layers, evidence.certificate["proof"]["gates"], strict=True)):
+        evidence.progress(f"Checking gate {number + 1} of {len(layers)}", number / len(layers))
         region, gate = (files[name] for name in file_names(number))
         if model is not None:
             tied = same([gate["inputs"], gate["layers"]], [model["inputs"], [model["layers"][layer]]])

@@ -123,6 +123,7 @@ class Terms:
         return twins[place]
 
     def _extract(self, places: tuple[int, ...], clipped: frozenset[int]) -> tuple[list[Step], list[int]]:
+        """Some steps as a formula of their own, and their numbers in it."""
         numbers = {place: number for number, place in enumerate(self.needed(places))}
         steps = []
         for place in numbers:
