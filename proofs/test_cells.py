@@ -1,23 +1,31 @@
+import math
+from fractions import Fraction
+from types import SimpleNamespace
+
+import pytest
 import sympy as sp
 import z3
 
+from polyverify.checker.bounds.cells import cuts_of
 from proofs.prover import holds, size
 
-a, b, t, x, rises, falls, up, down, slope, width = z3.Reals("a b t x rises falls up down slope width")
+x, rises, falls, up, down, slope, width = z3.Reals("x rises falls up down slope width")
 
 
-def test_cuts():
-    p = (t - b) / a
-    assert holds((a * x + b >= t) == (x >= p), a > 0) and holds((a * x + b > t) == (x > p), a > 0)
-    assert holds((a * x + b >= t) == z3.Not(x > p), a < 0) and holds((a * x + b > t) == z3.Not(x >= p), a < 0)
-    assert not holds((a * x + b >= t) == z3.Not(x >= p), a < 0)
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (3, 1), (-3, 1), (0, 0), (0, 1), (0, -1)])
+def test_the_cuts_count_the_piece_at_every_real(scale, shift):
+    basis = SimpleNamespace(breaks=(-2.0, 0.0, 1.0), strict_breaks=(0.0,))
+    cuts = cuts_of(SimpleNamespace(basis=basis, a=Fraction(scale), b=Fraction(shift)))
+    u = scale * x + shift
+    piece = z3.Sum([u >= knot for knot in basis.breaks] + [u > knot for knot in basis.strict_breaks])
 
+    def passed(cuts):
+        tests = [True if p == -math.inf else x > p if strict else x >= p for p, strict in cuts]
+        count = z3.Sum([z3.If(test, 1, 0) for test in tests])
+        return len(cuts) - count if scale < 0 else count
 
-def test_multiplying_a_series_by_a_line():
-    v, offset, *s = sp.symbols("v t s:5")
-    product = sp.Poly((v + offset) * sum(c * offset**k for k, c in enumerate(s)), offset)
-    assert all(product.nth(k) == v * s[k] + s[k - 1] for k in range(1, 5))
-    assert product.nth(2) != v * s[2]
+    assert holds(passed(cuts) == piece)
+    assert not scale or not holds(passed([(p, not strict) for p, strict in cuts]) == piece)
 
 
 def test_b_splines_are_continuous_on_distinct_knots():
@@ -29,10 +37,10 @@ def test_b_splines_are_continuous_on_distinct_knots():
 
 
 def test_lagrange_s_remainders():
-    """The remainder is the fourth derivative against a positive kernel, whose integral is t⁴/24 or 4t³/24."""
+    """The remainder is the fourth derivative against a positive kernel, whose integral is t⁴/24, or a derivative of that."""
     h, s, *c = sp.symbols("t s c:8")
     f = sum(coefficient * s**k for k, coefficient in enumerate(c))
-    for order, weight in ((0, h**4), (1, 4 * h**3)):
+    for order, weight in ((0, h**4), (1, 4 * h**3), (2, 12 * h**2)):
         kernel = (h - s) ** (3 - order) / sp.factorial(3 - order)
         rest = sum(coefficient * h**k for k, coefficient in enumerate(c) if k > 3).diff(h, order)
         assert sp.expand(sp.integrate(sp.expand(kernel * f.diff(s, 4)), (s, 0, h)) - rest) == 0

@@ -1,8 +1,11 @@
 """The inequalities of code.md. Each has a falsified twin."""
 
+from types import SimpleNamespace
+
 import pytest
 import z3
 
+from polyverify.checker.claims.export import precision
 from proofs.prover import holds, size
 
 x, y, a, b, e, f, u, tiny = z3.Reals("x y a b e f u tiny")
@@ -17,17 +20,26 @@ def sign(p):
     return z3.If(p > 0, 1, z3.If(p < 0, -1, 0))
 
 
-def test_rounding_a_result_that_has_an_error():
+@pytest.fixture
+def on_symbols(monkeypatch):
+    """`Precision` and `Rounded` in exact arithmetic, where nothing overflows."""
+    monkeypatch.setattr(precision, "rounded_up", lambda value: value)
+    monkeypatch.setattr(precision, "np", SimpleNamespace(where=lambda fits, error, _: error, nan=None))
+
+
+def test_rounding_a_result_that_has_an_error(on_symbols):
     rounded = size(b - a) <= u * size(a) + tiny, size(a - x) <= e, u > 0, tiny > 0
-    assert holds(size(b - x) <= e + u * (size(x) + e) + tiny, *rounded)
-    assert not holds(size(b - x) <= e + u * size(x) + tiny, *rounded)
+    error = precision.Precision(float, u, tiny, 1.0).rounded(size(x), e).error
+    assert holds(size(b - x) <= error, *rounded)
+    assert not holds(size(b - x) <= error - u * e, *rounded)
 
 
-def test_product():
-    moved = size(a) <= e, size(b) <= f
+def test_product(on_symbols):
+    exact, moved = precision.Precision(float, 0, 0, 1.0), (size(a) <= e, size(b) <= f)
+    error = (precision.Rounded(exact, size(x), e) * precision.Rounded(exact, size(y), f)).error
     change = size((x + a) * (y + b) - x * y)
-    assert holds(change <= e * (size(y) + f) + size(x) * f, *moved)
-    assert not holds(change <= e * size(y) + size(x) * f, *moved)
+    assert holds(change <= error, *moved)
+    assert not holds(change <= error - e * f, *moved)
 
 
 def test_minimum():

@@ -7,6 +7,7 @@ import sympy as sp
 import z3
 
 from polyverify.checker.arithmetic import functions as elementary
+from polyverify.checker.arithmetic.transcendental import EXP_DEGREE, EXP_MARGIN
 from proofs.prover import holds
 
 x = sp.Symbol("x", positive=True)
@@ -80,7 +81,7 @@ def test_the_error_of_exp():
         )
         return error / (1 - error)
 
-    assert relative_error(9) < sp.Rational(1, 2**48) < relative_error(7)
+    assert relative_error(EXP_DEGREE) < sp.Rational(EXP_MARGIN) < relative_error(EXP_DEGREE - 2)
 
 
 def test_softplus_without_overflow():

@@ -10,10 +10,6 @@ CLOSE_AT_A, CLOSE_AT_B = size(new(a) - old(a)) <= delta, size(new(b) - old(b)) <
 OLD_MOVES = size(old(b) - old(a)) <= omega
 
 
-def test_the_propagation_lemma():
-    assert holds(delta + omega >= ERROR, CLOSE_AT_B, OLD_MOVES)
-
-
 def test_errors_are_amplified():
     lipschitz = size(b - a) <= e, slope >= 0, size(old(b) - old(a)) <= slope * size(b - a)
     assert holds(delta + slope * e >= ERROR, CLOSE_AT_B, *lipschitz)
@@ -43,10 +39,3 @@ def test_a_line_s_mean_is_its_value_at_the_midpoint():
     x, lo, hi, c0, c1 = sp.symbols("x a b c0 c1")
     rise = sp.expand(sp.integrate(c0 + c1 * x, (x, lo, hi)))
     assert sp.expand((hi - lo) * (c0 + c1 * (lo + hi) / 2)) == rise != sp.expand((hi - lo) * (c0 + c1 * lo))
-
-
-def test_views_and_links():
-    s, t, s2, t2 = z3.Reals("s t s2 t2")
-    assert holds((s2 * b + t2) - (s * a + t) == s2 * (b - a) + (s2 - s) * a + (t2 - t))
-    assert not holds((s2 * b + t2) - (s * a + t) == s2 * (b - a) + (t2 - t))
-    assert holds(s * ((b - t) / s) + t == b, s != 0) and not holds(s * ((b - t) / s) + t == b)

@@ -3,7 +3,7 @@
 import sympy
 import z3
 
-from proofs.prover import holds, size
+from proofs.prover import holds
 
 BREAKS = z3.Reals("t0 t1 t2")
 
@@ -22,32 +22,6 @@ def test_disjoint_numbers_give_different_pieces():
     x, hi, lo, y = z3.Reals("x hi lo y")
     assert holds(piece(x) != piece(y), x <= hi, lo <= y, piece(hi) < piece(lo))
     assert not holds(piece(x) != piece(y), x <= hi, lo <= y, hi < lo)
-
-
-def test_monomials_stay_within_one():
-    m, u = z3.Reals("m u")
-    assert holds(size(m * u) <= 1, size(m) <= 1, size(u) <= 1)
-    assert not holds(size(m * u) <= 1, size(m) <= 1, u <= 1)
-
-
-def test_each_term_adds_at_most_its_size():
-    total, bound, ball, printed, m = z3.Reals("total bound ball printed m")
-    given, grown = (size(total) <= bound, size(m) <= 1), size(total + ball * m - printed * m)
-    assert holds(grown <= bound + size(ball - printed), *given)
-    assert not holds(grown <= bound + size(size(ball) - size(printed)), *given)
-
-
-def test_dropped_products_are_within_the_product_of_the_sizes():
-    p, q, s, t = z3.Reals("p q s t")
-    assert holds(size(p * q) <= s * t, size(p) <= s, size(q) <= t)
-    assert not holds(size(p * q) <= s + t, size(p) <= s, size(q) <= t)
-
-
-def test_the_hull_of_coefficients_holds_either_piece():
-    a, b, lo, hi, t = z3.Reals("a b lo hi t")
-    active, hull = z3.If(t < 0, a, b), (lo <= a, a <= hi, lo <= b, b <= hi)
-    assert holds(z3.And(lo <= active, active <= hi), *hull)
-    assert not holds(z3.And(lo <= active, active <= hi), *hull[:2])
 
 
 def test_the_remainder_is_a_mean_of_the_fourth_derivative():

@@ -2,6 +2,7 @@ import pytest
 import sympy
 import z3
 
+from polyverify.checker.arithmetic import r_functions
 from proofs.prover import holds, size
 
 f, g, alpha, r, s, d = z3.Reals("f g alpha r s d")
@@ -21,9 +22,11 @@ def either(f, g, r):
     return (f + g + r) / (1 + alpha)
 
 
-def test_the_root_is_real():
-    radicand = f * f + g * g - 2 * alpha * f * g
-    assert holds(radicand == (f - alpha * g) ** 2 + (1 - alpha * alpha) * g * g)
+def test_the_checker_s_root_is_real_and_is_the_printed_one(monkeypatch):
+    monkeypatch.setattr(r_functions.Interval, "exact", lambda value: value)
+    monkeypatch.setattr(z3.ArithRef, "sqrt", lambda radicand: radicand, raising=False)
+    radicand = r_functions._root(f, g, alpha)
+    assert holds(radicand == f * f + g * g - 2 * alpha * f * g)
     assert holds(radicand >= 0, *RANGE)
     assert not holds(radicand >= 0, alpha > -1)
 

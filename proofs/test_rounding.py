@@ -1,37 +1,42 @@
+"""The steps of rounding.md. `down`, `up`, `Interval.ball` and `inflate` run on symbols, with their constants."""
+
+from fractions import Fraction
+from types import SimpleNamespace
+
 import z3
 
-from proofs.prover import holds, size
+from polyverify.checker.arithmetic import ball, interval
+from proofs.prover import holds
 
 u, k, g, a, b, c, d, x, y = z3.Reals("u k g a b c d x y")
+ON_FLOATS = SimpleNamespace(abs=z3.fpAbs, maximum=z3.fpMax)
+z3.set_default_rounding_mode(z3.RNE())
 
 
-def steps_below(step_exponent, tiny):
-    """In a format with 11 bits of precision, where z3 can try every float: `down` moves by at least one."""
-    half, nearest = z3.Float16(), z3.RNE()
-    x = z3.FP("x", half)
-    step = z3.fpAdd(
-        nearest, z3.fpMul(nearest, z3.fpAbs(x), z3.FPVal(2.0**step_exponent, half)), z3.FPVal(tiny, half)
-    )
-    usable = z3.Not(z3.Or(z3.fpIsNaN(x), z3.fpIsInf(x))) if tiny else z3.fpIsNormal(x)
-    return holds(z3.fpLT(z3.fpSub(nearest, x, step), x), usable)
+def finite(value):
+    return z3.Not(z3.Or(z3.fpIsNaN(value), z3.fpIsInf(value)))
 
 
-def test_stepping_outward():
-    assert steps_below(-10, 2.0**-24) and steps_below(-10, 0.0)
-    assert not steps_below(-12, 2.0**-24)
+def test_stepping_outward_from_every_binary64_float(monkeypatch):
+    monkeypatch.setattr(interval, "np", ON_FLOATS)
+    x = z3.FP("x", z3.Float64())
+    assert holds(interval.down(x) < x, finite(x)) and holds(interval.up(x) > x, finite(x))
+    assert holds(interval.down(x, 0) < x, z3.fpIsNormal(x)) and holds(interval.up(x, 0) > x, z3.fpIsNormal(x))
+    assert not holds(interval.down(x, 0) < x, finite(x))
+    monkeypatch.setattr(interval, "ULP", interval.ULP / 4)
+    assert not holds(interval.down(x) < x, finite(x))
 
 
-def test_a_centre_lies_in_its_interval():
-    small, nearest = z3.FPSort(4, 6), z3.RNE()
-    lo, hi, half = z3.FP("lo", small), z3.FP("hi", small), z3.FPVal(0.5, small)
-    total = z3.fpAdd(nearest, lo, hi)
+def test_a_centre_lies_in_its_interval(monkeypatch):
+    """In a format with 6 bits of precision, where z3 can try every pair of floats."""
+    monkeypatch.setattr(interval, "np", ON_FLOATS)
+    lo, hi = z3.FPs("lo hi", z3.FPSort(4, 6))
 
     def inside(centre):
-        finite = z3.Not(z3.Or(z3.fpIsNaN(total), z3.fpIsInf(total)))
-        return holds(z3.And(z3.fpLEQ(lo, centre), z3.fpLEQ(centre, hi)), z3.fpLEQ(lo, hi), finite)
+        return holds(z3.And(lo <= centre, centre <= hi), lo <= hi, finite(lo + hi))
 
-    assert inside(z3.fpMul(nearest, half, total))
-    assert not inside(z3.fpAdd(nearest, z3.fpMul(nearest, half, lo), z3.fpMul(nearest, half, hi)))
+    assert inside(interval.Interval.ball(SimpleNamespace(lo=lo, hi=hi))[0])
+    assert not inside(0.5 * lo + 0.5 * hi)
 
 
 def test_a_product_is_extreme_at_the_ends():
@@ -48,22 +53,16 @@ def test_roundings_accumulate():
     assert not holds(after <= (k + 1) * u, *before)
 
 
-def test_inflate_covers_the_result_and_itself():
-    def covers(factor):
-        unit, error, total = z3.Q(1, 2**53), x, y
-        gamma = z3.Q(4, 3) * k * unit
-        seen_error, seen_total = (1 - gamma) * error, (1 - gamma) * total
-        computed = (seen_error + factor * unit * (k + 2) * (seen_error + seen_total) * (1 - 4 * unit)) * (
-            1 - unit
-        )
-        return holds(
-            computed >= error + gamma * total, error >= 0, total >= 0, k >= 1, k * unit <= z3.Q(1, 8)
-        )
+def test_inflate_covers_the_result_and_itself(monkeypatch):
+    """x and y are the exact error and size. Each is seen too small, and each step of `inflate` rounds down."""
+    monkeypatch.setattr(ball, "np", SimpleNamespace(asarray=lambda value: value))
+    monkeypatch.setattr(ball, "UNDERFLOW", 0)
+    unit = z3.Q(1, 2**53)
+    gamma = z3.Q(4, 3) * k * unit
 
-    assert covers(2) and not covers(1)
+    def covers(ulp):
+        monkeypatch.setattr(ball, "ULP", z3.RealVal(Fraction(ulp)) * (1 - 4 * unit))
+        computed = ball.inflate((1 - gamma) * x, z3.Q(5, 6) * y, k) * (1 - unit)
+        return holds(computed >= x + gamma * y, x >= 0, y >= 0, k >= 0, k * unit <= z3.Q(1, 8))
 
-
-def test_the_product_of_two_balls():
-    near = size(x - a) <= b, size(y - c) <= d
-    assert holds(size(x * y - a * c) <= size(a) * d + b * (size(c) + d), *near)
-    assert not holds(size(x * y - a * c) <= size(a) * d + b * size(c), *near)
+    assert covers(interval.ULP) and not covers(interval.ULP / 2)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from polyverify.checker.arithmetic import ball, interval
-from polyverify.checker.arithmetic.ball import Addend, Ball, pairs, running_totals, term_count
+from polyverify.checker.arithmetic.ball import Addend, Ball, pairs, rounded_up, running_totals, term_count
 from polyverify.checker.arithmetic.interval import Interval, bracket
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
@@ -148,6 +148,11 @@ def test_maxima_of_quadratics_on_part_of_a_cell():
     constant, line, square = exact(x.midpoint)
     truth = constant + np.vectorize(highest)(line, square, exact(lo), exact(hi))
     assert contains(Interval(x.quadratic_maximum(lo, hi) - 1e-12, x.quadratic_maximum(lo, hi)), truth)
+
+
+def test_rounding_up():
+    x, y = abs(floats(23, 2))
+    assert (exact(rounded_up(x * y + x)) >= exact(x) * exact(y) + exact(x)).all()
 
 
 def test_running_totals():

@@ -31,6 +31,11 @@ def inflate(error: Floats | float, size: Floats | float, roundings: int) -> Floa
     return np.asarray(error + ((roundings + 2) * ULP * (error + size) + UNDERFLOW))
 
 
+def rounded_up(value: Floats | float, additions: int = 0) -> Floats:
+    """An upper bound on a float computation without subtractions, at most 30 operations deep plus `additions`."""
+    return inflate(value, 0.0, 30 + additions)
+
+
 class Addend(NamedTuple):
     """(weight ± weight_radius) times a ball, which goes to the given `place` and `terms` of a sum."""
 

@@ -217,12 +217,3 @@ Operand = Interval | Floats | float
 
 def _lift(value: Operand) -> Interval:
     return value if isinstance(value, Interval) else Interval(value)
-
-
-def inflate(error: Floats | float, size: Floats | float, additions: int = 0) -> Floats:
-    """Widen an error bound by the rounding of a short plain-float computation, the bound's own included.
-
-    `size` is that computation with every term taken positive. It may be 30 operations deep, plus `additions`,
-    and must not multiply a product by anything large. See "Plain floats" in proofs/rounding.md.
-    """
-    return np.asarray(error + ((additions + 32) * ULP * (error + size) + 2.0**-900))

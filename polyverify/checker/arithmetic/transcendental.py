@@ -10,6 +10,8 @@ from polyverify.checker.arithmetic.interval import Bools, Floats, Interval
 
 PI = Interval(math.pi, math.nextafter(math.pi, 4))
 _EXP_LIMIT = 700.0
+EXP_DEGREE = 9
+EXP_MARGIN = 2.0**-48  # covers the relative error of that Taylor polynomial, as computed
 
 
 def _enclose(method: str, x: float) -> tuple[float, float]:
@@ -48,12 +50,12 @@ def exp(x: Interval) -> Interval:
     ends = np.clip(np.nan_to_num(np.stack([x.lo, x.hi])), -_EXP_LIMIT, _EXP_LIMIT)
     eighths = np.rint(8 * ends)
     rest, series = ends - eighths / 8, np.zeros_like(ends)  # exact, and |rest| <= 1/16
-    for order in range(9, -1, -1):
+    for order in range(EXP_DEGREE, -1, -1):
         series = series * rest + 1 / math.factorial(order)
     counts, places = np.unique(eighths, return_inverse=True)
     table = np.array([_exp_of_eighths(int(count)) for count in counts]).reshape(-1, 2)
     scale = Interval(table[:, 0], table[:, 1])[places.reshape(ends.shape)]
-    values = (scale * series * Interval(1 - 2.0**-48, 1 + 2.0**-48)).where(ends != 0, 1.0)
+    values = (scale * series * Interval(1 - EXP_MARGIN, 1 + EXP_MARGIN)).where(ends != 0, 1.0)
     lo, hi = np.where(x.lo < -_EXP_LIMIT, 0, values.lo[0]), np.where(x.hi > _EXP_LIMIT, np.inf, values.hi[1])
     return Interval(lo, hi).only(x.defined)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, inflate
+from polyverify.checker.arithmetic.ball import rounded_up
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION, lower, read_choices
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.export.edges import Domain
@@ -127,7 +128,7 @@ class Analysis:
             added = added + np.where(defined, [trace.errors[value] for value in exact.flow.outputs], np.nan)
             traces.append(trace)
         needs = np.array([traces[place].needs[need] for place, need in self.allowances]).reshape(-1, count)
-        return Rounding(inflate(added, 0.0), needs)
+        return Rounding(rounded_up(added), needs)
 
     def _defined_beyond_the_box(self, flow: Flow, trace: Trace) -> Any:
         """Where an input may lie beyond the box, no other box vouches that the original has a value."""

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Interval, Ints, inflate
+from polyverify.checker.arithmetic.ball import rounded_up
+from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
 from polyverify.checker.bounds.cells import Cut, Partition, cuts_of
 from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.quadratics import RunHulls
@@ -56,7 +57,7 @@ def horner(table: Table, piece: Ints, x: Interval, precision: Precision) -> Roun
     """A table's values on n intervals, each taken with one piece: shape (n, targets)."""
     offset = precision.rounded((x - table.centres[piece]).magnitude[:, None], np.zeros(1))
     scales = table.scales[piece, None]  # a power of two scales exactly, short of underflow
-    size, error = inflate(offset.size * scales, 0.0), inflate(offset.error * scales + precision.tiny, 0.0)
+    size, error = rounded_up(offset.size * scales), rounded_up(offset.error * scales + precision.tiny)
     t = Rounded(precision, size, np.where(size + error <= precision.limit, error, np.nan))
     rows = np.abs(table.coefficients[piece]).transpose(1, 0, 2)
     value, *rest = (Rounded(precision, row, np.zeros_like(row)) for row in rows[::-1])
@@ -93,7 +94,7 @@ class Edges:
             rows, size = np.searchsorted(self.targets, table.targets), (value.size + value.error).T
             errors[rows] += value.error.T + shares[:, None] * size
             sizes[rows] += size
-        return RunHulls(Interval(inflate(np.vstack([errors, sizes]), 0.0, len(self._tables))))
+        return RunHulls(Interval(rounded_up(np.vstack([errors, sizes]), len(self._tables))))
 
     def local(self, x: Interval) -> tuple[Floats, Floats]:
         """At any float in x: the tables' error against the edges there, and their size; (targets, boxes)."""
@@ -108,9 +109,7 @@ class Edges:
         """How far the exact edges differ between two points of x that are at most `distance` apart."""
         x = Interval(*np.clip([x.lo, x.hi], *self._partition.domain))  # the caller keeps the points within it
         jumps, slopes = self._exact.jumps(x), self._exact.derivative_range(x).magnitude
-        return np.where(
-            distance == 0, 0.0, inflate(slopes * distance + (0.0 if jumps is None else jumps), 0.0)
-        )
+        return np.where(distance == 0, 0.0, rounded_up(slopes * distance + (0.0 if jumps is None else jumps)))
 
 
 def _negated(table: Table, basis: Basis, weights: Floats) -> Term:

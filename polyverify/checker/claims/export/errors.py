@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Interval, inflate
+from polyverify.checker.arithmetic.ball import rounded_up
+from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.arithmetic.r_functions import conjunction, conjunction_slopes
 from polyverify.checker.claims.export.edges import Domain, Edges
 from polyverify.checker.claims.export.flow import Flow, Meet, Value, exact_range, fans
@@ -110,7 +111,7 @@ class Errors:
                 local, size = edges.local(reach)
                 errors[edges.targets] += local
                 sizes[edges.targets] += size
-        return np.where(sizes <= self._precision.limit, inflate(errors, 0.0, 2 * len(prepared)), np.nan)
+        return np.where(sizes <= self._precision.limit, rounded_up(errors, 2 * len(prepared)), np.nan)
 
     def _carried(self, edges: Edges, source: Value, trace: Trace) -> Floats | float:
         """How far the error of their source moves the exact edges."""
@@ -157,7 +158,7 @@ class Errors:
         f, g = trace.reach(meet.f), trace.reach(meet.g)
         by_f, by_g = conjunction_slopes(f, g, meet.alpha)
         carried = by_f.magnitude * trace.errors[meet.f] + by_g.magnitude * trace.errors[meet.g]
-        return inflate(carried + (self._rounding(meet, f, g) if self._parameters else 0.0), 0.0)
+        return rounded_up(carried + (self._rounding(meet, f, g) if self._parameters else 0.0))
 
     def _rounding(self, meet: Meet, f: Interval, g: Interval) -> Floats:
         """The error of the conjunction's closed form, for operands that have none."""

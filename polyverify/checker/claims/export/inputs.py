@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Interval, inflate
+from polyverify.checker.arithmetic.ball import rounded_up
+from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.network.strict_json import as_written
 
@@ -56,4 +57,4 @@ class Inputs:
         overhang = self.at_faces(column, sides, self.overhang_widths[column])
         if self.rounding is None:
             return overhang
-        return inflate(overhang + self.rounding.input_error(inflate(sides.magnitude + overhang, 0.0)), 0.0)
+        return rounded_up(overhang + self.rounding.input_error(rounded_up(sides.magnitude + overhang)))

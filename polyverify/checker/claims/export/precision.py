@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyverify.checker.arithmetic.interval import Floats, inflate
+from polyverify.checker.arithmetic.ball import rounded_up
+from polyverify.checker.arithmetic.interval import Floats
 from polyverify.checker.network.strict_json import reals, require
 
 
@@ -56,7 +57,7 @@ class Precision:
 
     def rounded(self, size: Floats, error: Floats) -> "Rounded":
         """Round a result within `error` of one of at most `size`. NaN stands for a possible overflow."""
-        size, error = inflate(size, 0.0), inflate(error + self.unit * (size + error) + self.tiny, 0.0)
+        size, error = rounded_up(size), rounded_up(error + self.unit * (size + error) + self.tiny)
         return Rounded(self, size, np.where(size + error <= self.limit, error, np.nan))
 
 
