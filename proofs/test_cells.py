@@ -37,7 +37,7 @@ def test_b_splines_are_continuous_on_distinct_knots():
 
 
 def test_lagrange_s_remainders():
-    """The remainder is the fourth derivative against a positive kernel, whose integral is t⁴/24, or a derivative of that."""
+    """The remainder is the fourth derivative against a positive kernel, whose integral is `weight` / 24."""
     h, s, *c = sp.symbols("t s c:8")
     f = sum(coefficient * s**k for k, coefficient in enumerate(c))
     for order, weight in ((0, h**4), (1, 4 * h**3), (2, 12 * h**2)):
