@@ -46,6 +46,7 @@ def _lines(model: Model) -> Lines:
         yield "box", text + (" (the model holds only here)" if model.confined else "")
     if head := find_head(model):
         yield "ends in", head.activation
+    yield from (("training", line) for line in model.origin.training)
     yield from (("assumed", assumption) for assumption in model.origin.assumptions)
     if open_guesses(model):
         yield "to prove", "confirm the guesses with --samples, or accept them with --as-read"

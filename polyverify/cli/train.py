@@ -16,6 +16,7 @@ from polyverify.storage import require_free_file
 from polyverify.training.result import MEASURED_ROWS, Symbolic, Trained
 from polyverify.training.settings import Settings
 from polyverify.training.train import train
+from polyverify.verification.requirements import requirement_text
 
 _GATES, _FIT, _SIMPLER = "Gates", "Fitting", "Pruning and snapping"
 
@@ -37,21 +38,47 @@ def _formula_lines(formula: Symbolic) -> Lines:
         yield "witness", f"{below(distance.witness.value)} at {point_text(distance.witness.x)}"
 
 
+def _error_lines(result: Trained, measured: str) -> Lines:
+    yield "train RMSE", f"{result.train_rmse:.3g} on {measured} rows"
+    if result.cross_validated:
+        yield "held-out RMSE", f"{result.validation_rmse:.3g} by cross-validation"
+    if result.test_rmse is not None:
+        each = ", ".join(f"{value:.3g}" for value in result.test_rmse_by_output)
+        by_output = f"; by output {each}" if len(result.model.outputs) > 1 else ""
+        yield "test RMSE", f"{result.test_rmse:.3g} on {result.rows['test']} unseen rows{by_output}"
+
+
+def _class_lines(result: Trained, measured: str) -> Lines:
+    if len(result.classes) == 2:
+        yield (
+            "classes",
+            f"{result.classes[1]} where the output, a logit, is above 0; else {result.classes[0]}",
+        )
+    else:
+        yield "classes", f"{', '.join(result.classes)}: the one with the largest output, a logit"
+    yield "train accuracy", f"{result.train_accuracy:.1%} of {measured} rows"
+    if result.test_accuracy is not None:
+        yield "test accuracy", f"{result.test_accuracy:.1%} of {result.rows['test']} unseen rows"
+
+
 def _lines(result: Trained) -> Lines:
     model, rows = result.model, result.rows
     shapes = " + ".join(str(list(widths)) for widths in result.widths)
-    yield "model", f"{result.variant}, widths {shapes}, grid {result.grid}, {model.numbers} numbers"
+    kind = result.variant if result.regions else result.kind
+    yield "model", f"{kind}, widths {shapes}, grid {result.grid}, {model.numbers} numbers"
     yield "predicts", f"{', '.join(model.output_names)} from {', '.join(model.input_names)}"
     for place, (region, kappa) in enumerate(zip(result.regions, result.kappas, strict=True)):
         label = result.formula.gates[place] if result.formula else "gate"
         yield label, f"{region}, {'hard' if kappa == math.inf else f'κ = {exact(kappa)}'}"
     known = rows["train"] + rows["validation"]
     measured = f"{MEASURED_ROWS} of the {known}" if known > MEASURED_ROWS else str(known)
-    yield "train RMSE", f"{result.train_rmse:.3g} on {measured} rows"
-    if result.test_rmse is not None:
-        each = ", ".join(f"{value:.3g}" for value in result.test_rmse_by_output)
-        by_output = f"; by output {each}" if len(model.outputs) > 1 else ""
-        yield "test RMSE", f"{result.test_rmse:.3g} on {rows['test']} unseen rows{by_output}"
+    if result.classes:
+        yield from _class_lines(result, measured)
+    else:
+        yield from _error_lines(result, measured)
+    if result.trends is not None:
+        for entry in result.trends.requirements:
+            yield "trend", f"{requirement_text(entry, model)}: {entry['verdict']} on the whole box"
     for part in result.structure:
         yield (
             "diagnosis",
@@ -88,11 +115,15 @@ def command(
         str | None, typer.Option(help="The model's box, as in x=0:5; else the table's range.")
     ] = None,
     extrapolate: options.Extrapolate = False,
+    classify: Annotated[bool, typer.Option("--classify", help="Take the target's values as labels.")] = False,
+    monotone: Annotated[
+        list[str] | None, typer.Option(help="A trend to keep and prove, as x or x=decreasing; repeatable.")
+    ] = None,
     region: Annotated[list[str] | None, _option(_GATES, "Constraints on the inputs; repeatable.")] = None,
     variant: Annotated[str | None, _option(_GATES, "additive, multiplicative or agnostic (default).")] = None,
     kappa: Annotated[float | None, _option(_GATES, "The sharpness, inf for hard; else chosen.")] = None,
     alpha: Annotated[float, _option(_GATES, "α of the R-functions.")] = 0.0,
-    width: Annotated[str | None, _option(_FIT, "Nodes in each layer, as 2,5,1.")] = None,
+    width: Annotated[str | None, _option(_FIT, "Nodes in each layer, as 2,5,1; else chosen.")] = None,
     grid: Annotated[str | None, _option(_FIT, "Intervals of an edge, as 10 or 3,5,10; else chosen.")] = None,
     rmse: Annotated[float | None, _option(_FIT, "Stop at this validation RMSE.")] = None,
     starts: Annotated[int | None, _option(_FIT, "Random starts; else up to 8.")] = None,
@@ -126,6 +157,8 @@ def command(
             grid=grid,
             rmse=rmse,
             starts=starts,
+            monotone=monotone,
+            classify=classify,
             prune=prune,
             snap=snap or proof is not None,
             validation_share=validation_share,
@@ -142,4 +175,4 @@ def command(
     lines.append(("saved", str(output or "nothing; pass -o FILE to keep the model")))
     if result.formula and result.formula.distance is not None:
         lines += options.saved(result.formula.distance, proof, force)
-    finish(result.to_json(), lines, as_json)
+    finish(result.to_json(), lines, as_json, None if result.trends is None else result.trends.verdict)

@@ -233,7 +233,7 @@ def read_records(source: str, grid: CellGrid, separator: str | None, expected: S
         convert=lambda place: columns.checked(kept[place], rows),
         rows=rows.stop - rows.start,
         counters=frozenset(place for place, column in enumerate(kept) if columns.is_counter(column, rows)),
-        words=lambda place: stripped(layout.records.cells[rows, kept[place]][:SAMPLE_CELLS]),
+        words=lambda place: stripped(layout.records.cells[rows, kept[place]]),
         notes=(
             *layout.notes,
             *(f"Row {line} of {source} is a summary of the others, and is left out." for line in summaries),

@@ -59,7 +59,8 @@ class Sheet:
     """Columns are converted on demand, so that one of ids or dates does no harm unless it is used.
 
     Without a header the names are x0, x1, and so on. `text` lists the columns that hold no number at all,
-    and `words` gives the first cells of such a column. `counters` lists the columns that only number or date the rows.
+    and `words` gives the cells of such a column. `counters` lists the columns that only number or date the rows.
+    `sha256` is the digest of the file, if there is one.
     """
 
     source: str
@@ -71,6 +72,7 @@ class Sheet:
     counters: frozenset[int] = frozenset()
     words: Callable[[int], list[str]] = field(default=lambda column: [])
     notes: tuple[str, ...] = ()
+    sha256: str = ""
 
     def has_columns(self, names: Sequence[str]) -> bool:
         return self.has_header and set(map(name_key, names)) <= set(map(name_key, self.names))

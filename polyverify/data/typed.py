@@ -10,7 +10,7 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from polyverify.arrays import Floats
-from polyverify.data.sheet import SAMPLE_CELLS, Sheet, default_names, require_table_size
+from polyverify.data.sheet import Sheet, default_names, require_table_size
 from polyverify.errors import InputError
 from polyverify.readers.files import parsing
 
@@ -61,7 +61,7 @@ def _typed_sheet(source: str, names: tuple[str, ...], columns: Sequence[Array], 
         return values
 
     def words(column: int) -> list[str]:
-        return ["" if cell is None else str(cell) for cell in columns[column][:SAMPLE_CELLS]]
+        return ["" if cell is None else str(cell).strip() for cell in columns[column]]
 
     return Sheet(source, names, has_header, text, convert, rows, words=words)
 

@@ -19,6 +19,12 @@ _PROBE_WEIGHT = 1e-6
 _ORDERS = {1: 1e-2, 2: 1e-1, 3: 1.0}  # tuned: the weight of each derivative in the roughness
 
 
+def points_between(basis: Clamped) -> Floats:
+    """Enough points on each interval to determine a spline, the knots among them."""
+    intervals = len(basis.knots) - 1
+    return np.interp(np.linspace(0, intervals, 4 * intervals + 1), np.arange(intervals + 1), basis.knots)
+
+
 def _inner_knots(seen: Floats, intervals: int) -> Floats:
     """Quantiles of a mixture of the data's distribution and the even one."""
     values, counts = np.unique(seen, return_counts=True)
@@ -83,9 +89,10 @@ def roughness(basis: Clamped) -> Floats:
     """The matrix of the weighted integrals of an edge's squared derivatives."""
     lengths, local = np.diff(basis.knots), basis.local
     relief = np.minimum(1, lengths * len(lengths) / 2)  # where the data are dense, an edge may turn faster
-    blocks = np.zeros((len(lengths), DEGREE + 1, DEGREE + 1))
-    for order, weight in _ORDERS.items():
-        left = np.arange(DEGREE + 1 - order)
+    active = basis.degree + 1  # the basis functions that are not 0 on an interval
+    blocks = np.zeros((len(lengths), active, active))
+    for order, weight in list(_ORDERS.items())[: basis.degree]:
+        left = np.arange(active - order)
         derivative = local.powers[..., order:] * [factorial(d + order) / factorial(d) for d in left]
         exponents = left[:, None] + left + 1
         moments = lengths[:, None, None] ** exponents / exponents
@@ -93,5 +100,5 @@ def roughness(basis: Clamped) -> Floats:
         blocks += scale * (derivative @ moments @ derivative.transpose(0, 2, 1))
     matrix = np.zeros((basis.size, basis.size))
     for first, block in zip(local.first, blocks, strict=True):
-        matrix[first : first + DEGREE + 1, first : first + DEGREE + 1] += block
+        matrix[first : first + active, first : first + active] += block
     return matrix

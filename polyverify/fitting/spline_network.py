@@ -44,8 +44,15 @@ class SplineLayer:
         """The edges that leave `source`, at n points: shape (n, targets)."""
         return self.bases[source].horner(self._powers[source], x, slope)
 
-    def forward(self, values: Floats) -> Floats:
-        """From the sources' values (sources, n) to the targets' (targets, n)."""
+    def design(self, values: Floats) -> Floats:
+        """Every source's basis at n points: shape (n, sources, size). It does not depend on the coefficients."""
+        return np.stack([basis.matrix(x) for basis, x in zip(self.bases, values, strict=True)], axis=1)
+
+    def forward(self, values: Floats, design: Floats | None = None) -> Floats:
+        """From the sources' values (sources, n) to the targets' (targets, n). Their `design` saves time."""
+        if design is not None:
+            by_target = self.coefficients.transpose(1, 0, 2).reshape(self.present.shape[1], -1)
+            return by_target @ design.reshape(len(design), by_target.shape[1]).T
         total = self.fan(0, values[0])
         for source in range(1, len(values)):
             total += self.fan(source, values[source])
@@ -132,10 +139,16 @@ class SplineNetwork:
             start = stop
         return SplineNetwork(tuple(layers))
 
-    def trace(self, x: Floats) -> list[Floats]:
-        """The inputs, then each layer's nodes."""
-        trace = [x]
-        for layer in self.layers:
+    def with_smoothing(self, weight: float) -> "SplineNetwork":
+        """The same function, with one weight on the roughness of every edge."""
+        return SplineNetwork(
+            tuple(replace(layer, smoothing=np.where(layer.present, weight, 0.0)) for layer in self.layers)
+        )
+
+    def trace(self, x: Floats, design: Floats | None = None) -> list[Floats]:
+        """The inputs, then each layer's nodes. `design` is the first layer's at `x`, if it is at hand."""
+        trace = [x, self.layers[0].forward(x, design)]
+        for layer in self.layers[1:]:
             trace.append(layer.forward(trace[-1]))
         return trace
 
@@ -146,11 +159,15 @@ class SplineNetwork:
             pulls.insert(0, layer.backward(values, pulls[0]))
         return pulls
 
-    def fans(self, trace: list[Floats], last: Floats) -> Iterator[LinearisedEdges]:
+    def fans(
+        self, trace: list[Floats], last: Floats, design: Floats | None = None
+    ) -> Iterator[LinearisedEdges]:
         """Each node's outgoing edges, linearised at the `trace`, in the order of the parameters.
 
         `last` holds the derivatives of k quantities by the outputs, with shape (outputs, k, n).
         """
         for layer, values, pulls in zip(self.layers, trace, self.pulls(trace, last), strict=False):
-            for basis, x, present in zip(layer.bases, values, layer.present, strict=True):
-                yield LinearisedEdges(basis.matrix(x), pulls[present])
+            for source, basis in enumerate(layer.bases):
+                matrix = basis.matrix(values[source]) if design is None else design[:, source]
+                yield LinearisedEdges(matrix, pulls[layer.present[source]])
+            design = None

@@ -15,6 +15,7 @@ from polyverify.model.network import Model, Origin
 
 FORMAT = "polyverify-model"
 VERSION = 1
+TRAINING = "training: "  # marks the record of training among the assumptions, the one list of free text
 
 _BASES: dict[str, type[Basis]] = {
     kind.__name__.lower(): kind for kind in (BSpline, Clamped, Pieces, Function, Radial, Chebyshev)
@@ -41,7 +42,7 @@ def to_json(model: Model) -> Json:
         "origin": {
             "format": model.origin.format,
             "files": dict(model.origin.files),
-            "assumptions": list(model.origin.assumptions),
+            "assumptions": [*model.origin.assumptions, *(TRAINING + line for line in model.origin.training)],
         },
         "knots": list(knots),
         "layers": layers,
@@ -113,6 +114,7 @@ def from_json(content: Json) -> Model:
         if unknown := content.keys() - _KEYS:
             raise KeyError(min(unknown)[:40])
         knots, origin = _reals(content["knots"]).tolist(), content["origin"]
+        texts = _texts(origin["assumptions"])
         return Model(
             inputs=_typed(content["inputs"], int),
             layers=tuple(_read_layer(layer, knots) for layer in content["layers"]),
@@ -124,7 +126,8 @@ def from_json(content: Json) -> Model:
             origin=Origin(
                 _typed(origin["format"], str),
                 tuple((name, _typed(digest, str)) for name, digest in origin["files"].items()),
-                _texts(origin["assumptions"]),
+                tuple(text for text in texts if not text.startswith(TRAINING)),
+                tuple(text.removeprefix(TRAINING) for text in texts if text.startswith(TRAINING)),
             ),
         )
     except InputError:

@@ -23,11 +23,15 @@ _CHUNK_VALUES = 1 << 20  # tuned: node values held at once during a call
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a model came from: its format, its files as (name, SHA-256), and what reading had to assume."""
+    """Where a model came from: its format, its files as (name, SHA-256), and what reading had to assume.
+
+    `training` is what `train` recorded: the table, the settings and the test error, a line each.
+    """
 
     format: str = "polyverify"
     files: tuple[tuple[str, str], ...] = ()
     assumptions: tuple[str, ...] = ()
+    training: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,10 +3,12 @@
 import bz2
 import csv
 import gzip
+import hashlib
 import io
 import lzma
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -49,8 +51,11 @@ def _decompressed(source: str, data: bytes) -> bytes:
 def open_sheet(path: PathLike, expected: Sequence[str] = ()) -> Sheet:
     """The names of a table's columns. `expected` names help to find its header, and its worksheet."""
     file, worksheet = table_file(path)
-    source = file.name
     data = read_bytes(file, MAX_TEXT_BYTES)
+    return replace(_parsed(file.name, data, worksheet, expected), sha256=hashlib.sha256(data).hexdigest())
+
+
+def _parsed(source: str, data: bytes, worksheet: str | None, expected: Sequence[str]) -> Sheet:
     with parsing(source, "table", csv.Error, lzma.LZMAError, TokenError, SyntaxError):
         members = unzipped(source, data) if data.startswith(_ZIP) else {}
         if data.startswith(_OLD_EXCEL) or _WORKBOOK_PARTS & members.keys():

@@ -3,23 +3,27 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.data.sheet import Sheet, find_column
+from polyverify.data.numerals import is_text
+from polyverify.data.sheet import SAMPLE_CELLS, Sheet, find_column
 from polyverify.errors import InputError
 from polyverify.gates.region import Region
 from polyverify.readers.tables import open_sheet
 from polyverify.training.dataset import Examples
+from polyverify.training.labels import MOST_CLASSES, class_names, one_hot, require_labels
 
 Data = Any  # a path, a mapping or data frame of columns, an array of rows, or a pair (inputs, targets)
 Names = str | Sequence[str] | None
 Regions = str | Region | Sequence[str | Region] | None
 
 _NOTES_NAME = re.compile(r"note|remar|[ck]omment|bemerk|anmerk|observa|descri|info", re.IGNORECASE)
-_MOST_CLASSES = 20
+_LABELS_NAME = re.compile(r"class|label|target|categor|outcome|species|diagnosis|^y$", re.IGNORECASE)
 
 
 def _floats(values: Any, what: str) -> Floats:
@@ -32,28 +36,41 @@ def _floats(values: Any, what: str) -> Floats:
     raise InputError(f"Cannot read {what} as real numbers; give numbers only, in rows of one length.")
 
 
+def _are_words(values: Any) -> bool:
+    """Whether this is one column of text, by the rule for files."""
+    cells = list(islice(values, SAMPLE_CELLS)) if np.iterable(values) else []
+    words = [cell.strip() for cell in cells if isinstance(cell, str)]
+    return 2 * len(words) > len(cells) and is_text(words)
+
+
 def _numbered(values: Any, letter: str) -> dict[str, Any]:
     if hasattr(values, "keys") and np.ndim(values) != 1:  # a data frame, and not one series of it
         return {str(name): values[name] for name in values}
-    array = _floats(values, "the data")
+    array = np.asarray(values) if _are_words(values) else _floats(values, "the data")
     if array.ndim not in (1, 2):
         raise InputError(f"The data have shape {array.shape}; give an array of shape (rows, columns).")
     return {f"{letter}{i}": column for i, column in enumerate(np.atleast_2d(array.T))}
 
 
-def _last_measured(sheet: Sheet) -> str:
+def _last_measured(sheet: Sheet, classify: bool) -> str:
     """The column to predict by default: the last, not counting notes, dates and ids after it."""
     for place, name in reversed(list(enumerate(sheet.names))):
         if place not in sheet.text | sheet.counters:
             return name
         if place in sheet.text and not _NOTES_NAME.search(name):
-            words = sheet.words(place)
-            # Classes, or results that are still to be filled in, may well be what the user wants predicted.
-            are_classes = all(words) and 2 <= len(set(words)) <= min(_MOST_CLASSES, len(words) / 3)
-            if are_classes or not any(words):
+            words = sheet.words(place)[:SAMPLE_CELLS]
+            if not any(words):  # results that are still to be filled in
                 raise InputError(
                     f"The last column of {sheet.source}, {name[:40]}, holds no numbers; "
-                    "name the column to predict with --target, or write its classes as numbers."
+                    "name the column to predict with --target."
+                )
+            if all(words) and 2 <= len(set(words)) <= min(MOST_CLASSES, len(words) / 3):
+                # It may as well name the batch or the operator, and the model would then be of another thing.
+                if _LABELS_NAME.search(name) or classify:
+                    return name
+                raise InputError(
+                    f"The last column of {sheet.source}, {name[:40]}, holds no numbers; "
+                    "pass --classify to predict its labels, or name the column to predict with --target."
                 )
     raise InputError(
         f"{sheet.source} has no column of measurements; name the columns with --target and --inputs."
@@ -71,7 +88,14 @@ def _sheet(data: Data, expected: Sequence[str]) -> tuple[Sheet, Sequence[str]]:
     names, columns = (*inputs, *targets), [*inputs.values(), *targets.values()]
     if len({np.shape(column) for column in columns}) != 1 or np.ndim(columns[0]) != 1:
         raise InputError("The columns of the data differ in length; give one number a row in each.")
-    sheet = Sheet("The data", names, True, frozenset(), lambda i: _floats(columns[i], f"column {names[i]}"))
+    sheet = Sheet(
+        "The data",
+        names,
+        has_header=True,
+        text=frozenset(place for place, column in enumerate(columns) if _are_words(column)),
+        convert=lambda place: _floats(columns[place], f"column {names[place]}"),
+        words=lambda place: ["" if cell is None else str(cell).strip() for cell in columns[place]],
+    )
     return sheet, tuple(targets)
 
 
@@ -88,24 +112,58 @@ def _places(sheet: Sheet, names: Sequence[str]) -> list[int]:
     return places
 
 
-def read_examples(data: Data, target: Names, inputs: Names) -> tuple[Examples, list[str]]:
-    """The examples, and a remark on each part of the table that was left out."""
+def _labelled(sheet: Sheet, sources: list[int], outputs: list[int], classes: Sequence[str]) -> Examples:
+    """The examples of a classifier, for these `classes` or else for those in the table."""
+    if len(outputs) > 1:
+        raise InputError("A classifier predicts one column of labels; name that one with --target.")
+    (place,) = outputs
+    column = sheet.names[place]
+    if place in sheet.text:
+        labels = sheet.words(place)
+    else:
+        labels = [repr(value + 0).removesuffix(".0") for value in sheet.convert(place).tolist()]
+    require_labels(labels, column)
+    classes = classes or class_names(labels, column)
+    targets, names = one_hot(labels, classes, column)
+    table = sheet.table(sources)
+    return Examples(table.values, targets, table.names, names, tuple(classes), column)
+
+
+def read_test_examples(data: Data, like: Examples) -> Examples:
+    """Another table's examples, with the columns and the classes of `like`."""
+    target = like.label_column or like.output_names
+    return read_examples(data, target, like.input_names, bool(like.classes), like.classes)[0]
+
+
+def read_examples(
+    data: Data, target: Names, inputs: Names, classify: bool = False, classes: Sequence[str] = ()
+) -> tuple[Examples, list[str]]:
+    """The examples, and a remark on each part of the table that was left out.
+
+    A target of text holds labels, and with `classify` so does one of numbers.
+    """
     if not all(isinstance(name, str) for name in ([] if target is None else np.ravel(target)[:1])):
         raise InputError("The target must name columns; pass arrays as one pair, train((x, y)).")
     targets, chosen = _listed(target), _listed(inputs)
     sheet, default = _sheet(data, [name for name in targets + chosen if "," not in name])
-    outputs = _places(sheet, targets or default or [_last_measured(sheet)])
+    outputs = _places(sheet, targets or default or [_last_measured(sheet, classify)])
     others = [place for place in range(len(sheet.names)) if place not in outputs]
     numeric = [place for place in others if place not in sheet.text]
     measured = [place for place in numeric if place not in sheet.counters] or numeric
     sources = _places(sheet, chosen or [sheet.names[place] for place in measured])
     if not sources or set(sources) & set(outputs):
         raise InputError("The model needs an input column that is no target; check --target and --inputs.")
-    table, count = sheet.table([*sources, *outputs]), len(sources)
-    examples = Examples(
-        table.values[:, :count], table.values[:, count:], table.names[:count], table.names[count:]
-    )
     remarks = list(sheet.notes)
+    if classify or not sheet.text.isdisjoint(outputs):
+        examples = _labelled(sheet, sources, outputs, classes)
+    else:
+        table = sheet.table([*sources, *outputs])
+        x, y = np.hsplit(table.values, [len(sources)])
+        examples = Examples(x, y, table.names[: len(sources)], table.names[len(sources) :])
+        if y.shape[1] == 1 and set(np.unique(y).tolist()) == {0, 1}:
+            remarks.append(f"{table.names[-1]} is fitted as a number; if it is a class, pass --classify.")
+    if sheet.sha256:
+        examples = replace(examples, file=(sheet.source, sheet.sha256))
     for reason, places in (
         ("hold only text", sheet.text),
         ("only number or date the rows", sheet.counters - sheet.text),

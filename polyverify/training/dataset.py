@@ -1,7 +1,7 @@
 """The user's rows, scaled and split into training, validation and test rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from polyverify.arrays import Bools, Floats, Ints
 from polyverify.errors import InputError
 from polyverify.gates.region import Region
 from polyverify.model.boxes import MAX_COORDINATE, rows_box
+from polyverify.training.losses import LOGIT_SCALE
 from polyverify.training.network import Rows
 from polyverify.training.settings import Settings
 
@@ -23,12 +24,19 @@ def rms(values: Floats) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Inputs (n, inputs) and targets (n, outputs), in the user's units."""
+    """Inputs (n, inputs) and targets (n, outputs), in the user's units.
+
+    With `classes`, a target is 1 for the row's class and else 0. Two classes share one target, the second's.
+    `file` is the name and the SHA-256 of the file that they came from.
+    """
 
     x: Floats
     y: Floats
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    classes: tuple[str, ...] = ()
+    label_column: str = ""
+    file: tuple[str, str] | None = None
 
     def __post_init__(self) -> None:
         for values, names in ((self.x, self.input_names), (self.y, self.output_names)):
@@ -40,7 +48,7 @@ class Examples:
                 )
 
     def __getitem__(self, rows: Ints | slice) -> "Examples":
-        return Examples(self.x[rows], self.y[rows], self.input_names, self.output_names)
+        return replace(self, x=self.x[rows], y=self.y[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +84,7 @@ class Dataset:
     """`known` are the training rows and then the validation rows; `rows` are the same, scaled.
 
     `box` is the model's, and `varies` says which inputs take more than one value in the data.
+    `trends` has 1 for an input in which the model must rise, -1 where it must fall, and else 0.
     """
 
     known: Examples
@@ -86,6 +95,7 @@ class Dataset:
     varies: Bools
     units: Units
     regions: tuple[Region, ...]
+    trends: Floats | None = None
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -121,11 +131,11 @@ def _r_values(regions: Sequence[Region], x: Floats, variant: str | None) -> Floa
     return r
 
 
-def _interleaved(order: Ints, r: Floats, proportionally: bool) -> Ints:
-    """The rows again, taking turns among the combinations of regions: equally, or by their sizes."""
-    if not len(r):
+def _interleaved(order: Ints, memberships: Bools, proportionally: bool) -> Ints:
+    """The rows again, taking turns among the classes or combinations of regions: equally, or by their sizes."""
+    if not len(memberships):
         return order
-    _, groups, sizes = np.unique(r.T[order] >= 0, axis=0, return_inverse=True, return_counts=True)
+    _, groups, sizes = np.unique(memberships.T[order], axis=0, return_inverse=True, return_counts=True)
     turns = np.concatenate([np.arange(size) / (size if proportionally else 1) for size in sizes])
     return order[np.argsort(groups.ravel(), kind="stable")][np.argsort(turns, kind="stable")]
 
@@ -136,6 +146,7 @@ def prepare(
     regions: Sequence[Region],
     settings: Settings,
     box: Floats | None = None,
+    trends: Floats | None = None,
 ) -> Dataset:
     """Split and scale the examples. The model's `box` is by default their range."""
     count = len(examples.x)
@@ -149,15 +160,22 @@ def prepare(
     r = _r_values(regions, examples.x, settings.variant)
     if test is not None and not all(np.isfinite(region(test.x)).all() for region in regions):
         raise InputError("A region is undefined on a row of the test table; rewrite it to hold there.")
-    order = _interleaved(np.random.default_rng(settings.seed).permutation(count), r, proportionally=True)
+    groups = examples.y.T > 0 if examples.classes else r >= 0
+    order = _interleaved(np.random.default_rng(settings.seed).permutation(count), groups, proportionally=True)
     kept, spare = np.split(order, [count - held])
     training_count = len(kept) - int(np.ceil(settings.validation_share * len(kept)))
     # A round may take only the first training rows, and a small region needs its few rows among them.
-    kept[:training_count] = _interleaved(kept[:training_count], r, proportionally=False)
+    kept[:training_count] = _interleaved(kept[:training_count], r >= 0, proportionally=False)
     known = examples[kept]
     units = Units.of(ranges, known.y, centred=settings.variant != "multiplicative")
-    rows = Rows(
-        units.scaled(known.x), np.ascontiguousarray(((known.y - units.offset) / units.scale).T), r[:, kept]
-    )
+    targets = (known.y - units.offset) / units.scale
+    if examples.classes:
+        targets = known.y
+        units = replace(
+            units, offset=np.zeros_like(units.offset), scale=np.full_like(units.scale, LOGIT_SCALE)
+        )
+    rows = Rows(units.scaled(known.x), np.ascontiguousarray(targets.T), r[:, kept])
     box = ranges if box is None else box
-    return Dataset(known, test or examples[spare], rows, training_count, box, varies, units, tuple(regions))
+    return Dataset(
+        known, test or examples[spare], rows, training_count, box, varies, units, tuple(regions), trends
+    )

@@ -7,8 +7,9 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from polyverify.arrays import Floats
 from polyverify.fitting.levenberg import levenberg_marquardt
+from polyverify.fitting.monotone import TrendConstraints, made_monotone
 from polyverify.progress import Deadline
-from polyverify.training.network import GatedNetwork, Rows, each_output
+from polyverify.training.network import GatedNetwork, Rows
 from polyverify.training.smoothing import Penalty, retuned
 
 MOST_DENSE_PARAMETERS = 1500
@@ -17,6 +18,8 @@ _MOST_BATCH_ROWS = 20_000
 _DENSE_STEPS = 10
 _GRADIENT_STEPS = 40
 _CURVATURE_ROWS = 2048
+_TREND_ROWS = 2000
+_CLASS_VARIANCE = 1.0  # the deviance is a log-likelihood already, and has no scale to estimate
 _RIDGE = 1e-2  # tuned: bounds how far the preconditioner stretches a direction that the data hardly see
 
 
@@ -33,18 +36,42 @@ def batch_rows(network: GatedNetwork) -> int:
 
 
 def improve(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadline) -> GatedNetwork:
+    """One round with the optimiser that suits the size. The result follows the network's trends."""
     if len(rows) <= _dense_rows(network):
-        return dense_round(network, rows, deadline)
-    return gradient_round(network, rows, validation, deadline)
+        network = dense_round(network, rows, deadline)
+    else:
+        network = gradient_round(network, rows, validation, deadline)
+    if network.trends is None:
+        return network
+    return network.with_kan(
+        0, made_monotone(network.branches[0].kan, network.trends, rows.x[:, :_TREND_ROWS])
+    )
+
+
+def _trend_constraints(network: GatedNetwork) -> TrendConstraints | None:
+    """Breaking one by d costs as much as an error of d on every row, so little is left to mend afterwards."""
+    return None if network.trends is None else TrendConstraints.of(network.branches[0].kan, network.trends)
 
 
 def dense_round(network: GatedNetwork, rows: Rows, deadline: Deadline) -> GatedNetwork:
     """Levenberg-Marquardt."""
+    rows = network.with_designs(rows)
     penalty = Penalty.of(network)
     matrix = penalty.dense()
+    constraints = _trend_constraints(network)
+    stiffness = np.sqrt(len(rows))
+
+    def residuals(parameters: Floats) -> Floats:
+        errors = network.with_parameters(parameters).errors(rows).ravel()
+        return np.r_[errors, stiffness * constraints.violations(parameters)] if constraints else errors
+
+    def jacobian(parameters: Floats) -> Floats:
+        slopes = network.with_parameters(parameters).jacobian(rows)
+        return np.vstack([slopes, stiffness * constraints.jacobian(parameters)]) if constraints else slopes
+
     solution = levenberg_marquardt(
-        lambda parameters: network.with_parameters(parameters).errors(rows).ravel(),
-        lambda parameters: network.with_parameters(parameters).jacobian(rows),
+        residuals,
+        jacobian,
         network.parameters,
         steps=_DENSE_STEPS,
         penalty=matrix,
@@ -63,14 +90,18 @@ def dense_round(network: GatedNetwork, rows: Rows, deadline: Deadline) -> GatedN
     inverse = dtrtri(factor, lower=1)[0]
     determined = 1 - np.sum(inverse.T @ inverse * matrix, axis=1)
     spare = max(rows.y.size - determined.sum(), 0.5)
-    return retuned(fitted, penalty, determined, fitted.mean_square(rows) * rows.y.size / spare)
+    variance = _CLASS_VARIANCE if network.classifies else fitted.mean_square(rows) * rows.y.size / spare
+    return retuned(fitted, penalty, determined, variance)
 
 
 def gradient_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadline) -> GatedNetwork:
     """L-BFGS, in coordinates in which each edge's own Gauss-Newton matrix is the identity."""
     from scipy.optimize import minimize
 
-    penalty, origin = Penalty.of(network), network.parameters
+    rows = network.with_designs(rows)
+    penalty = Penalty.of(network)
+    origin = network.parameters
+    constraints = _trend_constraints(network)
     factors, determined = _edge_curvatures(network, rows, penalty)
     cuts = np.cumsum([factor.shape[0] * factor.shape[1] for factor in factors])[:-1]
 
@@ -80,10 +111,11 @@ def gradient_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline
 
     def loss(step: Floats) -> tuple[float, Floats]:
         parameters = origin + unit * mapped(step, "eab,ea->eb")
-        (squares, gradient), push = (
-            network.with_parameters(parameters).squares(rows),
-            penalty.times(parameters),
-        )
+        squares, gradient = network.with_parameters(parameters).squares(rows)
+        if constraints:
+            squares += len(rows) * float(np.sum(constraints.violations(parameters) ** 2))
+            gradient += len(rows) * constraints.gradient(parameters)
+        push = penalty.times(parameters)
         return (squares + parameters @ push) / unit**2, mapped(gradient + 2 * push, "eab,eb->ea") / unit
 
     def watch(step: Floats) -> None:
@@ -101,14 +133,15 @@ def gradient_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline
     determined *= min(1, rows.y.size / 2 / max(determined.sum(), 1))
     fitted = network.with_parameters(origin + unit * mapped(found.x, "eab,ea->eb"))
     # So large a network can interpolate, and then only unseen rows tell the noise.
-    return retuned(fitted, penalty, determined, fitted.mean_square(validation))
+    variance = _CLASS_VARIANCE if network.classifies else fitted.mean_square(validation)
+    return retuned(fitted, penalty, determined, variance)
 
 
 def _edge_curvatures(network: GatedNetwork, rows: Rows, penalty: Penalty) -> tuple[list[Floats], Floats]:
     """For each fan, its edges' inverse Cholesky factors; and how far the data fix each parameter."""
     sample = rows[: max(64, _CURVATURE_ROWS // len(rows.y))]
     normals = []
-    for fan in network.fans(sample, each_output(sample)):
+    for fan in network.fans(sample, network.error_slopes(sample)):
         weights = np.sum(fan.pulls**2, axis=1) * (len(rows) / len(sample))
         size = fan.matrix.shape[1]
         normals.append(np.reshape([fan.matrix.T * row @ fan.matrix for row in weights], (-1, size, size)))

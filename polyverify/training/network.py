@@ -10,25 +10,36 @@ from polyverify.arrays import Bools, Floats, Ints
 from polyverify.fitting.levenberg import FIRST_DAMPING
 from polyverify.fitting.spline_network import LinearisedEdges, SplineNetwork, jacobian
 from polyverify.model.functions import sigmoid
+from polyverify.training.losses import class_residuals, class_slopes, each_output
 
 FIRST_NOISE = 1e-3
 _CHUNK = 4096  # tuned: rows evaluated at once
+_MOST_DESIGN_ENTRIES = 20_000_000
+CLEAR = 3  # standard errors
 _LOG_KAPPA_LIMIT = 300.0  # keeps κ finite
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Scaled inputs and targets, and each region's R-function: one column per row of the table."""
+    """Scaled inputs and targets, and each region's R-function: one column per row of the table.
+
+    `designs` may hold each branch's first-layer bases at these rows, for as long as its knots stay.
+    """
 
     x: Floats
     y: Floats
     r: Floats
+    designs: tuple[Floats, ...] = ()
 
     def __len__(self) -> int:
         return len(self.x.T)
 
     def __getitem__(self, which: slice | Ints | Bools) -> "Rows":
-        return Rows(*(np.ascontiguousarray(part[:, which]) for part in (self.x, self.y, self.r)))
+        x, y, r = (np.ascontiguousarray(part[:, which]) for part in (self.x, self.y, self.r))
+        return Rows(x, y, r, tuple(design[which] for design in self.designs))
+
+    def design(self, branch: int) -> Floats | None:
+        return self.designs[branch] if self.designs else None
 
     def chunks(self) -> Iterator["Rows"]:
         return (self[start : start + _CHUNK] for start in range(0, len(self), _CHUNK))
@@ -50,6 +61,7 @@ class GatedNetwork:
     """The sum of the branches and of `jumps[r] * gate[r]`; `jumps` is (regions, outputs) or has no rows.
 
     The parameters are the branches', the jumps and, with `learns_kappa`, log κ of each soft gate.
+    A network that `classifies` gives scaled logits. `trends` are those of `fitting.monotone`, if there are any.
     """
 
     branches: tuple[Branch, ...]
@@ -58,6 +70,12 @@ class GatedNetwork:
     learns_kappa: bool = False
     noise: float = FIRST_NOISE  # the variance of the errors that no fit removes, as last estimated
     damping: float = FIRST_DAMPING  # where Levenberg-Marquardt left off
+    classifies: bool = False
+    trends: Floats | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        return self.branches[0].kan.layers[0].bases[0].degree == 1
 
     @property
     def _learned(self) -> Bools:
@@ -111,18 +129,45 @@ class GatedNetwork:
             total += self.jumps[region, :, None]
         return sum((b.kan.trace(x)[-1] for b in self.branches if b.region == region), total)
 
-    def errors(self, rows: Rows) -> Floats:
-        """Prediction minus target: shape (outputs, n)."""
+    def with_designs(self, rows: Rows) -> Rows:
+        """The rows with this network's first-layer bases evaluated once for all steps, if memory allows."""
+        firsts = [branch.kan.layers[0] for branch in self.branches]
+        if rows.x.size * sum(layer.size for layer in firsts) > _MOST_DESIGN_ENTRIES:
+            return rows
+        return replace(rows, designs=tuple(layer.design(rows.x) for layer in firsts))
+
+    def scores(self, rows: Rows) -> Floats:
+        """The network's outputs: shape (outputs, n)."""
         if len(rows) > _CHUNK:
-            return np.hstack([self.errors(chunk) for chunk in rows.chunks()])
+            return np.hstack([self.scores(chunk) for chunk in rows.chunks()])
         gates = self.gates(rows.r)
-        errors: Floats = self.jumps.T @ gates[: len(self.jumps)] - rows.y
-        for branch in self.branches:
-            errors += branch.weight(gates) * branch.kan.trace(rows.x)[-1]
-        return errors
+        scores: Floats = self.jumps.T @ gates[: len(self.jumps)]
+        for place, branch in enumerate(self.branches):
+            scores += branch.weight(gates) * branch.kan.trace(rows.x, rows.design(place))[-1]
+        return scores
+
+    def _residuals(self, scores: Floats, rows: Rows) -> Floats:
+        return class_residuals(scores, rows.y) if self.classifies else scores - rows.y
+
+    def errors(self, rows: Rows) -> Floats:
+        """Prediction minus target, or each class's deviance residual: shape (outputs or classes, n)."""
+        return self._residuals(self.scores(rows), rows)
+
+    def error_slopes(self, rows: Rows) -> Floats:
+        """The derivatives of the errors by the outputs: shape (outputs, errors, n)."""
+        return class_slopes(self.scores(rows), rows.y) if self.classifies else each_output(*rows.y.shape)
+
+    def mean_square_of(self, scores: Floats, rows: Rows) -> float:
+        """This network's loss for any scores; infinite if one of them is undefined."""
+        return float(np.nan_to_num(np.mean(self._residuals(scores, rows) ** 2), nan=np.inf, posinf=np.inf))
 
     def mean_square(self, rows: Rows) -> float:
-        return float(np.nan_to_num(np.mean(self.errors(rows) ** 2), nan=np.inf, posinf=np.inf))
+        return self.mean_square_of(self.scores(rows), rows)
+
+    def is_clearly_better(self, scores: Floats, others: Floats, rows: Rows, margin: float = CLEAR) -> bool:
+        """Whether `scores` beat the `others` by `margin` standard errors, which a few lucky rows cannot do."""
+        gains = np.sum(self._residuals(others, rows) ** 2 - self._residuals(scores, rows) ** 2, axis=0)
+        return bool(gains.mean() > margin * gains.std() / np.sqrt(len(rows)))
 
     def fans(self, rows: Rows, last: Floats) -> Iterator[LinearisedEdges]:
         """Linearise k quantities whose derivatives by the outputs are `last`, (outputs, k, n).
@@ -130,8 +175,9 @@ class GatedNetwork:
         A jump or a log κ counts as an edge with one basis function.
         """
         gates = self.gates(rows.r)
-        for branch in self.branches:
-            yield from branch.kan.fans(branch.kan.trace(rows.x), last * branch.weight(gates))
+        for place, branch in enumerate(self.branches):
+            design = rows.design(place)
+            yield from branch.kan.fans(branch.kan.trace(rows.x, design), last * branch.weight(gates), design)
         for gate in gates[: len(self.jumps)]:
             yield LinearisedEdges(gate[:, None], last)
         for region in np.flatnonzero(self._learned):
@@ -142,7 +188,8 @@ class GatedNetwork:
 
     def jacobian(self, rows: Rows) -> Floats:
         """The derivatives of the flattened errors by the parameters."""
-        return jacobian(self.fans(rows, each_output(rows)), len(self.parameters), rows.y.shape)
+        last = self.error_slopes(rows)
+        return jacobian(self.fans(rows, last), len(self.parameters), last.shape[1:])
 
     def squares(self, rows: Rows) -> tuple[float, Floats]:
         """The sum of squared errors and its gradient, in memory that does not grow with the rows."""
@@ -150,12 +197,6 @@ class GatedNetwork:
         for chunk in rows.chunks():
             errors = self.errors(chunk)
             total += float(np.sum(errors**2))
-            fans = self.fans(chunk, 2 * errors[:, None])
+            fans = self.fans(chunk, 2 * np.einsum("okn,kn->on", self.error_slopes(chunk), errors)[:, None])
             gradient += np.concatenate([(fan.pulls[:, 0] @ fan.matrix).ravel() for fan in fans])
         return total, gradient
-
-
-def each_output(rows: Rows) -> Floats:
-    """The derivatives of the outputs by themselves."""
-    outputs = len(rows.y)
-    return np.broadcast_to(np.eye(outputs)[..., None], (outputs, outputs, len(rows)))

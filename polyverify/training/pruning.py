@@ -8,7 +8,8 @@ import numpy as np
 from polyverify.arrays import Bools, Floats
 from polyverify.fitting.levenberg import FIRST_DAMPING
 from polyverify.fitting.spline_network import FIRST_SMOOTHING, SplineLayer, SplineNetwork
-from polyverify.training.network import FIRST_NOISE, Branch, GatedNetwork, Rows, each_output
+from polyverify.training.losses import each_output
+from polyverify.training.network import FIRST_NOISE, Branch, GatedNetwork, Rows
 from polyverify.training.search import Fit, Multistart
 
 _SLACK = 1.1  # on the validation mean square
@@ -34,7 +35,7 @@ def importances(
 ) -> list[tuple[SplineLayer, Floats, Floats]]:
     """Each layer, its sources' values, and the squared slope of the outputs by its targets, row by row."""
     trace = branch.kan.trace(rows.x)
-    pulls = branch.kan.pulls(trace, each_output(rows) * branch.weight(network.gates(rows.r)))
+    pulls = branch.kan.pulls(trace, each_output(*rows.y.shape) * branch.weight(network.gates(rows.r)))
     squares = [np.mean(pull**2, axis=1) + 1e-100 for pull in pulls]
     return list(zip(branch.kan.layers, trace, squares, strict=False))
 

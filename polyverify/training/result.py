@@ -10,6 +10,7 @@ from polyverify.storage import PathLike
 from polyverify.training.diagnosis import Structure
 
 if TYPE_CHECKING:
+    from polyverify.verification.bounds import Bounds
     from polyverify.verification.distance import Distance
 
 MEASURED_ROWS = 100_000  # the most on which the training and validation errors are measured
@@ -54,6 +55,9 @@ class Trained:
 
     `widths` has one entry for each branch, the ungated one first. A κ of inf is the hard gate.
     `learned` is false if the model predicts no better than the targets' mean; the result is then false too.
+    `kind` is linear, additive, network or committee. If `cross_validated`, every row counts in `validation_rmse`.
+    A classifier has `classes`; its model gives logits, and its RMSEs are those of the probabilities.
+    `trends` is the proof of what `monotone` asked for; unless it is proved, the result is false.
     """
 
     model: Model
@@ -73,9 +77,15 @@ class Trained:
     remarks: tuple[str, ...]
     timed_out: bool
     learned: bool
+    kind: str
+    cross_validated: bool
+    classes: tuple[str, ...]
+    train_accuracy: float | None
+    test_accuracy: float | None
+    trends: "Bounds | None" = None
 
     def __bool__(self) -> bool:
-        return self.learned
+        return self.learned and (self.trends is None or self.trends.verdict == "proved")
 
     @property
     def diagnosis(self) -> str | None:
@@ -100,7 +110,8 @@ class Trained:
             "diagnosis": self.diagnosis,
             "structure": [asdict(part) for part in self.structure],
             "formula": self.formula and self.formula.to_json(),
+            "trends": None if self.trends is None else self.trends.to_json(),
         }
 
     def __repr__(self) -> str:
-        return f"Trained({self.variant}, widths={self.widths}, grid={self.grid}, test_rmse={self.test_rmse})"
+        return f"Trained({self.kind}, widths={self.widths}, grid={self.grid}, test_rmse={self.test_rmse})"

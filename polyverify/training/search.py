@@ -17,7 +17,7 @@ _ROUNDS = 3  # on each grid, while several starts race
 _MOST_ROUNDS = 10  # on each grid, for the last one
 _RACE_ROWS = 2000
 _GRID_ROWS = 4000  # enough to place knots
-_WORTHWHILE = 0.98  # tuned: the ratio of validation errors that justifies a finer grid or a soft gate
+WORTHWHILE = 0.98  # tuned: the ratio of validation errors that justifies a larger model or a soft gate
 _STALLED = 0.8  # tuned: the ratio of errors from round to round above which a finer grid gains more
 _STIFFENING = 1.2  # tuned
 _SIGNIFICANT = 25  # a gain in the squared error, in noise variances, that chance does not give
@@ -65,6 +65,14 @@ class Multistart:
         """The same search, with a share of the time that is left."""
         return replace(self, deadline=self.deadline.share(share))
 
+    def stage(self, name: str, start: float, end: float, time_share: float) -> "Multistart":
+        """The same search with a share of the time, reporting under a name from `start` to `end` of the bar."""
+
+        def report(message: str, share: float) -> None:
+            self.progress(f"{name}: {message}", start + (end - start) * share)
+
+        return replace(self.within(time_share), progress=report)
+
     def race(self, starts: Sequence[GatedNetwork], first_grid: int = 0) -> Fit:
         """Keep the better half on each grid, and go on while finer grids pay."""
         # Coarse grids lead to better minima, so they come first even if the result may not use them.
@@ -84,7 +92,7 @@ class Multistart:
                 if results[-1].error <= self.goal or stage.late:
                     break
             rivals = sorted(results, key=lambda fit: fit.error)[: (len(results) + 1) // 2]
-            gained = best.grid < self.grids[0] or rivals[0].error < _WORTHWHILE * best.error
+            gained = best.grid < self.grids[0] or rivals[0].error < WORTHWHILE * best.error
             best, misses = (rivals[0], 0) if gained else (best, misses + 1)
             if (best.error <= self.goal and best.grid in self.grids) or misses == _PATIENCE or self.late:
                 break
@@ -121,18 +129,21 @@ class Multistart:
             if _LAST_ROUND_PASSES * pass_seconds > self.deadline.left:
                 self.clock.ran_out = True
                 return fit.network
-        network = self._regridded(fit.network, fit.grid, self.rows)
+        network = self._regridded(fit.network, fit.grid)
         final = improve(network, self.rows, self.validation, self.deadline.share(0.85))
         return min(final, fit.network, key=lambda network: network.mean_square(self.rows))
 
-    def _regridded(self, network: GatedNetwork, grid: int, rows: Rows) -> GatedNetwork:
+    def _regridded(self, network: GatedNetwork, grid: int) -> GatedNetwork:
+        """The knots follow the inputs of all rows, so that the folds of a cross-validation share the first ones."""
+        if network.is_linear:
+            return network
         for place, branch in enumerate(network.branches):
-            seen = network.seen(branch, rows)
+            seen = network.seen(branch, self.rows)
             network = network.with_kan(place, regrid(branch.kan, seen[:, :_GRID_ROWS], self.probes, grid))
         return network
 
     def _round(self, network: GatedNetwork, grid: int, racing: bool) -> Fit:
-        network = self._regridded(network, grid, self.training)
+        network = self._regridded(network, grid)
         most = max(_RACE_ROWS, 2 * len(network.parameters)) if racing else len(self.training)
         network = improve(
             network, self.training[: min(most, batch_rows(network))], self.validation, self.deadline
@@ -149,7 +160,7 @@ class Multistart:
             return Fit(hard, fit.grid, hard.mean_square(self.validation))
         rival = self._round(hard if is_soft else soft, fit.grid, racing)
         softer, harder = (fit, rival) if is_soft else (rival, fit)
-        return softer if softer.error < _WORTHWHILE * harder.error else harder
+        return softer if softer.error < WORTHWHILE * harder.error else harder
 
 
 def kappa_ladder(r: Floats) -> Floats:

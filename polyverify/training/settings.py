@@ -37,6 +37,8 @@ class Settings:
     grid: str | int | Sequence[int] | None = None
     rmse: float | None = None
     starts: int | None = None
+    monotone: str | Sequence[str] | None = None
+    classify: bool = False
     prune: bool = False
     snap: bool = False
     validation_share: float = 0.15

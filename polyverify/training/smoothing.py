@@ -12,7 +12,8 @@ from polyverify.fitting.grids import roughness
 from polyverify.fitting.spline_network import SplineNetwork
 from polyverify.training.network import GatedNetwork
 
-_POOLING = 0.1  # tuned: how strongly each edge's weight is drawn to the common one
+_POOLING = 0.1  # tuned: how strongly each edge's weight is drawn to that of its source's edges
+_COMMON_POOLING = 1e-3  # tuned: small, so that an input that explains nothing can be shrunk away
 _USUAL_SIZE = 0.5  # tuned: the spread of an edge's coefficients, relative to the target's
 _WEIGHTS = 1e-18, 1e5
 
@@ -46,7 +47,9 @@ class Penalty:
 
     @staticmethod
     def of(network: GatedNetwork) -> "Penalty":
-        blocks, start, ridge = [], 0, network.noise / _USUAL_SIZE**2
+        blocks = []
+        start = 0
+        ridge = 0.0 if network.is_linear else network.noise / _USUAL_SIZE**2
         for layer in (layer for branch in network.branches for layer in branch.kan.layers):
             for basis, present, weights in zip(layer.bases, layer.present, layer.smoothing, strict=True):
                 stop = start + int(present.sum()) * basis.size
@@ -68,6 +71,13 @@ class Penalty:
         return matrix
 
 
+def _pooled(values: Floats, sizes: list[int]) -> Floats:
+    """Each edge's value, drawn towards the mean over its source's edges, and more weakly to that of all."""
+    sources = np.repeat(np.arange(len(sizes)), sizes)
+    by_source = np.bincount(sources, values, len(sizes)) / np.maximum(sizes, 1)
+    return np.asarray(values + _POOLING * by_source[sources] + _COMMON_POOLING * values.mean())
+
+
 def retuned(network: GatedNetwork, penalty: Penalty, determined: Floats, variance: float) -> GatedNetwork:
     """One step of MacKay's evidence rule: weight = noise variance * degrees of freedom / roughness.
 
@@ -76,7 +86,10 @@ def retuned(network: GatedNetwork, penalty: Penalty, determined: Floats, varianc
     freedom = np.concatenate([block.edges(determined).sum(axis=1) for block in penalty.blocks]).clip(1e-3)
     coefficients = [(block.edges(network.parameters), block.roughness) for block in penalty.blocks]
     rough = np.concatenate([np.sum(c @ matrix * c, axis=1) for c, matrix in coefficients]).clip(1e-30)
-    pooled = (freedom + _POOLING * freedom.mean()) / (rough + _POOLING * rough.mean())
+    sizes = [len(block.weights) for block in penalty.blocks]
+    pooled = _pooled(freedom, sizes) / _pooled(rough, sizes)
+    if network.is_linear:  # a single slope says too little about its own weight, so all share one
+        pooled[:] = freedom.sum() / rough.sum()
     weights, start = np.clip(variance * pooled, *_WEIGHTS), 0
     for place, branch in enumerate(network.branches):
         layers = []

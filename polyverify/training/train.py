@@ -14,22 +14,32 @@ from polyverify.model.boxes import BoxLike, as_box, box_text, rows_box
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.results import ProofError
 from polyverify.training.assembly import assemble
-from polyverify.training.columns import Data, Names, Regions, read_examples, read_regions
+from polyverify.training.columns import Data, Names, Regions, read_examples, read_regions, read_test_examples
 from polyverify.training.dataset import Dataset, Examples, prepare, rms
+from polyverify.training.labels import accuracy
+from polyverify.training.losses import probabilities
 from polyverify.training.network import GatedNetwork
 from polyverify.training.pruning import edge_scores
+from polyverify.training.record import recorded
 from polyverify.training.result import MEASURED_ROWS, EdgeScore, Symbolic, Trained
 from polyverify.training.settings import Settings
-from polyverify.training.trainer import fit_network
+from polyverify.training.trainer import TrainingOutcome, fit_network
+from polyverify.training.trends import prove_trends, read_trends
 from polyverify.verification.extrapolation import extrapolation_remarks
 
 _LEAST_PROOF_SECONDS = 2.0
 _LEAST_JUDGES = 50  # fewer test rows can make a fair model look useless by chance
 _USELESS = 0.99  # the mean square error, as a share of that of a constant
+_UNTRAINED = 0.9  # a random start that the time-out left as it was can reach this share by luck
+
+
+def _predictions(outputs: Floats, examples: Examples) -> Floats:
+    """What compares with the targets: the outputs, or a classifier's probabilities."""
+    return probabilities(outputs.T).T if examples.classes else outputs
 
 
 def _errors(model: Model, examples: Examples) -> Floats:
-    return model(examples.x) - examples.y
+    return _predictions(model(examples.x), examples) - examples.y
 
 
 def _finite_rms(errors: Floats) -> float | None:
@@ -61,7 +71,7 @@ def _chosen_box(
     return sides, remarks
 
 
-def _has_learned(model: Model, data: Dataset) -> bool:
+def _has_learned(model: Model, data: Dataset, timed_out: bool) -> bool:
     """Whether the model beats the targets' mean: on the test rows, or if those are few, on its own."""
     inside = (np.clip(data.test.x, *rows_box(data.known.x).T) == data.test.x).all(axis=1)
     judges = data.test[np.flatnonzero(inside)] if inside.sum() >= _LEAST_JUDGES else data.known
@@ -69,7 +79,7 @@ def _has_learned(model: Model, data: Dataset) -> bool:
     varies = np.ptp(data.known.y, axis=0) > 1e-13 * np.abs(data.known.y).max(axis=0)
     of_model = rms((_errors(model, judges) / data.units.scale)[:, varies])
     of_mean = rms(((judges.y - data.known.y.mean(axis=0)) / data.units.scale)[:, varies])
-    return of_model**2 <= _USELESS * of_mean**2
+    return of_model**2 <= (_UNTRAINED if timed_out else _USELESS) * of_mean**2
 
 
 def _symbolic(
@@ -93,6 +103,54 @@ def _symbolic(
     return replace(found, distance=distance), []
 
 
+def _require_compatible(settings: Settings, examples: Examples, has_regions: bool) -> None:
+    if not has_regions and (settings.variant or settings.kappa):
+        raise InputError("A variant or a κ needs a region; pass --region, or leave them out.")
+    if has_regions and settings.monotone:
+        raise InputError("A gate may jump against a trend; leave out --monotone or --region.")
+    if examples.classes and (has_regions or settings.snap or settings.rmse is not None):
+        raise InputError("A classifier takes no --region, --snap, --proof or --rmse; leave them out.")
+
+
+def _measured(model: Model, outcome: TrainingOutcome, data: Dataset, settings: Settings) -> Trained:
+    """The result with its errors, before any formula or proof."""
+    chosen = outcome.selection
+    network = chosen.network
+    units = data.units
+    known = data.known[:MEASURED_ROWS]
+    test_errors = _errors(model, data.test)
+    test_rmse = _finite_rms(test_errors)
+    if known.classes:
+        held_out_errors = probabilities(units.scale[:, None] * chosen.scores) - chosen.held_out.y
+    else:
+        held_out_errors = units.scale[:, None] * (chosen.scores - chosen.held_out.y)
+    validation_count = len(data.rows) - data.training_count
+    return Trained(
+        model=model,
+        variant=settings.variant or "plain",
+        widths=tuple(tuple(branch.kan.widths) for branch in network.branches),
+        grid=chosen.grid,
+        regions=tuple(map(str, data.regions)),
+        kappas=tuple(network.kappas.tolist()),
+        rows={"train": data.training_count, "validation": validation_count, "test": len(test_errors)},
+        train_rmse=rms(_errors(model, known)),
+        validation_rmse=rms(held_out_errors),
+        test_rmse=test_rmse,
+        test_rmse_by_output=tuple(map(rms, test_errors.T)) if test_rmse is not None else (),
+        edge_scores=tuple(EdgeScore(**asdict(part)) for part in edge_scores(network, data.rows)),
+        structure=outcome.structure,
+        formula=None,
+        remarks=(),
+        timed_out=outcome.timed_out,
+        learned=_has_learned(model, data, outcome.timed_out),
+        kind=chosen.kind,
+        cross_validated=chosen.is_cross_validated,
+        classes=known.classes,
+        train_accuracy=accuracy(model(known.x), known.y) if known.classes else None,
+        test_accuracy=accuracy(model(data.test.x), data.test.y) if known.classes else None,
+    )
+
+
 def train(
     data: Data,
     target: Names = None,
@@ -110,56 +168,41 @@ def train(
 
     `data` and `test` are each a file, a mapping or data frame of columns, or a pair of arrays (x, y).
     `box` is the box that the model is meant for, by default the range of the data.
-    `choices` are the fields of `Settings`: width, variant, kappa, grid, rmse, starts, prune, snap,
-    validation_share, test_share, seed and timeout.
+    `choices` are the fields of `Settings`: width, variant, kappa, grid, rmse, starts, monotone, classify,
+    prune, snap, validation_share, test_share, seed and timeout.
     """
     settings = Settings(**choices)
     began = time.monotonic()
-    examples, remarks = read_examples(data, target, inputs)
+    examples, remarks = read_examples(data, target, inputs, settings.classify)
     sides, box_remarks = _chosen_box(box, examples, extrapolate)
     remarks += box_remarks
-    held = None if test is None else read_examples(test, examples.output_names, examples.input_names)[0]
+    held = None if test is None else read_test_examples(test, examples)
     regions = read_regions(region, examples.input_names, alpha)
-    if not regions and (settings.variant or settings.kappa):
-        raise InputError("A variant or a κ needs a region; pass --region, or leave them out.")
+    _require_compatible(settings, examples, bool(regions))
     if regions and not settings.variant:
         settings = replace(settings, variant="agnostic")
-    dataset = prepare(examples, held, regions, settings, sides)
+    trends = read_trends(settings.monotone, examples)
+    dataset = prepare(examples, held, regions, settings, sides, trends)
     # Reading counts towards the time-out, but may not take more than half of it from the training.
     deadline = Deadline.after(max(settings.timeout - (time.monotonic() - began), settings.timeout / 2))
-    formula = None
+    has_proof = settings.snap or trends is not None
     # One thread is faster on these small matrices, and makes a seed give one model on any number of cores.
     with threadpool_limits(1):
-        outcome = fit_network(dataset, settings, deadline.share(0.7 if settings.snap else 1), progress)
-        network, model = outcome.network, assemble(outcome.network, dataset)
-        learned = _has_learned(model, dataset)
-        if settings.snap and learned:
-            formula, formula_remarks = _symbolic(network, model, dataset, deadline, progress)
+        outcome = fit_network(dataset, settings, deadline.share(0.7 if has_proof else 1), progress)
+        network = outcome.selection.network
+        result = _measured(assemble(network, dataset), outcome, dataset, settings)
+        options: dict[str, object] = {"region": "; ".join(result.regions), "alpha": alpha}
+        result = replace(result, model=recorded(result, examples, held, settings, options))
+        if not result.learned:
+            remedy = "raise --timeout" if outcome.timed_out else "check --target, --inputs and --width"
+            remarks.append(f"The model predicts no better than a constant; {remedy}.")
+            return replace(result, remarks=tuple(remarks))
+        if trends is not None:
+            progress("Proving the trends", 0.9)
+            seconds = max(deadline.left / (1 + settings.snap), _LEAST_PROOF_SECONDS)
+            result = replace(result, trends=prove_trends(result.model, trends, seconds))
+        if settings.snap:
+            formula, formula_remarks = _symbolic(network, result.model, dataset, deadline, progress)
+            result = replace(result, formula=formula)
             remarks += formula_remarks
-    if not learned:
-        remedy = "raise --timeout" if outcome.timed_out else "check --target, --inputs and --width"
-        remarks.append(f"The model predicts no better than a constant; {remedy}.")
-    validation = dataset.rows[dataset.training_count :]
-    test_errors = _errors(model, dataset.test)
-    test_rmse = _finite_rms(test_errors)
-    return Trained(
-        model=model,
-        variant=settings.variant or "plain",
-        widths=tuple(tuple(branch.kan.widths) for branch in network.branches),
-        grid=outcome.grid,
-        regions=tuple(map(str, regions)),
-        kappas=tuple(network.kappas.tolist()),
-        rows={"train": dataset.training_count, "validation": len(validation), "test": len(test_errors)},
-        train_rmse=rms(_errors(model, dataset.known[:MEASURED_ROWS])),
-        validation_rmse=rms(
-            outcome.validated.errors(validation[:MEASURED_ROWS]) * dataset.units.scale[:, None]
-        ),
-        test_rmse=test_rmse,
-        test_rmse_by_output=tuple(map(rms, test_errors.T)) if test_rmse is not None else (),
-        edge_scores=tuple(EdgeScore(**asdict(part)) for part in edge_scores(network, dataset.rows)),
-        structure=outcome.structure,
-        formula=formula,
-        remarks=tuple(remarks),
-        timed_out=outcome.timed_out,
-        learned=learned,
-    )
+    return replace(result, remarks=tuple(remarks))

@@ -62,11 +62,15 @@ def test_a_box_far_from_the_rows_needs_extrapolate():
 
 def test_a_useless_model_is_not_saved(cli, tmp_path):
     noise = COLUMNS | {"y": np.random.default_rng(1).normal(size=600)}
-    for columns, flags, remedy in ((COLUMNS, ["--timeout", 1e-9], "--timeout"), (noise, QUICK, "--target")):
+    for columns, flags, remedy in (
+        (COLUMNS, ["--timeout", 1e-9, "--width", "2,5,1"], "--timeout"),
+        (noise, QUICK, "--target"),
+    ):
         run = cli("train", written(tmp_path, columns), *flags, "-o", tmp_path / "m.json")
         assert run.status == 3 and remedy in run.out
         assert not (tmp_path / "m.json").exists()
-    assert not train(COLUMNS, timeout=1e-9)
+    assert not train(COLUMNS, timeout=1e-9, width="2,5,1")
+    assert train(COLUMNS, timeout=1e-9).kind == "linear"
     assert train(COLUMNS | {"y": np.full(600, 0.1)}, grid=3, starts=1)
 
 

@@ -127,7 +127,7 @@ def test_progress_is_reported_by_stage():
         (table("exp", 9), {}, "9 rows"),
         ({"x": [1.0] * 20, "f": range(20)}, {}, "constant"),
         ({"x": [np.nan] * 20, "f": range(20)}, {}, "row 1 has x = nan"),
-        ({"x": ["a"] * 20, "f": range(20)}, {}, "column x"),
+        ({"x": ["a"] * 20, "f": range(20)}, {"inputs": "x"}, "column x"),
         ({"x": range(19), "f": range(20)}, {}, "differ in length"),
         (np.zeros((20, 2, 2)), {}, "shape"),
         (uniform(20), {"target": np.zeros(20)}, "one pair"),
