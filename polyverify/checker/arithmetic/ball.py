@@ -19,7 +19,7 @@ import numpy as np
 
 from polyverify.checker.arithmetic.interval import ULP, Floats, Interval, Ints, ordered_sum
 
-UNDERFLOW = 2.0**-900
+UNDERFLOW = 2.0**-910  # covers 2⁶⁰ underflows, each multiplied by up to 2¹⁰⁰ afterwards
 
 
 def inflate(error: Floats | float, size: Floats | float, roundings: int) -> Floats:
