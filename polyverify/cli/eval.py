@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +24,7 @@ from polyverify.readers.tables import table_file
 from polyverify.storage import require_free_file, write_file
 from polyverify.verification.extrapolation import seen_ranges
 
+_BLOCK_ROWS = 10_000
 _SLACK = 1e-6  # of a range, since grids are often stored in float32
 
 
@@ -33,11 +34,14 @@ def _heading(name: str) -> str:
     return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
 
 
-def _as_csv(names: Sequence[str], columns: Sequence[Floats | Ints]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(map(_heading, names))
-    cells = (map(repr, column.tolist()) for column in columns)
-    return text.getvalue() + "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
+def _as_csv(names: Sequence[str], columns: Sequence[Floats | Ints]) -> Iterator[str]:
+    """The header and then blocks of rows, each without its last line end."""
+    header = io.StringIO()
+    csv.writer(header, lineterminator="").writerow(map(_heading, names))
+    yield header.getvalue()
+    for start in range(0, len(columns[0]), _BLOCK_ROWS):
+        cells = (map(repr, column[start : start + _BLOCK_ROWS].tolist()) for column in columns)
+        yield "\n".join(map(",".join, zip(*cells, strict=True)))
 
 
 def _outside(model: Model, points: Floats) -> Bools:
@@ -106,10 +110,10 @@ def command(
     names = [*model.output_names, "outside"] if mark else model.output_names
     columns = [*outputs.T, outside.astype(int)] if mark else list(outputs.T)
     if output is not None:
-        is_npy = output.suffix.lower() == ".npy"
-        write_file(
-            output, _as_npy(np.column_stack(columns)) if is_npy else _as_csv(names, columns).encode(), force
-        )
+        if output.suffix.lower() == ".npy":
+            write_file(output, _as_npy(np.column_stack(columns)), force)
+        else:
+            write_file(output, b"".join(f"{block}\n".encode() for block in _as_csv(names, columns)), force)
     if as_json:
         content = {
             "output_names": model.output_names,
@@ -118,4 +122,5 @@ def command(
         }
         say(json.dumps(content | {"assumptions": model.origin.assumptions}))
     elif output is None:
-        say(_as_csv(names, columns).removesuffix("\n"))
+        for block in _as_csv(names, columns):
+            say(block)

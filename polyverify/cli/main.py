@@ -1,5 +1,6 @@
 """The `polyverify` command."""
 
+import ast
 import io
 import os
 import signal
@@ -7,12 +8,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
+from importlib import import_module, resources
 
 import typer
 
-from polyverify.checker.proof.bundle import Unreadable
-from polyverify.cli.terminal import BAD_INPUT, INTERNAL_ERROR, INTERRUPTED, warn
 from polyverify.errors import InputError
 from polyverify.progress import interruptible
 
@@ -32,12 +31,25 @@ COMMANDS = (
 )
 
 
+def _summary(name: str) -> str | None:
+    """A command's docstring, read from its source: importing every command would take most of a second."""
+    module = ast.parse(resources.files("polyverify.cli").joinpath(f"{name}.py").read_bytes())
+    command = next(
+        node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == "command"
+    )
+    return ast.get_docstring(command)
+
+
 def application(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="Proofs about trained Kolmogorov-Arnold networks.")(lambda: None)
     # Importing only the command that runs keeps the start quick.
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        app.command(name)(import_module(f"polyverify.cli.{name}").command)
+    chosen = next((word for word in arguments if word in COMMANDS), None)
+    for name in [chosen] if chosen and chosen == arguments[0] else COMMANDS:
+        if name == chosen:
+            app.command(name)(import_module(f"polyverify.cli.{name}").command)
+        else:
+            app.command(name, help=_summary(name))(lambda: None)
     return app
 
 
@@ -63,6 +75,21 @@ def _unwinding_on_termination() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+def _failure_status(error: BaseException) -> int:
+    """Report what ended the command, and give the exit status for it."""
+    from polyverify.checker.proof.bundle import Unreadable
+    from polyverify.cli.terminal import BAD_INPUT, INTERNAL_ERROR, INTERRUPTED, warn
+
+    if isinstance(error, KeyboardInterrupt):
+        return INTERRUPTED
+    if isinstance(error, InputError | Unreadable):
+        warn(str(error))
+        return BAD_INPUT
+    # Python's own status for a crash is 1, which would read as "refuted".
+    sys.excepthook(type(error), error, error.__traceback__)
+    return INTERNAL_ERROR
+
+
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     for stream in (sys.stdout, sys.stderr):
@@ -71,12 +98,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with _unwinding_on_termination(), interruptible(_announce_interruption):
             application(arguments)(arguments, prog_name="polyverify")
-    except (InputError, Unreadable) as error:
-        warn(str(error))
-        sys.exit(BAD_INPUT)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    except Exception as error:
-        # Python's own status for a crash is 1, which would read as "refuted".
-        sys.excepthook(type(error), error, error.__traceback__)
-        sys.exit(INTERNAL_ERROR)
+    except (Exception, KeyboardInterrupt) as error:
+        sys.exit(_failure_status(error))

@@ -7,6 +7,7 @@ import itertools
 from polyverify.data.numerals import is_number
 
 SAMPLE_ROWS = 60  # enough to see the layout below a title or a block of settings
+SAMPLE_CHARACTERS = 1 << 22  # enough for a few rows of the widest table
 _SEPARATORS = "\t;|, "  # the first wins a tie
 
 
@@ -39,7 +40,7 @@ def _is_one_column(rows: list[list[str]], separator: str) -> bool:
 
 
 def find_separator(text: str) -> str:
-    samples = {separator: _sample(text[: 1 << 22], separator) for separator in _SEPARATORS}
+    samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
     digits = {separator: _digits_read(rows, separator) for separator, rows in samples.items()}
     best = max(digits, key=digits.__getitem__) if any(digits.values()) else ","
     return ";" if best == "," and _is_one_column(samples[best], best) else best

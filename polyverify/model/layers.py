@@ -14,6 +14,7 @@ from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model.bases import Basis, Piecewise
 from polyverify.model.formula import Formula
+from polyverify.model.single_point import SinglePointSum
 
 
 def frozen_array(content: ArrayLike, shape: tuple[int, ...], what: str) -> Floats:
@@ -130,9 +131,12 @@ class Sum:
             yield from ((source, target) for target in sorted({j for term in terms for j in term.targets}))
 
     def forward(self, values: Floats) -> Floats:
-        total = np.zeros((values.shape[1], self.width))
-        for term in self.terms:
-            total[:, self._columns(term)] += term(values[term.source])
+        if values.shape[1] == 1 and self.terms:
+            total = self._at_single_point(values[:, 0])[None]
+        else:
+            total = np.zeros((values.shape[1], self.width))
+            for term in self.terms:
+                total[:, self._columns(term)] += term(values[term.source])
         return (total if self.bias is None else total + self.bias).T
 
     def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
@@ -143,6 +147,10 @@ class Sum:
     def _columns(self, term: Term) -> slice | list[int]:
         # A slice avoids a gather in the usual, dense case.
         return slice(None) if term.targets == self._all_targets else list(term.targets)
+
+    @cached_property
+    def _at_single_point(self) -> SinglePointSum:
+        return SinglePointSum(self.terms, self.width)
 
     @cached_property
     def _all_targets(self) -> tuple[int, ...]:

@@ -4,10 +4,12 @@ import gzip
 import lzma
 import zipfile
 
+import numpy as np
 import openpyxl
 import pytest
 
 from polyverify import InputError
+from polyverify.data import delimited
 from polyverify.readers import tables
 from polyverify.readers.tables import read_table
 
@@ -106,4 +108,39 @@ def test_a_number_in_brackets_is_ambiguous(tmp_path):
     path = tmp_path / "t.csv"
     path.write_text("a,b\n1,2.5\n2,(9.5)\n7,1.25\n")
     with pytest.raises(InputError, match=r"row 3, column 2 .* may be negative"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("separator", "title", "ending", "is_plain"),
+    [
+        (",", "", "", True),
+        ("\t", "Run 7\n\n", "\n\n", True),
+        (" ", "", "", True),
+        (";", "", "", False),
+        (",", "", "{0!r},{1!r}\n", False),
+        (",", "", "\nsource: the lab\n", False),
+    ],
+)
+def test_a_long_file_gives_the_same_by_either_way(tmp_path, monkeypatch, separator, title, ending, is_plain):
+    values = np.random.default_rng(0).uniform(1, 2, (11_000, 2))
+    lines = [f"a{separator}b", *(separator.join(map(repr, row)) for row in values.tolist())]
+    path = tmp_path / "t.csv"
+    path.write_text(title + "\n".join(lines) + "\n" + ending.format(*values.sum(axis=0).tolist()))
+    sizes = []
+    read_cells = delimited._read_cells
+    monkeypatch.setattr(delimited, "_LONG_BYTES", 0)
+    monkeypatch.setattr(delimited, "_read_cells", lambda *a: sizes.append(len(a[1])) or read_cells(*a))
+    table = read_table(path)
+    assert table.names == ("a", "b") and np.array_equal(table.values, values)
+    assert (path.stat().st_size not in sizes) == is_plain
+
+
+@pytest.mark.parametrize("cell", ["nan", "", "1e999", "1_0"])
+def test_a_bad_cell_deep_in_a_long_file_is_named(tmp_path, monkeypatch, cell):
+    lines = ["a,b", *(f"{row}.5,{row % 7}.25" for row in range(11_000))]
+    lines[9000] = f"1.5,{cell}"
+    (path := tmp_path / "t.csv").write_text("\n".join(lines))
+    monkeypatch.setattr(delimited, "_LONG_BYTES", 0)
+    with pytest.raises(InputError, match="row 9001, column 2"):
         read_table(path)
