@@ -23,7 +23,7 @@ from suite import cases, parser_for
 
 import polyverify
 from polyverify.model import Clamped, Sum, Term
-from polyverify.verification.sampling import random_points
+from polyverify.search.sampling import random_points
 
 SHARES = (1e-2, 1e-3)
 METHODS = ("best", "merge", "pykan", "FITPACK")

@@ -16,7 +16,7 @@ MAIN = "from polyverify.cli.main import main; main()"
 BUSY_WORKERS = """
 import os, pathlib, time
 from polyverify.cli import main
-from polyverify.compression.workers import Workers
+from polyverify.workers import Workers
 from polyverify.progress import Deadline
 
 def command(*arguments, **options):

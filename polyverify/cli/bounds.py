@@ -17,8 +17,11 @@ from polyverify.verification.bounds import bounds
 def command(
     path: options.ModelPath,
     gap: Annotated[
-        str, typer.Option(help="The width allowed for an extreme, as a share of the span.")
-    ] = "0.1%",
+        str | None, typer.Option(help="The width allowed for an extreme, as a share of the span (0.1%).")
+    ] = None,
+    of: Annotated[
+        list[str] | None, typer.Option(help="A formula of the inputs and outputs to bound in place of these. Repeatable.")
+    ] = None,
     require: Annotated[
         list[str] | None,
         typer.Option(help="'0 <= y0 <= 5', '|y0| < 2' or 'y0 increasing in x1'. Repeatable."),
@@ -26,10 +29,13 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    where: options.Where = None,
     target: options.Target = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
+    jobs: options.Threads = -1,
+    scheduler: options.Scheduler = None,
     reading: Reading = PLAIN,
     title: options.Title = None,
     force: options.Force = False,
@@ -45,10 +51,14 @@ def command(
             box_from=box_from,
             target=target or None,
             extrapolate=extrapolate,
+            where=where,
+            of=of,
             gap=gap,
             require=require or (),
             timeout=timeout,
             seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
             progress=progress,
         )
     lines = [

@@ -47,10 +47,13 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    where: options.Where = None,
     target: options.Target = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
+    jobs: options.Threads = -1,
+    scheduler: options.Scheduler = None,
     reading: Reading = PLAIN,
     prefix_b: Annotated[
         str | None,
@@ -76,9 +79,12 @@ def command(
             target=target or None,
             extrapolate=extrapolate,
             eps=eps,
+            where=where,
             gap=gap,
             timeout=timeout,
             seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
             progress=progress,
         )
     lines = [

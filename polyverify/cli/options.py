@@ -29,6 +29,12 @@ Target = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN", help="A column of --box-from to measure the fit against. Repeatable."),
 ]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CONDITION", help="Only where this holds of the inputs and outputs. Repeatable."),
+]
+Threads = Annotated[int, typer.Option("--jobs", help="Threads for the search; -1 for every core.")]
+Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler, for long searches.")]
 Title = Annotated[str | None, typer.Option(help="The heading of the report.")]
 Extrapolate = Annotated[
     bool, typer.Option("--extrapolate", help="Allow a box that lies mostly outside what the model has seen.")

@@ -9,7 +9,7 @@ from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.sweep import swept
-from polyverify.compression.workers import Workers
+from polyverify.workers import Workers
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike

@@ -9,7 +9,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.referee import Task
-from polyverify.compression.workers import Workers
+from polyverify.workers import Workers
 from polyverify.progress import Deadline, silent
 from polyverify.results import Bundle
 

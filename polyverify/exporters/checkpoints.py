@@ -24,7 +24,7 @@ from polyverify.progress import staged
 from polyverify.readers.load import load
 from polyverify.verification.branching import Limits, claimable
 from polyverify.verification.distance import Comparison
-from polyverify.verification.sampling import random_points
+from polyverify.search.sampling import random_points
 
 _CACHED_ROWS = 256
 _MOST_BOXES = 1 << 13  # tuned

@@ -10,7 +10,7 @@ from polyverify.checker.claims.export.flow import Value
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.network.bases import Function
 from polyverify.verification.branching import Limits, Problem, branch_and_bound
-from polyverify.verification.preparation import Prepared
+from polyverify.search.preparation import Prepared
 
 _LEEWAY = 0.5  # tuned: how far, as a share of the sampled range, a proved range may exceed it at each end
 _CELL_WORK = 1 << 18  # tuned: cells times edges

@@ -13,7 +13,7 @@ from polyverify.checker.network.graph import Network
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline, Progress
-from polyverify.verification.sampling import survey
+from polyverify.search.sampling import survey
 
 
 class NoBound(InputError):

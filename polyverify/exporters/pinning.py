@@ -12,8 +12,8 @@ from polyverify.model.native import from_json
 from polyverify.progress import staged
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison, Proposal
-from polyverify.verification.pairing import twin_links
-from polyverify.verification.preparation import MOST_VARIABLES, Preparation
+from polyverify.search.pairing import twin_links
+from polyverify.search.preparation import MOST_VARIABLES, Preparation
 
 _GOOD_SHARE = 0.02  # tuned: how far above the compression's own bound the first search aims
 _CHEAP_BOXES = 1 << 13  # tuned

@@ -19,7 +19,7 @@ from polyverify.exporters.pinning import disturbed_choices
 from polyverify.model import Model
 from polyverify.progress import staged
 from polyverify.verification.branching import Limits, Outcome, Problem, branch_and_bound
-from polyverify.verification.preparation import Preparation
+from polyverify.search.preparation import Preparation
 
 # Tuned shares of the compression's bound.
 SMALL_SHARE = 0.004  # no further splitting below it

@@ -164,10 +164,14 @@ class Model:
         """The derivative of `node`, one or one for each point, by every node: shape (nodes, n)."""
         adjoints = np.zeros_like(values)
         adjoints[node, np.arange(values.shape[1])] = 1
+        return self.pull_back(values, adjoints)
+
+    def pull_back(self, values: Floats, adjoints: Floats) -> Floats:
+        """Turn weights on the nodes, in place, into their weighted sum's derivatives by every node."""
         with np.errstate(all="ignore"):
             for layer, nodes in reversed(list(self.placed())):
-                if np.any(nodes.start <= node):
-                    layer.backward(values, adjoints[nodes.start : nodes.stop], adjoints)
+                if (own := adjoints[nodes.start : nodes.stop]).any():
+                    layer.backward(values, own, adjoints)
         return adjoints
 
     def evaluate(self, x: Floats, nodes: Sequence[int] | None = None) -> Floats:

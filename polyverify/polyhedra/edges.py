@@ -10,7 +10,7 @@ from polyverify.compression.merging.runs import Grid, Runs
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.verification.branching import claimable
-from polyverify.verification.preparation import Prepared
+from polyverify.search.preparation import Prepared
 
 
 def edge_polynomials(model: Model, prepared: Prepared, degree: int) -> tuple[Json, Json]:

@@ -13,7 +13,7 @@ from polyverify.checker.claims.regions.expansion import Coefficients, Expansion,
 from polyverify.checker.claims.regions.patterns import Layout
 from polyverify.model import Model
 from polyverify.progress import Deadline
-from polyverify.verification.sampling import unbounded
+from polyverify.search.sampling import unbounded
 
 _HALVINGS = 46  # after which a side holds few floats
 _PATTERN_HALVINGS = 24  # tuned: a point nearer than this to a boundary gets a box that crosses it

@@ -25,8 +25,8 @@ from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.verification.branching import Limits
-from polyverify.verification.preparation import Preparation
-from polyverify.verification.sampling import edge_count, survey, unbounded
+from polyverify.search.preparation import Preparation
+from polyverify.search.sampling import edge_count, survey, unbounded
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance
 

@@ -1,34 +1,24 @@
 """`bounds`: what a model can and cannot do on a box."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.bounds.program import Program
-from polyverify.checker.claims.bounds import judge, overall
-from polyverify.checker.network.graph import Network
-from polyverify.checker.network.strict_json import Rejected
 from polyverify.data.observations import TargetLike
+from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
-from polyverify.model.expressions import Expression
-from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.model.conditions import parse_quantity
+from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
-from polyverify.verification.branching import Limits
-from polyverify.verification.excursions import grid_excursions
-from polyverify.verification.extremes import Extremes
-from polyverify.verification.preparation import Preparation
-from polyverify.verification.requirements import claim_entries, parse_requirement
-from polyverify.verification.sampling import survey
+from polyverify.search.branch_and_bound import Limits
+from polyverify.verification.bounds_search import search_bounds
+from polyverify.verification.domains import stored_conditions, stored_formula
+from polyverify.verification.requirements import Expressions, claim_entries, each, parse_requirement, parse_where
 from polyverify.verification.scope import RowsLike, Scope
-from polyverify.verification.slopes import Slopes
 from polyverify.verification.tolerances import amount
-from polyverify.verification.witness import Climber
-
-_SIDE_EFFORT = 200_000  # tuned: boxes times edges for the slopes, and again for the grids
+from polyverify.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -74,15 +64,6 @@ class Bounds(Result):
         return tuple(map(dict, self.bundle.claim["requirements"]))
 
 
-def _judged(required: Json, suspect: Floats, claim: Json, network: Network) -> Json:
-    entry = required | {"points": suspect.tolist()}
-    try:
-        return entry | {"verdict": judge(entry, claim, network)}
-    except Rejected:  # the suspect points are no violation
-        entry["points"] = []
-        return entry | {"verdict": judge(entry, claim, network)}
-
-
 def bounds(
     model: ModelLike,
     *,
@@ -91,67 +72,38 @@ def bounds(
     target: TargetLike | None = None,
     extrapolate: bool = False,
     as_read: bool = False,
-    gap: float | str = 1e-3,
-    require: "Expression | Iterable[Expression]" = (),
+    where: "Expressions | None" = None,
+    of: "Expressions | None" = None,
+    gap: float | str | None = None,
+    require: "Expressions" = (),
     timeout: float = 60,
     seed: int = 0,
+    jobs: int = -1,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Bounds:
     """Enclose each output's extremes to within `gap` of its span, bound its slopes, and judge requirements."""
     deadline = Deadline.after(timeout)
     model = load_for_proof(model, as_read)
     scope = Scope.of(model, box=box, box_from=box_from, target=target, extrapolate=extrapolate)
-    sides = scope.box
-    share = amount(gap, "the gap")[0]
-    texts = [require] if isinstance(require, str) or not isinstance(require, Iterable) else require
-    requirements = [entry for text in texts for entry in claim_entries(parse_requirement(text, model), model)]
-
-    progress("Searching for extremes", 0)
-    points = survey([model], sides, np.random.default_rng(seed))
-    record = Climber.both_ways([model], [model.outputs], sides, points)
-    extremes = Extremes(model, record, share, requirements)
-    preparation = Preparation([model], sides, points)
-
-    def outputs_on(program: Program, boxes: Interval) -> Interval:
-        state = program.run(boxes)
-        return Interval.stack(state.bounds(view) for view in program.outputs[0])
-
-    prepared, _ = preparation.sharp_enough(preparation.build(), outputs_on, extremes.margins)
-    limits = Limits(deadline=deadline).sooner(4 * prepared.seconds)
-    effort = _SIDE_EFFORT // preparation.edges
-
+    condition = parse_where(where, model)
+    quantities = [parse_quantity(text, model.input_names, model.output_names) for text in each(of)]
+    requirements = [parse_requirement(text, model) for text in each(require)]
+    claim: Json = {
+        "box": scope.box.tolist(),
+        "where": None if condition is None else stored_conditions(condition),
+        "of": list(map(stored_formula, quantities)) or None,
+        "requirements": [entry for own in requirements for entry in claim_entries(own, model, not quantities)],
+    }
+    for side in (entry["input"] for entry in claim["requirements"] if "input" in entry):
+        if scope.box[side, 0] == scope.box[side, 1]:
+            raise InputError(
+                f"The box fixes {model.input_names[side]}, so nothing can rise or fall in it; give it a range."
+            )
+    share = None if gap is None else amount(gap, "the gap")[0]
+    limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     with np.errstate(all="ignore"):
-        grids, grid_tree = grid_excursions(
-            model,
-            prepared,
-            points,
-            Limits(effort, limits.share(0.1).deadline),
-            staged(progress, "Following hidden nodes"),
-        )
-        slopes = Slopes(model, sides, points, requirements)
-        slope_outcome = slopes.search(
-            prepared,
-            effort,
-            limits.share(0.7 if any("input" in own for own in requirements) else 0.4),
-            staged(progress, "Bounding slopes"),
-        )
-        extremes.search(
-            prepared, limits.sooner(slope_outcome.replay_seconds), staged(progress, "Bounding extremes")
-        )
-        outputs, trees = extremes.claim(prepared)
-        claim = {"box": sides.tolist(), "outputs": outputs, **slopes.claim(slope_outcome), "grids": grids}
-        judged = []
-        for required in requirements:
-            if "limit" in required:
-                suspect = np.array(
-                    [outputs[required["output"]]["argmax" if "<" in required["relation"] else "argmin"]]
-                )
-            else:
-                suspect = slopes.reversal(required)
-            judged.append(_judged(required, suspect, claim, prepared.networks[0]))
-    claim = {"verdict": overall([entry["verdict"] for entry in judged]), **claim, "requirements": judged}
-    proof = {"choices": prepared.choices, "extremes": trees, "slopes": slope_outcome.tree, "grids": grid_tree}
-    outcomes = [*extremes.outcomes, slope_outcome]
-    notes = {"timed_out": any(o.timed_out for o in outcomes), "boxes": sum(o.boxes for o in outcomes)}
+        proposal = search_bounds(model, claim, share, limits, seed, progress)
     progress("Checking", 1)
-    return scope.noted(Bounds(Bundle.seal("bounds", claim, proof, {"model.json": model}, notes)))
+    bundle = Bundle.seal("bounds", proposal.claim, proposal.proof, {"model.json": model}, proposal.notes)
+    return scope.noted(Bounds(bundle))

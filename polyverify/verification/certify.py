@@ -1,18 +1,18 @@
 """`certify`: how far one model is from another, or from a closed form."""
 
-from contextlib import suppress
-
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
-from polyverify.results import Bundle, ProofError
+from polyverify.results import Bundle
 from polyverify.verification.branching import Limits
 from polyverify.verification.counterpart import FormulasLike, formula_model, renamed_model
 from polyverify.verification.distance import Comparison, Distance
+from polyverify.verification.requirements import Expressions, parse_where
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance, amount
+from polyverify.workers import Workers
 
 DEFAULT_GAP = 0.05
 
@@ -27,10 +27,13 @@ def certify(
     target: TargetLike | None = None,
     extrapolate: bool = False,
     as_read: bool = False,
+    where: "Expressions | None" = None,
     eps: Tolerance | None = None,
     gap: float | str | None = None,
     timeout: float = 60,
     seed: int = 0,
+    jobs: int = -1,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Distance:
     """Bound sup |a - b| on the box to within `gap` of a witness, or prove or refute that it is at most `eps`."""
@@ -49,14 +52,11 @@ def certify(
     scope = scope.with_remarks(remarks)
     slack = amount(gap, "the gap")[0] if gap is not None else DEFAULT_GAP if eps is None else None
     progress("Searching for the worst input", 0)
-    comparison = Comparison(first, second, scope.box, seed=seed)
-    proposal = comparison.prove(
-        scope.eps, slack, Limits(deadline=deadline), staged(progress, "Splitting the box")
-    )
+    comparison = Comparison(first, second, scope.box, seed=seed, where=parse_where(where, first))
+    limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
+    proposal = comparison.prove(scope.eps, slack, limits, staged(progress, "Splitting the box"))
+    if scope.eps is None and slack is not None:
+        proposal = comparison.judged_by_gap(proposal, slack)
     progress("Checking", 1)
     files = {"a.json": first, "b.json": second}
-    with suppress(ProofError):
-        bundle = Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes)
-        return scope.noted(Distance(bundle))
-    claim = comparison.replayed(proposal).claim
-    return scope.noted(Distance(Bundle.seal("certify", claim, proposal.proof, files, proposal.notes)))
+    return scope.noted(Distance(Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes)))

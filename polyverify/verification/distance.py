@@ -9,25 +9,20 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.bounds.program import Program
-from polyverify.checker.claims.distance import distances_at, verdict
-from polyverify.checker.proof.tree import leaves
+from polyverify.checker.claims.distance import differences, distances_at, verdict
 from polyverify.model import Model
+from polyverify.model.conditions import Condition
 from polyverify.progress import Progress, silent
 from polyverify.results import Result, Witness
-from polyverify.verification.branching import (
-    SINGLE_LEAF,
-    Limits,
-    Outcome,
-    Problem,
-    branch_and_bound,
-    claimable,
-)
-from polyverify.verification.pairing import guess_links
-from polyverify.verification.preparation import Preparation
-from polyverify.verification.sampling import survey, unbounded
-from polyverify.verification.witness import Climber
+from polyverify.search.branch_and_bound import Limits, claimable
+from polyverify.search.pairing import guess_links
+from polyverify.search.preparation import Preparation
+from polyverify.search.prover import Aims, Prover
+from polyverify.search.sampling import survey, unbounded
+from polyverify.verification.domains import climber_on, points_inside, stated_domain, stored_conditions
 
-_SLACK = 1e-6  # tuned: the checker's batches are not the search's, so a small difference rounds otherwise
+_SLACK = 1e-6  # of a bound: room for a checker on another machine, where a small difference rounds otherwise
+_FLOOR = 1e-6  # of the outputs' span: a distance below it is as good as none, whatever its witness
 
 
 @dataclass(frozen=True)
@@ -55,12 +50,13 @@ class Distance(Result):
 
 @dataclass(frozen=True)
 class Proposal:
-    """What the checker will be given. `check_seconds` is an estimate."""
+    """What the checker will be given. `check_seconds` is an estimate, and `effort` counts as `Limits.boxes` does."""
 
     claim: Json
     proof: Json
     notes: Json
     check_seconds: float
+    effort: float = 0.0
 
     @property
     def holds(self) -> bool:
@@ -72,18 +68,27 @@ def _differences(program: Program, boxes: Interval) -> Interval:
 
 
 class Comparison:
-    """Two models on a box, with the checker's program for them and the worst inputs seen so far."""
+    """Two models on a box, or on the part `where` a condition holds, with the worst inputs seen so far."""
 
     def __init__(
-        self, first: Model, second: Model, box: Floats, links: Mapping[int, Link] | None = None, seed: int = 0
+        self,
+        first: Model,
+        second: Model,
+        box: Floats,
+        links: Mapping[int, Link] | None = None,
+        seed: int = 0,
+        where: Condition | None = None,
     ) -> None:
-        self.models, self.box = [first, second], box
+        self.models, self.box, self.where = [first, second], box, where
         points = survey(self.models, box, np.random.default_rng(seed))
-        self.record = Climber.both_ways(self.models, [first.outputs, second.outputs], box, points)
-        self._preparation = Preparation(
-            self.models, box, points, guess_links(first, second, points) if links is None else links
-        )
+        links = guess_links(first, second, points) if links is None else links
+        self._stated = stated_domain(first, box, where)
+        self._preparation = Preparation(self.models, box, points, links, self._stated)
         self.prepared = self._preparation.build()
+        self._prover = Prover(self.prepared)
+        points = points_inside(self._preparation, self._prover, Limits(1 << 20))
+        quantities = list(differences(self.prepared.program).values())
+        self.record = climber_on(self._preparation, self.prepared, quantities, points)
 
     @property
     def seen(self) -> Floats:
@@ -118,71 +123,53 @@ class Comparison:
             tight = np.inf if gap is None else level * (1 + gap)
             return np.asarray(units * (tight if eps is None else min(tight, 1)) * (1 - 2 * _SLACK))
 
-        outcome = Outcome(self.layered, SINGLE_LEAF)
-        if np.isinf(outcome.uppers).any():  # without a finite bound there is no result
-            limits = replace(limits, boxes=max(limits.boxes, 1 << 14))
-        if limits.boxes > 1 and not (outcome.uppers < aim()).all():
-            self.prepared, blur = self._preparation.sharp_enough(
-                self.prepared, _differences, aim() - self.seen
-            )
-            # Two forms of one function differ by nothing, and no relative gap can be met.
-            floor = np.minimum(4 * blur, np.inf if eps is None else 0.99 * eps)
-            problem = Problem(
-                lambda boxes: (_differences(self.prepared.program, boxes).magnitude, None),
-                self.record.explore,
-                lambda: np.maximum(aim(), floor),
-                units,
-                lambda boxes, excess: (
-                    limits.impatient and self._out_of_reach(boxes, excess, units, limits.boxes)
-                ),
-            )
-            outcome = branch_and_bound(
-                self.prepared, problem, limits.sooner(2 * self.prepared.seconds), progress
-            )
-            outcome = replace(outcome, uppers=outcome.uppers * (1 + _SLACK)).at_most(self.layered)
-        if np.isinf(outcome.uppers).any():
-            raise unbounded(self.models, self.record.at[0] if outcome.singular is None else outcome.singular)
-        claim, proof = (
-            self._claim(claimable(outcome.uppers), eps, units),
-            {"choices": self.prepared.choices, "tree": outcome.tree},
+        blur = np.zeros(len(units))
+        if limits.boxes > 1 and not (self.layered < aim()).all():
+            self.prepared, blur = self._preparation.sharp_enough(self.prepared, _differences, aim() - self.seen)
+        if self._prover.prepared is not self.prepared:
+            self._prover = Prover(self.prepared)
+        # Two forms of one function differ by nothing, and no relative gap can be met.
+        floor = np.minimum(4 * blur, np.inf if eps is None else 0.99 * eps)
+        program = self.prepared.program
+        aims = Aims(
+            self._stated.on(program),
+            differences(program),
+            self.record,
+            lambda: np.tile(np.maximum(aim(), floor), 2),
+            np.tile(units if eps is not None else units * max((self.seen / units).max(), floor.max(), 1e-30), 2),
         )
-        notes = {"timed_out": outcome.timed_out, "boxes": outcome.boxes, "layer_errors": self._layer_errors()}
-        return Proposal(claim, proof, notes, outcome.replay_seconds + 1.5 * self.prepared.seconds)
+        proved = self._prover.prove(aims, limits.sooner(2 * self.prepared.seconds), progress)
+        uppers = np.maximum(proved.uppers.reshape(2, -1).max(axis=0), 0)
+        if np.isinf(uppers).any():
+            raise unbounded(self.models, self.record.at[0] if proved.singular is None else proved.singular)
+        claim = self._claim(np.minimum(uppers * (1 + _SLACK), claimable(self.layered)), eps, units)
+        proof = {"choices": self.prepared.choices, "trees": proved.trees}
+        notes = {"timed_out": proved.timed_out, "boxes": proved.branches, "layer_errors": self._layer_errors()}
+        effort = proved.work / self.prepared.allowance(1 << 20) * (1 << 20)
+        return Proposal(claim, proof, notes, proved.check_seconds + 1.5 * self.prepared.seconds, effort)
 
-    def replayed(self, proposal: Proposal) -> Proposal:
-        """With the bounds that the checker's own batches give on its tree."""
-        program, eps = self.prepared.program, proposal.claim["eps"] and np.array(proposal.claim["eps"])
-        with np.errstate(all="ignore"):
-            batches = leaves(proposal.proof["tree"], program.box, self.prepared.batch)
-            uppers = np.max([_differences(program, boxes).magnitude.max(axis=1) for boxes in batches], axis=0)
-        if not np.isfinite(uppers := np.fmin(uppers, self.layered)).all():
-            return proposal
-        claim = self._claim(claimable(uppers), eps, np.ones(len(uppers)) if eps is None else eps)
-        return replace(proposal, claim=proposal.claim | claim)
-
-    def _out_of_reach(self, boxes: int, excess: float, eps: Floats, allowed: int) -> bool:
-        """Tuned: the boxes still needed grow as a power of the bound's slack, and more so with more inputs."""
-        shortfall = 1 + excess / max(1 - float((self.seen / eps).max()), 1e-9)
-        growth = min(shortfall, 1e3) ** float(np.clip(len(self.box) / 4, 1, 1.5))
-        return (
-            16 * boxes > allowed
-            and excess < np.inf
-            and boxes * growth > (2 if 2 * boxes > allowed else 4) * allowed
-        )
+    def judged_by_gap(self, proposal: Proposal, gap: float) -> Proposal:
+        """For a distance without eps: it is proved only if its bound is within `gap` of its witness."""
+        spans = np.ptp(self.models[0].evaluate(self._preparation.points[:256]), axis=0)
+        claim = proposal.claim | {"gap": gap, "floor": float(_FLOOR * spans.max())}
+        return replace(proposal, claim=claim | {"verdict": verdict(claim)})
 
     def _claim(self, bounds: Floats, eps: Floats | None, units: Floats) -> Json:
+        points = self.record.at[np.argsort(-self.record.best / np.tile(units, 2), kind="stable")[:4]]
         with np.errstate(all="ignore"):
-            proved = np.nan_to_num(distances_at(self.prepared.networks, self.record.at).lo)
+            proved = np.nan_to_num(distances_at(self.prepared.networks[0], self.prepared.networks[1], points).lo)
+            if self.where is not None:
+                proved = np.where(self._stated.values_at(points)[1], proved, -1.0)
         output, place = map(int, np.unravel_index((proved / units[:, None]).argmax(), proved.shape))
-        value = float(proved[output, place] * (1 - 1e-12))
-        return {
-            "verdict": verdict(bounds, eps, output, value),
+        claim = {
             "bound": float(bounds.max()),
             "bounds": bounds.tolist(),
             "eps": None if eps is None else eps.tolist(),
             "box": self.box.tolist(),
-            "witness": {"x": self.record.at[place].tolist(), "output": output, "value": value},
+            **({} if self.where is None else {"where": stored_conditions(self.where)}),
+            "witness": {"x": points[place].tolist(), "output": output, "value": float(proved[output, place] * (1 - 1e-12))},
         }
+        return {"verdict": verdict(claim), **claim}
 
     def _layer_errors(self) -> list[float | None]:
         """For each of the first model's layers of edges, the layer-by-layer bound on how far its linked nodes move."""

@@ -1,96 +1,101 @@
-"""Enclosing each output's global minimum and maximum."""
+"""Enclosing the global minimum and maximum of each output, or of each quantity that was asked for."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.bounds import signed
-from polyverify.model import Model
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.bounds.quantity import Quantity
 from polyverify.progress import Progress
-from polyverify.verification.branching import (
-    SINGLE_LEAF,
-    Limits,
-    Outcome,
-    Problem,
-    branch_and_bound,
-    claimable,
-)
-from polyverify.verification.preparation import Prepared
-from polyverify.verification.sampling import unbounded
-from polyverify.verification.witness import Climber
+from polyverify.search.branch_and_bound import Limits
+from polyverify.search.preparation import FEW_INPUTS
+from polyverify.search.prover import Aims, Proved
+from polyverify.search.sampling import unbounded
+from polyverify.verification.inquiry import Inquiry
+
+_ROUNDING = 1e-11  # of a quantity's size: a width below it counts as closed, whatever the span
 
 
 class Extremes:
-    """Goal c is the maximum of output c % outputs: as it is in the first half, and negated in the second."""
+    """Of n quantities, number k is the maximum of node k, and number n + k that of its negative."""
 
-    def __init__(self, model: Model, record: Climber, gap: float, requirements: Sequence[Json]) -> None:
-        self.model, self.record, self.gap = model, record, gap
-        self._count = len(model.outputs)
-        self._limits: list[list[float]] = [[] for _ in range(2 * self._count)]
-        for required in requirements:
-            if "limit" in required:
-                sign = 1 if "<" in required["relation"] else -1
-                self._limits[required["output"] + self._count * (sign < 0)].append(sign * required["limit"])
-        self.outcomes: list[Outcome] = []
+    def __init__(self, inquiry: Inquiry, gap: float, requirements: Sequence[Json]) -> None:
+        self.inquiry, self.gap, self._nodes = inquiry, gap, list(inquiry.questions.nodes)
+        self._count = len(self._nodes)
+        self.record = inquiry.climber(self._quantities())
+        if np.isinf(self.record.best).any():
+            raise unbounded([inquiry.model], self.record.at[self.record.best.argmin()])
+        self._limits: list[tuple[int, float]] = []  # what the requirements need of each quantity
+        for required in (required for required in requirements if "limit" in required):
+            sign = 1 if "<" in required["relation"] else -1
+            self._limits.append((required["output"] + self._count * (sign < 0), sign * required["limit"]))
+        self.proved: Proved | None = None
+
+    def _quantities(self) -> dict[str, Quantity]:
+        return self.inquiry.both_ways(self._nodes, labels=range(self._count))
+
+    @property
+    def floors(self) -> Floats:
+        return np.asarray(_ROUNDING * np.abs(self.record.best).reshape(2, -1).max(axis=0) + 1e-200)
 
     @property
     def margins(self) -> Floats:
-        """How far above its witness each output's bounds may lie."""
-        top, bottom = self.record.best.reshape(2, -1)
-        return np.asarray(self.gap * (top + bottom) + 1e-9 * np.maximum(np.abs(top), np.abs(bottom)) + 1e-200)
+        """How far above its witness each node's bounds may lie."""
+        return np.asarray(self.gap * self.record.best.reshape(2, -1).sum(axis=0) + self.floors)
 
-    def search(self, prepared: Prepared, limits: Limits, progress: Progress) -> None:
-        for goal in range(2 * self._count):
-            spent = sum(outcome.replay_seconds for outcome in self.outcomes)
-            share = limits.sooner(spent).share(1 / (2 * self._count - goal) ** 0.7)
-            self.outcomes.append(self._maximise(prepared, goal, share, progress))
+    @property
+    def _room(self) -> Floats:
+        """For a checker on another machine, whose last bits may differ."""
+        return np.tile(1e-7 * self.margins + 1e-3 * self.floors, 2)
 
-    def _maximise(self, prepared: Prepared, goal: int, limits: Limits, progress: Progress) -> Outcome:
-        program, output = prepared.program, goal % self._count
-        view = signed(program.outputs[0][output], 1 if goal < self._count else -1)
+    def sharpen(self) -> None:
+        """Make the program's tables fine enough for the margins, where Taylor models will do the work."""
 
-        def bound(boxes: Interval) -> tuple[Floats, Interval | None]:
+        def values_on(program: Program, boxes: Interval) -> Interval:
             state = program.run(boxes)
-            value = state.bounds(view)
-            return value.hi[None], program.slopes(state, view).only(value.defined).or_entire()
+            return Interval.stack(state.bounds(program.views[0][node]) for node in self._nodes)
 
-        def goals() -> Floats:
-            best = self.record.best[goal]
-            limits = (limit - 2e-9 * abs(limit) for limit in self._limits[goal] if limit >= best)
-            return np.array([min([best + self.margins[output], *limits])])
+        if (inquiry := self.inquiry).prepared.dimension <= FEW_INPUTS:
+            inquiry.use(inquiry.preparation.sharp_enough(inquiry.prepared, values_on, self.margins)[0])
 
-        layered = float(np.nan_to_num(program.root.bounds(view).hi[0], nan=np.inf, posinf=np.inf))
-        if layered <= goals()[0] or (limits.deadline.passed and layered < np.inf):
-            return Outcome(np.array([layered]), SINGLE_LEAF, limits.deadline.passed)
-        problem = Problem(bound, self.record.explore, goals, np.ones(1))
-        outcome = branch_and_bound(prepared, problem, limits, progress)
-        # An extreme near 0 still carries the rounding of larger terms, which differs in the checker's batches.
-        noise = 1e-12 * np.abs(self.record.best[output :: self._count]).max()
-        outcome = replace(outcome, uppers=outcome.uppers + noise).at_most(np.array([layered]))
-        if np.isinf(outcome.uppers[0]):
-            raise unbounded(
-                [self.model], self.record.at[goal] if outcome.singular is None else outcome.singular
-            )
-        return outcome
+    def _goals(self, close_gaps: bool) -> Floats:
+        best, room = self.record.best, self._room
+        goals = best + 0.98 * np.tile(self.margins, 2) if close_gaps else np.full(len(best), np.inf)
+        for quantity, limit in self._limits:
+            if limit >= best[quantity]:
+                goals[quantity] = min(goals[quantity], limit - 2 * room[quantity])
+        return goals
 
-    def claim(self, prepared: Prepared) -> tuple[list[Json], list[Json]]:
-        """The enclosures and their trees."""
-        values, entries, trees = prepared.networks[0](self.record.at), [], []
-        for top in range(self._count):
+    def search(self, limits: Limits, close_gaps: bool, progress: Progress) -> Proved:
+        """Work on the required limits, and with `close_gaps` on every extreme. A later call goes further."""
+        spans = np.tile(self.record.best.reshape(2, -1).sum(axis=0) + self.floors, 2)
+        aims = Aims(self.inquiry.domain, self._quantities(), self.record, partial(self._goals, close_gaps), spans)
+        self.proved = proved = self.inquiry.prover.prove(aims, limits, progress, self.proved)
+        if np.isinf(proved.uppers).any():
+            near = self.record.at[proved.uppers.argmax()] if proved.singular is None else proved.singular
+            raise unbounded([self.inquiry.model], near)
+        return proved
+
+    def claim(self) -> list[Json]:
+        """The enclosures, with their witnesses."""
+        assert self.proved is not None
+        values, _ = self.inquiry.stated.values_at(self.record.at)
+        room, entries = self._room, []
+        uppers = self.proved.uppers + room
+        for top, node in enumerate(self._nodes):
             bottom = top + self._count
-            attained = -claimable(-values.lo[top, top]), claimable(values.hi[top, bottom])
-            if not np.isfinite(attained).all():
-                raise unbounded([self.model], self.record.at[top if np.isnan(attained[0]) else bottom])
+            high, low = float(values[node].lo[top] - room[top]), float(values[node].hi[bottom] + room[top])
+            if not np.isfinite([high, low]).all():
+                raise unbounded([self.inquiry.model], self.record.at[bottom if np.isfinite(high) else top])
             entries.append(
                 {
-                    "min": [-float(claimable(self.outcomes[bottom].uppers[0])), float(attained[1])],
-                    "max": [float(attained[0]), float(claimable(self.outcomes[top].uppers[0]))],
+                    "min": [-float(uppers[bottom]), low],
+                    "max": [high, float(uppers[top])],
                     "argmin": self.record.at[bottom].tolist(),
                     "argmax": self.record.at[top].tolist(),
                 }
             )
-            trees.append({"min": self.outcomes[bottom].tree, "max": self.outcomes[top].tree})
-        return entries, trees
+        return entries

@@ -1,16 +1,18 @@
 """Requirements on a model, as `--require` takes them: a trend, or a condition over inputs and outputs."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from polyverify.arrays import Json
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.conditions import Condition, condition_text, parse_condition
+from polyverify.model.conditions import And, Condition, condition_text, joined, parse_condition
 from polyverify.model.expressions import Expression
 from polyverify.model.notation import require_length
 from polyverify.model.variables import Variables
+from polyverify.verification.domains import condition_from, stored_conditions
 from polyverify.verification.output_limits import output_limits
 
 _TREND = re.compile(r" (?:is )?(increasing|decreasing) in ", re.IGNORECASE)
@@ -27,6 +29,7 @@ class Trend:
 
 
 Requirement = Trend | Condition
+Expressions: TypeAlias = "Expression | Iterable[Expression]"
 
 
 def _place(typed: str, place: int | None, names: tuple[str, ...], what: str) -> int:
@@ -64,23 +67,36 @@ def parse_requirement(text: Expression, model: Model) -> Requirement:
         raise
 
 
-def claim_entries(requirement: Requirement, model: Model) -> list[Json]:
-    """Entries for a `bounds` claim that together say exactly what the requirement does."""
+def each(texts: "Expressions | None") -> list[Expression]:
+    """One expression or several, as a list."""
+    if texts is None:
+        return []
+    return list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+
+
+def parse_where(texts: "Expressions | None", model: Model) -> Condition | None:
+    """The condition that all of these hold, or None if there are none."""
+    parts = [parse_condition(text, model.input_names, model.output_names) for text in each(texts)]
+    return joined(And, parts) if parts else None
+
+
+def claim_entries(requirement: Requirement, model: Model, as_limits: bool = True) -> list[Json]:
+    """Entries for a `bounds` claim that together say exactly what the requirement does.
+
+    With `as_limits`, limits on single outputs are entries of their own, which the outputs' extremes judge.
+    """
     if isinstance(requirement, Trend):
         return [{"output": requirement.output, "relation": requirement.direction, "input": requirement.input}]
-    if (entries := output_limits(requirement, model.inputs)) is None:
-        name = Variables(model.input_names, model.output_names).words[model.inputs]
-        raise InputError(
-            f"The requirement {requirement_text(requirement, model)[:200]!r} is not made of limits on single "
-            f"outputs; write ones such as '0 <= {name} <= 5' or 'abs({name} - 2) < 1', joined by 'and'."
-        )
-    return entries
+    limits = output_limits(requirement, model.inputs) if as_limits else None
+    return limits or [{"condition": stored_conditions(requirement)}]
 
 
 def requirement_text(requirement: Requirement | Json, model: Model) -> str:
     """A requirement, or an entry of a claim, as `--require` takes it."""
     if isinstance(requirement, Trend):
         (requirement,) = claim_entries(requirement, model)
+    if isinstance(requirement, dict) and "condition" in requirement:
+        requirement = condition_from(requirement["condition"])
     if not isinstance(requirement, dict):
         return condition_text(requirement, model.input_names, model.output_names)
     start = f"{model.output_names[requirement['output']]} {requirement['relation']}"

@@ -26,7 +26,7 @@ from polyverify.results import Result
 from polyverify.storage import PathLike
 from polyverify.verification.extrapolation import extrapolation_remarks
 from polyverify.verification.fit import measured_fit
-from polyverify.verification.sampling import random_points
+from polyverify.search.sampling import random_points
 from polyverify.verification.tolerances import (
     Tolerance,
     amounts_per_output,

@@ -1,95 +1,78 @@
-"""Bounding partial derivatives and Lipschitz constants, and refuting monotonicity."""
-
-from collections.abc import Sequence
+"""Bounding every partial derivative and the Lipschitz constants, by intervals on one small tree."""
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.bounds import DIRECTIONS, slopes_on, steepness, trend
-from polyverify.model import Model
+from polyverify.checker.claims.bounds import slopes_on, steepness, trend
 from polyverify.progress import Progress
-from polyverify.verification.branching import Limits, Outcome, Problem, branch_and_bound, claimable
-from polyverify.verification.preparation import Prepared
-from polyverify.verification.sampling import Landmarks
-from polyverify.verification.witness import Record
+from polyverify.search.bisection import Problem, bisect
+from polyverify.search.branch_and_bound import Limits, claimable
+from polyverify.search.prover import UNBOUNDED_SLOPE
+from polyverify.search.sampling import Landmarks
+from polyverify.search.trees import SINGLE_LEAF
+from polyverify.search.witness import Record
+from polyverify.verification.inquiry import Inquiry
 
 _GAP = 0.05  # of the largest slope seen for that output and input
-_UNBOUNDED = 1e150
+_MOST_INPUTS = 6  # tuned: with more, a small tree sharpens nothing
 
 
 class Slopes:
-    """The quantities are each slope, each slope negated, and each output's gradient length."""
+    """The quantities are each slope in a free input, each of those negated, and each node's gradient length."""
 
-    def __init__(self, model: Model, box: Floats, points: Floats, requirements: Sequence[Json]) -> None:
-        self.model, self.box, self._points = model, box, points
-        self._shape = len(model.outputs), model.inputs
-        self._pairs = len(model.outputs) * model.inputs
-        self._required = [self._against(required) for required in requirements if "input" in required]
-        self._landmarks = Landmarks(model, points)
-        near_features = np.clip(self._landmarks.between(points[:256], points[1:257], 256), *box.T)
-        self.record = Record(
-            self._quantities, box, np.vstack([points[: 1 + 2048 // len(model.outputs)], near_features])
-        )
+    def __init__(self, inquiry: Inquiry, limits: Limits, progress: Progress) -> None:
+        self._inquiry, self._nodes, self._free = inquiry, inquiry.questions.nodes, inquiry.questions.free
+        self._pairs = len(self._nodes) * int(self._free.sum())
+        self.tree, self.check_seconds = SINGLE_LEAF, 0.0
+        if 0 < inquiry.prepared.dimension <= _MOST_INPUTS and limits.boxes > 1:
+            outcome = bisect(inquiry.prepared, self._problem(), limits, progress)
+            uppers, self.tree, self.check_seconds = outcome.uppers, outcome.tree, outcome.check_seconds
+        else:
+            uppers = self._bound(inquiry.stated.box[:, None])[0][:, 0]
+        uppers = np.where(uppers >= UNBOUNDED_SLOPE, np.inf, claimable(uppers))
+        # By node and input: the slope's upper bound, and that of its negative.
+        self.uppers = np.full((2, len(self._nodes), len(self._free)), np.inf)
+        self.uppers[..., self._free] = uppers[: 2 * self._pairs].reshape(2, len(self._nodes), -1)
+        self.sharpened: list[tuple[int, int, int]] = []  # the places that a proved trend brings down to 0
+        self._lipschitz = uppers[2 * self._pairs :]
 
-    def _against(self, required: Json) -> int:
-        """The quantity that a requirement needs to be at most 0."""
-        pair = int(required["output"] * self.model.inputs + required["input"])
-        return pair + self._pairs * (DIRECTIONS[required["relation"]] > 0)
+    def _bound(self, boxes: Interval) -> tuple[Floats, None]:
+        slopes = slopes_on(self._inquiry.prepared.program, self._nodes, boxes)[:, self._free]
+        ends = (end.reshape(self._pairs, boxes.lo.shape[1]) for end in (slopes.hi, -slopes.lo))
+        return np.minimum(np.vstack([*ends, steepness(slopes)]), UNBOUNDED_SLOPE), None
 
-    def _quantities(self, points: Floats) -> Floats:
-        values = self.model.values(points)
-        slopes = np.array(
-            [self.model.adjoints(values, node)[: self.model.inputs] for node in self.model.outputs]
-        )
+    def _at_points(self, points: Floats) -> Floats:
+        model = self._inquiry.model
+        values = model.values(points)
+        slopes = np.array([model.adjoints(values, node)[: model.inputs][self._free] for node in self._nodes])
         flat = slopes.reshape(self._pairs, -1)
         return np.vstack([flat, -flat, np.linalg.norm(slopes, axis=1)])
 
-    def search(self, prepared: Prepared, effort: int, limits: Limits, progress: Progress) -> Outcome:
-        """Spend `effort` boxes on all the bounds, and then what `limits` allows on those that are required."""
-        views = list(prepared.program.outputs[0])
-        sizes = np.abs(np.nan_to_num(self.record.best, neginf=0))
-        pairs = np.maximum(*sizes[: 2 * self._pairs].reshape(2, *self._shape))
+    def _problem(self) -> Problem:
+        points, box = self._inquiry.points, self._inquiry.box
+        near_features = Landmarks(self._inquiry.model, points).between(points[:256], points[1:257], 256)
+        sample = np.vstack([points[: 1 + 2048 // len(self._nodes)], np.clip(near_features, *box.T)])
+        record = Record(self._at_points, box, sample)
+        sizes = np.abs(np.nan_to_num(record.best, neginf=0))
+        pairs = sizes[: 2 * self._pairs].reshape(2, len(self._nodes), -1).max(axis=0)
         pairs = np.maximum(pairs, 0.05 * pairs.max(axis=1, keepdims=True)).ravel()
-        units, evaluated = np.concatenate([pairs, pairs, sizes[2 * self._pairs :]]) + 1e-100, 0
-
-        def bound(boxes: Interval) -> tuple[Floats, None]:
-            nonlocal evaluated
-            evaluated += boxes.lo.shape[1]
-            slopes = slopes_on(prepared.program, views, boxes)
-            ends = (end.reshape(self._pairs, -1) for end in (slopes.hi, -slopes.lo))
-            # A jump leaves a slope unbounded however small the box, which is a result and no singularity.
-            return np.minimum(np.vstack([*ends, steepness(slopes)]), _UNBOUNDED), None
+        units = np.concatenate([pairs, pairs, sizes[2 * self._pairs :]]) + 1e-100
 
         def goals() -> Floats:
-            best = self.record.best
-            near = np.where(best < 0, np.minimum(best + _GAP * units, 0), best + _GAP * units)
-            wanted = near if evaluated < effort else np.full(len(best), np.inf)
-            wanted[self._required] = np.where(best[self._required] > 0, wanted[self._required], 0)
-            return wanted
+            near = record.best + _GAP * units
+            return np.where(record.best < 0, np.minimum(near, 0), near)  # a sign is worth proving
 
-        return branch_and_bound(prepared, Problem(bound, self.record.explore, goals, units), limits, progress)
+        return Problem(self._bound, record.explore, goals, units)
 
-    def claim(self, outcome: Outcome) -> Json:
-        ends = [None if upper >= _UNBOUNDED else upper for upper in claimable(outcome.uppers).tolist()]
-        pairs = [
-            [None if lo is None else 0.0 - lo, hi]
-            for hi, lo in zip(ends[: self._pairs], ends[self._pairs :], strict=False)
-        ]
-        rows = [pairs[i : i + self.model.inputs] for i in range(0, self._pairs, self.model.inputs)]
+    def claim(self) -> Json:
+        def stated(upper: float, sign: int = 1) -> float | None:
+            return None if upper == np.inf else 0.0 + sign * upper
+
+        uppers = self.uppers.copy()
+        for place in self.sharpened:
+            uppers[place] = 0.0
+        pairs = np.moveaxis(uppers, 0, -1).tolist()
+        rows = [[[stated(falling, -1), stated(rising)] for rising, falling in row] for row in pairs]
         monotone = [[trend(*pair) for pair in row] for row in rows]
-        return {"slopes": rows, "lipschitz": ends[2 * self._pairs :], "monotone": monotone}
-
-    def reversal(self, required: Json) -> Floats:
-        """Two points, apart in one input, between which the output moves furthest the wrong way."""
-        side, sign = required["input"], DIRECTIONS[required["relation"]]
-        (lo, hi), steepest = self.box[side], self.record.at[self._against(required)]
-        near = steepest[side] + (hi - lo) * np.outer([-1, 1], np.geomspace(1e-13, 0.1, 25)).ravel()
-        stations = np.unique(np.clip([*np.linspace(lo, hi, 65), *near], lo, hi))
-        lines = np.vstack([steepest, self._points[:63]])[:, None].repeat(len(stations), axis=1)
-        lines[:, :, side] = stations
-        values = sign * self.model.evaluate(lines.reshape(-1, len(self.box)))[:, required["output"]].reshape(
-            len(lines), -1
-        )
-        line, end = np.unravel_index((np.maximum.accumulate(values, axis=1) - values).argmax(), values.shape)
-        return np.asarray(lines[line, [values[line, : end + 1].argmax(), end]])
+        return {"slopes": rows, "lipschitz": list(map(stated, self._lipschitz.tolist())), "monotone": monotone}

@@ -10,8 +10,8 @@ from polyverify.digits import below
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.decimals import Exact, exact_value, is_storable, stored
-from polyverify.verification.sampling import survey
-from polyverify.verification.witness import Climber
+from polyverify.search.sampling import survey
+from polyverify.search.witness import Climber
 
 Tolerance = float | str | Sequence[float | str]
 _ROUNDING = 2.0**-47  # a span below this share of the values' size is rounding noise

@@ -12,9 +12,9 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.network.graph import Network
 from polyverify.model import Affine, Function, Graph, Pieces, Sum, Term
-from polyverify.verification.pairing import twin_links
-from polyverify.verification.preparation import Preparation
-from polyverify.verification.sampling import random_points
+from polyverify.search.pairing import twin_links
+from polyverify.search.preparation import Preparation
+from polyverify.search.sampling import random_points
 from tests.networks import SQUARE, exact_nodes, exact_outputs, odd_network, one_edge, perturbed, smooth_kan
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")

@@ -13,7 +13,7 @@ from polyverify.compression.shrinking.folding import can_fold, folded
 from polyverify.compression.shrinking.knapsack import Knapsack
 from polyverify.model import Affine, BSpline, Function, Graph, Pieces, Product, Standardise, Term
 from polyverify.results import ProofError
-from polyverify.verification.sampling import random_points
+from polyverify.search.sampling import random_points
 from tests.forgery import forged
 from tests.networks import exact_outputs, gated, odd_network, one_edge, smooth_kan, with_term
 

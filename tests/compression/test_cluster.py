@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import polyverify
-from polyverify.compression.workers import Workers
+from polyverify.workers import Workers
 from tests.networks import smooth_kan
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ from polyverify.compression.merging.merge import edge_pieces, merge
 from polyverify.compression.merging.splines import spline_model
 from polyverify.model import Clamped, Edge, Function, Graph, Pieces, Product, Sum, Term
 from polyverify.verification.distance import Comparison
-from polyverify.verification.pairing import twin_links
+from polyverify.search.pairing import twin_links
 
 
 def term(basis, *coefficients):

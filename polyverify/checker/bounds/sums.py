@@ -70,10 +70,6 @@ class OutgoingEdges:
     def partition(self) -> Partition:
         return self.table.partition
 
-    @property
-    def slopes(self) -> Any:
-        return SimpleNamespace(quotients=self.table._slopes)
-
     def at(self, x: Enclosure) -> Contribution:
         """The edges' quadratic c₀ + c₁u + c₂(2u² - 1) on the source's bounds, at its Taylor model."""
         if not x.model.variables:

@@ -1,9 +1,9 @@
 """A model's extremes, slopes, grid excursions and requirements (docs/certificates/bounds.md)."""
 
+import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Sequence
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,41 +11,29 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.bounds.program import Program
+from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.bases import BSpline, Clamped, Radial
+from polyverify.checker.network.conditions import append_conditions, append_formula
 from polyverify.checker.network.graph import Network, Sum, View
-from polyverify.checker.network.strict_json import (
-    Json,
-    box,
-    fields,
-    integer,
-    listed,
-    point_in,
-    real,
-    reals,
-    require,
-    same,
-)
+from polyverify.checker.network.strict_json import Json, fields, integer, listed, real, reals, require, same
 from polyverify.checker.proof.evidence import Evidence
+from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
+from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.checker.proof.tree import leaves
 
 RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
+_REQUIREMENT_KEYS = {"limit": "output relation limit", "input": "output relation input", "condition": "condition"}
 
 
-def signed(view: View, sign: int) -> View:
-    return view.then(Fraction(sign), Fraction(0))
-
-
-def slopes_on(program: Program, views: list[View], boxes: Interval) -> Interval:
-    """Shape (views, inputs, boxes). Unbounded wherever the function may be undefined."""
+def slopes_on(program: Program, nodes: Sequence[int], boxes: Interval) -> Interval:
+    """Shape (nodes, inputs, boxes). Unbounded wherever the function may be undefined."""
     state = program.run(boxes)
-    return Interval.stack(
-        program.slopes(state, view).only(state.bounds(view).defined) for view in views
-    ).or_entire()
+    return Interval.stack(Quantity((program.views[0][node],)).gradient(program, state) for node in nodes)
 
 
 def steepness(slopes: Interval) -> Floats:
-    """The Euclidean length of the largest gradient, for slopes (views, inputs, boxes)."""
+    """The Euclidean length of the largest gradient, for slopes (nodes, inputs, boxes)."""
     return np.nan_to_num((Interval(slopes.magnitude) ** 2).sum(axis=1).sqrt().hi, nan=np.inf, posinf=np.inf)
 
 
@@ -70,39 +58,68 @@ def hidden_grids(network: Network) -> dict[int, list[float]]:
     return dict(sorted(grids.items()))
 
 
-def judge(requirement: Json, claim: Json, network: Network) -> str:
-    """The verdict on a requirement, from the claim's extremes and slopes and the requirement's own points."""
-    output = integer(requirement["output"], 0, len(network.outputs) - 1)
-    points = [point_in(x, box(claim["box"], network.inputs)) for x in listed(requirement["points"])]
-    values = network(np.array(points))[output] if points else None
-    if "limit" in requirement:
-        relation, limit = RELATIONS[requirement["relation"]], Fraction(repr(real(requirement["limit"])))
-        upper, extremes = "<" in requirement["relation"], claim["outputs"][output]
-        if values is not None:
-            require(
-                len(points) == 1
-                and not relation(Fraction(float((values.lo if upper else values.hi)[0])), limit),
-                "a violation is false",
-            )
-            return "refuted"
-        return (
-            "proved"
-            if relation(Fraction(extremes["max"][1] if upper else extremes["min"][0]), limit)
-            else "undecided"
-        )
-    side, sign = integer(requirement["input"], 0, network.inputs - 1), DIRECTIONS[requirement["relation"]]
-    if values is not None:
-        (start, end), others = points, np.arange(network.inputs) != side
-        reverses = (sign * (values[1] - values[0])).hi < 0
-        require(start[side] < end[side] and (start == end)[others].all() and reverses, "a violation is false")
-        return "refuted"
-    return (
-        "proved" if claim["monotone"][output][side] in (requirement["relation"], "constant") else "undecided"
-    )
+def verdict(claim: Json) -> str:
+    """The worst of the requirements' verdicts; and `undecided` too if an enclosure is wider than the gap."""
+    verdicts = [requirement["verdict"] for requirement in claim["requirements"]]
+    for found in claim["outputs"] if claim["gap"] is not None else ():
+        (least, low), (high, most) = (map(Fraction, found[key]) for key in ("min", "max"))
+        allowed = Fraction(repr(real(claim["gap"]))) * max(high - low, Fraction(0)) + Fraction(real(claim["floor"]))
+        verdicts.append("proved" if max(low - least, most - high) <= allowed else "undecided")
+    return next((worst for worst in ("refuted", "undecided") if worst in verdicts), "proved")
 
 
-def overall(verdicts: list[str]) -> str:
-    return next((verdict for verdict in ("refuted", "undecided") if verdict in verdicts), "proved")
+def limit_holds(requirement: Json, value: float) -> bool:
+    """Whether a value meets a limit, which means its shortest decimal exactly."""
+    return RELATIONS[requirement["relation"]](Fraction(value), Fraction(repr(real(requirement["limit"]))))
+
+
+class BoundsQuestions:
+    """What a claim's `box`, `where`, `of` and `requirements` ask about, as nodes of the network.
+
+    `nodes` are those whose extremes and slopes are stated. `conditions` has the parts of each requirement that
+    is a condition, by that requirement's place.
+    """
+
+    def __init__(self, claim: Json, network: Network) -> None:
+        self.network, self.grids, self.stated = network, hidden_grids(network), StatedDomain(claim, network)
+        self.free = self.stated.sides.lo < self.stated.sides.hi
+        self.nodes = network.outputs
+        if claim["of"] is not None:
+            self.nodes = [append_formula(network, formula) for formula in listed(claim["of"])]
+        self.conditions = {}
+        for place, requirement in enumerate(listed(claim["requirements"])):
+            if "condition" in requirement:
+                self.conditions[place] = append_conditions(network, requirement["condition"])
+                continue
+            integer(requirement["output"], 0, len(network.outputs) - 1)
+            if "limit" in requirement:
+                require(claim["of"] is None, "a limit is judged by extremes that are not the outputs'")
+            else:
+                side = integer(requirement["input"], 0, network.inputs - 1)
+                require(self.free[side], "a trend is stated in an input that the box fixes")
+
+    def against_trend(self, program: Program, requirement: Json) -> tuple[Domain, Quantity]:
+        """The slope that must be at most 0, on a domain that holds the way between any two points of the claim's.
+
+        That domain keeps only the conditions which that input cannot change.
+        """
+        side, inputs = requirement["input"], self.network.inputs
+        kept = [own for own in self.stated.where if all(node < inputs and node != side for node in own.sources)]
+        slope = Quantity((program.outputs[0][requirement["output"]],), slope_input=side)
+        return self.stated.on(program, kept), -slope if DIRECTIONS[requirement["relation"]] > 0 else slope
+
+    def is_violated(self, place: int, requirement: Json, points: Any) -> bool:
+        """Whether points of the domain break the requirement: one point, or for a trend two."""
+        values = self.stated.witnessed(points)
+        if "condition" in requirement:
+            return len(points) == 1 and any(own.fails(values)[0] for own in self.conditions[place])
+        output = values[self.network.outputs[requirement["output"]]]
+        if "limit" in requirement:
+            nearest = float((output.lo if "<" in requirement["relation"] else output.hi)[0])
+            return len(points) == 1 and math.isfinite(nearest) and not limit_holds(requirement, nearest)
+        (start, end), side = np.array(points), requirement["input"]
+        reverses = (DIRECTIONS[requirement["relation"]] * (output[1] - output[0])).hi < 0
+        return bool(start[side] < end[side] and np.delete(start == end, side).all() and reverses)
 
 
 def _end(value: Any, unbounded: float) -> float:
@@ -110,97 +127,106 @@ def _end(value: Any, unbounded: float) -> float:
 
 
 class _Verifier:
-    def __init__(self, claim: Json, proof: Json, network: Network) -> None:
-        self.claim, self.proof, self.network = claim, proof, network
-        self.domain = box(claim["box"], network.inputs)
-        self.program = lower([network], self.domain, read_choices(proof["choices"], [network]))
-        self.outputs = list(self.program.outputs[0])
+    """Each method checks the witnesses of one part of the claim, and adds what it states to `inequalities`."""
 
-    def _leaves(self, tree: Json, view: View | None = None) -> Iterator[Interval]:
-        slopes = None if view is None else partial(slopes_on, self.program, [view])
-        return leaves(tree, self.domain, self.program.batch_size, slopes and (lambda x: slopes(x)[0]))
+    def __init__(self, claim: Json, choices: Json, network: Network) -> None:
+        self.claim, self.questions = claim, BoundsQuestions(claim, network)
+        self.stated = self.questions.stated
+        self.program = lower([network], self.stated.box, read_choices(choices, [network]))
+        self.domain = self.stated.on(self.program)
+        self.inequalities: dict[str, Inequality] = {}
+        self._slopes_reached = np.empty(0)  # the least and the greatest, by node and input
+
+    def _state(self, name: str, node: int, sign: int, limit: float) -> None:
+        quantity = Quantity((self.program.views[0][node],))
+        self.inequalities[name] = Inequality(self.domain, quantity if sign > 0 else -quantity, limit)
 
     def extremes(self) -> None:
-        found = self.claim["outputs"]
-        points = [
-            point_in(fields(own, "min max argmin argmax")[key], self.domain)
-            for own in found
-            for key in ("argmin", "argmax")
-        ]
-        values = self.network(np.array(points))
-        for output, (view, own, trees) in enumerate(
-            zip(self.outputs, found, self.proof["extremes"], strict=True)
-        ):
-            for place, (key, sign) in enumerate((("min", -1), ("max", 1))):
-                attained, limit = (sign * reals(own[key], 2))[::sign]
-                value = values[output, 2 * output + place]
-                require(
-                    attained <= (value.lo if sign > 0 else -value.hi),
-                    f"the {key} is not attained at its input",
-                )
-                target = signed(view, sign)
-                settled = self.program.root.bounds(target).hi <= limit
-                for boxes in self._leaves(trees[key], target):
-                    holds = settled.all() or self.program.run(boxes).bounds(target).hi <= limit
-                    require(holds, f"the bound on the {key} does not hold on a box of the tree")
-
-    def slopes(self) -> None:
-        pairs = self.claim["slopes"]
-        ends = np.array([[(_end(lo, -np.inf), _end(hi, np.inf)) for lo, hi in row] for row in pairs])
-        lipschitz = np.array([_end(constant, np.inf) for constant in self.claim["lipschitz"]])
-        shape = len(self.outputs), self.network.inputs
-        require(ends.shape == (*shape, 2) and len(lipschitz) == shape[0], "the slopes have the wrong shape")
-        for boxes in self._leaves(self.proof["slopes"]):
-            slopes = slopes_on(self.program, self.outputs, boxes)
-            require(
-                (ends[..., :1] <= slopes.lo) & (slopes.hi <= ends[..., 1:]), "a slope's bound does not hold"
-            )
-            require(steepness(slopes) <= lipschitz[:, None], "a Lipschitz constant does not hold")
-        require(
-            same(self.claim["monotone"], [[trend(*pair) for pair in row] for row in pairs]),
-            "a trend is misstated",
-        )
+        found = [fields(own, "min max argmin argmax") for own in listed(self.claim["outputs"])]
+        values = self.stated.witnessed([own[key] for own in found for key in ("argmin", "argmax")])
+        for place, (node, own) in enumerate(zip(self.questions.nodes, found, strict=True)):
+            (least, low), (high, most) = reals(own["min"], 2), reals(own["max"], 2)
+            require(values[node].hi[2 * place] <= low, "the min is not attained at its input")
+            require(values[node].lo[2 * place + 1] >= high, "the max is not attained at its input")
+            self._state(f"max {place}", node, 1, most)
+            self._state(f"min {place}", node, -1, -least)
 
     def grids(self) -> None:
         entries = [fields(entry, "node grid status x") for entry in listed(self.claim["grids"])]
         stated = [[entry["node"], entry["grid"]] for entry in entries]
-        require(same(stated, list(map(list, hidden_grids(self.network).items()))), "the grids are misstated")
+        require(same(stated, list(map(list, self.questions.grids.items()))), "the grids are misstated")
+        leaving = [entry for entry in entries if entry["status"] == "leaves"]
+        values = self.stated.witnessed([entry["x"] for entry in leaving]) if leaving else []
+        for place, entry in enumerate(leaving):
+            value, (lo, hi) = values[entry["node"]][place], entry["grid"]
+            require(value.defined and (value.hi < lo or value.lo > hi), "a node is not outside its grid")
         for entry in entries:
-            shown = entry["status"] == "leaves"
-            require(
-                shown or (entry["status"] in ("stays", "undecided") and entry["x"] is None),
-                "a status is unknown",
-            )
-        if leaving := [entry for entry in entries if entry["status"] == "leaves"]:
-            values = self.network.values(np.array([point_in(entry["x"], self.domain) for entry in leaving]))
-            for place, entry in enumerate(leaving):
-                value, (lo, hi) = values[entry["node"]][place], entry["grid"]
-                require(value.defined and (value.hi < lo or value.lo > hi), "a node is not outside its grid")
-        staying = [entry for entry in entries if entry["status"] == "stays"]
-        for boxes in self._leaves(self.proof["grids"]):
-            state = self.program.run(boxes) if staying else self.program.root
-            for entry in staying:
-                value, (lo, hi) = state.bounds(self.program.views[0][entry["node"]]), entry["grid"]
-                require((lo <= value.lo) & (value.hi <= hi), "a node is not proved to stay in its grid")
+            if entry["status"] != "leaves":
+                require(entry["status"] in ("stays", "undecided") and entry["x"] is None, "a status is unknown")
+            if entry["status"] == "stays":
+                self._state(f"grid max {entry['node']}", entry["node"], 1, entry["grid"][1])
+                self._state(f"grid min {entry['node']}", entry["node"], -1, -entry["grid"][0])
+
+    def requirement(self, place: int, requirement: Json) -> None:
+        shape = next(keys for key, keys in _REQUIREMENT_KEYS.items() if key in requirement or key == "condition")
+        judged, points = fields(requirement, f"verdict points {shape}")["verdict"], requirement["points"]
+        if judged == "refuted":
+            require(self.questions.is_violated(place, requirement, points), "a violation is false")
+            return
+        require(judged in ("proved", "undecided") and points == [], "a requirement is misjudged")
+        if "limit" in requirement:
+            found = self.claim["outputs"][requirement["output"]]
+            holds = limit_holds(requirement, found["max"][1] if "<" in requirement["relation"] else found["min"][0])
+            require(holds == (judged == "proved"), "a requirement is misjudged")
+        elif "input" in requirement:
+            domain, slope = self.questions.against_trend(self.program, requirement)
+            if judged == "proved" and not self._shown_by_slopes(requirement):
+                self.inequalities[f"requirement {place}"] = Inequality(domain, slope, 0.0)
+        elif judged == "proved":
+            for part, condition in enumerate(self.questions.conditions[place]):
+                limit = math.nextafter(0, -1) if condition.strict else 0.0
+                self._state(f"requirement {place}.{part}", condition.node, 1, limit)
+
+    def _shown_by_slopes(self, trend: Json) -> bool:
+        """Whether the tree of the slopes proves a trend. Where it does not, a proved trend may sharpen them."""
+        if self.claim["of"] is not None:
+            return False
+        lo, hi = self._slopes_reached[:, trend["output"], trend["input"]]
+        return bool(lo >= 0 if DIRECTIONS[trend["relation"]] > 0 else hi <= 0)
+
+    def slopes(self, tree: Json) -> None:
+        """They hold on the whole box. An input that the box fixes has no difference quotient, so none is stated."""
+        pairs, nodes, free = self.claim["slopes"], self.questions.nodes, self.questions.free
+        ends = np.array([[(_end(lo, -np.inf), _end(hi, np.inf)) for lo, hi in row] for row in pairs])
+        lipschitz = np.array([_end(constant, np.inf) for constant in self.claim["lipschitz"]])
+        require(ends.shape == (len(nodes), len(free), 2) and len(lipschitz) == len(nodes), "the slopes are miscounted")
+        require(np.isinf(ends[:, ~free]), "a slope is stated in an input that the box fixes")
+        require(same(self.claim["monotone"], [[trend(*pair) for pair in row] for row in pairs]), "a trend is misstated")
+        lo, hi = np.full((2, *ends.shape[:2]), [[[np.inf]], [[-np.inf]]])
+        for boxes in leaves(tree, self.stated.box, self.program.batch_size):
+            slopes = slopes_on(self.program, nodes, boxes)
+            lo, hi = np.minimum(lo, slopes.lo.min(axis=-1)), np.maximum(hi, slopes.hi.max(axis=-1))
+            require(steepness(slopes[:, free]) <= lipschitz[:, None], "a Lipschitz constant does not hold")
+        self._slopes_reached = np.array([lo, hi])
+        for required in self.claim["requirements"] if self.claim["of"] is None and not self.stated.where else ():
+            if "input" in required and required["verdict"] == "proved":
+                pair = required["output"], required["input"]
+                if DIRECTIONS[required["relation"]] > 0:
+                    lo[pair] = max(lo[pair], 0.0)
+                else:
+                    hi[pair] = min(hi[pair], 0.0)
+        require((ends[..., 0] <= lo) & (hi <= ends[..., 1]), "a slope's bound does not hold")
 
 
 def verify(evidence: Evidence) -> None:
     evidence.only_files("model.json")
-    claim = evidence.claim("verdict box outputs slopes lipschitz monotone grids requirements")
-    proof = fields(evidence.certificate["proof"], "choices extremes slopes grids")
-    verifier = _Verifier(claim, proof, Network(evidence.model("model.json")))
+    claim = evidence.claim("verdict box where of gap floor outputs slopes lipschitz monotone grids requirements")
+    proof = fields(evidence.certificate["proof"], "choices trees slopes")
+    verifier = _Verifier(claim, proof["choices"], Network(evidence.model("model.json")))
     verifier.extremes()
-    verifier.slopes()
     verifier.grids()
-    for requirement in listed(claim["requirements"]):
-        fields(
-            requirement, f"verdict output relation points {'limit' if 'limit' in requirement else 'input'}"
-        )
-        require(
-            requirement["verdict"] == judge(requirement, claim, verifier.network),
-            "a requirement is misjudged",
-        )
-    require(
-        claim["verdict"] == overall([r["verdict"] for r in claim["requirements"]]),
-        "the verdict does not follow",
-    )
+    verifier.slopes(proof["slopes"])
+    for place, requirement in enumerate(claim["requirements"]):
+        verifier.requirement(place, requirement)
+    require(claim["verdict"] == verdict(claim), "the verdict does not follow")
+    verify_inequalities(verifier.program, verifier.inequalities, proof["trees"], evidence.progress)

@@ -1,6 +1,6 @@
 """Two models are within `bound` of each other (docs/certificates/distance.md)."""
 
-from polyverify.checker.claims.distance import CLAIM, verify_distance
+from polyverify.checker.claims.distance import CLAIM, OPTIONAL, PROOF, verify_distance
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import fields, require
 from polyverify.checker.proof.evidence import Evidence
@@ -20,6 +20,5 @@ def verify(evidence: Evidence) -> None:
     first, second = (Network(evidence.model(name)) for name in ("a.json", "b.json"))
     in_order = map(_in_one_order, first.names, second.names, "xy")
     require(all(in_order), "the models give one name to different columns")
-    verify_distance(
-        evidence.claim(CLAIM), fields(evidence.certificate["proof"], "choices tree"), first, second
-    )
+    claim, proof = evidence.claim(CLAIM, OPTIONAL), fields(evidence.certificate["proof"], PROOF)
+    verify_distance(claim, proof, first, second, evidence.progress)

@@ -1,49 +1,69 @@
-"""The claim that `certify` and `compress` share: how far apart two models are on a box."""
+"""How far apart two models are on a domain: the claim that `certify`, `compress` and `export` share."""
 
-from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.bounds.program import Program
+from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.graph import Network
-from polyverify.checker.network.strict_json import Json, box, fields, integer, point_in, real, reals, require
-from polyverify.checker.proof.tree import leaves
+from polyverify.checker.network.strict_json import Json, as_written, fields, integer, real, reals, require
+from polyverify.checker.proof.evidence import Progress, silent
+from polyverify.checker.proof.inequality import Inequality, verify_inequalities
+from polyverify.checker.proof.stated_domain import StatedDomain
 
 CLAIM = "verdict bound bounds eps box witness"
+OPTIONAL = "gap floor where"
+PROOF = "choices trees"
 
 
-def distances_at(networks: Sequence[Network], points: Floats) -> Interval:
-    """Enclose |second - first| at points of shape (n, inputs): shape (outputs, n)."""
-    return abs(networks[1](points) - networks[0](points))
+def differences(program: Program) -> dict[str, Quantity]:
+    """For each output, how far the second model lies above the first; then for each, how far below."""
+    above = [Quantity(differences=(pair,)) for pair in zip(*program.outputs, strict=True)]
+    below = {f"below {output}": -quantity for output, quantity in enumerate(above)}
+    return {f"above {output}": quantity for output, quantity in enumerate(above)} | below
 
 
-def verdict(bounds: Floats, eps: Floats | None, output: int, value: float) -> str:
-    """`bounds` has infinity for an output without a bound; the witness shows `value` on `output`."""
-    if eps is not None and value > eps[output]:
-        return "refuted"
-    return "proved" if np.isfinite(bounds).all() and (eps is None or (bounds <= eps).all()) else "undecided"
+def distances_at(first: Network, second: Network, points: Floats) -> Interval:
+    """Enclose |second - first| at points (n, inputs), in floats and as written: shape (outputs, n)."""
+    written = as_written(Interval(points))
+    return abs(second(written) - first(written))
 
 
-def verify_distance(claim: Json, proof: Json, first: Network, second: Network) -> Program:
-    domain, outputs = box(claim["box"], first.inputs), len(first.outputs)
+def verdict(claim: Json) -> str:
+    """By `eps` if there is one; or else by whether the bound is within `gap` and `floor` of the witness."""
+    bounds, value = np.array(claim["bounds"]), real(claim["witness"]["value"])
+    if claim["eps"] is not None:
+        eps = as_written(Interval(reals(claim["eps"], len(bounds))))
+        if value > eps.hi[claim["witness"]["output"]]:
+            return "refuted"
+        return "proved" if (bounds <= eps.lo).all() else "undecided"
+    if claim.get("gap") is None:
+        return "proved"
+    allowed = (1 + Fraction(repr(real(claim["gap"])))) * Fraction(max(value, 0)) + Fraction(real(claim["floor"]))
+    return "proved" if claim["bound"] <= allowed else "undecided"
+
+
+def verify_distance(claim: Json, proof: Json, first: Network, second: Network, progress: Progress = silent) -> Program:
+    stated, outputs = StatedDomain(claim, first), len(first.outputs)
     bounds = reals(claim["bounds"], outputs)
-    eps = None if claim["eps"] is None else reals(claim["eps"], outputs)
     require(real(claim["bound"]) == bounds.max(), "the bound is not the largest of the outputs' bounds")
-
-    program = lower([first, second], domain, read_choices(proof["choices"], [first, second]))
-    settled = program.differences(program.root).magnitude <= bounds[:, None]
-    # The tree's shape is checked even where the layer-by-layer bound already suffices.
-    for boxes in leaves(proof["tree"], domain, program.batch_size):
-        if not settled.all():
-            within = program.differences(program.run(boxes)).magnitude <= bounds[:, None]
-            require(within | settled, "the bound does not hold on a box of the tree")
 
     witness = fields(claim["witness"], "x output value")
     output, value = integer(witness["output"], 0, outputs - 1), real(witness["value"])
-    point = point_in(witness["x"], domain)
+    stated.witnessed([witness["x"]])
     if value > 0:
-        require(value <= distances_at([first, second], point[None]).lo[output], "the witness is overstated")
-    require(claim["verdict"] == verdict(bounds, eps, output, value), "the verdict does not follow")
+        shown = distances_at(first, second, np.array([witness["x"]])).lo[output]
+        require(value <= shown, "the witness is overstated")
+    require(claim["verdict"] == verdict(claim), "the verdict does not follow")
+
+    program = lower([first, second], stated.box, read_choices(proof["choices"], [first, second]))
+    domain, limits = stated.on(program), 2 * bounds.tolist()
+    inequalities = {
+        name: Inequality(domain, quantity, limit)
+        for (name, quantity), limit in zip(differences(program).items(), limits, strict=True)
+    }
+    verify_inequalities(program, inequalities, proof["trees"], progress)
     return program

@@ -13,6 +13,7 @@ from polyverify.checker.network.formula import INTERVALS, Step, read_steps, trac
 from polyverify.checker.network.strict_json import (
     Json,
     Rejected,
+    as_written,
     box,
     fields,
     indices,
@@ -85,7 +86,7 @@ class Network:
         self.outputs: list[int] = indices(content["outputs"], self.nodes).tolist()
         require(len(self.outputs) > 0 and type(content["confined"]) is bool, "a model is malformed")
         own = box(content["box"], self.inputs) if content["confined"] or content["box"] is not None else None
-        self.confinement = own if content["confined"] else None
+        self.confinement = as_written(own) if own is not None and content["confined"] else None
         self.names = [
             _names(content["input_names"], "x", self.inputs),
             _names(content["output_names"], "y", len(self.outputs)),
@@ -93,15 +94,23 @@ class Network:
         origin = fields(content["origin"], "format files assumptions")
         texts([origin["format"], *origin["files"].values(), *listed(origin["assumptions"])])
 
+    def append(self, formula: Closed) -> int:
+        """Add a node that a claim speaks of, and give its number."""
+        self.blocks[self.nodes] = formula
+        self.nodes += 1
+        return self.nodes - 1
+
     def require_domain(self, domain: Interval) -> None:
         """A confined model has no value outside its own box."""
         require(len(domain.lo) == self.inputs, "the box does not fit the model")
         if (own := self.confinement) is not None:
             require((own.lo <= domain.lo) & (domain.hi <= own.hi), "the box is larger than the model's own")
 
-    def values(self, points: Floats) -> list[Interval]:
-        """Enclose every node at points of shape (n, inputs)."""
-        values = [Interval(column) for column in points.T]
+    def values(self, where: Floats | Interval) -> list[Interval]:
+        """Enclose every node at points, or on tiny boxes, of shape (n, inputs)."""
+        boxes = where if isinstance(where, Interval) else Interval(where)
+        points = boxes.lo
+        values = [boxes[:, column] for column in range(self.inputs)]
         for block in self.blocks.values():
             if isinstance(block, Sum):
                 total = Interval(*np.tile(block.bias, (2, len(points), 1)))
@@ -117,7 +126,7 @@ class Network:
                 values.append(Interval(*(np.broadcast_to(end, len(points)) for end in (value.lo, value.hi))))
         return values
 
-    def __call__(self, points: Floats) -> Interval:
+    def __call__(self, points: Floats | Interval) -> Interval:
         """Enclose the outputs: shape (outputs, n)."""
         values = self.values(points)
         return Interval.stack(values[node] for node in self.outputs)

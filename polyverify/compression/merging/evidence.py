@@ -11,7 +11,7 @@ from polyverify.checker.claims.minimality import STATUSES, covers, piece_counts
 from polyverify.compression.merging.fans import Fan
 from polyverify.compression.merging.planning import Plan
 from polyverify.verification.branching import claimable
-from polyverify.verification.preparation import Prepared
+from polyverify.search.preparation import Prepared
 
 
 def _doubtful(fan: Fan, plan: Plan) -> set[int]:

@@ -21,9 +21,9 @@ from polyverify.progress import NEVER, Deadline, Progress, silent, staged
 from polyverify.results import ProofError
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison
-from polyverify.verification.pairing import twin_links
-from polyverify.verification.preparation import Preparation
-from polyverify.verification.sampling import survey
+from polyverify.search.pairing import twin_links
+from polyverify.search.preparation import Preparation
+from polyverify.search.sampling import survey
 
 _BOX_WORK = 150_000  # tuned: boxes times edges spent on tightening the bound
 _GAP = 0.1
@@ -108,6 +108,4 @@ def merge(
         "timed_out": planner.timed_out or proposal.notes["timed_out"],
     }
     proposal = against(replace(proposal, claim=proposal.claim | claim, proof=proposal.proof | proof), eps)
-    with suppress(ProofError):
-        return sealed(model, merged, proposal, notes)
-    return sealed(model, merged, comparison.replayed(proposal), notes)
+    return sealed(model, merged, proposal, notes)

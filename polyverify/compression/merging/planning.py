@@ -17,7 +17,7 @@ from polyverify.compression.merging.settling import BATCH_EDGES, KEEP, Settled, 
 from polyverify.model import Affine, Model, Standardise
 from polyverify.progress import Deadline, Progress
 from polyverify.verification.branching import claimable
-from polyverify.verification.preparation import Prepared
+from polyverify.search.preparation import Prepared
 
 HIGHEST_DEGREE = 7  # tuned: of the degrees that an edge chooses from
 _ROUNDS = 5

@@ -19,7 +19,7 @@ from polyverify.model import Formula, Model
 from polyverify.results import ProofError
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison
-from polyverify.verification.sampling import edge_count, survey
+from polyverify.search.sampling import edge_count, survey
 from polyverify.verification.tolerances import attained_spans
 
 _MOST_SAMPLED_EDGES = 1500  # tuned: beyond it, too few boxes fit in the time to recover any slack
@@ -119,10 +119,8 @@ def best(task: Task, form: str) -> Compression:
             by_layers(survey([task.original], task.box, rng), referee)
             curve = _beyond_layers(referee, rng)
     notes = {"method": "best", "curve": curve}
-    for model, proposal, own in referee.winners():
-        task.progress("Checking", 0.9)
-        with suppress(ProofError):  # the search's enclosures can differ from the checker's, in other batches
-            remarks = notes | own | {"timed_out": referee.timed_out}
-            return sealed(task.original, model, against(proposal, eps), remarks)
-        referee.reasons.append("the checker did not accept the proof of any smaller model")
-    return _unchanged(referee, eps)
+    if (winner := referee.winner()) is None:
+        return _unchanged(referee, eps)
+    task.progress("Checking", 0.9)
+    model, proposal = winner
+    return sealed(task.original, model, against(proposal, eps), notes | referee.notes | {"timed_out": referee.timed_out})

@@ -10,7 +10,7 @@ from polyverify.compression.shrinking.allocation import Allocation, Effects, pro
 from polyverify.compression.shrinking.emission import emit
 from polyverify.compression.shrinking.referee import Referee
 from polyverify.model import Model
-from polyverify.verification.pairing import twin_links
+from polyverify.search.pairing import twin_links
 
 
 def _within_size(allocation: Allocation, size: int, keep_axes: bool) -> Ints:

@@ -16,7 +16,7 @@ from polyverify.compression.shrinking.referee import Referee, Ruling
 from polyverify.compression.shrinking.refit import Refit
 from polyverify.compression.shrinking.students import students
 from polyverify.model import Model
-from polyverify.verification.pairing import guess_links
+from polyverify.search.pairing import guess_links
 
 MOST_NUMBERS = 450  # tuned: beyond it, a dense refit is too slow for the default time-out
 _MOST_STUDENT_INPUTS = 7  # tuned: beyond it, no proof closes between unrelated networks

@@ -4,8 +4,8 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.model import Model
-from polyverify.verification.sampling import Landmarks, random_points, separable_extremes
-from polyverify.verification.witness import Climber
+from polyverify.search.sampling import Landmarks, random_points, separable_extremes
+from polyverify.search.witness import Climber
 
 _POOL = 24_000
 

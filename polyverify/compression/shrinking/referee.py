@@ -8,14 +8,14 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.bounds.lowering import Link
 from polyverify.compression.outcome import successor
-from polyverify.compression.workers import Workers
+from polyverify.workers import Workers
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline, Progress
 from polyverify.verification.branching import Limits
 from polyverify.verification.distance import Comparison, Proposal
-from polyverify.verification.preparation import MOST_VARIABLES
-from polyverify.verification.sampling import edge_count
+from polyverify.search.preparation import MOST_VARIABLES
+from polyverify.search.sampling import edge_count
 
 # Tuned: boxes times edges for all proofs at effort 1, about a third of the default time-out.
 _PROOF_WORK = 8e7
@@ -65,7 +65,6 @@ class Referee:
         self.task, self.units = task, units
         self.best: tuple[Model, Comparison, Proposal] | None = None
         self.notes: Json = {}  # on the best
-        self._kept: list[tuple[Model, Proposal, Json]] = []
         self.reasons: list[str] = []
         self.timed_out = False
         self._work = _PROOF_WORK * task.effort
@@ -102,12 +101,11 @@ class Referee:
             proposal = self._proposal(comparison, share)
         except InputError:  # the candidate overflows somewhere
             return Ruling(False, np.inf, np.inf, nowhere)
-        self._work -= proposal.notes["boxes"] * self._box_work(comparison)
+        self._work -= proposal.effort * self._box_work(comparison)
         self.timed_out |= proposal.notes["timed_out"]
         seen, bound = (float((own / self.units).max()) for own in (comparison.seen, proposal.claim["bounds"]))
         if kept := proposal.holds and (task.eps is not None or bound < self.bound):
             self.best, self.notes = (model, comparison, proposal), {}
-            self._kept.append((model, proposal, self.notes))
         else:
             self.reasons.append(
                 f"a model of {model.numbers:,} numbers could only be proved within {bound:.3g} times eps"
@@ -127,14 +125,15 @@ class Referee:
             return comparison.prove(None, _GAP, Limits(boxes, task.deadline.share(0.5)), units=self.units)
         return comparison.prove(task.eps, None, Limits(boxes, task.deadline, impatient=True))
 
-    def winners(self) -> Iterator[tuple[Model, Proposal, Json]]:
-        """With their notes, from the best down. First the best with its bound near its witness, if that is cheap."""
-        if self.best is not None:
-            model, comparison, proposal = self.best
-            boxes = int(0.04 * _PROOF_WORK * self.task.effort / self._box_work(comparison))
-            if self.task.splittable and self.task.eps is not None and 2 * proposal.notes["boxes"] < boxes:
-                tighter = comparison.prove(self.task.eps, _GAP, Limits(boxes, self.task.deadline))
-                self.timed_out |= tighter.notes["timed_out"]
-                if tighter.holds and tighter.claim["bound"] < proposal.claim["bound"]:
-                    yield model, tighter, self.notes
-        yield from reversed(self._kept)
+    def winner(self) -> tuple[Model, Proposal] | None:
+        """The best candidate, with its bound brought near its witness if that is cheap."""
+        if self.best is None:
+            return None
+        model, comparison, proposal = self.best
+        boxes = int(0.04 * _PROOF_WORK * self.task.effort / self._box_work(comparison))
+        if self.task.splittable and self.task.eps is not None and 2 * proposal.effort < boxes:
+            tighter = comparison.prove(self.task.eps, _GAP, Limits(boxes, self.task.deadline))
+            self.timed_out |= tighter.notes["timed_out"]
+            if tighter.holds and tighter.claim["bound"] < proposal.claim["bound"]:
+                return model, tighter
+        return model, proposal

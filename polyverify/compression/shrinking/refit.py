@@ -11,8 +11,9 @@ from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.shrinking.shapes import Curve, Shape
 from polyverify.fitting.levenberg import levenberg_marquardt
 from polyverify.progress import Deadline
-from polyverify.verification.sampling import edge_count
-from polyverify.verification.witness import Climber
+from polyverify.search.measure import Measure
+from polyverify.search.sampling import edge_count
+from polyverify.search.witness import Climber
 
 _NUDGE = 1e-6  # of a free knot, for its derivative
 _TRIED = 4000  # tuned: points of the pool at which a draft is tried, for each input
@@ -120,8 +121,8 @@ class Refit:
         """Climb to the draft's largest errors, from the worst known points and from random ones."""
         models, worst = [self.original, emit(draft)[0]], self.worst_of_pool(draft, 48)[0]
         starts = np.vstack([worst, self.pool[self._rng.integers(len(self.pool), size=1500)]])
-        signs = np.concatenate([1 / self.units, -1 / self.units]).ravel()
-        climber = Climber(models, [list(model.outputs) * 2 for model in models], signs, self.box, starts)
+        measure = Measure.both_ways(models, [model.outputs for model in models], self.units.ravel())
+        climber = Climber(measure, self.box, starts)
         self.work += _ATTACK_WORK * (sum(map(edge_count, models)) + 1400)
         self.remember(draft, np.vstack([worst, climber.summits, climber.at]))
 

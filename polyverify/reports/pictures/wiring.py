@@ -10,7 +10,7 @@ from polyverify.checker.bounds.lowering import Link
 from polyverify.model import Formula, Model, Piecewise, Sum
 from polyverify.reports.pictures.samples import Sample, finite
 from polyverify.reports.wording import shortened
-from polyverify.verification.pairing import guess_links, output_links
+from polyverify.search.pairing import guess_links, output_links
 
 Pair = tuple[int, int]  # an edge as (source, target), or a fan as (source, the first node of its layer)
 Weights = dict[Pair, float]

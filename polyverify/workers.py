@@ -1,11 +1,13 @@
-"""Spreading independent jobs over processes or a Dask cluster, with the same result either way."""
+"""Spreading independent jobs over threads, processes or a Dask cluster, with the same result either way."""
 
 import logging
+import operator
+import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -47,6 +49,12 @@ def _process_pool(jobs: int) -> Any:
     return ProcessPoolExecutor(
         effective_n_jobs(jobs), timeout=_IDLE_SECONDS, initializer=_ignore_ctrl_c, env=one_thread
     )
+
+
+@cache
+def _thread_pool(jobs: int, process: int) -> ThreadPoolExecutor:
+    """One for each `process`, since a fork does not inherit threads."""
+    return ThreadPoolExecutor(os.cpu_count() if jobs == -1 else jobs)
 
 
 def _in_processes(tasks: Sequence[Callable[[], Done]], jobs: int) -> dict[int, Done]:
@@ -117,6 +125,14 @@ class Workers:
         left = [place for place in range(len(batches)) if place not in results]
         results |= zip(left, _run(lambda place: list(map(work, batches[place])), left), strict=True)
         return [result for place in range(len(tasks)) for result in results[place]]
+
+    def call_all(self, calls: Sequence[Callable[[], Done]], worth_sending: bool = False) -> list[Done]:
+        """The results of calls that spend their time outside the interpreter, so that threads serve."""
+        if self.scheduler is not None and worth_sending:
+            return self.map(operator.call, calls)
+        if self.jobs == 1 or len(calls) < 2:
+            return [call() for call in calls]
+        return list(_thread_pool(self.jobs, os.getpid()).map(operator.call, calls))
 
     def _on_cluster(self, tasks: Sequence[Callable[[], Done]]) -> dict[int, Done]:
         """The results by the tasks' positions, as far as the cluster gave them."""

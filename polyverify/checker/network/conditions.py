@@ -1,0 +1,86 @@
+"""Formulas and conditions over a network's inputs and outputs, as further nodes of that network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Bools, Interval
+from polyverify.checker.network.formula import Step, read_steps
+from polyverify.checker.network.graph import Closed, Network
+from polyverify.checker.network.strict_json import fields, listed, require
+
+
+def _sources(steps: Sequence[Step]) -> frozenset[int]:
+    return frozenset(step.parameter for step in steps if step.operation == "input")
+
+
+def _read_formula(network: Network, content: Any) -> tuple[Step, ...]:
+    """In a claim's formula the outputs are numbered after the inputs. Here they become the network's nodes."""
+    nodes = [*range(network.inputs), *network.outputs]
+    steps = read_steps(content, len(nodes))
+    return tuple(replace(s, parameter=nodes[s.parameter]) if s.operation == "input" else s for s in steps)
+
+
+def append_formula(network: Network, content: Any) -> int:
+    """The node for a formula of the inputs and outputs."""
+    steps = _read_formula(network, content)
+    if len(steps) == 1 and steps[0].operation == "input":
+        return int(steps[0].parameter)
+    return network.append(Closed(steps))
+
+
+@dataclass(frozen=True)
+class ConditionNode:
+    """A comparison, or `all` or `any` of some `parts`. `sources` are the nodes that its formulas read.
+
+    Wherever the condition holds and its `node` has a value, that is at most 0. Wherever the node is below 0 the
+    condition holds, and unless it is `strict` also where the node is 0.
+    """
+
+    node: int
+    strict: bool
+    sources: frozenset[int]
+    parts: tuple["ConditionNode", ...] = ()
+    needs_all: bool = False
+
+    def holds(self, values: Sequence[Interval]) -> Bools:
+        """Where it surely holds, given enclosures of the nodes at some points."""
+        if not self.parts:
+            return values[self.node].hi < 0 if self.strict else values[self.node].hi <= 0
+        return np.asarray((np.all if self.needs_all else np.any)([own.holds(values) for own in self.parts], axis=0))
+
+    def fails(self, values: Sequence[Interval]) -> Bools:
+        """Where it surely fails."""
+        if not self.parts:
+            return values[self.node].lo >= 0 if self.strict else values[self.node].lo > 0
+        return np.asarray((np.any if self.needs_all else np.all)([own.fails(values) for own in self.parts], axis=0))
+
+
+def _append_comparison(network: Network, content: Any) -> ConditionNode:
+    require(type(fields(content, "smaller larger strict")["strict"]) is bool, "a comparison is malformed")
+    smaller, larger = (_read_formula(network, content[side]) for side in ("smaller", "larger"))
+    moved = (replace(step, operands=tuple(len(smaller) + i for i in step.operands)) for step in larger)
+    steps = *smaller, *moved, Step("sub", (len(smaller) - 1, len(smaller) + len(larger) - 1))
+    return ConditionNode(network.append(Closed(steps)), content["strict"], _sources(steps))
+
+
+def _append_condition(network: Network, content: Any) -> ConditionNode:
+    if "strict" in content:
+        return _append_comparison(network, content)
+    needs_all = "all" in content
+    key = "all" if needs_all else "any"
+    parts = append_conditions(network, fields(content, key)[key])
+    steps = [Step("input", (), parts[0].node)]
+    for part in parts[1:]:
+        steps += [Step("input", (), part.node), Step("max" if needs_all else "min", (len(steps) - 1, len(steps)))]
+    sources = frozenset().union(*(part.sources for part in parts))
+    strict = any(part.strict for part in parts)
+    return ConditionNode(network.append(Closed(tuple(steps))), strict, sources, parts, needs_all)
+
+
+def append_conditions(network: Network, content: Any) -> tuple[ConditionNode, ...]:
+    """The nodes for a list of one or more conditions."""
+    require(len(listed(content)) > 0, "a list of conditions is empty")
+    return tuple(_append_condition(network, own) for own in content)

@@ -1,0 +1,42 @@
+"""What a claim is about: its box, the conditions under `where`, and the points that it may show as witnesses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.bounds.quantity import Quantity
+from polyverify.checker.network.conditions import ConditionNode, append_conditions
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.strict_json import Json, as_written, box, listed, point_in, require
+from polyverify.checker.proof.inequality import Domain
+
+
+class StatedDomain:
+    """Making one appends the conditions' nodes to the network, so it comes before the network is lowered.
+
+    `sides` is the box in floats. `box` holds its ends' shortest decimals too, as the user typed and reads them.
+    """
+
+    def __init__(self, claim: Json, network: Network) -> None:
+        self.network, self.sides = network, box(claim["box"], network.inputs)
+        self.box = as_written(self.sides)
+        self.where = () if claim.get("where") is None else append_conditions(network, claim["where"])
+
+    def on(self, program: Program, where: Sequence[ConditionNode] | None = None) -> Domain:
+        """The domain, or the larger one that has only some of its conditions."""
+        conditions = self.where if where is None else where
+        return Domain(program, program.box, tuple(Quantity((program.views[0][own.node],)) for own in conditions))
+
+    def values_at(self, points: Floats) -> tuple[list[Interval], Bools]:
+        """Every node at points (n, inputs), in floats and as written; and whether each surely meets `where`."""
+        values = self.network.values(as_written(Interval(points)))
+        return values, np.all([np.ones(len(points), dtype=bool), *(own.holds(values) for own in self.where)], axis=0)
+
+    def witnessed(self, points: Any) -> list[Interval]:
+        """Every node at a claim's list of points, all of which must lie in the domain."""
+        values, inside = self.values_at(np.array([point_in(point, self.sides) for point in listed(points)]))
+        require(inside, "a witness does not meet the conditions")
+        return values

@@ -1,0 +1,162 @@
+"""The rule that halves boxes of inputs, for bounds that come from Taylor models or intervals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.proof.tree import Kind, face, halves, joined
+from polyverify.progress import Progress, silent
+from polyverify.search.branch_and_bound import Branches, Limits, Outcome, Search, branch_and_bound
+from polyverify.search.preparation import Prepared
+from polyverify.search.trees import TreeBuilder
+
+_PROBED_SIDES = 12
+_DECISIVE = 0.25  # tuned: a smaller gain says less about a side than its width does
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Bring the upper bounds of k quantities down to goals that may depend on the best values seen.
+
+    `bound` maps boxes (inputs, n) to upper bounds (k, n) and, for a single quantity, perhaps its slopes.
+    `explore` looks for witnesses in the most promising boxes, as `Record.explore` does.
+    `goals` gives infinity for a quantity that needs no more work, and `units` makes the excesses comparable.
+    """
+
+    bound: Callable[[Interval], tuple[Floats, Interval | None]]
+    explore: Callable[[Floats, Floats, bool], None]
+    goals: Callable[[], Floats]
+    units: Floats
+
+
+def _boxes(branches: Branches) -> Interval:
+    return Interval(np.ascontiguousarray(branches["lo"].T), np.ascontiguousarray(branches["hi"].T))
+
+
+class Bisection:
+    """A box keeps `gains`, the share of the excess that halving each side last removed, and the `directions` in
+    which its quantity is monotone.
+    """
+
+    check_share, portable = 0.7, False
+
+    def __init__(self, prepared: Prepared, problem: Problem, box: Interval | None = None) -> None:
+        self.prepared, self.problem = prepared, problem
+        self.box = prepared.program.box if box is None else box
+        self.work, self.least_parents = 0.0, max(prepared.batch // 8, 1)
+        self._rng = np.random.default_rng(0)
+        self._halved: tuple[Search, Floats, Floats] | None = None  # this round's parents' bounds and sides
+
+    def root(self) -> Branches:
+        lo, hi = self.box.lo[None], self.box.hi[None]
+        return Branches(node=np.zeros(1, dtype=np.int64), lo=lo, hi=hi, gains=np.zeros_like(lo))
+
+    def _bound(self, boxes: Interval) -> tuple[Floats, Floats]:
+        """Upper bounds (n, k) and monotone directions (n, inputs)."""
+        uppers, slopes = self.problem.bound(boxes)
+        monotone = 0 if slopes is None else np.where(slopes.lo >= 0, 1, -1 * (slopes.hi <= 0))
+        return np.where(np.isnan(uppers), np.inf, uppers).T, (monotone * (boxes.lo < boxes.hi)).astype(np.int8).T
+
+    def _bounded(self, branches: Branches) -> Branches:
+        uppers, directions = self._bound(_boxes(branches))
+        return Branches(branches, uppers=uppers, directions=directions)
+
+    def _uppers_now(self, boxes: Interval) -> Floats:
+        count, batch = boxes.lo.shape[1], self.prepared.batch
+        self.work += self.prepared.work(count)
+        return np.vstack([self._bound(boxes[:, i : i + batch])[0] for i in range(0, count, batch)])
+
+    def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
+        batch = self.prepared.batch
+        return [partial(self._bounded, boxes.take(slice(i, i + batch))) for i in range(0, boxes.count, batch)]
+
+    def record(self, boxes: Branches, tree: TreeBuilder) -> None:
+        self.work += self.prepared.work(boxes.count)
+        tree.mark(boxes["node"], Kind.LEAF, boxes["uppers"])
+        if self._halved is not None:
+            search, before, sides = self._halved
+            rows = boxes.count - 2 * len(sides) + np.arange(2 * len(sides))
+            gain = _gain(search, before, *np.split(boxes["uppers"][rows], 2))
+            # If one half closed and the other gained nothing, this side is narrowing in on a spike, at no cost.
+            gain = np.where(np.abs(gain - 0.5) < 0.002, 0.5, 0.5 * gain)
+            boxes["gains"][rows, np.tile(sides, 2)] = np.tile(gain, 2)
+
+    def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
+        self._halved, search.singular = None, self._singular_point(parents)
+        if search.singular is not None:
+            search.give_up(parents)
+            return parents.take(slice(0))
+        top = slice(max(8, self.prepared.batch // 16))
+        self.problem.explore(parents["lo"][top], parents["hi"][top], search.rounds % 8 == 0)
+
+        shrinks, weights = parents["directions"].any(axis=1), self._weights(parents)
+        monotone, splits = parents.take(shrinks), ~shrinks & weights.any(axis=1)
+        search.give_up(parents.take(~shrinks & ~splits))
+        faces = face(_boxes(monotone), monotone["directions"].T)
+        nodes = tree.branch(monotone["node"], Kind.FACE, faces=monotone["directions"])
+        children = [Branches(node=nodes, lo=faces.lo.T, hi=faces.hi.T, gains=monotone["gains"])]
+        if splits.any():
+            children.append(self._halve(parents.take(splits), weights[splits], tree, search))
+        return Branches.join(children)
+
+    def _halve(self, parents: Branches, weights: Floats, tree: TreeBuilder, search: Search) -> Branches:
+        self._probe(parents, weights, search)
+        gains = parents["gains"]
+        scores = np.where(gains >= 0.5, np.maximum(weights, 0.3), weights) * (1 + (gains / _DECISIVE) ** 2)
+        sides = np.where(weights > 0, scores, -1).argmax(axis=1)
+        boxes = joined(list(halves(_boxes(parents), sides)))
+        self._halved = search, parents["uppers"], sides
+        nodes = tree.branch(parents["node"], Kind.HALVE, variables=sides)
+        return Branches(node=nodes, lo=boxes.lo.T, hi=boxes.hi.T, gains=np.tile(gains, (2, 1)))
+
+    def _weights(self, branches: Branches) -> Floats:
+        """Each side's width times its input's importance, as a share of the box's largest; 0 if it cannot be cut."""
+        sides, lo, hi = self.box.hi - self.box.lo, branches["lo"], branches["hi"]
+        effects = self.prepared.importance * sides
+        scale = np.minimum(3 * effects / (effects.max() or 1.0) + 0.02, 1) / np.where(sides > 0, sides, 1)
+        middle = 0.5 * lo + 0.5 * hi
+        weights = (hi - lo) * scale * ((lo < middle) & (middle < hi))
+        return np.asarray(np.nan_to_num(weights / weights.max(axis=1, keepdims=True)))
+
+    def _probe(self, parents: Branches, weights: Floats, search: Search) -> None:
+        """Try the sides of some boxes. The others go by what their ancestors learnt, which costs nothing."""
+        count = min(_PROBED_SIDES, int((weights > 0).sum(axis=1).max()))
+        if count < 2:
+            return
+        probed = max(self.prepared.batch // (8 * count), parents.count // (12 * count), 1)
+        chosen = self._rng.permutation(parents.count)[:probed]
+        sides, rows = np.argsort(-weights[chosen], axis=1)[:, :count].ravel(), np.repeat(chosen, count)
+        uppers = self._uppers_now(joined(list(halves(_boxes(parents)[:, rows], sides))))
+        parents["gains"][rows, sides] = _gain(search, parents["uppers"][rows], *np.split(uppers, 2))
+
+    def _singular_point(self, parents: Branches) -> Floats | None:
+        """A point whose own bound is infinite: no splitting can help there."""
+        if len(stuck := np.flatnonzero((parents["uppers"] == np.inf).any(axis=1))[:256]):
+            centres = (0.5 * parents["lo"] + 0.5 * parents["hi"])[stuck]
+            if (bad := (self._uppers_now(Interval(centres.T)) == np.inf).any(axis=1)).any():
+                return np.asarray(centres[bad.argmax()])
+        return None
+
+
+def _gain(search: Search, parent: Floats, left: Floats, right: Floats) -> Floats:
+    """The share of a box's excess that halving it removes."""
+    before, shares = search.excess(parent), []
+    for after in (search.excess(left), search.excess(right)):
+        shares.append(np.where(after == np.inf, 1.0, np.sqrt(np.clip(after / before, 0, 1))))
+    return np.asarray(1 - 0.5 * (shares[0] + shares[1]))
+
+
+def bisect(prepared: Prepared, problem: Problem, limits: Limits, progress: Progress = silent) -> Outcome:
+    """Solve a problem that brings its own way of bounding boxes."""
+    search = Search(Bisection(prepared, problem), problem.units)
+
+    def schedule() -> list[Search]:
+        search.goals = problem.goals()
+        return [search] if search.urgency > 0 and (search.open is None or search.boxes < limits.boxes) else []
+
+    timed_out = branch_and_bound([search], schedule, limits, prepared.allowance(limits.boxes), progress)
+    return search.outcome(timed_out)

@@ -1,0 +1,30 @@
+"""How the search's inner loops are compiled. None of them allocates, so none needs numba's reference counts."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+# Free to reorder sums and fuse products, which lets loops use vector instructions.
+_FAST = {"reassoc", "contract", "arcp", "nsz", "nnan"}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def compiled(function: _Function) -> _Function:
+    """A function that only compiled code calls."""
+    return cast(_Function, numba.njit(fastmath=_FAST, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def compiled_exactly(function: _Function) -> _Function:
+    """As `compiled`, for arithmetic that must give the same bits as the checker's."""
+    return cast(_Function, numba.njit(fastmath=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def entry_point(function: _Function) -> _Function:
+    """A function that Python calls. It lets other threads run, and its machine code is kept on disk."""
+    options = {"fastmath": _FAST, "nogil": True, **_OPTIONS}
+    try:
+        return cast(_Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder for the cache is writable, so each process compiles for itself
+        return cast(_Function, numba.njit(**options)(function))

@@ -1,0 +1,136 @@
+"""The Lagrangian rule in the search: multipliers for each box, contractions, and splits on any variable."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lagrangian import CellCounts, Relaxation
+from polyverify.checker.proof.tree import Kind
+from polyverify.search.branch_and_bound import Branches, Search
+from polyverify.search.climbing import climb
+from polyverify.search.kernels import Packed, Solved, solve_boxes, workspace
+from polyverify.search.trees import TreeBuilder
+from polyverify.search.witness import Record
+
+_ROOT_ROUNDS, _ROUNDS = 30, 4  # tuned: Newton steps from nothing, and from the parent's multipliers
+_ENTRY_WORK = 1.6e-9  # nominal seconds for each table entry that the compiled search reads
+_ROUND_WORK = 5e-4
+_JOB_WORK = 0.05
+_MOST_BLUR = 0.3  # of the margin: tables with a larger error are refined
+_MOST_CELLS = 4096
+
+
+def _solved(arrays: Packed, boxes: Branches, inputs: int, goal: float, margin: float, rounds: int) -> Branches:
+    count, variables = boxes["lo"].shape
+    solved = Solved(
+        *(np.array(boxes[key], dtype=float, order="C") for key in ("lo", "hi", "multipliers", "cooling")),
+        upper=np.zeros(count),
+        blur=np.zeros(count),
+        contraction=np.zeros((count, 2, variables), dtype=np.uint8),
+        variable=np.zeros(count, dtype=np.int64),
+        at=np.zeros(count),
+        points=np.ascontiguousarray(0.5 * (boxes["lo"] + boxes["hi"])[:, :inputs]),
+        work=np.zeros(count, dtype=np.int64),
+    )
+    solve_boxes(arrays, solved, goal, margin, rounds, workspace(arrays))
+    found = Branches(solved._asdict(), node=boxes["node"], goal=np.full(count, goal))
+    sound = np.isfinite(solved.multipliers).all(axis=1) & ~np.isnan(solved.upper)
+    found["upper"] = np.where(sound, solved.upper, np.inf)
+    found["multipliers"] = np.where(sound[:, None], solved.multipliers, boxes["multipliers"]).astype(np.float32)
+    found["contraction"][~sound], found["variable"][~sound] = 0, -1
+    # A box's bound is at most its parent's. That orders the search; only its own `upper` enters the tree.
+    found["uppers"] = np.minimum(found["upper"], boxes["uppers"][:, 0])[:, None]
+    return found
+
+
+class Decomposition:
+    """The rule for quantity number `quantity` of a record. A box's `lo` and `hi` are those after its contraction."""
+
+    least_parents, check_share, portable = 4, 0.25, True
+
+    def __init__(
+        self, relaxation: Relaxation, box: Interval, packing: tuple[Packed, Floats], record: Record, quantity: int
+    ) -> None:
+        self.relaxation, self._box, (self._arrays, self._first_multipliers) = relaxation, box, packing
+        self._record, self._quantity, self._inputs = record, quantity, len(record.box)
+        self.work, self._boxes, self._climbed = 0.0, 0, -np.inf
+        self.least_margin = 0.0  # stands in for the margin while the goal is at or below the best witness
+
+    def root(self) -> Branches:
+        lo, hi, multipliers = self._box.lo[None], self._box.hi[None], self._first_multipliers[None]
+        node, uppers = np.zeros(1, dtype=np.int64), np.full((1, 1), np.inf)
+        return Branches(node=node, lo=lo, hi=hi, multipliers=multipliers, cooling=np.ones(1), uppers=uppers)
+
+    def _margin(self, goal: float) -> float:
+        margin = goal - self._record.best[self._quantity]
+        return float(margin) if self.least_margin < margin < np.inf else self.least_margin
+
+    def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
+        goal, rounds = float(goals[0]), _ROUNDS if self._boxes else _ROOT_ROUNDS
+        count = min(boxes.count, max(2, round(boxes.count * self.work / max(self._boxes, 1) / _JOB_WORK)))
+        solve = partial(_solved, self._arrays, inputs=self._inputs, goal=goal, margin=self._margin(goal), rounds=rounds)
+        return [partial(solve, boxes.take(slice(job, None, count))) for job in range(count)]
+
+    def record(self, boxes: Branches, tree: TreeBuilder) -> None:
+        boxes.update(boxes.take(np.argsort(boxes["node"])))  # the same order however the jobs were cut
+        self.work += _ROUND_WORK + _ENTRY_WORK * int(boxes.pop("work").sum())
+        self._boxes += boxes.count
+        upper = boxes.pop("upper")
+        kinds = np.where(upper == -np.inf, Kind.EMPTY, Kind.LAGRANGIAN)
+        tree.mark(boxes["node"], kinds, upper[:, None], multipliers=boxes["multipliers"][:, 1:])
+        self._look_for_witnesses(boxes.pop("points")[upper > self._record.best[self._quantity]])
+
+    def _look_for_witnesses(self, points: Floats) -> None:
+        """Climb on the tables from the best of the relaxations' inputs, and try the model where that gains."""
+        if not len(points):
+            return
+        lo, hi = self._record.box.T.copy()
+        points = np.ascontiguousarray(np.clip(points, lo, hi))
+        start = points[[climb(self._arrays, points, lo, hi, 0).argmax()]]
+        summit = start.copy()
+        height = climb(self._arrays, summit, lo, hi, 3)[0]
+        if height > max(self._record.best[self._quantity], self._climbed):
+            self._climbed = height
+            self._record.offer(np.vstack([start, summit]))
+        self._record.follow_boundary(self._quantity, start[0])
+
+    def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
+        # Where the tables' error alone keeps a box above its goal, no split can help.
+        blurred = parents["uppers"][:, 0] - 2 * parents["blur"] <= self._record.best[self._quantity]
+        divisible = (parents["variable"] >= 0) & ~blurred
+        search.give_up(parents.take(~divisible))
+        parents = parents.take(divisible)
+        nodes, contracts = parents["node"], parents["contraction"].any(axis=(1, 2))
+        steps, dropped = parents["contraction"][contracts], parents["goal"][contracts, None]
+        nodes[contracts] = tree.branch(nodes[contracts], Kind.CONTRACT, dropped, steps=steps)
+        children = Branches({key: np.concatenate([parents[key]] * 2) for key in self.root()})
+        children["node"] = tree.branch(nodes, Kind.SPLIT, variables=parents["variable"], points=parents["at"])
+        rows = np.arange(parents.count)
+        children["hi"][rows, parents["variable"]] = parents["at"]
+        children["lo"][parents.count + rows, parents["variable"]] = parents["at"]
+        return children
+
+    def finer_cells(self, search: Search, cells: CellCounts) -> CellCounts | None:
+        """Cell counts that would do, if the tables' error is about to hold up the search's highest box."""
+        if search.open is None or not search.open.count:
+            return None
+        top, margin = search.open.take(search.open["uppers"][:, 0].argmax()), self._margin(search.goals[0])
+        if top["blur"] <= _MOST_BLUR * margin or not 0 < top["uppers"][0] - search.goals[0] < 100 * top["blur"]:
+            return None
+        errors = {}
+        for (number, _), block in zip(self.relaxation.sources, self.relaxation.blocks, strict=True):
+            first, last, _ = block.partition.locate(Interval(top["lo"], top["hi"])[block.variable])
+            table = block.values[:, int(first) : int(last) + 1]
+            # Finer cells do nothing for the part of an error that is rounding.
+            truncation = np.where(table.radius > 1e-12 * table.size, table.radius, 0)
+            errors[number] = float((np.abs(top["multipliers"][block.rows]) @ truncation).max())
+        allowed = 0.2 * _MOST_BLUR * margin * max(errors.values()) / (sum(errors.values()) or 1.0)
+        own = dict(cells.own)
+        for number, error in errors.items():
+            if error > max(allowed, 0.01 * top["blur"] / len(errors)):
+                factor = 2 ** int(np.clip(np.ceil(np.log2(error / allowed) / 3), 1, 3))  # the error is cubic
+                own[number] = min(factor * own.get(number, cells.usual), _MOST_CELLS)
+        return None if own == cells.own else CellCounts(cells.usual, own)

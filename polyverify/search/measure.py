@@ -1,0 +1,65 @@
+"""Quantities in plain floats, from the models themselves, for the search for witnesses."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.bounds.quantity import Quantity
+from polyverify.model import Model
+
+
+@dataclass(frozen=True)
+class Measure:
+    """k quantities, each a constant plus a weighted sum of nodes: weights[m] has shape (k, len(nodes[m]))."""
+
+    models: Sequence[Model]
+    nodes: Sequence[Sequence[int]]
+    weights: Sequence[Floats]
+    constants: Floats
+
+    @staticmethod
+    def both_ways(models: Sequence[Model], nodes: Sequence[Sequence[int]], units: Floats | float = 1.0) -> "Measure":
+        """Each node of one model, or of a second minus a first, in `units`; and then each of those negated."""
+        scaled = np.eye(len(nodes[0])) / units
+        signed = np.vstack([scaled, -scaled])
+        return Measure(models, nodes, [signed] if len(models) == 1 else [-signed, signed], np.zeros(len(signed)))
+
+    @staticmethod
+    def of(models: Sequence[Model], program: Program, quantities: Sequence[Quantity]) -> "Measure":
+        """The checker's quantities, for the program of these models."""
+        columns: list[dict[int, Floats]] = [defaultdict(lambda: np.zeros(len(quantities))) for _ in models]
+        constants = np.zeros(len(quantities))
+        for row, quantity in enumerate(quantities):
+            signed = [(1, view) for view in quantity.nodes]
+            signed += [pair for first, second in quantity.differences for pair in ((-1, first), (1, second))]
+            for sign, view in signed:
+                model = int(view.base >= models[0].nodes)
+                node = view.base - model * models[0].nodes
+                own = program.views[model][node]  # the program may have rescaled a linked node
+                columns[model][node][row] += float(sign * view.a / own.a)
+                constants[row] += float(sign * (view.b - view.a * own.b / own.a))
+        weights = [np.reshape(list(own.values()), (len(own), len(quantities))).T for own in columns]
+        return Measure(models, [list(own) for own in columns], weights, constants)
+
+    def values(self, points: Floats) -> Floats:
+        """At points (n, inputs): shape (k, n)."""
+        parts = zip(self.models, self.nodes, self.weights, strict=True)
+        with np.errstate(all="ignore"):
+            total = sum(weights @ model.evaluate(points, nodes).T for model, nodes, weights in parts)
+        return np.asarray(total + self.constants[:, None])
+
+    def gradients(self, points: Floats, chosen: Ints) -> tuple[Floats, Floats]:
+        """All values, and at each point the gradient of the quantity chosen for it: shape (n, inputs)."""
+        values, gradients = self.constants[:, None] + np.zeros(len(points)), np.zeros_like(points)
+        for model, nodes, weights in zip(self.models, self.nodes, self.weights, strict=True):
+            own = model.values(points)
+            seeds = np.zeros_like(own)
+            np.add.at(seeds, list(nodes), weights[chosen].T)
+            with np.errstate(all="ignore"):
+                values += weights @ own[list(nodes)]
+                gradients += model.pull_back(own, seeds)[: model.inputs].T
+        return values, gradients

@@ -1,0 +1,313 @@
+"""Proving inequalities: which rule works on which quantity, and for how long.
+
+The Lagrangian rule takes one quantity to a tree, and its cost hardly grows with the inputs. Taylor models win
+for few inputs, above all between unrelated networks. Where either may win, one gets a head start, and then the
+work goes mostly to the one whose bounds promise to reach their goals sooner.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints, Json
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lagrangian import CellCounts, Relaxations
+from polyverify.checker.bounds.quantity import Quantity, upper_bounds
+from polyverify.checker.network.strict_json import Rejected
+from polyverify.checker.proof.inequality import Domain
+from polyverify.progress import Progress, silent
+from polyverify.search.bisection import Bisection, Problem
+from polyverify.search.branch_and_bound import Limits, Search, branch_and_bound
+from polyverify.search.preparation import FEW_INPUTS, Prepared
+from polyverify.search.witness import Record
+
+if TYPE_CHECKING:
+    from polyverify.search.decomposition import Decomposition
+
+USUAL_CELLS = 48
+UNBOUNDED_SLOPE = 1e150  # a jump has no slope however small its box, which is a result and no singularity
+_TAYLOR_AT_ALL = 9
+_HEAD_START = 0.3  # nominal seconds
+_LEADERS_SHARE = 0.9
+_MOST_ROWS = 600  # a Newton step is cubic in these
+_GROUP_ENTRIES = 4_000_000  # of the tables that are searched at the same time
+_TABLE_WORK = 1e-3  # nominal seconds to tabulate one variable
+
+
+@dataclass(frozen=True)
+class Aims:
+    """What is wanted of some quantities on one domain, which `record` has in the same order.
+
+    `goals` gives the upper bounds to reach, which may rise as witnesses are found; infinity asks for any finite
+    bound. `units` makes the quantities comparable.
+    """
+
+    domain: Domain
+    quantities: Mapping[str, Quantity]
+    record: Record
+    goals: Callable[[], Floats]
+    units: Floats
+
+
+@dataclass
+class Proved:
+    """An upper bound for each quantity, and the `trees` for `verify_inequalities` that those bounds need."""
+
+    uppers: Floats
+    trees: list[Json] = field(default_factory=list)
+    timed_out: bool = False
+    work: float = 0.0
+    branches: int = 0
+    check_seconds: float = 0.0
+    singular: Floats | None = None  # a point at which no finite bound could be had
+
+    def trees_for(self, names: Sequence[str]) -> list[Json]:
+        """The trees for a claim that states only some of the inequalities."""
+        kept = ({**tree, "proves": [name for name in tree["proves"] if name in names]} for tree in self.trees)
+        return [tree for tree in kept if tree["proves"]]
+
+
+def _ceilings(quantities: Sequence[Quantity]) -> Floats:
+    """What stands for no bound. A slope at its ceiling is never claimed."""
+    return np.array([np.inf if own.slope_input is None else UNBOUNDED_SLOPE for own in quantities])
+
+
+class Prover:
+    """Proves inequalities about one program. The Lagrangian rule's tables are kept from one call to the next."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self.prepared, self.relaxations = prepared, Relaxations(prepared.program)
+        self.cells = CellCounts(USUAL_CELLS)
+
+    def prove(self, aims: Aims, limits: Limits, progress: Progress = silent, known: Proved | None = None) -> Proved:
+        """Improve on the bounds that are `known` for these quantities, or else on those for the whole box."""
+        if (proved := known) is None:
+            program = self.prepared.program
+            with np.errstate(all="ignore"):
+                uppers = upper_bounds(program, program.root, list(aims.quantities.values()))[:, 0]
+            proved = Proved(np.fmin(uppers, _ceilings(list(aims.quantities.values()))))
+        if np.isinf(proved.uppers).any():  # without a finite bound there is no result
+            limits = replace(limits, boxes=max(limits.boxes, 1 << 14))
+        if limits.boxes <= 1:
+            return proved
+        allowed = proved.work + self.prepared.allowance(limits.boxes)
+        size = max(2, _GROUP_ENTRIES // (USUAL_CELLS * self.prepared.edges))
+        with np.errstate(invalid="ignore"):
+            waiting = np.argsort((aims.goals() - proved.uppers) / aims.units, kind="stable")
+        while len(waiting := waiting[(proved.uppers > aims.goals())[waiting] | np.isinf(proved.uppers)[waiting]]):
+            # Groups take turns, so that many outputs need bounded memory.
+            count = len(waiting) if self.prepared.dimension <= FEW_INPUTS else size
+            share = min(1.0, count / len(waiting))
+            most_work = share * (allowed - proved.work)
+            own = limits.sooner(proved.check_seconds).share(share)
+            _Race(self, aims, np.sort(waiting[:count]), proved).run(own, most_work, progress)
+            waiting = waiting[count:]
+        return proved
+
+
+@dataclass
+class _Team:
+    """The searches of one rule, each with the quantities that it works on; and its (work, slack) so far."""
+
+    searches: dict[Search, Ints] = field(default_factory=dict)
+    started: bool = False
+    history: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def work(self) -> float:
+        return sum(search.rule.work for search in self.searches)
+
+    def forecast(self) -> float:
+        """The work still needed, if the slack goes on falling as the same power of the work."""
+        work, slack = self.history[-1] if self.history else (0.0, 1.0)
+        earlier = [pair for pair in self.history if 3 * pair[0] <= work and pair[1] < np.inf]
+        if not earlier or slack == np.inf:
+            return work
+        power = np.log(earlier[-1][1] / slack) / np.log(work / earlier[-1][0])
+        return float(work * (np.exp(min(np.log(slack) / max(power, 1e-3), 100)) - 1))
+
+
+class _Race:
+    """Both rules on one group of quantities. It improves `proved` in place."""
+
+    def __init__(self, prover: Prover, aims: Aims, group: Ints, proved: Proved) -> None:
+        self.prover, self.aims, self.group, self.proved = prover, aims, group, proved
+        self.quantities = list(aims.quantities.values())
+        self.taylor, self.lagrangian = _Team(), _Team()
+        self.searches: list[Search] = []
+        self.cells: dict[Search, CellCounts] = {}  # of the Lagrangian searches that may still be refined
+        self.hints: dict[Search, Json] = {}
+        self.replaced: set[Search] = set()
+        self.closed = np.zeros(len(self.quantities), dtype=bool)
+        self.progress: Progress = silent
+
+    def run(self, limits: Limits, most_work: float, progress: Progress) -> None:
+        self.progress = progress
+        schedule = partial(self._schedule, limits, most_work)
+        self.proved.timed_out |= branch_and_bound(self.searches, schedule, limits, most_work, progress)
+        self.proved.work += self.taylor.work + self.lagrangian.work
+        self._collect()
+
+    def _taylor_search(self, members: Ints) -> Search:
+        domain, quantities = self.aims.domain, [self.quantities[k] for k in members]
+        program, first = domain.program, quantities[0]
+        faces = len(members) == 1 and not (domain.conditions or first.differences) and first.slope_input is None
+
+        def bound(boxes: Interval) -> tuple[Floats, Interval | None]:
+            state = program.run(boxes)
+            uppers = np.fmin(domain.upper_bounds(state, quantities), _ceilings(quantities)[:, None])
+            return uppers, first.gradient(program, state) if faces else None
+
+        problem = Problem(bound, self.aims.record.explore, self.aims.goals, self.aims.units[members])
+        return Search(Bisection(self.prover.prepared, problem, domain.box), problem.units)
+
+    def _start_taylor(self, members: Ints) -> None:
+        """Differences share one tree, since each box bounds them all. A single network's extremes lie apart."""
+        self.taylor.started = True
+        shared = any(self.quantities[k].differences for k in members)
+        for own in [members] if shared else members[:, None]:
+            self.searches.append(search := self._taylor_search(own))
+            self.taylor.searches[search] = own
+
+    def _decomposition(self, k: int, cells: CellCounts) -> "Decomposition | None":
+        """None where the rule does not apply: a node is not bounded on the whole box, or there are too many."""
+        from polyverify.search.decomposition import Decomposition  # loads numba
+        from polyverify.search.packing import packed
+
+        domain = self.aims.domain
+        if len(domain.program.root.values) - len(domain.box.lo) > 4 * _MOST_ROWS:
+            return None
+        try:
+            relaxation = self.prover.relaxations.of(self.quantities[k], domain.conditions, cells)
+        except Rejected:
+            return None
+        box = relaxation.box(domain.state)
+        usable = len(relaxation.defined) <= _MOST_ROWS and box.defined.all() and 1e-30 < self.aims.units[k] < 1e30
+        if not usable or (packing := packed(relaxation, box)) is None:
+            return None
+        rule = Decomposition(relaxation, box, packing, self.aims.record, k)
+        rule.least_margin = 1e-9 * float(self.aims.units[k])
+        return rule
+
+    def _add_lagrangian(self, k: int, cells: CellCounts) -> bool:
+        if (rule := self._decomposition(k, cells)) is not None:
+            self.searches.append(search := Search(rule, self.aims.units[[k]]))
+            self.lagrangian.searches[search], self.cells[search] = np.array([k]), cells
+            self.hints[search] = {"cells": {"usual": cells.usual, "own": sorted(map(list, cells.own.items()))}}
+        return rule is not None
+
+    def _start_lagrangian(self, members: Ints, limits: Limits) -> None:
+        self.lagrangian.started = True
+        self.progress("tabulating (the first use also compiles the search)", 0)
+        self.proved.work += _TABLE_WORK * len(self.aims.domain.program.root.values)
+        for k in members.tolist():
+            if limits.deadline.passed:
+                self.proved.timed_out = True
+            else:
+                self._add_lagrangian(k, self.prover.cells)
+
+    def _refine(self, search: Search) -> bool:
+        """Start a search again on finer tables, if it needs them and they can be had."""
+        rule: Decomposition = search.rule  # type: ignore[assignment]
+        if search not in self.cells or (finer := rule.finer_cells(search, self.cells[search])) is None:
+            return False
+        del self.cells[search]
+        known = self.prover.cells.own
+        cells = CellCounts(finer.usual, {**known, **{n: max(c, known.get(n, 0)) for n, c in finer.own.items()}})
+        if not self._add_lagrangian(int(self.lagrangian.searches[search][0]), cells):
+            return False
+        self.prover.cells = cells
+        self.replaced.add(search)
+        return True
+
+    def _open_goals(self) -> Floats:
+        """The goals, with infinity for those that some search has reached."""
+        goals = self.aims.goals()
+        for team in (self.taylor, self.lagrangian):
+            for search, members in team.searches.items():
+                reached = np.maximum(search.highest, search.stuck)
+                self.closed[members] |= (reached <= goals[members]) & (reached < np.inf)
+        self.closed |= (self.proved.uppers <= goals) & (self.proved.uppers < np.inf)
+        return np.where(self.closed, np.inf, goals)
+
+    def _active(self, team: _Team, goals: Floats) -> list[Search]:
+        """The team's searches that have work to do, the most urgent only. It also notes the team's progress."""
+        urgencies, slack = {}, 1.0
+        for search, members in team.searches.items():
+            search.goals = np.maximum(goals[members], search.stuck)  # no tree gets below a box that is stuck
+            if search not in self.replaced and not self.closed[members].all() and search.urgency > 0:
+                urgencies[search], best = search.urgency, self.aims.record.best[members]
+                margins = np.maximum(goals[members] - best, 1e-9 * search.units)
+                slack = max(slack, np.nan_to_num((search.highest - best) / margins, posinf=np.inf).max())
+        if team.work and (not team.history or team.history[-1][0] < team.work):
+            team.history.append((team.work, slack))
+        most = max(urgencies.values(), default=0.0)
+        return [search for search, urgency in urgencies.items() if urgency >= 0.5 * most]
+
+    def _next_team(self, wanted: Ints, busy: bool, most_work: float) -> tuple[_Team, Ints] | None:
+        """The rule that should join now, if any, and the quantities for it."""
+        prepared = self.prover.prepared
+        unrelated = len(prepared.networks) > 1 and not prepared.choices["links"]
+        taylor_first = prepared.dimension <= FEW_INPUTS * (2 if unrelated else 1)
+        first, second = (self.taylor, self.lagrangian) if taylor_first else (self.lagrangian, self.taylor)
+        if not first.started:
+            return first, wanted
+        head_start = min(_HEAD_START * max(1, len(wanted) / 2), most_work / 8)
+        if second.started or (busy and (first.work < head_start or first.forecast() < _HEAD_START)):
+            return None
+        if second is self.taylor and prepared.dimension > _TAYLOR_AT_ALL:
+            served = [int(members[0]) for members in first.searches.values()]
+            return second, np.setdiff1d(wanted, served)
+        return (second, wanted) if second is self.taylor or most_work > _HEAD_START else None
+
+    def _schedule(self, limits: Limits, most_work: float) -> list[Search]:
+        goals = self._open_goals()
+        wanted = self.group[~self.closed[self.group]]
+        if not len(wanted) or any(search.singular is not None for search in self.searches):
+            return []
+        taylor, lagrangian = self._active(self.taylor, goals), self._active(self.lagrangian, goals)
+        finite = np.isfinite(self.proved.uppers[wanted]).all()
+        if finite and limits.deadline.passed and not any(search.open is None for search in lagrangian):
+            self.proved.timed_out = True
+            return []
+        if (joining := self._next_team(wanted, bool(taylor or lagrangian), most_work)) is not None:
+            if joining[0] is self.taylor:
+                self._start_taylor(joining[1])
+            else:
+                self._start_lagrangian(joining[1], limits)
+            return self._schedule(limits, most_work)
+        if sum(map(self._refine, lagrangian)):
+            return self._schedule(limits, most_work)
+
+        teams = [pair for pair in ((self.taylor, taylor), (self.lagrangian, lagrangian)) if pair[1]]
+        teams.sort(key=lambda pair: pair[0].forecast())
+        if not teams:
+            return []
+        (leader, leading), (other, trailing) = teams[0], teams[-1]
+        spent = self.taylor.work + self.lagrangian.work
+        if limits.impatient and finite and 6 * spent > most_work and leader.forecast() > 3 * (most_work - spent):
+            return []
+        catching_up = other.work < max((1 - _LEADERS_SHARE) * spent, min(_HEAD_START, most_work / 8))
+        return trailing if catching_up else leading
+
+    def _collect(self) -> None:
+        """Keep the tree with the best bound for each quantity."""
+        proved, names = self.proved, np.array(list(self.aims.quantities))
+        for search, members in (self.lagrangian.searches | self.taylor.searches).items():
+            if search.open is None:
+                continue
+            goals = self.aims.goals()[members]
+            search.goals = np.where(proved.uppers[members] <= goals, np.inf, goals)
+            outcome = search.outcome()
+            proved.branches += outcome.boxes
+            proved.singular = proved.singular if outcome.singular is None else outcome.singular
+            better = outcome.uppers < proved.uppers[members]
+            if better.any():
+                proves = names[members[better]].tolist()
+                proved.uppers[members[better]] = outcome.uppers[better]
+                proved.trees = proved.trees_for(np.setdiff1d(names, proves).tolist())
+                proved.trees.append({"proves": proves, "tree": outcome.tree, **self.hints.get(search, {})})
+                proved.check_seconds += outcome.check_seconds

@@ -1,0 +1,125 @@
+"""A box with conditions, as the checker reads it and as the searches for witnesses see it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats, Json
+from polyverify.checker.bounds.quantity import Quantity
+from polyverify.checker.network.graph import Network
+from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
+from polyverify.checker.proof.stated_domain import StatedDomain
+from polyverify.errors import InputError
+from polyverify.model import Formula, Model
+from polyverify.model.conditions import And, Atom, Condition, Or, joined
+from polyverify.search.branch_and_bound import Limits
+from polyverify.search.measure import Measure
+from polyverify.search.preparation import Preparation, Prepared
+from polyverify.search.prover import Aims, Prover
+from polyverify.search.witness import Climber
+
+
+def stored_formula(formula: Formula) -> list[list[object]]:
+    return list(map(list, formula.steps))
+
+
+def formula_from(content: Sequence[Sequence[object]]) -> Formula:
+    return Formula(tuple(map(tuple, content)))
+
+
+def _stored(condition: Condition) -> Json:
+    if isinstance(condition, Atom):
+        smaller, larger = stored_formula(condition.smaller), stored_formula(condition.larger)
+        return {"smaller": smaller, "larger": larger, "strict": condition.strict}
+    return {"all" if isinstance(condition, And) else "any": list(map(_stored, condition.parts))}
+
+
+def stored_conditions(condition: Condition) -> list[Json]:
+    """A condition as a claim holds it: a list of parts that must all hold."""
+    return list(map(_stored, condition.parts if isinstance(condition, And) else [condition]))
+
+
+def condition_from(parts: Sequence[Json], kind: type[And] | type[Or] = And) -> Condition:
+    """The condition that a claim's list of parts stands for."""
+
+    def read(part: Json) -> Condition:
+        if "strict" in part:
+            return Atom(formula_from(part["smaller"]), formula_from(part["larger"]), part["strict"])
+        return condition_from(part["all"]) if "all" in part else condition_from(part["any"], Or)
+
+    return joined(kind, map(read, parts))
+
+
+def stated_domain(model: Model, box: Floats, where: Condition | None) -> StatedDomain:
+    claim = {"box": box.tolist(), "where": None if where is None else stored_conditions(where)}
+    return StatedDomain(claim, Network(model.content))
+
+
+def climber_on(preparation: Preparation, prepared: Prepared, quantities: Sequence[Quantity], points: Floats) -> Climber:
+    """The search for witnesses of some quantities within the stated domain."""
+    assert preparation.stated is not None
+    conditions = preparation.stated.on(prepared.program).conditions
+    measure = Measure.of(preparation.models, prepared.program, [*quantities, *conditions])
+    return Climber(measure, preparation.box, points, preparation.clearances)
+
+
+def meeting_conditions(preparation: Preparation, points: Floats, kept: Sequence[bool] | None = None) -> Bools:
+    """Which points lie clearly inside the stated domain, or inside that of the conditions that are `kept`."""
+    assert preparation.stated is not None
+    if not preparation.stated.where:
+        return np.ones(len(points), dtype=bool)
+    values = preparation.models[0].evaluate(points, [own.node for own in preparation.stated.where])
+    return np.asarray((values <= -preparation.clearances)[:, slice(None) if kept is None else kept].all(axis=1))
+
+
+def points_inside(preparation: Preparation, prover: Prover, limits: Limits) -> Floats:
+    """The preparation's sample, led by a point of the stated domain. An empty domain is an error.
+
+    If the sample has no such point, the conditions are taken one by one: each is made as small as it will go,
+    on the part of the box that meets those before it.
+    """
+    assert preparation.stated is not None
+    program, points = prover.prepared.program, preparation.points
+    conditions = preparation.stated.on(program).conditions
+    clearances = preparation.clearances
+    for place, condition in enumerate(conditions):
+        measure = Measure.of(preparation.models, program, [-condition, *conditions[:place]])
+        values = measure.values(points)
+        if len(undefined := points[~np.isfinite(values[0])]):
+            raise InputError(
+                f"A condition has no value at the input {undefined[0].tolist()[:12]}; "
+                "give a box on which it is defined, or write it without the root, logarithm or division."
+            )
+        if ((values[0] >= clearances[place]) & (values[1:] <= -clearances[:place, None]).all(axis=0)).any():
+            continue
+        record = Climber(measure, preparation.box, points, clearances[:place])
+        domain = Domain(program, program.box, conditions[:place])
+        _find_or_refuse(prover, domain, -condition, record, clearances[place], np.ptp(np.nan_to_num(values[0])), limits)
+        points = np.vstack([record.at, points])
+    return points
+
+
+def _find_or_refuse(
+    prover: Prover, domain: Domain, room: Quantity, record: Climber, clearance: float, spread: float, limits: Limits
+) -> None:
+    """Search until `record` has a point at which `room` exceeds the clearance."""
+
+    def goals() -> Floats:
+        if record.best[0] >= clearance:
+            return np.array([np.inf])
+        # Just short of 0 if the best point is clearly outside; and never so near to it that the search cannot end.
+        return np.maximum(0.01 * record.best, record.best + 1e-7 * spread)
+
+    proved = prover.prove(Aims(domain, {"room": room}, record, goals, np.array([spread or 1.0])), limits)
+    if record.best[0] >= clearance:
+        return
+    if (upper := float(proved.uppers[0])) < 0:
+        with np.errstate(all="ignore"):
+            verify_inequalities(domain.program, {"room": Inequality(domain, room, upper)}, proved.trees)
+        raise InputError(
+            "The domain is empty: it is proved that no input in the box meets the conditions; loosen them."
+        )
+    raise InputError(
+        "No input was found that meets the conditions with any room to spare, so the domain is empty or has no "
+        "inside; loosen them, or fix an input with --box in place of an equality."
+    )

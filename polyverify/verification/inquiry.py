@@ -1,0 +1,52 @@
+"""What the searches of `bounds` share: one model, the questions about it, and the prover for its program."""
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.bounds.quantity import Quantity
+from polyverify.checker.claims.bounds import BoundsQuestions
+from polyverify.checker.network.graph import Network
+from polyverify.model import Model
+from polyverify.search.preparation import FEW_INPUTS, Preparation, Prepared
+from polyverify.search.prover import Prover
+from polyverify.search.sampling import survey
+from polyverify.search.witness import Climber
+from polyverify.verification.domains import climber_on
+
+_COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
+
+
+class Inquiry:
+    """`claim` needs its `box`, `where`, `of` and `requirements`. `model` has the nodes that these append."""
+
+    def __init__(self, model: Model, claim: Json, seed: int) -> None:
+        box = np.array(claim["box"])
+        self.questions = BoundsQuestions(claim, Network(model.content))
+        self.stated = self.questions.stated
+        self.points = survey([model], box, np.random.default_rng(seed))
+        self.preparation = Preparation([model], box, self.points, stated=self.stated)
+        self.model, self.box = self.preparation.models[0], box
+        self.use(self.preparation.build(finest=None if self.questions.free.sum() <= FEW_INPUTS else _COARSE_CELLS))
+
+    def use(self, prepared: Prepared) -> None:
+        """Work with this program from now on."""
+        self.prepared, self.prover = prepared, Prover(prepared)
+        self.domain = self.stated.on(prepared.program)
+
+    def quantity(self, node: int) -> Quantity:
+        return Quantity((self.prepared.program.views[0][node],))
+
+    def both_ways(self, nodes: list[int], prefix: str = "", labels: range | None = None) -> dict[str, Quantity]:
+        """Each node and then each node negated, under the names that the checker gives their inequalities."""
+        pairs = list(zip(labels or nodes, map(self.quantity, nodes), strict=True))
+        highest = {f"{prefix}max {label}": quantity for label, quantity in pairs}
+        return highest | {f"{prefix}min {label}": -quantity for label, quantity in pairs}
+
+    def climber(self, quantities: dict[str, Quantity]) -> Climber:
+        return climber_on(self.preparation, self.prepared, list(quantities.values()), self.points)
+
+    def is_violated(self, place: int, requirement: Json, points: Floats) -> bool:
+        """Whether the checker takes these points as a counterexample."""
+        with np.errstate(all="ignore"):
+            inside = self.stated.values_at(points)[1].all()
+            return bool(inside and self.questions.is_violated(place, requirement, points.tolist()))

@@ -1,0 +1,96 @@
+"""Proving or refuting the requirements that the extremes do not settle: trends, and general conditions."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.claims.bounds import DIRECTIONS
+from polyverify.progress import Progress
+from polyverify.search.branch_and_bound import Limits
+from polyverify.search.prover import Aims, Proved
+from polyverify.search.sampling import Landmarks
+from polyverify.search.witness import Record
+from polyverify.verification.domains import meeting_conditions
+from polyverify.verification.inquiry import Inquiry
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A requirement's entry in the claim, and what the search for its proof found."""
+
+    entry: Json
+    proved: Proved | None = None
+
+    @property
+    def trees(self) -> list[Json]:
+        return self.proved.trees if self.proved and self.entry["verdict"] == "proved" else []
+
+
+def judged(inquiry: Inquiry, place: int, required: Json, holds: bool, suspects: list[Floats]) -> Json:
+    """The entry for a requirement that `holds`, or else that one of the suspect sets of points may refute."""
+    if holds:
+        return required | {"points": [], "verdict": "proved"}
+    for points in suspects:
+        if inquiry.is_violated(place, required, points):
+            return required | {"points": points.tolist(), "verdict": "refuted"}
+    return required | {"points": [], "verdict": "undecided"}
+
+
+def judge_condition(inquiry: Inquiry, place: int, required: Json, limits: Limits, progress: Progress) -> Judgement:
+    """Each part's node must stay at most 0, or below it."""
+    parts = inquiry.questions.conditions[place]
+    quantities = {f"requirement {place}.{k}": inquiry.quantity(part.node) for k, part in enumerate(parts)}
+    record = inquiry.climber(quantities)
+    values = inquiry.model.evaluate(inquiry.points, [part.node for part in parts])
+    spreads = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) + np.abs(np.nan_to_num(record.best, neginf=0))
+
+    def goals() -> Floats:
+        return np.full(len(parts), np.inf) if (record.best > 1e-9 * spreads).any() else -1e-12 * spreads - 1e-300
+
+    proved = inquiry.prover.prove(Aims(inquiry.domain, quantities, record, goals, spreads + 1e-100), limits, progress)
+    holds = (proved.uppers <= [math.nextafter(0, -1) if part.strict else 0.0 for part in parts]).all()
+    suspects = list(record.at[np.argsort(-record.best / (spreads + 1e-100))[:4], None])
+    return Judgement(judged(inquiry, place, required, bool(holds), suspects), proved)
+
+
+def _reversal(inquiry: Inquiry, required: Json, steepest: Floats) -> Floats:
+    """Two points of the domain, apart in one input, between which the output moves furthest the wrong way."""
+    side, sign, model = required["input"], DIRECTIONS[required["relation"]], inquiry.model
+    lo, hi = inquiry.box[side]
+    near = steepest[side] + (hi - lo) * np.outer([-1, 1], np.geomspace(1e-13, 0.1, 25)).ravel()
+    stations = np.unique(np.clip([*np.linspace(lo, hi, 65), *near], lo, hi))
+    lines = np.vstack([steepest, inquiry.points[:63]])[:, None].repeat(len(stations), axis=1)
+    lines[:, :, side] = stations
+    points = lines.reshape(-1, model.inputs)
+    heights = sign * model.evaluate(points, [model.outputs[required["output"]]]).reshape(len(lines), -1)
+    inside = meeting_conditions(inquiry.preparation, points).reshape(heights.shape)
+    earlier = np.where(inside, heights, -np.inf)
+    falls = np.where(inside, np.maximum.accumulate(earlier, axis=1) - heights, -np.inf)
+    line, end = np.unravel_index(falls.argmax(), falls.shape)
+    return np.asarray(lines[line, [earlier[line, : end + 1].argmax(), end]])
+
+
+def judge_trend(inquiry: Inquiry, place: int, required: Json, limits: Limits, progress: Progress) -> Judgement:
+    """The slope against the trend must stay at most 0."""
+    model, sign, points = inquiry.model, DIRECTIONS[required["relation"]], inquiry.points
+    domain, slope = inquiry.questions.against_trend(inquiry.prepared.program, required)
+    kept = [own in domain.conditions for own in inquiry.domain.conditions]
+
+    def against(x: Floats) -> Floats:
+        slopes = model.adjoints(model.values(x), model.outputs[required["output"]])[required["input"]]
+        return np.where(meeting_conditions(inquiry.preparation, x, kept), -sign * slopes, -np.inf)[None]
+
+    near_features = np.clip(Landmarks(model, points).between(points[:256], points[1:257], 256), *inquiry.box.T)
+    record = Record(against, inquiry.box, np.vstack([points[:2048], near_features]))
+    entry = judged(inquiry, place, required, False, [_reversal(inquiry, required, record.at[0])])
+    if entry["verdict"] == "refuted":
+        return Judgement(entry)
+    unit = np.abs(np.nan_to_num(against(points[:256]), posinf=0, neginf=0)).max(axis=1) + 1e-100
+    aims = Aims(
+        domain, {f"requirement {place}": slope}, record, lambda: np.where(record.best > 1e-6 * unit, np.inf, 0.0), unit
+    )
+    proved = inquiry.prover.prove(aims, limits, progress)
+    suspects = [] if proved.uppers[0] <= 0 else [_reversal(inquiry, required, record.at[0])]
+    return Judgement(judged(inquiry, place, required, not suspects, suspects), proved)
