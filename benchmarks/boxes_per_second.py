@@ -13,7 +13,7 @@ import polyverify
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.proof.tree import leaves
 from polyverify.results import Bundle
-from polyverify.verification.branching import Limits
+from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.distance import Comparison
 
 BOXES = 400_000

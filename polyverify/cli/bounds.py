@@ -20,7 +20,8 @@ def command(
         str | None, typer.Option(help="The width allowed for an extreme, as a share of the span (0.1%).")
     ] = None,
     of: Annotated[
-        list[str] | None, typer.Option(help="A formula of the inputs and outputs to bound in place of these. Repeatable.")
+        list[str] | None,
+        typer.Option(help="A formula of the inputs and outputs to bound in place of these. Repeatable."),
     ] = None,
     require: Annotated[
         list[str] | None,

@@ -9,7 +9,6 @@ from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.sweep import swept
-from polyverify.workers import Workers
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
@@ -18,6 +17,7 @@ from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.verification.feasibility import require_time
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance
+from polyverify.workers import Workers
 
 _REPORT_SHARE = 0.05  # of the time-out, kept for starting up and for writing the bundle
 _LEAST_PASSES = 8  # measured: tabulations of the model that comparing it with itself and checking take

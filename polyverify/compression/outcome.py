@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.distance import verdict
 from polyverify.model import Layer, Model, Origin
@@ -43,9 +41,8 @@ def against(proposal: Proposal, eps: Floats | None) -> Proposal:
     """A proposal that was searched with room for rounding, as a claim about the user's own eps."""
     if eps is None:
         return proposal
-    bounds, witness = np.array(proposal.claim["bounds"]), proposal.claim["witness"]
-    judged = {"verdict": verdict(bounds, eps, witness["output"], witness["value"]), "eps": eps.tolist()}
-    return replace(proposal, claim=proposal.claim | judged)
+    claim = proposal.claim | {"eps": eps.tolist()}
+    return replace(proposal, claim=claim | {"verdict": verdict(claim)})
 
 
 def sealed(original: Model, compressed: Model, proposal: Proposal, notes: Json) -> Compression:

@@ -9,9 +9,9 @@ from polyverify.arrays import Floats, Json
 from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.referee import Task
-from polyverify.workers import Workers
 from polyverify.progress import Deadline, silent
 from polyverify.results import Bundle
+from polyverify.workers import Workers
 
 SHARES = (0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)  # of each output's span
 _EFFORT = 0.15

@@ -9,7 +9,8 @@ from polyverify.checker.claims.export.edges import Domain
 from polyverify.checker.claims.export.flow import Value
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.network.bases import Function
-from polyverify.verification.branching import Limits, Problem, branch_and_bound
+from polyverify.search.bisection import Problem, bisect
+from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Prepared
 
 _LEEWAY = 0.5  # tuned: how far, as a share of the sampled range, a proved range may exceed it at each end
@@ -45,9 +46,7 @@ def find_domains(
         explore(sample, sample, False)
         if np.isfinite(seen).all() and (uppers > goals()).any():
             problem = Problem(lambda boxes: (ends(boxes), None), explore, goals, _widths(seen))
-            uppers = np.minimum(
-                uppers, np.maximum(branch_and_bound(prepared, problem, limits).uppers, goals())
-            )
+            uppers = np.minimum(uppers, np.maximum(bisect(prepared, problem, limits).uppers, goals()))
     lo, hi = np.split(uppers + _widths(uppers) / 512, 2)  # room for the rounding errors
     works = _works(exact)
     domains = []

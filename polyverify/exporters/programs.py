@@ -17,7 +17,7 @@ from polyverify.exporters.pinning import jump_sources, nested, pinned_distance
 from polyverify.exporters.rounding import GOOD_SHARE, Plan, RoundingSearch
 from polyverify.exporters.selftest import selftest_files
 from polyverify.exporters.writing import ProgramWriter, stored_numbers
-from polyverify.verification.branching import claimable
+from polyverify.search.branch_and_bound import claimable
 
 _TABLE_SHARE = 0.002  # tuned: what the tables may add, as a share of the compression's bound
 _TABLE_ROOM = 0.1  # tuned: and at most, as a share of the room that eps leaves

@@ -18,7 +18,8 @@ from polyverify.exporters.job import Job
 from polyverify.exporters.pinning import disturbed_choices
 from polyverify.model import Model
 from polyverify.progress import staged
-from polyverify.verification.branching import Limits, Outcome, Problem, branch_and_bound
+from polyverify.search.bisection import Problem, bisect
+from polyverify.search.branch_and_bound import Limits, Outcome
 from polyverify.search.preparation import Preparation
 
 # Tuned shares of the compression's bound.
@@ -173,6 +174,4 @@ class RoundingSearch:
         problem = Problem(bound, explore, lambda: np.concatenate([aims(), allowances]), units)
         boxes = _MOST_BOXES if job.compression else _CHEAP_BOXES
         limits = Limits(boxes if self._splittable else 1, job.deadline.share(0.4 if self.pins else 0.6))
-        return branch_and_bound(
-            self.prepared[0], problem, limits, staged(job.progress, "Bounding the rounding")
-        )
+        return bisect(self.prepared[0], problem, limits, staged(job.progress, "Bounding the rounding"))

@@ -11,9 +11,9 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.limits import MAX_NODES_OF_A_TREE
 from polyverify.checker.claims.audit.subject import Subject
 from polyverify.checker.claims.audit.survey import Survey
-from polyverify.checker.proof.tree import LEAF, SPLIT, halves, joined
+from polyverify.checker.proof.tree import Kind, halves, joined
 from polyverify.gates.timer import Timer
-from polyverify.verification.branching import level_order, pack
+from polyverify.search.trees import TreeBuilder
 
 # Arrays with one entry for each cell. "weights", of shape (axes, cells), says which side is best cut.
 Judgement = dict[str, Any]
@@ -60,16 +60,12 @@ class Cover:
         self._subject, self._judge, self._timer = subject, judge, timer
         self._widths = self.cells.hi - self.cells.lo
         self._nodes = np.zeros(1, dtype=np.int64)
-        self._splits: list[tuple[Ints, Ints, Ints]] = []  # parents, axes, children
+        self._tree, self.rounds = TreeBuilder(), 0
         self.judged = 0
         self.facts = self._judged(self.cells)
 
     def __len__(self) -> int:
         return len(self._nodes)
-
-    @property
-    def rounds(self) -> int:
-        return len(self._splits)
 
     def _judged(self, cells: Interval) -> Judgement:
         """The facts about some new cells, with the judge's weights turned into a side to cut."""
@@ -123,8 +119,8 @@ class Cover:
         axes = self.facts["axis"][chosen]
         kept = np.delete(np.arange(len(self)), chosen)
         cells = joined(list(halves(self.cells[:, chosen], axes)))
-        children = self.judged + np.arange(2 * len(chosen))
-        self._splits.append((self._nodes[chosen], axes, children.reshape(2, -1).T))
+        children = self._tree.branch(self._nodes[chosen], Kind.HALVE, variables=axes)
+        self.rounds += 1
         facts = self._judged(cells)
         self.facts = {key: np.concatenate([self.facts[key][..., kept], facts[key]], axis=-1) for key in facts}
         self.cells = joined([self.cells[:, kept], cells])
@@ -132,7 +128,4 @@ class Cover:
 
     def tree(self) -> Json:
         """The split tree, as a certificate holds it."""
-        codes, children = np.full(self.judged, LEAF), np.zeros((self.judged, 2), dtype=np.int64)
-        for parents, axes, pairs in self._splits:
-            codes[parents], children[parents] = SPLIT + axes, pairs
-        return pack(codes[level_order(codes, children)], np.zeros(0, dtype=np.int64))
+        return self._tree.whole()

@@ -31,7 +31,8 @@ from polyverify.gates.timer import Timer
 from polyverify.gates.wording import shortfall
 from polyverify.model import Formula
 from polyverify.progress import Progress
-from polyverify.verification.branching import SINGLE_LEAF, claimable
+from polyverify.search.branch_and_bound import claimable
+from polyverify.search.trees import SINGLE_LEAF
 
 _LEAST_SIDE = 1e-300  # volumes are shares of the sides, whose reciprocals must be finite
 

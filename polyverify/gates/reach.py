@@ -14,7 +14,7 @@ from polyverify.checker.claims.audit.survey import Survey
 from polyverify.gates.boundary import Boundary
 from polyverify.gates.covers import Cover, Judgement, budget, centres, shares_of, smear
 from polyverify.gates.timer import Timer
-from polyverify.verification.branching import claimable
+from polyverify.search.branch_and_bound import claimable
 
 _SHARP, _FLOWING, _ANCHORED = range(3)
 _SCOUTS = 128  # tuned: cells of a round from which a farther blurred point is sought

@@ -11,7 +11,8 @@ from polyverify.checker.claims.audit.subject import decimals
 from polyverify.gates.covers import Cover, Judgement, budget, centres, shares_of
 from polyverify.gates.probes import Probe
 from polyverify.gates.timer import Timer
-from polyverify.verification.branching import SINGLE_LEAF, claimable
+from polyverify.search.branch_and_bound import claimable
+from polyverify.search.trees import SINGLE_LEAF
 
 _REFINED = 4000  # tuned: cells spent on the peak's value, beyond deciding whether it reaches the level
 

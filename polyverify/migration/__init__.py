@@ -12,9 +12,20 @@ from polyverify.arrays import Json
 from polyverify.checker.network.strict_json import Rejected, same
 from polyverify.checker.proof.evidence import VERSION, Evidence
 from polyverify.migration import pieces
+from polyverify.migration.inequalities import upgrade_bounds, upgrade_distances
+from polyverify.migration.trees import with_new_trees
 
 # The kinds with a module of their own here, which has `upgrade(certificate, files)`.
 _CHANGED = ("audit", "export")
+
+
+def _with_inequalities(certificate: Json, files: Mapping[str, bytes]) -> Json:
+    certificate = certificate | {"proof": with_new_trees(certificate["proof"])}
+    if certificate["kind"] == "bounds":
+        return upgrade_bounds(certificate, files)
+    if certificate["kind"] in ("certify", "compress", "export"):
+        return upgrade_distances(certificate, files)
+    return certificate
 
 
 def _with_new_pieces(certificate: Json, files: Mapping[str, bytes]) -> Json:
@@ -34,7 +45,7 @@ def upgraded(certificate: Json, files: Mapping[str, bytes]) -> Json:
     try:
         Evidence(certificate, files)  # a damaged file is named as such, before anything reads it
         with np.errstate(all="ignore"):
-            certificate = _with_new_pieces(certificate, files)
+            certificate = _with_new_pieces(_with_inequalities(certificate, files), files)
             if certificate["kind"] in _CHANGED:
                 certificate = import_module(f"{__name__}.{certificate['kind']}").upgrade(certificate, files)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:

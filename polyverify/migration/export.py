@@ -16,6 +16,7 @@ from polyverify.exporters.job import Job
 from polyverify.exporters.programs import prove_plan
 from polyverify.exporters.pykan_files import print_pykan
 from polyverify.exporters.rounding import Plan
+from polyverify.migration.inequalities import upgrade_distance
 from polyverify.migration.pykan_program import native_content, read_layers
 from polyverify.model.native import from_json
 from polyverify.progress import NEVER, silent
@@ -41,8 +42,15 @@ def _checkpoint_proof(certificate: Json, files: Mapping[str, bytes]) -> Json:
         require(files.get(name) == content, f"{name} is not what the program prints")
     origin = {"format": "pykan 0.2", "files": dict(checkpoint_origin(printed).files), "assumptions": []}
     checkpoint = native_content(layers, original) | {"origin": origin}
-    kept = {key: proof[key] for key in ("compression", "distance")}
-    return kept | {"checkpoint": checkpoint, "rounding": None}
+    nested, model = proof["distance"], parse(files["compressed.json"]) if proof["compression"] else original
+    claim, own = upgrade_distance(nested["claim"], nested["proof"], [model, checkpoint])
+    distance = {"claim": claim, "proof": own}
+    return {
+        "compression": proof["compression"],
+        "distance": distance,
+        "checkpoint": checkpoint,
+        "rounding": None,
+    }
 
 
 def _pinned_proof(certificate: Json, files: Mapping[str, bytes]) -> Json:

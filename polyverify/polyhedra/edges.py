@@ -9,7 +9,7 @@ from polyverify.compression.merging.minimax import exchange
 from polyverify.compression.merging.runs import Grid, Runs
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.verification.branching import claimable
+from polyverify.search.branch_and_bound import claimable
 from polyverify.search.preparation import Prepared
 
 

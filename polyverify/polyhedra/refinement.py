@@ -18,7 +18,7 @@ from polyverify.checker.claims.regions.patterns import (
 )
 from polyverify.model import Model
 from polyverify.progress import Progress
-from polyverify.verification.branching import Limits
+from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Prepared
 
 _HALVINGS = 24  # tuned: of each side; smaller boxes are below the resolution of the tables

@@ -24,7 +24,7 @@ from polyverify.polyhedra.edges import edge_polynomials
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
-from polyverify.verification.branching import Limits
+from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count, survey, unbounded
 from polyverify.verification.scope import RowsLike, Scope

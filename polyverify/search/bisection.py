@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
@@ -55,11 +56,13 @@ class Bisection:
         lo, hi = self.box.lo[None], self.box.hi[None]
         return Branches(node=np.zeros(1, dtype=np.int64), lo=lo, hi=hi, gains=np.zeros_like(lo))
 
-    def _bound(self, boxes: Interval) -> tuple[Floats, Floats]:
+    def _bound(self, boxes: Interval) -> tuple[Floats, NDArray[np.int8]]:
         """Upper bounds (n, k) and monotone directions (n, inputs)."""
         uppers, slopes = self.problem.bound(boxes)
         monotone = 0 if slopes is None else np.where(slopes.lo >= 0, 1, -1 * (slopes.hi <= 0))
-        return np.where(np.isnan(uppers), np.inf, uppers).T, (monotone * (boxes.lo < boxes.hi)).astype(np.int8).T
+        return np.where(np.isnan(uppers), np.inf, uppers).T, (monotone * (boxes.lo < boxes.hi)).astype(
+            np.int8
+        ).T
 
     def _bounded(self, branches: Branches) -> Branches:
         uppers, directions = self._bound(_boxes(branches))

@@ -143,7 +143,9 @@ class Search:
             return self.rule.jobs(self.rule.root(), self.goals)
         excess = self.excess(self.open["uppers"])
         live = np.flatnonzero(excess > 0)
-        affordable = 0.5 * self.boxes * min(min(most_work, _ROUND_WORK) / self.rule.work, seconds / self.seconds)
+        affordable = (
+            0.5 * self.boxes * min(min(most_work, _ROUND_WORK) / self.rule.work, seconds / self.seconds)
+        )
         count = int(min(max(self.rule.least_parents, len(live) // 6), max(affordable, 2)))
         order = live[np.argsort(-excess[live], kind="stable")]
         parents, self.open = self.open.take(order[:count]), self.open.take(order[count:])
@@ -190,10 +192,14 @@ def branch_and_bound(
                 chosen = [search for search in chosen if search.open is None]
                 if not chosen:
                     return work_left > 0
-            plans = [search.plan(0.3 * seconds_left / len(chosen), work_left / len(chosen)) for search in chosen]
+            plans = [
+                search.plan(0.3 * seconds_left / len(chosen), work_left / len(chosen)) for search in chosen
+            ]
             jobs = [partial(_timed, job) for plan in plans for job in plan]
             # A round is about a sixth of the work so far.
-            heavy = all(s.rule.portable for s in chosen) and sum(s.rule.work for s in chosen) > 6 * _CLUSTER_WORK
+            heavy = (
+                all(s.rule.portable for s in chosen) and sum(s.rule.work for s in chosen) > 6 * _CLUSTER_WORK
+            )
             results = iter(limits.workers.call_all(jobs, heavy))
             for search, plan in zip(chosen, plans, strict=True):
                 search.absorb([next(results) for _ in plan])

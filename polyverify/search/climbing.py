@@ -27,12 +27,14 @@ def _push(p: Packed, b: int, x: float, d: float, sign: float, sums: Floats) -> N
         u, sheet = coordinate(p.cells, c, at), SHEETS * b + min(sample, 1)
         for r in range(p.row_start[sheet], p.row_start[sheet + 1]):
             e = _u(p.entry_start[r] + c - start)
-            sums[_u(p.rows[r])] += sign * weight * (entries[0, e] + entries[1, e] * u + entries[2, e] * (2 * u * u - 1))
+            sums[_u(p.rows[r])] += (
+                sign * weight * (entries[0, e] + entries[1, e] * u + entries[2, e] * (2 * u * u - 1))
+            )
 
 
 @compiled
 def _finish(p: Packed, inputs: int, sums: Floats) -> float:
-    """Go from the inputs' terms through the other blocks. Gives the quantity, or less than it ever is if a condition fails."""
+    """Go on through the other blocks. Gives the quantity, or less than it ever is if a condition fails."""
     broken = 0.0
     for b in range(len(p.kind)):
         if p.variable[b] >= inputs or p.defining_rows[0, b] >= 0:
@@ -54,7 +56,9 @@ def _start(p: Packed, point: Floats, sums: Floats) -> None:
 
 
 @entry_point
-def _climb(p: Packed, points: Floats, lo: Floats, hi: Floats, sweeps: int, values: Floats, scratch: Floats) -> None:
+def _climb(
+    p: Packed, points: Floats, lo: Floats, hi: Floats, sweeps: int, values: Floats, scratch: Floats
+) -> None:
     inputs, sums, trial = points.shape[1], scratch[0], scratch[1]
     for k in range(len(points)):
         _start(p, points[k], sums)
@@ -72,7 +76,10 @@ def _climb(p: Packed, points: Floats, lo: Floats, hi: Floats, sweeps: int, value
                     if attempt < stations:
                         x = lo[v] + (hi[v] - lo[v]) * attempt / 16
                     else:
-                        x, reach = points[k, v] + reach, -reach if (attempt - stations) % 2 == 0 else -0.4 * reach
+                        x, reach = (
+                            points[k, v] + reach,
+                            -reach if (attempt - stations) % 2 == 0 else -0.4 * reach,
+                        )
                     x = min(max(x, lo[v]), hi[v])
                     if x != points[k, v]:
                         _copy(sums, trial)
@@ -85,7 +92,7 @@ def _climb(p: Packed, points: Floats, lo: Floats, hi: Floats, sweeps: int, value
 
 
 def climb(p: Packed, points: Floats, lo: Floats, hi: Floats, sweeps: int) -> Floats:
-    """Improve points in place, one input at a time: across its whole side, then nearer and nearer. Gives their values."""
+    """Improve points in place, one input at a time: across its side, then ever nearer. Gives their values."""
     values = np.empty(len(points))
     _climb(p, points, lo, hi, sweeps, values, np.empty((2, p.constants.shape[1])))
     return values

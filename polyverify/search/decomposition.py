@@ -23,10 +23,15 @@ _MOST_BLUR = 0.3  # of the margin: tables with a larger error are refined
 _MOST_CELLS = 4096
 
 
-def _solved(arrays: Packed, boxes: Branches, inputs: int, goal: float, margin: float, rounds: int) -> Branches:
+def _solved(
+    arrays: Packed, boxes: Branches, inputs: int, goal: float, margin: float, rounds: int
+) -> Branches:
     count, variables = boxes["lo"].shape
     solved = Solved(
-        *(np.array(boxes[key], dtype=float, order="C") for key in ("lo", "hi", "multipliers", "cooling")),
+        lo=np.array(boxes["lo"], dtype=float, order="C"),
+        hi=np.array(boxes["hi"], dtype=float, order="C"),
+        multipliers=np.array(boxes["multipliers"], dtype=float, order="C"),
+        cooling=np.array(boxes["cooling"], dtype=float, order="C"),
         upper=np.zeros(count),
         blur=np.zeros(count),
         contraction=np.zeros((count, 2, variables), dtype=np.uint8),
@@ -39,7 +44,9 @@ def _solved(arrays: Packed, boxes: Branches, inputs: int, goal: float, margin: f
     found = Branches(solved._asdict(), node=boxes["node"], goal=np.full(count, goal))
     sound = np.isfinite(solved.multipliers).all(axis=1) & ~np.isnan(solved.upper)
     found["upper"] = np.where(sound, solved.upper, np.inf)
-    found["multipliers"] = np.where(sound[:, None], solved.multipliers, boxes["multipliers"]).astype(np.float32)
+    found["multipliers"] = np.where(sound[:, None], solved.multipliers, boxes["multipliers"]).astype(
+        np.float32
+    )
     found["contraction"][~sound], found["variable"][~sound] = 0, -1
     # A box's bound is at most its parent's. That orders the search; only its own `upper` enters the tree.
     found["uppers"] = np.minimum(found["upper"], boxes["uppers"][:, 0])[:, None]
@@ -52,7 +59,12 @@ class Decomposition:
     least_parents, check_share, portable = 4, 0.25, True
 
     def __init__(
-        self, relaxation: Relaxation, box: Interval, packing: tuple[Packed, Floats], record: Record, quantity: int
+        self,
+        relaxation: Relaxation,
+        box: Interval,
+        packing: tuple[Packed, Floats],
+        record: Record,
+        quantity: int,
     ) -> None:
         self.relaxation, self._box, (self._arrays, self._first_multipliers) = relaxation, box, packing
         self._record, self._quantity, self._inputs = record, quantity, len(record.box)
@@ -71,7 +83,9 @@ class Decomposition:
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
         goal, rounds = float(goals[0]), _ROUNDS if self._boxes else _ROOT_ROUNDS
         count = min(boxes.count, max(2, round(boxes.count * self.work / max(self._boxes, 1) / _JOB_WORK)))
-        solve = partial(_solved, self._arrays, inputs=self._inputs, goal=goal, margin=self._margin(goal), rounds=rounds)
+        solve = partial(
+            _solved, self._arrays, inputs=self._inputs, goal=goal, margin=self._margin(goal), rounds=rounds
+        )
         return [partial(solve, boxes.take(slice(job, None, count))) for job in range(count)]
 
     def record(self, boxes: Branches, tree: TreeBuilder) -> None:
@@ -118,7 +132,10 @@ class Decomposition:
         if search.open is None or not search.open.count:
             return None
         top, margin = search.open.take(search.open["uppers"][:, 0].argmax()), self._margin(search.goals[0])
-        if top["blur"] <= _MOST_BLUR * margin or not 0 < top["uppers"][0] - search.goals[0] < 100 * top["blur"]:
+        if (
+            top["blur"] <= _MOST_BLUR * margin
+            or not 0 < top["uppers"][0] - search.goals[0] < 100 * top["blur"]
+        ):
             return None
         errors = {}
         for (number, _), block in zip(self.relaxation.sources, self.relaxation.blocks, strict=True):

@@ -173,7 +173,9 @@ def _enter(p: Packed, w: _Work, lo: Floats, hi: Floats) -> None:
 
 
 @compiled
-def _weigh(p: Packed, b: int, sheet: int, first: int, stop: int, weights: Floats, out: Floats, errors: bool) -> None:
+def _weigh(
+    p: Packed, b: int, sheet: int, first: int, stop: int, weights: Floats, out: Floats, errors: bool
+) -> None:
     """The weighted sum of a sheet's rows on a run of cells."""
     entries, sheet_u = p.entries, _u(sheet)
     for c in range(_u(first), _u(stop)):
@@ -195,7 +197,7 @@ def _weigh(p: Packed, b: int, sheet: int, first: int, stop: int, weights: Floats
 @compiled
 def _cell_bound(w: _Work, c: int, end: int, d: float, lo: float, hi: float) -> float:
     t, d = w.weighted, d * w.sloped[c]
-    return w.extra[end, c] + _peak(
+    return float(w.extra[end, c]) + _peak(
         t[0, 0, c] + d * t[1, 0, c], t[0, 1, c] + d * t[1, 1, c], t[0, 2, c] + d * t[1, 2, c], lo, hi
     )
 
@@ -261,7 +263,9 @@ def _bound_differences(p: Packed, w: _Work, b: int, multipliers: Floats, lo: Flo
 
 
 @compiled
-def _try_two_values(p: Packed, w: _Work, b: int, multipliers: Floats, lo: Floats, hi: Floats, best: float) -> None:
+def _try_two_values(
+    p: Packed, w: _Work, b: int, multipliers: Floats, lo: Floats, hi: Floats, best: float
+) -> None:
     """Take the checker's variant that bounds g(v) and -g(v - d) apart, if it beats the `best` of the others."""
     v, least, most, t = p.variable[b], lo[p.partner[b]], hi[p.partner[b]], w.weighted
     weight = size = 0.0
@@ -282,18 +286,26 @@ def _try_two_values(p: Packed, w: _Work, b: int, multipliers: Floats, lo: Floats
     if plain + change + max(weight * least, weight * most) < best:
         for c in range(w.span[0, b], w.span[1, b]):
             w.sloped[c] = 0.0
-            w.extra[0, c], w.extra[1, c] = t[0, 3, c] + change + weight * least, t[0, 3, c] + change + weight * most
+            w.extra[0, c], w.extra[1, c] = (
+                t[0, 3, c] + change + weight * least,
+                t[0, 3, c] + change + weight * most,
+            )
 
 
 @compiled
-def _cell_top(constant: float, line: float, square: float, lo: float, hi: float, soft: float) -> tuple[float, float, float]:
+def _cell_top(
+    constant: float, line: float, square: float, lo: float, hi: float, soft: float
+) -> tuple[float, float, float]:
     """The maximum of a cell's quadratic; then a smoothed maximum, and its place z from -1 (lo) to 1 (hi).
 
     A convex quadratic is replaced by its chord, and soft·z² is taken off, so that z moves smoothly.
     """
     middle, reach = 0.5 * (lo + hi), 0.5 * (hi - lo)
     rise, bend = reach * (line + 4 * square * middle), 2 * square * reach * reach
-    level, sag = constant + line * middle + square * (2 * middle * middle - 1) + max(bend, 0.0), max(-bend, 1e-300)
+    level, sag = (
+        constant + line * middle + square * (2 * middle * middle - 1) + max(bend, 0.0),
+        max(-bend, 1e-300),
+    )
     exact = min(max(0.5 * rise / sag, -1.0), 1.0)
     z = min(max(0.5 * rise / (sag + soft), -1.0), 1.0)
     return level + (rise - sag * exact) * exact, level + (rise - (sag + soft) * z) * z, z
@@ -312,14 +324,23 @@ def _heights(p: Packed, w: _Work, lo: Floats, hi: Floats, step: float, softness:
                 for c in range(first, stop):
                     constant = t[0, 0, c] + step * s[0, 0, c] + offset[0, c]
                     line, square = t[0, 1, c] + step * s[0, 1, c], t[0, 2, c] + step * s[0, 2, c]
-                    exact[c], height[0, c], place[0, c] = _cell_top(constant, line, square, ends[0, c], ends[1, c], soft)
+                    exact[c], height[0, c], place[0, c] = _cell_top(
+                        constant, line, square, ends[0, c], ends[1, c], soft
+                    )
             else:
                 d = hi[p.partner[b]] if side else lo[p.partner[b]]
                 for c in range(first, stop):
-                    constant = t[0, 0, c] + step * s[0, 0, c] + d * (t[1, 0, c] + step * s[1, 0, c]) + offset[side, c]
+                    constant = (
+                        t[0, 0, c]
+                        + step * s[0, 0, c]
+                        + d * (t[1, 0, c] + step * s[1, 0, c])
+                        + offset[side, c]
+                    )
                     line = t[0, 1, c] + step * s[0, 1, c] + d * (t[1, 1, c] + step * s[1, 1, c])
                     square = t[0, 2, c] + step * s[0, 2, c] + d * (t[1, 2, c] + step * s[1, 2, c])
-                    exact[c], height[side, c], place[side, c] = _cell_top(constant, line, square, ends[0, c], ends[1, c], soft)
+                    exact[c], height[side, c], place[side, c] = _cell_top(
+                        constant, line, square, ends[0, c], ends[1, c], soft
+                    )
             for c in range(first, stop):
                 top, soft_top = max(top, exact[c]), max(soft_top, height[side, c])
         w.top[b] = soft_top
@@ -369,7 +390,12 @@ def _soften(p: Packed, w: _Work, temperature: float) -> float:
     """Weigh the cells near each block's top. Gives the sum of the blocks' log-sum-exps."""
     smoothed = 0.0
     for b in range(len(p.kind)):
-        total, sides, first, stop = 0.0, _u(1 if p.kind[b] == SINGLE else 2), _u(w.span[0, b]), _u(w.span[1, b])
+        total, sides, first, stop = (
+            0.0,
+            _u(1 if p.kind[b] == SINGLE else 2),
+            _u(w.span[0, b]),
+            _u(w.span[1, b]),
+        )
         top, scale = w.top[b], 1 / (8 * temperature)
         for side in range(sides):
             for c in range(first, stop):
@@ -436,9 +462,9 @@ def _differentiate(p: Packed, w: _Work, lo: Floats, hi: Floats, temperature: flo
                     mean[i] += column[i] * share / held
                 if seen or inside:
                     for i in range(count):
-                        row, x, y = _u(p.rows[start + i]), spread * column[i], moving * turn[i]
+                        own, x, y = _u(p.rows[start + i]), spread * column[i], moving * turn[i]
                         for j in range(_u(i + 1)):
-                            w.hessian[row, _u(p.rows[_u(start) + j])] += x * column[j] + y * turn[j]
+                            w.hessian[own, _u(p.rows[_u(start) + j])] += x * column[j] + y * turn[j]
                 seen += 1
         for i in range(count):
             w.gradient[p.rows[start + i]] += mean[i]
@@ -455,7 +481,9 @@ def _newton_step(p: Packed, w: _Work, damping: Floats, step: Floats) -> float:
             for k in range(_u(j)):
                 value -= factor[_u(i), k] * factor[_u(j), k]
             if i == j:
-                factor[i, i] = math.sqrt(max(value, 0.0) + damping[free[i]] + 1e-12 * w.hessian[free[i], free[i]])
+                factor[i, i] = math.sqrt(
+                    max(value, 0.0) + damping[free[i]] + 1e-12 * w.hessian[free[i], free[i]]
+                )
             else:
                 factor[i, j] = value / factor[j, j]
         value = -w.gradient[free[i]]
@@ -473,7 +501,15 @@ def _newton_step(p: Packed, w: _Work, damping: Floats, step: Floats) -> float:
 
 @compiled
 def _minimise(
-    p: Packed, w: _Work, multipliers: Floats, lo: Floats, hi: Floats, bound: float, goal: float, margin: float, rounds: int
+    p: Packed,
+    w: _Work,
+    multipliers: Floats,
+    lo: Floats,
+    hi: Floats,
+    bound: float,
+    goal: float,
+    margin: float,
+    rounds: int,
 ) -> tuple[float, int]:
     """Lower the bound until it meets the goal or is nearly least. `_exact_bound` must have run for the multipliers."""
     step, damping, caution = w.vectors[3], w.vectors[4], _DAMPING
@@ -531,7 +567,9 @@ def _minimise(
 
 
 @compiled
-def _solve(p: Packed, w: _Work, multipliers: Floats, lo: Floats, hi: Floats, goal: float, margin: float, rounds: int) -> tuple[float, int]:
+def _solve(
+    p: Packed, w: _Work, multipliers: Floats, lo: Floats, hi: Floats, goal: float, margin: float, rounds: int
+) -> tuple[float, int]:
     """The best bound found for a box. The multipliers end as single-precision numbers, and the workspace as theirs."""
     _enter(p, w, lo, hi)
     start, bound, steps = w.vectors[5], _exact_bound(p, w, multipliers, lo, hi), 0
@@ -571,11 +609,17 @@ def _droppable(p: Packed, w: _Work, b: int, side: int, lo: Floats, hi: Floats, l
         x = _stepped(hi[v], lo[v], steps + (1 << bit)) if side else _stepped(lo[v], hi[v], steps + (1 << bit))
         safe = x > p.cells[1, c] if side else x < p.cells[0, c]
         following = c + onward
-        if not safe and (not first <= following < stop or (x > p.cells[1, following] if side else x < p.cells[0, following])):
+        if not safe and (
+            not first <= following < stop
+            or (x > p.cells[1, following] if side else x < p.cells[0, following])
+        ):
             u, safe = coordinate(p.cells, c, x), True
             for end in range(sides):
                 d = 0.0 if sides == 1 else hi[p.partner[b]] if end else lo[p.partner[b]]
-                safe &= _cell_bound(w, c, end, d, u if side else w.ends[0, c], w.ends[1, c] if side else u) <= level
+                safe &= (
+                    _cell_bound(w, c, end, d, u if side else w.ends[0, c], w.ends[1, c] if side else u)
+                    <= level
+                )
         steps += safe << bit
     return steps
 
@@ -606,11 +650,13 @@ def _contract(p: Packed, w: _Work, lo: Floats, hi: Floats, slack: float, steps: 
 
 @compiled
 def _polynomial(table: Floats, sheet: int, c: int, u: float) -> float:
-    return table[sheet, 0, c] + table[sheet, 1, c] * u + table[sheet, 2, c] * (2 * u * u - 1)
+    return float(table[sheet, 0, c] + table[sheet, 1, c] * u + table[sheet, 2, c] * (2 * u * u - 1))
 
 
 @compiled
-def _choose_split(p: Packed, w: _Work, lo: Floats, hi: Floats, point: Floats, scores: Floats, excess: float, softness: float) -> None:
+def _choose_split(
+    p: Packed, w: _Work, lo: Floats, hi: Floats, point: Floats, scores: Floats, excess: float, softness: float
+) -> None:
     """Score each variable by how much the relaxation gains by mixing its cells, and note its mean and its mode.
 
     `scores` has the rows: score, mean, and the largest single share of the score.
@@ -619,7 +665,13 @@ def _choose_split(p: Packed, w: _Work, lo: Floats, hi: Floats, point: Floats, sc
     for v in range(len(lo)):
         scores[0, v] = scores[1, v] = scores[2, v] = 0.0
     for b in range(len(p.kind)):
-        v, d, sides, first, stop = p.variable[b], p.partner[b], 1 if p.kind[b] == SINGLE else 2, w.span[0, b], w.span[1, b]
+        v, d, sides, first, stop = (
+            p.variable[b],
+            p.partner[b],
+            1 if p.kind[b] == SINGLE else 2,
+            w.span[0, b],
+            w.span[1, b],
+        )
         total = mean = change = mixed = plain = slope = curve = second = 0.0
         for side in range(sides):
             for c in range(first, stop):
@@ -630,7 +682,9 @@ def _choose_split(p: Packed, w: _Work, lo: Floats, hi: Floats, point: Floats, sc
                     total += share
                     mean += share * x
                     second += share * (x - lo[v]) ** 2
-                    mixed += share * (w.height[side, c] - t[0, 3, c] + softness / (stop - first) * w.place[side, c] ** 2)
+                    mixed += share * (
+                        w.height[side, c] - t[0, 3, c] + softness / (stop - first) * w.place[side, c] ** 2
+                    )
                     if w.height[side, c] == w.top[b] and v < len(point):
                         point[v] = min(max(x, lo[v]), hi[v])
                     if sides == 2:

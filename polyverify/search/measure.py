@@ -22,11 +22,15 @@ class Measure:
     constants: Floats
 
     @staticmethod
-    def both_ways(models: Sequence[Model], nodes: Sequence[Sequence[int]], units: Floats | float = 1.0) -> "Measure":
+    def both_ways(
+        models: Sequence[Model], nodes: Sequence[Sequence[int]], units: Floats | float = 1.0
+    ) -> "Measure":
         """Each node of one model, or of a second minus a first, in `units`; and then each of those negated."""
         scaled = np.eye(len(nodes[0])) / units
         signed = np.vstack([scaled, -scaled])
-        return Measure(models, nodes, [signed] if len(models) == 1 else [-signed, signed], np.zeros(len(signed)))
+        return Measure(
+            models, nodes, [signed] if len(models) == 1 else [-signed, signed], np.zeros(len(signed))
+        )
 
     @staticmethod
     def of(models: Sequence[Model], program: Program, quantities: Sequence[Quantity]) -> "Measure":

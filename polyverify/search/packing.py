@@ -53,7 +53,7 @@ def _sheets(block: VariableTerms, rounding: float) -> _Sheets | None:
 def _forward_order(blocks: list[VariableTerms], defining_rows: Ints) -> list[int]:
     """The blocks, each after those that feed the equations of its variable and its partner."""
     reader = {row: place for place, rows in enumerate(defining_rows.tolist()) for row in rows if row >= 0}
-    sorter: TopologicalSorter[int] = TopologicalSorter({place: () for place in range(len(blocks))})
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(blocks)), ()))
     for place, block in enumerate(blocks):
         for later in {reader[row] for row in block.rows.tolist() if row} - {place}:
             sorter.add(later, place)
@@ -77,7 +77,7 @@ def _fixed_multipliers(blocks: list[VariableTerms], own_rows: Ints, limits: Floa
 def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | None:
     """The arrays for a search from this box, and its first multipliers; or None if the tables are of no use."""
     rows_of = {number: row for row, number in enumerate(relaxation.defined, 1)}
-    defining = np.array([[rows_of.get(number, -1) for number in pair] for pair in relaxation.sources])
+    defining = np.array([[rows_of.get(number or -1, -1) for number in pair] for pair in relaxation.sources])
     order = _forward_order(relaxation.blocks, defining)
     blocks, defining, count = [relaxation.blocks[place] for place in order], defining[order], len(rows_of) + 1
 
@@ -90,7 +90,9 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
         if (own := known[rounding]) is None:
             return None
         sheets.append(own)
-    sheet_counts, row_counts = np.array([[own.count for own in sheets], [len(block.rows) for block in blocks]])
+    sheet_counts, row_counts = np.array(
+        [[own.count for own in sheets], [len(block.rows) for block in blocks]]
+    )
     cell_counts = np.array([len(block.partition.lo) for block in blocks])
     partner_weights = [
         np.zeros(len(block.rows)) if block.differences is None else block.differences.partner_weights
@@ -113,7 +115,9 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
         kind=np.select([sheet_counts == 1, sheet_counts == 2], [SINGLE, SLOPE], DIFFERENCE),
         cell_start=np.append(0, cell_counts.cumsum()),
         row_start=np.append(0, (row_counts[:, None] * (np.arange(SHEETS) < sheet_counts[:, None])).cumsum()),
-        rows=np.concatenate([np.tile(block.rows, own.count) for block, own in zip(blocks, sheets, strict=True)]),
+        rows=np.concatenate(
+            [np.tile(block.rows, own.count) for block, own in zip(blocks, sheets, strict=True)]
+        ),
         entry_start=np.append(0, np.repeat(cell_counts, sheet_counts * row_counts).cumsum()),
         entries=np.ascontiguousarray(np.hstack([own.entries for own in sheets])),
         cells=np.hstack([[cells.lo, cells.hi, cells.centre, cells.radius] for cells in partitions]),

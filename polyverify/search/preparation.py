@@ -57,9 +57,12 @@ def with_claims_nodes(model: Model, network: Network) -> Model:
     """The model with the formula nodes that a claim's conditions and quantities appended to its network."""
     layers = []
     for node in range(model.nodes, network.nodes):
-        assert isinstance(formula := network.blocks[node], Closed)
+        formula = network.blocks[node]
+        assert isinstance(formula, Closed)
         steps = ((step.operation, *step.operands, step.parameter) for step in formula.steps)
-        plain = (tuple(float(x) if isinstance(x, Fraction) else x for x in step if x is not None) for step in steps)
+        plain = (
+            tuple(float(x) if isinstance(x, Fraction) else x for x in step if x is not None) for step in steps
+        )
         layers.append(Formula(tuple(plain)))
     return replace(model, layers=(*model.layers, *layers)) if layers else model
 
@@ -142,7 +145,9 @@ class Preparation:
         choices = Choices(resolution, free, self.links, domain)
         try:
             with np.errstate(all="ignore"):
-                program = lower(self._networks, Interval(*self.box.T) if self.stated is None else self.stated.box, choices)
+                program = lower(
+                    self._networks, Interval(*self.box.T) if self.stated is None else self.stated.box, choices
+                )
         except Rejected as error:
             raise InputError(
                 f"The checker cannot take this model ({error}); use a smaller model or box."
@@ -151,7 +156,14 @@ class Preparation:
         content = {"resolution": resolution, "variables": choices.variables, "links": links, "ranges": ranges}
         batch = program.batch_size
         return Prepared(
-            program, self._networks, content, self._importance, batch, time.perf_counter() - start, self.edges, len(free)
+            program,
+            self._networks,
+            content,
+            self._importance,
+            batch,
+            time.perf_counter() - start,
+            self.edges,
+            len(free),
         )
 
 

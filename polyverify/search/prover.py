@@ -82,7 +82,9 @@ class Prover:
         self.prepared, self.relaxations = prepared, Relaxations(prepared.program)
         self.cells = CellCounts(USUAL_CELLS)
 
-    def prove(self, aims: Aims, limits: Limits, progress: Progress = silent, known: Proved | None = None) -> Proved:
+    def prove(
+        self, aims: Aims, limits: Limits, progress: Progress = silent, known: Proved | None = None
+    ) -> Proved:
         """Improve on the bounds that are `known` for these quantities, or else on those for the whole box."""
         if (proved := known) is None:
             program = self.prepared.program
@@ -97,7 +99,9 @@ class Prover:
         size = max(2, _GROUP_ENTRIES // (USUAL_CELLS * self.prepared.edges))
         with np.errstate(invalid="ignore"):
             waiting = np.argsort((aims.goals() - proved.uppers) / aims.units, kind="stable")
-        while len(waiting := waiting[(proved.uppers > aims.goals())[waiting] | np.isinf(proved.uppers)[waiting]]):
+        while len(
+            waiting := waiting[(proved.uppers > aims.goals())[waiting] | np.isinf(proved.uppers)[waiting]]
+        ):
             # Groups take turns, so that many outputs need bounded memory.
             count = len(waiting) if self.prepared.dimension <= FEW_INPUTS else size
             share = min(1.0, count / len(waiting))
@@ -154,7 +158,9 @@ class _Race:
     def _taylor_search(self, members: Ints) -> Search:
         domain, quantities = self.aims.domain, [self.quantities[k] for k in members]
         program, first = domain.program, quantities[0]
-        faces = len(members) == 1 and not (domain.conditions or first.differences) and first.slope_input is None
+        faces = (
+            len(members) == 1 and not (domain.conditions or first.differences) and first.slope_input is None
+        )
 
         def bound(boxes: Interval) -> tuple[Floats, Interval | None]:
             state = program.run(boxes)
@@ -185,7 +191,9 @@ class _Race:
         except Rejected:
             return None
         box = relaxation.box(domain.state)
-        usable = len(relaxation.defined) <= _MOST_ROWS and box.defined.all() and 1e-30 < self.aims.units[k] < 1e30
+        usable = (
+            len(relaxation.defined) <= _MOST_ROWS and box.defined.all() and 1e-30 < self.aims.units[k] < 1e30
+        )
         if not usable or (packing := packed(relaxation, box)) is None:
             return None
         rule = Decomposition(relaxation, box, packing, self.aims.record, k)
@@ -196,7 +204,9 @@ class _Race:
         if (rule := self._decomposition(k, cells)) is not None:
             self.searches.append(search := Search(rule, self.aims.units[[k]]))
             self.lagrangian.searches[search], self.cells[search] = np.array([k]), cells
-            self.hints[search] = {"cells": {"usual": cells.usual, "own": sorted(map(list, cells.own.items()))}}
+            self.hints[search] = {
+                "cells": {"usual": cells.usual, "own": sorted(map(list, cells.own.items()))}
+            }
         return rule is not None
 
     def _start_lagrangian(self, members: Ints, limits: Limits) -> None:
@@ -216,7 +226,9 @@ class _Race:
             return False
         del self.cells[search]
         known = self.prover.cells.own
-        cells = CellCounts(finer.usual, {**known, **{n: max(c, known.get(n, 0)) for n, c in finer.own.items()}})
+        cells = CellCounts(
+            finer.usual, {**known, **{n: max(c, known.get(n, 0)) for n, c in finer.own.items()}}
+        )
         if not self._add_lagrangian(int(self.lagrangian.searches[search][0]), cells):
             return False
         self.prover.cells = cells
@@ -288,7 +300,12 @@ class _Race:
             return []
         (leader, leading), (other, trailing) = teams[0], teams[-1]
         spent = self.taylor.work + self.lagrangian.work
-        if limits.impatient and finite and 6 * spent > most_work and leader.forecast() > 3 * (most_work - spent):
+        if (
+            limits.impatient
+            and finite
+            and 6 * spent > most_work
+            and leader.forecast() > 3 * (most_work - spent)
+        ):
             return []
         catching_up = other.work < max((1 - _LEADERS_SHARE) * spent, min(_HEAD_START, most_work / 8))
         return trailing if catching_up else leading

@@ -14,7 +14,9 @@ from polyverify.checker.proof.tree import ARRAYS, CHILD_COUNTS, Kind
 
 def pack(kinds: Any, **arrays: Any) -> Json:
     """A tree from its nodes' kinds in level order, and those of its `ARRAYS` that have rows."""
-    typed = {name: np.asarray(array).astype(ARRAYS[name][0]) for name, array in arrays.items() if np.size(array)}
+    typed = {
+        name: np.asarray(array).astype(ARRAYS[name][0]) for name, array in arrays.items() if np.size(array)
+    }
     typed = {"kinds": np.asarray(kinds).astype("u1"), **typed}
     return {name: base64.b64encode(zlib.compress(own.tobytes(), 3)).decode() for name, own in typed.items()}
 
@@ -32,7 +34,9 @@ class TreeBuilder:
         self._steps: list[tuple[int, Ints, Ints, Floats | None]] = []  # kind, parents, children, dropped
         self._rows: dict[str, list[tuple[Ints, Any]]] = defaultdict(list)
 
-    def mark(self, nodes: Ints, kinds: Ints | int = Kind.LEAF, uppers: Floats | None = None, **rows: Any) -> None:
+    def mark(
+        self, nodes: Ints, kinds: Ints | int = Kind.LEAF, uppers: Floats | None = None, **rows: Any
+    ) -> None:
         """Say what some nodes are as leaves, which upper bounds (n, k) they then prove, and their `ARRAYS` rows."""
         self._leaf_kinds.append((nodes, kinds))
         if uppers is not None:

@@ -48,7 +48,9 @@ class Climber(Record):
     where each lies that far below 0, so that the checker's enclosures agree that it is met.
     """
 
-    def __init__(self, measure: Measure, box: Floats, points: Floats, clearances: Floats | None = None) -> None:
+    def __init__(
+        self, measure: Measure, box: Floats, points: Floats, clearances: Floats | None = None
+    ) -> None:
         self._measure, self._clearances = measure, np.zeros(0) if clearances is None else clearances
         self._count = len(measure.constants) - len(self._clearances)
         self._landmarks = [Landmarks(model, points) for model in measure.models]
@@ -56,10 +58,14 @@ class Climber(Record):
         self._starts = 32 if max(map(edge_count, measure.models)) < 2000 else 4
         self._followed: Counter[int] = Counter()
         super().__init__(lambda x: self._confined(measure.values(x)), box, points)
-        self._search(points, np.roll(points, 1, axis=0), np.broadcast_to(np.ptp(box, axis=1) / 8, points.shape))
+        self._search(
+            points, np.roll(points, 1, axis=0), np.broadcast_to(np.ptp(box, axis=1) / 8, points.shape)
+        )
 
     @staticmethod
-    def both_ways(models: Sequence[Model], nodes: Sequence[Sequence[int]], box: Floats, points: Floats) -> "Climber":
+    def both_ways(
+        models: Sequence[Model], nodes: Sequence[Sequence[int]], box: Floats, points: Floats
+    ) -> "Climber":
         """Each node, then each node negated."""
         return Climber(Measure.both_ways(models, nodes), box, points)
 

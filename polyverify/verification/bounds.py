@@ -15,7 +15,13 @@ from polyverify.results import Bundle, Result
 from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.bounds_search import search_bounds
 from polyverify.verification.domains import stored_conditions, stored_formula
-from polyverify.verification.requirements import Expressions, claim_entries, each, parse_requirement, parse_where
+from polyverify.verification.requirements import (
+    Expressions,
+    claim_entries,
+    each,
+    parse_requirement,
+    parse_where,
+)
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import amount
 from polyverify.workers import Workers
@@ -93,7 +99,9 @@ def bounds(
         "box": scope.box.tolist(),
         "where": None if condition is None else stored_conditions(condition),
         "of": list(map(stored_formula, quantities)) or None,
-        "requirements": [entry for own in requirements for entry in claim_entries(own, model, not quantities)],
+        "requirements": [
+            entry for own in requirements for entry in claim_entries(own, model, not quantities)
+        ],
     }
     for side in (entry["input"] for entry in claim["requirements"] if "input" in entry):
         if scope.box[side, 0] == scope.box[side, 1]:

@@ -22,7 +22,9 @@ _SIDE_EFFORT = 100_000  # tuned: boxes times edges for the slopes, and again for
 _UNASKED_EFFORT = 5_000_000  # the same for extremes, where only requirements were asked for
 
 
-def _judge(inquiry: Inquiry, slopes: Slopes, claim: Json, place: int, limits: Limits, progress: Progress) -> Judgement:
+def _judge(
+    inquiry: Inquiry, slopes: Slopes, claim: Json, place: int, limits: Limits, progress: Progress
+) -> Judgement:
     required = claim["requirements"][place]
     if "condition" in required:
         return judge_condition(inquiry, place, required, limits, progress)
@@ -63,7 +65,9 @@ def search_bounds(
     turns = len(places) + (1 if gap is not None or len(places) < len(requirements) else 0.1)
     for turn, place in enumerate(places):
         own = limits.share(1 / (turns - turn))
-        judgement = judgements[place] = _judge(inquiry, slopes, claim, place, own, staged(progress, "Judging"))
+        judgement = judgements[place] = _judge(
+            inquiry, slopes, claim, place, own, staged(progress, "Judging")
+        )
         trees += judgement.trees
         limits = limits.sooner(judgement.proved.check_seconds if judgement.proved else 0)
 
@@ -89,5 +93,10 @@ def search_bounds(
     }
     proof = {"choices": inquiry.prepared.choices, "trees": proved.trees + trees, "slopes": slopes.tree}
     searches = [proved, *(own.proved for own in judgements.values() if own.proved)]
-    notes = {"timed_out": any(own.timed_out for own in searches), "boxes": sum(own.branches for own in searches)}
-    return Proposal({"verdict": verdict(claim), **claim}, proof, notes, sum(own.check_seconds for own in searches))
+    notes = {
+        "timed_out": any(own.timed_out for own in searches),
+        "boxes": sum(own.branches for own in searches),
+    }
+    return Proposal(
+        {"verdict": verdict(claim), **claim}, proof, notes, sum(own.check_seconds for own in searches)
+    )

@@ -6,7 +6,7 @@ from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle
-from polyverify.verification.branching import Limits
+from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.counterpart import FormulasLike, formula_model, renamed_model
 from polyverify.verification.distance import Comparison, Distance
 from polyverify.verification.requirements import Expressions, parse_where
@@ -59,4 +59,6 @@ def certify(
         proposal = comparison.judged_by_gap(proposal, slack)
     progress("Checking", 1)
     files = {"a.json": first, "b.json": second}
-    return scope.noted(Distance(Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes)))
+    return scope.noted(
+        Distance(Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes))
+    )

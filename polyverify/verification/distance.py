@@ -125,7 +125,9 @@ class Comparison:
 
         blur = np.zeros(len(units))
         if limits.boxes > 1 and not (self.layered < aim()).all():
-            self.prepared, blur = self._preparation.sharp_enough(self.prepared, _differences, aim() - self.seen)
+            self.prepared, blur = self._preparation.sharp_enough(
+                self.prepared, _differences, aim() - self.seen
+            )
         if self._prover.prepared is not self.prepared:
             self._prover = Prover(self.prepared)
         # Two forms of one function differ by nothing, and no relative gap can be met.
@@ -136,7 +138,9 @@ class Comparison:
             differences(program),
             self.record,
             lambda: np.tile(np.maximum(aim(), floor), 2),
-            np.tile(units if eps is not None else units * max((self.seen / units).max(), floor.max(), 1e-30), 2),
+            np.tile(
+                units if eps is not None else units * max((self.seen / units).max(), floor.max(), 1e-30), 2
+            ),
         )
         proved = self._prover.prove(aims, limits.sooner(2 * self.prepared.seconds), progress)
         uppers = np.maximum(proved.uppers.reshape(2, -1).max(axis=0), 0)
@@ -144,7 +148,11 @@ class Comparison:
             raise unbounded(self.models, self.record.at[0] if proved.singular is None else proved.singular)
         claim = self._claim(np.minimum(uppers * (1 + _SLACK), claimable(self.layered)), eps, units)
         proof = {"choices": self.prepared.choices, "trees": proved.trees}
-        notes = {"timed_out": proved.timed_out, "boxes": proved.branches, "layer_errors": self._layer_errors()}
+        notes = {
+            "timed_out": proved.timed_out,
+            "boxes": proved.branches,
+            "layer_errors": self._layer_errors(),
+        }
         effort = proved.work / self.prepared.allowance(1 << 20) * (1 << 20)
         return Proposal(claim, proof, notes, proved.check_seconds + 1.5 * self.prepared.seconds, effort)
 
@@ -157,7 +165,9 @@ class Comparison:
     def _claim(self, bounds: Floats, eps: Floats | None, units: Floats) -> Json:
         points = self.record.at[np.argsort(-self.record.best / np.tile(units, 2), kind="stable")[:4]]
         with np.errstate(all="ignore"):
-            proved = np.nan_to_num(distances_at(self.prepared.networks[0], self.prepared.networks[1], points).lo)
+            proved = np.nan_to_num(
+                distances_at(self.prepared.networks[0], self.prepared.networks[1], points).lo
+            )
             if self.where is not None:
                 proved = np.where(self._stated.values_at(points)[1], proved, -1.0)
         output, place = map(int, np.unravel_index((proved / units[:, None]).argmax(), proved.shape))
@@ -167,7 +177,11 @@ class Comparison:
             "eps": None if eps is None else eps.tolist(),
             "box": self.box.tolist(),
             **({} if self.where is None else {"where": stored_conditions(self.where)}),
-            "witness": {"x": points[place].tolist(), "output": output, "value": float(proved[output, place] * (1 - 1e-12))},
+            "witness": {
+                "x": points[place].tolist(),
+                "output": output,
+                "value": float(proved[output, place] * (1 - 1e-12)),
+            },
         }
         return {"verdict": verdict(claim), **claim}
 

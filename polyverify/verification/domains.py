@@ -55,7 +55,9 @@ def stated_domain(model: Model, box: Floats, where: Condition | None) -> StatedD
     return StatedDomain(claim, Network(model.content))
 
 
-def climber_on(preparation: Preparation, prepared: Prepared, quantities: Sequence[Quantity], points: Floats) -> Climber:
+def climber_on(
+    preparation: Preparation, prepared: Prepared, quantities: Sequence[Quantity], points: Floats
+) -> Climber:
     """The search for witnesses of some quantities within the stated domain."""
     assert preparation.stated is not None
     conditions = preparation.stated.on(prepared.program).conditions
@@ -69,7 +71,9 @@ def meeting_conditions(preparation: Preparation, points: Floats, kept: Sequence[
     if not preparation.stated.where:
         return np.ones(len(points), dtype=bool)
     values = preparation.models[0].evaluate(points, [own.node for own in preparation.stated.where])
-    return np.asarray((values <= -preparation.clearances)[:, slice(None) if kept is None else kept].all(axis=1))
+    return np.asarray(
+        (values <= -preparation.clearances)[:, slice(None) if kept is None else kept].all(axis=1)
+    )
 
 
 def points_inside(preparation: Preparation, prover: Prover, limits: Limits) -> Floats:
@@ -94,13 +98,21 @@ def points_inside(preparation: Preparation, prover: Prover, limits: Limits) -> F
             continue
         record = Climber(measure, preparation.box, points, clearances[:place])
         domain = Domain(program, program.box, conditions[:place])
-        _find_or_refuse(prover, domain, -condition, record, clearances[place], np.ptp(np.nan_to_num(values[0])), limits)
+        _find_or_refuse(
+            prover, domain, -condition, record, clearances[place], np.ptp(np.nan_to_num(values[0])), limits
+        )
         points = np.vstack([record.at, points])
     return points
 
 
 def _find_or_refuse(
-    prover: Prover, domain: Domain, room: Quantity, record: Climber, clearance: float, spread: float, limits: Limits
+    prover: Prover,
+    domain: Domain,
+    room: Quantity,
+    record: Climber,
+    clearance: float,
+    spread: float,
+    limits: Limits,
 ) -> None:
     """Search until `record` has a point at which `room` exceeds the clearance."""
 
@@ -108,7 +120,7 @@ def _find_or_refuse(
         if record.best[0] >= clearance:
             return np.array([np.inf])
         # Just short of 0 if the best point is clearly outside; and never so near to it that the search cannot end.
-        return np.maximum(0.01 * record.best, record.best + 1e-7 * spread)
+        return np.asarray(np.maximum(0.01 * record.best, record.best + 1e-7 * spread))
 
     proved = prover.prove(Aims(domain, {"room": room}, record, goals, np.array([spread or 1.0])), limits)
     if record.best[0] >= clearance:

@@ -13,7 +13,9 @@ from polyverify.verification.inquiry import Inquiry
 _MOST_SEARCHED = 16  # nodes; any others stay undecided, since nobody asked for them
 
 
-def _search(inquiry: Inquiry, nodes: list[int], limits: Limits, progress: Progress) -> tuple[Floats, Floats, list[Json]]:
+def _search(
+    inquiry: Inquiry, nodes: list[int], limits: Limits, progress: Progress
+) -> tuple[Floats, Floats, list[Json]]:
     """Upper bounds on the nodes and their negatives, the points at which those are highest, and the trees."""
     lo, hi = np.array([inquiry.questions.grids[node] for node in nodes]).T
     walls, quantities = np.concatenate([hi, -lo]), inquiry.both_ways(nodes, "grid ")
@@ -32,7 +34,11 @@ def grid_excursions(inquiry: Inquiry, limits: Limits, progress: Progress) -> tup
     """An entry for each hidden node with a grid, and the trees that keep those that stay inside."""
     if not (grids := inquiry.questions.grids):
         return [], []
-    nodes, (lo, hi), program = np.array(list(grids)), np.array(list(grids.values())).T, inquiry.prepared.program
+    nodes, (lo, hi), program = (
+        np.array(list(grids)),
+        np.array(list(grids.values())).T,
+        inquiry.prepared.program,
+    )
     walls = np.stack([hi, -lo])  # each node must stay below the first row, and its negative below the second
     uppers = upper_bounds(program, program.root, list(inquiry.both_ways(list(grids)).values())).reshape(2, -1)
 
@@ -40,7 +46,8 @@ def grid_excursions(inquiry: Inquiry, limits: Limits, progress: Progress) -> tup
         values = inquiry.model.evaluate(points, list(grids))
         return np.asarray(np.maximum(values - hi, lo - values))
 
-    points, trees = inquiry.points[meeting_conditions(inquiry.preparation, inquiry.points)], []
+    points = inquiry.points[meeting_conditions(inquiry.preparation, inquiry.points)]
+    trees: list[Json] = []
     unsettled = ~(uppers <= walls).all(axis=0) & (beyond(points).max(axis=0) <= 0)
     if len(searched := np.flatnonzero(unsettled)[:_MOST_SEARCHED]):
         found, summits, trees = _search(inquiry, nodes[searched].tolist(), limits, progress)

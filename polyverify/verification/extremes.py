@@ -72,7 +72,9 @@ class Extremes:
     def search(self, limits: Limits, close_gaps: bool, progress: Progress) -> Proved:
         """Work on the required limits, and with `close_gaps` on every extreme. A later call goes further."""
         spans = np.tile(self.record.best.reshape(2, -1).sum(axis=0) + self.floors, 2)
-        aims = Aims(self.inquiry.domain, self._quantities(), self.record, partial(self._goals, close_gaps), spans)
+        aims = Aims(
+            self.inquiry.domain, self._quantities(), self.record, partial(self._goals, close_gaps), spans
+        )
         self.proved = proved = self.inquiry.prover.prove(aims, limits, progress, self.proved)
         if np.isinf(proved.uppers).any():
             near = self.record.at[proved.uppers.argmax()] if proved.singular is None else proved.singular

@@ -26,7 +26,9 @@ class Inquiry:
         self.points = survey([model], box, np.random.default_rng(seed))
         self.preparation = Preparation([model], box, self.points, stated=self.stated)
         self.model, self.box = self.preparation.models[0], box
-        self.use(self.preparation.build(finest=None if self.questions.free.sum() <= FEW_INPUTS else _COARSE_CELLS))
+        self.use(
+            self.preparation.build(finest=None if self.questions.free.sum() <= FEW_INPUTS else _COARSE_CELLS)
+        )
 
     def use(self, prepared: Prepared) -> None:
         """Work with this program from now on."""
@@ -36,7 +38,9 @@ class Inquiry:
     def quantity(self, node: int) -> Quantity:
         return Quantity((self.prepared.program.views[0][node],))
 
-    def both_ways(self, nodes: list[int], prefix: str = "", labels: range | None = None) -> dict[str, Quantity]:
+    def both_ways(
+        self, nodes: list[int], prefix: str = "", labels: range | None = None
+    ) -> dict[str, Quantity]:
         """Each node and then each node negated, under the names that the checker gives their inequalities."""
         pairs = list(zip(labels or nodes, map(self.quantity, nodes), strict=True))
         highest = {f"{prefix}max {label}": quantity for label, quantity in pairs}

@@ -38,18 +38,26 @@ def judged(inquiry: Inquiry, place: int, required: Json, holds: bool, suspects: 
     return required | {"points": [], "verdict": "undecided"}
 
 
-def judge_condition(inquiry: Inquiry, place: int, required: Json, limits: Limits, progress: Progress) -> Judgement:
+def judge_condition(
+    inquiry: Inquiry, place: int, required: Json, limits: Limits, progress: Progress
+) -> Judgement:
     """Each part's node must stay at most 0, or below it."""
     parts = inquiry.questions.conditions[place]
     quantities = {f"requirement {place}.{k}": inquiry.quantity(part.node) for k, part in enumerate(parts)}
     record = inquiry.climber(quantities)
     values = inquiry.model.evaluate(inquiry.points, [part.node for part in parts])
-    spreads = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) + np.abs(np.nan_to_num(record.best, neginf=0))
+    spreads = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) + np.abs(
+        np.nan_to_num(record.best, neginf=0)
+    )
 
     def goals() -> Floats:
-        return np.full(len(parts), np.inf) if (record.best > 1e-9 * spreads).any() else -1e-12 * spreads - 1e-300
+        return (
+            np.full(len(parts), np.inf) if (record.best > 1e-9 * spreads).any() else -1e-12 * spreads - 1e-300
+        )
 
-    proved = inquiry.prover.prove(Aims(inquiry.domain, quantities, record, goals, spreads + 1e-100), limits, progress)
+    proved = inquiry.prover.prove(
+        Aims(inquiry.domain, quantities, record, goals, spreads + 1e-100), limits, progress
+    )
     holds = (proved.uppers <= [math.nextafter(0, -1) if part.strict else 0.0 for part in parts]).all()
     suspects = list(record.at[np.argsort(-record.best / (spreads + 1e-100))[:4], None])
     return Judgement(judged(inquiry, place, required, bool(holds), suspects), proved)
@@ -72,7 +80,9 @@ def _reversal(inquiry: Inquiry, required: Json, steepest: Floats) -> Floats:
     return np.asarray(lines[line, [earlier[line, : end + 1].argmax(), end]])
 
 
-def judge_trend(inquiry: Inquiry, place: int, required: Json, limits: Limits, progress: Progress) -> Judgement:
+def judge_trend(
+    inquiry: Inquiry, place: int, required: Json, limits: Limits, progress: Progress
+) -> Judgement:
     """The slope against the trend must stay at most 0."""
     model, sign, points = inquiry.model, DIRECTIONS[required["relation"]], inquiry.points
     domain, slope = inquiry.questions.against_trend(inquiry.prepared.program, required)
@@ -82,14 +92,20 @@ def judge_trend(inquiry: Inquiry, place: int, required: Json, limits: Limits, pr
         slopes = model.adjoints(model.values(x), model.outputs[required["output"]])[required["input"]]
         return np.where(meeting_conditions(inquiry.preparation, x, kept), -sign * slopes, -np.inf)[None]
 
-    near_features = np.clip(Landmarks(model, points).between(points[:256], points[1:257], 256), *inquiry.box.T)
+    near_features = np.clip(
+        Landmarks(model, points).between(points[:256], points[1:257], 256), *inquiry.box.T
+    )
     record = Record(against, inquiry.box, np.vstack([points[:2048], near_features]))
     entry = judged(inquiry, place, required, False, [_reversal(inquiry, required, record.at[0])])
     if entry["verdict"] == "refuted":
         return Judgement(entry)
     unit = np.abs(np.nan_to_num(against(points[:256]), posinf=0, neginf=0)).max(axis=1) + 1e-100
     aims = Aims(
-        domain, {f"requirement {place}": slope}, record, lambda: np.where(record.best > 1e-6 * unit, np.inf, 0.0), unit
+        domain,
+        {f"requirement {place}": slope},
+        record,
+        lambda: np.where(record.best > 1e-6 * unit, np.inf, 0.0),
+        unit,
     )
     proved = inquiry.prover.prove(aims, limits, progress)
     suspects = [] if proved.uppers[0] <= 0 else [_reversal(inquiry, required, record.at[0])]

@@ -61,7 +61,7 @@ class Slopes:
 
         def goals() -> Floats:
             near = record.best + _GAP * units
-            return np.where(record.best < 0, np.minimum(near, 0), near)  # a sign is worth proving
+            return np.asarray(np.where(record.best < 0, np.minimum(near, 0), near))  # a sign is worth proving
 
         return Problem(self._bound, record.explore, goals, units)
 
@@ -75,4 +75,8 @@ class Slopes:
         pairs = np.moveaxis(uppers, 0, -1).tolist()
         rows = [[[stated(falling, -1), stated(rising)] for rising, falling in row] for row in pairs]
         monotone = [[trend(*pair) for pair in row] for row in rows]
-        return {"slopes": rows, "lipschitz": list(map(stated, self._lipschitz.tolist())), "monotone": monotone}
+        return {
+            "slopes": rows,
+            "lipschitz": list(map(stated, self._lipschitz.tolist())),
+            "monotone": monotone,
+        }

@@ -12,7 +12,7 @@ from polyverify.checker.arithmetic.interval import TINY, Interval
 from polyverify.checker.network.graph import Network
 from polyverify.checker.proof.bundle import verify
 from polyverify.model import Affine, BSpline, Formula, Function, Graph, Pieces, Radial, Sum, Term
-from polyverify.verification.branching import SINGLE_LEAF
+from polyverify.search.trees import SINGLE_LEAF
 from tests.forgery import forged
 from tests.networks import one_edge
 

@@ -12,7 +12,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.network.strict_json import Rejected
 from polyverify.checker.proof.tree import FACE, LEAF, SPLIT, leaves
 from polyverify.model import Pieces
-from polyverify.verification.branching import SINGLE_LEAF, pack
+from polyverify.search.trees import SINGLE_LEAF, pack
 from tests.forgery import forged
 from tests.networks import one_edge, perturbed, smooth_kan
 

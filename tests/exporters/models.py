@@ -29,7 +29,7 @@ from polyverify.model import (
     Term,
 )
 from polyverify.model.expressions import parse_formula
-from polyverify.verification.branching import Limits
+from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.distance import Comparison
 
 SQUARE = np.array([[-1.0, 1.0]] * 2)

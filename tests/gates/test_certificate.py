@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from polyverify import Model, Region, audit
-from polyverify.verification.branching import SINGLE_LEAF
+from polyverify.search.trees import SINGLE_LEAF
 from tests.forgery import forged
 
 

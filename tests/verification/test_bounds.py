@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import polyverify
 from polyverify import InputError, Region
 from polyverify.model import BSpline, Function, Pieces, Term
-from polyverify.verification.requirements import claim_entries, parse_requirement
 from polyverify.search.sampling import random_points
+from polyverify.verification.requirements import claim_entries, parse_requirement
 from tests.networks import exact_nodes, exact_outputs, gated, odd_network, one_edge, smooth_kan, with_term
 
 

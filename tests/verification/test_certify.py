@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import polyverify
 from polyverify import InputError, Region
 from polyverify.model import BSpline, Function, Pieces, Term
-from polyverify.verification.distance import Comparison
 from polyverify.search.sampling import random_points
+from polyverify.verification.distance import Comparison
 from tests.networks import exact_outputs, gated, odd_network, one_edge, perturbed, smooth_kan, with_term
 
 

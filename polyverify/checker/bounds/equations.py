@@ -145,7 +145,9 @@ class Moving:
         return replace(self, value=self.value.within(bounds))
 
     def number(self, value: Interval) -> "Moving":
-        return Moving(self.value.number(value), self.value.number(_ZERO), None if self.before is None else value)
+        return Moving(
+            self.value.number(value), self.value.number(_ZERO), None if self.before is None else value
+        )
 
     @property
     def bounds(self) -> Interval:
@@ -216,7 +218,11 @@ class Equations:
         return Expression(self, value, value)
 
     def view(self, view: View) -> Expression:
-        scale, shift, bounds = Interval.exact(view.a), Interval.exact(view.b), self.variables[view.base].bounds
+        scale, shift, bounds = (
+            Interval.exact(view.a),
+            Interval.exact(view.b),
+            self.variables[view.base].bounds,
+        )
         if not view.a:
             return self.constant(shift)
         return Expression(self, bounds * scale + shift, shift, {_Atom(View(view.base), bounds): scale}, view)
@@ -232,7 +238,9 @@ class Equations:
                 variable.linear[atom.view.base] = float(weight)
             else:
                 one, basis = np.ones((1, 1)), Function(atom.function, 1.0, 0.0)
-                term = Term(0, np.zeros(1, np.int64), basis, weight * one, one[:0], one[0], atom.view.a, atom.view.b)
+                term = Term(
+                    0, np.zeros(1, np.int64), basis, weight * one, one[:0], one[0], atom.view.a, atom.view.b
+                )
                 self._feed(atom.view.base, [term], np.array([number]), atom.paired)
         variable.constant = constant
         return number
@@ -273,7 +281,9 @@ class Equations:
         for fan in layer.fans:
             self._feed(fan.source, fan.terms, nodes)
             self.variables[fan.source].focus = fan.partition.marks[1:-1]
-        if self.slope_input is None or not (fans := [fan for fan in layer.fans if fan.source in self.changes]):
+        if self.slope_input is None or not (
+            fans := [fan for fan in layer.fans if fan.source in self.changes]
+        ):
             return
         slopes: dict[int, Interval] = defaultdict(lambda: _ZERO)
         for fan in fans:

@@ -65,7 +65,9 @@ class _VariableTables:
         degrees = (term.basis.polynomial_degree for term in terms)
         exact = all(degree is not None and degree <= 2 for degree in degrees)
         cells = Partition(marks, terms, 1 if exact else resolution)
-        return _VariableTables(cells, *(EdgeTable(cells, own) if own else None for own in (variable.edges, variable.paired)))
+        return _VariableTables(
+            cells, *(EdgeTable(cells, own) if own else None for own in (variable.edges, variable.paired))
+        )
 
 
 class Relaxations:
@@ -149,10 +151,16 @@ class Relaxation:
 
     def _tables(self, cells: CellCounts) -> list[_VariableTables]:
         keys = [(self._equations, number, cells.own.get(number, cells.usual)) for number, _ in self.sources]
-        new = {key: _VariableTables.of(self._variables[key[1]], key[2]) for key in keys if key not in self._shared}
-        self._shared.update(new)
+        new = {
+            key: _VariableTables.of(self._variables[key[1]], key[2])
+            for key in keys
+            if key not in self._shared
+        }
+        self._shared.update(new.items())
         tables: list[_VariableTables] = [self._shared[key] for key in keys]
-        sizes = (len(own.cells.lo) * (1 + len(t.targets)) for own in tables for t in (own.edges, own.paired) if t)
+        sizes = (
+            len(own.cells.lo) * (1 + len(t.targets)) for own in tables for t in (own.edges, own.paired) if t
+        )
         require(sum(sizes) <= MAX_TABLE_ENTRIES, "the tables of the Lagrangian rule are too large")
         EdgeTable.prepare(table for own in new.values() for table in (own.edges, own.paired) if table)
         return tables
@@ -166,7 +174,9 @@ class Relaxation:
         linear, places = tuple(self._linear[number].items()), [self._place(number)]
         partner_linear: _Weights = ()
         if partner is not None:
-            require(not self._variables[partner].edges + self._variables[partner].paired, "a partner feeds edges")
+            require(
+                not self._variables[partner].edges + self._variables[partner].paired, "a partner feeds edges"
+            )
             partner_linear, places = tuple(self._linear[partner].items()), [*places, self._place(partner)]
         differs = self._variables[number].before is not None
         key = tables, tuple(places), edge_rows, paired_rows, linear, partner_linear, differs
@@ -179,7 +189,11 @@ class Relaxation:
         """The variables' intervals where the inputs lie in the one box of a state, and the conditions hold."""
         equations = self._equations
         known = {node: value.bounds[0] for node, value in state.values.items()}
-        known |= {equations.changes[node]: gap.bounds[0] for node, gap in state.gaps.items() if node in equations.changes}
+        known |= {
+            equations.changes[node]: gap.bounds[0]
+            for node, gap in state.gaps.items()
+            if node in equations.changes
+        }
         known |= dict.fromkeys(self.conditions, Interval(-np.inf, 0.0))
         whole = Interval.stack(self._variables[number].bounds for number in self.numbers)
         return whole.narrowed(Interval.stack(known.get(number, Interval(np.nan)) for number in self.numbers))
@@ -201,7 +215,9 @@ class Relaxation:
         for block, own, top in zip(self.blocks, maxima, tops, strict=True):
             lower = {block.variable: own[:, :, 1:].max(axis=1)}
             if block.partner is not None and block.partner != block.variable:
-                lower[block.partner] = _interpolated(own.max(axis=2), boxes[block.partner], kept[block.partner])
+                lower[block.partner] = _interpolated(
+                    own.max(axis=2), boxes[block.partner], kept[block.partner]
+                )
             for place, variants in lower.items():
                 dropped[:, place] = np.fmin(dropped[:, place], (total - top + np.fmin.reduce(variants)).hi)
         return np.asarray(np.where([below.defined, above.defined], dropped, -np.inf).max(axis=(0, 1)))
@@ -236,7 +252,9 @@ def _assembled(
         line = Ball(np.stack([constant, slope, zero])[:, None], zero[None])
         return ball + line.scaled(by_row(weights)[:, None]) if weights else ball
 
-    values = plus_line(in_rows(tables.edges and tables.edges.values, edge_rows), linear, cells.centre, cells.radius)
+    values = plus_line(
+        in_rows(tables.edges.values if tables.edges else None, edge_rows), linear, cells.centre, cells.radius
+    )
     if len(places) == 1 or paired is None:
         return VariableTerms(places[0], cells, rows, values)
     slopes = plus_line(in_rows(paired.derivatives, paired_rows), partner_linear, zero + 1, zero)
@@ -252,7 +270,9 @@ def _assembled(
 
 def _outside(boxes: Interval, kept: Interval) -> tuple[Interval, Interval]:
     """The closed parts of each interval below and above the kept one, or NaN where there is none."""
-    return Interval(boxes.lo, kept.lo).only(kept.lo > boxes.lo), Interval(kept.hi, boxes.hi).only(kept.hi < boxes.hi)
+    return Interval(boxes.lo, kept.lo).only(kept.lo > boxes.lo), Interval(kept.hi, boxes.hi).only(
+        kept.hi < boxes.hi
+    )
 
 
 def _interpolated(ends: Floats, whole: Interval, kept: Interval) -> Floats:

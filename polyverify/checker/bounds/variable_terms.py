@@ -75,9 +75,13 @@ class VariableTerms:
         second_order = (half_square * bend + tangent).hi
         variants = np.stack([first_order, np.where(np.isfinite(bend), second_order, first_order)])
         smooth = up(cover.maxima(variants) + self._jumps(weights, boxes))
-        return np.concatenate([smooth, self._two_values(weights, cover, parts, change, cover.maxima(plain))[None]])
+        return np.concatenate(
+            [smooth, self._two_values(weights, cover, parts, change, cover.maxima(plain))[None]]
+        )
 
-    def _two_values(self, weights: Floats, cover: "_Cover", parts: Interval, change: Interval, rest: Floats) -> Floats:
+    def _two_values(
+        self, weights: Floats, cover: "_Cover", parts: Interval, change: Interval, rest: Floats
+    ) -> Floats:
         """The variant that bounds g(v) and -g(v - d) apart, and so converges however rough g is."""
         assert self.differences is not None
         g, earlier = self.differences.values.weighted(weights), parts - change
@@ -116,8 +120,12 @@ class _Cover:
         self.cell = np.arange(len(listed)) + (first - self._starts)[listed]
         # Only the first and the last cell of an interval can be cut by it.
         lo, hi = np.full(len(self.case), -1.0), np.ones(len(self.case))
-        lo[self._starts] = down(down(parts.lo - partition.centre[first]) / partition.radius[first]).clip(-1, 1)
-        hi[self._starts + counts - 1] = up(up(parts.hi - partition.centre[last]) / partition.radius[last]).clip(-1, 1)
+        lo[self._starts] = down(down(parts.lo - partition.centre[first]) / partition.radius[first]).clip(
+            -1, 1
+        )
+        hi[self._starts + counts - 1] = up(
+            up(parts.hi - partition.centre[last]) / partition.radius[last]
+        ).clip(-1, 1)
         self.ends = lo, hi
 
     def maxima(self, values: Floats) -> Floats:

@@ -23,7 +23,11 @@ from polyverify.checker.proof.tree import leaves
 
 RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
-_REQUIREMENT_KEYS = {"limit": "output relation limit", "input": "output relation input", "condition": "condition"}
+_REQUIREMENT_KEYS = {
+    "limit": "output relation limit",
+    "input": "output relation input",
+    "condition": "condition",
+}
 
 
 def slopes_on(program: Program, nodes: Sequence[int], boxes: Interval) -> Interval:
@@ -63,14 +67,18 @@ def verdict(claim: Json) -> str:
     verdicts = [requirement["verdict"] for requirement in claim["requirements"]]
     for found in claim["outputs"] if claim["gap"] is not None else ():
         (least, low), (high, most) = (map(Fraction, found[key]) for key in ("min", "max"))
-        allowed = Fraction(repr(real(claim["gap"]))) * max(high - low, Fraction(0)) + Fraction(real(claim["floor"]))
+        allowed = Fraction(repr(real(claim["gap"]))) * max(high - low, Fraction(0)) + Fraction(
+            real(claim["floor"])
+        )
         verdicts.append("proved" if max(low - least, most - high) <= allowed else "undecided")
     return next((worst for worst in ("refuted", "undecided") if worst in verdicts), "proved")
 
 
 def limit_holds(requirement: Json, value: float) -> bool:
     """Whether a value meets a limit, which means its shortest decimal exactly."""
-    return RELATIONS[requirement["relation"]](Fraction(value), Fraction(repr(real(requirement["limit"]))))
+    return bool(
+        RELATIONS[requirement["relation"]](Fraction(value), Fraction(repr(real(requirement["limit"]))))
+    )
 
 
 class BoundsQuestions:
@@ -104,7 +112,9 @@ class BoundsQuestions:
         That domain keeps only the conditions which that input cannot change.
         """
         side, inputs = requirement["input"], self.network.inputs
-        kept = [own for own in self.stated.where if all(node < inputs and node != side for node in own.sources)]
+        kept = [
+            own for own in self.stated.where if all(node < inputs and node != side for node in own.sources)
+        ]
         slope = Quantity((program.outputs[0][requirement["output"]],), slope_input=side)
         return self.stated.on(program, kept), -slope if DIRECTIONS[requirement["relation"]] > 0 else slope
 
@@ -126,7 +136,7 @@ def _end(value: Any, unbounded: float) -> float:
     return unbounded if value is None else real(value)
 
 
-class _Verifier:
+class BoundsVerifier:
     """Each method checks the witnesses of one part of the claim, and adds what it states to `inequalities`."""
 
     def __init__(self, claim: Json, choices: Json, network: Network) -> None:
@@ -162,13 +172,17 @@ class _Verifier:
             require(value.defined and (value.hi < lo or value.lo > hi), "a node is not outside its grid")
         for entry in entries:
             if entry["status"] != "leaves":
-                require(entry["status"] in ("stays", "undecided") and entry["x"] is None, "a status is unknown")
+                require(
+                    entry["status"] in ("stays", "undecided") and entry["x"] is None, "a status is unknown"
+                )
             if entry["status"] == "stays":
                 self._state(f"grid max {entry['node']}", entry["node"], 1, entry["grid"][1])
                 self._state(f"grid min {entry['node']}", entry["node"], -1, -entry["grid"][0])
 
     def requirement(self, place: int, requirement: Json) -> None:
-        shape = next(keys for key, keys in _REQUIREMENT_KEYS.items() if key in requirement or key == "condition")
+        shape = next(
+            keys for key, keys in _REQUIREMENT_KEYS.items() if key in requirement or key == "condition"
+        )
         judged, points = fields(requirement, f"verdict points {shape}")["verdict"], requirement["points"]
         if judged == "refuted":
             require(self.questions.is_violated(place, requirement, points), "a violation is false")
@@ -176,7 +190,9 @@ class _Verifier:
         require(judged in ("proved", "undecided") and points == [], "a requirement is misjudged")
         if "limit" in requirement:
             found = self.claim["outputs"][requirement["output"]]
-            holds = limit_holds(requirement, found["max"][1] if "<" in requirement["relation"] else found["min"][0])
+            holds = limit_holds(
+                requirement, found["max"][1] if "<" in requirement["relation"] else found["min"][0]
+            )
             require(holds == (judged == "proved"), "a requirement is misjudged")
         elif "input" in requirement:
             domain, slope = self.questions.against_trend(self.program, requirement)
@@ -199,16 +215,24 @@ class _Verifier:
         pairs, nodes, free = self.claim["slopes"], self.questions.nodes, self.questions.free
         ends = np.array([[(_end(lo, -np.inf), _end(hi, np.inf)) for lo, hi in row] for row in pairs])
         lipschitz = np.array([_end(constant, np.inf) for constant in self.claim["lipschitz"]])
-        require(ends.shape == (len(nodes), len(free), 2) and len(lipschitz) == len(nodes), "the slopes are miscounted")
+        require(
+            ends.shape == (len(nodes), len(free), 2) and len(lipschitz) == len(nodes),
+            "the slopes are miscounted",
+        )
         require(np.isinf(ends[:, ~free]), "a slope is stated in an input that the box fixes")
-        require(same(self.claim["monotone"], [[trend(*pair) for pair in row] for row in pairs]), "a trend is misstated")
+        require(
+            same(self.claim["monotone"], [[trend(*pair) for pair in row] for row in pairs]),
+            "a trend is misstated",
+        )
         lo, hi = np.full((2, *ends.shape[:2]), [[[np.inf]], [[-np.inf]]])
         for boxes in leaves(tree, self.stated.box, self.program.batch_size):
             slopes = slopes_on(self.program, nodes, boxes)
             lo, hi = np.minimum(lo, slopes.lo.min(axis=-1)), np.maximum(hi, slopes.hi.max(axis=-1))
             require(steepness(slopes[:, free]) <= lipschitz[:, None], "a Lipschitz constant does not hold")
         self._slopes_reached = np.array([lo, hi])
-        for required in self.claim["requirements"] if self.claim["of"] is None and not self.stated.where else ():
+        for required in (
+            self.claim["requirements"] if self.claim["of"] is None and not self.stated.where else ()
+        ):
             if "input" in required and required["verdict"] == "proved":
                 pair = required["output"], required["input"]
                 if DIRECTIONS[required["relation"]] > 0:
@@ -220,9 +244,11 @@ class _Verifier:
 
 def verify(evidence: Evidence) -> None:
     evidence.only_files("model.json")
-    claim = evidence.claim("verdict box where of gap floor outputs slopes lipschitz monotone grids requirements")
+    claim = evidence.claim(
+        "verdict box where of gap floor outputs slopes lipschitz monotone grids requirements"
+    )
     proof = fields(evidence.certificate["proof"], "choices trees slopes")
-    verifier = _Verifier(claim, proof["choices"], Network(evidence.model("model.json")))
+    verifier = BoundsVerifier(claim, proof["choices"], Network(evidence.model("model.json")))
     verifier.extremes()
     verifier.grids()
     verifier.slopes(proof["slopes"])

@@ -11,7 +11,7 @@ from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Json, as_written, fields, integer, real, reals, require
 from polyverify.checker.proof.evidence import Progress, silent
-from polyverify.checker.proof.inequality import Inequality, verify_inequalities
+from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
 from polyverify.checker.proof.stated_domain import StatedDomain
 
 CLAIM = "verdict bound bounds eps box witness"
@@ -24,6 +24,11 @@ def differences(program: Program) -> dict[str, Quantity]:
     above = [Quantity(differences=(pair,)) for pair in zip(*program.outputs, strict=True)]
     below = {f"below {output}": -quantity for output, quantity in enumerate(above)}
     return {f"above {output}": quantity for output, quantity in enumerate(above)} | below
+
+
+def distance_inequalities(domain: Domain, bounds: Floats) -> dict[str, Inequality]:
+    pairs = zip(differences(domain.program).items(), 2 * bounds.tolist(), strict=True)
+    return {name: Inequality(domain, quantity, limit) for (name, quantity), limit in pairs}
 
 
 def distances_at(first: Network, second: Network, points: Floats) -> Interval:
@@ -42,11 +47,15 @@ def verdict(claim: Json) -> str:
         return "proved" if (bounds <= eps.lo).all() else "undecided"
     if claim.get("gap") is None:
         return "proved"
-    allowed = (1 + Fraction(repr(real(claim["gap"])))) * Fraction(max(value, 0)) + Fraction(real(claim["floor"]))
+    allowed = (1 + Fraction(repr(real(claim["gap"])))) * Fraction(max(value, 0)) + Fraction(
+        real(claim["floor"])
+    )
     return "proved" if claim["bound"] <= allowed else "undecided"
 
 
-def verify_distance(claim: Json, proof: Json, first: Network, second: Network, progress: Progress = silent) -> Program:
+def verify_distance(
+    claim: Json, proof: Json, first: Network, second: Network, progress: Progress = silent
+) -> Program:
     stated, outputs = StatedDomain(claim, first), len(first.outputs)
     bounds = reals(claim["bounds"], outputs)
     require(real(claim["bound"]) == bounds.max(), "the bound is not the largest of the outputs' bounds")
@@ -60,10 +69,5 @@ def verify_distance(claim: Json, proof: Json, first: Network, second: Network, p
     require(claim["verdict"] == verdict(claim), "the verdict does not follow")
 
     program = lower([first, second], stated.box, read_choices(proof["choices"], [first, second]))
-    domain, limits = stated.on(program), 2 * bounds.tolist()
-    inequalities = {
-        name: Inequality(domain, quantity, limit)
-        for (name, quantity), limit in zip(differences(program).items(), limits, strict=True)
-    }
-    verify_inequalities(program, inequalities, proof["trees"], progress)
+    verify_inequalities(program, distance_inequalities(stated.on(program), bounds), proof["trees"], progress)
     return program

@@ -49,13 +49,17 @@ class ConditionNode:
         """Where it surely holds, given enclosures of the nodes at some points."""
         if not self.parts:
             return values[self.node].hi < 0 if self.strict else values[self.node].hi <= 0
-        return np.asarray((np.all if self.needs_all else np.any)([own.holds(values) for own in self.parts], axis=0))
+        return np.asarray(
+            (np.all if self.needs_all else np.any)([own.holds(values) for own in self.parts], axis=0)
+        )
 
     def fails(self, values: Sequence[Interval]) -> Bools:
         """Where it surely fails."""
         if not self.parts:
             return values[self.node].lo >= 0 if self.strict else values[self.node].lo > 0
-        return np.asarray((np.any if self.needs_all else np.all)([own.fails(values) for own in self.parts], axis=0))
+        return np.asarray(
+            (np.any if self.needs_all else np.all)([own.fails(values) for own in self.parts], axis=0)
+        )
 
 
 def _append_comparison(network: Network, content: Any) -> ConditionNode:
@@ -74,7 +78,10 @@ def _append_condition(network: Network, content: Any) -> ConditionNode:
     parts = append_conditions(network, fields(content, key)[key])
     steps = [Step("input", (), parts[0].node)]
     for part in parts[1:]:
-        steps += [Step("input", (), part.node), Step("max" if needs_all else "min", (len(steps) - 1, len(steps)))]
+        steps += [
+            Step("input", (), part.node),
+            Step("max" if needs_all else "min", (len(steps) - 1, len(steps))),
+        ]
     sources = frozenset().union(*(part.sources for part in parts))
     strict = any(part.strict for part in parts)
     return ConditionNode(network.append(Closed(tuple(steps))), strict, sources, parts, needs_all)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Interval
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints
 from polyverify.checker.bounds.lagrangian import Relaxation, Relaxations, read_cells
 from polyverify.checker.bounds.program import Program, State
 from polyverify.checker.bounds.quantity import Quantity, upper_bounds
@@ -53,14 +53,18 @@ class Inequality:
     limit: float
 
 
+def monotone_sides(program: Program, quantity: Quantity, boxes: Interval, directions: Ints) -> Bools:
+    """Where the quantity is proved not to fall in the given direction of a side, or no direction is given."""
+    slopes = quantity.gradient(program, program.run(boxes))
+    return np.asarray(np.where(directions > 0, slopes.lo >= 0, slopes.hi <= 0) | (directions == 0))
+
+
 def _verify_faces(tree: ProofTree, batch: NodeBatch, inequalities: Sequence[Inequality]) -> None:
     """The maximum over a box moves to a face only if nothing but the box confines it."""
     domain, quantity = inequalities[0].domain, inequalities[0].quantity
     plain = not (domain.conditions or quantity.differences) and quantity.slope_input is None
     require(plain and len(inequalities) == 1, "this tree allows no faces")
-    slopes = quantity.gradient(domain.program, domain.program.run(batch.boxes))
-    directions = tree.rows("faces", batch.nodes).T
-    monotone = np.where(directions > 0, slopes.lo >= 0, slopes.hi <= 0) | (directions == 0)
+    monotone = monotone_sides(domain.program, quantity, batch.boxes, tree.rows("faces", batch.nodes).T)
     require(monotone, "a box is shrunk along a side on which the function is not proved monotone")
 
 
@@ -80,7 +84,9 @@ def _verify_by_taylor_models(content: Json, inequalities: Sequence[Inequality], 
         progress(f"{done:,} boxes", min(2 * done / len(tree.kinds), 1))
 
 
-def _verify_by_multipliers(content: Json, relaxation: Relaxation, inequality: Inequality, progress: Progress) -> None:
+def _verify_by_multipliers(
+    content: Json, relaxation: Relaxation, inequality: Inequality, progress: Progress
+) -> None:
     tree, done = ProofTree(content, relaxation.box(inequality.domain.state), len(relaxation.defined)), 0
     for batch in tree.walk(relaxation.batch_size):
         require(batch.kind in (Kind.CONTRACT, Kind.LAGRANGIAN, Kind.EMPTY), "the tree mixes two rules")

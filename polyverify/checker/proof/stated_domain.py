@@ -28,12 +28,16 @@ class StatedDomain:
     def on(self, program: Program, where: Sequence[ConditionNode] | None = None) -> Domain:
         """The domain, or the larger one that has only some of its conditions."""
         conditions = self.where if where is None else where
-        return Domain(program, program.box, tuple(Quantity((program.views[0][own.node],)) for own in conditions))
+        return Domain(
+            program, program.box, tuple(Quantity((program.views[0][own.node],)) for own in conditions)
+        )
 
     def values_at(self, points: Floats) -> tuple[list[Interval], Bools]:
         """Every node at points (n, inputs), in floats and as written; and whether each surely meets `where`."""
         values = self.network.values(as_written(Interval(points)))
-        return values, np.all([np.ones(len(points), dtype=bool), *(own.holds(values) for own in self.where)], axis=0)
+        return values, np.all(
+            [np.ones(len(points), dtype=bool), *(own.holds(values) for own in self.where)], axis=0
+        )
 
     def witnessed(self, points: Any) -> list[Interval]:
         """Every node at a claim's list of points, all of which must lie in the domain."""

@@ -58,16 +58,25 @@ def unpack(text: str, dtype: str, most_bytes: int) -> Any:
     return np.frombuffer(data, dtype)
 
 
+def batch_size(nodes: int) -> int:
+    """Tuned: how many boxes to take at once through intervals for this many nodes."""
+    return max(1, min(4096, (1 << 18) // nodes))
+
+
 def halves(boxes: Interval, variables: Ints, points: Floats | None = None) -> tuple[Interval, Interval]:
     """Cut boxes of shape (variables, n), each across its own variable, by default in the middle."""
     chosen = np.arange(len(boxes.lo))[:, None] == variables
     cut = np.clip(0.5 * boxes.lo + 0.5 * boxes.hi if points is None else points, boxes.lo, boxes.hi)
-    return Interval(boxes.lo, np.where(chosen, cut, boxes.hi)), Interval(np.where(chosen, cut, boxes.lo), boxes.hi)
+    return Interval(boxes.lo, np.where(chosen, cut, boxes.hi)), Interval(
+        np.where(chosen, cut, boxes.lo), boxes.hi
+    )
 
 
 def face(boxes: Interval, directions: Ints) -> Interval:
     """Keep the upper end of the sides with direction 1, and the lower end of those with -1."""
-    return Interval(np.where(directions > 0, boxes.hi, boxes.lo), np.where(directions < 0, boxes.lo, boxes.hi))
+    return Interval(
+        np.where(directions > 0, boxes.hi, boxes.lo), np.where(directions < 0, boxes.lo, boxes.hi)
+    )
 
 
 def contracted(boxes: Interval, steps: Ints) -> Interval:
@@ -97,9 +106,9 @@ class ProofTree:
         fields(content, "kinds", " ".join(ARRAYS))
         self.box, self.kinds = box, unpack(content["kinds"], "u1", MAX_TREE_NODES)
         children = CHILD_COUNTS[self.kinds]
-        self._first_child = 1 + np.cumsum(children, dtype=np.int32) - children
+        self.first_child = 1 + np.cumsum(children, dtype=np.int32) - children
         require(len(self.kinds) == 1 + children.sum(), "the tree has a hole, or nodes that nothing leads to")
-        require(self._first_child > np.arange(len(self.kinds), dtype=np.int32), "the tree is malformed")
+        require(self.first_child > np.arange(len(self.kinds), dtype=np.int32), "the tree is malformed")
 
         widths = {"faces": len(box.lo), "steps": 2 * len(box.lo), "multipliers": multipliers}
         self._arrays, self._owners = {}, {}
@@ -107,8 +116,15 @@ class ProofTree:
             self._owners[name] = np.flatnonzero(np.isin(self.kinds, kinds))
             shape = len(self._owners[name]), widths.get(name, 1)
             size = shape[0] * shape[1]
-            flat = unpack(content[name], dtype, size * np.dtype(dtype).itemsize) if name in content else np.zeros(0)
-            require(len(flat) == size and np.isfinite(flat).all(), f"the tree's {name} are miscounted or not finite")
+            flat = (
+                unpack(content[name], dtype, size * np.dtype(dtype).itemsize)
+                if name in content
+                else np.zeros(0)
+            )
+            require(
+                len(flat) == size and np.isfinite(flat).all(),
+                f"the tree's {name} are miscounted or not finite",
+            )
             self._arrays[name] = flat.reshape(shape)
         require(self._arrays["variables"] < len(box.lo), "the tree splits a variable that does not exist")
 
@@ -141,14 +157,20 @@ class ProofTree:
                 own = self.kinds[nodes] == kind
                 batch = NodeBatch(kind, nodes[own], boxes[:, own])
                 for place, child in enumerate(self.children(batch)):
-                    child_nodes.append(self._first_child[batch.nodes] + place)
+                    child_nodes.append(self.first_child[batch.nodes] + place)
                     child_boxes.append(child)
                 if kind not in (Kind.HALVE, Kind.SPLIT):
                     found[kind].append(batch)
             if child_nodes:
                 nodes, boxes = np.concatenate(child_nodes), joined(child_boxes)
-                stack += [(nodes[i : i + size], boxes[:, i : i + size], depth + 1) for i in range(0, len(nodes), size)]
-                require(len(stack) * min(size, len(nodes)) * len(boxes.lo) <= _MAX_WAITING_SIDES, "the tree is too large")
+                stack += [
+                    (nodes[i : i + size], boxes[:, i : i + size], depth + 1)
+                    for i in range(0, len(nodes), size)
+                ]
+                require(
+                    len(stack) * min(size, len(nodes)) * len(boxes.lo) <= _MAX_WAITING_SIDES,
+                    "the tree is too large",
+                )
             for kind in list(found):
                 if not stack or len(found[kind]) > 256 or sum(len(own.nodes) for own in found[kind]) >= size:
                     yield from _regrouped(found.pop(kind), size)

@@ -10,7 +10,7 @@ from polyverify.checker.claims.edge_fit import least_errors
 from polyverify.checker.claims.minimality import STATUSES, covers, piece_counts
 from polyverify.compression.merging.fans import Fan
 from polyverify.compression.merging.planning import Plan
-from polyverify.verification.branching import claimable
+from polyverify.search.branch_and_bound import claimable
 from polyverify.search.preparation import Prepared
 
 

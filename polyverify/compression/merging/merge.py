@@ -1,7 +1,6 @@
 """`compress --method merge`: error budgets for the layers, then the fewest pieces for each edge."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -18,12 +17,11 @@ from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, 
 from polyverify.errors import InputError
 from polyverify.model import Edge, Formula, Model, Term
 from polyverify.progress import NEVER, Deadline, Progress, silent, staged
-from polyverify.results import ProofError
-from polyverify.verification.branching import Limits
-from polyverify.verification.distance import Comparison
+from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import twin_links
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import survey
+from polyverify.verification.distance import Comparison
 
 _BOX_WORK = 150_000  # tuned: boxes times edges spent on tightening the bound
 _GAP = 0.1

@@ -16,7 +16,7 @@ from polyverify.compression.merging.runs import Merger
 from polyverify.compression.merging.settling import BATCH_EDGES, KEEP, Settled, Settler
 from polyverify.model import Affine, Model, Standardise
 from polyverify.progress import Deadline, Progress
-from polyverify.verification.branching import claimable
+from polyverify.search.branch_and_bound import claimable
 from polyverify.search.preparation import Prepared
 
 HIGHEST_DEGREE = 7  # tuned: of the degrees that an edge chooses from

@@ -9,10 +9,10 @@ from polyverify.arrays import Floats, Ints, Json
 from polyverify.compression.shrinking.draft import Draft, Span, biases
 from polyverify.compression.shrinking.frontier import FULL_MENU, QUICK_MENU, Job, frontier
 from polyverify.compression.shrinking.knapsack import Knapsack
-from polyverify.workers import Workers
 from polyverify.model import Model, Sum
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count
+from polyverify.workers import Workers
 
 _THOROUGH_EDGES = 400  # tuned: up to here, every edge gets minimax fits and free knots
 _BINS = 24

@@ -1,6 +1,5 @@
 """The method `best`. Each stage proposes, and the last candidate whose proof closed is the result."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,10 +15,9 @@ from polyverify.compression.shrinking.referee import Referee, Task
 from polyverify.compression.shrinking.uniform import propose_uniform
 from polyverify.errors import InputError
 from polyverify.model import Formula, Model
-from polyverify.results import ProofError
-from polyverify.verification.branching import Limits
-from polyverify.verification.distance import Comparison
+from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import edge_count, survey
+from polyverify.verification.distance import Comparison
 from polyverify.verification.tolerances import attained_spans
 
 _MOST_SAMPLED_EDGES = 1500  # tuned: beyond it, too few boxes fit in the time to recover any slack
@@ -123,4 +121,6 @@ def best(task: Task, form: str) -> Compression:
         return _unchanged(referee, eps)
     task.progress("Checking", 0.9)
     model, proposal = winner
-    return sealed(task.original, model, against(proposal, eps), notes | referee.notes | {"timed_out": referee.timed_out})
+    return sealed(
+        task.original, model, against(proposal, eps), notes | referee.notes | {"timed_out": referee.timed_out}
+    )

@@ -1,6 +1,6 @@
 """Putting candidates to the verifier, and keeping the best one whose proof closed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +8,14 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.bounds.lowering import Link
 from polyverify.compression.outcome import successor
-from polyverify.workers import Workers
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline, Progress
-from polyverify.verification.branching import Limits
-from polyverify.verification.distance import Comparison, Proposal
+from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import MOST_VARIABLES
 from polyverify.search.sampling import edge_count
+from polyverify.verification.distance import Comparison, Proposal
+from polyverify.workers import Workers
 
 # Tuned: boxes times edges for all proofs at effort 1, about a third of the default time-out.
 _PROOF_WORK = 8e7

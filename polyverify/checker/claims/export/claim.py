@@ -132,7 +132,8 @@ def _verify_checkpoint(evidence: Evidence, claim: Json, model: ModelFile, exact:
         require(proof["rounding"] is None, "exact inputs need no proof of their rounding")
         _verify_total(claim, exact, np.zeros(1))
         return lambda point: stored.network(point[None])
-    rounding, inputs = fields(proof["rounding"], "flows tree") | {"pins": []}, inputs_of(claim, widen=True)
+    rounding: Json = fields(proof["rounding"], "flows tree") | {"pins": []}
+    inputs = inputs_of(claim, widen=True)
     analysis = Analysis(exact_flows([stored], inputs.box, precision, rounding), None, inputs, rounding)
     _verify_rounding(claim, analysis, rounding["tree"], inputs.box, exact)
     return lambda point: stored.network(precision.nearest(point)[None])
