@@ -38,7 +38,7 @@ def check_distance(first, second, box, bound, resolution=8, kind="certify", **cl
         "sources": {name: content["origin"] for name, content in contents.items()},
         "proof": {
             "choices": {"resolution": resolution, "variables": [0], "links": [], "ranges": ranges},
-            "tree": SINGLE_LEAF,
+            "trees": [{"proves": ["above 0", "below 0"], "tree": SINGLE_LEAF}],
         },
     }
     return verify(certificate | claims, files)

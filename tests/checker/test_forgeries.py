@@ -10,13 +10,14 @@ import pytest
 import polyverify
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.network.strict_json import Rejected
-from polyverify.checker.proof.tree import FACE, LEAF, SPLIT, leaves
+from polyverify.checker.proof.tree import Kind, leaves
 from polyverify.model import Pieces
 from polyverify.search.trees import SINGLE_LEAF, pack
 from tests.forgery import forged
 from tests.networks import one_edge, perturbed, smooth_kan
 
-NO_FACES = np.zeros(0, dtype=int)
+LEAF, FACE, HALVE = Kind.LEAF, Kind.FACE, Kind.HALVE
+TREE = "proof", "trees", 0, "tree"
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +32,8 @@ def bounds():
     return polyverify.bounds(smooth_kan([2, 3, 1], seed=3, reach=0.5), require=requirements).bundle
 
 
-def codes_of(tree):
-    return np.frombuffer(zlib.decompress(base64.b64decode(tree["codes"])), "<u2")
+def kinds_of(tree):
+    return np.frombuffer(zlib.decompress(base64.b64decode(tree["kinds"])), "u1")
 
 
 def setting(*path):
@@ -48,7 +49,7 @@ def setting(*path):
 
 def test_honest_bundles_are_accepted(distance, bounds):
     assert forged(distance).verdict == forged(bounds).verdict == "accepted"
-    assert len(codes_of(distance.certificate["proof"]["tree"])) > 3
+    assert len(kinds_of(distance.certificate["proof"]["trees"][0]["tree"])) > 3
 
 
 def test_a_lowered_bound_is_rejected(distance):
@@ -68,10 +69,10 @@ def test_a_lowered_bound_is_rejected(distance):
         (setting("proof", "choices", "ranges", "2", [float("nan"), 1.0]), "not finite"),
         (setting("proof", "choices", "links", 0, 2, 0.0), "malformed"),
         (setting("proof", "choices", "resolution", 10**9), "no integer"),
-        (setting("proof", "tree", SINGLE_LEAF), "does not hold"),
-        (setting("proof", "tree", lambda tree: pack(codes_of(tree)[:-1], NO_FACES)), "hole"),
-        (setting("proof", "tree", pack(np.array([FACE, LEAF]), np.ones(2, dtype=int))), "no faces"),
-        (setting("proof", "tree", "codes", lambda text: text[:-8]), "damaged"),
+        (setting(*TREE, SINGLE_LEAF), "does not hold"),
+        (setting(*TREE, lambda tree: tree | pack(kinds_of(tree)[:-1])), "hole"),
+        (setting(*TREE, pack([FACE, LEAF], faces=[1, 1])), "no faces"),
+        (setting(*TREE, "kinds", lambda text: text[:-8]), "damaged"),
         (setting("bounds", [float("nan")]), "not finite"),
         (setting("box", 0, [-1.3, 1.3]), "does not hold"),
         (setting("witness", "value", lambda value: 1.001 * value), "overstated"),
@@ -101,11 +102,11 @@ def test_a_changed_coefficient_is_rejected_even_with_its_hash_updated(distance, 
         (setting("outputs", 0, "min", lambda ends: [ends[1] + 1e-3, ends[1] + 1]), "does not hold"),
         (setting("outputs", 0, "max", lambda ends: [ends[1] + 1, ends[1] + 2]), "not attained"),
         (setting("outputs", 0, "min", lambda ends: [ends[0] - 2, ends[0] - 1]), "not attained"),
-        (setting("proof", "extremes", 0, "max", pack(np.array([FACE, LEAF]), np.array([1, -1]))), "monotone"),
+        (setting(*TREE, pack([FACE, LEAF], faces=[1, -1])), "monotone"),
         (setting("slopes", 0, 0, lambda ends: [0.0, ends[1]]), "slope"),
         (setting("lipschitz", 0, lambda constant: constant / 2), "Lipschitz"),
         (setting("monotone", 0, 0, "increasing"), "trend"),
-        (lambda c: [entry.update(status="stays", x=None) for entry in c["grids"]], "stay"),
+        (lambda c: [entry.update(status="stays", x=None) for entry in c["grids"]], "(grid"),
         (lambda c: [entry.update(status="leaves", x=[0.0, 0.0]) for entry in c["grids"]], "outside its grid"),
         (setting("grids", lambda entries: entries[1:]), "misstated"),
         (lambda c: c["requirements"][1].update(verdict="proved", points=[]), "misjudged"),
@@ -120,16 +121,29 @@ def test_forged_bounds_are_rejected(bounds, change, reason):
 
 
 @pytest.mark.parametrize(
-    "codes", [[], [SPLIT], [SPLIT, LEAF], [LEAF, LEAF], [LEAF, SPLIT, LEAF], [SPLIT + 2, LEAF, LEAF]]
+    ("kinds", "variables"),
+    [
+        ([], []),
+        ([HALVE], [0]),
+        ([HALVE, LEAF], [0]),
+        ([LEAF, LEAF], []),
+        ([LEAF, HALVE, LEAF], [0]),
+        ([HALVE, LEAF, LEAF], [2]),
+        ([HALVE, LEAF, LEAF], []),
+        ([Kind.SPLIT, LEAF, LEAF], [0]),
+        ([HALVE, LEAF, Kind.MARKED], [0]),
+    ],
 )
-def test_a_malformed_tree_is_rejected(codes):
+def test_a_malformed_tree_is_rejected(kinds, variables):
     with pytest.raises(Rejected):
-        list(leaves(pack(np.array(codes), NO_FACES), Interval([0.0, 0.0], [1.0, 1.0]), 8))
+        list(leaves(pack(kinds, variables=variables), Interval([0.0, 0.0], [1.0, 1.0]), 8))
 
 
 @pytest.mark.parametrize("batch", [1, 3, 4096])
 def test_the_leaves_tile_the_box(distance, batch):
-    boxes = list(leaves(distance.certificate["proof"]["tree"], Interval([-1.0, -1.0], [1.0, 1.0]), batch))
+    boxes = list(
+        leaves(distance.certificate["proof"]["trees"][0]["tree"], Interval([-1.0, -1.0], [1.0, 1.0]), batch)
+    )
     assert sum((box.hi - box.lo).prod(axis=0).sum() for box in boxes) == 4
 
 
