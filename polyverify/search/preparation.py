@@ -21,6 +21,7 @@ from polyverify.search.sampling import edge_count
 
 FEW_INPUTS = 3  # tuned: up to here Taylor models go first, and mostly finish before numba could load
 MOST_VARIABLES = 12  # tuned: beyond it boxes stay too wide for finer tables to pay
+_FREE_PASSES = 100
 _CELL_WORK = 1 << 17  # tuned: cells times edges
 _FINEST_WORK = 1 << 20
 
@@ -42,7 +43,11 @@ class Prepared:
 
     def allowance(self, boxes: int) -> float:
         """The nominal seconds of a search through this many boxes, whose first rounds are small."""
-        return min(boxes, 40) * self._pass_work + boxes * self._box_work
+        return min(boxes, _FREE_PASSES) * self._pass_work + boxes * self._box_work
+
+    def boxes_for(self, work: float) -> float:
+        """The inverse of `allowance`, for a long search."""
+        return (work - _FREE_PASSES * self._pass_work) / self._box_work
 
     @property
     def _pass_work(self) -> float:

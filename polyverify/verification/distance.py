@@ -153,7 +153,7 @@ class Comparison:
             "boxes": proved.branches,
             "layer_errors": self._layer_errors(),
         }
-        effort = proved.work / self.prepared.allowance(1 << 20) * (1 << 20)
+        effort = max(proved.branches, self.prepared.boxes_for(proved.work), 1)
         return Proposal(claim, proof, notes, proved.check_seconds + 1.5 * self.prepared.seconds, effort)
 
     def judged_by_gap(self, proposal: Proposal, gap: float) -> Proposal:

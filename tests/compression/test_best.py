@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import polyverify
 from polyverify import InputError, Region
-from polyverify.compression.outcome import sealed
 from polyverify.compression.shrinking.folding import can_fold, folded
 from polyverify.compression.shrinking.knapsack import Knapsack
 from polyverify.model import Affine, BSpline, Function, Graph, Pieces, Product, Standardise, Term
@@ -131,7 +130,7 @@ def test_a_gated_model_holds_across_its_boundary(model, kappa):
 def test_a_wide_model_shrinks_without_splitting():
     model = smooth_kan([30, 4, 2])
     result = polyverify.compress(model, [0.01, "5%"])
-    assert result.bundle.notes["boxes"] == 1 and result.numbers_after < model.numbers / 3
+    assert result.bundle.notes["boxes"] == 0 and result.numbers_after < model.numbers / 3
     assert (
         result.bounds[0] <= 0.01 < result.bundle.claim["eps"][1]
         and worst_error(model, result) <= result.bound
@@ -204,12 +203,7 @@ def test_the_command_sweeps_and_its_bundle_checks(cli, tmp_path):
     assert polyverify.load(tmp_path / "out" / "compressed.json").numbers == run.json["numbers_after"]
 
 
-def test_a_rejected_proof_falls_back_on_an_earlier_candidate(model, result, monkeypatch):
-    def refusing(original, compressed, *rest):
-        if compressed.numbers <= result.numbers_after:
-            raise ProofError
-        return sealed(original, compressed, *rest)
-
-    monkeypatch.setattr("polyverify.compression.shrinking.best.sealed", refusing)
-    fallback = polyverify.compress(model, "1%", **QUICK)
-    assert result.numbers_after < fallback.numbers_after < model.numbers
+def test_a_rejected_proof_is_an_error_and_no_reason_to_fall_back(model, monkeypatch):
+    monkeypatch.setattr("polyverify.verification.distance._SLACK", -0.01)
+    with pytest.raises(ProofError, match="does not hold"):
+        polyverify.compress(model, "1%", **QUICK)

@@ -220,15 +220,12 @@ class BoundsVerifier:
             "the slopes are miscounted",
         )
         require(np.isinf(ends[:, ~free]), "a slope is stated in an input that the box fixes")
-        require(
-            same(self.claim["monotone"], [[trend(*pair) for pair in row] for row in pairs]),
-            "a trend is misstated",
-        )
         lo, hi = np.full((2, *ends.shape[:2]), [[[np.inf]], [[-np.inf]]])
+        steepest = np.zeros(len(nodes))
         for boxes in leaves(tree, self.stated.box, self.program.batch_size):
             slopes = slopes_on(self.program, nodes, boxes)
             lo, hi = np.minimum(lo, slopes.lo.min(axis=-1)), np.maximum(hi, slopes.hi.max(axis=-1))
-            require(steepness(slopes[:, free]) <= lipschitz[:, None], "a Lipschitz constant does not hold")
+            steepest = np.maximum(steepest, steepness(slopes[:, free]).max(axis=-1))
         self._slopes_reached = np.array([lo, hi])
         for required in (
             self.claim["requirements"] if self.claim["of"] is None and not self.stated.where else ()
@@ -240,6 +237,11 @@ class BoundsVerifier:
                 else:
                     hi[pair] = min(hi[pair], 0.0)
         require((ends[..., 0] <= lo) & (hi <= ends[..., 1]), "a slope's bound does not hold")
+        require(steepest <= lipschitz, "a Lipschitz constant does not hold")
+        require(
+            same(self.claim["monotone"], [[trend(*pair) for pair in row] for row in pairs]),
+            "a trend is misstated",
+        )
 
 
 def verify(evidence: Evidence) -> None:

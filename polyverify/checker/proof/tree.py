@@ -54,7 +54,7 @@ def unpack(text: str, dtype: str, most_bytes: int) -> Any:
         data = stream.decompress(base64.b64decode(text, validate=True), min(most_bytes, MAX_ARRAY_BYTES) + 1)
     except zlib.error:
         data = b""
-    require(stream.eof, "a tree is damaged or too large")
+    require(stream.eof, "a tree is damaged, or past the limit of its size")
     return np.frombuffer(data, dtype)
 
 

@@ -1,9 +1,7 @@
 """Limits on the time and memory that checking an audit may take (docs/certificates/audit.md)."""
 
-import base64
-import zlib
-
-from polyverify.checker.network.strict_json import Json, Rejected, require
+from polyverify.checker.network.strict_json import Json, Rejected
+from polyverify.checker.proof.tree import unpack
 
 MAX_WORK = 1 << 35
 MAX_NODES_OF_A_TREE = 1 << 21
@@ -26,14 +24,4 @@ class Work:
 
 def node_count(tree: Json) -> int:
     """The size of a split tree. One that is past the limit is rejected before it is unpacked."""
-    most = 2 * MAX_NODES_OF_A_TREE  # a node takes two bytes
-    try:
-        codes, faces = (
-            zlib.decompressobj().decompress(base64.b64decode(tree[key]), most + 1)
-            for key in ("codes", "faces")
-        )
-    except zlib.error as error:
-        raise Rejected("a tree is damaged") from error
-    require(len(codes) <= most, f"a tree is past the limit of {MAX_NODES_OF_A_TREE} nodes")
-    require(not faces, "this claim allows no faces")
-    return len(codes) // 2
+    return len(unpack(tree["kinds"], "u1", MAX_NODES_OF_A_TREE))
