@@ -3,21 +3,17 @@
 from fractions import Fraction
 
 from polyverify.arrays import Json
-from polyverify.errors import InputError
 from polyverify.model.conditions import And, Atom, Condition
 from polyverify.model.decimals import is_storable
 from polyverify.model.formula import part
 from polyverify.model.lines import Line, exact_line
 
 
-def _entry(excess: Line, output: int, strict: bool) -> Json:
-    """The limit that says `excess` < 0, or `excess` <= 0."""
+def _entry(excess: Line, output: int, strict: bool) -> Json | None:
+    """The limit that says `excess` < 0, or `excess` <= 0; None if no float's decimal form is that limit."""
     limit = -excess.offset / excess.slope
     if abs(limit) > 10**308 or not is_storable(limit):
-        raise InputError(
-            "A requirement's limit has more digits than a certificate stores, or is out of range; "
-            "give a decimal of at most 15 digits."
-        )
+        return None
     relation = ("<" if excess.slope > 0 else ">") + ("" if strict else "=")
     return {"output": output, "relation": relation, "limit": float(limit)}
 
@@ -34,7 +30,8 @@ def _atom_limits(atom: Atom, inputs: int) -> list[Json] | None:
     excesses = [smaller.times(Fraction(sign)).plus(larger, -1) for sign in ((-1, 1) if absolute else (1,))]
     if not all(excess.slope for excess in excesses):
         return None
-    return [_entry(excess, sources[0] - inputs, atom.strict) for excess in excesses]
+    entries = [_entry(excess, sources[0] - inputs, atom.strict) for excess in excesses]
+    return [entry for entry in entries if entry] if all(entries) else None
 
 
 def output_limits(condition: Condition, inputs: int) -> list[Json] | None:

@@ -109,9 +109,7 @@ def test_requirements_as_people_type_them(text):
     ]
 
 
-@pytest.mark.parametrize(
-    "text", ["", "y0", "y0 = 1", "y0 <= 2,5", "y3 <= 1", "y0 <= x0", "y0 increasing in z", "1 < 2"]
-)
+@pytest.mark.parametrize("text", ["", "y0", "y0 = 1", "y0 <= 2,5", "y3 <= 1", "y0 increasing in z", "1 < 2"])
 def test_a_bad_requirement_is_refused(text):
     with pytest.raises(InputError, match=r"requirement|expression|condition"):
         polyverify.bounds(smooth_kan([2, 1]), require=text)

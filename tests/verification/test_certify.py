@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import polyverify
 from polyverify import InputError, Region
 from polyverify.model import BSpline, Function, Pieces, Term
+from polyverify.results import ProofError
 from polyverify.search.sampling import random_points
 from polyverify.verification.distance import Comparison
 from tests.networks import exact_outputs, gated, odd_network, one_edge, perturbed, smooth_kan, with_term
@@ -89,14 +90,11 @@ def test_a_shared_gate_costs_nothing_at_its_jump(kappa):
     assert 0 < result.bound <= 1.051 * result.witness.value < 0.01
 
 
-def test_a_wide_model_is_never_worse_than_layer_by_layer():
+def test_a_wide_model_gets_a_tight_bound():
     a = smooth_kan([20, 3, 1], grid=4)
     b = perturbed(a, 1e-4)
-    result = polyverify.certify(a, b, timeout=1.5)
-    assert (
-        result.timed_out
-        and result.witness.value <= result.bound <= 1.000001 * Comparison(a, b, a.box).layered[0]
-    )
+    result = polyverify.certify(a, b)
+    assert result.bound <= 1.05 * result.witness.value < Comparison(a, b, a.box).layered[0]
 
 
 def test_a_pole_in_reach_is_refused_and_one_out_of_reach_is_not():
@@ -145,10 +143,8 @@ def test_columns_in_another_order_are_refused(first, second, refused):
         assert polyverify.certify(*models).bound == 0
 
 
-def test_a_bound_that_the_checker_rejects_is_taken_from_a_replay(monkeypatch):
-    """The search's batches are not the checker's, and may give a lower bound."""
+def test_a_bound_that_the_checker_rejects_is_an_error(monkeypatch):
     first = smooth_kan([2, 2, 1])
-    honest = polyverify.certify(first, second := perturbed(first, 0.01))
     monkeypatch.setattr("polyverify.verification.distance._SLACK", -0.01)
-    replayed = polyverify.certify(first, second)
-    assert honest.witness.value <= replayed.bound <= 1.05 * honest.bound
+    with pytest.raises(ProofError, match="does not hold"):
+        polyverify.certify(first, perturbed(first, 0.01))

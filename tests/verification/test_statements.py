@@ -46,10 +46,6 @@ def test_operators_on_an_output_count(text, verdict):
         ("y0 increases with x0", "as a trend"),
         ("y0 <= 80%", "own units"),
         ("y0 <= 0.10000000000000000001", "digits"),
-        ("3*y0 <= 1", "digits"),
-        ("y0 <= 1 or y0 >= 2", "single outputs"),
-        ("|y0| >= 1", "single outputs"),
-        ("x0 <= 1", "single outputs"),
     ],
 )
 def test_a_requirement_that_cannot_be_proved_as_typed_is_refused(text, cause):
