@@ -59,7 +59,7 @@ class _Fit:
 
     def square(self, domain: Domain) -> Table | None:
         """A multiple of x², about 0. Its error is then relative, which a variance under a root needs."""
-        plain = (isinstance(t.basis, Function) and (t.basis.name, t.b) == ("x^2", 0) for t in self.terms)
+        plain = (isinstance(t.basis, Function) and t.basis.name == "x^2" and not t.b for t in self.terms)
         if not (all(plain) and domain.lo <= 0 <= domain.hi):
             return None
         one = np.ones(1)

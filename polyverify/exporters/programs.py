@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.claim import printed
+from polyverify.checker.claims.export.floats import printed
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.program import Code
 from polyverify.checker.network.strict_json import Rejected

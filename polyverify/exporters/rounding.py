@@ -8,11 +8,12 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.analysis import Analysis, ExactFlow, ModelFile, exact_flows
+from polyverify.checker.claims.export.analysis import Analysis, ExactFlow, exact_flows
 from polyverify.checker.claims.export.edges import Domain
 from polyverify.checker.claims.export.flow import Flow
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.program import read_code
+from polyverify.checker.claims.export.shared import ModelFile
 from polyverify.exporters.domains import find_domains
 from polyverify.exporters.job import Job
 from polyverify.exporters.pinning import disturbed_choices

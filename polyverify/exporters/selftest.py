@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.claims.export.c import literal
+from polyverify.checker.claims.export.c_text import literal
 from polyverify.checker.claims.export.program import Code
 from polyverify.exporters.job import Job
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.checker.claims.export.claim import inputs_of
+from polyverify.checker.claims.export.inputs import inputs_of
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.network.strict_json import Rejected, fields, parse, require, same
 from polyverify.exporters.checkpoints import checkpoint_origin

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from polyverify import Region, export
-from polyverify.checker.claims.export.analysis import Analysis, ModelFile, exact_flows
-from polyverify.checker.claims.export.claim import inputs_of
+from polyverify.checker.claims.export.analysis import Analysis, exact_flows
+from polyverify.checker.claims.export.inputs import inputs_of
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.claims.export.program import read_code
+from polyverify.checker.claims.export.shared import ModelFile
 from polyverify.compression.outcome import sealed, successor
 from polyverify.model import (
     Affine,

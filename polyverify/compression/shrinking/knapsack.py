@@ -21,7 +21,7 @@ class Knapsack:
     def error(self, choice: Ints) -> float:
         return float(self.errors[self._rows, choice].sum())
 
-    def _priced(self, price: float) -> Ints:
+    def priced(self, price: float) -> Ints:
         """Optimal for the budget that it uses, by Lagrange's argument."""
         return np.asarray((self.costs + price * self.errors).argmin(axis=1))
 
@@ -29,11 +29,11 @@ class Knapsack:
         """The choices just before and just after the test starts to hold, by bisection on the price of error."""
         lo, hi, tested = -8.0, 24.0, {}
         for _ in range(22):
-            choice = self._priced(10 ** (middle := 0.5 * (lo + hi)))
+            choice = self.priced(10 ** (middle := 0.5 * (lo + hi)))
             if (key := choice.tobytes()) not in tested:
                 tested[key] = precise_enough(choice)
             lo, hi = (lo, middle) if tested[key] else (middle, hi)
-        return self._priced(10**lo), self._priced(10**hi)
+        return self.priced(10**lo), self.priced(10**hi)
 
     def within_error(self, budget: float) -> Ints:
         choice = self.turning_point(lambda own: self.error(own) <= budget)[1]

@@ -19,19 +19,10 @@ from polyverify.checker.claims.export.norms import Norm, quotients
 from polyverify.checker.claims.export.pins import disturbed, read_pins
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.claims.export.program import Code
+from polyverify.checker.claims.export.shared import ModelFile, verify_total
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Json, fields, integer, real, require
-
-
-@dataclass(frozen=True, eq=False)
-class ModelFile:
-    """A native model file, with the checker's reading of it."""
-
-    content: Json
-
-    @cached_property
-    def network(self) -> Network:
-        return Network(self.content)
+from polyverify.checker.proof.tree import batch_size, leaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +120,14 @@ class Analysis:
             traces.append(trace)
         needs = np.array([traces[place].needs[need] for place, need in self.allowances]).reshape(-1, count)
         return Rounding(rounded_up(added), needs)
+
+    def verify(self, claim: Json, tree: Json, exact: Floats) -> None:
+        """On every box of the tree. `exact` bounds the distance before any rounding."""
+        allowances = np.array(list(self.allowances.values()))[:, None]
+        for boxes in leaves(tree, self._inputs.box, batch_size(sum(len(own.numbers) for own in self.flows))):
+            rounding = self.run(boxes)
+            require(rounding.needs <= allowances, "a value may leave its range, or an error its allowance")
+            verify_total(claim, exact, rounding.added)
 
     def _defined_beyond_the_box(self, flow: Flow, trace: Trace) -> Any:
         """Where an input may lie beyond the box, no other box vouches that the original has a value."""

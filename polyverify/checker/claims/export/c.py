@@ -1,10 +1,10 @@
 """The program as C99. Each statement performs the operations of one step, in the same order."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from polyverify.checker.claims.export.c_text import assumed_lines, comment, literal
 from polyverify.checker.claims.export.program import NEAR_GATE, OUTSIDE, Code, Table
 from polyverify.checker.network.formula import Step
 from polyverify.checker.network.strict_json import Json
@@ -105,17 +105,6 @@ _EXPRESSIONS = {
 }
 
 
-def literal(value: float, single: bool) -> str:
-    """Hexadecimal, which C converts exactly."""
-    digits, _, exponent = float(value).hex().partition("p")
-    return f"{digits.rstrip('0').rstrip('.')}p{exponent}{'f' if single else ''}"
-
-
-def _comment(text: str, unsafe: str = r"[^\w .,()\[\]+-]") -> str:
-    """Nothing in a user's text can end the comment or the line."""
-    return re.sub(unsafe, lambda found: f"<U+{ord(found[0]):04X}>", text, flags=re.ASCII)
-
-
 class _Printer:
     def __init__(self, code: Code, name: str) -> None:
         self.code, self.name, self.single = code, name, code.precision.dtype is np.float32
@@ -188,12 +177,11 @@ def _columns(code: Code, claim: Json, original: Json) -> Iterator[str]:
     for i, (text, accepted) in enumerate(zip(original["input_names"], code.box.tolist(), strict=True)):
         side = claim["box"][i] if rounded else accepted
         in_type = "" if side == accepted else f" (status 0 from {accepted[0]!r} to {accepted[1]!r})"
-        yield f" *   x[{i}]  {_comment(text[:80])}: from {side[0]!r} to {side[1]!r}{in_type}"
+        yield f" *   x[{i}]  {comment(text[:80])}: from {side[0]!r} to {side[1]!r}{in_type}"
     for j, (text, bound) in enumerate(zip(original["output_names"], claim["bounds"], strict=True)):
-        yield f" *   y[{j}]  {_comment(text[:80])}: bound {bound!r}"
-    if rounded and (assumptions := original["origin"]["assumptions"]):
-        yield " *\n * The bound is about the original as it was read, which assumes that:"
-        yield from (" *   - " + _comment(text, r"[^ -~]|[*?\\]") for text in assumptions)
+        yield f" *   y[{j}]  {comment(text[:80])}: bound {bound!r}"
+    if rounded:
+        yield from assumed_lines(original)
 
 
 def print_c(code: Code, claim: Json, original: Json, digest: str) -> dict[str, bytes]:

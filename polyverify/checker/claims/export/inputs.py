@@ -7,8 +7,8 @@ import numpy as np
 
 from polyverify.checker.arithmetic.ball import rounded_up
 from polyverify.checker.arithmetic.interval import Floats, Interval
-from polyverify.checker.claims.export.precision import Precision
-from polyverify.checker.network.strict_json import as_written
+from polyverify.checker.claims.export.precision import PRECISIONS, Precision
+from polyverify.checker.network.strict_json import Json, as_written, box
 
 
 @dataclass(frozen=True)
@@ -58,3 +58,10 @@ class Inputs:
         if self.rounding is None:
             return overhang
         return rounded_up(overhang + self.rounding.input_error(rounded_up(sides.magnitude + overhang)))
+
+
+def inputs_of(claim: Json, widen: bool) -> Inputs:
+    """The inputs that a claim is about. A checkpoint has no status, and so takes the whole box, rounded."""
+    precision, sides = PRECISIONS[claim["dtype"]], box(claim["box"], None)
+    accepted = precision.nearest(claim["box"]) if claim["target"] == "pykan" else np.array(claim["accepted"])
+    return Inputs.of(sides, accepted, precision if claim["inputs"] == "rounded" else None, widen)

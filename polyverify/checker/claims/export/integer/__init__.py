@@ -1,0 +1,1 @@
+"""Integer code for a model of uniform splines. Read `program`, `errors`, `c` and `claim`, with proofs/integers.md."""

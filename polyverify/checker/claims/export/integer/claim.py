@@ -1,0 +1,44 @@
+"""The part of an export's claim that is particular to int16 (docs/certificates/integers.md)."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Interval
+from polyverify.checker.claims.export.integer.c import print_integer_c
+from polyverify.checker.claims.export.integer.errors import deviation
+from polyverify.checker.claims.export.integer.program import IntegerProgram
+from polyverify.checker.claims.export.shared import ModelFile, Outputs, verify_printed, verify_total
+from polyverify.checker.network.strict_json import Json, box, fields, require, same
+from polyverify.checker.proof.evidence import Evidence
+
+
+def interface(program: IntegerProgram) -> Json:
+    """The keys of the claim that say what the integers mean."""
+    keys: Json = {"accepted": program.accepted}
+    for side, nodes in (("input", range(program.inputs)), ("output", program.outputs)):
+        scales, offsets = zip(*map(program.interface, nodes), strict=True)
+        keys |= {f"{side}_scale": list(scales), f"{side}_offset": list(offsets)}
+    return keys
+
+
+def outputs_at(program: IntegerProgram, point: Floats) -> Interval:
+    """What the outputs stand for when a point of the box is rounded to the nearest integers: (outputs, 1)."""
+    stated = interface(program)
+    sides = zip(point.tolist(), stated["input_offset"], stated["input_scale"], strict=True)
+    nearest = [round((Fraction(x) - Fraction(offset)) / Fraction(scale)) for x, offset, scale in sides]
+    outputs = Interval(program(np.array([nearest]))[0])
+    return (outputs * np.array(stated["output_scale"]) + np.array(stated["output_offset"]))[:, None]
+
+
+def verify_export(
+    evidence: Evidence, claim: Json, original: ModelFile, model: ModelFile, exact: Floats
+) -> Outputs:
+    proof = fields(evidence.certificate["proof"], "compression grids")
+    require(same([claim["target"], claim["inputs"], claim["bands"]], ["c", "rounded", []]), "int16 is for C")
+    program = IntegerProgram(model.network, box(claim["box"], model.network.inputs), proof["grids"])
+    require(all(same(claim[key], own) for key, own in interface(program).items()), "a scale is misstated")
+    verify_total(claim, exact, deviation(program, model.network).total[:, None])
+    digest = evidence.certificate["sha256"]["original.json"]
+    verify_printed(evidence, claim, print_integer_c(program, claim, original.content, digest))
+    return lambda point: outputs_at(program, point)

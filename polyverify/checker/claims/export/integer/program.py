@@ -1,0 +1,195 @@
+"""The integer program for a model, and its value bit for bit (docs/certificates/integers.md)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Interval, Ints
+from polyverify.checker.network.bases import BSpline
+from polyverify.checker.network.edges import Term
+from polyverify.checker.network.graph import Network, Sum
+from polyverify.checker.network.strict_json import Rejected, as_written, integer, listed, real, require
+
+WORD_BITS = 16
+ONE = 1 << 16  # one piece in a position, and the number of values of an int16
+WEIGHT_TOTAL = 49152  # of the four weights: 6 * 2**13, since a cubic B-spline has the denominator 6
+ACTIVE = 4  # the coefficients that one piece reads
+INPUT_REACH = Fraction(1, 2) + Fraction(1, 1024)  # how far, in steps, an input may be from its integer
+_MODULUS = 1 << 32
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A node's integer v, from 0 to `limit`, stands for zero + unit * v. An input's v is x + 32768.5."""
+
+    zero: Fraction
+    unit: Fraction
+    limit: int
+
+    def value(self, v: Fraction | int) -> Fraction:
+        return self.zero + self.unit * v
+
+    @property
+    def output_shift(self) -> int:
+        """An output is (v >> shift) - 32768."""
+        return max(0, self.limit.bit_length() - WORD_BITS)
+
+    def scale_and_offset(self, is_input: bool) -> tuple[Fraction, Fraction]:
+        """An int16 q of the interface stands for offset + scale * q: the middle of what is rounded to it."""
+        size = 1 if is_input else 1 << self.output_shift
+        middle = Fraction(1, 2) if is_input else Fraction(size - 1, 2)
+        return self.unit * size, self.value(ONE // 2 * size + middle)
+
+
+@dataclass(frozen=True)
+class PackedEdge:
+    """It adds (weights · (words & mask)) >> shift to the node `target`. The words are those of its `column`."""
+
+    target: int
+    column: int
+    mask: int
+    shift: int
+
+
+@dataclass(frozen=True, eq=False)
+class PackedFan:
+    """The edges of one term, which share their source's position and its weights.
+
+    The position counts 65536 to a piece. It is v * `scale` for an input, and v >> `scale` for another node,
+    rounded down. `words` has a row for each column, and holds the pieces from `first` on. Only if the fan is
+    `clamped` may the position lie outside them, where the edges are constant.
+    """
+
+    source: int
+    scale: int
+    degree: int
+    first: int
+    clamped: bool
+    words: Ints
+    edges: Sequence[PackedEdge]
+
+    @property
+    def pieces(self) -> int:
+        return int(self.words.shape[1]) - ACTIVE + 1
+
+
+def weights(t: Any, degree: int) -> list[Any]:
+    """WEIGHT_TOTAL times the B-splines at t / 65536, nearly. They are not negative, and have that sum exactly."""
+    rest = ONE - 1 - t
+    falling = (rest * rest >> 16) * rest >> 19 if degree == 3 else 0 * t
+    rising = (t * t >> 16) * t >> 19 if degree == 3 else 0 * t
+    upper = ((3 * t + 3) >> 2) + falling - rising
+    return [falling, WEIGHT_TOTAL - upper - falling, upper - rising, rising]
+
+
+class IntegerProgram:
+    """`fans` are sorted by source, so each node is whole before it is read. Sums are taken modulo 2**32."""
+
+    def __init__(self, network: Network, box: Interval, grids: object) -> None:
+        self.inputs, self.outputs = network.inputs, network.outputs
+        self.grids = [_read_grid(own) for own in listed(grids)]
+        require(len(self.grids) == network.nodes, "the grids are miscounted")
+        require(min(self.outputs) >= self.inputs, "an output is an input")
+        written = as_written(box)
+        self.accepted = [self._accepted(i, written.lo[i], written.hi[i]) for i in range(self.inputs)]
+        self._starts: dict[int, Fraction] = {}
+        self.fans: list[PackedFan] = []
+        for first, block in network.blocks.items():
+            if not isinstance(block, Sum) or block.idle:
+                raise Rejected("integer code has only sums of splines")
+            for node, bias in enumerate(block.bias.tolist(), first):
+                self._starts[node] = (Fraction(bias) - self.grids[node].zero) / self.grids[node].unit
+            self.fans += [self._packed(term, first) for term in block.terms]
+        self.fans.sort(key=lambda fan: fan.source)
+        self.biases = [round(start) % _MODULUS for start in self._starts.values()]
+
+    def _accepted(self, node: int, lo: float, hi: float) -> list[int]:
+        """The least and the greatest integer that may stand for an input from lo to hi."""
+        scale, offset = map(Fraction, self.interface(node))
+        least = math.ceil((Fraction(lo) - offset) / scale - INPUT_REACH)
+        greatest = math.floor((Fraction(hi) - offset) / scale + INPUT_REACH)
+        require(-ONE // 2 <= least <= greatest < ONE // 2, "an input does not fit int16")
+        return [least, greatest]
+
+    def interface(self, node: int) -> tuple[float, float]:
+        """The scale and the offset of an input or an output, as the claim states them."""
+        scale, offset = self.grids[node].scale_and_offset(node < self.inputs)
+        return float(scale), float(offset)
+
+    def _packed(self, term: Term, first_node: int) -> PackedFan:
+        basis, grid = term.basis, self.grids[term.source]
+        if not isinstance(basis, BSpline) or basis.degree not in (1, 3):
+            raise Rejected("an edge of integer code is no linear or cubic B-spline")
+        knots = list(map(Fraction, basis.knots))
+        spacing = knots[1] - knots[0]
+        start = (knots[0] - grid.zero) / spacing
+        uniform = all(knot == knots[0] + place * spacing for place, knot in enumerate(knots))
+        require(uniform and start.denominator == 1, "the knots are not on their node's grid")
+        if term.source < self.inputs:
+            pieces = ONE * grid.unit / spacing
+            require(pieces.denominator == 1 and pieces < ONE // 2, "the pieces do not tile an input's range")
+            scale = reached = int(pieces)
+        else:
+            scale = _exponent(spacing / (ONE * grid.unit), 0, 15)
+            reached = (grid.limit >> scale) // ONE + 1
+        first, end = max(0, int(start)), min(reached, int(start) + len(knots) - 1)
+        require(first < end, "a spline lies outside its node's range")
+        # A piece reads the splines that are not 0 on it; for degree 1 these are the middle two of four.
+        places = np.arange(first, end + ACTIVE - 1) - int(start) - (basis.degree + 3) // 2
+        whole = (term.coefficients == np.rint(term.coefficients)) & (np.abs(term.coefficients) < ONE)
+        require(whole.all() and len(term.factors) <= 1, "an edge is not integers times one step")
+        stored = (places >= 0) & (places < basis.size)
+        rows = np.where(stored, term.coefficients[:, np.where(stored, places, 0)], 0).astype(np.int64)
+        words, edges = self._columns(rows, term.targets + first_node, term.factors.prod(axis=0).tolist())
+        return PackedFan(term.source, scale, basis.degree, first, end - first < reached, words, edges)
+
+    def _columns(self, rows: Ints, targets: Ints, steps: Sequence[float]) -> tuple[Ints, list[PackedEdge]]:
+        """Edges fill each column's words from the top, in order. The last edge of a column starts at bit 0."""
+        floors = rows.min(axis=1)
+        widths = [max(1, height.bit_length()) for height in (rows.max(axis=1) - floors).tolist()]
+        require(max(widths) <= WORD_BITS, "an edge needs more than 16 bits")
+        words, edges = np.zeros_like(rows), []
+        column, free = 0, WORD_BITS
+        for place, (target, width, step) in enumerate(zip(targets.tolist(), widths, steps, strict=True)):
+            free -= width
+            ends_column = place + 1 == len(widths) or widths[place + 1] > free
+            low = 0 if ends_column else free
+            units = Fraction(step) / self.grids[target].unit
+            shift = _exponent((WEIGHT_TOTAL << low) / units, 0, 31)
+            words[column] |= (rows[place] - floors[place]) << low
+            edges.append(PackedEdge(target, column, ((1 << width) - 1) << low, shift))
+            # The bias takes the edge's least coefficient, and half a unit for what the shift drops.
+            self._starts[target] += int(floors[place]) * units + Fraction(1, 2)
+            if ends_column:
+                column, free = column + 1, WORD_BITS
+        return words[:column], edges
+
+    def __call__(self, x: Ints) -> Ints:
+        """The outputs (n, outputs) for accepted inputs (n, inputs)."""
+        nodes = np.vstack([x.T, np.tile(np.array(self.biases)[:, None], len(x))]).astype(np.int64)
+        for fan in self.fans:
+            v = nodes[fan.source]
+            position = (2 * v + ONE + 1) * fan.scale >> 1 if fan.source < self.inputs else v >> fan.scale
+            piece, t = np.divmod(np.clip(position - fan.first * ONE, 0, fan.pieces * ONE - 1), ONE)
+            targets, columns, masks, shifts = np.array([list(vars(edge).values()) for edge in fan.edges]).T
+            fields = fan.words[columns] & masks[:, None]
+            total = sum(weight * fields[:, piece + k] for k, weight in enumerate(weights(t, fan.degree)))
+            nodes[targets] = (nodes[targets] + (total >> shifts[:, None])) % _MODULUS
+        return np.column_stack([(nodes[j] >> self.grids[j].output_shift) - ONE // 2 for j in self.outputs])
+
+
+def _read_grid(content: Any) -> Grid:
+    zero, unit, limit = content
+    require(real(unit) > 0, "a grid has no step")
+    return Grid(Fraction(real(zero)), Fraction(unit), integer(limit, 0, _MODULUS - 1))
+
+
+def _exponent(ratio: Fraction, least: int, most: int) -> int:
+    """The shift that stands for a ratio."""
+    exponent = ratio.numerator.bit_length() - 1
+    require(ratio == 2**exponent and least <= exponent <= most, "a scale is no shift of 32 bits")
+    return exponent

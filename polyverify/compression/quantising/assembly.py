@@ -1,0 +1,160 @@
+"""From a plan for each node to a model that integer code can compute."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints
+from polyverify.checker.bounds.lowering import Link
+from polyverify.checker.claims.export.integer.program import ONE, WEIGHT_TOTAL
+from polyverify.compression.quantising.coefficients import FanRounding
+from polyverify.compression.quantising.grids import GridFit, KnotGrid
+from polyverify.compression.quantising.plans import Plans, with_margin
+from polyverify.model import BSpline, Sum, Term
+
+_LARGEST_STEP = 64  # tuned: times the step that an edge is expected to take
+_RANGE_MARGIN = 0.004  # of the edges' ranges: what samples miss, and what the checker's cells add
+_RANGE_SAMPLES = 24  # to a piece
+
+
+@dataclass(frozen=True)
+class Assembled:
+    """The layers and outputs of a model, each node's [zero, unit, limit], and links to the original's nodes."""
+
+    layers: list[Sum]
+    outputs: list[int]
+    grids: list[list[float]]
+    links: dict[int, Link]
+
+
+@dataclass(frozen=True, eq=False)
+class _SplineFan:
+    """Edges from one node to nodes of one depth. `integers` has a row for each target."""
+
+    source: int
+    targets: Ints
+    basis: BSpline
+    integers: Floats
+    steps: Floats
+
+
+def _summed(fans: list[_SplineFan], targets: Ints, x: Floats) -> Floats:
+    """Some fans of one node at n points: shape (n, targets)."""
+    total = np.zeros((len(x), len(targets)))
+    for fan in fans:
+        total[:, np.searchsorted(targets, fan.targets)] += fan.basis.matrix(x) @ (fan.integers.T * fan.steps)
+    return total
+
+
+def _midranges(values: Floats) -> Floats:
+    return np.asarray((values.min(axis=0) + values.max(axis=0)) / 2)
+
+
+class Assembly:
+    """Nodes are taken in order, so each gets its knots on the range that the rounded edges into it reach."""
+
+    def __init__(self, plans: Plans, price: float) -> None:
+        self._plans, self._price, self._network = plans, price, plans.network
+        self._chosen = chosen = plans.grids_at(price)
+        count = len(plans.ranges)
+        self._needed = np.zeros(count, dtype=bool)
+        self._needed[self._network.outputs] = True
+        for node in reversed(chosen):
+            self._needed[node] |= bool(chosen[node] and self._needed[self._targets(node)].any())
+        self._depths, self._biases = np.array(self._network.depths), np.array(self._network.biases)
+        self._grids = [self._planned_grid(node) for node in range(count)]
+        self._units = np.array([self._unit(node) for node in range(count)])
+        self._ends, self._slack = np.zeros((count, 2)), 2 * self._units
+        self._fans: list[_SplineFan] = []
+        self._stated = [self._place(node) for node in range(count)]
+
+    def _targets(self, node: int) -> Ints:
+        return self._plans.nodes[node].edges.targets
+
+    def _planned_grid(self, node: int) -> KnotGrid:
+        lo, hi = self._plans.ranges[node]
+        grid = self._chosen.get(node) if self._needed[node] else None
+        return (grid or KnotGrid(lo, hi - lo, 1)).exact()
+
+    def _unit(self, node: int) -> float:
+        """As small as the steps of the edges into the node allow, and a power of two below its finest piece."""
+        grid = self._grids[node]
+        expected_step = 5 / max(self._price * self._plans.weights[node], 1e-300)
+        wanted = max(_LARGEST_STEP * expected_step / WEIGHT_TOTAL, (grid.pieces + 2) * grid.spacing / 2**30)
+        return math.ldexp(grid.finest / ONE, min(0, math.ceil(math.log2(wanted * ONE / grid.finest))))
+
+    def _place(self, node: int) -> list[float]:
+        """Lay the node's knots and round the edges that leave it. Gives its grid of integers."""
+        lo, hi = self._plans.ranges[node]
+        grid = self._grids[node]
+        if node < self._network.inputs:
+            stated = [grid.zero, grid.pieces * grid.spacing / ONE, ONE - 1]
+        else:
+            if self._needed[node]:
+                lo, hi = with_margin(*(self._biases[node] + self._ends[node]), self._slack[node])
+            grid = grid.covering(lo, hi)
+            stated = [grid.zero, float(self._units[node]), math.ceil((hi - grid.zero) / self._units[node])]
+        if node in self._chosen:
+            self._round_edges(node, grid, lo, hi)
+        return stated
+
+    def _round_edges(self, node: int, grid: KnotGrid, lo: float, hi: float) -> None:
+        """Level by level, each fitted again to what the coarser ones have left."""
+        fit, targets = GridFit(self._plans.nodes[node], grid, lo, hi), self._targets(node)
+        left, fans = fit.values, []
+        if self._needed[node] and self._chosen[node]:
+            for place, matrix in enumerate(fit.matrices):
+                wanted = fit.coefficients(left, place)[0]
+                values = left if place + 1 == len(grid.levels) else matrix @ wanted
+                own = list(self._level_fans(node, fit, place, wanted, values))
+                rounded = _summed(own, targets, fit.x)
+                constants = _midranges(values - rounded)
+                self._biases[targets] += constants
+                left, fans = left - rounded - constants, fans + own
+        self._biases[targets] += _midranges(left)
+        self._widen_targets(fans, targets, grid.samples(lo, hi, _RANGE_SAMPLES))
+        self._fans += fans
+
+    def _level_fans(self, node: int, fit: GridFit, place: int, wanted: Floats, values: Floats) -> Iterator[_SplineFan]:
+        """One level's edges that are worth their bytes: a fan for each depth of their targets."""
+        level, matrix, targets = fit.grid.levels[place], fit.matrices[place], self._targets(node)
+        ends = not np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-9)
+        for depth in np.unique(self._depths[targets[self._needed[targets]]]):
+            own = np.flatnonzero((self._depths[targets] == depth) & self._needed[targets])
+            largest = WEIGHT_TOTAL * self._units[targets[own]]
+            rounding = FanRounding(matrix, fit.gram(place, place + 1), wanted[:, own], values[:, own], ends, largest)
+            edges, widths = rounding.allotted(self._price * self._plans.weights[targets[own]], fit.grid.length(level))
+            if len(edges):
+                rounded = rounding.best_rounded(edges, widths)
+                yield _SplineFan(node, targets[own[edges]], fit.grid.basis(level), rounded.integers.T, rounded.steps)
+
+    def _widen_targets(self, fans: list[_SplineFan], targets: Ints, x: Floats) -> None:
+        for fan in fans:
+            heights = np.ptp(fan.integers, axis=1) * fan.steps
+            self._slack[fan.targets] += _RANGE_MARGIN * heights + self._units[fan.targets]
+        total = _summed(fans, targets, x)
+        self._ends[targets] += np.column_stack([total.min(axis=0), total.max(axis=0)])
+
+    def assembled(self) -> Assembled:
+        """Without the nodes that no output reads, and with a layer for each depth."""
+        inputs, read = self._network.inputs, np.zeros(len(self._depths), dtype=bool)
+        read[self._network.outputs] = True
+        for fan in reversed(self._fans):
+            read[fan.source] |= read[fan.targets].any()
+        hidden = [node for node in np.argsort(self._depths, kind="stable").tolist() if node >= inputs and read[node]]
+        numbers = np.zeros(len(read), dtype=np.int64)
+        numbers[[*range(inputs), *hidden]] = np.arange(inputs + len(hidden))
+        layers = []
+        for depth in np.unique(self._depths[hidden]):
+            nodes = [node for node in hidden if self._depths[node] == depth]
+            terms = []
+            for fan in (fan for fan in self._fans if self._depths[fan.targets[0]] == depth):
+                if (kept := read[fan.targets] & fan.integers.any(axis=1)).any():
+                    targets = tuple(numbers[fan.targets[kept]] - numbers[nodes[0]])
+                    terms.append(Term(numbers[fan.source], targets, fan.basis, fan.integers[kept], (fan.steps[kept],)))
+            layers.append(Sum(len(nodes), tuple(terms), self._biases[nodes]))
+        links = {int(numbers[node]): self._network.links[node] for node in hidden if node in self._network.links}
+        grids = [self._stated[node] for node in (*range(inputs), *hidden)]
+        return Assembled(layers, numbers[self._network.outputs].tolist(), grids, links)

@@ -1,0 +1,129 @@
+"""Rounding the coefficients of a fan's edges, and sharing the bits of 16-bit columns among them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints
+from polyverify.checker.claims.export.integer.program import WORD_BITS
+from polyverify.compression.quantising.plans import EDGE_COST, FAN_COST
+
+_STEP_CHOICES = 16  # halvings of a target's largest step that the code's shifts allow
+_WIDTHS = np.arange(1, WORD_BITS + 1)
+_OVERHANG = 1.12  # tuned: coefficients may span this many times their integers, and the outermost are clipped
+_SHIFTS = (0.0, 0.25, -0.25, 0.5, 0.125, -0.125, 0.375, -0.375)  # of a step: where the integers are tried
+_MOST_TRIED_EDGES = 32  # of a fan; with more, only the first two shifts are tried
+
+
+@dataclass(frozen=True)
+class RoundedEdges:
+    """Each edge is `steps` * `integers` (size, edges), and a constant that is left to the bias."""
+
+    integers: Floats
+    steps: Floats
+    errors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class FanRounding:
+    """Edges that are to follow `values` (samples, edges), whose exact fit by `matrix` has the `coefficients`.
+
+    `gram` weighs the coefficients' errors. A fan that `ends` within its node's range is 0 there, so it
+    cannot leave a constant to the bias. No edge's step can exceed its entry of `largest_steps`.
+    """
+
+    matrix: Floats
+    gram: Floats
+    coefficients: Floats
+    values: Floats
+    ends: bool
+    largest_steps: Floats
+
+    def rounded(self, edges: Ints, widths: Ints, shift: float | Floats = 0.0) -> RoundedEdges:
+        """Each of the edges with the finest step at which it fits its width in bits."""
+        wanted, top = self.coefficients[:, edges], 2.0**widths - 1
+        lo, hi = wanted.min(axis=0), wanted.max(axis=0)
+        if self.ends:
+            lo, hi = np.minimum(lo, 0), np.maximum(hi, 0)
+        # With many bits, clipping would cost many steps.
+        room = np.maximum(top + 0.9, np.minimum(_OVERHANG * top, top + 3))
+        halvings = np.floor(np.log2(self.largest_steps[edges] * room / np.maximum(hi - lo, 1e-300)))
+        steps = self.largest_steps[edges] * 2 ** -np.clip(halvings, 0, _STEP_CHOICES)
+        least = (lo + hi) / 2 / steps - top / 2 + shift
+        if self.ends:
+            least = np.clip(np.rint(least), -top, 0)
+        integers = nearest_plane(self.gram, wanted / steps - least, top)
+        integers += least if self.ends else 0.0
+        errors = np.ptp(self.values[:, edges] - self.matrix @ (integers * steps), axis=0) / 2
+        return RoundedEdges(integers, steps, errors)
+
+    def best_rounded(self, edges: Ints, widths: Ints) -> RoundedEdges:
+        """For each edge, the best of several roundings."""
+        shifts = _SHIFTS if len(edges) <= _MOST_TRIED_EDGES else _SHIFTS[:2]
+        tried = self.rounded(*(np.tile(own, len(shifts)) for own in (edges, widths)), np.repeat(shifts, len(edges)))
+        best = tried.errors.reshape(len(shifts), -1).argmin(axis=0) * len(edges) + np.arange(len(edges))
+        return RoundedEdges(tried.integers[:, best], tried.steps[best], tried.errors[best])
+
+    def allotted(self, prices: Floats, length: int) -> tuple[Ints, Ints]:
+        """The edges to keep, column by column, and their widths. `prices` are bytes for each edge's error."""
+        count = len(prices)
+        edges, widths = np.arange(count).repeat(WORD_BITS), np.tile(_WIDTHS, count)
+        errors = self.rounded(edges, widths).errors.reshape(count, WORD_BITS)
+        # Column b is the penalty of an edge with b bits, where 0 bits drop it.
+        penalties = prices[:, None] * np.column_stack([np.ptp(self.values, axis=0) / 2, errors])
+        penalties[:, 1:] += EDGE_COST
+        return pack(penalties, length / 8)
+
+
+def nearest_plane(gram: Floats, wanted: Floats, top: Floats) -> Floats:
+    """Integers from 0 to `top` near each column, by Babai's rule: later roundings cancel the earlier ones."""
+    upper = np.linalg.cholesky(gram).T
+    feedback = upper / np.diag(upper)[:, None]
+    integers, errors = np.zeros_like(wanted), np.zeros_like(wanted)
+    for row in reversed(range(len(wanted))):
+        integers[row] = np.clip(np.rint(wanted[row] + feedback[row] @ errors), 0, top)
+        errors[row] = wanted[row] - integers[row]
+    return integers
+
+
+def pack(penalties: Floats, bit_cost: float) -> tuple[Ints, Ints]:
+    """Edges in the order of their columns, and their widths, for the least sum of penalties and bytes."""
+    wanted = (penalties + bit_cost * np.arange(WORD_BITS + 1)).argmin(axis=1)
+    order = [edge for edge in np.argsort(-wanted, kind="stable").tolist() if wanted[edge]]
+    fewest = max(1, int(wanted.sum()) // WORD_BITS)
+    most = max(fewest + 1, int((wanted > WORD_BITS // 2).sum()))
+    best: list[tuple[int, int]] = []
+    least = float(penalties[:, 0].sum())
+    table, widths = penalties.tolist(), wanted.tolist()
+    for count in sorted({fewest, fewest + 1, (fewest + most) // 2, most}) if order else ():
+        columns = _spread(order, widths, count)
+        shares = [pair for column in columns for pair in _share_word(column, widths, table)]
+        total = FAN_COST + len(columns) * WORD_BITS * bit_cost + float(penalties[:, 0].sum())
+        total += sum(table[edge][width] - table[edge][0] for edge, width in shares)
+        if total < least:
+            best, least = shares, total
+    edges, bits = np.array(best, dtype=np.int64).reshape(-1, 2).T
+    return edges, bits
+
+
+def _spread(order: list[int], widths: list[int], count: int) -> list[list[int]]:
+    """The widest edges first, each into the emptiest of at most `count` columns."""
+    columns: list[list[int]] = [[] for _ in range(min(count, len(order)))]
+    loads = [0] * len(columns)
+    for edge in order:
+        emptiest = loads.index(min(loads))
+        columns[emptiest].append(edge)
+        loads[emptiest] += widths[edge]
+    return columns
+
+
+def _share_word(column: list[int], wanted: list[int], penalties: list[list[float]]) -> list[tuple[int, int]]:
+    """Take bits where they are missed least, or give them where they help most, until a word is full."""
+    widths = {edge: wanted[edge] for edge in column}
+    while excess := sum(widths.values()) - WORD_BITS:
+        change = -1 if excess > 0 else 1
+        edge = min(widths, key=lambda own: penalties[own][widths[own] + change] - penalties[own][widths[own]])
+        widths[edge] += change
+        if not widths[edge]:
+            del widths[edge]
+    return list(widths.items())

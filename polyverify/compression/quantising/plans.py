@@ -1,0 +1,186 @@
+"""For each node, the choices of knots and precision, with their estimated bytes and errors."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.claims.export.integer.program import WORD_BITS
+from polyverify.compression.quantising.additive import AdditiveNetwork
+from polyverify.compression.quantising.grids import GridFit, KnotGrid, Level, NodeEdges
+from polyverify.compression.shrinking.knapsack import Knapsack
+from polyverify.errors import InputError
+
+# The descriptions of an edge and of a fan take 4 bytes each. The rest is a price on their time in each call.
+EDGE_COST, FAN_COST = 4.0 + 6.0, 4.0 + 10.0
+ROUNDING_ERROR = 0.5  # measured: an edge's error, as a share of its coefficients' range over 2**bits
+_LIMITS_COST = 8.0  # an input whose box does not fill its integers needs limits
+LOWEST_PRICE, HIGHEST_PRICE = 1e-3, 1e8  # bytes for one unit of error
+_PRICES = np.geomspace(LOWEST_PRICE, HIGHEST_PRICE, 89)
+_PIECE_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64, 96)
+_LONG_GRID = 20  # pieces, from which finer levels may cost less than one fine grid
+_MOST_LEVELS = 6
+_MARGIN = 0.015  # of a node's range at each end, for the errors of the edges into it
+_NEGLIGIBLE = 0.02  # all nodes' misfits together, in units of error
+
+
+def with_margin(lo: float, hi: float, margin: float) -> tuple[float, float]:
+    """Never so narrow that a double cannot tell 65536 parts of it apart."""
+    margin = max(margin, 2.0**-26 * max(abs(lo), abs(hi)) - (hi - lo), 1e-30)
+    return lo - margin, hi + margin
+
+
+class Plans:
+    """The knapsack has a row for each node that edges leave, and an option for each price.
+
+    An error counts by its node's entry of `weights`: how far it can move the outputs, in their `units`.
+    """
+
+    def __init__(self, network: AdditiveNetwork, box: Floats, units: Floats) -> None:
+        self.network = network
+        self.nodes = {node: NodeEdges(network.outgoing[node]) for node in sorted(network.outgoing)}
+        self.ranges: list[tuple[float, float]] = []
+        self.weights = np.zeros(len(network.biases))
+        self._survey(box, units)
+        options = [self._options(node) for node in self.nodes]
+        self._grids = [grids for grids, _, _ in options]
+        costs, errors = (np.reshape([own[part] for own in options], (-1, len(_PRICES))) for part in (1, 2))
+        self._knapsack = Knapsack(costs, errors) if options else Knapsack(np.zeros((1, 1)), np.zeros((1, 1)))
+
+    def grids_at(self, price: float) -> dict[int, KnotGrid | None]:
+        """Each node's best grid when a unit of error is worth `price` bytes. None drops the node's edges."""
+        choice = self._knapsack.priced(price).tolist()
+        return {node: grids[option] for node, grids, option in zip(self.nodes, self._grids, choice, strict=False)}
+
+    def price_for(self, budget: float) -> float:
+        """The least price at which the estimated errors add up to at most `budget`, or else the greatest."""
+        within = (price for price in _PRICES if self._knapsack.error(self._knapsack.priced(price)) <= budget)
+        return float(next(within, HIGHEST_PRICE))
+
+    def _survey(self, box: Floats, units: Floats) -> None:
+        """Ranges forwards and weights backwards, each as the sum over the edges, as the checker will bound them."""
+        network = self.network
+        ends, slopes = np.tile(np.array(network.biases)[:, None], 2), {}
+        for node in range(len(ends)):
+            lo, hi = (box if node < network.inputs else ends)[node].tolist()
+            self.ranges.append(with_margin(lo, hi, (hi - lo) * (2.0**-21 if node < len(box) else _MARGIN)))
+            if node in self.nodes:
+                edges = self.nodes[node].edges
+                x = np.union1d(np.linspace(*self.ranges[node], 129), self.nodes[node].detail(lo, hi))
+                x = x[np.append(True, np.diff(x) > 1e-7 * np.ptp(x))]
+                if not np.isfinite(values := edges(x)).all():
+                    raise InputError(
+                        "An edge has a pole, or the end of its domain, in or next to the range of its source, "
+                        "so integer code cannot follow it; use a smaller box, or leave out --dtype."
+                    )
+                ends[edges.targets] += np.column_stack([values.min(axis=0), values.max(axis=0)])
+                slopes[node] = np.abs(np.diff(values, axis=0)) / np.diff(x)[:, None]
+        gains = np.zeros((len(ends), len(units)))
+        gains[network.outputs, np.arange(len(units))] = 1 / units
+        for node in reversed(slopes):
+            gains[node] += (slopes[node] @ gains[self.nodes[node].edges.targets]).max(axis=0)
+        self.weights = gains.mean(axis=1)
+
+    def _fit(self, node: int, grid: KnotGrid) -> GridFit:
+        lo, hi = self.ranges[node]
+        placed = grid.snapped(lo, hi) if node < self.network.inputs or not grid.anchored else grid.covering(lo, hi)
+        return GridFit(self.nodes[node], placed, lo, hi)
+
+    def _is_exact(self, node: int, fit: GridFit) -> bool:
+        misfit = np.abs(fit.residuals).max(axis=0) @ self.weights[self.nodes[node].edges.targets]
+        return bool(misfit * len(self.nodes) < _NEGLIGIBLE)
+
+    def _fits(self, node: int) -> Iterator[GridFit]:
+        """Grids on the original's knots, then even ones until one is exact, then grids with finer levels."""
+        (lo, hi), enough = self.ranges[node], math.inf
+        for grid in self._anchored_grids(node):
+            if (hi - lo) / grid.spacing < min(enough, _PIECE_COUNTS[-1]):
+                yield (fit := self._fit(node, grid))
+                enough = min(enough, fit.grid.pieces) if self._is_exact(node, fit) else enough
+        for pieces in _PIECE_COUNTS:
+            if pieces <= enough:
+                yield (fit := self._fit(node, KnotGrid(lo, (hi - lo) / pieces, pieces)))
+                enough = pieces if self._is_exact(node, fit) else enough
+        if enough > _LONG_GRID:
+            yield from (self._fit(node, grid) for grid in self._two_level_grids(node))
+            yield from self._refined_fits(node)
+
+    def _two_level_grids(self, node: int) -> Iterator[KnotGrid]:
+        """The original's own knots, over a coarse grid for the smooth tails beyond them."""
+        (lo, hi), original = self.ranges[node], self.nodes[node].original_grid
+        if original and original.pieces < _PIECE_COUNTS[-1] and hi - lo < 2**12 * original.spacing:
+            coarsest = max(2, math.ceil(math.log2((hi - lo) / 4 / original.spacing)))
+            for division, beyond in itertools.product((2**coarsest, 2 ** (coarsest - 1)), (0, 4, 8)):
+                first, last = original.zero + original.spacing * np.array([0.5 - beyond, original.pieces + beyond - 0.5])
+                fine = Level(original.levels[0].degree, division, (first, last))
+                yield replace(original, spacing=division * original.spacing, levels=(Level(), fine))
+
+    def _anchored_grids(self, node: int) -> Iterator[KnotGrid]:
+        (lo, hi), edges = self.ranges[node], self.nodes[node]
+        if grid := edges.original_grid:
+            yield from (replace(grid, spacing=grid.spacing / parts) for parts in (1, 2, 4))
+        if edges.kink is not None and lo < edges.kink < hi:
+            spacing = 1.02 * max(edges.kink - lo, hi - edges.kink)
+            yield KnotGrid(edges.kink, spacing, 2, (Level(1),), anchored=True)
+            for parts in (1, 2, 4, 8):
+                yield KnotGrid(edges.kink, spacing / parts, 2, (Level(3), Level(1)), anchored=True)
+
+    def _refined_fits(self, node: int) -> Iterator[GridFit]:
+        """From a coarse grid, add levels that are four times finer where the misfit is large."""
+        (lo, hi), edges = self.ranges[node], self.nodes[node]
+        grid = KnotGrid(lo, (hi - lo) / 8, 8)
+        if original := edges.original_grid:
+            coarsening = max(1, math.ceil(math.log((hi - lo) / 16 / original.spacing, 4)))
+            grid = replace(original, spacing=original.spacing * 4**coarsening, levels=(Level(),))
+        fit = self._fit(node, grid)
+        while len(fit.grid.levels) < _MOST_LEVELS and not self._is_exact(node, fit):
+            misfit = np.abs(fit.residuals) @ self.weights[edges.edges.targets]
+            poor, step = fit.x[misfit >= 0.02 * misfit.max()], fit.grid.finest / 4
+            if np.ptp(poor) > _PIECE_COUNTS[-1] * step:
+                return
+            level = Level(3, round(fit.grid.spacing / step), (poor[0] - 2 * step, poor[-1] + 2 * step))
+            yield (fit := self._fit(node, replace(fit.grid, levels=(*fit.grid.levels, level))))
+
+    def _options(self, node: int) -> tuple[list[KnotGrid | None], Floats, Floats]:
+        """For each price, the best grid with its cost and its error."""
+        weights, (lo, hi) = self.weights[self.nodes[node].edges.targets], self.ranges[node]
+        grids: list[KnotGrid | None] = []
+        costs, errors = [], []
+        for fit in self._fits(node):
+            if not grids:
+                grids, costs, errors = [None], [0 * _PRICES], [0 * _PRICES + _radii(fit.values) @ weights]
+            limited = node < self.network.inputs and fit.grid.pieces * fit.grid.spacing > 1.00001 * (hi - lo)
+            cost, error = _estimate(fit, weights)
+            grids.append(fit.grid)
+            costs.append(cost + _LIMITS_COST * limited)
+            errors.append(error)
+        best = (np.array(costs) + _PRICES * np.array(errors)).argmin(axis=0)
+        picked = best, np.arange(len(_PRICES))
+        return [grids[place] for place in best], np.array(costs)[picked], np.array(errors)[picked]
+
+
+def _radii(values: Floats) -> Floats:
+    """Each column's error if the best constant stands in for it."""
+    return np.asarray(np.ptp(values, axis=0) / 2)
+
+
+def _estimate(fit: GridFit, weights: Floats) -> tuple[Floats, Floats]:
+    """At each price, the cost and the error of a fit once each edge has its best number of bits."""
+    prices = _PRICES[:, None]
+    cost, error = np.zeros(len(prices)), np.full(len(prices), _radii(fit.residuals) @ weights)
+    for level, matrix, coefficients in zip(fit.grid.levels, fit.matrices, fit.solution, strict=True):
+        bit_cost = fit.grid.length(level) / 8
+        spread = ROUNDING_ERROR * np.ptp(coefficients, axis=0) * weights
+        # One more bit pays while it saves more error, at the price, than it costs.
+        bits = np.clip(np.log2(prices * spread * math.log(2) / bit_cost + 1e-300), 1, WORD_BITS)
+        rounding, dropped = spread * 2**-bits, _radii(matrix @ coefficients) * weights
+        kept = EDGE_COST + bits * bit_cost + prices * rounding < prices * dropped
+        count, used = kept.sum(axis=1), (bits * kept).sum(axis=1)
+        stored = WORD_BITS * np.ceil(used / WORD_BITS)
+        cost += FAN_COST * (count > 0) + EDGE_COST * count + stored * bit_cost
+        spare = 2 ** -((stored - used) / np.maximum(count, 1))
+        error += spare * (rounding * kept).sum(axis=1) + (dropped * ~kept).sum(axis=1)
+    return cost, error

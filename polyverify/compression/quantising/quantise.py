@@ -1,0 +1,190 @@
+"""The method for integer code: the smallest model that can be proved within eps."""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.integer.c import IntegerSource
+from polyverify.checker.claims.export.integer.errors import Deviation, deviation
+from polyverify.checker.claims.export.integer.program import IntegerProgram
+from polyverify.checker.network.graph import Network
+from polyverify.compression.outcome import Compression, against, sealed, successor
+from polyverify.compression.quantising.additive import AdditiveNetwork
+from polyverify.compression.quantising.assembly import Assembled, Assembly
+from polyverify.compression.quantising.plans import HIGHEST_PRICE, LOWEST_PRICE, Plans
+from polyverify.compression.shrinking.referee import Task
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.progress import Deadline
+from polyverify.verification.branching import Limits
+from polyverify.verification.distance import Comparison, Proposal
+from polyverify.verification.sampling import edge_count, survey
+from polyverify.verification.tolerances import attained_spans
+
+_FIRST_BUDGET = 0.7  # in units of eps; the layer-by-layer bound proves about that much
+_AIM = 0.9  # tuned: the share of the room that a candidate's largest error aims at
+_LEAST_GAIN = 1.05  # a price that is lower by less saves under 1% of the bytes
+_ROUNDS = 8
+_PROOF_WORK = 1e7  # tuned: boxes times edges for one proof at effort 1
+_SPAN_SHARE = 1e-3  # the unit of error when there is no eps
+_GAP = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Quantised:
+    """A candidate, with the checker's program for it."""
+
+    task: Task
+    parts: Assembled
+
+    @cached_property
+    def model(self) -> Model:
+        return successor(self.task.original, self.task.box, self.parts.layers, self.parts.outputs)
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network(self.model.content)
+
+    @cached_property
+    def _program(self) -> IntegerProgram:
+        return IntegerProgram(self._network, Interval(*self.task.box.T), self.parts.grids)
+
+    @cached_property
+    def data_bytes(self) -> int:
+        return IntegerSource(self._program, "model").data_bytes
+
+    @cached_property
+    def rounding(self) -> Deviation:
+        """What the integer code adds to the model's error."""
+        return deviation(self._program, self._network)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison(self.task.original, self.model, self.task.box, self.parts.links, self.task.seed)
+
+    def limits(self, deadline: Deadline, impatient: bool = False) -> Limits:
+        edges = 20 + edge_count(self.task.original) + edge_count(self.model)
+        return Limits(max(1, int(_PROOF_WORK * self.task.effort / edges)), deadline, impatient)
+
+
+def _next_price(price: float, seen: float, proved: float, failed: float) -> float:
+    """The error goes as one over the price. `seen` is the last candidate's, as a share of its room."""
+    aimed = price * seen / _AIM
+    if proved == math.inf:
+        return max(min(aimed, 16 * price), 3 * price)
+    middle = math.sqrt(proved * failed)
+    return max(aimed, middle, price / 8) if aimed < proved or not failed else middle
+
+
+class _PriceSearch:
+    """The knapsack adds up errors that seldom meet at one input, so the price of error is found by trial."""
+
+    def __init__(self, task: Task, units: Floats) -> None:
+        self.task, self.timed_out = task, False
+        task.progress("Fitting edges", 0.1)
+        points = survey([task.original], task.box, np.random.default_rng(task.seed))[:1024]
+        self.plans = Plans(AdditiveNetwork(task.original, points), task.box, units)
+
+    def _candidate(self, price: float) -> Quantised:
+        return Quantised(self.task, Assembly(self.plans, price).assembled())
+
+    def smallest(self, eps: Floats) -> tuple[Quantised, Proposal]:
+        """Lower the price until the error seen nears eps, then bisect between what was proved and what was not."""
+        task = self.task
+        best: tuple[Quantised, Proposal] | None = None
+        price, proved, failed = self.plans.price_for(_FIRST_BUDGET), math.inf, 0.0
+        for _ in range(_ROUNDS):
+            started = time.monotonic()
+            deadline = Deadline(task.deadline.end - (best[1].check_seconds if best else 0))
+            candidate = self._candidate(price)
+            task.progress(f"Proving: {candidate.data_bytes:,} bytes", 0.5)
+            room = (eps - candidate.rounding.total) * (1 - 1e-7)
+            seen = float((candidate.comparison.seen / room).max()) if (room > 0).all() else math.inf
+            preparing_seconds = time.monotonic() - started
+            if best and candidate.data_bytes >= best[0].data_bytes:
+                proved = price
+            elif seen < 1 and (proposal := self._proved(candidate, room, deadline)):
+                best, proved = (candidate, proposal), price
+            else:
+                failed = price
+            price = _next_price(price, seen, proved, failed)
+            if not LOWEST_PRICE <= price <= min(proved / _LEAST_GAIN, HIGHEST_PRICE):
+                break
+            if deadline.left < 2 * preparing_seconds:
+                self.timed_out = True
+                break
+        if best is None:
+            raise InputError(self._why_not(candidate, eps))
+        return best
+
+    def _proved(self, candidate: Quantised, room: Floats, deadline: Deadline) -> Proposal | None:
+        proposal = candidate.comparison.prove(room, None, candidate.limits(deadline.share(0.35), impatient=True))
+        self.timed_out |= proposal.notes["timed_out"]
+        return proposal if proposal.holds else None
+
+    def _why_not(self, candidate: Quantised, eps: Floats) -> str:
+        original, rounding = self.task.original, candidate.rounding
+        output = int((rounding.total / eps).argmax())
+        share, by_input = rounding.total[output] / eps[output], rounding.by_input[:, output] / eps[output]
+        start = "No int16 code was proved within eps"
+        if share > 0.5:
+            worst = int(by_input.argmax())
+            return (
+                f"{start}, since rounding to 16 bits alone may move {original.output_names[output]} by about "
+                f"{share:.2g} times eps, {by_input[worst]:.2g} of them through the input "
+                f"{original.input_names[worst]}; give a larger --eps or a smaller box, or leave out --dtype."
+            )
+        if self.timed_out:
+            return f"{start} before the time-out; raise --timeout, or give a larger --eps."
+        if (seen := float((candidate.comparison.seen / eps).max())) > 1 - share:
+            return (
+                f"{start}, since the nearest splines on even knots miss the model by about {seen:.2g} times "
+                "eps, as they do at a jump or a steep root; give a larger --eps, or leave out --dtype."
+            )
+        return f"{start}, though no input was found to miss it; raise --effort and --timeout, or give a larger --eps."
+
+    def closest(self, max_bytes: int, units: Floats) -> tuple[Quantised, Proposal]:
+        """Bisect on the price for the largest code that fits."""
+        best = self._candidate(0.0)
+        if best.data_bytes > max_bytes:
+            raise InputError(
+                f"No int16 code has at most {max_bytes} bytes, since its outputs' constants alone "
+                f"take {best.data_bytes}; allow more."
+            )
+        lo, hi, halfway = LOWEST_PRICE, HIGHEST_PRICE, self.task.deadline.share(0.4)
+        while hi > _LEAST_GAIN * lo and not halfway.passed:
+            candidate = self._candidate(price := math.sqrt(lo * hi))
+            best, lo, hi = (candidate, price, hi) if candidate.data_bytes <= max_bytes else (best, lo, price)
+        self.timed_out = halfway.passed
+        self.task.progress(f"Proving: {best.data_bytes:,} bytes", 0.5)
+        proposal = best.comparison.prove(None, _GAP, best.limits(self.task.deadline.share(0.7)), units=units)
+        self.timed_out |= proposal.notes["timed_out"]
+        return best, proposal
+
+
+def quantise(task: Task) -> Compression:
+    """The fewest bytes of integer code within `eps`, or the closest code of at most `max_size` bytes of data."""
+    with np.errstate(all="ignore"):
+        if task.eps is not None:
+            search = _PriceSearch(task, task.eps)
+            best, proposal = search.smallest(task.eps)
+        else:
+            spans = attained_spans(task.original, task.box)
+            units = np.where(spans > 0, spans, spans.max() or 1.0)
+            search = _PriceSearch(task, _SPAN_SHARE * units)
+            best, proposal = search.closest(task.max_size or 0, units)
+        notes = {
+            "method": "int16",
+            "timed_out": search.timed_out,
+            "bytes_before": 4 * task.original.numbers,
+            "bytes_after": best.data_bytes,
+            "integer_rounding": best.rounding.total.tolist(),
+            "integer_grids": best.parts.grids,
+        }
+    task.progress("Checking", 0.9)
+    return sealed(task.original, best.model, against(proposal, task.eps), notes)
