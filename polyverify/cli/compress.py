@@ -20,6 +20,10 @@ def command(
         str | None, typer.Option(help="The error allowed: 0.01, 1% of the span, or one per output.")
     ] = None,
     max_size: Annotated[int | None, typer.Option(help="In place of --eps: the numbers allowed.")] = None,
+    dtype: Annotated[str | None, typer.Option(help="int16, for the fewest bytes of integer code.")] = None,
+    max_bytes: Annotated[
+        int | None, typer.Option(help="In place of --eps: the bytes of data allowed, in int16.")
+    ] = None,
     sweep: Annotated[
         bool, typer.Option("--sweep", help="Also compress at six errors from 10% to 0.03%.")
     ] = False,
@@ -58,6 +62,8 @@ def command(
             extrapolate=extrapolate,
             method=method,
             max_size=max_size,
+            dtype=dtype,
+            max_bytes=max_bytes,
             sweep=sweep,
             form=form,
             degree=degree,

@@ -38,6 +38,10 @@ def export_lines(result: Export) -> Lines:
             "hard gates",
             f"status 2 only where a constraint is this near 0, each in its own units: {widths}",
         )
+    for label, key in (("data", "data_bytes"), ("stack", "stack_bytes"), ("one call", "multiplications")):
+        unit = "bytes" if key.endswith("bytes") else key
+        before = f"the original in float32 has {notes['costs_before'][key]:,}"
+        yield label, f"{notes['costs_after'][key]:,} {unit}; {before}"
     yield "covers", notes["covered"]
     yield "not covered", notes["not_covered"]
 
@@ -49,7 +53,7 @@ def command(
     to: Annotated[str, typer.Option(help="c, onnx or pykan.")] = "c",
     name: Annotated[str, typer.Option(help="Of the C function, and of the files.")] = "model",
     dtype: Annotated[
-        str | None, typer.Option(help="float32 or float64. By default, the narrower one that meets eps.")
+        str | None, typer.Option(help="float32, float64 or int16. By default, the narrowest that suits.")
     ] = None,
     eps: Annotated[
         str | None, typer.Option(help="The error to meet, as 0.01 or 1%. By default, the compression's.")

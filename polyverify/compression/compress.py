@@ -23,6 +23,12 @@ _REPORT_SHARE = 0.05  # of the time-out, kept for starting up and for writing th
 _LEAST_PASSES = 8  # measured: tabulations of the model that comparing it with itself and checking take
 
 
+def _wants_integers(dtype: str | None, max_bytes: int | None) -> bool:
+    if dtype is not None and str(dtype).strip().lower() != "int16":
+        raise InputError(f"The type {str(dtype)[:40]!r} is not int16; export chooses among the float types.")
+    return dtype is not None or max_bytes is not None
+
+
 def compress(
     model: ModelLike,
     eps: Tolerance | None = None,
@@ -34,6 +40,8 @@ def compress(
     as_read: bool = False,
     method: str = "best",
     max_size: int | None = None,
+    dtype: str | None = None,
+    max_bytes: int | None = None,
     sweep: bool = False,
     form: str = "any",
     degree: int | None = None,
@@ -47,6 +55,7 @@ def compress(
     """The smallest model found within `eps`, or the closest of at most `max_size` numbers.
 
     `eps` is a number, a share of each output's span such as "1%", or one of these for each output.
+    With `dtype="int16"` the size is the bytes of integer code, which `max_bytes` can limit in place of `eps`.
     """
     deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
     eps = "1%" if sweep and eps is None and max_size is None else eps
@@ -54,8 +63,14 @@ def compress(
         raise InputError(f"The method {method!r} is unknown; use best or merge.")
     if form not in ("any", "pykan"):
         raise InputError(f"The form {form!r} is unknown; use any or pykan.")
+    if integers := _wants_integers(dtype, max_bytes):
+        if max_size is not None or sweep or (method, form) != ("best", "any"):
+            raise InputError("--dtype int16 takes no --max-size, --sweep, --form or --method; drop one.")
+        max_size = max_bytes
     if (eps is None) == (max_size is None):
-        raise InputError("There must be one goal; give either --eps or --max-size.")
+        raise InputError(
+            f"There must be one goal; give either --eps or --max-{'bytes' if integers else 'size'}."
+        )
     if not 0 < effort < np.inf:
         raise InputError(f"The effort {effort} is not positive and finite; give one such as 0.2 or 2.")
     if max_size is not None and max_size < 1:
@@ -87,6 +102,10 @@ def compress(
                 )
             )
         task = Task(original, scope.box, scope.eps, max_size, effort, seed, deadline, workers, progress)
+        if integers:
+            from polyverify.compression.quantising.quantise import quantise
+
+            return scope.noted(quantise(task))
         if not sweep:
             return scope.noted(best(task, form))
         result = best(replace(task, deadline=deadline.share(0.45)), form)

@@ -14,6 +14,7 @@ from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.network.graph import Network
 from polyverify.errors import InputError
+from polyverify.exporters.costs import model_costs
 from polyverify.exporters.job import Draft, Job, NoBound
 from polyverify.exporters.pinning import nested
 from polyverify.exporters.programs import NO_FINITE_BOUND
@@ -209,6 +210,9 @@ def write_checkpoint(job: Job) -> Draft:
     notes = {
         "boxes": proposal.notes["boxes"] + rounding.notes["boxes"],
         "timed_out": proposal.notes["timed_out"] or rounding.notes["timed_out"],
-        "stored_numbers": sum(tensor.size for layer in layers for tensor in layer.tensors.values()),
     }
-    return Draft(claim, proof, notes, lambda _: files)
+    size = np.dtype(precision.dtype).itemsize
+    data_bytes = size * sum(tensor.size for layer in layers for tensor in layer.tensors.values())
+    return Draft(
+        claim, proof, notes, replace(model_costs(stored, size), data_bytes=data_bytes), lambda _: files
+    )

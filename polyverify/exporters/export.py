@@ -1,16 +1,20 @@
 """`export`: a model as C, ONNX or a pykan checkpoint, with a bound from the original."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.export.precision import PRECISIONS
+from polyverify.checker.network.strict_json import Rejected
+from polyverify.compression.compress import compress
 from polyverify.errors import InputError
 from polyverify.exporters.checkpoints import write_checkpoint
+from polyverify.exporters.costs import model_costs
+from polyverify.exporters.integers import write_integer_program
 from polyverify.exporters.job import Draft, Job, NoBound
 from polyverify.exporters.names import require_name
 from polyverify.exporters.programs import write_program
@@ -26,13 +30,18 @@ from polyverify.verification.tolerances import Tolerance
 
 _COARSE_SHARE = 0.01  # without an eps, float32 is too narrow if it adds more than this share of the span
 _LEAST_PASSES = 12  # measured: tabulations of the model that writing its tables and checking them take
+_COMPRESSING_SHARE = 0.7  # of the time-out, when a bare model is to become integer code
 _WORTH_WIDENING = 8  # tuned: unless float64 adds less by this factor, the type was not the cause
 
-# By target: what the bound covers, and what it does not.
+# By target, and for integer code: what the bound covers, and what it does not.
 _SCOPES = {
     "c": (
         "every real input in the box for which the function returns 0, with all rounding, the inputs' too",
         "a compiler that breaks the header's assumptions",
+    ),
+    "int16": (
+        "every real input in the box, with its rounding to int16 and every operation; nothing overflows",
+        "your own conversions between reals and integers, if they are not to the nearest",
     ),
     "onnx": (
         "every real input in the box for which the status is 0, with all rounding, the inputs' too",
@@ -74,6 +83,11 @@ def _compression(source: Any) -> Bundle:
     bundle = source.bundle if isinstance(source, Result) else Bundle.open(source)
     if bundle.kind != "compress":
         raise InputError(f"This bundle is from {bundle.kind}; give one from compress, or a model.")
+    if bundle.claim.get("where"):
+        raise InputError(
+            "This compression holds only where a condition does, which exported code would not test; "
+            "compress again without the condition."
+        )
     return bundle
 
 
@@ -128,6 +142,30 @@ def _narrowest(job: Job, target: str) -> tuple[Job, Draft, str | None]:
     return job, draft, None
 
 
+def _float_draft(job: Job, target: str, widen: bool) -> tuple[Job, Draft, Json]:
+    """With notes on its type. If it may `widen`, the job that comes back can be in float64."""
+    job, draft, widened = _narrowest(job, target) if widen else (job, _draft(job, target), None)
+    if widened:
+        return job, draft, {"why_float64": widened}
+    if clause := coarse_input(job, np.maximum(draft.bounds, 1e-4 * job.spans)):
+        return job, draft, {"coarse_input": f"{clause}; {remedy(job, coarse=True, timed_out=False)}"}
+    return job, draft, {}
+
+
+def _integer_draft(job: Job, grids: Json | None) -> Draft:
+    if grids is None:
+        raise InputError("This compression is for floating point; compress again with --dtype int16.")
+    try:
+        draft = write_integer_program(job, grids)
+    except Rejected as error:
+        raise InputError(
+            f"The bundle's integer grids do not fit its model ({error}); compress again."
+        ) from error
+    if not job.meets_eps(draft.bounds):
+        raise _TooNarrow(missed_eps(job, draft.bounds), "compress again with --dtype int16 and that eps")
+    return draft
+
+
 def export(
     source: Result | ModelLike,
     to: str = "c",
@@ -145,16 +183,34 @@ def export(
     """Export a compression, given as its result or its folder, or a bare model on a box.
 
     The export meets `eps`, which is the compression's unless it is given, or an InputError says why not.
-    Without a `dtype` it is in float32 if that will do, and otherwise in float64.
+    Without a `dtype` it is in int16 if the compression was made for that, or else in float32 if that will
+    do, and otherwise in float64. A bare model in int16 is first compressed to `eps`.
     """
     deadline, target = Deadline.after(timeout), to.strip().lower()
     dtype = None if dtype is None else str(dtype).strip().lower()
-    if target not in _SCOPES:
+    if target not in ("c", "onnx", "pykan"):
         raise InputError(f"The target {to[:40]!r} is unknown; use c, onnx or pykan.")
-    if dtype is not None and dtype not in PRECISIONS:
-        raise InputError(f"The type {dtype[:40]!r} is unknown; use float32 or float64.")
+    if dtype is not None and dtype not in (*PRECISIONS, "int16"):
+        raise InputError(f"The type {dtype[:40]!r} is unknown; use float32, float64 or int16.")
+    if dtype == "int16" and target != "c":
+        raise InputError("Integer code is only written as C; use --to c, or another --dtype.")
     require_name(name)
     progress("Reading", 0)
+    if dtype == "int16" and not (isinstance(source, Result) or is_bundle(source)):
+        if eps is None:
+            raise InputError("Integer code is made to fit an error; give one such as --eps 1%.")
+        source = compress(
+            source,
+            eps,
+            dtype=dtype,
+            box=box,
+            box_from=box_from,
+            extrapolate=extrapolate,
+            as_read=as_read,
+            timeout=_COMPRESSING_SHARE * timeout,
+            progress=progress,
+        )
+        eps = box = box_from = None
     compression = None
     if isinstance(source, Result) or is_bundle(source):
         if box is not None or box_from is not None:
@@ -172,11 +228,18 @@ def export(
     if limit is None and earlier and earlier["eps"]:
         limit = np.array(earlier["eps"])
     model = models.get("compressed.json", original)
-    require_time(model, deadline, _LEAST_PASSES)
+    grids = compression.notes.get("integer_grids") if compression else None
+    dtype = "int16" if dtype is None and grids and target == "c" else dtype
+    if dtype != "int16":
+        require_time(model, deadline, _LEAST_PASSES)
     job = Job(original, model, sides, earlier, limit, dtype or "float32", name, deadline, progress)
     if (job.room < 0).any():
         raise InputError("The compression's own bound is above eps; compress again with that eps.")
-    job, draft, widened = (job, _draft(job, target), None) if dtype else _narrowest(job, target)
+    notes: Json = {}
+    if dtype == "int16":
+        draft = _integer_draft(job, grids)
+    else:
+        job, draft, notes = _float_draft(job, target, widen=dtype is None)
 
     claim = {
         "verdict": "proved",
@@ -191,12 +254,9 @@ def export(
         "compression": earlier,
     }
     files, proof = draft.files(claim), draft.proof
-    covered, not_covered = _SCOPES[target]
-    notes = draft.notes | {"covered": covered, "not_covered": not_covered}
-    if widened:
-        notes["why_float64"] = widened
-    elif clause := coarse_input(job, np.maximum(draft.bounds, 1e-4 * job.spans)):
-        notes["coarse_input"] = f"{clause}; {remedy(job, coarse=True, timed_out=False)}"
+    covered, not_covered = _SCOPES.get(job.dtype, _SCOPES[target])
+    notes |= draft.notes | {"covered": covered, "not_covered": not_covered}
+    notes |= {"costs_before": asdict(model_costs(original)), "costs_after": asdict(draft.costs)}
     proof["compression"] = compression and compression.certificate["proof"]
     notes["compression"] = compression and compression.notes
     progress("Checking", 1)

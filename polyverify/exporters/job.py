@@ -11,6 +11,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.precision import PRECISIONS, Precision
 from polyverify.checker.network.graph import Network
 from polyverify.errors import InputError
+from polyverify.exporters.costs import Costs
 from polyverify.model import Model
 from polyverify.progress import Deadline, Progress
 from polyverify.search.sampling import survey
@@ -83,6 +84,7 @@ class Draft:
     claim: Json
     proof: Json
     notes: Json
+    costs: Costs
     files: Callable[[Json], dict[str, bytes]]
 
     @property

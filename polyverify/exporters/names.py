@@ -24,10 +24,11 @@ _LIBRARY = """
 """
 # With the export's folder on the include path, NAME.h would hide the system's header.
 _HEADERS = "assert complex ctype errno features fenv limits locale stdarg stdbool stddef stdint stdlib string"
-_SELFTEST = "failures good i vector y"  # its variables would hide the function
+_TYPES = "int16_t int32_t uint8_t uint16_t uint32_t"
+_SELFTEST = "failures good i vector y error"  # its variables would hide the function
 _TAKEN = {
     *CALLED,
-    *f"{_KEYWORDS} {_LIBRARY} {_HEADERS} {_SELFTEST}".split(),
+    *f"{_KEYWORDS} {_LIBRARY} {_HEADERS} {_TYPES} {_SELFTEST}".split(),
     *(word + end for word in _MATH.split() for end in ("", "f", "l")),
 }
 

@@ -12,11 +12,12 @@ from polyverify.checker.claims.export.floats import printed
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.program import Code
 from polyverify.checker.network.strict_json import Rejected
+from polyverify.exporters.costs import code_costs
 from polyverify.exporters.job import Draft, Job, NoBound
 from polyverify.exporters.pinning import jump_sources, nested, pinned_distance
 from polyverify.exporters.rounding import GOOD_SHARE, Plan, RoundingSearch
-from polyverify.exporters.selftest import selftest_files
-from polyverify.exporters.writing import ProgramWriter, stored_numbers
+from polyverify.exporters.selftest import float_vectors, selftest_files
+from polyverify.exporters.writing import ProgramWriter
 from polyverify.search.branch_and_bound import claimable
 
 _TABLE_SHARE = 0.002  # tuned: what the tables may add, as a share of the compression's bound
@@ -61,7 +62,7 @@ def write_program(job: Job, target: str) -> Draft:
         covered = printed(best.code, claim, job.original.content, digest)
         if target != "c":
             return covered
-        return covered | selftest_files(job, best.code, job.name, claim["bounds"], witness["x"])
+        return covered | selftest_files(job, float_vectors(job, best.code, claim["bounds"], witness["x"]))
 
     claim = {
         "covers": [job.name + ending for ending in ((".c", ".h") if target == "c" else (".onnx",))],
@@ -70,7 +71,7 @@ def write_program(job: Job, target: str) -> Draft:
         "witness": witness,
         "bands": best.bands,
     }
-    return Draft(claim, best.proof, best.notes | {"stored_numbers": stored_numbers(best.code)}, files)
+    return Draft(claim, best.proof, best.notes, code_costs(best.code), files)
 
 
 def _witness(job: Job, code: Code) -> Json:

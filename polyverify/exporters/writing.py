@@ -9,7 +9,7 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.export.edges import Domain
 from polyverify.checker.claims.export.flow import Flow, Value, fans
-from polyverify.checker.claims.export.program import Code, outline
+from polyverify.checker.claims.export.program import outline
 from polyverify.exporters.fitting import fit_tables
 from polyverify.exporters.job import Job
 
@@ -59,13 +59,3 @@ class ProgramWriter:
             for output, budget in zip(model.outputs, self.budget, strict=True)
         ]
         return np.asarray(np.nan_to_num(1 / (max(edges, 1) * np.max(weights, axis=0)), posinf=0))
-
-
-def stored_numbers(code: Code) -> int:
-    count = sum(step.operation in ("const", "side") for step in code.steps)
-    for layer in (step.parameter for step in code.steps if step.operation == "sum"):
-        count += len(layer.bias)
-        for table in layer.tables:
-            scales = len(table.scales) if (table.scales != 1).any() else 0
-            count += table.coefficients.size + len(table.breaks) + len(table.centres) + scales
-    return int(count)

@@ -174,7 +174,7 @@ def compiled(result, folder, flags=STRICT):
     write(result, folder)
     name, dtype = (result.bundle.claim[key] for key in ("name", "dtype"))
     kind, inputs, outputs = (
-        {"float32": "float", "float64": "double"}[dtype],
+        {"float32": "float", "float64": "double", "int16": "int16_t"}[dtype],
         len(result.box),
         len(result.bounds),
     )
@@ -187,7 +187,7 @@ def compiled(result, folder, flags=STRICT):
 
     def call(points):
         x = np.ascontiguousarray(points, dtype)
-        y, status = np.empty((len(x), outputs), dtype), np.empty(len(x), np.intc)
+        y, status = np.zeros((len(x), outputs), dtype), np.empty(len(x), np.intc)
         batch(ctypes.c_long(len(x)), x.ctypes, y.ctypes, status.ctypes)
         return y.astype(float), status
 

@@ -33,7 +33,9 @@ def test_a_bare_model_takes_a_box(bundle, cli, tmp_path):
     ("flags", "cause"),
     [
         (["--to", "rust"], "use c, onnx or pykan"),
-        (["--dtype", "float16"], "float32 or float64"),
+        (["--dtype", "float16"], "float32, float64 or int16"),
+        (["--dtype", "int16"], "compress again with --dtype int16"),
+        (["--dtype", "int16", "--to", "onnx"], "only written as C"),
         (["--name", "../up"], "no C identifier"),
         (["--name", "sinf"], "another meaning"),
         (["--name", "main"], "another meaning"),

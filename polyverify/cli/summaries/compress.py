@@ -17,7 +17,12 @@ def _size_change(before: int, after: int) -> str:
 def compression_lines(result: Compression) -> Lines:
     facts, before, after = result.to_json(), result.numbers_before, result.numbers_after
     yield from distance_lines(result)
-    yield "size", f"{before:,} -> {after:,} numbers, {_size_change(before, after)}"
+    if "bytes_after" in facts:
+        before, after = facts["bytes_before"], facts["bytes_after"]
+        yield "size", f"{before:,} bytes in float32 -> {after:,} in int16, {_size_change(before, after)}"
+        yield "rounding", f"integer code adds {above(max(facts['integer_rounding']))}, which export proves"
+    else:
+        yield "size", f"{before:,} -> {after:,} numbers, {_size_change(before, after)}"
     if "unchanged" in facts:
         yield "note", facts["unchanged"]
     if "minimality" in facts:

@@ -79,11 +79,11 @@ class OutgoingBranches:
         total = np.zeros((len(x), len(self.targets)))
         for branch in self.branches:
             total[:, np.searchsorted(self.targets, branch.targets)] += branch.term(branch.a * x + branch.b)
-        return total * [self.scales[target] for target in self.targets]
+        return np.asarray(total * [self.scales[target] for target in self.targets])
 
 
 class AdditiveNetwork:
-    """Nodes are numbered in order of evaluation, inputs first. `links` says which stand for the original's."""
+    """Nodes are numbered in order of evaluation, inputs first. `links` says which stand for the original's sums."""
 
     def __init__(self, model: Model, points: Floats) -> None:
         self.inputs = model.inputs
@@ -102,13 +102,10 @@ class AdditiveNetwork:
                     product, *factors = map(self._read, group)
                     for factor in factors:
                         product = self._times(product, factor)
-                    self._stand_in(node, self._node(product))
+                    self._nodes[node] = self._node(product)
             elif isinstance(layer, Formula):
-                self._stand_in(nodes[0], self._node(self._formula(layer.steps)))
+                self._nodes[nodes[0]] = self._node(self._formula(layer.steps))
         self.outputs = [self._output(node) for node in model.outputs]
-
-    def _stand_in(self, original: int, node: int) -> None:
-        self._nodes[original], self.links[node] = node, Link(original)
 
     def _new_nodes(self, biases: Sequence[float], sources: Sequence[int]) -> Ints:
         first = len(self.biases)
@@ -133,7 +130,7 @@ class AdditiveNetwork:
             if term.weights.any():
                 self._connect(Branch(self._nodes[base], nodes[list(term.targets)], term, a, b))
         for original, node in zip(originals, nodes.tolist(), strict=True):
-            self._stand_in(original, node)
+            self._nodes[original], self.links[node] = node, Link(original)
 
     def _output(self, original: int) -> int:
         """A node in the output's own units. If nothing else reads the output's base, that node is rescaled."""
@@ -142,7 +139,8 @@ class AdditiveNetwork:
         if node < self.inputs or node in self.outgoing or uses > 1 or not a:
             return self._node(self._read(original))
         self._scales[node], self.biases[node] = a, a * self.biases[node] + b
-        self.links[node] = Link(base, a, b)
+        if node in self.links:
+            self.links[node] = Link(base, a, b)
         return node
 
     def _read(self, original: int) -> _Expression:

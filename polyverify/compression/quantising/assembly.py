@@ -93,7 +93,8 @@ class Assembly:
             stated = [grid.zero, grid.pieces * grid.spacing / ONE, ONE - 1]
         else:
             if self._needed[node]:
-                lo, hi = with_margin(*(self._biases[node] + self._ends[node]), self._slack[node])
+                lo, hi = (self._biases[node] + self._ends[node]).tolist()
+                lo, hi = with_margin(lo, hi, float(self._slack[node]))
             grid = grid.covering(lo, hi)
             stated = [grid.zero, float(self._units[node]), math.ceil((hi - grid.zero) / self._units[node])]
         if node in self._chosen:
@@ -103,7 +104,8 @@ class Assembly:
     def _round_edges(self, node: int, grid: KnotGrid, lo: float, hi: float) -> None:
         """Level by level, each fitted again to what the coarser ones have left."""
         fit, targets = GridFit(self._plans.nodes[node], grid, lo, hi), self._targets(node)
-        left, fans = fit.values, []
+        left = fit.values
+        fans: list[_SplineFan] = []
         if self._needed[node] and self._chosen[node]:
             for place, matrix in enumerate(fit.matrices):
                 wanted = fit.coefficients(left, place)[0]
@@ -117,18 +119,26 @@ class Assembly:
         self._widen_targets(fans, targets, grid.samples(lo, hi, _RANGE_SAMPLES))
         self._fans += fans
 
-    def _level_fans(self, node: int, fit: GridFit, place: int, wanted: Floats, values: Floats) -> Iterator[_SplineFan]:
+    def _level_fans(
+        self, node: int, fit: GridFit, place: int, wanted: Floats, values: Floats
+    ) -> Iterator[_SplineFan]:
         """One level's edges that are worth their bytes: a fan for each depth of their targets."""
         level, matrix, targets = fit.grid.levels[place], fit.matrices[place], self._targets(node)
         ends = not np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-9)
         for depth in np.unique(self._depths[targets[self._needed[targets]]]):
             own = np.flatnonzero((self._depths[targets] == depth) & self._needed[targets])
             largest = WEIGHT_TOTAL * self._units[targets[own]]
-            rounding = FanRounding(matrix, fit.gram(place, place + 1), wanted[:, own], values[:, own], ends, largest)
-            edges, widths = rounding.allotted(self._price * self._plans.weights[targets[own]], fit.grid.length(level))
+            rounding = FanRounding(
+                matrix, fit.gram(place, place + 1), wanted[:, own], values[:, own], ends, largest
+            )
+            edges, widths = rounding.allotted(
+                self._price * self._plans.weights[targets[own]], fit.grid.length(level)
+            )
             if len(edges):
                 rounded = rounding.best_rounded(edges, widths)
-                yield _SplineFan(node, targets[own[edges]], fit.grid.basis(level), rounded.integers.T, rounded.steps)
+                yield _SplineFan(
+                    node, targets[own[edges]], fit.grid.basis(level), rounded.integers.T, rounded.steps
+                )
 
     def _widen_targets(self, fans: list[_SplineFan], targets: Ints, x: Floats) -> None:
         for fan in fans:
@@ -143,7 +153,9 @@ class Assembly:
         read[self._network.outputs] = True
         for fan in reversed(self._fans):
             read[fan.source] |= read[fan.targets].any()
-        hidden = [node for node in np.argsort(self._depths, kind="stable").tolist() if node >= inputs and read[node]]
+        hidden = [
+            node for node in np.argsort(self._depths, kind="stable").tolist() if node >= inputs and read[node]
+        ]
         numbers = np.zeros(len(read), dtype=np.int64)
         numbers[[*range(inputs), *hidden]] = np.arange(inputs + len(hidden))
         layers = []
@@ -153,8 +165,12 @@ class Assembly:
             for fan in (fan for fan in self._fans if self._depths[fan.targets[0]] == depth):
                 if (kept := read[fan.targets] & fan.integers.any(axis=1)).any():
                     targets = tuple(numbers[fan.targets[kept]] - numbers[nodes[0]])
-                    terms.append(Term(numbers[fan.source], targets, fan.basis, fan.integers[kept], (fan.steps[kept],)))
+                    terms.append(
+                        Term(numbers[fan.source], targets, fan.basis, fan.integers[kept], (fan.steps[kept],))
+                    )
             layers.append(Sum(len(nodes), tuple(terms), self._biases[nodes]))
-        links = {int(numbers[node]): self._network.links[node] for node in hidden if node in self._network.links}
+        links = {
+            int(numbers[node]): self._network.links[node] for node in hidden if node in self._network.links
+        }
         grids = [self._stated[node] for node in (*range(inputs), *hidden)]
         return Assembled(layers, numbers[self._network.outputs].tolist(), grids, links)

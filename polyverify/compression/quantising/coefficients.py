@@ -60,7 +60,8 @@ class FanRounding:
     def best_rounded(self, edges: Ints, widths: Ints) -> RoundedEdges:
         """For each edge, the best of several roundings."""
         shifts = _SHIFTS if len(edges) <= _MOST_TRIED_EDGES else _SHIFTS[:2]
-        tried = self.rounded(*(np.tile(own, len(shifts)) for own in (edges, widths)), np.repeat(shifts, len(edges)))
+        copies = len(shifts)
+        tried = self.rounded(np.tile(edges, copies), np.tile(widths, copies), np.repeat(shifts, len(edges)))
         best = tried.errors.reshape(len(shifts), -1).argmin(axis=0) * len(edges) + np.arange(len(edges))
         return RoundedEdges(tried.integers[:, best], tried.steps[best], tried.errors[best])
 

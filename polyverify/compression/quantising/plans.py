@@ -53,7 +53,9 @@ class Plans:
     def grids_at(self, price: float) -> dict[int, KnotGrid | None]:
         """Each node's best grid when a unit of error is worth `price` bytes. None drops the node's edges."""
         choice = self._knapsack.priced(price).tolist()
-        return {node: grids[option] for node, grids, option in zip(self.nodes, self._grids, choice, strict=False)}
+        return {
+            node: grids[option] for node, grids, option in zip(self.nodes, self._grids, choice, strict=False)
+        }
 
     def price_for(self, budget: float) -> float:
         """The least price at which the estimated errors add up to at most `budget`, or else the greatest."""
@@ -86,7 +88,9 @@ class Plans:
 
     def _fit(self, node: int, grid: KnotGrid) -> GridFit:
         lo, hi = self.ranges[node]
-        placed = grid.snapped(lo, hi) if node < self.network.inputs or not grid.anchored else grid.covering(lo, hi)
+        placed = (
+            grid.snapped(lo, hi) if node < self.network.inputs or not grid.anchored else grid.covering(lo, hi)
+        )
         return GridFit(self.nodes[node], placed, lo, hi)
 
     def _is_exact(self, node: int, fit: GridFit) -> bool:
@@ -114,7 +118,9 @@ class Plans:
         if original and original.pieces < _PIECE_COUNTS[-1] and hi - lo < 2**12 * original.spacing:
             coarsest = max(2, math.ceil(math.log2((hi - lo) / 4 / original.spacing)))
             for division, beyond in itertools.product((2**coarsest, 2 ** (coarsest - 1)), (0, 4, 8)):
-                first, last = original.zero + original.spacing * np.array([0.5 - beyond, original.pieces + beyond - 0.5])
+                first, last = original.zero + original.spacing * np.array(
+                    [0.5 - beyond, original.pieces + beyond - 0.5]
+                )
                 fine = Level(original.levels[0].degree, division, (first, last))
                 yield replace(original, spacing=division * original.spacing, levels=(Level(), fine))
 

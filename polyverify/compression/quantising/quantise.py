@@ -21,13 +21,14 @@ from polyverify.compression.shrinking.referee import Task
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline
-from polyverify.verification.branching import Limits
+from polyverify.search.branch_and_bound import Limits
+from polyverify.search.sampling import edge_count, survey
 from polyverify.verification.distance import Comparison, Proposal
-from polyverify.verification.sampling import edge_count, survey
 from polyverify.verification.tolerances import attained_spans
 
 _FIRST_BUDGET = 0.7  # in units of eps; the layer-by-layer bound proves about that much
 _AIM = 0.9  # tuned: the share of the room that a candidate's largest error aims at
+_NEAR = 0.25  # tuned: below this share of the room, it is the proof that is lacking and not the fit
 _LEAST_GAIN = 1.05  # a price that is lower by less saves under 1% of the bytes
 _ROUNDS = 8
 _PROOF_WORK = 1e7  # tuned: boxes times edges for one proof at effort 1
@@ -106,9 +107,10 @@ class _PriceSearch:
             room = (eps - candidate.rounding.total) * (1 - 1e-7)
             seen = float((candidate.comparison.seen / room).max()) if (room > 0).all() else math.inf
             preparing_seconds = time.monotonic() - started
+            last_resort = not best and failed > 0 and seen < _NEAR
             if best and candidate.data_bytes >= best[0].data_bytes:
                 proved = price
-            elif seen < 1 and (proposal := self._proved(candidate, room, deadline)):
+            elif seen < 1 and (proposal := self._proved(candidate, room, deadline, last_resort)):
                 best, proved = (candidate, proposal), price
             else:
                 failed = price
@@ -122,8 +124,16 @@ class _PriceSearch:
             raise InputError(self._why_not(candidate, eps))
         return best
 
-    def _proved(self, candidate: Quantised, room: Floats, deadline: Deadline) -> Proposal | None:
-        proposal = candidate.comparison.prove(room, None, candidate.limits(deadline.share(0.35), impatient=True))
+    def _proved(
+        self, candidate: Quantised, room: Floats, deadline: Deadline, last_resort: bool
+    ) -> Proposal | None:
+        """A `last_resort` is so near the original that more bits would hardly help, so it gets all the time."""
+        limits = (
+            Limits(deadline=deadline)
+            if last_resort
+            else candidate.limits(deadline.share(0.35), impatient=True)
+        )
+        proposal = candidate.comparison.prove(room, None, limits)
         self.timed_out |= proposal.notes["timed_out"]
         return proposal if proposal.holds else None
 

@@ -7,7 +7,7 @@ import numpy as np
 from polyverify.arrays import Json
 from polyverify.digits import above
 from polyverify.model import Model
-from polyverify.reports.document import Report, Section, Tile, attempted, proved
+from polyverify.reports.document import Report, Section, Table, Tile, attempted, estimate, proved
 from polyverify.reports.kinds import certify, compress
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, scattered
@@ -23,6 +23,15 @@ _ASSUMED = {
     "c": "The compiler and the processor keep to IEEE 754, in the ways that {name}.h lists.",
     "onnx": "The runtime rounds as IEEE 754 says, and fuses, reorders or approximates nothing.",
     "pykan": "The stored numbers are evaluated in exact arithmetic. The rounding of torch is not covered.",
+}
+_INTEGERS = (
+    "Each input is rounded to the nearest integer, by the scale and the offset in {name}.h. "
+    "That rounding is covered, as is every operation, and nothing overflows."
+)
+_COSTS = {
+    "data_bytes": "Bytes of data",
+    "stack_bytes": "Bytes of stack",
+    "multiplications": "Multiplications",
 }
 _OPERATIONS = "The status is 0. The rounding of every operation is covered."
 _INPUTS = {
@@ -57,6 +66,8 @@ def _statement(claim: Json, model: Model) -> str:
 
 def _covered_box(claim: Json) -> list[list[float]]:
     """The inputs that give status 0. Where an end was rounded inward, the box's own end may not."""
+    if claim["dtype"] == "int16":
+        return list(claim["box"])
     if claim["inputs"] == "exact" or claim["target"] == "pykan":
         return list(claim["accepted"])
     box, accepted = np.array(claim["box"]), np.array(claim["accepted"])
@@ -64,6 +75,8 @@ def _covered_box(claim: Json) -> list[list[float]]:
 
 
 def _assumptions(claim: Json) -> list[str]:
+    if claim["dtype"] == "int16":
+        return [_INTEGERS.format_map(claim)]
     operations = [] if claim["target"] == "pykan" else [_OPERATIONS]
     texts = [_ASSUMED[claim["target"]], *operations, _INPUTS[claim["inputs"]]]
     return [text.format_map(claim) for text in texts]
@@ -82,6 +95,13 @@ def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
         yield Section("Why float64", text=f"The search passed over float32: {reason}. This is not checked.")
     if advice := bundle.notes.get("coarse_input"):
         yield Section("A coarse input", text=f"By an estimate that is not checked, {advice}.")
+    if after := bundle.notes.get("costs_after"):
+        before = bundle.notes["costs_before"]
+        rows = [
+            (label, estimate(before[key], ","), estimate(after[key], ",")) for key, label in _COSTS.items()
+        ]
+        text = "These counts are not checked. The compiler's own code and stack frame come on top."
+        yield Section("One call", text=text, table=Table(("Cost", "Original in float32", "Export"), rows))
     yield from certify.by_output(claim | {"eps": _eps(claim)}, model)
     yield from certify.whole_witness(claim, model)
     if earlier := claim["compression"]:

@@ -1,0 +1,69 @@
+"""A model from `compress --dtype int16` as C with integers only."""
+
+import hashlib
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints, Json
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.integer.c import IntegerSource, print_integer_c
+from polyverify.checker.claims.export.integer.claim import interface, outputs_at
+from polyverify.checker.claims.export.integer.errors import deviation
+from polyverify.checker.claims.export.integer.program import ACTIVE, IntegerProgram
+from polyverify.checker.network.graph import Network
+from polyverify.exporters.costs import Costs
+from polyverify.exporters.job import Draft, Job
+from polyverify.exporters.selftest import Vectors, selftest_files, vector_count
+from polyverify.search.branch_and_bound import claimable
+
+_INT16 = np.iinfo(np.int16)
+
+
+def write_integer_program(job: Job, grids: Json) -> Draft:
+    """`grids` are those that the compression chose for its nodes."""
+    network = Network(job.model.content)
+    with np.errstate(all="ignore"):
+        program = IntegerProgram(network, Interval(*job.box.T), grids)
+        bounds = claimable((Interval(job.proved) + deviation(program, network).total).hi)
+        stated = interface(program)
+        points = job.points[:1024]
+        seen = _reals(stated, "output", program(_integers(stated, points)))
+        witness = job.witness(points, lambda x: outputs_at(program, x[0]), seen)
+
+    def files(claim: Json) -> dict[str, bytes]:
+        digest = hashlib.sha256(job.original.to_bytes()).hexdigest()
+        vectors = _vectors(job, program, stated, witness["x"])
+        return print_integer_c(program, claim, job.original.content, digest) | selftest_files(job, vectors)
+
+    covers = [f"{job.name}.c", f"{job.name}.h"]
+    claim = {"covers": covers, "bounds": bounds.tolist(), "witness": witness, "bands": [], **stated}
+    return Draft(claim, {"grids": grids}, {"timed_out": False}, _costs(program), files)
+
+
+def _integers(stated: Json, points: Floats) -> Ints:
+    return np.asarray(np.rint((points - stated["input_offset"]) / stated["input_scale"]), dtype=np.int64)
+
+
+def _reals(stated: Json, side: str, integers: Ints) -> Floats:
+    return np.asarray(stated[f"{side}_offset"] + integers * stated[f"{side}_scale"])
+
+
+def _vectors(job: Job, program: IntegerProgram, stated: Json, witness: list[float]) -> Vectors:
+    """The witness, two corners, a sample, and each side on which an int16 must be refused."""
+    least, greatest = np.array(program.accepted).T
+    points = np.vstack([witness, job.points[: vector_count(job)]])
+    accepted = np.vstack([_integers(stated, points), least, greatest])
+    ends = ((least - 1, least > _INT16.min), (greatest + 1, greatest < _INT16.max))
+    refused = [np.where(fits, beyond, least) for beyond, fits in ends if fits.any()]
+    outputs = np.pad(program(accepted), [(0, len(refused)), (0, 0)])
+    status = np.repeat([0, 1], [len(accepted), len(refused)])
+    return Vectors("int16_t", np.vstack([accepted, *refused]), status, outputs)
+
+
+def _costs(program: IntegerProgram) -> Costs:
+    """A cubic's weights take four multiplications, and an input's position one."""
+    fans = program.fans
+    shared = sum(4 * (fan.degree == 3) + (fan.source < program.inputs) for fan in fans)
+    edges = sum(len(fan.edges) for fan in fans)
+    data = IntegerSource(program, "model").data_bytes
+    return Costs(data, 4 * (len(program.biases) + ACTIVE), shared + ACTIVE * edges)
