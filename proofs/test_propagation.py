@@ -1,6 +1,7 @@
 import sympy as sp
 import z3
 
+from polyverify.checker.bounds.changes import Change
 from proofs.prover import holds, size
 
 old, new = (z3.Function(name, z3.RealSort(), z3.RealSort()) for name in ("g", "h"))
@@ -30,7 +31,7 @@ def test_the_first_network_s_range_will_not_do():
 def test_products():
     p, q, dp, dq, ep, eq = z3.Reals("p q dp dq ep eq")
     change, small = (p + dp) * (q + dq) - p * q, (size(dp) <= ep, size(dq) <= eq)
-    assert holds(change == dp * q + (p + dp) * dq)
+    assert holds(change == (Change(p, p + dp, dp) * Change(q, q + dq, dq)).gap)
     assert holds(size(change) <= size(q) * ep + size(p) * eq + ep * eq, *small)
     assert not holds(size(change) <= size(q) * ep + size(p) * eq, *small)
 

@@ -1,21 +1,24 @@
 """Guessing which nodes of two models correspond, so that the checker can carry their difference."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.bounds.lowering import Link
-from polyverify.model import Model, Product
+from polyverify.model import Formula, Model, Product
 
 _LEAST_CORRELATION = 0.98  # tuned: below it, bounding the two nodes apart is as good
 _MOST_PAIRS = 4_000_000
+_MOST_CANDIDATES = 32
+_LARGEST_MOVE = 0.2  # tuned: of what a linked formula reads, as a share of its size
 
 
 def twin_links(model: Model) -> dict[int, Link]:
     """For a second model with the same nodes."""
-    products = [(layer, nodes) for layer, nodes in model.placed() if isinstance(layer, Product)]
-    return {node: Link(node) for _, nodes in model.sums() + products for node in nodes}
+    sums = [node for _, nodes in model.sums() for node in nodes]
+    closed = [node for forms in _closed_forms(model).values() for node, _ in forms]
+    return {node: Link(node) for node in sums + closed}
 
 
 def output_links(first: Model, second: Model) -> Iterator[tuple[int, Link]]:
@@ -37,10 +40,11 @@ def guess_links(first: Model, second: Model, points: Floats) -> dict[int, Link]:
     for node, link in output_links(first, second):
         if node in links and links[node].partner == link.partner and link.scale:
             links[node] = link
-    return links | _product_links(first, second, old, new)
+    return links | _formula_links(first, second, old, new)
 
 
 def _match(old: Floats, new: Floats, partners: range, nodes: range) -> dict[int, Link]:
+    """Pair the nodes of two layers greedily, by the correlation of their values on the sample."""
     x, y = old[partners.start : partners.stop], new[nodes.start : nodes.stop]
     if len(x) * len(y) > _MOST_PAIRS:
         return {}
@@ -61,19 +65,30 @@ def _match(old: Floats, new: Floats, partners: range, nodes: range) -> dict[int,
     return links
 
 
-def _product_links(first: Model, second: Model, old: Floats, new: Floats) -> dict[int, Link]:
-    def products(model: Model) -> list[tuple[int, tuple[int, ...]]]:
-        layers = ((layer, nodes) for layer, nodes in model.placed() if isinstance(layer, Product))
-        return [pair for layer, nodes in layers for pair in zip(nodes, layer.groups, strict=True)]
+def _closed_forms(model: Model) -> dict[Hashable, list[tuple[int, list[int]]]]:
+    """The products and formulas, each as (node, the nodes that it reads), by their steps without the numbers."""
+    forms: dict[Hashable, list[tuple[int, list[int]]]] = {}
+    for layer, nodes in model.placed():
+        if isinstance(layer, Product):
+            for node, group in zip(nodes, layer.groups, strict=True):
+                forms.setdefault(len(group), []).append((node, list(group)))
+        elif isinstance(layer, Formula):
+            shape = tuple(step[:1] if step[0] in ("input", "const") else step for step in layer.steps)
+            forms.setdefault(shape, []).append(
+                (nodes[0], [step[1] for step in layer.steps if step[0] == "input"])
+            )
+    return forms
 
-    links, theirs = {}, products(first)
-    for place, (node, group) in enumerate(products(second)):
-        for partner, factors in sorted(
-            theirs, key=lambda pair: pair is not theirs[min(place, len(theirs) - 1)]
-        )[:32]:
-            if len(factors) == len(group):
-                x, y = old[list(factors)], new[list(group)]
-                if (np.abs(y - x).max(axis=1) <= 0.2 * np.abs(x).max(axis=1)).all():
+
+def _formula_links(first: Model, second: Model, old: Floats, new: Floats) -> dict[int, Link]:
+    """Link each product and formula to one of the same shape that reads nearly the same values."""
+    links, candidates = {}, _closed_forms(first)
+    for shape, forms in _closed_forms(second).items():
+        theirs = candidates.get(shape, [])
+        for place, (node, reads) in enumerate(forms):
+            for partner, partner_reads in theirs[place : place + 1] + theirs[:_MOST_CANDIDATES]:
+                x, y = old[partner_reads], new[reads]
+                if (np.abs(y - x).max(axis=1) <= _LARGEST_MOVE * np.abs(x).max(axis=1)).all():
                     links[node] = Link(partner)
                     break
     return links

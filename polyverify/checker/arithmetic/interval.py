@@ -82,6 +82,7 @@ class Interval:
 
     @staticmethod
     def exact(value: Fraction | float) -> "Interval":
+        """The narrowest interval that holds a rational."""
         return Interval(*bracket(value))
 
     @staticmethod
@@ -106,6 +107,7 @@ class Interval:
 
     @property
     def defined(self) -> Bools:
+        """False where an end is NaN."""
         return self.lo <= self.hi
 
     @property
@@ -165,6 +167,7 @@ class Interval:
         return (self.lo,) if self.hi is self.lo else (self.lo, self.hi)
 
     def reciprocal(self) -> "Interval":
+        """Undefined where the interval holds 0."""
         return Interval(down(1 / self.hi), up(1 / self.lo)).only(self.mignitude > 0)
 
     def sqrt(self) -> "Interval":
@@ -182,6 +185,7 @@ class Interval:
         return Interval(powers.lo[0], powers.hi[1])
 
     def sum(self, axis: int = 0) -> "Interval":
+        """Add along an axis, in an order that does not depend on the other axes."""
         lo, hi = np.moveaxis(self.lo, axis, 0), np.moveaxis(self.hi, axis, 0)
         return Interval(ordered_sum(lo) - _sum_error(lo), ordered_sum(hi) + _sum_error(hi))
 
@@ -205,6 +209,7 @@ class Interval:
         return Interval(np.where(condition, self.lo, other.lo), np.where(condition, self.hi, other.hi))
 
     def only(self, defined: Bools) -> "Interval":
+        """Undefined wherever the condition fails."""
         return self.where(defined, np.nan)
 
     def or_entire(self) -> "Interval":

@@ -38,6 +38,7 @@ class Gradient:
 
 
 def _apply(function: str | int, x: Gradient) -> Gradient:
+    """The chain rule, with every difference quotient of the function on the range of x."""
     value, slope = taylor(function, x.value, 1)
     return Gradient(value, slope.or_entire() * x.slopes)
 

@@ -1,7 +1,8 @@
 """From networks and a certificate's choices to a program (proofs/propagation.md).
 
-Affine layers become exact views. A node of the second network that is linked to one of the first is rescaled
-onto its partner's axis, and a node that repeats one of the first is that node.
+Affine layers become exact views. A linked node of the second network is rescaled onto its partner's axis. Two
+rules save work and lose nothing: a layer or formula that repeats an earlier one on the same views *is* that
+one, and an edge that both linked layers have cancels.
 """
 
 from collections import Counter
@@ -15,16 +16,17 @@ from polyverify.checker.arithmetic.interval import Interval, Ints
 from polyverify.checker.bounds.cells import Partition
 from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.program import (
+    FormulaGap,
     FormulaNode,
     Operation,
-    ProductGap,
     Program,
     State,
     SumGaps,
     SumNodes,
 )
 from polyverify.checker.bounds.sums import Drift, OutgoingEdges
-from polyverify.checker.network.edges import Term, targets_of
+from polyverify.checker.network.edges import ZERO, Term, targets_of
+from polyverify.checker.network.formula import Step
 from polyverify.checker.network.graph import Closed, Network, Sum, View
 from polyverify.checker.network.strict_json import Json, fields, indices, integer, real, reals, require
 
@@ -43,9 +45,10 @@ class Link:
 
 @dataclass(frozen=True)
 class Choices:
-    """`domain(node, enclosure)` gives the range on which a hidden node's edges are tabulated.
+    """How to enclose the networks (docs/certificates/README.md). Wrong choices can only make bounds loose.
 
-    In it, the second network's nodes are numbered after the first's. Outside it, nothing is concluded.
+    `domain(node, enclosure)` gives the range on which a hidden node's edges are tabulated. In it, the
+    second network's nodes are numbered after the first's. Outside it, nothing is concluded.
     """
 
     resolution: int
@@ -55,6 +58,7 @@ class Choices:
 
 
 def read_choices(proof: Json, networks: Sequence[Network]) -> Choices:
+    """A certificate's choices, within limits that keep the tables' memory bounded."""
     fields(proof, "resolution variables links ranges")
     variables = indices(proof["variables"], networks[0].inputs).tolist()
     links = {
@@ -79,6 +83,7 @@ def read_choices(proof: Json, networks: Sequence[Network]) -> Choices:
 
 
 def lower(networks: Sequence[Network], box: Interval, choices: Choices) -> Program:
+    """Tabulate the edges of one network, or of two that are compared, and enclose them on the whole box."""
     for network in networks:
         network.require_domain(box)
     require(len({len(network.outputs) for network in networks}) == 1, "the models differ in their outputs")
@@ -103,6 +108,10 @@ def _renumbered(terms: Iterable[Term], rows: Ints) -> list[Term]:
     return [term.select(term.targets >= 0) for term in moved if (term.targets >= 0).any()]
 
 
+def _negated(terms: Iterable[Term]) -> list[Term]:
+    return [replace(term, divisors=-term.divisors) for term in terms]
+
+
 def _without(terms: Sequence[Term], edges: Counter[Hashable]) -> list[Term]:
     """Take the given edges out, each as often as it is counted."""
     left, rest = edges.copy(), []
@@ -111,39 +120,70 @@ def _without(terms: Sequence[Term], edges: Counter[Hashable]) -> list[Term]:
         for identity in term.identities():
             keep.append(left[identity] <= 0)
             left[identity] -= 1
-        rest += [term.select(np.array(keep))] if any(keep) else []
+        if any(keep):
+            rest.append(term.select(np.array(keep)))
     return rest
 
 
-def _edges(terms: Iterable[Term], bases: set[Hashable]) -> Counter[Hashable]:
-    return Counter(identity for term in terms if term.basis in bases for identity in term.identities())
+def _difference(before: list[Term], after: list[Term]) -> list[Term]:
+    """after - before, for terms of one source. Equal edges cancel exactly."""
+    shared = {term.functions for term in before} & {term.functions for term in after}
+    old, new = (
+        Counter(edge for term in terms if term.functions in shared for edge in term.identities())
+        for terms in (before, after)
+    )
+    if equal := old & new:
+        before, after = _without(before, equal), _without(after, equal)
+    return after + _negated(before)
+
+
+def _paired(first: Step, second: Step) -> Step:
+    """The step of a `FormulaGap`. Constants that differ are read as inputs, through views of scale 0."""
+    require(
+        (first.operation, first.operands) == (second.operation, second.operands), "linked formulas differ"
+    )
+    if first.operation == "input":
+        return Step("input", (), (first.parameter, second.parameter))
+    if first.operation == "const" and first != second:
+        return Step("input", (), (View(0, ZERO, first.parameter), View(0, ZERO, second.parameter)))
+    require(first == second, "linked formulas differ")
+    return first
 
 
 class _Lowering:
+    """Makes the operations in order. It runs each on the whole box, since a table needs its source's range."""
+
     def __init__(self, box: Interval, choices: Choices) -> None:
         self.box, self.choices = box, choices
         self.operations: list[Operation] = []
         self.root = State.of(box[:, None], ())
-        self._seen: dict[Hashable, list[View]] = {}
-        self._sums: dict[int, tuple[int, Sum]] = {}  # by node: its layer's first node, and the layer on bases
-        self._factors: dict[int, list[View]] = {}
+        self._seen: dict[Hashable, list[View]] = {}  # the nodes of each layer and formula, by its content
         self._first_views: list[View] = []
+        self._sums: dict[
+            int, tuple[int, Sum]
+        ] = {}  # by a node of the first network: its layer's start and edges
+        self._formulas: dict[int, tuple[Step, ...]] = {}
 
     def network(self, network: Network, offset: int, links: Mapping[int, Link]) -> list[View]:
+        """Add a network whose node n gets the number offset + n, and give each of its nodes as a view."""
         views = [View(node) for node in range(network.inputs)]
         for node, block in network.blocks.items():
             if isinstance(block, View):
                 views.append(views[block.base].then(block.a, block.b))
             elif isinstance(block, Closed):
-                views += self._closed(offset + node, block, views, links.get(node))
+                steps = (
+                    Step("input", (), views[s.parameter]) if s.operation == "input" else s
+                    for s in block.steps
+                )
+                views += self._formula(offset + node, tuple(steps), links.get(node))
             else:
                 terms = []
                 for term in block.terms:
                     view = views[term.source].then(term.a, term.b)
                     terms.append(replace(term, source=view.base, a=view.a, b=view.b))
-                own = {row: links[node + row] for row in range(len(block.bias)) if node + row in links}
+                by_row = {row: links[node + row] for row in range(len(block.bias)) if node + row in links}
                 idle = tuple((views[source].base, targets) for source, targets in block.idle)
-                views += self._sum(offset + node, Sum(tuple(terms), block.bias, idle), own)
+                views += self._sum(offset + node, Sum(tuple(terms), block.bias, idle), by_row)
         self._first_views = self._first_views or views
         return views
 
@@ -151,47 +191,44 @@ class _Lowering:
         self.operations.append(operation)
         operation.run(self.root)
 
-    def _closed(self, node: int, block: Closed, views: Sequence[View], link: Link | None) -> list[View]:
-        steps = tuple(
-            replace(s, parameter=views[s.parameter]) if s.operation == "input" else s for s in block.steps
-        )
+    def _formula(self, node: int, steps: tuple[Step, ...], link: Link | None) -> list[View]:
         if steps not in self._seen:
-            self._seen[steps], self._factors[node] = [View(node)], [views[factor] for factor in block.factors]
+            self._seen[steps], self._formulas[node] = [View(node)], steps
             self._add(FormulaNode(node, steps))
             if link:
                 partner = self._first_views[link.partner].base
-                factors = list(zip(self._factors[partner], self._factors[node], strict=True))
-                require(len(factors) > 0, "only sums and products can be linked")
-                self._add(ProductGap(node, partner, factors))
+                require(len(self._formulas.get(partner, ())) == len(steps), "linked formulas differ")
+                self._add(FormulaGap(node, partner, tuple(map(_paired, self._formulas[partner], steps))))
         return self._seen[steps]
 
     def _partition(self, source: int, terms: Sequence[Term]) -> Partition:
+        """Cells on an input's side of the box, or on the range that was chosen for a node and its partner."""
         if source < len(self.box.lo):
             domain: Sequence[float] = float(self.box.lo[source]), float(self.box.hi[source])
         else:
-            reached = self.root.values[source].bounds
-            domain = self.choices.domain(
-                source, reached.hull(self.root.values[self.root.partners.get(source, source)].bounds)
-            )
+            values, partner = self.root.values, self.root.partners.get(source, source)
+            domain = self.choices.domain(source, values[source].bounds.hull(values[partner].bounds))
         return Partition(domain, terms, self.choices.resolution)
 
     def _fan(self, source: int, terms: Sequence[Term]) -> OutgoingEdges:
         return OutgoingEdges(source, EdgeTable(self._partition(source, terms), terms))
 
     def _sum(self, first: int, layer: Sum, links: Mapping[int, Link]) -> list[View]:
+        """Add a layer whose terms read no views. A node h with a link is replaced by (h - shift) / scale."""
         contents = (
-            (t.source, t.basis, t.a, t.b, *(x.tobytes() for x in (t.targets, t.coefficients, t.factors)))
+            (t.source, t.functions, *(x.tobytes() for x in (t.targets, t.coefficients, t.factors)))
             for t in layer.terms
         )
         key = layer.bias.tobytes(), *contents, *((source, rows.tobytes()) for source, rows in layer.idle)
         if key in self._seen:
             return self._seen[key]
-        own = [links.get(row, Link(-1)) for row in range(len(layer.bias))]
-        views = self._seen[key] = [
-            View(first + row, Fraction(link.scale), Fraction(link.shift)) for row, link in enumerate(own)
+        axes = [links.get(row, Link(-1)) for row in range(len(layer.bias))]
+        views = [
+            View(first + row, Fraction(axis.scale), Fraction(axis.shift)) for row, axis in enumerate(axes)
         ]
+        self._seen[key] = views
         bias = [(Fraction(b) - view.b) / view.a for b, view in zip(layer.bias.tolist(), views, strict=True)]
-        scales = np.array([link.scale for link in own])
+        scales = np.array([axis.scale for axis in axes])
         terms = [replace(term, divisors=scales[term.targets]) for term in layer.terms]
         fans = [self._fan(source, fan) for source, fan in _by_source(terms).items()]
         EdgeTable.prepare(fan.table for fan in fans)
@@ -206,6 +243,7 @@ class _Lowering:
     def _gaps(
         self, first: int, terms: Sequence[Term], bias: Sequence[Fraction], partners: Mapping[int, int]
     ) -> SumGaps:
+        """For the rows of a layer that have `partners`. The edges of both layers are renumbered by link."""
         rows, nodes = np.array(list(partners)), np.array(list(partners.values()))
         start, layer = self._sums[nodes[0]]
         inside = (start <= nodes) & (nodes < start + len(layer.bias))
@@ -213,32 +251,18 @@ class _Lowering:
         new_rows, old_rows = np.full(len(bias), -1), np.full(len(layer.bias), -1)
         new_rows[rows] = old_rows[nodes - start] = np.arange(len(rows))
         new, old = _by_source(_renumbered(terms, new_rows)), _by_source(_renumbered(layer.terms, old_rows))
-        fans, drifts = [], []
+        fans, drifts, tables = [], [], []
         for source, after in new.items():
             partner = self.root.partners.get(source, source)
-            fan, drift = self._change(source, partner, old.pop(partner, []), after)
-            fans += [fan] if fan else []
-            drifts += [drift] if drift else []
-        fans += [
-            self._fan(source, [replace(t, divisors=-t.divisors) for t in gone])
-            for source, gone in old.items()
-        ]
-        EdgeTable.prepare(sorted((own.table for own in fans + drifts), key=lambda table: id(table.partition)))
+            before = old.pop(partner, [])
+            partition = self._partition(source, before + after)
+            if changes := _difference(before, after):
+                fans.append(OutgoingEdges(source, EdgeTable(partition, changes)))
+                tables.append(fans[-1].table)
+            if before and partner != source:
+                drifts.append(Drift(source, partner, EdgeTable(partition, before)))
+                tables.append(drifts[-1].table)
+        removed = [self._fan(source, _negated(before)) for source, before in old.items()]
+        EdgeTable.prepare(tables + [fan.table for fan in removed])
         gaps = (bias[row] - Fraction(layer.bias[node - start]) for row, node in partners.items())
-        return SumGaps(first + rows, nodes, Interval.stack(map(Interval.exact, gaps)), fans, drifts)
-
-    def _change(
-        self, source: int, partner: int, before: list[Term], after: list[Term]
-    ) -> tuple[OutgoingEdges | None, Drift | None]:
-        """The change of the edges from one source, in which equal edges cancel exactly, and their drift."""
-        bases: set[Hashable] = {
-            term.basis for term in before if any(term.basis == new.basis for new in after)
-        }
-        kept = _edges(before, bases) & _edges(after, bases)
-        removed, added = (_without(terms, kept) if kept else terms for terms in (before, after))
-        partition, fan, drift = self._partition(source, before + after), None, None
-        if changes := added + [replace(term, divisors=-term.divisors) for term in removed]:
-            fan = OutgoingEdges(source, EdgeTable(partition, changes))
-        if before and partner != source:
-            drift = Drift(source, partner, EdgeTable(partition, before))
-        return fan, drift
+        return SumGaps(first + rows, nodes, Interval.stack(map(Interval.exact, gaps)), fans + removed, drifts)

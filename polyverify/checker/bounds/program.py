@@ -1,13 +1,17 @@
-"""One or two networks on a batch of boxes, as operations on numbered nodes (proofs/propagation.md)."""
+"""One or two networks on a batch of boxes, as operations on numbered nodes (proofs/propagation.md).
+
+A node of the second network may be linked to a *partner* in the first. Their difference, the *gap*, is then
+enclosed by an operation of its own, which is far tighter than the difference of their enclosures.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 
 import numpy as np
 
 from polyverify.checker.arithmetic.ball import Ball, term_count
 from polyverify.checker.arithmetic.interval import Interval, Ints
+from polyverify.checker.bounds.changes import CHANGES, Change
 from polyverify.checker.bounds.enclosures import ENCLOSURES, Enclosure
 from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
 from polyverify.checker.bounds.sums import Drift, OutgoingEdges, total
@@ -21,10 +25,13 @@ _BATCH_VALUES = 1 << 22  # tuned: floats in the Taylor models of one batch
 
 @dataclass
 class State:
-    """`gaps[b]` holds node b minus its partner, `partners[b]`. Every array ends in an axis of `count` boxes."""
+    """What is known of each node. Every array ends in an axis of `count` boxes.
+
+    `gaps[b]` holds node b minus node `partners[b]`. The first `spare_variables` gates each get a variable.
+    """
 
     count: int
-    spare_coordinates: int = 4
+    spare_variables: int = 4
     values: dict[int, Enclosure] = field(default_factory=dict)
     gaps: dict[int, Enclosure] = field(default_factory=dict)
     partners: dict[int, int] = field(default_factory=dict)
@@ -47,31 +54,33 @@ class State:
         return mapped(self.values[view.base].bounds, view.a, view.b)
 
     def difference(self, first: View, second: View) -> Enclosure:
-        """second - first = a'(second's base - first's base) + (a' - a) * first's base + b' - b."""
-        common = self.values[first.base].mapped(second.a - first.a, second.b - first.b)
-        if second.base == first.base:
-            return common
-        if self.partners.get(second.base) != first.base:
+        """second - first = a'(second's base - first's base) + (a' - a)·(first's base) + b' - b."""
+        if first.base not in (second.base, self.partners.get(second.base)):
             return self.view(second) + -self.view(first)
-        gap = self.gaps[second.base].mapped(second.a, Fraction(0))
-        return gap if (first.a, first.b) == (second.a, second.b) else gap + common
+        if second.base != first.base and (first.a, first.b) == (second.a, second.b):
+            return self.gaps[second.base].mapped(second.a)
+        common = self.values[first.base].mapped(second.a - first.a, second.b - first.b)
+        return common if second.base == first.base else self.gaps[second.base].mapped(second.a) + common
 
     def link(self, node: int, partner: int, carried: Enclosure) -> None:
         """Record that `carried` encloses node - partner, and let it tighten the node's own bounds."""
-        own, other = self.values[node], self.values[partner]
-        self.gaps[node], self.partners[node] = (own + -other).narrowed(carried), partner
-        self.values[node] = Enclosure(own.bounds.narrowed(other.bounds + self.gaps[node].bounds), own.model)
+        first, second = self.values[partner], self.values[node]
+        self.gaps[node] = gap = Change.of(first, second, carried).gap
+        self.partners[node] = partner
+        self.values[node] = Enclosure(second.bounds.narrowed(first.bounds + gap.bounds), second.model)
 
 
-Adjoints = dict[int, Interval]
+Adjoints = dict[int, Interval]  # the slopes of one quantity by each node
 
 
-def _pull(adjoints: Adjoints, node: int, slope: Interval) -> None:
+def _accumulate(adjoints: Adjoints, node: int, slope: Interval) -> None:
     adjoints[node] = adjoints[node] + slope if node in adjoints else slope
 
 
 @dataclass(frozen=True, eq=False)
 class SumNodes:
+    """A layer of edges, whose nodes are numbered from `first`. It has one of the `fans` for each source."""
+
     first: int
     bias: Interval
     fans: Sequence[OutgoingEdges]
@@ -79,25 +88,23 @@ class SumNodes:
 
     def run(self, state: State) -> None:
         nodes = total(self.bias, [fan.at(state.values[fan.source]) for fan in self.fans], state.count)
-        if self.idle:
-            defined = np.ones(nodes.bounds.lo.shape, dtype=bool)
-            for source, targets in self.idle:
-                defined[targets] &= state.values[source].bounds.defined
-            nodes = Enclosure(nodes.bounds.only(defined), nodes.model)
+        for source, targets in self.idle:
+            nodes.bounds[targets] = nodes.bounds[targets].only(state.values[source].bounds.defined)
         state.values.update((self.first + row, nodes[row]) for row in range(len(self.bias.lo)))
 
     def pull(self, state: State, adjoints: Adjoints) -> None:
+        """The chain rule, from these nodes back to their sources."""
         nodes = range(self.first, self.first + len(self.bias.lo))
         if any(node in adjoints for node in nodes):
-            own = Interval.stack(adjoints.get(node, Interval([0.0])) for node in nodes)
+            by_node = Interval.stack(adjoints.get(node, Interval([0.0])) for node in nodes)
             for fan in self.fans:
                 slopes = fan.table.slopes(state.values[fan.source].bounds)
-                _pull(adjoints, fan.source, (own[fan.table.targets] * slopes).sum())
+                _accumulate(adjoints, fan.source, (by_node[fan.table.targets] * slopes).sum())
 
 
 @dataclass(frozen=True, eq=False)
 class SumGaps:
-    """g'(b) - g(a) = (g' - g)(b) + (g(b) - g(a)), for every edge into the linked `nodes`."""
+    """g'(b) - g(a) = (g' - g)(b) + (g(b) - g(a)) for every edge into the linked `nodes`: `fans`, then `drifts`."""
 
     nodes: Ints
     partners: Ints
@@ -107,16 +114,16 @@ class SumGaps:
 
     def run(self, state: State) -> None:
         values = state.values
-        shares = [fan.at(values[fan.source]) for fan in self.fans]
-        shares += [d.between(values[d.partner], values[d.source], state.gaps[d.source]) for d in self.drifts]
-        gaps = total(self.bias, shares, state.count)
+        changes = [fan.at(values[fan.source]) for fan in self.fans]
+        drifts = [d.between(values[d.partner], values[d.source], state.gaps[d.source]) for d in self.drifts]
+        gaps = total(self.bias, changes + drifts, state.count)
         for row, (node, partner) in enumerate(zip(self.nodes.tolist(), self.partners.tolist(), strict=True)):
             state.link(node, partner, gaps[row])
 
 
 @dataclass(frozen=True, eq=False)
 class FormulaNode:
-    """The parameter of each "input" step is a View."""
+    """A formula or a product. The parameter of each "input" step is a View."""
 
     node: int
     steps: tuple[Step, ...]
@@ -124,43 +131,41 @@ class FormulaNode:
     def run(self, state: State) -> None:
         value = trace(self.steps, state.view, ENCLOSURES)[-1]
         is_gate = self.steps[-1].parameter in ("step", "sigmoid")
-        if is_gate and value.model.variables and state.spare_coordinates:
+        if is_gate and value.model.variables and state.spare_variables:
             # A gate's error becomes a variable of its own, so that all its uses see the same opening.
-            state.spare_coordinates -= 1
+            state.spare_variables -= 1
             value = Enclosure(value.bounds, value.model.with_error_as(self.node))
-        state.values[self.node] = (
-            value if value.bounds.lo.ndim else Enclosure.flat(value.bounds + np.zeros(state.count))
-        )
+        if not value.bounds.lo.ndim:  # a constant
+            value = Enclosure.flat(value.bounds + np.zeros(state.count))
+        state.values[self.node] = value
 
     def pull(self, state: State, adjoints: Adjoints) -> None:
+        """The chain rule, from this node back to those that it reads."""
         views = list(dict.fromkeys(step.parameter for step in self.steps if step.operation == "input"))
         if self.node in adjoints and views:
             boxes = Interval.stack(state.bounds(view) for view in views)
-            slopes = trace(self.steps, lambda view: Gradient.input(boxes, views.index(view)), GRADIENTS)[
-                -1
-            ].slopes
-            slopes = (slopes + np.zeros_like(boxes.lo)).or_entire()
+            gradient = trace(self.steps, lambda view: Gradient.input(boxes, views.index(view)), GRADIENTS)[-1]
+            slopes = (gradient.slopes + np.zeros_like(boxes.lo)).or_entire()
             for row, view in enumerate(views):
-                _pull(adjoints, view.base, adjoints[self.node] * slopes[row] * Interval.exact(view.a))
+                _accumulate(adjoints, view.base, adjoints[self.node] * slopes[row] * Interval.exact(view.a))
 
 
 @dataclass(frozen=True, eq=False)
-class ProductGap:
-    """p'q' - pq = (p' - p) q + p' (q' - q), factor by factor."""
+class FormulaGap:
+    """The gap of two formulas with the same steps. Each "input" step has a pair of Views: (first, second)."""
 
     node: int
     partner: int
-    factors: Sequence[tuple[View, View]]
+    steps: tuple[Step, ...]
 
     def run(self, state: State) -> None:
-        product, gap = state.view(self.factors[0][1]), state.difference(*self.factors[0])
-        for first, second in self.factors[1:]:
-            gap = gap * state.view(first) + product * state.difference(first, second)
-            product = product * state.view(second)
-        state.link(self.node, self.partner, gap)
+        def read(views: tuple[View, View]) -> Change:
+            return Change(state.view(views[0]), state.view(views[1]), state.difference(*views))
+
+        state.link(self.node, self.partner, trace(self.steps, read, CHANGES)[-1].gap)
 
 
-Operation = SumNodes | SumGaps | FormulaNode | ProductGap
+Operation = SumNodes | SumGaps | FormulaNode | FormulaGap
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +188,7 @@ class Program:
         return max(1, min(4096, _BATCH_VALUES // floats))
 
     def run(self, boxes: Interval) -> State:
-        """For boxes of shape (inputs, count) within `box`."""
+        """For boxes of shape (inputs, count) within `box`. What it gives for one does not depend on the others."""
         state = State.of(boxes, self.variables)
         for operation in self.operations:
             operation.run(state)

@@ -111,8 +111,7 @@ class Drift:
         # g' is within `radius` of a line, and a line's mean is its value at (a + b)/2.
         window = self.table.derivative_quadratic(way)
         line = window.ball.truncated(2)
-        middle = TaylorModel.sum([a.model.multiple(0.5), b.model.multiple(0.5)])
-        u = middle.normalised(*covering_ball(window.lo, window.hi))
+        u = a.model.mean(b.model).normalised(*covering_ball(window.lo, window.hi))
         parts = [
             (line.midpoint[0], gap.model),
             (line.midpoint[1], gap.model * u),

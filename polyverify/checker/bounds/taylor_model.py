@@ -75,6 +75,9 @@ class TaylorModel:
         parts = [self.multiple(weight, weight_radius=radius), TaylorModel.flat(shift).multiple()]
         return TaylorModel.sum(parts)
 
+    def mean(self, other: "TaylorModel") -> "TaylorModel":
+        return TaylorModel.sum([self.multiple(0.5), other.multiple(0.5)])
+
     def normalised(self, centre: Floats, scale: Floats) -> "TaylorModel":
         """(self - centre) / scale."""
         return TaylorModel(self.variables, self.ball.normalised(centre, scale))

@@ -96,6 +96,7 @@ def targets_of(terms: Iterable[Term]) -> Ints:
 
 
 def read_term(content: Json, knots: Floats, nodes: int, width: int) -> Term:
+    """A term of a layer with `width` targets. A row of coefficients may leave out its first, which is then 0."""
     rest = dict(content)
     source, targets = integer(rest.pop("source"), 0, nodes - 1), indices(rest.pop("targets"), width)
     require(len(set(targets.tolist())) == len(targets) > 0, "a term has no target or names one twice")

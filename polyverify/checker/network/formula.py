@@ -23,6 +23,11 @@ class Step:
     parameter: Any = None
 
     @property
+    def alpha(self) -> Fraction:
+        """For "and", "or", "min" and "max"."""
+        return Fraction(1) if self.parameter is None else Fraction(self.parameter)
+
+    @property
     def total(self) -> bool:
         """Whether it has a value wherever its operands do."""
         if self.operation == "call":
@@ -31,10 +36,12 @@ class Step:
 
 
 def _decimal(value: Any) -> Fraction:
+    """A formula's constant means its shortest decimal, exactly."""
     return Fraction(repr(real(value)))
 
 
 def read_steps(content: Any, nodes: int) -> tuple[Step, ...]:
+    """A formula that may read the first `nodes` nodes. Each step's operands are earlier steps."""
     require(type(content) is list and 1 <= len(content) <= MAX_STEPS, "a formula is empty or too long")
     return tuple(_read_step(step, place, nodes) for place, step in enumerate(content))
 
@@ -65,6 +72,8 @@ def _read_step(content: Any, place: int, nodes: int) -> Step:
 
 
 class Ring(Protocol):
+    """The operators that a kind of enclosure has."""
+
     def __neg__(self) -> Self: ...
     def __add__(self, other: Self, /) -> Self: ...
     def __mul__(self, other: Self, /) -> Self: ...
@@ -107,12 +116,9 @@ def trace(steps: Sequence[Step], inputs: Callable[[Any], T], arithmetic: Arithme
                 value = arithmetic.apply(2, x[0]) if x[0] is x[1] else x[0] * x[1]
             case "div":
                 value = x[0] * arithmetic.apply(-1, x[1])
-            case "and" | "min":
-                value = arithmetic.conjoin(
-                    x[0], x[1], Fraction(1) if step.parameter is None else step.parameter
-                )
+            case "and" | "min":  # the minimum is the R-conjunction with α = 1
+                value = arithmetic.conjoin(x[0], x[1], step.alpha)
             case _:
-                alpha = Fraction(1) if step.parameter is None else step.parameter
-                value = -arithmetic.conjoin(-x[0], -x[1], alpha)
+                value = -arithmetic.conjoin(-x[0], -x[1], step.alpha)
         values.append(value)
     return values

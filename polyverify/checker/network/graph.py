@@ -30,8 +30,10 @@ MAX_NODES = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Sum:
-    """Edges that are 0 are left out of `terms`. `idle` has (source, targets) for those whose source may have
-    no value, since the targets then have none either.
+    """A layer of edges: each node is its `bias` plus the edges that target it.
+
+    Edges that are 0 are left out of `terms`. `idle` has (source, targets) for those whose source may have no
+    value, since the targets then have none either.
     """
 
     terms: tuple[Term, ...]
@@ -48,15 +50,15 @@ class View:
     b: Fraction = Fraction(0)
 
     def then(self, a: Fraction, b: Fraction) -> "View":
+        """a * self + b."""
         return self if a == 1 and b == 0 else View(self.base, a * self.a, a * self.b + b)
 
 
 @dataclass(frozen=True)
 class Closed:
-    """A formula. A product is one too, and lists its `factors`."""
+    """A closed form: a formula or a product."""
 
     steps: tuple[Step, ...]
-    factors: tuple[int, ...] = ()
 
 
 Block = Sum | View | Closed  # a Sum makes one node for each entry of its bias, and the others make one
@@ -133,6 +135,7 @@ class Network:
 
 
 def _names(given: object, letter: str, count: int) -> list[str]:
+    """The given names, or else the letter with a number."""
     names = texts(given) or [f"{letter}{i}" for i in range(count)]
     require(len(names) == len(set(names)) == count, "a model's names are miscounted or repeated")
     return names
@@ -153,6 +156,7 @@ def _partial_rows(block: Block, partial: set[int]) -> list[int]:
 
 
 def _read_layer(layer: Json, knots: Floats, nodes: int, partial: set[int]) -> list[Block]:
+    """A layer that follows `nodes` nodes, of which those in `partial` may have no value at some input."""
     match layer["kind"]:
         case "sum":
             width = integer(fields(layer, "kind width terms", "bias")["width"], 1, MAX_NODES)
@@ -179,6 +183,7 @@ def _read_layer(layer: Json, knots: Floats, nodes: int, partial: set[int]) -> li
 
 
 def _maps(layer: Json, first: str, second: str, nodes: int) -> list[tuple[int, Fraction, Fraction]]:
+    """Each source of an affine layer, with its exact numbers under two keys."""
     sources = indices(fields(layer, f"kind sources {first} {second}")["sources"], nodes).tolist()
     x, y = (map(Fraction, reals(layer[key], len(sources)).tolist()) for key in (first, second))
     return list(zip(sources, x, y, strict=True))
@@ -188,7 +193,7 @@ def _product(factors: list[int]) -> Closed:
     steps = [Step("input", (), factors[0])]
     for factor in factors[1:]:
         steps += [Step("input", (), factor), Step("mul", (len(steps) - 1, len(steps)))]
-    return Closed(tuple(steps), tuple(factors))
+    return Closed(tuple(steps))
 
 
 def count_reals(content: object) -> int:
