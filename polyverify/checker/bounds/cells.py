@@ -62,7 +62,10 @@ class Partition:
         """The first and last cell that x meets, and whether x stays in the domain."""
         last = np.maximum(np.searchsorted(self.lo, x.hi, "right") - 1, 0)
         first = np.minimum(np.searchsorted(self.hi, x.lo, "left"), last)
-        return first, last, (self.domain[0] <= x.lo) & (x.lo <= x.hi) & (x.hi <= self.domain[1])
+        return first, last, self.contains(x)
+
+    def contains(self, x: Interval) -> Bools:
+        return (self.domain[0] <= x.lo) & (x.lo <= x.hi) & (x.hi <= self.domain[1])
 
     def pieces(self, term: Term) -> Ints:
         """The piece, on each cell, of one of the terms that made the partition."""

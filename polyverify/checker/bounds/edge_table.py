@@ -89,9 +89,10 @@ class EdgeTable:
         """As `range`, for the first derivatives between the jumps."""
         return self._derivatives.range(self.partition.locate(x))
 
-    def derivative_quadratic(self, x: Interval) -> Quadratics:
-        """A quadratic for the first derivatives, which holds on x wherever `derivative_range` is defined."""
-        return self._derivatives.window(self.partition.locate(x))
+    def derivative_quadratic(self, x: Interval) -> tuple[Interval, Quadratics]:
+        """As `quadratic`, for the first derivatives between the jumps."""
+        span = self.partition.locate(x)
+        return self._derivatives.range(span), self._derivatives.window(span)
 
     def jumps(self, x: Interval) -> Floats | None:
         """A bound on what the jumps add to an edge's change between two points of x. None if it has none."""

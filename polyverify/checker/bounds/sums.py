@@ -98,18 +98,21 @@ class Drift:
     def between(self, a: Enclosure, b: Enclosure, gap: Enclosure) -> Contribution:
         """(The mean of g' from a to b)·gap, plus the jumps on the way. The gap is b - a."""
         way, distance = a.bounds.hull(b.bounds), gap.bounds.magnitude
-        bounds = self.table.derivative_range(way).or_entire() * gap.bounds
+        if gap.model.variables:
+            slopes, window = self.table.derivative_quadratic(way)
+        else:
+            slopes, window = self.table.derivative_range(way), None
+        bounds = slopes.or_entire() * gap.bounds
         jumps = self.table.jumps(way)
         if jumps is None:
             jumps = np.zeros_like(bounds.lo)
         else:
             jumps = np.where(distance == 0, 0.0, jumps)
             bounds = bounds + Interval(-jumps, jumps)
-        bounds = bounds.only(self.table.partition.locate(way)[2])
-        if not gap.model.variables:
+        bounds = bounds.only(self.table.partition.contains(way))
+        if window is None:
             return Contribution(self.table.targets, bounds, Ball.of(bounds))
         # g' is within `radius` of a line, and a line's mean is its value at (a + b)/2.
-        window = self.table.derivative_quadratic(way)
         line = window.ball.truncated(2)
         u = a.model.mean(b.model).normalised(*covering_ball(window.lo, window.hi))
         parts = [
