@@ -9,7 +9,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import Link
 from polyverify.errors import InputError
 from polyverify.model import Formula, Graph, Pieces, Sum, Term
-from polyverify.verification.pairing import guess_links, twin_links
+from polyverify.search.pairing import guess_links, twin_links
 from tests.checker.test_program import boxes_with_points, inside, model_holds, program_for
 from tests.networks import SQUARE, TOTAL_FUNCTIONS, exact_outputs
 

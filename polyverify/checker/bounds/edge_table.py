@@ -102,9 +102,7 @@ class EdgeTable:
 
     def slopes(self, x: Interval) -> Interval:
         """Enclose every difference quotient on x, given that the edges are defined. A jump opens one end."""
-        return self._slopes(self.partition.locate(x))
-
-    def _slopes(self, span: Span) -> Interval:
+        span = self.partition.locate(x)
         slopes = self._derivatives.range(span).or_entire()
         if self._jumps is None:
             return slopes

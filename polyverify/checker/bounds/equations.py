@@ -18,7 +18,7 @@ import numpy as np
 from polyverify.checker.arithmetic.functions import taylor
 from polyverify.checker.arithmetic.interval import Interval, Ints
 from polyverify.checker.arithmetic.r_functions import conjunction
-from polyverify.checker.bounds.program import FormulaNode, ProductGap, Program, SumGaps, SumNodes
+from polyverify.checker.bounds.program import FormulaGap, FormulaNode, Program, SumGaps, SumNodes
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.bases import Function
 from polyverify.checker.network.edges import Term
@@ -204,9 +204,8 @@ class Equations:
                     self._formula(operation)
                 case SumGaps():
                     self._sum_gaps(operation)
-                case ProductGap():
-                    factors = (self._linked(*pair) for pair in operation.factors)
-                    self._link(operation.node, reduce(Moving.__mul__, factors).change)
+                case FormulaGap():
+                    self._formula_gap(operation)
 
     def quantity(self, quantity: Quantity) -> Expression:
         if quantity.slope_input is not None:
@@ -279,8 +278,8 @@ class Equations:
         for row, node in enumerate(nodes.tolist()):
             self.variables[node].constant = layer.bias[row]
         for fan in layer.fans:
-            self._feed(fan.source, fan.terms, nodes)
-            self.variables[fan.source].focus = fan.partition.marks[1:-1]
+            self._feed(fan.source, fan.table.terms, nodes)
+            self.variables[fan.source].focus = fan.table.partition.marks[1:-1]
         if self.slope_input is None or not (
             fans := [fan for fan in layer.fans if fan.source in self.changes]
         ):
@@ -290,23 +289,23 @@ class Equations:
             source = self.variables[fan.source]
             source.partner = self.changes[fan.source]
             shares = fan.table.slopes(source.bounds[None])[:, 0]
-            for row, target in enumerate(fan.targets.tolist()):
+            for row, target in enumerate(fan.table.targets.tolist()):
                 slopes[target] += shares[row] * self.variables[source.partner].bounds
         numbers = np.array([self._add(Variable(slopes[row], _ZERO)) for row in range(len(nodes))])
         self.changes.update(zip(nodes.tolist(), numbers.tolist(), strict=True))
         for fan in fans:
-            self._feed(fan.source, fan.terms, numbers, paired=True)
+            self._feed(fan.source, fan.table.terms, numbers, paired=True)
 
     def _sum_gaps(self, layer: SumGaps) -> None:
         for row, node in enumerate(layer.nodes.tolist()):
             self._link(node, self.constant(layer.bias[row]))
         numbers = np.array([self.changes[node] for node in layer.nodes.tolist()])
         for fan in layer.fans:
-            self._feed(fan.source, fan.terms, numbers)
+            self._feed(fan.source, fan.table.terms, numbers)
         for drift in layer.drifts:
             source = self.variables[drift.source]
             source.partner, source.before = self.changes[drift.source], self.variables[drift.partner].bounds
-            self._feed(drift.source, drift.terms, numbers, paired=True)
+            self._feed(drift.source, drift.table.terms, numbers, paired=True)
 
     def _formula(self, formula: FormulaNode) -> None:
         zero = self.constant(_ZERO)
@@ -314,6 +313,13 @@ class Equations:
         if self.slope_input is not None:
             moving = trace(formula.steps, self._sloping, _arithmetic(Moving(zero, zero, None)))[-1]
             self.changes[formula.node] = self.define(moving.change)
+
+    def _formula_gap(self, formula: FormulaGap) -> None:
+        zero = self.constant(_ZERO)
+        moving = trace(
+            formula.steps, lambda views: self._linked(*views), _arithmetic(Moving(zero, zero, _ZERO))
+        )
+        self._link(formula.node, moving[-1].change)
 
     def _link(self, node: int, gap: Expression) -> None:
         self.changes[node] = self.define(replace(gap, bounds=self.program.root.gaps[node].bounds[0]))

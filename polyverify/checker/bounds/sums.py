@@ -7,11 +7,10 @@ import numpy as np
 
 from polyverify.checker.arithmetic.ball import Ball
 from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
-from polyverify.checker.bounds.cells import Partition, covering_ball
+from polyverify.checker.bounds.cells import covering_ball
 from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.enclosures import Enclosure
 from polyverify.checker.bounds.taylor_model import MOST_MIXED, TaylorModel
-from polyverify.checker.network.edges import Term
 
 _ONE = TaylorModel.flat(Interval(1.0))
 
@@ -56,18 +55,6 @@ class OutgoingEdges:
     source: int
     table: EdgeTable
 
-    @property
-    def terms(self) -> Sequence[Term]:
-        return self.table.terms
-
-    @property
-    def targets(self) -> Ints:
-        return self.table.targets
-
-    @property
-    def partition(self) -> Partition:
-        return self.table.partition
-
     def at(self, x: Enclosure) -> Contribution:
         """The edges' quadratic c₀ + c₁u + c₂(2u² - 1) on the source's bounds, at its Taylor model."""
         if not x.model.variables:
@@ -90,10 +77,6 @@ class Drift:
     source: int
     partner: int
     table: EdgeTable
-
-    @property
-    def terms(self) -> Sequence[Term]:
-        return self.table.terms
 
     def between(self, a: Enclosure, b: Enclosure, gap: Enclosure) -> Contribution:
         """(The mean of g' from a to b)·gap, plus the jumps on the way. The gap is b - a."""
