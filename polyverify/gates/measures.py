@@ -7,10 +7,11 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval, bracket
+from polyverify.checker.bounds.shares import WHOLE, relative_sizes
 from polyverify.checker.claims.audit.faults import vacant
 from polyverify.checker.claims.audit.subject import Subject
 from polyverify.checker.claims.audit.survey import Survey
-from polyverify.checker.claims.audit.volume import WHOLE, shares, sizes, volume
+from polyverify.checker.claims.audit.volume import shares, volume
 from polyverify.gates.covers import Cover, Judgement, budget, centres, smear
 from polyverify.gates.probes import Probe
 from polyverify.gates.timer import Timer
@@ -33,7 +34,7 @@ def enclose_volume(subject: Subject, occupied: bool, timer: Timer) -> tuple[list
         return {
             "inside": inside,
             "outside": outside,
-            "size": sizes(subject, cells).hi,
+            "size": relative_sizes(cells, subject.box).hi,
             "weights": weights,
             "atoms": survey.live.sum(axis=0),
         }
