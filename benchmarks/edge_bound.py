@@ -19,9 +19,9 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.checker.claims.edge_fit import deviations, edges_of, polynomial_term
 from polyverify.checker.network.graph import Network
-from polyverify.compression.merging.rational import exact_piece
-from polyverify.compression.merging.runs import Grid, fewest_pieces
+from polyverify.fitting.piecewise import Grid, fewest_pieces
 from polyverify.model import BSpline, Function, Model, Sum, Term
+from polyverify.model.rational import exact_piece
 
 TARGET = 100
 RESOLUTION = 64  # cells, which is enough for 1%

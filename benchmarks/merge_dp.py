@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.merging.minimax import Fitter, exchange, linear_programme
-from polyverify.compression.merging.runs import Grid, fewest_pieces
+from polyverify.fitting.minimax import Fitter, exchange, linear_programme
+from polyverify.fitting.piecewise import Grid, fewest_pieces
 from polyverify.model import BSpline, Function, Term
 
 TARGET = 20

@@ -18,17 +18,13 @@ from polyverify.checker.claims.edge_fit import (
 )
 from polyverify.checker.claims.mergeable import FILE, TARGET, only_edge, verdict
 from polyverify.checker.network.graph import Network
-from polyverify.compression.merging.minimax import Fitter, Problems, exchange, linear_programme, power_series
-from polyverify.compression.merging.runs import Grid
-from polyverify.compression.merging.splines import (
-    refusing_overflow,
-    require_degree,
-    require_interval,
-    spline_model,
-)
+from polyverify.compression.merging.splines import require_interval, spline_model
 from polyverify.errors import InputError
+from polyverify.fitting.minimax import Fitter, Problems, exchange, linear_programme, power_series
+from polyverify.fitting.piecewise import Grid, require_degree
 from polyverify.model import Edge
 from polyverify.model.decimals import exact_value, is_storable, stored
+from polyverify.model.rational import refusing_overflow
 from polyverify.results import Bundle, Result
 from polyverify.verification.tolerances import Amount
 

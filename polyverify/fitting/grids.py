@@ -6,6 +6,7 @@ from math import factorial
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.fitting.least_squares import least_squares
 from polyverify.fitting.spline_network import DEGREE, SplineLayer, SplineNetwork
 from polyverify.model import Clamped
 
@@ -70,9 +71,9 @@ def regrid(kan: SplineNetwork, x: Floats, probes: Floats, intervals: int) -> Spl
             new = (old - centre[:, None]) / radius[:, None]
         bases, fans = _bases(new[:, :count], new, intervals), []
         for source, basis in enumerate(bases):
-            matrix = basis.matrix(new[source])
-            normal = matrix.T * weights @ matrix + 1e-10 * (roughness(basis) + np.eye(basis.size))
-            fans.append(np.linalg.solve(normal, matrix.T * weights @ layer.fan(source, old[source])).T)
+            penalty = 1e-10 * (roughness(basis) + np.eye(basis.size))
+            edges = layer.fan(source, old[source])
+            fans.append(least_squares(basis.matrix(new[source]), edges, weights[:, None], penalty))
         layers.append(replace(layer, bases=bases, coefficients=np.array(fans)))
     return SplineNetwork(tuple(layers))
 

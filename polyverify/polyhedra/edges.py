@@ -4,10 +4,10 @@ import numpy as np
 
 from polyverify.arrays import Json
 from polyverify.checker.claims.edge_fit import deviations_as_written
-from polyverify.compression.merging.fans import exact_term, fans_of
-from polyverify.compression.merging.minimax import exchange
-from polyverify.compression.merging.runs import Grid, Runs
 from polyverify.errors import InputError
+from polyverify.fitting.minimax import exchange
+from polyverify.fitting.outgoing_edges import exact_term, fans_of
+from polyverify.fitting.piecewise import Grid, Runs
 from polyverify.model import Model
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.preparation import Prepared

@@ -14,10 +14,11 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.regions.claim import FILE, MARKS, counts, verdict
 from polyverify.checker.claims.regions.patterns import MAX_BOX_SIDES, Layout, marked_boxes
 from polyverify.checker.network.graph import Network
-from polyverify.compression.merging.splines import refusing_overflow, require_degree
 from polyverify.errors import InputError
+from polyverify.fitting.piecewise import require_degree
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
+from polyverify.model.rational import refusing_overflow
 from polyverify.polyhedra import local, refinement
 from polyverify.polyhedra.cells import Cells
 from polyverify.polyhedra.edges import edge_polynomials

@@ -11,8 +11,7 @@ import sympy
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.regions.patterns import Layout
-from polyverify.compression.merging.fans import fans_of, live_part
-from polyverify.compression.merging.rational import exact_piece
+from polyverify.fitting.outgoing_edges import fans_of, live_part
 from polyverify.model import (
     Affine,
     Chebyshev,
@@ -26,6 +25,7 @@ from polyverify.model import (
     Standardise,
     Term,
 )
+from polyverify.model.rational import exact_piece
 from polyverify.model.symbolic import FUNCTIONS, to_sympy
 
 X = sympy.Symbol("x")

@@ -1,4 +1,3 @@
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,6 @@ from hypothesis import strategies as st
 import polyverify
 from polyverify import InputError, Region
 from polyverify.compression.shrinking.folding import can_fold, folded
-from polyverify.compression.shrinking.knapsack import Knapsack
 from polyverify.model import Affine, BSpline, Function, Graph, Pieces, Product, Standardise, Term
 from polyverify.results import ProofError
 from polyverify.search.sampling import random_points
@@ -160,20 +158,6 @@ def test_pykan_s_form_has_one_grid_size_in_each_layer(model):
     for layer, _ in result.model.sums():
         assert len({(type(term.basis), term.basis.size) for term in layer.terms}) == 1
         assert isinstance(layer.terms[0].basis, BSpline)
-
-
-def test_the_knapsack_is_near_the_best_of_all_choices():
-    rng = np.random.default_rng(0)
-    costs, errors = (
-        np.tile(np.arange(5.0), (6, 1)),
-        rng.uniform(0.5, 2, (6, 1)) * 0.3 ** np.arange(5) * (np.arange(5) < 4),
-    )
-    knapsack, choices = Knapsack(costs, errors), list(map(np.array, itertools.product(range(5), repeat=6)))
-    least = min(knapsack.cost(choice) for choice in choices if knapsack.error(choice) <= 1)
-    assert (
-        knapsack.error(knapsack.within_error(1)) <= 1 and knapsack.cost(knapsack.within_error(1)) <= least + 1
-    )
-    assert least - 2 <= knapsack.cost(knapsack.within_cost(least)) <= least
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ import numpy as np
 from polyverify.arrays import Bools, Floats
 from polyverify.checker.claims.edge_fit import edges_of
 from polyverify.checker.network.graph import Network
-from polyverify.compression.merging.evidence import minimality
-from polyverify.compression.merging.fans import merged_layers
+from polyverify.compression.merging.minimality import minimality
 from polyverify.compression.merging.planning import Plan, Planner
-from polyverify.compression.merging.runs import Grid, fewest_pieces
-from polyverify.compression.merging.splines import edge_model, require_degree, require_interval
+from polyverify.compression.merging.splines import edge_model, require_interval
 from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed, successor
 from polyverify.errors import InputError
+from polyverify.fitting.outgoing_edges import merged_layers
+from polyverify.fitting.piecewise import Grid, fewest_pieces, require_degree
 from polyverify.model import Edge, Formula, Model, Term
 from polyverify.progress import NEVER, Deadline, Progress, silent, staged
 from polyverify.search.branch_and_bound import Limits

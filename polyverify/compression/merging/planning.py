@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Bools, Floats
-from polyverify.compression.merging.allocation import Allocation
-from polyverify.compression.merging.fans import fans_of
-from polyverify.compression.merging.menus import Menus, fan_errors, menus_of, most_pieces
-from polyverify.compression.merging.pacing import Pace
+from polyverify.compression.merging.edge_options import MergeOptions, fan_errors, merge_options, most_pieces
+from polyverify.compression.merging.error_budget import ErrorBudget
+from polyverify.compression.merging.merge_edges import BATCH_EDGES, KEEP, EdgeMerger, MergedEdge
 from polyverify.compression.merging.propagation import Propagation
-from polyverify.compression.merging.runs import Merger
-from polyverify.compression.merging.settling import BATCH_EDGES, KEEP, Settled, Settler
+from polyverify.compression.merging.time_budget import TimeBudget
+from polyverify.fitting.outgoing_edges import fans_of
+from polyverify.fitting.piecewise import Merger
 from polyverify.model import Affine, Model, Standardise
 from polyverify.progress import Deadline, Progress
 from polyverify.search.branch_and_bound import claimable
@@ -30,7 +30,7 @@ class Plan:
     """`edges` is keyed by edge number. `allowed` is how far the budgets let each node move."""
 
     ranges: Floats
-    edges: Mapping[int, Settled]
+    edges: Mapping[int, MergedEdge]
     allowed: Floats
     saved: float
 
@@ -45,9 +45,9 @@ class Planner:
     ) -> None:
         self._network, self._eps, program = prepared.networks[0], eps, prepared.program
         self.fans, self.resolution = fans_of(model, self._network), int(prepared.choices["resolution"])
-        self._settler, self._pace = (
-            Settler(self.fans, self.resolution),
-            Pace(self.fans, prepared.seconds, deadline),
+        self._merger, self._time_budget = (
+            EdgeMerger(self.fans, self.resolution),
+            TimeBudget(self.fans, prepared.seconds, deadline),
         )
         self._nodes = np.array(
             [fan.exact.first + j for fan in self.fans for j in fan.targets], dtype=np.int64
@@ -71,7 +71,7 @@ class Planner:
             self.unchanged(),
             share,
             np.zeros(len(self._reach)),
-            self._pace.search,
+            self._time_budget.search,
         )
         for round_number in range(_ROUNDS if self.fans else 0):
             if deadline.passed:
@@ -80,18 +80,18 @@ class Planner:
             progress(f"round {round_number + 1}", round_number / _ROUNDS)
             ranges = self._ranges(margins)
             propagation = Propagation(self._network, self.fans, ranges, self._eps, self.resolution)
-            menus = self._menus(ranges, propagation.frozen(fixed))
-            allocation = Allocation(menus, self._nodes, propagation, level)
-            options = self._pace.options(allocation)
-            moved = propagation.spread(allocation.node_errors(allocation.errors(options)))
+            options = self._options(ranges, propagation.frozen(fixed))
+            error_budget = ErrorBudget(options, self._nodes, propagation, level)
+            choice = self._time_budget.choose(error_budget)
+            moved = propagation.spread(error_budget.node_errors(error_budget.errors(choice)))
             if round_number or (moved <= margins)[self._read].all():
-                degrees = np.where(options > 0, menus.degrees[options], KEEP)
-                found = self._settler.settle(ranges, degrees, _SLACK * allocation.errors(options), deadline)
-                edges = self._pace.checkable(found)
-                self.timed_out |= self._settler.timed_out or len(edges) < len(found)
-                plan = self._finished(ranges, edges, replace(allocation, level=share), margins)
+                degrees = np.where(choice > 0, options.degrees[choice], KEEP)
+                found = self._merger.merge(ranges, degrees, _SLACK * error_budget.errors(choice), deadline)
+                edges = self._time_budget.checkable(found)
+                self.timed_out |= self._merger.timed_out or len(edges) < len(found)
+                plan = self._finished(ranges, edges, replace(error_budget, level=share), margins)
                 best = max(best, plan, key=lambda plan: plan.saved)
-                own = allocation.node_errors(self._column(edges, "error"))
+                own = error_budget.node_errors(self._column(edges, "error"))
                 moved, use = propagation.spread(own), float(propagation.use(own).max()) / share
                 whole = len(plan.edges) >= 0.99 * len(edges)
                 if self.timed_out or (whole and (not 0 < use < 0.96 or len(self._nodes) > BATCH_EDGES)):
@@ -106,33 +106,33 @@ class Planner:
         spare = np.where(self._hidden[:, None] & (self._reach != 0), spare, 0)
         return np.asarray(self._reach + (margins[:, None] + spare) * [-1, 1])
 
-    def _menus(self, ranges: Floats, frozen: Bools) -> Menus:
+    def _options(self, ranges: Floats, frozen: Bools) -> MergeOptions:
         most, errors = most_pieces(len(self._nodes)), []
         for fan in self.fans:
             key = fan.start, ranges[fan.exact.source].tobytes()
             if key not in self._estimates:
                 self._estimates[key] = fan_errors(fan, ranges[fan.exact.source], self._degrees, most)
             errors.append(np.where(frozen[self._nodes[fan.numbers], None], np.inf, self._estimates[key]))
-        return menus_of(self.fans, errors, self._degrees, most)
+        return merge_options(self.fans, errors, self._degrees, most)
 
-    def _column(self, edges: Mapping[int, Settled], field: str) -> Floats:
+    def _column(self, edges: Mapping[int, MergedEdge], field: str) -> Floats:
         column = np.zeros(len(self._nodes))
         column[list(edges)] = [getattr(edge, field) for edge in edges.values()]
         return column
 
     def _finished(
-        self, ranges: Floats, edges: Mapping[int, Settled], allocation: Allocation, margins: Floats
+        self, ranges: Floats, edges: Mapping[int, MergedEdge], error_budget: ErrorBudget, margins: Floats
     ) -> Plan:
         """Undo the worst bargains until the proved errors fit, then share out what is left of eps."""
-        propagation, errors = allocation.propagation, claimable(self._column(edges, "error"))
+        propagation, errors = error_budget.propagation, claimable(self._column(edges, "error"))
         saved = self._sizes - self._column(edges, "size")
         costs = propagation.gains[:, self._nodes].max(axis=0) * errors / (saved + 0.1)
         order = sorted(edges, key=lambda number: -costs[number])
 
         def use(budgets: Floats) -> float:
-            own = allocation.node_errors(budgets)
+            own = error_budget.node_errors(budgets)
             room = np.nan_to_num(propagation.spread(own) / margins, posinf=np.inf)[self._read]
-            return float(np.append(propagation.use(own) / allocation.level, room).max())
+            return float(np.append(propagation.use(own) / error_budget.level, room).max())
 
         def without(count: int) -> Floats:
             return np.where(np.isin(np.arange(len(errors)), order[:count]), 0.0, errors)
@@ -143,4 +143,4 @@ class Planner:
             errors, np.minimum(errors / max(use(errors), 1e-300), self._column(edges, "budget"))
         )
         final = {number: replace(edges[number], budget=float(budgets[number])) for number in kept}
-        return Plan(ranges, final, propagation.spread(allocation.node_errors(budgets)), saved[kept].sum())
+        return Plan(ranges, final, propagation.spread(error_budget.node_errors(budgets)), saved[kept].sum())

@@ -16,7 +16,7 @@ from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
 from polyverify.checker.network.formula import trace
 from polyverify.checker.network.graph import Closed, Network, View
-from polyverify.compression.merging.fans import Fan
+from polyverify.fitting.outgoing_edges import Fan
 
 _JUMP_SHARE = 0.6  # tuned: the most of eps that is spent on crossing the original's jumps
 

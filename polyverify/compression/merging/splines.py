@@ -1,28 +1,19 @@
 """An edge or a SciPy spline as a model with one input and one edge."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from polyverify.compression.merging.rational import spline_piece
 from polyverify.errors import InputError
 from polyverify.model import BSpline, Clamped, Edge, Model, Origin, Pieces, Sum, Term
-from polyverify.model.bases import MAX_DEGREE
 from polyverify.model.boxes import MAX_COORDINATE
+from polyverify.model.rational import refusing_overflow, spline_piece
 
 _ROUNDED = "the B-spline's polynomial pieces were rounded to 106 bits"
-
-
-def require_degree(degree: Any) -> int:
-    if not isinstance(degree, Integral) or not 0 <= int(degree) <= MAX_DEGREE:
-        raise InputError(f"The degree is {degree}; give a whole number from 0 to the limit of {MAX_DEGREE}.")
-    return int(degree)
 
 
 def require_interval(lo: Any, hi: Any) -> None:
@@ -30,16 +21,6 @@ def require_interval(lo: Any, hi: Any) -> None:
         -MAX_COORDINATE <= float(lo) <= float(hi) <= MAX_COORDINATE
     ):
         raise InputError(f"The interval runs from {lo} to {hi}; give finite ends, the lower one first.")
-
-
-@contextmanager
-def refusing_overflow() -> Iterator[None]:
-    """Floats overflow to infinity, which the caller handles. An exact number that fits no float raises."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except OverflowError:
-        raise InputError("An edge is so steep that its derivatives overflow; rescale its input.") from None
 
 
 def edge_model(edge: Edge, origin: Origin | None = None) -> Model:

@@ -11,8 +11,8 @@ from polyverify.arrays import Floats
 from polyverify.checker.claims.export.integer.program import WORD_BITS
 from polyverify.compression.quantising.additive import AdditiveNetwork
 from polyverify.compression.quantising.grids import GridFit, KnotGrid, Level, NodeEdges
-from polyverify.compression.shrinking.knapsack import Knapsack
 from polyverify.errors import InputError
+from polyverify.fitting.knapsack import Knapsack
 
 # The descriptions of an edge and of a fan take 4 bytes each. The rest is a price on their time in each call.
 EDGE_COST, FAN_COST = 4.0 + 6.0, 4.0 + 10.0

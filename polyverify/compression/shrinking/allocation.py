@@ -8,7 +8,7 @@ import numpy as np
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.compression.shrinking.draft import Draft, Span, biases
 from polyverify.compression.shrinking.frontier import FULL_MENU, QUICK_MENU, Job, frontier
-from polyverify.compression.shrinking.knapsack import Knapsack
+from polyverify.fitting.knapsack import Knapsack
 from polyverify.model import Model, Sum
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count

@@ -10,7 +10,7 @@ from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.edge_fit import Edges, edges_of, polynomial_term
 from polyverify.checker.network import edges as checked
 from polyverify.checker.network.graph import Network
-from polyverify.compression.merging.runs import Merger
+from polyverify.fitting.piecewise import Merger
 from polyverify.model import BSpline, Function, Layer, Model, Pieces, Sum, Term
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Ints
-from polyverify.compression.merging.allocation import Allocation
-from polyverify.compression.merging.fans import Fan
-from polyverify.compression.merging.settling import Settled
+from polyverify.compression.merging.error_budget import ErrorBudget
+from polyverify.compression.merging.merge_edges import MergedEdge
+from polyverify.fitting.outgoing_edges import Fan
 from polyverify.progress import Deadline
 
 # Tuned: the cost of comparing and checking, in units of the time to tabulate a term once.
@@ -18,7 +18,7 @@ _NEW_TERM = 2.5
 
 
 @dataclass(frozen=True)
-class Pace:
+class TimeBudget:
     """`seconds` is what it took to tabulate the original's `fans`."""
 
     fans: Sequence[Fan]
@@ -35,20 +35,20 @@ class Pace:
     def search(self) -> Deadline:
         return Deadline(self.deadline.end - _ANY_TERM * self.seconds).share(0.4)
 
-    def options(self, allocation: Allocation) -> Ints:
+    def choose(self, error_budget: ErrorBudget) -> Ints:
         """An edge with its own knots is a term of its own, so when time is short its knots cost extra."""
-        menus = allocation.menus
+        options = error_budget.options
         for surcharge in (0, 2, 8, np.inf):
-            sizes = menus.sizes + np.where(menus.pieces > 1, surcharge, 0)
-            options = replace(allocation, menus=replace(menus, sizes=sizes)).options()
-            if _NEW_TERM * (menus.pieces[options] > 1).sum() <= 0.5 * max(self.spare, 0):
+            sizes = options.sizes + np.where(options.pieces > 1, surcharge, 0)
+            choice = replace(error_budget, options=replace(options, sizes=sizes)).choose()
+            if _NEW_TERM * (options.pieces[choice] > 1).sum() <= 0.5 * max(self.spare, 0):
                 break
-        return options
+        return choice
 
-    def checkable(self, edges: Mapping[int, Settled]) -> dict[int, Settled]:
+    def checkable(self, edges: Mapping[int, MergedEdge]) -> dict[int, MergedEdge]:
         """The merged edges of as many fans as there is time to check."""
         spare = self.spare
-        kept: dict[int, Settled] = {}
+        kept: dict[int, MergedEdge] = {}
         for fan in self.fans:
             if own := {number: edges[number] for number in fan.numbers if number in edges}:
                 bases = {edge.merger.basis for edge in own.values()}

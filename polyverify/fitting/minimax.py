@@ -1,4 +1,9 @@
-"""Minimax polynomials of samples: a batched exchange algorithm, and the linear programme that it must match."""
+"""Fits of least largest error to samples.
+
+`exchange` finds minimax polynomials exactly, in batches, and `linear_programme` is the reference that it must
+match. Splines have no alternation theorem to exchange points by, so `lawson` comes near their minimax fit
+by reweighted least squares.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +12,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebval, chebvander
 
 from polyverify.arrays import Floats, Ints
+from polyverify.fitting.least_squares import least_squares
 
 _ROUNDS = 40  # tuned: smooth problems take 3 to 6
 _GAP = 1e-7
@@ -150,6 +156,26 @@ def linear_programme(problems: Problems, degree: int, goals: Floats | None = Non
             fits.lower[row] = abs(_levelled(u[points], y[points], signs)[-1])
         fits.upper[row] = np.abs(y - basis @ fits.series[row]).max()
     return fits
+
+
+def lawson(basis: Floats, values: Floats, importance: Floats, density: Floats, rounds: int) -> Floats:
+    """For each column y of `values`, coefficients c that come near the least max of importance·|y - basis·c|.
+
+    It starts from least squares with the samples' `density`, and each round multiplies a sample's weight by
+    its error. `basis` is (n, size), `values` and `importance` are (n, m), and the result is (m, size).
+    """
+    weights = density * importance**2
+    best = least_squares(basis, values, weights)
+    errors = importance * np.abs(values - basis @ best.T)
+    for _ in range(rounds):
+        largest = errors.max(axis=0)
+        weights = weights * (errors / (largest + 1e-300) + 1e-2)
+        trial = least_squares(basis, values, weights / weights.sum(axis=0))
+        trial_errors = importance * np.abs(values - basis @ trial.T)
+        better = trial_errors.max(axis=0) < largest
+        best = np.where(better[:, None], trial, best)
+        errors = np.where(better, trial_errors, errors)
+    return best
 
 
 def power_series(series: Floats, shift: Floats, scale: Floats) -> Floats:

@@ -7,9 +7,9 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.edge_fit import deviations
-from polyverify.compression.merging.fans import Fan, exact_term
-from polyverify.compression.merging.menus import merged_size
-from polyverify.compression.merging.runs import Grid, Merger, fewest_pieces
+from polyverify.compression.merging.edge_options import merged_size
+from polyverify.fitting.outgoing_edges import Fan, exact_term
+from polyverify.fitting.piecewise import Grid, Merger, fewest_pieces
 from polyverify.progress import Deadline
 
 BATCH_EDGES = 1024
@@ -17,7 +17,7 @@ KEEP = -1  # in place of a degree
 
 
 @dataclass(frozen=True)
-class Settled:
+class MergedEdge:
     """A merged edge with its proved error, and the budget at which the programme found it."""
 
     merger: Merger
@@ -29,17 +29,17 @@ class Settled:
         return float(merged_size(self.merger.basis.degree, len(self.merger.coefficients)))
 
 
-class Settler:
+class EdgeMerger:
     """Remembers its results, since most edges keep their budgets from one round to the next."""
 
     def __init__(self, fans: Sequence[Fan], resolution: int) -> None:
         self._fans, self._resolution = fans, resolution
-        self._known: dict[tuple[int, bytes, int, float], Settled | None] = {}
+        self._known: dict[tuple[int, bytes, int, float], MergedEdge | None] = {}
         self.timed_out = False
 
-    def settle(
+    def merge(
         self, ranges: Floats, degrees: Ints, budgets: Floats, deadline: Deadline
-    ) -> dict[int, Settled]:
+    ) -> dict[int, MergedEdge]:
         """By edge number. An edge is left out if it cannot meet its budget, or would grow."""
         keys = {
             number: (number, ranges[fan.exact.source].tobytes(), int(degrees[number]), float(budgets[number]))
@@ -62,7 +62,7 @@ class Settler:
                 for number in (number for number in fan.numbers if waiting[number]):
                     # An edge whose proved error is far above its budget had a feature between the samples.
                     held = errors.get(number, np.inf) <= 2 * budgets[number]
-                    edge = Settled(mergers[number], errors[number], budgets[number]) if held else None
+                    edge = MergedEdge(mergers[number], errors[number], budgets[number]) if held else None
                     self._known[keys[number]] = edge
         return {number: edge for number, key in keys.items() if (edge := self._known.get(key))}
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 from polyverify.arrays import Floats, Ints
-from polyverify.compression.merging.fans import Fan
-from polyverify.compression.merging.runs import lobatto
+from polyverify.fitting.outgoing_edges import Fan
+from polyverify.fitting.piecewise import lobatto
 
 _WORK = 12_000_000  # tuned: edges times runs times samples
 _MOST_PIECES = 40
@@ -16,7 +16,7 @@ _KNOT_COST = 0.7  # tuned: edges that leave one node often choose the same knot,
 
 
 @dataclass(frozen=True)
-class Menus:
+class MergeOptions:
     """Option 0 keeps the edge. Any other has `degrees[option]` and at most `pieces[option]` pieces."""
 
     degrees: Ints
@@ -64,12 +64,14 @@ def fan_errors(fan: Fan, ends: Floats, degrees: Sequence[int], most: int) -> Flo
     return errors.reshape(len(errors), -1)
 
 
-def menus_of(fans: Sequence[Fan], errors: Sequence[Floats], degrees: Sequence[int], most: int) -> Menus:
+def merge_options(
+    fans: Sequence[Fan], errors: Sequence[Floats], degrees: Sequence[int], most: int
+) -> MergeOptions:
     degree, pieces = np.repeat(degrees, most), np.tile(np.arange(1, most + 1), len(degrees))
     kept, merged = np.concatenate([fan.sizes for fan in fans])[:, None], merged_size(degree, pieces)
     estimates = np.where(merged <= kept, np.vstack(errors), np.inf)
     useful = np.isfinite(estimates).any(axis=0)
-    return Menus(
+    return MergeOptions(
         np.r_[0, degree[useful]],
         np.r_[0, pieces[useful]],
         np.hstack([0 * kept, estimates[:, useful]]),

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.polynomial import chebyshev, polynomial
 
-from polyverify.compression.merging import minimax
-from polyverify.compression.merging.minimax import Problems, exchange, linear_programme, power_series
-from polyverify.compression.merging.rational import exact_piece
-from polyverify.compression.merging.runs import Grid, Runs, fewest_pieces
+from polyverify.fitting import minimax
+from polyverify.fitting.minimax import Problems, exchange, linear_programme, power_series
+from polyverify.fitting.piecewise import Grid, Runs, fewest_pieces
 from polyverify.model import BSpline, Clamped, Edge, Pieces, Term
+from polyverify.model.rational import exact_piece
 from tests.networks import exact_outputs, one_edge, uniform_knots
 
 

@@ -8,8 +8,8 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.edge_fit import least_errors
 from polyverify.checker.claims.minimality import STATUSES, covers, piece_counts
-from polyverify.compression.merging.fans import Fan
 from polyverify.compression.merging.planning import Plan
+from polyverify.fitting.outgoing_edges import Fan
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.preparation import Prepared
 

@@ -6,14 +6,25 @@ mergeable, so the minimum is at the longest run, and only the states on the opti
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
-from polyverify.compression.merging.minimax import Fits, Fitter, Problems, exchange, power_series
+from polyverify.errors import InputError
+from polyverify.fitting.minimax import Fits, Fitter, Problems, exchange, power_series
 from polyverify.model import Pieces
+from polyverify.model.bases import MAX_DEGREE
 
 _BATCH_SAMPLES = 1 << 17  # tuned: samples in one batch of fits
+
+
+def require_degree(degree: Any) -> int:
+    """A degree that the user gave, as an int."""
+    if not isinstance(degree, Integral) or not 0 <= int(degree) <= MAX_DEGREE:
+        raise InputError(f"The degree is {degree}; give a whole number from 0 to the limit of {MAX_DEGREE}.")
+    return int(degree)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,23 @@
 """The polynomial pieces of splines in exact rational arithmetic."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
 
-from polyverify.model import BSpline, Clamped, Pieces, Piecewise
+import numpy as np
+
+from polyverify.errors import InputError
+from polyverify.model.bases import BSpline, Clamped, Pieces, Piecewise
+
+
+@contextmanager
+def refusing_overflow() -> Iterator[None]:
+    """Floats overflow to infinity, which the caller handles. An exact number that fits no float raises."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except OverflowError:
+        raise InputError("An edge is so steep that its derivatives overflow; rescale its input.") from None
 
 
 def spline_piece(
