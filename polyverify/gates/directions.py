@@ -73,8 +73,8 @@ def _useful(slopes: Interval, guesses: Floats, rising: Floats | None) -> list[Fl
     return found
 
 
-def listed_directions(subject: Subject, leaves: Interval) -> list[Any]:
-    """The certificate's `directions` for a batch of leaves: each lower corner with the directions it needs."""
+def listed_directions(subject: Subject, numbers: Ints, leaves: Interval) -> list[Any]:
+    """The certificate's `directions` for a batch of leaves: each one's number with the directions it needs."""
     listed: dict[int, Floats] = {}
 
     def record(cells: Ints, slopes: Interval, rising: Floats | None) -> Floats:
@@ -83,9 +83,7 @@ def listed_directions(subject: Subject, leaves: Interval) -> list[Any]:
         return guesses
 
     settled(survey_signs(subject, leaves), record, bend=False)
-    return [
-        [leaves.lo[:, cell].tolist(), vectors.tolist()] for cell, vectors in listed.items() if len(vectors)
-    ]
+    return [[int(numbers[cell]), vectors.tolist()] for cell, vectors in listed.items() if len(vectors)]
 
 
 def corner_plane(subject: Subject, point: Point, radius: float) -> Floats:

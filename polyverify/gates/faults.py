@@ -49,9 +49,13 @@ class Faults:
     def directions(self) -> list[Any]:
         """What the checker needs in order to settle the leaves on which several atoms matter."""
         facts, batch = self.cover.facts, self.subject.batch
-        cells = self.cover.cells[:, ~facts["open"] & (facts["atoms"] > 1)]
-        batches = (cells[:, i : i + batch] for i in range(0, cells.lo.shape[1], batch))
-        return [entry for leaves in batches for entry in listed_directions(self.subject, leaves)]
+        crowded = np.flatnonzero(~facts["open"] & (facts["atoms"] > 1))
+        numbers = self.cover.leaf_numbers()
+        found = []
+        for start in range(0, len(crowded), batch):
+            some = crowded[start : start + batch]
+            found += listed_directions(self.subject, numbers[some], self.cover.cells[:, some])
+        return found
 
     def _judge(self, cells: Interval) -> Judgement:
         """Which cells are still open, how urgent each is, and how many atoms matter on it."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.reach import anchor_distances, flows_out, in_order, length, one_sided
+from polyverify.checker.claims.audit.reach import anchor_distances, flows_out, length, one_sided
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.gates.boundary import Boundary
 from polyverify.gates.covers import Cover, Judgement, budget, centres, shares_of, smear
@@ -172,8 +172,7 @@ class _ReachSearch:
 
     def upper_proof(self) -> Json:
         """What `verify_upper` needs: the tree, and for each leaf its path or anchor, if it is not sharp."""
-        order = in_order(self.cover.cells)
-        facts = {key: values[order] for key, values in self.cover.facts.items()}
+        facts = self.cover.facts.take(np.argsort(self.cover.leaf_numbers()))
         flowing = facts["rule"] == _FLOWING
         held = facts["rule"] == _ANCHORED
         choices = np.zeros_like(facts["rule"])

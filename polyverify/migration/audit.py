@@ -19,6 +19,7 @@ from polyverify.checker.claims.audit.limits import MAX_WORK, Work
 from polyverify.checker.claims.audit.subject import Subject, exact, split_gate, threshold
 from polyverify.checker.network.formula import read_steps
 from polyverify.checker.network.strict_json import Rejected, box, parse, require, same
+from polyverify.checker.proof.tree import joined
 from polyverify.gates.directions import corner_plane, listed_directions
 from polyverify.gates.probes import Probe
 from polyverify.gates.recognition import Recogniser
@@ -41,6 +42,16 @@ def _exclusions(recogniser: Recogniser, old: list[Any]) -> Relations:
             weights[atom] = exact(weight) / fraction(subject.algebra.known(atom).leading_coefficient())
         relations.exclude(weights)
     return relations
+
+
+def _in_tree_order(subject: Subject, upper: Json) -> Json:
+    """Format 1 listed the leaves' choices by their cells' lower corners, the last axis first."""
+    numbers, parts = zip(*subject.leaves(upper["tree"]), strict=True)
+    cells = joined(list(parts))
+    choices = np.zeros(cells.lo.shape[1], dtype=np.int64)
+    by_corner = np.lexsort(np.vstack([cells.hi, cells.lo]))
+    choices[np.concatenate(numbers)[by_corner]] = upper["choices"]
+    return upper | {"choices": choices.tolist()}
 
 
 def _open_point(subject: Subject, level: Interval, inside: list[float]) -> list[float] | None:
@@ -76,9 +87,12 @@ def _upgrade_gate(
     ]
     agree = gate["verdict"] == "proved"
     if agree or gate["margin"] is not None:
-        batches = subject.cover(proof["signs"])
-        proof["directions"] = [entry for cells in batches for entry in listed_directions(subject, cells)]
-    proof |= {"blur": None}
+        batches = subject.leaves(proof["signs"])
+        proof["directions"] = [entry for batch in batches for entry in listed_directions(subject, *batch)]
+    proof["blur"] = None
+    for key in ("reach", "least_kappa"):
+        if "upper" in proof.get(key, {}):
+            proof[key] = proof[key] | {"upper": _in_tree_order(subject, proof[key]["upper"])}
 
     verdict = gate["verdict"] if kinds.isdisjoint(FAULTS) else "refuted"
     if verdict == "proved" and kappa is not None:

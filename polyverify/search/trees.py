@@ -78,6 +78,10 @@ class TreeBuilder:
             arrays[name] = rows[places[order[np.isin(kinds[order], ARRAYS[name][1])]]]
         return pack(kinds[order], **arrays)
 
+    def level_order(self) -> Ints:
+        """The nodes in the order in which `whole` lists them."""
+        return self._shape()[0]
+
     def whole(self) -> Json:
         return self._packed(*self._shape())
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from polyverify import Model, Region, audit
-from polyverify.search.trees import SINGLE_LEAF
+from polyverify.checker.proof.tree import Kind
+from polyverify.search.trees import SINGLE_LEAF, pack
 from tests.forgery import forged
 
 
@@ -107,6 +108,7 @@ def test_the_honest_bundle_is_accepted(name):
         ("plain", lambda c: c.update(volume=[1.0, 1.0]), "summary"),
         ("plain", lambda c: c.update(components=1), "no meaning"),
         ("soft", acquitted, "never open"),
+        ("plain", reproved(volume=pack([Kind.EMPTY])), "plain leaves"),
         ("plain", all_sharp, "reach"),
         ("notes", anchors_inside, "anchor"),
         ("notes", reproved(signs=SINGLE_LEAF), "not ruled out"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from polyverify.checker.claims.audit.subject import Subject, decimals, exact, sp
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.claims.audit.terms import Terms
 from polyverify.checker.claims.audit.volume import shares, volume
-from polyverify.checker.claims.audit.zeros import MAX_DIRECTIONS, Directions, margins, settled, survey_signs
+from polyverify.checker.claims.audit.zeros import MAX_DIRECTIONS, margins, settled, survey_signs
 from polyverify.checker.network.formula import Step, read_steps
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import (
@@ -114,31 +115,22 @@ def _derive(identities: Identities, domain: Interval, proof: Json) -> Subject:
     return subject
 
 
-def _listed_directions(hints: dict[tuple[float, ...], Floats], leaves: Interval) -> Directions:
-    """Look up the directions that the certificate lists under each leaf's lower corner."""
-
-    def directions(cells: Ints, slopes: Interval, rising: Floats | None) -> Floats:
-        listed = [hints.get(tuple(corner), ()) for corner in leaves.lo.T[cells].tolist()]
-        found = np.zeros((len(cells), max(map(len, listed)), len(leaves.lo)))
-        for row, vectors in zip(found, listed, strict=True):
-            row[: len(vectors)] = np.reshape(vectors, (-1, len(leaves.lo)))
-        return found.T
-
-    return directions
-
-
 def _verify_signs(subject: Subject, margin: float, proof: Json) -> None:
     """Each leaf is settled, or else has |R| and |G| within the margin."""
-    hints = {
-        tuple(corner): reals(vectors, None, len(subject.axes)) for corner, vectors in proof["directions"]
-    }
+    hints = {leaf: reals(vectors, None, len(subject.axes)) for leaf, vectors in proof["directions"]}
     require([len(vectors) <= MAX_DIRECTIONS for vectors in hints.values()], "a leaf has too many directions")
-    for cells in subject.cover(proof["signs"]):
-        passed = settled(survey_signs(subject, cells), _listed_directions(hints, cells))
-        if not passed.all():
-            require(
-                margins(subject, cells[:, ~passed]) <= margin, "a wrong sign or a stray zero is not ruled out"
-            )
+
+    def directions(numbers: Ints, chosen: Ints, *_: object) -> Floats:
+        own = [hints.get(leaf, np.zeros((0, len(subject.axes)))) for leaf in numbers[chosen].tolist()]
+        padded = np.zeros((len(own), max(map(len, own)), len(subject.axes)))
+        for row, vectors in zip(padded, own, strict=True):
+            row[: len(vectors)] = vectors
+        return padded.T
+
+    for numbers, cells in subject.leaves(proof["signs"]):
+        unsettled = cells[:, ~settled(survey_signs(subject, cells), partial(directions, numbers))]
+        if unsettled.lo.size:
+            require(margins(subject, unsettled) <= margin, "a wrong sign or a stray zero is not ruled out")
 
 
 def _verify_verdict(subject: Subject, level: Interval | None, gate: Json, faulty: bool, proof: Json) -> None:
@@ -159,7 +151,7 @@ def _verify_verdict(subject: Subject, level: Interval | None, gate: Json, faulty
 
 
 def _verify_volume(subject: Subject, ends: tuple[float, float], empty: bool, tree: Json) -> None:
-    surveys = (Survey(subject, subject.roots[:1], cells) for cells in subject.cover(tree))
+    surveys = (Survey(subject, subject.roots[:1], cells) for _, cells in subject.leaves(tree))
     lower, upper = volume(subject, ((survey.cells, *shares(survey)) for survey in surveys))
     require(ends[0] <= lower and (0 if empty else upper) <= ends[1], "the volume is not proved")
 

@@ -57,13 +57,13 @@ def verify_fault(subject: Subject, level: Interval | None, finding: Json, proof:
         start, end = ([exact(text) for text in ends] for ends in proof)
         require(is_stray(subject, start, end) and subject.is_near(around(start, end), point), reason)
     elif finding["kind"] == "empty":
-        for cells in subject.cover(proof):
+        for _, cells in subject.leaves(proof):
             require(vacant(Survey(subject, subject.roots[:1], cells)), reason)
     else:
         (lo, hi), side = reals(finding["peak"], 2), integer(finding["side"], -1, 1)
         require(level is not None and side and hi < level.lo and lo <= height(subject, point, side), reason)
         require(side > 0 or lo > 0, reason)  # a gate that is nowhere below ½ need not shut
-        for cells in subject.cover(proof):
+        for _, cells in subject.leaves(proof):
             values = subject.terms.values([subject.gate], cells)
             if not ((values if side > 0 else -values).hi <= hi).all():
                 values = subject.terms.enclose([subject.gate], cells).values

@@ -1,10 +1,8 @@
 """Limits on the time and memory that checking an audit may take (docs/certificates/audit.md)."""
 
-from polyverify.checker.network.strict_json import Json, Rejected
-from polyverify.checker.proof.tree import unpack
+from polyverify.checker.network.strict_json import Rejected
 
 MAX_WORK = 1 << 35
-MAX_NODES_OF_A_TREE = 1 << 21
 MAX_SHARED_STEPS = 1 << 19
 CALL = 1000  # what one pass over an array costs in units of work, however short the array is
 
@@ -20,8 +18,3 @@ class Work:
         self.spent += units
         if self.spent > self.limit:
             raise Rejected(f"the audit is past the limit of {self.limit} units of work")
-
-
-def node_count(tree: Json) -> int:
-    """The size of a split tree. One that is past the limit is rejected before it is unpacked."""
-    return len(unpack(tree["kinds"], "u1", MAX_NODES_OF_A_TREE))

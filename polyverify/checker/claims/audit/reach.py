@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval
-from polyverify.checker.claims.audit.limits import node_count
 from polyverify.checker.claims.audit.subject import Subject
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.checker.network.strict_json import fields, indices, point_in, reals, require
-from polyverify.checker.proof.tree import joined
 
 _STAGES = 2  # tuned: pieces of a path on which the slope is enclosed
 
@@ -69,37 +67,22 @@ def flows_out(
     return passed
 
 
-def sharp(subject: Subject, cells: Interval, level: float) -> Bools:
-    """Where no point of a cell is blurred."""
-    return np.asarray(subject.terms.enclose([subject.gate], cells).values.mignitude[0] >= level)
-
-
-def in_order(cells: Interval) -> Any:
-    """The order in which a certificate lists leaves: by their lower corners, the last axis first."""
-    return np.lexsort(np.vstack([cells.hi, cells.lo]))
-
-
 def verify_upper(subject: Subject, level: float, bound: float, units: Floats, proof: Any) -> None:
     """No blurred point is farther than `bound` from the boundary: each leaf is sharp, or has a path or anchor."""
     fields(proof, "tree choices paths anchors")
-    count = len(proof["choices"])
-    require(
-        node_count(proof["tree"]) == 2 * count - 1, "the reach's tree does not have one choice for each leaf"
-    )
-    cells = joined(list(subject.cover(proof["tree"])))
-    cells, paths = cells[:, in_order(cells)], reals(proof["paths"], None)
-    inner, outer = reals(proof["anchors"], None, 2, len(cells.lo)).transpose(1, 2, 0)
-    choices = indices(proof["choices"], 1 + len(paths) + inner.shape[1], cells.lo.shape[1]) - 1
+    paths = reals(proof["paths"], None)
+    inner, outer = reals(proof["anchors"], None, 2, len(subject.axes)).transpose(1, 2, 0)
+    choices = indices(proof["choices"], 1 + len(paths) + inner.shape[1]) - 1
     require((paths <= bound).all() and bound >= 0, "a path is longer than the reach")
     require(anchored(subject, inner, outer), "an anchor is not proved to straddle the boundary")
-    for start in range(0, len(choices), subject.batch):
-        part, choice = cells[:, start : start + subject.batch], choices[start : start + subject.batch]
+    for numbers, cells in subject.leaves(proof["tree"]):
+        choice = choices[numbers]
         flowing, held = (choice >= 0) & (choice < len(paths)), choice >= len(paths)
         anchor = choice[held] - len(paths)
         reason = "the reach is not proved on a cell"
-        require(sharp(subject, part[:, choice < 0], level), reason)
-        require(flows_out(subject, part[:, flowing], level, paths[choice[flowing]], units), reason)
-        require(anchor_distances(part[:, held], inner[:, anchor], outer[:, anchor], units) <= bound, reason)
+        require(subject.terms.enclose([subject.gate], cells[:, choice < 0]).values.mignitude >= level, reason)
+        require(flows_out(subject, cells[:, flowing], level, paths[choice[flowing]], units), reason)
+        require(anchor_distances(cells[:, held], inner[:, anchor], outer[:, anchor], units) <= bound, reason)
 
 
 def one_sided(survey: Survey, side: int) -> Bools:
@@ -118,7 +101,7 @@ def verify_lower(subject: Subject, level: float, bound: float, proof: Any) -> No
     centre, (radius,) = Interval(point[:, None]), reals([proof["radius"]], 1)
     require(subject.terms.values([subject.gate], centre).magnitude < level, "the gate is not blurred there")
     require(bound <= radius and proof["side"] in (1, -1), "the ball is too small for the reach")
-    for cells in subject.cover(proof["tree"], centre + Interval(-radius, radius)):
+    for _, cells in subject.leaves(proof["tree"], centre + Interval(-radius, radius)):
         near = cells[:, ~(length(cells - centre).lo >= bound)]
         survey = Survey(subject, subject.roots[:1], near)
         require(one_sided(survey, proof["side"]), "the boundary may be nearer than the reach")

@@ -81,7 +81,7 @@ def verify_remark(subject: Subject, finding: Json, proof: Any) -> None:
         step = integer(finding["step"], 0, len(subject.identities.region_steps) - 1)
         operand = None if finding["operand"] is None else integer(finding["operand"], 0, 1)
         roots = subject.roots[0], without(subject, step, operand)
-        for cells in subject.cover(proof):
+        for _, cells in subject.leaves(proof):
             require(Survey(subject, roots, cells).always(np.equal), reason)
     else:
         steep, flat = (boundary_slope(subject, x) for x in (subject.read_point(finding["other"]), point))

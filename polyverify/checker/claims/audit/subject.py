@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, bracket
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints, bracket
 from polyverify.checker.arithmetic.transcendental import ends_hull
 from polyverify.checker.claims.audit.circuits import Signs
 from polyverify.checker.claims.audit.identities import Identities
-from polyverify.checker.claims.audit.limits import CALL, node_count
+from polyverify.checker.claims.audit.limits import CALL
 from polyverify.checker.claims.audit.survey import Survey, strict_signs
 from polyverify.checker.network.formula import Step
 from polyverify.checker.network.strict_json import Json, as_written, point_in, require
-from polyverify.checker.proof.tree import leaves
+from polyverify.checker.proof.tree import Kind, ProofTree
 
 MAX_AXES = 8
 _BATCH_VALUES = 1 << 22  # tuned: values and slopes held at once
@@ -102,10 +102,14 @@ class Subject:
         survey = Survey(self, [self.identities.circuit(place)], self.box)
         return bool(survey.always(lambda sign: sign >= 0, inside=True)[0])
 
-    def cover(self, tree: Json, box: Interval | None = None) -> Iterator[Interval]:
-        """The leaves of a split tree over the box, or over another one, in batches."""
-        self.work.spend(node_count(tree) * self.cell_cost)  # in advance, so that too much is refused at once
-        return leaves(tree, (self.box if box is None else box)[:, 0], self.batch)
+    def leaves(self, content: Json, box: Interval | None = None) -> Iterator[tuple[Ints, Interval]]:
+        """The leaves of a tree over the box, or over another one, in batches: their numbers and their cells."""
+        tree = ProofTree(content, (self.box if box is None else box)[:, 0])
+        self.work.spend(len(tree.kinds) * self.cell_cost)  # in advance, so that too much is refused at once
+        places = np.flatnonzero(tree.kinds == Kind.LEAF)
+        for batch in tree.walk(self.batch):
+            require(batch.kind == Kind.LEAF, "an audit's trees have only splits and plain leaves")
+            yield np.searchsorted(places, batch.nodes), batch.boxes
 
     def exclude(self, weighted: Sequence[int], witness: Sequence[int]) -> None:
         """Check and record that Σ w·a is never positive, for steps w, a, w, a, ... with constants w."""
