@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from polyverify.checker.network.strict_json import Rejected, parse
 from polyverify.checker.proof.bundle import verify
 from polyverify.checker.proof.evidence import FORMAT, VERSION, claim_of
 from polyverify.checking import Accepted, accept
+from polyverify.claim_texts import ColumnNames, json_texts, where_clause
 from polyverify.errors import InputError
 from polyverify.escaping import printable
 from polyverify.headlines import headline, remarks_in
@@ -20,6 +22,8 @@ from polyverify.model.native import from_json
 from polyverify.progress import Progress, silent
 from polyverify.stamps import stamped
 from polyverify.storage import PathLike, write_folder
+
+_FIRST_MODELS = "model.json", "a.json", "original.json"
 
 
 class ProofError(RuntimeError):
@@ -85,6 +89,18 @@ class Bundle:
     def notes(self) -> Json:
         return dict(self.certificate["notes"])
 
+    @cached_property
+    def names(self) -> ColumnNames:
+        """The names in which the claim's conditions are written, which are those of its first model."""
+        file = next((name for name in _FIRST_MODELS if name in self.files), None)
+        if file is None:
+            return ColumnNames((), ())
+        content = json.loads(self.files[file])
+        return ColumnNames(
+            content["input_names"] or [f"x{place}" for place in range(content["inputs"])],
+            content["output_names"] or [f"y{place}" for place in range(len(content["outputs"]))],
+        )
+
     def model(self, name: str) -> Model:
         return from_json(json.loads(self.files[name]))
 
@@ -135,9 +151,10 @@ class Result:
 
     @property
     def headline(self) -> str:
-        """The verdict, and what was achieved."""
+        """The verdict with any conditions on it, and what was achieved."""
         achieved = headline(self.bundle.kind, self.bundle.claim)
-        return f"{self.verdict}: {achieved}" if achieved else self.verdict
+        verdict = self.verdict + where_clause(self.bundle.claim, self.bundle.names)
+        return f"{verdict}: {achieved}" if achieved else verdict
 
     @property
     def remarks(self) -> tuple[str, ...]:
@@ -163,11 +180,12 @@ class Result:
         return replace(self, bundle=replace(self.bundle, certificate=certificate))
 
     def to_json(self) -> Json:
-        """The claim and the notes; `unchecked` names the keys that are notes."""
+        """The claim, with its formulas as text too, and the notes; `unchecked` names the keys that are notes."""
         notes = self.bundle.notes
         return (
             notes
             | self.bundle.claim
+            | json_texts(self.bundle.claim, self.bundle.names)
             | {"sources": self.bundle.certificate["sources"], "unchecked": list(notes)}
         )
 

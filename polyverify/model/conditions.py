@@ -1,6 +1,7 @@
 """Conditions and quantities over a model's inputs and outputs (docs/expressions.md).
 
-In their formulas, input i of the model is node i, and output j is node `inputs + j`.
+In their formulas, input i of the model is node i, and output j is node `inputs + j`. Any of the model's
+own nodes k, which only a fitted condition reads, is node `inputs + outputs + k`.
 """
 
 import ast
@@ -64,6 +65,34 @@ def atoms(condition: Condition) -> Iterator[Atom]:
     else:
         for own in condition.parts:
             yield from atoms(own)
+
+
+def variables_of(condition: Condition) -> set[int]:
+    """The nodes that its formulas read."""
+    return {
+        node for atom in atoms(condition) for side in (atom.smaller, atom.larger) for node in side.sources
+    }
+
+
+def renumbered(condition: Condition, nodes: Sequence[int]) -> Condition:
+    """The same condition, reading `nodes[i]` wherever it read node i."""
+    if not isinstance(condition, Atom):
+        return type(condition)(tuple(renumbered(own, nodes) for own in condition.parts))
+    smaller, larger = (side.renumbered(nodes) for side in (condition.smaller, condition.larger))
+    return Atom(smaller, larger, condition.strict)
+
+
+def conjuncts(condition: Condition | None) -> tuple[Condition, ...]:
+    """The parts that must all hold."""
+    if condition is None:
+        return ()
+    return condition.parts if isinstance(condition, And) else (condition,)
+
+
+def all_of(conditions: Iterable[Condition | None]) -> Condition | None:
+    """The condition that all of these hold, each stated once; None if there are none."""
+    parts = list(dict.fromkeys(own for condition in conditions for own in conjuncts(condition)))
+    return joined(And, parts) if parts else None
 
 
 def joined(kind: type[And] | type[Or], parts: Iterable[Condition]) -> Condition:

@@ -77,6 +77,12 @@ class Formula:
     def sources(self) -> tuple[int, ...]:
         return tuple(sorted({step[1] for step in self.steps if step[0] == "input"}))
 
+    def renumbered(self, nodes: Sequence[int]) -> "Formula":
+        """The same formula, reading `nodes[i]` wherever it read node i."""
+        return Formula(
+            tuple(("input", nodes[step[1]]) if step[0] == "input" else step for step in self.steps)
+        )
+
     def trace(self, values: Floats) -> list[Floats]:
         """The value of every step."""
         trace: list[Floats] = []

@@ -88,6 +88,11 @@ class Model:
     def nodes(self) -> int:
         return self.inputs + sum(layer.width for layer in self.layers)
 
+    @property
+    def variable_nodes(self) -> list[int]:
+        """The node behind each variable of a condition: the inputs, the outputs, and then every node."""
+        return [*range(self.inputs), *self.outputs, *range(self.nodes)]
+
     def placed(self) -> Iterator[tuple[Layer, range]]:
         """Each layer with the numbers of its nodes."""
         start = self.inputs
@@ -257,8 +262,7 @@ def _renumbered(layer: Layer, numbers: Sequence[int]) -> Layer:
         case Product():
             return Product(tuple(tuple(numbers[node] for node in group) for group in layer.groups))
         case Formula():
-            steps = (("input", numbers[step[1]]) if step[0] == "input" else step for step in layer.steps)
-            return Formula(tuple(steps))
+            return layer.renumbered(numbers)
     return replace(layer, sources=tuple(numbers[node] for node in layer.sources))
 
 

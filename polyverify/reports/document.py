@@ -104,6 +104,7 @@ class File:
 class Scope:
     """What a claim rests on. Each of `sides` is (inputs, low, high).
 
+    `conditions` confine the claim within that box, and `conditions_remark` says how to read them.
     `tables` are the (name, SHA-256) of data on which figures were measured. The claim does not rest on those.
     """
 
@@ -111,6 +112,8 @@ class Scope:
     files: Sequence[File]
     assumptions: Sequence[str]
     tables: Sequence[tuple[str, str]] = ()
+    conditions: Sequence[str] = ()
+    conditions_remark: str = ""
 
 
 @dataclass(frozen=True)

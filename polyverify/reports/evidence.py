@@ -53,9 +53,12 @@ def _fit_sections(fit: Json, bundle: Bundle) -> Iterator[Section]:
     yield _fit_section(fit)
     if coverage := fit.get("coverage"):
         model = bundle.model(next(name for name in MODEL_ROLES if name in bundle.files))
-        box = (bundle.claim.get("compression") or bundle.claim)["box"]
-        caption = "The claim covers the whole box. No row lies in its white parts."
-        charts = coverage_charts(coverage, box, model.input_names)
+        claim = bundle.claim.get("compression") or bundle.claim
+        covered = (
+            "the whole box" if claim.get("where") is None else "only where its conditions hold in the box"
+        )
+        caption = f"The claim covers {covered}. No row lies in its white parts."
+        charts = coverage_charts(coverage, claim["box"], model.input_names)
         yield Section("Where the rows lie", "measured", caption=caption, charts=charts)
 
 

@@ -1,8 +1,9 @@
-"""The box, the files and the assumptions that a claim rests on."""
+"""The box, the conditions, the files and the assumptions that a claim rests on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from polyverify.claim_texts import reads_model, where_texts
 from polyverify.digits import exact
 from polyverify.reports.document import File, Scope
 from polyverify.reports.wording import sentence, shortened
@@ -35,4 +36,13 @@ def scope(
         sources = {} if name == "compressed.json" else origin.get("files", {})
         files.append(File(name, role, bundle.certificate["sha256"][name], list(sources.items())))
         assumed += map(sentence, origin.get("assumptions", []))
-    return Scope(list(_sides(box, names)), files, list(dict.fromkeys(assumed)))
+    remark = "Nothing is claimed for inputs that fail one of these conditions."
+    if len(roles) > 1 and reads_model(bundle.claim, bundle.names):
+        remark += f" They read the values of {files[0].name}."
+    return Scope(
+        list(_sides(box, names)),
+        files,
+        list(dict.fromkeys(assumed)),
+        conditions=where_texts(bundle.claim, bundle.names),
+        conditions_remark=remark,
+    )

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from polyverify.arrays import Json
 from polyverify.digits import exact as exact
 from polyverify.escaping import NO_BREAK
-from polyverify.model import Model
 from polyverify.reports.document import Cell, Table
-from polyverify.verification.requirements import requirement_text
 
 _SENTENCE_COORDINATES = 8
 TABLE_COORDINATES = 200
@@ -64,11 +62,6 @@ def located(point: Sequence[float], names: Sequence[str], most: int = _SENTENCE_
     shown = ", ".join(f"{shortened(name)}{NO_BREAK}={NO_BREAK}{exact(value)}" for name, value in pairs)
     rest = len(point) - most
     return f"{shown} and {rest:,} more in certificate.json" if rest > 0 else shown
-
-
-def required_text(requirement: Json, model: Model) -> str:
-    """A requirement of a claim of `bounds`, in full."""
-    return str(requirement.get("text") or requirement_text(requirement, model))
 
 
 def output_table(names: Sequence[str], head: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:

@@ -4,50 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats, Json
+from polyverify.arrays import Bools, Floats
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.graph import Network
 from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
 from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.errors import InputError
-from polyverify.model import Formula, Model
-from polyverify.model.conditions import And, Atom, Condition, Or, joined
+from polyverify.model import Model
+from polyverify.model.conditions import Condition
+from polyverify.model.stored_conditions import condition_from as condition_from
+from polyverify.model.stored_conditions import formula_from as formula_from
+from polyverify.model.stored_conditions import stored_conditions as stored_conditions
+from polyverify.model.stored_conditions import stored_formula as stored_formula
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.measure import Measure
 from polyverify.search.preparation import Preparation, Prepared
 from polyverify.search.prover import Aims, Prover
 from polyverify.search.witness import Climber
-
-
-def stored_formula(formula: Formula) -> list[list[object]]:
-    return list(map(list, formula.steps))
-
-
-def formula_from(content: Sequence[Sequence[object]]) -> Formula:
-    return Formula(tuple(map(tuple, content)))
-
-
-def _stored(condition: Condition) -> Json:
-    if isinstance(condition, Atom):
-        smaller, larger = stored_formula(condition.smaller), stored_formula(condition.larger)
-        return {"smaller": smaller, "larger": larger, "strict": condition.strict}
-    return {"all" if isinstance(condition, And) else "any": list(map(_stored, condition.parts))}
-
-
-def stored_conditions(condition: Condition) -> list[Json]:
-    """A condition as a claim holds it: a list of parts that must all hold."""
-    return list(map(_stored, condition.parts if isinstance(condition, And) else [condition]))
-
-
-def condition_from(parts: Sequence[Json], kind: type[And] | type[Or] = And) -> Condition:
-    """The condition that a claim's list of parts stands for."""
-
-    def read(part: Json) -> Condition:
-        if "strict" in part:
-            return Atom(formula_from(part["smaller"]), formula_from(part["larger"]), part["strict"])
-        return condition_from(part["all"]) if "all" in part else condition_from(part["any"], Or)
-
-    return joined(kind, map(read, parts))
 
 
 def stated_domain(model: Model, box: Floats, where: Condition | None) -> StatedDomain:

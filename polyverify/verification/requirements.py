@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from polyverify.arrays import Json
+from polyverify.claim_texts import required_text, spelled_condition
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.conditions import And, Condition, condition_text, joined, parse_condition
+from polyverify.model.conditions import Condition, all_of, parse_condition
 from polyverify.model.expressions import Expression
 from polyverify.model.notation import require_length
+from polyverify.model.stored_conditions import stored_conditions
 from polyverify.model.variables import Variables
-from polyverify.verification.domains import condition_from, stored_conditions
 from polyverify.verification.output_limits import output_limits
 
 _TREND = re.compile(r" (?:is )?(increasing|decreasing) in ", re.IGNORECASE)
@@ -76,8 +77,7 @@ def each(texts: "Expressions | None") -> list[Expression]:
 
 def parse_where(texts: "Expressions | None", model: Model) -> Condition | None:
     """The condition that all of these hold, or None if there are none."""
-    parts = [parse_condition(text, model.input_names, model.output_names) for text in each(texts)]
-    return joined(And, parts) if parts else None
+    return all_of(parse_condition(text, model.input_names, model.output_names) for text in each(texts))
 
 
 def claim_entries(requirement: Requirement, model: Model, as_limits: bool = True) -> list[Json]:
@@ -95,11 +95,6 @@ def requirement_text(requirement: Requirement | Json, model: Model) -> str:
     """A requirement, or an entry of a claim, as `--require` takes it."""
     if isinstance(requirement, Trend):
         (requirement,) = claim_entries(requirement, model)
-    if isinstance(requirement, dict) and "condition" in requirement:
-        requirement = condition_from(requirement["condition"])
-    if not isinstance(requirement, dict):
-        return condition_text(requirement, model.input_names, model.output_names)
-    start = f"{model.output_names[requirement['output']]} {requirement['relation']}"
-    if "limit" in requirement:
-        return f"{start} {requirement['limit']!r}"
-    return f"{start} in {model.input_names[requirement['input']]}"
+    if isinstance(requirement, dict):
+        return required_text(requirement, model)
+    return spelled_condition(requirement, model)

@@ -40,6 +40,7 @@ def report_lines(bundle):
         shown = Page(markup).text
         assert all(words(cell) in shown for row in rows for cell in row)
     rows += [["box", *side] for side in report.scope.sides]
+    rows += [["where", condition] for condition in report.scope.conditions]
     return [" | ".join(map(words, row)) for row in rows]
 
 
@@ -128,8 +129,47 @@ def test_bounds(cli, saved, tmp_path, offset, height):
     said.nothing_is_left()
 
 
-def judge_distance(said, first, second, eps):
-    difference = Exact(said.box, first, second)
+def confined(said, edge):
+    """Strike out the condition t >= edge, which no sentence about the box may lack. Gives the box that it leaves."""
+    assert not re.search(
+        r"(input in|Nowhere in|part of) the box(?! where t >= )|holds? on the whole box", said.text
+    )
+    assert re.search(r"^verdict \| \w+ where t >= ", said.text, re.M)
+    assert f"Only where t >= {float(edge)!r}" in Page(render.html(said.bundle)).text
+    assert f"Only where `t >= {float(edge)!r}`" in render.markdown(said.bundle)
+    said.holds(r"where (?:\| )?t >= #", lambda stated: stated == edge)
+    return [(edge, said.box[0][1]), said.box[1]]
+
+
+@pytest.mark.parametrize(("offset", "height"), OFFSETS[:2])
+def test_bounds_of_a_formula_under_a_condition(cli, saved, tmp_path, offset, height):
+    """The model is least at t = offset + 0.3125, which the condition leaves out."""
+    model, edge = parabolas(offset, height, pieces=1), Fraction(repr(offset + 0.5001))
+    options = f"--where=t >= {float(edge)!r}", "--of=-(2*y0)", f"--require=y0 > {height + 0.06!r} or u < 0"
+    said = Printed(cli, tmp_path / "out", "bounds", saved(model), *options)
+    assert said.status == 0
+    whole, f = Exact(said.box, model), Exact(confined(said, edge), model)
+    most, least = (-2 * extreme for extreme in f.extremes())
+    said.text = said.text.replace("-(2*y0)", "Q")
+    said.holds(r"y0 > # or u < 0", lambda c: whole.extremes()[0] < c < f.extremes()[0])
+    said.holds(r"within #% of the span", lambda share: share <= 0.1)
+    for label, word, true in (("min", "Lowest", least), ("max", "Highest", most)):
+        for pattern in (rf"{label} Q \| in \[#, #\], at \(#, #\)", rf"{word} Q \| \[#, #\] \| t = #, u = #"):
+            said.holds(
+                pattern, lambda lo, hi, t, u, true=true: lo <= true <= hi and lo <= -2 * f([t, u]) <= hi
+            )
+    said.holds(r"Q \| ≥ # \| ≤ # \| #", lambda lo, hi, gap: 0 <= least - lo <= gap and 0 <= hi - most <= gap)
+    slopes = [[-2 * end for end in whole.slopes(side)] for side in (0, 1)]
+    for name, (high, low) in zip("tu", slopes, strict=True):
+        for pattern in (rf"d \(Q\) / d {name} \| in \[#, #\]", rf"Q \| {name} \| \[#, #\]"):
+            said.holds(pattern, lambda lo, hi, low=low, high=high: lo <= low and high <= hi)
+    steepest = sum(max(end**2 for end in ends) for ends in slopes)
+    said.holds(r"(?:Lipschitz \| at most|constant is at most) #", lambda constant: constant**2 >= steepest)
+    said.nothing_is_left()
+
+
+def judge_distance(said, first, second, eps, box=None):
+    difference = Exact(box or said.box, first, second)
     worst = max(map(abs, difference.extremes()))
     bound = Fraction(re.search(rf"bound \| {NUMBER}", said.text)[1])
 
@@ -168,6 +208,17 @@ def test_certify(cli, saved, tmp_path, offset, height, eps, status):
     said = Printed(cli, tmp_path / "out", "certify", saved(first), saved(second, "b.json"), "--eps", eps)
     assert said.status == status
     judge_distance(said, first, second, Fraction(eps))
+    said.nothing_is_left()
+
+
+@pytest.mark.parametrize(("eps", "status"), [("0.001", 0), ("0.0009", 1)])
+def test_certify_under_a_condition(cli, saved, tmp_path, eps, status):
+    """The distance is 0.125 · 0.0875² where t >= 0.25, and twelve times that on the whole box."""
+    first, second = parabolas(0.0, 0.0), parabolas(0.0, 0.0, bend=1.125)
+    options = "--eps", eps, "--box=t=0:0.4", "--where=t >= 0.25"
+    said = Printed(cli, tmp_path / "out", "certify", saved(first), saved(second, "b.json"), *options)
+    assert said.status == status
+    judge_distance(said, first, second, Fraction(eps), confined(said, Fraction("0.25")))
     said.nothing_is_left()
 
 

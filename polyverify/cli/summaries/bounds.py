@@ -4,41 +4,46 @@ import math
 from collections import Counter
 
 from polyverify.arrays import Json
-from polyverify.cli.summaries.common import verdict_line
+from polyverify.claim_texts import bounded_names, long_quantities, required_text
+from polyverify.cli.summaries.common import verdict_line, where_lines
 from polyverify.cli.terminal import Lines
 from polyverify.digits import above, enclosure, point_text
 from polyverify.headlines import extreme_texts
 from polyverify.model import Model
 from polyverify.reports.grids import grid_text, telling_grids
 from polyverify.reports.pictures.wiring import node_names
-from polyverify.reports.wording import required_text
 from polyverify.verification.bounds import Bounds
 
 _MOST_ROWS = 12
 
 
 def bounds_lines(result: Bounds, model: Model) -> Lines:
-    """The verdict, each requirement, and each output's extremes and slopes."""
+    """The verdict, each requirement, and the extremes and slopes of each output or formula."""
     yield verdict_line(result)
+    yield from where_lines(result)
     for required in result.requirements:
         shown = f" at {' and '.join(map(point_text, required['points']))}" if required["points"] else ""
         yield "required", f"{required_text(required, model)}: {required['verdict']}{shown}"
     claim = result.bundle.claim
-    for output, (name, found) in enumerate(zip(model.output_names, claim["outputs"], strict=True)):
+    yield from long_quantities(claim, model)
+    for output, (name, found) in enumerate(zip(bounded_names(claim, model), claim["outputs"], strict=True)):
         for key, (lo, hi) in extreme_texts(found, claim.get("gap")).items():
             yield f"{key} {name}", f"in [{lo}, {hi}], at {point_text(found[f'arg{key}'])}"
-        yield from _slope_lines(claim, model, output)
+        yield from _slope_lines(claim, model, output, name)
+    if claim["where"] is not None:
+        yield "slopes", "are bounded on the whole box, without the conditions"
     yield from _grid_lines(claim, model)
 
 
-def _slope_lines(claim: Json, model: Model, output: int) -> Lines:
+def _slope_lines(claim: Json, model: Model, output: int, name: str) -> Lines:
     """One output's slopes where they have a proved end, and its Lipschitz constant."""
     trends = [None if trend == "unproved" else trend for trend in claim["monotone"][output]]
+    name = name if claim["of"] is None or name.isidentifier() else f"({name})"
     if model.inputs <= _MOST_ROWS:
         for side, ends, trend in zip(model.input_names, claim["slopes"][output], trends, strict=True):
             if any(end is not None for end in ends or ()):
                 text = f"in {enclosure(ends, 4, math.inf)}"
-                yield f"d {model.output_names[output]} / d {side}", f"{text}, {trend}" if trend else text
+                yield f"d {name} / d {side}", f"{text}, {trend}" if trend else text
     else:
         yield "monotone", f"proved in {len(trends) - trends.count(None)} of {len(trends)} inputs"
     constant = claim["lipschitz"][output]

@@ -1,8 +1,7 @@
 """What `polyverify certify` prints."""
 
-import json
-
-from polyverify.cli.summaries.common import verdict_line
+from polyverify.claim_texts import where_clause
+from polyverify.cli.summaries.common import verdict_line, where_lines
 from polyverify.cli.terminal import Lines
 from polyverify.digits import exact, point_text
 from polyverify.headlines import bound_text, bound_texts, witness_value_text
@@ -10,18 +9,11 @@ from polyverify.results import Result
 from polyverify.verification.distance import Distance
 
 
-def _output_name(result: Result, output: int) -> str:
-    """As the first model has it. Only the names are needed, so the model is not built."""
-    files = result.bundle.files
-    names = json.loads(files["a.json" if "a.json" in files else "original.json"])["output_names"]
-    return str(names[output]) if names else f"y{output}"
-
-
 def witness_text(result: Result) -> str:
     """The difference that is proved at the witness, and that input in full."""
     claim = result.bundle.claim
     witness = claim["witness"]
-    where = f" in {_output_name(result, witness['output'])}" if len(claim["bounds"]) > 1 else ""
+    where = f" in {result.bundle.names.output_names[witness['output']]}" if len(claim["bounds"]) > 1 else ""
     return f"at least {witness_value_text(claim)}{where} at {point_text(witness['x'])}"
 
 
@@ -33,7 +25,9 @@ def by_output(result: Distance) -> str:
 def distance_lines(result: Distance) -> Lines:
     claim = result.bundle.claim
     yield verdict_line(result)
+    yield from where_lines(result)
     if (eps := claim["eps"]) is not None:
         yield "eps", exact(eps[0]) if len(set(eps)) == 1 else f"by output {', '.join(map(exact, eps))}"
-    yield "bound", f"{bound_text(claim)} for every input in the box{by_output(result)}"
+    domain = f"the box{where_clause(claim, result.bundle.names)}"
+    yield "bound", f"{bound_text(claim)} for every input in {domain}{by_output(result)}"
     yield "witness", witness_text(result)

@@ -1,10 +1,14 @@
 """The lines that every command prints."""
 
 from polyverify.arrays import Floats
+from polyverify.claim_texts import reads_model, where_texts
 from polyverify.cli.terminal import Lines
 from polyverify.model import Model
 from polyverify.model.boxes import box_text
 from polyverify.results import Result
+
+_MOST_CONDITIONS = 8
+_LONGEST_CONDITION = 400  # characters
 
 
 def verdict_line(result: Result) -> tuple[str, str]:
@@ -12,6 +16,21 @@ def verdict_line(result: Result) -> tuple[str, str]:
     if result.timed_out:
         return "verdict", f"{result.headline} (the time-out ended the search)"
     return "verdict", result.headline
+
+
+def where_lines(result: Result) -> Lines:
+    """The conditions that confine the claim within its box. Those that would fill the screen are counted."""
+    claim, names = result.bundle.claim, result.bundle.names
+    texts = where_texts(claim, names)
+    shown = [text for text in texts if len(text) <= _LONGEST_CONDITION][:_MOST_CONDITIONS]
+    yield from (("and where" if place else "where", text) for place, text in enumerate(shown))
+    if hidden := len(texts) - len(shown):
+        yield (
+            "and where" if shown else "where",
+            f"{hidden:,} {'more ' * bool(shown)}that --json gives as where_text",
+        )
+    if reads_model(claim, names) and "model.json" not in result.bundle.files:
+        yield "", "the conditions read the values of the first model"
 
 
 def context_lines(box: Floats, *models: Model) -> Lines:

@@ -1,20 +1,34 @@
 """The report of `bounds`: a model's requirements, extremes and slopes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.claim_texts import bounded_names, long_quantities, required_text, where_clause
 from polyverify.digits import above, enclosure
 from polyverify.headlines import extreme_texts, missed_gap
 from polyverify.model import Model
-from polyverify.reports.document import Cell, Placement, Report, Section, Table, Value, attempted, proved
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.stored_conditions import formula_from
+from polyverify.reports.document import (
+    Cell,
+    Code,
+    Placement,
+    Report,
+    Section,
+    Table,
+    Value,
+    attempted,
+    proved,
+)
 from polyverify.reports.grids import grid_text, telling_grids
 from polyverify.reports.pictures.maps import extreme_maps
 from polyverify.reports.pictures.network import own_network
-from polyverify.reports.pictures.samples import Sample, scattered
+from polyverify.reports.pictures.samples import Sample, scattered_inside
 from polyverify.reports.pictures.wiring import node_names
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import (
@@ -22,7 +36,6 @@ from polyverify.reports.wording import (
     counted,
     located,
     output_table,
-    required_text,
     sentence,
     shortened,
 )
@@ -34,7 +47,7 @@ _MOST_SLOPES = 20
 _MOST_GRIDS = 12
 _TRENDS = {"increasing": "never falls", "decreasing": "never rises", "constant": "does not depend on it"}
 _OUTCOMES = {
-    "proved": ("holds on the whole box", "hold on the whole box"),
+    "proved": ("holds on {domain}", "hold on {domain}"),
     "refuted": ("is violated", "are violated"),
     "undecided": ("was neither proved nor refuted", "were neither proved nor refuted"),
 }
@@ -46,17 +59,35 @@ _VERDICTS: dict[str, Cell] = {
 }
 
 
+def _noun(claim: Json) -> str:
+    return "Output" if claim["of"] is None else "Quantity"
+
+
+def _with_quantities(claim: Json, model: Model) -> Model:
+    """The model whose outputs are what the claim bounds."""
+    if claim["of"] is None:
+        return model
+    formulas = [formula_from(own).renumbered(model.variable_nodes) for own in claim["of"]]
+    return replace(
+        model,
+        layers=(*model.layers, *formulas),
+        outputs=tuple(range(model.nodes, model.nodes + len(formulas))),
+        output_names=tuple(bounded_names(claim, model)),
+    )
+
+
 def _extreme_texts(claim: Json) -> list[dict[str, tuple[str, str]]]:
     return [extreme_texts(found, claim.get("gap")) for found in claim["outputs"]]
 
 
 def _range_text(claim: Json, model: Model) -> str:
     """Outputs differ in their units, so several never share one range."""
+    inputs = f"every input in the box{where_clause(claim, model)}"
     if len(claim["outputs"]) > 1:
-        return "every input in the box, each output lies within its limits below."
+        return f"{inputs}, each {_noun(claim).lower()} lies within its limits below."
     (texts,) = _extreme_texts(claim)
-    name = shortened(model.output_names[0])
-    return f"every input in the box, {name} lies between {texts['min'][0]} and {texts['max'][1]}."
+    name = shortened(bounded_names(claim, model)[0])
+    return f"{inputs}, {name} lies between {texts['min'][0]} and {texts['max'][1]}."
 
 
 def _statement(claim: Json, model: Model) -> str:
@@ -66,7 +97,9 @@ def _statement(claim: Json, model: Model) -> str:
         if claim["verdict"] == "undecided":
             return f"{sentence(missed_gap(claim))} It is proved only that, for {_range_text(claim, model)}"
         return f"For {_range_text(claim, model)}"
-    one, several = _OUTCOMES[claim["verdict"]]
+    clause = where_clause(claim, model)
+    domain = f"the part of the box{clause}" if clause else "the whole box"
+    one, several = (text.format(domain=domain) for text in _OUTCOMES[claim["verdict"]])
     if len(deciding) == 1:
         return f"The requirement “{required_text(deciding[0], model)}” {one}."
     if len(deciding) == len(requirements):
@@ -92,8 +125,21 @@ def _limits(claim: Json, model: Model) -> Section:
     for texts in _extreme_texts(claim):
         slack = max(Fraction(hi) - Fraction(lo) for lo, hi in texts.values())
         rows.append([proved(f"≥ {texts['min'][0]}"), proved(f"≤ {texts['max'][1]}"), proved(above(slack, 2))])
-    table = output_table(model.output_names, ("Lowest", "Highest", "Tight to within"), rows)
-    return Section("Limits on the box", "proved", table=table, placement="first screen")
+    head, names = ("Lowest", "Highest", "Tight to within"), bounded_names(claim, model)
+    if claim["of"] is None:
+        table = output_table(names, head, rows)
+    else:  # a formula's last bracket is no unit
+        named = ([name, *row] for name, row in zip(names, rows, strict=True))
+        table = Table.of(["Quantity", *head], named, len(names))
+    title = "Limits on the box" if claim["where"] is None else "Limits where the conditions hold"
+    return Section(title, "proved", table=table, placement="first screen")
+
+
+def _quantities(claim: Json, model: Model) -> Iterator[Section]:
+    """The formulas that are too long to be their own labels."""
+    if rows := [(label, Code(text)) for label, text in long_quantities(claim, model)]:
+        table = Table(("Quantity", "Formula"), rows)
+        yield Section("The quantities", "given", table=table, placement="first screen")
 
 
 def _counterexamples(claim: Json, model: Model) -> Iterator[Section]:
@@ -150,8 +196,10 @@ def _slopes(claim: Json, model: Model) -> Iterator[Section]:
         )
         for *_, output, side, ends, trend in sorted(found)
     )
-    head = "Output", "Input", "Slope lies in", "As the input grows, the output"
+    head = _noun(claim), "Input", "Slope lies in", f"As the input grows, the {_noun(claim).lower()}"
     text = "These bounds can be wider than the true range." + _lipschitz_text(claim, model)
+    if claim["where"] is not None:
+        text += " Slopes are bounded on the whole box, without the conditions."
     table = Table.of(head, rows, len(found), _MOST_SLOPES)
     placement: Placement = "body" if any(trend for *_, trend in found) else "folded"
     yield Section("Slopes", "proved", text, table=table, placement=placement)
@@ -187,11 +235,12 @@ def _required_limits(claim: Json, output: int) -> list[float]:
     ]
 
 
-def _maps(claim: Json, model: Model, points: Floats) -> Iterator[Section]:
+def _maps(claim: Json, model: Model, domain: ConditionedBox, points: Floats) -> Iterator[Section]:
     """Maps of the outputs that have required limits, or else of the first ones."""
     outputs = sorted(range(len(model.outputs)), key=lambda output: not _required_limits(claim, output))
     for output in sorted(outputs[:_MOST_MAPPED]):
-        draw = partial(extreme_maps, Sample(model, points, output), claim, _required_limits(claim, output))
+        sample, found = Sample(model, points, output), claim["outputs"][output]
+        draw = partial(extreme_maps, sample, domain, found, _required_limits(claim, output))
         yield from attempted("The output over the box", draw)
 
 
@@ -199,8 +248,9 @@ def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `bounds`."""
     claim = bundle.claim
     model = bundle.model("model.json")
-    box = np.array(claim["box"])
-    points = scattered(box, [model])
+    bounded, domain = _with_quantities(claim, model), ConditionedBox.of(claim, model)
+    witnesses = [found[key] for found in claim["outputs"] for key in ("argmin", "argmax")]
+    points = scattered_inside(domain, [model], witnesses)
     return Report(
         "Bounds of a model",
         claim["verdict"],
@@ -208,12 +258,13 @@ def describe(bundle: Bundle) -> Report:
         scope(bundle, claim["box"], model.input_names, {"model.json": "Model"}),
         sections=[
             *_requirements(claim, model),
+            *_quantities(claim, model),
             _limits(claim, model),
             *_counterexamples(claim, model),
-            *_maps(claim, model, points),
-            _extremes(claim, model),
-            *_slopes(claim, model),
+            *_maps(claim, bounded, domain, points),
+            _extremes(claim, bounded),
+            *_slopes(claim, bounded),
             *_grids(claim, model),
-            *attempted("The network", lambda: own_network(Sample(model, points, 0), box)),
+            *attempted("The network", lambda: own_network(Sample(model, points, 0), domain.box)),
         ],
     )

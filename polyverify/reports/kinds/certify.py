@@ -6,10 +6,12 @@ from fractions import Fraction
 import numpy as np
 
 from polyverify.arrays import Json
+from polyverify.claim_texts import where_clause
 from polyverify.digits import above, exact
 from polyverify.headlines import bound_text as bound_text
 from polyverify.headlines import bound_texts, missed_gap, tolerances, witness_value_text
 from polyverify.model import Model
+from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.expressions import formula_text
 from polyverify.model.formula import Formula
 from polyverify.reports.document import (
@@ -26,7 +28,7 @@ from polyverify.reports.document import (
 )
 from polyverify.reports.pictures.maps import error_maps
 from polyverify.reports.pictures.network import compared_networks, own_network
-from polyverify.reports.pictures.samples import Sample, scattered
+from polyverify.reports.pictures.samples import Sample, scattered_inside
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import (
     LONGEST_FORMULA,
@@ -48,20 +50,20 @@ def tolerance_tile(eps: Sequence[float], outcome: str) -> Tile:
 
 def statement(claim: Json, model: Model, first: str, second: str) -> str:
     """For a distance claim; `first` and `second` name the models in a sentence."""
-    output = claim["witness"]["output"]
+    output, domain = claim["witness"]["output"], f"the box{where_clause(claim, model)}"
     if claim["verdict"] == "refuted":
         name = shortened(model.output_names[output])
         return (
-            f"At one input in the box, {second} differs from {first} by at least {witness_value_text(claim)}"
+            f"At one input in {domain}, {second} differs from {first} by at least {witness_value_text(claim)}"
             f" in {name}. That is more than the tolerance."
         )
     if not claim["bound"]:
-        return f"For every input in the box, {second} gives exactly what {first} gives."
+        return f"For every input in {domain}, {second} gives exactly what {first} gives."
     several = len(model.outputs) > 1
     name = shortened(model.output_names[0])
     # Outputs differ in their units, so one figure for several would mean nothing.
     amount = "each output's bound below" if several else f"{bound_text(claim)} in {name}"
-    text = f"every input in the box, {second} differs from {first} by at most {amount}."
+    text = f"every input in {domain}, {second} differs from {first} by at most {amount}."
     if claim["verdict"] == "undecided":
         missed = "the tolerance was neither proved nor refuted" if claim.get("eps") else missed_gap(claim)
         return f"{sentence(missed)} It is proved only that, for {text}"
@@ -83,7 +85,8 @@ def tightness(claim: Json, model: Model) -> str:
     place = located(witness["x"], model.input_names) if inline else "given below"
     if claim["verdict"] == "refuted":
         bound = bound_texts(claim)[witness["output"]]
-        return f"That input, the witness, is {place}. Nowhere in the box is that difference above {bound}."
+        domain = f"the box{where_clause(claim, model)}"
+        return f"That input, the witness, is {place}. Nowhere in {domain} is that difference above {bound}."
     least = witness_value_text(claim)
     if len(model.outputs) > 1:
         name, subject = f" in {shortened(model.output_names[witness['output']])}", "that output's bound"
@@ -110,8 +113,9 @@ def tiles(claim: Json) -> list[Tile]:
     """The figures of a distance in one output. Several outputs have `by_output` instead."""
     if len(claim["bounds"]) > 1:
         return []
+    reach = "for every input" if claim.get("where") is None else "where the conditions hold"
     found = [
-        Tile("Bound", proved(f"≤ {bound_text(claim)}"), "for every input"),
+        Tile("Bound", proved(f"≤ {bound_text(claim)}"), reach),
         Tile("Witness", proved(f"≥ {witness_value_text(claim)}"), "at one input"),
     ]
     if claim.get("eps"):
@@ -142,7 +146,7 @@ def by_output(claim: Json, model: Model) -> Iterator[Section]:
 def comparison(claim: Json, proof: Json, models: Sequence[Model], roles: Sequence[str]) -> Iterator[Section]:
     """The pictures of two models: where they differ, their networks and their edges."""
     box = np.array(claim["box"])
-    points = scattered(box, models)
+    points = scattered_inside(ConditionedBox.of(claim, models[0]), models, [claim["witness"]["x"]])
     samples = [Sample(model, points, claim["witness"]["output"]) for model in models]
     if claim["bound"]:
         yield from attempted("Where the models differ", lambda: error_maps(samples, roles, claim))

@@ -7,6 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.model import Model
+from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.reports.charts import (
     ASKED,
     FIRST,
@@ -46,6 +47,18 @@ def slice_through(
     """A line or a plane through `anchor`, as fine as these models can afford."""
     most = _LINE_POINTS if len(sides) == 1 else _PLANE_SIDE
     return Slice.through(box, anchor, sorted(sides), affordable(models), most)
+
+
+def _slice_inside(
+    domain: ConditionedBox, anchor: Sequence[float], sides: Sequence[int], models: Sequence[Model]
+) -> Slice:
+    return replace(slice_through(domain.box, anchor, sides, models), domain=domain)
+
+
+def _outside_remark(domain: ConditionedBox) -> str:
+    return (
+        "" if domain.where is None else " Where the conditions fail, maps are grey and curves are left out."
+    )
 
 
 def _dots(cut: Slice, values: Floats, marked: Marked) -> Iterator[Dots]:
@@ -102,12 +115,12 @@ def _error_line(models: Sequence[Model], cut: Slice, claim: Json) -> Chart:
 
 def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: Json) -> Iterator[Section]:
     """The difference of two models on slices through the witness, along the inputs that move it most."""
-    box = np.array(claim["box"])
-    if not (sides := ranked_inputs(box, samples[1].gradients - samples[0].gradients)):
+    domain = ConditionedBox.of(claim, samples[0].model)
+    if not (sides := ranked_inputs(domain.box, samples[1].gradients - samples[0].gradients)):
         return
     models = [sample.model for sample in samples]
     witness = claim["witness"]
-    line = slice_through(box, witness["x"], sides[:1], models)
+    line = _slice_inside(domain, witness["x"], sides[:1], models)
     caption = f"The difference is {roles[1]} minus {roles[0]}, in units of {samples[0].name}."
     if len(sides) == 1:
         values = [line(model, witness["output"]) for model in models]
@@ -115,7 +128,7 @@ def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: Json) -> 
         (x,) = line.axes(models[0].input_names)
         charts = [Chart("Both models", x, Axis.over(samples[0].name, *values), curves)]
     elif len(sides) == 2:
-        plane = slice_through(box, witness["x"], sides, models)
+        plane = _slice_inside(domain, witness["x"], sides, models)
         marked = {"witness": (witness["x"], PROVED_DOT)}
         charts = [output_chart(f"The output of {roles[0]}", models[0], witness["output"], plane, marked)]
         charts.append(_error_plane(models, plane, witness))
@@ -124,24 +137,29 @@ def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: Json) -> 
         if affordable(models) >= _FEW_POINTS:
             pairs.append(sides[2:4] if len(sides) > 3 else sides[::2])
         charts = [
-            _error_plane(models, slice_through(box, witness["x"], pair, models), witness) for pair in pairs
+            _error_plane(models, _slice_inside(domain, witness["x"], pair, models), witness) for pair in pairs
         ]
         caption += " The maps show the inputs that move it most, with the others held at the witness."
     charts.append(_error_line(models, line, claim))
+    caption += _outside_remark(domain)
     yield Section("Where the models differ", "estimate", caption=caption, charts=charts)
 
 
 def _extreme_lines(
-    sample: Sample, claim: Json, side: int, extremes: Marked, required: Sequence[float]
+    sample: Sample,
+    domain: ConditionedBox,
+    found: Json,
+    side: int,
+    extremes: Marked,
+    required: Sequence[float],
 ) -> Chart:
     """The output along one input through each extreme, between its proved and its required limits."""
     model = sample.model
-    cuts = [slice_through(np.array(claim["box"]), point, [side], [model]) for point, _ in extremes.values()]
+    cuts = [_slice_inside(domain, point, [side], [model]) for point, _ in extremes.values()]
     marks: list[Mark] = []
     for cut, (label, extreme) in zip(cuts, extremes.items(), strict=True):
         values = cut(model, sample.output)
         marks += [Line(cut.places[0], values, SECOND, "the model"), *_dots(cut, values, {label: extreme})]
-    found = claim["outputs"][sample.output]
     lo, hi = found["min"][0], found["max"][1]
     (x,) = cuts[0].axes(model.input_names)
     marks.append(Line.levels(x, [lo, hi], PROVED, "proved limits"))
@@ -151,29 +169,31 @@ def _extreme_lines(
     return Chart("Lines through both extremes", x, Axis.over(sample.name, lo, hi, near), marks)
 
 
-def extreme_maps(sample: Sample, claim: Json, required: Sequence[float]) -> Iterator[Section]:
-    """One output on slices through its extremes, with the limits that are `required` of it."""
-    box = np.array(claim["box"])
-    if not (sides := ranked_inputs(box, sample.gradients)):
+def extreme_maps(
+    sample: Sample, domain: ConditionedBox, found: Json, required: Sequence[float]
+) -> Iterator[Section]:
+    """One output on slices through the extremes that were `found`, with the limits that are `required` of it."""
+    if not (sides := ranked_inputs(domain.box, sample.gradients)):
         return
-    found = claim["outputs"][sample.output]
+    whole = "The whole box" if domain.where is None else "Where the conditions hold"
     extremes = {
         "highest value found": (found["argmax"], PROVED_DOT),
         "lowest value found": (found["argmin"], _HOLLOW_DOT),
     }
 
     def plane(title: str, anchor: Sequence[float], marked: Marked) -> Chart:
-        cut = slice_through(box, anchor, sides[:2], [sample.model])
+        cut = _slice_inside(domain, anchor, sides[:2], [sample.model])
         return output_chart(title, sample.model, sample.output, cut, marked, required)
 
     charts = []
     caption = ""
     if len(sides) == 2:
-        charts.append(plane("The whole box", found["argmax"], extremes))
+        charts.append(plane(whole, found["argmax"], extremes))
     elif len(sides) > 2:
         caption = "The pictures show the inputs that matter most, with the others held at the marked point."
         for label, extreme in extremes.items():
             charts.append(plane(f"Through the {label.removesuffix(' found')}", extreme[0], {label: extreme}))
-    lines = _extreme_lines(sample, claim, sides[0], extremes, required)
-    charts.append(replace(lines, title="The whole box", shape="wide") if len(sides) == 1 else lines)
+    lines = _extreme_lines(sample, domain, found, sides[0], extremes, required)
+    charts.append(replace(lines, title=whole, shape="wide") if len(sides) == 1 else lines)
+    caption = (caption + _outside_remark(domain)).strip()
     yield Section(f"{sample.name} over the box", "estimate", caption=caption, charts=charts)

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Bools, Floats
 from polyverify.model import Formula, Model, Sum
+from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.reports.charts import Axis
 from polyverify.reports.wording import shortened
 
@@ -38,6 +39,12 @@ def scattered(box: Floats, models: Sequence[Model]) -> Floats:
     """Random points of the box, the same in every run, and as many as these models can afford."""
     count = int(np.clip(_WORK // sum(_cost(model, 0) for model in models), *_SAMPLE_POINTS))
     return np.random.default_rng(0).uniform(box[:, 0], box[:, 1], (count, len(box)))
+
+
+def scattered_inside(domain: ConditionedBox, models: Sequence[Model], witnesses: ArrayLike) -> Floats:
+    """The same within a claim's conditions, which its `witnesses` meet."""
+    known = np.array(witnesses, dtype=float)
+    return domain.moved_inside(scattered(domain.box, models), known, np.random.default_rng(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +83,13 @@ def ranked_inputs(box: Floats, gradients: Floats) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """A line or a plane through `anchor`, on which only the inputs `sides` vary."""
+    """A line or a plane through `anchor`, on which only the inputs `sides` vary. It may keep to a `domain`."""
 
     box: Floats
     anchor: Floats
     sides: Sequence[int]
     count: int
+    domain: ConditionedBox | None = None
 
     @staticmethod
     def through(box: Floats, anchor: ArrayLike, sides: Sequence[int], points: int, most: int) -> "Slice":
@@ -102,7 +110,19 @@ class Slice:
         return [Axis.over(shortened(names[side]), self.box[side], margin=0) for side in self.sides]
 
     def __call__(self, model: Model, output: int = 0) -> Floats:
-        """An output on the slice. Edges whose source stands still, as most inputs do, are evaluated once."""
+        """An output on the slice, which is NaN where the domain's condition fails."""
+        shape = [len(own) for own in reversed(self.places)]
+        values = np.array(self._nodes(model)[model.outputs[output]])
+        return np.where(self._inside, values, np.nan).reshape(shape)
+
+    @cached_property
+    def _inside(self) -> Bools:
+        if self.domain is None or self.domain.where is None:
+            return np.array(True)
+        return self.domain.meets(self._nodes(self.domain.model))
+
+    def _nodes(self, model: Model) -> Floats:
+        """Shape (nodes, points). Edges whose source stands still, as most inputs do, are evaluated once."""
         grids = np.meshgrid(*self.places)
         values = np.empty((model.nodes, grids[0].size))
         values[: model.inputs] = self.anchor[:, None]
@@ -117,4 +137,4 @@ class Slice:
                 values[nodes.start : nodes.stop] = moving.forward(values) + fixed.forward(values[:, :1])
             else:
                 values[nodes.start : nodes.stop] = layer.forward(values)
-        return np.array(values[model.outputs[output]].reshape(grids[0].shape))
+        return values

@@ -1,0 +1,111 @@
+"""A claim's conditions, quantities and requirements in the user's own names, for every display.
+
+Each text means exactly what the claim does. One that is too long is never cut: it is counted or named instead.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from polyverify.arrays import Json
+from polyverify.model.conditions import Condition, atoms, condition_text, quantity_text, variables_of
+from polyverify.model.stored_conditions import condition_from, formula_from
+
+_LONGEST_CLAUSE = 90  # characters of a condition that stands in a sentence
+_LONGEST_LABEL = 40  # characters of a quantity that is its own label
+
+
+class Named(Protocol):
+    """A model, or only its names."""
+
+    @property
+    def input_names(self) -> Sequence[str]: ...
+
+    @property
+    def output_names(self) -> Sequence[str]: ...
+
+
+@dataclass(frozen=True)
+class ColumnNames:
+    """A model's names, for a display that need not build the model."""
+
+    input_names: Sequence[str]
+    output_names: Sequence[str]
+
+
+def spelled_condition(condition: Condition, model: Named) -> str:
+    """The condition in full. Node k of the model's file is called `node_k`."""
+    count = max(variables_of(condition), default=0) + 1 - len(model.input_names) - len(model.output_names)
+    nodes = (f"node_{node}" for node in range(count))
+    return condition_text(condition, model.input_names, [*model.output_names, *nodes])
+
+
+def where_texts(claim: Json, model: Named) -> list[str]:
+    """The conditions of a claim's domain, all of which must hold."""
+    return [spelled_condition(condition_from([part]), model) for part in claim.get("where") or ()]
+
+
+def where_clause(claim: Json, model: Named) -> str:
+    """Such as " where x0 + x1 <= 1", to follow "the box". It is empty if the claim has no conditions."""
+    if claim.get("where") is None:
+        return ""
+    condition = condition_from(claim["where"])
+    if (
+        len(list(atoms(condition))) < 10
+        and len(text := spelled_condition(condition, model)) <= _LONGEST_CLAUSE
+    ):
+        return f" where {text}"
+    count = len(claim["where"])
+    return (
+        " where the stated condition holds" if count == 1 else f" where the {count:,} stated conditions hold"
+    )
+
+
+def reads_model(claim: Json, model: Named) -> bool:
+    """Whether the domain depends on a model's values, so that a claim about two must say on whose."""
+    where = claim.get("where")
+    return where is not None and max(variables_of(condition_from(where)), default=0) >= len(model.input_names)
+
+
+def quantity_texts(claim: Json, model: Named) -> list[str]:
+    """The formulas that a claim of `bounds` has in place of the outputs."""
+    formulas = map(formula_from, claim.get("of") or ())
+    return [quantity_text(formula, model.input_names, model.output_names) for formula in formulas]
+
+
+def bounded_names(claim: Json, model: Named) -> list[str]:
+    """A label for each entry of `outputs`: an output's name, a formula's text, or "quantity k" for a long one."""
+    texts = quantity_texts(claim, model)
+    labels = [
+        text if len(text) <= _LONGEST_LABEL and text not in texts[:place] else f"quantity {place + 1}"
+        for place, text in enumerate(texts)
+    ]
+    return labels or list(model.output_names)
+
+
+def long_quantities(claim: Json, model: Named) -> list[tuple[str, str]]:
+    """The label and the text of each formula that is not its own label."""
+    pairs = zip(bounded_names(claim, model), quantity_texts(claim, model), strict=False)
+    return [(label, text) for label, text in pairs if label != text]
+
+
+def required_text(required: Json, model: Named) -> str:
+    """An entry of a claim's `requirements`, as `--require` takes it."""
+    if "condition" in required:
+        return spelled_condition(condition_from(required["condition"]), model)
+    start = f"{model.output_names[required['output']]} {required['relation']}"
+    if "limit" in required:
+        return f"{start} {required['limit']!r}"
+    return f"{start} in {model.input_names[required['input']]}"
+
+
+def json_texts(claim: Json, model: Named) -> Json:
+    """What `--json` adds to a claim, whose formulas are lists of steps."""
+    texts: Json = {}
+    if claim.get("where") is not None:
+        texts["where_text"] = spelled_condition(condition_from(claim["where"]), model)
+    if claim.get("of") is not None:
+        texts["of_text"] = quantity_texts(claim, model)
+    if claim.get("requirements"):
+        texts["requirements"] = [own | {"text": required_text(own, model)} for own in claim["requirements"]]
+    return texts

@@ -1,0 +1,38 @@
+"""Formulas and conditions as claims and model files hold them (docs/certificates/conditions.md)."""
+
+from collections.abc import Sequence
+
+from polyverify.arrays import Json
+from polyverify.model.conditions import And, Atom, Condition, Or, conjuncts, joined
+from polyverify.model.formula import Formula
+
+
+def stored_formula(formula: Formula) -> list[list[object]]:
+    return list(map(list, formula.steps))
+
+
+def formula_from(content: Sequence[Sequence[object]]) -> Formula:
+    return Formula(tuple(map(tuple, content)))
+
+
+def _stored(condition: Condition) -> Json:
+    if isinstance(condition, Atom):
+        smaller, larger = stored_formula(condition.smaller), stored_formula(condition.larger)
+        return {"smaller": smaller, "larger": larger, "strict": condition.strict}
+    return {"all" if isinstance(condition, And) else "any": list(map(_stored, condition.parts))}
+
+
+def stored_conditions(condition: Condition) -> list[Json]:
+    """A condition as a claim holds it: a list of parts that must all hold."""
+    return list(map(_stored, conjuncts(condition)))
+
+
+def condition_from(parts: Sequence[Json], kind: type[And] | type[Or] = And) -> Condition:
+    """The condition that a claim's list of parts stands for."""
+
+    def read(part: Json) -> Condition:
+        if "strict" in part:
+            return Atom(formula_from(part["smaller"]), formula_from(part["larger"]), part["strict"])
+        return condition_from(part["all"]) if "all" in part else condition_from(part["any"], Or)
+
+    return joined(kind, map(read, parts))
