@@ -129,7 +129,7 @@ def _limits(claim: Json, model: Model) -> Section:
     if claim["of"] is None:
         table = output_table(names, head, rows)
     else:  # a formula's last bracket is no unit
-        named = ([name, *row] for name, row in zip(names, rows, strict=True))
+        named: list[list[Cell]] = [[name, *row] for name, row in zip(names, rows, strict=True)]
         table = Table.of(["Quantity", *head], named, len(names))
     title = "Limits on the box" if claim["where"] is None else "Limits where the conditions hold"
     return Section(title, "proved", table=table, placement="first screen")
