@@ -40,12 +40,14 @@ class Accepted:
 class Check(bundle.Judgement):
     """`accepted` with the `claim`, or `rejected` with the `reason`. It is true only if the claim is proved too.
 
-    `assumptions` are what reading the sources had to assume or guess. `remarks` are the certificate's own, and
-    nothing checks them. `reports` says how each report in the folder stands to the certificate. `matched` is
-    the file of the bundle that the checkpoint given as `against` turned out to be.
+    `assumptions` are what reading the sources had to assume or guess. `training` is what `train` recorded in a
+    model, and `remarks` are the certificate's own; nothing checks either. `reports` says how each report in the
+    folder stands to the certificate. `matched` is the file of the bundle that the checkpoint given as
+    `against` turned out to be.
     """
 
     assumptions: tuple[str, ...] = ()
+    training: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     reports: Mapping[str, str] = field(default_factory=dict)
     matched: str | None = None
@@ -144,11 +146,14 @@ def check(
         matched = None if model is None else _matching_file(model, accepted)
     except Rejected as error:
         return Check("rejected", {}, printable(str(error)))
-    assumptions = [*_assumptions(accepted), *(() if model is None else model.origin.assumptions)]
+    from polyverify.model.native import TRAINING
+
+    texts = dict.fromkeys([*_assumptions(accepted), *(() if model is None else model.origin.assumptions)])
     return Check(
         "accepted",
         accepted.claim,
-        assumptions=tuple(dict.fromkeys(assumptions)),
+        assumptions=tuple(text for text in texts if not text.startswith(TRAINING)),
+        training=tuple(text.removeprefix(TRAINING) for text in texts if text.startswith(TRAINING)),
         remarks=tuple(remarks_in(accepted.certificate.get("notes"))),
         reports=reports,
         matched=matched,

@@ -36,6 +36,7 @@ def command(
         "claim": result.claim,
         "reason": result.reason,
         "assumptions": result.assumptions,
+        "training": result.training,
         "remarks": result.remarks,
         "reports": result.reports,
         "matched": result.matched,

@@ -105,7 +105,8 @@ class Scope:
     """What a claim rests on. Each of `sides` is (inputs, low, high).
 
     `conditions` confine the claim within that box, and `conditions_remark` says how to read them.
-    `tables` are the (name, SHA-256) of data on which figures were measured. The claim does not rest on those.
+    The claim does not rest on the evidence: `tables` are the (name, SHA-256) of data on which figures were
+    measured, and `training` has the role of each model that `train` made, with the lines that it recorded.
     """
 
     sides: Sequence[tuple[str, str, str]]
@@ -114,6 +115,7 @@ class Scope:
     tables: Sequence[tuple[str, str]] = ()
     conditions: Sequence[str] = ()
     conditions_remark: str = ""
+    training: Sequence[tuple[str, Sequence[str]]] = ()
 
 
 @dataclass(frozen=True)

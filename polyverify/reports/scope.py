@@ -5,6 +5,7 @@ from itertools import groupby
 
 from polyverify.claim_texts import reads_model, where_texts
 from polyverify.digits import exact
+from polyverify.model.native import TRAINING
 from polyverify.reports.document import File, Scope
 from polyverify.reports.wording import sentence, shortened
 from polyverify.results import Bundle
@@ -30,12 +31,18 @@ def scope(
     """What a bundle's claim rests on. `roles` names the files that it is about, and says what each is."""
     files = []
     assumed = list(assumptions)
+    roles_by_record: dict[tuple[str, ...], str] = {}  # a compressed model repeats its original's record
     for name, role in roles.items():
         origin = bundle.certificate["sources"].get(name, {})
         # A compressed model repeats its original's sources.
         sources = {} if name == "compressed.json" else origin.get("files", {})
         files.append(File(name, role, bundle.certificate["sha256"][name], list(sources.items())))
-        assumed += map(sentence, origin.get("assumptions", []))
+        texts = origin.get("assumptions", [])
+        assumed += (sentence(text) for text in texts if not text.startswith(TRAINING))
+        if record := tuple(
+            sentence(text.removeprefix(TRAINING)) for text in texts if text.startswith(TRAINING)
+        ):
+            roles_by_record.setdefault(record, role)
     remark = "Nothing is claimed for inputs that fail one of these conditions."
     if len(roles) > 1 and reads_model(bundle.claim, bundle.names):
         remark += f" They read the values of {files[0].name}."
@@ -45,4 +52,5 @@ def scope(
         list(dict.fromkeys(assumed)),
         conditions=where_texts(bundle.claim, bundle.names),
         conditions_remark=remark,
+        training=[(role, record) for record, role in roles_by_record.items()],
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from polyverify.arrays import Json
-from polyverify.digits import exact as exact
+from polyverify.digits import exact
 from polyverify.escaping import NO_BREAK
 from polyverify.reports.document import Cell, Table
 

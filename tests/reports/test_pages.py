@@ -12,12 +12,12 @@ from polyverify.checker.proof.bundle import KINDS as CHECKED_KINDS
 from polyverify.cli.summaries.bounds import bounds_lines
 from polyverify.digits import at_least, at_most
 from polyverify.escaping import printable
-from polyverify.model import Clamped, Function, Model, Sum, Term
+from polyverify.model import Clamped, Function, Model, Origin, Sum, Term
 from polyverify.reports import plotting, render
 from polyverify.reports.document import UNDRAWN
 from polyverify.reports.wording import shortened
 from polyverify.results import Bundle
-from tests.reports.examples import HOSTILE, KINDS, ODD, SPLINES, Page, network, nudged, result
+from tests.reports.examples import HOSTILE, KINDS, ODD, RECTANGLE, SPLINES, Page, network, nudged, result
 
 
 def with_notes(name, notes):
@@ -220,3 +220,28 @@ def test_slopes_that_are_not_proved_are_left_out():
     lines = dict(bounds_lines(type(found)(bundle), bundle.model("model.json")))
     assert lines["Lipschitz"] == "no constant is proved"
     assert "d y0 / d x0" not in lines
+
+
+def test_the_record_of_training_is_evidence_and_no_assumption(tmp_path):
+    record = "table runs.csv, 9 rows", "test RMSE 0.5"
+    model = network([1, 1], origin=Origin(training=record))
+    compressed = polyverify.compress(model, "5%", method="merge")
+    for found in (polyverify.bounds(model), compressed, polyverify.export(compressed)):
+        text = Page(render.html(found.bundle)).text
+        assert "Training Table runs.csv, 9 rows. Test RMSE 0.5." in text
+        assert text.count("runs.csv") == render.markdown(found.bundle).count("runs.csv") == 1
+    compressed.save(tmp_path / "out")
+    checked = polyverify.check(tmp_path / "out")
+    assert (checked.training, checked.assumptions) == (record, ())
+
+
+def test_faults_come_first_and_like_findings_share_a_row():
+    (corners,) = (
+        section for section in render.describe(result("audit").bundle).sections if section.title == "Findings"
+    )
+    ((numbers, _, places, _),) = corners.table.rows
+    assert (numbers, places.count(";")) == ("1, 2, 3, 4", 3)
+    found = polyverify.audit(RECTANGLE, "-1:1", kappa=1)
+    findings = render.describe(found.bundle).placed("body")[0]
+    assert [row[1].standing for row in findings.table.rows][-1] == "shown"
+    assert (findings.table.rows[0][0], findings.table.rows[0][1].standing) == ("1", "refuted")

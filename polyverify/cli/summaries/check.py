@@ -95,6 +95,7 @@ def check_lines(result: Check) -> Lines:
     yield "kind", result.claim["kind"]
     yield from _claim_lines(result.accepted)
     yield from (("assumed", text) for text in result.assumptions)
+    yield from (("not checked", f"training: {text}") for text in result.training)
     yield from (("not checked", text) for text in result.remarks)
     if result.matched:
         yield "against", f"the checkpoint as read is the bundle's {result.matched}"

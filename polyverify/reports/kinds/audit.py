@@ -1,4 +1,4 @@
-"""An audit of gates."""
+"""The report of `audit`."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from polyverify.arrays import Json
 from polyverify.checker.claims.audit.claim import file_names
 from polyverify.checker.claims.audit.faults import FAULTS
-from polyverify.digits import above, enclosure, outward
+from polyverify.digits import above, enclosure, exact, outward
 from polyverify.gates.wording import blur_text, shortfall
 from polyverify.model import Formula, Model
 from polyverify.model.expressions import formula_text
@@ -18,7 +18,6 @@ from polyverify.reports.document import (
     Code,
     Report,
     Section,
-    Standing,
     Table,
     Tile,
     Value,
@@ -28,10 +27,12 @@ from polyverify.reports.document import (
 )
 from polyverify.reports.pictures.gates import GateView, Spot, gate_maps
 from polyverify.reports.scope import scope
-from polyverify.reports.wording import exact, located, shortened
+from polyverify.reports.wording import LONGEST_FORMULA, capitalised, located, shortened
 from polyverify.results import Bundle
 
 _MOST_DRAWN = 6
+_MOST_PLACES = 8  # in one row of findings
+_SHORT_FORMULA = 300  # characters
 _FINDINGS = {
     "wrong-sign": "The gate and the region disagree",
     "stray-zero": "The gate has a stray zero",
@@ -55,7 +56,7 @@ def _blur(bounds: Sequence[float | None], names: Sequence[str]) -> str:
 def _statement(claim: Json, names: Sequence[str]) -> str:
     gates = claim["gates"]
     if claim["verdict"] == "refuted":
-        fault = next(own for own in claim["findings"] if own["kind"] in FAULTS)
+        fault = next(finding for finding in claim["findings"] if finding["kind"] in FAULTS)
         subject = "The gate" if len(gates) == 1 else f"Gate {fault['gate'] + 1}"
         if fault["kind"] == "empty":
             return f"{subject} has an empty region: no input in the box lies strictly inside it."
@@ -85,7 +86,7 @@ def _statement(claim: Json, names: Sequence[str]) -> str:
 
 
 def _tightness(claim: Json, names: Sequence[str]) -> str:
-    if any(own["kind"] == "empty" for own in claim["findings"]):
+    if any(finding["kind"] == "empty" for finding in claim["findings"]):
         return ""
     if all(gate["kappa"] is None for gate in claim["gates"]):
         return "A hard gate has no blurred band."
@@ -98,7 +99,7 @@ def _tightness(claim: Json, names: Sequence[str]) -> str:
 
 
 def _tiles(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
-    faults = sum(own["kind"] in FAULTS for own in claim["findings"])
+    faults = sum(finding["kind"] in FAULTS for finding in claim["findings"])
     if claim["verdict"] != "undecided":
         count = Value(f"{faults} or more", "refuted") if faults else proved("none")
         yield Tile("Faults", count, "of sign or saturation, or stray zeros")
@@ -116,20 +117,24 @@ def _tiles(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
         yield Tile("Parts", estimate(notes["components"], "d"), "of the region")
 
 
-def _formula_text(model: Model) -> Code:
+def _formula(model: Model) -> Code:
+    """The one formula of a region or a gate, with the α of its R-functions."""
     (formula,) = model.layers
     assert isinstance(formula, Formula)
-    alphas = sorted({step[3] for step in formula.steps if step[0] in ("and", "or")})
-    return Code(
-        formula_text(formula, model.input_names, 1200)
-        + f", with α = {', '.join(map(exact, alphas))}" * bool(alphas)
-    )
+    text = formula_text(formula, model.input_names, LONGEST_FORMULA)
+    if alphas := sorted({step[3] for step in formula.steps if step[0] in ("and", "or")}):
+        text += f", with α = {', '.join(map(exact, alphas))}"
+    return Code(text)
 
 
-def _facts(title: str, claim: Json, gate: Json, models: Sequence[Model]) -> Section:
-    rows: list[tuple[str, Cell]] = [("Region", _formula_text(models[0])), ("Gate", _formula_text(models[1]))]
+def _facts(number: int, claim: Json, models: Sequence[Model]) -> Section:
+    """A gate's formulas and figures. Those of a single gate stand on the first screen, unless they are long."""
+    gate = claim["gates"][number]
+    several = len(claim["gates"]) > 1
+    formulas = list(map(_formula, models))
+    rows: list[tuple[str, Cell]] = [("Region", formulas[0]), ("Gate", formulas[1])]
     rows.append(("Sharpness κ", "none: a hard gate" if gate["kappa"] is None else exact(gate["kappa"])))
-    if len(claim["gates"]) > 1:
+    if several:
         rows += [("Verdict", gate["verdict"]), ("Volume", proved(enclosure(gate["volume"])))]
         rows.append(("Blur", proved(_blur(gate["blur"], models[0].input_names))))
     if gate["kappa"] is not None:
@@ -138,63 +143,77 @@ def _facts(title: str, claim: Json, gate: Json, models: Sequence[Model]) -> Sect
         # Each end was proved for its shortest decimal.
         ends = ", ".join("inf" if end is None else exact(end) for end in gate["least_kappa"])
         rows.append((f"Least κ for a reach of {exact(claim['wanted_reach'])}", proved(f"[{ends}]")))
-    return Section(title, table=Table(("Item", "Value"), rows))
+    table = Table(("What was audited", ""), rows)
+    short = not several and len(formulas[1].text) <= _SHORT_FORMULA
+    title = f"Gate {number + 1}" if several else "The gate"
+    return Section(title, table=table, placement="first screen" if short else "body")
 
 
-def _finding_section(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Section]:
-    """The proved findings come first and keep their numbers, whatever the notes hold."""
+def _numbered_findings(claim: Json, notes: Json) -> list[Json]:
+    """Faults, then the other proved findings, then estimated ones, each with its `number` and `standing`."""
     advice = notes.get("advice", [])
-    found = [
-        (own, advice[place] if place < len(advice) else {}, True)
-        for place, own in enumerate(claim["findings"])
-    ]
-    found += [(own, own, False) for own in notes.get("estimated_findings", [])]
-    rows, said = [], set()
-    for number, (own, words, checked) in enumerate(found, 1):
-        standing: Standing = "estimate" if not checked else "refuted" if own["kind"] in FAULTS else "shown"
-        text = f"{words['message']}. {words['remedy']}" if words else ""
-        gate = f" (gate {own['gate'] + 1})" * (len(claim["gates"]) > 1)
-        remark = "as above" if text in said else text[:1].upper() + text[1:]
-        rows.append(
-            (
-                str(number),
-                Value(_FINDINGS[own["kind"]] + gate, standing),
-                located(own["point"], names),
-                remark,
-            )
-        )
-        said |= {text} - {""}
+    findings = []
+    for place, finding in enumerate(claim["findings"]):
+        words = advice[place] if place < len(advice) else {}
+        findings.append(words | finding | {"standing": "refuted" if finding["kind"] in FAULTS else "shown"})
+    findings.sort(key=lambda finding: finding["standing"] != "refuted")
+    findings += [finding | {"standing": "estimate"} for finding in notes.get("estimated_findings", [])]
+    return [finding | {"number": number} for number, finding in enumerate(findings, 1)]
+
+
+def _findings(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Section]:
+    """Findings that say the same, such as a box's corners, share a row."""
+    alike: dict[tuple[Value, str], list[Json]] = {}
+    for finding in _numbered_findings(claim, notes):
+        label = _FINDINGS[finding["kind"]]
+        if len(claim["gates"]) > 1:
+            label += f" (gate {finding['gate'] + 1})"
+        advice = f"{capitalised(finding['message'])}. {finding['remedy']}" if "message" in finding else ""
+        alike.setdefault((Value(label, finding["standing"]), advice), []).append(finding)
+    rows = []
+    for (kind, advice), group in alike.items():
+        shown = group[:_MOST_PLACES]
+        numbers = ", ".join(str(finding["number"]) for finding in shown)
+        places = "; ".join(located(finding["point"], names) for finding in shown)
+        if len(group) > len(shown):
+            places += f"; and {len(group) - len(shown):,} more in certificate.json"
+        rows.append((numbers, kind, places, advice))
     if rows:
         table = Table.of(("Number", "Finding", "At", "Advice (not checked)"), rows, len(rows))
+        text = "A fault, in red, refutes the gate. The other findings do not."
         yield Section(
-            "Findings", text="A fault, in red, refutes the gate. The other findings do not.", table=table
+            "Findings",
+            text=text if claim["verdict"] == "refuted" else "None of these refutes the gate.",
+            table=table,
         )
 
 
 def _maps(title: str, bundle: Bundle, number: int, models: Sequence[Model]) -> Iterator[Section]:
     claim, notes = bundle.claim, bundle.notes
-    findings = enumerate([*claim["findings"], *notes.get("estimated_findings", [])], 1)
     spots = [
-        Spot(place, own["point"], own["kind"] in FAULTS) for place, own in findings if own["gate"] == number
+        Spot(finding["number"], finding["point"], finding["kind"] in FAULTS)
+        for finding in _numbered_findings(claim, notes)
+        if finding["gate"] == number
     ]
     view = GateView(models[0], models[1], np.array(claim["box"]), claim["tolerance"], spots)
     return gate_maps(title, view, notes["gate_notes"][number]["farthest"])
 
 
 def describe(bundle: Bundle) -> Report:
-    claim, notes, count = bundle.claim, bundle.notes, len(bundle.claim["gates"])
+    """The report of a bundle of `audit`."""
+    claim, notes = bundle.claim, bundle.notes
+    count = len(claim["gates"])
+    names = bundle.model(file_names(0)[0]).input_names
     files = {"model.json": "Model"} if "model.json" in bundle.files else {}
-    sections: list[Section] = []
-    for number, gate in enumerate(claim["gates"]):
-        suffix = f" {number + 1}" * (count > 1)
+    sections = list(attempted("Findings", lambda: _findings(claim, notes, names)))
+    for number in range(count):
+        suffix = f" {number + 1}" if count > 1 else ""
         files |= dict(zip(file_names(number), (f"Region{suffix}", f"Gate{suffix}"), strict=True))
         models = [bundle.model(name) for name in file_names(number)]
-        sections.append(_facts(f"Gate{suffix}" if suffix else "What was audited", claim, gate, models))
+        sections.append(_facts(number, claim, models))
         if number < _MOST_DRAWN:
             title = f"The region and the blurred band{f' of gate{suffix}' if suffix else ''}"
             sections += attempted(title, partial(_maps, title, bundle, number, models))
-    names = models[0].input_names
-    sections += attempted("Findings", lambda: _finding_section(claim, notes, names))
     skipped = [
         f"Layer {layer} is a gate that reads hidden nodes, and was not audited."
         for layer in notes.get("skipped_layers", [])

@@ -1,4 +1,4 @@
-"""An export to C, ONNX or pykan."""
+"""The report of `export`."""
 
 from collections.abc import Iterator
 
@@ -83,6 +83,9 @@ def _assumptions(claim: Json) -> list[str]:
 
 
 def _compression_tiles(claim: Json) -> Iterator[Tile]:
+    """Several outputs differ in their units, and have their own rows instead."""
+    if len(claim["bounds"]) > 1:
+        return
     if earlier := claim["compression"]:
         yield Tile("Before export", proved(f"≤ {certify.bound_text(earlier)}"), "the compression's bound")
     if _exceeds(claim):
@@ -118,8 +121,11 @@ def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
 
 
 def describe(bundle: Bundle) -> Report:
-    claim, model = bundle.claim, bundle.model("original.json")
-    claim |= {} if _exceeds(claim) else {"eps": _eps(claim)}
+    """The report of a bundle of `export`."""
+    claim = bundle.claim
+    model = bundle.model("original.json")
+    if not _exceeds(claim):
+        claim["eps"] = _eps(claim)
     files = dict.fromkeys(claim["covers"], "Exported")
     files |= {name: role for name, role in compress.FILES.items() if name in bundle.files}
     return Report(

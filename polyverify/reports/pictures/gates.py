@@ -21,7 +21,9 @@ _CLASSES = {
     "the region's boundary": "#1c2530",
 }
 _BLURRED, _WRONG, _BOUNDARY = 2, 4, 5
-_SIDE, _COARSE_SIDE, _ZOOMS = 320, 32, 24
+_SIDE = 320  # pixels
+_COARSE_SIDE = 32  # pixels, for choosing a close-up
+_ZOOMS = 24
 _VISIBLE, _FILLED = 0.08, 0.8  # tuned: shares of a close-up
 _MARKS = {True: (Style("#b3261e", 9), "fault"), False: (Style("#1c2530", 9, dashed=True), "note")}
 
@@ -37,6 +39,8 @@ class Spot:
 
 @dataclass(frozen=True, eq=False)
 class GateView:
+    """Pictures of one gate against its region. It is blurred where it is over `tolerance` from both 0 and 1."""
+
     region: Model
     gate: Model
     box: Floats
@@ -44,7 +48,9 @@ class GateView:
     spots: Sequence[Spot]
 
     def _classes(self, cut: Slice) -> Floats:
-        signs, values = cut(self.region), cut(self.gate)
+        """For each point of the slice, its place in `_CLASSES`."""
+        signs = cut(self.region)
+        values = cut(self.gate)
         blurred = (self.tolerance < values) & (values < 1 - self.tolerance)
         return np.where(np.sign(signs) * (values - 0.5) < 0, _WRONG, (signs >= 0) + _BLURRED * blurred)
 
@@ -52,22 +58,26 @@ class GateView:
         return Slice.through(box, anchor, sides, 4 * affordable([self.region, self.gate]), most)
 
     def _dots(self, cut: Slice, heights: Floats | None = None) -> Iterator[Dots]:
+        """The findings that lie on the slice: on a plane, or at the `heights` of a line's curve."""
         held = [side for side in self.sides if side not in cut.sides]
         for fault, (style, label) in _MARKS.items():
-            own = [spot for spot in self.spots if spot.fault == fault]
-            own = [spot for spot in own if (np.array(spot.point)[held] == cut.anchor[held]).all()]
-            if own:
-                x, *y = np.array([spot.point for spot in own]).T[list(cut.sides)]
+            spots = [spot for spot in self.spots if spot.fault == fault]
+            spots = [spot for spot in spots if (np.array(spot.point)[held] == cut.anchor[held]).all()]
+            if spots:
+                x, *y = np.array([spot.point for spot in spots]).T[list(cut.sides)]
                 level = y[0] if heights is None else np.interp(x, cut.places[0], heights)
-                yield Dots(x, level, style, label, [str(spot.number) for spot in own])
+                yield Dots(x, level, style, label, [str(spot.number) for spot in spots])
 
     @property
     def sides(self) -> list[int]:
+        """The inputs that the region or the gate reads."""
         return sorted({*self.region.layers[0].sources, *self.gate.layers[0].sources})
 
     def plane(self, title: str, box: Floats, anchor: Floats, sides: Sequence[int]) -> Chart:
+        """A map of where the gate is open, shut, blurred and wrong."""
         cut = self._slice(box, anchor, sides, _SIDE)
-        pixels, inside = self._classes(cut).astype(np.uint8), cut(self.region) >= 0
+        pixels = self._classes(cut).astype(np.uint8)
+        inside = cut(self.region) >= 0
         pixels[1:][inside[1:] != inside[:-1]] = _BOUNDARY
         pixels[:, 1:][inside[:, 1:] != inside[:, :-1]] = _BOUNDARY
         present = [(code, label) for code, label in enumerate(_CLASSES) if (pixels == code).any()]
@@ -76,8 +86,10 @@ class GateView:
         return Chart(title, x, y, list(self._dots(cut)), image)
 
     def line(self, title: str, box: Floats, anchor: Floats, side: int) -> Chart:
+        """The gate along one input, over the step that it should be."""
         cut = self._slice(box, anchor, [side], 2 * _SIDE)
-        (x,), values = cut.axes(self.region.input_names), cut(self.gate)
+        (x,) = cut.axes(self.region.input_names)
+        values = cut(self.gate)
         marks = [
             Line(cut.places[0], cut(self.region) >= 0, FIRST, "1 in the region"),
             Line.levels(x, [self.tolerance, 1 - self.tolerance], ASKED, "tolerance"),
@@ -87,9 +99,9 @@ class GateView:
 
     def window(self, anchor: Floats, sides: Sequence[int], wanted: Sequence[int]) -> Floats | None:
         """A box around `anchor` that shows the `wanted` classes, unless they are large enough already."""
-        reach = np.ptp(self.box, axis=1, keepdims=True) * np.array([-1, 1]) / 8
+        widest = np.ptp(self.box, axis=1, keepdims=True) * np.array([-1, 1]) / 8
         boxes = [
-            np.clip(anchor[:, None] + reach / 2**zoom, *np.hsplit(self.box, 2)) for zoom in range(_ZOOMS)
+            np.clip(anchor[:, None] + widest / 2**zoom, *np.hsplit(self.box, 2)) for zoom in range(_ZOOMS)
         ]
         for box in boxes:
             share = np.isin(self._classes(self._slice(box, anchor, sides, _COARSE_SIDE)), wanted).mean()
@@ -99,6 +111,7 @@ class GateView:
 
 
 def _focus(view: GateView, farthest: Sequence[float] | None, sample: Sample) -> tuple[Floats, str]:
+    """The point that the pictures pass through, and the words for it."""
     if faults := [spot for spot in view.spots if spot.fault]:
         return np.array(faults[0].point), f"finding {faults[0].number}"
     if farthest is not None:
@@ -107,10 +120,12 @@ def _focus(view: GateView, farthest: Sequence[float] | None, sample: Sample) -> 
 
 
 def gate_maps(title: str, view: GateView, farthest: Sequence[float] | None) -> Iterator[Section]:
+    """The whole box, a close-up and a line. `farthest` is the blurred point farthest from the boundary."""
     sample = Sample(view.region, scattered(view.box, [view.region]), 0)
     anchor, place = _focus(view, farthest, sample)
     sides = [side for side in ranked_inputs(view.box, sample.gradients) if side in view.sides]
-    pair, faulty = sorted(sides[:2]), any(spot.fault for spot in view.spots)
+    pair = sorted(sides[:2])
+    faulty = any(spot.fault for spot in view.spots)
     window = view.window(anchor, pair, [_WRONG] if faulty else [_BLURRED, _BLURRED + 1])
     caption = f"The gate is blurred where it is more than {exact(view.tolerance)} from both 0 and 1."
     whole = "The whole box" if len(sides) <= 2 else f"A slice through {place}"
@@ -121,7 +136,8 @@ def gate_maps(title: str, view: GateView, farthest: Sequence[float] | None) -> I
         slopes = Sample(view.region, anchor[None], 0).gradients[pair, 0] * np.ptp(view.box[pair], axis=1)
         charts = [view.plane(name, box, anchor, pair) for name, box in views.items()]
         charts.append(view.line(f"A line through {place}", view.box, anchor, pair[np.abs(slopes).argmax()]))
-    caption += " Findings are marked where they lie on the slice." * (len(sides) > 2 and bool(view.spots))
-    yield Section(
-        title, "estimate", caption=caption + " A fault can be smaller than a pixel." * faulty, charts=charts
-    )
+    if len(sides) > 2 and view.spots:
+        caption += " Findings are marked where they lie on the slice."
+    if faulty:
+        caption += " A fault can be smaller than a pixel."
+    yield Section(title, "estimate", caption=caption, charts=charts)
