@@ -106,6 +106,7 @@ class StoredScaling:
     def __init__(self, whole: Reading, outline: Outline, root: str | None) -> None:
         self._reading = whole
         self._pending = _groups(whole, _entries(whole, outline, root))
+        self._inputs_unscaled = False
 
     def scale_inputs(self, graph: Graph, nodes: Nodes) -> Nodes:
         """The first group that is named for the inputs, or else is not named for the outputs and fits."""
@@ -130,12 +131,15 @@ class StoredScaling:
         if use == "outputs":
             group.side = use
             return nodes
+        self._inputs_unscaled = use == "nothing" and not self._reading.options.scaled
         self._pending = [other for other in self._pending if other is not group]
         return add_scalings(graph, nodes, self._scalings(group, use))
 
     def unscale_outputs(self, graph: Graph, nodes: Nodes) -> Nodes:
         for number, group in enumerate(self._pending):
             uses = ["nothing"] if group.side == "inputs" or number else ["outputs", "nothing"]
+            if self._inputs_unscaled:  # a network that takes scaled inputs mostly gives scaled outputs
+                uses.sort(key=lambda use: use != "nothing")
             use = self._reading.choose(f"{group.label} on the way out, as the scaling of", uses)
             if group.side != "outputs" or number:
                 self._doubt(group, f"{group.label} is the scaling of {use}")

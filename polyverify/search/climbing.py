@@ -55,44 +55,77 @@ def _start(p: Packed, point: Floats, sums: Floats) -> None:
             _push(p, b, point[p.variable[b]], 1.0, 1.0, sums)
 
 
+@compiled
+def _height(p: Packed, sums: Floats, targets: Floats) -> float:
+    """The quantity or, with targets (2, rows), minus the weighted squares by which the sums miss them."""
+    if not targets.size:
+        return _finish(p, p.inputs, sums)
+    miss = 0.0
+    for row in range(len(sums)):
+        miss += targets[1, row] * (sums[row] - targets[0, row]) ** 2
+    return -miss
+
+
 @entry_point
 def _climb(
-    p: Packed, points: Floats, lo: Floats, hi: Floats, sweeps: int, values: Floats, scratch: Floats
+    p: Packed, points: Floats, box: Floats, sweeps: int, targets: Floats, heights: Floats, scratch: Floats
 ) -> None:
-    inputs, sums, trial = points.shape[1], scratch[0], scratch[1]
+    sums, trial = scratch[0], scratch[1]
     for k in range(len(points)):
         _start(p, points[k], sums)
         _copy(sums, trial)
-        best = _finish(p, inputs, trial)
-        for sweep in range(sweeps):
-            for b in range(len(p.kind)):
-                v = p.variable[b]
-                if v >= inputs or p.defining_rows[0, b] >= 0 or lo[v] == hi[v]:
-                    continue
-                _push(p, b, points[k, v], 1.0, -1.0, sums)
-                stations = 17 if sweep % 3 == 0 else 0
-                reach = (hi[v] - lo[v]) / 32 / (1 + sweep % 3)
-                for attempt in range(stations + 8):
-                    if attempt < stations:
-                        x = lo[v] + (hi[v] - lo[v]) * attempt / 16
-                    else:
-                        x, reach = (
-                            points[k, v] + reach,
-                            -reach if (attempt - stations) % 2 == 0 else -0.4 * reach,
-                        )
-                    x = min(max(x, lo[v]), hi[v])
-                    if x != points[k, v]:
-                        _copy(sums, trial)
-                        _push(p, b, x, 1.0, 1.0, trial)
-                        value = _finish(p, inputs, trial)
-                        if value > best:
-                            best, points[k, v] = value, x
-                _push(p, b, points[k, v], 1.0, 1.0, sums)
-        values[k] = best
+        heights[k] = _height(p, trial, targets)
+        for turn in range(sweeps * len(p.kind)):
+            sweep, b = divmod(turn, len(p.kind))
+            v = p.variable[b]
+            if v >= p.inputs or p.defining_rows[0, b] >= 0 or box[v, 0] == box[v, 1]:
+                continue
+            _push(p, b, points[k, v], 1.0, -1.0, sums)
+            width, stations = box[v, 1] - box[v, 0], 17 if sweep % 3 == 0 else 0
+            reach = width / 32 / (1 + sweep % 3)
+            for attempt in range(stations + 8):
+                if attempt < stations:
+                    x = box[v, 0] + width * attempt / 16
+                else:
+                    x = points[k, v] + reach
+                    reach *= -1.0 if (attempt - stations) % 2 == 0 else -0.4
+                x = min(max(x, box[v, 0]), box[v, 1])
+                if x != points[k, v]:
+                    _copy(sums, trial)
+                    _push(p, b, x, 1.0, 1.0, trial)
+                    height = _height(p, trial, targets)
+                    if height > heights[k]:
+                        heights[k], points[k, v] = height, x
+            _push(p, b, points[k, v], 1.0, 1.0, sums)
 
 
-def climb(p: Packed, points: Floats, lo: Floats, hi: Floats, sweeps: int) -> Floats:
-    """Improve points in place, one input at a time: across its side, then ever nearer. Gives their values."""
-    values = np.empty(len(points))
-    _climb(p, points, lo, hi, sweeps, values, np.empty((2, p.constants.shape[1])))
-    return values
+def climb(p: Packed, points: Floats, box: Floats, sweeps: int, targets: Floats | None = None) -> Floats:
+    """Improve points in place, one input at a time: across its side, then ever nearer. Gives their heights."""
+    heights, scratch = np.empty(len(points)), np.empty((2, p.constants.shape[1]))
+    _climb(
+        p,
+        points,
+        np.array(box, order="C"),
+        sweeps,
+        np.empty((2, 0)) if targets is None else targets,
+        heights,
+        scratch,
+    )
+    return heights
+
+
+def approach(p: Packed, values: Floats, box: Floats) -> Floats:
+    """Inputs at which the first hidden layer comes near to its part of `values`, a value for each variable.
+
+    With many inputs a layer can reach almost any values, while the climb alone sticks on a lesser summit.
+    """
+    targets, first_layer = np.zeros((2, p.constants.shape[1])), np.ones(p.constants.shape[1], dtype=bool)
+    for b in np.flatnonzero(p.defining_rows[0] >= 0):
+        rows = p.rows[p.row_start[SHEETS * b] : p.row_start[SHEETS * b + 1]]
+        first_layer[rows[rows != p.defining_rows[0, b]]] = False
+    rows = np.intersect1d(np.intersect1d(np.flatnonzero(first_layer), p.defining_rows[0]), p.free)
+    variables = p.row_variable[rows]
+    targets[:, rows] = values[variables], np.where(p.widths[variables] > 0, p.widths[variables], np.inf) ** -2
+    point = values[None, : p.inputs].copy()
+    climb(p, point, box, 6, targets)
+    return point

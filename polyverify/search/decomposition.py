@@ -10,8 +10,8 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lagrangian import CellCounts, Relaxation
 from polyverify.checker.proof.tree import Kind
 from polyverify.search.branch_and_bound import Branches, Search
-from polyverify.search.climbing import climb
-from polyverify.search.kernels import Packed, Solved, solve_boxes, workspace
+from polyverify.search.climbing import approach, climb
+from polyverify.search.kernels import Packed, Solved, Target, solve_boxes, workspace
 from polyverify.search.trees import TreeBuilder
 from polyverify.search.witness import Record
 
@@ -23,9 +23,7 @@ _MOST_BLUR = 0.3  # of the margin: tables with a larger error are refined
 _MOST_CELLS = 4096
 
 
-def _solved(
-    arrays: Packed, boxes: Branches, inputs: int, goal: float, margin: float, rounds: int
-) -> Branches:
+def _solved(arrays: Packed, boxes: Branches, target: Target, rounds: int) -> Branches:
     count, variables = boxes["lo"].shape
     solved = Solved(
         lo=np.array(boxes["lo"], dtype=float, order="C"),
@@ -37,11 +35,11 @@ def _solved(
         contraction=np.zeros((count, 2, variables), dtype=np.uint8),
         variable=np.zeros(count, dtype=np.int64),
         at=np.zeros(count),
-        points=np.ascontiguousarray(0.5 * (boxes["lo"] + boxes["hi"])[:, :inputs]),
+        points=np.ascontiguousarray(0.5 * (boxes["lo"] + boxes["hi"])),
         work=np.zeros(count, dtype=np.int64),
     )
-    solve_boxes(arrays, solved, goal, margin, rounds, workspace(arrays))
-    found = Branches(solved._asdict(), node=boxes["node"], goal=np.full(count, goal))
+    solve_boxes(arrays, solved, target, rounds, workspace(arrays))
+    found = Branches(solved._asdict(), node=boxes["node"], goal=np.full(count, target.goal))
     sound = np.isfinite(solved.multipliers).all(axis=1) & ~np.isnan(solved.upper)
     found["upper"] = np.where(sound, solved.upper, np.inf)
     found["multipliers"] = np.where(sound[:, None], solved.multipliers, boxes["multipliers"]).astype(
@@ -56,7 +54,7 @@ def _solved(
 class Decomposition:
     """The rule for quantity number `quantity` of a record. A box's `lo` and `hi` are those after its contraction."""
 
-    least_parents, check_share, portable = 4, 0.25, True
+    least_parents, portable = 4, True
 
     def __init__(
         self,
@@ -67,8 +65,10 @@ class Decomposition:
         quantity: int,
     ) -> None:
         self.relaxation, self._box, (self._arrays, self._first_multipliers) = relaxation, box, packing
-        self._record, self._quantity, self._inputs = record, quantity, len(record.box)
-        self.work, self._boxes, self._climbed = 0.0, 0, -np.inf
+        self._record, self._quantity = record, quantity
+        self.check_share = 0.45 if any(block.differences for block in relaxation.blocks) else 0.3  # measured
+        self.work, self._boxes, self._rounds = 0.0, 0, 0
+        self._climbed = -np.inf  # the greatest height on the tables that the model was tried at
         self.least_margin = 0.0  # stands in for the margin while the goal is at or below the best witness
 
     def root(self) -> Branches:
@@ -83,9 +83,9 @@ class Decomposition:
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
         goal, rounds = float(goals[0]), _ROUNDS if self._boxes else _ROOT_ROUNDS
         count = min(boxes.count, max(2, round(boxes.count * self.work / max(self._boxes, 1) / _JOB_WORK)))
-        solve = partial(
-            _solved, self._arrays, inputs=self._inputs, goal=goal, margin=self._margin(goal), rounds=rounds
-        )
+        margin, top = self._margin(goal), min(boxes["uppers"].max(), float(self.relaxation.reach.hi))
+        target = Target(goal, margin, float(max(10 * margin, 0.3 * (top - goal))))  # tuned
+        solve = partial(_solved, self._arrays, target=target, rounds=rounds)
         return [partial(solve, boxes.take(slice(job, None, count))) for job in range(count)]
 
     def record(self, boxes: Branches, tree: TreeBuilder) -> None:
@@ -97,19 +97,22 @@ class Decomposition:
         tree.mark(boxes["node"], kinds, upper[:, None], multipliers=boxes["multipliers"][:, 1:])
         self._look_for_witnesses(boxes.pop("points")[upper > self._record.best[self._quantity]])
 
-    def _look_for_witnesses(self, points: Floats) -> None:
-        """Climb on the tables from the best of the relaxations' inputs, and try the model where that gains."""
-        if not len(points):
+    def _look_for_witnesses(self, suggested: Floats) -> None:
+        """Climb on the tables from the best of the relaxations' points, and try the model where that gains."""
+        if not len(suggested):
             return
-        lo, hi = self._record.box.T.copy()
-        points = np.ascontiguousarray(np.clip(points, lo, hi))
-        start = points[[climb(self._arrays, points, lo, hi, 0).argmax()]]
-        summit = start.copy()
-        height = climb(self._arrays, summit, lo, hi, 3)[0]
+        box, arrays = self._record.box, self._arrays
+        suggested[:, : len(box)] = np.clip(suggested[:, : len(box)], *box.T)
+        chosen = suggested[climb(arrays, suggested[:, : len(box)].copy(), box, 0).argmax()]
+        points = chosen[None, : len(box)].copy()
+        self._rounds += 1
+        if self._rounds % 4 == 1:
+            points = np.vstack([points, approach(arrays, chosen, box)])
+        height = climb(arrays, points, box, 3).max()
         if height > max(self._record.best[self._quantity], self._climbed):
-            self._climbed = height
-            self._record.offer(np.vstack([start, summit]))
-        self._record.follow_boundary(self._quantity, start[0])
+            self._climbed = max(height, climb(arrays, points, box, 6).max())
+            self._record.offer(np.vstack([chosen[: len(box)], points]))
+        self._record.follow_boundary(self._quantity, chosen[: len(box)])
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
         # Where the tables' error alone keeps a box above its goal, no split can help.

@@ -59,6 +59,15 @@ class Packed(NamedTuple):
     row_limits: Floats  # a condition's row is at most this
     defining_rows: Ints  # (2, blocks): of the variable and the partner, or -1
     lowest: float  # of the quantity
+    inputs: int
+
+
+class Target(NamedTuple):
+    """A bound is to reach `goal`, which lies `margin` above the best witness."""
+
+    goal: float
+    margin: float
+    most_excess: float  # far from the goal, bounds are still worked out as if they were only this far
 
 
 class _Work(NamedTuple):
@@ -80,7 +89,7 @@ class _Work(NamedTuple):
     factor: Floats
     vectors: Floats  # (6, rows), scratch
     cooling: Floats  # one number: the temperature as a share of the excess over the goal
-    scores: Floats  # (3, variables): see `_choose_split`
+    scores: Floats  # (3, variables): for a split there, the cut's place, and the largest part of the score
 
 
 def workspace(p: Packed) -> _Work:
@@ -500,6 +509,12 @@ def _newton_step(p: Packed, w: _Work, damping: Floats, step: Floats) -> float:
 
 
 @compiled
+def _excess(bound: float, target: Target) -> float:
+    """The scale against which a bound is made precise."""
+    return min(max(bound - target.goal, 0.0), target.most_excess) + _MARGIN_SHARE * target.margin
+
+
+@compiled
 def _minimise(
     p: Packed,
     w: _Work,
@@ -507,15 +522,15 @@ def _minimise(
     lo: Floats,
     hi: Floats,
     bound: float,
-    goal: float,
-    margin: float,
+    target: Target,
     rounds: int,
 ) -> tuple[float, int]:
     """Lower the bound until it meets the goal or is nearly least. `_exact_bound` must have run for the multipliers."""
+    goal = target.goal
     step, damping, caution = w.vectors[3], w.vectors[4], _DAMPING
     constant, softness = _constant(p, multipliers), 0.0
     for done in range(rounds):
-        excess = max(bound - goal, 0.0) + _MARGIN_SHARE * margin
+        excess = _excess(bound, target)
         temperature = w.cooling[0] * excess
         if not 0.4 * softness < temperature < 2.5 * softness:
             softness = temperature
@@ -561,24 +576,25 @@ def _minimise(
                     for c in range(_u(w.span[0, b]), _u(w.span[1, b])):
                         w.weighted[sheet, part, c] += length * w.direction[sheet, part, c]
         bound, constant = reached, moved
-        if bound < goal - 0.02 * margin:
+        if bound < goal - 0.02 * target.margin:
             return bound, done + 1
     return bound, rounds
 
 
 @compiled
 def _solve(
-    p: Packed, w: _Work, multipliers: Floats, lo: Floats, hi: Floats, goal: float, margin: float, rounds: int
+    p: Packed, w: _Work, multipliers: Floats, lo: Floats, hi: Floats, target: Target, rounds: int
 ) -> tuple[float, int]:
     """The best bound found for a box. The multipliers end as single-precision numbers, and the workspace as theirs."""
     _enter(p, w, lo, hi)
+    goal = target.goal
     start, bound, steps = w.vectors[5], _exact_bound(p, w, multipliers, lo, hi), 0
     for _ in range(2):
         if bound <= goal:
             break
         for row in p.free:
             start[row] = multipliers[row]
-        expected, done = _minimise(p, w, multipliers, lo, hi, bound, goal, margin, rounds)
+        expected, done = _minimise(p, w, multipliers, lo, hi, bound, target, rounds)
         steps += done
         before = bound
         # The bound is convex in the multipliers, so if it rose by much then a part of the way is better.
@@ -587,12 +603,12 @@ def _solve(
                 moved = start[row] + share * (multipliers[row] - start[row]) if share else start[row]
                 multipliers[row] = np.float32(min(max(moved, -1e37), 1e37))
             bound = _exact_bound(p, w, multipliers, lo, hi)
-            if bound - goal <= (1 + _MOST_DEFICIT) * (before - goal):
+            if bound - before <= _MOST_DEFICIT * _excess(before, target):
                 break
         if share < 1:
             break
         # The errors and second-order terms were held fixed meanwhile. Go on only if that mattered.
-        if done == 0 or (expected > goal and abs(bound - expected) < 0.1 * (bound - goal)):
+        if done == 0 or (expected > goal and abs(bound - expected) < 0.1 * _excess(bound, target)):
             break
     return bound, steps
 
@@ -654,67 +670,76 @@ def _polynomial(table: Floats, sheet: int, c: int, u: float) -> float:
 
 
 @compiled
-def _choose_split(
-    p: Packed, w: _Work, lo: Floats, hi: Floats, point: Floats, scores: Floats, excess: float, softness: float
-) -> None:
-    """Score each variable by how much the relaxation gains by mixing its cells, and note its mean and its mode.
+def _true_change(p: Packed, w: _Work, b: int, multipliers: Floats, x: float, d: float) -> float:
+    """The weighted g(x) - g(x - d), with the partner's own terms, for a block of differences."""
+    change = 0.0
+    for r in range(p.row_start[SHEETS * b + 1], p.row_start[SHEETS * b + 2]):
+        change += multipliers[p.rows[r]] * p.drift[r] * d
+    for sign in (1.0, -1.0):
+        at = x if sign > 0 else x - d
+        c = _locate(p.cells, p.cell_start[b], p.cell_start[b + 1], at, at)[0]
+        _weigh(p, b, 3, c, c + 1, multipliers, w.weighted, False)
+        change += sign * _polynomial(w.weighted, 3, c, coordinate(p.cells, c, at))
+    return change
 
-    `scores` has the rows: score, mean, and the largest single share of the score.
+
+@compiled
+def _credit(p: Packed, w: _Work, v: int, gain: float, mean: float, lo: Floats, hi: Floats) -> None:
+    """Add to a variable's score. Its cut goes near the mean in the block that gains most."""
+    if gain > 0 and lo[v] < hi[v]:
+        gain *= ((hi[v] - lo[v]) / p.widths[v]) ** _WIDTH_EXPONENT * (_INPUT_WEIGHT if v < p.inputs else 1.0)
+        w.scores[0, v] += gain
+        if gain > w.scores[2, v]:
+            w.scores[1, v], w.scores[2, v] = mean, gain
+
+
+@compiled
+def _score_block(
+    p: Packed, w: _Work, b: int, multipliers: Floats, lo: Floats, hi: Floats, point: Floats, excess: float
+) -> None:
+    """Score a block's variables by what the relaxation gains from mixing its cells, and note the top's place.
+
+    That gain is the mixture's mean of L, less L at the mixture's mean.
     """
-    t = w.weighted
-    for v in range(len(lo)):
-        scores[0, v] = scores[1, v] = scores[2, v] = 0.0
-    for b in range(len(p.kind)):
-        v, d, sides, first, stop = (
-            p.variable[b],
-            p.partner[b],
-            1 if p.kind[b] == SINGLE else 2,
-            w.span[0, b],
-            w.span[1, b],
-        )
-        total = mean = change = mixed = plain = slope = curve = second = 0.0
-        for side in range(sides):
-            for c in range(first, stop):
-                share = w.share[side, c] ** 7
-                if share > 0:
-                    u = w.ends[0, c] + 0.5 * (w.ends[1, c] - w.ends[0, c]) * (1 + w.place[side, c])
-                    x = p.cells[2, c] + p.cells[3, c] * u
-                    total += share
-                    mean += share * x
-                    second += share * (x - lo[v]) ** 2
-                    mixed += share * (
-                        w.height[side, c] - t[0, 3, c] + softness / (stop - first) * w.place[side, c] ** 2
-                    )
-                    if w.height[side, c] == w.top[b] and v < len(point):
-                        point[v] = min(max(x, lo[v]), hi[v])
-                    if sides == 2:
-                        change += share * (hi[d] if side else lo[d])
-                        plain += share * _polynomial(t, 0, c, u)
-                        slope += share * _polynomial(t, 1, c, u)
-                        curve += share * _polynomial(t, 2, c, u)
-        mean, change, mixed = mean / total, change / total, mixed / total
-        c = _locate(p.cells, first, stop, mean, mean)[0]
-        u = coordinate(p.cells, c, mean)
-        actual = _polynomial(t, 0, c, u)
-        if sides == 2:
-            bent = 0.5 * change * change if p.kind[b] == DIFFERENCE else 0.0
-            actual += change * _polynomial(t, 1, c, u) - bent * _polynomial(t, 2, c, u)
-            by_partner = _PARTNER_WEIGHT * (mixed - (plain + change * slope - bent * curve) / total)
-            if p.kind[b] == DIFFERENCE and hi[d] - lo[d] < min(hi[v] - lo[v], (abs(lo[d]) + abs(hi[d])) / 16):
-                by_partner = 0.0
-            by_partner *= ((hi[d] - lo[d]) / (p.widths[d] + 1e-300)) ** _WIDTH_EXPONENT
-            if by_partner > 0 and lo[d] < hi[d]:
-                scores[0, d] += by_partner
-                if by_partner > scores[2, d]:
-                    scores[1, d], scores[2, d] = change, by_partner
-        spread = math.sqrt(max(second / total - (mean - lo[v]) ** 2, 0.0)) + 0.1 * (hi[v] - lo[v])
-        gain = max(mixed - actual, 1e-300) + _SPREAD_WEIGHT * excess * spread / (p.widths[v] + 1e-300)
-        gain *= _INPUT_WEIGHT if v < len(point) else 1.0
-        gain *= ((hi[v] - lo[v]) / (p.widths[v] + 1e-300)) ** _WIDTH_EXPONENT
-        if lo[v] < hi[v]:
-            scores[0, v] += gain
-            if gain > scores[2, v]:
-                scores[1, v], scores[2, v] = mean, gain
+    t, v, d, first, stop = w.weighted, p.variable[b], p.partner[b], w.span[0, b], w.span[1, b]
+    soft = w.cooling[0] * excess / (stop - first)
+    total = mean = square = mixed = change = plain = slope = curve = 0.0
+    for side in range(1 if p.kind[b] == SINGLE else 2):
+        for c in range(first, stop):
+            share = w.share[side, c] ** 7
+            if share > 0:
+                u = w.ends[0, c] + 0.5 * (w.ends[1, c] - w.ends[0, c]) * (1 + w.place[side, c])
+                x = p.cells[2, c] + p.cells[3, c] * u
+                total += share
+                mean += share * x
+                square += share * (x - lo[v]) ** 2
+                mixed += share * (w.height[side, c] - t[0, 3, c] + soft * w.place[side, c] ** 2)
+                if w.height[side, c] == w.top[b]:
+                    point[v] = min(max(x, lo[v]), hi[v])
+                if p.kind[b] != SINGLE:
+                    change += share * (hi[d] if side else lo[d])
+                    plain += share * _polynomial(t, 0, c, u)
+                    slope += share * _polynomial(t, 1, c, u)
+                    curve += share * _polynomial(t, 2, c, u)
+    mean, change, mixed = mean / total, change / total, mixed / total
+    c = _locate(p.cells, first, stop, mean, mean)[0]
+    u = coordinate(p.cells, c, mean)
+    gain = mixed - _polynomial(t, 0, c, u)
+    if p.kind[b] != SINGLE:
+        # The partner's part is what would go if it alone were held at its mean.
+        expansion, by_partner = change * _polynomial(t, 1, c, u), mixed - (plain + change * slope) / total
+        if p.kind[b] == DIFFERENCE:
+            by_partner += 0.5 * change * change * curve / total
+            expansion -= 0.5 * change * change * _polynomial(t, 2, c, u)
+            missed = expansion - _true_change(p, w, b, multipliers, mean, change)
+            expansion -= missed
+            # Once d is narrow, what is left comes from its size, and the wider of the two must shrink.
+            narrow = hi[d] - lo[d] < min(hi[v] - lo[v], (abs(lo[d]) + abs(hi[d])) / 16)
+            by_partner = 0.0 if narrow else by_partner + missed
+        gain -= expansion
+        _credit(p, w, d, _PARTNER_WEIGHT * by_partner, change, lo, hi)
+    spread = math.sqrt(max(square / total - (mean - lo[v]) ** 2, 0.0)) + 0.1 * (hi[v] - lo[v])
+    _credit(p, w, v, max(gain, 0.0) + _SPREAD_WEIGHT * excess * spread / (p.widths[v] + 1e-300), mean, lo, hi)
 
 
 class Solved(NamedTuple):
@@ -729,7 +754,7 @@ class Solved(NamedTuple):
     contraction: Ints  # (boxes, 2, variables): the steps that lead to the new `lo` and `hi`
     variable: Ints  # to split next, or -1
     at: Floats
-    points: Floats  # inputs that the relaxation suggests
+    points: Floats  # each variable's value at the top of its L
     work: Ints  # table entries that were read, roughly
 
 
@@ -760,16 +785,13 @@ def _is_empty(p: Packed, w: _Work, multipliers: Floats, lo: Floats, hi: Floats) 
 
 
 @entry_point
-def solve_boxes(p: Packed, boxes: Solved, goal: float, margin: float, rounds: int, w: _Work) -> None:
-    """Bound each box. If it stays above the goal, contract it and choose its split.
-
-    `margin` is how far the goal lies above the best witness, and `rounds` limits the Newton steps.
-    """
-    scores = w.scores
+def solve_boxes(p: Packed, boxes: Solved, target: Target, rounds: int, w: _Work) -> None:
+    """Bound each box. If it stays above the goal, contract it and choose its split. `rounds` limits the Newton steps."""
+    scores, goal = w.scores, target.goal
     for k in range(len(boxes.upper)):
         lo, hi, multipliers, steps = boxes.lo[k], boxes.hi[k], boxes.multipliers[k], boxes.contraction[k]
-        w.cooling[0] = min(boxes.cooling[k] * _REHEATING, _HOTTEST / (len(p.free) + 2))
-        bound, passes = _solve(p, w, multipliers, lo, hi, goal, margin, rounds)
+        w.cooling[0] = min(boxes.cooling[k] * _REHEATING, _HOTTEST / max(len(p.free) + 2, len(p.kind) / 4))
+        bound, passes = _solve(p, w, multipliers, lo, hi, target, rounds)
         blur, entries = _measure(p, w)
         boxes.upper[k], boxes.cooling[k], boxes.variable[k] = bound, w.cooling[0], -1
         boxes.blur[k], boxes.work[k] = blur, entries * (passes + 2)
@@ -778,11 +800,14 @@ def solve_boxes(p: Packed, boxes: Solved, goal: float, margin: float, rounds: in
             continue
         if bound > goal:
             _contract(p, w, lo, hi, (bound - goal) * (1 + 1e-9), steps)
-        excess = max(bound - goal, 0.0) + _MARGIN_SHARE * margin
+        excess = _excess(bound, target)
         temperature = w.cooling[0] * excess
         _heights(p, w, lo, hi, 0.0, temperature)
         _soften(p, w, temperature)
-        _choose_split(p, w, lo, hi, boxes.points[k], scores, excess, temperature)
+        for v in range(len(lo)):
+            scores[0, v] = scores[1, v] = scores[2, v] = 0.0
+        for b in range(len(p.kind)):
+            _score_block(p, w, b, multipliers, lo, hi, boxes.points[k], excess)
         best = 0.0
         for v in range(len(lo)):
             lo[v], hi[v] = _stepped(lo[v], hi[v], steps[0, v]), _stepped(hi[v], lo[v], steps[1, v])

@@ -130,5 +130,6 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
         row_limits=limits,
         defining_rows=np.ascontiguousarray(defining.T),
         lowest=float(relaxation.reach.lo),
+        inputs=relaxation.inputs,
     )
     return arrays, multipliers

@@ -42,7 +42,8 @@ class Aims:
     """What is wanted of some quantities on one domain, which `record` has in the same order.
 
     `goals` gives the upper bounds to reach, which may rise as witnesses are found; infinity asks for any finite
-    bound. `units` makes the quantities comparable.
+    bound. `units` makes the quantities comparable. If time is short, the work goes to the worst of them or,
+    `evenly`, to wherever it gains most.
     """
 
     domain: Domain
@@ -50,6 +51,7 @@ class Aims:
     record: Record
     goals: Callable[[], Floats]
     units: Floats
+    evenly: bool = False
 
 
 @dataclass
@@ -251,7 +253,9 @@ class _Race:
         for search, members in team.searches.items():
             search.goals = np.maximum(goals[members], search.stuck)  # no tree gets below a box that is stuck
             if search not in self.replaced and not self.closed[members].all() and search.urgency > 0:
-                urgencies[search], best = search.urgency, self.aims.record.best[members]
+                # A bound falls as a power of the work, so the next step gains in proportion to excess / work.
+                urgencies[search] = search.urgency / (search.rule.work + 0.01 if self.aims.evenly else 1)
+                best = self.aims.record.best[members]
                 margins = np.maximum(goals[members] - best, 1e-9 * search.units)
                 slack = max(slack, np.nan_to_num((search.highest - best) / margins, posinf=np.inf).max())
         if team.work and (not team.history or team.history[-1][0] < team.work):

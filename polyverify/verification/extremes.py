@@ -73,7 +73,12 @@ class Extremes:
         """Work on the required limits, and with `close_gaps` on every extreme. A later call goes further."""
         spans = np.tile(self.record.best.reshape(2, -1).sum(axis=0) + self.floors, 2)
         aims = Aims(
-            self.inquiry.domain, self._quantities(), self.record, partial(self._goals, close_gaps), spans
+            self.inquiry.domain,
+            self._quantities(),
+            self.record,
+            partial(self._goals, close_gaps),
+            spans,
+            evenly=True,
         )
         self.proved = proved = self.inquiry.prover.prove(aims, limits, progress, self.proved)
         if np.isinf(proved.uppers).any():

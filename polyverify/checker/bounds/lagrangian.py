@@ -112,8 +112,8 @@ class Relaxation:
             require(own.values(equations.program.root).defined, "a node may be undefined")
         require(len(needed) > 0, "the quantity is constant")
         require(all(np.isfinite(variables[n].bounds.magnitude) for n in needed), "a node has no finite range")
-        inputs = range(len(equations.program.box.lo))
-        self.numbers = sorted({*inputs, *(n for n in needed if variables[n].original is None)})
+        self.inputs = len(equations.program.box.lo)
+        self.numbers = sorted({*range(self.inputs), *(n for n in needed if variables[n].original is None)})
         self.defined = sorted(n for n in needed if variables[n].constant is not None)
         self._places = {number: place for place, number in enumerate(self.numbers)}
         self._rows = {number: row for row, number in enumerate([goal, *self.defined])}

@@ -53,13 +53,13 @@ class VariableTerms:
         """
         weights = multipliers[:, self.rows]
         cover = _Cover(self.partition, parts, np.arange(len(weights)))
-        values = self.values.weighted(weights)[cover.case, cover.cell]
+        values = cover.listed(self.values.weighted(weights))
         plain = values.quadratic_maximum(*cover.ends)
         if self.slopes is None:
             return cover.maxima(plain)[None, None].repeat(2, axis=1)
         slopes, change = self.slopes.weighted(weights), boxes[self.partner]
         ends = np.stack([change.lo, change.hi])[:, cover.case]
-        own = slopes[cover.case, cover.cell]
+        own = cover.listed(slopes)
         tangent = np.stack([(values + own.scaled(end)).quadratic_maximum(*cover.ends) for end in ends])
         if self.differences is None:
             return cover.maxima(tangent)[None]
@@ -135,9 +135,14 @@ class _Cover:
             result[..., self._present] = np.maximum.reduceat(values, self._starts, axis=-1)
         return result.reshape(*values.shape[:-1], *self._shape)
 
+    def listed(self, table: Ball) -> Ball:
+        """The listed cells of a table (n, cells)."""
+        flat = Ball(table.midpoint.reshape(len(table.midpoint), -1), table.radius.ravel())
+        return flat.take(self.case * len(self._partition.lo) + self.cell)
+
     def maximum(self, table: Ball) -> Floats:
         """An upper bound on a table (n, cells) over each interval."""
-        return self.maxima(table[self.case, self.cell].quadratic_maximum(*self.ends))
+        return self.maxima(self.listed(table).quadratic_maximum(*self.ends))
 
     def window(self, change: Interval) -> "_Cover":
         """For each listed cell, the points that lie between its points v and v - d."""
