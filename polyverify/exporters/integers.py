@@ -62,8 +62,8 @@ def _vectors(job: Job, program: IntegerProgram, stated: Json, witness: list[floa
 
 def _costs(program: IntegerProgram) -> Costs:
     """A cubic's weights take four multiplications, and an input's position one."""
-    fans = program.fans
+    fans = [fan.spline for fan in program.fans]
     shared = sum(4 * (fan.degree == 3) + (fan.source < program.inputs) for fan in fans)
-    edges = sum(len(fan.edges) for fan in fans)
+    edges = sum(len(fan.targets) for fan in fans)
     data = IntegerSource(program, "model").data_bytes
     return Costs(data, 4 * (len(program.biases) + ACTIVE), shared + ACTIVE * edges)

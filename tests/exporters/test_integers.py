@@ -138,7 +138,7 @@ def test_every_input_of_a_one_input_model(tmp_path, quiet_floats):
     assert not inside.all() and (rows[:, 0] == ~inside).all()
 
     program, network = program_of(result.bundle, result.bundle.certificate)
-    assert any(fan.clamped for fan in program.fans)
+    assert any(fan.spline.clamped for fan in program.fans)
     assert (program(EVERY_INPUT[inside]) == rows[inside, 1:]).all()
     outputs, arithmetic = to_reals(claim, "output", rows[inside, 1:]), deviation(program, network).total
     for side in (-0.5, 0.5):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.claims.export.integer.program import ONE, WEIGHT_TOTAL
 from polyverify.compression.quantising.coefficients import FanRounding
 from polyverify.compression.quantising.grids import GridFit, KnotGrid
+from polyverify.compression.quantising.packing import Packer
 from polyverify.compression.quantising.plans import Plans, with_margin
 from polyverify.model import BSpline, Sum, Term
 
@@ -31,13 +32,18 @@ class Assembled:
 
 @dataclass(frozen=True, eq=False)
 class _SplineFan:
-    """Edges from one node to nodes of one depth. `integers` has a row for each target."""
+    """Edges from one node to nodes of one depth. `integers` has a row for each target.
+
+    Its columns have `length` words. The last `halved` edges fill only half of theirs.
+    """
 
     source: int
     targets: Ints
     basis: BSpline
     integers: Floats
     steps: Floats
+    length: int
+    halved: int
 
 
 def _summed(fans: list[_SplineFan], targets: Ints, x: Floats) -> Floats:
@@ -46,6 +52,15 @@ def _summed(fans: list[_SplineFan], targets: Ints, x: Floats) -> Floats:
     for fan in fans:
         total[:, np.searchsorted(targets, fan.targets)] += fan.basis.matrix(x) @ (fan.integers.T * fan.steps)
     return total
+
+
+def _in_packing_order(fans: list[_SplineFan]) -> list[_SplineFan]:
+    """Fans with half a column come in pairs of like length, the shorter first, with those halves adjacent."""
+    ordered = [fan for fan in fans if not fan.halved]
+    for place, fan in enumerate(sorted((fan for fan in fans if fan.halved), key=lambda fan: fan.length)):
+        rows = np.roll(np.arange(len(fan.targets)), fan.halved * (place % 2))
+        ordered.append(replace(fan, targets=fan.targets[rows], integers=fan.integers[rows], steps=fan.steps[rows]))
+    return ordered
 
 
 def _midranges(values: Floats) -> Floats:
@@ -131,14 +146,14 @@ class Assembly:
             rounding = FanRounding(
                 matrix, fit.gram(place, place + 1), wanted[:, own], values[:, own], ends, largest
             )
-            edges, widths = rounding.allotted(
-                self._price * self._plans.weights[targets[own]], fit.grid.length(level)
-            )
-            if len(edges):
+            penalties = rounding.penalties(self._price * self._plans.weights[targets[own]])
+            length = fit.grid.length(level)
+            packing = Packer(penalties, length / 8).best()
+            if packing.widths:
+                edges, widths = np.array(list(packing.widths.items())).T
                 rounded = rounding.best_rounded(edges, widths)
-                yield _SplineFan(
-                    node, targets[own[edges]], fit.grid.basis(level), rounded.integers.T, rounded.steps
-                )
+                basis, integers = fit.grid.basis(level), rounded.integers.T
+                yield _SplineFan(node, targets[own[edges]], basis, integers, rounded.steps, length, len(packing.half))
 
     def _widen_targets(self, fans: list[_SplineFan], targets: Ints, x: Floats) -> None:
         for fan in fans:
@@ -162,7 +177,7 @@ class Assembly:
         for depth in np.unique(self._depths[hidden]):
             nodes = [node for node in hidden if self._depths[node] == depth]
             terms = []
-            for fan in (fan for fan in self._fans if self._depths[fan.targets[0]] == depth):
+            for fan in _in_packing_order([fan for fan in self._fans if self._depths[fan.targets[0]] == depth]):
                 if (kept := read[fan.targets] & fan.integers.any(axis=1)).any():
                     targets = tuple(numbers[fan.targets[kept]] - numbers[nodes[0]])
                     terms.append(

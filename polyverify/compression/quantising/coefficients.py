@@ -1,4 +1,4 @@
-"""Rounding the coefficients of a fan's edges, and sharing the bits of 16-bit columns among them."""
+"""Rounding the coefficients of a fan's edges to integers of a given width."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.export.integer.program import WORD_BITS
-from polyverify.compression.quantising.plans import EDGE_COST, FAN_COST
+from polyverify.compression.quantising.plans import EDGE_COST
 
 _STEP_CHOICES = 16  # halvings of a target's largest step that the code's shifts allow
 _WIDTHS = np.arange(1, WORD_BITS + 1)
@@ -65,15 +65,14 @@ class FanRounding:
         best = tried.errors.reshape(len(shifts), -1).argmin(axis=0) * len(edges) + np.arange(len(edges))
         return RoundedEdges(tried.integers[:, best], tried.steps[best], tried.errors[best])
 
-    def allotted(self, prices: Floats, length: int) -> tuple[Ints, Ints]:
-        """The edges to keep, column by column, and their widths. `prices` are bytes for each edge's error."""
+    def penalties(self, prices: Floats) -> Floats:
+        """What each edge's error and description cost in bytes, with 0 to 16 bits. 0 bits drop the edge."""
         count = len(prices)
         edges, widths = np.arange(count).repeat(WORD_BITS), np.tile(_WIDTHS, count)
         errors = self.rounded(edges, widths).errors.reshape(count, WORD_BITS)
-        # Column b is the penalty of an edge with b bits, where 0 bits drop it.
         penalties = prices[:, None] * np.column_stack([np.ptp(self.values, axis=0) / 2, errors])
         penalties[:, 1:] += EDGE_COST
-        return pack(penalties, length / 8)
+        return np.asarray(penalties)
 
 
 def nearest_plane(gram: Floats, wanted: Floats, top: Floats) -> Floats:
@@ -85,46 +84,3 @@ def nearest_plane(gram: Floats, wanted: Floats, top: Floats) -> Floats:
         integers[row] = np.clip(np.rint(wanted[row] + feedback[row] @ errors), 0, top)
         errors[row] = wanted[row] - integers[row]
     return integers
-
-
-def pack(penalties: Floats, bit_cost: float) -> tuple[Ints, Ints]:
-    """Edges in the order of their columns, and their widths, for the least sum of penalties and bytes."""
-    wanted = (penalties + bit_cost * np.arange(WORD_BITS + 1)).argmin(axis=1)
-    order = [edge for edge in np.argsort(-wanted, kind="stable").tolist() if wanted[edge]]
-    fewest = max(1, int(wanted.sum()) // WORD_BITS)
-    most = max(fewest + 1, int((wanted > WORD_BITS // 2).sum()))
-    best: list[tuple[int, int]] = []
-    least = float(penalties[:, 0].sum())
-    table, widths = penalties.tolist(), wanted.tolist()
-    for count in sorted({fewest, fewest + 1, (fewest + most) // 2, most}) if order else ():
-        columns = _spread(order, widths, count)
-        shares = [pair for column in columns for pair in _share_word(column, widths, table)]
-        total = FAN_COST + len(columns) * WORD_BITS * bit_cost + float(penalties[:, 0].sum())
-        total += sum(table[edge][width] - table[edge][0] for edge, width in shares)
-        if total < least:
-            best, least = shares, total
-    edges, bits = np.array(best, dtype=np.int64).reshape(-1, 2).T
-    return edges, bits
-
-
-def _spread(order: list[int], widths: list[int], count: int) -> list[list[int]]:
-    """The widest edges first, each into the emptiest of at most `count` columns."""
-    columns: list[list[int]] = [[] for _ in range(min(count, len(order)))]
-    loads = [0] * len(columns)
-    for edge in order:
-        emptiest = loads.index(min(loads))
-        columns[emptiest].append(edge)
-        loads[emptiest] += widths[edge]
-    return columns
-
-
-def _share_word(column: list[int], wanted: list[int], penalties: list[list[float]]) -> list[tuple[int, int]]:
-    """Take bits where they are missed least, or give them where they help most, until a word is full."""
-    widths = {edge: wanted[edge] for edge in column}
-    while excess := sum(widths.values()) - WORD_BITS:
-        change = -1 if excess > 0 else 1
-        edge = min(widths, key=lambda own: penalties[own][widths[own] + change] - penalties[own][widths[own]])
-        widths[edge] += change
-        if not widths[edge]:
-            del widths[edge]
-    return list(widths.items())

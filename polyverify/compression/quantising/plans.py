@@ -16,6 +16,7 @@ from polyverify.fitting.knapsack import Knapsack
 
 # The descriptions of an edge and of a fan take 4 bytes each. The rest is a price on their time in each call.
 EDGE_COST, FAN_COST = 4.0 + 6.0, 4.0 + 10.0
+HALF_WORD = WORD_BITS // 2  # two fans can share a column
 ROUNDING_ERROR = 0.5  # measured: an edge's error, as a share of its coefficients' range over 2**bits
 _LIMITS_COST = 8.0  # an input whose box does not fill its integers needs limits
 LOWEST_PRICE, HIGHEST_PRICE = 1e-3, 1e8  # bytes for one unit of error
@@ -185,7 +186,7 @@ def _estimate(fit: GridFit, weights: Floats) -> tuple[Floats, Floats]:
         rounding, dropped = spread * 2**-bits, _radii(matrix @ coefficients) * weights
         kept = EDGE_COST + bits * bit_cost + prices * rounding < prices * dropped
         count, used = kept.sum(axis=1), (bits * kept).sum(axis=1)
-        stored = WORD_BITS * np.ceil(used / WORD_BITS)
+        stored = HALF_WORD * np.ceil(used / HALF_WORD)
         cost += FAN_COST * (count > 0) + EDGE_COST * count + stored * bit_cost
         spare = 2 ** -((stored - used) / np.maximum(count, 1))
         error += spare * (rounding * kept).sum(axis=1) + (dropped * ~kept).sum(axis=1)

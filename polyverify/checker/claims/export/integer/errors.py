@@ -30,7 +30,7 @@ class Deviation:
 
 def deviation(program: IntegerProgram, network: Network) -> Deviation:
     units = np.array([float(grid.unit) for grid in program.grids])
-    noises = [(_targets(fan), _fan_noise(fan, units)) for fan in program.fans]
+    noises = [(fan.spline.targets, _fan_noise(fan, program.fields(fan), units)) for fan in program.fans]
     node_noise = units / 2  # the bias is rounded
     for targets, noise in noises:
         node_noise[targets] += noise.max(axis=1)
@@ -45,19 +45,14 @@ def deviation(program: IntegerProgram, network: Network) -> Deviation:
     return Deviation(rounded_up(total, 2 * network.nodes + len(noises)), by_input)
 
 
-def _targets(fan: PackedFan) -> Ints:
-    return np.array([edge.target for edge in fan.edges])
-
-
-def _fan_noise(fan: PackedFan, units: Floats) -> Floats:
+def _fan_noise(fan: PackedFan, fields: Ints, units: Floats) -> Floats:
     """How far each edge, as computed, is from the model's at the same node value: shape (edges, pieces)."""
-    fields = np.array([fan.words[edge.column] & edge.mask for edge in fan.edges])
     error = LINE_ERROR * np.abs(np.diff(fields))[:, 1:-1]
-    if fan.degree == 3:
+    if fan.spline.degree == 3:
         bends = np.abs(np.diff(fields, 2))
         error += CUBE_ERROR * (bends[:, :-1] + bends[:, 1:])
-    shifts = np.array([edge.shift for edge in fan.edges])[:, None]
-    return rounded_up((np.ldexp(error, -shifts) + 0.5) * units[_targets(fan), None])
+    shifts = np.array(fan.shifts)[:, None]
+    return rounded_up((np.ldexp(error, -shifts) + 0.5) * units[fan.spline.targets, None])
 
 
 def _slopes(program: IntegerProgram, network: Network, noise: Floats) -> dict[int, tuple[Ints, Floats]]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -45,23 +46,13 @@ class Grid:
         return self.unit * size, self.value(ONE // 2 * size + middle)
 
 
-@dataclass(frozen=True)
-class PackedEdge:
-    """It adds (weights · (words & mask)) >> shift to the node `target`. The words are those of its `column`."""
-
-    target: int
-    column: int
-    mask: int
-    shift: int
-
-
 @dataclass(frozen=True, eq=False)
-class PackedFan:
+class SplineRows:
     """The edges of one term, which share their source's position and its weights.
 
     The position counts 65536 to a piece. It is v * `scale` for an input, and v >> `scale` for another node,
-    rounded down. `words` has a row for each column, and holds the pieces from `first` on. Only if the fan is
-    `clamped` may the position lie outside them, where the edges are constant.
+    rounded down. `rows` has each edge's coefficients for the pieces from `first` on, less their least, the
+    edge's entry of `floors`. Only if `clamped` may the position lie outside these pieces, where the edges are 0.
     """
 
     source: int
@@ -69,12 +60,28 @@ class PackedFan:
     degree: int
     first: int
     clamped: bool
-    words: Ints
-    edges: Sequence[PackedEdge]
+    targets: Ints
+    steps: Sequence[float]
+    rows: Ints
+    floors: Ints
 
     @property
-    def pieces(self) -> int:
-        return int(self.words.shape[1]) - ACTIVE + 1
+    def length(self) -> int:
+        return int(self.rows.shape[1])
+
+    @property
+    def widths(self) -> list[int]:
+        return [max(1, height.bit_length()) for height in self.rows.max(axis=1).tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class PackedFan:
+    """Edge e adds (weights · (words & masks[e])) >> shifts[e] to its target, with the words of `columns[e]`."""
+
+    spline: SplineRows
+    columns: list[int]
+    masks: list[int]
+    shifts: list[int]
 
 
 def weights(t: Any, degree: int) -> list[Any]:
@@ -87,7 +94,7 @@ def weights(t: Any, degree: int) -> list[Any]:
 
 
 class IntegerProgram:
-    """`fans` are sorted by source, so each node is whole before it is read. Sums are taken modulo 2**32."""
+    """`fans` are in the model's order, so each node is whole before it is read. Sums are taken modulo 2**32."""
 
     def __init__(self, network: Network, box: Interval, grids: object) -> None:
         self.inputs, self.outputs = network.inputs, network.outputs
@@ -97,14 +104,16 @@ class IntegerProgram:
         written = as_written(box)
         self.accepted = [self._accepted(i, written.lo[i], written.hi[i]) for i in range(self.inputs)]
         self._starts: dict[int, Fraction] = {}
-        self.fans: list[PackedFan] = []
+        splines = []
         for first, block in network.blocks.items():
             if not isinstance(block, Sum) or block.idle:
                 raise Rejected("integer code has only sums of splines")
             for node, bias in enumerate(block.bias.tolist(), first):
                 self._starts[node] = (Fraction(bias) - self.grids[node].zero) / self.grids[node].unit
-            self.fans += [self._packed(term, first) for term in block.terms]
-        self.fans.sort(key=lambda fan: fan.source)
+            splines += [self._rows(term, first) for term in block.terms]
+        self.columns: list[Ints] = []
+        self._free = 0  # the bits that are left in the last column
+        self.fans = [self._packed(own, following) for own, following in zip_longest(splines, splines[1:])]
         self.biases = [round(start) % _MODULUS for start in self._starts.values()]
 
     def _accepted(self, node: int, lo: float, hi: float) -> list[int]:
@@ -120,7 +129,7 @@ class IntegerProgram:
         scale, offset = self.grids[node].scale_and_offset(node < self.inputs)
         return float(scale), float(offset)
 
-    def _packed(self, term: Term, first_node: int) -> PackedFan:
+    def _rows(self, term: Term, first_node: int) -> SplineRows:
         basis, grid = term.basis, self.grids[term.source]
         if not isinstance(basis, BSpline) or basis.degree not in (1, 3):
             raise Rejected("an edge of integer code is no linear or cubic B-spline")
@@ -144,41 +153,49 @@ class IntegerProgram:
         require(whole.all() and len(term.factors) <= 1, "an edge is not integers times one step")
         stored = (places >= 0) & (places < basis.size)
         rows = np.where(stored, term.coefficients[:, np.where(stored, places, 0)], 0).astype(np.int64)
-        words, edges = self._columns(rows, term.targets + first_node, term.factors.prod(axis=0).tolist())
-        return PackedFan(term.source, scale, basis.degree, first, end - first < reached, words, edges)
+        floors, targets = rows.min(axis=1), term.targets + first_node
+        steps, clamped = term.factors.prod(axis=0).tolist(), end - first < reached
+        return SplineRows(term.source, scale, basis.degree, first, clamped, targets, steps, rows - floors[:, None], floors)
 
-    def _columns(self, rows: Ints, targets: Ints, steps: Sequence[float]) -> tuple[Ints, list[PackedEdge]]:
-        """Edges fill each column's words from the top, in order. The last edge of a column starts at bit 0."""
-        floors = rows.min(axis=1)
-        widths = [max(1, height.bit_length()) for height in (rows.max(axis=1) - floors).tolist()]
+    def _packed(self, spline: SplineRows, following: SplineRows | None) -> PackedFan:
+        """Rows fill a column's words from the top. Its last row takes the lowest bits, and is its longest."""
+        fan, widths = PackedFan(spline, [], [], []), spline.widths
         require(max(widths) <= WORD_BITS, "an edge needs more than 16 bits")
-        words, edges = np.zeros_like(rows), []
-        column, free = 0, WORD_BITS
-        for place, (target, width, step) in enumerate(zip(targets.tolist(), widths, steps, strict=True)):
-            free -= width
-            ends_column = place + 1 == len(widths) or widths[place + 1] > free
-            low = 0 if ends_column else free
-            units = Fraction(step) / self.grids[target].unit
-            shift = _exponent((WEIGHT_TOTAL << low) / units, 0, 31)
-            words[column] |= (rows[place] - floors[place]) << low
-            edges.append(PackedEdge(target, column, ((1 << width) - 1) << low, shift))
+        goes_on = following is not None and following.length >= spline.length
+        next_widths = [*widths[1:], following.widths[0] if following and goes_on else WORD_BITS]
+        for place, (target, width) in enumerate(zip(spline.targets.tolist(), widths, strict=True)):
+            if not self._free:
+                self.columns.append(np.zeros(0, dtype=np.int64))
+                self._free = WORD_BITS
+            low = self._free = self._free - width if width + next_widths[place] <= self._free else 0
+            words = spline.rows[place] << low
+            words[: len(self.columns[-1])] |= self.columns[-1]
+            self.columns[-1] = words
+            units = Fraction(spline.steps[place]) / self.grids[target].unit
+            fan.columns.append(len(self.columns) - 1)
+            fan.masks.append(((1 << width) - 1) << low)
+            fan.shifts.append(_exponent((WEIGHT_TOTAL << low) / units, 0, 31))
             # The bias takes the edge's least coefficient, and half a unit for what the shift drops.
-            self._starts[target] += int(floors[place]) * units + Fraction(1, 2)
-            if ends_column:
-                column, free = column + 1, WORD_BITS
-        return words[:column], edges
+            self._starts[target] += int(spline.floors[place]) * units + Fraction(1, 2)
+        return fan
+
+    def fields(self, fan: PackedFan) -> Ints:
+        """What the code reads for each of a fan's edges: shape (edges, length)."""
+        words = np.array([self.columns[column][: fan.spline.length] for column in fan.columns])
+        return np.asarray(words & np.array(fan.masks)[:, None])
 
     def __call__(self, x: Ints) -> Ints:
         """The outputs (n, outputs) for accepted inputs (n, inputs)."""
         nodes = np.vstack([x.T, np.tile(np.array(self.biases)[:, None], len(x))]).astype(np.int64)
         for fan in self.fans:
-            v = nodes[fan.source]
-            position = (2 * v + ONE + 1) * fan.scale >> 1 if fan.source < self.inputs else v >> fan.scale
-            piece, t = np.divmod(np.clip(position - fan.first * ONE, 0, fan.pieces * ONE - 1), ONE)
-            targets, columns, masks, shifts = np.array([list(vars(edge).values()) for edge in fan.edges]).T
-            fields = fan.words[columns] & masks[:, None]
-            total = sum(weight * fields[:, piece + k] for k, weight in enumerate(weights(t, fan.degree)))
-            nodes[targets] = (nodes[targets] + (total >> shifts[:, None])) % _MODULUS
+            spline, fields = fan.spline, self.fields(fan)
+            v, is_input = nodes[spline.source], spline.source < self.inputs
+            position = (2 * v + ONE + 1) * spline.scale >> 1 if is_input else v >> spline.scale
+            last = (spline.length - ACTIVE + 1) * ONE - 1
+            piece, t = np.divmod(np.clip(position - spline.first * ONE, 0, last), ONE)
+            total = sum(weight * fields[:, piece + k] for k, weight in enumerate(weights(t, spline.degree)))
+            nodes[spline.targets] += total >> np.array(fan.shifts)[:, None]
+            nodes[spline.targets] %= _MODULUS
         return np.column_stack([(nodes[j] >> self.grids[j].output_shift) - ONE // 2 for j in self.outputs])
 
 
