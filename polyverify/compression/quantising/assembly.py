@@ -29,6 +29,19 @@ class Assembled:
     grids: list[list[float]]
     links: dict[int, Link]
 
+    def moved(self, shifts: Floats) -> "Assembled":
+        """With a constant added to each output that no edge leaves, and to its grid."""
+        moves = np.zeros(len(self.grids))
+        moves[self.outputs] = shifts
+        moves[[term.source for layer in self.layers for term in layer.terms]] = 0
+        layers, first = [], len(self.grids) - sum(layer.width for layer in self.layers)
+        for layer in self.layers:
+            bias = moves[first : first + layer.width] + (0.0 if layer.bias is None else layer.bias)
+            layers.append(replace(layer, bias=bias))
+            first += layer.width
+        grids = [[zero + move, *rest] for (zero, *rest), move in zip(self.grids, moves.tolist(), strict=True)]
+        return replace(self, layers=layers, grids=grids)
+
 
 @dataclass(frozen=True, eq=False)
 class _SplineFan:
@@ -59,7 +72,9 @@ def _in_packing_order(fans: list[_SplineFan]) -> list[_SplineFan]:
     ordered = [fan for fan in fans if not fan.halved]
     for place, fan in enumerate(sorted((fan for fan in fans if fan.halved), key=lambda fan: fan.length)):
         rows = np.roll(np.arange(len(fan.targets)), fan.halved * (place % 2))
-        ordered.append(replace(fan, targets=fan.targets[rows], integers=fan.integers[rows], steps=fan.steps[rows]))
+        ordered.append(
+            replace(fan, targets=fan.targets[rows], integers=fan.integers[rows], steps=fan.steps[rows])
+        )
     return ordered
 
 
@@ -153,7 +168,9 @@ class Assembly:
                 edges, widths = np.array(list(packing.widths.items())).T
                 rounded = rounding.best_rounded(edges, widths)
                 basis, integers = fit.grid.basis(level), rounded.integers.T
-                yield _SplineFan(node, targets[own[edges]], basis, integers, rounded.steps, length, len(packing.half))
+                yield _SplineFan(
+                    node, targets[own[edges]], basis, integers, rounded.steps, length, len(packing.half)
+                )
 
     def _widen_targets(self, fans: list[_SplineFan], targets: Ints, x: Floats) -> None:
         for fan in fans:
@@ -177,7 +194,9 @@ class Assembly:
         for depth in np.unique(self._depths[hidden]):
             nodes = [node for node in hidden if self._depths[node] == depth]
             terms = []
-            for fan in _in_packing_order([fan for fan in self._fans if self._depths[fan.targets[0]] == depth]):
+            for fan in _in_packing_order(
+                [fan for fan in self._fans if self._depths[fan.targets[0]] == depth]
+            ):
                 if (kept := read[fan.targets] & fan.integers.any(axis=1)).any():
                     targets = tuple(numbers[fan.targets[kept]] - numbers[nodes[0]])
                     terms.append(

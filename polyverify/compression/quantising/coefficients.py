@@ -6,7 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.export.integer.program import WORD_BITS
-from polyverify.compression.quantising.plans import EDGE_COST
+from polyverify.compression.quantising.plans import DROP_WEIGHT, EDGE_COST
 
 _STEP_CHOICES = 16  # halvings of a target's largest step that the code's shifts allow
 _WIDTHS = np.arange(1, WORD_BITS + 1)
@@ -70,7 +70,7 @@ class FanRounding:
         count = len(prices)
         edges, widths = np.arange(count).repeat(WORD_BITS), np.tile(_WIDTHS, count)
         errors = self.rounded(edges, widths).errors.reshape(count, WORD_BITS)
-        penalties = prices[:, None] * np.column_stack([np.ptp(self.values, axis=0) / 2, errors])
+        penalties = prices[:, None] * np.column_stack([DROP_WEIGHT * np.ptp(self.values, axis=0) / 2, errors])
         penalties[:, 1:] += EDGE_COST
         return np.asarray(penalties)
 

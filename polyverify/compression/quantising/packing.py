@@ -31,14 +31,18 @@ class Packer:
         self._bit_cost = bit_cost
         self._penalties = (penalties - penalties[:, :1]).tolist()
         self._wanted = (penalties + bit_cost * np.arange(WORD_BITS + 1)).argmin(axis=1).tolist()
-        self._order = sorted((e for e, bits in enumerate(self._wanted) if bits), key=lambda e: -self._wanted[e])
+        self._order = sorted(
+            (e for e, bits in enumerate(self._wanted) if bits), key=lambda e: -self._wanted[e]
+        )
 
     def best(self) -> Packing:
         """The least sum of penalties and bytes over a few numbers of half words. It may drop every edge."""
         fewest = max(1, sum(self._wanted) // HALF_WORD)
         most = max(fewest + 2, 2 * sum(bits > HALF_WORD for bits in self._wanted))
         best, least = Packing([], {}), 0.0
-        for halves in sorted({max(1, fewest - 1), fewest, fewest + 1, fewest + 2, (fewest + most) // 2, most}):
+        for halves in sorted(
+            {max(1, fewest - 1), fewest, fewest + 1, fewest + 2, (fewest + most) // 2, most}
+        ):
             sizes = [WORD_BITS] * (halves // 2) + [HALF_WORD] * (halves % 2)
             columns = self._spread(sizes)
             if len(self._order) <= _MOST_POLISHED_EDGES:
@@ -72,14 +76,18 @@ class Packer:
                 for given in (*one, None):
                     for taken in (*other, None):
                         trials.append((_exchanged(one, given, taken), _exchanged(other, taken, given)))
-                columns[first], columns[second] = min(trials, key=lambda own: cost(own[0], first) + cost(own[1], second))
+                columns[first], columns[second] = min(
+                    trials, key=lambda own: cost(own[0], first) + cost(own[1], second)
+                )
 
     def _filled(self, column: list[int], size: int) -> Widths:
         """Take bits where they are missed least, or give them where they help most, until the column is full."""
         widths, penalties = {edge: self._wanted[edge] for edge in column}, self._penalties
         while widths and (excess := sum(widths.values()) - size):
             change = -1 if excess > 0 else 1
-            edge = min(widths, key=lambda own: penalties[own][widths[own] + change] - penalties[own][widths[own]])
+            edge = min(
+                widths, key=lambda own: penalties[own][widths[own] + change] - penalties[own][widths[own]]
+            )
             widths[edge] += change
             if not widths[edge]:
                 del widths[edge]

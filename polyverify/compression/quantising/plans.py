@@ -15,8 +15,9 @@ from polyverify.errors import InputError
 from polyverify.fitting.knapsack import Knapsack
 
 # The descriptions of an edge and of a fan take 4 bytes each. The rest is a price on their time in each call.
-EDGE_COST, FAN_COST = 4.0 + 6.0, 4.0 + 10.0
+EDGE_COST, FAN_COST = 4.0 + 6.0, 4.0 + 20.0
 HALF_WORD = WORD_BITS // 2  # two fans can share a column
+DROP_WEIGHT = 1.3  # tuned: dropped edges' errors meet at one input more often than rounding errors do
 ROUNDING_ERROR = 0.5  # measured: an edge's error, as a share of its coefficients' range over 2**bits
 _LIMITS_COST = 8.0  # an input whose box does not fill its integers needs limits
 LOWEST_PRICE, HIGHEST_PRICE = 1e-3, 1e8  # bytes for one unit of error
@@ -158,7 +159,11 @@ class Plans:
         costs, errors = [], []
         for fit in self._fits(node):
             if not grids:
-                grids, costs, errors = [None], [0 * _PRICES], [0 * _PRICES + _radii(fit.values) @ weights]
+                grids, costs, errors = (
+                    [None],
+                    [0 * _PRICES],
+                    [0 * _PRICES + DROP_WEIGHT * _radii(fit.values) @ weights],
+                )
             limited = node < self.network.inputs and fit.grid.pieces * fit.grid.spacing > 1.00001 * (hi - lo)
             cost, error = _estimate(fit, weights)
             grids.append(fit.grid)
@@ -183,7 +188,7 @@ def _estimate(fit: GridFit, weights: Floats) -> tuple[Floats, Floats]:
         spread = ROUNDING_ERROR * np.ptp(coefficients, axis=0) * weights
         # One more bit pays while it saves more error, at the price, than it costs.
         bits = np.clip(np.log2(prices * spread * math.log(2) / bit_cost + 1e-300), 1, WORD_BITS)
-        rounding, dropped = spread * 2**-bits, _radii(matrix @ coefficients) * weights
+        rounding, dropped = spread * 2**-bits, DROP_WEIGHT * _radii(matrix @ coefficients) * weights
         kept = EDGE_COST + bits * bit_cost + prices * rounding < prices * dropped
         count, used = kept.sum(axis=1), (bits * kept).sum(axis=1)
         stored = HALF_WORD * np.ceil(used / HALF_WORD)

@@ -31,6 +31,7 @@ _AIM = 0.9  # tuned: the share of the room that a candidate's largest error aims
 _NEAR = 0.25  # tuned: below this share of the room, it is the proof that is lacking and not the fit
 _LEAST_GAIN = 1.05  # a price that is lower by less saves under 1% of the bytes
 _ROUNDS = 8
+_MISSES = 6  # tuned: at effort 1, the lower prices that may fail before the search ends
 _PROOF_WORK = 1e7  # tuned: boxes times edges for one proof at effort 1
 _SPAN_SHARE = 1e-3  # the unit of error when there is no eps
 _GAP = 0.05
@@ -68,6 +69,16 @@ class Quantised:
     def comparison(self) -> Comparison:
         return Comparison(self.task.original, self.model, self.task.box, self.parts.links, self.task.seed)
 
+    def room(self, eps: Floats) -> Floats:
+        """What the integer code leaves of eps for the model's own error."""
+        return (eps - self.rounding.total) * (1 - 1e-7)
+
+    def centred(self) -> "Quantised":
+        """With each output moved to the middle of the largest errors seen above and below it."""
+        points = self.comparison.record.at
+        errors = self.model.evaluate(points) - self.task.original.evaluate(points)
+        return Quantised(self.task, self.parts.moved(-(errors.min(axis=0) + errors.max(axis=0)) / 2))
+
     def limits(self, deadline: Deadline, impatient: bool = False) -> Limits:
         edges = 20 + edge_count(self.task.original) + edge_count(self.model)
         return Limits(max(1, int(_PROOF_WORK * self.task.effort / edges)), deadline, impatient)
@@ -87,6 +98,8 @@ class _PriceSearch:
 
     def __init__(self, task: Task, units: Floats) -> None:
         self.task, self.timed_out = task, False
+        self._best: tuple[Quantised, Proposal] | None = None
+        self._preparing_seconds = 0.0
         task.progress("Fitting edges", 0.1)
         points = survey([task.original], task.box, np.random.default_rng(task.seed))[:1024]
         self.plans = Plans(AdditiveNetwork(task.original, points), task.box, units)
@@ -94,48 +107,62 @@ class _PriceSearch:
     def _candidate(self, price: float) -> Quantised:
         return Quantised(self.task, Assembly(self.plans, price).assembled())
 
+    @property
+    def _deadline(self) -> Deadline:
+        """For any further search: the best candidate must still be checked."""
+        return Deadline(self.task.deadline.end - (self._best[1].check_seconds if self._best else 0))
+
+    def _out_of_time(self) -> bool:
+        self.timed_out |= (late := self._deadline.left < 2 * self._preparing_seconds)
+        return late
+
     def smallest(self, eps: Floats) -> tuple[Quantised, Proposal]:
         """Lower the price until the error seen nears eps, then bisect between what was proved and what was not."""
-        task = self.task
-        best: tuple[Quantised, Proposal] | None = None
         price, proved, failed = self.plans.price_for(_FIRST_BUDGET), math.inf, 0.0
         for _ in range(_ROUNDS):
-            started = time.monotonic()
-            deadline = Deadline(task.deadline.end - (best[1].check_seconds if best else 0))
             candidate = self._candidate(price)
-            task.progress(f"Proving: {candidate.data_bytes:,} bytes", 0.5)
-            room = (eps - candidate.rounding.total) * (1 - 1e-7)
-            seen = float((candidate.comparison.seen / room).max()) if (room > 0).all() else math.inf
-            preparing_seconds = time.monotonic() - started
-            last_resort = not best and failed > 0 and seen < _NEAR
-            if best and candidate.data_bytes >= best[0].data_bytes:
-                proved = price
-            elif seen < 1 and (proposal := self._proved(candidate, room, deadline, last_resort)):
-                best, proved = (candidate, proposal), price
-            else:
-                failed = price
+            holds, seen = self._judge(candidate, eps, after_failure=failed > 0)
+            proved, failed = (price, failed) if holds else (proved, price)
             price = _next_price(price, seen, proved, failed)
-            if not LOWEST_PRICE <= price <= min(proved / _LEAST_GAIN, HIGHEST_PRICE):
+            if not LOWEST_PRICE <= price <= min(proved / _LEAST_GAIN, HIGHEST_PRICE) or self._out_of_time():
                 break
-            if deadline.left < 2 * preparing_seconds:
-                self.timed_out = True
-                break
-        if best is None:
+        if self._best is None:
             raise InputError(self._why_not(candidate, eps))
-        return best
+        # The error jumps about as roundings change, so a price below one that failed may well hold.
+        misses = 0
+        while failed and misses < round(_MISSES * self.task.effort) and not self._out_of_time():
+            failed /= _LEAST_GAIN**2
+            candidate = self._candidate(failed)
+            is_smaller = candidate.data_bytes < self._best[0].data_bytes
+            misses += not (is_smaller and self._judge(candidate, eps)[0])
+        return self._best
 
-    def _proved(
-        self, candidate: Quantised, room: Floats, deadline: Deadline, last_resort: bool
-    ) -> Proposal | None:
-        """A `last_resort` is so near the original that more bits would hardly help, so it gets all the time."""
-        limits = (
-            Limits(deadline=deadline)
-            if last_resort
-            else candidate.limits(deadline.share(0.35), impatient=True)
-        )
+    def _judge(self, candidate: Quantised, eps: Floats, after_failure: bool = False) -> tuple[bool, float]:
+        """Keep a candidate if it is the smallest that is proved.
+
+        Says whether its price is high enough, and what share of its room the largest error seen takes.
+        """
+        self.task.progress(f"Proving: {candidate.data_bytes:,} bytes", 0.5)
+        started = time.monotonic()
+        if (candidate.room(eps) <= 0).any():
+            return False, math.inf
+        if self._best and (candidate.comparison.seen > _AIM * candidate.room(eps)).any():
+            candidate = candidate.centred()
+        room = candidate.room(eps)
+        seen = float((candidate.comparison.seen / np.maximum(room, 0)).max())
+        self._preparing_seconds = time.monotonic() - started
+        if self._best and candidate.data_bytes >= self._best[0].data_bytes:
+            return True, seen
+        if not seen < 1:
+            return False, seen
+        limits = candidate.limits(self._deadline.share(0.35), impatient=True)
+        if after_failure and not self._best and seen < _NEAR:  # more bits would hardly help
+            limits = Limits(deadline=self._deadline)
         proposal = candidate.comparison.prove(room, None, limits)
         self.timed_out |= proposal.notes["timed_out"]
-        return proposal if proposal.holds else None
+        if proposal.holds:
+            self._best = candidate, proposal
+        return proposal.holds, float((candidate.comparison.seen / room).max())
 
     def _why_not(self, candidate: Quantised, eps: Floats) -> str:
         original, rounding = self.task.original, candidate.rounding

@@ -71,11 +71,12 @@ int {name}(const int16_t *x, int16_t *y)
 
 _LIMITS = """\
     for (uint32_t i = 0; i < {inputs}; i++)
-        if (x[i] < {name}_limits[i][0] || x[i] > {name}_limits[i][1])
+        if ((uint16_t)((uint32_t)x[i] - {name}_limits[i].least) > {name}_limits[i].width)
             return 1;
 """
 
 _FANS = """\
+    volatile uint32_t weights[4];
     const struct {name}_edge *edge = {name}_edges;
     const struct {name}_fan *volatile next = {name}_fans;
     const uint16_t *words = {name}_words;
@@ -84,26 +85,30 @@ _FANS = """\
         uint32_t position = fan->source < {inputs}u
             ? (uint32_t)(2 * (int32_t)x[fan->source] + 65537) * fan->scale >> 1
             : nodes[fan->source - {inputs}u] >> fan->scale;
-{clamp}        const uint32_t t = position & 65535, rest = 65535 - t;
+{clamp}        const uint32_t t = position & 65535, rest = ~position & 65535;
         const uint32_t falling = {if_cubic}(rest * rest >> 16) * rest >> 19;
         const uint32_t rising = {if_cubic}(t * t >> 16) * t >> 19;
         const uint32_t upper = ((3 * t + 3) >> 2) + falling - rising;
-        const volatile uint32_t w0 = falling, w1 = 49152 - upper - falling, w2 = upper - rising, w3 = rising;
+        weights[0] = falling;
+        weights[1] = 49152 - upper - falling;
+        weights[2] = upper - rising;
+        weights[3] = rising;
         const struct {name}_edge *const end = edge + fan->edges;
-        const uint32_t length = fan->length;
-        words += position >> 16;
+        const volatile uint32_t length = fan->length;
+        const volatile uint32_t piece = position >> 16;
+        words += piece;
         do {{
             const uint32_t mask = edge->mask;
-            uint32_t sum = w0 * (words[0] & mask);
-            sum += w1 * (words[1] & mask);
-            sum += w2 * (words[2] & mask);
-            sum += w3 * (words[3] & mask);
+            uint32_t sum = weights[0] * (words[0] & mask);
+            sum += weights[1] * (words[1] & mask);
+            sum += weights[2] * (words[2] & mask);
+            sum += weights[3] * (words[3] & mask);
             sum >>= edge->shift;
-            if (mask & 1)
-                words += length;
             nodes[edge->target] += sum;
+            if ((uint32_t)(mask << 31))
+                words += length;
         }} while (++edge != end);
-        words -= position >> 16;
+        words -= piece;
     }} while (++next != {name}_fans + {fans});
 """
 
@@ -132,8 +137,9 @@ class IntegerSource:
         """Each table's text and bytes."""
         program, name, inputs = self._program, self._name, self._program.inputs
         if self._limited:
-            sides = [f"{{{lo}, {hi}}}" for lo, hi in program.accepted]
-            yield array("int16_t", f"{name}_limits", sides, 6).replace("] =", "][2] =", 1), 4 * inputs
+            yield struct_table(
+                f"{name}_limit", [{"least": lo % ONE, "width": hi - lo} for lo, hi in program.accepted]
+            )
         biases = [f"{bias}u" for bias in program.biases]
         yield array("uint32_t", f"{name}_biases", biases, 8), 4 * len(biases)
         outputs = [{"node": j - inputs, "shift": program.grids[j].output_shift} for j in program.outputs]

@@ -155,7 +155,9 @@ class IntegerProgram:
         rows = np.where(stored, term.coefficients[:, np.where(stored, places, 0)], 0).astype(np.int64)
         floors, targets = rows.min(axis=1), term.targets + first_node
         steps, clamped = term.factors.prod(axis=0).tolist(), end - first < reached
-        return SplineRows(term.source, scale, basis.degree, first, clamped, targets, steps, rows - floors[:, None], floors)
+        return SplineRows(
+            term.source, scale, basis.degree, first, clamped, targets, steps, rows - floors[:, None], floors
+        )
 
     def _packed(self, spline: SplineRows, following: SplineRows | None) -> PackedFan:
         """Rows fill a column's words from the top. Its last row takes the lowest bits, and is its longest."""
