@@ -9,7 +9,7 @@ from typing import Literal
 from polyverify.reports.charts import Chart
 
 MOST_ROWS = 40
-_PHONE_LETTERS = 46  # in a line
+_PHONE_LETTERS = 48  # in a line
 UNDRAWN = "This part could not be drawn. The claim does not rest on it."
 
 # The checker stands behind the first three: a bound, a fault, and a fact that is neither good nor bad news.
@@ -67,6 +67,7 @@ class Table:
     def is_broad(self) -> bool:
         """Whether the columns are too wide to stand side by side on a phone."""
         texts = [[cell if isinstance(cell, str) else cell.text for cell in row] for row in self.rows]
+        texts.append([max(name.split(), key=len, default="") for name in self.head])  # a head may wrap
         widths = (max(map(len, column)) + 2 for column in zip(*texts, strict=True))
         return len(self.head) > 2 and sum(widths) > _PHONE_LETTERS
 
@@ -101,7 +102,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Scope:
+class Premises:
     """What a claim rests on. Each of `sides` is (inputs, low, high).
 
     `conditions` confine the claim within that box, and `conditions_remark` says how to read them.
@@ -128,7 +129,7 @@ class Report:
     title: str
     verdict: str
     statement: str
-    scope: Scope
+    scope: Premises
     tightness: str = ""
     tiles: Sequence[Tile] = ()
     remarks: Sequence[str] = ()

@@ -29,8 +29,12 @@ def _error_table(targets: list[Json]) -> Table:
     return Table.of(("Target", "Model", "RMSE", "Largest error", "R²"), rows, len(rows))
 
 
-def _fit_section(fit: Json) -> Section:
+def _fit_section(fit: Json, trained_on_it: bool) -> Section:
     text = sentence(f"measured on {rows_text(fit)}")
+    if trained_on_it:
+        text += " The model was trained on this table, so expect it to do worse on new rows."
+    else:
+        text += " Any rows that the model was trained on flatter it."
     if classes := fit.get("classes"):
         rows = [
             (shortened(classes["column"]), MODEL_ROLES[file], _measured(f"{100 * share:.1f}%"))
@@ -42,15 +46,15 @@ def _fit_section(fit: Json) -> Section:
         return Section(_FIT, "measured", text, table=Table(("Target", "Model", "Accuracy"), rows))
     if not (targets := fit.get("targets")):
         return Section(_FIT, "measured", text)
-    text += " Rows that the model was trained on flatter it."
     charts = parity_charts(targets)
     plotted = len(targets[0]["parity"]["observed"])
     caption = f"The plots show {plotted} rows, with the worst." if plotted < fit["rows_in_box"] else ""
     return Section(_FIT, "measured", text, caption, charts, _error_table(targets))
 
 
-def _fit_sections(fit: Json, bundle: Bundle) -> Iterator[Section]:
-    yield _fit_section(fit)
+def _fit_sections(fit: Json, bundle: Bundle, report: Report) -> Iterator[Section]:
+    tables = [record[0] for _, record in report.scope.training]  # a record's first line names its table
+    yield _fit_section(fit, any(line.endswith(f"{fit['sha256']}.") for line in tables))
     if coverage := fit.get("coverage"):
         model = bundle.model(next(name for name in MODEL_ROLES if name in bundle.files))
         claim = bundle.claim.get("compression") or bundle.claim
@@ -71,6 +75,6 @@ def with_evidence(report: Report, bundle: Bundle) -> Report:
         return report
     faults = [section for section in report.sections if section.standing == "refuted"]
     others = [section for section in report.sections if section.standing != "refuted"]
-    sections = [*faults, *attempted(_FIT, lambda: _fit_sections(fit, bundle)), *others]
+    sections = [*faults, *attempted(_FIT, lambda: _fit_sections(fit, bundle, report)), *others]
     tables = [(str(fit.get("table")), str(fit["sha256"]))] if fit.get("sha256") else []
     return replace(report, sections=sections, scope=replace(report.scope, tables=tables))

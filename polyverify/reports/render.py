@@ -16,7 +16,7 @@ from polyverify import __version__
 from polyverify.escaping import printable
 from polyverify.headlines import remarks_in
 from polyverify.reports.charts import Chart, legend
-from polyverify.reports.document import UNDRAWN, Code, File, Report, Scope, Section, Table
+from polyverify.reports.document import UNDRAWN, Code, File, Premises, Report, Section, Table
 from polyverify.reports.evidence import with_evidence
 from polyverify.reports.wording import shortened
 from polyverify.results import Bundle
@@ -62,7 +62,7 @@ def _raw_claim(bundle: Bundle) -> Report:
         "Certificate",
         bundle.claim["verdict"],
         "The checker accepted the claim below. It could not be put into words.",
-        Scope([], files, []),
+        Premises([], files, []),
         remarks=remarks_in(bundle.certificate.get("notes")),
         sections=[Section("The claim", "proved", table=Table(("Key", "Value"), rows))],
     )

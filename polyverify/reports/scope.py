@@ -6,7 +6,7 @@ from itertools import groupby
 from polyverify.claim_texts import reads_model, where_texts
 from polyverify.digits import exact
 from polyverify.model.native import TRAINING
-from polyverify.reports.document import File, Scope
+from polyverify.reports.document import File, Premises
 from polyverify.reports.wording import sentence, shortened
 from polyverify.results import Bundle
 
@@ -27,7 +27,7 @@ def scope(
     names: Sequence[str],
     roles: Mapping[str, str],
     assumptions: Sequence[str] = (EXACT,),
-) -> Scope:
+) -> Premises:
     """What a bundle's claim rests on. `roles` names the files that it is about, and says what each is."""
     files = []
     assumed = list(assumptions)
@@ -46,7 +46,7 @@ def scope(
     remark = "Nothing is claimed for inputs that fail one of these conditions."
     if len(roles) > 1 and reads_model(bundle.claim, bundle.names):
         remark += f" They read the values of {files[0].name}."
-    return Scope(
+    return Premises(
         list(_sides(box, names)),
         files,
         list(dict.fromkeys(assumed)),

@@ -113,3 +113,12 @@ def test_the_report_has_the_fit_the_parity_plots_and_the_rows(table):
         text = Page(render.html(bundle)).text
         assert "purity the original 0.25 0.25" in text
         assert f"measured on runs.csv {found.fit['sha256']}" in text
+
+
+def test_the_report_says_if_the_model_was_trained_on_the_table(table, tmp_path):
+    model = polyverify.train(table, target="purity", width=[3, 1], starts=1, grid=3).model
+    other = tmp_path / "other.csv"
+    other.write_text("\n".join(table.read_text().splitlines()[:-1]))
+    for rows in (table, other):
+        found = polyverify.bounds(model, box_from=rows, target="purity", gap="5%")
+        assert ("trained on this table" in render.markdown(found.bundle)) == (rows == table)
