@@ -23,14 +23,12 @@ def command(
         list[str] | None,
         typer.Option(help="A formula of the inputs and outputs to bound in place of these. Repeatable."),
     ] = None,
-    require: Annotated[
-        list[str] | None,
-        typer.Option(help="'0 <= y0 <= 5', '|y0| < 2' or 'y0 increasing in x1'. Repeatable."),
-    ] = None,
+    require: options.Require = None,
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
     where: options.Where = None,
+    near: options.Near = None,
     target: options.Target = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
@@ -43,7 +41,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Enclose a model's extremes and slopes, and judge requirements on them."""
-    options.reserve(output, force, path, box_from)
+    options.reserve(output, force, path, box_from, near)
     model = reading.load(path)
     with progress_bar() as progress:
         result = bounds(
@@ -53,6 +51,7 @@ def command(
             target=target or None,
             extrapolate=extrapolate,
             where=where,
+            near=near,
             of=of,
             gap=gap,
             require=require or (),

@@ -48,6 +48,7 @@ def command(
     box: options.Box = None,
     box_from: options.BoxFrom = None,
     where: options.Where = None,
+    near: options.Near = None,
     target: options.Target = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
@@ -65,7 +66,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Bound the largest difference between two models, or between a model and a formula."""
-    options.reserve(output, force, a, b, box_from)
+    options.reserve(output, force, a, b, box_from, near)
     if b is None and (prefix_b is not None or samples_b is not None):
         raise InputError("--prefix-b and --samples-b are for a second model; give B, or leave them out.")
     models = [reading.load(a)]
@@ -80,6 +81,7 @@ def command(
             extrapolate=extrapolate,
             eps=eps,
             where=where,
+            near=near,
             gap=gap,
             timeout=timeout,
             seed=seed,

@@ -40,6 +40,9 @@ def command(
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
+    where: options.Where = None,
+    near: options.Near = None,
+    require: options.Require = None,
     target: options.Target = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
@@ -50,7 +53,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Find a smaller model, and prove how far it is from the original."""
-    options.reserve(output, force, path, box_from)
+    options.reserve(output, force, path, box_from, near)
     model = reading.load(path)
     with progress_bar() as progress:
         result = compress(
@@ -58,6 +61,9 @@ def command(
             eps,
             box=box,
             box_from=box_from,
+            where=where,
+            near=near,
+            require=require or (),
             target=target or None,
             extrapolate=extrapolate,
             method=method,

@@ -2,11 +2,13 @@
 
 from collections import Counter
 
+from polyverify.claim_texts import spelled_condition
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish
 from polyverify.model import Function, Model, Term
 from polyverify.model.boxes import box_text
+from polyverify.model.conditions import conjuncts
 from polyverify.readers.guesses import open_guesses
 from polyverify.readers.heads import find_head
 from polyverify.readers.paths import listing
@@ -44,6 +46,7 @@ def _lines(model: Model) -> Lines:
             text if len(text) <= _LONGEST_BOX else f"{text[:_LONGEST_BOX].rpartition(',')[0]},… (see --json)"
         )
         yield "box", text + (" (the model holds only here)" if model.confined else "")
+        yield from (("where", spelled_condition(part, model)) for part in conjuncts(model.where))
     if head := find_head(model):
         yield "ends in", head.activation
     yield from (("training", line) for line in model.origin.training)

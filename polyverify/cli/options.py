@@ -33,6 +33,15 @@ Where = Annotated[
     list[str] | None,
     typer.Option(metavar="CONDITION", help="Only where this holds of the inputs and outputs. Repeatable."),
 ]
+Near = Annotated[
+    Path | None, typer.Option(metavar="TABLE", help="Only where a condition fitted to these rows holds.")
+]
+Require = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="'0 <= y0 <= 5', 'y0 < y1 or x0 > 2', 'y0 increasing in x1' or FILE.vnnlib. Repeatable."
+    ),
+]
 Threads = Annotated[int, typer.Option("--jobs", help="Threads for the search; -1 for every core.")]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler, for long searches.")]
 Title = Annotated[str | None, typer.Option(help="The heading of the report.")]

@@ -5,6 +5,10 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from polyverify.arrays import Floats
+from polyverify.claim_texts import spelled_condition
+from polyverify.compression.guarantees import Guarantee, Guarantees
+from polyverify.compression.kept_requirements import KeptRequirements
 from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.referee import Task
@@ -12,9 +16,15 @@ from polyverify.compression.sweep import swept
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.conditions import Condition, conjuncts, variables_of
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
+from polyverify.results import ProofError
+from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.feasibility import require_time
+from polyverify.verification.inquiry import populated
+from polyverify.verification.requirements import Expressions, Requirements, Specification, parse_where
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance
 from polyverify.workers import Workers
@@ -29,6 +39,44 @@ def _wants_integers(dtype: str | None, max_bytes: int | None) -> bool:
     return dtype is not None or max_bytes is not None
 
 
+def _confined(scope: Scope, condition: Condition | None, near: RowsLike | None, seed: int) -> Scope:
+    """A compressed model must tell its domain from its inputs alone, so only conditions on those confine it."""
+    parts = conjuncts(condition)
+    kept = [part for part in parts if max(variables_of(part), default=0) < scope.model.inputs]
+    remarks = [
+        f"The claim holds without the condition {spelled_condition(part, scope.model)}, since the compressed "
+        "model cannot test the original's outputs. `space` gives a region of the inputs to use in its place."
+        for part in parts
+        if part not in kept
+    ]
+    return scope.confined(*kept, near=near, inputs_only=True, seed=seed).with_remarks(remarks)
+
+
+def _kept(required: Specification, domain: ConditionedBox, eps: Floats | None, seed: int) -> Guarantee:
+    required.require_free_inputs(domain.box, domain.model)
+    kept = KeptRequirements(required.requirements, domain, seed)
+    if eps is not None:
+        kept.require_reachable(eps)
+    return kept
+
+
+def _merged(task: Task, degree: int | None) -> Compression:
+    from polyverify.compression.merging.merge import merge
+
+    assert task.eps is not None
+    return merge(
+        task.original,
+        task.box,
+        task.eps,
+        degree=degree,
+        domain=task.domain,
+        guarantees=task.guarantees,
+        deadline=task.deadline,
+        seed=task.seed,
+        progress=task.progress,
+    )
+
+
 def compress(
     model: ModelLike,
     eps: Tolerance | None = None,
@@ -38,6 +86,9 @@ def compress(
     target: TargetLike | None = None,
     extrapolate: bool = False,
     as_read: bool = False,
+    where: "Expressions | None" = None,
+    near: RowsLike | None = None,
+    require: "Requirements" = (),
     method: str = "best",
     max_size: int | None = None,
     dtype: str | None = None,
@@ -56,6 +107,8 @@ def compress(
 
     `eps` is a number, a share of each output's span such as "1%", or one of these for each output.
     With `dtype="int16"` the size is the bytes of integer code, which `max_bytes` can limit in place of `eps`.
+    `where` and `near` confine the model to a part of the box, outside which it refuses inputs. Each of `require`,
+    as `bounds` takes it, is proved of the compressed model.
     """
     deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
     eps = "1%" if sweep and eps is None and max_size is None else eps
@@ -79,34 +132,34 @@ def compress(
         raise InputError(
             "--degree is for --method merge, and --max-size, --sweep, --form and --scheduler for best; drop one."
         )
-    original = load_for_proof(model, as_read)
+    original = load_for_proof(model, as_read, takes_conditions=True)
+    condition, required = parse_where(where, original), Specification.of(require, original)
+    box = required.chosen_box(box, box_from)
     require_time(original, deadline, _LEAST_PASSES)
     workers = Workers(jobs, scheduler)
     # The number of BLAS threads changes the rounding, and with it the search's path.
     with threadpool_limits(1):
         scope = Scope.of(
-            original, box=box, box_from=box_from, target=target, extrapolate=extrapolate
-        ).with_eps(eps)
-        if method == "merge" and scope.eps is not None:
-            from polyverify.compression.merging.merge import merge
-
-            return scope.noted(
-                merge(
-                    original,
-                    scope.box,
-                    scope.eps,
-                    degree=degree,
-                    deadline=deadline,
-                    seed=seed,
-                    progress=progress,
-                )
-            )
+            original, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near
+        )
+        scope = _confined(scope, condition, near, seed).with_eps(eps)
+        domain = populated(scope.domain, seed, Limits(deadline=deadline))
+        guarantees: list[Guarantee] = []
+        if required.requirements:
+            guarantees.append(_kept(required, domain, scope.eps, seed))
         task = Task(original, scope.box, scope.eps, max_size, effort, seed, deadline, workers, progress)
-        if integers:
+        task = replace(task, where=domain.where, known=domain.known, guarantees=Guarantees(tuple(guarantees)))
+        if method == "merge":
+            result = _merged(task, degree)
+        elif integers:
             from polyverify.compression.quantising.quantise import quantise
 
-            return scope.noted(quantise(task))
-        if not sweep:
-            return scope.noted(best(task, form))
-        result = best(replace(task, deadline=deadline.share(0.45)), form)
-        return scope.noted(swept(result, task, form, scope.spans.values))
+            result = quantise(task)
+        elif sweep:
+            result = best(replace(task, deadline=deadline.share(0.45)), form)
+            result = swept(result, task, form, scope.spans.values)
+        else:
+            result = best(task, form)
+    if missing := [own.key for own in guarantees if own.key not in result.bundle.claim]:
+        raise ProofError(f"The method left {', '.join(missing)} out of its claim.")
+    return scope.noted(result)

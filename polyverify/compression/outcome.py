@@ -7,6 +7,7 @@ from functools import cached_property
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.distance import verdict
 from polyverify.model import Layer, Model, Origin
+from polyverify.model.conditions import Condition, all_of
 from polyverify.results import Bundle
 from polyverify.verification.distance import Distance, Proposal
 
@@ -17,8 +18,13 @@ ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for t
 class Compression(Distance):
     @cached_property
     def model(self) -> Model:
-        """The compressed model, confined to the box."""
+        """The compressed model, confined to the box and the conditions."""
         return self.bundle.model("compressed.json")
+
+    @property
+    def requirements(self) -> tuple[Json, ...]:
+        """What `require` asked for, all of which is proved of the compressed model. Each has its `text`."""
+        return tuple(self.to_json().get("requirements", ()))
 
     @property
     def numbers_before(self) -> int:
@@ -29,11 +35,23 @@ class Compression(Distance):
         return int(self.bundle.claim["numbers_after"])
 
 
-def successor(original: Model, box: Floats, layers: Sequence[Layer], outputs: Sequence[int]) -> Model:
-    """A model that stands in for the original on the box, and keeps its names, sources and assumptions."""
+def successor(
+    original: Model,
+    box: Floats,
+    layers: Sequence[Layer],
+    outputs: Sequence[int],
+    where: Condition | None = None,
+) -> Model:
+    """A model that stands in for the original on a domain, and keeps its names, sources and assumptions."""
     origin = Origin("polyverify", original.origin.files, original.origin.assumptions)
     return replace(
-        original, layers=tuple(layers), outputs=tuple(outputs), box=box, confined=True, origin=origin
+        original,
+        layers=tuple(layers),
+        outputs=tuple(outputs),
+        box=box,
+        confined=True,
+        where=all_of([original.where, where]),
+        origin=origin,
     )
 
 

@@ -1,6 +1,7 @@
 """Input boxes as users give them."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from polyverify.model.decimals import Exact, exact_value, stored
 from polyverify.model.names import find_name
 from polyverify.model.network import Model
 
-BoxLike = str | Mapping[str, Sequence[float]] | ArrayLike
+BoxLike = str | Mapping[str, Sequence[float]] | Sequence[Sequence[Fraction]] | ArrayLike
 Side = tuple[Exact, Exact]
 MAX_COORDINATE = 1e100
 

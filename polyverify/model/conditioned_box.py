@@ -1,6 +1,7 @@
 """The part of a box where a condition holds, in plain floats: for samples and pictures, never for a proof."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,23 +11,33 @@ from polyverify.model.conditions import Condition, holds, renumbered, variables_
 from polyverify.model.network import Model
 from polyverify.model.stored_conditions import condition_from
 
-_WALK_STEPS = 12
-_TRIES = 5  # in one step, each a third as far as the one before
+_WALK_STEPS = 9
+_SHORTENINGS = 1, 1 / 4, 1 / 32, 1 / 1024  # of a move, tried in turn until it stays inside
 
 
 @dataclass(frozen=True, eq=False)
 class ConditionedBox:
-    """The points of `box` at which `where` holds of the inputs and of what `model` makes of them."""
+    """The points of `box` at which `where` holds of the inputs and of what `model` makes of them.
+
+    Some of the `known` points, of shape (n, inputs), may lie inside.
+    """
 
     model: Model
     box: Floats
     where: Condition | None = None
+    known: Floats | None = None
 
     @staticmethod
     def of(claim: Json, model: Model) -> "ConditionedBox":
         """A claim's domain, whose conditions speak of this model."""
         where = claim.get("where")
         return ConditionedBox(model, np.array(claim["box"]), None if where is None else condition_from(where))
+
+    def knowing(self, points: Floats | None) -> "ConditionedBox":
+        """The same domain with more known points."""
+        if points is None:
+            return self
+        return replace(self, known=points if self.known is None else np.vstack([self.known, points]))
 
     @cached_property
     def _on_nodes(self) -> Condition | None:
@@ -49,38 +60,40 @@ class ConditionedBox:
             in_box & self.meets(points.T if self._reads_only_inputs else self.model.values(points))
         )
 
-    def moved_inside(self, points: Floats, known: Floats, rng: np.random.Generator) -> Floats:
-        """The points of the box, with those that fail the condition replaced by points that meet it.
-
-        The new ones are the ends of random walks from the others and from `known` points, so that a domain of
-        any small volume is filled. If no point at all meets the condition, there are none.
-        """
+    def moved_inside(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """Points of the box, with those that fail the condition replaced as `spread_inside` does it."""
         if self.where is None:
             return points
-        inside = self.contains(points)
-        starts = np.vstack([points[inside], known[self.contains(known)]])
-        if not len(starts):
-            return starts
-        walkers = starts[rng.integers(len(starts), size=np.count_nonzero(~inside))]
-        for step in range(_WALK_STEPS if len(walkers) else 0):
-            # Steps towards the rest of the box open the cloud up, and steps along its own chords follow its shape.
-            ends = (
-                points[~inside]
-                if step % 3 == 0
-                else walkers + rng.permutation(walkers) - rng.permutation(walkers)
-            )
-            self._step(walkers, rng.permutation(ends) if step % 3 == 0 else ends, rng)
-        moved = points.copy()
-        moved[~inside] = walkers
-        return moved
+        known = points[:0] if self.known is None else self.known[self.contains(self.known)]
+        return spread_inside(self.contains, self.box, points, known, rng)
 
-    def _step(self, walkers: Floats, ends: Floats, rng: np.random.Generator) -> None:
-        """Move each walker, in place, as far towards its end as one of a few tries stays inside."""
-        waiting, shares = np.arange(len(walkers)), rng.uniform(0.33, 1, (len(walkers), 1))
-        for _ in range(_TRIES):
-            tried = np.clip(walkers[waiting] + shares[waiting] * (ends - walkers)[waiting], *self.box.T)
-            inside = self.contains(tried)
-            walkers[waiting[inside]] = tried[inside]
-            waiting, shares = waiting[~inside], shares / 3
-            if not len(waiting):
-                return
+
+def spread_inside(
+    contains: Callable[[Floats], Bools], box: Floats, points: Floats, known: Floats, rng: np.random.Generator
+) -> Floats:
+    """The points, with those outside a domain replaced by points inside it. If none is known, there are none.
+
+    The new ones are the ends of random walks from the others and from the `known` points of the domain, so that
+    a domain of any small volume is filled.
+    """
+    inside = contains(points)
+    starts = np.vstack([points[inside], known])
+    if not len(starts):
+        return starts
+    walkers = starts[rng.integers(len(starts), size=np.count_nonzero(~inside))]
+    for step in range(_WALK_STEPS if len(walkers) else 0):
+        # Moves towards the rest of the box open the cloud up, and moves along its own chords follow its shape.
+        if step % 3 == 0:
+            moves = rng.permutation(points[~inside]) - walkers
+        else:
+            moves = rng.permutation(walkers) - rng.permutation(walkers)
+        waiting, moves = np.arange(len(walkers)), moves * rng.uniform(0.25, 1, (len(walkers), 1))
+        for shortening in _SHORTENINGS:
+            tried = np.clip(walkers[waiting] + shortening * moves[waiting], *box.T)
+            stays = contains(tried)
+            walkers[waiting[stays]] = tried[stays]
+            if not len(waiting := waiting[~stays]):
+                break
+    moved = points.copy()
+    moved[~inside] = walkers
+    return moved

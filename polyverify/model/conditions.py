@@ -118,6 +118,15 @@ def holds(condition: Condition, values: Floats) -> Bools:
     return np.asarray(join([holds(own, values) for own in condition.parts], axis=0))
 
 
+def excess(condition: Condition, values: Floats) -> Floats:
+    """By how much the condition fails, in floats, for the same `values`. It is negative where there is room."""
+    if isinstance(condition, Atom):
+        with np.errstate(all="ignore"):
+            return np.asarray(condition.formula.forward(values)[0])
+    join = np.max if isinstance(condition, And) else np.min
+    return np.asarray(join([excess(own, values) for own in condition.parts], axis=0))
+
+
 class _TreeBuilder:
     """Builds the tree of a condition that the parser has read, with `not` pushed down to the atoms."""
 

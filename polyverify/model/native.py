@@ -12,6 +12,7 @@ from polyverify.model.bases import Basis, BSpline, Chebyshev, Clamped, Function,
 from polyverify.model.formula import Formula
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, Term
 from polyverify.model.network import Model, Origin
+from polyverify.model.stored_conditions import condition_from, stored_conditions
 
 FORMAT = "polyverify-model"
 VERSION = 1
@@ -23,7 +24,7 @@ _BASES: dict[str, type[Basis]] = {
 _DEFAULTS = {"origin": 0.0, "a": 1.0, "b": 0.0}
 _KEYS = {
     *("format", "version", "inputs", "outputs", "input_names", "output_names"),
-    *("box", "confined", "origin", "knots", "layers"),
+    *("box", "confined", "where", "origin", "knots", "layers"),
 }
 
 
@@ -39,6 +40,7 @@ def to_json(model: Model) -> Json:
         "output_names": list(model.output_names),
         "box": None if model.box is None else model.box.tolist(),
         "confined": bool(model.confined),
+        **({} if model.where is None else {"where": stored_conditions(model.where)}),
         "origin": {
             "format": model.origin.format,
             "files": dict(model.origin.files),
@@ -121,6 +123,7 @@ def from_json(content: Json) -> Model:
             outputs=_indices(content["outputs"]),
             box=None if content["box"] is None else np.array([_reals(side) for side in content["box"]]),
             confined=_typed(content["confined"], bool),
+            where=condition_from(content["where"]) if "where" in content else None,
             input_names=_texts(content["input_names"]),
             output_names=_texts(content["output_names"]),
             origin=Origin(
@@ -132,7 +135,15 @@ def from_json(content: Json) -> Model:
         )
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+    except (
+        KeyError,
+        TypeError,
+        ValueError,
+        IndexError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise InputError(f"The model file is malformed ({cause}); save the model again.") from error
 

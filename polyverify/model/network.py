@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.errors import InputError
 from polyverify.model.bases import BSpline, Clamped, Function, Pieces, Radial
+from polyverify.model.conditions import Condition, condition_text, conjuncts, holds, variables_of
 from polyverify.model.formula import Formula
 from polyverify.model.frames import as_rows
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, frozen_array
@@ -38,7 +39,8 @@ class Origin:
 class Model:
     """A graph whose nodes are numbered in order: the inputs, then each layer's.
 
-    `box` is the default input box, shape (inputs, 2). A `confined` model refuses inputs outside it.
+    `box` is the default input box, shape (inputs, 2). A `confined` model refuses inputs outside it, and
+    those that fail its condition `where`, if it has one.
     `rows` are the input rows that reading came across, shape (n, inputs); they are not saved with the model.
     """
 
@@ -51,6 +53,7 @@ class Model:
     output_names: tuple[str, ...] = ()
     origin: Origin = field(default_factory=Origin)
     rows: Floats | None = None
+    where: Condition | None = None
 
     def __post_init__(self) -> None:
         if self.inputs < 1 or not self.outputs or self.nodes > MAX_NODES:
@@ -80,6 +83,10 @@ class Model:
             object.__setattr__(self, "box", box)
         elif self.confined:
             raise InputError("A confined model has no box; check the file.")
+        if self.where is not None and not (
+            self.confined and variables_of(self.where) <= set(range(self.inputs))
+        ):
+            raise InputError("Only a confined model has a condition, and only on its inputs; check the file.")
         if self.rows is not None:
             rows = frozen_array(self.rows, (len(self.rows), self.inputs), "known rows")
             object.__setattr__(self, "rows", rows)
@@ -215,7 +222,16 @@ class Model:
                     f"model's box {self.box[column].tolist()}; stay inside it or clamp (--clamp, clamp=True)."
                 )
             points = inside
+        self._require_conditions(points)
         return self.evaluate(points)
+
+    def _require_conditions(self, points: Floats) -> None:
+        for part in conjuncts(self.where):
+            if not (met := holds(part, points.T)).all():
+                raise InputError(
+                    f"Point {met.argmin() + 1} is outside the model's domain, since it fails "
+                    f"{condition_text(part, self.input_names, ())[:300]}; leave it out, as clamping cannot mend that."
+                )
 
     @cached_property
     def content(self) -> Json:
@@ -226,8 +242,8 @@ class Model:
 
     @cached_property
     def numbers(self) -> int:
-        """The size: how many reals the native file holds, its box aside."""
-        return _count_reals(self.content | {"box": None})
+        """The size: how many reals the native file holds, its domain aside."""
+        return _count_reals(self.content | {"box": None, "where": None})
 
     def to_bytes(self) -> bytes:
         return json.dumps(self.content, separators=(",", ":"), allow_nan=False).encode()

@@ -32,6 +32,8 @@ def condition_from(parts: Sequence[Json], kind: type[And] | type[Or] = And) -> C
 
     def read(part: Json) -> Condition:
         if "strict" in part:
+            if type(part["strict"]) is not bool:
+                raise TypeError("strict is neither true nor false")
             return Atom(formula_from(part["smaller"]), formula_from(part["larger"]), part["strict"])
         return condition_from(part["all"]) if "all" in part else condition_from(part["any"], Or)
 

@@ -89,10 +89,18 @@ def load(
     return accepted(model) if as_read else model
 
 
-def load_for_proof(source: ModelLike, as_read: bool = False) -> Model:
-    """A model to prove something about. It has no open guess: `as_read` accepts them, else they refuse it."""
+def load_for_proof(source: ModelLike, as_read: bool = False, takes_conditions: bool = False) -> Model:
+    """A model to prove something about. It has no open guess: `as_read` accepts them, else they refuse it.
+
+    Only an analysis that `takes_conditions` gets a model that holds on just a part of its box.
+    """
     model = load(source, as_read=as_read)
     require_settled(model)
+    if model.where is not None and not takes_conditions:
+        raise InputError(
+            "The model holds only where its conditions do, and this command speaks of whole boxes; "
+            "use the original, or compress it without --where and --near."
+        )
     return model
 
 

@@ -37,6 +37,8 @@ def checkpoint_files(source: str | os.PathLike[str]) -> tuple[Path, Path | None]
 
 def _only_model(folder: Path) -> Path:
     names = sorted(entry.name for entry in folder.iterdir() if entry.name.endswith(_MODEL_ENDINGS))
+    if {"certificate.json", "compressed.json"} <= set(names):
+        return folder / "compressed.json"  # a bundle stands for the model that it made
     # Beside a checkpoint, a JSON file is usually a log or settings.
     names = [name for name in names if not name.endswith(".json")] or names
     names = [name for name in names if name != "certificate.json"]

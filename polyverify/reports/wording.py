@@ -41,9 +41,10 @@ def rows_text(fit: Json) -> str:
     """On which rows a fit was measured."""
     table = f" of {fit['table']}" if fit["table"] else ""
     rows = f"{counted(fit['rows'], 'row')}{table}"
+    place = "the box where the conditions hold" if fit.get("conditioned") else "the box"
     if fit["rows_in_box"] == fit["rows"]:
-        return f"{rows}, all in the box"
-    return f"the {fit['rows_in_box']:,} of {rows} that lie in the box"
+        return f"{rows}, all in {place}"
+    return f"the {fit['rows_in_box']:,} of {rows} that lie in {place}"
 
 
 def capitalised(text: str) -> str:

@@ -7,19 +7,21 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
+from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
 from polyverify.model.conditions import parse_quantity
+from polyverify.model.stored_conditions import stored_conditions, stored_formula
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.bounds_search import search_bounds
-from polyverify.verification.domains import stored_conditions, stored_formula
 from polyverify.verification.requirements import (
     Expressions,
+    Requirements,
+    Specification,
     claim_entries,
     each,
-    parse_requirement,
     parse_where,
 )
 from polyverify.verification.scope import RowsLike, Scope
@@ -70,8 +72,14 @@ class Bounds(Result):
         return tuple(map(dict, self.bundle.claim["requirements"]))
 
 
+def _compressed(result: Result) -> Model:
+    if "compressed.json" not in result.bundle.files:
+        raise InputError(f"A result of {result.bundle.kind} has no compressed model; give the model itself.")
+    return result.bundle.model("compressed.json")
+
+
 def bounds(
-    model: ModelLike,
+    model: ModelLike | Result,
     *,
     box: BoxLike | None = None,
     box_from: RowsLike | None = None,
@@ -79,39 +87,45 @@ def bounds(
     extrapolate: bool = False,
     as_read: bool = False,
     where: "Expressions | None" = None,
+    near: RowsLike | None = None,
     of: "Expressions | None" = None,
     gap: float | str | None = None,
-    require: "Expressions" = (),
+    require: "Requirements" = (),
     timeout: float = 60,
     seed: int = 0,
     jobs: int = -1,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Bounds:
-    """Enclose each output's extremes to within `gap` of its span, bound its slopes, and judge requirements."""
+    """Enclose each output's extremes to within `gap` of its span, bound its slopes, and judge requirements.
+
+    `where` confines the claim to the inputs at which some conditions hold, and `near` to a condition fitted to a
+    table's rows. `of` gives formulas to bound in place of the outputs. Each of `require` is a condition, a trend
+    or the path of a VNN-LIB file. A compression, or its folder, stands for its compressed model.
+    """
     deadline = Deadline.after(timeout)
-    model = load_for_proof(model, as_read)
-    scope = Scope.of(model, box=box, box_from=box_from, target=target, extrapolate=extrapolate)
+    model = load_for_proof(
+        _compressed(model) if isinstance(model, Result) else model, as_read, takes_conditions=True
+    )
     condition = parse_where(where, model)
     quantities = [parse_quantity(text, model.input_names, model.output_names) for text in each(of)]
-    requirements = [parse_requirement(text, model) for text in each(require)]
+    required = Specification.of(require, model)
+    box = required.chosen_box(box, box_from)
+    scope = Scope.of(model, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near)
+    scope = scope.confined(condition, near=near, seed=seed)
+    required.require_free_inputs(scope.box, model)
     claim: Json = {
         "box": scope.box.tolist(),
-        "where": None if condition is None else stored_conditions(condition),
+        "where": None if scope.where is None else stored_conditions(scope.where),
         "of": list(map(stored_formula, quantities)) or None,
         "requirements": [
-            entry for own in requirements for entry in claim_entries(own, model, not quantities)
+            entry for own in required.requirements for entry in claim_entries(own, model, not quantities)
         ],
     }
-    for side in (entry["input"] for entry in claim["requirements"] if "input" in entry):
-        if scope.box[side, 0] == scope.box[side, 1]:
-            raise InputError(
-                f"The box fixes {model.input_names[side]}, so nothing can rise or fall in it; give it a range."
-            )
     share = None if gap is None else amount(gap, "the gap")[0]
     limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     with np.errstate(all="ignore"):
-        proposal = search_bounds(model, claim, share, limits, seed, progress)
+        proposal = search_bounds(model, claim, share, limits, seed, progress, scope.domain.known)
     progress("Checking", 1)
     bundle = Bundle.seal("bounds", proposal.claim, proposal.proof, {"model.json": model}, proposal.notes)
     return scope.noted(Bounds(bundle))

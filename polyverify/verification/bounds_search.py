@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyverify.arrays import Json
+from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.bounds import DIRECTIONS, limit_holds, verdict
 from polyverify.model import Model
 from polyverify.progress import Progress, staged
 from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.distance import Proposal
-from polyverify.verification.domains import points_inside
 from polyverify.verification.excursions import grid_excursions
 from polyverify.verification.extremes import Extremes
 from polyverify.verification.inquiry import Inquiry
@@ -44,13 +43,18 @@ def _judged_limit(inquiry: Inquiry, place: int, required: Json, outputs: list[Js
 
 
 def search_bounds(
-    model: Model, claim: Json, gap: float | None, limits: Limits, seed: int, progress: Progress
+    model: Model,
+    claim: Json,
+    gap: float | None,
+    limits: Limits,
+    seed: int,
+    progress: Progress,
+    known: Floats | None = None,
 ) -> Proposal:
     """Complete a claim that has its `box`, `where`, `of` and `requirements`. `gap` is the one asked for, if any."""
     requirements = claim["requirements"]
     progress("Searching for extremes", 0)
-    inquiry = Inquiry(model, claim, seed)
-    inquiry.points = points_inside(inquiry.preparation, inquiry.prover, limits)
+    inquiry = Inquiry(model, claim, seed, limits, known)
     extremes = Extremes(inquiry, DEFAULT_GAP if gap is None else gap, requirements)
     extremes.sharpen()
     limits = limits.sooner(4 * inquiry.prepared.seconds)

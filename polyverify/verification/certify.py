@@ -28,6 +28,7 @@ def certify(
     extrapolate: bool = False,
     as_read: bool = False,
     where: "Expressions | None" = None,
+    near: RowsLike | None = None,
     eps: Tolerance | None = None,
     gap: float | str | None = None,
     timeout: float = 60,
@@ -42,17 +43,20 @@ def certify(
         raise InputError(
             "There must be one thing to compare with; give a second model or a formula, not both."
         )
-    first = load_for_proof(a, as_read)
+    first = load_for_proof(a, as_read, takes_conditions=True)
     second, remarks = (
-        formula_model(formula, first) if b is None else renamed_model(load_for_proof(b, as_read), first)
+        formula_model(formula, first)
+        if b is None
+        else renamed_model(load_for_proof(b, as_read, takes_conditions=True), first)
     )
     scope = Scope.of(
-        first, second, box=box, box_from=box_from, target=target, extrapolate=extrapolate
-    ).with_eps(eps)
+        first, second, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near
+    )
+    scope = scope.confined(parse_where(where, first), second.where, near=near, seed=seed).with_eps(eps)
     scope = scope.with_remarks(remarks)
     slack = amount(gap, "the gap")[0] if gap is not None else DEFAULT_GAP if eps is None else None
     progress("Searching for the worst input", 0)
-    comparison = Comparison(first, second, scope.box, seed=seed, where=parse_where(where, first))
+    comparison = Comparison(first, second, scope.box, seed=seed, where=scope.where, known=scope.domain.known)
     limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     proposal = comparison.prove(scope.eps, slack, limits, staged(progress, "Splitting the box"))
     if scope.eps is None and slack is not None:

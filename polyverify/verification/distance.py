@@ -11,7 +11,7 @@ from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.distance import differences, distances_at, verdict
 from polyverify.model import Model
-from polyverify.model.conditions import Condition
+from polyverify.model.conditions import Condition, all_of
 from polyverify.progress import Progress, silent
 from polyverify.results import Result, Witness
 from polyverify.search.branch_and_bound import Limits, claimable
@@ -78,7 +78,10 @@ class Comparison:
         links: Mapping[int, Link] | None = None,
         seed: int = 0,
         where: Condition | None = None,
+        known: Floats | None = None,
     ) -> None:
+        """The models' own conditions join `where`. Some of the `known` inputs may meet them."""
+        where = all_of([first.where, where, second.where])
         self.models, self.box, self.where = [first, second], box, where
         points = survey(self.models, box, np.random.default_rng(seed))
         links = guess_links(first, second, points) if links is None else links
@@ -86,7 +89,7 @@ class Comparison:
         self._preparation = Preparation(self.models, box, points, links, self._stated)
         self.prepared = self._preparation.build()
         self._prover = Prover(self.prepared)
-        points = points_inside(self._preparation, self._prover, Limits(1 << 20))
+        points = points_inside(self._preparation, self._prover, Limits(1 << 20), known)
         quantities = list(differences(self.prepared.program).values())
         self.record = climber_on(self._preparation, self.prepared, quantities, points)
 

@@ -1,6 +1,7 @@
 """A box with conditions, as the checker reads it and as the searches for witnesses see it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequ
 from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.boxes import rows_inside
+from polyverify.model.conditioned_box import spread_inside
 from polyverify.model.conditions import Condition
 from polyverify.model.stored_conditions import condition_from as condition_from
 from polyverify.model.stored_conditions import formula_from as formula_from
@@ -49,33 +52,43 @@ def meeting_conditions(preparation: Preparation, points: Floats, kept: Sequence[
     )
 
 
-def points_inside(preparation: Preparation, prover: Prover, limits: Limits) -> Floats:
-    """The preparation's sample, led by a point of the stated domain. An empty domain is an error.
+def points_inside(
+    preparation: Preparation, prover: Prover, limits: Limits, known: Floats | None = None
+) -> Floats:
+    """The preparation's sample, moved into the stated domain. An empty domain is an error.
 
-    If the sample has no such point, the conditions are taken one by one: each is made as small as it will go,
-    on the part of the box that meets those before it.
+    If neither the sample nor the `known` points have one inside, the conditions are taken one by one: each is made
+    as small as it will go, on the part of the box that meets those before it.
     """
     assert preparation.stated is not None
+    if not preparation.stated.where:
+        return preparation.points
     program, points = prover.prepared.program, preparation.points
+    if known is not None:
+        points = np.vstack([points, rows_inside(known, preparation.box)])
     conditions = preparation.stated.on(program).conditions
     clearances = preparation.clearances
+    values = preparation.models[0].evaluate(points, [own.node for own in preparation.stated.where])
+    if len(undefined := points[~np.isfinite(values).all(axis=1)]):
+        raise InputError(
+            f"A condition has no value at the input {undefined[0].tolist()[:12]}; "
+            "give a box on which it is defined, or write it without the root, logarithm or division."
+        )
+    spreads = np.ptp(values, axis=0)
     for place, condition in enumerate(conditions):
-        measure = Measure.of(preparation.models, program, [-condition, *conditions[:place]])
-        values = measure.values(points)
-        if len(undefined := points[~np.isfinite(values[0])]):
-            raise InputError(
-                f"A condition has no value at the input {undefined[0].tolist()[:12]}; "
-                "give a box on which it is defined, or write it without the root, logarithm or division."
-            )
-        if ((values[0] >= clearances[place]) & (values[1:] <= -clearances[:place, None]).all(axis=0)).any():
+        if (values <= -clearances)[:, : place + 1].all(axis=1).any():
             continue
+        measure = Measure.of(preparation.models, program, [-condition, *conditions[:place]])
         record = Climber(measure, preparation.box, points, clearances[:place])
         domain = Domain(program, program.box, conditions[:place])
-        _find_or_refuse(
-            prover, domain, -condition, record, clearances[place], np.ptp(np.nan_to_num(values[0])), limits
-        )
+        _find_or_refuse(prover, domain, -condition, record, clearances[place], spreads[place], limits)
         points = np.vstack([record.at, points])
-    return points
+        values = preparation.models[0].evaluate(points, [own.node for own in preparation.stated.where])
+    starts = points[(values <= -clearances).all(axis=1)]
+    inside = partial(meeting_conditions, preparation)
+    return spread_inside(
+        inside, preparation.box, preparation.points, starts, np.random.default_rng(len(points))
+    )
 
 
 def _find_or_refuse(

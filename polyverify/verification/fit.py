@@ -7,6 +7,7 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.data.observations import Observations
 from polyverify.model import Model
+from polyverify.model.conditioned_box import ConditionedBox
 
 BINS = 12  # along each side of the box
 _MOST_PLOTTED = 250  # rows whose targets and predictions are kept for parity plots
@@ -74,9 +75,9 @@ def _coverage(x: Floats, box: Floats) -> Json:
     return coverage
 
 
-def measured_fit(observations: Observations, models: Mapping[str, Model], box: Floats) -> Json:
-    """The note `fit` (docs/reports.md). Only rows in the box count, since no claim reaches the others."""
-    inside = ((box[:, 0] <= observations.x) & (observations.x <= box[:, 1])).all(axis=1)
+def measured_fit(observations: Observations, models: Mapping[str, Model], domain: ConditionedBox) -> Json:
+    """The note `fit` (docs/reports.md). Only rows in the domain count, since no claim reaches the others."""
+    inside = domain.contains(observations.x)
     fit: Json = {
         "standing": "measured, not proved",
         "table": observations.table,
@@ -84,6 +85,8 @@ def measured_fit(observations: Observations, models: Mapping[str, Model], box: F
         "rows": len(observations.x),
         "rows_in_box": int(inside.sum()),
     }
+    if domain.where is not None:
+        fit["conditioned"] = True
     if not inside.any():
         return fit
     x, y = observations.x[inside], observations.y[inside]
@@ -93,4 +96,4 @@ def measured_fit(observations: Observations, models: Mapping[str, Model], box: F
             fit |= _classes(observations.columns[0], y[:, 0], values)
         else:
             fit |= _targets(observations.columns, observations.outputs, y, values)
-        return fit | {"coverage": _coverage(x, box)}
+        return fit | {"coverage": _coverage(x, domain.box)}

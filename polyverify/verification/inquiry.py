@@ -1,5 +1,7 @@
 """What the searches of `bounds` share: one model, the questions about it, and the prover for its program."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from polyverify.arrays import Floats, Json
@@ -7,19 +9,27 @@ from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.claims.bounds import BoundsQuestions
 from polyverify.checker.network.graph import Network
 from polyverify.model import Model
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.stored_conditions import stored_conditions
+from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import FEW_INPUTS, Preparation, Prepared
 from polyverify.search.prover import Prover
 from polyverify.search.sampling import survey
 from polyverify.search.witness import Climber
-from polyverify.verification.domains import climber_on
+from polyverify.verification.domains import climber_on, points_inside
 
 _COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
 
 
 class Inquiry:
-    """`claim` needs its `box`, `where`, `of` and `requirements`. `model` has the nodes that these append."""
+    """`claim` needs its `box`, `where`, `of` and `requirements`. `model` has the nodes that these append.
 
-    def __init__(self, model: Model, claim: Json, seed: int) -> None:
+    `points` is a sample of the domain, for which some `known` inputs may help. An empty domain is an error.
+    """
+
+    def __init__(
+        self, model: Model, claim: Json, seed: int, limits: Limits, known: Floats | None = None
+    ) -> None:
         box = np.array(claim["box"])
         self.questions = BoundsQuestions(claim, Network(model.content))
         self.stated = self.questions.stated
@@ -29,6 +39,7 @@ class Inquiry:
         self.use(
             self.preparation.build(finest=None if self.questions.free.sum() <= FEW_INPUTS else _COARSE_CELLS)
         )
+        self.points = points_inside(self.preparation, self.prover, limits, known)
 
     def use(self, prepared: Prepared) -> None:
         """Work with this program from now on."""
@@ -54,3 +65,17 @@ class Inquiry:
         with np.errstate(all="ignore"):
             inside = self.stated.values_at(points)[1].all()
             return bool(inside and self.questions.is_violated(place, requirement, points.tolist()))
+
+
+def populated(domain: ConditionedBox, seed: int, limits: Limits) -> ConditionedBox:
+    """The domain, knowing points that are spread over it. An empty one is an error."""
+    if domain.where is None:
+        return replace(domain, known=None)
+    claim = {
+        "box": domain.box.tolist(),
+        "where": stored_conditions(domain.where),
+        "of": None,
+        "requirements": [],
+    }
+    with np.errstate(all="ignore"):
+        return replace(domain, known=Inquiry(domain.model, claim, seed, limits, domain.known).points[:1024])

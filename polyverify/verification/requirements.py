@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from polyverify.arrays import Json
+from polyverify.arrays import Floats, Json
 from polyverify.claim_texts import required_text, spelled_condition
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.boxes import BoxLike
 from polyverify.model.conditions import Condition, all_of, parse_condition
 from polyverify.model.expressions import Expression
 from polyverify.model.notation import require_length
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.model.variables import Variables
+from polyverify.readers.vnnlib import is_vnnlib_path, read_vnnlib
+from polyverify.storage import PathLike
 from polyverify.verification.output_limits import output_limits
 
 _TREND = re.compile(r" (?:is )?(increasing|decreasing) in ", re.IGNORECASE)
@@ -31,6 +34,7 @@ class Trend:
 
 Requirement = Trend | Condition
 Expressions: TypeAlias = "Expression | Iterable[Expression]"
+Requirements: TypeAlias = "Expression | PathLike | Iterable[Expression | PathLike]"
 
 
 def _place(typed: str, place: int | None, names: tuple[str, ...], what: str) -> int:
@@ -68,7 +72,7 @@ def parse_requirement(text: Expression, model: Model) -> Requirement:
         raise
 
 
-def each(texts: "Expressions | None") -> list[Expression]:
+def each(texts: "Requirements | None") -> list[Any]:
     """One expression or several, as a list."""
     if texts is None:
         return []
@@ -78,6 +82,48 @@ def each(texts: "Expressions | None") -> list[Expression]:
 def parse_where(texts: "Expressions | None", model: Model) -> Condition | None:
     """The condition that all of these hold, or None if there are none."""
     return all_of(parse_condition(text, model.input_names, model.output_names) for text in each(texts))
+
+
+@dataclass(frozen=True)
+class Specification:
+    """All that `--require` was given. A property file also brings the `box` on which it speaks."""
+
+    requirements: tuple[Requirement, ...]
+    box: BoxLike | None = None
+
+    @staticmethod
+    def of(texts: "Requirements | None", model: Model) -> "Specification":
+        """From expressions, trends and the paths of VNN-LIB files."""
+        requirements: list[Requirement] = []
+        boxes = set()
+        for text in each(texts):
+            if is_vnnlib_path(text):
+                stated = read_vnnlib(text.strip() if isinstance(text, str) else text, model)
+                requirements.append(stated.requirement)
+                boxes.add(stated.box)
+            else:
+                requirements.append(parse_requirement(text, model))
+        if len(boxes) > 1:
+            raise InputError(
+                "The property files have different boxes, and a claim has one; run each on its own."
+            )
+        return Specification(tuple(requirements), next(iter(boxes), None))
+
+    def chosen_box(self, box: BoxLike | None, box_from: object) -> BoxLike | None:
+        """The property files' box, or else the user's."""
+        if self.box is not None and (box is not None or box_from is not None):
+            raise InputError(
+                "A property file states its own box; leave out --box and --box-from, or change the file."
+            )
+        return box if self.box is None else self.box
+
+    def require_free_inputs(self, box: Floats, model: Model) -> None:
+        """A trend in an input that cannot move would hold for no reason."""
+        for side in (own.input for own in self.requirements if isinstance(own, Trend)):
+            if box[side, 0] == box[side, 1]:
+                raise InputError(
+                    f"The box fixes {model.input_names[side]}, so nothing can rise or fall in it; give it a range."
+                )
 
 
 def claim_entries(requirement: Requirement, model: Model, as_limits: bool = True) -> list[Json]:

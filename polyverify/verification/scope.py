@@ -20,6 +20,8 @@ from polyverify.data.observations import (
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box, rows_inside, typed_sides
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.conditions import Condition, all_of
 from polyverify.model.decimals import is_storable
 from polyverify.model.frames import as_rows
 from polyverify.results import Result
@@ -27,6 +29,7 @@ from polyverify.search.sampling import random_points
 from polyverify.storage import PathLike
 from polyverify.verification.extrapolation import extrapolation_remarks
 from polyverify.verification.fit import measured_fit
+from polyverify.verification.nearness import Neighbourhood, fit_neighbourhood
 from polyverify.verification.tolerances import (
     Tolerance,
     amounts_per_output,
@@ -53,7 +56,8 @@ class Spans:
 class Scope:
     """A box, the known `rows` of inputs, a tolerance for each output, and remarks for the user on all three.
 
-    An analysis calls `Scope.of`, then `with_eps` if it takes a tolerance, and returns `noted(result)`.
+    An analysis calls `Scope.of`, then `confined` if it takes conditions and `with_eps` if it takes a
+    tolerance, and returns `noted(result)`.
     """
 
     model: Model
@@ -62,6 +66,8 @@ class Scope:
     eps: Floats | None = None
     remarks: tuple[str, ...] = ()
     observations: Observations | None = None
+    where: Condition | None = None
+    neighbourhood: Neighbourhood | None = None
 
     @classmethod
     def of(
@@ -71,13 +77,15 @@ class Scope:
         box_from: RowsLike | None = None,
         target: TargetLike | None = None,
         extrapolate: bool = False,
+        near: RowsLike | None = None,
     ) -> Self:
         """The scope for some models of the same inputs. Names, rows and spans are those of the first.
 
-        Each side comes from `box`, or else from the rows of `box_from`, or else from the models.
+        Each side comes from `box`, or else from the rows of `box_from` or `near`, or else from the models.
         `target` gives what was observed on those rows: names of columns, or the values.
         """
         model = models[0]
+        box_from = near if box_from is None else box_from
         observations = None if target is None else _observations(box_from, target, model)
         if observations is not None:
             rows: Floats | None = observations.x
@@ -98,6 +106,33 @@ class Scope:
                 "since a compressed model holds only on its own box."
             )
         return cls(model, sides, rows, remarks=tuple(remarks), observations=observations)
+
+    def confined(
+        self,
+        *conditions: Condition | None,
+        near: RowsLike | None = None,
+        inputs_only: bool = False,
+        seed: int = 0,
+    ) -> Self:
+        """The same scope `where` all the conditions hold, the model's own too, and one fitted to the rows `near`.
+
+        With `inputs_only`, the fitted one reads no hidden node.
+        """
+        where = all_of([self.model.where, *conditions])
+        if near is None:
+            return replace(self, where=where)
+        rows = _rows(near, self.model)
+        fitted = fit_neighbourhood(self.model, self.box, rows, not inputs_only, seed)
+        known = rows if self.rows is None else self.rows
+        scope = replace(self, where=all_of([where, fitted.where]), neighbourhood=fitted, rows=known)
+        return scope.with_remarks([fitted.remark])
+
+    @property
+    def domain(self) -> ConditionedBox:
+        """The box and the conditions, with the known rows as places to look for points that meet them."""
+        return ConditionedBox(
+            self.model, self.box, self.where, None if self.rows is None else self.rows[:_SAMPLE]
+        )
 
     @cached_property
     def spans(self) -> Spans:
@@ -153,7 +188,9 @@ class Scope:
         """The result with this scope's remarks before its own, and with its models' fit to the observations."""
         if self.observations is not None:
             models = {name: result.bundle.model(name) for name in result.bundle.certificate["sources"]}
-            result = result.noted(fit=measured_fit(self.observations, models, self.box))
+            result = result.noted(fit=measured_fit(self.observations, models, self.domain))
+        if self.neighbourhood is not None:
+            result = result.noted(near=self.neighbourhood.note)
         remarks = dict.fromkeys([*self.remarks, *result.bundle.notes.get("remarks", ())])
         return result.noted(remarks=list(remarks)) if remarks else result
 

@@ -16,7 +16,7 @@ from polyverify.checker.network.bases import BSpline, Clamped, Radial
 from polyverify.checker.network.conditions import append_conditions, append_formula
 from polyverify.checker.network.graph import Network, Sum, View
 from polyverify.checker.network.strict_json import Json, fields, integer, listed, real, reals, require, same
-from polyverify.checker.proof.evidence import Evidence
+from polyverify.checker.proof.evidence import Evidence, Progress
 from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
 from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.checker.proof.tree import leaves
@@ -205,7 +205,7 @@ class BoundsVerifier:
 
     def _shown_by_slopes(self, trend: Json) -> bool:
         """Whether the tree of the slopes proves a trend. Where it does not, a proved trend may sharpen them."""
-        if self.claim["of"] is not None:
+        if self.claim["of"] is not None or not self._slopes_reached.size:
             return False
         lo, hi = self._slopes_reached[:, trend["output"], trend["input"]]
         return bool(lo >= 0 if DIRECTIONS[trend["relation"]] > 0 else hi <= 0)
@@ -242,6 +242,23 @@ class BoundsVerifier:
             same(self.claim["monotone"], [[trend(*pair) for pair in row] for row in pairs]),
             "a trend is misstated",
         )
+
+
+def verify_requirements(claim: Json, proof: Json, network: Network, progress: Progress) -> None:
+    """For another kind of claim: its `requirements`, each a condition or a trend, all hold on its domain."""
+    questions = {
+        "box": claim["box"],
+        "where": claim.get("where"),
+        "of": None,
+        "requirements": claim["requirements"],
+    }
+    verifier = BoundsVerifier(questions, fields(proof, "choices trees")["choices"], network)
+    for place, requirement in enumerate(claim["requirements"]):
+        require(
+            requirement["verdict"] == "proved" and "limit" not in requirement, "a requirement is not proved"
+        )
+        verifier.requirement(place, requirement)
+    verify_inequalities(verifier.program, verifier.inequalities, proof["trees"], progress)
 
 
 def verify(evidence: Evidence) -> None:

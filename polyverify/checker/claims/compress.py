@@ -1,31 +1,51 @@
 """A compressed model is within `bound` of its original (docs/certificates/distance.md and minimality.md)."""
 
+from collections.abc import Callable
+
 from polyverify.checker.claims import minimality
+from polyverify.checker.claims.bounds import verify_requirements
 from polyverify.checker.claims.distance import CLAIM, PROOF, verify_distance
 from polyverify.checker.network.graph import Network, count_reals
 from polyverify.checker.network.strict_json import Json, fields, require, same
-from polyverify.checker.proof.evidence import Evidence
+from polyverify.checker.proof.evidence import Evidence, Progress
 
 FILES = "original.json", "compressed.json"
 
 
+def _verify_requirements(claim: Json, proof: Json, contents: list[Json], progress: Progress) -> None:
+    verify_requirements(claim, proof, Network(contents[1]), progress)
+
+
+# What a claim may state besides the distance. The proof has an entry of the same key, which the function is given.
+GUARANTEES: dict[str, Callable[[Json, Json, list[Json], Progress], None]] = {
+    "requirements": _verify_requirements,
+}
+_OPTIONAL = " ".join(["where", *GUARANTEES])
+
+
 def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
     merged = "minimality" in claim
-    fields(claim, f"{CLAIM} numbers_before numbers_after {minimality.CLAIM * merged}")
-    fields(proof, f"{PROOF} minimality" if merged else PROOF)
+    fields(claim, f"{CLAIM} numbers_before numbers_after {minimality.CLAIM * merged}", _OPTIONAL)
+    guarantees = [key for key in GUARANTEES if key in claim]
+    fields(proof, " ".join([PROOF, *["minimality"] * merged, *guarantees]))
     contents = [evidence.model(name) for name in FILES]
     original, compressed = map(Network, contents)
     require(original.names == compressed.names, "the compressed model does not keep the original's names")
-    sizes = [count_reals(content | {"box": None}) for content in contents]
+    sizes = [count_reals(content | {"box": None, "where": None}) for content in contents]
     require(same([claim["numbers_before"], claim["numbers_after"]], sizes), "a size is misstated")
     carried = contents[1]["confined"] and same(contents[1]["box"], claim["box"])
     require(carried, "the compressed model does not carry the claim's box")
+    require(
+        same(compressed.where, claim.get("where", [])), "the compressed model does not carry the conditions"
+    )
     program = verify_distance(claim, proof, original, compressed, evidence.progress)
     if merged:
         minimality.verify_minimality(claim, proof["minimality"], [original, compressed], program)
+    for key in guarantees:
+        GUARANTEES[key](claim, proof[key], contents, evidence.progress)
 
 
 def verify(evidence: Evidence) -> None:
     evidence.only_files(*FILES)
-    claim = evidence.claim(f"{CLAIM} numbers_before numbers_after", minimality.CLAIM)
+    claim = evidence.claim(f"{CLAIM} numbers_before numbers_after", f"{minimality.CLAIM} {_OPTIONAL}")
     verify_compression(evidence, claim, evidence.certificate["proof"])

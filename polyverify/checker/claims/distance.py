@@ -57,6 +57,7 @@ def verify_distance(
     claim: Json, proof: Json, first: Network, second: Network, progress: Progress = silent
 ) -> Program:
     stated, outputs = StatedDomain(claim, first), len(first.outputs)
+    stated.require_within(second)
     bounds = reals(claim["bounds"], outputs)
     require(real(claim["bound"]) == bounds.max(), "the bound is not the largest of the outputs' bounds")
 

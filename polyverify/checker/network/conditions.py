@@ -17,8 +17,8 @@ def _sources(steps: Sequence[Step]) -> frozenset[int]:
 
 
 def _read_formula(network: Network, content: Any) -> tuple[Step, ...]:
-    """In a claim's formula the outputs are numbered after the inputs. Here they become the network's nodes."""
-    nodes = [*range(network.inputs), *network.outputs]
+    """A claim's formula numbers the inputs, the outputs and then all nodes. Here each becomes its node."""
+    nodes = [*range(network.inputs), *network.outputs, *range(network.own_nodes)]
     steps = read_steps(content, len(nodes))
     return tuple(replace(s, parameter=nodes[s.parameter]) if s.operation == "input" else s for s in steps)
 

@@ -69,7 +69,9 @@ class Network:
 
     def __init__(self, content: Json) -> None:
         fields(
-            content, "format version inputs outputs input_names output_names box confined origin knots layers"
+            content,
+            "format version inputs outputs input_names output_names box confined origin knots layers",
+            "where",
         )
         require(
             same([content["format"], content["version"]], ["polyverify-model", 1]),
@@ -89,6 +91,8 @@ class Network:
         require(len(self.outputs) > 0 and type(content["confined"]) is bool, "a model is malformed")
         own = box(content["box"], self.inputs) if content["confined"] or content["box"] is not None else None
         self.confinement = as_written(own) if own is not None and content["confined"] else None
+        self.where: list[Json] = listed(content.get("where", []))  # read by the claim that repeats them
+        self.own_nodes = self.nodes  # without those that a claim appends
         self.names = [
             _names(content["input_names"], "x", self.inputs),
             _names(content["output_names"], "y", len(self.outputs)),
@@ -197,7 +201,7 @@ def _product(factors: list[int]) -> Closed:
 
 
 def count_reals(content: object) -> int:
-    """How many reals a JSON value holds. A model's size is this count without its top-level box."""
+    """How many reals a JSON value holds. A model's size is this count without its `box` and `where`."""
     if isinstance(content, dict):
         content = list(content.values())
     return sum(map(count_reals, content)) if isinstance(content, list) else isinstance(content, float)

@@ -10,7 +10,7 @@ from polyverify.checker.bounds.program import Program
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.conditions import ConditionNode, append_conditions
 from polyverify.checker.network.graph import Network
-from polyverify.checker.network.strict_json import Json, as_written, box, listed, point_in, require
+from polyverify.checker.network.strict_json import Json, as_written, box, listed, point_in, require, same
 from polyverify.checker.proof.inequality import Domain
 
 
@@ -24,6 +24,22 @@ class StatedDomain:
         self.network, self.sides = network, box(claim["box"], network.inputs)
         self.box = as_written(self.sides)
         self.where = () if claim.get("where") is None else append_conditions(network, claim["where"])
+        self._stated = claim.get("where") or []
+        self.require_within(network)
+
+    def require_within(self, network: Network) -> None:
+        """A model has no value where one of its own conditions fails, so the claim must repeat them."""
+        for own in network.where:
+            sources = [
+                node.sources
+                for node, stated in zip(self.where, self._stated, strict=True)
+                if same(own, stated)
+            ]
+            require(sources, "the claim leaves out one of a model's conditions")
+            require(
+                all(node < network.inputs for node in sources[0]),
+                "a model's condition reads more than inputs",
+            )
 
     def on(self, program: Program, where: Sequence[ConditionNode] | None = None) -> Domain:
         """The domain, or the larger one that has only some of its conditions."""

@@ -17,6 +17,8 @@ def _size_change(before: int, after: int) -> str:
 def compression_lines(result: Compression) -> Lines:
     facts, before, after = result.to_json(), result.numbers_before, result.numbers_after
     yield from distance_lines(result)
+    for required in result.requirements:
+        yield "required", f"{required['text']}: proved of the compressed model"
     if "bytes_after" in facts:
         before, after = facts["bytes_before"], facts["bytes_after"]
         yield "size", f"{before:,} bytes in float32 -> {after:,} in int16, {_size_change(before, after)}"

@@ -8,6 +8,7 @@ import numpy as np
 from polyverify.arrays import Bools, Floats
 from polyverify.checker.claims.edge_fit import edges_of
 from polyverify.checker.network.graph import Network
+from polyverify.compression.guarantees import Guarantees
 from polyverify.compression.merging.minimality import minimality
 from polyverify.compression.merging.planning import Plan, Planner
 from polyverify.compression.merging.splines import edge_model, require_interval
@@ -16,6 +17,7 @@ from polyverify.errors import InputError
 from polyverify.fitting.outgoing_edges import merged_layers
 from polyverify.fitting.piecewise import Grid, fewest_pieces, require_degree
 from polyverify.model import Edge, Formula, Model, Term
+from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.progress import NEVER, Deadline, Progress, silent, staged
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import twin_links
@@ -71,11 +73,17 @@ def merge(
     eps: Floats,
     *,
     degree: int | None = None,
+    domain: ConditionedBox | None = None,
+    guarantees: Guarantees | None = None,
     deadline: Deadline = NEVER,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Compression:
-    """Merge pieces within `eps` for each output. Without a `degree`, each edge takes the one that stores least."""
+    """Merge pieces within `eps` for each output. Without a `degree`, each edge takes the one that stores least.
+
+    The edges are fitted on the whole box. The result is confined to the `domain`, and keeps the `guarantees`.
+    """
+    domain, guarantees = domain or ConditionedBox(model, box), guarantees or Guarantees()
     degree = None if degree is None else require_degree(degree)
     aim = (1 - ROUNDING_ROOM) * eps
     progress("Proving the hidden ranges", 0)
@@ -85,9 +93,11 @@ def merge(
     boxes = _BOX_WORK // max(16, sum(len(fan.targets) for fan in planner.fans))
     for plan in _plans(model, planner, staged(progress, "Merging pieces")):
         progress("Bounding the error", 0)
-        merged = successor(model, box, merged_layers(model, planner.fans, plan.mergers), model.outputs)
+        merged = successor(
+            model, box, merged_layers(model, planner.fans, plan.mergers), model.outputs, domain.where
+        )
         try:
-            comparison = Comparison(model, merged, box, twin_links(model), seed)
+            comparison = Comparison(model, merged, box, twin_links(model), seed, known=domain.known)
             limits, report = Limits(boxes, deadline.share(0.5)), staged(progress, "Bounding the error")
             proposal = comparison.prove(aim, _GAP if boxes > 64 else None, limits, report)
         except InputError:
@@ -95,7 +105,10 @@ def merge(
                 continue
             raise
         if proposal.holds or not plan.edges:
-            break
+            examination = guarantees.examine(merged, comparison, Limits(deadline=deadline.share(0.5)))
+            if examination.kept or not plan.edges:
+                proposal = examination.added_to(proposal)
+                break
     progress("Checking", 1)
     with np.errstate(all="ignore"):
         claim, proof = minimality(planner.fans, plan, comparison.prepared, box, planner.resolution)

@@ -13,7 +13,7 @@ from polyverify.checker.claims.export.integer.c import IntegerSource
 from polyverify.checker.claims.export.integer.errors import Deviation, deviation
 from polyverify.checker.claims.export.integer.program import IntegerProgram
 from polyverify.checker.network.graph import Network
-from polyverify.compression.outcome import Compression, against, sealed, successor
+from polyverify.compression.outcome import Compression, against, sealed
 from polyverify.compression.quantising.additive import AdditiveNetwork
 from polyverify.compression.quantising.assembly import Assembled, Assembly
 from polyverify.compression.quantising.plans import HIGHEST_PRICE, LOWEST_PRICE, Plans
@@ -46,7 +46,7 @@ class Quantised:
 
     @cached_property
     def model(self) -> Model:
-        return successor(self.task.original, self.task.box, self.parts.layers, self.parts.outputs)
+        return self.task.successor(self.parts.layers, self.parts.outputs)
 
     @cached_property
     def _network(self) -> Network:
@@ -67,7 +67,7 @@ class Quantised:
 
     @cached_property
     def comparison(self) -> Comparison:
-        return Comparison(self.task.original, self.model, self.task.box, self.parts.links, self.task.seed)
+        return self.task.comparison(self.model, self.parts.links)
 
     def room(self, eps: Floats) -> Floats:
         """What the integer code leaves of eps for the model's own error."""
@@ -100,6 +100,7 @@ class _PriceSearch:
         self.task, self.timed_out = task, False
         self._best: tuple[Quantised, Proposal] | None = None
         self._preparing_seconds = 0.0
+        self._fault = ""  # of the last candidate that was near enough but broke a guarantee
         task.progress("Fitting edges", 0.1)
         points = survey([task.original], task.box, np.random.default_rng(task.seed))[:1024]
         self.plans = Plans(AdditiveNetwork(task.original, points), task.box, units)
@@ -160,15 +161,21 @@ class _PriceSearch:
             limits = Limits(deadline=self._deadline)
         proposal = candidate.comparison.prove(room, None, limits)
         self.timed_out |= proposal.notes["timed_out"]
-        if proposal.holds:
-            self._best = candidate, proposal
-        return proposal.holds, float((candidate.comparison.seen / room).max())
+        if holds := proposal.holds:
+            examination = self.task.guarantees.examine(candidate.model, candidate.comparison, limits)
+            self.timed_out |= examination.timed_out
+            self._fault = examination.fault
+            if holds := examination.kept:
+                self._best = candidate, examination.added_to(proposal)
+        return holds, float((candidate.comparison.seen / room).max())
 
     def _why_not(self, candidate: Quantised, eps: Floats) -> str:
         original, rounding = self.task.original, candidate.rounding
         output = int((rounding.total / eps).argmax())
         share, by_input = rounding.total[output] / eps[output], rounding.by_input[:, output] / eps[output]
         start = "No int16 code was proved within eps"
+        if self._fault:
+            return f"{start} that keeps what was asked: the nearest {self._fault}; loosen that, or leave out --dtype."
         if share > 0.5:
             worst = int(by_input.argmax())
             return (
@@ -201,7 +208,10 @@ class _PriceSearch:
         self.task.progress(f"Proving: {best.data_bytes:,} bytes", 0.5)
         proposal = best.comparison.prove(None, _GAP, best.limits(self.task.deadline.share(0.7)), units=units)
         self.timed_out |= proposal.notes["timed_out"]
-        return best, proposal
+        examination = self.task.guarantees.examine(
+            best.model, best.comparison, best.limits(self.task.deadline)
+        )
+        return best, examination.added_to(proposal)
 
 
 def quantise(task: Task) -> Compression:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed, successor
+from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed
 from polyverify.compression.shrinking.allocation import sampled_effects
 from polyverify.compression.shrinking.edgewise import Sampled, by_layers
 from polyverify.compression.shrinking.folding import can_fold, folded
@@ -17,7 +17,6 @@ from polyverify.errors import InputError
 from polyverify.model import Formula, Model
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import edge_count, survey
-from polyverify.verification.distance import Comparison
 from polyverify.verification.tolerances import attained_spans
 
 _MOST_SAMPLED_EDGES = 1500  # tuned: beyond it, too few boxes fit in the time to recover any slack
@@ -25,7 +24,7 @@ _MOST_TAUGHT_EDGES = 6000  # tuned: with up to three inputs, the few boxes may s
 
 
 def _pooled(task: Task, rng: np.random.Generator) -> tuple[Model, Floats]:
-    pool = sample_pool(task.original, task.box, rng)
+    pool = task.domain.moved_inside(sample_pool(task.original, task.box, rng), rng)
     if can_fold(task.original):
         return folded(task.original, task.original.values(pool[:4000])), pool
     return task.original, pool
@@ -81,10 +80,10 @@ def _unchanged(referee: Referee, eps: Floats | None) -> Compression:
     if task.eps is None and task.original.numbers >= referee.size:
         cause = "the time-out came first" if referee.timed_out else "its biases and scales alone need more"
         raise InputError(f"No model of at most {task.max_size} numbers was found, since {cause}; allow more.")
-    model = successor(task.original, task.box, task.original.layers, task.original.outputs)
-    proposal = Comparison(task.original, model, task.box, {}).prove(
-        task.eps, 1.0, Limits(1 << 16, task.deadline)
-    )
+    model = task.successor(task.original.layers, task.original.outputs)
+    comparison = task.comparison(model, {})
+    proposal = comparison.prove(task.eps, 1.0, Limits(1 << 16, task.deadline))
+    proposal = task.guarantees.examine(model, comparison, Limits(deadline=task.deadline)).added_to(proposal)
     if task.eps is None:
         reason = "it is within the size already"
     elif referee.timed_out:

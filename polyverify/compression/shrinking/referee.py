@@ -1,30 +1,38 @@
 """Putting candidates to the verifier, and keeping the best one whose proof closed."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.bounds.lowering import Link
+from polyverify.compression.guarantees import Examination, Guarantees
 from polyverify.compression.outcome import successor
 from polyverify.errors import InputError
-from polyverify.model import Model
+from polyverify.model import Layer, Model
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.conditions import Condition
 from polyverify.progress import Deadline, Progress
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import MOST_VARIABLES
-from polyverify.search.sampling import edge_count
+from polyverify.search.sampling import edge_count, random_points
 from polyverify.verification.distance import Comparison, Proposal
 from polyverify.workers import Workers
 
 # Tuned: boxes times edges for all proofs at effort 1, about a third of the default time-out.
 _PROOF_WORK = 8e7
 _GAP = 0.03
+_GUARANTEE_WORK = 1e7  # tuned: boxes times edges for one candidate's guarantees
+_MENDINGS = 3  # for one candidate, each with the counterexamples to the last
 
 
 @dataclass(frozen=True)
 class Task:
-    """The smallest model within `eps` or, without one, the closest of at most `max_size` numbers."""
+    """The smallest model within `eps` or, without one, the closest of at most `max_size` numbers.
+
+    The error counts only `where` a condition on the inputs holds, as it does at the `known` points.
+    """
 
     original: Model
     box: Floats
@@ -35,6 +43,21 @@ class Task:
     deadline: Deadline
     workers: Workers
     progress: Progress
+    where: Condition | None = None
+    known: Floats | None = None
+    guarantees: Guarantees = field(default_factory=Guarantees)
+
+    @property
+    def domain(self) -> ConditionedBox:
+        return ConditionedBox(self.original, self.box, self.where, self.known)
+
+    def successor(self, layers: Sequence[Layer], outputs: Sequence[int]) -> Model:
+        """A candidate as it would be stored."""
+        return successor(self.original, self.box, layers, outputs, self.where)
+
+    def comparison(self, model: Model, links: Mapping[int, Link] | None) -> Comparison:
+        """For a `successor`, on its domain."""
+        return Comparison(self.original, model, self.box, links, self.seed, known=self.known)
 
     @property
     def dimension(self) -> int:
@@ -65,6 +88,7 @@ class Referee:
         self.task, self.units = task, units
         self.best: tuple[Model, Comparison, Proposal] | None = None
         self.notes: Json = {}  # on the best
+        self._examination = Examination()  # of the best
         self.reasons: list[str] = []
         self.timed_out = False
         self._work = _PROOF_WORK * task.effort
@@ -83,21 +107,51 @@ class Referee:
     @property
     def deadline(self) -> Deadline:
         """For any further search: what is kept must still be checked and written."""
-        return Deadline(self.task.deadline.end - (self.best[2].check_seconds if self.best else 0))
+        checking = self._examination.check_seconds + (self.best[2].check_seconds if self.best else 0)
+        return Deadline(self.task.deadline.end - checking)
 
     def out_of_time(self, needed: float = 0.0) -> bool:
         self.timed_out |= (late := self.deadline.left <= needed)
         return late
 
     def judge(self, candidate: Model, share: float, links: Mapping[int, Link] | None = None) -> Ruling:
-        """Try a proof with this share of the boxes that are left."""
+        """Try a proof with this share of the boxes that are left, after mending what the guarantees need."""
+        task, worst = self.task, self.task.box.T[:0]
+        model, tried = task.successor(candidate.layers, candidate.outputs), None
+        ruling = Ruling(False, 0.0, np.inf, worst)
+        for _ in range(_MENDINGS if model.numbers < self.size else 0):
+            allowed = self.units * (task.margin if task.eps is not None else self._sampled_error(model))
+            mended = task.guarantees.mended(model, allowed, worst)
+            if tried is not None and (mended is model or self.out_of_time()):
+                break
+            ruling, tried = self._ruling(mended, share, links), mended
+            if ruling.kept:
+                break
+            worst = np.vstack([worst, ruling.points])
+        return ruling
+
+    def _sampled_error(self, model: Model) -> float:
+        """Without an eps, mending may add a little to the error that a candidate has."""
+        if not self.task.guarantees:
+            return 1.0
+        rng = np.random.default_rng(self.task.seed)
+        points = self.task.domain.moved_inside(random_points(self.task.box, 1024, rng), rng)
+        errors = np.abs(model.evaluate(points) - self.task.original.evaluate(points)) / self.units
+        return 1.2 * float(errors.max()) + 1e-12
+
+    def examine(self, model: Model, comparison: Comparison) -> Examination:
+        """Try to prove the guarantees of a candidate."""
+        boxes = int(_GUARANTEE_WORK * self.task.effort / (20 + edge_count(model)))
+        limits = Limits(max(boxes, 2), self.deadline.share(0.5), impatient=True)
+        examination = self.task.guarantees.examine(model, comparison, limits)
+        self.timed_out |= examination.timed_out
+        return examination
+
+    def _ruling(self, model: Model, share: float, links: Mapping[int, Link] | None) -> Ruling:
         task, nowhere = self.task, self.task.box.T[:0]
-        model = successor(task.original, task.box, candidate.layers, candidate.outputs)
-        if model.numbers >= self.size:
-            return Ruling(False, 0.0, np.inf, nowhere)
         task.progress(f"Proving: {model.numbers:,} numbers", 0.5)
         try:
-            comparison = Comparison(task.original, model, task.box, links, task.seed)
+            comparison = task.comparison(model, links)
             proposal = self._proposal(comparison, share)
         except InputError:  # the candidate overflows somewhere
             return Ruling(False, np.inf, np.inf, nowhere)
@@ -105,7 +159,11 @@ class Referee:
         self.timed_out |= proposal.notes["timed_out"]
         seen, bound = (float((own / self.units).max()) for own in (comparison.seen, proposal.claim["bounds"]))
         if kept := proposal.holds and (task.eps is not None or bound < self.bound):
-            self.best, self.notes = (model, comparison, proposal), {}
+            if not (examination := self.examine(model, comparison)).kept:
+                self.reasons.append(f"a model of {model.numbers:,} numbers {examination.fault}")
+                # A bound past eps makes each stage try a closer candidate next.
+                return Ruling(False, seen, max(bound, 1.5), comparison.record.at)
+            self.best, self.notes, self._examination = (model, comparison, proposal), {}, examination
         else:
             self.reasons.append(
                 f"a model of {model.numbers:,} numbers could only be proved within {bound:.3g} times eps"
@@ -135,5 +193,5 @@ class Referee:
             tighter = comparison.prove(self.task.eps, _GAP, Limits(boxes, self.task.deadline))
             self.timed_out |= tighter.notes["timed_out"]
             if tighter.holds and tighter.claim["bound"] < proposal.claim["bound"]:
-                return model, tighter
-        return model, proposal
+                proposal = tighter
+        return model, self._examination.added_to(proposal)

@@ -86,6 +86,7 @@ class Refit:
 
     def __init__(self, task: Task, pool: Floats, units: Floats, deadline: Deadline) -> None:
         self.original, self.box, self.units, self.deadline = task.original, task.box, units[:, None], deadline
+        self._domain = task.domain
         self.pool, self._pool_outputs = pool, task.original.evaluate(pool).T
         self._varying, self._rng = task.dimension, np.random.default_rng(task.seed)
         tried = _TRIED * max(self._varying, 1)
@@ -111,7 +112,8 @@ class Refit:
 
     def remember(self, draft: Draft, x: Floats) -> None:
         """Of an adversary's points, the worse ones join the fit, and the pool so that they are never forgotten."""
-        x = np.unique(x, axis=0)
+        if not len(x := np.unique(x[self._domain.contains(x)], axis=0)):
+            return
         errors = self._sizes(draft, x, y := self.original.evaluate(x).T)
         worse = errors >= 0.7 * errors.max()
         self.add(x[worse])

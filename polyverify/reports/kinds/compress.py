@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from polyverify.arrays import Json
+from polyverify.claim_texts import required_text
 from polyverify.digits import below
 from polyverify.model import Model
 from polyverify.reports.document import Report, Section, Table, Tile, attempted, proved
@@ -44,6 +45,12 @@ def _minimality(claim: Json) -> Iterator[Section]:
         yield Section("Fewest pieces", "proved", text, table=Table(("Edges", "Count"), rows))
 
 
+def _requirements(claim: Json, model: Model) -> Iterator[Section]:
+    if rows := [(required_text(own, model), proved("holds")) for own in claim.get("requirements", ())]:
+        table = Table(("Requirement", "Of the compressed model"), rows)
+        yield Section("Requirements", table=table, placement="first screen")
+
+
 def sections(claim: Json, proof: Json, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
     """The later sections on a compression, which the report of its export repeats."""
     yield from certify.comparison(claim, proof, models, ("the original", "the compressed"))
@@ -65,6 +72,7 @@ def describe(bundle: Bundle) -> Report:
         [*certify.tiles(claim), size_tile(claim)],
         [str(notes["unchanged"])] if "unchanged" in notes else [],
         [
+            *_requirements(claim, models[1]),
             *certify.by_output(claim, models[0]),
             *certify.whole_witness(claim, models[0]),
             *sections(claim, bundle.certificate["proof"], notes, models),

@@ -43,8 +43,8 @@ def scattered(box: Floats, models: Sequence[Model]) -> Floats:
 
 def scattered_inside(domain: ConditionedBox, models: Sequence[Model], witnesses: ArrayLike) -> Floats:
     """The same within a claim's conditions, which its `witnesses` meet."""
-    known = np.array(witnesses, dtype=float)
-    return domain.moved_inside(scattered(domain.box, models), known, np.random.default_rng(0))
+    domain = domain.knowing(np.array(witnesses, dtype=float))
+    return domain.moved_inside(scattered(domain.box, models), np.random.default_rng(0))
 
 
 @dataclass(frozen=True, eq=False)

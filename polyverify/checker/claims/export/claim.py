@@ -51,6 +51,7 @@ def verify(evidence: Evidence) -> None:
     require(claim["name"] not in CALLED, "the name belongs to the C library")
     model = original = ModelFile(evidence.model("original.json"))
     original.network.require_domain(box(claim["box"], original.network.inputs))
+    require(not original.network.where, "the model holds on only a part of the box")
     bounds = reals(claim["bounds"], len(original.network.outputs))
     require(real(claim["bound"]) == bounds.max(), "the bound is not the largest of the outputs' bounds")
     within_eps = claim["eps"] is None or (bounds <= reals(claim["eps"], len(bounds))).all()

@@ -1,0 +1,146 @@
+"""The guarantee behind `compress --require`: limits, conditions and trends hold of the compressed model."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.claim_texts import required_text
+from polyverify.compression.guarantees import Examination
+from polyverify.compression.mending import Excesses, Mender
+from polyverify.digits import point_text
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.conditions import Condition, conjuncts, excess
+from polyverify.model.stored_conditions import stored_conditions
+from polyverify.progress import silent
+from polyverify.search.branch_and_bound import Limits
+from polyverify.search.sampling import survey
+from polyverify.verification.distance import Comparison
+from polyverify.verification.inquiry import Inquiry
+from polyverify.verification.judging import judge_condition, judge_trend
+from polyverify.verification.requirements import Requirement, Trend, claim_entries, requirement_text
+
+_STEP = 1e-3  # of a side: how far apart the two points are at which a trend is sampled
+_NEIGHBOURS = 48  # points around a counterexample that join the sample
+
+
+def _condition_excesses(condition: Condition, model: Model, points: Floats, units: Floats) -> Excesses:
+    """Each value is about how many `units` the outputs would have to move for the condition to hold."""
+    values = np.hstack([points, model.evaluate(points)]).T
+    nudges = np.hstack([np.zeros((len(units), model.inputs)), np.diag(1e-3 * units)])
+    here = excess(condition, values)
+    slopes = np.nan_to_num([1e3 * (excess(condition, values + nudge[:, None]) - here) for nudge in nudges])
+    reach = np.abs(slopes).sum(axis=0)
+    movable = np.isfinite(here) & (reach > 0)
+    weights = slopes[:, movable].T / reach[movable, None] / units
+    return Excesses(here[movable] / reach[movable], points[None, movable], weights[None])
+
+
+def _trend_excesses(trend: Trend, model: Model, pairs: Floats, width: float, units: Floats) -> Excesses:
+    """Each value is how many `units` the output would move the wrong way across the box, at that pair's slope."""
+    sign = 1 if trend.direction == "increasing" else -1
+    scale = sign * width / units[trend.output] / (pairs[1] - pairs[0])[:, trend.input]
+    weights = np.zeros((2, len(scale), len(units)))
+    weights[:, :, trend.output] = scale, -scale
+    start, end = (model.evaluate(points)[:, trend.output] for points in pairs)
+    return Excesses(scale * (start - end), pairs, weights)
+
+
+class KeptRequirements:
+    """The `domain` is that of the original. Counterexamples to one candidate help to mend the next."""
+
+    key = "requirements"
+
+    def __init__(self, requirements: Sequence[Requirement], domain: ConditionedBox, seed: int) -> None:
+        self._requirements, self._domain, self._seed = requirements, domain, seed
+        self._rng = np.random.default_rng(seed)
+        self._points = domain.moved_inside(survey([domain.model], domain.box, self._rng), self._rng)
+        self._entries = [
+            entry for own in requirements for entry in claim_entries(own, domain.model, as_limits=False)
+        ]
+
+    def _pairs(self, side: int) -> Floats:
+        """Each point of the sample with a neighbour along that input: shape (2, n, inputs)."""
+        lo, hi = self._domain.box[side]
+        pairs = np.stack([self._points, self._points])
+        pairs[:, :, side] = np.clip(pairs[:, :, side] + _STEP * (hi - lo) * np.array([[-0.5], [0.5]]), lo, hi)
+        usable = self._domain.contains(pairs[0]) & self._domain.contains(pairs[1])
+        return pairs[:, usable & (pairs[0, :, side] < pairs[1, :, side])]
+
+    def _excesses(self, units: Floats, model: Model) -> list[Excesses]:
+        found = []
+        for own in self._requirements:
+            if isinstance(own, Trend):
+                width = float(np.ptp(self._domain.box[own.input]))
+                found.append(_trend_excesses(own, model, self._pairs(own.input), width, units))
+            else:
+                found += [_condition_excesses(part, model, self._points, units) for part in conjuncts(own)]
+        return found
+
+    def require_reachable(self, eps: Floats) -> None:
+        """Refuse at once what the original breaks by more than a model within eps of it could make up."""
+        original, box = self._domain.model, self._domain.box
+        for own in self._requirements:
+            if isinstance(own, Trend):
+                pairs = np.stack([self._points, self._points])
+                pairs[1, :, own.input] = self._points[::-1, own.input]
+                gaps = (pairs[1] - pairs[0])[:, own.input]
+                usable = (gaps > 0) & self._domain.contains(pairs[1])
+                slopes = _trend_excesses(own, original, pairs[:, usable], float(np.ptp(box[own.input])), eps)
+                falls = slopes.values * gaps[usable] / np.ptp(box[own.input])
+                beyond = [Excesses(falls / 2, slopes.points, slopes.weights)]  # both ends may move
+            else:
+                beyond = [_condition_excesses(part, original, self._points, eps) for part in conjuncts(own)]
+            for found in beyond:
+                if len((worst := found.worst(1.5)).values):
+                    place = " and ".join(point_text(point.tolist(), 12) for point in worst.points[:, 0])
+                    raise InputError(
+                        f"The original breaks {requirement_text(own, original)[:200]} by more than eps can make "
+                        f"up, at {place}; loosen the requirement, or confine it with --box or --where."
+                    )
+
+    def mended(self, candidate: Model, allowed: Floats, worst: Floats) -> Model:
+        excesses_of = partial(self._excesses, allowed)
+        if all((own.values <= 0).all() for own in excesses_of(candidate)):
+            return candidate
+        mender = Mender(self._domain.model, candidate, np.vstack([worst, self._points]), allowed)
+        return mender.mended(excesses_of)
+
+    def _remember(self, points: Floats) -> None:
+        """Add a counterexample to the sample, with points around it, and between its two if it is a trend's."""
+        shares = self._rng.random((_NEIGHBOURS, 1))
+        between = points[0] + shares * (points[-1] - points[0])
+        spread = np.geomspace(1e-4, 0.05, _NEIGHBOURS)[:, None] * np.ptp(self._domain.box, axis=1)
+        around = between + spread * self._rng.normal(size=between.shape)
+        fresh = np.clip(np.vstack([points, between, around]), *self._domain.box.T)
+        self._points = np.vstack([fresh[self._domain.contains(fresh)], self._points])
+
+    def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
+        where = None if candidate.where is None else stored_conditions(candidate.where)
+        claim = {"box": self._domain.box.tolist(), "where": where, "of": None, "requirements": self._entries}
+        inquiry = Inquiry(candidate, claim, self._seed, limits, self._points[:512])
+        entries: list[Json] = []
+        trees: list[Json] = []
+        seconds = inquiry.prepared.seconds
+        for place, required in enumerate(self._entries):
+            judge = judge_condition if "condition" in required else judge_trend
+            found = judge(inquiry, place, required, limits.share(1 / (len(self._entries) - place)), silent)
+            text = required_text(required, candidate)[:200]
+            if found.entry["verdict"] == "refuted":
+                self._remember(np.array(points := found.entry["points"]))
+                return Examination(
+                    fault=f"breaks {text} at {' and '.join(point_text(x, 12) for x in points)}"
+                )
+            assert found.proved is not None
+            if found.entry["verdict"] != "proved":
+                return Examination(
+                    timed_out=found.proved.timed_out, fault=f"could not be proved to keep {text}"
+                )
+            entries.append(found.entry)
+            trees += found.trees
+            seconds += found.proved.check_seconds
+        proof = {"choices": inquiry.prepared.choices, "trees": trees}
+        return Examination({self.key: entries}, {self.key: proof}, seconds)

@@ -1,0 +1,193 @@
+"""`--near`: a condition that holds a table's rows and as little else of the box as a few comparisons allow.
+
+Each comparison limits a *feature* from above: a hidden node, or a weighted sum of a few inputs, or the negative
+of either. The fit is a heuristic. What is proved afterwards is about the condition as it is then written.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.digits import outward
+from polyverify.errors import InputError
+from polyverify.model import Formula, Model
+from polyverify.model.boxes import rows_inside
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.conditions import Atom, Condition, all_of
+from polyverify.model.formula import Steps
+
+MOST_COMPARISONS = 16  # tuned: each is a row of the Lagrangian rule, and code in an export
+LEAST_ROWS = 10
+_MOST_TERMS = 4  # inputs in one weighted sum
+_MOST_NODES = 256
+_MOST_FITTED_ROWS = 5000  # for the weights; the limits hold every row
+_ROOM = 0.05  # of a feature's range on the rows, left on each side
+_LEAST_CUT = 0.05  # the share of what is left of the box that a comparison must remove
+_HELD_OUT = 0.2
+_SAMPLE = 1500
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """A fitted condition, or None if the rows fill the box, with estimates of how well it fits.
+
+    Of `held_out` rows, `held_out_inside` met the condition as it was fitted to the others. It was then widened to
+    hold all `rows`. `volume` is its share of the box.
+    """
+
+    where: Condition | None
+    rows: int
+    held_out: int
+    held_out_inside: int
+    volume: float
+
+    @property
+    def note(self) -> Json:
+        """For a certificate's notes."""
+        share = self.held_out_inside / self.held_out
+        return {"rows": self.rows, "held_out": self.held_out, "held_out_share": share, "volume": self.volume}
+
+    @property
+    def remark(self) -> str:
+        if self.where is None:
+            return f"The {self.rows:,} rows of --near fill the box, so no condition was added for them."
+        return (
+            f"The fitted conditions hold all {self.rows:,} rows of --near, and about {100 * self.volume:.2g}% of "
+            f"the box. Fitted without {self.held_out:,} held-out rows, they held "
+            f"{100 * self.held_out_inside / self.held_out:.1f}% of those."
+        )
+
+
+def _regressions(rows: Floats) -> Iterator[Floats]:
+    """For each input, the weights of its residual after regression on the few others that explain it best."""
+    spreads = rows.std(axis=0)
+    varying = np.flatnonzero(spreads > 0)
+    correlations = (
+        np.atleast_2d(np.corrcoef(rows[:, varying], rowvar=False)) if len(varying) > 1 else np.eye(0)
+    )
+    for target in range(len(correlations)):
+        chosen: list[int] = []
+        left = correlations.copy()  # the covariances of what the chosen inputs leave unexplained
+        for _ in range(_MOST_TERMS - 1):
+            gains = np.where(np.diag(left) > 1e-6, left[target] ** 2 / np.maximum(np.diag(left), 1e-6), 0)
+            gains[target] = 0
+            if gains[best := int(gains.argmax())] <= 0.05 * max(left[target, target], 1e-9):
+                break
+            chosen.append(best)
+            left = left - np.outer(left[best], left[best]) / left[best, best]
+            slopes = np.linalg.solve(correlations[np.ix_(chosen, chosen)], correlations[chosen, target])
+            weights = np.zeros(len(spreads))
+            weights[varying[chosen]] = -slopes * spreads[varying[target]] / spreads[varying[chosen]]
+            weights[varying[target]] = 1
+            yield weights
+
+
+def _diagonals(rows: Floats) -> Iterator[Floats]:
+    """The sums and differences of two inputs, which cut the empty corners that a correlation does not show."""
+    widths = np.ptp(rows, axis=0)
+    varying = np.flatnonzero(widths > 0)
+    for first, second in zip(*np.triu_indices(len(varying) if len(varying) <= 32 else 0, 1), strict=True):
+        for sign in (1, -1):
+            weights = np.zeros(len(widths))
+            weights[varying[[first, second]]] = 1, sign * widths[varying[first]] / widths[varying[second]]
+            yield weights
+
+
+def _hidden_nodes(model: Model) -> list[int]:
+    """Those that feed trained edges. A limit on an output, or on a copy of one, would assume what is asked."""
+    terms = (term for layer, _ in model.sums() for term in layer.terms if term.basis.size > 1)
+    bases = {model.views[term.source][0] for term in terms} - {model.views[node][0] for node in model.outputs}
+    return sorted(node for node in bases if node >= model.inputs)[:_MOST_NODES]
+
+
+class _Features:
+    """The weighted sums, then the nodes, and then each of those negated."""
+
+    def __init__(self, model: Model, rows: Floats, with_nodes: bool) -> None:
+        weights = np.reshape([*_regressions(rows), *_diagonals(rows)], (-1, model.inputs))
+        self._weights = np.vectorize(lambda weight: float(f"{weight:.4g}"), otypes=[float])(weights)
+        self._model, self._nodes = model, _hidden_nodes(model) if with_nodes else []
+        self.count = 2 * (len(weights) + len(self._nodes))
+
+    def __call__(self, points: Floats) -> Floats:
+        """Shape (features, n)."""
+        nodes = self._model.evaluate(points, self._nodes).T if self._nodes else np.zeros((0, len(points)))
+        values = np.vstack([self._weights @ points.T, nodes])
+        return np.vstack([values, -values])
+
+    def limits(self, rows: Floats) -> Floats:
+        """Each feature's greatest value on the rows, and some room. Rows in a plane get a slab around it."""
+        highest = np.max(
+            [self(part).max(axis=1) for part in np.array_split(rows, len(rows) // 2048 + 1)], axis=0
+        )
+        spans = np.tile(highest.reshape(2, -1).sum(axis=0), 2)
+        reach = np.append(np.abs(self._weights) @ np.ptp(rows, axis=0), np.zeros(len(self._nodes)))
+        return np.asarray(
+            highest + np.maximum(_ROOM * spans, 1e-3 * np.tile(reach, 2)) + 1e-9 * np.abs(highest)
+        )
+
+    def _formula(self, place: int) -> Formula:
+        model, steps = self._model, Steps()
+        if place >= len(self._weights):
+            node = self._nodes[place - len(self._weights)]
+            return Formula((("input", model.inputs + len(model.outputs) + node),))
+        weights = self._weights[place]
+        first, *others = sorted(np.flatnonzero(weights).tolist(), key=lambda side: weights[side] != 1)
+        total = steps.add("input", first)
+        for side in others:
+            term = steps.add("mul", steps.add("const", abs(float(weights[side]))), steps.add("input", side))
+            total = steps.add("add" if weights[side] > 0 else "sub", total, term)
+        return steps.formula(total)
+
+    def condition(self, chosen: list[int], limits: Floats) -> Condition | None:
+        """That the chosen features are at most their limits, which are rounded outwards to short decimals."""
+        half, parts = self.count // 2, []
+        for feature in sorted(chosen, key=lambda own: own % half):
+            ends = [-float(limits[feature % half + half]), float(limits[feature % half])]
+            lo, hi = (
+                Formula((("const", float(end)),)) for end in outward(ends, 3, 0.01 * (ends[1] - ends[0]))
+            )
+            formula = self._formula(feature % half)
+            parts.append(Atom(formula, hi, False) if feature < half else Atom(lo, formula, False))
+        return all_of(parts)
+
+
+def _choose(
+    features: _Features, offered: list[int], limits: Floats, whole: ConditionedBox, rng: np.random.Generator
+) -> tuple[list[int], float]:
+    """Take, one at a time, the comparison that removes the most of what is left. Gives the share left too."""
+    chosen: list[int] = []
+    volume, points = 1.0, rng.uniform(whole.box[:, 0], whole.box[:, 1], (_SAMPLE, len(whole.box)))
+    while offered and len(chosen) < MOST_COMPARISONS:
+        cuts = (features(points) > limits[:, None])[offered].mean(axis=1)
+        if cuts.max() < _LEAST_CUT:
+            break
+        chosen.append(offered[cuts.argmax()])
+        volume *= max(1 - float(cuts.max()), 1 / _SAMPLE)
+        rest = ConditionedBox(whole.model, whole.box, features.condition(chosen, limits))
+        # Walks from the rows would crowd around them, so they serve only if no other point is left.
+        points = (rest if cuts.max() < 1 else rest.knowing(whole.known)).moved_inside(points, rng)
+    return chosen, volume
+
+
+def fit_neighbourhood(model: Model, box: Floats, rows: Floats, with_nodes: bool, seed: int) -> Neighbourhood:
+    """A condition that holds the rows that lie in the box. Without `with_nodes` it reads only the inputs."""
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(rows_inside(rows, box))
+    if len(rows) < LEAST_ROWS:
+        raise InputError(
+            f"--near needs at least {LEAST_ROWS} rows in the box, and has {len(rows)}; give more, or use --where."
+        )
+    held_out, fitted = np.split(rows, [round(_HELD_OUT * len(rows))])
+    with np.errstate(all="ignore"):
+        features = _Features(model, fitted[:_MOST_FITTED_ROWS], with_nodes)
+        limits = features.limits(fitted)
+        whole = ConditionedBox(model, box).knowing(fitted[:_SAMPLE])
+        chosen, _ = _choose(features, list(range(features.count)), limits, whole, rng)
+        inside = ConditionedBox(model, box, features.condition(chosen, limits)).contains(held_out)
+        limits = features.limits(rows)
+        chosen, volume = _choose(features, chosen, limits, whole, rng)
+        where = features.condition(chosen, limits)
+    return Neighbourhood(where, len(rows), len(held_out), int(inside.sum()), volume)
