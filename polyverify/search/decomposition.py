@@ -23,9 +23,10 @@ _MOST_BLUR = 0.3  # of the margin: tables with a larger error are refined
 _MOST_CELLS = 4096
 
 
-def _solved(arrays: Packed, boxes: Branches, target: Target, rounds: int) -> Branches:
+def solved(arrays: Packed, boxes: Branches, target: Target, rounds: int) -> Branches:
+    """The boxes with their bounds, contractions and next splits."""
     count, variables = boxes["lo"].shape
-    solved = Solved(
+    rows = Solved(
         lo=np.array(boxes["lo"], dtype=float, order="C"),
         hi=np.array(boxes["hi"], dtype=float, order="C"),
         multipliers=np.array(boxes["multipliers"], dtype=float, order="C"),
@@ -38,13 +39,11 @@ def _solved(arrays: Packed, boxes: Branches, target: Target, rounds: int) -> Bra
         points=np.ascontiguousarray(0.5 * (boxes["lo"] + boxes["hi"])),
         work=np.zeros(count, dtype=np.int64),
     )
-    solve_boxes(arrays, solved, target, rounds, workspace(arrays))
-    found = Branches(solved._asdict(), node=boxes["node"], goal=np.full(count, target.goal))
-    sound = np.isfinite(solved.multipliers).all(axis=1) & ~np.isnan(solved.upper)
-    found["upper"] = np.where(sound, solved.upper, np.inf)
-    found["multipliers"] = np.where(sound[:, None], solved.multipliers, boxes["multipliers"]).astype(
-        np.float32
-    )
+    solve_boxes(arrays, rows, target, rounds, workspace(arrays))
+    found = Branches(rows._asdict(), node=boxes["node"], goal=np.full(count, target.goal))
+    sound = np.isfinite(rows.multipliers).all(axis=1) & ~np.isnan(rows.upper)
+    found["upper"] = np.where(sound, rows.upper, np.inf)
+    found["multipliers"] = np.where(sound[:, None], rows.multipliers, boxes["multipliers"]).astype(np.float32)
     found["contraction"][~sound], found["variable"][~sound] = 0, -1
     # A box's bound is at most its parent's. That orders the search; only its own `upper` enters the tree.
     found["uppers"] = np.minimum(found["upper"], boxes["uppers"][:, 0])[:, None]
@@ -85,7 +84,7 @@ class Decomposition:
         count = min(boxes.count, max(2, round(boxes.count * self.work / max(self._boxes, 1) / _JOB_WORK)))
         margin, top = self._margin(goal), min(boxes["uppers"].max(), float(self.relaxation.reach.hi))
         target = Target(goal, margin, float(max(10 * margin, 0.3 * (top - goal))))  # tuned
-        solve = partial(_solved, self._arrays, target=target, rounds=rounds)
+        solve = partial(solved, self._arrays, target=target, rounds=rounds)
         return [partial(solve, boxes.take(slice(job, None, count))) for job in range(count)]
 
     def record(self, boxes: Branches, tree: TreeBuilder) -> None:

@@ -786,7 +786,10 @@ def _is_empty(p: Packed, w: _Work, multipliers: Floats, lo: Floats, hi: Floats) 
 
 @entry_point
 def solve_boxes(p: Packed, boxes: Solved, target: Target, rounds: int, w: _Work) -> None:
-    """Bound each box. If it stays above the goal, contract it and choose its split. `rounds` limits the Newton steps."""
+    """Bound each box. If it stays above the goal, contract it and choose its split.
+
+    `rounds` limits the Newton steps.
+    """
     scores, goal = w.scores, target.goal
     for k in range(len(boxes.upper)):
         lo, hi, multipliers, steps = boxes.lo[k], boxes.hi[k], boxes.multipliers[k], boxes.contraction[k]

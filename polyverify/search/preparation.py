@@ -1,5 +1,6 @@
 """Making the choices from which the checker builds its program, and recording them for the certificate."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -43,7 +44,9 @@ class Prepared:
 
     def allowance(self, boxes: int) -> float:
         """The nominal seconds of a search through this many boxes, whose first rounds are small."""
-        return min(boxes, _FREE_PASSES) * self._pass_work + boxes * self._box_work
+        return (
+            min(boxes, 5 * math.log2(max(boxes, 1)), _FREE_PASSES) * self._pass_work + boxes * self._box_work
+        )
 
     def boxes_for(self, work: float) -> float:
         """The inverse of `allowance`, for a long search."""

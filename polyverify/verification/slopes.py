@@ -15,7 +15,7 @@ from polyverify.search.witness import Record
 from polyverify.verification.inquiry import Inquiry
 
 _GAP = 0.05  # of the largest slope seen for that output and input
-_MOST_INPUTS = 6  # tuned: with more, a small tree sharpens nothing
+_MOST_INPUTS = 4  # tuned: with more, a small tree sharpens nothing
 
 
 class Slopes:

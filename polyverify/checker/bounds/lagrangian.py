@@ -101,7 +101,7 @@ class Relaxation:
         cells: CellCounts,
         shared: dict[Hashable, Any],
     ) -> None:
-        self._equations, self._shared = equations, shared
+        self.equations, self._shared = equations, shared
         self._variables = variables = equations.variables
         goal = equations.define(equations.quantity(quantity))
         self.conditions = [equations.define(equations.quantity(condition)) for condition in conditions]
@@ -150,7 +150,7 @@ class Relaxation:
         return self._places[number if original is None else original]
 
     def _tables(self, cells: CellCounts) -> list[_VariableTables]:
-        keys = [(self._equations, number, cells.own.get(number, cells.usual)) for number, _ in self.sources]
+        keys = [(self.equations, number, cells.own.get(number, cells.usual)) for number, _ in self.sources]
         new = {
             key: _VariableTables.of(self._variables[key[1]], key[2])
             for key in keys
@@ -187,7 +187,7 @@ class Relaxation:
 
     def box(self, state: State) -> Interval:
         """The variables' intervals where the inputs lie in the one box of a state, and the conditions hold."""
-        equations = self._equations
+        equations = self.equations
         known = {node: value.bounds[0] for node, value in state.values.items()}
         known |= {
             equations.changes[node]: gap.bounds[0]
