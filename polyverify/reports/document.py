@@ -64,11 +64,15 @@ class Table:
     omitted: int = 0
 
     @property
+    def texts(self) -> list[list[str]]:
+        """The rows as plain text."""
+        return [[cell if isinstance(cell, str) else cell.text for cell in row] for row in self.rows]
+
+    @property
     def is_broad(self) -> bool:
         """Whether the columns are too wide to stand side by side on a phone."""
-        texts = [[cell if isinstance(cell, str) else cell.text for cell in row] for row in self.rows]
-        texts.append([max(name.split(), key=len, default="") for name in self.head])  # a head may wrap
-        widths = (max(map(len, column)) + 2 for column in zip(*texts, strict=True))
+        heads = [max(name.split(), key=len, default="") for name in self.head]  # a head may wrap
+        widths = (max(map(len, column)) + 2 for column in zip(heads, *self.texts, strict=True))
         return len(self.head) > 2 and sum(widths) > _PHONE_LETTERS
 
     @staticmethod

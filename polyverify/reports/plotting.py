@@ -19,7 +19,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -246,7 +246,8 @@ def image_address(chart: Chart) -> str:
 
 
 def _colour_bar(axes: Axes, image: Image, scale: Axis) -> None:
-    key = ScalarMappable(Normalize(scale.lo, scale.hi), ListedColormap(image.palette[:-1] / 255))
+    norm = LogNorm if scale.log else Normalize
+    key = ScalarMappable(norm(scale.lo, scale.hi), ListedColormap(image.palette[:-1] / 255))
     axes.figure.colorbar(key, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=printable(scale.label))
 
 

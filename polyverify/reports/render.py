@@ -142,5 +142,11 @@ def figure(bundle: Bundle) -> "Figure":
         if len(charts) + len(section.charts) <= _MOST_PLOTTED:
             full_size = (chart for chart in section.charts if chart.shape != "thumbnail")
             charts += [replace(chart, title=chart.title or section.title) for chart in full_size]
+    # A statement on several outputs refers to the first screen's tables.
+    tables = [section.table for section in report.placed("first screen") if section.standing == "proved"]
+    rows = [row for table in tables if table for row in table.texts[:_MOST_PLOTTED]]
+    limits = [
+        f"{row[0]} {' and '.join(text for text in row if text.startswith(('≥', '≤')))}." for row in rows
+    ]
     key = "Green marks are proved; the rest is sampled."
-    return overview(f"{report.verdict.capitalize()}. {report.statement} {key}", charts)
+    return overview(" ".join([f"{report.verdict.capitalize()}.", report.statement, *limits, key]), charts)

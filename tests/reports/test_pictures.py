@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import polyverify
+from polyverify.headlines import bound_texts
 from polyverify.model import BSpline, Sum
 from polyverify.reports import plotting, render
 from polyverify.reports.charts import Axis, Chart, Dots, Image
@@ -138,3 +139,9 @@ def test_a_result_plots(name):
     figure.savefig(io.BytesIO(), format="png", dpi=30)
     assert figure.get_suptitle().startswith(result(name).verdict.capitalize())
     assert figure.axes
+
+
+def test_a_figure_gives_each_outputs_bound():
+    heading = " ".join(result("certify").plot().get_suptitle().split())
+    bounds = bound_texts(result("certify").bundle.claim)
+    assert f"y0 ≤ {bounds[0]}. y1 ≤ {bounds[1]}." in heading
