@@ -251,6 +251,24 @@ class Model:
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         write_file(path, self.to_bytes(), overwrite)
 
+    def sympy(self, digits: int | None = None, steps: bool = False) -> Any:
+        """A SymPy expression for each output or, with `steps`, an equation for each node.
+
+        Constants have `digits` significant digits: by default the fewest that keep a sample of the box
+        within 0.01% of each output's span. That is a measurement, and no bound.
+        """
+        from polyverify.model.closed_form import as_sympy
+
+        return as_sympy(self, digits, steps)
+
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` in float64, whose parameters are the coefficients. Its `to_model()` leads back."""
+        try:
+            from polyverify.model.torch_module import TorchModel
+        except ModuleNotFoundError as error:
+            raise InputError(f"to_torch needs {error.name}; install it with pip install torch.") from None
+        return TorchModel(self)
+
     def __repr__(self) -> str:
         return f"Model(widths={self.widths}, numbers={self.numbers}, format={self.origin.format!r})"
 

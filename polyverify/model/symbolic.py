@@ -46,8 +46,6 @@ def _expression(step: Step, x: list[Any], inputs: Sequence[Any]) -> Any:
     match step[0]:
         case "input":
             return inputs[step[1]]
-        case "const":
-            return _decimal(step[1])
         case "pi":
             return sympy.pi
         case "neg" | "not":
@@ -76,9 +74,12 @@ def symbols(names: Sequence[str]) -> list[Any]:
     return [sympy.Symbol(name, real=True) for name in names]
 
 
-def to_sympy(formula: Formula, inputs: Sequence[Any]) -> Any:
-    """`inputs[i]` is the expression for node i. Constants become the exact rationals that they mean."""
+def to_sympy(formula: Formula, inputs: Sequence[Any], constant: Callable[[float], Any] = _decimal) -> Any:
+    """`inputs[i]` is the expression for node i. By default constants become the exact rationals that they mean."""
     values: list[Any] = []
     for step in formula.steps:
-        values.append(_expression(step, [values[i] for i in operands(step)], inputs))
+        if step[0] == "const":
+            values.append(constant(step[1]))
+        else:
+            values.append(_expression(step, [values[i] for i in operands(step)], inputs))
     return values[-1]

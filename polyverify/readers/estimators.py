@@ -40,6 +40,8 @@ def unpack(estimator: Any) -> Unpacked:
         elif is_sklearn(estimator, "TransformedTargetRegressor") and hasattr(estimator, "regressor_"):
             outputs += as_scalings(estimator.transformer_)
             estimator = estimator.regressor_
+        elif type(estimator).__module__ == "polyverify.estimators" and hasattr(estimator, "model_"):
+            estimator = estimator.to_model()
         else:
             break
     notes = ("the scaling is the pipeline's",) if inputs or outputs else ()

@@ -153,6 +153,8 @@ def _from_memory(source: Any, prefix: str | None, options: Options) -> Model:
     if isinstance(source, Model):
         require_no_layer_options(prefix, options)
         return source
+    if type(source).__module__ == "polyverify.model.torch_module":  # from `Model.to_torch`
+        return _from_memory(source.to_model(), prefix, options)
     if hasattr(source, "named_modules"):
         from polyverify.readers.live import read_module
 

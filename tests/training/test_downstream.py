@@ -63,3 +63,9 @@ def test_the_paper_example(tmp_path):
 def test_the_feasible_region_example(tmp_path):
     printed = example("feasible_region.py", tmp_path)
     assert printed.count("proved") == printed.count("accepted") == 2
+
+
+def test_the_example_gate_passes():
+    example = EXAMPLES / "test_model_gate.py"
+    run = subprocess.run([sys.executable, "-m", "pytest", example], capture_output=True, text=True)
+    assert run.returncode == 0 and "5 passed" in run.stdout, run.stdout

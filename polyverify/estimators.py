@@ -1,0 +1,130 @@
+"""scikit-learn estimators on `polyverify.train`. They need the extra `sklearn` (docs/notebooks.md)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from polyverify.arrays import Floats
+from polyverify.model import Graph, Model, Pieces, Sum, Term
+from polyverify.training.dataset import LEAST_ROWS
+from polyverify.training.losses import probabilities
+from polyverify.training.settings import Settings
+from polyverify.training.train import train
+
+
+def _clamped(model: Model) -> Model:
+    """The model behind a layer that moves each input into its box."""
+    assert model.box is not None
+    terms = []
+    for place, (lo, hi) in enumerate(model.box.tolist()):
+        basis, coefficients = (Pieces(1, (lo, hi)), [lo, 0, lo, 1, hi, 0]) if lo < hi else (Pieces(0), [lo])
+        terms.append(Term(place, (place,), basis, np.array([coefficients])))
+    graph = Graph(model.inputs)
+    outputs = graph.embed(model, graph.add(Sum(model.inputs, tuple(terms))))
+    return replace(model, layers=graph.model(outputs).layers, outputs=tuple(outputs))
+
+
+class _KANEstimator(BaseEstimator):  # type: ignore[misc]
+    """What both estimators share. No rows are held out to test on, since scikit-learn makes its own splits."""
+
+    def __init__(
+        self,
+        hidden: Sequence[int] | None = None,
+        *,
+        grid: int | Sequence[int] | None = None,
+        starts: int | None = None,
+        monotone: str | Sequence[str] | None = None,
+        clamp: bool = True,
+        timeout: float = Settings.timeout,
+        random_state: Any = 0,
+    ) -> None:
+        self.hidden = hidden
+        self.grid = grid
+        self.starts = starts
+        self.monotone = monotone
+        self.clamp = clamp
+        self.timeout = timeout
+        self.random_state = random_state
+
+    def _train(self, x: Floats, y: Any, outputs: int, classify: bool) -> None:
+        names = getattr(self, "feature_names_in_", None)
+        seed = self.random_state
+        self.result_ = train(
+            (x if names is None else dict(zip(names, x.T, strict=True)), y),
+            width=None if self.hidden is None else (x.shape[1], *np.ravel(self.hidden).tolist(), outputs),
+            grid=self.grid,
+            starts=self.starts,
+            monotone=self.monotone,
+            classify=classify,
+            test_share=0,
+            timeout=self.timeout,
+            seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)),
+        )
+        self.model_ = self.result_.model
+
+    def to_model(self) -> Model:
+        """The function behind the predictions for every input, the clamping included. `load` takes this."""
+        check_is_fitted(self)
+        return _clamped(self.model_) if self.clamp else self.model_
+
+    def _outputs(self, x: Any) -> Floats:
+        check_is_fitted(self)
+        return self.model_(validate_data(self, x, reset=False), clamp=self.clamp)
+
+
+class KANRegressor(RegressorMixin, _KANEstimator):  # type: ignore[misc]
+    """A KAN for one or more targets. After `fit`, `model_` goes into `bounds`, `compress` and the rest.
+
+    `hidden` gives the widths of the hidden layers, and `None` leaves the size to the trainer. With `clamp`,
+    `predict` moves a row into the range of the training rows, where the model's proofs hold.
+    The other parameters are those of `train`.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=LEAST_ROWS)
+        self._is_one_column = y.ndim == 1
+        self._train(x, y, 1 if y.ndim == 1 else y.shape[1], classify=False)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self._is_one_column else outputs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class KANClassifier(ClassifierMixin, _KANEstimator):  # type: ignore[misc]
+    """A KAN whose outputs are logits: one for two classes, else one for each of `classes_`.
+
+    The parameters are those of `KANRegressor`.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = validate_data(self, X, y, ensure_min_samples=LEAST_ROWS)
+        check_classification_targets(y)
+        self.classes_, places = np.unique(y, return_inverse=True)
+        count = len(self.classes_)
+        self._train(x, {"class": places}, 1 if count == 2 else count, classify=True)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        logits = self._outputs(X)
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+    def predict_proba(self, X: Any) -> Floats:
+        logits = self._outputs(X).T
+        return probabilities(np.vstack([np.zeros_like(logits), logits]) if len(logits) == 1 else logits).T
+
+    def predict(self, X: Any) -> Any:
+        chances = self.predict_proba(X)
+        return self.classes_[chances.argmax(axis=1)]
