@@ -206,13 +206,13 @@ def select(starts: Starts, search: Multistart) -> Selection:
     if simple[kind].error <= search.goal:
         return Selection.of(kind, simple[kind], search)
 
-    has_many_rows = len(search.rows) > _MANY_ROWS
-    network = search.stage("Training", 0.1, 0.5, 0.8 if has_many_rows else 0.7).race(starts.gated())
+    # The race ends by itself on noisy rows, long before its share of the time is gone.
+    network = search.stage("Training", 0.1, 0.5, 0.9).race(starts.gated())
     fits = simple | {"network": network}
     chosen = _simplest_good(fits)
     error = fits[chosen].error
     is_clear = error <= max(_CLEAN, search.goal, _DECISIVE * simple[kind].error)
-    if has_many_rows or is_clear or search.late:
+    if len(search.rows) > _MANY_ROWS or is_clear or search.late:
         return Selection.of(chosen, fits[chosen], search)
 
     selection = _cross_validated(starts, fits, search.stage("Choosing the size", 0.5, 0.9, 1))
