@@ -22,6 +22,7 @@ KINDS = {
     "export": "export.claim",
     "mergeable": "mergeable",
     "regions": "regions.claim",
+    "space": "space.claim",
 }
 
 

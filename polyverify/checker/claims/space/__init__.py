@@ -1,0 +1,1 @@
+"""Design spaces: the part of a box on which a model meets a specification."""

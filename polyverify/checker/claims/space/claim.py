@@ -1,0 +1,159 @@
+"""A design space: its volume, a box and a region inside it, and the nearest failure (docs/certificates/space.md)."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Interval, bracket
+from polyverify.checker.bounds.lowering import lower, read_choices
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.bounds.quantity import Quantity
+from polyverify.checker.claims.space.volume import CellShares, decimal_widths
+from polyverify.checker.network.conditions import append_conditions
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.strict_json import (
+    Json,
+    as_written,
+    box,
+    fields,
+    listed,
+    point_in,
+    real,
+    reals,
+    require,
+    same,
+)
+from polyverify.checker.proof.evidence import Evidence
+from polyverify.checker.proof.inequality import Inequality, verify_inequalities
+from polyverify.checker.proof.stated_domain import StatedDomain
+
+
+class Inclusion:
+    """The statement that every point of a box which meets the `given` conditions meets the `wanted` ones too."""
+
+    def __init__(self, model: Json, sides: Any, given: Sequence[Json], wanted: Sequence[Json]) -> None:
+        self.network = Network(model)
+        self.stated = StatedDomain({"box": sides, "where": list(given) or None}, self.network)
+        self.wanted = append_conditions(self.network, list(wanted))
+        self._is_given = [any(same(part, own) for own in given) for part in wanted]
+
+    def lowered(self, choices: Json) -> Program:
+        return lower([self.network], self.stated.box, read_choices(choices, [self.network]))
+
+    def inequalities(self, program: Program) -> dict[str, Inequality]:
+        """One for each wanted part but those that are given. A region reads < as ≤, so strict ones stay."""
+        domain = self.stated.on(program)
+        return {
+            f"part {place}": Inequality(
+                domain, Quantity((program.views[0][part.node],)), math.nextafter(0, -1) if part.strict else 0.0
+            )
+            for place, part in enumerate(self.wanted)
+            if part.strict or not self._is_given[place]
+        }
+
+    def verify(self, proof: Json) -> None:
+        program = self.lowered(fields(proof, "choices trees")["choices"])
+        verify_inequalities(program, self.inequalities(program), proof["trees"])
+
+
+def neighbourhood(sides: Interval, origin: Floats, distance: float) -> list[list[float]]:
+    """A box in floats that holds every point of `sides` within this distance of the origin."""
+    reach, ends = max(Fraction(distance), Fraction(repr(distance))), []
+    centre = as_written(Interval(origin))
+    for side, width in enumerate(decimal_widths(sides)):
+        lo = bracket(Fraction(centre.lo[side]) - reach * width)[0]
+        hi = bracket(Fraction(centre.hi[side]) + reach * width)[1]
+        ends.append([max(lo, float(sides.lo[side])), min(hi, float(sides.hi[side]))])
+    return ends
+
+
+def farthest(sides: Interval, origin: Floats, point: Floats) -> float:
+    """An upper bound on the distance of two points: their largest difference in an input, as a share of its side."""
+    free = sides.lo < sides.hi
+    widths = Interval.stack(map(Interval.exact, decimal_widths(sides[free])))
+    differences = as_written(Interval(point[free])) - as_written(Interval(origin[free]))
+    return float((abs(differences) / widths).hi.max())
+
+
+def box_share(sides: Interval, inner: Interval) -> Fraction:
+    """The volume of a box inside another, as a share of that one."""
+    pairs = zip(decimal_widths(inner), decimal_widths(sides), strict=True)
+    return Fraction(math.prod(own / whole for own, whole in pairs if whole))
+
+
+def verdict(claim: Json) -> str:
+    """`proved` if a safe box was found, and the volume is known as closely as any `gap` asks."""
+    lo, hi = map(Fraction, claim["volume"])
+    narrow = claim["gap"] is None or hi - lo <= Fraction(repr(real(claim["gap"]))) * hi
+    return "proved" if narrow and claim["largest_box"] is not None else "undecided"
+
+
+class SpaceVerifier:
+    """Each method checks one part of the claim with its own proof. `parts` make up the design space."""
+
+    def __init__(self, claim: Json, model: Json) -> None:
+        self.claim, self.model = claim, model
+        self.where = [] if claim["where"] is None else listed(claim["where"])
+        self.parts = [*self.where, *listed(claim["require"])]
+        self.whole = Inclusion(model, claim["box"], self.where, claim["require"])
+        self.sides = self.whole.stated.sides
+
+    def _inner_box(self, content: Any) -> Interval:
+        inner = box(content, len(self.sides.lo))
+        require((self.sides.lo <= inner.lo) & (inner.hi <= self.sides.hi), "a box leaves the claim's box")
+        return inner
+
+    def largest_box(self, proof: Json) -> Fraction:
+        """Gives its share of the claim's box."""
+        inner = self._inner_box(self.claim["largest_box"])
+        if self.claim["around"] is not None:
+            point = reals(self.claim["around"], len(inner.lo))
+            require((inner.lo <= point) & (point <= inner.hi), "the largest box misses the set point")
+        Inclusion(self.model, self.claim["largest_box"], [], self.parts).verify(proof)
+        return box_share(self.sides, inner)
+
+    def nearest_failure(self, proof: Json) -> None:
+        nearest = fields(self.claim["nearest_failure"], "origin distance x")
+        origin, (least, most) = point_in(nearest["origin"], self.sides), listed(nearest["distance"])
+        around = self.claim["around"]
+        require(around is None or same(around, nearest["origin"]), "the distance is not from the set point")
+        require(real(least) >= 0, "a distance is negative")
+        sides = neighbourhood(self.sides, origin, least)
+        Inclusion(self.model, sides, self.where, self.claim["require"]).verify(proof)
+        if nearest["x"] is None:
+            require(most is None, "a distance has no witness")
+            return
+        values = self.whole.stated.witnessed([nearest["x"]])
+        require(any(part.fails(values)[0] for part in self.whole.wanted), "the nearest failure does not fail")
+        require(farthest(self.sides, origin, np.array(nearest["x"])) <= real(most), "the failure is farther")
+
+    def region_piece(self, piece: Json, proof: Json) -> None:
+        self._inner_box(fields(piece, "box conditions")["box"])
+        inclusion = Inclusion(self.model, piece["box"], listed(piece["conditions"]), self.parts)
+        sources = [node for condition in inclusion.stated.where for node in condition.sources]
+        require(all(node < len(self.sides.lo) for node in sources), "the region reads an output")
+        inclusion.verify(proof)
+
+
+def verify(evidence: Evidence) -> None:
+    evidence.only_files("model.json")
+    claim = evidence.claim("verdict box where require gap around volume largest_box nearest_failure region")
+    proof = fields(evidence.certificate["proof"], "paving largest_box nearest_failure region")
+    verifier = SpaceVerifier(claim, evidence.model("model.json"))
+    if claim["around"] is not None:
+        point_in(claim["around"], verifier.sides)
+    boxed = Fraction(0) if claim["largest_box"] is None else verifier.largest_box(proof["largest_box"])
+    if claim["nearest_failure"] is not None:
+        verifier.nearest_failure(proof["nearest_failure"])
+    for piece, own in zip(listed(claim["region"]), listed(proof["region"]), strict=True):
+        verifier.region_piece(piece, own)
+
+    whole, paving = verifier.whole, fields(proof["paving"], "choices tree")
+    shares = CellShares(whole.lowered(paving["choices"]), [*whole.stated.where, *whole.wanted], verifier.sides)
+    least, most = shares.volume(paving["tree"], evidence.progress)
+    lo, hi = reals(claim["volume"], 2).tolist()
+    require(lo <= max(least, boxed) and most <= hi, "the volume is not proved to lie in its bounds")
+    require(claim["verdict"] == verdict(claim), "the verdict does not follow")

@@ -1,0 +1,253 @@
+"""The largest box on which a specification holds: found by an exchange method, and then proved.
+
+A box is safe if no point of it fails. The exchange method keeps a finite set of the worst points seen, at fixed
+places relative to the box, enlarges the box as far as those allow, and looks for worse ones.
+"""
+
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from functools import lru_cache
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.search.branch_and_bound import Limits
+from polyverify.spaces.inclusion import InclusionProver
+from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification
+
+_ROUNDS = 24
+_MOST_POINTS = 300  # that the exchange method keeps
+_ATTEMPTS = 12
+
+
+@dataclass(frozen=True)
+class SafeBox:
+    sides: Floats
+    proof: Json
+
+
+def short_decimal(value: float, step: float, rounding: str) -> float:
+    """A number with few digits, less than `step` from the value, in the direction of a `decimal` rounding."""
+    if not step > 1e-14 * abs(value):
+        return value
+    return float(Decimal(repr(value)).quantize(Decimal(1).scaleb(Decimal(step).adjusted()), rounding)) + 0.0
+
+
+def rounded_inwards(sides: Floats, outer: Floats, anchor: Floats) -> Floats:
+    """A slightly smaller box with short ends that still holds the anchor. Ends on the `outer` box stay."""
+    steps = (1e-3 * np.ptp(sides, axis=1)).tolist()
+    lo, hi = (
+        np.array([short_decimal(end, step, rounding) for end, step in zip(ends, steps, strict=True)])
+        for ends, rounding in zip(sides.T.tolist(), (ROUND_CEILING, ROUND_FLOOR), strict=True)
+    )
+    short = np.column_stack([np.minimum(lo, anchor), np.maximum(hi, anchor)])
+    return np.where(np.abs(sides - outer) <= 1e-7 * np.ptp(sides, axis=1)[:, None], outer, short)
+
+
+class _Exchange:
+    """A box about an `anchor` that meets the specification. A `centred` one reaches equally far both ways.
+
+    `reach` (inputs, 2) is how far it extends below and above the anchor, before the outer box cuts it off.
+    On the whole box, each part is to keep an excess of at most -`margin`.
+    """
+
+    def __init__(self, specification: Specification, anchor: Floats, radius: float, centred: bool) -> None:
+        self.specification, self.anchor, self.centred = specification, anchor, centred
+        self.reach = np.outer(radius * specification.widths, [1.0, 1.0])
+        usual = 1e-3 if specification.dimension <= 2 else 4e-3 if specification.dimension <= 4 else 1e-2
+        self.margin = min(usual, -0.25 * float(specification.excess(anchor[None])[0]))
+        self.places = np.empty((0, len(anchor)))  # of the worst points, from 0 to 1 along each side
+
+    def _sides(self, reach: Floats) -> Floats:
+        outer = self.specification.box
+        return np.asarray(np.clip(self.anchor[:, None] + reach * [-1, 1], outer[:, :1], outer[:, 1:]))
+
+    @property
+    def sides(self) -> Floats:
+        return self._sides(self.reach)
+
+    @property
+    def points(self) -> Floats:
+        sides = self.sides
+        return np.asarray(np.clip(sides[:, 0] + self.places * np.ptp(sides, axis=1), *sides.T))
+
+    @property
+    def log_volume(self) -> float:
+        return float(np.log(np.ptp(self.sides, axis=1)[self.specification.free]).sum())
+
+    def add(self, points: Floats) -> None:
+        """Keep these points, and the worst of the earlier ones."""
+        sides = self.sides
+        places = (points - sides[:, 0]) / np.maximum(np.ptp(sides, axis=1), 1e-300)
+        self.places = np.unique(np.vstack([self.places, places.clip(0, 1)]), axis=0)
+        order = np.argsort(-self.specification.excess(self.points), kind="stable")
+        distinct = np.unique(self.places[order].round(2), axis=0, return_index=True)[1]
+        self.places = self.places[order[np.sort(distinct)[:_MOST_POINTS]]]
+
+    def look(self) -> float:
+        """Search the box for its worst points, and give their excess."""
+        self.add(self.specification.summits(self.sides, self.points[:64]))
+        return float(self.specification.excess(self.points[:1])[0])
+
+    def _recentre(self) -> None:
+        """Anchor a safe box at its middle, so that it is free to move on."""
+        sides = self.sides
+        if not self.centred and self.specification.excess(sides.mean(axis=1)[None])[0] < -2 * self.margin:
+            self.anchor = sides.mean(axis=1)
+            self.reach = np.abs(sides - self.anchor[:, None])
+
+    def _step(self, trust: float) -> None:
+        """Enlarge the box as far as the known points allow, with each reach changing by a factor of at most e^trust."""
+        from scipy.optimize import minimize
+
+        specification, free = self.specification, self.specification.free
+        room = np.abs(specification.box - self.anchor[:, None])
+        room = room.max(axis=1, keepdims=True).repeat(2, axis=1) if self.centred else room
+        start = np.minimum(self.reach, room)
+        excesses = specification.excesses(self.points)
+        chosen = np.argsort(-excesses, axis=None, kind="stable")[: 40 + 6 * specification.dimension]
+        parts, rows = np.unravel_index(chosen, excesses.shape)
+        weights = np.stack([self.places[rows] - 1, self.places[rows]], axis=2)  # of the reaches in each point
+        measure = specification.measure(range(len(specification.parts)))
+
+        def reach_at(factors: Floats) -> Floats:
+            reach = start.copy()
+            reach[free] *= np.reshape(factors, (specification.dimension, -1))
+            return reach
+
+        def by_factor(slopes: Floats, reach: Floats) -> Floats:
+            """From slopes (n, inputs, 2) by the reaches. An end that is cut off does not move."""
+            moving = reach <= np.abs(specification.box - self.anchor[:, None]) * (1 + 1e-9)
+            slopes = (slopes * start * moving)[:, free]
+            return np.asarray(slopes.sum(axis=2) if self.centred else slopes.reshape(len(slopes), -1))
+
+        def smallness(factors: Floats) -> tuple[float, Floats]:
+            reach = reach_at(factors)
+            widths = np.maximum(np.ptp(self._sides(reach), axis=1), 1e-300)
+            slopes = by_factor(np.ones((1, 1, 2)) / widths[:, None], reach)[0]
+            return -float(np.log(widths / start.sum(axis=1), where=free, out=0 * widths).sum()), -slopes
+
+        @lru_cache(1)
+        def slack(factors: tuple[float, ...]) -> tuple[Floats, Floats]:
+            sides = self._sides(reach := reach_at(np.array(factors)))
+            values, gradients = measure.gradients(sides[:, 0] + self.places[rows] * np.ptp(sides, axis=1), parts)
+            own = np.nan_to_num(values[parts, np.arange(len(parts))], nan=1.0)
+            return -self.margin - own, -by_factor(np.nan_to_num(gradients)[:, :, None] * weights, reach)
+
+        most = np.fmin(np.exp(trust), room / start)[free][:, : 1 if self.centred else 2].ravel()
+        found = minimize(
+            smallness,
+            np.ones(len(most)),
+            jac=True,
+            method="SLSQP",
+            bounds=[(np.exp(-trust), limit) for limit in most],
+            constraints={
+                "type": "ineq",
+                "fun": lambda factors: slack(tuple(factors))[0],
+                "jac": lambda factors: slack(tuple(factors))[1],
+            },
+            options={"maxiter": 8, "ftol": 1e-4},
+        )
+        self.reach = reach_at(np.clip(np.nan_to_num(found.x, nan=1.0), np.exp(-trust), most))
+
+    def retreat(self, limits: Limits) -> None:
+        """Shrink the box towards its anchor until no point of it is seen to come within half the margin."""
+        specification = self.specification
+
+        def failure(points: Floats) -> Floats:
+            return specification.excess(points) + self.margin
+
+        for _ in range(_ROUNDS):
+            points = self.points
+            if (failing := failure(points) > 0.5 * self.margin).any():
+                self.shrink(float(specification.crossings(self.anchor, points[failing][:16], failure).min()))
+            if limits.deadline.passed or self.look() <= -0.5 * self.margin:
+                return
+
+    def shrink(self, factor: float) -> None:
+        self.reach = factor * (self.reach if self.centred else np.abs(self.sides - self.anchor[:, None]))
+
+    def grow(self, trust: float, limits: Limits) -> None:
+        """Exchange points until the box settles, and leave the largest one that looked safe."""
+        if not len(self.places):
+            self.look()
+        for _ in range(_ROUNDS):
+            if limits.deadline.passed:
+                break
+            before = self.log_volume
+            self._step(trust)
+            excess, gain = self.look(), self.log_volume - before
+            if excess <= -0.5 * self.margin and abs(gain) < 5e-3:
+                return
+            self._recentre()
+            if excess > 0 and gain < 0.3 * trust:
+                trust = max(0.7 * trust, 0.05)
+        self.retreat(limits)
+
+
+def _seeds(specification: Specification) -> tuple[Floats, Floats]:
+    """Points inside, the most promising first, and their distances from any failure in the sample."""
+    from scipy.spatial.distance import cdist
+
+    free, widths = specification.free, specification.widths
+    points = specification.inside[:400]
+    depths = -specification.excess(points)
+    points, depths = points[depths > 0], depths[depths > 0]
+    failing = specification.sample[~specification.meets][:4000]
+    radii = cdist(*(own[:, free] / widths[free] for own in (points, failing)), "chebyshev").min(axis=1, initial=1)
+    if specification.dimension > MOST_PAVED_INPUTS or not specification.meets.any():
+        order = np.argsort(-depths)
+    else:
+        sides = np.clip(points[:, :, None] + np.multiply.outer(np.outer(radii, widths), [-1, 1]), *specification.box.T[:, :, None])
+        order = np.argsort(-np.ptp(sides, axis=2)[:, free].prod(axis=1))
+    return points[order], radii[order]
+
+
+def _started(specification: Specification, anchor: Floats, radius: float, centred: bool, limits: Limits) -> _Exchange:
+    exchange = _Exchange(specification, anchor, radius, centred)
+    exchange.look()
+    exchange.retreat(limits)
+    exchange.grow(0.7, limits)
+    return exchange
+
+
+def _best_exchange(specification: Specification, limits: Limits) -> _Exchange | None:
+    """Multistart, each time from a point that no earlier box holds."""
+    points, radii = _seeds(specification)
+    found: list[_Exchange] = []
+    while len(points) and len(found) < (3 if specification.dimension <= MOST_PAVED_INPUTS else 2):
+        if found and limits.deadline.passed:
+            break
+        found.append(_started(specification, points[0], float(radii[0]), False, limits))
+        lo, hi = found[-1].sides.T
+        apart = ((points < lo) | (points > hi)).any(axis=1)
+        apart[0] = False
+        points, radii = points[apart], radii[apart]
+    return max(found, key=lambda exchange: exchange.log_volume, default=None)
+
+
+def largest_box(prover: InclusionProver, around: Floats | None, limits: Limits) -> SafeBox | None:
+    """The largest safe box that could be found and proved; with `around`, one that is centred on that point."""
+    specification, searching = prover.specification, limits.share(0.4)
+    if around is None:
+        exchange = _best_exchange(specification, searching)
+    else:
+        exchange = _started(specification, around, 1.0, True, searching)
+    for tries in range(_ATTEMPTS if exchange is not None else 0):
+        assert exchange is not None
+        sides = rounded_inwards(exchange.sides, specification.box, exchange.anchor)
+        attempt = prover.attempt(sides, [], specification.parts, exchange.points, limits.share(0.5))
+        if attempt.proof is not None:
+            return SafeBox(sides, attempt.proof)
+        refuted = (specification.excess(attempt.suspects) > -0.25 * exchange.margin).any()
+        exchange.add(attempt.suspects)
+        if limits.deadline.passed:
+            exchange.shrink(0.3)  # a small enough box needs no search
+        elif refuted and tries < _ATTEMPTS // 2:
+            depth = -float(specification.excess(exchange.anchor[None])[0])
+            exchange.margin = min(1.5 * exchange.margin, 0.25 * depth)
+            exchange.grow(0.15, limits.share(0.2))
+        else:
+            exchange.retreat(limits)
+            exchange.shrink(max(0.3, 1 - 0.02 * 2**tries))
+    return None

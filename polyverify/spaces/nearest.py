@@ -1,0 +1,121 @@
+"""The failing input nearest to a point, and a proved distance within which none fails.
+
+The distance of two inputs is their largest difference in one input, as a share of that input's side of the box.
+"""
+
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.claims.space.claim import farthest, neighbourhood
+from polyverify.search.branch_and_bound import Limits
+from polyverify.spaces.inclusion import InclusionProver
+from polyverify.spaces.largest_box import short_decimal
+from polyverify.spaces.specification import Specification
+
+_ROUNDS = 10
+_ATTEMPTS = 10
+_CLEARLY = 1e-6  # in the parts' units: by how much a witness fails, and meets `where`
+
+
+@dataclass(frozen=True)
+class ProvedDistance:
+    """The claim's entry for the nearest failure, and its proof."""
+
+    entry: Json
+    proof: Json
+
+
+class _FailureSearch:
+    """`nearest` is the failure that the checker accepts at the least `distance` so far."""
+
+    def __init__(self, specification: Specification, origin: Floats) -> None:
+        self.specification, self.origin = specification, origin
+        self.nearest: Floats | None = None
+        self.distance = np.inf
+
+    def cube(self, distance: float) -> Floats:
+        return np.array(neighbourhood(self.specification.whole.stated.sides, self.origin, min(distance, 1.0)))
+
+    def _failure(self, points: Floats) -> Floats:
+        """Positive where a point meets `where` and fails what is required."""
+        where, required = np.split(self.specification.excesses(points), [len(self.specification.where)])
+        return np.asarray(np.minimum(required.max(axis=0), -where.max(axis=0, initial=-np.inf)) - _CLEARLY)
+
+    def _distances(self, points: Floats) -> Floats:
+        free = self.specification.free
+        return np.asarray((np.abs(points - self.origin)[:, free] / self.specification.widths[free]).max(axis=1))
+
+    def _is_accepted(self, points: Floats) -> Floats:
+        whole = self.specification.whole
+        values, inside = whole.stated.values_at(points)
+        return np.asarray(inside & np.any([part.fails(values) for part in whole.wanted], axis=0))
+
+    def _shortened(self, point: Floats, distance: float) -> Floats:
+        """The point with few digits, each coordinate rounded away from the origin."""
+        steps = (1e-4 * distance * self.specification.widths).tolist()
+        roundings = [ROUND_CEILING if above else ROUND_FLOOR for above in point > self.origin]
+        return np.clip(list(map(short_decimal, point.tolist(), steps, roundings)), *self.specification.box.T)
+
+    def offer(self, points: Floats) -> bool:
+        """Follow the ways from the origin to those points that fail. Gives whether that came clearly nearer."""
+        points = points[self._failure(points) > 0]
+        if not len(points):
+            return False
+        points = points[np.argsort(self._distances(points))[:32]]
+        shares = self.specification.crossings(self.origin, points, self._failure)
+        crossed = np.clip(self.origin + shares[:, None] * (points - self.origin), *self.specification.box.T)
+        best = self._distances(crossed).argmin()
+        distance, before = float(self._distances(crossed)[best]), self.distance
+        if distance < before:
+            candidates = np.array([self._shortened(crossed[best], distance), crossed[best], points[best]])
+            for point in candidates[self._is_accepted(candidates)][:1]:
+                if (own := float(self._distances(point[None])[0])) < before:
+                    self.nearest, self.distance = point, own
+        return self.distance < 0.999 * before
+
+    def close_in(self, limits: Limits) -> None:
+        """Look for the worst points within the present distance, until none of them leads nearer."""
+        for _ in range(_ROUNDS):
+            known = (self.origin if self.nearest is None else self.nearest)[None]
+            cube = self.cube(self.distance)
+            points = self.specification.summits(cube, known)
+            if self.specification.where:  # the summits may lie beyond the domain
+                points = self.specification.ascend(self._failure, np.vstack([known, points]), cube, 12)
+            if not self.offer(points) or limits.deadline.passed:
+                return
+
+    def entry(self, least: float) -> Json:
+        entry: Json = {"origin": self.origin.tolist(), "distance": [least, None], "x": None}
+        if self.nearest is not None:
+            most = farthest(self.specification.whole.stated.sides, self.origin, self.nearest)
+            entry |= {"distance": [least, most], "x": self.nearest.tolist()}
+        return entry
+
+
+def nearest_failure(prover: InclusionProver, origin: Floats, limits: Limits) -> ProvedDistance | None:
+    """For an origin inside the design space. None if not even a small neighbourhood could be proved safe."""
+    specification = prover.specification
+    search = _FailureSearch(specification, origin)
+    search.offer(specification.sample)
+    search.close_in(limits.share(0.3))
+    shortfall = 2e-3 if specification.dimension <= 4 else 1e-2
+    if search.nearest is None:
+        shortfall = 0.0
+    for _ in range(_ATTEMPTS):
+        reach = min(search.distance, 1.0) * (1 - shortfall)
+        least = short_decimal(reach, 1e-3 * reach, ROUND_FLOOR)
+        known = np.array([origin, origin if search.nearest is None else search.nearest])
+        attempt = prover.attempt(
+            search.cube(least), specification.where, specification.required, known, limits.share(0.5)
+        )
+        if attempt.proof is not None:
+            return ProvedDistance(search.entry(least), attempt.proof)
+        if search.offer(attempt.suspects) and not limits.deadline.passed:
+            search.close_in(limits.share(0.2))
+            shortfall = max(1.5 * shortfall, 2e-3)
+        else:
+            shortfall = min(4 * shortfall + 0.01, 0.5 + 0.5 * shortfall)
+    return None

@@ -1,0 +1,141 @@
+"""Short polynomial constraints that separate points which are to be kept from points which must be left out."""
+
+from dataclasses import dataclass, replace
+from decimal import ROUND_FLOOR, ROUND_HALF_EVEN
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats
+from polyverify.digits import exact
+from polyverify.spaces.largest_box import short_decimal
+from polyverify.spaces.specification import MOST_PAVED_INPUTS
+
+Monomial = tuple[int, ...]  # the inputs that are multiplied, in ascending order
+_NEWTON_STEPS = 14
+_RIDGE = 1e-7  # tuned, per point: it keeps the weights finite where the points can be separated
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates about a `centre` with few digits, in which a box reaches about as far as 1."""
+
+    centre: Floats
+    radii: Floats
+
+    @staticmethod
+    def of(box: Floats) -> "Frame":
+        middles, radii = box.mean(axis=1), 0.5 * np.ptp(box, axis=1)
+        centre = [
+            0.0 if abs(middle) <= radius else short_decimal(middle, radius, ROUND_HALF_EVEN)
+            for middle, radius in zip(middles.tolist(), radii.tolist(), strict=True)
+        ]
+        return Frame(np.array(centre), radii)
+
+    def monomials(self) -> list[Monomial]:
+        """Those worth trying. With many inputs there are no products, which the Lagrangian rule bounds loosely."""
+        free = np.flatnonzero(self.radii > 0).tolist()
+        if len(free) > MOST_PAVED_INPUTS:
+            return [(side,) * degree for degree in (1, 2) for side in free]
+        degrees = (1, 2, 3) if len(free) == 2 else (1, 2)
+        return [own for degree in degrees for own in combinations_with_replacement(free, degree)]
+
+    def features(self, points: Floats, monomials: list[Monomial]) -> Floats:
+        """Shape (monomials, n)."""
+        scaled = np.ascontiguousarray(((points - self.centre) / np.where(self.radii > 0, self.radii, 1)).T)
+        return np.array([scaled[list(own)].prod(axis=0) for own in monomials])
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """Σ weights·monomials ≤ limit, in a frame's coordinates. The left side has a slope of about 1 there."""
+
+    frame: Frame
+    monomials: list[Monomial]
+    weights: Floats
+    limit: float
+
+    def values(self, points: Floats) -> Floats:
+        """At most 0 where it holds."""
+        return np.asarray(self.weights @ self.frame.features(points, self.monomials) - self.limit)
+
+    def excluding(self, points: Floats, room: float = 0.0) -> "Constraint":
+        """The constraint, tightened as far as is needed to leave out these points with some room."""
+        return replace(self, limit=self.limit + min(0.0, float(self.values(points).min(initial=np.inf)) - room))
+
+    def _scale(self, monomial: Monomial) -> float:
+        return float(self.frame.radii[list(monomial)].prod())
+
+    def _coefficients(self) -> list[float]:
+        """In the inputs' own units, with few digits."""
+        return [
+            short_decimal(weight / scale, min(1e-3, 0.1 * abs(weight)) / scale, ROUND_HALF_EVEN)
+            for weight, scale in zip(self.weights.tolist(), map(self._scale, self.monomials), strict=True)
+        ]
+
+    def as_printed(self) -> "Constraint":
+        """The constraint that `text` states, up to rounding."""
+        weights = np.multiply(self._coefficients(), list(map(self._scale, self.monomials)))
+        return replace(self, weights=weights, limit=short_decimal(self.limit, 1e-4, ROUND_FLOOR))
+
+    def text(self) -> str:
+        """In the variables x0, x1, and so on."""
+
+        def power(side: int, exponent: int) -> str:
+            centre = float(self.frame.centre[side])
+            base = f"(x{side} {'-' if centre > 0 else '+'} {exact(abs(centre))})" if centre else f"x{side}"
+            return base if exponent == 1 else f"{base}**{exponent}"
+
+        terms = [
+            "*".join([exact(coefficient), *(power(side, own.count(side)) for side in dict.fromkeys(own))])
+            for coefficient, own in zip(self._coefficients(), self.monomials, strict=True)
+        ]
+        return f"{' + '.join(terms).replace('+ -', '- ')} <= {exact(self.as_printed().limit)}"
+
+
+def _logistic(features: Floats, signs: Floats, costs: Floats, start: Floats) -> tuple[Floats, Floats]:
+    """Weights that make signs·(weights @ features) positive, by damped Newton steps; and the loss's Hessian."""
+    ridge = _RIDGE * len(signs) * np.append(1e-3, np.ones(len(features) - 1))
+
+    def loss(weights: Floats) -> float:
+        return float(costs @ np.logaddexp(0, -signs * (weights @ features)) + 0.5 * ridge @ weights**2)
+
+    weights, current = start, loss(start)
+    for _ in range(_NEWTON_STEPS):
+        wrong = 0.5 - 0.5 * np.tanh(0.5 * signs * (weights @ features))
+        hessian = (features * (costs * wrong * (1 - wrong))) @ features.T + np.diag(ridge)
+        step = np.linalg.solve(hessian, features @ (costs * wrong * signs) - ridge * weights)
+        trials = ((weights + share * step, loss(weights + share * step)) for share in 0.5 ** np.arange(12))
+        weights, reached = next((trial for trial in trials if trial[1] < current), (weights, current))
+        if reached > 0.995 * current:
+            break
+        current = reached
+    return weights, hessian
+
+
+def separate(
+    frame: Frame, points: Floats, kept: Bools, costs: Floats, monomials: list[Monomial], most_terms: int
+) -> Constraint:
+    """A constraint that leaves out every point that is not `kept`, and as few of the others as it can.
+
+    It is a logistic regression with a cost for each point. Terms are dropped by Wald's statistic, down to
+    `most_terms` and on while that loses next to nothing.
+    """
+    features = np.vstack([np.ones(len(points)), frame.features(points, monomials)])
+    signs, rows = np.where(kept, -1.0, 1.0), np.arange(len(features))
+    weights, hessian = _logistic(features, signs, costs, np.zeros(len(rows)))
+    allowed = 0.006 * kept.sum()  # what all dropped terms together may add to the loss
+    while len(rows) > 2:
+        inverse = np.linalg.inv(hessian)
+        losses = 0.5 * weights[1:] ** 2 / np.diag(inverse)[1:]
+        weakest = 1 + int(losses.argmin())
+        allowed -= losses.min()
+        if allowed < 0 and len(rows) - 1 <= most_terms:
+            break
+        weights = np.delete(weights - weights[weakest] * inverse[weakest] / inverse[weakest, weakest], weakest)
+        rows, hessian = np.delete(rows, weakest), np.delete(np.delete(hessian, weakest, 0), weakest, 1)
+        if len(rows) - 1 <= most_terms:
+            weights, hessian = _logistic(features[rows], signs, costs, weights)
+    size = float(np.linalg.norm(weights[1:])) or 1.0
+    constraint = Constraint(frame, [monomials[row - 1] for row in rows[1:]], weights[1:] / size, -weights[0] / size)
+    return constraint.as_printed().excluding(points[~kept], 1e-4)

@@ -1,0 +1,278 @@
+"""A short explicit region inside the design space: a union of pieces, each a box with polynomial constraints.
+
+1. Every way of meeting the specification's `or`s gets a piece, with one constraint for each comparison.
+2. A piece that covers too little is cut in two, while the region stays short.
+3. A search for points of a piece that fail corrects its constraints, and the prover has the last word.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats, Json
+from polyverify.checker.network.conditions import ConditionNode
+from polyverify.model.conditions import parse_condition
+from polyverify.search.branch_and_bound import Limits
+from polyverify.spaces.inclusion import InclusionProver
+from polyverify.spaces.largest_box import SafeBox, short_decimal
+from polyverify.spaces.quadrics import Constraint, Frame, separate
+from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification, comparisons
+from polyverify.verification.domains import stored_conditions
+
+_MOST_TERMS = 36  # in the constraints of all pieces, with one more for each side of a further piece's box
+_MOST_PIECES = 6
+_WORTHWHILE = 0.025  # of the design space: what a further piece must add
+_OVERLAP = 0.04  # of a side: pieces that only touched would leave R = 0 on their seam
+_FITTED_POINTS = 6000
+_FAILURE_COST = 4.0  # tuned: of a failing point in the fit, against one that is lost
+_ATTEMPTS = 8
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """The points of `box` that meet the `constraints`, each of which stands in for the comparison at its node.
+
+    `points` is a uniform sample of the box. Of the design space, the piece is to cover the part in its box at
+    which all the comparisons `nodes` hold.
+    """
+
+    nodes: tuple[int, ...]
+    box: Floats
+    points: Floats
+    constraints: dict[int, Constraint]
+
+    @property
+    def terms(self) -> int:
+        return len(self.box) + sum(len(own.monomials) for own in self.constraints.values())
+
+    def values(self, points: Floats) -> Floats:
+        """At most 0 where all constraints hold."""
+        rows = [own.values(points) for own in self.constraints.values()]
+        return np.asarray(np.max([np.full(len(points), -1.0), *rows], axis=0))
+
+
+def _within(box: Floats, points: Floats) -> Bools:
+    return np.asarray(((box[:, 0] <= points) & (points <= box[:, 1])).all(axis=1))
+
+
+class _RegionFitter:
+    """Parts that read only inputs are `copied` into every piece as they stand, and need no constraint."""
+
+    def __init__(self, specification: Specification) -> None:
+        self.specification = specification
+        pairs = list(zip(specification.parts, specification.conditions, strict=True))
+        plain = [not own.strict and max(own.sources, default=0) < len(specification.box) for _, own in pairs]
+        self.copied = [pair for pair, is_plain in zip(pairs, plain, strict=True) if is_plain]
+        self.fitted = [own for (_, own), is_plain in zip(pairs, plain, strict=True) if not is_plain]
+        self.units = {
+            own.node: float(unit)
+            for part, unit in zip(specification.conditions, specification.units, strict=True)
+            for own in comparisons(part)
+        }
+        self.margin = 3e-3 if specification.dimension <= 2 else 1.5e-2
+        self.targets = specification.inside[:4000]
+
+    def excesses(self, nodes: tuple[int, ...], points: Floats) -> tuple[Floats, Floats]:
+        """Of some comparisons, with the margin added: shape (nodes, n). And the worst of the copied parts."""
+        all_nodes = [*nodes, *(own.node for _, own in self.copied)]
+        values = np.nan_to_num(self.specification.model.evaluate(points, all_nodes).T, nan=np.inf)
+        units = np.array([self.units[node] for node in nodes])[:, None]
+        return values[: len(nodes)] / units + self.margin, values[len(nodes) :].max(axis=0, initial=-np.inf)
+
+    def covers(self, piece: _Piece, points: Floats) -> Bools:
+        return _within(piece.box, points) & (piece.values(points) <= 0)
+
+    def ways(self) -> list[tuple[int, ...]]:
+        """Sets of comparisons that each imply the fitted parts, those that are met most often first."""
+        points = self.targets[:500]
+        values = self.specification.model.values(points)
+
+        def way(condition: ConditionNode, point: int) -> list[int]:
+            if not condition.parts:
+                return [condition.node]
+            if condition.needs_all:
+                return [node for part in condition.parts for node in way(part, point)]
+            return way(min(condition.parts, key=lambda part: values[part.node, point] / spreads[part.node]), point)
+
+        spreads = np.abs(values).mean(axis=1) + 1e-300
+        counts = Counter(tuple(n for part in self.fitted for n in way(part, k)) for k in range(len(points)))
+        return [nodes for nodes, _ in counts.most_common(_MOST_PIECES)]
+
+    def _hull(self, nodes: tuple[int, ...], outer: Floats) -> Floats | None:
+        """A box with short ends about the points of an outer one at which the comparisons hold."""
+        known = self.specification.inside
+        known, box = known[_within(outer, known)], outer
+        for _ in range(2):
+            points = np.vstack([known, self.specification.uniform(box, _FITTED_POINTS // 2)])
+            excesses, copied = self.excesses(nodes, points)
+            known = points[(excesses <= 0).all(axis=0) & (copied <= 0)]
+            if len(known) < 8:
+                return None
+            spare = np.ptp(known, axis=0) * (0.02 + 2 / len(known) ** 0.5)
+            box = np.clip([known.min(axis=0) - spare, known.max(axis=0) + spare], *outer.T).T
+        steps = (0.02 * np.ptp(box, axis=1)).tolist()
+        lo = [short_decimal(end, step, ROUND_FLOOR) for end, step in zip(box[:, 0].tolist(), steps, strict=True)]
+        hi = [short_decimal(end, step, ROUND_CEILING) for end, step in zip(box[:, 1].tolist(), steps, strict=True)]
+        return np.asarray(np.clip([lo, hi], *self.specification.box.T).T)
+
+    def piece(self, nodes: tuple[int, ...], outer: Floats) -> _Piece | None:
+        """A piece within an outer box, fitted to a sample. None if next to nothing there is to be covered."""
+        if (box := self._hull(nodes, outer)) is None:
+            return None
+        known = self.targets[_within(box, self.targets)][:500]
+        points = np.vstack([known, self.specification.uniform(box, _FITTED_POINTS)])
+        return self.refitted(_Piece(nodes, box, points, {}), points[:0])
+
+    def refitted(self, piece: _Piece, failures: Floats) -> _Piece:
+        """With constraints that leave out the sample's failures, and these others, which weigh more."""
+        points = np.vstack([piece.points, failures])
+        excesses, copied = self.excesses(piece.nodes, points)
+        wanted, frame = (excesses <= 0).all(axis=0) & (copied <= 0), Frame.of(piece.box)
+        costs = np.where(wanted, 1.0, _FAILURE_COST)
+        costs[len(piece.points) :] *= 4
+        remaining = ~wanted & (copied <= 0)  # the failures that no constraint leaves out yet
+        most_terms = max(4, (_MOST_TERMS - 6) // max(1, int((excesses[:, remaining] > 0).any(axis=1).sum())))
+        constraints: dict[int, Constraint] = {}
+        for row in np.argsort(-(excesses > 0).sum(axis=1), kind="stable").tolist():
+            node, failing = piece.nodes[row], remaining & (excesses[row] > 0)
+            if not failing.any():
+                continue
+            # A failure that a later constraint is sure to leave out need not bend this one.
+            later = [k for k, own in enumerate(piece.nodes) if own != node and own not in constraints]
+            alone = failing & (excesses[later] <= 0.1).all(axis=0)
+            used = wanted | (alone if alone.any() else failing)
+            monomials = frame.monomials()
+            if node in piece.constraints and self.specification.dimension > MOST_PAVED_INPUTS:
+                monomials = monomials if len(monomials) <= 32 else piece.constraints[node].monomials
+            constraints[node] = separate(frame, points[used], wanted[used], costs[used], monomials, most_terms)
+            remaining &= constraints[node].values(points) <= 0
+        return self.excluding(replace(piece, constraints=constraints), points[remaining], 1e-4)
+
+    def excluding(self, piece: _Piece, failures: Floats, room: float) -> _Piece:
+        """Tighten, for each failure in the piece, the constraint that comes nearest to leaving it out."""
+        failures = failures[piece.values(failures) < room]
+        if not (len(failures) and piece.constraints):
+            return piece
+        nearest = np.argmax([own.values(failures) for own in piece.constraints.values()], axis=0)
+        constraints = {
+            node: own.excluding(failures[nearest == row], room)
+            for row, (node, own) in enumerate(piece.constraints.items())
+        }
+        return replace(piece, constraints=constraints)
+
+    def failures(self, piece: _Piece, known: Floats) -> Floats:
+        """Failing points as deep in the piece as a local search finds them."""
+
+        def depth(points: Floats) -> Floats:
+            excesses, copied = self.excesses(piece.nodes, points)
+            worst = excesses.max(axis=0, initial=-np.inf)
+            return np.where(copied <= 0, np.minimum(worst, -3 * piece.values(points)), -np.inf)
+
+        lo, hi = piece.box.T
+        stretched = np.clip(lo + 1.3 * (piece.points - lo) - 0.15 * (hi - lo), lo, hi)  # many lie on faces
+        starts = np.vstack([known, stretched])
+        starts = starts[np.argsort(-depth(starts))[:96]]
+        found = self.specification.ascend(depth, starts, piece.box, 8 + 2 * min(self.specification.dimension, 16))
+        return found[(self.excesses(piece.nodes, found)[0] > 0).any(axis=0) & (depth(found) > -0.02)]
+
+    def halves(self, piece: _Piece, side: int) -> list[_Piece]:
+        """Two overlapping pieces, cut at the widest gap between the points to cover, or else at their median."""
+        places = np.sort(self.targets[_within(piece.box, self.targets), side])
+        gaps, width = np.diff(places), np.ptp(piece.box[side])
+        apart = gaps.max() > 2 * _OVERLAP * width
+        cut = places[gaps.argmax()] + 0.5 * gaps.max() if apart else np.median(places)
+        lower, upper = piece.box.copy(), piece.box.copy()
+        lower[side, 1] = min(cut + _OVERLAP * width, piece.box[side, 1])
+        upper[side, 0] = max(cut - _OVERLAP * width, piece.box[side, 0])
+        return [own for box in (lower, upper) if (own := self.piece(piece.nodes, box)) is not None]
+
+    def coverage(self, pieces: list[_Piece]) -> float:
+        return float(np.any([self.covers(own, self.targets) for own in pieces], axis=0).mean()) if pieces else 0.0
+
+    def sketch(self, limits: Limits) -> list[_Piece]:
+        """Pieces that fit the samples: steps 1 and 2."""
+        pieces: list[_Piece] = []
+
+        def is_better(others: list[_Piece]) -> bool:
+            terms = sum(own.terms for own in others) - len(self.specification.box)
+            covered = self.coverage(pieces)
+            short = terms <= _MOST_TERMS * (1 if covered > 0.85 else 2) and len(others) <= _MOST_PIECES
+            return not pieces or (short and self.coverage(others) >= covered + _WORTHWHILE)
+
+        for nodes in self.ways():
+            piece = self.piece(nodes, self.specification.box)
+            if piece is not None and is_better([*pieces, piece]):
+                pieces.append(piece)
+        waiting = list(pieces) if self.specification.dimension <= MOST_PAVED_INPUTS else []
+        while waiting and not limits.deadline.passed:
+            piece = waiting.pop(0)
+            missed = _within(piece.box, self.targets) & ~np.any([self.covers(own, self.targets) for own in pieces], axis=0)
+            if missed.mean() < 2 * _WORTHWHILE or missed.sum() < 16:
+                continue
+            others = [own for own in pieces if own is not piece]
+            cuts = [self.halves(piece, side) for side in np.flatnonzero(self.specification.free).tolist()]
+            best = max(cuts, key=lambda cut: self.coverage(others + cut))
+            if is_better(others + best):
+                pieces, waiting = others + best, waiting + best
+        return pieces
+
+    def conditions(self, piece: _Piece) -> list[Json]:
+        """As the claim holds them."""
+        names = [f"x{side}" for side in range(len(piece.box))]
+        parsed = (parse_condition(own.text(), names, ()) for own in piece.constraints.values())
+        return [*(part for part, _ in self.copied), *(part for own in parsed for part in stored_conditions(own))]
+
+    def proved(self, piece: _Piece, prover: InclusionProver, limits: Limits) -> tuple[_Piece, Json] | None:
+        """The piece, corrected until it is proved to lie inside, with that proof: step 3."""
+        failures = piece.points[:0]
+        for tries in range(_ATTEMPTS):
+            for _ in range(4 if tries == 0 else 1 if tries < 3 else 0):
+                found = self.failures(piece, failures)
+                if limits.deadline.passed or not (piece.values(found) < -2e-3).any():
+                    break
+                failures = np.vstack([failures, found])
+                piece = self.refitted(piece, failures)
+            room = 1e-3 * 2.5**tries
+            failures = np.vstack([failures, self.failures(piece, failures)])
+            piece = self.excluding(piece, failures, room)
+            known = np.vstack([self.targets, piece.points])
+            known = known[self.covers(piece, known)][:1000]
+            if not len(known):
+                return None
+            attempt = prover.attempt(piece.box, self.conditions(piece), self.specification.parts, known, limits.share(0.5))
+            if attempt.proof is not None:
+                return piece, attempt.proof
+            if limits.deadline.passed:
+                return None
+            excesses = self.excesses(piece.nodes, attempt.suspects)[0]
+            failures = np.vstack([failures, attempt.suspects[(excesses > 0).any(axis=0)]])
+            if not piece.constraints:
+                piece = self.refitted(piece, failures)
+            tighter = {node: replace(own, limit=own.limit - room) for node, own in piece.constraints.items()}
+            piece = replace(piece, constraints=tighter)
+        return None
+
+
+def inner_region(
+    prover: InclusionProver, safe: SafeBox | None, around: Floats | None, limits: Limits
+) -> tuple[list[Json], list[Json]]:
+    """The claim's pieces, and their proofs. The safe box is one of them if it adds enough, or the set point."""
+    fitter = _RegionFitter(prover.specification)
+    sketched = fitter.sketch(limits.share(0.3)) if len(fitter.targets) else []
+    found = []
+    for place, piece in enumerate(sketched):
+        found.append(fitter.proved(piece, prover, limits.share(1 / (len(sketched) - place))))
+    proved = [pair for pair in found if pair is not None]
+    entries = [{"box": piece.box.tolist(), "conditions": fitter.conditions(piece)} for piece, _ in proved]
+    proofs = [proof for _, proof in proved]
+    if safe is not None:
+        pieces, box = [piece for piece, _ in proved], _Piece((), safe.sides, fitter.targets, {})
+        together, entry = fitter.coverage([*pieces, box]), {"box": safe.sides.tolist(), "conditions": []}
+        if together <= 1.005 * fitter.coverage([box]) and (fitter.coverage([box]) or not pieces):
+            return [entry], [safe.proof]
+        misses = around is not None and not any(fitter.covers(own, around[None])[0] for own in pieces)
+        if misses or together > (1 + 2 * _WORTHWHILE) * fitter.coverage(pieces):
+            return [*entries, entry], [*proofs, safe.proof]
+    return entries, proofs
