@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from polyverify.model import Model as Model
     from polyverify.polyhedra.regions import regions as regions
     from polyverify.readers.load import load as load
+    from polyverify.spaces.space import space as space
     from polyverify.training.train import train as train
     from polyverify.verification.bounds import bounds as bounds
     from polyverify.verification.certify import certify as certify
@@ -34,6 +35,7 @@ _HOMES = {
     "load": "readers.load",
     "mergeable": "compression.mergeable",
     "regions": "polyhedra.regions",
+    "space": "spaces.space",
     "train": "training.train",
 }
 __all__ = list(_HOMES)

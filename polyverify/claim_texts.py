@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from polyverify.arrays import Json
-from polyverify.model.conditions import Condition, atoms, condition_text, quantity_text, variables_of
+from polyverify.digits import exact
+from polyverify.model.conditions import Condition, Or, atoms, condition_text, quantity_text, variables_of
 from polyverify.model.stored_conditions import condition_from, formula_from
+from polyverify.model.variables import Variables
 
 _LONGEST_CLAUSE = 90  # characters of a condition that stands in a sentence
 _LONGEST_LABEL = 40  # characters of a quantity that is its own label
@@ -99,6 +101,33 @@ def required_text(required: Json, model: Named) -> str:
     return f"{start} in {model.input_names[required['input']]}"
 
 
+def specification_text(claim: Json, model: Named) -> str:
+    """What a claim of `space` requires."""
+    return spelled_condition(condition_from(claim["require"]), model)
+
+
+def piece_texts(claim: Json, model: Named) -> list[str]:
+    """The pieces of a design space's region. Each states its box, so it holds without the claim's."""
+    words, texts = Variables(model.input_names).words, []
+    for piece in claim["pieces"]:
+        parts = [
+            f"{exact(lo)} <= {word} <= {exact(hi)}"
+            for word, (lo, hi) in zip(words, piece["box"], strict=True)
+        ]
+        if piece["conditions"]:
+            condition = condition_from(piece["conditions"])
+            text = condition_text(condition, model.input_names, ())
+            parts.append(f"({text})" if isinstance(condition, Or) else text)
+        texts.append(" and ".join(parts))
+    return texts
+
+
+def region_text(claim: Json, model: Named) -> str | None:
+    """A design space's region as `audit` and `train --region` take it, or None if it has no piece."""
+    texts = piece_texts(claim, model)
+    return " or ".join(f"({text})" if len(texts) > 1 else text for text in texts) or None
+
+
 def json_texts(claim: Json, model: Named) -> Json:
     """What `--json` adds to a claim, whose formulas are lists of steps."""
     texts: Json = {}
@@ -108,4 +137,6 @@ def json_texts(claim: Json, model: Named) -> Json:
         texts["of_text"] = quantity_texts(claim, model)
     if claim.get("requirements"):
         texts["requirements"] = [own | {"text": required_text(own, model)} for own in claim["requirements"]]
+    if "pieces" in claim and "require" in claim:
+        texts |= {"require_text": specification_text(claim, model), "region": region_text(claim, model)}
     return texts

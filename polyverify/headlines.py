@@ -7,7 +7,7 @@ import math
 from fractions import Fraction
 
 from polyverify.arrays import Json
-from polyverify.digits import above, at_least, at_most, exact, outward, percentage
+from polyverify.digits import above, at_least, at_most, below, exact, outward, percentage, resolving
 
 _SHOWN_SHARE = 1e-4  # of an output's span: printing moves an extreme by less than this
 
@@ -99,12 +99,31 @@ def audit_headline(claim: Json) -> str:
     return "no fault was found, but not all are ruled out"
 
 
+def share_texts(claim: Json) -> tuple[str, str]:
+    """The bounds on a design space's volume, as percentages of the box."""
+    lo, hi = (100 * Fraction(end) for end in claim["volume"])
+    digits = resolving(float(hi), 0.1 * float(hi - lo), 3)
+    return f"{below(lo, digits)}%", f"{above(hi, digits)}%"
+
+
+def space_headline(claim: Json) -> str:
+    """How much of the box meets the specification."""
+    least, most = share_texts(claim)
+    amount = f"at least {least}" if claim["volume"][1] == 1 else f"between {least} and {most}"
+    known = f"{amount} of the box meets the specification"
+    if claim["largest_box"] is None:
+        return f"no safe box was proved; {known}"
+    return known if claim["verdict"] == "proved" else f"{missed_gap(claim)}; {known}"
+
+
 def headline(kind: str, claim: Json) -> str:
     """A clause to follow the verdict. It is empty for a kind of claim whose verdict says it all."""
     if kind == "bounds":
         return bounds_headline(claim)
     if kind in ("certify", "compress"):
         return distance_headline(claim)
+    if kind == "space":
+        return space_headline(claim)
     if kind == "audit":
         return audit_headline(claim)
     if kind == "export":

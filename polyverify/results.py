@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from polyverify.arrays import Json
 from polyverify.checker.network.strict_json import Rejected, parse
@@ -122,6 +122,13 @@ def _encode(certificate: Json) -> bytes:
 def _reports(module: str) -> Any:
     # Reports stand above the analyses, so a result reaches them by name and only when asked to.
     return import_module(f"polyverify.reports.{module}")
+
+
+class Between(NamedTuple):
+    """A quantity is proved to lie between these ends. `upper` is inf if no bound was proved."""
+
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ COMMANDS = (
     "compress",
     "certify",
     "bounds",
+    "space",
     "audit",
     "train",
     "export",

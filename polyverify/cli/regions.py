@@ -1,7 +1,6 @@
 """`polyverify regions`."""
 
 import math
-from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated
 
@@ -15,26 +14,10 @@ from polyverify.cli.summaries.regions import edge_lines, regions_lines
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.model.boxes import box_text
+from polyverify.model.points import parse_point
 from polyverify.polyhedra.regions import Regions, regions
 
 _MOST_LISTED = 1_000_000
-
-
-def _numbers(text: str | None, option: str, names: Sequence[str]) -> list[float] | None:
-    """`0.5,-1`, in brackets or not, or `y=-1,x=0.5`."""
-    if text is None:
-        return None
-    plain = text.replace("−", "-").replace(";", ",").strip().strip("()[]")
-    parts = [part.rpartition("=") for part in plain.split("," if "," in plain or "=" in plain else None)]
-    try:
-        pairs = [(name.strip(), float(value)) for name, _, value in parts if name or value.strip()]
-    except ValueError:
-        raise InputError(f"Cannot read {text!r} as {option}; give numbers with commas between.") from None
-    if not any(name for name, _ in pairs):
-        return [value for _, value in pairs]
-    if sorted(name for name, _ in pairs) != sorted(names):
-        raise InputError(f"{option} does not name each input once; use {', '.join(names[:12])}, or no names.")
-    return list(map(dict(pairs).__getitem__, names))
 
 
 def _edges(result: Regions) -> list[Json]:
@@ -79,7 +62,7 @@ def command(
     """Find where a model keeps one piece of every edge, and its polynomial there."""
     options.reserve(output, force, path, box_from)
     model = reading.load(path)
-    index = _numbers(cell, "--cell", model.input_names)
+    index = None if cell is None else parse_point(cell, "--cell", model.input_names)
     if index is not None and not all(value.is_integer() for value in index):
         raise InputError(f"Cannot read {cell!r} as a cell; give whole numbers, or use --at for a point.")
     with progress_bar() as progress:
@@ -88,7 +71,7 @@ def command(
             box=box,
             box_from=box_from,
             extrapolate=extrapolate,
-            at=_numbers(at, "--at", model.input_names),
+            at=None if at is None else parse_point(at, "--at", model.input_names),
             cell=None if index is None else list(map(int, index)),
             remainder=remainder,
             refine=refine,

@@ -3,18 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from polyverify.arrays import Json
 from polyverify.gates.findings import Finding
-from polyverify.results import Result
-
-
-class Between(NamedTuple):
-    """A quantity is proved to lie between these ends. `upper` is inf if no bound was proved."""
-
-    lower: float
-    upper: float
+from polyverify.results import Between, Result
 
 
 class EstimatedCount(int):

@@ -38,3 +38,13 @@ def stored(value: Exact, towards: float) -> float:
         return nearest
     lies_above = Decimal(repr(nearest)) > value
     return nearest if lies_above == (towards > 0) else math.nextafter(nearest, towards)
+
+
+def short_decimal(value: float, step: float, rounding: str) -> float:
+    """A number with few digits, less than `step` from the value, in the direction of a `decimal` rounding."""
+    if not step > 1e-14 * abs(value):
+        return float(value)
+    return (
+        float(Decimal(repr(float(value))).quantize(Decimal(1).scaleb(Decimal(step).adjusted()), rounding))
+        + 0.0
+    )

@@ -18,6 +18,7 @@ from polyverify.errors import InputError
 from polyverify.fitting.piecewise import require_degree
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
+from polyverify.model.points import as_point
 from polyverify.model.rational import refusing_overflow
 from polyverify.polyhedra import local, refinement
 from polyverify.polyhedra.cells import Cells
@@ -117,19 +118,6 @@ class Regions(Result):
         return self.bundle.claim[key]
 
 
-def _point(at: ArrayLike, model: Model, box: Floats) -> Floats:
-    try:
-        point = np.array(at, dtype=float).ravel()
-    except (TypeError, ValueError):
-        raise InputError("Cannot read the point; give one number for each input.") from None
-    if len(point) != model.inputs:
-        raise InputError(f"The point has {len(point)} numbers for {model.inputs} inputs; give one each.")
-    for name, x, (lo, hi) in zip(model.input_names, point, box, strict=True):
-        if not lo <= x <= hi:
-            raise InputError(f"The point has {name} = {x}, outside {lo}:{hi}; move it or widen the box.")
-    return point
-
-
 def _remainders(scope: Scope, point: Floats) -> Floats:
     if scope.eps is not None:
         return scope.eps
@@ -187,7 +175,7 @@ def regions(
     budget = _box_budget(refine, network, cells, at is None and cell is None)
     with refusing_overflow():
         if at is not None:
-            point = _point(at, network, sides)
+            point = as_point(at, network, sides)
             progress("Expanding the model", 0)
             eps = _remainders(scope, point)
             parts.append(local.around(network, layout, point, eps, deadline.share(0.5)).evidence(point, eps))

@@ -48,7 +48,9 @@ class InclusionProver:
         inclusion = Inclusion(model.content, box.tolist(), given, wanted)
         points = np.vstack([np.clip(known, *box.T), survey([model], box, self._rng)[-1000:]])
         preparation = Preparation([model], box, points, stated=inclusion.stated)
-        prepared = preparation.build(finest=None if self.specification.dimension <= FEW_INPUTS else _COARSE_CELLS)
+        prepared = preparation.build(
+            finest=None if self.specification.dimension <= FEW_INPUTS else _COARSE_CELLS
+        )
         inequalities = inclusion.inequalities(prepared.program)
         if not inequalities:
             return Attempt({"choices": prepared.choices, "trees": []}, points[:0])

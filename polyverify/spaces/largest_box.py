@@ -5,12 +5,13 @@ places relative to the box, enlarges the box as far as those allow, and looks fo
 """
 
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR
 from functools import lru_cache
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.model.decimals import short_decimal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification
@@ -24,13 +25,6 @@ _ATTEMPTS = 12
 class SafeBox:
     sides: Floats
     proof: Json
-
-
-def short_decimal(value: float, step: float, rounding: str) -> float:
-    """A number with few digits, less than `step` from the value, in the direction of a `decimal` rounding."""
-    if not step > 1e-14 * abs(value):
-        return value
-    return float(Decimal(repr(value)).quantize(Decimal(1).scaleb(Decimal(step).adjusted()), rounding)) + 0.0
 
 
 def rounded_inwards(sides: Floats, outer: Floats, anchor: Floats) -> Floats:
@@ -130,7 +124,9 @@ class _Exchange:
         @lru_cache(1)
         def slack(factors: tuple[float, ...]) -> tuple[Floats, Floats]:
             sides = self._sides(reach := reach_at(np.array(factors)))
-            values, gradients = measure.gradients(sides[:, 0] + self.places[rows] * np.ptp(sides, axis=1), parts)
+            values, gradients = measure.gradients(
+                sides[:, 0] + self.places[rows] * np.ptp(sides, axis=1), parts
+            )
             own = np.nan_to_num(values[parts, np.arange(len(parts))], nan=1.0)
             return -self.margin - own, -by_factor(np.nan_to_num(gradients)[:, :, None] * weights, reach)
 
@@ -194,16 +190,23 @@ def _seeds(specification: Specification) -> tuple[Floats, Floats]:
     depths = -specification.excess(points)
     points, depths = points[depths > 0], depths[depths > 0]
     failing = specification.sample[~specification.meets][:4000]
-    radii = cdist(*(own[:, free] / widths[free] for own in (points, failing)), "chebyshev").min(axis=1, initial=1)
+    radii = cdist(*(own[:, free] / widths[free] for own in (points, failing)), "chebyshev").min(
+        axis=1, initial=1
+    )
     if specification.dimension > MOST_PAVED_INPUTS or not specification.meets.any():
         order = np.argsort(-depths)
     else:
-        sides = np.clip(points[:, :, None] + np.multiply.outer(np.outer(radii, widths), [-1, 1]), *specification.box.T[:, :, None])
+        sides = np.clip(
+            points[:, :, None] + np.multiply.outer(np.outer(radii, widths), [-1, 1]),
+            *specification.box.T[:, :, None],
+        )
         order = np.argsort(-np.ptp(sides, axis=2)[:, free].prod(axis=1))
     return points[order], radii[order]
 
 
-def _started(specification: Specification, anchor: Floats, radius: float, centred: bool, limits: Limits) -> _Exchange:
+def _started(
+    specification: Specification, anchor: Floats, radius: float, centred: bool, limits: Limits
+) -> _Exchange:
     exchange = _Exchange(specification, anchor, radius, centred)
     exchange.look()
     exchange.retreat(limits)

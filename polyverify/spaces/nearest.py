@@ -10,9 +10,9 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.space.claim import farthest, neighbourhood
+from polyverify.model.decimals import short_decimal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
-from polyverify.spaces.largest_box import short_decimal
 from polyverify.spaces.specification import Specification
 
 _ROUNDS = 10
@@ -46,7 +46,9 @@ class _FailureSearch:
 
     def _distances(self, points: Floats) -> Floats:
         free = self.specification.free
-        return np.asarray((np.abs(points - self.origin)[:, free] / self.specification.widths[free]).max(axis=1))
+        return np.asarray(
+            (np.abs(points - self.origin)[:, free] / self.specification.widths[free]).max(axis=1)
+        )
 
     def _is_accepted(self, points: Floats) -> Floats:
         whole = self.specification.whole

@@ -50,7 +50,9 @@ class _PavingRule:
         self.settled = np.zeros(2)  # the volumes inside and outside, of the cells that stay leaves
         box = prepared.program.box
         effects = prepared.importance * (box.hi - box.lo)
-        self._scales = shares.free * (effects / (effects.max() or 1.0) + 0.1) / np.maximum(box.hi - box.lo, 1e-300)
+        self._scales = (
+            shares.free * (effects / (effects.max() or 1.0) + 0.1) / np.maximum(box.hi - box.lo, 1e-300)
+        )
         self._compared = [own.node for part in shares.parts for own in comparisons(part)]
 
     def root(self) -> Branches:
@@ -62,7 +64,10 @@ class _PavingRule:
         total = 1e-6 * widths
         for node in self._compared:
             value = state.view(self.prepared.program.views[0][node])
-            variables, sizes = np.array(value.model.variables, dtype=int), np.abs(value.model.ball.midpoint[1:])
+            variables, sizes = (
+                np.array(value.model.variables, dtype=int),
+                np.abs(value.model.ball.midpoint[1:]),
+            )
             count = len(variables)
             bends = 3 * sizes[count : 2 * count]
             for pair, size in zip(pairs(count).T, sizes[2 * count :], strict=False):
@@ -125,7 +130,9 @@ class _PavingRule:
 def pave(specification: Specification, gap: float | None, limits: Limits, progress: Progress) -> Paving:
     """Enclose the volume to within a `gap` of its upper bound; without one, as far as a moderate effort goes."""
     stated = specification.whole.stated
-    prepared = Preparation([specification.original], specification.box, specification.survey, stated=stated).build()
+    prepared = Preparation(
+        [specification.original], specification.box, specification.survey, stated=stated
+    ).build()
     rule = _PavingRule(prepared, CellShares(prepared.program, specification.conditions, stated.sides))
     search = Search(rule, np.ones(1))
     aim = gap or (_USUAL_GAPS[prepared.dimension] if prepared.dimension <= MOST_PAVED_INPUTS else 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats
 from polyverify.digits import exact
-from polyverify.spaces.largest_box import short_decimal
+from polyverify.model.decimals import short_decimal
 from polyverify.spaces.specification import MOST_PAVED_INPUTS
 
 Monomial = tuple[int, ...]  # the inputs that are multiplied, in ascending order
@@ -61,7 +61,9 @@ class Constraint:
 
     def excluding(self, points: Floats, room: float = 0.0) -> "Constraint":
         """The constraint, tightened as far as is needed to leave out these points with some room."""
-        return replace(self, limit=self.limit + min(0.0, float(self.values(points).min(initial=np.inf)) - room))
+        return replace(
+            self, limit=self.limit + min(0.0, float(self.values(points).min(initial=np.inf)) - room)
+        )
 
     def _scale(self, monomial: Monomial) -> float:
         return float(self.frame.radii[list(monomial)].prod())
@@ -132,10 +134,14 @@ def separate(
         allowed -= losses.min()
         if allowed < 0 and len(rows) - 1 <= most_terms:
             break
-        weights = np.delete(weights - weights[weakest] * inverse[weakest] / inverse[weakest, weakest], weakest)
+        weights = np.delete(
+            weights - weights[weakest] * inverse[weakest] / inverse[weakest, weakest], weakest
+        )
         rows, hessian = np.delete(rows, weakest), np.delete(np.delete(hessian, weakest, 0), weakest, 1)
         if len(rows) - 1 <= most_terms:
             weights, hessian = _logistic(features[rows], signs, costs, weights)
     size = float(np.linalg.norm(weights[1:])) or 1.0
-    constraint = Constraint(frame, [monomials[row - 1] for row in rows[1:]], weights[1:] / size, -weights[0] / size)
+    constraint = Constraint(
+        frame, [monomials[row - 1] for row in rows[1:]], weights[1:] / size, -weights[0] / size
+    )
     return constraint.as_printed().excluding(points[~kept], 1e-4)

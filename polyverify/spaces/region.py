@@ -14,12 +14,13 @@ import numpy as np
 from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.network.conditions import ConditionNode
 from polyverify.model.conditions import parse_condition
+from polyverify.model.decimals import short_decimal
+from polyverify.model.stored_conditions import stored_conditions
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
-from polyverify.spaces.largest_box import SafeBox, short_decimal
+from polyverify.spaces.largest_box import SafeBox
 from polyverify.spaces.quadrics import Constraint, Frame, separate
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification, comparisons
-from polyverify.verification.domains import stored_conditions
 
 _MOST_TERMS = 36  # in the constraints of all pieces, with one more for each side of a further piece's box
 _MOST_PIECES = 6
@@ -94,7 +95,9 @@ class _RegionFitter:
                 return [condition.node]
             if condition.needs_all:
                 return [node for part in condition.parts for node in way(part, point)]
-            return way(min(condition.parts, key=lambda part: values[part.node, point] / spreads[part.node]), point)
+            return way(
+                min(condition.parts, key=lambda part: values[part.node, point] / spreads[part.node]), point
+            )
 
         spreads = np.abs(values).mean(axis=1) + 1e-300
         counts = Counter(tuple(n for part in self.fitted for n in way(part, k)) for k in range(len(points)))
@@ -113,8 +116,13 @@ class _RegionFitter:
             spare = np.ptp(known, axis=0) * (0.02 + 2 / len(known) ** 0.5)
             box = np.clip([known.min(axis=0) - spare, known.max(axis=0) + spare], *outer.T).T
         steps = (0.02 * np.ptp(box, axis=1)).tolist()
-        lo = [short_decimal(end, step, ROUND_FLOOR) for end, step in zip(box[:, 0].tolist(), steps, strict=True)]
-        hi = [short_decimal(end, step, ROUND_CEILING) for end, step in zip(box[:, 1].tolist(), steps, strict=True)]
+        lo = [
+            short_decimal(end, step, ROUND_FLOOR) for end, step in zip(box[:, 0].tolist(), steps, strict=True)
+        ]
+        hi = [
+            short_decimal(end, step, ROUND_CEILING)
+            for end, step in zip(box[:, 1].tolist(), steps, strict=True)
+        ]
         return np.asarray(np.clip([lo, hi], *self.specification.box.T).T)
 
     def piece(self, nodes: tuple[int, ...], outer: Floats) -> _Piece | None:
@@ -146,7 +154,9 @@ class _RegionFitter:
             monomials = frame.monomials()
             if node in piece.constraints and self.specification.dimension > MOST_PAVED_INPUTS:
                 monomials = monomials if len(monomials) <= 32 else piece.constraints[node].monomials
-            constraints[node] = separate(frame, points[used], wanted[used], costs[used], monomials, most_terms)
+            constraints[node] = separate(
+                frame, points[used], wanted[used], costs[used], monomials, most_terms
+            )
             remaining &= constraints[node].values(points) <= 0
         return self.excluding(replace(piece, constraints=constraints), points[remaining], 1e-4)
 
@@ -174,7 +184,9 @@ class _RegionFitter:
         stretched = np.clip(lo + 1.3 * (piece.points - lo) - 0.15 * (hi - lo), lo, hi)  # many lie on faces
         starts = np.vstack([known, stretched])
         starts = starts[np.argsort(-depth(starts))[:96]]
-        found = self.specification.ascend(depth, starts, piece.box, 8 + 2 * min(self.specification.dimension, 16))
+        found = self.specification.ascend(
+            depth, starts, piece.box, 8 + 2 * min(self.specification.dimension, 16)
+        )
         return found[(self.excesses(piece.nodes, found)[0] > 0).any(axis=0) & (depth(found) > -0.02)]
 
     def halves(self, piece: _Piece, side: int) -> list[_Piece]:
@@ -189,7 +201,11 @@ class _RegionFitter:
         return [own for box in (lower, upper) if (own := self.piece(piece.nodes, box)) is not None]
 
     def coverage(self, pieces: list[_Piece]) -> float:
-        return float(np.any([self.covers(own, self.targets) for own in pieces], axis=0).mean()) if pieces else 0.0
+        return (
+            float(np.any([self.covers(own, self.targets) for own in pieces], axis=0).mean())
+            if pieces
+            else 0.0
+        )
 
     def sketch(self, limits: Limits) -> list[_Piece]:
         """Pieces that fit the samples: steps 1 and 2."""
@@ -208,7 +224,9 @@ class _RegionFitter:
         waiting = list(pieces) if self.specification.dimension <= MOST_PAVED_INPUTS else []
         while waiting and not limits.deadline.passed:
             piece = waiting.pop(0)
-            missed = _within(piece.box, self.targets) & ~np.any([self.covers(own, self.targets) for own in pieces], axis=0)
+            missed = _within(piece.box, self.targets) & ~np.any(
+                [self.covers(own, self.targets) for own in pieces], axis=0
+            )
             if missed.mean() < 2 * _WORTHWHILE or missed.sum() < 16:
                 continue
             others = [own for own in pieces if own is not piece]
@@ -222,7 +240,10 @@ class _RegionFitter:
         """As the claim holds them."""
         names = [f"x{side}" for side in range(len(piece.box))]
         parsed = (parse_condition(own.text(), names, ()) for own in piece.constraints.values())
-        return [*(part for part, _ in self.copied), *(part for own in parsed for part in stored_conditions(own))]
+        return [
+            *(part for part, _ in self.copied),
+            *(part for own in parsed for part in stored_conditions(own)),
+        ]
 
     def proved(self, piece: _Piece, prover: InclusionProver, limits: Limits) -> tuple[_Piece, Json] | None:
         """The piece, corrected until it is proved to lie inside, with that proof: step 3."""
@@ -241,7 +262,9 @@ class _RegionFitter:
             known = known[self.covers(piece, known)][:1000]
             if not len(known):
                 return None
-            attempt = prover.attempt(piece.box, self.conditions(piece), self.specification.parts, known, limits.share(0.5))
+            attempt = prover.attempt(
+                piece.box, self.conditions(piece), self.specification.parts, known, limits.share(0.5)
+            )
             if attempt.proof is not None:
                 return piece, attempt.proof
             if limits.deadline.passed:

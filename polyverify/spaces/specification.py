@@ -1,7 +1,6 @@
 """A specification in plain floats, for the searches: how far each of its parts is from being met."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,20 +17,6 @@ MOST_PAVED_INPUTS = 6  # beyond it cells cannot resolve a boundary
 _SAMPLE_WORK = 20_000_000  # tuned: points times edges
 _ENOUGH_INSIDE = 128
 _UNDEFINED = 1e30  # the excess of a part that has no value
-
-
-@dataclass(frozen=True)
-class SampledShare:
-    """An estimate that nothing proves: the `share` of some uniform random `samples`, with its standard `error`."""
-
-    share: float
-    error: float
-    samples: int
-
-    @staticmethod
-    def of(hits: int, samples: int) -> "SampledShare":
-        cautious = (hits + 1) / (samples + 2)  # so that no hit at all still has an error
-        return SampledShare(hits / samples, float(np.sqrt(cautious * (1 - cautious) / samples)), samples)
 
 
 def comparisons(condition: ConditionNode) -> Iterator[ConditionNode]:

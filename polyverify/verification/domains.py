@@ -26,6 +26,14 @@ from polyverify.search.prover import Aims, Prover
 from polyverify.search.witness import Climber
 
 
+class EmptyDomain(InputError):
+    """No input was found that meets some conditions. It may be `proved` that there is none."""
+
+    def __init__(self, message: str, proved: bool = False) -> None:
+        super().__init__(message)
+        self.proved = proved
+
+
 def stated_domain(model: Model, box: Floats, where: Condition | None) -> StatedDomain:
     claim = {"box": box.tolist(), "where": None if where is None else stored_conditions(where)}
     return StatedDomain(claim, Network(model.content))
@@ -114,10 +122,11 @@ def _find_or_refuse(
     if (upper := float(proved.uppers[0])) < 0:
         with np.errstate(all="ignore"):
             verify_inequalities(domain.program, {"room": Inequality(domain, room, upper)}, proved.trees)
-        raise InputError(
-            "The domain is empty: it is proved that no input in the box meets the conditions; loosen them."
+        raise EmptyDomain(
+            "The domain is empty: it is proved that no input in the box meets the conditions; loosen them.",
+            proved=True,
         )
-    raise InputError(
+    raise EmptyDomain(
         "No input was found that meets the conditions with any room to spare, so the domain is empty or has no "
         "inside; loosen them, or fix an input with --box in place of an equality."
     )

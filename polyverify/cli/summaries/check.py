@@ -11,6 +11,7 @@ from polyverify.cli.summaries.bounds import bounds_lines
 from polyverify.cli.summaries.certify import distance_lines
 from polyverify.cli.summaries.compress import compression_lines
 from polyverify.cli.summaries.regions import regions_lines, stated_edge_lines
+from polyverify.cli.summaries.space import space_lines
 from polyverify.cli.terminal import Lines
 from polyverify.compression.outcome import Compression
 from polyverify.digits import above, below, enclosure, exact, point_text
@@ -18,6 +19,7 @@ from polyverify.errors import InputError
 from polyverify.model.boxes import box_text
 from polyverify.polyhedra.regions import Regions
 from polyverify.results import Bundle
+from polyverify.spaces.result import DesignSpace
 from polyverify.verification.bounds import Bounds
 from polyverify.verification.distance import Distance
 
@@ -68,6 +70,9 @@ def _worded_lines(bundle: Bundle) -> Iterator[tuple[str, str]]:
         model = bundle.model("model.json")
         yield from regions_lines(Regions(bundle), model)
         yield from stated_edge_lines(bundle.claim.get("edges", []))
+    elif bundle.kind == "space":
+        model = bundle.model("model.json")
+        yield from space_lines(DesignSpace(bundle))
     elif bundle.kind == "certify":
         model = bundle.model("a.json")
         yield from distance_lines(Distance(bundle))
@@ -80,7 +85,7 @@ def _worded_lines(bundle: Bundle) -> Iterator[tuple[str, str]]:
 def _claim_lines(accepted: Accepted) -> Lines:
     # Without its notes, the bundle can show nothing that the checker has not derived.
     bundle = Bundle(accepted.certificate | {"notes": {}}, accepted.files)
-    if bundle.kind in ("bounds", "certify", "compress", "regions"):
+    if bundle.kind in ("bounds", "certify", "compress", "regions", "space"):
         with suppress(InputError):  # the checker reads some models that the rest of the package refuses
             return list(_worded_lines(bundle))
     return _keyed_lines(bundle.claim)

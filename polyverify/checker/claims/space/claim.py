@@ -48,7 +48,9 @@ class Inclusion:
         domain = self.stated.on(program)
         return {
             f"part {place}": Inequality(
-                domain, Quantity((program.views[0][part.node],)), math.nextafter(0, -1) if part.strict else 0.0
+                domain,
+                Quantity((program.views[0][part.node],)),
+                math.nextafter(0, -1) if part.strict else 0.0,
             )
             for place, part in enumerate(self.wanted)
             if part.strict or not self._is_given[place]
@@ -140,19 +142,21 @@ class SpaceVerifier:
 
 def verify(evidence: Evidence) -> None:
     evidence.only_files("model.json")
-    claim = evidence.claim("verdict box where require gap around volume largest_box nearest_failure region")
-    proof = fields(evidence.certificate["proof"], "paving largest_box nearest_failure region")
+    claim = evidence.claim("verdict box where require gap around volume largest_box nearest_failure pieces")
+    proof = fields(evidence.certificate["proof"], "paving largest_box nearest_failure pieces")
     verifier = SpaceVerifier(claim, evidence.model("model.json"))
     if claim["around"] is not None:
         point_in(claim["around"], verifier.sides)
     boxed = Fraction(0) if claim["largest_box"] is None else verifier.largest_box(proof["largest_box"])
     if claim["nearest_failure"] is not None:
         verifier.nearest_failure(proof["nearest_failure"])
-    for piece, own in zip(listed(claim["region"]), listed(proof["region"]), strict=True):
+    for piece, own in zip(listed(claim["pieces"]), listed(proof["pieces"]), strict=True):
         verifier.region_piece(piece, own)
 
     whole, paving = verifier.whole, fields(proof["paving"], "choices tree")
-    shares = CellShares(whole.lowered(paving["choices"]), [*whole.stated.where, *whole.wanted], verifier.sides)
+    shares = CellShares(
+        whole.lowered(paving["choices"]), [*whole.stated.where, *whole.wanted], verifier.sides
+    )
     least, most = shares.volume(paving["tree"], evidence.progress)
     lo, hi = reals(claim["volume"], 2).tolist()
     require(lo <= max(least, boxed) and most <= hi, "the volume is not proved to lie in its bounds")

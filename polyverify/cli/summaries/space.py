@@ -1,0 +1,31 @@
+"""What `polyverify space` prints."""
+
+from polyverify.claim_texts import specification_text
+from polyverify.cli.summaries.common import verdict_line, where_lines
+from polyverify.cli.terminal import Lines
+from polyverify.digits import point_text
+from polyverify.model.boxes import box_text
+from polyverify.spaces.result import DesignSpace
+from polyverify.spaces.wording import box_share_text, estimate_text, failing_distance_text, safe_distance_text
+
+
+def space_lines(result: DesignSpace) -> Lines:
+    """The verdict with the volume, then the box, the nearest failure and the region, none of them shortened."""
+    claim, names = result.bundle.claim, result.bundle.names
+    yield verdict_line(result)
+    yield "required", specification_text(claim, names)
+    yield from where_lines(result)
+    estimate = result.estimated_volume
+    if estimate is not None and 4 * estimate.error < result.volume.upper - result.volume.lower:
+        yield "volume", f"{estimate_text(estimate)} (an estimate from {estimate.samples:,} random inputs)"
+    if result.largest_box is not None:
+        yield "largest box", box_text(result.largest_box, names.input_names)
+        yield "", box_share_text(result)
+    if (nearest := result.nearest_failure) is not None:
+        yield "margin", f"{safe_distance_text(nearest)} from {point_text(nearest.origin)}"
+        if nearest.x is not None:
+            yield "nearest failure", f"{point_text(nearest.x)}, {failing_distance_text(nearest)}"
+    if result.region_text is not None:
+        yield "region", result.region_text
+        if (coverage := result.estimated_coverage) is not None:
+            yield "", f"covers {estimate_text(coverage)} of the design space (an estimate)"

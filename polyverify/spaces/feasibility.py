@@ -1,0 +1,91 @@
+"""Making sure that a design space has points, and naming the cause if it has none or misses the set point."""
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.network.graph import Network
+from polyverify.checker.proof.stated_domain import StatedDomain
+from polyverify.claim_texts import spelled_condition
+from polyverify.errors import InputError
+from polyverify.model.conditions import Atom, quantity_text
+from polyverify.model.stored_conditions import condition_from
+from polyverify.search.branch_and_bound import Limits
+from polyverify.search.preparation import Preparation
+from polyverify.search.prover import Prover
+from polyverify.spaces.specification import Specification
+from polyverify.verification.domains import EmptyDomain, points_inside
+
+_LONGEST = 120  # characters of a condition in a message
+
+
+def _text(specification: Specification, parts: list[Json]) -> str:
+    text = spelled_condition(condition_from(parts), specification.original)
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+
+
+def _value_at(specification: Specification, part: int, point: Floats) -> str:
+    """Such as "purity is about 0.83", for a comparison with a number. Otherwise it is empty."""
+    model, condition = specification.original, condition_from([specification.parts[part]])
+    if not isinstance(condition, Atom) or bool(condition.smaller.sources) == bool(condition.larger.sources):
+        return ""
+    side = condition.smaller if condition.smaller.sources else condition.larger
+    values = model.values(point[None])
+    value = side.forward(np.vstack([point[:, None], values[list(model.outputs)], values]))[0, 0]
+    names = model.input_names, [*model.output_names, *(f"node_{node}" for node in range(model.nodes))]
+    return f"{quantity_text(side, *names)[:_LONGEST]} is about {value:.6g}"
+
+
+def _best_seen(specification: Specification, part: int, points: Floats) -> str:
+    """How near a part comes to being met, at points that meet those before it."""
+
+    def score(x: Floats) -> Floats:
+        excesses = specification.excesses(x)
+        return np.where((excesses[:part] <= 0).all(axis=0), -excesses[part], -np.inf)
+
+    points = np.vstack([points, specification.sample])
+    found = specification.ascend(score, points[np.argsort(-score(points))[:32]], specification.box, 40)
+    value = _value_at(specification, part, found[score(found).argmax()])
+    return f" At the best input found, {value}." if value else ""
+
+
+def _point_inside(specification: Specification, limits: Limits) -> Floats:
+    """Take the parts one by one, so that the first which cannot be met is known."""
+    model, points = specification.original, specification.survey
+    for count in range(1, len(specification.parts) + 1):
+        parts = specification.parts[:count]
+        stated = StatedDomain({"box": specification.box.tolist(), "where": parts}, Network(model.content))
+        preparation = Preparation([model], specification.box, points, stated=stated)
+        try:
+            points = points_inside(preparation, Prover(preparation.build()), limits)
+        except EmptyDomain as empty:
+            what = _text(specification, parts[-1:])
+            if count > 1:
+                what += f" together with {_text(specification, parts[:-1])}"
+            if empty.proved:
+                cause = f"It is proved that no input in the box meets {what}; loosen it, or widen the box."
+            else:
+                cause = f"No input was found that meets {what} with any room to spare; loosen it, or widen the box."
+            raise InputError(cause + _best_seen(specification, count - 1, points)) from None
+    return points
+
+
+def _require_met_at(specification: Specification, point: Floats) -> None:
+    values, _ = specification.whole.stated.values_at(point[None])
+    for part, condition in enumerate(specification.conditions):
+        if not values[condition.node].hi[0] < 0:
+            fault = "fails" if condition.fails(values)[0] else "has no room to spare in"
+            value = _value_at(specification, part, point)
+            raise InputError(
+                f"The set point {fault} {_text(specification, [specification.parts[part]])}"
+                f"{f' ({value})' if value else ''}; move it inside, or leave out --around."
+            )
+
+
+def populate(specification: Specification, around: Floats | None, limits: Limits) -> None:
+    """Give the specification points `inside`. Raises InputError if there are none, or the set point is none."""
+    if around is not None:
+        _require_met_at(specification, around)
+    known = specification.survey[:0] if around is None else around[None]
+    specification.explore(known)
+    if not (specification.excess(specification.inside[:100]) < 0).any():
+        specification.explore(_point_inside(specification, limits))

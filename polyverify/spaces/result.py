@@ -1,0 +1,129 @@
+"""What `space` returns. Proved figures are `Between`s or plain floats, and estimates are `SampledShare`s."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.arithmetic.interval import Interval, bracket
+from polyverify.checker.claims.space.claim import box_share
+from polyverify.checker.claims.space.volume import INSIDE
+from polyverify.checker.network.strict_json import as_written
+from polyverify.checker.proof.tree import Kind, ProofTree
+from polyverify.claim_texts import region_text
+from polyverify.results import Between, Result
+
+if TYPE_CHECKING:
+    from polyverify.gates.region import Region
+
+
+@dataclass(frozen=True)
+class SampledShare:
+    """An estimate that nothing proves: the `share` of some uniform random `samples`, with its standard `error`."""
+
+    share: float
+    error: float
+    samples: int
+
+    @staticmethod
+    def of(hits: int, samples: int) -> "SampledShare":
+        cautious = (hits + 1) / (samples + 2)  # so that no hit at all still has an error
+        return SampledShare(hits / samples, math.sqrt(cautious * (1 - cautious) / samples), samples)
+
+
+@dataclass(frozen=True)
+class NearestFailure:
+    """How far the `origin` is from failing. `x` is an input that is proved to fail, if one was found.
+
+    No input within `distance.lower` fails, and `x` lies within `distance.upper`. A distance is the largest
+    difference in one input, as a share of that input's side of the box.
+    """
+
+    origin: tuple[float, ...]
+    distance: Between
+    x: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class DesignSpace(Result):
+    """The part of a box on which a model meets a specification. A box is an array of shape (inputs, 2)."""
+
+    @property
+    def volume(self) -> Between:
+        """Proved bounds on its share of the box."""
+        return Between(*self.bundle.claim["volume"])
+
+    @property
+    def estimated_volume(self) -> SampledShare | None:
+        """Its share of a sample. With many inputs this says far more than `volume`."""
+        return self._estimate("estimated_volume")
+
+    @property
+    def largest_box(self) -> Floats | None:
+        """The largest box that was found, all of which is proved to meet the specification."""
+        sides = self.bundle.claim["largest_box"]
+        return None if sides is None else np.array(sides)
+
+    @property
+    def largest_box_share(self) -> float:
+        """Its volume as a share of the box, rounded down."""
+        if (inner := self.largest_box) is None:
+            return 0.0
+        return bracket(box_share(Interval(*np.transpose(self.bundle.claim["box"])), Interval(*inner.T)))[0]
+
+    @property
+    def nearest_failure(self) -> NearestFailure | None:
+        """From the set point, or else from the middle of the largest box."""
+        if (entry := self.bundle.claim["nearest_failure"]) is None:
+            return None
+        least, most = entry["distance"]
+        distance = Between(least, math.inf if most is None else most)
+        return NearestFailure(tuple(entry["origin"]), distance, entry["x"] and tuple(entry["x"]))
+
+    @property
+    def region_text(self) -> str | None:
+        """A condition on the inputs. Every real input that meets it is proved to meet the specification."""
+        return region_text(self.bundle.claim, self.bundle.names)
+
+    @property
+    def region(self) -> "Region | None":
+        """The same as an R-function, for `audit` and `train`."""
+        from polyverify.gates.region import Region
+
+        text = self.region_text
+        return None if text is None else Region.parse(text, self.bundle.names.input_names)
+
+    @property
+    def estimated_coverage(self) -> SampledShare | None:
+        """The share of the design space's sample that lies in the region."""
+        return self._estimate("estimated_coverage")
+
+    @property
+    def inner(self) -> Floats:
+        """Boxes, in shape (n, inputs, 2), that are proved to lie inside."""
+        return self._cells[INSIDE]
+
+    @property
+    def outer(self) -> Floats:
+        """The inner boxes and then those on the boundary. It is proved that no input outside them is inside."""
+        return np.concatenate([self.inner, self._cells[Kind.LEAF]])
+
+    @cached_property
+    def _cells(self) -> dict[int, Floats]:
+        sides = np.array(self.bundle.claim["box"])
+        tree = ProofTree(self.bundle.certificate["proof"]["paving"]["tree"], as_written(Interval(*sides.T)))
+        cells = {kind: [np.empty((0, *sides.shape))] for kind in (INSIDE, Kind.LEAF)}
+        for batch in tree.walk(1 << 16):
+            if batch.kind in cells:
+                cells[batch.kind].append(np.stack([batch.boxes.lo.T, batch.boxes.hi.T], axis=2))
+        return {kind: np.concatenate(own).clip(sides[:, :1], sides[:, 1:]) for kind, own in cells.items()}
+
+    def _estimate(self, name: str) -> SampledShare | None:
+        try:
+            noted = self.bundle.notes[name]
+            return SampledShare(float(noted["share"]), float(noted["error"]), int(noted["samples"]))
+        except (LookupError, TypeError, ValueError):  # nothing checks a stored bundle's notes
+            return None

@@ -1,0 +1,207 @@
+"""`space`: where a model meets a specification."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from decimal import ROUND_HALF_EVEN
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.arithmetic.interval import Interval, bracket
+from polyverify.checker.claims.space.claim import box_share, verdict
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.boxes import BoxLike
+from polyverify.model.conditions import all_of, holds
+from polyverify.model.decimals import short_decimal
+from polyverify.model.points import as_point, parse_point
+from polyverify.model.stored_conditions import condition_from, stored_conditions
+from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.readers.load import ModelLike, load_for_proof
+from polyverify.results import Bundle
+from polyverify.search.branch_and_bound import Limits
+from polyverify.spaces.feasibility import populate
+from polyverify.spaces.inclusion import InclusionProver
+from polyverify.spaces.largest_box import largest_box
+from polyverify.spaces.nearest import nearest_failure
+from polyverify.spaces.paving import pave
+from polyverify.spaces.region import inner_region
+from polyverify.spaces.result import DesignSpace, SampledShare
+from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification
+from polyverify.verification.requirements import Expressions, Trend, each, parse_requirement, parse_where
+from polyverify.verification.scope import RowsLike, Scope
+from polyverify.verification.tolerances import amount
+from polyverify.workers import Workers
+
+PointLike = str | Mapping[str, float] | ArrayLike
+
+
+def _required(texts: Expressions, model: Model) -> list[Json]:
+    conditions = []
+    for text in each(texts):
+        if isinstance(requirement := parse_requirement(text, model), Trend):
+            raise InputError(
+                f"{text!r} is a trend, which no single input meets or fails; give a condition, or prove it with bounds."
+            )
+        conditions.append(requirement)
+    if (condition := all_of(conditions)) is None:
+        raise InputError(
+            f"There is no specification; give one such as --require '{model.output_names[0]} >= 1'."
+        )
+    return stored_conditions(condition)
+
+
+def _set_point(around: PointLike, model: Model, box: Floats) -> Floats:
+    if isinstance(around, Mapping):
+        around = ",".join(f"{name}={value}" for name, value in around.items())
+    return as_point(
+        parse_point(around, "--around", model.input_names) if isinstance(around, str) else around, model, box
+    )
+
+
+def _middle(sides: Floats) -> Floats:
+    """A point with few digits near the middle of a box."""
+    pairs = zip(sides.mean(axis=1).tolist(), np.ptp(sides, axis=1).tolist(), strict=True)
+    return np.array([short_decimal(middle, 1e-2 * width, ROUND_HALF_EVEN) for middle, width in pairs])
+
+
+def _estimates(specification: Specification, pieces: list[Json]) -> Json:
+    """From a fresh sample, which no fit has seen."""
+    points = specification.uniform(specification.box, specification.sample_size)
+    inside = points[specification.excess(points) <= 0]
+    notes = {"estimated_volume": asdict(SampledShare.of(len(inside), len(points)))}
+    covered = np.zeros(len(inside), dtype=bool)
+    for piece in pieces:
+        lo, hi = np.transpose(piece["box"])
+        own = ((lo <= inside) & (inside <= hi)).all(axis=1)
+        covered |= own & holds(condition_from(piece["conditions"]), inside.T) if piece["conditions"] else own
+    if len(inside):
+        notes["estimated_coverage"] = asdict(SampledShare.of(int(covered.sum()), len(inside)))
+    return notes
+
+
+def _search(
+    specification: Specification, claim: Json, limits: Limits, progress: Progress
+) -> tuple[Json, Json, Json]:
+    """The rest of the claim, its proof, and the notes. Each stage leaves time for those after it, and the checker."""
+    around = None if claim["around"] is None else np.array(claim["around"])
+    progress("Sampling", 0)
+    populate(specification, around, limits.share(0.7))
+    prover, paved = InclusionProver(specification), specification.dimension <= MOST_PAVED_INPUTS
+
+    def share(fraction: float) -> Limits:
+        return limits.sooner(prover.check_seconds).share(fraction)
+
+    progress("Finding the largest box", 0.1)
+    safe = largest_box(prover, around, share(0.35 if paved else 0.45))
+    progress("Finding the nearest failure", 0.4)
+    origin = around if around is not None or safe is None else _middle(safe.sides)
+    nearest = None if origin is None else nearest_failure(prover, origin, share(0.25 if paved else 0.3))
+    progress("Fitting the region", 0.6)
+    pieces, piece_proofs = inner_region(prover, safe, around, share(0.6 if paved else 0.85))
+    paving = pave(specification, claim["gap"], share(0.9), staged(progress, "Bounding the volume"))
+
+    least = paving.volume[0]
+    if safe is not None:
+        least = max(least, bracket(box_share(specification.whole.stated.sides, Interval(*safe.sides.T)))[0])
+    found = {
+        "volume": [least, paving.volume[1]],
+        "largest_box": safe and safe.sides.tolist(),
+        "nearest_failure": nearest and nearest.entry,
+        "pieces": pieces,
+    }
+    proof = {
+        "paving": paving.proof,
+        "largest_box": safe and safe.proof,
+        "nearest_failure": nearest and nearest.proof,
+        "pieces": piece_proofs,
+    }
+    notes = {"timed_out": prover.timed_out or paving.timed_out, "cells": paving.cells}
+    return found, proof, notes | _estimates(specification, pieces)
+
+
+def space(
+    model: ModelLike,
+    require: "Expressions" = (),
+    *,
+    around: PointLike | None = None,
+    box: BoxLike | None = None,
+    box_from: RowsLike | None = None,
+    where: "Expressions | None" = None,
+    extrapolate: bool = False,
+    as_read: bool = False,
+    gap: float | str | None = None,
+    timeout: float = 60,
+    seed: int = 0,
+    jobs: int = -1,
+    progress: Progress = silent,
+) -> DesignSpace:
+    """Find the design space: the inputs in a box at which a model meets a specification.
+
+    Parameters
+    ----------
+    model
+        A model, or its file.
+    require
+        One or more conditions over the inputs and outputs, all of which must hold.
+    around
+        A set point, as numbers, a mapping by name, or text. The largest box is centred on it, and the nearest
+        failure is measured from it.
+    box
+        The inputs to consider. A model has a default.
+    box_from
+        A table, a frame or an array whose rows give the sides that `box` leaves out.
+    where
+        Conditions that confine the domain. An input outside it is not in the design space, and is no failure.
+    extrapolate
+        Allow a box that lies mostly outside what the model has seen.
+    as_read
+        Accept the guesses that reading a model's file had to make.
+    gap
+        How far apart the bounds on the volume may be, as a share of the upper one, such as "0.1%". The result is
+        undecided if they stay wider. By default a moderate effort is made, and any bounds will do.
+    timeout
+        In seconds. When it passes, the sets are smaller and the bounds wider, and all still hold.
+    seed
+        The seed of the searches.
+    jobs
+        Threads for the search; -1 for every core.
+    progress
+        Is told what is happening, and the share that is done.
+
+    Returns
+    -------
+    DesignSpace
+        The volume, the inner and outer sets, the largest box, the nearest failure and the region.
+
+    Examples
+    --------
+    >>> from polyverify import Region
+    >>> model = Region.implicit("1 - x**2 - y**2").model
+    >>> disc = space(model, "y0 >= 0", box="-2:2")
+    >>> disc.verdict, disc.volume.lower < 3.14159 / 16 < disc.volume.upper
+    ('proved', True)
+    >>> disc.largest_box.round(1).tolist()
+    [[-0.7, 0.7], [-0.7, 0.7]]
+    >>> disc.region.contains([[0.6, 0.7], [0.7, 0.8]]).tolist()
+    [True, False]
+    """
+    limits = Limits(deadline=Deadline.after(timeout), workers=Workers(jobs))
+    model = load_for_proof(model, as_read)
+    scope = Scope.of(model, box=box, box_from=box_from, extrapolate=extrapolate)
+    if not np.ptp(scope.box, axis=1).any():
+        raise InputError("The box fixes every input, so there is no space to find; give one of them a range.")
+    condition = parse_where(where, model)
+    claim: Json = {
+        "box": scope.box.tolist(),
+        "where": None if condition is None else stored_conditions(condition),
+        "require": _required(require, model),
+        "gap": None if gap is None else amount(gap, "the gap")[0],
+        "around": None if around is None else _set_point(around, model, scope.box).tolist(),
+    }
+    with np.errstate(all="ignore"):
+        found, proof, notes = _search(Specification(model, claim, seed), claim, limits, progress)
+    progress("Checking", 1)
+    claim = {"verdict": verdict(claim | found), **claim, **found}
+    return scope.noted(DesignSpace(Bundle.seal("space", claim, proof, {"model.json": model}, notes)))

@@ -1,0 +1,24 @@
+"""A design space's figures in the words that the terminal and the report share."""
+
+from fractions import Fraction
+
+from polyverify.digits import above, below
+from polyverify.spaces.result import DesignSpace, NearestFailure, SampledShare
+
+
+def estimate_text(estimate: SampledShare) -> str:
+    """With two standard errors."""
+    return f"about {100 * estimate.share:.3g}% ± {200 * estimate.error:.2g}%"
+
+
+def box_share_text(result: DesignSpace) -> str:
+    return f"at least {below(100 * Fraction(result.largest_box_share), 3)}% of the box"
+
+
+def safe_distance_text(nearest: NearestFailure) -> str:
+    """To be followed by the point from which it is measured."""
+    return f"no input fails within {below(100 * Fraction(repr(nearest.distance.lower)), 4)}% of each side"
+
+
+def failing_distance_text(nearest: NearestFailure) -> str:
+    return f"at most {above(100 * Fraction(nearest.distance.upper), 4)}% away"
