@@ -12,7 +12,7 @@ from polyverify.model.stored_conditions import condition_from
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Preparation
 from polyverify.search.prover import Prover
-from polyverify.spaces.specification import Specification
+from polyverify.spaces.specification import UNDEFINED, Specification
 from polyverify.verification.domains import EmptyDomain, points_inside
 
 _LONGEST = 120  # characters of a condition in a message
@@ -81,8 +81,20 @@ def _require_met_at(specification: Specification, point: Floats) -> None:
             )
 
 
+def _require_values(specification: Specification) -> None:
+    """Each part must have a value wherever those before it hold."""
+    for part, excesses in enumerate(specification.sample_excesses):
+        reached = (specification.sample_excesses[:part] <= 0).all(axis=0)
+        if len(points := specification.sample[reached & (excesses == UNDEFINED)]):
+            raise InputError(
+                f"{_text(specification, [specification.parts[part]])} has no value at the input "
+                f"{points[0].tolist()[:12]}; narrow the box, or write it without the root, logarithm or division."
+            )
+
+
 def populate(specification: Specification, around: Floats | None, limits: Limits) -> None:
     """Give the specification points `inside`. Raises InputError if there are none, or the set point is none."""
+    _require_values(specification)
     if around is not None:
         _require_met_at(specification, around)
     known = specification.survey[:0] if around is None else around[None]

@@ -1,74 +1,107 @@
 """Proving that a set of inputs lies in the design space, or finding a point of it that does not."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.space.claim import Inclusion
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.space.claim import Inclusion, subconditions
+from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits
-from polyverify.search.preparation import FEW_INPUTS, Preparation
-from polyverify.search.prover import Aims, Prover
+from polyverify.search.preparation import Preparation, Prepared
+from polyverify.search.prover import Aims, Proved, Prover
 from polyverify.search.sampling import survey
-from polyverify.spaces.specification import Specification
+from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification
 from polyverify.verification.domains import climber_on
 
 _COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
-_ATTEMPT_WORK = 3.0  # nominal seconds: a set that needs more is better made a little smaller
+_ATTEMPT_WORK = 4.0  # nominal seconds: a set that needs more is better made a little smaller
+_HALVED_BOXES = 30_000  # tuned: after so many, the Lagrangian rule gets its turn
 _ROOM = 1e-9  # in the parts' units, for a checker on another machine, whose last bits may differ
 _ROUGHLY = 0.03  # in the parts' units: how closely the worst point of a set that fails is located
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """The `proof` for the checker, if there is one. Else `suspects` are the worst points that were seen."""
+    """The `proof` for the checker, if there is one, and the worst points that were seen."""
 
     proof: Json | None
     suspects: Floats
 
 
-@dataclass
+def _by_halving(prepared: Prepared, aims: Aims, limits: Limits) -> Proved:
+    """One tree of Taylor models for all the quantities. With few inputs that is quickest, and compiles nothing."""
+    quantities = list(aims.quantities.values())
+
+    def bound(boxes: Interval) -> tuple[Floats, None]:
+        return aims.domain.upper_bounds(prepared.program.run(boxes), quantities), None
+
+    problem = Problem(bound, lambda lo, hi, _: aims.record.explore(lo, hi, False), aims.goals, aims.units)
+    outcome = bisect(prepared, problem, replace(limits, boxes=_HALVED_BOXES))
+    trees = [{"proves": list(aims.quantities), "tree": outcome.tree}]
+    return Proved(outcome.uppers, trees, outcome.timed_out, check_seconds=outcome.check_seconds)
+
+
 class InclusionProver:
     """It adds up the `check_seconds` that its proofs will take, and notes whether an attempt `timed_out`."""
 
-    specification: Specification
-    check_seconds: float = 0.0
-    timed_out: bool = False
-    _rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    def __init__(self, specification: Specification) -> None:
+        self.specification = specification
+        self.check_seconds, self.timed_out = 0.0, False
 
     def attempt(
-        self, box: Floats, given: Sequence[Json], wanted: Sequence[Json], known: Floats, limits: Limits
+        self,
+        box: Floats,
+        given: Sequence[Json],
+        wanted: Sequence[Json],
+        known: Floats,
+        limits: Limits,
+        way: Collection[int] = (),
     ) -> Attempt:
         """Try to prove that the points of a box which meet `given` meet `wanted`, the specification's last parts.
 
-        `known` are points of that set, from which the search for a failure starts too.
+        `known` are points of that set, from which the search for a failure starts too. A `way` lists the
+        specification's nodes for comparisons that are to be shown in place of the whole parts.
         """
-        model, units = self.specification.original, self.specification.units[-len(wanted) :]
+        specification, model = self.specification, self.specification.original
         inclusion = Inclusion(model.content, box.tolist(), given, wanted)
-        points = np.vstack([np.clip(known, *box.T), survey([model], box, self._rng)[-1000:]])
+        nodes = [own.node for own in subconditions(specification.conditions[-len(wanted) :])]
+        shown = [
+            place
+            for place, own in enumerate(subconditions(inclusion.wanted))
+            if (nodes[place] in way if way else own in inclusion.unsettled)
+        ]
+        points = np.vstack([np.clip(known, *box.T), survey([model], box, specification.rng)[-1000:]])
         preparation = Preparation([model], box, points, stated=inclusion.stated)
-        prepared = preparation.build(
-            finest=None if self.specification.dimension <= FEW_INPUTS else _COARSE_CELLS
-        )
-        inequalities = inclusion.inequalities(prepared.program)
-        if not inequalities:
-            return Attempt({"choices": prepared.choices, "trees": []}, points[:0])
+        few_inputs = specification.dimension <= MOST_PAVED_INPUTS
+        prepared = preparation.build(finest=None if few_inputs else _COARSE_CELLS)
+        inequalities = inclusion.inequalities(prepared.program, shown)
         quantities = {name: own.quantity for name, own in inequalities.items()}
-        units = units[[int(name.split()[-1]) for name in quantities]]
+        proof = {"choices": prepared.choices, "shown": shown, "trees": []}
+        if not quantities:
+            return Attempt(proof, points[:0])
+        units = np.array([specification.units[nodes[place]] for place in shown])
         record = climber_on(preparation, prepared, list(quantities.values()), points)
+        wanted_uppers = -_ROOM * units
 
         def goals() -> Floats:
-            fails = record.best >= -_ROOM * units
-            if fails.any():
-                return np.where(fails, 2 * record.best + _ROUGHLY * units, np.inf)
-            return -_ROOM * units
+            fails = record.best >= wanted_uppers
+            return (
+                np.where(fails, 2 * record.best + _ROUGHLY * units, np.inf) if fails.any() else wanted_uppers
+            )
 
         aims = Aims(inclusion.stated.on(prepared.program), quantities, record, goals, units)
-        effort = replace(limits, boxes=max(4096, int(prepared.boxes_for(_ATTEMPT_WORK))), impatient=True)
-        proved = Prover(prepared).prove(aims, effort.sooner(prepared.seconds))
+        limits = limits.sooner(prepared.seconds)
+        if (record.best >= wanted_uppers).any() and few_inputs:
+            return Attempt(None, record.at[np.isfinite(record.best)])
+        proved = _by_halving(prepared, aims, limits) if few_inputs else None
+        if proved is None or ((proved.uppers > wanted_uppers).any() and (record.best < wanted_uppers).all()):
+            effort = replace(limits, boxes=max(4096, int(prepared.boxes_for(_ATTEMPT_WORK))), impatient=True)
+            proved = Prover(prepared).prove(aims, effort)
         self.timed_out |= proved.timed_out
-        if not (proved.uppers <= -_ROOM * units).all():
+        if not (proved.uppers <= wanted_uppers).all():
             return Attempt(None, record.at[np.isfinite(record.best)])
         self.check_seconds += proved.check_seconds + prepared.seconds
-        return Attempt({"choices": prepared.choices, "trees": proved.trees}, record.at)
+        return Attempt(proof | {"trees": proved.trees}, record.at)

@@ -102,7 +102,7 @@ class _Exchange:
         chosen = np.argsort(-excesses, axis=None, kind="stable")[: 40 + 6 * specification.dimension]
         parts, rows = np.unravel_index(chosen, excesses.shape)
         weights = np.stack([self.places[rows] - 1, self.places[rows]], axis=2)  # of the reaches in each point
-        measure = specification.measure(range(len(specification.parts)))
+        measure = specification.measure
 
         def reach_at(factors: Floats) -> Floats:
             reach = start.copy()

@@ -24,6 +24,7 @@ from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification, co
 _USUAL_GAPS = {1: 1e-6, 2: 1e-3, 3: 1e-2, 4: 3e-2, 5: 0.1, 6: 0.2}
 _USUAL_WORK = 2.5  # nominal seconds
 _LEAST_ROUND = 256  # cells: fewer would take as long
+_MOST_ROUND = 1 << 15
 _DIVIDED_SHARE = 0.75  # of the undecided volume, in each round
 _ROOM = 1e-9  # relative, for a checker on another machine, whose last bits may differ
 
@@ -46,14 +47,14 @@ class _PavingRule:
 
     def __init__(self, prepared: Prepared, shares: CellShares) -> None:
         self.prepared, self.shares = prepared, shares
-        self.work, self.least_parents = 0.0, 4 * prepared.batch
+        self.work, self.least_parents = 0.0, 1
         self.settled = np.zeros(2)  # the volumes inside and outside, of the cells that stay leaves
         box = prepared.program.box
         effects = prepared.importance * (box.hi - box.lo)
         self._scales = (
             shares.free * (effects / (effects.max() or 1.0) + 0.1) / np.maximum(box.hi - box.lo, 1e-300)
         )
-        self._compared = [own.node for part in shares.parts for own in comparisons(part)]
+        self._compared = comparisons(shares.parts)
 
     def root(self) -> Branches:
         box = self.prepared.program.box
@@ -135,6 +136,7 @@ def pave(specification: Specification, gap: float | None, limits: Limits, progre
     ).build()
     rule = _PavingRule(prepared, CellShares(prepared.program, specification.conditions, stated.sides))
     search = Search(rule, np.ones(1))
+    search.goals = np.zeros(1)  # so every boundary cell stays open
     aim = gap or (_USUAL_GAPS[prepared.dimension] if prepared.dimension <= MOST_PAVED_INPUTS else 1.0)
 
     def schedule() -> list[Search]:
@@ -148,7 +150,7 @@ def pave(specification: Specification, gap: float | None, limits: Limits, progre
         undecided = np.sort(search.open["uppers"][:, 0])[::-1]
         totals = np.cumsum(undecided)
         last = np.searchsorted(totals, min(_DIVIDED_SHARE * totals[-1], 4 * surplus))
-        search.goals = undecided[[last]] * (1 - 1e-6)
+        rule.least_parents = int(np.clip(last + 1, _LEAST_ROUND // 8, _MOST_ROUND))
         return [search] if search.urgency > 0 else []
 
     timed_out = branch_and_bound([search], schedule, limits, np.inf if gap else _USUAL_WORK, progress)

@@ -1,6 +1,7 @@
 """A short explicit region inside the design space: a union of pieces, each a box with polynomial constraints.
 
-1. Every way of meeting the specification's `or`s gets a piece, with one constraint for each comparison.
+1. For each way of meeting the specification's `or`s, every connected part gets a piece, with one constraint for
+   each comparison.
 2. A piece that covers too little is cut in two, while the region stays short.
 3. A search for points of a piece that fail corrects its constraints, and the prover has the last word.
 """
@@ -58,6 +59,12 @@ def _within(box: Floats, points: Floats) -> Bools:
     return np.asarray(((box[:, 0] <= points) & (points <= box[:, 1])).all(axis=1))
 
 
+def _spared_hull(points: Floats, outer: Floats) -> Floats:
+    """A box within an outer one about a sample of a set, with room for what the sample has missed."""
+    spare = np.ptp(points, axis=0) * (0.02 + 2 / len(points) ** 0.5)
+    return np.asarray(np.clip([points.min(axis=0) - spare, points.max(axis=0) + spare], *outer.T).T)
+
+
 class _RegionFitter:
     """Parts that read only inputs are `copied` into every piece as they stand, and need no constraint."""
 
@@ -67,11 +74,6 @@ class _RegionFitter:
         plain = [not own.strict and max(own.sources, default=0) < len(specification.box) for _, own in pairs]
         self.copied = [pair for pair, is_plain in zip(pairs, plain, strict=True) if is_plain]
         self.fitted = [own for (_, own), is_plain in zip(pairs, plain, strict=True) if not is_plain]
-        self.units = {
-            own.node: float(unit)
-            for part, unit in zip(specification.conditions, specification.units, strict=True)
-            for own in comparisons(part)
-        }
         self.margin = 3e-3 if specification.dimension <= 2 else 1.5e-2
         self.targets = specification.inside[:4000]
 
@@ -79,7 +81,7 @@ class _RegionFitter:
         """Of some comparisons, with the margin added: shape (nodes, n). And the worst of the copied parts."""
         all_nodes = [*nodes, *(own.node for _, own in self.copied)]
         values = np.nan_to_num(self.specification.model.evaluate(points, all_nodes).T, nan=np.inf)
-        units = np.array([self.units[node] for node in nodes])[:, None]
+        units = np.array([self.specification.units[node] for node in nodes])[:, None]
         return values[: len(nodes)] / units + self.margin, values[len(nodes) :].max(axis=0, initial=-np.inf)
 
     def covers(self, piece: _Piece, points: Floats) -> Bools:
@@ -87,21 +89,40 @@ class _RegionFitter:
 
     def ways(self) -> list[tuple[int, ...]]:
         """Sets of comparisons that each imply the fitted parts, those that are met most often first."""
-        points = self.targets[:500]
-        values = self.specification.model.values(points)
+        points, nodes = self.targets[:500], tuple(comparisons(self.fitted))
+        excesses = dict(zip(nodes, self.excesses(nodes, points)[0], strict=True))
 
         def way(condition: ConditionNode, point: int) -> list[int]:
             if not condition.parts:
                 return [condition.node]
+            ways = [way(part, point) for part in condition.parts]
             if condition.needs_all:
-                return [node for part in condition.parts for node in way(part, point)]
-            return way(
-                min(condition.parts, key=lambda part: values[part.node, point] / spreads[part.node]), point
-            )
+                return [node for own in ways for node in own]
+            return min(ways, key=lambda own: max(excesses[node][point] for node in own))
 
-        spreads = np.abs(values).mean(axis=1) + 1e-300
         counts = Counter(tuple(n for part in self.fitted for n in way(part, k)) for k in range(len(points)))
         return [nodes for nodes, _ in counts.most_common(_MOST_PIECES)]
+
+    def _wanted(self, nodes: tuple[int, ...], points: Floats) -> Bools:
+        excesses, copied = self.excesses(nodes, points)
+        return np.asarray((excesses <= 0).all(axis=0) & (copied <= 0))
+
+    def islands(self, nodes: tuple[int, ...]) -> list[Floats]:
+        """A box about each connected part of where some comparisons hold, the largest parts first."""
+        from scipy.sparse import coo_array, csgraph
+        from scipy.spatial import KDTree
+
+        whole, free = self.specification.box, self.specification.free
+        points = self.targets[self._wanted(nodes, self.targets)][:2000]
+        if len(points) < 100 or self.specification.dimension > MOST_PAVED_INPUTS:
+            return [whole]
+        scaled = points[:, free] / self.specification.widths[free]
+        starts, ends = np.arange(len(points)).repeat(16), KDTree(scaled).query(scaled, 16)[1].ravel()
+        linked = self._wanted(nodes, 0.5 * points[starts] + 0.5 * points[ends])
+        graph = coo_array((np.ones(linked.sum()), (starts[linked], ends[linked])), shape=(len(points),) * 2)
+        labels = csgraph.connected_components(graph, directed=False)[1]
+        islands = [points[labels == label] for label, _ in Counter(labels).most_common(_MOST_PIECES)]
+        return [_spared_hull(island, whole) for island in islands if len(island) >= 8]
 
     def _hull(self, nodes: tuple[int, ...], outer: Floats) -> Floats | None:
         """A box with short ends about the points of an outer one at which the comparisons hold."""
@@ -109,12 +130,10 @@ class _RegionFitter:
         known, box = known[_within(outer, known)], outer
         for _ in range(2):
             points = np.vstack([known, self.specification.uniform(box, _FITTED_POINTS // 2)])
-            excesses, copied = self.excesses(nodes, points)
-            known = points[(excesses <= 0).all(axis=0) & (copied <= 0)]
+            known = points[self._wanted(nodes, points)]
             if len(known) < 8:
                 return None
-            spare = np.ptp(known, axis=0) * (0.02 + 2 / len(known) ** 0.5)
-            box = np.clip([known.min(axis=0) - spare, known.max(axis=0) + spare], *outer.T).T
+            box = _spared_hull(known, outer)
         steps = (0.02 * np.ptp(box, axis=1)).tolist()
         lo = [
             short_decimal(end, step, ROUND_FLOOR) for end, step in zip(box[:, 0].tolist(), steps, strict=True)
@@ -218,9 +237,10 @@ class _RegionFitter:
             return not pieces or (short and self.coverage(others) >= covered + _WORTHWHILE)
 
         for nodes in self.ways():
-            piece = self.piece(nodes, self.specification.box)
-            if piece is not None and is_better([*pieces, piece]):
-                pieces.append(piece)
+            for island in self.islands(nodes):
+                piece = self.piece(nodes, island)
+                if piece is not None and is_better([*pieces, piece]):
+                    pieces.append(piece)
         waiting = list(pieces) if self.specification.dimension <= MOST_PAVED_INPUTS else []
         while waiting and not limits.deadline.passed:
             piece = waiting.pop(0)
@@ -263,7 +283,12 @@ class _RegionFitter:
             if not len(known):
                 return None
             attempt = prover.attempt(
-                piece.box, self.conditions(piece), self.specification.parts, known, limits.share(0.5)
+                piece.box,
+                self.conditions(piece),
+                self.specification.parts,
+                known,
+                limits.share(0.5),
+                piece.nodes,
             )
             if attempt.proof is not None:
                 return piece, attempt.proof

@@ -1,13 +1,16 @@
 """A specification in plain floats, for the searches: how far each of its parts is from being met."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.space.claim import Inclusion
+from polyverify.checker.claims.space.claim import Inclusion, subconditions
 from polyverify.checker.network.conditions import ConditionNode
-from polyverify.model import Model
+from polyverify.model import Formula, Model
+from polyverify.model.formula import Steps
 from polyverify.search.measure import Measure
 from polyverify.search.preparation import with_claims_nodes
 from polyverify.search.sampling import edge_count, survey
@@ -16,21 +19,18 @@ from polyverify.search.witness import Climber
 MOST_PAVED_INPUTS = 6  # beyond it cells cannot resolve a boundary
 _SAMPLE_WORK = 20_000_000  # tuned: points times edges
 _ENOUGH_INSIDE = 128
-_UNDEFINED = 1e30  # the excess of a part that has no value
+UNDEFINED = 1e30  # the excess of a part that has no value
 
 
-def comparisons(condition: ConditionNode) -> Iterator[ConditionNode]:
-    """From left to right."""
-    if not condition.parts:
-        yield condition
-    for part in condition.parts:
-        yield from comparisons(part)
+def comparisons(parts: Sequence[ConditionNode]) -> list[int]:
+    """The nodes of all comparisons in some conditions."""
+    return [own.node for own in subconditions(parts) if not own.parts]
 
 
 class Specification:
     """The `parts` that must all hold on a `box`: first those of `where`, then those that are `required`.
 
-    A part's *excess* is at most 0 where it holds, in units of its usual depth inside the design space.
+    A part's *excess* is at most 0 where it holds, with each comparison in `units` of its usual depth inside.
     `sample` is uniform, and `inside` lists points of the design space, however small that is.
     """
 
@@ -41,7 +41,7 @@ class Specification:
         self.parts = [*self.where, *self.required]
         self.whole = Inclusion(model.content, claim["box"], self.where, self.required)
         self.conditions = [*self.whole.stated.where, *self.whole.wanted]
-        self.model = with_claims_nodes(model, self.whole.network)
+        self._compared = with_claims_nodes(model, self.whole.network)
         self.widths = np.ptp(self.box, axis=1)
         self.free = self.widths > 0
         self.dimension = int(self.free.sum())
@@ -49,34 +49,56 @@ class Specification:
         self.sample_size = int(np.clip(_SAMPLE_WORK // max(1, edge_count(model)), 2000, 40_000))
         self.survey = survey([model], self.box, self.rng)
         self.sample = self.uniform(self.box, self.sample_size)
-        self.units = np.ones(len(self.parts))
-        values = self.excesses(self.sample)
-        self.meets = (values <= 0).all(axis=0)
+        self.units: dict[int, float] = {}
+        nodes = comparisons(self.conditions)
+        values = self._compared.evaluate(self.sample[:4000], nodes)
+        self._scale(dict(zip(nodes, np.subtract(*np.percentile(values, [90, 10], axis=0)), strict=True)))
+        self.sample_excesses = self.excesses(self.sample)
+        self.meets = (self.sample_excesses <= 0).all(axis=0)
         self.inside = self.sample[self.meets]
-        self.units = _positive(np.subtract(*np.percentile(values, [90, 10], axis=1)))
+
+    def _scale(self, units: dict[int, float]) -> None:
+        """Take the usable ones of some comparisons' units, and make `model` end in a node for each excess."""
+        for node, unit in units.items():
+            self.units[node] = float(unit) if 1e-100 < unit < 1e100 else self.units.get(node, 1.0)
+
+        def excess(condition: ConditionNode, steps: Steps) -> int:
+            if not condition.parts:
+                factor = steps.add("const", 1 / self.units[condition.node])
+                return steps.add("mul", steps.add("input", condition.node), factor)
+            places = [excess(part, steps) for part in condition.parts]
+            self.units[condition.node] = min(self.units[part.node] for part in condition.parts)
+            return reduce(partial(steps.add, "max" if condition.needs_all else "min"), places)
+
+        def formula(condition: ConditionNode) -> Formula:
+            steps = Steps()
+            return steps.formula(excess(condition, steps))
+
+        self.model = replace(self._compared, layers=(*self._compared.layers, *map(formula, self.conditions)))
+        self._nodes = list(range(self._compared.nodes, self.model.nodes))
 
     def uniform(self, box: Floats, count: int) -> Floats:
         return np.asarray(np.clip(self.rng.uniform(*box.T, (count, len(box))), *box.T))
 
     def excesses(self, points: Floats) -> Floats:
         """Shape (parts, n)."""
-        values = self.model.evaluate(points, [own.node for own in self.conditions]).T / self.units[:, None]
-        return np.where(np.isfinite(values), values, _UNDEFINED)
+        values = self.model.evaluate(points, self._nodes).T
+        return np.where(np.isfinite(values), values, UNDEFINED)
 
     def excess(self, points: Floats) -> Floats:
         """That of the worst part."""
         return np.asarray(self.excesses(points).max(axis=0))
 
-    def measure(self, parts: Sequence[int]) -> Measure:
-        """Some parts' excesses, with their gradients."""
-        nodes = [self.conditions[part].node for part in parts]
-        return Measure([self.model], [nodes], [np.diag(1 / self.units[parts])], np.zeros(len(parts)))
+    @property
+    def measure(self) -> Measure:
+        """The parts' excesses, with their gradients."""
+        return Measure([self.model], [self._nodes], [np.eye(len(self.parts))], np.zeros(len(self.parts)))
 
     def summits(self, box: Floats, known: Floats) -> Floats:
         """Points of a box at which some part's excess is locally greatest, from random and `known` starts."""
         corners = np.where(self.rng.random((64, len(box))) < 0.5, box[:, 0], box[:, 1])
         starts = np.vstack([np.clip(known, *box.T), corners, survey([self.original], box, self.rng)[-600:]])
-        climber = Climber(self.measure(range(len(self.parts))), box, starts)
+        climber = Climber(self.measure, box, starts)
         return np.unique(np.vstack([climber.at, climber.summits]), axis=0)
 
     def ascend(self, score: Callable[[Floats], Floats], points: Floats, box: Floats, rounds: int) -> Floats:
@@ -102,8 +124,15 @@ class Specification:
             starts = starts[np.argsort(self.excess(starts))[:_ENOUGH_INSIDE]]
             found = self.ascend(lambda x: -self.excess(x), starts, self.box, 16 + 2 * self.dimension)
             self.inside = np.vstack([self.inside, found[self.excess(found) < 0]])
-        if len(self.inside):
-            self.units = self.units * _positive(np.median(-self.excesses(self.inside), axis=1))
+        nodes = comparisons(self.conditions)
+        depths = -self._compared.evaluate(self.inside[:4000], nodes).T
+        self._scale(
+            {
+                node: np.median(own[own > 0])
+                for node, own in zip(nodes, depths, strict=True)
+                if (own > 0).any()
+            }
+        )
 
     def crossings(self, origin: Floats, ends: Floats, failure: Callable[[Floats], Floats]) -> Floats:
         """For each end where `failure` is positive: how much of the way from the origin leads to such a point."""
@@ -117,7 +146,3 @@ class Specification:
             first = fails.argmax(axis=1)
             safe, failing = np.where(first > 0, shares[rows, first - 1], safe), shares[rows, first]
         return failing
-
-
-def _positive(units: Floats) -> Floats:
-    return np.where((units > 1e-100) & (units < 0.1 * _UNDEFINED), units, 1.0)

@@ -9,6 +9,7 @@ from operator import add
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval
+from polyverify.checker.bounds.enclosures import Enclosure
 from polyverify.checker.bounds.program import Program, State
 from polyverify.checker.network.graph import View
 
@@ -38,8 +39,12 @@ class Quantity:
         """The sum itself on each box of a state, whether or not the quantity is its slope."""
         if len(self.nodes) == 1 and not self.differences:
             return state.bounds(self.nodes[0])
+        return self.enclosure(state).bounds
+
+    def enclosure(self, state: State) -> Enclosure:
+        """The same with its Taylor model."""
         parts = [*map(state.view, self.nodes), *(state.difference(*pair) for pair in self.differences)]
-        return reduce(add, parts).bounds
+        return reduce(add, parts)
 
     def gradient(self, program: Program, state: State) -> Interval:
         """The slopes of the sum of the nodes, shape (inputs, boxes). Unbounded where it may be undefined."""

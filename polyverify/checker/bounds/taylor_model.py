@@ -98,6 +98,12 @@ class TaylorModel:
         keep = (own.radius <= theirs.radius) | np.isnan(theirs.radius)
         return TaylorModel(variables, own if keep.all() else own.where(keep, theirs))
 
+    def where(self, condition: Any, other: "TaylorModel") -> "TaylorModel":
+        """This model on the boxes where the condition holds, and the other elsewhere."""
+        variables, terms = _union([self, other])
+        own, theirs = self._spread_over(variables, terms), other._spread_over(variables, terms)
+        return TaylorModel(variables, own.where(condition, theirs))
+
     def _terms_among(self, variables: Variables) -> tuple[Ball, Ints | None]:
         """The ball, and the places of its terms in a model of more variables: None for the first places."""
         if not self.variables or self.variables == variables:

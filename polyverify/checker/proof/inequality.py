@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints
+from polyverify.checker.bounds.confined import confined_upper_bound
 from polyverify.checker.bounds.lagrangian import Relaxation, Relaxations, read_cells
 from polyverify.checker.bounds.program import Program, State
 from polyverify.checker.bounds.quantity import Quantity, upper_bounds
@@ -39,8 +40,14 @@ class Domain:
     def upper_bounds(self, state: State, quantities: Sequence[Quantity]) -> Floats:
         """The Taylor rule on the boxes of a state: shape (quantities, boxes), and -∞ where a condition fails."""
         uppers = upper_bounds(self.program, state, quantities)
-        for condition in self.conditions:
-            uppers = np.where(condition.values(state).lo > 0, -np.inf, uppers)
+        conditions = [condition.enclosure(state) for condition in self.conditions]
+        for row, quantity in enumerate(quantities if conditions else ()):
+            if quantity.slope_input is None:
+                uppers[row] = np.minimum(
+                    uppers[row], confined_upper_bound(quantity.enclosure(state), conditions)
+                )
+        for condition in conditions:
+            uppers = np.where(condition.bounds.lo > 0, -np.inf, uppers)
         return uppers
 
 

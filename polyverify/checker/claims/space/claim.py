@@ -12,13 +12,14 @@ from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.claims.space.volume import CellShares, decimal_widths
-from polyverify.checker.network.conditions import append_conditions
+from polyverify.checker.network.conditions import ConditionNode, append_conditions
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import (
     Json,
     as_written,
     box,
     fields,
+    integer,
     listed,
     point_in,
     real,
@@ -31,34 +32,51 @@ from polyverify.checker.proof.inequality import Inequality, verify_inequalities
 from polyverify.checker.proof.stated_domain import StatedDomain
 
 
+def subconditions(parts: Sequence[ConditionNode]) -> list[ConditionNode]:
+    """Each condition and then its own parts, from left to right. A proof names them by their places here."""
+    return [own for part in parts for own in (part, *subconditions(part.parts))]
+
+
 class Inclusion:
-    """The statement that every point of a box which meets the `given` conditions meets the `wanted` ones too."""
+    """The statement that every point of a box which meets the `given` conditions meets the `wanted` ones too.
+
+    Its proof *shows* some subconditions of those, which must imply the `unsettled` ones.
+    """
 
     def __init__(self, model: Json, sides: Any, given: Sequence[Json], wanted: Sequence[Json]) -> None:
         self.network = Network(model)
         self.stated = StatedDomain({"box": sides, "where": list(given) or None}, self.network)
         self.wanted = append_conditions(self.network, list(wanted))
-        self._is_given = [any(same(part, own) for own in given) for part in wanted]
+        # A part that is given needs no proof, unless it is strict: a region reads < as ≤.
+        self.unsettled = [
+            part
+            for part, content in zip(self.wanted, wanted, strict=True)
+            if part.strict or not any(same(content, own) for own in given)
+        ]
 
     def lowered(self, choices: Json) -> Program:
         return lower([self.network], self.stated.box, read_choices(choices, [self.network]))
 
-    def inequalities(self, program: Program) -> dict[str, Inequality]:
-        """One for each wanted part but those that are given. A region reads < as ≤, so strict ones stay."""
-        domain = self.stated.on(program)
+    def inequalities(self, program: Program, shown: Sequence[int]) -> dict[str, Inequality]:
+        """One for each subcondition that is shown."""
+        conditions, domain = subconditions(self.wanted), self.stated.on(program)
+        chosen = {place: conditions[integer(place, 0, len(conditions) - 1)] for place in shown}
+
+        def is_implied(condition: ConditionNode) -> bool:
+            joins = all if condition.needs_all else any
+            return condition in chosen.values() or joins(map(is_implied, condition.parts))
+
+        require(all(map(is_implied, self.unsettled)), "what a proof shows does not imply the specification")
         return {
-            f"part {place}": Inequality(
-                domain,
-                Quantity((program.views[0][part.node],)),
-                math.nextafter(0, -1) if part.strict else 0.0,
+            f"condition {place}": Inequality(
+                domain, Quantity((program.views[0][own.node],)), math.nextafter(0, -1) if own.strict else 0.0
             )
-            for place, part in enumerate(self.wanted)
-            if part.strict or not self._is_given[place]
+            for place, own in chosen.items()
         }
 
     def verify(self, proof: Json) -> None:
-        program = self.lowered(fields(proof, "choices trees")["choices"])
-        verify_inequalities(program, self.inequalities(program), proof["trees"])
+        program = self.lowered(fields(proof, "choices shown trees")["choices"])
+        verify_inequalities(program, self.inequalities(program, listed(proof["shown"])), proof["trees"])
 
 
 def neighbourhood(sides: Interval, origin: Floats, distance: float) -> list[list[float]]:

@@ -94,7 +94,7 @@ class CellShares:
         require(np.isin(tree.kinds, (Kind.HALVE, Kind.LEAF, INSIDE, OUTSIDE)), "a cell's kind is unknown")
         # Both halves of a fixed side would hold the same points.
         halved = tree.rows("variables", np.flatnonzero(tree.kinds == Kind.HALVE))
-        require(self.free[halved], "the tree halves an input that the box fixes")
+        require(self.free[halved.astype(np.int64)], "the tree halves an input that the box fixes")
         totals, done = [Fraction(0), Fraction(0)], 0
         for batch in tree.walk(self.program.batch_size):
             inside, outside = self.on(batch.boxes, self.program.run(batch.boxes))
