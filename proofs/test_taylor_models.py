@@ -106,3 +106,9 @@ def test_the_range_of_a_quadratic(monkeypatch):
     assert holds(value(x, s[:, 0]) <= highest) and not holds(value(x, s[:, 0]) < highest)
     s = -s  # the lower end takes the peaks of the negated squares, at the mirrored point
     assert holds(x.range(2)[0, 0] <= value(x, -s[:, 0]))
+
+
+def test_a_multiple_of_a_condition_may_be_taken_off():
+    f, h, weight = z3.Reals("f h weight")
+    assert holds(f <= f - weight * h, h <= 0, weight >= 0)
+    assert not holds(f <= f - weight * h, h <= 0)

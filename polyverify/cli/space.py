@@ -32,6 +32,7 @@ def command(
     box: options.Box = None,
     box_from: options.BoxFrom = None,
     where: options.Where = None,
+    near: options.Near = None,
     extrapolate: options.Extrapolate = False,
     timeout: options.Timeout = 60,
     seed: options.Seed = 0,
@@ -42,7 +43,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Find where a model meets a specification: the volume, a safe box and an explicit region."""
-    options.reserve(output, force, path, box_from)
+    options.reserve(output, force, path, box_from, near)
     model = reading.load(path)
     with progress_bar() as progress:
         result = space(
@@ -52,6 +53,7 @@ def command(
             box=box,
             box_from=box_from,
             where=where,
+            near=near,
             extrapolate=extrapolate,
             gap=gap,
             timeout=timeout,

@@ -12,30 +12,30 @@ from polyverify.model.stored_conditions import condition_from
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Preparation
 from polyverify.search.prover import Prover
-from polyverify.spaces.specification import UNDEFINED, Specification
+from polyverify.spaces.specification import UNDEFINED, ScaledSpecification
 from polyverify.verification.domains import EmptyDomain, points_inside
 
 _LONGEST = 120  # characters of a condition in a message
 
 
-def _text(specification: Specification, parts: list[Json]) -> str:
+def _text(specification: ScaledSpecification, parts: list[Json]) -> str:
     text = spelled_condition(condition_from(parts), specification.original)
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 
 
-def _value_at(specification: Specification, part: int, point: Floats) -> str:
+def _value_at(specification: ScaledSpecification, part: int, point: Floats) -> str:
     """Such as "purity is about 0.83", for a comparison with a number. Otherwise it is empty."""
     model, condition = specification.original, condition_from([specification.parts[part]])
     if not isinstance(condition, Atom) or bool(condition.smaller.sources) == bool(condition.larger.sources):
         return ""
     side = condition.smaller if condition.smaller.sources else condition.larger
-    values = model.values(point[None])
-    value = side.forward(np.vstack([point[:, None], values[list(model.outputs)], values]))[0, 0]
+    values = model.values(point[None])[model.variable_nodes]
+    value = side.forward(values)[0, 0]
     names = model.input_names, [*model.output_names, *(f"node_{node}" for node in range(model.nodes))]
     return f"{quantity_text(side, *names)[:_LONGEST]} is about {value:.6g}"
 
 
-def _best_seen(specification: Specification, part: int, points: Floats) -> str:
+def _best_seen(specification: ScaledSpecification, part: int, points: Floats) -> str:
     """How near a part comes to being met, at points that meet those before it."""
 
     def score(x: Floats) -> Floats:
@@ -48,16 +48,18 @@ def _best_seen(specification: Specification, part: int, points: Floats) -> str:
     return f" At the best input found, {value}." if value else ""
 
 
-def _point_inside(specification: Specification, limits: Limits) -> Floats:
+def _point_inside(specification: ScaledSpecification, limits: Limits) -> Floats:
     """Take the parts one by one, so that the first which cannot be met is known."""
     model, points = specification.original, specification.survey
-    for count in range(1, len(specification.parts) + 1):
+    for count in range(max(1, len(specification.where)), len(specification.parts) + 1):
         parts = specification.parts[:count]
         stated = StatedDomain({"box": specification.box.tolist(), "where": parts}, Network(model.content))
         preparation = Preparation([model], specification.box, points, stated=stated)
         try:
             points = points_inside(preparation, Prover(preparation.build()), limits)
         except EmptyDomain as empty:
+            if count == len(specification.where):
+                raise
             what = _text(specification, parts[-1:])
             if count > 1:
                 what += f" together with {_text(specification, parts[:-1])}"
@@ -69,7 +71,7 @@ def _point_inside(specification: Specification, limits: Limits) -> Floats:
     return points
 
 
-def _require_met_at(specification: Specification, point: Floats) -> None:
+def _require_met_at(specification: ScaledSpecification, point: Floats) -> None:
     values, _ = specification.whole.stated.values_at(point[None])
     for part, condition in enumerate(specification.conditions):
         if not values[condition.node].hi[0] < 0:
@@ -81,7 +83,7 @@ def _require_met_at(specification: Specification, point: Floats) -> None:
             )
 
 
-def _require_values(specification: Specification) -> None:
+def _require_values(specification: ScaledSpecification) -> None:
     """Each part must have a value wherever those before it hold."""
     for part, excesses in enumerate(specification.sample_excesses):
         reached = (specification.sample_excesses[:part] <= 0).all(axis=0)
@@ -92,7 +94,7 @@ def _require_values(specification: Specification) -> None:
             )
 
 
-def populate(specification: Specification, around: Floats | None, limits: Limits) -> None:
+def populate(specification: ScaledSpecification, around: Floats | None, limits: Limits) -> None:
     """Give the specification points `inside`. Raises InputError if there are none, or the set point is none."""
     _require_values(specification)
     if around is not None:

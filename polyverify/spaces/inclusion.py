@@ -13,7 +13,7 @@ from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Preparation, Prepared
 from polyverify.search.prover import Aims, Proved, Prover
 from polyverify.search.sampling import survey
-from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification
+from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
 from polyverify.verification.domains import climber_on
 
 _COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
@@ -47,7 +47,7 @@ def _by_halving(prepared: Prepared, aims: Aims, limits: Limits) -> Proved:
 class InclusionProver:
     """It adds up the `check_seconds` that its proofs will take, and notes whether an attempt `timed_out`."""
 
-    def __init__(self, specification: Specification) -> None:
+    def __init__(self, specification: ScaledSpecification) -> None:
         self.specification = specification
         self.check_seconds, self.timed_out = 0.0, False
 

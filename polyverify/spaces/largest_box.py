@@ -14,7 +14,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.model.decimals import short_decimal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
-from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification
+from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
 
 _ROUNDS = 24
 _MOST_POINTS = 300  # that the exchange method keeps
@@ -45,7 +45,9 @@ class _Exchange:
     On the whole box, each part is to keep an excess of at most -`margin`.
     """
 
-    def __init__(self, specification: Specification, anchor: Floats, radius: float, centred: bool) -> None:
+    def __init__(
+        self, specification: ScaledSpecification, anchor: Floats, radius: float, centred: bool
+    ) -> None:
         self.specification, self.anchor, self.centred = specification, anchor, centred
         self.reach = np.outer(radius * specification.widths, [1.0, 1.0])
         usual = 1e-3 if specification.dimension <= 2 else 4e-3 if specification.dimension <= 4 else 1e-2
@@ -107,7 +109,7 @@ class _Exchange:
         def reach_at(factors: Floats) -> Floats:
             reach = start.copy()
             reach[free] *= np.reshape(factors, (specification.dimension, -1))
-            return reach
+            return np.asarray(reach)
 
         def by_factor(slopes: Floats, reach: Floats) -> Floats:
             """From slopes (n, inputs, 2) by the reaches. An end that is cut off does not move."""
@@ -181,7 +183,7 @@ class _Exchange:
         self.retreat(limits)
 
 
-def _seeds(specification: Specification) -> tuple[Floats, Floats]:
+def _seeds(specification: ScaledSpecification) -> tuple[Floats, Floats]:
     """Points inside, the most promising first, and their distances from any failure in the sample."""
     from scipy.spatial.distance import cdist
 
@@ -205,7 +207,7 @@ def _seeds(specification: Specification) -> tuple[Floats, Floats]:
 
 
 def _started(
-    specification: Specification, anchor: Floats, radius: float, centred: bool, limits: Limits
+    specification: ScaledSpecification, anchor: Floats, radius: float, centred: bool, limits: Limits
 ) -> _Exchange:
     exchange = _Exchange(specification, anchor, radius, centred)
     exchange.look()
@@ -214,7 +216,7 @@ def _started(
     return exchange
 
 
-def _best_exchange(specification: Specification, limits: Limits) -> _Exchange | None:
+def _best_exchange(specification: ScaledSpecification, limits: Limits) -> _Exchange | None:
     """Multistart, each time from a point that no earlier box holds."""
     points, radii = _seeds(specification)
     found: list[_Exchange] = []

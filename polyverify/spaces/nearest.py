@@ -8,12 +8,12 @@ from decimal import ROUND_CEILING, ROUND_FLOOR
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.claims.space.claim import farthest, neighbourhood
 from polyverify.model.decimals import short_decimal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
-from polyverify.spaces.specification import Specification
+from polyverify.spaces.specification import ScaledSpecification
 
 _ROUNDS = 10
 _ATTEMPTS = 10
@@ -31,7 +31,7 @@ class ProvedDistance:
 class _FailureSearch:
     """`nearest` is the failure that the checker accepts at the least `distance` so far."""
 
-    def __init__(self, specification: Specification, origin: Floats) -> None:
+    def __init__(self, specification: ScaledSpecification, origin: Floats) -> None:
         self.specification, self.origin = specification, origin
         self.nearest: Floats | None = None
         self.distance = np.inf
@@ -50,7 +50,7 @@ class _FailureSearch:
             (np.abs(points - self.origin)[:, free] / self.specification.widths[free]).max(axis=1)
         )
 
-    def _is_accepted(self, points: Floats) -> Floats:
+    def _is_accepted(self, points: Floats) -> Bools:
         whole = self.specification.whole
         values, inside = whole.stated.values_at(points)
         return np.asarray(inside & np.any([part.fails(values) for part in whole.wanted], axis=0))
@@ -59,7 +59,8 @@ class _FailureSearch:
         """The point with few digits, each coordinate rounded away from the origin."""
         steps = (1e-4 * distance * self.specification.widths).tolist()
         roundings = [ROUND_CEILING if above else ROUND_FLOOR for above in point > self.origin]
-        return np.clip(list(map(short_decimal, point.tolist(), steps, roundings)), *self.specification.box.T)
+        short = np.array(list(map(short_decimal, point.tolist(), steps, roundings)))
+        return np.asarray(short.clip(*self.specification.box.T))
 
     def offer(self, points: Floats) -> bool:
         """Follow the ways from the origin to those points that fail. Gives whether that came clearly nearer."""

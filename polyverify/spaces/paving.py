@@ -18,9 +18,9 @@ from polyverify.progress import Progress
 from polyverify.search.branch_and_bound import Branches, Limits, Search, branch_and_bound
 from polyverify.search.preparation import Preparation, Prepared
 from polyverify.search.trees import TreeBuilder
-from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification, comparisons
+from polyverify.spaces.specification import ScaledSpecification, comparisons
 
-# Tuned, by the number of free inputs: the gap to aim for where none is asked, and the most cells to spend on it.
+# Tuned, by the number of free inputs: the gap to aim for where none is asked. With more there is one cell.
 _USUAL_GAPS = {1: 1e-6, 2: 1e-3, 3: 1e-2, 4: 3e-2, 5: 0.1, 6: 0.2}
 _USUAL_WORK = 2.5  # nominal seconds
 _LEAST_ROUND = 256  # cells: fewer would take as long
@@ -128,7 +128,7 @@ class _PavingRule:
         return float(lo) * (1 - _ROOM), min(1.0, float(hi) * (1 + _ROOM))
 
 
-def pave(specification: Specification, gap: float | None, limits: Limits, progress: Progress) -> Paving:
+def pave(specification: ScaledSpecification, gap: float | None, limits: Limits, progress: Progress) -> Paving:
     """Enclose the volume to within a `gap` of its upper bound; without one, as far as a moderate effort goes."""
     stated = specification.whole.stated
     prepared = Preparation(
@@ -137,14 +137,14 @@ def pave(specification: Specification, gap: float | None, limits: Limits, progre
     rule = _PavingRule(prepared, CellShares(prepared.program, specification.conditions, stated.sides))
     search = Search(rule, np.ones(1))
     search.goals = np.zeros(1)  # so every boundary cell stays open
-    aim = gap or (_USUAL_GAPS[prepared.dimension] if prepared.dimension <= MOST_PAVED_INPUTS else 1.0)
+    aim = gap or _USUAL_GAPS.get(prepared.dimension, np.inf)
 
     def schedule() -> list[Search]:
         if search.open is None:
             return [search]
         lo, hi = rule.volume(search)
         surplus = hi - lo - aim * (1 - _ROOM) * hi
-        if surplus <= 0 or not search.open.count:
+        if not surplus > 0 or not search.open.count:
             return []
         # Halving a cell removes about a third of its undecided volume, or more.
         undecided = np.sort(search.open["uppers"][:, 0])[::-1]

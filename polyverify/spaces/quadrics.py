@@ -126,7 +126,7 @@ def separate(
     features = np.vstack([np.ones(len(points)), frame.features(points, monomials)])
     signs, rows = np.where(kept, -1.0, 1.0), np.arange(len(features))
     weights, hessian = _logistic(features, signs, costs, np.zeros(len(rows)))
-    allowed = 0.006 * kept.sum()  # what all dropped terms together may add to the loss
+    allowed = 0.001 * kept.sum()  # what all dropped terms together may add to the loss
     while len(rows) > 2:
         inverse = np.linalg.inv(hessian)
         losses = 0.5 * weights[1:] ** 2 / np.diag(inverse)[1:]

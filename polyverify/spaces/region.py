@@ -21,11 +21,12 @@ from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
 from polyverify.spaces.largest_box import SafeBox
 from polyverify.spaces.quadrics import Constraint, Frame, separate
-from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification, comparisons
+from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification, comparisons
 
 _MOST_TERMS = 36  # in the constraints of all pieces, with one more for each side of a further piece's box
 _MOST_PIECES = 6
 _WORTHWHILE = 0.025  # of the design space: what a further piece must add
+_POOR = 0.5  # of the design space: a region that covers less gets a piece about the safe box
 _OVERLAP = 0.04  # of a side: pieces that only touched would leave R = 0 on their seam
 _FITTED_POINTS = 6000
 _FAILURE_COST = 4.0  # tuned: of a failing point in the fit, against one that is lost
@@ -44,6 +45,14 @@ class _Piece:
     box: Floats
     points: Floats
     constraints: dict[int, Constraint]
+    copied: list[Json]
+
+    @property
+    def conditions(self) -> list[Json]:
+        """As the claim holds them, after those that are `copied` from the specification."""
+        names = [f"x{side}" for side in range(len(self.box))]
+        parsed = (parse_condition(own.text(), names, ()) for own in self.constraints.values())
+        return [*self.copied, *(part for own in parsed for part in stored_conditions(own))]
 
     @property
     def terms(self) -> int:
@@ -68,13 +77,13 @@ def _spared_hull(points: Floats, outer: Floats) -> Floats:
 class _RegionFitter:
     """Parts that read only inputs are `copied` into every piece as they stand, and need no constraint."""
 
-    def __init__(self, specification: Specification) -> None:
+    def __init__(self, specification: ScaledSpecification) -> None:
         self.specification = specification
         pairs = list(zip(specification.parts, specification.conditions, strict=True))
         plain = [not own.strict and max(own.sources, default=0) < len(specification.box) for _, own in pairs]
         self.copied = [pair for pair, is_plain in zip(pairs, plain, strict=True) if is_plain]
         self.fitted = [own for (_, own), is_plain in zip(pairs, plain, strict=True) if not is_plain]
-        self.margin = 3e-3 if specification.dimension <= 2 else 1.5e-2
+        self.margin = {1: 3e-3, 2: 3e-3, 5: 4e-2, 6: 4e-2}.get(specification.dimension, 1.5e-2)
         self.targets = specification.inside[:4000]
 
     def excesses(self, nodes: tuple[int, ...], points: Floats) -> tuple[Floats, Floats]:
@@ -150,7 +159,7 @@ class _RegionFitter:
             return None
         known = self.targets[_within(box, self.targets)][:500]
         points = np.vstack([known, self.specification.uniform(box, _FITTED_POINTS)])
-        return self.refitted(_Piece(nodes, box, points, {}), points[:0])
+        return self.refitted(_Piece(nodes, box, points, {}, [part for part, _ in self.copied]), points[:0])
 
     def refitted(self, piece: _Piece, failures: Floats) -> _Piece:
         """With constraints that leave out the sample's failures, and these others, which weigh more."""
@@ -256,18 +265,9 @@ class _RegionFitter:
                 pieces, waiting = others + best, waiting + best
         return pieces
 
-    def conditions(self, piece: _Piece) -> list[Json]:
-        """As the claim holds them."""
-        names = [f"x{side}" for side in range(len(piece.box))]
-        parsed = (parse_condition(own.text(), names, ()) for own in piece.constraints.values())
-        return [
-            *(part for part, _ in self.copied),
-            *(part for own in parsed for part in stored_conditions(own)),
-        ]
-
     def proved(self, piece: _Piece, prover: InclusionProver, limits: Limits) -> tuple[_Piece, Json] | None:
         """The piece, corrected until it is proved to lie inside, with that proof: step 3."""
-        failures = piece.points[:0]
+        failures, room = piece.points[:0], 1e-3
         for tries in range(_ATTEMPTS):
             for _ in range(4 if tries == 0 else 1 if tries < 3 else 0):
                 found = self.failures(piece, failures)
@@ -275,7 +275,6 @@ class _RegionFitter:
                     break
                 failures = np.vstack([failures, found])
                 piece = self.refitted(piece, failures)
-            room = 1e-3 * 2.5**tries
             failures = np.vstack([failures, self.failures(piece, failures)])
             piece = self.excluding(piece, failures, room)
             known = np.vstack([self.targets, piece.points])
@@ -284,7 +283,7 @@ class _RegionFitter:
                 return None
             attempt = prover.attempt(
                 piece.box,
-                self.conditions(piece),
+                piece.conditions,
                 self.specification.parts,
                 known,
                 limits.share(0.5),
@@ -298,9 +297,19 @@ class _RegionFitter:
             failures = np.vstack([failures, attempt.suspects[(excesses > 0).any(axis=0)]])
             if not piece.constraints:
                 piece = self.refitted(piece, failures)
+            # Without a failure to go by, only more room can make the proof easier.
+            room = 2 * room if (excesses > self.margin).any() else max(3 * room, 0.02)
             tighter = {node: replace(own, limit=own.limit - room) for node, own in piece.constraints.items()}
             piece = replace(piece, constraints=tighter)
         return None
+
+
+def _widened(safe: SafeBox, specification: ScaledSpecification) -> Floats:
+    """A box about the safe one, with some ten times its volume."""
+    spare = np.ptp(safe.sides, axis=1, keepdims=True) * 0.5 * (10 ** (1 / specification.dimension) - 1)
+    return np.asarray(
+        np.clip(safe.sides + spare * [-1, 1], specification.box[:, :1], specification.box[:, 1:])
+    )
 
 
 def inner_region(
@@ -309,18 +318,28 @@ def inner_region(
     """The claim's pieces, and their proofs. The safe box is one of them if it adds enough, or the set point."""
     fitter = _RegionFitter(prover.specification)
     sketched = fitter.sketch(limits.share(0.3)) if len(fitter.targets) else []
-    found = []
-    for place, piece in enumerate(sketched):
-        found.append(fitter.proved(piece, prover, limits.share(1 / (len(sketched) - place))))
+    found = [
+        fitter.proved(piece, prover, limits.share(0.8 / (len(sketched) - place)))
+        for place, piece in enumerate(sketched)
+    ]
     proved = [pair for pair in found if pair is not None]
-    entries = [{"box": piece.box.tolist(), "conditions": fitter.conditions(piece)} for piece, _ in proved]
-    proofs = [proof for _, proof in proved]
-    if safe is not None:
-        pieces, box = [piece for piece, _ in proved], _Piece((), safe.sides, fitter.targets, {})
-        together, entry = fitter.coverage([*pieces, box]), {"box": safe.sides.tolist(), "conditions": []}
-        if together <= 1.005 * fitter.coverage([box]) and (fitter.coverage([box]) or not pieces):
-            return [entry], [safe.proof]
-        misses = around is not None and not any(fitter.covers(own, around[None])[0] for own in pieces)
-        if misses or together > (1 + 2 * _WORTHWHILE) * fitter.coverage(pieces):
-            return [*entries, entry], [*proofs, safe.proof]
-    return entries, proofs
+    if safe is not None and sketched and fitter.coverage([piece for piece, _ in proved]) < _POOR:
+        # No polynomial follows the whole boundary, but one may follow the part near the safe box.
+        local = fitter.piece(sketched[0].nodes, _widened(safe, prover.specification))
+        if (
+            local is not None
+            and not limits.deadline.passed
+            and (pair := fitter.proved(local, prover, limits))
+        ):
+            proved.append(pair)
+    boxed = [] if safe is None else [(_Piece((), safe.sides, fitter.targets, {}, []), safe.proof)]
+
+    chosen: list[tuple[_Piece, Json]] = []
+    for pair in sorted(boxed + proved, key=lambda pair: -fitter.coverage([pair[0]])):
+        pieces = [piece for piece, _ in chosen]
+        if not chosen or fitter.coverage([*pieces, pair[0]]) > (1 + _WORTHWHILE) * fitter.coverage(pieces):
+            chosen.append(pair)
+    if around is not None and not any(fitter.covers(piece, around[None])[0] for piece, _ in chosen):
+        chosen += boxed
+    entries = [{"box": piece.box.tolist(), "conditions": piece.conditions} for piece, _ in chosen]
+    return entries, [proof for _, proof in chosen]

@@ -28,8 +28,15 @@ from polyverify.spaces.nearest import nearest_failure
 from polyverify.spaces.paving import pave
 from polyverify.spaces.region import inner_region
 from polyverify.spaces.result import DesignSpace, SampledShare
-from polyverify.spaces.specification import MOST_PAVED_INPUTS, Specification
-from polyverify.verification.requirements import Expressions, Trend, each, parse_requirement, parse_where
+from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
+from polyverify.verification.requirements import (
+    Expressions,
+    Requirements,
+    Specification,
+    Trend,
+    parse_where,
+    requirement_text,
+)
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import amount
 from polyverify.workers import Workers
@@ -37,12 +44,13 @@ from polyverify.workers import Workers
 PointLike = str | Mapping[str, float] | ArrayLike
 
 
-def _required(texts: Expressions, model: Model) -> list[Json]:
+def _required(specification: Specification, model: Model) -> list[Json]:
     conditions = []
-    for text in each(texts):
-        if isinstance(requirement := parse_requirement(text, model), Trend):
+    for requirement in specification.requirements:
+        if isinstance(requirement, Trend):
             raise InputError(
-                f"{text!r} is a trend, which no single input meets or fails; give a condition, or prove it with bounds."
+                f"{requirement_text(requirement, model)!r} is a trend, which no single input meets or fails; "
+                "give a condition, or prove the trend with bounds."
             )
         conditions.append(requirement)
     if (condition := all_of(conditions)) is None:
@@ -66,7 +74,7 @@ def _middle(sides: Floats) -> Floats:
     return np.array([short_decimal(middle, 1e-2 * width, ROUND_HALF_EVEN) for middle, width in pairs])
 
 
-def _estimates(specification: Specification, pieces: list[Json]) -> Json:
+def _estimates(specification: ScaledSpecification, pieces: list[Json]) -> Json:
     """From a fresh sample, which no fit has seen."""
     points = specification.uniform(specification.box, specification.sample_size)
     inside = points[specification.excess(points) <= 0]
@@ -82,7 +90,7 @@ def _estimates(specification: Specification, pieces: list[Json]) -> Json:
 
 
 def _search(
-    specification: Specification, claim: Json, limits: Limits, progress: Progress
+    specification: ScaledSpecification, claim: Json, limits: Limits, progress: Progress
 ) -> tuple[Json, Json, Json]:
     """The rest of the claim, its proof, and the notes. Each stage leaves time for those after it, and the checker."""
     around = None if claim["around"] is None else np.array(claim["around"])
@@ -123,12 +131,13 @@ def _search(
 
 def space(
     model: ModelLike,
-    require: "Expressions" = (),
+    require: "Requirements" = (),
     *,
     around: PointLike | None = None,
     box: BoxLike | None = None,
     box_from: RowsLike | None = None,
     where: "Expressions | None" = None,
+    near: RowsLike | None = None,
     extrapolate: bool = False,
     as_read: bool = False,
     gap: float | str | None = None,
@@ -144,7 +153,7 @@ def space(
     model
         A model, or its file.
     require
-        One or more conditions over the inputs and outputs, all of which must hold.
+        One or more conditions over the inputs and outputs, all of which must hold; or a VNN-LIB file.
     around
         A set point, as numbers, a mapping by name, or text. The largest box is centred on it, and the nearest
         failure is measured from it.
@@ -154,6 +163,8 @@ def space(
         A table, a frame or an array whose rows give the sides that `box` leaves out.
     where
         Conditions that confine the domain. An input outside it is not in the design space, and is no failure.
+    near
+        A table, a frame or an array. The domain is confined to a condition that is fitted to its rows.
     extrapolate
         Allow a box that lies mostly outside what the model has seen.
     as_read
@@ -188,20 +199,24 @@ def space(
     [True, False]
     """
     limits = Limits(deadline=Deadline.after(timeout), workers=Workers(jobs))
-    model = load_for_proof(model, as_read)
-    scope = Scope.of(model, box=box, box_from=box_from, extrapolate=extrapolate)
+    model = load_for_proof(model, as_read, takes_conditions=True)
+    required, condition = Specification.of(require, model), parse_where(where, model)
+    box = required.chosen_box(box, box_from)
+    scope = Scope.of(model, box=box, box_from=box_from, extrapolate=extrapolate, near=near)
+    scope = scope.confined(condition, near=near, inputs_only=True, seed=seed)
     if not np.ptp(scope.box, axis=1).any():
         raise InputError("The box fixes every input, so there is no space to find; give one of them a range.")
-    condition = parse_where(where, model)
     claim: Json = {
         "box": scope.box.tolist(),
-        "where": None if condition is None else stored_conditions(condition),
-        "require": _required(require, model),
+        "where": None if scope.where is None else stored_conditions(scope.where),
+        "require": _required(required, model),
         "gap": None if gap is None else amount(gap, "the gap")[0],
         "around": None if around is None else _set_point(around, model, scope.box).tolist(),
     }
     with np.errstate(all="ignore"):
-        found, proof, notes = _search(Specification(model, claim, seed), claim, limits, progress)
+        found, proof, notes = _search(
+            ScaledSpecification(model, claim, scope.rows, seed), claim, limits, progress
+        )
     progress("Checking", 1)
     claim = {"verdict": verdict(claim | found), **claim, **found}
     return scope.noted(DesignSpace(Bundle.seal("space", claim, proof, {"model.json": model}, notes)))

@@ -10,6 +10,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.space.claim import Inclusion, subconditions
 from polyverify.checker.network.conditions import ConditionNode
 from polyverify.model import Formula, Model
+from polyverify.model.boxes import rows_inside
 from polyverify.model.formula import Steps
 from polyverify.search.measure import Measure
 from polyverify.search.preparation import with_claims_nodes
@@ -27,14 +28,14 @@ def comparisons(parts: Sequence[ConditionNode]) -> list[int]:
     return [own.node for own in subconditions(parts) if not own.parts]
 
 
-class Specification:
+class ScaledSpecification:
     """The `parts` that must all hold on a `box`: first those of `where`, then those that are `required`.
 
     A part's *excess* is at most 0 where it holds, with each comparison in `units` of its usual depth inside.
     `sample` is uniform, and `inside` lists points of the design space, however small that is.
     """
 
-    def __init__(self, model: Model, claim: Json, seed: int) -> None:
+    def __init__(self, model: Model, claim: Json, rows: Floats | None, seed: int) -> None:
         self.original, self.box = model, np.array(claim["box"])
         self.where: list[Json] = claim["where"] or []
         self.required: list[Json] = claim["require"]
@@ -48,6 +49,8 @@ class Specification:
         self.rng = np.random.default_rng(seed)
         self.sample_size = int(np.clip(_SAMPLE_WORK // max(1, edge_count(model)), 2000, 40_000))
         self.survey = survey([model], self.box, self.rng)
+        if rows is not None:
+            self.survey = np.vstack([rows_inside(rows, self.box)[:4000], self.survey])
         self.sample = self.uniform(self.box, self.sample_size)
         self.units: dict[int, float] = {}
         nodes = comparisons(self.conditions)
@@ -78,7 +81,7 @@ class Specification:
         self._nodes = list(range(self._compared.nodes, self.model.nodes))
 
     def uniform(self, box: Floats, count: int) -> Floats:
-        return np.asarray(np.clip(self.rng.uniform(*box.T, (count, len(box))), *box.T))
+        return np.asarray(np.clip(self.rng.uniform(box[:, 0], box[:, 1], (count, len(box))), *box.T))
 
     def excesses(self, points: Floats) -> Floats:
         """Shape (parts, n)."""

@@ -11,8 +11,15 @@ def estimate_text(estimate: SampledShare) -> str:
     return f"about {100 * estimate.share:.3g}% ± {200 * estimate.error:.2g}%"
 
 
+def telling_estimate(result: DesignSpace) -> SampledShare | None:
+    """The estimated volume, unless the proved bounds say about as much."""
+    estimate = result.estimated_volume
+    return estimate if estimate and 4 * estimate.error < result.volume.upper - result.volume.lower else None
+
+
 def box_share_text(result: DesignSpace) -> str:
-    return f"at least {below(100 * Fraction(result.largest_box_share), 3)}% of the box"
+    """A lower bound on the largest box's share of the box."""
+    return f"{below(100 * Fraction(result.largest_box_share), 3)}%"
 
 
 def safe_distance_text(nearest: NearestFailure) -> str:

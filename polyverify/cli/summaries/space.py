@@ -6,7 +6,13 @@ from polyverify.cli.terminal import Lines
 from polyverify.digits import point_text
 from polyverify.model.boxes import box_text
 from polyverify.spaces.result import DesignSpace
-from polyverify.spaces.wording import box_share_text, estimate_text, failing_distance_text, safe_distance_text
+from polyverify.spaces.wording import (
+    box_share_text,
+    estimate_text,
+    failing_distance_text,
+    safe_distance_text,
+    telling_estimate,
+)
 
 
 def space_lines(result: DesignSpace) -> Lines:
@@ -15,12 +21,11 @@ def space_lines(result: DesignSpace) -> Lines:
     yield verdict_line(result)
     yield "required", specification_text(claim, names)
     yield from where_lines(result)
-    estimate = result.estimated_volume
-    if estimate is not None and 4 * estimate.error < result.volume.upper - result.volume.lower:
+    if estimate := telling_estimate(result):
         yield "volume", f"{estimate_text(estimate)} (an estimate from {estimate.samples:,} random inputs)"
     if result.largest_box is not None:
         yield "largest box", box_text(result.largest_box, names.input_names)
-        yield "", box_share_text(result)
+        yield "", f"at least {box_share_text(result)} of the box"
     if (nearest := result.nearest_failure) is not None:
         yield "margin", f"{safe_distance_text(nearest)} from {point_text(nearest.origin)}"
         if nearest.x is not None:

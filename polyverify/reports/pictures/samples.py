@@ -112,16 +112,16 @@ class Slice:
     def __call__(self, model: Model, output: int = 0) -> Floats:
         """An output on the slice, which is NaN where the domain's condition fails."""
         shape = [len(own) for own in reversed(self.places)]
-        values = np.array(self._nodes(model)[model.outputs[output]])
+        values = np.array(self.nodes(model)[model.outputs[output]])
         return np.where(self._inside, values, np.nan).reshape(shape)
 
     @cached_property
     def _inside(self) -> Bools:
         if self.domain is None or self.domain.where is None:
             return np.array(True)
-        return self.domain.meets(self._nodes(self.domain.model))
+        return self.domain.meets(self.nodes(self.domain.model))
 
-    def _nodes(self, model: Model) -> Floats:
+    def nodes(self, model: Model) -> Floats:
         """Shape (nodes, points). Edges whose source stands still, as most inputs do, are evaluated once."""
         grids = np.meshgrid(*self.places)
         values = np.empty((model.nodes, grids[0].size))

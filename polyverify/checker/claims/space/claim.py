@@ -45,6 +45,10 @@ class Inclusion:
 
     def __init__(self, model: Json, sides: Any, given: Sequence[Json], wanted: Sequence[Json]) -> None:
         self.network = Network(model)
+        # A model's own condition need not be given if it is shown.
+        self.network.where = [
+            own for own in self.network.where if not any(same(own, part) for part in wanted)
+        ]
         self.stated = StatedDomain({"box": sides, "where": list(given) or None}, self.network)
         self.wanted = append_conditions(self.network, list(wanted))
         # A part that is given needs no proof, unless it is strict: a region reads < as ≤.

@@ -85,7 +85,7 @@ class CellShares:
         """Enclose the volume, from lower bounds on two shares of the program's box, which is a little larger."""
         cover = self.program.box[self.free]
         covered = math.prod(Fraction(hi) - Fraction(lo) for lo, hi in zip(cover.lo, cover.hi, strict=True))
-        ratio = covered / math.prod(decimal_widths(self.sides[self.free]))
+        ratio = Fraction(covered) / Fraction(math.prod(decimal_widths(self.sides[self.free])))
         return max(Fraction(0), 1 - (1 - inside) * ratio), min(Fraction(1), (1 - outside) * ratio)
 
     def volume(self, content: Json, progress: Progress = silent) -> tuple[Fraction, Fraction]:
