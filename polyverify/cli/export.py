@@ -9,7 +9,7 @@ import typer
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.certify import by_output, witness_text
-from polyverify.cli.summaries.common import context_lines, verdict_line
+from polyverify.cli.summaries.common import context_lines, verdict_line, where_lines
 from polyverify.cli.terminal import Lines, finish, progress_bar
 from polyverify.digits import above, at_most, exact
 from polyverify.errors import InputError
@@ -19,6 +19,7 @@ from polyverify.exporters.export import Export, export, is_bundle
 def export_lines(result: Export) -> Lines:
     claim, notes = result.bundle.claim, result.bundle.notes
     yield verdict_line(result)
+    yield from where_lines(result)
     yield "files", ", ".join(name for name in result.bundle.files if not name.endswith(".json"))
     if reason := notes.get("why_float64"):
         yield "type", f"float64 (double), not float32: {reason}"

@@ -20,11 +20,14 @@ from polyverify.exporters.names import require_name
 from polyverify.exporters.programs import write_program
 from polyverify.exporters.shortfall import coarse_input, missed_eps, remedy, seen_input_error
 from polyverify.model.boxes import BoxLike
+from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
+from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.distance import Distance
 from polyverify.verification.feasibility import require_time
+from polyverify.verification.inquiry import populated
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance
 
@@ -83,11 +86,6 @@ def _compression(source: Any) -> Bundle:
     bundle = source.bundle if isinstance(source, Result) else Bundle.open(source)
     if bundle.kind != "compress":
         raise InputError(f"This bundle is from {bundle.kind}; give one from compress, or a model.")
-    if bundle.claim.get("where"):
-        raise InputError(
-            "This compression holds only where a condition does, which exported code would not test; "
-            "compress again without the condition."
-        )
     return bundle
 
 
@@ -166,6 +164,21 @@ def _integer_draft(job: Job, grids: Json | None) -> Draft:
     return draft
 
 
+def _with_conditions(job: Job, target: str) -> Job:
+    """The job for a model that holds only where its conditions do."""
+    if target == "pykan":
+        raise InputError(
+            "A pykan checkpoint cannot refuse inputs that fail the model's conditions; use c or onnx."
+        )
+    known = np.array([job.compression["witness"]["x"]]) if job.compression else None
+    domain = populated(
+        ConditionedBox(job.original, job.box, job.model.where, known), 0, Limits(deadline=job.deadline)
+    )
+    return replace(
+        job, original=replace(job.original, where=None), model=replace(job.model, where=None), domain=domain
+    )
+
+
 def export(
     source: Result | ModelLike,
     to: str = "c",
@@ -220,7 +233,7 @@ def export(
         remarks = tuple(compression.notes.get("remarks", ()))
         scope = Scope(models["original.json"], np.array(compression.claim["box"]), None, remarks=remarks)
     else:
-        models = {"original.json": load_for_proof(source, as_read)}
+        models = {"original.json": load_for_proof(source, as_read, takes_conditions=True)}
         scope = Scope.of(models["original.json"], box=box, box_from=box_from, extrapolate=extrapolate)
     original, earlier = models["original.json"], compression.claim if compression else None
     scope = scope.with_eps(eps)
@@ -233,6 +246,7 @@ def export(
     if dtype != "int16":
         require_time(model, deadline, _LEAST_PASSES)
     job = Job(original, model, sides, earlier, limit, dtype or "float32", name, deadline, progress)
+    job = job if model.where is None else _with_conditions(job, target)
     if (job.room < 0).any():
         raise InputError("The compression's own bound is above eps; compress again with that eps.")
     notes: Json = {}
@@ -248,6 +262,7 @@ def export(
         "name": name,
         "inputs": "rounded",
         "box": sides.tolist(),
+        **({"where": job.where} if job.where else {}),
         "eps": None if limit is None else limit.tolist(),
         "bound": float(draft.bounds.max()),
         **draft.claim,
@@ -255,6 +270,8 @@ def export(
     }
     files, proof = draft.files(claim), draft.proof
     covered, not_covered = _SCOPES.get(job.dtype, _SCOPES[target])
+    if job.where and job.dtype == "int16":
+        covered = covered.replace("in the box", "in the box for which the function returns 0")
     notes |= draft.notes | {"covered": covered, "not_covered": not_covered}
     notes |= {"costs_before": asdict(model_costs(original)), "costs_after": asdict(draft.costs)}
     proof["compression"] = compression and compression.certificate["proof"]

@@ -1,7 +1,5 @@
 """A model from `compress --dtype int16` as C with integers only."""
 
-import hashlib
-
 import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
@@ -9,8 +7,10 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.integer.c import IntegerSource, print_integer_c
 from polyverify.checker.claims.export.integer.claim import interface, outputs_at
 from polyverify.checker.claims.export.integer.errors import deviation
+from polyverify.checker.claims.export.integer.guard import IntegerGuard, integer_guard
 from polyverify.checker.claims.export.integer.program import ACTIVE, IntegerProgram
 from polyverify.checker.network.graph import Network
+from polyverify.exporters.conditions import require_accepted, writing_guard
 from polyverify.exporters.costs import Costs
 from polyverify.exporters.job import Draft, Job
 from polyverify.exporters.selftest import Vectors, selftest_files, vector_count
@@ -26,13 +26,18 @@ def write_integer_program(job: Job, grids: Json) -> Draft:
         program = IntegerProgram(network, Interval(*job.box.T), grids)
         bounds = claimable((Interval(job.proved) + deviation(program, network).total).hi)
         stated = interface(program)
-        points = job.points[:1024]
+        points = job.inside[:1024]
+        with writing_guard():
+            guard = integer_guard(stated | {"where": job.where})
+        if guard is not None:
+            require_accepted(passed := guard.passes(_integers(stated, points)))
+            points = points[passed]
         seen = _reals(stated, "output", program(_integers(stated, points)))
         witness = job.witness(points, lambda x: outputs_at(program, x[0]), seen)
 
     def files(claim: Json) -> dict[str, bytes]:
-        digest = hashlib.sha256(job.original.to_bytes()).hexdigest()
-        vectors = _vectors(job, program, stated, witness["x"])
+        digest = job.digest
+        vectors = _vectors(job, program, stated, witness["x"], guard)
         return print_integer_c(program, claim, job.original.content, digest) | selftest_files(job, vectors)
 
     covers = [f"{job.name}.c", f"{job.name}.h"]
@@ -48,13 +53,18 @@ def _reals(stated: Json, side: str, integers: Ints) -> Floats:
     return np.asarray(stated[f"{side}_offset"] + integers * stated[f"{side}_scale"])
 
 
-def _vectors(job: Job, program: IntegerProgram, stated: Json, witness: list[float]) -> Vectors:
+def _vectors(
+    job: Job, program: IntegerProgram, stated: Json, witness: list[float], guard: IntegerGuard | None
+) -> Vectors:
     """The witness, two corners, a sample, and each side on which an int16 must be refused."""
     least, greatest = np.array(program.accepted).T
     points = np.vstack([witness, job.points[: vector_count(job)]])
     accepted = np.vstack([_integers(stated, points), least, greatest])
     ends = ((least - 1, least > _INT16.min), (greatest + 1, greatest < _INT16.max))
     refused = [np.where(fits, beyond, least) for beyond, fits in ends if fits.any()]
+    if guard is not None:
+        passed = guard.passes(accepted)
+        accepted, refused = accepted[passed], [*accepted[~passed], *refused]
     outputs = np.pad(program(accepted), [(0, len(refused)), (0, 0)])
     status = np.repeat([0, 1], [len(accepted), len(refused)])
     return Vectors("int16_t", np.vstack([accepted, *refused]), status, outputs)

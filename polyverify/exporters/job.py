@@ -1,5 +1,6 @@
 """What is to be exported, and what a search hands back."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,8 @@ from polyverify.checker.network.graph import Network
 from polyverify.errors import InputError
 from polyverify.exporters.costs import Costs
 from polyverify.model import Model
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import Deadline, Progress
 from polyverify.search.sampling import survey
 
@@ -26,6 +29,8 @@ class Job:
     """`model` is the compressed model, with the claim `compression`, or without one the original itself.
 
     `eps` is what the export must meet for each output, if anything. `name` is the stem of its files.
+    Rounding is bounded on the whole box, so the models here have no conditions. A smaller `domain` has them, with
+    the original as it is stored.
     """
 
     original: Model
@@ -37,6 +42,30 @@ class Job:
     name: str
     deadline: Deadline
     progress: Progress
+    domain: ConditionedBox | None = None
+
+    @property
+    def where(self) -> list[Json] | None:
+        """The conditions that the code must test."""
+        return (
+            None if self.domain is None or self.domain.where is None else stored_conditions(self.domain.where)
+        )
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the original's file."""
+        return hashlib.sha256(
+            (self.original if self.domain is None else self.domain.model).to_bytes()
+        ).hexdigest()
+
+    @cached_property
+    def inside(self) -> Floats:
+        """The sample, moved into the domain."""
+        return (
+            self.points
+            if self.domain is None
+            else self.domain.moved_inside(self.points, np.random.default_rng(0))
+        )
 
     @property
     def precision(self) -> Precision:

@@ -1,6 +1,5 @@
 """A model as a program for C or ONNX: trying plans until one has a good bound."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -9,9 +8,11 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.floats import printed
+from polyverify.checker.claims.export.guard import guarded
 from polyverify.checker.claims.export.inputs import Inputs
-from polyverify.checker.claims.export.program import Code
+from polyverify.checker.claims.export.program import OUTSIDE, Code
 from polyverify.checker.network.strict_json import Rejected
+from polyverify.exporters.conditions import require_accepted, writing_guard
 from polyverify.exporters.costs import code_costs
 from polyverify.exporters.job import Draft, Job, NoBound
 from polyverify.exporters.pinning import jump_sources, nested, pinned_distance
@@ -55,10 +56,14 @@ def prove_plan(job: Job, plan: Plan) -> Proved | None:
 def write_program(job: Job, target: str) -> Draft:
     with np.errstate(all="ignore"):
         best = _best_plan(job)
+        with writing_guard():
+            best = replace(best, code=guarded(best.code, Interval(*job.box.T), job.where))
+        if job.where:
+            require_accepted((best.code(np.clip(job.inside, *best.code.box.T))[1] & OUTSIDE) == 0)
         witness = _witness(job, best.code)
 
     def files(claim: Json) -> dict[str, bytes]:
-        digest = hashlib.sha256(job.original.to_bytes()).hexdigest()
+        digest = job.digest
         covered = printed(best.code, claim, job.original.content, digest)
         if target != "c":
             return covered
@@ -76,10 +81,12 @@ def write_program(job: Job, target: str) -> Draft:
 
 def _witness(job: Job, code: Code) -> Json:
     """Among the sample, and the accepted ends next to those of its points that lie on a face."""
-    on_faces = job.points[(job.points[..., None] == job.box).any(axis=(1, 2))]
-    points = np.vstack([job.points, np.clip(job.precision.nearest(on_faces), *code.box.T)])
+    on_faces = job.inside[(job.inside[..., None] == job.box).any(axis=(1, 2))]
+    points = np.vstack([job.inside, np.clip(job.precision.nearest(on_faces), *code.box.T)])
     outputs, status = code(points)
-    return job.witness(points, lambda x: Interval(code(x)[0].T), np.where(status[:, None], np.nan, outputs))
+    kept = status == 0 if (status == 0).any() else slice(None)
+    seen = np.where(status[:, None], np.nan, outputs)[kept]
+    return job.witness(points[kept], lambda x: Interval(code(x)[0].T), seen)
 
 
 def _best_plan(job: Job) -> Proved:

@@ -60,6 +60,15 @@ def meeting_conditions(preparation: Preparation, points: Floats, kept: Sequence[
     )
 
 
+def require_defined(what: str, points: Floats, values: Floats) -> None:
+    """Nothing can be proved of a comparison where it has no value. `values` has a row for each point."""
+    if len(undefined := points[~np.isfinite(values).all(axis=1)]):
+        raise InputError(
+            f"{what} has no value at the input {undefined[0].tolist()[:12]}; keep clear of it with --box or "
+            "--where, or write it without the root, logarithm or division."
+        )
+
+
 def points_inside(
     preparation: Preparation, prover: Prover, limits: Limits, known: Floats | None = None
 ) -> Floats:
@@ -77,12 +86,9 @@ def points_inside(
     conditions = preparation.stated.on(program).conditions
     clearances = preparation.clearances
     values = preparation.models[0].evaluate(points, [own.node for own in preparation.stated.where])
-    if len(undefined := points[~np.isfinite(values).all(axis=1)]):
-        raise InputError(
-            f"A condition has no value at the input {undefined[0].tolist()[:12]}; "
-            "give a box on which it is defined, or write it without the root, logarithm or division."
-        )
-    spreads = np.ptp(values, axis=0)
+    kept = ~(values > 0).any(axis=1)  # one condition may keep another from its pole
+    require_defined("A condition", points[kept], values[kept])
+    spreads = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0)
     for place, condition in enumerate(conditions):
         if (values <= -clearances)[:, : place + 1].all(axis=1).any():
             continue

@@ -12,7 +12,7 @@ from polyverify.search.branch_and_bound import Limits
 from polyverify.search.prover import Aims, Proved
 from polyverify.search.sampling import Landmarks
 from polyverify.search.witness import Record
-from polyverify.verification.domains import meeting_conditions
+from polyverify.verification.domains import meeting_conditions, require_defined
 from polyverify.verification.inquiry import Inquiry
 
 
@@ -44,11 +44,10 @@ def judge_condition(
     """Each part's node must stay at most 0, or below it."""
     parts = inquiry.questions.conditions[place]
     quantities = {f"requirement {place}.{k}": inquiry.quantity(part.node) for k, part in enumerate(parts)}
-    record = inquiry.climber(quantities)
     values = inquiry.model.evaluate(inquiry.points, [part.node for part in parts])
-    spreads = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) + np.abs(
-        np.nan_to_num(record.best, neginf=0)
-    )
+    require_defined("A requirement", inquiry.points, values)
+    record = inquiry.climber(quantities)
+    spreads = np.ptp(values, axis=0) + np.abs(np.nan_to_num(record.best, neginf=0))
 
     def goals() -> Floats:
         return (

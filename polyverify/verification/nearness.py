@@ -27,6 +27,7 @@ _ROOM = 0.05  # of a feature's range on the rows, left on each side
 _LEAST_CUT = 0.05  # the share of what is left of the box that a comparison must remove
 _HELD_OUT = 0.2
 _SAMPLE = 1500
+_STEP_SCALES = 1, 0.5, 0.2, 1, 0.5, 0.2
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,15 @@ class _Features:
         return all_of(parts)
 
 
+def _evened(domain: ConditionedBox, points: Floats, rng: np.random.Generator) -> Floats:
+    """As many points again, from those inside the domain. Metropolis steps part them, and keep them uniform."""
+    points = rng.choice(points[domain.contains(points)], len(points))
+    for scale in _STEP_SCALES:
+        tried = points + scale / len(domain.box) ** 0.5 * (rng.permutation(points) - rng.permutation(points))
+        points = np.where(domain.contains(tried)[:, None], tried, points)
+    return points
+
+
 def _choose(
     features: _Features, offered: list[int], limits: Floats, whole: ConditionedBox, rng: np.random.Generator
 ) -> tuple[list[int], float]:
@@ -167,8 +177,9 @@ def _choose(
         chosen.append(offered[cuts.argmax()])
         volume *= max(1 - float(cuts.max()), 1 / _SAMPLE)
         rest = ConditionedBox(whole.model, whole.box, features.condition(chosen, limits))
-        # Walks from the rows would crowd around them, so they serve only if no other point is left.
-        points = (rest if cuts.max() < 1 else rest.knowing(whole.known)).moved_inside(points, rng)
+        if cuts.max() > 0.99:  # too few points are left to spread from
+            points = rest.knowing(whole.known).moved_inside(points, rng)
+        points = _evened(rest, points, rng)
     return chosen, volume
 
 

@@ -1,6 +1,7 @@
 """What is proved is what was typed."""
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -45,12 +46,23 @@ def test_operators_on_an_output_count(text, verdict):
         ("y0 monotone in x0", "as a trend"),
         ("y0 increases with x0", "as a trend"),
         ("y0 <= 80%", "own units"),
-        ("y0 <= 0.10000000000000000001", "digits"),
     ],
 )
 def test_a_requirement_that_cannot_be_proved_as_typed_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         polyverify.bounds(LINE, require=text)
+
+
+def test_a_limit_with_more_digits_than_a_float_is_kept_exactly():
+    """It lies between the decimal 0.1 and the float 0.1, so it cannot be stored as a limit of either."""
+    result = polyverify.bounds(LINE, require="y0 <= 0.10000000000000000001")
+    (stated,) = result.requirements
+    (first, second, total) = stated["condition"][0]["larger"]
+    assert total == ["add", 0, 1]
+    assert Fraction(repr(first[1])) + Fraction(repr(second[1])) == Fraction("0.10000000000000000001")
+    assert result.verdict == "refuted"
+    assert not polyverify.bounds(LINE, box="0:0.1", require="y0 <= 0.10000000000000000001")
+    assert polyverify.bounds(LINE, box="0:0.0999999", require="y0 <= 0.10000000000000000001")
 
 
 def test_not_is_pushed_down_and_chains_are_split():

@@ -109,11 +109,13 @@ class BoundsQuestions:
     def against_trend(self, program: Program, requirement: Json) -> tuple[Domain, Quantity]:
         """The slope that must be at most 0, on a domain that holds the way between any two points of the claim's.
 
-        That domain keeps only the conditions which that input cannot change.
+        That domain keeps only the conditions that hold on an interval of each line along that input.
         """
         side, inputs = requirement["input"], self.network.inputs
         kept = [
-            own for own in self.stated.where if all(node < inputs and node != side for node in own.sources)
+            own
+            for own in self.stated.where
+            if max(own.sources, default=0) < inputs and own.is_interval_along(side)
         ]
         slope = Quantity((program.outputs[0][requirement["output"]],), slope_input=side)
         return self.stated.on(program, kept), -slope if DIRECTIONS[requirement["relation"]] > 0 else slope

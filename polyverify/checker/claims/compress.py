@@ -39,8 +39,8 @@ def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
         same(compressed.where, claim.get("where", [])), "the compressed model does not carry the conditions"
     )
     program = verify_distance(claim, proof, original, compressed, evidence.progress)
-    if merged:
-        minimality.verify_minimality(claim, proof["minimality"], [original, compressed], program)
+    if merged:  # on the networks as they are stored, without the conditions' nodes
+        minimality.verify_minimality(claim, proof["minimality"], list(map(Network, contents)), program)
     for key in guarantees:
         GUARANTEES[key](claim, proof[key], contents, evidence.progress)
 

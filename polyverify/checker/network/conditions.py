@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Bools, Interval
+from polyverify.checker.network.convexity import Curvature, curvature
 from polyverify.checker.network.formula import Step, read_steps
 from polyverify.checker.network.graph import Closed, Network
 from polyverify.checker.network.strict_json import fields, listed, require
@@ -42,6 +43,7 @@ class ConditionNode:
     node: int
     strict: bool
     sources: frozenset[int]
+    steps: tuple[Step, ...] = ()  # of a comparison
     parts: tuple["ConditionNode", ...] = ()
     needs_all: bool = False
 
@@ -61,13 +63,24 @@ class ConditionNode:
             (np.any if self.needs_all else np.all)([own.fails(values) for own in self.parts], axis=0)
         )
 
+    def is_interval_along(self, side: int) -> bool:
+        """Whether its form shows that, with the other inputs fixed, it holds on an interval of this input.
+
+        It must read only inputs. A comparison does so if its node is convex, and an intersection if each part does.
+        """
+        if side not in self.sources:
+            return True
+        if not self.parts:
+            return Curvature.CONVEX in curvature(self.steps, side)
+        return self.needs_all and all(own.is_interval_along(side) for own in self.parts)
+
 
 def _append_comparison(network: Network, content: Any) -> ConditionNode:
     require(type(fields(content, "smaller larger strict")["strict"]) is bool, "a comparison is malformed")
     smaller, larger = (_read_formula(network, content[side]) for side in ("smaller", "larger"))
     moved = (replace(step, operands=tuple(len(smaller) + i for i in step.operands)) for step in larger)
     steps = *smaller, *moved, Step("sub", (len(smaller) - 1, len(smaller) + len(larger) - 1))
-    return ConditionNode(network.append(Closed(steps)), content["strict"], _sources(steps))
+    return ConditionNode(network.append(Closed(steps)), content["strict"], _sources(steps), steps)
 
 
 def _append_condition(network: Network, content: Any) -> ConditionNode:
@@ -84,7 +97,7 @@ def _append_condition(network: Network, content: Any) -> ConditionNode:
         ]
     sources = frozenset().union(*(part.sources for part in parts))
     strict = any(part.strict for part in parts)
-    return ConditionNode(network.append(Closed(tuple(steps))), strict, sources, parts, needs_all)
+    return ConditionNode(network.append(Closed(tuple(steps))), strict, sources, (), parts, needs_all)
 
 
 def append_conditions(network: Network, content: Any) -> tuple[ConditionNode, ...]:

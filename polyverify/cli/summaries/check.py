@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.checking import Accepted, Check
+from polyverify.claim_texts import Named, required_text, spelled_condition
 from polyverify.cli.summaries.bounds import bounds_lines
 from polyverify.cli.summaries.certify import distance_lines
 from polyverify.cli.summaries.compress import compression_lines
@@ -17,6 +18,7 @@ from polyverify.compression.outcome import Compression
 from polyverify.digits import above, below, enclosure, exact, point_text
 from polyverify.errors import InputError
 from polyverify.model.boxes import box_text
+from polyverify.model.stored_conditions import condition_from
 from polyverify.polyhedra.regions import Regions
 from polyverify.results import Bundle
 from polyverify.spaces.result import DesignSpace
@@ -45,6 +47,20 @@ def _text(key: str, value: Any) -> str:
     if value and key not in _UPPER_BOUNDS and all(isinstance(own, float) for own in value):
         return f"in {enclosure(value)}" if key in _ENCLOSURES and len(value) == 2 else point_text(value)
     return "; ".join(_text(key, own) for own in value) or "none"
+
+
+def _with_texts(claim: dict[str, Any], names: Named) -> dict[str, Any]:
+    """The claim, and any within it, with texts in place of the steps of its conditions and requirements."""
+    worded = {
+        key: _with_texts(value, names) if isinstance(value, dict) else value for key, value in claim.items()
+    }
+    if claim.get("where"):
+        worded["where"] = spelled_condition(condition_from(claim["where"]), names)
+    if claim.get("requirements"):
+        worded["requirements"] = [
+            f"{required_text(own, names)}: {own['verdict']}" for own in claim["requirements"]
+        ]
+    return worded
 
 
 def _keyed_lines(claim: dict[str, Any]) -> Lines:
@@ -88,7 +104,7 @@ def _claim_lines(accepted: Accepted) -> Lines:
     if bundle.kind in ("bounds", "certify", "compress", "regions", "space"):
         with suppress(InputError):  # the checker reads some models that the rest of the package refuses
             return list(_worded_lines(bundle))
-    return _keyed_lines(bundle.claim)
+    return _keyed_lines(_with_texts(bundle.claim, bundle.names))
 
 
 def check_lines(result: Check) -> Lines:

@@ -59,6 +59,11 @@ def _statement(claim: Json, model: Model) -> str:
         sentences.append(
             f"Where a hard gate's constraint is within {band} of 0, it may give status 2 instead."
         )
+    if claim.get("where"):
+        sentences.append(
+            "It refuses every other input, and some that are within rounding of failing the conditions."
+            " The bound is for status 0."
+        )
     if _exceeds(claim):
         sentences.append("This bound is above the tolerance of the compression.")
     return " ".join(sentences)

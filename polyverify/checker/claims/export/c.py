@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from polyverify.checker.claims.export.c_text import assumed_lines, comment, literal
+from polyverify.checker.claims.export.c_text import assumed_lines, comment, condition_lines, literal
 from polyverify.checker.claims.export.program import NEAR_GATE, OUTSIDE, Code, Table
 from polyverify.checker.network.formula import Step
 from polyverify.checker.network.strict_json import Json
@@ -99,6 +99,7 @@ _EXPRESSIONS = {
     "side": "({type})(({0} > {number}) - ({0} < -({number})))",
     "step": "({type})({0} >= 0)",
     "sgn": "{0}",
+    "guard": "{0}",
     "const": "{number}",
     "input": "inside[{index}]",
     "row": "{0}[{index}]",
@@ -136,6 +137,8 @@ class _Printer:
         yield f"const {self.type} v{place} = {expression};"
         if step.operation in ("step", "sgn"):
             yield f"status |= {x[0]} == 0 ? {NEAR_GATE} : 0;"
+        elif step.operation == "guard":
+            yield f"status |= v{place} > 0 ? 0 : {OUTSIDE};"
 
     def sum(self, place: int, step: Step) -> Iterator[str]:
         bias = step.parameter.bias
@@ -180,6 +183,7 @@ def _columns(code: Code, claim: Json, original: Json) -> Iterator[str]:
         yield f" *   x[{i}]  {comment(text[:80])}: from {side[0]!r} to {side[1]!r}{in_type}"
     for j, (text, bound) in enumerate(zip(original["output_names"], claim["bounds"], strict=True)):
         yield f" *   y[{j}]  {comment(text[:80])}: bound {bound!r}"
+    yield from condition_lines(claim)
     if rounded:
         yield from assumed_lines(original)
 

@@ -24,6 +24,13 @@ def assumed_lines(original: Json) -> Iterator[str]:
         yield from (" *   - " + comment(text, r"[^ -~]|[*?\\]") for text in assumptions)
 
 
+def condition_lines(claim: Json) -> Iterator[str]:
+    """A header's lines on a domain that is less than the box."""
+    if claim.get("where"):
+        yield " *\n * The model holds only where the conditions in certificate.json do; report.html spells them out."
+        yield " * The status has OUTSIDE for every input that fails one, and for some within rounding of failing."
+
+
 def unsigned_type(largest: int) -> tuple[str, int]:
     """The narrowest type that holds the number, and its bytes."""
     size = 1 if largest < 1 << 8 else 2 if largest < 1 << 16 else 4

@@ -20,6 +20,7 @@ from polyverify.checker.network.strict_json import (
     same,
 )
 from polyverify.checker.proof.evidence import Evidence
+from polyverify.checker.proof.stated_domain import StatedDomain
 
 CLAIM = "verdict target dtype name covers inputs box accepted eps bound bounds witness bands compression"
 INTEGER_CLAIM = "input_scale input_offset output_scale output_offset"
@@ -44,14 +45,13 @@ def _verify_witness(claim: Json, original: Network, exported: Outputs) -> None:
 
 def verify(evidence: Evidence) -> None:
     integers = evidence.certificate["dtype"] == "int16"
-    claim = evidence.claim(f"{CLAIM} {INTEGER_CLAIM}" if integers else CLAIM)
+    claim = evidence.claim(f"{CLAIM} {INTEGER_CLAIM}" if integers else CLAIM, "where")
     require(claim["target"] in _PARTS, "the target is unknown")
     require(claim["inputs"] in ("rounded", "exact"), "the kind of inputs is unknown")
     require(NAME.fullmatch(claim["name"]) is not None, "the name is no identifier")
     require(claim["name"] not in CALLED, "the name belongs to the C library")
     model = original = ModelFile(evidence.model("original.json"))
     original.network.require_domain(box(claim["box"], original.network.inputs))
-    require(not original.network.where, "the model holds on only a part of the box")
     bounds = reals(claim["bounds"], len(original.network.outputs))
     require(real(claim["bound"]) == bounds.max(), "the bound is not the largest of the outputs' bounds")
     within_eps = claim["eps"] is None or (bounds <= reals(claim["eps"], len(bounds))).all()
@@ -61,8 +61,13 @@ def verify(evidence: Evidence) -> None:
     if (compression := claim["compression"]) is not None:
         verify_compression(evidence, compression, evidence.certificate["proof"]["compression"])
         require(same(compression["box"], claim["box"]), "the box is not the compression's")
-        require(not compression.get("where"), "the compression holds on only a part of the box")
         model, exact = ModelFile(evidence.model("compressed.json")), np.array(compression["bounds"])
+    require(same(claim.get("where", []), model.network.where), "the conditions are not the model's")
+    if model.network.where:
+        require(claim["target"] != "pykan", "a checkpoint cannot test a condition")
+        StatedDomain(claim, Network(model.content))  # they are well formed, and read only inputs
+        # Rounding is bounded on the whole box. The code refuses the inputs at which `exact` may not hold.
+        model, original = model.unconditioned, original.unconditioned
     part = import_module(f"{__package__}.{'integer.claim' if integers else _PARTS[claim['target']]}")
     _verify_witness(claim, original.network, part.verify_export(evidence, claim, original, model, exact))
 

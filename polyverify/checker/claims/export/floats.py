@@ -4,13 +4,14 @@ import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.claims.export.analysis import Analysis, exact_flows
+from polyverify.checker.claims.export.guard import guarded
 from polyverify.checker.claims.export.inputs import inputs_of
 from polyverify.checker.claims.export.pins import disturbed, disturbed_box
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.claims.export.program import Code, read_code
 from polyverify.checker.claims.export.shared import ModelFile, Outputs, verify_nested, verify_printed
 from polyverify.checker.network.graph import Network
-from polyverify.checker.network.strict_json import Json, fields, require, same
+from polyverify.checker.network.strict_json import Json, box, fields, require, same
 from polyverify.checker.proof.evidence import Evidence
 
 
@@ -45,6 +46,7 @@ def verify_export(
     analysis = Analysis(flows, code, inputs, proof)
     analysis.verify(claim, proof["tree"], exact)
     require(same(claim["bands"], [2 * band for band in analysis.bands.values()]), "a band is misstated")
+    code = guarded(code, box(claim["box"], None), claim.get("where"))
     digest = evidence.certificate["sha256"]["original.json"]
     verify_printed(evidence, claim, printed(code, claim, original.content, digest))
 

@@ -20,6 +20,7 @@ _TYPES = {"float32": 1, "int32": 6, "int64": 7, "float64": 11}
 _PLAIN = {
     "copy": "Identity",
     "sgn": "Identity",
+    "guard": "Identity",
     "neg": "Neg",
     "abs": "Abs",
     "add": "Add",
@@ -100,6 +101,10 @@ class _Graph:
     def step(self, step: Step, x: Sequence[str]) -> str:
         if step.operation in ("step", "sgn"):
             self.near.append(self.node("Equal", x[0], self.constant(0)))
+        elif step.operation == "guard":
+            self.outside = self.node(
+                "Or", self.outside, self.node("Not", self.node("Greater", x[0], self.constant(0)))
+            )
         match step.operation:
             case "sum":
                 return self.sum(step.parameter)

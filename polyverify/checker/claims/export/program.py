@@ -70,6 +70,8 @@ class Code:
                 values.append(_OPERATIONS[step.operation](*x, dtype(step.parameter or 0)).astype(dtype))
             if step.operation in ("step", "sgn"):
                 status |= NEAR_GATE * (x[0] == 0)
+            elif step.operation == "guard":
+                status |= OUTSIDE * ~(x[0] > 0)
         return np.column_stack([values[place] for place in self.outputs]).astype(np.float64), status
 
 
@@ -86,6 +88,7 @@ _OPERATIONS: dict[str, Any] = {
     "side": lambda x, band: 1 * (x > band) - 1 * (x < -band),
     "step": lambda x, _: x >= 0,
     "sgn": lambda x, _: x,
+    "guard": lambda x, _: x,
 }
 
 

@@ -25,6 +25,11 @@ class ModelFile:
     def network(self) -> Network:
         return Network(self.content)
 
+    @cached_property
+    def unconditioned(self) -> "ModelFile":
+        """The same function on the whole of its box."""
+        return ModelFile({key: value for key, value in self.content.items() if key != "where"})
+
 
 def verify_nested(nested: Json, sides: list[list[float]], first: Network, second: Network) -> Floats:
     """The bounds of a distance claim within the proof."""

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from polyverify.checker.claims.export.c_text import array, assumed_lines, comment, literal, struct_table
+from polyverify.checker.claims.export.c_text import (
+    array,
+    assumed_lines,
+    comment,
+    condition_lines,
+    literal,
+    struct_table,
+)
+from polyverify.checker.claims.export.integer.guard import IntegerGuard, integer_guard
 from polyverify.checker.claims.export.integer.program import ACTIVE, ONE, IntegerProgram
 from polyverify.checker.network.strict_json import Json
 
@@ -13,7 +21,7 @@ _HEADER = """\
  * integers only, calls no library and keeps no state. An integer q stands for the real offset + scale * q.
  *
  * Take any real inputs in the ranges below, and let each x[i] be the integer nearest to
- * (input - offset) / scale; it may be up to 0.5009 away. Then the status is 0, and what each y[j] stands for
+ * (input - offset) / scale; it may be up to 0.5009 away. {then} what each y[j] stands for
  * differs from the exact value of the original model
  * (SHA-256 {digest})
  * by at most its bound, all rounding included. No value overflows, and no table is read past its end.
@@ -61,7 +69,7 @@ _SOURCE = """\
 int {name}(const int16_t *x, int16_t *y)
 {{
     uint32_t nodes[{nodes}];
-{limits}    for (uint32_t j = 0; j < {nodes}; j++)
+{limits}{guard}    for (uint32_t j = 0; j < {nodes}; j++)
         nodes[j] = ((const volatile uint32_t *){name}_biases)[j];
 {fans}    for (uint32_t j = 0; j < {outputs}; j++)
         y[j] = (int16_t)((int32_t)(nodes[{name}_outputs[j].node] >> {name}_outputs[j].shift) - 32768);
@@ -122,8 +130,8 @@ _CLAMP = """\
 class IntegerSource:
     """The C file. Members and steps that no fan needs are left out."""
 
-    def __init__(self, program: IntegerProgram, name: str) -> None:
-        self._program, self._name = program, name
+    def __init__(self, program: IntegerProgram, name: str, guard: IntegerGuard | None = None) -> None:
+        self._program, self._name, self._guard = program, name, guard
         self._limited = any(side != [-ONE // 2, ONE // 2 - 1] for side in program.accepted)
         self._clamped = any(fan.spline.clamped for fan in program.fans)
         self._linear = any(fan.spline.degree == 1 for fan in program.fans)
@@ -181,6 +189,7 @@ class IntegerSource:
             nodes=len(program.biases),
             outputs=len(program.outputs),
             limits=_LIMITS.format(**names) if self._limited else "",
+            guard=f"    if (!{self._guard.text})\n        return 1;\n" if self._guard else "",
             fans=fans if program.fans else "    (void)x;\n",
         )
 
@@ -193,6 +202,7 @@ def _columns(claim: Json, original: Json) -> Iterator[str]:
     for j, (text, bound) in enumerate(zip(original["output_names"], claim["bounds"], strict=True)):
         yield f" *   y[{j}]  {comment(text[:80])}: bound {bound!r}"
         yield f" *         scale {claim['output_scale'][j]!r}, offset {claim['output_offset'][j]!r}"
+    yield from condition_lines(claim)
     yield from assumed_lines(original)
 
 
@@ -206,9 +216,13 @@ def print_integer_c(program: IntegerProgram, claim: Json, original: Json, digest
         upper=upper,
         inputs=program.inputs,
         outputs=len(program.outputs),
+        then="If the status is then 0," if claim.get("where") else "Then the status is 0, and",
         digest=digest,
         columns="\n".join(_columns(claim, original)),
         bound=f"{literal(claim['bound'], False)} /* {claim['bound']!r} */",
         initialisers="\n".join(f"#define {upper}_{key.upper()}S {{{text}}}" for key, text in lists.items()),
     )
-    return {f"{name}.c": IntegerSource(program, name).text.encode(), f"{name}.h": header.encode()}
+    return {
+        f"{name}.c": IntegerSource(program, name, integer_guard(claim)).text.encode(),
+        f"{name}.h": header.encode(),
+    }

@@ -7,6 +7,7 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.claims.export.integer.c import print_integer_c
 from polyverify.checker.claims.export.integer.errors import deviation
+from polyverify.checker.claims.export.integer.guard import IntegerGuard, integer_guard
 from polyverify.checker.claims.export.integer.program import IntegerProgram
 from polyverify.checker.claims.export.shared import ModelFile, Outputs, verify_printed, verify_total
 from polyverify.checker.network.strict_json import Json, box, fields, require, same
@@ -22,11 +23,12 @@ def interface(program: IntegerProgram) -> Json:
     return keys
 
 
-def outputs_at(program: IntegerProgram, point: Floats) -> Interval:
+def outputs_at(program: IntegerProgram, point: Floats, guard: IntegerGuard | None = None) -> Interval:
     """What the outputs stand for when a point of the box is rounded to the nearest integers: (outputs, 1)."""
     stated = interface(program)
     sides = zip(point.tolist(), stated["input_offset"], stated["input_scale"], strict=True)
     nearest = [round((Fraction(x) - Fraction(offset)) / Fraction(scale)) for x, offset, scale in sides]
+    require(guard is None or guard.passes(np.array([nearest])), "the code refuses the witness")
     outputs = Interval(program(np.array([nearest]))[0])
     return (outputs * np.array(stated["output_scale"]) + np.array(stated["output_offset"]))[:, None]
 
@@ -41,4 +43,4 @@ def verify_export(
     verify_total(claim, exact, deviation(program, model.network).total[:, None])
     digest = evidence.certificate["sha256"]["original.json"]
     verify_printed(evidence, claim, print_integer_c(program, claim, original.content, digest))
-    return lambda point: outputs_at(program, point)
+    return lambda point: outputs_at(program, point, integer_guard(claim))

@@ -1,0 +1,32 @@
+"""Exporting a model that holds only where some conditions do: its code tests them, with room for rounding."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from polyverify.arrays import Bools
+from polyverify.checker.network.strict_json import Rejected
+from polyverify.errors import InputError
+from polyverify.exporters.job import NoBound
+
+_MOST_REFUSED = 0.05  # of a sample of the domain
+
+
+@contextmanager
+def writing_guard() -> Iterator[None]:
+    """Say why the code cannot test the model's conditions, if it cannot."""
+    try:
+        yield
+    except Rejected as error:
+        raise InputError(
+            f"The exported code could not refuse inputs outside the model's domain, since {error}; compress again "
+            "with a --where that is polynomial, or for int16 linear, or with --near."
+        ) from None
+
+
+def require_accepted(accepted: Bools) -> None:
+    """A bound on code that refuses much of its domain would say little. `accepted` is for a sample of that."""
+    if accepted.mean() < 1 - _MOST_REFUSED:
+        raise NoBound(
+            f"rounding blurs the conditions so much that the code would refuse about {1 - accepted.mean():.0%} "
+            "of the inputs that meet them"
+        )
