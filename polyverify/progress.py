@@ -62,6 +62,22 @@ def interruptible(announce: Callable[[], None] = lambda: None) -> Iterator[None]
         _interruption.requested = False
 
 
+_uncounted_seconds: list[float] = []
+
+
+@contextmanager
+def uncounted() -> Iterator[None]:
+    """Stop the deadlines' clock, for work that is done once after installation."""
+    start = time.monotonic()
+    yield
+    if (seconds := time.monotonic() - start) > 1:  # other processes' clocks go on, so do not drift for less
+        _uncounted_seconds.append(seconds)
+
+
+def _now() -> float:
+    return time.monotonic() - sum(_uncounted_seconds)
+
+
 @dataclass(frozen=True)
 class Deadline:
     """The moment, on the monotonic clock, at which a search must stop. Ctrl-C makes all but `NEVER` pass."""
@@ -73,13 +89,13 @@ class Deadline:
         if not seconds > 0:
             raise InputError(f"The time-out is {seconds}; give a positive number of seconds.")
         _interruption.searching = True
-        return Deadline(time.monotonic() + min(seconds, _LONGEST_SECONDS))
+        return Deadline(_now() + min(seconds, _LONGEST_SECONDS))
 
     @property
     def left(self) -> float:
         if interrupted() and self.end < inf:
             return 0.0
-        return max(0.0, self.end - time.monotonic())
+        return max(0.0, self.end - _now())
 
     @property
     def passed(self) -> bool:
@@ -87,7 +103,7 @@ class Deadline:
 
     def share(self, fraction: float) -> "Deadline":
         """The moment at which this fraction of the time left is gone."""
-        return Deadline(time.monotonic() + fraction * self.left)
+        return Deadline(_now() + fraction * self.left)
 
 
 NEVER = Deadline(inf)

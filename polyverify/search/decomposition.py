@@ -9,6 +9,7 @@ from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lagrangian import CellCounts, Relaxation
 from polyverify.checker.proof.tree import Kind
+from polyverify.progress import uncounted
 from polyverify.search.branch_and_bound import Branches, Search
 from polyverify.search.climbing import approach, climb
 from polyverify.search.kernels import Packed, Solved, Target, solve_boxes, workspace
@@ -68,7 +69,15 @@ class Decomposition:
         self.check_share = 0.45 if any(block.differences for block in relaxation.blocks) else 0.3  # measured
         self.work, self._boxes, self._rounds = 0.0, 0, 0
         self._climbed = -np.inf  # the greatest height on the tables that the model was tried at
+        if not solve_boxes.signatures:  # type: ignore[attr-defined]
+            self._compile()
         self.least_margin = 0.0  # stands in for the margin while the goal is at or below the best witness
+
+    def _compile(self) -> None:
+        """Load the compiled loops, or on their first use compile them, by a call with nothing to do."""
+        with uncounted():
+            solved(self._arrays, self.root().take(slice(0)), Target(0.0, 1.0, 1.0), 0)
+            climb(self._arrays, np.zeros((0, len(self._record.box))), self._record.box, 0)
 
     def root(self) -> Branches:
         lo, hi, multipliers = self._box.lo[None], self._box.hi[None], self._first_multipliers[None]

@@ -23,6 +23,7 @@ _HOTTEST = 0.5  # the first temperature, in excesses for each multiplier
 _REHEATING = 1.5  # from a box's temperature to its children's
 _MOST_DEFICIT = 0.4  # of the excess: what smoothing may hide before the temperature is lowered
 _LEAST_GAIN = 0.15  # of the excess: what a Newton step must promise
+_MOST_MISMATCH = 3.0  # in temperatures: what a step may promise at a point that counts as settled
 _DAMPING = 3e-3
 _LEAST_SHARE = 4e-3  # of the top cell's weight: a lighter cell is left out of the derivatives
 _FEW_CELLS = 8  # up to here it pays to follow the checker's finer bounds on differences
@@ -30,7 +31,7 @@ _LEAST_CONTRACTION = 20  # mean 256ths of an interval: less is not worth the che
 _PARTNER_WEIGHT = 1.3  # of a split's score, against a hidden node's
 _INPUT_WEIGHT = 0.3
 _WIDTH_EXPONENT = 0.3  # prefers intervals that are still wide
-_SPREAD_WEIGHT = 0.03  # of the excess: decides when no block gains by mixing
+_SHIFT_WEIGHT = 0.3  # of the excess: decides when no block gains by mixing
 _PULL_TO_MEAN = 0.7  # a cut lies this far from the middle towards the mixture's mean,
 _OFF_CENTRE = 0.4  # and within this share of the width from the middle
 
@@ -509,6 +510,11 @@ def _newton_step(p: Packed, w: _Work, damping: Floats, step: Floats) -> float:
 
 
 @compiled
+def _hottest(p: Packed) -> float:
+    return _HOTTEST / max(len(p.free) + 2, len(p.kind) / 4)
+
+
+@compiled
 def _excess(bound: float, target: Target) -> float:
     """The scale against which a bound is made precise."""
     return min(max(bound - target.goal, 0.0), target.most_excess) + _MARGIN_SHARE * target.margin
@@ -539,10 +545,15 @@ def _minimise(
         deficit = _differentiate(p, w, lo, hi, temperature, softness)
         for row in p.free:
             v = p.row_variable[row]
-            damping[row] = caution * p.widths[v] * max(hi[v] - lo[v], 1e-3 * p.widths[v]) / excess + 1e-300
+            width = max(hi[v] - lo[v], 1e-9 * p.widths[v])
+            damping[row] = caution * width * min(p.widths[v], 32 * width) / excess + 1e-300
             w.gradient[row] += math.copysign(w.penalty[row], multipliers[row])
         slope = _newton_step(p, w, damping, step)
-        if not -slope > _LEAST_GAIN * excess * min(1.0, _DAMPING / caution):
+        promising = -slope > _LEAST_GAIN * excess * min(1.0, _DAMPING / caution)
+        if not promising and -slope > _MOST_MISMATCH * temperature:
+            # The mixtures are far from meeting the equations, and only the cold makes the step so short.
+            w.cooling[0] = min(2 * w.cooling[0], _hottest(p))
+        elif not promising:
             if deficit <= _MOST_DEFICIT * excess:
                 return bound, done
             w.cooling[0] *= max(0.7 * _MOST_DEFICIT * excess / deficit, 0.25)
@@ -694,6 +705,15 @@ def _credit(p: Packed, w: _Work, v: int, gain: float, mean: float, lo: Floats, h
 
 
 @compiled
+def _add_column(p: Packed, b: int, c: int, u: float, weight: float, sums: Floats) -> None:
+    """Add a block's values at a point of a cell to `sums`, which has a place for each of its rows."""
+    start = p.row_start[SHEETS * b]
+    for i in range(p.row_start[SHEETS * b + 1] - start):
+        e = _u(p.entry_start[start + i] + c - p.cell_start[b])
+        sums[i] += weight * (p.entries[0, e] + p.entries[1, e] * u + p.entries[2, e] * (2 * u * u - 1))
+
+
+@compiled
 def _score_block(
     p: Packed, w: _Work, b: int, multipliers: Floats, lo: Floats, hi: Floats, point: Floats, excess: float
 ) -> None:
@@ -703,16 +723,19 @@ def _score_block(
     """
     t, v, d, first, stop = w.weighted, p.variable[b], p.partner[b], w.span[0, b], w.span[1, b]
     soft = w.cooling[0] * excess / (stop - first)
-    total = mean = square = mixed = change = plain = slope = curve = 0.0
+    start, column = p.row_start[SHEETS * b], w.vectors[0]
+    for i in range(p.row_start[SHEETS * b + 1] - start):
+        column[i] = 0.0
+    total = mean = mixed = change = plain = slope = curve = 0.0
     for side in range(1 if p.kind[b] == SINGLE else 2):
         for c in range(first, stop):
             share = w.share[side, c] ** 7
-            if share > 0:
+            if share >= _LEAST_SHARE:
                 u = w.ends[0, c] + 0.5 * (w.ends[1, c] - w.ends[0, c]) * (1 + w.place[side, c])
                 x = p.cells[2, c] + p.cells[3, c] * u
                 total += share
                 mean += share * x
-                square += share * (x - lo[v]) ** 2
+                _add_column(p, b, c, u, share, column)
                 mixed += share * (w.height[side, c] - t[0, 3, c] + soft * w.place[side, c] ** 2)
                 if w.height[side, c] == w.top[b]:
                     point[v] = min(max(x, lo[v]), hi[v])
@@ -738,8 +761,15 @@ def _score_block(
             by_partner = 0.0 if narrow else by_partner + missed
         gain -= expansion
         _credit(p, w, d, _PARTNER_WEIGHT * by_partner, change, lo, hi)
-    spread = math.sqrt(max(square / total - (mean - lo[v]) ** 2, 0.0)) + 0.1 * (hi[v] - lo[v])
-    _credit(p, w, v, max(gain, 0.0) + _SPREAD_WEIGHT * excess * spread / (p.widths[v] + 1e-300), mean, lo, hi)
+    # Where the multipliers are near 0 no block gains, and what counts is how far mixing moves the equations.
+    _add_column(p, b, c, u, -total, column)
+    shift = 0.01 * (hi[v] - lo[v]) / (p.widths[v] + 1e-300)
+    for i in range(p.row_start[SHEETS * b + 1] - start):
+        if p.rows[start + i]:
+            shift = max(
+                shift, abs(column[i]) / (total * p.widths[p.row_variable[p.rows[start + i]]] + 1e-100)
+            )
+    _credit(p, w, v, max(gain, 0.0) + _SHIFT_WEIGHT * excess * min(shift, 1.0), mean, lo, hi)
 
 
 class Solved(NamedTuple):
@@ -793,7 +823,7 @@ def solve_boxes(p: Packed, boxes: Solved, target: Target, rounds: int, w: _Work)
     scores, goal = w.scores, target.goal
     for k in range(len(boxes.upper)):
         lo, hi, multipliers, steps = boxes.lo[k], boxes.hi[k], boxes.multipliers[k], boxes.contraction[k]
-        w.cooling[0] = min(boxes.cooling[k] * _REHEATING, _HOTTEST / max(len(p.free) + 2, len(p.kind) / 4))
+        w.cooling[0] = min(boxes.cooling[k] * _REHEATING, _hottest(p))
         bound, passes = _solve(p, w, multipliers, lo, hi, target, rounds)
         blur, entries = _measure(p, w)
         boxes.upper[k], boxes.cooling[k], boxes.variable[k] = bound, w.cooling[0], -1

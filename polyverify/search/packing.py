@@ -105,6 +105,9 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
     limits = np.full(count, np.inf)
     limits[[rows_of[number] for number in relaxation.conditions]] = 0.0
     fixed = _fixed_multipliers(blocks, defining[:, 0], limits)
+    widths = np.maximum(box.hi - box.lo, 0)
+    # The equation of a variable that is known already has nothing to add.
+    fixed = dict.fromkeys(np.flatnonzero(widths[row_variable[:-1]] < 1e-200).tolist(), 0.0) | fixed
     multipliers = np.zeros(count)
     multipliers[list(fixed)] = list(fixed.values())
     middle, radius = relaxation.constants.ball()
@@ -126,7 +129,7 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
         constants=np.array([middle, radius + rounding * np.abs(middle)]),
         free=np.array([row for row in range(count) if row not in fixed], dtype=np.int64),
         row_variable=row_variable[:-1],
-        widths=np.maximum(box.hi - box.lo, 0),
+        widths=widths,
         row_limits=limits,
         defining_rows=np.ascontiguousarray(defining.T),
         lowest=float(relaxation.reach.lo),
