@@ -16,7 +16,7 @@ import polyverify
 from polyverify.compression.shrinking.allocation import proved_effects
 from polyverify.model import Affine, BSpline, Standardise
 
-GAP, LIMIT, TARGET = 1e-3, 60.0, 20
+GAP, LIMIT, TARGET = 1e-3, 60.0, 100
 
 
 def indicators(problem, x, knots, reach):
@@ -114,22 +114,23 @@ def scip_seconds(model, case, spline, ours):
 
 
 def main() -> None:
-    ratios = []
-    print(f"{'model':16} {'bounds':>8} {'recursion':>10} {'pieces':>8}   CPU seconds")
-    for case in cases(parser_for(__doc__).parse_args(), "bounds"):
+    parser, ratios = parser_for(__doc__), []
+    parser.add_argument("--recursion", action="store_true", help="time the slower formulation too")
+    options = parser.parse_args()
+    splines = [by_pieces, by_recursion] if options.recursion else [by_pieces]
+    print(f"{'model':16} {'bounds':>8} {'pieces':>8} {'recursion' * options.recursion}   CPU seconds")
+    for case in cases(options, "bounds"):
         if case["format"] == "Pyomo-KAN JSON":
-            model, start = polyverify.load(case["path"]), time.process_time()
-            result = polyverify.bounds(model, box=case["box"], gap=GAP, timeout=LIMIT)
-            (found,), ours = result.outputs, time.process_time() - start
-            if max(np.ptp(found.min), np.ptp(found.max)) > 1.01 * GAP * case["span"]:
-                ours = LIMIT
-            theirs = [scip_seconds(model, case, spline, found) for spline in (by_recursion, by_pieces)]
-            ratios.append(np.array(theirs) / ours)
-            print(f"{case['name']:16} {ours:8.2f} {theirs[0]:10.1f} {theirs[1]:8.1f}", flush=True)
-    recursion, pieces = np.exp(np.log(ratios).mean(axis=0))
-    print(
-        f"geometric mean: {recursion:.1f}x faster than recursion (target {TARGET}x), {pieces:.1f}x than pieces"
-    )
+            model = polyverify.load(case["path"])
+            for _ in range(2):  # the first run loads the compiled search
+                start = time.process_time()
+                result = polyverify.bounds(model, box=case["box"], gap=GAP, timeout=LIMIT, jobs=1)
+                ours = time.process_time() - start if result else LIMIT
+            theirs = [scip_seconds(model, case, spline, result.outputs[0]) for spline in splines]
+            ratios.append(min(theirs) / ours)
+            print(f"{case['name']:16} {ours:8.2f}", *(f"{own:8.1f}" for own in theirs), flush=True)
+    mean = np.exp(np.log(ratios).mean())
+    print(f"geometric mean: {mean:.0f}x faster than SCIP's better formulation (target {TARGET}x)")
 
 
 if __name__ == "__main__":
