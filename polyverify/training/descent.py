@@ -18,6 +18,7 @@ _MOST_BATCH_ROWS = 20_000
 _DENSE_STEPS = 10
 _GRADIENT_STEPS = 40
 _CURVATURE_ROWS = 2048
+_LEAST_SPARE = 0.25  # the share of the rows that must be left over to estimate the noise from
 _TREND_ROWS = 2000
 _CLASS_VARIANCE = 1.0  # the deviance is a log-likelihood already, and has no scale to estimate
 _RIDGE = 1e-2  # tuned: bounds how far the preconditioner stretches a direction that the data hardly see
@@ -38,7 +39,7 @@ def batch_rows(network: GatedNetwork) -> int:
 def improve(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadline) -> GatedNetwork:
     """One round with the optimiser that suits the size. The result follows the network's trends."""
     if len(rows) <= _dense_rows(network):
-        network = dense_round(network, rows, deadline)
+        network = dense_round(network, rows, validation, deadline)
     else:
         network = gradient_round(network, rows, validation, deadline)
     if network.trends is None:
@@ -53,7 +54,7 @@ def _trend_constraints(network: GatedNetwork) -> TrendConstraints | None:
     return None if network.trends is None else TrendConstraints.of(network.branches[0].kan, network.trends)
 
 
-def dense_round(network: GatedNetwork, rows: Rows, deadline: Deadline) -> GatedNetwork:
+def dense_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadline) -> GatedNetwork:
     """Levenberg-Marquardt."""
     rows = network.with_designs(rows)
     penalty = Penalty.of(network)
@@ -91,6 +92,10 @@ def dense_round(network: GatedNetwork, rows: Rows, deadline: Deadline) -> GatedN
     determined = 1 - np.sum(inverse.T @ inverse * matrix, axis=1)
     spare = max(rows.y.size - determined.sum(), 0.5)
     variance = _CLASS_VARIANCE if network.classifies else fitted.mean_square(rows) * rows.y.size / spare
+    is_additive = all(len(branch.kan.layers) == 1 for branch in network.branches)
+    if is_additive and not network.classifies and spare < _LEAST_SPARE * rows.y.size:
+        # A fit that nearly interpolates would find no noise, relax the penalty, and so interpolate for good.
+        variance = max(variance, fitted.mean_square(validation))
     return retuned(fitted, penalty, determined, variance)
 
 

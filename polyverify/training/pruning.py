@@ -16,6 +16,7 @@ _SLACK = 1.1  # on the validation mean square
 _HARMLESS = 1e-4**2  # a mean square, relative to the target's variance
 _RIVALS = 3
 _RESTARTS = 3
+_RESTART_GRID = 8
 _SCORE_ROWS = 2000
 
 
@@ -132,6 +133,20 @@ def _shrink(
         else:
             batch //= 2
     return fit
+
+
+def without_idle_inputs(fit: Fit, search: Multistart) -> Fit:
+    """Train again without the inputs whose effect is below the error, and keep that fit if it is no worse.
+
+    What is left of such an input's edges fits the noise, and errs most on a row where the input is unusual.
+    """
+    edges = [part for part in edge_scores(fit.network, search.training) if part.layer == 0]
+    effects = np.bincount([part.source or 0 for part in edges], [part.score**2 for part in edges])
+    idle = [part for part in edges if effects[part.source] < fit.error]
+    if not idle or search.late or not (smaller := without(fit.network, idle, search.training)):
+        return fit
+    rival = search.race([smaller], min(fit.grid, _RESTART_GRID))
+    return rival if rival.error <= fit.error else fit
 
 
 def pruned(fit: Fit, search: Multistart, rng: np.random.Generator) -> Fit:

@@ -131,6 +131,11 @@ class Multistart:
                 return fit.network
         network = self._regridded(fit.network, fit.grid)
         final = improve(network, self.rows, self.validation, self.deadline.share(0.85))
+        if network.is_linear and 1.5 * len(self.rows.x) <= len(self.rows) <= _RACE_ROWS:
+            # A few validation rows choose the penalty poorly, and the evidence of all rows does better.
+            for _ in range(_MOST_ROUNDS):
+                final = improve(final, self.rows, self.validation, self.deadline)
+            return final
         return min(final, fit.network, key=lambda network: network.mean_square(self.rows))
 
     def _regridded(self, network: GatedNetwork, grid: int) -> GatedNetwork:

@@ -16,6 +16,7 @@ from polyverify.fitting.spline_network import DEGREE
 from polyverify.progress import Deadline
 from polyverify.training.descent import MOST_DENSE_PARAMETERS
 from polyverify.training.network import GatedNetwork, Rows
+from polyverify.training.pruning import without_idle_inputs
 from polyverify.training.search import GRIDS, WORTHWHILE, Fit, Multistart
 from polyverify.training.starts import Starts
 
@@ -213,6 +214,8 @@ def select(starts: Starts, search: Multistart) -> Selection:
     error = fits[chosen].error
     is_clear = error <= max(_CLEAN, search.goal, _DECISIVE * simple[kind].error)
     if len(search.rows) > _MANY_ROWS or is_clear or search.late:
+        if chosen == "network" and error > search.goal:
+            fits[chosen] = without_idle_inputs(network, search.stage("Training", 0.5, 0.9, 0.7))
         return Selection.of(chosen, fits[chosen], search)
 
     selection = _cross_validated(starts, fits, search.stage("Choosing the size", 0.5, 0.9, 1))

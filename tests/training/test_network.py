@@ -71,7 +71,7 @@ def test_each_optimiser_fits_a_gated_network(dense):
     network, data = problem("agnostic", widths=(2, 3, 2), count=300)
     for _ in range(3):
         network = (
-            dense_round(network, data.rows, NEVER)
+            dense_round(network, data.rows, data.rows, NEVER)
             if dense
             else gradient_round(network, data.rows, data.rows, NEVER)
         )

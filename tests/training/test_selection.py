@@ -29,11 +29,12 @@ def ridge_error(x, y, unseen, truth):
     return min(errors)
 
 
-def test_few_noisy_rows_of_a_linear_law_are_fitted_as_well_as_by_ridge():
-    slopes = np.random.default_rng(2).normal(size=8)
-    x, y = noisy(lambda x: x @ slopes, 60, 8, 1.0)
+@pytest.mark.parametrize(("rows", "inputs"), [(60, 8), pytest.param(150, 100, marks=pytest.mark.slow)])
+def test_few_noisy_rows_of_a_linear_law_are_fitted_as_well_as_by_ridge(rows, inputs):
+    slopes = np.random.default_rng(2).normal(size=inputs) * np.sqrt(8 / inputs)
+    x, y = noisy(lambda x: x @ slopes, rows, inputs, 1.0)
     result = train((x, y), test_share=0, starts=1)
-    unseen = uniform(2000, 5, 8)
+    unseen = uniform(2000, 5, inputs)
     error = rms(result.model(unseen)[:, 0] - unseen @ slopes)
     assert result.cross_validated
     assert np.hypot(error, 1) <= 1.03 * np.hypot(ridge_error(x, y, unseen, unseen @ slopes), 1)
@@ -64,7 +65,7 @@ def test_an_input_that_explains_nothing_is_shrunk_away():
     data = prepare(Examples(x, y[:, None], tuple("abcdef"), ("y",)), None, [], settings)
     network = fit_network(data, settings, NEVER, silent).selection.network
     for _ in range(10):
-        network = dense_round(network, data.rows, NEVER)
+        network = dense_round(network, data.rows, data.rows, NEVER)
     useful, *idle = network.branches[0].kan.layers[0].smoothing[:, 0]
     assert np.median(idle) > 100 * useful
 
