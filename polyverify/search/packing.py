@@ -104,6 +104,9 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
     row_variable[defining] = np.column_stack([variables, partners])
     limits = np.full(count, np.inf)
     limits[[rows_of[number] for number in relaxation.conditions]] = 0.0
+    widths = np.maximum(box.hi - box.lo, 0)
+    for number in relaxation.invariants:  # an invariant always holds, and its one value sets no scale
+        limits[rows_of[number]], widths[row_variable[rows_of[number]]] = _LARGEST, 1.0
     fixed = _fixed_multipliers(blocks, defining[:, 0], limits)
     widths = np.maximum(box.hi - box.lo, 0)
     # The equation of a variable that is known already has nothing to add.

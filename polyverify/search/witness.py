@@ -8,6 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.model import Model
+from polyverify.search.collapse import near_collapse
 from polyverify.search.measure import Measure
 from polyverify.search.sampling import Landmarks, edge_count
 
@@ -61,6 +62,8 @@ class Climber(Record):
         self._search(
             points, np.roll(points, 1, axis=0), np.broadcast_to(np.ptp(box, axis=1) / 8, points.shape)
         )
+        for starts, steps in near_collapse(measure.models[0], box, points, self._rng):
+            self._search(starts, starts, steps)
 
     @staticmethod
     def both_ways(

@@ -49,6 +49,10 @@ class Enclosure:
             return self
         return Enclosure(mapped(self.bounds, a, b), self.model.affine(Interval.exact(a), Interval.exact(b)))
 
+    def within(self, bounds: Interval) -> "Enclosure":
+        """With other bounds on the same quantity, which count only where they are defined."""
+        return Enclosure.of(self.bounds.narrowed(bounds), self.model)
+
     def narrowed(self, other: "Enclosure") -> "Enclosure":
         """With another enclosure of the same quantity, which counts only where it is defined."""
         ball = Ball(other.model.ball.midpoint, np.where(other.bounds.defined, other.model.error, np.nan))

@@ -18,7 +18,7 @@ import numpy as np
 from polyverify.checker.arithmetic.functions import taylor
 from polyverify.checker.arithmetic.interval import Interval, Ints
 from polyverify.checker.arithmetic.r_functions import conjunction
-from polyverify.checker.bounds.program import FormulaGap, FormulaNode, Program, SumGaps, SumNodes
+from polyverify.checker.bounds.program import FormulaGap, FormulaNode, NormNodes, Program, SumGaps, SumNodes
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.bases import Function
 from polyverify.checker.network.edges import Term
@@ -186,7 +186,7 @@ class Equations:
     """A program's nodes keep their numbers as variables, and further variables are numbered after them.
 
     `changes` maps a node to the variable for its gap to its linked node or, if `slope_input` is given, for its
-    derivative by that input.
+    derivative by that input. Nothing depends on the `invariants`: they are sums that are known to be constant.
     """
 
     def __init__(self, program: Program, slope_input: int | None = None) -> None:
@@ -194,6 +194,7 @@ class Equations:
         self.variables = {node: Variable(value.bounds[0]) for node, value in program.root.values.items()}
         self._next = max(self.variables) + 1
         self.changes: dict[int, int] = {}
+        self.invariants: list[int] = []
         if slope_input is not None:
             self.changes[slope_input] = self._add(Variable(_ONE))
         for operation in program.operations:
@@ -206,6 +207,8 @@ class Equations:
                     self._sum_gaps(operation)
                 case FormulaGap():
                     self._formula_gap(operation)
+                case NormNodes():
+                    self._norm(operation)
 
     def quantity(self, quantity: Quantity) -> Expression:
         if quantity.slope_input is not None:
@@ -320,6 +323,17 @@ class Equations:
             formula.steps, lambda views: self._linked(*views), _arithmetic(Moving(zero, zero, _ZERO))
         )
         self._link(formula.node, moving[-1].change)
+
+    def _norm(self, nodes: NormNodes) -> None:
+        """factor·Σ quotients² + eps·inverse² = 1, and a centred norm has Σ quotients = 0 (proofs/norms.md)."""
+        norm, quotients = nodes.norm, [self.view(View(node)) for node in nodes.quotients]
+        squares = reduce(add, (quotient.apply(2) for quotient in quotients)).scaled(
+            Interval.exact(norm.factor)
+        )
+        rest = self.view(View(nodes.inverse)).apply(2).scaled(Interval.exact(norm.eps))
+        self.invariants.append(self.define(replace(squares + rest, bounds=_ONE)))
+        if norm.centred:
+            self.invariants.append(self.define(replace(reduce(add, quotients), bounds=_ZERO)))
 
     def _link(self, node: int, gap: Expression) -> None:
         self.changes[node] = self.define(replace(gap, bounds=self.program.root.gaps[node].bounds[0]))

@@ -107,6 +107,10 @@ class Relaxation:
         self.conditions = [equations.define(equations.quantity(condition)) for condition in conditions]
         self.reach = variables[goal].bounds
         needed = self._ancestors([goal, *self.conditions]) - {goal}
+        self.invariants = [
+            n for n in equations.invariants if needed >= {*variables[n].linear, *variables[n].sources}
+        ]
+        needed.update(self.invariants)
         require(len(needed) <= MAX_VARIABLES, "the Lagrangian rule has too many variables")
         for own in (quantity, *conditions):
             require(own.values(equations.program.root).defined, "a node may be undefined")

@@ -18,6 +18,7 @@ from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.program import (
     FormulaGap,
     FormulaNode,
+    NormNodes,
     Operation,
     Program,
     State,
@@ -28,6 +29,7 @@ from polyverify.checker.bounds.sums import Drift, OutgoingEdges
 from polyverify.checker.network.edges import ZERO, Term, targets_of
 from polyverify.checker.network.formula import Step
 from polyverify.checker.network.graph import Closed, Network, Sum, View
+from polyverify.checker.network.norms import Norm, find_norms
 from polyverify.checker.network.strict_json import Json, fields, indices, integer, real, reals, require
 
 MAX_RESOLUTION = 1 << 16
@@ -159,14 +161,15 @@ class _Lowering:
         self.root = State.of(box[:, None], ())
         self._seen: dict[Hashable, list[View]] = {}  # the nodes of each layer and formula, by its content
         self._first_views: list[View] = []
-        self._sums: dict[
-            int, tuple[int, Sum]
-        ] = {}  # by a node of the first network: its layer's start and edges
+        # By a node of the first network: its layer's start and edges.
+        self._sums: dict[int, tuple[int, Sum]] = {}
+        self._norms: dict[tuple[int, ...], NormNodes] = {}  # by their quotients
         self._formulas: dict[int, tuple[Step, ...]] = {}
 
     def network(self, network: Network, offset: int, links: Mapping[int, Link]) -> list[View]:
         """Add a network whose node n gets the number offset + n, and give each of its nodes as a view."""
         views = [View(node) for node in range(network.inputs)]
+        norms = {max(norm.quotients): norm for norm in find_norms(network)}
         for node, block in network.blocks.items():
             if isinstance(block, View):
                 views.append(views[block.base].then(block.a, block.b))
@@ -176,6 +179,8 @@ class _Lowering:
                     for s in block.steps
                 )
                 views += self._formula(offset + node, tuple(steps), links.get(node))
+                if node in norms:
+                    self._norm(norms[node], views)
             else:
                 terms = []
                 for term in block.terms:
@@ -200,6 +205,18 @@ class _Lowering:
                 require(len(self._formulas.get(partner, ())) == len(steps), "linked formulas differ")
                 self._add(FormulaGap(node, partner, tuple(map(_paired, self._formulas[partner], steps))))
         return self._seen[steps]
+
+    def _norm(self, norm: Norm, views: Sequence[View]) -> None:
+        """Narrow a norm's quotients, unless they repeat those of an earlier one."""
+        quotients = tuple(views[node].base for node in norm.quotients)
+        if quotients in self._norms:
+            return
+        partner = self._norms.get(tuple(self.root.partners.get(node, -1) for node in quotients))
+        if partner and (partner.norm.factor, partner.norm.eps) != (norm.factor, norm.eps):
+            partner = None
+        parts = [views[node] for node in norm.parts]
+        self._norms[quotients] = NormNodes(norm, parts, views[norm.inverse].base, quotients, partner)
+        self._add(self._norms[quotients])
 
     def _partition(self, source: int, terms: Sequence[Term]) -> Partition:
         """Cells on an input's side of the box, or on the range that was chosen for a node and its partner."""

@@ -19,6 +19,7 @@ from polyverify.checker.bounds.taylor_model import MOST_MIXED, TaylorModel
 from polyverify.checker.network.edges import mapped
 from polyverify.checker.network.formula import Step, trace
 from polyverify.checker.network.graph import View
+from polyverify.checker.network.norms import Norm, length
 
 _BATCH_VALUES = 1 << 22  # tuned: floats in the Taylor models of one batch
 
@@ -165,7 +166,45 @@ class FormulaGap:
         state.link(self.node, self.partner, trace(self.steps, read, CHANGES)[-1].gap)
 
 
-Operation = SumNodes | SumGaps | FormulaNode | FormulaGap
+@dataclass(frozen=True, eq=False)
+class NormNodes:
+    """Narrows the nodes of a `norm`, which earlier operations have made (proofs/norms.md).
+
+    `parts`, `inverse` and `quotients` are the norm's own, as the program numbers them. With a `partner`, the
+    quotients are linked in order to those of that norm, which has the same factor and eps.
+    """
+
+    norm: Norm
+    parts: Sequence[View]
+    inverse: int
+    quotients: Sequence[int]
+    partner: "NormNodes | None"
+
+    def run(self, state: State) -> None:
+        ranges = self.norm.enclose(Interval.stack(map(state.bounds, self.parts)))
+        for row, node in enumerate(self.quotients):
+            state.values[node] = state.values[node].within(ranges[row])
+        if self.partner is None:
+            return
+        # The quotients move by at most √(inverse·inverse') times as far as the parts, in Euclidean length.
+        pairs = zip(self.partner.parts, self.parts, strict=True)
+        moves = Interval.stack(state.difference(*pair).bounds for pair in pairs)
+        inverses = state.values[self.partner.inverse].bounds * state.values[self.inverse].bounds
+        distance = (length(moves) * inverses.sqrt()).hi
+        for node, partner in zip(self.quotients, self.partner.quotients, strict=True):
+            state.link(node, partner, state.gaps[node].within(Interval(-distance, distance)))
+
+    def pull(self, state: State, adjoints: Adjoints) -> None:
+        """The chain rule, from the quotients straight back to the parts. The nodes between them get nothing."""
+        if any(node in adjoints for node in self.quotients):
+            zero = Interval(np.zeros(state.count))
+            by_quotient = Interval.stack(adjoints.pop(node, zero) for node in self.quotients)
+            by_part = self.norm.pull(Interval.stack(map(state.bounds, self.parts)), by_quotient)
+            for row, part in enumerate(self.parts):
+                _accumulate(adjoints, part.base, by_part[row] * Interval.exact(part.a))
+
+
+Operation = SumNodes | SumGaps | FormulaNode | FormulaGap | NormNodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,10 +238,10 @@ class Program:
         return Interval.stack(state.difference(*pair).bounds for pair in zip(*self.outputs, strict=True))
 
     def adjoints(self, state: State, view: View) -> Adjoints:
-        """Where `view` is defined, its slopes by the nodes that it depends on."""
+        """Where `view` is defined, its slopes by the nodes that it depends on, but for those within norms."""
         adjoints = {view.base: Interval.exact(view.a) + np.zeros(state.count)}
         for operation in reversed(self.operations):
-            if isinstance(operation, SumNodes | FormulaNode):
+            if isinstance(operation, SumNodes | FormulaNode | NormNodes):
                 operation.pull(state, adjoints)
         return adjoints
 

@@ -14,7 +14,7 @@ from polyverify.checker.bounds.cells import Partition
 from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.network.bases import MAX_DEGREE, Pieces
 from polyverify.checker.network.edges import ONE, ZERO, Term
-from polyverify.checker.network.graph import Network, Sum, View
+from polyverify.checker.network.graph import Network, Sum
 from polyverify.checker.network.strict_json import as_written, require
 
 _LARGEST = Fraction(sys.float_info.max)
@@ -89,15 +89,6 @@ def edges_of(network: Network) -> dict[tuple[int, int], Edges]:
         for term in block.terms if isinstance(block, Sum) else ():
             fans.setdefault((first, term.source), []).append(term)
     return {key: Edges(*key, fans[key]) for key in sorted(fans)}
-
-
-def base_views(network: Network) -> list[View]:
-    """Map each node to (base, a, b), with node = a·base + b and base not itself an affine copy."""
-    views = [View(node) for node in range(network.nodes)]
-    for node, block in network.blocks.items():
-        if isinstance(block, View):
-            views[node] = views[block.base].then(block.a, block.b)
-    return views
 
 
 def polynomial_term(targets: Sequence[int], knots: Sequence[float], origin: float, rows: Floats) -> Term:

@@ -10,7 +10,7 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
 from polyverify.checker.bounds.program import Program
-from polyverify.checker.claims.edge_fit import Edges, base_views, deviations, edges_of, least_errors
+from polyverify.checker.claims.edge_fit import Edges, deviations, edges_of, least_errors
 from polyverify.checker.network.bases import MAX_DEGREE, Pieces
 from polyverify.checker.network.graph import Network, View
 from polyverify.checker.network.strict_json import Json, box, fields, integer, real, reals, require, same
@@ -58,7 +58,7 @@ def piece_counts(networks: Sequence[Network], domain: Interval) -> list[int]:
     Edges from inputs count on the box, and the others on the whole line. No stated range enters, so a
     certificate cannot choose the counts.
     """
-    views, fans = base_views(networks[0]), [edges_of(network) for network in networks]
+    views, fans = networks[0].base_views(), [edges_of(network) for network in networks]
     counts = [sum(len(fan.by_target) for fan in fans[0].values())] * len(networks)
     for place, own in enumerate(fans):
         for fan in own.values():
@@ -81,8 +81,8 @@ def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], pro
     resolution = integer(fields(proof, "resolution obstacles")["resolution"], 1, MAX_RESOLUTION)
     before, after = map(edges_of, networks)
     shapes = [[(node, type(block)) for node, block in network.blocks.items()] for network in networks]
-    views = base_views(networks[0])
-    alike = shapes[0] == shapes[1] and views == base_views(networks[1]) and after.keys() <= before.keys()
+    views = networks[0].base_views()
+    alike = shapes[0] == shapes[1] and views == networks[1].base_views() and after.keys() <= before.keys()
     require(alike, "the models differ in their layout")
     status = stated["status"]
     counts: Counter[str] = Counter(status)

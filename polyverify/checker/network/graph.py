@@ -106,6 +106,14 @@ class Network:
         self.nodes += 1
         return self.nodes - 1
 
+    def base_views(self) -> list[View]:
+        """Each node as a view of a node that is itself no view."""
+        views = [View(node) for node in range(self.nodes)]
+        for node, block in self.blocks.items():
+            if isinstance(block, View):
+                views[node] = views[block.base].then(block.a, block.b)
+        return views
+
     def require_domain(self, domain: Interval) -> None:
         """A confined model has no value outside its own box."""
         require(len(domain.lo) == self.inputs, "the box does not fit the model")

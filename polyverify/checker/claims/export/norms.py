@@ -8,7 +8,7 @@ from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.claims.export.flow import Flow, Value
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.claims.export.program import Tables
-from polyverify.checker.network.bases import Function
+from polyverify.checker.network.norms import is_sum_of_squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +53,8 @@ def _norm(value: Value) -> Norm | None:
             if (row.operation, factor.operation, eps.operation) != ("row", "const", "const"):
                 return None
             parts, layer = row.operands[0].operands, row.operands[0].meaning
-            plain = all(
-                term.basis == Function("x^2", 1.0, 0.0)
-                and (term.a, term.b) == (1, 0)
-                and all((weights == 1).all() for weights in (term.coefficients, term.factors, term.divisors))
-                for term in layer.terms
-            )
             positive = factor.meaning[0] > 0 and eps.meaning[0] > 0
-            if plain and positive and layer.bias.tolist() == [0.0] and len(layer.terms) == len(parts):
+            if positive and is_sum_of_squares(layer) and len(layer.terms) == len(parts):
                 return Norm(parts, row, factor, eps, shifted)
     return None
 

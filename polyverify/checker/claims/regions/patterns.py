@@ -9,7 +9,7 @@ import numpy as np
 
 from polyverify.checker.arithmetic.functions import KINKED
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints
-from polyverify.checker.claims.edge_fit import Edges, base_views, edges_of
+from polyverify.checker.claims.edge_fit import Edges, edges_of
 from polyverify.checker.network.bases import Function
 from polyverify.checker.network.edges import mapped
 from polyverify.checker.network.formula import INTERVALS, trace
@@ -26,7 +26,7 @@ class Layout:
 
     def __init__(self, network: Network, box: Interval) -> None:
         self.network, self.box = network, box
-        self.views = base_views(network)
+        self.views = network.base_views()
         self.fans = [self._on_base(fan) for fan in edges_of(network).values()]
         cuts: list[set[float]] = [set() for _ in range(network.inputs)]
         for fan in self.fans:
