@@ -141,8 +141,16 @@ def test_a_file_that_nothing_checks_is_rejected(bounds):
     assert "no part" in forged(bounds, files={"better.json": b"{}"}).reason
 
 
-def test_a_reason_is_one_printable_line(bounds):
-    assert forged(bounds, lambda c: c["sha256"].update({"\x1b[2J\naccepted": ""})).reason.isprintable()
+def test_a_reason_is_one_printable_line(bounds, tmp_path):
+    digests = bounds.certificate["sha256"] | {"\x1b[2J\naccepted": ""}
+    files = {
+        "certificate.json": json.dumps(bounds.certificate | {"sha256": digests}).encode(),
+        **bounds.files,
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    reason = polyverify.check(tmp_path).reason
+    assert "[2J" in reason and reason.isprintable()
 
 
 def test_tables_that_would_exhaust_memory_are_rejected():

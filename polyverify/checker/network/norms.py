@@ -95,7 +95,7 @@ def is_sum_of_squares(layer: Sum) -> bool:
 
 
 def _is_unscaled(term: Term) -> bool:
-    return (term.a, term.b) == (1, 0) and bool((term.factors == 1).all() and (term.divisors == 1).all())
+    return term.a == 1 and term.b == 0 and bool((term.factors == 1).all() and (term.divisors == 1).all())
 
 
 def _is_centred(network: Network, parts: Sequence[int]) -> bool:
