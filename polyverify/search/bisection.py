@@ -16,6 +16,7 @@ from polyverify.search.preparation import Prepared
 from polyverify.search.trees import TreeBuilder
 
 _PROBED_SIDES = 12
+_OPENING_INPUTS, _OPENING_BOXES = 4, 64  # tuned
 _DECISIVE = 0.25  # tuned: a smaller gain says less about a side than its width does
 
 
@@ -102,9 +103,21 @@ class Bisection:
         faces = face(_boxes(monotone), monotone["directions"].T)
         nodes = tree.branch(monotone["node"], Kind.FACE, faces=monotone["directions"])
         children = [Branches(node=nodes, lo=faces.lo.T, hi=faces.hi.T, gains=monotone["gains"])]
-        if splits.any():
+        if splits.any() and search.rounds == 1 and self.prepared.dimension <= _OPENING_INPUTS:
+            children.append(self._open(parents, tree))
+        elif splits.any():
             children.append(self._halve(parents.take(splits), weights[splits], tree, search))
         return Branches.join(children)
+
+    def _open(self, root: Branches, tree: TreeBuilder) -> Branches:
+        """Halve the root several times at once, since a pass over a few boxes costs as much as over a hundred."""
+        boxes = Branches({key: root[key] for key in self.root()})
+        while 2 * boxes.count <= max(2, min(_OPENING_BOXES, self.prepared.batch // 16)):
+            sides = self._weights(boxes).argmax(axis=1)
+            cut = joined(list(halves(_boxes(boxes), sides)))
+            nodes = tree.branch(boxes["node"], Kind.HALVE, variables=sides)
+            boxes = Branches(node=nodes, lo=cut.lo.T, hi=cut.hi.T, gains=np.zeros_like(cut.lo.T))
+        return boxes
 
     def _halve(self, parents: Branches, weights: Floats, tree: TreeBuilder, search: Search) -> Branches:
         self._probe(parents, weights, search)
