@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from polyverify.checking import check as check
+    from polyverify.classification.robust import robust as robust
     from polyverify.compression.compress import compress as compress
     from polyverify.compression.mergeable import mergeable as mergeable
     from polyverify.errors import InputError as InputError
@@ -36,6 +37,7 @@ _HOMES = {
     "mergeable": "compression.mergeable",
     "regions": "polyhedra.regions",
     "space": "spaces.space",
+    "robust": "classification.robust",
     "train": "training.train",
 }
 __all__ = list(_HOMES)

@@ -7,6 +7,7 @@ import math
 from fractions import Fraction
 
 from polyverify.arrays import Json
+from polyverify.class_texts import agreement_headline, robust_headline
 from polyverify.digits import above, at_least, at_most, below, exact, outward, percentage, resolving
 
 _SHOWN_SHARE = 1e-4  # of an output's span: printing moves an extreme by less than this
@@ -124,6 +125,10 @@ def headline(kind: str, claim: Json) -> str:
         return distance_headline(claim)
     if kind == "space":
         return space_headline(claim)
+    if kind == "classes":
+        return agreement_headline(claim)
+    if kind == "robust":
+        return robust_headline(claim)
     if kind == "audit":
         return audit_headline(claim)
     if kind == "export":

@@ -9,12 +9,14 @@ import typer
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.certify import distance_lines
+from polyverify.cli.summaries.classes import agreement_lines
 from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.summaries.fit import fit_lines
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.readers.saved import is_native_file
 from polyverify.verification.certify import certify
+from polyverify.verification.distance import Distance
 
 
 def _reading_of_b(path: Path, prefix: str | None, samples: Path | None, of_a: Reading) -> Reading:
@@ -42,8 +44,13 @@ def command(
         str | None, typer.Option(help="Prove or refute this distance: 0.01, or 1% of A's span.")
     ] = None,
     gap: Annotated[
-        str | None, typer.Option(help="How far the bound may exceed the witness (5% without --eps).")
+        str | None, typer.Option(help="How far the bound may exceed the witness (5%; for classes 25%).")
     ] = None,
+    same_class: Annotated[
+        bool, typer.Option("--same-class", help="Find the lead of A's class beyond which B picks it too.")
+    ] = False,
+    margin: Annotated[str | None, typer.Option(help="For --same-class: prove or refute this margin.")] = None,
+    threshold: options.Threshold = None,
     output: options.Output = None,
     box: options.Box = None,
     box_from: options.BoxFrom = None,
@@ -83,6 +90,9 @@ def command(
             where=where,
             near=near,
             gap=gap,
+            same_class=same_class,
+            margin=margin,
+            threshold=threshold,
             timeout=timeout,
             seed=seed,
             jobs=jobs,
@@ -90,7 +100,7 @@ def command(
             progress=progress,
         )
     lines = [
-        *distance_lines(result),
+        *(distance_lines(result) if isinstance(result, Distance) else agreement_lines(result)),
         *fit_lines(result),
         *context_lines(options.claimed_box(result), *models),
         *options.saved(result, output, force, title),

@@ -19,6 +19,10 @@ def command(
     eps: Annotated[
         str | None, typer.Option(help="The error allowed: 0.01, 1% of the span, or one per output.")
     ] = None,
+    keep_class: Annotated[
+        str | None, typer.Option(metavar="MARGIN", help="Keep the class wherever it leads by more than this.")
+    ] = None,
+    threshold: options.Threshold = None,
     max_size: Annotated[int | None, typer.Option(help="In place of --eps: the numbers allowed.")] = None,
     dtype: Annotated[str | None, typer.Option(help="int16, for the fewest bytes of integer code.")] = None,
     max_bytes: Annotated[
@@ -66,6 +70,8 @@ def command(
             require=require or (),
             target=target or None,
             extrapolate=extrapolate,
+            keep_class=keep_class,
+            threshold=threshold,
             method=method,
             max_size=max_size,
             dtype=dtype,

@@ -24,6 +24,7 @@ COMMANDS = (
     "certify",
     "bounds",
     "space",
+    "robust",
     "audit",
     "train",
     "export",

@@ -42,6 +42,9 @@ Require = Annotated[
         help="'0 <= y0 <= 5', 'y0 < y1 or x0 > 2', 'y0 increasing in x1' or FILE.vnnlib. Repeatable."
     ),
 ]
+Threshold = Annotated[
+    str | None, typer.Option(help="Where the class of a model with one output changes; 0.5 after a sigmoid.")
+]
 Threads = Annotated[int, typer.Option("--jobs", help="Threads for the search; -1 for every core.")]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler, for long searches.")]
 Title = Annotated[str | None, typer.Option(help="The heading of the report.")]

@@ -7,7 +7,10 @@ from threadpoolctl import threadpool_limits
 
 from polyverify.arrays import Floats
 from polyverify.claim_texts import spelled_condition
+from polyverify.classification.agreement import counted_rows, margin_limit
+from polyverify.classification.scoring import head_name, threshold_for
 from polyverify.compression.guarantees import Guarantee, Guarantees
+from polyverify.compression.kept_class import KeptClass
 from polyverify.compression.kept_requirements import KeptRequirements
 from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
@@ -60,6 +63,15 @@ def _kept(required: Specification, domain: ConditionedBox, eps: Floats | None, s
     return kept
 
 
+def _kept_class(
+    domain: ConditionedBox, margin: float | str, threshold: float | str | None, seed: int
+) -> KeptClass:
+    head = head_name(domain.model)
+    return KeptClass(
+        domain, margin_limit(margin).number, threshold_for(domain.model, threshold, head), head, seed
+    )
+
+
 def _merged(task: Task, degree: int | None) -> Compression:
     from polyverify.compression.merging.merge import merge
 
@@ -89,6 +101,8 @@ def compress(
     where: "Expressions | None" = None,
     near: RowsLike | None = None,
     require: "Requirements" = (),
+    keep_class: float | str | None = None,
+    threshold: float | str | None = None,
     method: str = "best",
     max_size: int | None = None,
     dtype: str | None = None,
@@ -109,6 +123,8 @@ def compress(
     With `dtype="int16"` the size is the bytes of integer code, which `max_bytes` can limit in place of `eps`.
     `where` and `near` confine the model to a part of the box, outside which it refuses inputs. Each of `require`,
     as `bounds` takes it, is proved of the compressed model.
+    With `keep_class`, a margin, it picks the original's class wherever that leads by more; `eps` is then optional.
+    A single output has two classes, about `threshold`.
     """
     deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
     eps = "1%" if sweep and eps is None and max_size is None else eps
@@ -120,7 +136,9 @@ def compress(
         if max_size is not None or sweep or (method, form) != ("best", "any"):
             raise InputError("--dtype int16 takes no --max-size, --sweep, --form or --method; drop one.")
         max_size = max_bytes
-    if (eps is None) == (max_size is None):
+    if threshold is not None and keep_class is None:
+        raise InputError("--threshold says where the class changes; give --keep-class, or leave it out.")
+    if (eps is None) == (max_size is None) and (eps is not None or keep_class is None):
         raise InputError(
             f"There must be one goal; give either --eps or --max-{'bytes' if integers else 'size'}."
         )
@@ -147,9 +165,21 @@ def compress(
         guarantees: list[Guarantee] = []
         if required.requirements:
             guarantees.append(_kept(required, domain, scope.eps, seed))
+        kept_class = None if keep_class is None else _kept_class(domain, keep_class, threshold, seed)
+        if kept_class is not None:
+            guarantees.append(kept_class)
+            if kept_class.head is None and eps is None and max_size is None:
+                scope = replace(scope, eps=kept_class.score_eps())
         task = Task(original, scope.box, scope.eps, max_size, effort, seed, deadline, workers, progress)
         task = replace(task, where=domain.where, known=domain.known, guarantees=Guarantees(tuple(guarantees)))
-        if method == "merge":
+        if kept_class is not None and kept_class.head is not None:
+            if required.requirements or integers or sweep or (method, form) != ("best", "any"):
+                raise InputError(
+                    f"With a final {kept_class.head}, --keep-class takes no --require, --dtype, --sweep, --form or "
+                    "--method; drop that, or give the model of the scores, whose class is the same."
+                )
+            result = kept_class.restored(best(kept_class.for_scores(task), form), task)
+        elif method == "merge":
             result = _merged(task, degree)
         elif integers:
             from polyverify.compression.quantising.quantise import quantise
@@ -162,4 +192,8 @@ def compress(
             result = best(task, form)
     if missing := [own.key for own in guarantees if own.key not in result.bundle.claim]:
         raise ProofError(f"The method left {', '.join(missing)} out of its claim.")
+    if kept_class is not None:
+        result = result.noted(
+            **counted_rows(scope, original, result.model, result.bundle.claim[kept_class.key])
+        )
     return scope.noted(result)

@@ -27,6 +27,12 @@ class Compression(Distance):
         return tuple(self.to_json().get("requirements", ()))
 
     @property
+    def margin(self) -> float | None:
+        """With `keep_class`: wherever the original's class leads by more, the compressed model picks it too."""
+        kept = self.bundle.claim.get("keep_class")
+        return None if kept is None else float(kept["margin"])
+
+    @property
     def numbers_before(self) -> int:
         return int(self.bundle.claim["numbers_before"])
 

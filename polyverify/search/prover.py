@@ -43,7 +43,7 @@ class Aims:
 
     `goals` gives the upper bounds to reach, which may rise as witnesses are found; infinity asks for any finite
     bound. `units` makes the quantities comparable. If time is short, the work goes to the worst of them or,
-    `evenly`, to wherever it gains most.
+    `evenly`, to wherever it gains most. With `own_domains`, each quantity has one in place of `domain`.
     """
 
     domain: Domain
@@ -52,6 +52,10 @@ class Aims:
     goals: Callable[[], Floats]
     units: Floats
     evenly: bool = False
+    own_domains: Sequence[Domain] = ()
+
+    def domain_of(self, quantity: int) -> Domain:
+        return self.own_domains[quantity] if self.own_domains else self.domain
 
 
 @dataclass
@@ -158,7 +162,7 @@ class _Race:
         self._collect()
 
     def _taylor_search(self, members: Ints) -> Search:
-        domain, quantities = self.aims.domain, [self.quantities[k] for k in members]
+        domain, quantities = self.aims.domain_of(members[0]), [self.quantities[k] for k in members]
         program, first = domain.program, quantities[0]
         faces = (
             len(members) == 1 and not (domain.conditions or first.differences) and first.slope_input is None
@@ -175,7 +179,7 @@ class _Race:
     def _start_taylor(self, members: Ints) -> None:
         """Differences share one tree, since each box bounds them all. A single network's extremes lie apart."""
         self.taylor.started = True
-        shared = any(self.quantities[k].differences for k in members)
+        shared = not self.aims.own_domains and any(self.quantities[k].differences for k in members)
         for own in [members] if shared else members[:, None]:
             self.searches.append(search := self._taylor_search(own))
             self.taylor.searches[search] = own
@@ -185,7 +189,7 @@ class _Race:
         from polyverify.search.decomposition import Decomposition  # loads numba
         from polyverify.search.packing import packed
 
-        domain = self.aims.domain
+        domain = self.aims.domain_of(k)
         if len(domain.program.root.values) - len(domain.box.lo) > 4 * _MOST_ROWS:
             return None
         try:

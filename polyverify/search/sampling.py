@@ -43,10 +43,15 @@ def survey(models: list[Model], box: Floats, rng: np.random.Generator) -> Floats
     points = np.vstack(
         [random_points(box, count, rng), *(separable_extremes(model, box) for model in models)]
     )
+    require_defined(models, points)
+    return points
+
+
+def require_defined(models: list[Model], points: Floats) -> None:
+    """Refuse models that have no value at one of the points."""
     for model in models:
         if len(bad := points[~np.isfinite(model.evaluate(points)).all(axis=1)]):
             raise unbounded(models, bad[0])
-    return points
 
 
 def unbounded(models: list[Model], point: Floats) -> InputError:

@@ -144,16 +144,28 @@ class Climber(Record):
                 self.offer(points)
 
     def _climb(self, points: Floats, quantity: Ints, steps: Floats) -> Floats:
-        """Sign-gradient ascent with a step per coordinate that halves when its sign turns (Rprop)."""
-        before, columns = np.zeros_like(points), np.arange(len(points))
-        top, summit = np.full(len(points), -np.inf), points
-        for _ in range(_ROUNDS):
-            values, gradient = self._measure.gradients(points, quantity)
-            height = self._confined(values)[quantity, columns]
-            higher = height > top
-            top, summit = np.where(higher, height, top), np.where(higher[:, None], points, summit)
-            direction = np.sign(np.nan_to_num(gradient))
-            steps = steps * np.where(direction * before < 0, 0.4, 1.1)
-            points, before = np.clip(points + steps * direction, *self.box.T), direction
+        def height(at: Floats) -> tuple[Floats, Floats]:
+            values, gradient = self._measure.gradients(at, quantity)
+            return self._confined(values)[quantity, np.arange(len(at))], gradient
+
+        summit, _ = ascend(height, points, steps, *self.box.T)
         self.offer(summit)
         return summit
+
+
+def ascend(
+    height: Callable[[Floats], tuple[Floats, Floats]], points: Floats, steps: Floats, lo: Floats, hi: Floats
+) -> tuple[Floats, Floats]:
+    """Sign-gradient ascent with a step per coordinate that shrinks when its sign turns (Rprop).
+
+    `height` gives a value and its gradient for each point. Returns each point's summit and its height.
+    """
+    before, top, summit = np.zeros_like(points), np.full(len(points), -np.inf), points
+    for _ in range(_ROUNDS):
+        heights, gradient = height(points)
+        higher = heights > top
+        top, summit = np.where(higher, heights, top), np.where(higher[:, None], points, summit)
+        direction = np.sign(np.nan_to_num(gradient))
+        steps = steps * np.where(direction * before < 0, 0.4, 1.1)
+        points, before = np.clip(points + steps * direction, lo, hi), direction
+    return summit, top

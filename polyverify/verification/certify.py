@@ -1,5 +1,7 @@
 """`certify`: how far one model is from another, or from a closed form."""
 
+from typing import TYPE_CHECKING
+
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
@@ -13,6 +15,9 @@ from polyverify.verification.requirements import Expressions, parse_where
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance, amount
 from polyverify.workers import Workers
+
+if TYPE_CHECKING:
+    from polyverify.classification.agreement import Agreement
 
 DEFAULT_GAP = 0.05
 
@@ -31,18 +36,29 @@ def certify(
     near: RowsLike | None = None,
     eps: Tolerance | None = None,
     gap: float | str | None = None,
+    same_class: bool = False,
+    margin: float | str | None = None,
+    threshold: float | str | None = None,
     timeout: float = 60,
     seed: int = 0,
     jobs: int = -1,
     scheduler: str | None = None,
     progress: Progress = silent,
-) -> Distance:
-    """Bound sup |a - b| on the box to within `gap` of a witness, or prove or refute that it is at most `eps`."""
+) -> "Distance | Agreement":
+    """Bound sup |a - b| on the box to within `gap` of a witness, or prove or refute that it is at most `eps`.
+
+    With `same_class` the result is an `Agreement`: wherever a's top score leads by more than its `margin`, b picks
+    the same class. Give a `margin` to prove or refute that one. A single output has two classes, about `threshold`.
+    """
     deadline = Deadline.after(timeout)
     if (b is None) == (formula is None):
         raise InputError(
             "There must be one thing to compare with; give a second model or a formula, not both."
         )
+    if (same_class := same_class or margin is not None) and eps is not None:
+        raise InputError("--eps is about the distance; with --same-class, give --margin in its place.")
+    if threshold is not None and not same_class:
+        raise InputError("--threshold says where the class changes; give --same-class, or leave it out.")
     first = load_for_proof(a, as_read, takes_conditions=True)
     second, remarks = (
         formula_model(formula, first)
@@ -54,10 +70,15 @@ def certify(
     )
     scope = scope.confined(parse_where(where, first), second.where, near=near, seed=seed).with_eps(eps)
     scope = scope.with_remarks(remarks)
+    limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
+    if same_class:
+        from polyverify.classification.agreement import agreement
+
+        share = None if gap is None else amount(gap, "the gap")[0]
+        return agreement(scope, second, threshold, margin, share, seed, limits, progress)
     slack = amount(gap, "the gap")[0] if gap is not None else DEFAULT_GAP if eps is None else None
     progress("Searching for the worst input", 0)
     comparison = Comparison(first, second, scope.box, seed=seed, where=scope.where, known=scope.domain.known)
-    limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     proposal = comparison.prove(scope.eps, slack, limits, staged(progress, "Splitting the box"))
     if scope.eps is None and slack is not None:
         proposal = comparison.judged_by_gap(proposal, slack)

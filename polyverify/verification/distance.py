@@ -85,6 +85,7 @@ class Comparison:
         self.models, self.box, self.where = [first, second], box, where
         points = survey(self.models, box, np.random.default_rng(seed))
         links = guess_links(first, second, points) if links is None else links
+        self.links = links
         self._stated = stated_domain(first, box, where)
         self._preparation = Preparation(self.models, box, points, links, self._stated)
         self.prepared = self._preparation.build()

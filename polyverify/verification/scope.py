@@ -90,7 +90,7 @@ class Scope:
         if observations is not None:
             rows: Floats | None = observations.x
         else:
-            rows = model.rows if box_from is None else _rows(box_from, model)
+            rows = model.rows if box_from is None else input_rows(box_from, model)
         default = None if box_from is None or rows is None else rows_box(rows)
         sides = box_for(box, *models, default=default)
         remarks = []
@@ -121,7 +121,7 @@ class Scope:
         where = all_of([self.model.where, *conditions])
         if near is None:
             return replace(self, where=where)
-        rows = _rows(near, self.model)
+        rows = input_rows(near, self.model)
         fitted = fit_neighbourhood(self.model, self.box, rows, not inputs_only, seed)
         known = rows if self.rows is None else self.rows
         scope = replace(self, where=all_of([where, fitted.where]), neighbourhood=fitted, rows=known)
@@ -207,10 +207,10 @@ def _observations(source: RowsLike | None, target: TargetLike, model: Model) -> 
     if isinstance(source, str | os.PathLike):
         return read_observations(source, model, target)
     inputs, values, names = split_targets(source, target)
-    return observations_of(_rows(inputs, model), values, names, model)
+    return observations_of(input_rows(inputs, model), values, names, model)
 
 
-def _rows(source: RowsLike, model: Model) -> Floats:
+def input_rows(source: RowsLike, model: Model) -> Floats:
     """The model's inputs from a table's path, a data frame, or an array with one column for each input."""
     if isinstance(source, str | os.PathLike):
         from polyverify.data.points import read_inputs
@@ -221,11 +221,9 @@ def _rows(source: RowsLike, model: Model) -> Floats:
     except (TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise
-        raise InputError("The rows for the box are no numbers; give a table's path or an array.") from None
+        raise InputError("The rows are no numbers; give a table's path or an array.") from None
     if rows.ndim != 2 or rows.shape[1] != model.inputs or not len(rows):
-        raise InputError(
-            f"The rows for the box have shape {rows.shape}; give an array of shape (n, {model.inputs})."
-        )
+        raise InputError(f"The rows have shape {rows.shape}; give an array of shape (n, {model.inputs}).")
     if not np.isfinite(rows).all():
-        raise InputError("A row for the box holds NaN or infinity; remove it or fill it in.")
+        raise InputError("A row holds NaN or infinity; remove it or fill it in.")
     return rows

@@ -134,5 +134,5 @@ def test_a_frame_s_columns_go_by_name():
 
 @pytest.mark.parametrize("rows", [[], [1.0, 2.0], [[1.0, np.nan]], [["a", "b"]]])
 def test_bad_rows_are_refused(rows):
-    with pytest.raises(InputError, match="for the box"):
+    with pytest.raises(InputError, match="row"):
         Scope.of(KAN, box_from=rows)

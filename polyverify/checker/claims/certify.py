@@ -15,10 +15,16 @@ def _in_one_order(ours: list[str], theirs: list[str], letter: str) -> bool:
     return all(places.get(name, place) == place for place, name in enumerate(theirs))
 
 
-def verify(evidence: Evidence) -> None:
+def read_pair(evidence: Evidence) -> tuple[Network, Network]:
+    """The two models of a comparison."""
     evidence.only_files("a.json", "b.json")
     first, second = (Network(evidence.model(name)) for name in ("a.json", "b.json"))
     in_order = map(_in_one_order, first.names, second.names, "xy")
     require(all(in_order), "the models give one name to different columns")
+    return first, second
+
+
+def verify(evidence: Evidence) -> None:
+    first, second = read_pair(evidence)
     claim, proof = evidence.claim(CLAIM, OPTIONAL), fields(evidence.certificate["proof"], PROOF)
     verify_distance(claim, proof, first, second, evidence.progress)

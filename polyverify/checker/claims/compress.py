@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from polyverify.checker.claims import minimality
 from polyverify.checker.claims.bounds import verify_requirements
+from polyverify.checker.claims.classes import verify_kept_class
 from polyverify.checker.claims.distance import CLAIM, PROOF, verify_distance
 from polyverify.checker.network.graph import Network, count_reals
 from polyverify.checker.network.strict_json import Json, fields, require, same
@@ -19,6 +20,7 @@ def _verify_requirements(claim: Json, proof: Json, contents: list[Json], progres
 # What a claim may state besides the distance. The proof has an entry of the same key, which the function is given.
 GUARANTEES: dict[str, Callable[[Json, Json, list[Json], Progress], None]] = {
     "requirements": _verify_requirements,
+    "keep_class": verify_kept_class,
 }
 _OPTIONAL = " ".join(["where", *GUARANTEES])
 

@@ -18,11 +18,13 @@ KINDS = {
     "audit": "audit.claim",
     "bounds": "bounds",
     "certify": "certify",
+    "classes": "classes",
     "compress": "compress",
     "export": "export.claim",
     "mergeable": "mergeable",
     "regions": "regions.claim",
     "space": "space.claim",
+    "robust": "robust",
 }
 
 

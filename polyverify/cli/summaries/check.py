@@ -8,10 +8,13 @@ import numpy as np
 
 from polyverify.checking import Accepted, Check
 from polyverify.claim_texts import Named, required_text, spelled_condition
+from polyverify.classification.robust import Robustness
 from polyverify.cli.summaries.bounds import bounds_lines
 from polyverify.cli.summaries.certify import distance_lines
+from polyverify.cli.summaries.classes import agreement_lines
 from polyverify.cli.summaries.compress import compression_lines
 from polyverify.cli.summaries.regions import regions_lines, stated_edge_lines
+from polyverify.cli.summaries.robust import robustness_lines
 from polyverify.cli.summaries.space import space_lines
 from polyverify.cli.terminal import Lines
 from polyverify.compression.outcome import Compression
@@ -20,7 +23,7 @@ from polyverify.errors import InputError
 from polyverify.model.boxes import box_text
 from polyverify.model.stored_conditions import condition_from
 from polyverify.polyhedra.regions import Regions
-from polyverify.results import Bundle
+from polyverify.results import Bundle, Result
 from polyverify.spaces.result import DesignSpace
 from polyverify.verification.bounds import Bounds
 from polyverify.verification.distance import Distance
@@ -79,6 +82,9 @@ def _keyed_lines(claim: dict[str, Any]) -> Lines:
 
 def _worded_lines(bundle: Bundle) -> Iterator[tuple[str, str]]:
     """The lines of the command that made the bundle."""
+    if bundle.kind == "robust":
+        yield from robustness_lines(Robustness(bundle))
+        return
     if bundle.kind == "bounds":
         model = bundle.model("model.json")
         yield from bounds_lines(Bounds(bundle), model)
@@ -89,6 +95,9 @@ def _worded_lines(bundle: Bundle) -> Iterator[tuple[str, str]]:
     elif bundle.kind == "space":
         model = bundle.model("model.json")
         yield from space_lines(DesignSpace(bundle))
+    elif bundle.kind == "classes":
+        model = bundle.model("a.json")
+        yield from agreement_lines(Result(bundle))
     elif bundle.kind == "certify":
         model = bundle.model("a.json")
         yield from distance_lines(Distance(bundle))
@@ -101,7 +110,7 @@ def _worded_lines(bundle: Bundle) -> Iterator[tuple[str, str]]:
 def _claim_lines(accepted: Accepted) -> Lines:
     # Without its notes, the bundle can show nothing that the checker has not derived.
     bundle = Bundle(accepted.certificate | {"notes": {}}, accepted.files)
-    if bundle.kind in ("bounds", "certify", "compress", "regions", "space"):
+    if bundle.kind in ("bounds", "certify", "classes", "compress", "regions", "robust", "space"):
         with suppress(InputError):  # the checker reads some models that the rest of the package refuses
             return list(_worded_lines(bundle))
     return _keyed_lines(_with_texts(bundle.claim, bundle.names))

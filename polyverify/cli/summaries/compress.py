@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 from polyverify.cli.summaries.certify import distance_lines
+from polyverify.cli.summaries.classes import margin_lines
 from polyverify.cli.terminal import Lines
 from polyverify.compression.outcome import Compression
 from polyverify.digits import above, below, percentage
@@ -19,6 +20,8 @@ def compression_lines(result: Compression) -> Lines:
     yield from distance_lines(result)
     for required in result.requirements:
         yield "required", f"{required['text']}: proved of the compressed model"
+    if "keep_class" in facts:
+        yield from margin_lines(result, facts["keep_class"], "the original", "the compressed model")
     if "bytes_after" in facts:
         before, after = facts["bytes_before"], facts["bytes_after"]
         yield "size", f"{before:,} bytes in float32 -> {after:,} in int16, {_size_change(before, after)}"

@@ -8,12 +8,13 @@ from polyverify.claim_texts import required_text
 from polyverify.digits import below
 from polyverify.model import Model
 from polyverify.reports.document import Report, Section, Table, Tile, attempted, proved
-from polyverify.reports.kinds import certify
+from polyverify.reports.kinds import certify, classes
 from polyverify.reports.pictures.search import budgets, size_curve
 from polyverify.reports.scope import scope
 from polyverify.results import Bundle
 
 FILES = {"original.json": "Original", "compressed.json": "Compressed"}
+_ROLES = "the original", "the compressed model"
 
 
 def size_tile(claim: Json) -> Tile:
@@ -51,6 +52,13 @@ def _requirements(claim: Json, model: Model) -> Iterator[Section]:
         yield Section("Requirements", table=table, placement="first screen")
 
 
+def _kept_class(claim: Json, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
+    if kept := claim.get("keep_class"):
+        text = classes.margin_sentence(kept, claim, models[0], *_ROLES)
+        yield Section("The class", "proved", text, placement="first screen")
+        yield from classes.sections(kept, claim, notes, models, _ROLES)
+
+
 def sections(claim: Json, proof: Json, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
     """The later sections on a compression, which the report of its export repeats."""
     yield from certify.comparison(claim, proof, models, ("the original", "the compressed"))
@@ -66,13 +74,14 @@ def describe(bundle: Bundle) -> Report:
     return Report(
         "Compression of a model",
         claim["verdict"],
-        certify.statement(claim, models[0], "the original", "the compressed model"),
+        certify.statement(claim, models[0], *_ROLES),
         scope(bundle, claim["box"], models[0].input_names, FILES),
         certify.tightness(claim, models[0]),
         [*certify.tiles(claim), size_tile(claim)],
         [str(notes["unchanged"])] if "unchanged" in notes else [],
         [
             *_requirements(claim, models[1]),
+            *_kept_class(claim, notes, models),
             *certify.by_output(claim, models[0]),
             *certify.whole_witness(claim, models[0]),
             *sections(claim, bundle.certificate["proof"], notes, models),

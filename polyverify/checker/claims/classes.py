@@ -1,0 +1,147 @@
+"""Wherever one model's top score leads by more than `margin`, a second model picks the same class.
+
+See docs/certificates/classes.md and proofs/classes.md. Write A and B for the two models' scores. A point that
+breaks the claim has classes i ≠ j with B_j ≥ B_i, although A_i leads by more than the margin. Each pair (i, j)
+has an inequality that rules such points out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import permutations
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lowering import lower, read_choices
+from polyverify.checker.bounds.quantity import Quantity
+from polyverify.checker.claims.certify import read_pair
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.scores import Scores, leads
+from polyverify.checker.network.strict_json import (
+    Json,
+    as_written,
+    fields,
+    integer,
+    listed,
+    real,
+    require,
+    texts,
+)
+from polyverify.checker.proof.evidence import Evidence, Progress
+from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
+from polyverify.checker.proof.stated_domain import StatedDomain
+
+AGREEMENT = "margin witness heads threshold"
+# How a pair of classes is ruled out; `ClassPairs.form` has their meanings.
+FORMS = ("change", "lead", "top")
+
+
+@dataclass(frozen=True)
+class ClassPairs:
+    """Two models' `scores` on a `domain` of their program. `floor` is at most the margin that is to be proved."""
+
+    domain: Domain
+    scores: Sequence[Scores]
+    floor: float
+
+    @property
+    def names(self) -> dict[str, tuple[int, int]]:
+        return {f"{i} to {j}": (i, j) for i, j in permutations(range(self.scores[0].classes), 2)}
+
+    def _parts(self, i: int, j: int, floor: float = 0.0) -> tuple[Quantity, Quantity]:
+        """At most B_i - B_j; and the change that, added to it, gives at least A_i - A_j - floor."""
+        first, second = (
+            own.advantage(views, i, j, upward)
+            for own, views, upward in zip(self.scores, self.domain.program.views, (True, False), strict=True)
+        )
+        lowered = first[0].then(Fraction(1), -Fraction(floor)), *first[1:]
+        return Quantity(second), -Quantity(differences=tuple(zip(lowered, second, strict=True)))
+
+    def _shortfall(self, i: int, k: int) -> Quantity:
+        """At most 0 wherever A_i - A_k ≥ floor."""
+        kept, change = self._parts(i, k, self.floor)
+        return -(kept + change)
+
+    def form(self, i: int, j: int, form: str) -> tuple[Domain, Quantity]:
+        """A domain that holds every point that breaks the claim, and a quantity that is at least A's lead there.
+
+        `lead` bounds A_i - A_j where B_j ≥ B_i, and `top` only where A_i also leads the other classes.
+        `change` bounds (A_i - A_j) - (B_i - B_j) where the models disagree. It varies slowly if they are close.
+        """
+        kept, change = self._parts(i, j)
+        others = [k for k in range(self.scores[0].classes) if k != i]
+        beaten = {"change": others, "lead": [], "top": [k for k in others if k != j]}[form]
+        conditions = (*self.domain.conditions, kept, *(self._shortfall(i, k) for k in beaten))
+        return Domain(self.domain.program, self.domain.box, conditions), (
+            change if form == "change" else kept + change
+        )
+
+
+def read_scores(claim: Json, networks: Sequence[Network]) -> tuple[StatedDomain, list[Scores]]:
+    """The domain and both models' scores. The networks lose their heads, unless a condition may read one."""
+    heads = zip(networks, listed(claim["heads"]), strict=True)
+    scores = [Scores.of(network, head, claim["threshold"]) for network, head in heads]
+    require(len(scores[0].nodes) == len(scores[1].nodes), "the models differ in their outputs")
+    scores[1].drop_head(networks[1])
+    if claim.get("where") is None:
+        scores[0].drop_head(networks[0])
+    stated = StatedDomain(claim, networks[0])
+    stated.require_within(networks[1])
+    return stated, scores
+
+
+def overturned_lead(stated: StatedDomain, second: Network, scores: Sequence[Scores], witness: Json) -> float:
+    """At least how far A's class leads at the witness; or 0 unless B is proved to prefer the other class."""
+    own, other = (integer(k, 0, scores[0].classes - 1) for k in listed(witness["classes"]))
+    first_scores = scores[0].at(stated.witnessed([witness["x"]]))
+    second_scores = scores[1].at(second.values(as_written(Interval(np.array([witness["x"]])))))
+    differs = second_scores.lo[other, 0] > second_scores.hi[own, 0]
+    return float(leads(first_scores, np.array([own])).lo[0]) if differs else 0.0
+
+
+def verdict(claim: Json) -> str:
+    """By the `limit` on the margin if there is one; or else by whether it is within `gap` of the witness."""
+    value = 0.0 if claim["witness"] is None else real(claim["witness"]["value"])
+    if claim["limit"] is not None:
+        require(claim["gap"] is None and claim["floor"] is None, "a claim has both a limit and a gap")
+        limit = as_written(Interval(np.array(real(claim["limit"]))))
+        return "refuted" if value > limit.hi else "proved" if claim["margin"] <= limit.lo else "undecided"
+    allowed = (1 + Fraction(repr(real(claim["gap"])))) * Fraction(value) + Fraction(real(claim["floor"]))
+    return "proved" if claim["margin"] <= allowed else "undecided"
+
+
+def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], progress: Progress) -> None:
+    """`claim` has a domain and the keys of `AGREEMENT`. The networks must be fresh, since they are changed."""
+    stated, scores = read_scores(claim, networks)
+    margin, floor = real(claim["margin"]), real(fields(proof, "choices floor forms trees")["floor"])
+    require(0 <= floor <= margin, "the margin is below its proof's floor")
+    if claim["witness"] is not None:
+        value = real(fields(claim["witness"], "x classes value")["value"])
+        shown = overturned_lead(stated, networks[1], scores, claim["witness"])
+        require(0 < value <= shown, "the witness is overstated")
+
+    program = lower(networks, stated.box, read_choices(proof["choices"], networks))
+    pairs = ClassPairs(stated.on(program), scores, floor)
+    forms = texts(proof["forms"])
+    require(set(forms) <= set(FORMS), "the form of an inequality is unknown")
+    inequalities = {
+        name: Inequality(*pairs.form(*pair, form), margin)
+        for (name, pair), form in zip(pairs.names.items(), forms, strict=True)
+    }
+    verify_inequalities(program, inequalities, proof["trees"], progress)
+
+
+def verify_kept_class(claim: Json, proof: Json, contents: Sequence[Json], progress: Progress) -> None:
+    """The entry `keep_class` of a compression, on that claim's domain."""
+    kept = fields(claim["keep_class"], f"{AGREEMENT} limit")
+    domain = {"box": claim["box"], "where": claim.get("where")}
+    verify_agreement(kept | domain, proof, [Network(content) for content in contents], progress)
+    real(kept["limit"])
+    require(verdict(kept | {"gap": None, "floor": None}) == "proved", "the margin is above its limit")
+
+
+def verify(evidence: Evidence) -> None:
+    claim = evidence.claim(f"verdict box limit gap floor {AGREEMENT}", "where")
+    verify_agreement(claim, evidence.certificate["proof"], read_pair(evidence), evidence.progress)
+    require(claim["verdict"] == verdict(claim), "the verdict does not follow")

@@ -1,0 +1,191 @@
+"""Around each of some rows, a model keeps its class or its outputs (docs/certificates/robust.md).
+
+A row's *neighbourhood* is the part of the box in which each input is within radius·unit of the row's.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints
+from polyverify.checker.bounds.lowering import lower, read_choices
+from polyverify.checker.bounds.program import Program
+from polyverify.checker.bounds.quantity import Quantity, upper_bounds
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.scores import Scores, leads
+from polyverify.checker.network.strict_json import (
+    Json,
+    as_written,
+    box,
+    fields,
+    indices,
+    listed,
+    real,
+    reals,
+    require,
+)
+from polyverify.checker.proof.evidence import Evidence
+from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
+
+CLAIM = "verdict radius units box eps head threshold rows"
+_NEGATIVE = -(2.0**-1000)  # a rival's score must be below the class's own, not equal to it
+
+
+@dataclass(frozen=True)
+class Demands:
+    """On the neighbourhood of each of the `rows`, each quantity is at most its limit: shape (quantities, rows)."""
+
+    rows: Ints
+    quantities: dict[str, Quantity]
+    limits: Floats
+
+
+class Neighbourhoods:
+    """A claim's rows, and what is to hold around them. Without `eps`, the network loses its head."""
+
+    def __init__(self, claim: Json, network: Network, rows: Floats) -> None:
+        require(not network.where, "the model holds only under conditions")
+        self.network, self.rows, self.written = network, rows, as_written(Interval(rows))
+        self.units = as_written(Interval(reals(claim["units"], network.inputs)))
+        require(self.units.lo >= 0, "a unit is negative")
+        self.sides = Interval(-np.inf, np.inf) if claim["box"] is None else box(claim["box"], network.inputs)
+        self.box = self.sides if claim["box"] is None else as_written(self.sides)
+        require((self.sides.lo <= rows) & (rows <= self.sides.hi), "a row lies outside the box")
+        self.scores, self.eps = None, Interval(np.nan)
+        if claim["eps"] is None:
+            self.scores = Scores.of(network, claim["head"], claim["threshold"])
+            self.scores.drop_head(network)
+        else:
+            require(claim["head"] is None and claim["threshold"] is None, "a claim with eps has no classes")
+            self.eps = as_written(Interval(reals(claim["eps"], len(network.outputs))))[:, None]
+        self.centres = self._values(self.written)
+        # Each row's class, or -1 if none is proved to lead, or if the claim is about outputs.
+        self.classes = np.full(len(rows), -1)
+        if self.scores is not None:
+            top = self.centres.lo.argmax(axis=0)
+            self.classes = np.where(leads(self.centres, top).lo > 0, top, -1)
+
+    def _values(self, points: Interval) -> Interval:
+        return self.network(points) if self.scores is None else self.scores.at(self.network.values(points))
+
+    def _reach(self, radii: Floats) -> Interval:
+        return as_written(Interval(radii))[:, None] * self.units
+
+    def boxes(self, rows: Ints, radii: Floats) -> Interval:
+        """Boxes of shape (inputs, n) that hold these rows' neighbourhoods, in floats and as written."""
+        reach = self._reach(radii).hi
+        ends = self.written[rows] + Interval(-reach, reach)
+        return Interval(np.maximum(ends.lo, self.box.lo).T, np.minimum(ends.hi, self.box.hi).T)
+
+    def demands(self, program: Program, rows: Ints) -> Iterator[Demands]:
+        """What must hold around these rows. Those that have the same quantities come together."""
+        if self.scores is None:
+            outputs = [Quantity((view,)) for view in program.outputs[0]]
+            quantities = {f"above {k}": own for k, own in enumerate(outputs)}
+            quantities |= {f"below {k}": -own for k, own in enumerate(outputs)}
+            centres = self.centres[:, rows]
+            yield Demands(rows, quantities, np.vstack([(self.eps + centres).lo, (self.eps - centres).lo]))
+            return
+        require(self.classes[rows] >= 0, "a row has no class")
+        for own in np.unique(self.classes[rows]).tolist():
+            members = rows[self.classes[rows] == own]
+            quantities = {
+                f"class {rival}": Quantity(self.scores.advantage(program.views[0], rival, own, upward=True))
+                for rival in range(self.scores.classes)
+                if rival != own
+            }
+            yield Demands(members, quantities, np.full((len(quantities), len(members)), _NEGATIVE))
+
+    def refutes(self, rows: Ints, radii: Floats, points: Floats) -> Bools:
+        """Whether each point surely lies in its row's neighbourhood, and surely has another class or outputs."""
+        written = as_written(Interval(points))
+        near = (abs(written - self.written[rows]).hi <= self._reach(radii).lo) | (points == self.rows[rows])
+        inside = (near & (self.sides.lo <= points) & (points <= self.sides.hi)).all(axis=1)
+        self.network.require_domain(Interval(points.min(axis=0), points.max(axis=0)))
+        values, classes = self._values(written), self.classes[rows]
+        if self.scores is None:
+            return np.asarray(inside & (abs(values - self.centres[:, rows]).lo > self.eps.hi).any(axis=0))
+        return np.asarray(inside & (classes >= 0) & (leads(values, classes).hi < 0))
+
+
+def taylor_bounds(program: Program, boxes: Interval, quantities: Sequence[Quantity]) -> Floats:
+    """The Taylor rule on many boxes, in bounded memory: shape (quantities, boxes)."""
+    starts = range(0, boxes.lo.shape[1], size := program.batch_size)
+    return np.hstack([upper_bounds(program, program.run(boxes[:, i : i + size]), quantities) for i in starts])
+
+
+def verdict(verdicts: Sequence[str]) -> str:
+    """The worst of the rows' verdicts."""
+    return "refuted" if "refuted" in verdicts else "undecided" if "undecided" in verdicts else "proved"
+
+
+def _verify_proved(near: Neighbourhoods, rows: Ints, radii: Floats, evidence: Evidence) -> None:
+    proof, networks = fields(evidence.certificate["proof"], "box choices trees"), [near.network]
+    program = lower(networks, box(proof["box"], None), read_choices(proof["choices"], networks))
+    inequalities = {}
+    for demands in near.demands(program, rows):
+        boxes = near.boxes(demands.rows, radii[demands.rows])
+        inside = (program.box.lo <= boxes.lo.T) & (program.box.hi >= boxes.hi.T)
+        require(inside, "a neighbourhood leaves the proof's box")
+        quantities = list(demands.quantities.items())
+        settled = taylor_bounds(program, boxes, [own for _, own in quantities]) <= demands.limits
+        for place in np.flatnonzero(~settled.all(axis=0)).tolist():
+            domain = Domain(program, boxes[:, place])
+            for k in np.flatnonzero(~settled[:, place]).tolist():
+                name, quantity = quantities[k]
+                limit = float(demands.limits[k, place])
+                inequalities[f"row {demands.rows[place]}: {name}"] = Inequality(domain, quantity, limit)
+    verify_inequalities(program, inequalities, proof["trees"], evidence.progress)
+
+
+def _radii(claim: Json, entries: Sequence[Json]) -> tuple[Floats, Floats]:
+    """For each row, the radius that is claimed to hold and the one that its witness refutes; NaN for neither."""
+    if claim["radius"] is None:
+        ends = [[np.nan if end is None else real(end) for end in listed(own["radius"])] for own in entries]
+        holding, failing = np.reshape(ends, (len(entries), 2)).T
+        return holding, failing
+    radius = real(claim["radius"])
+    holding, failing = (
+        np.array([radius if own["verdict"] == word else np.nan for own in entries])
+        for word in ("proved", "refuted")
+    )
+    return holding, failing
+
+
+def row_verdict(claim: Json, holding: float | None, failing: float | None) -> str:
+    """Without a stated radius, a row is proved if the radius that fails is within `gap` of the one that holds."""
+    if holding is None:
+        return "undecided"
+    if failing is None:
+        return "proved" if holding >= real(claim["most"]) else "undecided"
+    allowed = (1 + Fraction(repr(real(claim["gap"])))) * Fraction(holding)
+    return "proved" if failing <= allowed else "undecided"
+
+
+def verify(evidence: Evidence) -> None:
+    evidence.only_files("model.json")
+    largest = evidence.certificate["radius"] is None
+    claim, network = evidence.claim(CLAIM + " gap most" * largest), Network(evidence.model("model.json"))
+    entries = [fields(own, "row class verdict x" + " radius" * largest) for own in listed(claim["rows"])]
+    require(len(entries) > 0, "the claim has no rows")
+    near = Neighbourhoods(claim, network, reals([own["row"] for own in entries], None, network.inputs))
+    stated = indices([0 if own["class"] is None else own["class"] + 1 for own in entries], 1 << 30) - 1
+    require(stated == near.classes, "a row's class is misstated")
+
+    verdicts = [own["verdict"] for own in entries]
+    require(set(verdicts) <= {"proved", "refuted", "undecided"}, "a row's verdict is unknown")
+    require(claim["verdict"] == verdict(verdicts), "the verdict does not follow")
+    if largest:
+        require(
+            verdicts == [row_verdict(claim, *own["radius"]) for own in entries], "a verdict does not follow"
+        )
+    holding, failing = _radii(claim, entries)
+    require(~(holding < 0), "a radius is negative")
+    require([own["x"] is None for own in entries] == np.isnan(failing), "a witness is missing or has no use")
+    if len(refuted := np.flatnonzero(~np.isnan(failing))):
+        points = reals([entries[row]["x"] for row in refuted], None, network.inputs)
+        require(near.refutes(refuted, failing[refuted], points), "a witness does not refute its row")
+    if len(proved := np.flatnonzero(~np.isnan(holding))):
+        _verify_proved(near, proved, holding, evidence)

@@ -1,0 +1,115 @@
+"""Claims about classes and robustness in the words and figures that every display shares."""
+
+import math
+from collections import Counter
+from fractions import Fraction
+
+from polyverify.arrays import Json
+from polyverify.claim_texts import Named
+from polyverify.digits import at_least, at_most, below, exact, percentage
+
+
+def class_label(own: int, model: Named, threshold: float | None) -> str:
+    """An output's name, or a side of the threshold."""
+    if threshold is None:
+        return model.output_names[own]
+    return f"{model.output_names[0]} {'>' if own else '<'} {exact(threshold)}"
+
+
+def lead_meaning(claim: Json) -> str:
+    """What a lead, and so a margin, is measured in. It follows "a lead is"."""
+    head, threshold = claim["heads"][0], claim["threshold"]
+    if threshold is None:
+        score = "output" if head is None else f"score before the {head} (logit)"
+        return f"the top {score} minus the next highest"
+    if head is None:
+        return f"the output's distance from the threshold of {exact(threshold)}"
+    return f"the distance of the score before the sigmoid (logit) from where the output is {exact(threshold)}"
+
+
+def _limit(claim: Json) -> float:
+    return math.inf if claim["limit"] is None else float(claim["limit"])
+
+
+def margin_text(claim: Json) -> str:
+    return at_most(claim["margin"], _limit(claim))
+
+
+def overturned_text(claim: Json) -> str:
+    """The lead that the witness is proved to have."""
+    return at_least(claim["witness"]["value"], _limit(claim))
+
+
+def agreement_headline(claim: Json) -> str:
+    """The margin that was found, against the limit or the gap that was asked for."""
+    holds = f"the classes agree wherever the lead is above {margin_text(claim)}"
+    if claim["verdict"] == "refuted":
+        limit = exact(claim["limit"])
+        return f"a lead of at least {overturned_text(claim)} is overturned, more than the margin of {limit}"
+    if claim["verdict"] == "proved":
+        return holds
+    if claim["limit"] is not None:
+        return f"the margin of {exact(claim['limit'])} is neither proved nor refuted; {holds}"
+    if claim["witness"] is None:
+        return f"no input was found at which the classes differ, but one is not ruled out; {holds}"
+    return f"the gap of {percentage(claim['gap'])} was not reached; {holds}"
+
+
+def witness_classes(claim: Json, model: Named, first: str, second: str) -> str:
+    """What the two models make of the witness."""
+    own, other = (class_label(k, model, claim["threshold"]) for k in claim["witness"]["classes"])
+    return (
+        f"{first} picks {own} with a lead of at least {overturned_text(claim)}, but {second} prefers {other}"
+    )
+
+
+def row_counts_text(counts: Json) -> str:
+    """For the note `row_counts`."""
+    inside = int(counts["inside"])
+    outside = int(counts["rows"]) - inside
+    text = f"{int(counts['beyond_margin']):,} of {inside:,} rows lead by more than the margin"
+    text += f", and the models disagree on {int(counts['disagreeing']):,}"
+    return text + (f"; {outside:,} more lie outside the domain" if outside else "")
+
+
+def kept_text(claim: Json) -> str:
+    """What stays around a row, for a claim of `robust`."""
+    if (eps := claim["eps"]) is None:
+        threshold = claim["threshold"]
+        return (
+            "the class stays" if threshold is None else f"the output stays on its side of {exact(threshold)}"
+        )
+    if len(set(eps)) > 1:
+        return "each output stays within its eps"
+    return f"{'the' if len(eps) == 1 else 'each'} output stays within {exact(eps[0])}"
+
+
+def has_units(claim: Json) -> bool:
+    """Whether the inputs move by different amounts, or by another than the radius itself."""
+    return set(claim["units"]) != {1}
+
+
+def radius_text(claim: Json, radius: float) -> str:
+    return f"{exact(radius)} times its unit" if has_units(claim) else exact(radius)
+
+
+def holding_radii(claim: Json) -> list[float]:
+    """The radius that is proved for each row, or 0, in ascending order. The claim states no radius of its own."""
+    return sorted(own["radius"][0] or 0.0 for own in claim["rows"])
+
+
+def robust_headline(claim: Json) -> str:
+    """How many rows have each verdict."""
+    counts, rows = Counter(own["verdict"] for own in claim["rows"]), len(claim["rows"])
+    of_rows = f"{counts['proved']:,} of {rows:,} {'row' if rows == 1 else 'rows'}"
+    if claim["radius"] is None:
+        known = f"known to within {percentage(claim['gap'])}, or is at least {exact(claim['most'])}"
+        text = f"the largest radius is {known}, for {of_rows}"
+        if median := holding_radii(claim)[rows // 2]:
+            moves = f"when each input moves by up to {radius_text(claim, median)}"
+            return f"{text}; for half of all rows or more, {kept_text(claim)} {moves}"
+        return text
+    share = below(Fraction(100 * counts["proved"], rows), 3)
+    others = "".join(f"; {counts[word]:,} {word}" for word in ("refuted", "undecided") if counts[word])
+    moves = f"when each input moves by up to {radius_text(claim, claim['radius'])}"
+    return f"for {of_rows} ({share}%), {kept_text(claim)} {moves}{others}"

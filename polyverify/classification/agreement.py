@@ -1,0 +1,120 @@
+"""`certify --same-class`: the margin beyond which two models pick the same class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.claims.classes import verdict
+from polyverify.classification.margins import MarginSearch, classifier_pair
+from polyverify.classification.scoring import Classifier, rivals
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.boxes import rows_inside
+from polyverify.progress import Progress, staged
+from polyverify.results import Bundle, Result, Witness
+from polyverify.search.branch_and_bound import Limits
+from polyverify.verification.scope import Scope
+from polyverify.verification.tolerances import Amount
+
+DEFAULT_GAP = 0.25
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """Of the known `rows`, how many lie in the domain, how many of those lead by more than the margin, and on how
+    many the models disagree. They are counted in floats, not proved.
+    """
+
+    rows: int
+    inside: int
+    beyond_margin: int
+    disagreeing: int
+
+
+@dataclass(frozen=True)
+class Agreement(Result):
+    """Wherever the first model's top score leads by more than `margin`, the second model picks the same class."""
+
+    @property
+    def margin(self) -> float:
+        """A proved upper bound on every lead that is overturned, in the units of the first model's scores."""
+        return float(self.bundle.claim["margin"])
+
+    @property
+    def head(self) -> str | None:
+        """The sigmoid, softmax or log_softmax before which the scores are taken; None if they are the outputs."""
+        head: str | None = self.bundle.claim["heads"][0]
+        return head
+
+    @property
+    def witness(self) -> Witness | None:
+        """An input at which the classes differ although the lead is at least its `value`; None if none was found."""
+        witness = self.bundle.claim["witness"]
+        return None if witness is None else Witness(tuple(witness["x"]), witness["value"])
+
+    @property
+    def row_counts(self) -> RowCounts | None:
+        """How the rows of `box_from` or `near` stand to the margin, if there are any."""
+        counts = self.bundle.notes.get("row_counts")
+        return None if counts is None else RowCounts(**counts)
+
+    @property
+    def box(self) -> Floats:
+        return np.array(self.bundle.claim["box"])
+
+
+def margin_limit(typed: float | str) -> Amount:
+    """A margin as the user gave it."""
+    limit = Amount.read(typed, "the margin")
+    if limit.percentage:
+        raise InputError("A margin is a difference of two scores, and no percentage; give one such as 0.5.")
+    return limit
+
+
+def counted_rows(scope: Scope, first: Model, second: Model, claim: Json) -> Json:
+    """The note `row_counts` for a claim with a margin, or no note if the scope has no rows."""
+    if scope.rows is None:
+        return {}
+    rows = rows_inside(scope.rows, scope.box)
+    rows = rows[scope.domain.contains(rows)]
+    models = zip((first, second), claim["heads"], strict=True)
+    ours, theirs = (Classifier.of(model, head, claim["threshold"]).at(rows) for model, head in models)
+    own = ours.argmax(axis=0)
+    counts = {
+        "rows": len(scope.rows),
+        "inside": len(rows),
+        "beyond_margin": int((rivals(ours, own)[1] > claim["margin"]).sum()),
+        "disagreeing": int((theirs.argmax(axis=0) != own).sum()),
+    }
+    return {"row_counts": counts}
+
+
+def agreement(
+    scope: Scope,
+    second: Model,
+    threshold: float | str | None,
+    margin: float | str | None,
+    gap: float | None,
+    seed: int,
+    limits: Limits,
+    progress: Progress,
+) -> Agreement:
+    """Prove or refute a `margin` between the scope's model and a second, or bound it to within `gap` of a witness."""
+    if margin is not None and gap is not None:
+        raise InputError("A stated margin is proved or refuted whatever the gap; give --margin or --gap.")
+    limit = None if margin is None else margin_limit(margin)
+    first, gap = scope.model, DEFAULT_GAP if limit is None and gap is None else gap
+    classifiers, level = classifier_pair(first, second, scope.box, threshold)
+    progress("Searching for inputs at which the classes differ", 0)
+    search = MarginSearch(classifiers, level, scope.box, scope.where, scope.domain.known, seed)
+    number = None if limit is None else limit.number
+    found = search.prove(number, gap, limits, staged(progress, "Splitting the box"))
+    asked = {"limit": number, "gap": gap, "floor": None if gap is None else found.floor}
+    claim = found.claim | asked | found.domain
+    notes = {"timed_out": found.proved.timed_out, "boxes": found.proved.branches}
+    notes |= counted_rows(scope, first, second, claim)
+    progress("Checking", 1)
+    files = {"a.json": first, "b.json": second}
+    bundle = Bundle.seal("classes", {"verdict": verdict(claim), **claim}, found.proof, files, notes)
+    return scope.with_remarks(limit.remarks("margin") if limit else ()).noted(Agreement(bundle))

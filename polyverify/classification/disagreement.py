@@ -1,0 +1,139 @@
+"""The search for an input at which one model's class leads by much, and yet another model picks a different one.
+
+Write a for the lead of the first model's class, and b for the second model's lead of that same class. The models
+disagree where b < 0, a sliver that chance hardly hits. So the search climbs on a - b with a penalty on |b|, and
+then moves each point just across b = 0. Floats only: the checker proves the value found.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from polyverify.arrays import Bools, Floats, Ints
+from polyverify.classification.scoring import Classifier, rivals
+from polyverify.progress import NEVER, Deadline
+from polyverify.search.sampling import edge_count
+from polyverify.search.witness import Record
+
+_CLEARANCE = 1e-9  # of the scores' spread: how far across the boundary a witness lies
+_NEWTON_STEPS = 8
+_TRIALS = 10  # values of one input that a sweep tries for each point
+_SWEEP_WORK = 1.2e7  # tuned: evaluations of edges in one sweep
+_SWEEPS = 6
+
+
+class Disagreement(Record):
+    """The greatest overturned lead so far, as the record of each of `count` quantities. It is 0 at first."""
+
+    def __init__(
+        self,
+        classifiers: tuple[Classifier, Classifier],
+        box: Floats,
+        points: Floats,
+        allowed: Callable[[Floats], Bools],
+        count: int,
+    ) -> None:
+        """`points` is a sample of the domain, and `allowed` tells which points lie clearly inside that."""
+        self._first, self._second = classifiers
+        self._allowed, self._rng = allowed, np.random.default_rng(len(points))
+        scores = self._first.at(points)
+        self.spread = float(np.ptp(scores - scores[0], axis=1).max() or np.abs(scores).max() or 1.0)
+        self._clearance = _CLEARANCE * max(self.spread, 1e-3 * float(np.abs(scores).max()))
+        self.deadline: Deadline = NEVER
+        self._suggested: list[Floats] = []
+        self._patience = 16  # suggestions until the next climb
+        edges = 20 + sum(edge_count(own.model) for own in classifiers)
+        self._climbers = int(np.clip(_SWEEP_WORK / (edges * len(box) * _TRIALS), 8, 128))
+        super().__init__(lambda x: np.broadcast_to(self._overturned(x), (count, len(x))), box, points)
+        self._sample = self._across(points[:2048])
+        self.offer(self._sample)
+        _, a, b = self._leads(points)
+        # How much the lead changes from one model to the other, as a share of how much it varies.
+        self.unlikeness = float(np.clip(np.nan_to_num(np.std(a - b) / (np.std(a) + 1e-300)), 1e-9, 1))
+
+    @property
+    def lead(self) -> float:
+        return float(self.best[0])
+
+    def classes_at(self, point: Floats) -> list[int]:
+        """The first model's class, and the second model's best other one."""
+        return [int(own[0]) for own in self._leads(point[None])[0]]
+
+    def _leads(self, points: Floats) -> tuple[tuple[Ints, Ints], Floats, Floats]:
+        """The first model's class with the second's best other one; a; and b."""
+        first, second = self._first.at(points), self._second.at(points)
+        own = first.argmax(axis=0)
+        other, b = rivals(second, own)
+        return (own, other), rivals(first, own)[1], b
+
+    def _overturned(self, points: Floats) -> Floats:
+        _, a, b = self._leads(points)
+        return np.where((b < -0.1 * self._clearance) & (a > self._clearance) & self._allowed(points), a, 0.0)
+
+    def _across(self, points: Floats) -> Floats:
+        """Newton's method for the nearest input at which b is just below 0."""
+        (lo, hi), (classes, _, _) = self.box.T, self._leads(points)
+        with np.errstate(all="ignore"):
+            for _ in range(_NEWTON_STEPS):
+                b, slopes = self._second.advantages(points, *classes)
+                miss = (b + self._clearance)[:, None]
+                blocked = np.where(miss * slopes > 0, points <= lo, points >= hi)
+                direction = np.where(blocked, 0, slopes * (hi - lo) ** 2)
+                step = np.nan_to_num(miss * direction / (direction * slopes).sum(axis=1, keepdims=True))
+                points = np.clip(points - np.clip(step, (lo - hi) / 3, (hi - lo) / 3), lo, hi)
+        return points
+
+    def _merit(self, points: Floats, penalty: float) -> Floats:
+        _, a, b = self._leads(points)
+        merit = a - b - np.where(b > 0, penalty, min(penalty, 1)) * np.abs(b)
+        return np.where(self._allowed(points) & np.isfinite(merit), merit, -np.inf)
+
+    def _sweep(self, points: Floats, penalty: float, reach: float) -> Floats:
+        """Move one input after another to the best of some values: anywhere, at the ends, and within `reach`."""
+        (lo, hi), rows = self.box.T, np.arange(len(points))
+        sides = np.flatnonzero(lo < hi)
+        for side in self._rng.permutation(np.resize(sides, max(len(sides), 6)) if len(sides) else sides):
+            width = hi[side] - lo[side]
+            values = points[:, side, None] + reach * width * self._rng.normal(size=(len(points), _TRIALS))
+            values[:, 0] = points[:, side]
+            values[:, 1:6] = lo[side] + width * self._rng.uniform(-0.15, 1.15, (len(points), 5))
+            trials = points[:, None].repeat(_TRIALS, axis=1)
+            trials[:, :, side] = np.clip(values, lo[side], hi[side])
+            merits = self._merit(trials.reshape(-1, len(lo)), penalty)
+            points = trials[rows, merits.reshape(-1, _TRIALS).argmax(axis=1)]
+        return points
+
+    def _promising(self, points: Floats, count: int) -> Floats:
+        """The best points, with each pair of classes taking its turn."""
+        points = points[np.argsort(-self._merit(points, 4 * self.unlikeness), kind="stable")]
+        own, other = self._leads(points)[0]
+        pairs = own * self._first.scores.classes + other
+        grouped = np.argsort(pairs, kind="stable")
+        ranks = np.empty(len(points), dtype=np.int64)
+        ranks[grouped] = np.arange(len(points)) - np.searchsorted(pairs[grouped], pairs[grouped])
+        return points[np.argsort(ranks, kind="stable")[:count]]
+
+    def climb(self, starts: Floats | None = None) -> None:
+        """From the best of some points, or of the first sample. The better half goes on after each sweep."""
+        points = self._promising(self._sample if starts is None else starts, 2 * self._climbers)
+        for sweep in range(_SWEEPS):
+            if self.deadline.passed:
+                break
+            penalty = self.unlikeness * 2**sweep
+            points = self._sweep(points, penalty, 0.1 / 2**sweep)
+            self.offer(np.vstack([points, self._across(points)]))
+            points = points[
+                np.argsort(-self._merit(points, penalty))[: max(len(points) // 2, self._climbers // 2)]
+            ]
+
+    def explore(self, lo: Floats, hi: Floats, thorough: bool) -> None:
+        centres = np.clip(0.5 * (lo + hi), *self.box.T)
+        self.offer(np.vstack([centres, self._across(centres)]))
+
+    def follow_boundary(self, quantity: int, start: Floats) -> None:
+        """Climb from the relaxations' points, ever more rarely."""
+        self._suggested.append(start)
+        if len(self._suggested) >= self._patience:
+            starts, self._suggested = np.vstack([self.at[0], *self._suggested[-512:]]), []
+            self._patience *= 3
+            self.climb(np.vstack([starts, self._across(starts)]))

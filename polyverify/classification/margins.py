@@ -1,0 +1,165 @@
+"""Finding the evidence for the margin beyond which two models pick the same class."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from polyverify.arrays import Floats, Json
+from polyverify.checker.bounds.lowering import Link
+from polyverify.checker.claims.classes import ClassPairs, overturned_lead, read_scores
+from polyverify.checker.network.graph import Network
+from polyverify.classification.disagreement import Disagreement
+from polyverify.classification.scoring import Classifier, head_name, threshold_for
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.conditions import Condition, all_of
+from polyverify.model.stored_conditions import stored_conditions
+from polyverify.progress import Progress, silent
+from polyverify.search.branch_and_bound import Limits
+from polyverify.search.pairing import guess_links
+from polyverify.search.preparation import FEW_INPUTS, Preparation
+from polyverify.search.prover import Aims, Proved, Prover
+from polyverify.search.sampling import random_points, survey, unbounded
+from polyverify.verification.domains import meeting_conditions, points_inside
+
+_SLACK = 1e-6  # of a bound: room for a checker on another machine
+_FLOOR = 1e-6  # of the scores' spread: a margin below it is as good as none
+_STAGE_WORK = 10.0  # tuned: nominal seconds for a form that need not converge
+_CLOSE = 0.1  # tuned: the `unlikeness` up to which the change between two models varies slowly
+
+
+def classifier_pair(
+    first: Model, second: Model, box: Floats, threshold: float | str | None
+) -> tuple[tuple[Classifier, Classifier], float | None]:
+    """Both models with scores that are alike, and their threshold. A head that only one has may have to stay."""
+    if len(first.outputs) != len(second.outputs):
+        raise InputError(
+            f"The models have {len(first.outputs)} and {len(second.outputs)} outputs; give models of the same classes."
+        )
+    heads = [head_name(first), head_name(second)]
+    level = threshold_for(first, threshold, heads[0] or heads[1])
+    if all(heads) or not any(heads):
+        return (Classifier.of(first, heads[0], level), Classifier.of(second, heads[1], level)), level
+    points = random_points(box, 256, np.random.default_rng(0))
+
+    def unlikeness(pair: tuple[Classifier, Classifier]) -> float:
+        ours, theirs = (np.diff(own.at(points), axis=0) for own in pair)
+        return float(np.nan_to_num(np.abs(ours - theirs).mean() / (np.abs(ours).mean() + 1e-300), nan=np.inf))
+
+    options = (
+        [Classifier.of(model, name, level) for name in dict.fromkeys([head, None])]
+        for model, head in zip((first, second), heads, strict=True)
+    )
+    return min(((a, b) for a, b in product(*options)), key=unlikeness), level
+
+
+@dataclass(frozen=True)
+class Margin:
+    """A claim's keys for the domain and the agreement, with their proof. `floor` is a margin that counts as 0."""
+
+    domain: Json
+    claim: Json
+    proof: Json
+    floor: float
+    proved: Proved
+    check_seconds: float
+
+
+class MarginSearch:
+    """Two classifiers on a box, or on the part `where` a condition holds. Some `known` points may lie in that."""
+
+    def __init__(
+        self,
+        classifiers: tuple[Classifier, Classifier],
+        threshold: float | None,
+        box: Floats,
+        where: Condition | None = None,
+        known: Floats | None = None,
+        seed: int = 0,
+        links: Mapping[int, Link] | None = None,
+    ) -> None:
+        first, second = classifiers
+        where = all_of([first.model.where, where, second.model.where])
+        self._domain = {"box": box.tolist(), **({} if where is None else {"where": stored_conditions(where)})}
+        self._reading = {"heads": [first.head, second.head], "threshold": threshold}
+        self._networks = [Network(own.model.content) for own in classifiers]
+        self._stated, self._scores = read_scores(self._domain | self._reading, self._networks)
+        self._models = [first.headless if where is None else first.model, second.headless]
+        points = survey(self._models, box, np.random.default_rng(seed))
+        if links is None or first.head or second.head:
+            links = guess_links(first.headless, second.headless, points)
+        self._preparation = Preparation(self._models, box, points, links, self._stated)
+        self._prover = Prover(self._preparation.build())
+        points = points_inside(self._preparation, self._prover, Limits(1 << 20), known)
+        classes, allowed = first.scores.classes, partial(meeting_conditions, self._preparation)
+        self.record = Disagreement(classifiers, box, points, allowed, classes * (classes - 1))
+
+    def witness(self) -> Json | None:
+        """The best input found, if the checker sees the models disagree there."""
+        point = self.record.at[0]
+        if self.record.lead <= 0 or not self._stated.values_at(point[None])[1].all():
+            return None
+        witness: Json = {"x": point.tolist(), "classes": self.record.classes_at(point)}
+        with np.errstate(all="ignore"):
+            value = overturned_lead(self._stated, self._networks[1], self._scores, witness)
+        return witness | {"value": value * (1 - 1e-12)} if value > 0 else None
+
+    def prove(
+        self, limit: float | None, gap: float | None, limits: Limits, progress: Progress = silent
+    ) -> Margin:
+        """Aim at the `limit` if there is one, and otherwise at `gap` above the witness."""
+        record, prepared = self.record, self._prover.prepared
+        record.deadline, negligible = limits.deadline.share(0.5), _FLOOR * record.spread
+        if limit is None or record.lead <= limit:
+            record.climb()
+
+        def goals() -> Floats:
+            if limit is not None:
+                goal = limit if record.lead <= limit * (1 + _SLACK) else np.inf  # refuted: any bound will do
+            else:
+                goal = record.lead * (1 + (gap or 0)) + negligible
+            return np.full(len(record.best), goal * (1 - 2 * _SLACK))
+
+        floor = record.lead * (1 - 1e-3)
+        pairs = ClassPairs(self._stated.on(prepared.program), self._scores, floor)
+        forms, proved = np.full(len(record.best), "change", dtype=object), None
+        limits = limits.sooner(2 * prepared.seconds)
+        for form, own_limits in self._stages(limits):
+            domains, quantities = zip(
+                *(pairs.form(*pair, form) for pair in pairs.names.values()), strict=True
+            )
+            named = dict(zip(pairs.names, quantities, strict=True))
+            units = np.full(len(forms), max(record.lead, limit or 0, negligible))
+            before = None if proved is None else proved.uppers.copy()
+            aims = Aims(pairs.domain, named, record, goals, units, own_domains=domains)
+            if proved is not None:
+                proved.timed_out = False  # only the last stage's time-out ends the search
+            proved = self._prover.prove(aims, own_limits, progress, proved)
+            if before is not None:
+                forms[proved.uppers < before] = form
+        assert proved is not None
+        if not (upper := max(float(proved.uppers.max()), 0.0)) < np.inf:
+            raise unbounded(self._models, record.at[0] if proved.singular is None else proved.singular)
+        claim = {"margin": max(upper * (1 + _SLACK), floor), "witness": self.witness(), **self._reading}
+        proof = {"choices": prepared.choices, "floor": floor, "forms": forms.tolist(), "trees": proved.trees}
+        return Margin(
+            self._domain, claim, proof, negligible, proved, proved.check_seconds + 1.5 * prepared.seconds
+        )
+
+    def _stages(self, limits: Limits) -> Iterator[tuple[str, Limits]]:
+        """The forms in the order in which they are likeliest to succeed, each with what it may spend.
+
+        The whole box comes first. Only the last form is sure to converge, so the others get a limited time.
+        """
+        prepared, several = self._prover.prepared, self._scores[0].classes > 2
+        yield "change", replace(limits, boxes=1)
+        early = ["change"] if self.record.unlikeness < _CLOSE else []
+        if several:  # `change` then carries a condition for each class, which slows the Lagrangian rule
+            early.insert(len(early) if prepared.dimension <= FEW_INPUTS else 0, "lead")
+        boxes = min(limits.boxes, int(prepared.boxes_for(_STAGE_WORK + prepared.allowance(100))))
+        for form in early:
+            yield form, replace(limits.share(0.6), boxes=boxes)
+        yield "top", limits

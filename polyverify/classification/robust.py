@@ -1,0 +1,251 @@
+"""`robust`: how far the inputs of each row may move before a model's class or outputs change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyverify.arrays import Floats, Ints, Json
+from polyverify.checker.claims.robust import Neighbourhoods, row_verdict, verdict
+from polyverify.checker.network.graph import Network
+from polyverify.classification.neighbourhoods import RowSearch
+from polyverify.classification.radii import largest_radii
+from polyverify.classification.reach import Radius, Reach, clipping_box
+from polyverify.classification.scoring import Classifier, head_name, threshold_for
+from polyverify.errors import InputError
+from polyverify.model import Model
+from polyverify.model.boxes import BoxLike, rows_box
+from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.readers.load import ModelLike, load_for_proof
+from polyverify.results import Bundle, Result
+from polyverify.search.branch_and_bound import Limits
+from polyverify.search.sampling import require_defined
+from polyverify.verification.scope import RowsLike, Scope, input_rows
+from polyverify.verification.tolerances import Tolerance, amount
+from polyverify.workers import Workers
+
+DEFAULT_GAP = 0.1
+MAX_VALUES = 2_000_000  # rows times inputs
+_REPORT_SHARE = 0.1  # of the time-out, kept for starting up and for writing the bundle
+_VALUE_SECONDS = 3e-5  # measured: the checker's time for one input of one row
+
+
+@dataclass(frozen=True)
+class RobustRow:
+    """What is proved around one row.
+
+    Attributes
+    ----------
+    row : tuple of float
+        The row's inputs.
+    verdict : str
+        `proved`, `refuted` or `undecided`. Without a radius, `proved` means that the largest is known within the gap.
+    label : int or None
+        The class at the row. It is None with `eps`, and where the top scores tie.
+    holds_within : float or None
+        A radius within which the class or the outputs are proved to stay.
+    fails_within : float or None
+        A radius within which they are proved not to.
+    witness : tuple of float, or None
+        The input that shows that.
+    """
+
+    row: tuple[float, ...]
+    verdict: str
+    label: int | None
+    holds_within: float | None
+    fails_within: float | None
+    witness: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class Robustness(Result):
+    """The verdict of each row. The result is true only if every row is proved."""
+
+    @property
+    def rows(self) -> tuple[RobustRow, ...]:
+        radius, found = self.bundle.claim["radius"], []
+        for own in self.bundle.claim["rows"]:
+            ends = own.get("radius") or [
+                radius if own["verdict"] == word else None for word in ("proved", "refuted")
+            ]
+            witness = None if own["x"] is None else tuple(own["x"])
+            found.append(
+                RobustRow(tuple(own["row"]), own["verdict"], own["class"], ends[0], ends[1], witness)
+            )
+        return tuple(found)
+
+    @property
+    def share_proved(self) -> float:
+        """The share of the rows whose verdict is `proved`."""
+        verdicts = [own["verdict"] for own in self.bundle.claim["rows"]]
+        return verdicts.count("proved") / len(verdicts)
+
+    def to_json(self) -> Json:
+        return super().to_json() | {"share_proved": self.share_proved}
+
+
+def _entries(near: Neighbourhoods, verdicts: Sequence[str], witnesses: Mapping[int, Floats]) -> list[Json]:
+    return [
+        {
+            "verdict": word,
+            "class": None if own < 0 else own,
+            "row": near.rows[row].tolist(),
+            "x": witnesses[row].tolist() if row in witnesses else None,
+        }
+        for row, (word, own) in enumerate(zip(verdicts, near.classes.tolist(), strict=True))
+    ]
+
+
+def _at_radius(
+    model: Model,
+    near: Neighbourhoods,
+    rows: Ints,
+    radius: float,
+    seed: int,
+    limits: Limits,
+    progress: Progress,
+) -> tuple[list[Json], Mapping[int, list[Json]], RowSearch]:
+    radii = np.full(len(near.rows), radius)
+    progress("Enclosing every row", 0)
+    search = RowSearch(model, near, radii, seed)
+    found = search.decide(rows, radii, limits, staged(progress, "Splitting"))
+    verdicts = [
+        "proved" if row in found.trees else "refuted" if row in found.witnesses else "undecided"
+        for row in range(len(radii))
+    ]
+    return _entries(near, verdicts, found.witnesses), found.trees, search
+
+
+def _at_largest_radii(
+    model: Model, near: Neighbourhoods, rows: Ints, claim: Json, seed: int, limits: Limits, progress: Progress
+) -> tuple[list[Json], Mapping[int, list[Json]], RowSearch]:
+    found, search = largest_radii(model, near, rows, claim["most"], claim["gap"], seed, limits, progress)
+    ends = [
+        [holding or None, failing if failing < np.inf else None]
+        for holding, failing in zip(found.holding.tolist(), found.failing.tolist(), strict=True)
+    ]
+    entries = _entries(near, [row_verdict(claim, *own) for own in ends], found.witnesses)
+    return [entry | {"radius": own} for entry, own in zip(entries, ends, strict=True)], found.trees, search
+
+
+def _demanded(
+    model: Model, rows: Floats, eps: Tolerance | None, threshold: float | str | None
+) -> tuple[Json, Scope]:
+    """The claim's keys for what is to stay, and a scope with any remarks on them."""
+    scope = Scope(model, rows_box(rows), rows).with_eps(eps)
+    if scope.eps is not None:
+        if threshold is not None:
+            raise InputError("--eps is about the outputs and --threshold about the class; give one of them.")
+        return {"eps": scope.eps.tolist(), "head": None, "threshold": None}, scope
+    head = head_name(model)
+    level = threshold_for(model, threshold, head, ", or --eps for how far the output may move")
+    return {"eps": None, "head": head, "threshold": level}, scope
+
+
+def robust(
+    model: ModelLike,
+    rows: RowsLike,
+    radius: Radius | None = None,
+    *,
+    eps: Tolerance | None = None,
+    threshold: float | str | None = None,
+    relative: bool = False,
+    box: BoxLike | None = None,
+    box_from: RowsLike | None = None,
+    gap: float | str | None = None,
+    as_read: bool = False,
+    timeout: float = 60,
+    seed: int = 0,
+    jobs: int = -1,
+    progress: Progress = silent,
+) -> Robustness:
+    """Prove or refute, for each row, that the class stays when every input moves by at most `radius`.
+
+    Parameters
+    ----------
+    model : Model or path
+        A model, a checkpoint or a native model file.
+    rows : path, data frame or array
+        The rows, with a column for each input.
+    radius : float, str, sequence or mapping, optional
+        How far each input may move: one number; a percentage of each input's range, such as "2%"; one for each
+        input; or some by name, while the others stay. Without it, the largest radius of each row is bracketed.
+    eps : float, str or sequence, optional
+        In place of the class, every output stays within this of its value at the row.
+    threshold : float, optional
+        Where the class of a model with one output changes. It is 0.5 after a sigmoid.
+    relative : bool
+        Measure the radius as a share of each input's range, as a percentage does.
+    box, box_from : optional
+        Inputs never leave this box, or that of these rows. It also gives the ranges, which are otherwise those
+        of `rows`.
+    gap : float or str, optional
+        Without a radius: how far the radius that fails may lie above the one that holds. It is 10% by default.
+    as_read : bool
+        Accept what reading the checkpoint had to guess.
+    timeout, seed, jobs, progress
+        The seconds for all rows together, the search's seed, its threads, and a function to report to.
+
+    Returns
+    -------
+    Robustness
+        Each row's verdict under `rows`, and `share_proved`.
+
+    Examples
+    --------
+    >>> import numpy as np, polyverify
+    >>> x = np.linspace(-1, 1, 60)[:, None]
+    >>> model = polyverify.train((x, x[:, 0]), width=[1, 1]).model
+    >>> result = polyverify.robust(model, [[0.5], [0.05]], 0.1, threshold=0)
+    >>> [row.verdict for row in result.rows]
+    ['proved', 'refuted']
+    """
+    deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
+    whole = load_for_proof(model, as_read)
+    points = input_rows(rows, whole)
+    if points.size > MAX_VALUES:
+        raise InputError(
+            f"The rows hold {points.size:,} numbers, past the limit of {MAX_VALUES:,}; give fewer rows."
+        )
+    if radius is not None and gap is not None:
+        raise InputError("A stated radius is proved or refuted whatever the gap; give --radius or --gap.")
+    sides = clipping_box(whole, points, box, box_from)
+    reach = Reach.of(whole, points, sides, radius, relative)
+    demanded, scope = _demanded(whole, points, eps, threshold)
+    claim = {
+        "radius": reach.radius,
+        "units": reach.units.tolist(),
+        "box": None if sides is None else sides.tolist(),
+    }
+    claim |= demanded
+    if radius is None:
+        claim |= {"gap": DEFAULT_GAP if gap is None else amount(gap, "the gap")[0], "most": reach.most}
+
+    searched = whole if eps is not None else Classifier.of(whole, claim["head"], claim["threshold"]).headless
+    require_defined([searched], points)
+    with np.errstate(all="ignore"):
+        near = Neighbourhoods(claim, Network(whole.content), points)
+    usable = np.flatnonzero((near.classes >= 0) | (eps is not None))
+    limits = Limits(deadline=deadline, workers=Workers(jobs)).sooner(_VALUE_SECONDS * points.size)
+    if reach.radius is None:
+        entries, trees, search = _at_largest_radii(searched, near, usable, claim, seed, limits, progress)
+    else:
+        entries, trees, search = _at_radius(searched, near, usable, reach.radius, seed, limits, progress)
+
+    verdicts = [own["verdict"] for own in entries]
+    remarks = list(reach.remarks)
+    if ties := len(points) - len(usable):
+        remarks.append(
+            f"At {ties:,} of the rows the top scores tie, so those have no class and are undecided."
+        )
+    proof = {
+        "box": search.hull.tolist(),
+        "choices": search.choices,
+        "trees": [tree for row in sorted(trees) for tree in trees[row]],
+    }
+    progress("Checking", 1)
+    claim = {"verdict": verdict(verdicts), **claim, "rows": entries}
+    notes = {"timed_out": search.timed_out and "undecided" in verdicts}
+    bundle = Bundle.seal("robust", claim, proof, {"model.json": whole}, notes)
+    return scope.with_remarks(remarks).noted(Robustness(bundle))

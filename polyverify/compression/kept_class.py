@@ -1,0 +1,112 @@
+"""The guarantee behind `compress --keep-class`: beyond a margin, the compressed model picks the original's class.
+
+A model with a head is compressed without it. The head is put back afterwards, unchanged, so that the checker
+recognises it and the margin is one of the scores.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.classification.margins import MarginSearch
+from polyverify.classification.scoring import Classifier
+from polyverify.compression.guarantees import Examination, Guarantees
+from polyverify.compression.outcome import Compression, sealed, successor
+from polyverify.compression.shrinking.referee import Task
+from polyverify.digits import below
+from polyverify.errors import InputError
+from polyverify.model import Graph, Model
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.readers.activations import activate
+from polyverify.search.branch_and_bound import Limits
+from polyverify.verification.distance import Comparison
+
+# The most that a head's outputs move when each score moves by 1.
+_STEEPEST = {"sigmoid": 0.25, "softmax": 0.5, "log_softmax": 2.0}
+_DISTANCE_GAP = 0.5
+_DISTANCE_BOXES = 1 << 13
+
+
+@dataclass
+class KeptClass:
+    """The `domain` is that of the original, which ends in `head` if that is given, as its candidates then do."""
+
+    domain: ConditionedBox
+    limit: float
+    threshold: float | None
+    head: str | None
+    seed: int
+    key: str = "keep_class"
+
+    def score_eps(self, eps: Floats | None = None) -> Floats:
+        """An error of the scores that is sure to keep the class and, if there is a head, the outputs within `eps`."""
+        outputs = len(self.domain.model.outputs)
+        allowed = self.limit / min(outputs, 2)  # two scores may move towards each other
+        if eps is not None and self.head is not None:
+            allowed = min(allowed, 0.7 * eps.min() / _STEEPEST[self.head])  # with room for the proof
+        return np.full(outputs, allowed)
+
+    def for_scores(self, task: Task) -> Task:
+        """The task for the model without its head. A threshold moves to the score, to within rounding."""
+        classifier = Classifier.of(task.original, self.head, self.threshold)
+        scores, level = classifier.headless, classifier.scores.level
+        threshold = None if level is None else float(level[0])
+        kept = replace(self, domain=replace(self.domain, model=scores), threshold=threshold, head=None)
+        task = replace(
+            task, original=scores, guarantees=Guarantees((kept,)), deadline=task.deadline.share(0.7)
+        )
+        if task.max_size is None:
+            return replace(task, eps=self.score_eps(task.eps))
+        head_size = self.domain.model.numbers - scores.numbers
+        if task.max_size <= head_size:
+            raise InputError(
+                f"The final {self.head} alone takes {head_size:,} numbers; allow a greater size."
+            )
+        return replace(task, max_size=task.max_size - head_size)
+
+    def with_head(self, scores: Model) -> Model:
+        """A model of the scores with the original's head behind it."""
+        assert self.head is not None
+        graph = Graph(scores.nodes)
+        outputs = activate(graph, scores.outputs, self.head)
+        return replace(scores, layers=(*scores.layers, *graph.model(outputs).layers), outputs=outputs)
+
+    def mended(self, candidate: Model, allowed: Floats, worst: Floats) -> Model:
+        return candidate
+
+    def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
+        first, second = (
+            Classifier.of(own, self.head, self.threshold) for own in (self.domain.model, candidate)
+        )
+        search = MarginSearch(
+            (first, second),
+            self.threshold,
+            self.domain.box,
+            None,
+            self.domain.known,
+            self.seed,
+            comparison.links,
+        )
+        found = search.prove(self.limit, None, limits)
+        if found.claim["margin"] < self.limit:
+            claim = found.claim | {"limit": self.limit}
+            return Examination({self.key: claim}, {self.key: found.proof}, found.check_seconds)
+        if search.record.lead > self.limit:
+            return Examination(fault=f"overturns a lead of about {below(search.record.lead, 3)}")
+        return Examination(timed_out=found.proved.timed_out, fault="could not be proved to keep the class")
+
+    def restored(self, of_scores: Compression, task: Task) -> Compression:
+        """From a compression of the scores, that of the whole model. `task` is the one for the whole model."""
+        headed = self.with_head(of_scores.model)
+        compressed = successor(task.original, task.box, headed.layers, headed.outputs, task.where)
+        comparison = task.comparison(compressed, None)
+        limits = Limits(deadline=task.deadline)
+        examination = self.examine(compressed, comparison, limits.share(0.7))
+        limits = limits.sooner(examination.check_seconds)
+        if task.eps is None:
+            proposal = comparison.prove(None, _DISTANCE_GAP, replace(limits, boxes=_DISTANCE_BOXES))
+        else:
+            proposal = comparison.prove(task.eps, None, limits)
+        notes = {"timed_out": of_scores.timed_out or proposal.notes["timed_out"]}
+        return sealed(task.original, compressed, examination.added_to(proposal), notes)

@@ -1,0 +1,140 @@
+"""The report of `certify --same-class`, and the part that `compress --keep-class` adds to its own."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from polyverify.arrays import Json
+from polyverify.claim_texts import where_clause
+from polyverify.class_texts import (
+    lead_meaning,
+    margin_text,
+    overturned_text,
+    row_counts_text,
+    witness_classes,
+)
+from polyverify.classification.scoring import Classifier, rivals
+from polyverify.digits import above, exact, percentage
+from polyverify.model import Model
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.reports.charts import PROVED, PROVED_DOT, SAMPLED_DOT, Axis, Chart, Dots, Line, Mark, Style
+from polyverify.reports.document import Report, Section, Tile, Value, attempted, proved
+from polyverify.reports.pictures.samples import scattered_inside
+from polyverify.reports.scope import scope
+from polyverify.reports.wording import TABLE_COORDINATES, located, sentence
+from polyverify.results import Bundle
+
+_OUTCOMES = {"proved": "met", "refuted": "exceeded", "undecided": "not shown to be met"}
+_MOST_DOTS = 400
+_SMALL_DOT = Style(SAMPLED_DOT.colour, 2)
+
+
+def margin_sentence(claim: Json, domain: Json, model: Model, first: str, second: str) -> str:
+    """`domain` is the claim that has the box and its conditions. `first` and `second` name the models."""
+    return (
+        f"Wherever {first} leads by more than {margin_text(claim)} in the box{where_clause(domain, model)}, "
+        f"{second} picks the same class. A lead is {lead_meaning(claim)}."
+    )
+
+
+def _statement(claim: Json, model: Model) -> str:
+    holds = margin_sentence(claim, claim, model, "model A", "model B")
+    if claim["verdict"] == "refuted":
+        return (
+            f"At one input, a lead of more than the margin of {exact(claim['limit'])} is overturned. {holds}"
+        )
+    if claim["verdict"] == "proved":
+        return holds
+    if claim["limit"] is not None:
+        return f"The margin of {exact(claim['limit'])} was neither proved nor refuted. {holds}"
+    return f"The gap of {percentage(claim['gap'])} was not reached. {holds}"
+
+
+def _tightness(claim: Json) -> str:
+    if claim["witness"] is None:
+        return "No input was found at which the classes differ."
+    ratio = above(Fraction(margin_text(claim)) / Fraction(overturned_text(claim)), 3)
+    return (
+        f"A lead of at least {overturned_text(claim)} is overturned at the witness, given below. "
+        f"So the margin is at most {ratio} times the least that holds."
+    )
+
+
+def margin_tile(claim: Json) -> Tile:
+    return Tile("Class margin", proved(f"≤ {margin_text(claim)}"), "greater leads keep their class")
+
+
+def _tiles(claim: Json) -> list[Tile]:
+    tiles = [margin_tile(claim)]
+    if claim["witness"] is not None:
+        tiles.append(Tile("Witness", proved(f"≥ {overturned_text(claim)}"), "a lead that is overturned"))
+    if claim["limit"] is not None:
+        tiles.append(
+            Tile("Margin asked for", Value(exact(claim["limit"]), "given"), _OUTCOMES[claim["verdict"]])
+        )
+    return tiles
+
+
+def _leads(claim: Json, domain: Json, models: Sequence[Model], roles: Sequence[str]) -> Iterator[Section]:
+    """The second model's lead of the first's class against the first's own, at the sampled inputs nearest a tie."""
+    witness = [] if claim["witness"] is None else [claim["witness"]["x"]]
+    sample = scattered_inside(ConditionedBox.of(domain, models[0]), models, [])
+    points = np.vstack([*witness, sample])
+    first, second = (
+        Classifier.of(model, head, claim["threshold"]).at(points)
+        for model, head in zip(models, claim["heads"], strict=True)
+    )
+    ours, theirs = (rivals(scores, first.argmax(axis=0))[1] for scores in (first, second))
+    shown = len(witness) + np.argsort(ours[len(witness) :])[:_MOST_DOTS]
+    x = Axis.over(f"lead of {roles[0]}", ours[shown], [0, 2 * claim["margin"]])
+    y = Axis.over(f"the same class's lead in {roles[1]}", theirs[shown], [-claim["margin"], claim["margin"]])
+    marks: list[Mark] = [
+        Dots(ours[shown], theirs[shown], _SMALL_DOT, "sampled input"),
+        Line(
+            [claim["margin"], claim["margin"], x.hi],
+            [y.lo, 0, 0],
+            PROVED,
+            "no input lies below and to the right",
+        ),
+    ]
+    if witness:
+        marks.append(Dots(ours[:1], theirs[:1], PROVED_DOT, "witness"))
+    caption = "The models disagree below 0. The dots are the sampled inputs that lie nearest to a tie."
+    yield Section("The leads of both models", "estimate", caption=caption, charts=[Chart("", x, y, marks)])
+
+
+def _rows(notes: Json) -> Iterator[Section]:
+    if counts := notes.get("row_counts"):
+        yield Section(
+            "The known rows", "measured", sentence(row_counts_text(counts)), placement="first screen"
+        )
+
+
+def sections(
+    claim: Json, domain: Json, notes: Json, models: Sequence[Model], roles: Sequence[str]
+) -> Iterator[Section]:
+    """How the known rows stand to the margin, the witness, and a picture."""
+    yield from attempted("The known rows", lambda: _rows(notes))
+    if claim["witness"] is not None:
+        place = located(claim["witness"]["x"], models[0].input_names, TABLE_COORDINATES)
+        text = f"{sentence(witness_classes(claim, models[0], *roles))} That is at {place}."
+        yield Section(
+            "Where the classes differ", "refuted" if claim.get("verdict") == "refuted" else "proved", text
+        )
+    yield from attempted("The leads of both models", lambda: _leads(claim, domain, models, roles))
+
+
+def describe(bundle: Bundle) -> Report:
+    """The report of a bundle of `certify --same-class`."""
+    claim, files = bundle.claim, {"a.json": "Model A", "b.json": "Model B"}
+    models = [bundle.model(name) for name in files]
+    return Report(
+        "Agreement of two classifiers",
+        claim["verdict"],
+        _statement(claim, models[0]),
+        scope(bundle, claim["box"], models[0].input_names, files),
+        _tightness(claim),
+        _tiles(claim),
+        sections=list(sections(claim, claim, bundle.notes, models, ("model A", "model B"))),
+    )
