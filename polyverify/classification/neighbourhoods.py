@@ -122,7 +122,9 @@ class RowSearch:
         patient: bool = True,
     ) -> Decisions:
         """Without `limits`, by the Taylor rule alone. Unless it is `patient`, a row gets only a little work."""
-        decisions, waiting, suspects = Decisions(), [], {}
+        decisions = Decisions()
+        waiting: list[_OpenRow] = []
+        suspects: dict[int, Floats] = {}
         for demands in self._near.demands(self._program, rows):
             boxes = self._near.boxes(demands.rows, radii[demands.rows])
             with np.errstate(all="ignore"):

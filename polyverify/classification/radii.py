@@ -91,7 +91,7 @@ def largest_radii(
     def closing() -> Floats:
         """The radii that would be within the gap of those that fail."""
         enough = np.minimum(brackets.failing / (1 + gap) * (1 + 1e-12), most)
-        return np.minimum(_rounded(enough, True), widest)
+        return np.asarray(np.minimum(_rounded(enough, True), widest))
 
     lo, hi = 1e-3 * widest, closing()
     for step in range(_TAYLOR_STEPS):

@@ -24,10 +24,9 @@ def clipping_box(model: Model, rows: Floats, box: BoxLike | None, box_from: Rows
     """The box that no input leaves, if there is one. A side that a box by name leaves out is as wide as it may be."""
     if box is None and box_from is None and not model.confined:
         return None
+    default = model.box if model.confined else np.tile([-_LARGEST, _LARGEST], (model.inputs, 1))
     if box_from is not None:
         default = rows_box(input_rows(box_from, model))
-    else:
-        default = model.box if model.confined else np.tile([-_LARGEST, _LARGEST], (model.inputs, 1))
     sides = box_for(box, model, default=default)
     if len(outside := np.argwhere((rows < sides[:, 0]) | (rows > sides[:, 1]))):
         row, column = outside[0]

@@ -1,6 +1,6 @@
 """`certify`: how far one model is from another, or from a closed form."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
@@ -22,7 +22,19 @@ if TYPE_CHECKING:
 DEFAULT_GAP = 0.05
 
 
+@overload
 def certify(
+    a: ModelLike, b: ModelLike | None = None, *, same_class: Literal[True], **options: Any
+) -> "Agreement": ...
+@overload
+def certify(
+    a: ModelLike, b: ModelLike | None = None, *, same_class: Literal[False] = False, **options: Any
+) -> Distance: ...
+@overload
+def certify(
+    a: ModelLike, b: ModelLike | None = None, *, same_class: bool, **options: Any
+) -> "Distance | Agreement": ...
+def certify(  # type: ignore[misc]
     a: ModelLike,
     b: ModelLike | None = None,
     *,
@@ -55,10 +67,10 @@ def certify(
         raise InputError(
             "There must be one thing to compare with; give a second model or a formula, not both."
         )
-    if (same_class := same_class or margin is not None) and eps is not None:
+    if same_class and eps is not None:
         raise InputError("--eps is about the distance; with --same-class, give --margin in its place.")
-    if threshold is not None and not same_class:
-        raise InputError("--threshold says where the class changes; give --same-class, or leave it out.")
+    if not same_class and (margin is not None or threshold is not None):
+        raise InputError("--margin and --threshold are about classes; give --same-class, or leave them out.")
     first = load_for_proof(a, as_read, takes_conditions=True)
     second, remarks = (
         formula_model(formula, first)

@@ -85,7 +85,7 @@ def head_of(network: Network) -> Head | None:
     if inverses := _arguments(network, outputs, "1/x"):
         return _softmax_head(network, "softmax", inverses)
     views = [network.blocks.get(node) for node in outputs]
-    negated = [view.base for view in views if isinstance(view, View) and (view.a, view.b) == (-1, 0)]
+    negated = [view.base for view in views if isinstance(view, View) and view.a == -1 and view.b == 0]
     if len(negated) == len(outputs):
         return _softmax_head(network, "log_softmax", _arguments(network, negated, "log"))
     return None
