@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from polyverify.gates.audit import audit as audit
     from polyverify.gates.region import Region as Region
     from polyverify.model import Model as Model
-    from polyverify.polyhedra.regions import regions as regions
+    from polyverify.partitioning.regions import regions as regions
     from polyverify.readers.load import load as load
     from polyverify.spaces.space import space as space
     from polyverify.training.train import train as train
@@ -35,7 +35,7 @@ _HOMES = {
     "export": "exporters.export",
     "load": "readers.load",
     "mergeable": "compression.mergeable",
-    "regions": "polyhedra.regions",
+    "regions": "partitioning.regions",
     "space": "spaces.space",
     "robust": "classification.robust",
     "train": "training.train",

@@ -15,7 +15,7 @@ from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.model.boxes import box_text
 from polyverify.model.points import parse_point
-from polyverify.polyhedra.regions import Regions, regions
+from polyverify.partitioning.regions import Regions, regions
 
 _MOST_LISTED = 1_000_000
 

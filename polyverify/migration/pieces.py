@@ -5,6 +5,7 @@ restated only if it was right under format 1's rule. Otherwise it stays, for the
 """
 
 import copy
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -24,10 +25,24 @@ from polyverify.checker.claims.edge_fit import (
 from polyverify.checker.claims.minimality import piece_counts
 from polyverify.checker.claims.regions import claim as regions
 from polyverify.checker.claims.regions.expansion import Expansion
-from polyverify.checker.claims.regions.patterns import Layout
+from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.bases import MAX_DEGREE
 from polyverify.checker.network.graph import Network
-from polyverify.checker.network.strict_json import as_written, box, integer, parse, point_in, reals, same
+from polyverify.checker.network.strict_json import (
+    as_written,
+    box,
+    fields,
+    indices,
+    integer,
+    parse,
+    point_in,
+    reals,
+    require,
+    same,
+)
+from polyverify.checker.proof.tree import Kind
+from polyverify.partitioning.cells import split_into_cells
+from polyverify.search.trees import TreeBuilder
 
 
 def recounted(claim: Json, files: Mapping[str, bytes]) -> Json:
@@ -73,7 +88,7 @@ def upgrade_mergeable(certificate: Json, files: Mapping[str, bytes]) -> Json:
 
 def _holds_as_written(claim: Json, network: Network) -> bool:
     """Whether the polynomials' remainders and `one_pattern` also hold on the decimals of the cell's ends."""
-    proof, layout = claim["proof"]["polynomial"], Layout(network, box(claim["box"], network.inputs))
+    proof, layout = claim["proof"]["polynomial"], PieceLayout(network, box(claim["box"], network.inputs))
     order = integer(proof["order"], 1, MAX_DEGREE)
     expansion = Expansion(layout, box(claim["cell"], network.inputs), proof["centre"], order)
     remainders = [
@@ -91,6 +106,9 @@ def upgrade_regions(certificate: Json, files: Mapping[str, bytes]) -> Json:
         cell = box(new["cell"], network.inputs)
         point, inner = point_in(new["at"], cell), np.column_stack(_drawn_in(cell))
         new |= {"cell": inner.tolist(), "at": np.clip(point, *inner.T).tolist()}
+    if "boxes" in new:
+        layout = PieceLayout(network, box(new["box"], network.inputs))
+        new["proof"]["boxes"] = _with_a_tree(new["proof"]["boxes"], layout)
     fans = edges_of(network)
     for entry in new.get("edges", ()):
         rows, targets = np.array(entry["coefficients"]), np.array(entry["targets"])
@@ -106,6 +124,28 @@ def upgrade_regions(certificate: Json, files: Mapping[str, bytes]) -> Json:
         if (deviations(*fit) <= entry["remainders"]).all():
             entry["remainders"] = np.maximum(entry["remainders"], deviations_as_written(*fit)).tolist()
     return new
+
+
+def _with_a_tree(proof: Json, layout: PieceLayout) -> Json:
+    """Format 1 had lists of codes: one for each cell, then for each lower half, then for each upper half, and so on.
+
+    The first codes were the marks, and the later ones halved a side. Straddling boxes had their points in that order.
+    """
+    levels, marks = fields(proof, "choices levels points")["levels"], np.array(list(regions.MARKS.values()))
+    require(len(levels[0]) == math.prod(layout.cells_per_input), "the cells are miscounted")
+    tree, straddling = TreeBuilder(), []
+    nodes = split_into_cells(layout, tree).nodes
+    for level in levels:
+        codes = indices(level, len(marks) + layout.network.inputs, len(nodes))
+        halved = codes >= len(marks)
+        kinds = marks[codes[~halved]]
+        tree.mark(nodes[~halved], kinds)
+        straddling += nodes[~halved][kinds == regions.MARKS["straddling"]].tolist()
+        nodes = tree.branch(nodes[halved], Kind.HALVE, variables=codes[halved] - len(marks))
+    require(len(nodes) == 0, "the boxes leave a hole")
+    pairs = dict(zip(straddling, proof["points"], strict=True))
+    points = [pairs[node] for node in tree.level_order().tolist() if node in pairs]
+    return {"choices": proof["choices"], "tree": tree.whole(), "points": points}
 
 
 def _drawn_in(cell: Interval) -> tuple[Floats, Floats]:

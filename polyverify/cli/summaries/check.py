@@ -22,7 +22,7 @@ from polyverify.digits import above, below, enclosure, exact, point_text
 from polyverify.errors import InputError
 from polyverify.model.boxes import box_text
 from polyverify.model.stored_conditions import condition_from
-from polyverify.polyhedra.regions import Regions
+from polyverify.partitioning.regions import Regions
 from polyverify.results import Bundle, Result
 from polyverify.spaces.result import DesignSpace
 from polyverify.verification.bounds import Bounds

@@ -10,8 +10,8 @@ from polyverify.cli.terminal import Lines
 from polyverify.digits import above, at_most, below, exact
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import box_text
-from polyverify.polyhedra.printed import inward, printed_edges
-from polyverify.polyhedra.regions import Regions
+from polyverify.partitioning.printed_edges import inward, printed_edges
+from polyverify.partitioning.regions import Regions
 
 _LONGEST_LINE = 600
 

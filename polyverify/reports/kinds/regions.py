@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.regions.patterns import Layout
+from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.graph import Network
 from polyverify.digits import above, exact
 from polyverify.model import Model
@@ -135,7 +135,7 @@ def _cell_map(claim: Json, sample: Sample) -> Iterator[Section]:
     anchor = claim.get("at", box.mean(axis=1).tolist())
     marked = {"the point": (anchor, PROVED_DOT)} if "at" in claim else {}
     chart = output_chart("", model, 0, slice_through(box, anchor, sides, [model]), marked)
-    borders = Layout(Network(model.content), Interval(*box.T)).borders
+    borders = PieceLayout(Network(model.content), Interval(*box.T)).borders
     inner = [borders[side][1:-1] if len(borders[side]) < _MOST_BORDERS else np.zeros(0) for side in sides]
     marks = [Line.uprights(inner[0], chart.y, _BORDER, "borders of cells")]
     if len(sides) == 2:

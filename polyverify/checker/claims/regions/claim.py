@@ -10,7 +10,7 @@ from polyverify.checker.bounds.lowering import MAX_RESOLUTION, lower, read_choic
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.edge_fit import deviations_as_written, edges_of, polynomial_term
 from polyverify.checker.claims.regions.expansion import Expansion
-from polyverify.checker.claims.regions.patterns import ONE_PATTERN, STRADDLING, Layout, marked_boxes
+from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.bases import MAX_DEGREE
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import (
@@ -27,16 +27,21 @@ from polyverify.checker.network.strict_json import (
     same,
 )
 from polyverify.checker.proof.evidence import Evidence
-from polyverify.checker.proof.tree import batch_size
+from polyverify.checker.proof.tree import Kind, ProofTree, batch_size
 
 FILE = "model.json"
-MARKS = "one_pattern", "straddling", "undecided"
+MARKS = {
+    "one_pattern": Kind.MARKED + 0,
+    "straddling": Kind.MARKED + 1,
+    "undecided": Kind.MARKED + 2,
+}  # leaves' kinds
 MAX_DIGITS = 4000  # Python reads no longer integer from JSON
 _COUNTS = "verdict box cells cells_per_input count_bound piece_counts"
 _POLYNOMIAL = "at cell polynomials remainder remainders eps one_pattern"
 
 
 def _product(powers: Sequence[Sequence[int]]) -> int | None:
+    """The product of some powers (base, exponent), or None if it has more than MAX_DIGITS digits."""
     # Bit lengths, unlike logarithms, are the same on every machine.
     if sum((base.bit_length() - 1) * exponent for base, exponent in powers) > 4 * MAX_DIGITS:
         return None
@@ -44,7 +49,8 @@ def _product(powers: Sequence[Sequence[int]]) -> int | None:
     return int(value) if value < 10**MAX_DIGITS else None
 
 
-def counts(layout: Layout) -> Json:
+def counts(layout: PieceLayout) -> Json:
+    """The part of the claim that counts cells and pieces."""
     return {
         "cells": _product([(count, 1) for count in layout.cells_per_input]),
         "cells_per_input": layout.cells_per_input,
@@ -54,13 +60,14 @@ def counts(layout: Layout) -> Json:
 
 
 def verdict(claim: Json) -> str:
+    """ "undecided" if a remainder is above the one that was asked for, and else "proved"."""
     if claim.get("eps") is None:
         return "proved"
     limits = as_written(Interval(np.array(claim["eps"]))).lo
     return "proved" if (np.array(claim["remainders"]) <= limits).all() else "undecided"
 
 
-def one_pattern(layout: Layout, program: Program, boxes: Interval) -> Bools:
+def one_pattern(layout: PieceLayout, program: Program, boxes: Interval) -> Bools:
     """Whether each box holds one pattern.
 
     A face on the border of the whole box reaches as far as the program's box, which holds the ends as written.
@@ -73,32 +80,35 @@ def one_pattern(layout: Layout, program: Program, boxes: Interval) -> Bools:
     for start in range(0, boxes.lo.shape[1], batch):
         state = program.run(boxes[:, start : start + batch])
         bounds = [state.bounds(view) for view in program.views[0]]
-        first, last = layout.pieces(bounds.__getitem__, state.count)
+        first, last = layout.piece_ranges(bounds.__getitem__, state.count)
         found.append((first == last).all(axis=0))
     return np.concatenate(found)
 
 
 def verify(evidence: Evidence) -> None:
+    """Recount the cells, and check each further part that the claim has."""
     evidence.only_files(FILE)
-    claim, network = evidence.claim(_COUNTS, f"{_POLYNOMIAL} boxes edges"), Network(evidence.model(FILE))
+    claim = evidence.claim(_COUNTS, f"{_POLYNOMIAL} boxes edges")
+    network = Network(evidence.model(FILE))
     proof = fields(evidence.certificate["proof"], "", "polynomial boxes resolution")
     domain = box(claim["box"], network.inputs)
     network.require_domain(domain)
-    layout = Layout(network, domain)
+    layout = PieceLayout(network, domain)
     require([same(claim[key], value) for key, value in counts(layout).items()], "a count is misstated")
     if claim.keys() & set(_POLYNOMIAL.split()):
         evidence.progress("the polynomials", 0)
         _verify_polynomial(claim, fields(proof["polynomial"], "centre order terms"), layout)
     if "boxes" in claim:
         evidence.progress("the boxes", 0.3)
-        _verify_boxes(claim["boxes"], fields(proof["boxes"], "choices levels points"), layout)
+        _verify_boxes(claim["boxes"], fields(proof["boxes"], "choices tree points"), layout)
     if "edges" in claim:
         evidence.progress("the edges", 0.8)
         _verify_edges(claim["edges"], integer(proof["resolution"], 1, MAX_RESOLUTION), network)
     require(claim["verdict"] == verdict(claim), "the verdict does not follow")
 
 
-def _verify_polynomial(claim: Json, proof: Json, layout: Layout) -> None:
+def _verify_polynomial(claim: Json, proof: Json, layout: PieceLayout) -> None:
+    """On the claim's cell, each output is within its remainder of the polynomial that is printed."""
     inputs, outputs = layout.network.inputs, len(layout.network.outputs)
     cell, remainders = box(claim["cell"], inputs), reals(claim["remainders"], outputs)
     require((layout.box.lo <= cell.lo) & (cell.hi <= layout.box.hi), "the cell leaves the box")
@@ -108,32 +118,38 @@ def _verify_polynomial(claim: Json, proof: Json, layout: Layout) -> None:
     centre, order = reals(proof["centre"], inputs).tolist(), integer(proof["order"], 1, MAX_DEGREE)
     expansion, texts = Expansion(layout, cell, centre, order), []
     for output, terms in zip(range(outputs), proof["terms"], strict=True):
-        own = [(tuple(sorted(indices(monomial, inputs).tolist())), real(value)) for monomial, value in terms]
-        require(expansion.remainder(output, own) <= remainders[output], "a remainder does not hold")
-        texts.append(expansion.text(own))
+        coefficients = [
+            (tuple(sorted(indices(monomial, inputs).tolist())), real(value)) for monomial, value in terms
+        ]
+        require(expansion.remainder(output, coefficients) <= remainders[output], "a remainder does not hold")
+        texts.append(expansion.text(coefficients))
     require(same(claim["polynomials"], texts), "a polynomial is misstated")
     flag = claim["one_pattern"]
     require(flag is False or (flag is True and expansion.one_pattern), "the cell may hold several patterns")
 
 
-def _verify_boxes(stated: Json, proof: Json, layout: Layout) -> None:
-    boxes, marks = marked_boxes(layout.cells(), proof["levels"])
-    require(
-        same(stated, {key: int((marks == code).sum()) for code, key in enumerate(MARKS)}),
-        "boxes are miscounted",
-    )
+def _verify_boxes(stated: Json, proof: Json, layout: PieceLayout) -> None:
+    """The leaves of a tree cover the box. Each lies in one cell, and its mark is true."""
+    tree = ProofTree(proof["tree"], layout.box)
+    counted = {mark: int((tree.kinds == kind).sum()) for mark, kind in MARKS.items()}
+    require(same(stated, counted), "boxes are miscounted")
     program = lower([layout.network], layout.box, read_choices(proof["choices"], [layout.network]))
-    require(one_pattern(layout, program, boxes[:, marks == ONE_PATTERN]), "a box may hold several patterns")
-    crossed = boxes[:, marks == STRADDLING]
-    points = reals(proof["points"], crossed.lo.shape[1], 2, layout.network.inputs)
-    require(
-        (crossed.lo.T[:, None] <= points) & (points <= crossed.hi.T[:, None]), "a point lies outside its box"
-    )
-    for start in range(0, len(points), batch := batch_size(layout.network.nodes)):
-        require(layout.differ(points[start : start + batch]), "a box is not shown to straddle a boundary")
+    straddling = np.flatnonzero(tree.kinds == MARKS["straddling"])
+    points = reals(proof["points"], len(straddling), 2, layout.network.inputs)
+    for batch in tree.walk(batch_size(layout.network.nodes)):
+        require(batch.kind in MARKS.values(), "the tree has a node that is neither a split nor a marked box")
+        require(layout.within_cells(batch.boxes), "a box is not within one cell")
+        if batch.kind == MARKS["one_pattern"]:
+            require(one_pattern(layout, program, batch.boxes), "a box may hold several patterns")
+        elif batch.kind == MARKS["straddling"]:
+            pairs = points[np.searchsorted(straddling, batch.nodes)]
+            lo, hi = batch.boxes.lo.T[:, None], batch.boxes.hi.T[:, None]
+            require((lo <= pairs) & (pairs <= hi), "a point lies outside its box")
+            require(layout.patterns_differ(pairs), "a box is not shown to straddle a boundary")
 
 
 def _verify_edges(stated: list[Json], resolution: int, network: Network) -> None:
+    """On its stated interval, each edge is within its remainder of its polynomial pieces."""
     fans = edges_of(network)
     for entry in stated:
         fields(entry, "layer source targets interval knots origin coefficients remainders")

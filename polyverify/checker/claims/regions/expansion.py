@@ -13,8 +13,13 @@ from polyverify.checker.arithmetic.functions import KINKED, taylor
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.arithmetic.r_functions import conjunction
 from polyverify.checker.claims.edge_fit import Edges, ends_as_written
-from polyverify.checker.claims.regions.patterns import Layout
-from polyverify.checker.claims.regions.polynomials import Monomial, Polynomial, ball, upper
+from polyverify.checker.claims.regions.ball_polynomials import (
+    BallPolynomial,
+    Monomial,
+    ball_between,
+    upper_float,
+)
+from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.edges import Term, mapped
 from polyverify.checker.network.formula import Arithmetic, trace
 from polyverify.checker.network.graph import Closed, Network, Sum
@@ -33,6 +38,10 @@ def _decimal(value: float) -> arb:
     return _exact(Fraction(repr(value)))
 
 
+def _middle(x: Interval) -> float:
+    return float(np.clip(0.5 * x.lo + 0.5 * x.hi, x.lo, x.hi))
+
+
 def pieces_met(term: Term, lo: Fraction | float, hi: Fraction | float) -> range:
     """The pieces whose formulas give the term from lo to hi. A continuous piece also holds at its ends."""
     breaks, strict = term.basis.breaks, term.basis.strict_breaks
@@ -47,12 +56,12 @@ def pieces_met(term: Term, lo: Fraction | float, hi: Fraction | float) -> range:
     )
 
 
-def products(network: Network, order: int) -> int:
+def product_work(network: Network, order: int) -> int:
     """The pairs of monomials in a product that is cut off at this order, times the nodes."""
     return math.comb(2 * network.inputs + order, order) * (network.nodes - network.inputs)
 
 
-def _lagrange(at_centre: Interval, whole: Interval, radius: Floats) -> Interval:
+def _taylor_with_remainder(at_centre: Interval, whole: Interval, radius: Floats) -> Interval:
     """Taylor's coefficients with the last one taken on the whole range, or the plain range if that says more."""
     series = Interval.stack([*(at_centre[k] for k in range(4)), whole[4]])
     sharp = (whole.hi[4] - whole.lo[4]) * radius**4 <= whole.hi[0] - whole.lo[0]
@@ -61,21 +70,24 @@ def _lagrange(at_centre: Interval, whole: Interval, radius: Floats) -> Interval:
 
 
 class Expansion:
-    """Input i is the decimal `centre[i]` + radii[i] * u[i]. `one_pattern` holds if no edge or kink changes piece.
+    """Each of a network's `outputs` on a cell, as a polynomial in u, where input i is `centre[i]` + `radii[i]`·u[i].
 
-    The expansion holds on the cell as written, so also where an end's shortest decimal lies outside the float.
+    Unlike the quadratic Taylor models of `bounds/`, it has any order and is exact for splines. It holds on the cell as
+    written, and reads `centre` as decimals. `one_pattern` is true if no edge or kink changes its piece there.
     """
 
-    def __init__(self, layout: Layout, cell: Interval, centre: Sequence[float], order: int) -> None:
+    def __init__(self, layout: PieceLayout, cell: Interval, centre: Sequence[float], order: int) -> None:
         self._sides = list(map(ends_as_written, cell.lo.tolist(), cell.hi.tolist()))
         cell = as_written(cell)
-        require(order == 1 or products(layout.network, order) <= MAX_PRODUCTS, "the order is too high")
-        self.one_pattern, self._layout, self._cell, self._order = True, layout, cell, order
-        self._centre, self.radii, self._nodes = centre, [], dict[int, Polynomial]()
+        require(order == 1 or product_work(layout.network, order) <= MAX_PRODUCTS, "the order is too high")
+        self._layout, self._cell, self._centre, self._order = layout, cell, centre, order
+        self.one_pattern = True
+        self.radii: list[arb] = []
+        self._nodes: dict[int, BallPolynomial] = {}
         for i, (lo, hi, middle) in enumerate(zip(cell.lo.tolist(), cell.hi.tolist(), centre, strict=True)):
-            self.radii.append(arb(max(upper(abs(arb(end) - _decimal(middle))) for end in (lo, hi))))
-            self._nodes[i] = Polynomial({(): _decimal(middle), (i,): self.radii[i]}, order)
-        arithmetic = Arithmetic[Polynomial](self._constant, self._apply, self._conjoin)
+            self.radii.append(arb(max(upper_float(abs(arb(end) - _decimal(middle))) for end in (lo, hi))))
+            self._nodes[i] = BallPolynomial({(): _decimal(middle), (i,): self.radii[i]}, order)
+        arithmetic = Arithmetic[BallPolynomial](self._constant, self._apply, self._conjoin)
         for node, block in layout.network.blocks.items():
             if isinstance(block, Sum):
                 self._add_sums(node, block)
@@ -91,9 +103,10 @@ class Expansion:
             for i in monomial:
                 scaled *= self.radii[i]
             rest[monomial] = rest.get(monomial, 0) - scaled
-        return upper(sum((value.abs_upper() for value in rest.values()), arb(0)))
+        return upper_float(sum((value.abs_upper() for value in rest.values()), arb(0)))
 
     def text(self, coefficients: Coefficients) -> str:
+        """The polynomial in x0, x1, ..., as the claim states it."""
         offsets = [
             f"(x{i} {'+' if c < 0 else '-'} {abs(c)!r})" if c else f"x{i}" for i, c in enumerate(self._centre)
         ]
@@ -104,72 +117,75 @@ class Expansion:
             parts.append(("- " if value < 0 else "+ ") + "*".join([repr(abs(value)), *powers]))
         return " ".join(parts).removeprefix("+ ") or "0"
 
-    def _constant(self, value: Interval) -> Polynomial:
-        return Polynomial({(): ball(float(value.lo), float(value.hi))}, self._order)
+    def _constant(self, value: Interval) -> BallPolynomial:
+        return BallPolynomial({(): ball_between(float(value.lo), float(value.hi))}, self._order)
 
-    def _node(self, node: int) -> Polynomial:
+    def _node(self, node: int) -> BallPolynomial:
         view = self._layout.views[node]
-        shift = Polynomial({(): _exact(view.b)}, self._order)
-        return Polynomial.sum([(_exact(view.a), self._nodes[view.base]), (arb(1), shift)], self._order)
+        shift = BallPolynomial({(): _exact(view.b)}, self._order)
+        return BallPolynomial.sum([(_exact(view.a), self._nodes[view.base]), (arb(1), shift)], self._order)
 
     def _add_sums(self, first: int, layer: Sum) -> None:
+        """Expand the nodes of a layer of edges, which are numbered from `first`."""
         one = self._constant(Interval(1.0))
         parts = [[(arb(bias), one)] for bias in layer.bias.tolist()]
-        for fan in (fan for fan in self._layout.fans if fan.first == first):
-            reach = (
-                self._cell[fan.source] if fan.source < len(self._centre) else self._nodes[fan.source].range
-            )
-            centre = float(np.clip(0.5 * reach.lo + 0.5 * reach.hi, reach.lo, reach.hi))
-            series = self._fan_series(fan, reach, centre, len(layer.bias))
+        for fan in (fan for fan in self._layout.outgoing_edges if fan.first == first):
+            from_input = fan.source < len(self._centre)
+            source_range = self._cell[fan.source] if from_input else self._nodes[fan.source].range
+            centre = _middle(source_range)
+            series = self._edge_series(fan, source_range, centre, len(layer.bias))
             powers = self._nodes[fan.source].powers(centre, len(series.lo) - 1)
             for target in fan.by_target:
-                weights = map(ball, series.lo[:, target].tolist(), series.hi[:, target].tolist())
+                weights = map(ball_between, series.lo[:, target].tolist(), series.hi[:, target].tolist())
                 parts[target] += zip(weights, powers, strict=True)
         for source, targets in layer.idle:
             if not np.isfinite(self._node(source).range.magnitude):
                 for target in targets.tolist():
                     parts[target].append((arb("nan"), one))
-        self._nodes.update((first + row, Polynomial.sum(own, self._order)) for row, own in enumerate(parts))
+        self._nodes.update(
+            (first + row, BallPolynomial.sum(addends, self._order)) for row, addends in enumerate(parts)
+        )
 
-    def _fan_series(self, fan: Edges, reach: Interval, centre: float, width: int) -> Interval:
-        """At each x of `reach`, an edge is a sum of these coefficients times powers of x - centre."""
+    def _edge_series(self, fan: Edges, source_range: Interval, centre: float, width: int) -> Interval:
+        """At each x of `source_range`, an edge is a sum of these coefficients times powers of x - centre."""
         degrees = [4 if t.basis.polynomial_degree is None else t.basis.polynomial_degree for t in fan.terms]
         total = Interval(*np.zeros((2, max(degrees) + 1, width)))
-        if not np.isfinite(reach.magnitude):
+        if not np.isfinite(source_range.magnitude):
             self.one_pattern = False
             return total + np.nan
         from_input = fan.source < len(self._sides)
-        ends = self._sides[fan.source] if from_input else (float(reach.lo), float(reach.hi))
+        ends = self._sides[fan.source] if from_input else (float(source_range.lo), float(source_range.hi))
         for term, degree in zip(fan.terms, degrees, strict=True):
             pieces = np.array(pieces_met(term, *ends))
             self.one_pattern &= len(pieces) == 1
             middle = mapped(Interval(np.full(len(pieces), centre)), term.a, term.b)
             active, series = term.basis.expand(pieces, middle, degree)
             if term.basis.polynomial_degree is None:
-                u = mapped(reach[None], term.a, term.b)
-                series = _lagrange(series, term.basis.expand(pieces, u, 4)[1], u.ball()[1])
+                u = mapped(source_range[None], term.a, term.b)
+                series = _taylor_with_remainder(series, term.basis.expand(pieces, u, 4)[1], u.ball()[1])
             scales = Interval.stack(Interval.exact(term.a**k) for k in range(degree + 1))
             each = term.weigh(active, series * scales[:, None, None]).range()
             place = slice(degree + 1), term.targets
-            part = total[place] + Interval(each.lo.min(axis=2), each.hi.max(axis=2))  # the hull of the pieces
-            total.lo[place], total.hi[place] = part.lo, part.hi
+            total[place] += Interval(each.lo.min(axis=2), each.hi.max(axis=2))  # the hull of the pieces
         return total
 
-    def _apply(self, function: str | int, x: Polynomial) -> Polynomial:
+    def _apply(self, function: str | int, x: BallPolynomial) -> BallPolynomial:
+        """A named function or a power of x, by Taylor's theorem about the middle of its range."""
         if function in KINKED:
             self.one_pattern &= bool(x.range.mignitude > 0)
-        centre = float(np.clip(0.5 * x.range.lo + 0.5 * x.range.hi, x.range.lo, x.range.hi))
+        centre = _middle(x.range)
         at_centre, whole = (Interval.stack(taylor(function, u, 4)) for u in (Interval(centre), x.range))
-        series = _lagrange(at_centre, whole, x.range.ball()[1])
-        weights = map(ball, series.lo.tolist(), series.hi.tolist())
-        return Polynomial.sum(zip(weights, x.powers(centre, 4), strict=True), self._order)
+        series = _taylor_with_remainder(at_centre, whole, x.range.ball()[1])
+        weights = map(ball_between, series.lo.tolist(), series.hi.tolist())
+        return BallPolynomial.sum(zip(weights, x.powers(centre, 4), strict=True), self._order)
 
-    def _conjoin(self, f: Polynomial, g: Polynomial, alpha: Fraction) -> Polynomial:
+    def _conjoin(self, f: BallPolynomial, g: BallPolynomial, alpha: Fraction) -> BallPolynomial:
+        """The R-conjunction by its formula, or its range if that says more."""
         if alpha == 1:
             root = self._apply("abs", f + -g)
         else:
             squares = [(arb(1), f * f), (arb(1), g * g), (_exact(-2 * alpha), f * g)]
-            root = self._apply("sqrt", Polynomial.sum(squares, self._order))
-        printed = Polynomial.sum([(_exact(1 / (1 + alpha)), f + g + -root)], self._order)
+            root = self._apply("sqrt", BallPolynomial.sum(squares, self._order))
+        printed = BallPolynomial.sum([(_exact(1 / (1 + alpha)), f + g + -root)], self._order)
         flat = self._constant(conjunction(f.range, g.range, alpha))
-        return printed if printed.blur <= flat.blur else flat
+        return printed if printed.radius <= flat.radius else flat

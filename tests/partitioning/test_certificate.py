@@ -4,10 +4,11 @@ from dataclasses import replace
 import pytest
 
 import polyverify
-from polyverify.checker.claims.regions import patterns
-from polyverify.checker.claims.regions.patterns import ONE_PATTERN, STRADDLING
+from polyverify.checker.claims.regions.claim import MARKS
+from polyverify.checker.proof.tree import ARRAYS, Kind, unpack
 from polyverify.cli.summaries.regions import _shortened
 from polyverify.model import Function
+from polyverify.search.trees import pack
 from tests.forgery import forged
 from tests.networks import gated, one_edge, smooth_kan
 
@@ -21,14 +22,27 @@ def bundle():
     return result.bundle
 
 
-def remark(old, new, keys):
-    def change(certificate):
+def in_the_tree(change):
+    def edit(certificate):
         proof = certificate["proof"]["boxes"]
-        proof["levels"][-1][proof["levels"][-1].index(old)] = new
-        certificate["boxes"][keys[0]] -= 1
-        certificate["boxes"][keys[1]] += 1
-        if old == STRADDLING:
-            proof["points"].pop(0)
+        types = {"kinds": "u1", **{name: dtype for name, (dtype, _) in ARRAYS.items()}}
+        arrays = {name: unpack(text, types[name], 1 << 20).copy() for name, text in proof["tree"].items()}
+        change(arrays)
+        proof["tree"] = pack(**arrays)
+
+    return edit
+
+
+def remark(kind):
+    """Give the first straddling box another kind, and keep the counts right."""
+
+    def change(certificate):
+        in_the_tree(
+            lambda arrays: arrays["kinds"].put((arrays["kinds"] == MARKS["straddling"]).argmax(), kind)
+        )(certificate)
+        certificate["proof"]["boxes"]["points"].pop(0)
+        certificate["boxes"]["straddling"] -= 1
+        certificate["boxes"]["one_pattern"] += int(kind == MARKS["one_pattern"])
 
     return change
 
@@ -60,10 +74,11 @@ CHANGES = {
     "other text": (lambda c: c.update(polynomials=[c["polynomials"][0] + " + 1"]), "polynomial is misstated"),
     "missing term": (lambda c: c["proof"]["polynomial"]["terms"][0].pop(1), "remainder does not hold"),
     "eps not met": (lambda c: c.update(eps=[0.5 * c["remainder"]]), "verdict"),
-    "crossed box called whole": (remark(STRADDLING, ONE_PATTERN, ("straddling", "one_pattern")), "several"),
+    "crossed box called whole": (remark(MARKS["one_pattern"]), "several"),
     "equal points": (same_points, "not shown to straddle"),
     "points of other boxes": (lambda c: c["proof"]["boxes"]["points"].reverse(), "outside its box"),
-    "missing level": (lambda c: c["proof"]["boxes"]["levels"].pop(), "hole"),
+    "box without a mark": (remark(Kind.LEAF), "neither a split nor a marked box"),
+    "missing box": (in_the_tree(lambda arrays: arrays.update(kinds=arrays["kinds"][:-1])), "hole"),
     "miscounted boxes": (lambda c: c["boxes"].update(undecided=99), "miscounted"),
     "edge's remainder": (lambda c: halve(c["edges"][0]["remainders"]), "edge's remainder"),
     "edge's coefficient": (lambda c: halve(c["edges"][0]["coefficients"][0][1]), "edge's remainder"),
@@ -86,15 +101,10 @@ def test_an_order_that_would_fill_the_memory_is_rejected_at_once():
     assert "too high" in forged(bundle, lambda c: c["proof"]["polynomial"].update(order=32)).reason
 
 
-def test_the_limit_on_boxes_holds_for_all_levels_together(monkeypatch):
-    bundle = polyverify.regions(one_edge(Function("sin"), [1.0])).bundle
-    monkeypatch.setattr(patterns, "MAX_BOX_SIDES", 8)
-
-    def deepen(certificate):
-        certificate["proof"]["boxes"]["levels"] = [[3], *[[0, 3]] * 20, [0, 0]]
-        certificate["boxes"]["one_pattern"] = 22
-
-    assert "too many boxes" in forged(bundle, deepen).reason
+def test_a_box_across_two_cells_is_rejected():
+    bundle = polyverify.regions(one_edge(Function("abs"), [1.0])).bundle
+    assert bundle.claim["boxes"]["one_pattern"] == 2
+    assert "one cell" in forged(bundle, in_the_tree(lambda arrays: arrays["points"].fill(1e-300))).reason
 
 
 def test_a_kink_near_the_largest_float_is_counted():

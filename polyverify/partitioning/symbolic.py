@@ -10,7 +10,7 @@ import numpy as np
 import sympy
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.regions.patterns import Layout
+from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.fitting.outgoing_edges import fans_of, live_part
 from polyverify.model import (
     Affine,
@@ -70,7 +70,7 @@ def _term(term: Term, row: int, x: Any, at: float) -> Any:
     return sympy.Mul(*(_exact(factor[row]) for factor in term.factors)) * value
 
 
-def exact_edges(model: Model, layout: Layout) -> Iterator[EdgeRegions]:
+def exact_edges(model: Model, layout: PieceLayout) -> Iterator[EdgeRegions]:
     """Edges from inputs on the box, and edges from hidden nodes on the whole line."""
     for fan in fans_of(model, layout.network):
         base, a, b = model.views[fan.exact.source]
@@ -85,7 +85,7 @@ def exact_edges(model: Model, layout: Layout) -> Iterator[EdgeRegions]:
 
 
 def polynomial_edges(entries: Sequence[Json]) -> Iterator[EdgeRegions]:
-    """From the `edges` of a claim."""
+    """Each edge among the `edges` of a claim, with its polynomial pieces and their remainder."""
     for entry in entries:
         (lo, hi), knots = entry["interval"], entry["knots"]
         origins, intervals = (
@@ -109,6 +109,7 @@ def printed_polynomial(centre: Sequence[float], terms: Sequence[Any]) -> Any:
 
 
 def _layer(layer: Layer, nodes: Sequence[Any], values: Floats) -> list[Any]:
+    """A layer's nodes in terms of the earlier `nodes`, in the pieces that their `values` choose."""
     if isinstance(layer, Formula):
         return [to_sympy(layer, nodes)]
     if isinstance(layer, Product):

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.checker.claims.regions.patterns import PieceLayout
+from polyverify.checker.proof.tree import Kind, NodeBatch, halves, joined
 from polyverify.errors import InputError
+from polyverify.search.trees import TreeBuilder
 
 MAX_GRAPH_CELLS = 1_000_000
 Index = tuple[int, ...]
@@ -17,7 +20,7 @@ Index = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """`index` counts the intervals of each input from 0; `box` has shape (inputs, 2)."""
+    """One cell. `index` counts the intervals of each input from 0, and `box` has the shape (inputs, 2)."""
 
     index: Index
     box: Floats
@@ -25,12 +28,13 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Made one at a time, since there can be more than `len` can count."""
+    """The grid of cells between each input's `borders`. They are made one at a time, since they can be countless."""
 
     borders: Sequence[Floats]
 
     @property
     def shape(self) -> Index:
+        """How many intervals each input has."""
         return tuple(len(borders) - 1 for borders in self.borders)
 
     @property
@@ -73,3 +77,22 @@ class Cells:
                 if other > index:
                     graph.add_edge(index, other, input=side, knot=float(self.borders[side][other[side]]))
         return graph
+
+
+def split_into_cells(layout: PieceLayout, tree: TreeBuilder) -> NodeBatch:
+    """Cut a tree's root at every border, the middle one first. Gives the cells, the last input running fastest."""
+    nodes, cells = np.zeros(1, dtype=np.int64), layout.box[:, None]
+    for side, borders in enumerate(layout.borders):
+        while True:
+            first = np.searchsorted(borders, cells.lo[side], "right")
+            stop = np.searchsorted(borders, cells.hi[side], "left")
+            cut = first < stop  # some border lies inside
+            if not cut.any():
+                break
+            points = borders[(first + stop)[cut] // 2]
+            sides = np.full(len(points), side)
+            children = tree.branch(nodes[cut], Kind.SPLIT, variables=sides, points=points)
+            nodes = np.concatenate([nodes[~cut], children])
+            cells = joined([cells[:, ~cut], *halves(cells[:, cut], sides, points)])
+    order = np.lexsort(cells.lo[::-1])
+    return NodeBatch(Kind.LEAF, nodes[order], cells[:, order])

@@ -46,7 +46,7 @@ def inward(lo: float, hi: float) -> tuple[str, str]:
 
 
 def printed_edges(entries: Sequence[Json]) -> Iterator[PrintedEdge]:
-    """From the `edges` of a claim of `regions`."""
+    """Each edge among the `edges` of a claim of `regions`, as it is printed."""
     for entry in entries:
         (lo, hi), knots = entry["interval"], entry["knots"]
         origins = [knots[0], *knots] if knots else [entry["origin"]]

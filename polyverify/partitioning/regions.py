@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.regions.claim import FILE, MARKS, counts, verdict
-from polyverify.checker.claims.regions.patterns import MAX_BOX_SIDES, Layout, marked_boxes
+from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.graph import Network
 from polyverify.errors import InputError
 from polyverify.fitting.piecewise import require_degree
@@ -20,20 +20,20 @@ from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
 from polyverify.model.points import as_point
 from polyverify.model.rational import refusing_overflow
-from polyverify.polyhedra import local, refinement
-from polyverify.polyhedra.cells import Cells
-from polyverify.polyhedra.edges import edge_polynomials
+from polyverify.partitioning.cells import Cells
+from polyverify.partitioning.edge_polynomials import edge_polynomials
+from polyverify.partitioning.local_polynomial import expand_around, expand_on, first_layer_cell
+from polyverify.partitioning.refinement import marked_boxes, most_boxes, refine_cells
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
-from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count, survey, unbounded
 from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance
 
 if TYPE_CHECKING:
-    from polyverify.polyhedra.symbolic import EdgeRegions
+    from polyverify.partitioning.symbolic import EdgeRegions
 
 DEFAULT_REMAINDER = 1e-4  # of each output's span
 _DEFAULT_BOXES = 20_000
@@ -41,7 +41,7 @@ _BOX_WORK = 1_000_000  # tuned: boxes times edges
 
 
 def _symbolic() -> Any:
-    return import_module("polyverify.polyhedra.symbolic")  # SymPy takes half a second to import
+    return import_module("polyverify.partitioning.symbolic")  # SymPy takes half a second to import
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,16 @@ class Regions(Result):
 
     @cached_property
     def model(self) -> Model:
+        """The model that the claim is about."""
         return self.bundle.model(FILE)
 
     @cached_property
-    def _layout(self) -> Layout:
-        return Layout(Network(self.model.content), Interval(*np.array(self.bundle.claim["box"]).T))
+    def _layout(self) -> PieceLayout:
+        return PieceLayout(Network(self.model.content), Interval(*np.array(self.bundle.claim["box"]).T))
 
     @cached_property
     def cells(self) -> Cells:
+        """The boxes into which the knots of the edges from the inputs cut the box."""
         return Cells(self._layout.borders)
 
     @property
@@ -66,6 +68,7 @@ class Regions(Result):
         return int(np.prod([pieces**edges for pieces, edges in self._layout.piece_counts], dtype=object))
 
     def adjacency(self) -> Any:
+        """The cells as a networkx graph, in which neighbours share a face."""
         return self.cells.adjacency()
 
     def edges(self) -> Iterator["EdgeRegions"]:
@@ -75,12 +78,12 @@ class Regions(Result):
         else:
             yield from _symbolic().exact_edges(self.model, self._layout)
 
-    def boxes(self, mark: str = MARKS[0]) -> Floats:
+    def boxes(self, mark: str = "one_pattern") -> Floats:
         """The boxes marked "one_pattern", "straddling" or "undecided": shape (boxes, inputs, 2)."""
         if mark not in MARKS:
             raise InputError(f"The mark {mark!r} is unknown; use one of {', '.join(MARKS)}.")
-        boxes, marks = marked_boxes(self._layout.cells(), self._proof("boxes", "refine")["levels"])
-        return np.asarray(np.stack([boxes.lo.T, boxes.hi.T], axis=2)[marks == MARKS.index(mark)])
+        boxes = marked_boxes(self._proof("boxes", "refine")["tree"], self._layout.box, mark).boxes
+        return np.stack([boxes.lo.T, boxes.hi.T], axis=2)
 
     @property
     def cell(self) -> Floats:
@@ -89,6 +92,7 @@ class Regions(Result):
 
     @property
     def remainder(self) -> float:
+        """How far any output can be from its polynomial on `cell`."""
         return float(self._local("remainder"))
 
     @property
@@ -109,6 +113,7 @@ class Regions(Result):
         return tuple(_symbolic().exact_expressions(self.model, point))
 
     def _proof(self, key: str, option: str) -> Json:
+        """One part of the proof, which exists only if `regions` was given the `option`."""
         if key not in self.bundle.certificate["proof"]:
             raise InputError(f"These regions have no {key}; call `regions` again with {option}.")
         return dict(self.bundle.certificate["proof"][key])
@@ -119,6 +124,7 @@ class Regions(Result):
 
 
 def _remainders(scope: Scope, point: Floats) -> Floats:
+    """The remainder to aim at for each output: the one that was asked for, or a share of its span."""
     if scope.eps is not None:
         return scope.eps
     size = np.nan_to_num(np.abs(scope.model.evaluate(point[None])[0]))
@@ -127,11 +133,11 @@ def _remainders(scope: Scope, point: Floats) -> Floats:
 
 
 def _box_budget(refine: int | None, model: Model, cells: Cells, wanted: bool) -> int:
-    """0 for no refinement."""
+    """Into how many boxes the cells are refined, or 0. Without `refine`, only if that is `wanted` and cheap."""
     if refine is None:
-        budget = min(_DEFAULT_BOXES, _BOX_WORK // max(1, edge_count(model)), MAX_BOX_SIDES // model.inputs)
+        budget = min(_DEFAULT_BOXES, _BOX_WORK // max(1, edge_count(model)), most_boxes(model.inputs))
         return budget if wanted and cells.count <= budget else 0
-    if not 0 <= refine <= (most := MAX_BOX_SIDES // model.inputs):
+    if not 0 <= refine <= (most := most_boxes(model.inputs)):
         raise InputError(f"Cannot refine into {refine} boxes; give a number from 0 to the limit of {most}.")
     if 0 < refine < cells.count:
         raise InputError(
@@ -155,10 +161,48 @@ def regions(
     timeout: float = 60,
     progress: Progress = silent,
 ) -> Regions:
-    """Count the cells and refine them into at most `refine` boxes.
+    """Find where every edge of a model keeps one piece, and the polynomial that the model is there.
 
-    `at` asks for the polynomial around a point, on a box that shrinks until `remainder` is met; `cell` asks for
-    that of a whole cell, by its index. With `degree`, every piece of every edge becomes a polynomial.
+    Parameters
+    ----------
+    model
+        A model, or its file.
+    box
+        The domain, by default the model's own.
+    box_from
+        A table, a frame or an array whose rows give the sides that `box` leaves out.
+    extrapolate
+        Allow a box that lies largely outside the range of the model's grids or data.
+    as_read
+        Accept the guesses that reading a model's file had to make.
+    at
+        Give the polynomials around this point, on a box that shrinks until `remainder` is met.
+    cell
+        Give the polynomials of a whole cell, by its index for each input.
+    remainder
+        With `at`, how far an output may be from its polynomial. By default 0.01% of its span.
+    refine
+        Halve the cells into at most this many boxes, and mark those that hold one pattern of pieces. 0 for none.
+    degree
+        Turn every piece of every edge into a polynomial of this degree, with a proved remainder.
+    timeout
+        In seconds. When it passes, there are fewer boxes or larger remainders, which still hold.
+    progress
+        Is told what is happening, and the share that is done.
+
+    Returns
+    -------
+    Regions
+        The cells, and the polynomials and boxes that were asked for, as the checker accepted them.
+
+    Examples
+    --------
+    >>> from polyverify.model import Function, Graph, Sum, Term
+    >>> graph = Graph(1)
+    >>> ramp = graph.model(graph.add(Sum(1, (Term(0, (0,), Function("relu"), [[2.0]]),))))
+    >>> result = regions(ramp, box="-1:1", at=[0.5])
+    >>> result.cells.count, result.cell.tolist(), result.polynomials
+    (2, [[0.0, 1.0]], (2*x0,))
     """
     deadline = Deadline.after(timeout)
     network = load_for_proof(model, as_read)
@@ -170,31 +214,35 @@ def regions(
     scope = Scope.of(network, box=box, box_from=box_from, extrapolate=extrapolate)
     scope = scope.with_eps(remainder, "remainder")
     sides = scope.box
-    layout = Layout(Network(network.content), Interval(*sides.T))
-    cells, parts, notes = Cells(layout.borders), [], {"timed_out": False}
+    layout = PieceLayout(Network(network.content), Interval(*sides.T))
+    cells = Cells(layout.borders)
+    parts: list[tuple[Json, Json]] = []  # of the claim, each with its proof
+    notes = {"timed_out": False}
     budget = _box_budget(refine, network, cells, at is None and cell is None)
     with refusing_overflow():
         if at is not None:
             point = as_point(at, network, sides)
             progress("Expanding the model", 0)
             eps = _remainders(scope, point)
-            parts.append(local.around(network, layout, point, eps, deadline.share(0.5)).evidence(point, eps))
+            found = expand_around(network, layout, point, eps, deadline.share(0.5))
+            parts.append(found.evidence(point, eps))
         elif cell is not None:
             point = cells[cell].box.mean(axis=1)
-            found = local.expand(layout, local.first_layer_cell(layout, point))
-            if np.isinf(found.blurs).any():
+            found = expand_on(layout, first_layer_cell(layout, point))
+            if np.isinf(found.output_radii).any():
                 raise unbounded([network], point)
             parts.append(found.evidence(point, None))
         if budget or degree is not None:
-            prepared = Preparation(
-                [network], sides, survey([network], sides, np.random.default_rng(0))
-            ).build()
+            points = survey([network], sides, np.random.default_rng(0))
+            prepared = Preparation([network], sides, points).build()
         if degree is not None:
             progress("Fitting the pieces", 0)
             parts.append(edge_polynomials(network, prepared, degree))
         if budget:
-            limits, report = Limits(budget, deadline.share(0.25)), staged(progress, "Refining the cells")
-            claim, proof, notes = refinement.refine(network, layout, prepared, limits, report)
+            report = staged(progress, "Refining the cells")
+            claim, proof, notes = refine_cells(
+                network, layout, prepared, budget, deadline.share(0.25), report
+            )
             parts.append((claim, proof))
     claim, proof = ({key: value for part in parts for key, value in part[i].items()} for i in (0, 1))
     claim = {"verdict": verdict(claim), "box": sides.tolist()} | counts(layout) | claim

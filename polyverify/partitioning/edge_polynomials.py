@@ -14,20 +14,20 @@ from polyverify.search.preparation import Prepared
 
 
 def edge_polynomials(model: Model, prepared: Prepared, degree: int) -> tuple[Json, Json]:
-    """The claim and its proof, on the proved range of each edge's source."""
+    """Fit each piece of each edge on the proved range of its source. Gives that part of the claim, and its proof."""
     program, entries = prepared.program, []
     resolution = 4 * prepared.choices["resolution"]
     for fan in fans_of(model, prepared.networks[0]):
-        source, reach = fan.exact.source, program.root.bounds(program.views[0][fan.exact.source])
-        ends = [float(reach.lo[0]), float(reach.hi[0])]
+        source = fan.exact.source
+        proved = program.root.bounds(program.views[0][source])
+        ends = [float(proved.lo[0]), float(proved.hi[0])]
         refusal = InputError(f"The edges from node {source} have no proved range; give a smaller box.")
         if not np.isfinite(ends).all():
             raise refusal
         for borders, rows in fan.groups(*ends):
-            grid, unmerged = Grid.over(borders, degree), [list(range(len(borders)))] * len(rows)
-            found = Runs([grid] * len(rows), list(fan.values(rows, grid.x)), degree, exchange).mergers(
-                unmerged
-            )
+            grid = Grid.over(borders, degree)
+            runs = Runs([grid] * len(rows), list(fan.values(rows, grid.x)), degree, exchange)
+            found = runs.mergers([list(range(len(borders)))] * len(rows))  # every border stays
             mergers = {
                 fan.start + row: merger for row, merger in zip(rows.tolist(), found, strict=True) if merger
             }

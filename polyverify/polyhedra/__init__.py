@@ -1,1 +1,0 @@
-"""The regions on which a model keeps one piece of every edge."""
