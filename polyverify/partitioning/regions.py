@@ -172,7 +172,7 @@ def regions(
     box_from
         A table, a frame or an array whose rows give the sides that `box` leaves out.
     extrapolate
-        Allow a box that lies largely outside the range of the model's grids or data.
+        Allow a box that lies largely outside the range that the model has seen.
     as_read
         Accept the guesses that reading a model's file had to make.
     at
