@@ -14,7 +14,7 @@ from suite import cases, parser_for
 
 import polyverify
 from polyverify.compression.shrinking.allocation import proved_effects
-from polyverify.model import Affine, BSpline, Standardise
+from polyverify.model import Affine, Piecewise, Standardise
 
 GAP, LIMIT, TARGET = 1e-3, 60.0, 100
 
@@ -53,7 +53,7 @@ def by_recursion(problem, x, term, reach):
 
 def by_pieces(problem, x, term, reach):
     shares = [0] * len(term.targets)
-    for p, lo, hi, on, u in indicators(problem, x, term.basis.knots, reach):
+    for p, lo, hi, on, u in indicators(problem, x, term.basis.breaks, reach):
         powers = [on, u, *(problem.addVar(ub=1) for _ in range(term.basis.degree - 1))]
         for d in range(2, len(powers)):
             problem.addCons(powers[d] == u**d)
@@ -86,7 +86,7 @@ def minlp(model, reach, spline):
         else:
             values = [0.0] * layer.width if layer.bias is None else layer.bias.tolist()
             for term in layer.terms:
-                write = spline if isinstance(term.basis, BSpline) else by_silu
+                write = spline if isinstance(term.basis, Piecewise) else by_silu
                 for j, share in zip(
                     term.targets, write(problem, nodes[term.source], term, reach[term.source]), strict=True
                 ):

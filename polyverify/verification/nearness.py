@@ -5,7 +5,7 @@ of either. The fit is a heuristic. What is proved afterwards is about the condit
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,8 +17,11 @@ from polyverify.model.boxes import rows_inside
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Atom, Condition, all_of
 from polyverify.model.formula import Steps
+from polyverify.search.sampling import survey
 
-MOST_COMPARISONS = 16  # tuned: each is a row of the Lagrangian rule, and code in an export
+# Tuned: each comparison is a row of the Lagrangian rule, and loses some new rows.
+MOST_NODE_LIMITS = 48
+MOST_SLAB_SIDES = 16
 LEAST_ROWS = 10
 _MOST_TERMS = 4  # inputs in one weighted sum
 _MOST_NODES = 256
@@ -110,7 +113,7 @@ class _Features:
         weights = np.reshape([*_regressions(rows), *_diagonals(rows)], (-1, model.inputs))
         self._weights = np.vectorize(lambda weight: float(f"{weight:.4g}"), otypes=[float])(weights)
         self._model, self._nodes = model, _hidden_nodes(model) if with_nodes else []
-        self.count = 2 * (len(weights) + len(self._nodes))
+        self.are_nodes = np.tile(np.arange(len(weights) + len(self._nodes)) >= len(weights), 2)
 
     def __call__(self, points: Floats) -> Floats:
         """Shape (features, n)."""
@@ -144,7 +147,7 @@ class _Features:
 
     def condition(self, chosen: list[int], limits: Floats) -> Condition | None:
         """That the chosen features are at most their limits, which are rounded outwards to short decimals."""
-        half, parts = self.count // 2, []
+        half, parts = len(limits) // 2, []
         for feature in sorted(chosen, key=lambda own: own % half):
             ends = [-float(limits[feature % half + half]), float(limits[feature % half])]
             lo, hi = (
@@ -156,31 +159,73 @@ class _Features:
 
 
 def _evened(domain: ConditionedBox, points: Floats, rng: np.random.Generator) -> Floats:
-    """As many points again, from those inside the domain. Metropolis steps part them, and keep them uniform."""
-    points = rng.choice(points[domain.contains(points)], len(points))
+    """A whole sample from some points of the domain. Metropolis steps part them, and keep them uniform."""
+    points = rng.choice(points, _SAMPLE)
     for scale in _STEP_SCALES:
         tried = points + scale / len(domain.box) ** 0.5 * (rng.permutation(points) - rng.permutation(points))
         points = np.where(domain.contains(tried)[:, None], tried, points)
     return points
 
 
+def _node_limits(
+    features: _Features, limits: Floats, whole: ConditionedBox, rng: np.random.Generator
+) -> list[int]:
+    """The limits on nodes that the box passes, the furthest first.
+
+    They remove little volume, but that is where a model extrapolates, and where its extremes lie.
+    """
+    corners = np.where(rng.random((_SAMPLE, len(whole.box))) < 0.5, *whole.box.T)
+    points = np.vstack([corners, survey([whole.model], whole.box, rng)])
+    spans = np.tile(limits.reshape(2, -1).sum(axis=0), 2) + 1e-300
+    beyond = np.where(features.are_nodes, (features(points).max(axis=1) - limits) / spans, 0)
+    return [own for own in np.argsort(-beyond)[:MOST_NODE_LIMITS].tolist() if beyond[own] > 0]
+
+
+class _Remainder:
+    """A uniform sample of what some `chosen` comparisons leave of a box, and an estimate of its `volume`."""
+
+    def __init__(
+        self, features: _Features, limits: Floats, whole: ConditionedBox, rng: np.random.Generator
+    ) -> None:
+        self._features, self._limits, self._whole, self._rng = features, limits, whole, rng
+        self._points = rng.uniform(whole.box[:, 0], whole.box[:, 1], (_SAMPLE, len(whole.box)))
+        self._failing = features(self._points) > limits[:, None]
+        self.chosen: list[int] = []
+        self.volume = 1.0
+
+    @property
+    def cuts(self) -> Floats:
+        """The share of what is left that each comparison would remove."""
+        return np.asarray(self._failing.mean(axis=1))
+
+    def add(self, feature: int) -> None:
+        self.chosen.append(feature)
+        kept = ~self._failing[feature]
+        self.volume *= max(float(kept.mean()), 1 / _SAMPLE)
+        if np.count_nonzero(kept) >= _SAMPLE / 2:
+            self._points, self._failing = self._points[kept], self._failing[:, kept]
+            return
+        rest = replace(self._whole, where=self._features.condition(self.chosen, self._limits))
+        # The rows serve as starts only where too few points are left to spread from.
+        points = (
+            self._points[kept] if np.count_nonzero(kept) > 10 else rest.moved_inside(self._points, self._rng)
+        )
+        self._points = _evened(rest, points, self._rng)
+        self._failing = self._features(self._points) > self._limits[:, None]
+
+
 def _choose(
-    features: _Features, offered: list[int], limits: Floats, whole: ConditionedBox, rng: np.random.Generator
-) -> tuple[list[int], float]:
-    """Take, one at a time, the comparison that removes the most of what is left. Gives the share left too."""
-    chosen: list[int] = []
-    volume, points = 1.0, rng.uniform(whole.box[:, 0], whole.box[:, 1], (_SAMPLE, len(whole.box)))
-    while offered and len(chosen) < MOST_COMPARISONS:
-        cuts = (features(points) > limits[:, None])[offered].mean(axis=1)
-        if cuts.max() < _LEAST_CUT:
+    features: _Features, limits: Floats, whole: ConditionedBox, rng: np.random.Generator
+) -> list[int]:
+    """The limits on nodes, and then one at a time the comparison that removes the most of what is left."""
+    remainder = _Remainder(features, limits, whole, rng)
+    for feature in _node_limits(features, limits, whole, rng):
+        remainder.add(feature)
+    for _ in range(MOST_SLAB_SIDES):
+        if remainder.cuts.max(initial=0) < _LEAST_CUT:
             break
-        chosen.append(offered[cuts.argmax()])
-        volume *= max(1 - float(cuts.max()), 1 / _SAMPLE)
-        rest = ConditionedBox(whole.model, whole.box, features.condition(chosen, limits))
-        if cuts.max() > 0.99:  # too few points are left to spread from
-            points = rest.knowing(whole.known).moved_inside(points, rng)
-        points = _evened(rest, points, rng)
-    return chosen, volume
+        remainder.add(int(remainder.cuts.argmax()))
+    return remainder.chosen
 
 
 def fit_neighbourhood(model: Model, box: Floats, rows: Floats, with_nodes: bool, seed: int) -> Neighbourhood:
@@ -196,9 +241,11 @@ def fit_neighbourhood(model: Model, box: Floats, rows: Floats, with_nodes: bool,
         features = _Features(model, fitted[:_MOST_FITTED_ROWS], with_nodes)
         limits = features.limits(fitted)
         whole = ConditionedBox(model, box).knowing(fitted[:_SAMPLE])
-        chosen, _ = _choose(features, list(range(features.count)), limits, whole, rng)
+        chosen = _choose(features, limits, whole, rng)
         inside = ConditionedBox(model, box, features.condition(chosen, limits)).contains(held_out)
         limits = features.limits(rows)
-        chosen, volume = _choose(features, chosen, limits, whole, rng)
-        where = features.condition(chosen, limits)
-    return Neighbourhood(where, len(rows), len(held_out), int(inside.sum()), volume)
+        remainder = _Remainder(features, limits, whole, rng)
+        for feature in chosen:
+            remainder.add(feature)
+    where = features.condition(chosen, limits)
+    return Neighbourhood(where, len(rows), len(held_out), int(inside.sum()), remainder.volume)
