@@ -60,8 +60,10 @@ def search_bounds(
     limits = limits.sooner(4 * inquiry.prepared.seconds)
 
     side_limits = replace(limits.share(0.15), boxes=_SIDE_EFFORT // inquiry.prepared.edges)
-    slopes = Slopes(inquiry, side_limits, staged(progress, "Bounding slopes"))
-    grids, trees = grid_excursions(inquiry, side_limits, staged(progress, "Following hidden nodes"))
+    # Slopes ignore the conditions, and grids have nothing to do with formulas, so those questions get no search.
+    slope_limits, grid_limits = (side_limits if claim[key] is None else Limits(1) for key in ("where", "of"))
+    slopes = Slopes(inquiry, slope_limits, staged(progress, "Bounding slopes"))
+    grids, trees = grid_excursions(inquiry, grid_limits, staged(progress, "Following hidden nodes"))
     limits = limits.sooner(slopes.check_seconds)
 
     judgements: dict[int, Judgement] = {}

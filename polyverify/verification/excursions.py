@@ -49,7 +49,7 @@ def grid_excursions(inquiry: Inquiry, limits: Limits, progress: Progress) -> tup
     points = inquiry.points[meeting_conditions(inquiry.preparation, inquiry.points)]
     trees: list[Json] = []
     unsettled = ~(uppers <= walls).all(axis=0) & (beyond(points).max(axis=0) <= 0)
-    if len(searched := np.flatnonzero(unsettled)[:_MOST_SEARCHED]):
+    if len(searched := np.flatnonzero(unsettled)[:_MOST_SEARCHED]) and limits.boxes > 1:
         found, summits, trees = _search(inquiry, nodes[searched].tolist(), limits, progress)
         uppers[:, searched], points = found.reshape(2, -1), np.vstack([points, summits])
 

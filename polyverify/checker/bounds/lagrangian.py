@@ -9,7 +9,7 @@ The multipliers are hints: any choice gives a true bound. A `VariableTerms`, or 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -189,6 +189,16 @@ class Relaxation:
         block: VariableTerms = self._shared[key]
         return block
 
+    def _implied(self, condition: int) -> Iterator[tuple[int, Interval]]:
+        """The condition's variable is at most 0. That limits, in turn, the one variable that it is affine in."""
+        yield condition, Interval(-np.inf, 0.0)
+        variable = self._variables[condition]
+        limits = Interval(np.minimum(variable.bounds.lo, 0.0), 0.0)
+        while variable.constant is not None and not variable.sources and len(variable.linear) == 1:
+            ((number, weight),) = variable.linear.items()
+            variable, limits = self._variables[number], (limits - variable.constant) / weight
+            yield number, limits
+
     def box(self, state: State) -> Interval:
         """The variables' intervals where the inputs lie in the one box of a state, and the conditions hold."""
         equations = self.equations
@@ -198,7 +208,10 @@ class Relaxation:
             for node, gap in state.gaps.items()
             if node in equations.changes
         }
-        known |= dict.fromkeys(self.conditions, Interval(-np.inf, 0.0))
+        for number, limits in (pair for own in self.conditions for pair in self._implied(own)):
+            both = limits.narrowed(known.get(number, Interval(np.nan)))
+            if number in self.conditions or both.lo <= both.hi:
+                known[number] = both
         whole = Interval.stack(self._variables[number].bounds for number in self.numbers)
         return whole.narrowed(Interval.stack(known.get(number, Interval(np.nan)) for number in self.numbers))
 
