@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polyverify.checker.claims.export.c import CompactC
 from polyverify.checker.claims.export.program import Code
+from polyverify.checker.claims.export.splines import SplineTable
 from polyverify.model import BSpline, Clamped, Formula, Model, Pieces, Product, Sum
 from polyverify.model.bases import Basis
 
@@ -20,14 +22,14 @@ class Costs:
     multiplications: int
 
 
-def spline_multiplications(degree: int) -> int:
+def _spline_multiplications(degree: int) -> int:
     """De Boor's recursion has degree (degree + 1) / 2 steps, each with a division and two products."""
     return 3 * degree * (degree + 1) // 2
 
 
 def _term_multiplications(basis: Basis, edges: int) -> int:
     if isinstance(basis, BSpline | Clamped):
-        return spline_multiplications(basis.degree) + edges * (basis.degree + 1)
+        return _spline_multiplications(basis.degree) + edges * (basis.degree + 1)
     if isinstance(basis, Pieces):
         return edges * basis.degree
     return basis.size * (edges + (1 if hasattr(basis, "degree") else _FUNCTION_MULTIPLICATIONS))
@@ -49,16 +51,20 @@ def model_costs(model: Model, size: int = 4) -> Costs:
     return Costs(size * model.numbers, size * (model.nodes - model.inputs), count)
 
 
-def code_costs(code: Code) -> Costs:
-    numbers, values, count = code.box.size, len(code.box), 0
+def code_costs(code: Code, target: str) -> Costs:
+    """ONNX has no loops over shared tables, so it stores each table whole."""
+    numbers, count = code.box.size, 0
     for step in code.steps:
-        numbers += step.operation in ("const", "side")
         count += {"mul": 1, "inverse": 1, "sqrt": 1, "hypot": 3}.get(step.operation, 0)
-        if step.operation == "sum":
-            numbers, values = numbers + len(step.parameter.bias), values + len(step.parameter.bias)
-            for table in step.parameter.tables:
-                scaled = bool((table.scales != 1).any())
-                numbers += table.coefficients.size + len(table.breaks) + (1 + scaled) * len(table.centres)
-                count += scaled + len(table.targets) * (table.coefficients.shape[1] - 1)
-    size = np.dtype(code.precision.dtype).itemsize
-    return Costs(size * numbers, size * values, count)
+        for table in step.parameter.tables if step.operation == "sum" else ():
+            if isinstance(table, SplineTable):
+                count += _spline_multiplications(table.degree) + len(table.targets) * (table.degree + 1)
+                continue
+            scaled = bool((table.scales != 1).any())
+            numbers += table.coefficients.size + len(table.breaks) + (1 + scaled) * len(table.centres)
+            count += scaled + len(table.targets) * (table.coefficients.shape[1] - 1)
+    size, source = np.dtype(code.precision.dtype).itemsize, CompactC(code, "model")
+    constants = size * sum(step.operation in ("const", "side") for step in code.steps)
+    return Costs(
+        constants + (source.data_bytes if target == "c" else size * numbers), size * source.slots, count
+    )

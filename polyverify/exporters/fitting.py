@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.edges import Domain, float_cuts, horner
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.claims.export.program import Table
-from polyverify.checker.network.bases import Function, Radial
+from polyverify.checker.claims.export.splines import SplineTable, even_knots
+from polyverify.checker.network.bases import BSpline, Clamped, Function, Radial
 from polyverify.checker.network.edges import Term, mapped
 
 _HIGHEST_DEGREE = 13
@@ -19,6 +21,8 @@ _GAUSSIAN_REACH = 6  # widths, beyond which a Gaussian is below 1e-15
 _ROUNDS = 64
 _MOST_PIECES = 512  # beyond those that the edges' own knots make
 _LEAST_SHARE = 2.0**-36  # tuned: the checker's cells resolve no finer share of an edge's size
+_LEAST_GAP = 16  # tuned: between two knots of a copied spline, in roundings of the largest
+_EVEN_ROUNDINGS = 6  # knots that are this near to even ones are computed, and not stored
 _FLOOR = 6  # tuned: units of rounding that an edge is always allowed
 
 
@@ -35,6 +39,46 @@ def fit_tables(
         groups.setdefault((cuts, _degree(term)), []).append(term)
     fits = (_Fit(group, source, precision) for group in groups.values())
     return [fit.square(domain) or fit.table(domain, tolerances) for fit in fits]
+
+
+def copied_spline(term: Term, source: int, tolerances: Floats, precision: Precision) -> SplineTable | None:
+    """A spline with its own coefficients, on its knots in the source's units. None if the term is no such spline."""
+    basis = term.basis
+    if not isinstance(basis, BSpline | Clamped) or not basis.degree or not term.a:
+        return None
+    order, direction = np.argsort(term.targets), 1 if term.a > 0 else -1
+    knots = precision.nearest(
+        [float((Fraction(knot) - term.b) / term.a) for knot in basis.knots[::direction]]
+    )
+    weights = term.coefficients * (term.factors.prod(axis=0) / term.divisors)[:, None]
+    coefficients = precision.nearest(weights[order].T[::direction])
+    size, clamped = np.abs(knots).max(), isinstance(basis, Clamped)
+    is_wide = np.diff(knots) > max(_LEAST_GAP * precision.unit * size, 2.0**-40)
+    # An end piece that the type cannot resolve goes, with its coefficient, if the edges are level across it.
+    is_level = (np.abs(np.diff(coefficients, axis=0)) <= tolerances[term.targets[order]]).all(axis=1)
+    if clamped and is_wide.any():
+        before, after = (int(is_level[end] and not is_wide[end]) for end in (0, -1))
+        kept = slice(before, -after or None)
+        knots, coefficients, is_wide = knots[kept], coefficients[kept], is_wide[kept]
+    gaps = np.diff(knots)
+    if not (is_wide.all() and size < 2.0**40):  # or else reciprocals of gaps could be extreme
+        return None
+    if not (np.abs(coefficients) < 2.0**60).all():
+        return None
+    spacing = float(precision.nearest((knots[-1] - knots[0]) / len(gaps)))
+    even = even_knots(knots[0], spacing, len(gaps), precision)
+    if not (np.abs(even - knots) <= _EVEN_ROUNDINGS * precision.unit * size).all():
+        even, spacing = knots, 0.0
+    return SplineTable(source, term.targets[order], basis.degree, clamped, even, spacing, coefficients)
+
+
+def without_constants(table: Table) -> Table:
+    """A single piece leaves its constants to the bias, so that code need not store them."""
+    if len(table.breaks) or table.coefficients.shape[1] == 1:
+        return table
+    coefficients = table.coefficients.copy()
+    coefficients[:, 0] = 0
+    return replace(table, coefficients=coefficients, offsets=table.offsets + table.coefficients[0, 0])
 
 
 def _degree(term: Term) -> int:

@@ -55,7 +55,7 @@ def prove_plan(job: Job, plan: Plan) -> Proved | None:
 
 def write_program(job: Job, target: str) -> Draft:
     with np.errstate(all="ignore"):
-        best = _best_plan(job)
+        best = _best_plan(job, compact=target == "c")
         with writing_guard():
             best = replace(best, code=guarded(best.code, Interval(*job.box.T), job.where))
         if job.where:
@@ -76,7 +76,7 @@ def write_program(job: Job, target: str) -> Draft:
         "witness": witness,
         "bands": best.bands,
     }
-    return Draft(claim, best.proof, best.notes, code_costs(best.code), files)
+    return Draft(claim, best.proof, best.notes, code_costs(best.code, target), files)
 
 
 def _witness(job: Job, code: Code) -> Json:
@@ -89,12 +89,12 @@ def _witness(job: Job, code: Code) -> Json:
     return job.witness(points[kept], lambda x: Interval(code(x)[0].T), seen)
 
 
-def _best_plan(job: Job) -> Proved:
+def _best_plan(job: Job, compact: bool) -> Proved:
     best, cause = None, NO_FINITE_BOUND
-    for plan in _plans(job):
+    for plan in _plans(job, compact):
         try:
             found = prove_plan(job, plan)
-            if found and _tables_may_be_at_fault(job, found):
+            if not job.deadline.passed and (_tables_may_be_at_fault(job, found) if found else compact):
                 accurate = replace(plan, write=ProgramWriter(job, np.zeros(len(job.proved))))
                 found = prove_plan(job, accurate) or found
         except Rejected as error:
@@ -109,9 +109,9 @@ def _best_plan(job: Job) -> Proved:
 
 
 def _tables_may_be_at_fault(job: Job, found: Proved) -> bool:
-    """Their budget rests on sampled slopes, which the proved ones can exceed many times."""
-    near = (found.bounds - job.proved < 20 * job.room).all()
-    return bool(near) and not job.meets_eps(found.bounds) and not job.deadline.passed
+    """Their budget rests on sampled slopes, which the proved ones can exceed many times. Splines round more."""
+    near = (found.bounds - job.proved < 50 * job.room).all()
+    return bool(near) and not job.meets_eps(found.bounds)
 
 
 def _is_better(job: Job, found: Proved, best: Proved) -> bool:
@@ -130,12 +130,12 @@ def _is_good(job: Job, found: Proved) -> bool:
     return bool((found.bounds <= _GOOD_SPAN_SHARE * job.spans).all())
 
 
-def _plans(job: Job) -> Iterator[Plan]:
+def _plans(job: Job, compact: bool) -> Iterator[Plan]:
     """Where merged pieces jump, the original does not: so the rounding there is best set against the original."""
     jumps = jump_sources(job.model) if job.compression else []
     pins = [node for node in jumps if node >= job.model.inputs]
     budget = _TABLE_SHARE * job.proved if job.compression or job.eps is None else 0.1 * _TABLE_ROOM * job.room
-    write = ProgramWriter(job, np.clip(_TABLE_ROOM * job.room, 0, budget))
+    write = ProgramWriter(job, np.clip(_TABLE_ROOM * job.room, 0, budget), compact)
     widen = job.compression is None and not job.model.confined
     for accepted in _accepted_boxes(job):
         inputs = Inputs.of(Interval(*job.box.T), accepted, job.precision, widen)

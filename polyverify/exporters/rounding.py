@@ -27,6 +27,7 @@ from polyverify.search.preparation import Preparation
 SMALL_SHARE = 0.004  # no further splitting below it
 GOOD_SHARE = 0.02  # enough, once splitting has become expensive
 _CHEAP_BOXES = 1 << 15  # tuned
+_HOPELESS_BOXES = 1 << 9
 _MOST_BOXES = 1 << 19
 _ROUNDS = 4
 
@@ -174,5 +175,7 @@ class RoundingSearch:
         units = np.concatenate([aims(), 1e-6 * (np.abs(allowances) + 1e-30)])
         problem = Problem(bound, explore, lambda: np.concatenate([aims(), allowances]), units)
         boxes = _MOST_BOXES if job.compression else _CHEAP_BOXES
+        if (seen > job.room).any():  # no splitting can meet eps, so leave the time to another plan
+            boxes = _HOPELESS_BOXES
         limits = Limits(boxes if self._splittable else 1, job.deadline.share(0.4 if self.pins else 0.6))
         return bisect(self.prepared[0], problem, limits, staged(job.progress, "Bounding the rounding"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from polyverify import InputError, export
-from polyverify.model import BSpline, Clamped, Function, Graph, Pieces, Sum
+from polyverify.model import Affine, BSpline, Clamped, Function, Graph, Pieces, Sum
 from polyverify.model.functions import FUNCTIONS
 from tests.exporters.models import (
     SOURCES,
@@ -25,6 +25,7 @@ from tests.exporters.models import (
     source,
     write,
 )
+from tests.networks import smooth_kan
 
 CASES = [*((name, "float32") for name in SOURCES), ("pykan", "float64"), ("hard", "float64")]
 
@@ -192,6 +193,37 @@ def test_a_pole_or_an_overflow_is_refused(text):
 
 def test_the_root_of_a_range_that_starts_at_negative_zero_keeps_its_error(tmp_path):
     assert_sound(export(formula("min(sqrt(-min(0.3 * x - y, 0)), 5)"), timeout=1), tmp_path)
+
+
+def test_the_data_takes_about_four_bytes_a_number(tmp_path):
+    model = smooth_kan([12, 8, 2])
+    write(result := export(model), tmp_path)
+    gcc(tmp_path, "-Os -c model.c")
+    sections = subprocess.run(["size", "-A", tmp_path / "model.o"], capture_output=True, text=True).stdout
+    compiled_bytes = sum(int(line.split()[1]) for line in sections.splitlines() if line.startswith(".rodata"))
+    stated = result.bundle.notes["costs_after"]["data_bytes"]
+    assert abs(compiled_bytes - stated) < 150 and stated < 1.15 * 4 * model.numbers
+
+
+@pytest.mark.parametrize("scale", [1.0, -0.7])
+@pytest.mark.parametrize(
+    "basis", [Clamped(2, (-0.5, 0.1, 0.2, 0.6)), BSpline(1, (-0.5, 0.0, 0.1, 0.3, 0.4, 0.5, 0.6))]
+)
+def test_a_copied_spline_is_right_beyond_its_knots(basis, scale, tmp_path):
+    graph = Graph(1)
+    (node,) = graph.add(Affine(graph.inputs, [scale], [0.0]))
+    result = export(graph.model(graph.add(Sum(1, (edge(node, basis, 0, 1, -1, 2, 0.5),))), box=[[-1.0, 1.0]]))
+    assert b"model_splines" in result.files["model.c"] and result.bound < 1e-4
+    assert_sound(result, tmp_path)
+    gcc(tmp_path, STRICT, "-fsanitize=undefined,address -fno-sanitize-recover model.c model_selftest.c")
+    assert subprocess.run([tmp_path / "a.out"], capture_output=True).returncode == 0
+
+
+def test_a_sliver_at_a_splines_end_is_left_out(tmp_path):
+    basis = Clamped(3, (-1.0, -1 + 1e-8, 0.3, 1.0))
+    result = export(single(edge(0, basis, 0, 1e-8, 1, -1, 2, 0.5)), eps=1e-4)
+    assert b"model_polynomials" not in result.files["model.c"]
+    assert_sound(result, tmp_path)
 
 
 def test_a_spline_model_needs_no_library(tmp_path):

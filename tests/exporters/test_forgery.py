@@ -2,7 +2,7 @@
 
 import pytest
 
-from polyverify.checker.claims.export.c import print_c
+from polyverify.checker.claims.export.floats import printed
 from tests.exporters.models import analysis_of, exported
 from tests.forgery import forged
 
@@ -19,7 +19,7 @@ def reprinted(name, change):
         change(certificate)
         original, code = bundle.model("original.json"), analysis_of(bundle, certificate).code
         digest = certificate["sha256"]["original.json"]
-        files.update(print_c(code, certificate, original.content, digest))
+        files.update(printed(code, certificate, original.content, digest))
 
     forged(bundle, change_and_print)
     return forged(bundle, change, files).reason
@@ -44,6 +44,11 @@ def other_bias(certificate):
 
 def other_offset(certificate):
     steps(certificate, "sum")[0][2]["tables"][0]["offsets"][0] += 0.125
+
+
+def other_spline(certificate):
+    tables = (table for step in steps(certificate, "sum") for table in step[2]["tables"])
+    next(table for table in tables if "knots" in table)["coefficients"][2][0] = 0.5
 
 
 def other_constant(certificate):
@@ -97,6 +102,8 @@ def test_the_forger_can_make_an_accepted_bundle():
         *((name, lower_bound, "bound does not hold") for name in ("mixed", "staircase", "formula", "soft")),
         ("pykan", without_rounding, "bound does not hold"),
         ("mixed", other_coefficient, "bound does not hold"),
+        ("pykan", other_spline, "allowance"),
+        ("mixed", other_spline, "allowance"),
         ("constant", other_bias, "bound does not hold"),
         ("constant", other_offset, "bound does not hold"),
         ("formula", other_constant, ""),
@@ -148,8 +155,10 @@ def test_an_edited_file_is_rejected(to, file):
         (lambda c: c["proof"]["flows"].pop(), "beyond the box"),
         (lambda c: steps(c, "add")[0].__setitem__(0, "mul"), "not the model's"),
         (lambda c: steps(c, "const")[0].__setitem__(2, 0.1), "does not fit its type"),
-        (lambda c: steps(c, "sum")[0][2]["tables"][0]["scales"].__setitem__(0, 3.0), "power of two"),
-        (lambda c: steps(c, "sum")[0][2]["tables"][0]["breaks"].reverse(), "do not increase"),
+        (lambda c: steps(c, "sum")[-1][2]["tables"][0]["scales"].__setitem__(0, 3.0), "power of two"),
+        (lambda c: steps(c, "sum")[0][2]["tables"][0]["knots"].reverse(), "do not increase"),
+        (lambda c: steps(c, "sum")[0][2]["tables"][0].update(spacing=0.5), "uneven"),
+        (lambda c: c.update(target="onnx"), "no splines"),
         (lambda c: steps(c, "sum")[0][2]["tables"].pop(), "miss its sources"),
     ],
 )

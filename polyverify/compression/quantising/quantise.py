@@ -32,7 +32,7 @@ _NEAR = 0.25  # tuned: below this share of the room, it is the proof that is lac
 _LEAST_GAIN = 1.05  # a price that is lower by less saves under 1% of the bytes
 _ROUNDS = 8
 _MISSES = 6  # tuned: at effort 1, the lower prices that may fail before the search ends
-_PROOF_WORK = 1e7  # tuned: boxes times edges for one proof at effort 1
+_PROOF_WORK = 4e7  # tuned: boxes times edges for one proof at effort 1
 _SPAN_SHARE = 1e-3  # the unit of error when there is no eps
 _GAP = 0.05
 

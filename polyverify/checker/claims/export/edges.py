@@ -14,6 +14,7 @@ from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.quadratics import RunHulls
 from polyverify.checker.claims.export.precision import Precision, Rounded
 from polyverify.checker.claims.export.program import Table
+from polyverify.checker.claims.export.splines import SplineTable
 from polyverify.checker.network.bases import Basis, Chebyshev, Expansion, Pieces
 from polyverify.checker.network.edges import ONE, ZERO, Term
 
@@ -73,12 +74,20 @@ class Edges:
     """
 
     def __init__(
-        self, terms: Sequence[Term], tables: Mapping[Table, Floats], domain: Domain, precision: Precision
+        self,
+        terms: Sequence[Term],
+        tables: Mapping[Table | SplineTable, Floats],
+        domain: Domain,
+        precision: Precision,
     ) -> None:
         self._terms, self._tables, self._precision = terms, tables, precision
         cuts = float_cuts(terms, precision) if tables else {}
-        self._negated = [_negated(table, _Powers(table, cuts), table.coefficients) for table in tables]
-        offsets = [_negated(table, Chebyshev(0), table.offsets) for table in tables if table.offsets.any()]
+        self._negated = [
+            _negated(own, _Powers(own, cuts) if isinstance(own, Table) else own.basis, own.coefficients)
+            for own in tables
+        ]
+        shifted = (own for own in tables if isinstance(own, Table) and own.offsets.any())
+        offsets = [_negated(own, Chebyshev(0), own.offsets) for own in shifted]
         self._misfit = [*terms, *self._negated, *offsets]
         self.targets = np.unique(np.concatenate([term.targets for term in self._misfit]))
         resolution = max(1, domain.work // len(self.targets))
@@ -90,7 +99,8 @@ class Edges:
         misfit = EdgeTable(cells, self._misfit, self.targets).values.range(1)
         errors, sizes = misfit.magnitude, np.zeros_like(misfit.lo)
         for (table, shares), term in zip(self._tables.items(), self._negated, strict=True):
-            value = horner(table, cells.pieces(term), Interval(cells.lo, cells.hi), self._precision)
+            where = cells.pieces(term), Interval(cells.lo, cells.hi), self._precision
+            value = horner(table, *where) if isinstance(table, Table) else table.rounded(*where)
             rows, size = np.searchsorted(self.targets, table.targets), (value.size + value.error).T
             errors[rows] += value.error.T + shares[:, None] * size
             sizes[rows] += size
@@ -112,6 +122,6 @@ class Edges:
         return np.where(distance == 0, 0.0, rounded_up(slopes * distance + (0.0 if jumps is None else jumps)))
 
 
-def _negated(table: Table, basis: Basis, weights: Floats) -> Term:
+def _negated(table: Table | SplineTable, basis: Basis, weights: Floats) -> Term:
     ones = np.ones((1, len(table.targets)))
     return Term(0, table.targets, basis, -weights.reshape(basis.size, -1).T, ones[:0], ones[0], ONE, ZERO)

@@ -14,6 +14,7 @@ from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.norms import Norm, quotients, squares_plainly
 from polyverify.checker.claims.export.precision import EXACT, Precision, Rounded
 from polyverify.checker.claims.export.program import Code, Table, Tables
+from polyverify.checker.claims.export.splines import SplineTable
 from polyverify.checker.network.strict_json import require
 
 # What the analysis relies on: "low" and "high" are the ends of a value's reach, the first negated; "band" is
@@ -73,11 +74,13 @@ class Errors:
         """The edges from each source, and the error and the size that the bias brings."""
         layer = self._parameters.get(total, Tables(total.meaning.bias, []))
         misfit = Interval(layer.bias) - total.meaning.bias
-        tables: dict[int, dict[Table, Floats]] = {self.flow.places[source]: {} for source in total.operands}
+        tables: dict[int, dict[Table | SplineTable, Floats]] = {
+            self.flow.places[source]: {} for source in total.operands
+        }
         additions = np.zeros(len(layer.bias))
         for table in reversed(layer.tables):
-            moved = misfit[table.targets] - table.offsets
-            misfit.lo[table.targets], misfit.hi[table.targets] = moved.lo, moved.hi
+            if isinstance(table, Table):
+                misfit[table.targets] -= table.offsets
             additions[table.targets] += 1
             tables[table.source][table] = self._precision.share(additions[table.targets])
         edges = [

@@ -8,7 +8,7 @@ from polyverify.checker.claims.export.guard import guarded
 from polyverify.checker.claims.export.inputs import inputs_of
 from polyverify.checker.claims.export.pins import disturbed, disturbed_box
 from polyverify.checker.claims.export.precision import PRECISIONS
-from polyverify.checker.claims.export.program import Code, read_code
+from polyverify.checker.claims.export.program import Code, Table, read_code
 from polyverify.checker.claims.export.shared import ModelFile, Outputs, verify_nested, verify_printed
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Json, box, fields, require, same
@@ -17,13 +17,24 @@ from polyverify.checker.proof.evidence import Evidence
 
 def printed(code: Code, claim: Json, original: Json, digest: str) -> dict[str, bytes]:
     """The files that hold a program. Only the target's own printer is loaded."""
-    if claim["target"] == "onnx":
-        from polyverify.checker.claims.export.onnx import print_onnx
+    if claim["target"] == "c":
+        from polyverify.checker.claims.export.c_frame import framed
 
-        return print_onnx(code, claim, original)
-    from polyverify.checker.claims.export.c import print_c
+        if claim["inputs"] == "rounded":
+            from polyverify.checker.claims.export.c import CompactC
 
-    return print_c(code, claim, original, digest)
+            return framed(CompactC(code, claim["name"]), claim, original, digest)
+    sums = (step.parameter for step in code.steps if step.operation == "sum")
+    require(
+        all(isinstance(own, Table) for layer in sums for own in layer.tables), "this target has no splines"
+    )
+    if claim["target"] == "c":
+        from polyverify.checker.claims.export.c_unrolled import UnrolledC
+
+        return framed(UnrolledC(code, claim["name"]), claim, original, digest)
+    from polyverify.checker.claims.export.onnx import print_onnx
+
+    return print_onnx(code, claim, original)
 
 
 def verify_export(

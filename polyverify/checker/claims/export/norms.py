@@ -7,7 +7,7 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.claims.export.flow import Flow, Value
 from polyverify.checker.claims.export.precision import Precision
-from polyverify.checker.claims.export.program import Tables
+from polyverify.checker.claims.export.program import Table, Tables
 from polyverify.checker.network.norms import is_sum_of_squares
 
 
@@ -42,8 +42,13 @@ class Norm:
 
 def squares_plainly(layer: Tables, count: int) -> bool:
     """Whether code computes a sum of `count` squares as written, so that it has only relative errors."""
-    tables = [(t.centres.tolist(), t.scales.tolist(), t.coefficients.ravel().tolist()) for t in layer.tables]
-    return not layer.bias.any() and tables == [([0.0], [1.0], [0.0, 0.0, 1.0])] * count
+    polynomials = (t for t in layer.tables if isinstance(t, Table))
+    tables = [(t.centres.tolist(), t.scales.tolist(), t.coefficients.ravel().tolist()) for t in polynomials]
+    return (
+        not layer.bias.any()
+        and len(layer.tables) == count
+        and tables == [([0.0], [1.0], [0.0, 0.0, 1.0])] * count
+    )
 
 
 def _norm(value: Value) -> Norm | None:

@@ -129,6 +129,7 @@ class _Graph:
     def sum(self, layer: Tables) -> str:
         total, width = self.opaque(layer.bias[None]), len(layer.bias)
         for table in layer.tables:
+            assert isinstance(table, Table)
             value, count = self.table(table), len(table.targets)
             if count < width:  # the other nodes add a column of zeros, which is exact
                 places = np.full(width, count)

@@ -9,6 +9,7 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Floats, Ints
 from polyverify.checker.claims.export.flow import Flow, Value
 from polyverify.checker.claims.export.precision import Precision
+from polyverify.checker.claims.export.splines import SplineTable, read_spline
 from polyverify.checker.network.bases import MAX_DEGREE
 from polyverify.checker.network.formula import Step
 from polyverify.checker.network.strict_json import Json, fields, indices, integer, reals, require, same
@@ -33,13 +34,23 @@ class Table:
     coefficients: Floats
     offsets: Floats
 
+    def values(self, x: Any) -> Any:
+        """In the type of x, as code computes them: shape (n, targets)."""
+        piece = np.searchsorted(self.breaks, x, "right")
+        t = (x - self.centres.astype(x.dtype)[piece]) * self.scales.astype(x.dtype)[piece]
+        value, *rest = self.coefficients.astype(x.dtype).transpose(1, 0, 2)[::-1]
+        value = value[piece]
+        for row in rest:
+            value = row[piece] + t[:, None] * value
+        return value
+
 
 @dataclass(frozen=True, eq=False)
 class Tables:
     """Each node of a sum starts at its bias, and takes the tables' values in order."""
 
     bias: Floats
-    tables: Sequence[Table]
+    tables: Sequence[Table | SplineTable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,14 +106,7 @@ _OPERATIONS: dict[str, Any] = {
 def _sum(layer: Tables, values: Sequence[Any], count: int, dtype: Any) -> Any:
     total = np.tile(layer.bias.astype(dtype), (count, 1))
     for table in layer.tables:
-        x = values[table.source]
-        piece = np.searchsorted(table.breaks, x, "right")
-        t = (x - table.centres.astype(dtype)[piece]) * table.scales.astype(dtype)[piece]
-        value, *rest = table.coefficients.astype(dtype).transpose(1, 0, 2)[::-1]
-        value = value[piece]
-        for row in rest:
-            value = row[piece] + t[:, None] * value
-        total[:, table.targets] += value
+        total[:, table.targets] += table.values(values[table.source])
     return total
 
 
@@ -140,14 +144,17 @@ def read_code(content: Json, flow: Flow, box: Floats, precision: Precision) -> C
     return Code(precision, box, steps, expected["outputs"])
 
 
-def _read_table(content: Json, width: int, precision: Precision) -> Table:
+def _read_table(content: Json, width: int, precision: Precision) -> Table | SplineTable:
+    source, targets = integer(content["source"], 0, 1 << 40), indices(content["targets"], width)
+    require(len(targets) > 0 and (np.diff(targets) > 0).all(), "a table's targets do not increase")
+    if "knots" in content:
+        return read_spline(content, source, targets, precision)
     fields(content, "source targets breaks centres scales coefficients offsets")
-    targets, breaks = indices(content["targets"], width), precision.read(content["breaks"], None)
+    breaks = precision.read(content["breaks"], None)
     centres, scales = (precision.read(content[key], len(breaks) + 1) for key in ("centres", "scales"))
     coefficients = precision.read(content["coefficients"], len(centres), None, len(targets))
-    require(len(targets) > 0 and (np.diff(targets) > 0).all(), "a table's targets do not increase")
     require(np.diff(breaks) > 0, "a table's breaks do not increase")
     require(np.frexp(scales)[0] == 0.5, "a table's scale is no power of two")
     integer(coefficients.shape[1], 1, MAX_DEGREE + 1)
-    source, offsets = integer(content["source"], 0, 1 << 40), reals(content["offsets"], len(targets))
+    offsets = reals(content["offsets"], len(targets))
     return Table(source, targets, breaks, centres, scales, coefficients, offsets)

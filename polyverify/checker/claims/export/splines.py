@@ -1,0 +1,106 @@
+"""Edges that code stores as B-spline coefficients: their value bit for bit, and its rounding (proofs/code.md)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
+from polyverify.checker.claims.export.precision import Precision, Rounded
+from polyverify.checker.network.bases import MAX_DEGREE, MAX_KNOTS, BSpline, Clamped
+from polyverify.checker.network.strict_json import Json, fields, integer, require
+
+
+def de_boor(window: Sequence[Any], one: Any, split: Callable[[Any, Any, Any], tuple[Any, Any]]) -> list[Any]:
+    """The B-splines that are not 0 on a piece, from the 2 * degree knots around it, in any arithmetic.
+
+    `split(weight, lo, hi)` divides the weight by hi - lo, and gives that times hi - x and times x - lo.
+    """
+    degree, weights = len(window) // 2, [one]
+    for level in range(1, degree + 1):
+        parts = [split(weights[r], window[degree - level + r], window[degree + r]) for r in range(level)]
+        weights = [parts[0][0], *(parts[r - 1][1] + parts[r][0] for r in range(1, level)), parts[-1][1]]
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class SplineTable:
+    """Splines of the step `source`, each added to one of a sum's `targets`.
+
+    They are `clamped`, or else 0 beyond their knots. `coefficients` has a row for each of the basis's splines,
+    and a column for each target. With a `spacing`, code computes knot i as knots[0] + i * spacing.
+    """
+
+    source: int
+    targets: Ints
+    degree: int
+    clamped: bool
+    knots: Floats
+    spacing: float
+    coefficients: Floats
+
+    @property
+    def basis(self) -> BSpline | Clamped:
+        return (Clamped if self.clamped else BSpline)(self.degree, tuple(self.knots.tolist()))
+
+    def _around(self, piece: Ints) -> tuple[Floats, Floats, Any]:
+        """For n of the basis's piece numbers: the knots and coefficients that code reads, and whether it does."""
+        pieces, degree = len(self.knots) - 1, self.degree
+        piece = piece if self.clamped else piece - 1
+        inner = np.clip(piece, 0, pieces - 1)
+        window = self.knots[np.clip(inner + np.arange(1 - degree, degree + 1)[:, None], 0, pieces)]
+        rows = np.pad(self.coefficients, [(0, 0) if self.clamped else (degree, degree), (0, 0)])
+        return window[..., None], rows[inner + np.arange(degree + 1)[:, None]], (inner == piece)[:, None]
+
+    def values(self, x: Any) -> Any:
+        """In the type of x, as code computes them: shape (n, targets)."""
+        window, rows, inside = self._around(self.basis.piece(x))
+        x = x[:, None]
+
+        def split(weight: Any, lo: Any, hi: Any) -> tuple[Any, Any]:
+            share = weight / (hi - lo)
+            return (hi - x) * share, (x - lo) * share
+
+        weights = de_boor(list(window.astype(x.dtype)), np.ones_like(x), split)
+        return np.where(inside, sum(w * row for w, row in zip(weights, rows.astype(x.dtype), strict=True)), 0)
+
+    def rounded(self, piece: Ints, x: Interval, precision: Precision) -> Rounded:
+        """The values on n intervals, each taken with one piece: shape (n, targets)."""
+        window, rows, inside = self._around(piece)
+        x, zero = x[:, None].where(inside, window[0]), np.zeros(1)
+
+        def split(weight: Rounded, lo: Floats, hi: Floats) -> tuple[Rounded, Rounded]:
+            span = Interval(hi) - lo
+            error = precision.rounded(span.hi, zero).error
+            inverse_error = (error * span.reciprocal() / (span + Interval(-error, error))).magnitude
+            share = weight * Rounded(precision, span.reciprocal().hi, inverse_error)
+            right, left = (precision.rounded((x - end).magnitude, zero) for end in (hi, lo))
+            return right * share, left * share
+
+        weights = de_boor(list(window), Rounded(precision, np.ones(1), zero), split)
+        total, *rest = (
+            w * Rounded(precision, np.abs(row), zero) for w, row in zip(weights, rows, strict=True)
+        )
+        total = sum(rest, total)
+        return Rounded(precision, np.where(inside, total.size, 0), np.where(inside, total.error, 0))
+
+
+def even_knots(first: float, spacing: float, pieces: int, precision: Precision) -> Floats:
+    dtype = precision.dtype
+    return np.asarray(dtype(first) + np.arange(pieces + 1, dtype=dtype) * dtype(spacing), dtype=np.float64)
+
+
+def read_spline(content: Json, source: int, targets: Ints, precision: Precision) -> SplineTable:
+    fields(content, "source targets degree clamped knots spacing coefficients")
+    knots, spacing = precision.read(content["knots"], None), precision.read([content["spacing"]], 1)[0]
+    degree, pieces = integer(content["degree"], 1, MAX_DEGREE), integer(len(knots) - 1, 1, MAX_KNOTS)
+    require(
+        type(content["clamped"]) is bool and (np.diff(knots) > 0).all(), "a spline's knots do not increase"
+    )
+    require(
+        not spacing or (knots == even_knots(knots[0], spacing, pieces, precision)).all(), "knots are uneven"
+    )
+    size = pieces + degree if content["clamped"] else pieces - degree
+    coefficients = precision.read(content["coefficients"], size, len(targets))
+    return SplineTable(source, targets, degree, content["clamped"], knots, float(spacing), coefficients)
