@@ -197,10 +197,10 @@ def _linear_deadline(search: Multistart) -> Deadline:
 
 def select(starts: Starts, search: Multistart) -> Selection:
     """Try the kinds of model from the simplest on, until one meets the goal or the data have chosen."""
-    search.progress("Training: linear and additive models", 0)
     simple = {}
     if starts.settings.grid is None:
         simple["linear"] = replace(search, deadline=_linear_deadline(search)).settle(starts.linear(), 1)
+    search.progress("Training: the additive model", 0)
     if not any(fit.error <= search.goal for fit in simple.values()):
         simple["additive"] = search.stage("Training", 0, 0.1, 0.4).race([starts.plain(())])
     kind = _simplest_good(simple)
