@@ -104,9 +104,8 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
     row_variable[defining] = np.column_stack([variables, partners])
     limits = np.full(count, np.inf)
     limits[[rows_of[number] for number in relaxation.conditions]] = 0.0
-    widths = np.maximum(box.hi - box.lo, 0)
-    for number in relaxation.invariants:  # an invariant always holds, and its one value sets no scale
-        limits[rows_of[number]], widths[row_variable[rows_of[number]]] = _LARGEST, 1.0
+    # Nothing reads an invariant either, and a finite limit keeps its multiplier free. It is never reached.
+    limits[[rows_of[number] for number in relaxation.invariants]] = _LARGEST
     fixed = _fixed_multipliers(blocks, defining[:, 0], limits)
     widths = np.maximum(box.hi - box.lo, 0)
     # The equation of a variable that is known already has nothing to add.
@@ -132,7 +131,7 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
         constants=np.array([middle, radius + rounding * np.abs(middle)]),
         free=np.array([row for row in range(count) if row not in fixed], dtype=np.int64),
         row_variable=row_variable[:-1],
-        widths=widths,
+        widths=np.maximum(box.hi - box.lo, 0),
         row_limits=limits,
         defining_rows=np.ascontiguousarray(defining.T),
         lowest=float(relaxation.reach.lo),

@@ -26,6 +26,7 @@ from polyverify.checker.network.formula import Arithmetic, trace
 from polyverify.checker.network.graph import View
 
 _ZERO, _ONE = Interval(0.0), Interval(1.0)
+_PLAY = Interval(-1 / 128, 1 / 128)  # tuned: of an invariant, since the search scales its steps by widths
 
 
 @dataclass(eq=False)
@@ -331,9 +332,9 @@ class Equations:
             Interval.exact(norm.factor)
         )
         rest = self.view(View(nodes.inverse)).apply(2).scaled(Interval.exact(norm.eps))
-        self.invariants.append(self.define(replace(squares + rest, bounds=_ONE)))
+        self.invariants.append(self.define(replace(squares + rest, bounds=_ONE + _PLAY)))
         if norm.centred:
-            self.invariants.append(self.define(replace(reduce(add, quotients), bounds=_ZERO)))
+            self.invariants.append(self.define(replace(reduce(add, quotients), bounds=_PLAY)))
 
     def _link(self, node: int, gap: Expression) -> None:
         self.changes[node] = self.define(replace(gap, bounds=self.program.root.gaps[node].bounds[0]))
