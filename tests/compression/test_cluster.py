@@ -63,12 +63,28 @@ def test_the_work_goes_on_when_the_scheduler_is_lost(caplog):
     assert workers.map(square, [4]) == [16]
 
 
-def test_jobs_that_share_a_worker_each_have_one_thread_and_their_own_errors():
+@pytest.fixture
+def two_blas_threads():
+    """Set from a thread that then ends: threadpoolctl lets no other thread change a limit that one still holds."""
+
+    def set_limit(count):
+        setter = threading.Thread(target=threadpool_limits, args=(count,))
+        setter.start()
+        setter.join()
+
+    before = max(pool["num_threads"] for pool in threadpool_info())
+    set_limit(2)
+    assert max(pool["num_threads"] for pool in threadpool_info()) == 2
+    yield
+    set_limit(before)
+
+
+def test_jobs_that_share_a_worker_each_have_one_thread_and_their_own_errors(two_blas_threads):
     def threads(seconds):
         time.sleep(seconds)
         return max(pool["num_threads"] for pool in threadpool_info())
 
-    with threadpool_limits(2), one_worker(threads_per_worker=2, processes=False, protocol="tcp") as cluster:
+    with one_worker(threads_per_worker=2, processes=False, protocol="tcp") as cluster:
         workers = Workers(scheduler=cluster.scheduler_address)
         assert workers.map(threads, [0.1, 0.4, 0.4, 0.1]) == [1, 1, 1, 1]
         with pytest.raises(ValueError, match="non-negative"):
