@@ -1,4 +1,4 @@
-"""Formulas and conditions as claims and model files hold them (docs/certificates/conditions.md)."""
+"""Formulas and conditions as claims and model files hold them (docs/certificates/bounds.md)."""
 
 from collections.abc import Sequence
 

@@ -91,25 +91,32 @@ class Climber(Record):
         (lo, hi), rows = self.box.T, np.append(quantity, self._count + np.arange(len(self._clearances)))
         widths = np.where(hi > lo, hi - lo, 1.0)
 
+        def point_at(unit: tuple[float, ...]) -> Floats:
+            return np.asarray(np.clip(lo + widths * unit, lo, hi)[None])
+
         @lru_cache(1)
-        def linearised(unit: tuple[float, ...]) -> tuple[Floats, Floats]:
-            point = np.clip(lo + widths * unit, lo, hi)
-            values, gradients = self._measure.gradients(np.tile(point, (len(rows), 1)), rows)
-            shifted = values[rows, 0] + np.append(0, 2 * self._clearances)
-            return np.nan_to_num(shifted), np.nan_to_num(gradients) * (hi - lo)
+        def values(unit: tuple[float, ...]) -> Floats:
+            return np.nan_to_num(
+                self._measure.values(point_at(unit))[rows, 0] + np.append(0, 2 * self._clearances)
+            )
+
+        @lru_cache(1)
+        def slopes(unit: tuple[float, ...]) -> Floats:
+            gradients = self._measure.gradients(point_at(unit).repeat(len(rows), axis=0), rows)[1]
+            return np.asarray(np.nan_to_num(gradients) * (hi - lo))
 
         first = (start - lo) / widths
-        scales = -1 / (np.linalg.norm(linearised(tuple(first))[1], axis=1) + 1e-300)
+        scales = -1 / (np.linalg.norm(slopes(tuple(first)), axis=1) + 1e-300)
         found = minimize(
-            lambda unit: tuple(scales[0] * part[0] for part in linearised(tuple(unit))),
+            lambda unit: scales[0] * values(tuple(unit))[0],
             first,
-            jac=True,
+            jac=lambda unit: scales[0] * slopes(tuple(unit))[0],
             method="SLSQP",
             bounds=[(0, 1)] * len(lo),
             constraints={
                 "type": "ineq",
-                "fun": lambda unit: (scales * linearised(tuple(unit))[0])[1:],
-                "jac": lambda unit: (scales[:, None] * linearised(tuple(unit))[1])[1:],
+                "fun": lambda unit: (scales * values(tuple(unit)))[1:],
+                "jac": lambda unit: (scales[:, None] * slopes(tuple(unit)))[1:],
             },
             options={"maxiter": 25, "ftol": 1e-7},
         )
