@@ -96,9 +96,8 @@ class Climber(Record):
 
         @lru_cache(1)
         def values(unit: tuple[float, ...]) -> Floats:
-            return np.nan_to_num(
-                self._measure.values(point_at(unit))[rows, 0] + np.append(0, 2 * self._clearances)
-            )
+            shifted = self._measure.values(point_at(unit))[rows, 0] + np.append(0, 2 * self._clearances)
+            return np.asarray(np.nan_to_num(shifted))
 
         @lru_cache(1)
         def slopes(unit: tuple[float, ...]) -> Floats:

@@ -15,10 +15,7 @@ from polyverify.model import Model
 from polyverify.model.boxes import rows_inside
 from polyverify.model.conditioned_box import spread_inside
 from polyverify.model.conditions import Condition
-from polyverify.model.stored_conditions import condition_from as condition_from
-from polyverify.model.stored_conditions import formula_from as formula_from
-from polyverify.model.stored_conditions import stored_conditions as stored_conditions
-from polyverify.model.stored_conditions import stored_formula as stored_formula
+from polyverify.model.stored_conditions import stored_conditions
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.measure import Measure
 from polyverify.search.preparation import Preparation, Prepared

@@ -196,7 +196,8 @@ class Relaxation:
         limits = Interval(np.minimum(variable.bounds.lo, 0.0), 0.0)
         while variable.constant is not None and not variable.sources and len(variable.linear) == 1:
             ((number, weight),) = variable.linear.items()
-            variable, limits = self._variables[number], (limits - variable.constant) / weight
+            limits = (limits - variable.constant) / weight
+            variable = self._variables[number]
             yield number, limits
 
     def box(self, state: State) -> Interval:
