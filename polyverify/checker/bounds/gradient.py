@@ -1,5 +1,6 @@
 """Values with enclosures of their slopes (proofs/slopes.md)."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -8,7 +9,7 @@ import numpy as np
 from polyverify.checker.arithmetic.functions import taylor
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.arithmetic.r_functions import conjunction, conjunction_slopes
-from polyverify.checker.network.formula import Arithmetic
+from polyverify.checker.network.formula import Arithmetic, Step, trace
 
 
 @dataclass(frozen=True)
@@ -49,3 +50,9 @@ def _conjoin(f: Gradient, g: Gradient, alpha: Fraction) -> Gradient:
 
 
 GRADIENTS = Arithmetic[Gradient](lambda value: Gradient(value, Interval([[0.0]])), _apply, _conjoin)
+
+
+def formula_slopes(steps: Sequence[Step], sources: Sequence[Hashable], boxes: Interval) -> Interval:
+    """A formula's slopes by the `sources` that its "input" steps name, on boxes of shape (sources, n)."""
+    gradient = trace(steps, lambda source: Gradient.input(boxes, sources.index(source)), GRADIENTS)[-1]
+    return gradient.slopes + np.zeros_like(boxes.lo)

@@ -13,7 +13,7 @@ from polyverify.checker.arithmetic.ball import Ball, term_count
 from polyverify.checker.arithmetic.interval import Interval, Ints
 from polyverify.checker.bounds.changes import CHANGES, Change
 from polyverify.checker.bounds.enclosures import ENCLOSURES, Enclosure
-from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
+from polyverify.checker.bounds.gradient import formula_slopes
 from polyverify.checker.bounds.sums import Drift, OutgoingEdges, total
 from polyverify.checker.bounds.taylor_model import MOST_MIXED, TaylorModel
 from polyverify.checker.network.edges import mapped
@@ -144,9 +144,7 @@ class FormulaNode:
         """The chain rule, from this node back to those that it reads."""
         views = list(dict.fromkeys(step.parameter for step in self.steps if step.operation == "input"))
         if self.node in adjoints and views:
-            boxes = Interval.stack(state.bounds(view) for view in views)
-            gradient = trace(self.steps, lambda view: Gradient.input(boxes, views.index(view)), GRADIENTS)[-1]
-            slopes = (gradient.slopes + np.zeros_like(boxes.lo)).or_entire()
+            slopes = formula_slopes(self.steps, views, Interval.stack(map(state.bounds, views))).or_entire()
             for row, view in enumerate(views):
                 _accumulate(adjoints, view.base, adjoints[self.node] * slopes[row] * Interval.exact(view.a))
 

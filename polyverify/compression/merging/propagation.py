@@ -13,8 +13,7 @@ from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.cells import Partition
 from polyverify.checker.bounds.edge_table import EdgeTable
-from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
-from polyverify.checker.network.formula import trace
+from polyverify.checker.bounds.gradient import formula_slopes
 from polyverify.checker.network.graph import Closed, Network, View
 from polyverify.fitting.outgoing_edges import Fan
 
@@ -53,10 +52,7 @@ def _closed_influences(node: int, block: Closed, ranges: Floats) -> list[Influen
     if not sources:
         return []
     boxes = Interval(*ranges[sources].T[:, :, None])
-    slopes = trace(block.steps, lambda source: Gradient.input(boxes, sources.index(source)), GRADIENTS)[
-        -1
-    ].slopes
-    sizes = (slopes + np.zeros_like(boxes.lo)).magnitude
+    sizes = formula_slopes(block.steps, sources, boxes).magnitude
     return [Influence.of(source, np.array([node]), sizes[row]) for row, source in enumerate(sources)]
 
 

@@ -1,11 +1,12 @@
 """One budget for the whole network: every edge's frontier, weighted by the edge's effect on the outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
+from polyverify.checker.bounds.program import NormNodes
 from polyverify.compression.shrinking.draft import Draft, Span, biases
 from polyverify.compression.shrinking.frontier import FULL_MENU, QUICK_MENU, Job, frontier
 from polyverify.fitting.knapsack import Knapsack
@@ -53,6 +54,10 @@ def _widened(reach: Floats, model: Model) -> Floats:
 def proved_effects(model: Model, box: Floats, points: Floats, units: Floats) -> Effects:
     """From the layer-by-layer ranges and slopes, which hold on the whole box."""
     program, worst = Preparation([model], box, points).build().program, np.zeros(model.nodes)
+    # The chain rule would step over the nodes within a norm, whose edges matter here too.
+    program = replace(
+        program, operations=[own for own in program.operations if not isinstance(own, NormNodes)]
+    )
     with np.errstate(all="ignore"):
         ranges = [program.root.bounds(view) for view in program.views[0]]
         for view, unit in zip(program.outputs[0], units, strict=True):
