@@ -14,6 +14,8 @@ from polyverify.checker.claims.space.volume import INSIDE
 from polyverify.checker.network.strict_json import as_written
 from polyverify.checker.proof.tree import Kind, ProofTree
 from polyverify.claim_texts import region_text
+from polyverify.errors import InputError
+from polyverify.model import Model
 from polyverify.results import Between, Result
 
 if TYPE_CHECKING:
@@ -95,6 +97,15 @@ class DesignSpace(Result):
 
         text = self.region_text
         return None if text is None else Region.parse(text, self.bundle.names.input_names)
+
+    def gate(self, kappa: float = math.inf) -> Model:
+        """A model on the same box, for `export`: 1 in the region and 0 outside it, or σ(κR) for a finite κ."""
+        if (region := self.region) is None:
+            raise InputError("No region was proved, so there is no gate; give the search a longer time-out.")
+        inputs, box = len(region.names), np.array(self.bundle.claim["box"])
+        return Model(
+            inputs, (region.gate(kappa),), (inputs,), box, input_names=region.names, output_names=("inside",)
+        )
 
     @property
     def estimated_coverage(self) -> SampledShare | None:

@@ -1,5 +1,7 @@
 """Sums of piecewise quadratics in one input each, whose extremes and slopes can be found in exact arithmetic."""
 
+import ast
+import operator
 from fractions import Fraction
 from itertools import pairwise
 
@@ -67,3 +69,27 @@ class Exact:
     def slopes(self, side):
         slopes = [b + 2 * c * x for _, b, c, x in self._candidates(side)]
         return min(slopes), max(slopes)
+
+
+_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: operator.pow}
+
+
+def meets(text, **point):
+    """Whether a point meets a printed condition on polynomials, with each number read as the decimal that it is."""
+
+    def value(node):
+        match node:
+            case ast.BoolOp(op, values):
+                return (all if isinstance(op, ast.And) else any)(map(value, values))
+            case ast.Compare(left, signs, others):
+                assert all(isinstance(sign, ast.LtE) for sign in signs)
+                return all(a <= b for a, b in pairwise(map(value, [left, *others])))
+            case ast.BinOp(left, op, right):
+                return _OPERATORS[type(op)](value(left), value(right))
+            case ast.UnaryOp(ast.USub(), operand):
+                return -value(operand)
+            case ast.Name(name):
+                return point[name]
+        return Fraction(text[node.col_offset : node.end_col_offset])
+
+    return value(ast.parse(text, mode="eval").body)

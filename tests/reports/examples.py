@@ -73,6 +73,7 @@ KINDS = {
     "refuted": lambda: pair([2, 2, 1], eps=1e-4),
     "formula": lambda: polyverify.certify(network([2, 1]), formula="x0 * x1", gap=1),
     "bounds": lambda: polyverify.bounds(network([3, 2, 1]), gap="5%", require=["y0 <= 5", "y0 >= 4"]),
+    "space": lambda: polyverify.space(network([3, 2, 1]), "y0 >= 0 and x0 <= 0.9"),
     "audit": lambda: polyverify.audit(RECTANGLE, "-1:1", kappa=60),
     "pinhole": lambda: polyverify.audit(
         "x**2 + y**2 <= 0.25",
@@ -99,6 +100,8 @@ ODD = {
     "huge": lambda: polyverify.bounds(single("x", 1e140)),
     "tiny": lambda: polyverify.bounds(single("x", 1e-305)),
     "narrow": lambda: polyverify.bounds(single("x", box=(1e6, 1e6 + 1e-7))),
+    "space on a line": lambda: polyverify.space(single("sin", box=(0, 6)), "y0 >= 0.5", around=[1.5]),
+    "hostile space": lambda: polyverify.space(hostile().bundle.model("a.json"), "y0 >= -9 and x0 >= x1"),
     "cells only": lambda: polyverify.regions(network([1, 2, 1])),
     "bare export": lambda: polyverify.export(network([1, 1])),
     "gate on a line": lambda: polyverify.audit("x**2 <= 0.25", "-1:1"),

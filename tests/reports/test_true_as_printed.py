@@ -17,7 +17,7 @@ from polyverify.digits import above, at_least, at_most, below, exact, outward, p
 from polyverify.reports import render
 from polyverify.reports.charts import Axis
 from polyverify.results import Bundle
-from tests.reports.exact import Exact, parabolas
+from tests.reports.exact import Exact, meets, parabolas
 from tests.reports.examples import Page
 
 NUMBER = r"(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
@@ -343,3 +343,47 @@ def test_a_point_is_never_cut_in_silence():
 
 def test_a_colour_bar_tells_its_ends_apart():
     assert len(set(Axis("y", 1e9, 1e9 + 1).end_texts)) == 2
+
+
+@pytest.mark.parametrize(("offset", "height"), [OFFSETS[0], OFFSETS[1], OFFSETS[2]])
+def test_space(cli, saved, tmp_path, offset, height):
+    """The design space is (t - offset - 0.3125)² + 0.3 u ≤ 0.1201, which the box's side u = 0.1 cuts off."""
+    model, limit = parabolas(offset, height, pieces=1), Fraction(repr(height + 0.1201))
+    said = Printed(cli, tmp_path / "out", "space", saved(model), f"--require=y0 <= {float(limit)!r}")
+    f, widths = Exact(said.box, model), [hi - lo for lo, hi in said.box]
+    room = float(limit - Fraction(height) - Fraction(3, 100))
+    volume = 4 / 3 * room**1.5 / 0.3 / float(math.prod(widths))
+    claim = said.bundle.claim
+    ranges = [tuple(Fraction(repr(end)) for end in side) for side in claim["largest_box"]]
+    origin = [Fraction(repr(x)) for x in claim["nearest_failure"]["origin"]]
+
+    def is_safe(sides):
+        return Exact(sides, model).extremes()[1] <= limit
+
+    def is_safe_within(share):
+        reaches = zip(origin, widths, said.box, strict=True)
+        return is_safe(
+            [(max(x - share / 100 * w, lo), min(x + share / 100 * w, hi)) for x, w, (lo, hi) in reaches]
+        )
+
+    def fails_within(t, u, share):
+        distance = max(abs(x - own) / w for x, own, w in zip((t, u), origin, widths, strict=True))
+        return f([t, u]) > limit and distance <= share / 100
+
+    region = said.text.split("region | ")[1].splitlines()[0]
+    points = np.random.default_rng(0).uniform(*(model.box + [-0.1, 0.1]).T, (3000, 2)).tolist()
+    inside = [point for point in points if meets(region, t=Fraction(point[0]), u=Fraction(point[1]))]
+    assert len(inside) > 300 and all(f(list(map(Fraction, point))) <= limit for point in inside)
+    said.text = said.text.replace(region, "✓")
+    said.holds(r"y0 <= #", lambda stated: stated == limit)
+    said.holds(r"(?:between )?#% (?:and|to) #%", lambda lo, hi: lo <= 100 * volume <= hi < 1.01 * lo)
+    said.holds(r"ranges \| t=#:#,u=#:#", lambda *ends: ends == (*ranges[0], *ranges[1]) and is_safe(ranges))
+    for name, side in zip("tu", ranges, strict=True):
+        said.holds(rf"{name} \| ≥ # \| ≤ #", lambda *ends, side=side: ends == side)
+    boxed = math.prod(hi - lo for lo, hi in ranges) / math.prod(widths)
+    said.holds(r"(?:at least|≥) #%", lambda share: share <= 100 * boxed)
+    said.holds(r"no input fails within #% of each side", is_safe_within)
+    said.holds(r"(?:from \(|ranges \| t = )#, (?:u = )?#", lambda *point: list(point) == origin)
+    said.holds(r"(?:\(|t = )#, (?:u = )?#(?:\),| \|) at most #% away", fails_within)
+    said.holds(r"about #% ± #%", lambda share, error: 90 < share <= 100)
+    said.nothing_is_left()

@@ -1,5 +1,6 @@
 """Trained models go straight into the analyses, and the examples run."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -58,6 +59,13 @@ def test_the_paper_example(tmp_path):
     results = (tmp_path / "results.md").read_text(encoding="utf-8")
     assert all(f"`{found}` (1 of 1)" in results for found in ("x*y", "smooth", "additive", "multiplicative"))
     assert len(list(tmp_path.glob("*.png"))) == 8
+
+
+def test_the_design_space_example(tmp_path):
+    printed = example("design_space.py", tmp_path)
+    assert printed.count("proved") == printed.count("accepted") == 3
+    good, batches = map(int, re.search(r"(\d+) of (\d+) simulated batches in the region", printed).groups())
+    assert good >= 0.98 * batches > 600
 
 
 def test_the_feasible_region_example(tmp_path):

@@ -24,8 +24,8 @@ def space_lines(result: DesignSpace) -> Lines:
     if estimate := telling_estimate(result):
         yield "volume", f"{estimate_text(estimate)} (an estimate from {estimate.samples:,} random inputs)"
     if result.largest_box is not None:
-        yield "largest box", box_text(result.largest_box, names.input_names)
-        yield "", f"at least {box_share_text(result)} of the box"
+        yield "ranges", box_text(result.largest_box, names.input_names)
+        yield "", f"the largest safe box found, with at least {box_share_text(result)} of the volume"
     if (nearest := result.nearest_failure) is not None:
         yield "margin", f"{safe_distance_text(nearest)} from {point_text(nearest.origin)}"
         if nearest.x is not None:
