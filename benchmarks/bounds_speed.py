@@ -13,7 +13,7 @@ import pyscipopt as scip
 from suite import cases, parser_for
 
 import polyverify
-from polyverify.compression.shrinking.allocation import proved_effects
+from polyverify.compression.shrinking.edge_budget import proved_effects
 from polyverify.model import Affine, Piecewise, Standardise
 
 GAP, LIMIT, TARGET = 1e-3, 60.0, 100

@@ -18,7 +18,7 @@ from suite import cases, parser_for
 
 import polyverify
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.allocation import proved_effects
+from polyverify.compression.shrinking.edge_budget import proved_effects
 from polyverify.verification.bounds import Bounds
 
 GAP, LIMIT, TARGET = 1e-3, 60.0, 50

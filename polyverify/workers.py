@@ -1,5 +1,6 @@
 """Spreading independent jobs over threads, processes or a Dask cluster, with the same result either way."""
 
+import atexit
 import logging
 import operator
 import os
@@ -45,6 +46,8 @@ def _process_pool(jobs: int) -> Any:
     from joblib import effective_n_jobs
     from joblib.externals.loky import ProcessPoolExecutor
 
+    # A pool that outlives the modules prints an error as the interpreter exits.
+    atexit.register(_process_pool.cache_clear)
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     return ProcessPoolExecutor(
         effective_n_jobs(jobs), timeout=_IDLE_SECONDS, initializer=_ignore_ctrl_c, env=one_thread

@@ -37,7 +37,7 @@ def command(
         int | None, typer.Option(help="For merge: every piece's degree; else each edge's cheapest.")
     ] = None,
     effort: Annotated[float, typer.Option(help="Scales the search. Raise --timeout with it.")] = 1.0,
-    jobs: Annotated[int, typer.Option(help="Processes that fit edges; -1 for every core.")] = 1,
+    jobs: Annotated[int, typer.Option(help="Cores that fit edges and prove; -1 for every core.")] = -1,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster in their place.")
     ] = None,

@@ -14,7 +14,7 @@ from polyverify.compression.kept_class import KeptClass
 from polyverify.compression.kept_requirements import KeptRequirements
 from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
-from polyverify.compression.shrinking.referee import Task
+from polyverify.compression.shrinking.task import Task
 from polyverify.compression.sweep import swept
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
@@ -113,7 +113,7 @@ def compress(
     effort: float = 1.0,
     seed: int = 0,
     timeout: float = 60,
-    jobs: int = 1,
+    jobs: int = -1,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Compression:

@@ -13,7 +13,7 @@ from polyverify.classification.margins import MarginSearch
 from polyverify.classification.scoring import Classifier
 from polyverify.compression.guarantees import Examination, Guarantees
 from polyverify.compression.outcome import Compression, sealed, successor
-from polyverify.compression.shrinking.referee import Task
+from polyverify.compression.shrinking.task import Task
 from polyverify.digits import below
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model

@@ -8,7 +8,7 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
-from polyverify.compression.shrinking.referee import Task
+from polyverify.compression.shrinking.task import Task
 from polyverify.progress import Deadline, silent
 from polyverify.results import Bundle
 from polyverify.workers import Workers

@@ -79,16 +79,22 @@ def _write_term(term: Term, knots: dict[float, int]) -> Json:
     if isinstance(basis, BSpline | Clamped | Pieces | Chebyshev):
         content["degree"] = int(basis.degree)
     if isinstance(basis, BSpline | Clamped | Pieces | Radial):
-        stored = basis.knots
         if isinstance(basis, Clamped) and _is_uniform(basis):
-            stored, content["intervals"] = basis.grid_range, len(basis.knots) - 1
-        content["knots"] = [knots.setdefault(float(knot), len(knots)) for knot in stored]
+            content["intervals"] = len(basis.knots) - 1
+        content["knots"] = [knots.setdefault(float(knot), len(knots)) for knot in stored_knots(basis)]
     for key in (*_DEFAULTS, "width"):
         if getattr(basis, key, _DEFAULTS.get(key)) != _DEFAULTS.get(key):
             content[key] = float(getattr(basis, key))
     anchored = basis.size > 1 and not term.coefficients[:, 0].any()
     content["coefficients"] = term.coefficients[:, int(anchored) :].tolist()
     return content | ({"factors": [factor.tolist() for factor in term.factors]} if term.factors else {})
+
+
+def stored_knots(basis: Basis) -> tuple[float, ...]:
+    """The knots of a basis that the file holds: of a uniform spline, only the ends."""
+    if isinstance(basis, Clamped) and _is_uniform(basis):
+        return basis.grid_range
+    return basis.knots if isinstance(basis, BSpline | Clamped | Pieces | Radial) else ()
 
 
 def _is_uniform(basis: Clamped) -> bool:

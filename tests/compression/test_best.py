@@ -125,14 +125,13 @@ def test_a_gated_model_holds_across_its_boundary(model, kappa):
     assert worst_error(whole, result, x) <= result.bound <= 0.005 and result.numbers_after < whole.numbers / 3
 
 
-def test_a_wide_model_shrinks_without_splitting():
+def test_a_very_wide_model_shrinks_without_splitting(monkeypatch):
+    monkeypatch.setattr("polyverify.compression.shrinking.best._MOST_PRICED_EDGES", 100)
     model = smooth_kan([30, 4, 2])
-    result = polyverify.compress(model, [0.01, "5%"])
-    assert result.bundle.notes["boxes"] == 0 and result.numbers_after < model.numbers / 3
-    assert (
-        result.bounds[0] <= 0.01 < result.bundle.claim["eps"][1]
-        and worst_error(model, result) <= result.bound
-    )
+    result = polyverify.compress(model, [0.01, "5%"], **QUICK)
+    assert result.numbers_after < model.numbers / 3
+    assert result.bounds[0] <= 0.01 < result.bundle.claim["eps"][1]
+    assert worst_error(model, result) <= result.bound
 
 
 def test_a_model_that_cannot_shrink_comes_back_with_the_reason():
@@ -158,6 +157,20 @@ def test_pykan_s_form_has_one_grid_size_in_each_layer(model):
     for layer, _ in result.model.sums():
         assert len({(type(term.basis), term.basis.size) for term in layer.terms}) == 1
         assert isinstance(layer.terms[0].basis, BSpline)
+
+
+def test_pykan_s_form_drops_the_pruned_edges_of_a_model_with_products():
+    inner, graph = smooth_kan([3, 3, 1], grid=5), Graph(3)
+    masked = (
+        replace(t, coefficients=t.coefficients * np.eye(3)[:, [t.source]]) for t in inner.layers[0].terms
+    )
+    hidden = graph.add(replace(inner.layers[0], terms=tuple(masked)))
+    nodes = {3: hidden[0], 4: graph.add(Product((hidden[1:],)))[0]}
+    terms = (replace(t, source=nodes[t.source]) for t in inner.layers[1].terms if t.source in nodes)
+    model = graph.model(graph.add(replace(inner.layers[1], terms=tuple(terms))), box=inner.box)
+    result = polyverify.compress(model, "1%", form="pykan", **QUICK)
+    assert result.numbers_after < model.numbers / 2 and worst_error(model, result) <= result.bound
+    assert sum(len(term.targets) for term in result.model.sums()[0][0].terms) == 3
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 
 import polyverify
-from polyverify.compression.shrinking.refit import Wall
+from polyverify.compression.shrinking.refit import Emphasis
 from polyverify.model import Pieces
 from tests.networks import one_edge, smooth_kan
 
 
-@pytest.mark.parametrize("wall", [Wall(), Wall(0.5), Wall(0.8, 16, 1e6)])
-def test_a_wall_s_slopes_are_its_derivatives(wall):
+@pytest.mark.parametrize("emphasis", [Emphasis(), Emphasis(0.5), Emphasis(0.8, 16, 1e6)])
+def test_an_emphasis_s_slopes_are_its_derivatives(emphasis):
     errors, step = np.linspace(-3, 3, 61), 1e-7
-    quotients = (wall(errors + step)[0] - wall(errors - step)[0]) / (2 * step)
-    assert wall(errors)[1] == pytest.approx(quotients, rel=1e-5)
+    quotients = (emphasis(errors + step)[0] - emphasis(errors - step)[0]) / (2 * step)
+    assert emphasis(errors)[1] == pytest.approx(quotients, rel=1e-5)
 
 
 def test_a_deep_model_of_one_input_becomes_one_edge():

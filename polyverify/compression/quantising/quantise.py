@@ -17,7 +17,7 @@ from polyverify.compression.outcome import Compression, against, sealed
 from polyverify.compression.quantising.additive import AdditiveNetwork
 from polyverify.compression.quantising.assembly import Assembled, Assembly
 from polyverify.compression.quantising.plans import HIGHEST_PRICE, LOWEST_PRICE, Plans
-from polyverify.compression.shrinking.referee import Task
+from polyverify.compression.shrinking.task import Task
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline

@@ -1,1 +1,1 @@
-"""The method `best`: better edges, one budget, small networks and a joint refit."""
+"""The method `best`: a search for small models, of which only the proved ones count. `best.py` is the map."""

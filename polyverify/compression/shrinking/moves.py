@@ -1,13 +1,18 @@
-"""Predicting what each change of one edge's shape does to the error once all other numbers have adjusted."""
+"""Predicting what each change of one edge's shape does to the error once all other numbers have adjusted.
 
-from dataclasses import dataclass
+With J the Jacobian of the other numbers and P the projection away from its columns, a new basis B for the
+edge leaves the squared error min over c of |P·(t - B·c)|², where t is the edge as it is less the residuals.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft, Key, Memo, Part
-from polyverify.compression.shrinking.refit import Layout, Refit, Wall
-from polyverify.compression.shrinking.shapes import NOTHING, TOP_DEGREE, Fixed, Shape
+from polyverify.compression.shrinking.draft import Draft, Key, Memo
+from polyverify.compression.shrinking.refit import Emphasis, ParameterLayout, Refit
+from polyverify.compression.shrinking.shapes import NOTHING, TOP_DEGREE, WHOLE_SPAN, Fixed, Part, Shape
 
 _DAMPING = 1e-6  # tuned: keeps the prediction to adjustments that are small enough to be linear
 _MOVE_WORK = 8000  # tuned: the interpreter's cost for one move
@@ -24,6 +29,7 @@ class Move:
 
 
 def neighbours(part: Part | None) -> list[Shape]:
+    """The shapes that an edge, or a missing one, may change to in one move."""
     if part is None:
         return [Shape(1), Shape(2)]
     if isinstance(part, Fixed):
@@ -34,21 +40,28 @@ def neighbours(part: Part | None) -> list[Shape]:
         degrees = {3, shape.degree} if shape.intervals > 1 else {3}
         sizes = range(cost - 1, cost + 2) if shape.intervals > 1 and not shape.knots else (cost - 1, cost)
         shapes += [Shape(k, size - k + 1) for k in sorted(degrees) for size in sizes if size > k]
+    if shape.ends != WHOLE_SPAN:
+        shapes += [
+            replace(shape, intervals=count)
+            for count in range(max(2, shape.intervals - 2), shape.intervals + 2)
+        ]
     if shape.knots:
         knots = np.array(shape.knots)
         ends = np.concatenate([[-1], knots, [1]])
         shapes += [Shape.free(shape.degree, np.delete(knots, i)) for i in range(len(knots))]
         shapes += [Shape.free(shape.degree, np.append(knots, u)) for u in 0.5 * (ends[1:] + ends[:-1])]
-    return [own for own in dict.fromkeys(shapes) if own != shape]
+    return [other for other in dict.fromkeys(shapes) if other != shape]
 
 
-class Linearisation:
+class MovePredictor:
     """The least-squares problem around a fitted draft, with the inverse of its normal matrix."""
 
-    def __init__(self, refit: Refit, draft: Draft, wall: Wall) -> None:
-        self.refit, self.draft, self.layout = refit, draft, Layout.of(draft)
-        self.values, self.adjoints, self.rows = refit.linearised(draft, self.layout, wall)
-        self.residuals = refit.residuals(draft, wall)
+    def __init__(self, refit: Refit, draft: Draft, emphasis: Emphasis) -> None:
+        self.refit = refit
+        self.draft = draft
+        self.layout = ParameterLayout.of(draft)
+        self.values, self.pulls, self.rows = refit.linearised(draft, self.layout, emphasis)
+        self.residuals = refit.residuals(draft, emphasis)
         self.squared = float(self.residuals @ self.residuals)
         normal = self.rows @ self.rows.T
         diagonal = np.diag(normal)
@@ -74,7 +87,9 @@ class Linearisation:
         return self._bases[source, shape]
 
     def moves(self, key: Key) -> list[Move]:
-        (source, target), part = key, self.draft.edges.get(key)
+        """One for each neighbour of this edge's shape."""
+        source, target = key
+        part = self.draft.edges.get(key)
         shapes = neighbours(part)
         degree = max(shape.degree for shape in shapes if shape.intervals == 1)
         splines = [shape for shape in shapes if shape.intervals > 1]
@@ -89,7 +104,7 @@ class Linearisation:
             *(self._basis(source, s) for s in splines),
             now[None],
         ]
-        columns = (np.vstack(rows)[:, None] * self.adjoints[target]).reshape(-1, len(self.residuals))
+        columns = (np.vstack(rows)[:, None] * self.pulls[target]).reshape(-1, len(self.residuals))
         columns[-1] -= self.residuals
         # Project out all that the other numbers can do, with this edge's own held still.
         cross, block = self.rows @ columns.T, self.layout.blocks.get(key, slice(0, 0))
@@ -102,18 +117,15 @@ class Linearisation:
             shapes
         )
 
-        starts = dict(
-            zip(splines, (degree + np.cumsum([0, *(s.size for s in splines)])).tolist(), strict=False)
-        )
+        first_rows = accumulate((shape.size for shape in splines), initial=degree)
+        starts = dict(zip(splines, first_rows, strict=False))  # polynomials all start at row 0
+        cost = 0 if part is None else part.cost
         moves = []
         for shape in shapes:
-            own = slice(start := starts.get(shape, 0), start + shape.size)
-            left = gram[-1, -1] - gram[-1, own] @ np.linalg.solve(
-                gram[own, own] + np.diag(ridge[own]), gram[own, -1]
-            )
-            moves.append(
-                Move(key, shape, shape.cost - (0 if part is None else part.cost), float(left) - self.squared)
-            )
+            basis = slice(starts.get(shape, 0), starts.get(shape, 0) + shape.size)
+            fitted = np.linalg.solve(gram[basis, basis] + np.diag(ridge[basis]), gram[basis, -1])
+            squared = float(gram[-1, -1] - gram[-1, basis] @ fitted)
+            moves.append(Move(key, shape, shape.cost - cost, squared - self.squared))
         return moves
 
     def all_moves(self) -> list[Move]:

@@ -1,4 +1,8 @@
-"""Fitting all of a draft's edges together to the original's outputs, with large errors weighted up."""
+"""Fitting all of a small draft's numbers together to the original's outputs, by Levenberg-Marquardt.
+
+Least squares comes near minimax in two ways: residuals are weighted up as they grow, and the inputs at which
+a draft errs most join the points that it is fitted at.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -6,10 +10,11 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.draft import Draft, Key, Memo
-from polyverify.compression.shrinking.emission import emit
-from polyverify.compression.shrinking.referee import Task
 from polyverify.compression.shrinking.shapes import Curve, Shape
+from polyverify.compression.shrinking.task import Task
+from polyverify.compression.shrinking.to_model import to_model
 from polyverify.fitting.levenberg import levenberg_marquardt
+from polyverify.fitting.spline_network import LinearisedEdges, jacobian
 from polyverify.progress import Deadline
 from polyverify.search.measure import Measure
 from polyverify.search.sampling import edge_count
@@ -22,7 +27,7 @@ _EDGE_WORK = 2500  # tuned: the interpreter's cost for one edge, in operations o
 
 
 @dataclass(frozen=True)
-class Wall:
+class Emphasis:
     """Makes least squares mind the largest error: past `level`, a residual is multiplied by (e / level)**power.
 
     The factor levels off at `height`, so that a fit from far away is linear and takes one step.
@@ -40,11 +45,11 @@ class Wall:
         return errors * factor, factor + self.power * rise * share**2
 
 
-PLAIN = Wall()
+PLAIN = Emphasis()
 
 
 @dataclass(frozen=True)
-class Layout:
+class ParameterLayout:
     """Where a draft's free numbers sit in one vector: each curve's coefficients and knots, then the biases."""
 
     blocks: dict[Key, slice]
@@ -52,46 +57,56 @@ class Layout:
     start: Floats
 
     @staticmethod
-    def of(draft: Draft) -> "Layout":
+    def of(draft: Draft) -> "ParameterLayout":
         blocks: dict[Key, slice] = {}
         numbers: list[float] = []
-        for key, part in sorted(draft.edges.items()):
-            if isinstance(part, Curve):
-                blocks[key] = slice(len(numbers), len(numbers) + part.cost)
-                numbers += [*part.coefficients, *part.shape.knots]
-        biased = sorted(draft.live & draft.sum_nodes.keys())
-        return Layout(blocks, biased, np.array([*numbers, *draft.bias[biased]]))
+        for key, curve in draft.curves.items():
+            first = len(numbers)
+            numbers += [*curve.coefficients, *curve.shape.knots]
+            blocks[key] = slice(first, len(numbers))
+        return ParameterLayout(
+            blocks, draft.biased_nodes, np.array([*numbers, *draft.bias[draft.biased_nodes]])
+        )
 
     def draft(self, like: Draft, numbers: Floats) -> Draft:
-        edges, bias = dict(like.edges), like.bias.copy()
+        """The draft that has these numbers, and is otherwise `like`."""
+        edges = dict(like.edges)
         for key, block in self.blocks.items():
-            part = edges[key]
-            assert isinstance(part, Curve)
-            own, shape = numbers[block], part.shape
-            edges[key] = Curve(
-                Shape.free(shape.degree, own[shape.size :]) if shape.knots else shape, own[: shape.size]
-            )
+            shape = like.curves[key].shape
+            coefficients, knots = numbers[block][: shape.size], numbers[block][shape.size :]
+            edges[key] = Curve(Shape.free(shape.degree, knots) if shape.knots else shape, coefficients)
+        bias = like.bias.copy()
         bias[self.biased] = numbers[len(numbers) - len(self.biased) :]
         return replace(like, edges=edges, bias=bias)
 
 
 def _knot_rows(curve: Curve, u: Floats) -> Floats:
+    """The derivatives of a curve by its free knots, by differences: shape (knots, n)."""
     knots, here = np.array(curve.shape.knots), curve(u)
     nudged = (Shape.free(curve.shape.degree, knots + _NUDGE * row) for row in np.eye(len(knots)))
     return np.array([(Curve(shape, curve.coefficients)(u) - here) / _NUDGE for shape in nudged])
 
 
 class Refit:
-    """Errors are in `units`, one for each output. `work` counts effort in a way that repeats from run to run."""
+    """The points `x` that drafts are fitted at, with the original's outputs `y`, and the fits themselves.
+
+    Errors are in `units`, one for each output. `work` counts effort in a way that repeats from run to run.
+    """
 
     def __init__(self, task: Task, pool: Floats, units: Floats, deadline: Deadline) -> None:
-        self.original, self.box, self.units, self.deadline = task.original, task.box, units[:, None], deadline
+        self.original = task.original
+        self.box = task.box
+        self.units = units[:, None]
+        self.deadline = deadline
+        self.pool = pool
+        self.work = 0.0
         self._domain = task.domain
-        self.pool, self._pool_outputs = pool, task.original.evaluate(pool).T
-        self._varying, self._rng = task.dimension, np.random.default_rng(task.seed)
+        self._varying = task.dimension
+        self._rng = np.random.default_rng(task.seed)
+        self._pool_outputs = task.original.evaluate(pool).T
         tried = _TRIED * max(self._varying, 1)
         self._trial = pool[:tried], self._pool_outputs[:, :tried]
-        self._base, self.work = 0, 0.0
+        self._base = 0  # how many of the points are the pool's first; the rest were added
         self.x, self.y = pool[:0], self._pool_outputs[:, :0]
         self.memo: Memo = {}
         self.size_for(0)
@@ -121,7 +136,7 @@ class Refit:
 
     def attack(self, draft: Draft) -> None:
         """Climb to the draft's largest errors, from the worst known points and from random ones."""
-        models, worst = [self.original, emit(draft)[0]], self.worst_of_pool(draft, 48)[0]
+        models, worst = [self.original, to_model(draft)[0]], self.worst_of_pool(draft, 48)[0]
         starts = np.vstack([worst, self.pool[self._rng.integers(len(self.pool), size=1500)]])
         measure = Measure.both_ways(models, [model.outputs for model in models], self.units.ravel())
         climber = Climber(measure, self.box, starts)
@@ -137,47 +152,51 @@ class Refit:
         return np.asarray(np.nan_to_num(np.abs(self._errors(draft, x, y)), nan=1e9, posinf=1e9).max(axis=0))
 
     def worst(self, draft: Draft) -> float:
+        """The largest error at the points of the fit."""
         return float(self._sizes(draft, self.x, self.y).max())
 
     def worst_of_pool(self, draft: Draft, count: int) -> tuple[Floats, float]:
+        """Up to `count` of the pool's points with large errors, and the largest error."""
         errors = self._sizes(draft, *self._trial)
         # Ranks that thin out reach the lower peaks too.
         ranks = np.unique(np.geomspace(1, 8 * count, count).astype(int)) - 1
         top = np.argpartition(-errors, 8 * count)[: 8 * count]
         return self._trial[0][top[np.argsort(-errors[top], kind="stable")[ranks]]], float(errors.max())
 
-    def residuals(self, draft: Draft, wall: Wall) -> Floats:
+    def residuals(self, draft: Draft, emphasis: Emphasis) -> Floats:
         """Scaled so that their norm is a mean."""
-        return np.ravel(wall(self._errors(draft, self.x, self.y))[0] / np.sqrt(self.y.size))
+        return np.ravel(emphasis(self._errors(draft, self.x, self.y))[0] / np.sqrt(self.y.size))
 
-    def linearised(self, draft: Draft, layout: Layout, wall: Wall) -> tuple[Floats, Floats, Floats]:
+    def linearised(
+        self, draft: Draft, layout: ParameterLayout, emphasis: Emphasis
+    ) -> tuple[Floats, Floats, Floats]:
         """The node values, the residuals' derivatives by the nodes, and by the numbers: (numbers, residuals)."""
         values = draft.values(self.x, self.memo)
-        slopes = wall((values[list(draft.skeleton.outputs)] - self.y) / self.units)[1]
-        adjoints = draft.adjoints(values) * (slopes / self.units / self.y.size**0.5)
-        rows = np.empty((len(layout.start), *self.y.shape))
-        made: Memo = {}
-        for (source, target), block in layout.blocks.items():
-            curve = draft.edges[source, target]
-            assert isinstance(curve, Curve)
-            if (source, curve.shape) not in made:
-                made[source, curve.shape] = draft.rows(source, curve.shape, values, self.memo)
-            own = made[source, curve.shape]
+        slopes = emphasis((values[list(draft.skeleton.outputs)] - self.y) / self.units)[1]
+        seeds = np.eye(len(self.y))[:, :, None] * (slopes / self.units / self.y.size**0.5)
+        pulls = draft.pulls(values, seeds)
+        bases: Memo = {}
+        edges = []
+        for (source, target), curve in draft.curves.items():
+            if (source, curve.shape) not in bases:
+                bases[source, curve.shape] = draft.rows(source, curve.shape, values, self.memo)
+            basis = bases[source, curve.shape]
             if curve.shape.knots:
-                own = np.vstack([own, _knot_rows(curve, draft.unit(source, values[source]))])
-            np.multiply(own[:, None], adjoints[target], out=rows[block])
-        rows[len(rows) - len(layout.biased) :] = adjoints[layout.biased]
+                basis = np.vstack([basis, _knot_rows(curve, draft.unit(source, values[source]))])
+            edges.append(LinearisedEdges(basis.T, pulls[target, None]))
+        edges.append(LinearisedEdges(np.ones((len(self.x), 1)), pulls[layout.biased]))
+        rows = jacobian(edges, len(layout.start), self.y.shape).T
         self.work += rows.size * (1 + len(rows) / 100) + 3 * _EDGE_WORK * (len(draft.edges) + 10)
-        return values, adjoints, rows.reshape(len(rows), -1)
+        return values, pulls, rows
 
     def fit(
-        self, draft: Draft, steps: int, wall: Wall = PLAIN, tolerance: float = 4e-3
+        self, draft: Draft, steps: int, emphasis: Emphasis = PLAIN, tolerance: float = 4e-3
     ) -> tuple[Draft, float]:
         """The draft after some steps, and its mean squared residual."""
-        layout = Layout.of(draft)
+        layout = ParameterLayout.of(draft)
         solution = levenberg_marquardt(
-            lambda numbers: self.residuals(layout.draft(draft, np.nan_to_num(numbers)), wall),
-            lambda numbers: self.linearised(layout.draft(draft, numbers), layout, wall)[2].T,
+            lambda numbers: self.residuals(layout.draft(draft, np.nan_to_num(numbers)), emphasis),
+            lambda numbers: self.linearised(layout.draft(draft, numbers), layout, emphasis)[2].T,
             layout.start,
             steps=steps,
             tolerance=tolerance,
@@ -189,7 +208,7 @@ class Refit:
     def sharpened(self, draft: Draft, power: int, steps: int) -> tuple[Draft, float]:
         """Nearer to the least largest error, the higher the power; with that error."""
         before = self.worst(draft)
-        sharp = self.fit(draft, steps, Wall(before * 100 ** (-1 / power) + 1e-300, power, 1e6))[0]
+        sharp = self.fit(draft, steps, Emphasis(before * 100 ** (-1 / power) + 1e-300, power, 1e6))[0]
         return min((draft, before), (sharp, self.worst(sharp)), key=lambda pair: pair[1])
 
     def polish(self, draft: Draft, enough: float) -> tuple[Draft, float]:

@@ -1,4 +1,7 @@
-"""The forms that a compressed edge can take, on its source's span scaled to u in [-1, 1]."""
+"""The forms that a compressed edge can take, as functions of u: its source, with the span scaled to [-1, 1].
+
+No edge has a constant of its own. That goes to its target's bias, which all edges into a node share.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -8,15 +11,20 @@ from numpy.polynomial import chebyshev
 
 from polyverify.arrays import Floats
 from polyverify.model import Clamped, Edge, Function
+from polyverify.model.native import stored_knots
 
+Span = tuple[float, float]
 TOP_DEGREE = 13  # beyond it, power coefficients lose too many digits in float32
+WHOLE_SPAN = (-1.0, 1.0)
 _DERIVATIVE = np.pad(chebyshev.chebder(np.eye(TOP_DEGREE + 1)), ((0, 1), (0, 0)))[:, 1:]
 
 
 def chebyshev_rows(u: Floats, degree: int) -> Floats:
-    """T_0 to T_degree: shape (degree + 1, n)."""
-    rows, twice = np.empty((degree + 1, len(u))), 2 * u
-    rows[0], rows[1:2] = 1, u
+    """T_0 to T_degree at n points: shape (degree + 1, n)."""
+    rows = np.empty((degree + 1, len(u)))
+    rows[0] = 1
+    rows[1:2] = u
+    twice = 2 * u
     for k in range(2, degree + 1):
         np.multiply(twice, rows[k - 1], out=rows[k])
         rows[k] -= rows[k - 2]
@@ -25,44 +33,62 @@ def chebyshev_rows(u: Floats, degree: int) -> Floats:
 
 @dataclass(frozen=True)
 class Shape:
-    """One polynomial, or a spline on uniform intervals or on free inner `knots`. Constants go to the bias."""
+    """One polynomial, or a spline on uniform intervals between two `ends`, or one on free inner `knots`.
+
+    A spline's first and last pieces go on beyond its ends.
+    """
 
     degree: int
     intervals: int = 1
     knots: tuple[float, ...] = ()
+    ends: tuple[float, float] = WHOLE_SPAN
 
     @staticmethod
     def free(degree: int, knots: Floats) -> "Shape":
-        """Knots in any order, moved apart and inside where they need to be."""
+        """A spline on knots in any order, moved apart and inside where they need to be."""
         gap = 1e-9 * np.arange(len(knots))
         apart = np.maximum.accumulate(np.sort(np.clip(knots, -0.9999, 0.9999)) - gap) + gap
         return Shape(degree, len(knots) + 1, tuple(apart.tolist()))
 
     @property
     def size(self) -> int:
+        """The number of coefficients."""
         return self.degree + self.intervals - 1
 
     @property
     def cost(self) -> int:
-        return self.size + len(self.knots)
-
-    @property
-    def spline(self) -> Clamped:
-        return _spline(self)
+        """The numbers that an edge stores: coefficients, free knots, and ends that are not the span's."""
+        return self.size + len(self.knots) + sum(abs(end) != 1 for end in self.ends)
 
     def on(self, lo: float, hi: float) -> Clamped:
+        """The spline's basis for a source whose span runs from lo to hi."""
+
+        def placed(u: float) -> float:
+            return {-1.0: lo, 1.0: hi}.get(u, 0.5 * (lo + hi) + 0.5 * (hi - lo) * u)
+
+        first, last = map(placed, self.ends)
         if not self.knots:
-            return Clamped.uniform(self.degree, lo, hi, self.intervals)
-        return Clamped(self.degree, (lo, *(0.5 * (lo + hi) + 0.5 * (hi - lo) * u for u in self.knots), hi))
+            return Clamped.uniform(self.degree, first, last, self.intervals)
+        return Clamped(self.degree, (first, *map(placed, self.knots), last))
+
+    def stored_knots(self, span: Span) -> tuple[float, ...]:
+        """The knots that the file needs for this shape. Most nodes share the ends of the usual span."""
+        if self.intervals == 1:
+            return ()
+        return tuple(knot for knot in stored_knots(self.on(*span)) if abs(knot) != 1)
 
     def rows(self, u: Floats) -> Floats:
-        """The basis without its first function: shape (size, n)."""
-        return chebyshev_rows(u, self.degree)[1:] if self.intervals == 1 else self.spline.matrix(u).T[1:]
+        """The basis without its first function, whose place the constant takes: shape (size, n)."""
+        return chebyshev_rows(u, self.degree)[1:] if self.intervals == 1 else _spline(self).matrix(u).T[1:]
+
+    def design(self, u: Floats) -> Floats:
+        """The matrix to fit by, with the constant first: shape (n, 1 + size)."""
+        return np.vstack([np.ones(len(u)), self.rows(u)]).T
 
 
 @lru_cache(maxsize=1024)
 def _spline(shape: Shape) -> Clamped:
-    return shape.on(-1.0, 1.0)
+    return shape.on(*WHOLE_SPAN)
 
 
 NOTHING = Shape(0)
@@ -70,6 +96,8 @@ NOTHING = Shape(0)
 
 @dataclass(frozen=True, eq=False)
 class Curve:
+    """An edge that a refit can move: a shape with its coefficients."""
+
     shape: Shape
     coefficients: Floats
 
@@ -78,17 +106,24 @@ class Curve:
         return self.shape.cost
 
     @property
+    def size(self) -> int:
+        return self.shape.size
+
+    @property
     def degree(self) -> int:
         return self.shape.degree
 
+    def stored_knots(self, span: Span) -> tuple[float, ...]:
+        return self.shape.stored_knots(span)
+
     @cached_property
     def _powers(self) -> Floats:
-        return self.shape.spline.polynomials(np.append(0.0, self.coefficients)[None])
+        return _spline(self.shape).polynomials(np.append(0.0, self.coefficients)[None])
 
     def __call__(self, u: Floats, slope: bool = False, rows: Floats | None = None) -> Floats:
-        """`rows` are Chebyshev rows at u, if the caller has them."""
+        """The values, or the derivatives by u. `rows` are Chebyshev rows at u, if the caller has them."""
         if self.shape.intervals > 1:
-            return self.shape.spline.horner(self._powers, u, slope)[:, 0]
+            return _spline(self.shape).horner(self._powers, u, slope)[:, 0]
         degree = self.shape.degree
         rows = chebyshev_rows(u, degree) if rows is None else rows
         if slope:
@@ -98,39 +133,29 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Fixed:
-    """An edge in the source's own units that no refit moves: the original, or merged pieces."""
+    """An edge in the source's own units that no refit moves: the original, or pieces on its knots."""
 
     edge: Edge
-    sharers: int = 1  # edges that can share the cost of its knots
     degree = -1
 
     @cached_property
-    def cost(self) -> float:
-        cost = 0.0
+    def size(self) -> int:
+        """The numbers that the edge stores, its knots aside."""
+        size = 0
         for term in self.edge.terms:
-            basis = term.basis
-            anchored = basis.size > 1 and not term.coefficients[0, 0]
-            cost += (
-                basis.size - anchored + len(term.factors) + len(getattr(basis, "knots", ())) / self.sharers
-            )
-            cost += (basis.a != 1) + (basis.b != 0) if isinstance(basis, Function) else 0
-        return cost
+            omits_first = term.basis.size > 1 and not term.coefficients[0, 0]
+            size += term.basis.size - omits_first + len(term.factors)
+            if isinstance(term.basis, Function):
+                size += (term.basis.a != 1) + (term.basis.b != 0)
+        return size
+
+    @cached_property
+    def cost(self) -> int:
+        """As if it shared its knots with one other edge."""
+        return self.size + len(self.stored_knots(WHOLE_SPAN)) // 2
+
+    def stored_knots(self, span: Span) -> tuple[float, ...]:
+        return tuple(knot for term in self.edge.terms for knot in stored_knots(term.basis))
 
 
-def weighted_fit(shape: Shape, u: Floats, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Least squares for columns of `values` (n, m), with `weights` (n, m) or (n, 1).
-
-    Gives the coefficients (m, 1 + size), the constant first, and the residuals (n, m).
-    """
-    return solve_fit(np.vstack([np.ones(len(u)), shape.rows(u)]), values, weights)
-
-
-def solve_fit(rows: Floats, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    gram = (weights.T[:, None] * rows) @ rows.T
-    gram += 1e-14 * np.trace(gram, axis1=1, axis2=2)[:, None, None] * np.eye(len(rows))
-    right = rows @ (weights * values)
-    if len(gram) == 1:
-        coefficients = np.linalg.solve(gram[0], right).T
-    else:
-        coefficients = np.linalg.solve(gram, right.T[..., None])[..., 0]
-    return coefficients, values - rows.T @ coefficients.T
+Part = Curve | Fixed

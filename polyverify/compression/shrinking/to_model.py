@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft, Part, Span
+from polyverify.compression.shrinking.draft import Draft
 from polyverify.compression.shrinking.rewiring import rewired
-from polyverify.compression.shrinking.shapes import Curve, Fixed, Shape
+from polyverify.compression.shrinking.shapes import Curve, Fixed, Part, Shape, Span
 from polyverify.model import BSpline, Graph, Model, Pieces, Sum, Term
 
 _MOST_CANCELLATION = 1e7  # tuned: how much larger a polynomial's terms may be than its values
@@ -89,7 +89,7 @@ def _shifted(span: Span, shift: float) -> Span:
     return span[0] - shift, span[1] - shift
 
 
-def emit(draft: Draft, form: str = "any", keep_axes: bool = False) -> tuple[Model, dict[int, int]]:
+def to_model(draft: Draft, form: str = "any", keep_axes: bool = False) -> tuple[Model, dict[int, int]]:
     """The model, and its number for each node of the draft that is left. `keep_axes` leaves their values alone."""
     draft, graph = draft.pruned(), Graph(draft.skeleton.inputs)
     numbers, spans = {node: node for node in graph.inputs}, dict(draft.spans)
@@ -99,7 +99,7 @@ def emit(draft: Draft, form: str = "any", keep_axes: bool = False) -> tuple[Mode
             row, bias, terms = {node: row for row, node in enumerate(kept)}, draft.bias[kept], []
             for source, fan in draft.fans.get(nodes.start, {}).items():
                 terms += _fan_terms(
-                    numbers[source], [(row[j], part) for j, part in fan], spans[source], bias, form
+                    numbers[source], [(row[j], part) for j, part in fan.items()], spans[source], bias, form
                 )
             if not keep_axes and form == "any" and _absorbs_bias(draft, kept, bias):
                 spans.update(

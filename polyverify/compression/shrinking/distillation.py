@@ -1,4 +1,7 @@
-"""Small networks that learn the original's outputs from random starts, whatever its own graph is."""
+"""Distillation: small *student* networks learn the original's outputs, whatever its own graph is.
+
+This file only chooses starts and sizes. `Refit` does the fitting, as it does for every other draft.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,12 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft, Key, Part
+from polyverify.compression.shrinking.draft import Draft, Key
 from polyverify.compression.shrinking.refit import Refit
-from polyverify.compression.shrinking.shapes import Curve, Shape, weighted_fit
+from polyverify.compression.shrinking.shapes import Curve, Shape
 from polyverify.model import Graph, Pieces, Sum, Term
 
-_LADDER = Shape(3), Shape(6), Shape(10), Shape(3, 16)
+_LADDER = Shape(3), Shape(6), Shape(10), Shape(3, 16)  # the shapes that all edges take in turn
+_MANY_INPUTS = 16  # tuned: beyond it, there is one start of each kind, and no edge skips the hidden layer
 _MOST_NODES = 12
 _STARTS = 6  # tuned: for each width; half of them add a node to the last width's best
 _GOOD = 0.4  # tuned: the mean error, as a share of the goal, at which the largest may meet it
@@ -37,7 +41,7 @@ def _blank(refit: Refit) -> Draft:
 def _with_nodes(draft: Draft, nodes: range, sizes: Floats, rng: np.random.Generator) -> Draft:
     """With random cubics into these nodes, and of about the given size from them to each output."""
     inputs = [node for node in draft.spans if node < draft.skeleton.inputs]
-    edges: dict[Key, Part] = {}
+    edges: dict[Key] = {}
     for node in nodes:
         # Sparse and dense starts find different structures.
         used = rng.permutation(len(inputs)) < rng.choice([2, len(inputs)])
@@ -48,29 +52,11 @@ def _with_nodes(draft: Draft, nodes: range, sizes: Floats, rng: np.random.Genera
     return replace(draft, edges={**draft.edges, **edges})
 
 
-def _normalised(draft: Draft, values: Floats) -> Draft:
-    """The same polynomials, with each hidden node moved and scaled to fill its span."""
-    edges, bias = dict(draft.edges), draft.bias.copy()
-    u = np.cos(np.linspace(0, np.pi, 40))
-    for node in draft.live & draft.sum_nodes.keys() & draft.spans.keys():
-        centre, radius = 0.5 * (values[node].max() + values[node].min()), 0.5 * np.ptp(values[node]) or 1.0
-        bias[node] = (bias[node] - centre) / radius
-        for (source, target), part in draft.edges.items():
-            assert isinstance(part, Curve)
-            if target == node:
-                edges[source, target] = Curve(part.shape, part.coefficients / radius)
-            elif source == node:
-                fitted = weighted_fit(part.shape, u, part(centre + radius * u)[:, None], np.ones((len(u), 1)))
-                bias[target] += fitted[0][0, 0]
-                edges[source, target] = Curve(part.shape, fitted[0][0, 1:])
-    return replace(draft, edges=edges, bias=bias)
-
-
 def _trained(draft: Draft, shape: Shape, refit: Refit, steps: int) -> tuple[Draft, float]:
     """With every edge of this shape; and the mean error."""
     if not np.isfinite(values := draft.values(refit.x)).all() or np.abs(values).max() > 1e100:
         return draft, np.inf
-    draft = _normalised(draft, values)
+    draft = draft.respanned(values, 0.0)
     draft = draft.reshaped(dict.fromkeys(draft.edges, shape), draft.values(refit.x))
     draft, squared = refit.fit(draft, steps, tolerance=1e-2)
     return draft, squared**0.5
@@ -82,13 +68,17 @@ def students(
     """By rising width, those that come near the goal with at most `most` numbers."""
     blank = last = _blank(refit)
     first, spread = len(refit.box), refit.y.std(axis=1)
+    is_wide = first > _MANY_INPUTS
+    pairs = 1 if is_wide else _STARTS // 2
     least: list[float] = []  # error, by width
     for width in range(_MOST_NODES + 1):
         starts = [blank]
         if width:
             nodes = range(first, first + width)
-            starts = [_with_nodes(last, nodes[-1:], 0.01 * spread, rng) for _ in range(_STARTS // 2)]
-            starts += [_with_nodes(blank, nodes, 0.1 * spread, rng) for _ in range(_STARTS // 2)]
+            if is_wide and width == 1:
+                blank = last = replace(blank, edges={})
+            starts = [_with_nodes(last, nodes[-1:], 0.01 * spread, rng) for _ in range(pairs)]
+            starts += [_with_nodes(blank, nodes, 0.1 * spread, rng) for _ in range(pairs)]
         before = error = np.inf
         for rung, shape in enumerate(_LADDER):
             numbers = len(starts[0].edges) * shape.cost
@@ -97,7 +87,9 @@ def students(
             if numbers > most:
                 break
             refit.size_for(numbers)
-            trials = sorted((_trained(own, shape, refit, 30) for own in starts), key=lambda trial: trial[1])
+            trials = sorted(
+                (_trained(start, shape, refit, 30) for start in starts), key=lambda trial: trial[1]
+            )
             (best, error), starts = trials[0], [draft for draft, _ in trials[: 1 + (not rung)]]
             last = last if rung or error == np.inf else best
             if error <= _GOOD * goal:

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 from polyverify.compression.shrinking.draft import Draft
 from polyverify.compression.shrinking.folding import read_by_value
-from polyverify.compression.shrinking.moves import Linearisation
+from polyverify.compression.shrinking.moves import MovePredictor
 from polyverify.compression.shrinking.refit import PLAIN, Refit
 from polyverify.compression.shrinking.shapes import NOTHING, Curve, Shape
+from polyverify.model import Model
 
+_MOST_FREE_NUMBERS = 900  # tuned: beyond it, a dense refit is too slow
+_RICH_SPLINE = Shape(3, 12)
 _RICH_DEGREE = 6  # tuned: what every edge may use while the others take over from a removed node
 
 
@@ -29,17 +32,27 @@ def _enriched(draft: Draft, refit: Refit) -> Draft:
     return draft.reshaped(shapes, draft.values(refit.x))
 
 
-def narrowings(draft: Draft, refit: Refit, goal: float, work: float) -> Iterator[Draft]:
+def with_first_layer_fixed(model: Model, refit: Refit) -> Draft:
+    """The model with only its later edges free, so that refitting it costs the same at any number of inputs."""
+    values = model.values(refit.pool[:2000])
+    exact = Draft.exact(model, values, 0.01)
+    later = [key for key in exact.edges if model.views[key[0]][0] >= model.inputs]
+    return exact.reshaped(dict.fromkeys(later, _RICH_SPLINE), values)
+
+
+def with_fewer_nodes(draft: Draft, refit: Refit, goal: float, work: float) -> Iterator[Draft]:
     """Drafts with one hidden node fewer each time, for as long as the others make up for it."""
-    if not hidden_nodes(draft):
+    if not hidden_nodes(draft) or sum(curve.size for curve in draft.curves.values()) > _MOST_FREE_NUMBERS:
         return
     refit.size_for(draft.cost)
     draft, _ = refit.fit(_enriched(draft, refit), 5)
     while (nodes := hidden_nodes(draft)) and refit.work < work and not refit.deadline.passed:
-        linear, trials = Linearisation(refit, draft, PLAIN), []
+        predictor, trials = MovePredictor(refit, draft, PLAIN), []
         fans = [[key for key in draft.edges if key[0] == node] for node in nodes]
-        for keys in sorted(fans, key=linear.removal)[:3]:
-            trials.append(refit.fit(draft.reshaped(dict.fromkeys(keys, NOTHING), linear.values).pruned(), 8))
+        for keys in sorted(fans, key=predictor.removal)[:3]:
+            trials.append(
+                refit.fit(draft.reshaped(dict.fromkeys(keys, NOTHING), predictor.values).pruned(), 8)
+            )
             if trials[-1][1] < (0.1 * goal) ** 2:
                 break
         draft, squared = min(trials, key=lambda trial: trial[1])

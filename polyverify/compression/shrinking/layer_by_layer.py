@@ -1,0 +1,44 @@
+"""The first stage: a candidate that the layer-by-layer bound proves with no search, at any size."""
+
+import time
+
+import numpy as np
+
+from polyverify.arrays import Floats
+from polyverify.checker.bounds.lowering import Link
+from polyverify.compression.shrinking.candidates import Candidates
+from polyverify.compression.shrinking.edge_budget import EdgeBudget, proved_effects
+from polyverify.compression.shrinking.to_model import to_model
+from polyverify.search.pairing import twin_links
+
+_PROOF_TIME = 5.5  # tuned: the time to prove a candidate and check it, against bounding one model
+
+
+def propose_by_layers(points: Floats, candidates: Candidates, thorough: bool, is_last: bool) -> None:
+    """If no stage follows, the budget is raised until the bound comes near eps."""
+    task = candidates.task
+    task.progress("Bounding ranges and slopes", 0)
+    start = time.monotonic()
+    effects = proved_effects(task.original, task.box, points, candidates.units)
+    needed = _PROOF_TIME * (time.monotonic() - start)
+    if candidates.out_of_time(needed):
+        return
+    edges = EdgeBudget(task.original, effects, task, thorough)
+    budget = 0.98
+    for _ in range(4):
+        if candidates.out_of_time(0.6 * needed if candidates.best else needed):
+            return
+        if task.eps is None:
+            choice = edges.within_size(candidates.size - 1, keep_axes=True)
+        else:
+            choice = edges.knapsack.within_error(budget)
+        model, numbers = to_model(edges.draft(choice), keep_axes=True)
+        links = {numbers[node]: Link(node) for node in twin_links(task.original) if node in numbers}
+        attempt = candidates.attempt(model, 0.0, links)
+        if attempt.kept:
+            worst = np.vstack([attempt.points, points[:256]])
+            candidates.notes["layer_shares"] = edges.layer_shares(choice, worst, candidates.units)
+        is_enough = attempt.kept and (not is_last or attempt.bound > 0.7)
+        if task.eps is None or attempt.bound == np.inf or is_enough:
+            return
+        budget = edges.knapsack.error(choice) * np.clip(0.97 / max(attempt.bound, 1e-9), 0.01, 4)
