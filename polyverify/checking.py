@@ -78,6 +78,18 @@ def _require_own_line_ends(certificate: Json, files: Mapping[str, bytes]) -> Non
             )
 
 
+def _require_same_checkpoint(certificate: Json, files: Mapping[str, bytes]) -> None:
+    """The checker reads no pickle, so its proof is about a native copy of an exported checkpoint."""
+    from polyverify.exporters.checkpoints import read_back  # no other bundle loads a reader
+
+    try:
+        read = read_back({name: files[name] for name in certificate["covers"]}, certificate["name"]).content
+    except InputError as error:
+        raise Rejected(f"the exported checkpoint cannot be read: {error}") from error
+    if not all(same(certificate["proof"]["checkpoint"][key], read[key]) for key in _FUNCTION_KEYS):
+        raise Rejected("the exported checkpoint is not the model that the proof is about")
+
+
 def accept(folder: PathLike, progress: Progress = silent) -> Accepted:
     """Read a bundle, migrate it and run the checker. Raises Rejected. Its reports are not looked at."""
     stored, files = bundle.read_bundle(folder)
@@ -87,6 +99,9 @@ def accept(folder: PathLike, progress: Progress = silent) -> Accepted:
     result = bundle.verify(certificate, files, staged(progress, "Checking"))
     if result.verdict != "accepted":
         raise Rejected(result.reason)
+    # The migration has compared an older bundle's checkpoint already.
+    if certificate is stored and result.claim.get("target") == "pykan":
+        _require_same_checkpoint(certificate, files)
     return Accepted(certificate, stored, files, result.claim)
 
 

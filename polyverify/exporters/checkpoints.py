@@ -167,7 +167,8 @@ def checkpoint_origin(files: Mapping[str, bytes]) -> Origin:
     )
 
 
-def _read_back(files: Mapping[str, bytes], name: str) -> Model:
+def read_back(files: Mapping[str, bytes], name: str) -> Model:
+    """The model that a checkpoint's files hold."""
     with TemporaryDirectory() as folder:
         for file, content in files.items():
             Path(folder, file).write_bytes(content)
@@ -184,7 +185,7 @@ def write_checkpoint(job: Job) -> Draft:
             raise NoBound("the box is beyond the range of the type")
         rows = random_points(job.box, _CACHED_ROWS, np.random.default_rng(0))
         files = print_pykan(layers, job.name, precision, rows)
-        stored = _read_back(files, job.name)
+        stored = read_back(files, job.name)
         rounding = RoundingSearch(job, Plan([stored], inputs)).run()
     if rounding is None:
         raise NoBound(NO_FINITE_BOUND)

@@ -21,7 +21,7 @@ from polyverify.checker.proof.inequality import Inequality, monotone_sides
 from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.migration.trees import on_fine_enough_tables, refined
 
-_LAST_DIGITS = 1e-11  # of the outputs' size: a witness that misses by more was false
+_LAST_DIGITS = 1e-11  # of the outputs' true size: a witness that misses by more was false
 
 
 def _proofs(inequalities: Mapping[str, Inequality], tree: Json) -> list[Json]:
@@ -58,11 +58,7 @@ def upgrade_distance(claim: Json, proof: Json, models: list[Json]) -> tuple[Json
     stated, witness = StatedDomain(claim, first), claim["witness"]
     point, output = np.array([witness["x"]], dtype=float), witness["output"]
     shown = float(distances_at(first, second, point).lo[output, 0])
-    if (
-        0
-        < witness["value"] - shown
-        <= _LAST_DIGITS * max(first(point).magnitude[output, 0], claim["bound"], 1e-3)
-    ):
+    if 0 < witness["value"] - shown <= _LAST_DIGITS * max(first(point).magnitude[output, 0], shown, 1e-3):
         claim = claim | {"witness": witness | {"value": shown}}
 
     def attempt(choices: Json) -> Json:
@@ -81,7 +77,7 @@ def _restated_bounds(claim: Json, network: Network) -> Json:
     for node, found in zip(questions.nodes, claim["outputs"], strict=True):
         values = questions.stated.witnessed([found["argmin"], found["argmax"]])[node]
         (least, low), (high, most) = found["min"], found["max"]
-        room = _LAST_DIGITS * max(abs(least), abs(most))
+        room = _LAST_DIGITS * max(values.magnitude.max(), 1e-3)
         low = float(values.hi[0]) if 0 < values.hi[0] - low <= room else low
         high = float(values.lo[1]) if 0 < high - values.lo[1] <= room else high
         outputs.append(found | {"min": [least, low], "max": [high, most]})

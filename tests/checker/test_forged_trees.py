@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 
 import polyverify
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lowering import lower, read_choices
+from polyverify.checker.claims.distance import differences
+from polyverify.checker.network.graph import Network
 from polyverify.checker.proof.tree import ARRAYS, Kind, unpack
+from polyverify.model import Function, Graph, Sum, Term
 from polyverify.search.trees import pack
 from tests.forgery import forged
 from tests.networks import perturbed, smooth_kan
+from tests.wide_networks import relaxation_for
 
 
 @pytest.fixture(scope="module", params=["bounds", "certify"])
@@ -94,3 +100,28 @@ def test_a_leaf_of_another_rule_is_rejected(bundle):
 )
 def test_a_forged_list_of_trees_is_rejected(bundle, change, reason):
     assert reason in forged(bundle, change).reason
+
+
+@pytest.mark.usefixtures("quiet_floats")
+def test_a_contraction_whose_width_overflows_leaves_no_empty_box():
+    """A link's tiny scale stretches a node over ±10³⁰⁸, and contracting that interval gives NaN."""
+
+    def plane(slope):
+        graph = Graph(2)
+        terms = (Term(i, (0,), Function("x"), [[weight]]) for i, weight in enumerate((1.0, slope)))
+        return graph.model(graph.add(Sum(1, tuple(terms))), box=np.tile([-1.0, 1.0], (2, 1)))
+
+    def edit(certificate):
+        proof, networks = certificate["proof"], [Network(model.content) for model in models]
+        proof["choices"]["links"], proof["trees"] = [[2, 2, 2e-308, 0.0]], []
+        program = lower(networks, Interval(*models[0].box.T), read_choices(proof["choices"], networks))
+        for name, quantity in differences(program).items():
+            relaxation = relaxation_for(program, quantity)
+            steps, multipliers = (np.zeros(2 * len(own)) for own in (relaxation.numbers, relaxation.defined))
+            tree = pack([Kind.CONTRACT, Kind.LAGRANGIAN], steps=steps, multipliers=multipliers)
+            proof["trees"].append({"proves": [name], "cells": {"usual": 16, "own": []}, "tree": tree})
+        certificate["witness"]["value"] = 0.0
+
+    models = plane(1.0), plane(-1.0)  # up to 2 apart
+    result = forged(polyverify.certify(*models).bundle, edit, bound=1e-9, bounds=[1e-9], floor=1.0)
+    assert result.verdict == "rejected" and "not a number" in result.reason

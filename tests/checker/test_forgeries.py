@@ -52,6 +52,13 @@ def test_honest_bundles_are_accepted(distance, bounds):
     assert len(kinds_of(distance.certificate["proof"]["trees"][0]["tree"])) > 3
 
 
+def test_a_gap_that_nothing_would_check_is_rejected(distance, bounds):
+    assert forged(distance, eps=[9.0], gap=None, floor=None).verdict == "accepted"
+    assert "no meaning" in forged(distance, eps=[9.0]).reason
+    assert "no meaning" in forged(distance, gap=None, floor="anything").reason
+    assert "no finite real" in forged(bounds, floor="anything").reason
+
+
 def test_a_lowered_bound_is_rejected(distance):
     lower = 0.999 * distance.claim["witness"]["value"]
     assert "not the largest" in forged(distance, bound=lower).reason

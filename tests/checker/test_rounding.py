@@ -5,7 +5,7 @@ import inspect
 import operator
 import sys
 from fractions import Fraction
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pytest
@@ -13,6 +13,8 @@ import pytest
 from polyverify.checker.arithmetic import ball, interval
 from polyverify.checker.arithmetic.ball import Addend, Ball, pairs, rounded_up, running_totals, term_count
 from polyverify.checker.arithmetic.interval import Interval, bracket
+from polyverify.checker.bounds import lagrangian, variable_terms
+from polyverify.checker.bounds.cells import Partition
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
 exact = np.vectorize(Fraction, otypes=[object])
@@ -161,6 +163,33 @@ def test_running_totals():
     assert contains(running_totals(sizes), exact(sizes).cumsum())
 
 
+def cover_of(points):
+    """Each point as an interval of its own, in one cell whose centre and radius make both steps round."""
+    cell = Partition((-1.1, 1.7), [], 1)
+    return cell, variable_terms._Cover(cell, Interval(points), np.arange(len(points)))
+
+
+def test_the_ends_of_an_interval_within_its_cell():
+    # Either of two outward steps nearly covers both roundings, so it takes many points to miss one.
+    points = np.sin(np.random.default_rng(24).uniform([-1.5, -0.46], [1.5, -0.41], (2000, 2))).ravel()
+    cell, cover = cover_of(points)
+    assert contains(Interval(*cover.ends), (exact(points) - exact(cell.centre[0])) / exact(cell.radius[0]))
+
+
+def test_the_window_between_a_node_and_its_partner():
+    points, changes = 0.5 * np.sin(floats(25, 2))
+    window = cover_of(points)[1].window(Interval(changes))
+    assert contains(window._parts, exact(points) - exact(changes))
+
+
+def test_interpolating_between_the_ends_of_a_partner():
+    ends, cuts = floats(26, 1, 2), np.sort(floats(27, 4), axis=0)
+    maxima = lagrangian._interpolated(ends, Interval(cuts[0], cuts[3]), Interval(cuts[1], cuts[2]))
+    (lo, *kept, hi), (first, last) = exact(cuts), exact(ends[0])
+    lines = first + (last - first) * (np.array(kept) - lo) / (hi - lo)
+    assert (np.maximum(lines, exact(ends[0])) <= exact(maxima[0])).all()
+
+
 @pytest.mark.parametrize(("n", "mixed"), [(1, False), (3, False), (3, True)])
 def test_products_and_ranges_cover_what_they_leave_out(n, mixed):
     """Positive coefficients at s = 1 attain the bound on a product's error."""
@@ -185,9 +214,14 @@ CARELESS = {
 
 
 def rounding_terms():
-    """Every call of such a function, as (module, name, line, column)."""
-    for module in (interval, ball):
-        for node in ast.walk(ast.parse(inspect.getsource(module))):
+    """Every call of such a function, as (module, name, line, column).
+
+    Those of `VariableTerms` are left out. They round sums whose terms have more slack than that already.
+    """
+    for module in (interval, ball, variable_terms, lagrangian):
+        parts = ast.parse(inspect.getsource(module)).body
+        seen = (part for part in parts if getattr(part, "name", None) != "VariableTerms")
+        for node in chain.from_iterable(map(ast.walk, seen)):
             if isinstance(node, ast.Call) and (name := getattr(node.func, "id", None)) in CARELESS:
                 label = f"{module.__name__.rpartition('.')[2]}:{node.lineno}:{name}"
                 yield pytest.param(module, name, node.lineno, node.col_offset, id=label)

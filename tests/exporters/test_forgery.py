@@ -1,10 +1,15 @@
 """The checker rejects exports that claim too much."""
 
+import hashlib
+import json
+
 import pytest
 
+import polyverify
 from polyverify.checker.claims.export.floats import printed
 from tests.exporters.models import analysis_of, exported
 from tests.forgery import forged
+from tests.networks import smooth_kan
 
 
 def steps(certificate, operation):
@@ -177,6 +182,25 @@ def test_a_false_claim_is_rejected(change, reason):
 )
 def test_a_false_checkpoint_is_rejected(change, reason):
     assert reason in forged(exported("pykan", "pykan").bundle, change).reason
+
+
+@pytest.mark.parametrize(("swapped", "reason"), [(True, "not the model"), (False, "cannot be read")])
+def test_check_reads_an_exported_checkpoint_again(tmp_path, swapped, reason):
+    bundle = exported("pykan", "pykan").bundle
+    certificate, files = json.loads(json.dumps(bundle.certificate)), dict(bundle.files)
+
+    def checked():
+        for name, content in (files | {"certificate.json": json.dumps(certificate).encode()}).items():
+            (tmp_path / name).write_bytes(content)
+        return polyverify.check(tmp_path)
+
+    assert checked()
+    other = polyverify.export(smooth_kan([2, 1], grid=3), to="pykan").bundle
+    for name in certificate["covers"]:
+        files[name] = other.files[name] if swapped else b"no checkpoint"
+        digest = hashlib.sha256(files[name]).hexdigest()
+        certificate["sha256"][name] = certificate["proof"]["checkpoint"]["origin"]["files"][name] = digest
+    assert reason in checked().reason
 
 
 def test_a_stray_file_is_rejected():

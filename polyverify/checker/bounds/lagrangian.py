@@ -221,7 +221,10 @@ class Relaxation:
 
         With `kept`, a smaller box inside each, the bound is for the points that lie outside that one.
         """
-        below, above = _outside(boxes, boxes if kept is None else kept)
+        inner = boxes if kept is None else kept
+        # Below, NaN marks a part that is empty. A contraction gives it too, if an interval's width overflows.
+        require(~np.isnan([boxes.lo, boxes.hi, inner.lo, inner.hi]), "an end of a box is not a number")
+        below, above = _outside(boxes, inner)
         parts = boxes[None] if kept is None else Interval.stack([kept, below, above])
         maxima = [block.maxima(multipliers, boxes, parts[:, block.variable]) for block in self.blocks]
         tops = np.stack([np.fmin.reduce(own.max(axis=(1, 2))) for own in maxima])

@@ -65,11 +65,10 @@ def hidden_grids(network: Network) -> dict[int, list[float]]:
 def verdict(claim: Json) -> str:
     """The worst of the requirements' verdicts; and `undecided` too if an enclosure is wider than the gap."""
     verdicts = [requirement["verdict"] for requirement in claim["requirements"]]
+    floor = Fraction(real(claim["floor"]))
     for found in claim["outputs"] if claim["gap"] is not None else ():
         (least, low), (high, most) = (map(Fraction, found[key]) for key in ("min", "max"))
-        allowed = Fraction(repr(real(claim["gap"]))) * max(high - low, Fraction(0)) + Fraction(
-            real(claim["floor"])
-        )
+        allowed = Fraction(repr(real(claim["gap"]))) * max(high - low, Fraction(0)) + floor
         verdicts.append("proved" if max(low - least, most - high) <= allowed else "undecided")
     return next((worst for worst in ("refuted", "undecided") if worst in verdicts), "proved")
 

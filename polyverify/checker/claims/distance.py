@@ -68,6 +68,10 @@ def verify_distance(
         shown = distances_at(first, second, np.array([witness["x"]])).lo[output]
         require(value <= shown, "the witness is overstated")
     require(claim["verdict"] == verdict(claim), "the verdict does not follow")
+    if claim["eps"] is not None or claim.get("gap") is None:
+        require(
+            claim.get("gap") is None and claim.get("floor") is None, "a gap or its floor has no meaning here"
+        )
 
     program = lower([first, second], stated.box, read_choices(proof["choices"], [first, second]))
     verify_inequalities(program, distance_inequalities(stated.on(program), bounds), proof["trees"], progress)
