@@ -150,11 +150,11 @@ def _float_draft(job: Job, target: str, widen: bool) -> tuple[Job, Draft, Json]:
     return job, draft, {}
 
 
-def _integer_draft(job: Job, grids: Json | None) -> Draft:
-    if grids is None:
+def _integer_draft(job: Job, hints: Json | None) -> Draft:
+    if hints is None:
         raise InputError("This compression is for floating point; compress again with --dtype int16.")
     try:
-        draft = write_integer_program(job, grids)
+        draft = write_integer_program(job, hints)
     except Rejected as error:
         raise InputError(
             f"The bundle's integer grids do not fit its model ({error}); compress again."
@@ -241,8 +241,8 @@ def export(
     if limit is None and earlier and earlier["eps"]:
         limit = np.array(earlier["eps"])
     model = models.get("compressed.json", original)
-    grids = compression.notes.get("integer_grids") if compression else None
-    dtype = "int16" if dtype is None and grids and target == "c" else dtype
+    hints = compression.notes.get("integer_proof") if compression else None
+    dtype = "int16" if dtype is None and hints and target == "c" else dtype
     if dtype != "int16":
         require_time(model, deadline, _LEAST_PASSES)
     job = Job(original, model, sides, earlier, limit, dtype or "float32", name, deadline, progress)
@@ -251,7 +251,7 @@ def export(
         raise InputError("The compression's own bound is above eps; compress again with that eps.")
     notes: Json = {}
     if dtype == "int16":
-        draft = _integer_draft(job, grids)
+        draft = _integer_draft(job, hints)
     else:
         job, draft, notes = _float_draft(job, target, widen=dtype is None)
 

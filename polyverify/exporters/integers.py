@@ -19,12 +19,12 @@ from polyverify.search.branch_and_bound import claimable
 _INT16 = np.iinfo(np.int16)
 
 
-def write_integer_program(job: Job, grids: Json) -> Draft:
-    """`grids` are those that the compression chose for its nodes."""
+def write_integer_program(job: Job, hints: Json) -> Draft:
+    """`hints` are the `grids` that the compression chose for its nodes, and the `parts` for its analysis."""
     network = Network(job.model.content)
     with np.errstate(all="ignore"):
-        program = IntegerProgram(network, Interval(*job.box.T), grids)
-        bounds = claimable((Interval(job.proved) + deviation(program, network).total).hi)
+        program = IntegerProgram(network, Interval(*job.box.T), hints["grids"])
+        bounds = claimable((Interval(job.proved) + deviation(program, network, hints["parts"]).total).hi)
         stated = interface(program)
         points = job.inside[:1024]
         with writing_guard():
@@ -42,7 +42,7 @@ def write_integer_program(job: Job, grids: Json) -> Draft:
 
     covers = [f"{job.name}.c", f"{job.name}.h"]
     claim = {"covers": covers, "bounds": bounds.tolist(), "witness": witness, "bands": [], **stated}
-    return Draft(claim, {"grids": grids}, {"timed_out": False}, _costs(program), files)
+    return Draft(claim, dict(hints), {"timed_out": False}, _costs(program), files)
 
 
 def _integers(stated: Json, points: Floats) -> Ints:

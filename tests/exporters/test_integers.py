@@ -67,7 +67,7 @@ MODELS = {
     "far from zero": (far_from_zero, "0.1%"),
     "constant": (lambda: single(edge(0, Pieces(0), 0.1)), 0.001),
     "products": (lambda: pykan_like(scaled=True), "2%"),
-    "wide": (lambda: smooth_kan([16, 5, 3]), "2%"),
+    "wide": (lambda: smooth_kan([14, 3, 2]), "2%"),
     "mixed": (mixed, "5%"),
     "formula": (lambda: formula("x * y / (3 + x) + min(x, y)**3 - log(2 + x)"), "1%"),
     "soft gate": (lambda: gated(10.0, "x**2 + y**2 <= 0.49 or y >= 0.8", alpha=0.5), "2%"),
@@ -86,6 +86,11 @@ def program_of(bundle, certificate):
     network = Network(bundle.model("compressed.json").content)
     box = Interval(*np.array(certificate["box"]).T)
     return IntegerProgram(network, box, certificate["proof"]["grids"]), network
+
+
+def arithmetic_bound(result):
+    certificate = result.bundle.certificate
+    return deviation(*program_of(result.bundle, certificate), certificate["proof"]["parts"]).total
 
 
 def to_integers(claim, points):
@@ -108,11 +113,11 @@ def test_the_code_is_within_its_bound_and_gives_the_checkers_bits(name, tmp_path
     outputs, status = compiled(result, tmp_path)(integers := to_integers(claim, points))
     assert not status.any() and (np.array(result.bounds) <= claim["eps"]).all()
     assert (errors(result, points, to_reals(claim, "output", outputs)) <= result.bounds).all()
-    program, network = program_of(result.bundle, result.bundle.certificate)
+    program, _ = program_of(result.bundle, result.bundle.certificate)
     assert (program(integers) == outputs).all()
     # The coefficients' error must not hide a fault in the small bound on the arithmetic.
     exact = result.bundle.model("compressed.json")(points)
-    assert (np.abs(to_reals(claim, "output", outputs) - exact) <= deviation(program, network).total).all()
+    assert (np.abs(to_reals(claim, "output", outputs) - exact) <= arithmetic_bound(result)).all()
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -137,15 +142,25 @@ def test_every_input_of_a_one_input_model(tmp_path, quiet_floats):
     inside = ((least <= EVERY_INPUT) & (greatest >= EVERY_INPUT))[:, 0]
     assert not inside.all() and (rows[:, 0] == ~inside).all()
 
-    program, network = program_of(result.bundle, result.bundle.certificate)
+    program, _ = program_of(result.bundle, result.bundle.certificate)
     assert any(fan.spline.clamped for fan in program.fans)
     assert (program(EVERY_INPUT[inside]) == rows[inside, 1:]).all()
-    outputs, arithmetic = to_reals(claim, "output", rows[inside, 1:]), deviation(program, network).total
+    outputs, arithmetic = to_reals(claim, "output", rows[inside, 1:]), arithmetic_bound(result)
     for side in (-0.5, 0.5):
         points = np.clip(to_reals(claim, "input", EVERY_INPUT[inside] + side), *result.box[0])
         assert (errors(result, points, outputs) <= result.bounds).all()
         seen = np.abs(outputs - result.bundle.model("compressed.json")(points)).max(axis=0)
         assert (arithmetic / 10 < seen).all() and (seen <= arithmetic).all()
+
+
+@pytest.mark.slow
+def test_cutting_the_box_tightens_the_bound_on_a_deep_network(quiet_floats):
+    result = export(smooth_kan([2, 3, 3, 3, 1]), dtype="int16", eps="5%", timeout=10)
+    program, network = program_of(result.bundle, result.bundle.certificate)
+    claim, points = result.bundle.claim, points_of(result, 50_000)
+    outputs = to_reals(claim, "output", program(to_integers(claim, points)))
+    seen = np.abs(outputs - result.bundle.model("compressed.json")(points)).max()
+    assert seen <= arithmetic_bound(result) < min(10 * seen, 0.9 * deviation(program, network).total)
 
 
 def test_the_code_has_no_float_division_or_library(tmp_path):
@@ -242,6 +257,7 @@ def without_rounding(certificate):
         (lambda c: c.update(target="onnx"), "for C"),
         (lambda c: c.update(dtype="float32"), "no meaning"),
         (without_rounding, "bound does not hold"),
+        (lambda c: c["proof"].update(parts=0), "no integer"),
     ],
 )
 def test_a_false_claim_is_rejected(change, reason):

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.checker.claims.export.integer.program import WORD_BITS
+from polyverify.checker.claims.export.integer.errors import CUBE_ERROR, LINE_ERROR
+from polyverify.checker.claims.export.integer.program import WEIGHT_TOTAL, WORD_BITS
 from polyverify.compression.quantising.additive import AdditiveNetwork
 from polyverify.compression.quantising.grids import GridFit, KnotGrid, Level, NodeEdges
 from polyverify.errors import InputError
@@ -19,6 +20,7 @@ EDGE_COST, FAN_COST = 4.0 + 6.0, 4.0 + 20.0
 HALF_WORD = WORD_BITS // 2  # two fans can share a column
 DROP_WEIGHT = 1.3  # tuned: dropped edges' errors meet at one input more often than rounding errors do
 ROUNDING_ERROR = 0.5  # measured: an edge's error, as a share of its coefficients' range over 2**bits
+_ARITHMETIC_WEIGHT = 2.0  # tuned: the proof counts these errors in full, and the others only where they meet
 _LIMITS_COST = 8.0  # an input whose box does not fill its integers needs limits
 LOWEST_PRICE, HIGHEST_PRICE = 1e-3, 1e8  # bytes for one unit of error
 _PRICES = np.geomspace(LOWEST_PRICE, HIGHEST_PRICE, 89)
@@ -179,6 +181,14 @@ def _radii(values: Floats) -> Floats:
     return np.asarray(np.ptp(values, axis=0) / 2)
 
 
+def _arithmetic_errors(coefficients: Floats, degree: int) -> Floats:
+    """What the code's rounded weights cost each edge. Long pieces with wild coefficients cost most."""
+    errors = LINE_ERROR * np.abs(np.diff(coefficients, axis=0)).max(axis=0)
+    if degree == 3:
+        errors += 2 * CUBE_ERROR * np.abs(np.diff(coefficients, 2, axis=0)).max(axis=0)
+    return np.asarray(_ARITHMETIC_WEIGHT * errors / WEIGHT_TOTAL)
+
+
 def _estimate(fit: GridFit, weights: Floats) -> tuple[Floats, Floats]:
     """At each price, the cost and the error of a fit once each edge has its best number of bits."""
     prices = _PRICES[:, None]
@@ -190,6 +200,7 @@ def _estimate(fit: GridFit, weights: Floats) -> tuple[Floats, Floats]:
         bits = np.clip(np.log2(prices * spread * math.log(2) / bit_cost + 1e-300), 1, WORD_BITS)
         rounding, dropped = spread * 2**-bits, DROP_WEIGHT * _radii(matrix @ coefficients) * weights
         kept = EDGE_COST + bits * bit_cost + prices * rounding < prices * dropped
+        rounding += _arithmetic_errors(coefficients, level.degree) * weights
         count, used = kept.sum(axis=1), (bits * kept).sum(axis=1)
         stored = HALF_WORD * np.ceil(used / HALF_WORD)
         cost += FAN_COST * (count > 0) + EDGE_COST * count + stored * bit_cost

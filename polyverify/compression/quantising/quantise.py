@@ -33,6 +33,7 @@ _LEAST_GAIN = 1.05  # a price that is lower by less saves under 1% of the bytes
 _ROUNDS = 8
 _MISSES = 6  # tuned: at effort 1, the lower prices that may fail before the search ends
 _PROOF_WORK = 4e7  # tuned: boxes times edges for one proof at effort 1
+_GRID_BOXES, _GRID_WORK = 1 << 12, 1 << 20  # tuned: boxes, and boxes times nodes and edges
 _SPAN_SHARE = 1e-3  # the unit of error when there is no eps
 _GAP = 0.05
 
@@ -60,10 +61,19 @@ class Quantised:
     def data_bytes(self) -> int:
         return IntegerSource(self._program, "model").data_bytes
 
+    @property
+    def box_parts(self) -> int:
+        """Into how many parts the analysis of the rounding cuts each input. Few parts would not help."""
+        boxes = min(
+            _GRID_BOXES, _GRID_WORK // ((self.model.nodes + edge_count(self.model)) * len(self.model.outputs))
+        )
+        parts = int(boxes ** (1 / self.model.inputs) + 1e-9)
+        return parts if parts >= 4 else 1
+
     @cached_property
     def rounding(self) -> Deviation:
         """What the integer code adds to the model's error."""
-        return deviation(self._program, self._network)
+        return deviation(self._program, self._network, self.box_parts)
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -231,7 +241,7 @@ def quantise(task: Task) -> Compression:
             "bytes_before": 4 * task.original.numbers,
             "bytes_after": best.data_bytes,
             "integer_rounding": best.rounding.total.tolist(),
-            "integer_grids": best.parts.grids,
+            "integer_proof": {"grids": best.parts.grids, "parts": best.box_parts},
         }
     task.progress("Checking", 0.9)
     return sealed(task.original, best.model, against(proposal, task.eps), notes)

@@ -10,7 +10,7 @@ from polyverify.checker.claims.export.integer.errors import deviation
 from polyverify.checker.claims.export.integer.guard import IntegerGuard, integer_guard
 from polyverify.checker.claims.export.integer.program import IntegerProgram
 from polyverify.checker.claims.export.shared import ModelFile, Outputs, verify_printed, verify_total
-from polyverify.checker.network.strict_json import Json, box, fields, require, same
+from polyverify.checker.network.strict_json import Json, box, fields, integer, require, same
 from polyverify.checker.proof.evidence import Evidence
 
 
@@ -36,11 +36,12 @@ def outputs_at(program: IntegerProgram, point: Floats, guard: IntegerGuard | Non
 def verify_export(
     evidence: Evidence, claim: Json, original: ModelFile, model: ModelFile, exact: Floats
 ) -> Outputs:
-    proof = fields(evidence.certificate["proof"], "compression grids")
+    proof = fields(evidence.certificate["proof"], "compression grids parts")
     require(same([claim["target"], claim["inputs"], claim["bands"]], ["c", "rounded", []]), "int16 is for C")
     program = IntegerProgram(model.network, box(claim["box"], model.network.inputs), proof["grids"])
     require(all(same(claim[key], own) for key, own in interface(program).items()), "a scale is misstated")
-    verify_total(claim, exact, deviation(program, model.network).total[:, None])
+    parts = integer(proof["parts"], 1, 1 << 12)
+    verify_total(claim, exact, deviation(program, model.network, parts).total[:, None])
     digest = evidence.certificate["sha256"]["original.json"]
     verify_printed(evidence, claim, print_integer_c(program, claim, original.content, digest))
     return lambda point: outputs_at(program, point, integer_guard(claim))

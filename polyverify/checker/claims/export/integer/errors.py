@@ -17,6 +17,7 @@ from polyverify.checker.network.strict_json import require
 # In units of a weight: the errors of the line and of the two cubes in `weights`, the position's rounding included.
 LINE_ERROR = 0.75
 CUBE_ERROR = 1.5
+MOST_GRID_VALUES = 1 << 22  # boxes times nodes times outputs
 _CELLS_PER_PIECE = 4
 
 
@@ -28,21 +29,31 @@ class Deviation:
     by_input: Floats
 
 
-def deviation(program: IntegerProgram, network: Network) -> Deviation:
+def deviation(program: IntegerProgram, network: Network, parts: int = 1) -> Deviation:
+    """With `parts` above 1, each input's range is also cut into as many, which helps deep networks."""
     units = np.array([float(grid.unit) for grid in program.grids])
     noises = [(fan.spline.targets, _fan_noise(fan, program.fields(fan), units)) for fan in program.fans]
-    node_noise = units / 2  # the bias is rounded
+    # How far each node is moved: an input by its rounding, and any other by that of its bias and its edges.
+    moves = np.append(
+        [_input_move(program, node) for node in range(program.inputs)], units[program.inputs :] / 2
+    )
+    all_moves = moves.copy()
     for targets, noise in noises:
-        node_noise[targets] += noise.max(axis=1)
-    gains = _gains(program, _slopes(program, network, rounded_up(node_noise, len(noises))))
+        all_moves[targets] += noise.max(axis=1)
+    all_moves = rounded_up(all_moves, len(noises))
+    reaches = _Reaches(program, network, all_moves)
 
-    moves = np.array([_input_move(program, node) for node in range(program.inputs)])
-    by_input = moves[:, None] * gains[: program.inputs]
-    total = by_input.sum(axis=0) + (units / 2)[program.inputs :] @ gains[program.inputs :]
+    gains = reaches.gains()
+    total = moves @ gains
     for targets, noise in noises:
         total += (noise.T @ gains[targets]).max(axis=0)
+    if parts > 1:
+        by_box = np.einsum("n,nob->ob", all_moves, reaches.derivatives(parts).magnitude)
+        total = np.fmin(total, by_box.max(axis=1))
     total += [_output_error(program, node) for node in program.outputs]
-    return Deviation(rounded_up(total, 2 * network.nodes + len(noises)), by_input)
+    return Deviation(
+        rounded_up(total, network.nodes + len(noises)), (moves[:, None] * gains)[: program.inputs]
+    )
 
 
 def _fan_noise(fan: PackedFan, fields: Ints, units: Floats) -> Floats:
@@ -55,39 +66,68 @@ def _fan_noise(fan: PackedFan, fields: Ints, units: Floats) -> Floats:
     return rounded_up((np.ldexp(error, -shifts) + 0.5) * units[fan.spline.targets, None])
 
 
-def _slopes(program: IntegerProgram, network: Network, noise: Floats) -> dict[int, tuple[Ints, Floats]]:
-    """For each source: its targets, and the steepest slope to each on each cell of all that the source may reach."""
-    terms: dict[int, list[Term]] = {}
-    ranges = Interval(np.zeros(network.nodes), np.zeros(network.nodes))
-    for first, block in network.blocks.items():
-        assert isinstance(block, Sum)
-        nodes = slice(first, first + len(block.bias))
-        ranges[nodes] = Interval(-noise[nodes], noise[nodes]) + block.bias
-        for term in block.terms:
-            terms.setdefault(term.source, []).append(replace(term, targets=term.targets + first))
-    slopes = {}
-    for node, grid in enumerate(program.grids):
-        if node < program.inputs:
-            reach = _input_reach(program, node)
-        else:
-            reach = ranges[node]
-            inside = grid.zero <= float(reach.lo) <= float(reach.hi) <= grid.value(grid.limit)
+class _Reaches:
+    """All that each node may reach when it is moved by up to its entry of `moves`, and its edges on that range."""
+
+    def __init__(self, program: IntegerProgram, network: Network, moves: Floats) -> None:
+        self._program, self._moves = program, moves
+        self._starts = Interval(-moves, moves.copy())
+        terms: dict[int, list[Term]] = {}
+        for node in range(program.inputs):
+            self._starts[node] += _accepted_reals(program, node)
+        for first, block in network.blocks.items():
+            assert isinstance(block, Sum)
+            self._starts[first : first + len(block.bias)] += block.bias
+            for term in block.terms:
+                terms.setdefault(term.source, []).append(replace(term, targets=term.targets + first))
+        self._ranges = Interval(self._starts.lo.copy(), self._starts.hi.copy())
+        self._tables: dict[int, EdgeTable] = {}
+        for node, grid in enumerate(program.grids):
+            lo, hi = float(self._ranges.lo[node]), float(self._ranges.hi[node])
+            inside = node < program.inputs or grid.zero <= lo <= hi <= grid.value(grid.limit)
             require(inside, "a node may leave the range of its integer")
-        if own := terms.get(node):
-            cells = _CELLS_PER_PIECE * max(term.basis.size for term in own)
-            table = EdgeTable(Partition((float(reach.lo), float(reach.hi)), own, cells), own)
-            ranges[table.targets] += table.range(reach[None])[:, 0]
-            slopes[node] = table.targets, table.derivatives.range().magnitude
-    return slopes
+            if own := terms.get(node):
+                cells = _CELLS_PER_PIECE * max(term.basis.size for term in own)
+                table = self._tables[node] = EdgeTable(Partition((lo, hi), own, cells), own)
+                self._ranges[table.targets] += table.range(self._ranges[node][None])[:, 0]
 
+    def _unit_outputs(self) -> Floats:
+        outputs = self._program.outputs
+        return np.equal.outer(np.arange(len(self._moves)), outputs).astype(np.float64)
 
-def _gains(program: IntegerProgram, slopes: dict[int, tuple[Ints, Floats]]) -> Floats:
-    """For each node, how much a change of it can be magnified in each output: shape (nodes, outputs)."""
-    gains = np.zeros((len(program.grids), len(program.outputs)))
-    gains[program.outputs, np.arange(len(program.outputs))] = 1
-    for node, (targets, steepest) in reversed(slopes.items()):
-        gains[node] = rounded_up(gains[node] + (steepest.T @ gains[targets]).max(axis=0), len(targets))
-    return gains
+    def gains(self) -> Floats:
+        """For each node, how much a change of it can be magnified in each output: shape (nodes, outputs)."""
+        gains = self._unit_outputs()
+        for node, table in reversed(self._tables.items()):
+            by_cell = table.derivatives.range(1).magnitude.T @ gains[table.targets]
+            gains[node] = rounded_up(gains[node] + by_cell.max(axis=0), len(table.targets))
+        return gains
+
+    def derivatives(self, parts: int) -> Interval:
+        """Of each output by each node, on each box of a grid over the inputs: shape (nodes, outputs, boxes)."""
+        inputs = self._program.inputs
+        require(
+            parts**inputs * len(self._moves) * len(self._program.outputs) <= MOST_GRID_VALUES,
+            "too many parts",
+        )
+        places = np.indices((parts,) * inputs).reshape(inputs, -1)
+        ranges = Interval(
+            *(np.tile(end[:, None], places.shape[1]) for end in (self._starts.lo, self._starts.hi))
+        )
+        for node, place in enumerate(places):
+            cuts = np.sort(np.linspace(self._ranges.lo[node], self._ranges.hi[node], parts + 1))
+            ranges[node] = Interval(cuts[place], cuts[place + 1]) + Interval(
+                -self._moves[node], self._moves[node]
+            )
+        for node, table in self._tables.items():
+            ranges[node] = ranges[node].narrowed(self._ranges[node])
+            ranges[table.targets] += table.range(ranges[node])
+        derivatives = Interval(*np.tile(self._unit_outputs()[..., None], (2, 1, 1, places.shape[1])))
+        for node, table in reversed(self._tables.items()):
+            derivatives[node] += (
+                table.derivative_range(ranges[node])[:, None] * derivatives[table.targets]
+            ).sum()
+        return derivatives
 
 
 def _interface_error(program: IntegerProgram, node: int) -> Fraction:
@@ -101,12 +141,11 @@ def _input_move(program: IntegerProgram, node: int) -> float:
     return bracket(INPUT_REACH * Fraction(program.interface(node)[0]) + _interface_error(program, node))[1]
 
 
-def _input_reach(program: IntegerProgram, node: int) -> Interval:
-    """What the accepted integers stand for, and every real input that may be rounded to one of them."""
+def _accepted_reals(program: IntegerProgram, node: int) -> Interval:
+    """What an input's accepted integers stand for."""
     scale, offset = program.grids[node].scale_and_offset(is_input=True)
     least, greatest = (Interval.exact(offset + scale * end) for end in program.accepted[node])
-    move = _input_move(program, node)
-    return least.hull(greatest) + Interval(-move, move)
+    return least.hull(greatest)
 
 
 def _output_error(program: IntegerProgram, node: int) -> float:
