@@ -31,6 +31,10 @@ class RowCounts:
     beyond_margin: int
     disagreeing: int
 
+    @staticmethod
+    def of(notes: Json) -> "RowCounts | None":
+        return RowCounts(**notes["row_counts"]) if "row_counts" in notes else None
+
 
 @dataclass(frozen=True)
 class Agreement(Result):
@@ -56,8 +60,7 @@ class Agreement(Result):
     @property
     def row_counts(self) -> RowCounts | None:
         """How the rows of `box_from` or `near` stand to the margin, if there are any."""
-        counts = self.bundle.notes.get("row_counts")
-        return None if counts is None else RowCounts(**counts)
+        return RowCounts.of(self.bundle.notes)
 
     @property
     def box(self) -> Floats:

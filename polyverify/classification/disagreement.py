@@ -19,7 +19,8 @@ _CLEARANCE = 1e-9  # of the scores' spread: how far across the boundary a witnes
 _NEWTON_STEPS = 8
 _TRIALS = 10  # values of one input that a sweep tries for each point
 _SWEEP_WORK = 1.2e7  # tuned: evaluations of edges in one sweep
-_SWEEPS = 6
+_PENALTIES = 0.03, 0.05, 0.1, 0.3, 1.0, 4.0  # tuned: for each sweep, as multiples of the models' unlikeness
+_SURVIVORS = 0.6  # the share of the points that goes on to the next sweep
 
 
 class Disagreement(Record):
@@ -41,7 +42,7 @@ class Disagreement(Record):
         self._clearance = _CLEARANCE * max(self.spread, 1e-3 * float(np.abs(scores).max()))
         self.deadline: Deadline = NEVER
         self._suggested: list[Floats] = []
-        self._patience = 16  # suggestions until the next climb
+        self._patience = 48  # suggestions until the next climb
         edges = 20 + sum(edge_count(own.model) for own in classifiers)
         self._climbers = int(np.clip(_SWEEP_WORK / (edges * len(box) * _TRIALS), 8, 128))
         super().__init__(lambda x: np.broadcast_to(self._overturned(x), (count, len(x))), box, points)
@@ -105,7 +106,7 @@ class Disagreement(Record):
 
     def _promising(self, points: Floats, count: int) -> Floats:
         """The best points, with each pair of classes taking its turn."""
-        points = points[np.argsort(-self._merit(points, 4 * self.unlikeness), kind="stable")]
+        points = points[np.argsort(-self._merit(points, 0.3 * self.unlikeness), kind="stable")]
         own, other = self._leads(points)[0]
         pairs = own * self._first.scores.classes + other
         grouped = np.argsort(pairs, kind="stable")
@@ -113,17 +114,21 @@ class Disagreement(Record):
         ranks[grouped] = np.arange(len(points)) - np.searchsorted(pairs[grouped], pairs[grouped])
         return points[np.argsort(ranks, kind="stable")[:count]]
 
-    def climb(self, starts: Floats | None = None) -> None:
-        """From the best of some points, or of the first sample. The better half goes on after each sweep."""
-        points = self._promising(self._sample if starts is None else starts, 2 * self._climbers)
-        for sweep in range(_SWEEPS):
+    def climb(self, suggested: Floats | None = None) -> None:
+        """From the best of any suggested points, and of a part of the first sample. Fewer go on after each sweep."""
+        fresh = self._sample[self._rng.permutation(len(self._sample))[:512]]
+        more = self._sample if suggested is None else suggested
+        points = np.vstack(
+            [self._promising(fresh, self._climbers), self._promising(more, 2 * self._climbers)]
+        )
+        for sweep, multiple in enumerate(_PENALTIES):
             if self.deadline.passed:
                 break
-            penalty = self.unlikeness * 2**sweep
+            penalty = multiple * self.unlikeness
             points = self._sweep(points, penalty, 0.1 / 2**sweep)
             self.offer(np.vstack([points, self._across(points)]))
             points = points[
-                np.argsort(-self._merit(points, penalty))[: max(len(points) // 2, self._climbers // 2)]
+                np.argsort(-self._merit(points, penalty))[: max(4, int(_SURVIVORS * len(points)))]
             ]
 
     def explore(self, lo: Floats, hi: Floats, thorough: bool) -> None:

@@ -1,6 +1,6 @@
 """Finding the evidence for the margin beyond which two models pick the same class."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -27,7 +27,9 @@ from polyverify.verification.domains import meeting_conditions, points_inside
 
 _SLACK = 1e-6  # of a bound: room for a checker on another machine
 _FLOOR = 1e-6  # of the scores' spread: a margin below it is as good as none
-_STAGE_WORK = 10.0  # tuned: nominal seconds for a form that need not converge
+_STAGE_WORK = 0.5, 10.0  # tuned: the least and the most nominal seconds for a form that need not converge
+_EDGE_WORK = 2e-4  # and between those, the seconds for each edge and pair of classes
+_RESTARTS = 8  # of the last form, each after a witness has passed its floor
 _CLOSE = 0.1  # tuned: the `unlikeness` up to which the change between two models varies slowly
 
 
@@ -100,10 +102,10 @@ class MarginSearch:
     def witness(self) -> Json | None:
         """The best input found, if the checker sees the models disagree there."""
         point = self.record.at[0]
-        if self.record.lead <= 0 or not self._stated.values_at(point[None])[1].all():
-            return None
         witness: Json = {"x": point.tolist(), "classes": self.record.classes_at(point)}
         with np.errstate(all="ignore"):
+            if self.record.lead <= 0 or not self._stated.values_at(point[None])[1].all():
+                return None
             value = overturned_lead(self._stated, self._networks[1], self._scores, witness)
         return witness | {"value": value * (1 - 1e-12)} if value > 0 else None
 
@@ -116,50 +118,72 @@ class MarginSearch:
         if limit is None or record.lead <= limit:
             record.climb()
 
-        def goals() -> Floats:
-            if limit is not None:
-                goal = limit if record.lead <= limit * (1 + _SLACK) else np.inf  # refuted: any bound will do
-            else:
-                goal = record.lead * (1 + (gap or 0)) + negligible
-            return np.full(len(record.best), goal * (1 - 2 * _SLACK))
+        def goal() -> float:
+            if limit is None:
+                return (record.lead * (1 + (gap or 0)) + negligible) * (1 - 2 * _SLACK)
+            refuted = record.lead > limit * (1 + _SLACK)
+            return np.inf if refuted else limit * (1 - 2 * _SLACK)  # once refuted, any bound will do
 
-        floor = record.lead * (1 - 1e-3)
-        pairs = ClassPairs(self._stated.on(prepared.program), self._scores, floor)
-        forms, proved = np.full(len(record.best), "change", dtype=object), None
-        limits = limits.sooner(2 * prepared.seconds)
-        for form, own_limits in self._stages(limits):
-            domains, quantities = zip(
-                *(pairs.form(*pair, form) for pair in pairs.names.values()), strict=True
-            )
-            named = dict(zip(pairs.names, quantities, strict=True))
-            units = np.full(len(forms), max(record.lead, limit or 0, negligible))
-            before = None if proved is None else proved.uppers.copy()
-            aims = Aims(pairs.domain, named, record, goals, units, own_domains=domains)
+        pairs, count = ClassPairs(self._stated.on(prepared.program), self._scores), len(record.best)
+        forms, floors, proved = np.full(count, "change", dtype=object), np.zeros(count), None
+        for form, own_limits in self._stages(limits.sooner(2 * prepared.seconds)):
             if proved is not None:
+                if proved.uppers.max() <= goal() and np.isfinite(proved.uppers).all():
+                    break
                 proved.timed_out = False  # only the last stage's time-out ends the search
+            # `top` succeeds by leaving no point in its domain, which it cannot once a witness passes the floor.
+            is_top = form == "top" and goal() < np.inf
+            floor = goal() if is_top else (1 - _SLACK) * record.lead * (proved is not None)
+
+            def goals(passed: float = floor if is_top else np.inf) -> Floats:
+                return np.full(count, goal() if record.lead <= passed else np.inf)
+
+            before = np.full(count, np.inf) if proved is None else proved.uppers.copy()
+            aims = self._aims(pairs, form, floor, goals, max(record.lead, limit or 0, negligible))
             proved = self._prover.prove(aims, own_limits, progress, proved)
-            if before is not None:
-                forms[proved.uppers < before] = form
+            forms[proved.uppers < before], floors[proved.uppers < before] = form, floor
+            if form == "top" and record.lead <= floor:
+                break
         assert proved is not None
         if not (upper := max(float(proved.uppers.max()), 0.0)) < np.inf:
             raise unbounded(self._models, record.at[0] if proved.singular is None else proved.singular)
-        claim = {"margin": max(upper * (1 + _SLACK), floor), "witness": self.witness(), **self._reading}
-        proof = {"choices": prepared.choices, "floor": floor, "forms": forms.tolist(), "trees": proved.trees}
+        claim = {
+            "margin": max(upper * (1 + _SLACK), float(floors.max())),
+            "witness": self.witness(),
+            **self._reading,
+        }
+        proof = {
+            "choices": prepared.choices,
+            "forms": forms.tolist(),
+            "floors": floors.tolist(),
+            "trees": proved.trees,
+        }
         return Margin(
             self._domain, claim, proof, negligible, proved, proved.check_seconds + 1.5 * prepared.seconds
         )
+
+    def _aims(
+        self, pairs: ClassPairs, form: str, floor: float, goals: Callable[[], Floats], unit: float
+    ) -> Aims:
+        """Every pair of classes in one form."""
+        domains, quantities = zip(
+            *(pairs.form(*pair, form, floor) for pair in pairs.names.values()), strict=True
+        )
+        named = dict(zip(pairs.names, quantities, strict=True))
+        return Aims(pairs.domain, named, self.record, goals, np.full(len(named), unit), own_domains=domains)
 
     def _stages(self, limits: Limits) -> Iterator[tuple[str, Limits]]:
         """The forms in the order in which they are likeliest to succeed, each with what it may spend.
 
         The whole box comes first. Only the last form is sure to converge, so the others get a limited time.
         """
-        prepared, several = self._prover.prepared, self._scores[0].classes > 2
+        prepared, pairs = self._prover.prepared, len(self.record.best)
         yield "change", replace(limits, boxes=1)
-        early = ["change"] if self.record.unlikeness < _CLOSE else []
-        if several:  # `change` then carries a condition for each class, which slows the Lagrangian rule
-            early.insert(len(early) if prepared.dimension <= FEW_INPUTS else 0, "lead")
-        boxes = min(limits.boxes, int(prepared.boxes_for(_STAGE_WORK + prepared.allowance(100))))
-        for form in early:
+        early = ["change"]
+        if pairs > 2:  # `change` then carries a condition for each class, which slows the Lagrangian rule
+            early.insert(int(prepared.dimension <= FEW_INPUTS), "lead")
+        work = float(np.clip(_EDGE_WORK * prepared.edges * pairs, *_STAGE_WORK))
+        boxes = min(limits.boxes, int(prepared.boxes_for(work + prepared.allowance(100))))
+        for form in early if self.record.unlikeness < _CLOSE else ():
             yield form, replace(limits.share(0.6), boxes=boxes)
-        yield "top", limits
+        yield from [("top", limits)] * _RESTARTS

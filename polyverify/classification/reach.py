@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.data.sheet import find_column
 from polyverify.digits import above, exact
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box
 from polyverify.model.decimals import exact_value, stored
+from polyverify.model.names import find_name
+from polyverify.readers.paths import listing
 from polyverify.verification.scope import RowsLike, input_rows
 
 Radius = float | str | Sequence[float | str] | Mapping[str, float | str]
@@ -58,6 +59,12 @@ def _amount(typed: Any) -> tuple[float, bool]:
     return number + 0.0, text.endswith("%")
 
 
+def _input_place(name: str, names: Sequence[str]) -> int:
+    if (place := find_name(name, names)) is None:
+        raise InputError(f"The model has no input {name[:40]!r}; its inputs are {listing(list(names), 20)}.")
+    return place
+
+
 def _parts(radius: Radius, names: Sequence[str]) -> list[Any]:
     """One typed radius for all inputs, or one for each."""
     parts: list[Any] = radius.split(",") if isinstance(radius, str) else []
@@ -73,7 +80,7 @@ def _parts(radius: Radius, names: Sequence[str]) -> list[Any]:
                 "points, or some by name: x0=0.1,x3=2%."
             )
         return parts
-    named = {find_column(names, str(name).strip()): value for name, value in pairs}
+    named = {_input_place(str(name).strip(), names): value for name, value in pairs}
     if len(named) < len(pairs):
         raise InputError("An input has two radii; name each once.")
     return [named.get(column, 0) for column in range(len(names))]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.distance import verdict
+from polyverify.classification.agreement import RowCounts
 from polyverify.model import Layer, Model, Origin
 from polyverify.model.conditions import Condition, all_of
 from polyverify.results import Bundle
@@ -31,6 +32,11 @@ class Compression(Distance):
         """With `keep_class`: wherever the original's class leads by more, the compressed model picks it too."""
         kept = self.bundle.claim.get("keep_class")
         return None if kept is None else float(kept["margin"])
+
+    @property
+    def row_counts(self) -> RowCounts | None:
+        """With `keep_class`: how the known rows stand to the margin, if there are any."""
+        return RowCounts.of(self.bundle.notes)
 
     @property
     def numbers_before(self) -> int:

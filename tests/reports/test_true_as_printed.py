@@ -17,6 +17,7 @@ from polyverify.digits import above, at_least, at_most, below, exact, outward, p
 from polyverify.reports import render
 from polyverify.reports.charts import Axis
 from polyverify.results import Bundle
+from tests.classification.classifiers import DIAGONAL, TILTED
 from tests.reports.exact import Exact, meets, parabolas
 from tests.reports.examples import Page
 
@@ -386,4 +387,63 @@ def test_space(cli, saved, tmp_path, offset, height):
     said.holds(r"(?:from \(|ranges \| t = )#, (?:u = )?#", lambda *point: list(point) == origin)
     said.holds(r"(?:\(|t = )#, (?:u = )?#(?:\),| \|) at most #% away", fails_within)
     said.holds(r"about #% ± #%", lambda share, error: 90 < share <= 100)
+    said.nothing_is_left()
+
+
+def test_the_margin_of_two_classifiers(cli, saved, tmp_path):
+    options = "--same-class", "--threshold=0", "--margin=0.3", "--box=t=0:1,u=0:0.9"
+    said = Printed(cli, tmp_path / "out", "certify", saved(DIAGONAL), saved(TILTED, "b.json"), *options)
+    exact_margin = Fraction(1, 5)
+
+    def overturned(t, u, lead):
+        return 1 - t - u >= lead and t + Fraction(5, 4) * u > 1
+
+    said.text = said.text.replace("picks y0 < 0", "picks below").replace("prefers y0 > 0", "prefers above")
+    picks = "picks below with a lead of at least #, but (?:model )?B prefers above"
+    said.holds(rf"\(#, #\): A {picks}", overturned)
+    said.holds(rf"{picks}\. That is at t = #, u = #", lambda lead, t, u: overturned(t, u, lead))
+    margin = Fraction(re.search(rf"margin \| {NUMBER}", said.text)[1])
+    said.holds(
+        r"(?:lead is above|margin \||margin \| ≤|leads by more than) #", lambda m: exact_margin <= m <= 0.3
+    )
+    said.holds(r"(?:A lead of at least|Witness \| ≥) #", lambda lead: lead <= exact_margin)
+    said.holds(r"at most # times the least", lambda ratio: margin <= ratio * exact_margin)
+    said.holds(r"asked for \| #", lambda limit: limit == Fraction(3, 10))
+    said.holds(r"threshold of #", lambda threshold: threshold == 0)
+    said.nothing_is_left()
+
+
+@pytest.mark.parametrize("radius", [["--radius=0.1"], []])
+def test_robustness(cli, saved, tmp_path, radius):
+    """Around (t, u), the sign of t + u - 1 stays for radii below half its size."""
+    rows = [(Fraction(t), Fraction(u)) for t, u in (("0.9", "0.9"), ("0.5", "0.6"), ("0.8", "0.9"))]
+    (tmp_path / "rows.csv").write_text("t,u\n" + "".join(f"{float(t)},{float(u)}\n" for t, u in rows))
+    options = "--threshold=0", "--box=t=0:1,u=0:0.95", *radius
+    said = Printed(cli, tmp_path / "out", "robust", saved(DIAGONAL), tmp_path / "rows.csv", *options)
+    largest = [(t + u - 1) / 2 for t, u in rows]
+
+    def fails(row, reach, t, u):
+        centre = rows[int(row) - 1]
+        return t + u < 1 and max(abs(t - centre[0]), abs(u - centre[1])) <= reach
+
+    def brackets(row, holding, *failure):
+        return holding < largest[int(row) - 1] and fails(row, *failure) and failure[0] <= 1.1 * holding
+
+    said.text = said.text.replace("y0 > 0", "above").replace("its side of 0", "its side")
+    if radius:
+        tenth = Fraction(1, 10)
+        said.holds(r"or # of # rows \(#%\)", lambda *counts: counts[:2] == (2, 3) and 3 * counts[2] <= 200)
+        said.holds(r"up to #; # refuted", lambda *figures: figures == (tenth, 1))
+        said.holds(r"row # \| refuted; class above; fails at \(#, #\)", lambda k, t, u: fails(k, tenth, t, u))
+        said.holds(r"# \| above \| refuted \| t = #, u = #", lambda k, t, u: fails(k, tenth, t, u))
+        said.holds(
+            r"proved \| # \| of # rows\nRows refuted \| # \| \nRadius \| #", lambda *n: n == (2, 3, 1, tenth)
+        )
+        said.holds(r"above \| # \| # \| #", lambda *counts: counts == (2, 1, 0))
+    else:
+        said.holds(r"row # \| proved; class above; holds within #; fails within # at \(#, #\)", brackets)
+        said.holds(r"# \| above \| # \| # \| t = #, u = #", brackets)
+        said.holds(r"within #%, or is at least #, for # of # rows", lambda *figures: figures == (10, 1, 3, 3))
+        said.holds(r"(?:moves by up to|half the rows \| ≥) #", lambda reach: reach < sorted(largest)[1])
+        said.holds(r"every row \| ≥ # \| # rows", lambda reach, count: reach < min(largest) and count == 3)
     said.nothing_is_left()

@@ -25,6 +25,7 @@ from polyverify.checker.network.strict_json import (
     integer,
     listed,
     real,
+    reals,
     require,
     texts,
 )
@@ -39,11 +40,10 @@ FORMS = ("change", "lead", "top")
 
 @dataclass(frozen=True)
 class ClassPairs:
-    """Two models' `scores` on a `domain` of their program. `floor` is at most the margin that is to be proved."""
+    """Two models' `scores` on a `domain` of their program."""
 
     domain: Domain
     scores: Sequence[Scores]
-    floor: float
 
     @property
     def names(self) -> dict[str, tuple[int, int]]:
@@ -58,13 +58,14 @@ class ClassPairs:
         lowered = first[0].then(Fraction(1), -Fraction(floor)), *first[1:]
         return Quantity(second), -Quantity(differences=tuple(zip(lowered, second, strict=True)))
 
-    def _shortfall(self, i: int, k: int) -> Quantity:
+    def _shortfall(self, i: int, k: int, floor: float) -> Quantity:
         """At most 0 wherever A_i - A_k ≥ floor."""
-        kept, change = self._parts(i, k, self.floor)
+        kept, change = self._parts(i, k, floor)
         return -(kept + change)
 
-    def form(self, i: int, j: int, form: str) -> tuple[Domain, Quantity]:
-        """A domain that holds every point that breaks the claim, and a quantity that is at least A's lead there.
+    def form(self, i: int, j: int, form: str, floor: float) -> tuple[Domain, Quantity]:
+        """A domain that holds every point at which B_j ≥ B_i although A_i leads by more than `floor`; and a
+        quantity that is at least A's lead there.
 
         `lead` bounds A_i - A_j where B_j ≥ B_i, and `top` only where A_i also leads the other classes.
         `change` bounds (A_i - A_j) - (B_i - B_j) where the models disagree. It varies slowly if they are close.
@@ -72,7 +73,7 @@ class ClassPairs:
         kept, change = self._parts(i, j)
         others = [k for k in range(self.scores[0].classes) if k != i]
         beaten = {"change": others, "lead": [], "top": [k for k in others if k != j]}[form]
-        conditions = (*self.domain.conditions, kept, *(self._shortfall(i, k) for k in beaten))
+        conditions = (*self.domain.conditions, kept, *(self._shortfall(i, k, floor) for k in beaten))
         return Domain(self.domain.program, self.domain.box, conditions), (
             change if form == "change" else kept + change
         )
@@ -114,20 +115,20 @@ def verdict(claim: Json) -> str:
 def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], progress: Progress) -> None:
     """`claim` has a domain and the keys of `AGREEMENT`. The networks must be fresh, since they are changed."""
     stated, scores = read_scores(claim, networks)
-    margin, floor = real(claim["margin"]), real(fields(proof, "choices floor forms trees")["floor"])
-    require(0 <= floor <= margin, "the margin is below its proof's floor")
+    margin, forms = real(claim["margin"]), texts(fields(proof, "choices forms floors trees")["forms"])
+    require(set(forms) <= set(FORMS), "the form of an inequality is unknown")
+    floors = reals(proof["floors"], len(forms))
+    require((floors >= 0) & (floors <= margin), "the margin is below one of its proof's floors")
     if claim["witness"] is not None:
         value = real(fields(claim["witness"], "x classes value")["value"])
         shown = overturned_lead(stated, networks[1], scores, claim["witness"])
         require(0 < value <= shown, "the witness is overstated")
 
     program = lower(networks, stated.box, read_choices(proof["choices"], networks))
-    pairs = ClassPairs(stated.on(program), scores, floor)
-    forms = texts(proof["forms"])
-    require(set(forms) <= set(FORMS), "the form of an inequality is unknown")
+    pairs = ClassPairs(stated.on(program), scores)
     inequalities = {
-        name: Inequality(*pairs.form(*pair, form), margin)
-        for (name, pair), form in zip(pairs.names.items(), forms, strict=True)
+        name: Inequality(*pairs.form(*pair, form, floor), margin)
+        for (name, pair), form, floor in zip(pairs.names.items(), forms, floors.tolist(), strict=True)
     }
     verify_inequalities(program, inequalities, proof["trees"], progress)
 

@@ -43,4 +43,4 @@ def robustness_lines(result: Robustness) -> Lines:
     if len(rows) > _MOST_ROWS:
         yield "", f"and {len(rows) - _MOST_ROWS:,} more with --json"
     if claim["box"] is not None:
-        yield "box", f"no input leaves {box_text(np.array(claim['box']), names.input_names)}"
+        yield "box", box_text(np.array(claim["box"]), names.input_names)
