@@ -84,7 +84,15 @@ def test_the_readme_s_tour_from_the_wheel(installed, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["compress_network", "sine_case_study", "audit_gate", "export_to_c", "feasible_region", "design_space"],
+    [
+        "compress_network",
+        "sine_case_study",
+        "audit_gate",
+        "export_to_c",
+        "feasible_region",
+        "design_space",
+        "keep_the_class",
+    ],
 )
 def test_an_example_from_the_wheel(installed, tmp_path, name):
     script = ROOT / "examples" / f"{name}.py"

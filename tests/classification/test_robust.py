@@ -119,8 +119,8 @@ def test_a_class_that_never_changes_holds_as_far_as_was_looked():
 def test_forgeries_are_rejected(wide):
     bundle, good, bad = wide.bundle, verdicts(wide).index("proved"), verdicts(wide).index("refuted")
 
-    def row_with(row, **changes):
-        return forged(bundle, lambda certificate: certificate["rows"][row].update(changes))
+    def row_with(place, **changes):
+        return forged(bundle, lambda certificate: certificate["rows"][place].update(changes))
 
     far = (3 * np.array(wide.rows[bad].witness) - 2 * WIDE_ROWS[bad]).tolist()
     assert forged(bundle).verdict == "accepted"
