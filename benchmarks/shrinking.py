@@ -2,12 +2,15 @@
 
 polyverify's errors are proved. Each peer gets the smallest of its settings whose *sampled* error is within eps,
 and the size of the original if none is. pykan only takes its own checkpoints. Needs torch and pykan.
+
+With --wide: `best` alone on the models of real tables, at 2% of each output's span on the training rows.
 """
 
 import contextlib
 import copy
 import io
 import itertools
+import json
 import tempfile
 import time
 import warnings
@@ -99,6 +102,22 @@ def measure(case):
         yield {method: case["numbers"] / found[0] for method, found in row.items()}
 
 
+def measure_wide(suite: Path) -> None:
+    """Sizes, and the share of eps that the witness takes."""
+    ratios = []
+    for path in sorted(suite.glob("tabular/*/case.json")):
+        model = polyverify.load(path.with_name(json.loads(path.read_text())["file"]))
+        rows = np.loadtxt(path.with_name("train.csv"), delimiter=",", skiprows=1)[:, :-1]
+        eps = 0.02 * np.ptp(model(rows), axis=0)
+        start = time.perf_counter()
+        result = polyverify.compress(model, eps.tolist(), box=np.column_stack([rows.min(0), rows.max(0)]))
+        seconds = time.perf_counter() - start
+        ratios.append(result.numbers_before / result.numbers_after)
+        used = result.witness.value / eps[result.bundle.claim["witness"]["output"]]
+        print(f"{path.parent.name:12} {ratios[-1]:5.2f}x  {used:.2f} of eps  {seconds:3.0f} s", flush=True)
+    print(f"geometric mean: {np.exp(np.log(ratios).mean()):.2f}x (target 3x)")
+
+
 def plot(ratios, path):
     figure = Figure((9, 3.8), layout="constrained")
     for place, axes in enumerate(figure.subplots(1, len(SHARES), sharey=True, sharex=True)):
@@ -120,8 +139,12 @@ def plot(ratios, path):
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--plot", type=Path, help="where to write the picture")
+    parser.add_argument("--wide", action="store_true", help="the models of real tables instead")
     options = parser.parse_args()
     options.suite = options.suite.resolve()
+    if options.wide:
+        measure_wide(options.suite)
+        return
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     methods = "  ".join(f"{method:>13}" for method in METHODS)

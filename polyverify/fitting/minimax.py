@@ -67,6 +67,7 @@ def _first_reference(problems: Problems, degree: int) -> Ints:
 
 
 def _alternating(count: int) -> Floats:
+    """The signs +1, -1, +1, ..."""
     return np.resize([1.0, -1.0], count)
 
 

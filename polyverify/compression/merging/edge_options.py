@@ -26,6 +26,7 @@ class MergeOptions:
 
 
 def merged_size(degree: Ints | int, pieces: Ints | int) -> Floats:
+    """The numbers that a merged edge stores, with its share of the knots."""
     return np.asarray(pieces * (degree + 1) + _KNOT_COST * (pieces - 1))
 
 
@@ -67,6 +68,7 @@ def fan_errors(fan: Fan, ends: Floats, degrees: Sequence[int], most: int) -> Flo
 def merge_options(
     fans: Sequence[Fan], errors: Sequence[Floats], degrees: Sequence[int], most: int
 ) -> MergeOptions:
+    """The table of options, from each fan's `fan_errors`, without those that would make an edge larger."""
     degree, pieces = np.repeat(degrees, most), np.tile(np.arange(1, most + 1), len(degrees))
     kept, merged = np.concatenate([fan.sizes for fan in fans])[:, None], merged_size(degree, pieces)
     estimates = np.where(merged <= kept, np.vstack(errors), np.inf)

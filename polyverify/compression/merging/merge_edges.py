@@ -67,6 +67,7 @@ class EdgeMerger:
         return {number: edge for number, key in keys.items() if (edge := self._known.get(key))}
 
     def _merge(self, fans: list[Fan], ranges: Floats, degrees: Ints, budgets: Floats) -> dict[int, Merger]:
+        """The dynamic programme on these fans' edges, in one batch for each degree."""
         jobs: dict[int, list[tuple[int, float, Grid, Floats]]] = {}
         for fan in fans:
             for borders, rows in fan.groups(*ranges[fan.exact.source]):
@@ -87,6 +88,7 @@ class EdgeMerger:
         return mergers
 
     def _proved_errors(self, fan: Fan, mergers: Mapping[int, Merger], ends: Floats) -> dict[int, float]:
+        """The checker's bound on the error of each merged edge of a fan, between the `ends`."""
         if not (numbers := [number for number in fan.numbers if number in mergers]):
             return {}
         targets, new = fan.targets[np.array(numbers) - fan.start], map(exact_term, fan.new_terms(mergers))

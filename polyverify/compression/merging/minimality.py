@@ -32,7 +32,10 @@ def minimality(
     fans: Sequence[Fan], plan: Plan, prepared: Prepared, box: Floats, resolution: int
 ) -> tuple[Json, Json]:
     """`prepared` compares the original with the plan's model."""
-    program, status, obstacles, ranges = prepared.program, [], [], {}
+    program = prepared.program
+    status = []  # for each edge: kept, proved minimal, or undecided
+    obstacles = []
+    ranges = {}
     for fan in fans:
         ends = plan.ranges[fan.exact.source].tolist()
         ranges[str(fan.exact.source)] = ends if np.isfinite(ends).all() else None

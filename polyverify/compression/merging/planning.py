@@ -40,22 +40,25 @@ class Plan:
 
 
 class Planner:
+    """Makes plans for one model and eps. Estimates and merged edges are kept from one plan to the next."""
+
     def __init__(
         self, model: Model, prepared: Prepared, eps: Floats, degree: int | None, deadline: Deadline
     ) -> None:
-        self._network, self._eps, program = prepared.networks[0], eps, prepared.program
-        self.fans, self.resolution = fans_of(model, self._network), int(prepared.choices["resolution"])
-        self._merger, self._time_budget = (
-            EdgeMerger(self.fans, self.resolution),
-            TimeBudget(self.fans, prepared.seconds, deadline),
-        )
+        program = prepared.program
+        self._network = prepared.networks[0]
+        self._eps = eps
+        self.fans = fans_of(model, self._network)
+        self.resolution = int(prepared.choices["resolution"])
+        self._merger = EdgeMerger(self.fans, self.resolution)
+        self._time_budget = TimeBudget(self.fans, prepared.seconds, deadline)
         self._nodes = np.array(
             [fan.exact.first + j for fan in self.fans for j in fan.targets], dtype=np.int64
         )
         self._sizes = np.concatenate([np.zeros(0), *(fan.sizes for fan in self.fans)])
         self._degrees = list(range(HIGHEST_DEGREE + 1)) if degree is None else [degree]
-        reach = (program.root.bounds(view) for view in program.views[0])
-        self._reach = np.array([[bounds.lo[0], bounds.hi[0]] for bounds in reach])
+        enclosures = (program.root.bounds(view) for view in program.views[0])
+        self._proved_ranges = np.array([[bounds.lo[0], bounds.hi[0]] for bounds in enclosures])
         self._hidden = np.array([base >= model.inputs for base, _, _ in model.views])
         readers = (layer for layer in model.layers if not isinstance(layer, Affine | Standardise))
         self._read = [source for layer in readers for source in layer.sources]
@@ -63,16 +66,16 @@ class Planner:
         self.timed_out = False
 
     def unchanged(self) -> Plan:
-        return Plan(self._reach, {}, np.zeros(len(self._reach)), 0.0)
+        return Plan(self._proved_ranges, {}, np.zeros(len(self._proved_ranges)), 0.0)
 
     def plan(self, share: float, fixed: Bools, progress: Progress) -> Plan:
         """The smallest model found whose propagated errors take `share` of eps and leave `fixed` nodes alone."""
-        best, level, margins, deadline = (
-            self.unchanged(),
-            share,
-            np.zeros(len(self._reach)),
-            self._time_budget.search,
-        )
+        best = self.unchanged()
+        level = share  # rises while the edges leave their budgets unused
+        margins = np.zeros(
+            len(self._proved_ranges)
+        )  # how far each node may stray beyond the original's range
+        deadline = self._time_budget.search
         for round_number in range(_ROUNDS if self.fans else 0):
             if deadline.passed:
                 self.timed_out = True
@@ -91,8 +94,9 @@ class Planner:
                 self.timed_out |= self._merger.timed_out or len(edges) < len(found)
                 plan = self._finished(ranges, edges, replace(error_budget, level=share), margins)
                 best = max(best, plan, key=lambda plan: plan.saved)
-                own = error_budget.node_errors(self._column(edges, "error"))
-                moved, use = propagation.spread(own), float(propagation.use(own).max()) / share
+                node_errors = error_budget.node_errors(self._column(edges, "error"))
+                moved = propagation.spread(node_errors)
+                use = float(propagation.use(node_errors).max()) / share
                 whole = len(plan.edges) >= 0.99 * len(edges)
                 if self.timed_out or (whole and (not 0 < use < 0.96 or len(self._nodes) > BATCH_EDGES)):
                     break
@@ -101,13 +105,16 @@ class Planner:
         return best
 
     def _ranges(self, margins: Floats) -> Floats:
+        """The intervals to merge on: the proved ranges of the nodes, with their margins."""
         # The checker encloses a hidden node anew, on other cells. An end at exactly 0 stays, for roots.
-        spare = 2e-3 * np.diff(self._reach) + 1e-9 * np.abs(self._reach)
-        spare = np.where(self._hidden[:, None] & (self._reach != 0), spare, 0)
-        return np.asarray(self._reach + (margins[:, None] + spare) * [-1, 1])
+        spare = 2e-3 * np.diff(self._proved_ranges) + 1e-9 * np.abs(self._proved_ranges)
+        spare = np.where(self._hidden[:, None] & (self._proved_ranges != 0), spare, 0)
+        return np.asarray(self._proved_ranges + (margins[:, None] + spare) * [-1, 1])
 
     def _options(self, ranges: Floats, frozen: Bools) -> MergeOptions:
-        most, errors = most_pieces(len(self._nodes)), []
+        """What each edge could be given on these ranges. An edge into a `frozen` node can only stay."""
+        most = most_pieces(len(self._nodes))
+        errors = []
         for fan in self.fans:
             key = fan.start, ranges[fan.exact.source].tobytes()
             if key not in self._estimates:
@@ -116,6 +123,7 @@ class Planner:
         return merge_options(self.fans, errors, self._degrees, most)
 
     def _column(self, edges: Mapping[int, MergedEdge], field: str) -> Floats:
+        """One field of the merged edges, by edge number; 0 for the others."""
         column = np.zeros(len(self._nodes))
         column[list(edges)] = [getattr(edge, field) for edge in edges.values()]
         return column
@@ -124,21 +132,23 @@ class Planner:
         self, ranges: Floats, edges: Mapping[int, MergedEdge], error_budget: ErrorBudget, margins: Floats
     ) -> Plan:
         """Undo the worst bargains until the proved errors fit, then share out what is left of eps."""
-        propagation, errors = error_budget.propagation, claimable(self._column(edges, "error"))
+        propagation = error_budget.propagation
+        errors = claimable(self._column(edges, "error"))
         saved = self._sizes - self._column(edges, "size")
         costs = propagation.gains[:, self._nodes].max(axis=0) * errors / (saved + 0.1)
         order = sorted(edges, key=lambda number: -costs[number])
 
         def use(budgets: Floats) -> float:
-            own = error_budget.node_errors(budgets)
-            room = np.nan_to_num(propagation.spread(own) / margins, posinf=np.inf)[self._read]
-            return float(np.append(propagation.use(own) / error_budget.level, room).max())
+            node_errors = error_budget.node_errors(budgets)
+            room = np.nan_to_num(propagation.spread(node_errors) / margins, posinf=np.inf)[self._read]
+            return float(np.append(propagation.use(node_errors) / error_budget.level, room).max())
 
         def without(count: int) -> Floats:
             return np.where(np.isin(np.arange(len(errors)), order[:count]), 0.0, errors)
 
         undone = bisect_left(range(len(order)), True, key=lambda count: use(without(count)) <= 1)
-        errors, kept = without(undone), sorted(order[undone:])
+        errors = without(undone)
+        kept = sorted(order[undone:])
         budgets = np.maximum(
             errors, np.minimum(errors / max(use(errors), 1e-300), self._column(edges, "budget"))
         )

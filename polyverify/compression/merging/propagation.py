@@ -36,6 +36,7 @@ class Influence:
 
 
 def _fan_influence(fan: Fan, ends: Floats, resolution: int) -> Influence:
+    """From the slopes and jumps of a node's edges between the `ends`."""
     source, nodes = fan.exact.source, fan.exact.first + fan.targets
     if not np.isfinite(ends).all():
         return Influence.of(source, nodes, np.full(len(nodes), np.inf))

@@ -17,6 +17,7 @@ _ROUNDED = "the B-spline's polynomial pieces were rounded to 106 bits"
 
 
 def require_interval(lo: Any, hi: Any) -> None:
+    """Refuse ends that are not finite numbers in order."""
     if not (isinstance(lo, Real) and isinstance(hi, Real)) or not (
         -MAX_COORDINATE <= float(lo) <= float(hi) <= MAX_COORDINATE
     ):
@@ -24,6 +25,7 @@ def require_interval(lo: Any, hi: Any) -> None:
 
 
 def edge_model(edge: Edge, origin: Origin | None = None) -> Model:
+    """The edge alone, from one input to one output."""
     terms = tuple(replace(term, source=0, targets=(0,)) for term in edge.terms)
     return Model(1, (Sum(1, terms),), (1,), origin=origin or Origin())
 
@@ -65,6 +67,7 @@ def _pieces_term(knots: list[float], rows: Any) -> Term:
 
 
 def _power_terms(spline: Any, wraps: bool) -> list[Term]:
+    """For a PPoly. If it `wraps`, its last point has the value of its first."""
     # SciPy skips empty intervals, except that it extrapolates with the first and the last.
     filled, powers = np.diff(spline.x) > 0, spline.c.reshape(spline.c.shape[:2])[::-1].T
     if wraps:
@@ -75,6 +78,7 @@ def _power_terms(spline: Any, wraps: bool) -> list[Term]:
 
 
 def _bspline_terms(spline: Any, lo: float, hi: float, wraps: bool) -> tuple[list[Term], tuple[str, ...]]:
+    """For a BSpline: the terms, and what had to be assumed to write them."""
     knots, degree = spline.t.tolist(), int(spline.k)
     size = len(knots) - degree - 1
     weights, inner = spline.c.ravel()[:size], knots[degree : size + 1]
@@ -102,6 +106,7 @@ def _bspline_terms(spline: Any, lo: float, hi: float, wraps: bool) -> tuple[list
 
 
 def _residues(rows: list[list[Fraction]]) -> list[list[Fraction]]:
+    """What rounding to floats takes from each number."""
     return [[value - Fraction(float(value)) for value in row] for row in rows]
 
 

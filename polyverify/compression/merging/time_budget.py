@@ -33,6 +33,7 @@ class TimeBudget:
 
     @property
     def search(self) -> Deadline:
+        """When the planning must stop."""
         return Deadline(self.deadline.end - _ANY_TERM * self.seconds).share(0.4)
 
     def choose(self, error_budget: ErrorBudget) -> Ints:
@@ -50,8 +51,9 @@ class TimeBudget:
         spare = self.spare
         kept: dict[int, MergedEdge] = {}
         for fan in self.fans:
-            if own := {number: edges[number] for number in fan.numbers if number in edges}:
-                bases = {edge.merger.basis for edge in own.values()}
-                if (spare := spare - _REPLACED_TERM * len(fan.terms) - _NEW_TERM * len(bases)) >= 0:
-                    kept |= own
+            if merged := {number: edges[number] for number in fan.numbers if number in edges}:
+                bases = {edge.merger.basis for edge in merged.values()}
+                spare -= _REPLACED_TERM * len(fan.terms) + _NEW_TERM * len(bases)
+                if spare >= 0:
+                    kept |= merged
         return kept

@@ -41,7 +41,7 @@ def _blank(refit: Refit) -> Draft:
 def _with_nodes(draft: Draft, nodes: range, sizes: Floats, rng: np.random.Generator) -> Draft:
     """With random cubics into these nodes, and of about the given size from them to each output."""
     inputs = [node for node in draft.spans if node < draft.skeleton.inputs]
-    edges: dict[Key] = {}
+    edges: dict[Key, Curve] = {}
     for node in nodes:
         # Sparse and dense starts find different structures.
         used = rng.permutation(len(inputs)) < rng.choice([2, len(inputs)])

@@ -24,6 +24,7 @@ from polyverify.model import (
 
 
 def may_jump(basis: Basis) -> bool:
+    """Whether an edge on this basis can be discontinuous."""
     if isinstance(basis, BSpline):
         return basis.degree == 0 or 1 < len(set(basis.knots)) < len(basis.knots)
     if isinstance(basis, Function):
@@ -100,6 +101,7 @@ def folded(model: Model, values: Floats) -> Model:
 
 
 def _unit_gauge(values: Floats) -> tuple[float, float]:
+    """The scale and shift that take the values to [-1, 1], unless they hardly vary."""
     lo, hi = float(values.min()), float(values.max())
     if not 1e-9 * max(abs(lo), abs(hi)) < hi - lo < np.inf:
         return 1.0, 0.0

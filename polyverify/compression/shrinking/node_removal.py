@@ -1,4 +1,4 @@
-"""Removing hidden nodes for as long as the others make up for them."""
+"""Removing hidden nodes, one at a time, for as long as a refit lets the others make up for them."""
 
 from collections.abc import Iterator
 
@@ -24,6 +24,7 @@ def hidden_nodes(draft: Draft) -> list[int]:
 
 
 def _enriched(draft: Draft, refit: Refit) -> Draft:
+    """The same function with room to change: every possible edge is there, and no curve is very simple."""
     shapes = {}
     for key in draft.possible_edges:
         part = draft.edges.get(key)
@@ -47,7 +48,8 @@ def with_fewer_nodes(draft: Draft, refit: Refit, goal: float, work: float) -> It
     refit.size_for(draft.cost)
     draft, _ = refit.fit(_enriched(draft, refit), 5)
     while (nodes := hidden_nodes(draft)) and refit.work < work and not refit.deadline.passed:
-        predictor, trials = MovePredictor(refit, draft, PLAIN), []
+        predictor = MovePredictor(refit, draft, PLAIN)
+        trials = []
         fans = [[key for key in draft.edges if key[0] == node] for node in nodes]
         for keys in sorted(fans, key=predictor.removal)[:3]:
             trials.append(

@@ -8,6 +8,7 @@ Plain = Affine | Standardise | Product | Formula
 
 
 def sources_of(layer: Plain, row: int) -> tuple[int, ...]:
+    """The nodes that one node of the layer reads."""
     if isinstance(layer, Product):
         return layer.groups[row]
     return layer.sources if isinstance(layer, Formula) else (layer.sources[row],)

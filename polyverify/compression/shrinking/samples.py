@@ -11,23 +11,21 @@ _POOL = 24_000
 
 
 def sample_pool(model: Model, box: Floats, rng: np.random.Generator) -> Floats:
-    """In random order. Uniform points rarely bring a hidden node near its extremes, so some are drawn there."""
+    """The inputs of the hidden nodes' extremes, and then a sample in random order.
+
+    Uniform points rarely bring a hidden node near its extremes, so some are drawn towards them.
+    """
     lo, hi = box.T
     uniform = random_points(box, _POOL // 3, rng)
     outward = lo + (hi - lo) * np.clip(0.5 - 0.52 * np.cos(rng.uniform(0, np.pi, uniform.shape)), 0, 1)
     nodes = sorted({base for base, _, _ in model.views if base >= model.inputs})
     starts = np.vstack([separable_extremes(model, box), uniform])
     extremes = Climber.both_ways([model], [nodes], box, starts).at
+    # Each tail point moves some of its inputs most of the way to an extreme's.
     drawn = extremes[rng.integers(len(extremes), size=len(uniform))]
-    pull = np.where(
-        rng.random(uniform.shape) < rng.uniform(0.4, 1, (len(uniform), 1)),
-        rng.random(uniform.shape) ** 0.25,
-        0,
-    )
+    is_pulled = rng.random(uniform.shape) < rng.uniform(0.4, 1, (len(uniform), 1))
+    pull = np.where(is_pulled, rng.random(uniform.shape) ** 0.25, 0)
     tails = outward[::-1] + pull * (drawn - outward[::-1])
     features = Landmarks(model, uniform).between(uniform[:2000], outward[:2000])
-    return np.asarray(
-        np.clip(
-            np.vstack([extremes, rng.permutation(np.vstack([uniform, outward, tails, features]))]), lo, hi
-        )
-    )
+    shuffled = rng.permutation(np.vstack([uniform, outward, tails, features]))
+    return np.asarray(np.clip(np.vstack([extremes, shuffled]), lo, hi))

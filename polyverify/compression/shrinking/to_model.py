@@ -15,6 +15,7 @@ _MOST_CANCELLATION = 1e7  # tuned: how much larger a polynomial's terms may be t
 
 
 def _needs_origin(degree: int, span: Span) -> bool:
+    """Whether powers of x itself would cancel so badly on the span that an origin is worth its number."""
     lo, hi = span
     return bool((1 + 2 * abs(lo + hi) / (hi - lo)) ** degree > _MOST_CANCELLATION)
 
@@ -30,6 +31,7 @@ def _to_powers(degree: int, lo: float, hi: float) -> Floats:
 
 
 def _curves_term(source: int, rows: Sequence[int], curves: Sequence[Curve], span: Span, bias: Floats) -> Term:
+    """Curves of one shape as a term. The constants of polynomials in powers of x are added to `bias`."""
     shape, coefficients = curves[0].shape, np.array([curve.coefficients for curve in curves])
     if shape.intervals > 1:
         return Term(source, tuple(rows), shape.on(*span), np.pad(coefficients, ((0, 0), (1, 0))))
@@ -54,6 +56,7 @@ def _pykan_term(source: int, rows: Sequence[int], curves: Sequence[Curve], span:
 
 
 def _fixed_terms(source: int, edges: Sequence[tuple[int, Fixed]]) -> list[Term]:
+    """The terms of fixed edges, with those of one basis joined."""
     groups: dict[Hashable, list[tuple[int, Term]]] = {}
     for row, part in edges:
         for place, term in enumerate(part.edge.terms):
