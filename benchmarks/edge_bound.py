@@ -19,7 +19,7 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.checker.claims.edge_fit import deviations, edges_of, polynomial_term
 from polyverify.checker.network.graph import Network
-from polyverify.fitting.piecewise import Grid, fewest_pieces
+from polyverify.fitting.piecewise import PieceGrid, fewest_pieces
 from polyverify.model import BSpline, Function, Model, Sum, Term
 from polyverify.model.rational import exact_piece
 
@@ -76,7 +76,7 @@ def compare(edges: int, intervals: int, degree: int) -> bool:
     )
     silu, grid = (
         Term(0, spline.targets, Function("silu"), rng.normal(size=(edges, 1))),
-        Grid.over(knots[3:-3], degree),
+        PieceGrid.over(knots[3:-3], degree),
     )
     mergers = fewest_pieces(
         [grid] * edges, list((spline(grid.x) + silu(grid.x)).T), degree, np.full(edges, 10.0)

@@ -10,25 +10,25 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.fitting.minimax import Fitter, exchange, linear_programme
-from polyverify.fitting.piecewise import Grid, fewest_pieces
+from polyverify.fitting.piecewise import PieceGrid, fewest_pieces
 from polyverify.model import BSpline, Function, Term
 
 TARGET = 20
 
 
-def layer(edges: int, intervals: int, degree: int) -> tuple[Grid, list[Floats]]:
+def layer(edges: int, intervals: int, degree: int) -> tuple[PieceGrid, list[Floats]]:
     """Cubic splines of noisy waves, plus SiLU."""
     rng, knots = np.random.default_rng(0), -1 + 2 * np.arange(-3, intervals + 4) / intervals
     rate, phase = rng.uniform([1, 0], [6, 6], (edges, 2)).T[:, :, None]
     waves = np.sin(rate * knots[2:-2] + phase) + 0.003 * rng.normal(size=(edges, intervals + 3))
     spline = Term(0, tuple(range(edges)), BSpline(3, tuple(knots)), waves)
     silu = Term(0, tuple(range(edges)), Function("silu"), rng.normal(size=(edges, 1)))
-    grid = Grid.over(knots[3:-3], degree)
+    grid = PieceGrid.over(knots[3:-3], degree)
     return grid, list((spline(grid.x) + silu(grid.x)).T)
 
 
 def timed(
-    grid: Grid, values: list[Floats], degree: int, delta: float, fitter: Fitter
+    grid: PieceGrid, values: list[Floats], degree: int, delta: float, fitter: Fitter
 ) -> tuple[list[int], float]:
     start = time.process_time()
     mergers = fewest_pieces([grid] * len(values), values, degree, np.full(len(values), delta), fitter)

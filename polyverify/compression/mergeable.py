@@ -21,7 +21,7 @@ from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.splines import require_interval, spline_model
 from polyverify.errors import InputError
 from polyverify.fitting.minimax import Fitter, Problems, exchange, linear_programme, power_series
-from polyverify.fitting.piecewise import Grid, require_degree
+from polyverify.fitting.piecewise import PieceGrid, require_degree
 from polyverify.model import Edge
 from polyverify.model.decimals import exact_value, is_storable, stored
 from polyverify.model.rational import refusing_overflow
@@ -67,7 +67,9 @@ def _undefined(lo: float, hi: float) -> InputError:
     )
 
 
-def _minimax(edge: Edge, grid: Grid, origin: float, degree: int, fitter: Fitter) -> tuple[Floats, Floats]:
+def _minimax(
+    edge: Edge, grid: PieceGrid, origin: float, degree: int, fitter: Fitter
+) -> tuple[Floats, Floats]:
     """Powers of x - origin and alternation points, from samples that close in on those points."""
     x, (lo, hi) = grid.x, grid.borders[[0, -1]]
     centre, radius = 0.5 * lo + 0.5 * hi, 0.5 * hi - 0.5 * lo or 1.0
@@ -116,7 +118,7 @@ def mergeable(
     mantissa, exponent = np.frexp(0.5 * lo + 0.5 * hi)
     origin = float(np.ldexp(np.round(mantissa * 2**48), exponent - 48)) if exponent > -480 else 0.0
     with refusing_overflow():
-        grid = Grid.over(borders, degree, 256 if solver == "lp" else 2048)
+        grid = PieceGrid.over(borders, degree, 256 if solver == "lp" else 2048)
         powers, points = _minimax(model.sums()[0][0].edge(0, 0), grid, origin, degree, _FITTERS[solver])
         if not np.isfinite(powers).all():
             raise InputError(f"Powers of degree {degree} overflow on so short an interval; lower the degree.")

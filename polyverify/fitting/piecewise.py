@@ -28,7 +28,7 @@ def require_degree(degree: Any) -> int:
 
 
 @dataclass(frozen=True)
-class Grid:
+class PieceGrid:
     """Piece p runs from `borders[p]` to `borders[p + 1]`, and has the samples `x[starts[p] : starts[p + 1]]`."""
 
     borders: Floats
@@ -36,11 +36,11 @@ class Grid:
     starts: Ints
 
     @staticmethod
-    def over(borders: Floats, degree: int, samples: int = 256) -> "Grid":
+    def over(borders: Floats, degree: int, samples: int = 256) -> "PieceGrid":
         """Chebyshev points on each piece. An inner knot belongs to the piece on its right."""
         steps = (degree + 1) * max(2, -(-samples // ((len(borders) - 1) * (degree + 1))))
         x = np.unique(lobatto(borders[:-1], borders[1:], borders[-1], steps))
-        return Grid(borders, x, np.append(np.searchsorted(x, borders[:-1]), len(x)))
+        return PieceGrid(borders, x, np.append(np.searchsorted(x, borders[:-1]), len(x)))
 
 
 def lobatto(lo: Floats, hi: Floats, end: float, steps: int) -> Floats:
@@ -66,7 +66,9 @@ class Merger:
 class Runs:
     """Fits to runs of pieces, for edges that are given as samples on their own grids."""
 
-    def __init__(self, grids: Sequence[Grid], values: Sequence[Floats], degree: int, fitter: Fitter) -> None:
+    def __init__(
+        self, grids: Sequence[PieceGrid], values: Sequence[Floats], degree: int, fitter: Fitter
+    ) -> None:
         self.grids, self.degree, self._fitter = grids, degree, fitter
         self.pieces = np.array([len(grid.borders) - 1 for grid in grids])
         self._x, self._y = np.concatenate([grid.x for grid in grids]), np.concatenate(values)
@@ -136,7 +138,11 @@ class Runs:
 
 
 def fewest_pieces(
-    grids: Sequence[Grid], values: Sequence[Floats], degree: int, budgets: Floats, fitter: Fitter = exchange
+    grids: Sequence[PieceGrid],
+    values: Sequence[Floats],
+    degree: int,
+    budgets: Floats,
+    fitter: Fitter = exchange,
 ) -> list[Merger | None]:
     """The dynamic programme for many edges at once, on their samples."""
     with np.errstate(all="ignore"):

@@ -7,7 +7,7 @@ from polyverify.checker.claims.edge_fit import deviations_as_written
 from polyverify.errors import InputError
 from polyverify.fitting.minimax import exchange
 from polyverify.fitting.outgoing_edges import exact_term, fans_of
-from polyverify.fitting.piecewise import Grid, Runs
+from polyverify.fitting.piecewise import PieceGrid, Runs
 from polyverify.model import Model
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.preparation import Prepared
@@ -25,7 +25,7 @@ def edge_polynomials(model: Model, prepared: Prepared, degree: int) -> tuple[Jso
         if not np.isfinite(ends).all():
             raise refusal
         for borders, rows in fan.groups(*ends):
-            grid = Grid.over(borders, degree)
+            grid = PieceGrid.over(borders, degree)
             runs = Runs([grid] * len(rows), list(fan.values(rows, grid.x)), degree, exchange)
             found = runs.mergers([list(range(len(borders)))] * len(rows))  # every border stays
             mergers = {

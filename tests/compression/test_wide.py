@@ -7,7 +7,7 @@ import polyverify
 from polyverify.compression.shrinking.adversarial_refit import refitted
 from polyverify.compression.shrinking.adversary import Adversary
 from polyverify.compression.shrinking.candidates import Candidates
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.edge_budget import EdgeBudget, sampled_effects
 from polyverify.compression.shrinking.shapes import Shape
 from polyverify.compression.shrinking.task import Task
@@ -26,7 +26,7 @@ def setting(model, eps=0.01, jobs=1):
 
 def polynomial_draft(model, pool, degree):
     values = model.values(pool)
-    exact = Draft.exact(model, values, 0.1)
+    exact = DraftModel.exact(model, values, 0.1)
     return exact.reshaped(dict.fromkeys(exact.edges, Shape(degree)), values)
 
 

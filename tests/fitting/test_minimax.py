@@ -8,7 +8,7 @@ from numpy.polynomial import chebyshev, polynomial
 
 from polyverify.fitting import minimax
 from polyverify.fitting.minimax import Problems, exchange, linear_programme, power_series
-from polyverify.fitting.piecewise import Grid, Runs, fewest_pieces
+from polyverify.fitting.piecewise import PieceGrid, Runs, fewest_pieces
 from polyverify.model import BSpline, Clamped, Edge, Pieces, Term
 from polyverify.model.rational import exact_piece
 from tests.networks import exact_outputs, one_edge, uniform_knots
@@ -79,7 +79,7 @@ def test_the_programme_matches_the_full_table(seed, degree, exponent):
     rng = np.random.default_rng(seed)
     basis = BSpline(3, uniform_knots(-1.0, 1.0, 9))
     edge = Edge((Term(0, (0,), basis, [0.3 * rng.normal(size=basis.size).cumsum()]),))
-    grid, budget = Grid.over(np.array(basis.knots[3:-3]), degree, 64), 10**exponent
+    grid, budget = PieceGrid.over(np.array(basis.knots[3:-3]), degree, 64), 10**exponent
     (merger,) = fewest_pieces([grid], [edge(grid.x)], degree, np.array([budget]))
     count = full_table_count(Runs([grid], [edge(grid.x)], degree, exchange), 9, budget)
     assert (len(merger.coefficients) if merger else np.inf) == count
@@ -90,7 +90,7 @@ def test_the_programme_matches_the_full_table(seed, degree, exponent):
 
 def test_a_batch_of_unlike_edges_gives_what_each_gives_alone():
     grids = [
-        Grid.over(np.linspace(-1, reach, count), 2) for reach, count in ((1, 9), (3, 30), (0, 2), (2, 5))
+        PieceGrid.over(np.linspace(-1, reach, count), 2) for reach, count in ((1, 9), (3, 30), (0, 2), (2, 5))
     ]
     values, budgets = [np.sin(3 * grid.x) for grid in grids], np.array([0.02, 0.01, 1.0, 1e-6])
     together = fewest_pieces(grids, values, 2, budgets)

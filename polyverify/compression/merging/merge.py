@@ -10,12 +10,12 @@ from polyverify.checker.claims.edge_fit import edges_of
 from polyverify.checker.network.graph import Network
 from polyverify.compression.guarantees import Guarantees
 from polyverify.compression.merging.minimality import minimality
-from polyverify.compression.merging.planning import Plan, Planner
+from polyverify.compression.merging.planning import MergePlan, Planner
 from polyverify.compression.merging.splines import edge_model, require_interval
 from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed, successor
 from polyverify.errors import InputError
 from polyverify.fitting.outgoing_edges import merged_layers
-from polyverify.fitting.piecewise import Grid, fewest_pieces, require_degree
+from polyverify.fitting.piecewise import PieceGrid, fewest_pieces, require_degree
 from polyverify.model import Edge, Formula, Model, Term
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.progress import NEVER, Deadline, Progress, silent, staged
@@ -37,7 +37,7 @@ def edge_pieces(edge: Edge, lo: float, hi: float, degree: int, delta: float) -> 
     require_interval(lo, hi)
     fans = edges_of(Network(edge_model(edge).content)).values()
     knots = [knot for fan in fans for knot in fan.knots(lo, hi)[0]]
-    grid = Grid.over(np.array([lo, *knots, hi], dtype=float), require_degree(degree), 1024)
+    grid = PieceGrid.over(np.array([lo, *knots, hi], dtype=float), require_degree(degree), 1024)
     with np.errstate(all="ignore"):
         (merger,) = fewest_pieces([grid], [edge(grid.x)], degree, np.array([delta]))
     if merger is None:
@@ -55,7 +55,7 @@ def _before_formulas(model: Model) -> Bools:
     return fixed
 
 
-def _plans(model: Model, planner: Planner, progress: Progress) -> Iterator[Plan]:
+def _plans(model: Model, planner: Planner, progress: Progress) -> Iterator[MergePlan]:
     """Ever more cautious plans, for when the checker's bound is above the budgets' own. The last cannot fail."""
     free, fixed = np.zeros(model.nodes, dtype=bool), _before_formulas(model)
     guarded = any(fixed[nodes.start] for _, nodes in model.sums())

@@ -9,7 +9,7 @@ from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.edge_fit import deviations
 from polyverify.compression.merging.edge_options import merged_size
 from polyverify.fitting.outgoing_edges import Fan, exact_term
-from polyverify.fitting.piecewise import Grid, Merger, fewest_pieces
+from polyverify.fitting.piecewise import Merger, PieceGrid, fewest_pieces
 from polyverify.progress import Deadline
 
 BATCH_EDGES = 1024
@@ -68,12 +68,12 @@ class EdgeMerger:
 
     def _merge(self, fans: list[Fan], ranges: Floats, degrees: Ints, budgets: Floats) -> dict[int, Merger]:
         """The dynamic programme on these fans' edges, in one batch for each degree."""
-        jobs: dict[int, list[tuple[int, float, Grid, Floats]]] = {}
+        jobs: dict[int, list[tuple[int, float, PieceGrid, Floats]]] = {}
         for fan in fans:
             for borders, rows in fan.groups(*ranges[fan.exact.source]):
                 if len(rows := rows[degrees[fan.start + rows] != KEEP]):
                     own = degrees[fan.start + rows]
-                    grid = Grid.over(borders, int(own.max()), 2 * self._resolution)
+                    grid = PieceGrid.over(borders, int(own.max()), 2 * self._resolution)
                     for row, degree, values in zip(rows, own.tolist(), fan.values(rows, grid.x), strict=True):
                         jobs.setdefault(degree, []).append(
                             (fan.start + int(row), fan.sizes[row], grid, values)

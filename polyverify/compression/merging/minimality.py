@@ -8,13 +8,13 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.edge_fit import least_errors
 from polyverify.checker.claims.minimality import STATUSES, covers, piece_counts
-from polyverify.compression.merging.planning import Plan
+from polyverify.compression.merging.planning import MergePlan
 from polyverify.fitting.outgoing_edges import Fan
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.preparation import Prepared
 
 
-def _doubtful(fan: Fan, plan: Plan) -> set[int]:
+def _doubtful(fan: Fan, plan: MergePlan) -> set[int]:
     """The edges with an obstacle whose proved error is not above their budget."""
     edges = {number: plan.edges[number] for number in fan.numbers if number in plan.edges}
     doubtful = {n for n, edge in edges.items() if (np.diff(edge.merger.obstacles) <= 0).any()}
@@ -29,7 +29,7 @@ def _doubtful(fan: Fan, plan: Plan) -> set[int]:
 
 
 def minimality(
-    fans: Sequence[Fan], plan: Plan, prepared: Prepared, box: Floats, resolution: int
+    fans: Sequence[Fan], plan: MergePlan, prepared: Prepared, box: Floats, resolution: int
 ) -> tuple[Json, Json]:
     """`prepared` compares the original with the plan's model."""
     program = prepared.program

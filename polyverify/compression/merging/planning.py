@@ -26,7 +26,7 @@ _ROOM = 1.4  # tuned: a range is widened by this many times the error expected t
 
 
 @dataclass(frozen=True)
-class Plan:
+class MergePlan:
     """`edges` is keyed by edge number. `allowed` is how far the budgets let each node move."""
 
     ranges: Floats
@@ -65,10 +65,10 @@ class Planner:
         self._estimates: dict[tuple[int, bytes], Floats] = {}
         self.timed_out = False
 
-    def unchanged(self) -> Plan:
-        return Plan(self._proved_ranges, {}, np.zeros(len(self._proved_ranges)), 0.0)
+    def unchanged(self) -> MergePlan:
+        return MergePlan(self._proved_ranges, {}, np.zeros(len(self._proved_ranges)), 0.0)
 
-    def plan(self, share: float, fixed: Bools, progress: Progress) -> Plan:
+    def plan(self, share: float, fixed: Bools, progress: Progress) -> MergePlan:
         """The smallest model found whose propagated errors take `share` of eps and leave `fixed` nodes alone."""
         best = self.unchanged()
         level = share  # rises while the edges leave their budgets unused
@@ -130,7 +130,7 @@ class Planner:
 
     def _finished(
         self, ranges: Floats, edges: Mapping[int, MergedEdge], error_budget: ErrorBudget, margins: Floats
-    ) -> Plan:
+    ) -> MergePlan:
         """Undo the worst bargains until the proved errors fit, then share out what is left of eps."""
         propagation = error_budget.propagation
         errors = claimable(self._column(edges, "error"))
@@ -153,4 +153,6 @@ class Planner:
             errors, np.minimum(errors / max(use(errors), 1e-300), self._column(edges, "budget"))
         )
         final = {number: replace(edges[number], budget=float(budgets[number])) for number in kept}
-        return Plan(ranges, final, propagation.spread(error_budget.node_errors(budgets)), saved[kept].sum())
+        return MergePlan(
+            ranges, final, propagation.spread(error_budget.node_errors(budgets)), saved[kept].sum()
+        )

@@ -15,7 +15,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.adversary import Adversary, Attack
-from polyverify.compression.shrinking.draft import Draft, Key
+from polyverify.compression.shrinking.draft import DraftModel, Key
 from polyverify.compression.shrinking.shapes import Curve
 from polyverify.fitting.spline_network import LinearisedEdges, jacobian
 from polyverify.progress import Deadline
@@ -42,7 +42,7 @@ class _Direction:
     anchor_curvature: float
 
 
-def _direction(draft: Draft, first: Draft, attack: Attack, effects: Floats) -> _Direction:
+def _direction(draft: DraftModel, first: DraftModel, attack: Attack, effects: Floats) -> _Direction:
     """The block Gauss-Newton step."""
     sharpness = _SHARPNESS / attack.largest
     softmax = np.exp(sharpness * (np.abs(attack.errors) - attack.largest))
@@ -85,7 +85,7 @@ def _direction(draft: Draft, first: Draft, attack: Attack, effects: Floats) -> _
     return _Direction(steps, bias, errors, float(slope), float(curvature))
 
 
-def _offset(draft: Draft, first: Draft, key: Key) -> Floats:
+def _offset(draft: DraftModel, first: DraftModel, key: Key) -> Floats:
     return draft.curves[key].coefficients - first.curves[key].coefficients
 
 
@@ -100,8 +100,8 @@ def _step_length(direction: _Direction, attack: Attack) -> float:
 
 
 def refitted(
-    draft: Draft, adversary: Adversary, effects: Floats, steps: int, deadline: Deadline
-) -> tuple[Draft, float]:
+    draft: DraftModel, adversary: Adversary, effects: Floats, steps: int, deadline: Deadline
+) -> tuple[DraftModel, float]:
     """The draft after at most so many steps, or as it was if that is better; with its largest error.
 
     `effects` is the cost of a unit error in each node.

@@ -7,7 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.compression.shrinking.candidates import Candidates
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.to_model import to_model
 from polyverify.model import Formula, Product
 from polyverify.search.preparation import FEW_INPUTS
@@ -60,7 +60,7 @@ class Adversary:
         """Try these points in every attack from now on."""
         self._kept = np.vstack([points[self._task.domain.contains(points)], self._kept])[:_MOST_KEPT]
 
-    def attack(self, draft: Draft, sweeps: int = 3) -> Attack:
+    def attack(self, draft: DraftModel, sweeps: int = 3) -> Attack:
         """The errors after this many sweeps over the inputs."""
         if self.climbs:
             self._climb(draft, sweeps)
@@ -73,7 +73,7 @@ class Adversary:
             self.remember(points[np.argsort(-np.abs(attack.errors))[:4]])
         return attack
 
-    def _measure(self, draft: Draft, points: Floats) -> Attack:
+    def _measure(self, draft: DraftModel, points: Floats) -> Attack:
         values = draft.values(points)
         errors = (values[list(draft.skeleton.outputs)].T - self._task.original.evaluate(points)) / self._units
         errors = np.nan_to_num(errors, nan=1e9, posinf=1e9, neginf=1e9)
@@ -81,7 +81,7 @@ class Adversary:
         seeds = np.diag(1 / self._units)[:, None, outputs]
         return Attack(values, outputs, errors[np.arange(len(points)), outputs], seeds)
 
-    def _climb(self, draft: Draft, sweeps: int) -> None:
+    def _climb(self, draft: DraftModel, sweeps: int) -> None:
         from polyverify.search.coordinate_ascent import ascended, tabulated  # loads numba
 
         task, rng, count = self._task, self._rng, len(self._points)

@@ -17,7 +17,7 @@ from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, 
 from polyverify.compression.shrinking.adversary import Adversary
 from polyverify.compression.shrinking.candidates import Candidates
 from polyverify.compression.shrinking.distillation import students
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.folding import can_fold, folded
 from polyverify.compression.shrinking.joint_search import MOST_NUMBERS, JointSearch
 from polyverify.compression.shrinking.layer_by_layer import propose_by_layers
@@ -59,7 +59,7 @@ def _is_splittable(task: Task) -> bool:
     return task.dimension <= _SPLITTABLE_INPUTS or (hidden <= _SPLITTABLE_NODES and task.dimension <= 16)
 
 
-def _reduced_networks(model: Model, pool: Floats, candidates: Candidates) -> Iterator[Draft]:
+def _reduced_networks(model: Model, pool: Floats, candidates: Candidates) -> Iterator[DraftModel]:
     """The narrowest networks that come near the original: by node removal, and by distillation."""
     task = candidates.task
     refit = Refit(task, pool, candidates.units, candidates.deadline.share(0.25))

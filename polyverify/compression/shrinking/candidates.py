@@ -25,7 +25,7 @@ _MENDINGS = 3  # for one candidate, each with the counterexamples to the last
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ProofAttempt:
     """How a proof went, in units of eps: the largest error `seen`, at one of `points`, and the `bound`.
 
     `kept` says that the candidate is now the best.
@@ -87,12 +87,14 @@ class Candidates:
         self.timed_out |= is_late
         return is_late
 
-    def attempt(self, candidate: Model, share: float, links: Mapping[int, Link] | None = None) -> Attempt:
+    def attempt(
+        self, candidate: Model, share: float, links: Mapping[int, Link] | None = None
+    ) -> ProofAttempt:
         """Try a proof with this share of the work that is left, after mending what the guarantees need."""
         task = self.task
         model = task.successor(candidate.layers, candidate.outputs)
         worst = task.box.T[:0]
-        attempt = Attempt(False, 0.0, np.inf, worst)
+        attempt = ProofAttempt(False, 0.0, np.inf, worst)
         if model.numbers >= self.size:
             return attempt
         for turn in range(_MENDINGS):
@@ -126,13 +128,13 @@ class Candidates:
     def _bound(self, proposal: Proposal) -> float:
         return float((proposal.claim["bounds"] / self.units).max())
 
-    def _attempt(self, model: Model, share: float, links: Mapping[int, Link] | None) -> Attempt:
+    def _attempt(self, model: Model, share: float, links: Mapping[int, Link] | None) -> ProofAttempt:
         self.task.progress(f"Proving: {model.numbers:,} numbers", 0.5)
         try:
             comparison = self.task.comparison(model, links)
             proposal = self._prove(comparison, share)
         except InputError:  # the candidate overflows somewhere
-            return Attempt(False, np.inf, np.inf, self.task.box.T[:0])
+            return ProofAttempt(False, np.inf, np.inf, self.task.box.T[:0])
         seen = float((comparison.seen / self.units).max())
         bound = self._bound(proposal)
         is_closer = self.best is None or bound < self._bound(self.best.proposal)
@@ -141,12 +143,12 @@ class Candidates:
         elif (examination := self._examine(model, comparison)).kept:
             self.best = _ProvedCandidate(model, comparison, proposal, examination)
             self.notes = {}
-            return Attempt(True, seen, bound, comparison.record.at)
+            return ProofAttempt(True, seen, bound, comparison.record.at)
         else:
             fault = str(examination.fault)
             bound = max(bound, 1.5)  # past eps, so that each stage tries a closer candidate next
         self.reasons.append(f"a model of {model.numbers:,} numbers {fault}")
-        return Attempt(False, seen, bound, comparison.record.at)
+        return ProofAttempt(False, seen, bound, comparison.record.at)
 
     def _prove(self, comparison: Comparison, share: float) -> Proposal:
         boxes = max(1, int(share * self._work_left / _work_of_a_box(comparison)))

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polyverify.compression.shrinking.draft import Draft, Key
+from polyverify.compression.shrinking.draft import DraftModel, Key
 from polyverify.compression.shrinking.moves import Move, MovePredictor
 from polyverify.compression.shrinking.refit import Emphasis, Refit
 from polyverify.compression.shrinking.to_model import to_model
@@ -27,7 +27,7 @@ _PATIENCE = 8  # tuned: steps without a smaller draft, beside one for each numbe
 class Waypoint:
     """A draft on the way, with its largest error at the points tried."""
 
-    draft: Draft
+    draft: DraftModel
     error: float
 
     @cached_property
@@ -48,7 +48,7 @@ def pareto_front(waypoints: Iterable[Waypoint]) -> list[Waypoint]:
 class _Position:
     """The descent goes on from the smooth fit `draft`, whose mean squared residual is `squared`."""
 
-    draft: Draft
+    draft: DraftModel
     squared: float
     waypoint: Waypoint
 
@@ -61,7 +61,7 @@ def _distinct(moves: list[Move]) -> list[Move]:
     return list(first.values())
 
 
-def _structure(draft: Draft) -> Hashable:
+def _structure(draft: DraftModel) -> Hashable:
     """What tells drafts apart, their coefficients aside."""
     return frozenset((key, part.cost, part.degree) for key, part in draft.edges.items())
 
@@ -69,7 +69,7 @@ def _structure(draft: Draft) -> Hashable:
 class Descent:
     """One run of the search. It advances as `steps` is iterated, and `waypoints` keeps the drafts worth proving."""
 
-    def __init__(self, start: Draft, refit: Refit, goal: float) -> None:
+    def __init__(self, start: DraftModel, refit: Refit, goal: float) -> None:
         self.refit = refit
         self.goal = goal
         self.start = start
@@ -87,7 +87,7 @@ class Descent:
         """Of the smallest draft that met the goal."""
         return self.best.draft.cost if self.best else np.inf
 
-    def _settled(self, draft: Draft, steps: int) -> _Position:
+    def _settled(self, draft: DraftModel, steps: int) -> _Position:
         """Refit a draft. An error within the goal is confirmed on the whole pool."""
         refit = self.refit
         for _ in range(3):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft, Key
+from polyverify.compression.shrinking.draft import DraftModel, Key
 from polyverify.compression.shrinking.refit import Refit
 from polyverify.compression.shrinking.shapes import Curve, Shape
 from polyverify.model import Graph, Pieces, Sum, Term
@@ -21,7 +21,7 @@ _STARTS = 6  # tuned: for each width; half of them add a node to the last width'
 _GOOD = 0.4  # tuned: the mean error, as a share of the goal, at which the largest may meet it
 
 
-def _blank(refit: Refit) -> Draft:
+def _blank(refit: Refit) -> DraftModel:
     """One hidden layer, and edges from the inputs straight to the outputs as well."""
     box, outputs, graph = refit.box, len(refit.y), Graph(len(refit.box))
     varying = np.flatnonzero(box[:, 0] < box[:, 1]).tolist()
@@ -35,10 +35,12 @@ def _blank(refit: Refit) -> Draft:
     spans = {i: (float(box[i, 0]), float(box[i, 1])) for i in varying} | dict.fromkeys(hidden, (-1.0, 1.0))
     flat = Curve(_LADDER[0], np.zeros(_LADDER[0].size))
     edges = {(source, output): flat for source in varying for output in skeleton.outputs}
-    return Draft(skeleton, spans, edges, np.append(np.zeros(skeleton.nodes - outputs), refit.y.mean(axis=1)))
+    return DraftModel(
+        skeleton, spans, edges, np.append(np.zeros(skeleton.nodes - outputs), refit.y.mean(axis=1))
+    )
 
 
-def _with_nodes(draft: Draft, nodes: range, sizes: Floats, rng: np.random.Generator) -> Draft:
+def _with_nodes(draft: DraftModel, nodes: range, sizes: Floats, rng: np.random.Generator) -> DraftModel:
     """With random cubics into these nodes, and of about the given size from them to each output."""
     inputs = [node for node in draft.spans if node < draft.skeleton.inputs]
     edges: dict[Key, Curve] = {}
@@ -52,7 +54,7 @@ def _with_nodes(draft: Draft, nodes: range, sizes: Floats, rng: np.random.Genera
     return replace(draft, edges={**draft.edges, **edges})
 
 
-def _trained(draft: Draft, shape: Shape, refit: Refit, steps: int) -> tuple[Draft, float]:
+def _trained(draft: DraftModel, shape: Shape, refit: Refit, steps: int) -> tuple[DraftModel, float]:
     """With every edge of this shape; and the mean error."""
     if not np.isfinite(values := draft.values(refit.x)).all() or np.abs(values).max() > 1e100:
         return draft, np.inf
@@ -64,7 +66,7 @@ def _trained(draft: Draft, shape: Shape, refit: Refit, steps: int) -> tuple[Draf
 
 def students(
     refit: Refit, goal: float, most: float, work: float, rng: np.random.Generator
-) -> Iterator[Draft]:
+) -> Iterator[DraftModel]:
     """By rising width, those that come near the goal with at most `most` numbers."""
     blank = last = _blank(refit)
     first, spread = len(refit.box), refit.y.std(axis=1)

@@ -45,7 +45,7 @@ def _span(values: Floats, room: float) -> Span:
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class DraftModel:
     """Of `skeleton`, only the node numbers and the layers without edges count. `bias` has an entry per node."""
 
     skeleton: Model
@@ -54,13 +54,13 @@ class Draft:
     bias: Floats
 
     @staticmethod
-    def exact(model: Model, values: Floats, room: float) -> "Draft":
+    def exact(model: Model, values: Floats, room: float) -> "DraftModel":
         """The model as it is. The spans hold the sampled `values`, and for hidden nodes this share more."""
         edges: dict[Key, Part] = {}
         for layer, nodes in model.sums():
             edges |= {(source, nodes[row]): Fixed(layer.edge(source, row)) for source, row in layer.pairs()}
         spans = {source: _span(values[source], room * (source >= model.inputs)) for source, _ in edges}
-        return Draft(model, spans, edges, biases(model))
+        return DraftModel(model, spans, edges, biases(model))
 
     @cached_property
     def curves(self) -> dict[Key, Curve]:
@@ -209,7 +209,7 @@ class Draft:
 
     def reshaped(
         self, shapes: Mapping[Key, Shape], values: Floats, spans: Mapping[int, Span] | None = None
-    ) -> "Draft":
+    ) -> "DraftModel":
         """Give some edges another shape, each fitted to what it is now at the sampled node `values`."""
         edges, bias = dict(self.edges), self.bias.copy()
         draft = replace(self, spans=spans or self.spans, edges=edges, bias=bias)
@@ -224,7 +224,7 @@ class Draft:
                 edges[source, target] = Curve(shape, fitted[1:])
         return draft
 
-    def respanned(self, values: Floats, room: float) -> "Draft":
+    def respanned(self, values: Floats, room: float) -> "DraftModel":
         """For a draft of curves alone: nearly the same, with hidden spans that hold `values` and a share more.
 
         A node that only edges read is then moved and scaled to the span [-1, 1], whose knots all can share.
@@ -241,9 +241,9 @@ class Draft:
         edges = {
             key: Curve(c.shape, scales.get(key[1], 1) * c.coefficients) for key, c in draft.curves.items()
         }
-        return Draft(self.skeleton, spans | dict.fromkeys(scales, WHOLE_SPAN), edges, bias)
+        return DraftModel(self.skeleton, spans | dict.fromkeys(scales, WHOLE_SPAN), edges, bias)
 
-    def pruned(self) -> "Draft":
+    def pruned(self) -> "DraftModel":
         """Without the edges that reach no output, and with those from a constant node folded into biases."""
         edges, bias = dict(self.edges), self.bias.copy()
         constant = set(self.sum_nodes)

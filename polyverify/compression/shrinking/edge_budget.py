@@ -11,7 +11,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.bounds.program import NormNodes
-from polyverify.compression.shrinking.draft import Draft, biases
+from polyverify.compression.shrinking.draft import DraftModel, biases
 from polyverify.compression.shrinking.edge_options import FanProblem, fan_options
 from polyverify.compression.shrinking.shapes import Span
 from polyverify.compression.shrinking.task import Task
@@ -175,11 +175,11 @@ class EdgeBudget:
             shares.append({key: float(np.nan_to_num(value * units.max())) for key, value in share.items()})
         return shares
 
-    def draft(self, choice: Ints) -> Draft:
+    def draft(self, choice: Ints) -> DraftModel:
         """The model with each edge in the form that was chosen for it."""
         return self._unpruned(choice).pruned()
 
-    def _unpruned(self, choice: Ints) -> Draft:
+    def _unpruned(self, choice: Ints) -> DraftModel:
         edges = {}
         bias = biases(self.model)
         for ((source, target), options, row), column in zip(self._items, choice.tolist(), strict=True):
@@ -187,4 +187,4 @@ class EdgeBudget:
             bias[target] += constant
             if part is not None:
                 edges[source, target] = part
-        return Draft(self.model, self._spans, edges, bias)
+        return DraftModel(self.model, self._spans, edges, bias)

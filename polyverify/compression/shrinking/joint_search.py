@@ -11,11 +11,11 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.bounds.lowering import Link
-from polyverify.compression.shrinking.candidates import Attempt, Candidates
+from polyverify.compression.shrinking.candidates import Candidates, ProofAttempt
 from polyverify.compression.shrinking.descent import Descent, Waypoint
 from polyverify.compression.shrinking.distillation import students
-from polyverify.compression.shrinking.draft import Draft
-from polyverify.compression.shrinking.multistart import Multistart
+from polyverify.compression.shrinking.draft import DraftModel
+from polyverify.compression.shrinking.multistart import MultistartSearch
 from polyverify.compression.shrinking.node_removal import with_fewer_nodes
 from polyverify.compression.shrinking.refit import Refit
 from polyverify.compression.shrinking.to_model import to_model
@@ -37,21 +37,21 @@ class JointSearch:
         self._task = task = candidates.task
         self._rng = np.random.default_rng(task.seed)
         self._refit = Refit(task, pool, candidates.units, candidates.deadline.share(0.6))
-        self.multistart = Multistart(self._refit, _WORK * task.effort, task.progress)
+        self.multistart = MultistartSearch(self._refit, _WORK * task.effort, task.progress)
         # The error that a proof can still be expected to close with, without links and with them.
         self._provable = dict.fromkeys((False, True), task.margin)
         self._tried: set[Waypoint] = set()
 
-    def _students(self, goal: float, most_numbers: float, until: float) -> Iterable[Draft]:
+    def _students(self, goal: float, most_numbers: float, until: float) -> Iterable[DraftModel]:
         self._task.progress("Training small networks", 0.2)
         return students(self._refit, goal, min(most_numbers, MOST_NUMBERS), until, self._rng)
 
-    def _narrowed(self, start: Draft, goal: float) -> list[Draft]:
+    def _narrowed(self, start: DraftModel, goal: float) -> list[DraftModel]:
         """The narrowest two; fewer nodes need richer edges, so either may win."""
         self._task.progress("Removing nodes", 0.2)
         return list(with_fewer_nodes(start, self._refit, goal, self.multistart.mark(0.2)))[:-3:-1]
 
-    def _polished(self, draft: Draft, enough: float) -> tuple[Draft, float]:
+    def _polished(self, draft: DraftModel, enough: float) -> tuple[DraftModel, float]:
         """Polishing may go on after the descents' time is over."""
         descents_deadline = self._refit.deadline
         self._refit.deadline = self._candidates.deadline
@@ -65,11 +65,11 @@ class JointSearch:
         nodes = [node for _, layer_nodes in model.sums() for node in layer_nodes]
         return links if sum(node in links for node in nodes) > 0.7 * len(nodes) else {}
 
-    def _attempt(self, draft: Draft, share: float) -> Attempt:
+    def _attempt(self, draft: DraftModel, share: float) -> ProofAttempt:
         model = to_model(draft)[0]
         return self._candidates.attempt(model, share, self._links(model))
 
-    def propose_smallest(self, start: Draft | None) -> None:
+    def propose_smallest(self, start: DraftModel | None) -> None:
         """First distilled networks, then what `start`, which has the original's graph, comes down to."""
         multistart, goal = self.multistart, self._task.margin
         starts = self._students(goal, 3 * start.cost if start else MOST_NUMBERS, multistart.mark(0.35))
@@ -109,7 +109,7 @@ class JointSearch:
                 if descent.best and not is_stricter:
                     self._tried.update(p for p in points if p.numbers < descent.best.waypoint.numbers)
 
-    def _unproved(self, draft: Draft, linked: bool, share: float) -> Draft | None:
+    def _unproved(self, draft: DraftModel, linked: bool, share: float) -> DraftModel | None:
         """The polished draft, unless its proof closes. A proof that fails lowers the error asked of the next."""
         provable = self._provable[linked]
         for _ in range(4):
@@ -125,7 +125,7 @@ class JointSearch:
                 self._refit.remember(draft, attempt.points)
         return draft
 
-    def propose_closest(self, start: Draft | None, goal: float) -> None:
+    def propose_closest(self, start: DraftModel | None, goal: float) -> None:
         """Move the goal until the smallest draft that meets it has the size that was asked for."""
         multistart, size = self.multistart, self._candidates.size - 1
         starts = [start, *self._narrowed(start, goal)] if start else []

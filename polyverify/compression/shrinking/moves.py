@@ -10,7 +10,7 @@ from itertools import accumulate
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft, Key, Memo
+from polyverify.compression.shrinking.draft import DraftModel, Key, Memo
 from polyverify.compression.shrinking.refit import Emphasis, ParameterLayout, Refit
 from polyverify.compression.shrinking.shapes import NOTHING, TOP_DEGREE, WHOLE_SPAN, Fixed, Part, Shape
 
@@ -56,7 +56,7 @@ def neighbours(part: Part | None) -> list[Shape]:
 class MovePredictor:
     """The least-squares problem around a fitted draft, with the inverse of its normal matrix."""
 
-    def __init__(self, refit: Refit, draft: Draft, emphasis: Emphasis) -> None:
+    def __init__(self, refit: Refit, draft: DraftModel, emphasis: Emphasis) -> None:
         self.refit = refit
         self.draft = draft
         self.layout = ParameterLayout.of(draft)

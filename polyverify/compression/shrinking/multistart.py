@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from polyverify.compression.shrinking.descent import Descent, Waypoint, pareto_front
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.refit import Refit
 from polyverify.progress import Progress
 
 _STUCK = 3  # tuned: steps without a gain that end a descent's first run
 
 
-class Multistart:
+class MultistartSearch:
     """`work` is the count of the refit's work at which all is spent."""
 
     def __init__(self, refit: Refit, work: float, progress: Progress) -> None:
@@ -50,7 +50,7 @@ class Multistart:
         self.descents.append(descent)
         self._advance(descent, self._refit.work + 0.06 * self._work, _STUCK)
 
-    def run(self, starts: Iterable[Draft], goal: float, until: float) -> None:
+    def run(self, starts: Iterable[DraftModel], goal: float, until: float) -> None:
         """Each start descends until it first sticks. The rest of the work goes to the smallest that still gain."""
         unfinished = []
         least_cost = np.inf

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.folding import read_by_value
 from polyverify.compression.shrinking.moves import MovePredictor
 from polyverify.compression.shrinking.refit import PLAIN, Refit
@@ -14,7 +14,7 @@ _RICH_SPLINE = Shape(3, 12)
 _RICH_DEGREE = 6  # tuned: what every edge may use while the others take over from a removed node
 
 
-def hidden_nodes(draft: Draft) -> list[int]:
+def hidden_nodes(draft: DraftModel) -> list[int]:
     """Those that only edges read, and that have company in their layer."""
     nodes = sorted(
         (draft.live & draft.sum_nodes.keys() & draft.spans.keys()) - set(read_by_value(draft.skeleton))
@@ -23,7 +23,7 @@ def hidden_nodes(draft: Draft) -> list[int]:
     return [node for node in nodes if layers.count(draft.sum_nodes[node]) > 1]
 
 
-def _enriched(draft: Draft, refit: Refit) -> Draft:
+def _enriched(draft: DraftModel, refit: Refit) -> DraftModel:
     """The same function with room to change: every possible edge is there, and no curve is very simple."""
     shapes = {}
     for key in draft.possible_edges:
@@ -33,15 +33,15 @@ def _enriched(draft: Draft, refit: Refit) -> Draft:
     return draft.reshaped(shapes, draft.values(refit.x))
 
 
-def with_first_layer_fixed(model: Model, refit: Refit) -> Draft:
+def with_first_layer_fixed(model: Model, refit: Refit) -> DraftModel:
     """The model with only its later edges free, so that refitting it costs the same at any number of inputs."""
     values = model.values(refit.pool[:2000])
-    exact = Draft.exact(model, values, 0.01)
+    exact = DraftModel.exact(model, values, 0.01)
     later = [key for key in exact.edges if model.views[key[0]][0] >= model.inputs]
     return exact.reshaped(dict.fromkeys(later, _RICH_SPLINE), values)
 
 
-def with_fewer_nodes(draft: Draft, refit: Refit, goal: float, work: float) -> Iterator[Draft]:
+def with_fewer_nodes(draft: DraftModel, refit: Refit, goal: float, work: float) -> Iterator[DraftModel]:
     """Drafts with one hidden node fewer each time, for as long as the others make up for it."""
     if not hidden_nodes(draft) or sum(curve.size for curve in draft.curves.values()) > _MOST_FREE_NUMBERS:
         return

@@ -13,7 +13,7 @@ from polyverify.arrays import Floats, Ints
 from polyverify.compression.shrinking.adversarial_refit import refitted
 from polyverify.compression.shrinking.adversary import Adversary
 from polyverify.compression.shrinking.candidates import Candidates
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.edge_budget import EdgeBudget, sampled_effects
 from polyverify.compression.shrinking.to_model import to_model
 from polyverify.model import Model
@@ -100,7 +100,7 @@ class PriceSearch:
                 break
         return min(self._offers.values(), key=lambda offer: (max(offer.level, level), offer.numbers))
 
-    def _refitted(self, draft: Draft, error: float) -> tuple[Draft, float]:
+    def _refitted(self, draft: DraftModel, error: float) -> tuple[DraftModel, float]:
         """With a share of the work for refits, if that pays for enough steps."""
         step_work = len(draft.edges) + _STEP_OVERHEAD
         steps = min(_REFIT_STEPS, int(0.4 * self._refit_work / step_work))

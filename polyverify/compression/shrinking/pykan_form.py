@@ -4,7 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.candidates import Candidates
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.joint_search import MOST_NUMBERS
 from polyverify.compression.shrinking.refit import Refit
 from polyverify.compression.shrinking.shapes import NOTHING, Shape
@@ -19,7 +19,7 @@ _REFIT_GAIN = 30  # tuned: an error this far past the goal may still be refitted
 Grids = dict[int, int]  # the number of intervals, by the layer's first node
 
 
-def _without_idle_edges(draft: Draft, values: Floats, units: Floats) -> Draft:
+def _without_idle_edges(draft: DraftModel, values: Floats, units: Floats) -> DraftModel:
     """Pruning leaves edges that are masked or nearly so. On a grid, each would cost as much as any other."""
     pulls = np.abs(draft.pulls(values, np.diag(1 / units)[:, :, None] * np.ones(values.shape[1]))).max(axis=1)
     losses = {}
@@ -36,9 +36,9 @@ def propose_uniform(model: Model, pool: Floats, candidates: Candidates) -> None:
     task = candidates.task
     refit = Refit(task, pool, candidates.units, candidates.deadline)
     values = model.values(pool[:4000])
-    exact = _without_idle_edges(Draft.exact(model, values, _ROOM), values, candidates.units)
+    exact = _without_idle_edges(DraftModel.exact(model, values, _ROOM), values, candidates.units)
 
-    def gridded(grids: Grids) -> tuple[Draft, float]:
+    def gridded(grids: Grids) -> tuple[DraftModel, float]:
         draft = exact.reshaped({key: Shape(3, grids[exact.sum_nodes[key[1]]]) for key in exact.edges}, values)
         draft = draft.respanned(values, _ROOM)
         return draft, refit.worst_of_pool(draft, 1)[1]
@@ -73,7 +73,7 @@ def propose_uniform(model: Model, pool: Floats, candidates: Candidates) -> None:
         grids = grids | {best: finer[best]} if errors[best] < 0.95 * plain_error else finer
 
 
-def _refitted(draft: Draft, refit: Refit, goal: float) -> tuple[Draft, float]:
+def _refitted(draft: DraftModel, refit: Refit, goal: float) -> tuple[DraftModel, float]:
     """All edges refitted together, with the largest error. The grids must follow hidden nodes that move."""
     refit.size_for(draft.cost)
     for turn in range(4):

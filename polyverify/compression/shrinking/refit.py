@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft, Key, Memo
+from polyverify.compression.shrinking.draft import DraftModel, Key, Memo
 from polyverify.compression.shrinking.shapes import Curve, Shape
 from polyverify.compression.shrinking.task import Task
 from polyverify.compression.shrinking.to_model import to_model
@@ -57,7 +57,7 @@ class ParameterLayout:
     start: Floats
 
     @staticmethod
-    def of(draft: Draft) -> "ParameterLayout":
+    def of(draft: DraftModel) -> "ParameterLayout":
         blocks: dict[Key, slice] = {}
         numbers: list[float] = []
         for key, curve in draft.curves.items():
@@ -68,7 +68,7 @@ class ParameterLayout:
             blocks, draft.biased_nodes, np.array([*numbers, *draft.bias[draft.biased_nodes]])
         )
 
-    def draft(self, like: Draft, numbers: Floats) -> Draft:
+    def draft(self, like: DraftModel, numbers: Floats) -> DraftModel:
         """The draft that has these numbers, and is otherwise `like`."""
         edges = dict(like.edges)
         for key, block in self.blocks.items():
@@ -125,7 +125,7 @@ class Refit:
         self.x, self.memo = np.vstack([self.x[keep], x]), {}
         self.y = np.hstack([self.y[:, keep], self.original.evaluate(x).T])
 
-    def remember(self, draft: Draft, x: Floats) -> None:
+    def remember(self, draft: DraftModel, x: Floats) -> None:
         """Of an adversary's points, the worse ones join the fit, and the pool so that they are never forgotten."""
         if not len(x := np.unique(x[self._domain.contains(x)], axis=0)):
             return
@@ -134,7 +134,7 @@ class Refit:
         self.add(x[worse])
         self._trial = np.vstack([self._trial[0], x[worse]]), np.hstack([self._trial[1], y[:, worse]])
 
-    def attack(self, draft: Draft) -> None:
+    def attack(self, draft: DraftModel) -> None:
         """Climb to the draft's largest errors, from the worst known points and from random ones."""
         models, worst = [self.original, to_model(draft)[0]], self.worst_of_pool(draft, 48)[0]
         starts = np.vstack([worst, self.pool[self._rng.integers(len(self.pool), size=1500)]])
@@ -143,19 +143,19 @@ class Refit:
         self.work += _ATTACK_WORK * (sum(map(edge_count, models)) + 1400)
         self.remember(draft, np.vstack([worst, climber.summits, climber.at]))
 
-    def _errors(self, draft: Draft, x: Floats, y: Floats) -> Floats:
+    def _errors(self, draft: DraftModel, x: Floats, y: Floats) -> Floats:
         self.work += len(x) * (draft.cost + 50) / 4 + _EDGE_WORK * (len(draft.edges) + 10)
         values = draft.values(x, self.memo if x is self.x else None)
         return np.asarray((values[list(draft.skeleton.outputs)] - y) / self.units)
 
-    def _sizes(self, draft: Draft, x: Floats, y: Floats) -> Floats:
+    def _sizes(self, draft: DraftModel, x: Floats, y: Floats) -> Floats:
         return np.asarray(np.nan_to_num(np.abs(self._errors(draft, x, y)), nan=1e9, posinf=1e9).max(axis=0))
 
-    def worst(self, draft: Draft) -> float:
+    def worst(self, draft: DraftModel) -> float:
         """The largest error at the points of the fit."""
         return float(self._sizes(draft, self.x, self.y).max())
 
-    def worst_of_pool(self, draft: Draft, count: int) -> tuple[Floats, float]:
+    def worst_of_pool(self, draft: DraftModel, count: int) -> tuple[Floats, float]:
         """Up to `count` of the pool's points with large errors, and the largest error."""
         errors = self._sizes(draft, *self._trial)
         # Ranks that thin out reach the lower peaks too.
@@ -163,12 +163,12 @@ class Refit:
         top = np.argpartition(-errors, 8 * count)[: 8 * count]
         return self._trial[0][top[np.argsort(-errors[top], kind="stable")[ranks]]], float(errors.max())
 
-    def residuals(self, draft: Draft, emphasis: Emphasis) -> Floats:
+    def residuals(self, draft: DraftModel, emphasis: Emphasis) -> Floats:
         """Scaled so that their norm is a mean."""
         return np.ravel(emphasis(self._errors(draft, self.x, self.y))[0] / np.sqrt(self.y.size))
 
     def linearised(
-        self, draft: Draft, layout: ParameterLayout, emphasis: Emphasis
+        self, draft: DraftModel, layout: ParameterLayout, emphasis: Emphasis
     ) -> tuple[Floats, Floats, Floats]:
         """The node values, the residuals' derivatives by the nodes, and by the numbers: (numbers, residuals)."""
         values = draft.values(self.x, self.memo)
@@ -190,8 +190,8 @@ class Refit:
         return values, pulls, rows
 
     def fit(
-        self, draft: Draft, steps: int, emphasis: Emphasis = PLAIN, tolerance: float = 4e-3
-    ) -> tuple[Draft, float]:
+        self, draft: DraftModel, steps: int, emphasis: Emphasis = PLAIN, tolerance: float = 4e-3
+    ) -> tuple[DraftModel, float]:
         """The draft after some steps, and its mean squared residual."""
         layout = ParameterLayout.of(draft)
         solution = levenberg_marquardt(
@@ -205,13 +205,13 @@ class Refit:
         )
         return layout.draft(draft, solution.parameters), solution.cost
 
-    def sharpened(self, draft: Draft, power: int, steps: int) -> tuple[Draft, float]:
+    def sharpened(self, draft: DraftModel, power: int, steps: int) -> tuple[DraftModel, float]:
         """Nearer to the least largest error, the higher the power; with that error."""
         before = self.worst(draft)
         sharp = self.fit(draft, steps, Emphasis(before * 100 ** (-1 / power) + 1e-300, power, 1e6))[0]
         return min((draft, before), (sharp, self.worst(sharp)), key=lambda pair: pair[1])
 
-    def polish(self, draft: Draft, enough: float) -> tuple[Draft, float]:
+    def polish(self, draft: DraftModel, enough: float) -> tuple[DraftModel, float]:
         """Lower the largest error, unless `enough` is out of reach."""
         self.size_for(draft.cost)
         best = draft, np.inf

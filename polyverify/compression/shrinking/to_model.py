@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.compression.shrinking.draft import Draft
+from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.rewiring import rewired
 from polyverify.compression.shrinking.shapes import Curve, Fixed, Part, Shape, Span
 from polyverify.model import BSpline, Graph, Model, Pieces, Sum, Term
@@ -71,7 +71,7 @@ def _fixed_terms(source: int, edges: Sequence[tuple[int, Fixed]]) -> list[Term]:
     return terms
 
 
-def _absorbs_bias(draft: Draft, nodes: Sequence[int], bias: Floats) -> bool:
+def _absorbs_bias(draft: DraftModel, nodes: Sequence[int], bias: Floats) -> bool:
     """Polynomials are as short in x - bias as in x, so nodes that feed nothing else need no bias."""
     others = (layer for layer in draft.skeleton.layers if not isinstance(layer, Sum))
     if not set(nodes).isdisjoint(
@@ -92,7 +92,7 @@ def _shifted(span: Span, shift: float) -> Span:
     return span[0] - shift, span[1] - shift
 
 
-def to_model(draft: Draft, form: str = "any", keep_axes: bool = False) -> tuple[Model, dict[int, int]]:
+def to_model(draft: DraftModel, form: str = "any", keep_axes: bool = False) -> tuple[Model, dict[int, int]]:
     """The model, and its number for each node of the draft that is left. `keep_axes` leaves their values alone."""
     draft, graph = draft.pruned(), Graph(draft.skeleton.inputs)
     numbers, spans = {node: node for node in graph.inputs}, dict(draft.spans)
