@@ -140,10 +140,10 @@ class _PriceSearch:
         if self._best is None:
             raise InputError(self._why_not(candidate, eps))
         # The error jumps about as roundings change, so a price below one that failed may well hold.
-        misses = 0
-        while failed and misses < round(_MISSES * self.task.effort) and not self._out_of_time():
-            failed /= _LEAST_GAIN**2
-            candidate = self._candidate(failed)
+        price, misses = failed or proved, 0
+        while misses < round(_MISSES * self.task.effort) and not self._out_of_time():
+            price /= _LEAST_GAIN**2
+            candidate = self._candidate(price)
             is_smaller = candidate.data_bytes < self._best[0].data_bytes
             misses += not (is_smaller and self._judge(candidate, eps)[0])
         return self._best

@@ -7,7 +7,7 @@ from polyverify.arrays import Json
 from polyverify.claim_texts import required_text
 from polyverify.digits import below
 from polyverify.model import Model
-from polyverify.reports.document import Report, Section, Table, Tile, attempted, proved
+from polyverify.reports.document import Report, Section, Table, Tile, attempted, estimate, proved
 from polyverify.reports.kinds import certify, classes
 from polyverify.reports.pictures.search import budgets, size_curve
 from polyverify.reports.scope import scope
@@ -27,6 +27,12 @@ def size_tile(claim: Json) -> Tile:
     else:
         change = "fewer" if after < before else "more"
     return Tile("Size", proved(f"{before:,} → {after:,}"), f"numbers, {change}")
+
+
+def _bytes_tile(notes: Json) -> Tile:
+    """For integer code, whose size is in bytes."""
+    remark = f"bytes of data in int16, from {notes['bytes_before']:,} in float32"
+    return Tile("Size", estimate(notes["bytes_after"], ","), remark)
 
 
 def _minimality(claim: Json) -> Iterator[Section]:
@@ -77,7 +83,7 @@ def describe(bundle: Bundle) -> Report:
         certify.statement(claim, models[0], *_ROLES),
         scope(bundle, claim["box"], models[0].input_names, FILES),
         certify.tightness(claim, models[0]),
-        [*certify.tiles(claim), size_tile(claim)],
+        [*certify.tiles(claim), _bytes_tile(notes) if "bytes_after" in notes else size_tile(claim)],
         [str(notes["unchanged"])] if "unchanged" in notes else [],
         [
             *_requirements(claim, models[1]),
