@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.checker.claims.compress import GUARANTEES
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.network.strict_json import Rejected
 from polyverify.compression.compress import compress
@@ -272,6 +273,10 @@ def export(
     covered, not_covered = _SCOPES.get(job.dtype, _SCOPES[target])
     if job.where and job.dtype == "int16":
         covered = covered.replace("in the box", "in the box for which the function returns 0")
+    if earlier and GUARANTEES.keys() & earlier.keys():
+        not_covered += (
+            "; the compression's requirements and classes, which rounding may break by what it adds"
+        )
     notes |= draft.notes | {"covered": covered, "not_covered": not_covered}
     notes |= {"costs_before": asdict(model_costs(original)), "costs_after": asdict(draft.costs)}
     proof["compression"] = compression and compression.certificate["proof"]

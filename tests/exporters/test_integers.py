@@ -163,6 +163,13 @@ def test_cutting_the_box_tightens_the_bound_on_a_deep_network(quiet_floats):
     assert seen <= arithmetic_bound(result) < min(10 * seen, 0.9 * deviation(program, network).total)
 
 
+def test_each_input_is_refused_just_outside_its_integers(tmp_path):
+    result = integer_export("far from zero")
+    call, (least, greatest) = compiled(result, tmp_path), result.accepted.T
+    assert least[0] == -32768 and greatest[1] < 32767
+    assert call([least, greatest, [0, greatest[1] + 1]])[1].tolist() == [0, 0, 1]
+
+
 def test_the_code_has_no_float_division_or_library(tmp_path):
     write(result := integer_export("one input"), tmp_path)
     code = re.sub(r"/\*.*?\*/", "", result.files["model.c"].decode(), flags=re.S)

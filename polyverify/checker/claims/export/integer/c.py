@@ -78,8 +78,8 @@ int {name}(const int16_t *x, int16_t *y)
 """
 
 _LIMITS = """\
-    for (uint32_t i = 0; i < {inputs}; i++)
-        if ((uint16_t)((uint32_t)x[i] - {name}_limits[i].least) > {name}_limits[i].width)
+    for (uint32_t i = 0; i < {count}; i++)
+        if ((uint16_t)((uint32_t)x[{input}] - {name}_limits[i].least) > {name}_limits[i].width)
             return 1;
 """
 
@@ -121,10 +121,20 @@ _FANS = """\
 """
 
 _CLAMP = """\
-        const uint32_t first = (uint32_t)fan->first << 16, last = (((uint32_t)fan->length - 3) << 16) - 1;
-        position = position < first ? 0 : position - first;
-        position = position < last ? position : last;
+        if (fan->clamp) { /* 1 more than the first stored piece */
+            const uint32_t first = ((uint32_t)fan->clamp - 1) << 16;
+            const uint32_t last = (((uint32_t)fan->length - 3) << 16) - 1;
+            position = position < first ? 0 : position - first;
+            position = position < last ? position : last;
+        }
 """
+
+
+def _limits(program: IntegerProgram) -> list[dict[str, int]]:
+    """The inputs whose integers do not fill an int16; or all inputs, if numbering those would take more space."""
+    rows = [{"least": lo % ONE, "width": hi - lo} for lo, hi in program.accepted]
+    numbered = [row | {"input": i} for i, row in enumerate(rows) if row["width"] < ONE - 1]
+    return numbered if 3 * len(numbered) <= 2 * len(rows) else rows
 
 
 class IntegerSource:
@@ -132,7 +142,7 @@ class IntegerSource:
 
     def __init__(self, program: IntegerProgram, name: str, guard: IntegerGuard | None = None) -> None:
         self._program, self._name, self._guard = program, name, guard
-        self._limited = any(side != [-ONE // 2, ONE // 2 - 1] for side in program.accepted)
+        self._limits = _limits(program)
         self._clamped = any(fan.spline.clamped for fan in program.fans)
         self._linear = any(fan.spline.degree == 1 for fan in program.fans)
         self._tables = list(self._each_table())
@@ -144,10 +154,8 @@ class IntegerSource:
     def _each_table(self) -> Iterator[tuple[str, int]]:
         """Each table's text and bytes."""
         program, name, inputs = self._program, self._name, self._program.inputs
-        if self._limited:
-            yield struct_table(
-                f"{name}_limit", [{"least": lo % ONE, "width": hi - lo} for lo, hi in program.accepted]
-            )
+        if self._limits:
+            yield struct_table(f"{name}_limit", self._limits)
         biases = [f"{bias}u" for bias in program.biases]
         yield array("uint32_t", f"{name}_biases", biases, 8), 4 * len(biases)
         outputs = [{"node": j - inputs, "shift": program.grids[j].output_shift} for j in program.outputs]
@@ -157,7 +165,7 @@ class IntegerSource:
         splines = [fan.spline for fan in program.fans]
         fans = [
             {"source": own.source, "scale": own.scale, "length": own.length, "edges": len(own.targets)}
-            | ({"first": own.first} if self._clamped else {})
+            | ({"clamp": own.first + 1 if own.clamped else 0} if self._clamped else {})
             | ({"degree": own.degree} if self._linear else {})
             for own in splines
         ]
@@ -183,12 +191,13 @@ class IntegerSource:
             clamp=_CLAMP if self._clamped else "",
             if_cubic="fan->degree == 1 ? 0 : " if self._linear else "",
         )
+        limited = "i" if len(self._limits) == program.inputs else f"{self._name}_limits[i].input"
         return _SOURCE.format(
             **names,
             tables="\n".join(text for text, _ in self._tables),
             nodes=len(program.biases),
             outputs=len(program.outputs),
-            limits=_LIMITS.format(**names) if self._limited else "",
+            limits=_LIMITS.format(**names, count=len(self._limits), input=limited) if self._limits else "",
             guard=f"    if (!{self._guard.text})\n        return 1;\n" if self._guard else "",
             fans=fans if program.fans else "    (void)x;\n",
         )
