@@ -165,7 +165,7 @@ class RowSearch:
         names = [f"row {own.row}: {name}" for name in own.demands.quantities]
         lo, hi = self._inner_boxes(rows, radii[rows])
         inner, measure = np.vstack([lo, hi]).T, self._measure(own.demands)
-        record = _WithinBox(measure.values, inner, self._near.rows[rows])
+        record = Record(measure.values, inner, self._near.rows[rows])
 
         def open_goals() -> Floats:
             return np.full(len(goals), np.inf) if (record.best > own.limits).any() else goals
@@ -184,10 +184,3 @@ class RowSearch:
         elif (record.best > own.limits).any():
             point = record.at[(record.best - own.limits).argmax()]
             decisions.witnesses |= self._confirmed({own.row: point}, radii)
-
-
-class _WithinBox(Record):
-    """A record whose points are moved into its box, which is a little smaller than the one that is split."""
-
-    def offer(self, points: Floats) -> Floats:
-        return super().offer(np.clip(points, *self.box.T))

@@ -29,6 +29,7 @@ class Record:
         return np.where(np.isfinite(values), values, -np.inf)
 
     def offer(self, points: Floats) -> Floats:
+        points = np.clip(points, *self.box.T)  # a proof's boxes also hold the decimals of the ends
         values = self._values(points)
         if len(points):
             better = values.max(axis=1) > self.best

@@ -174,3 +174,16 @@ def test_the_first_layer_s_ranges_are_exact():
         bounds = program.root.bounds(program.views[0][3 + row])
         assert bounds.hi[0] == pytest.approx(sum(layer.fan(i, x)[:, row].max() for i in range(3)), abs=1e-5)
         assert bounds.lo[0] == pytest.approx(sum(layer.fan(i, x)[:, row].min() for i in range(3)), abs=1e-5)
+
+
+def test_the_value_at_a_point_stays_narrow_through_many_layers():
+    model = smooth_kan([2, *[3] * 15, 1], grid=12)
+    points = np.random.default_rng(0).uniform(-1, 1, (3, 2))
+    values = Network(model.content).values(points)
+    assert (values[-1].hi - values[-1].lo).max() < 1e-8
+    for column, point in enumerate(points):
+        # Moving the inputs makes the enclosures wide enough for the mean value theorem from the first layer on.
+        wide = Network(model.content).values(Interval(point[None], point[None] + 1e-6))
+        for node, value in enumerate(model.values(point[None] + 9e-7)[:, 0]):
+            assert wide[node].lo[0] <= value <= wide[node].hi[0]
+        assert values[-1].lo[column] <= model(point[None])[0, 0] <= values[-1].hi[column]

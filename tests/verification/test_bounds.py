@@ -9,6 +9,7 @@ import polyverify
 from polyverify import InputError, Region
 from polyverify.model import BSpline, Function, Pieces, Term
 from polyverify.search.sampling import random_points
+from polyverify.search.witness import Record
 from polyverify.verification.requirements import claim_entries, parse_requirement
 from tests.networks import exact_nodes, exact_outputs, gated, odd_network, one_edge, smooth_kan, with_term
 
@@ -60,6 +61,14 @@ def test_an_unused_input_and_a_fixed_one():
     first = replace(model.layers[0], terms=model.layers[0].terms[2:])
     result = polyverify.bounds(replace(model, layers=(first, model.layers[1])), box="-1:1,-1:1,0.5:0.5")
     assert result.monotone[0][0] == "constant" and result.outputs[0].argmax[2] == 0.5
+
+
+def test_a_witness_keeps_to_ends_that_no_float_holds():
+    """A proof's box is one float wider there, and the search looks into that box."""
+    record = Record(lambda x: x.T, np.array([[0.0, 0.1]]), np.zeros((1, 1)))
+    beyond = np.nextafter([[0.1]], 1)
+    record.explore(beyond, beyond, thorough=False)
+    assert record.at.tolist() == [[0.1]]
 
 
 def test_a_hard_gate_is_bounded_across_its_jump():

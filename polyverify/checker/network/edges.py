@@ -13,6 +13,7 @@ from polyverify.checker.network.bases import Basis, BSpline, Function, read_basi
 from polyverify.checker.network.strict_json import Json, indices, integer, reals, require
 
 ONE, ZERO = Fraction(1), Fraction(0)
+_NARROW = 2.0**-40  # tuned: an interval below this relative radius is not worth a second look
 
 
 def mapped(x: Interval, a: Fraction, b: Fraction) -> Interval:
@@ -85,9 +86,20 @@ class Term:
         first, last = self.basis.piece(u.lo), self.basis.piece(u.hi)
         hull = Interval(np.inf, -np.inf)
         for step in range(int((last - first).max(initial=0)) + 1):
-            edges = self.weigh(*self.basis.expand(np.minimum(first + step, last), u, 0))
-            hull = hull.hull(edges[0].range())
+            hull = hull.hull(self._on_pieces(np.minimum(first + step, last), u))
         return Interval(hull.lo.T, hull.hi.T).only(u.defined[:, None])
+
+    def _on_pieces(self, piece: Ints, u: Interval) -> Interval:
+        """The formulas of some pieces on intervals of the basis's argument, shape (edges, n)."""
+        plain = self.weigh(*self.basis.expand(piece, u, 0))[0].range()
+        centre, radius = u.ball()
+        # Basis functions widen an interval one by one, and layers multiply that. The mean value theorem does not.
+        wide = radius > _NARROW * np.maximum(np.abs(centre), 1)
+        if self.basis.size == 1 or not wide.any():
+            return plain
+        middle = self.weigh(*self.basis.expand(piece, Interval(centre), 0))[0].range()
+        slopes = self.weigh(*self.basis.expand(piece, u, 1))[1].range()
+        return plain.narrowed((middle + slopes * Interval(-radius, radius)).only(wide))
 
 
 def targets_of(terms: Iterable[Term]) -> Ints:
