@@ -58,9 +58,10 @@ def test_an_eps_below_the_compressions_bound_is_refused():
 
 
 def test_the_header_lists_what_reading_assumed():
-    origin = Origin(assumptions=("accepted guess: the base is SiLU */",))
+    origin = Origin(assumptions=("accepted guess: the base is SiLU */",), training=("test RMSE 0.1",))
     header = export(replace(source("constant"), origin=origin)).files["model.h"].decode()
     assert "the base is SiLU <U+002A>/" in header
+    assert "test RMSE" not in header  # a record of training is no assumption
 
 
 @pytest.mark.slow

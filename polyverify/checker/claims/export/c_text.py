@@ -17,9 +17,14 @@ def comment(text: str, unsafe: str = r"[^\w .,()\[\]+-]") -> str:
     return re.sub(unsafe, lambda found: f"<U+{ord(found[0]):04X}>", text, flags=re.ASCII)
 
 
+def reading_assumptions(original: Json) -> list[str]:
+    """What reading the original had to assume. The file's record of its training is no assumption."""
+    return [text for text in original["origin"]["assumptions"] if not text.startswith("training: ")]
+
+
 def assumed_lines(original: Json) -> Iterator[str]:
     """A header's lines on how the original was read."""
-    if assumptions := original["origin"]["assumptions"]:
+    if assumptions := reading_assumptions(original):
         yield " *\n * The bound is about the original as it was read, which assumes that:"
         yield from (" *   - " + comment(text, r"[^ -~]|[*?\\]") for text in assumptions)
 

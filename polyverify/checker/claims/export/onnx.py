@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.checker.arithmetic.interval import Floats
+from polyverify.checker.claims.export.c_text import reading_assumptions
 from polyverify.checker.claims.export.program import NEAR_GATE, OUTSIDE, Code, Table, Tables
 from polyverify.checker.network.formula import Step
 from polyverify.checker.network.strict_json import Json
@@ -183,7 +184,7 @@ def print_onnx(code: Code, claim: Json, original: Json) -> dict[str, bytes]:
         (12, _signature("status", _TYPES["int32"])),
     )
     remarks = {"polyverify.bound": repr(claim["bound"])}
-    if claim["inputs"] == "rounded" and (assumptions := original["origin"]["assumptions"]):
+    if claim["inputs"] == "rounded" and (assumptions := reading_assumptions(original)):
         remarks["polyverify.assumed"] = json.dumps(assumptions)
     metadata = ((14, _message((1, key), (2, text))) for key, text in remarks.items())
     opset = _message((1, ""), (2, OPSET))
