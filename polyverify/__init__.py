@@ -11,22 +11,28 @@ if TYPE_CHECKING:
     from polyverify.errors import InputError as InputError
     from polyverify.exporters.export import export as export
     from polyverify.gates.audit import audit as audit
-    from polyverify.gates.region import Region as Region
     from polyverify.model import Model as Model
+    from polyverify.model.region import Region as Region
     from polyverify.partitioning.regions import regions as regions
     from polyverify.readers.load import load as load
     from polyverify.spaces.space import space as space
+    from polyverify.training.result import Trained as Trained
     from polyverify.training.train import train as train
+    from polyverify.verification.bounds import Bounds as Bounds
     from polyverify.verification.bounds import bounds as bounds
     from polyverify.verification.certify import certify as certify
+    from polyverify.verification.distance import Distance as Distance
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `check` loads the checker and nothing else.
 _HOMES = {
+    "Bounds": "verification.bounds",
+    "Distance": "verification.distance",
     "InputError": "errors",
     "Model": "model",
-    "Region": "gates.region",
+    "Region": "model.region",
+    "Trained": "training.result",
     "audit": "gates.audit",
     "bounds": "verification.bounds",
     "certify": "verification.certify",

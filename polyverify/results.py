@@ -18,7 +18,6 @@ from polyverify.errors import InputError
 from polyverify.escaping import printable
 from polyverify.headlines import headline, remarks_in
 from polyverify.model import Model
-from polyverify.model.native import from_json
 from polyverify.progress import Progress, silent
 from polyverify.stamps import stamped
 from polyverify.storage import PathLike, write_folder
@@ -102,7 +101,7 @@ class Bundle:
         )
 
     def model(self, name: str) -> Model:
-        return from_json(json.loads(self.files[name]))
+        return Model.from_json(json.loads(self.files[name]))
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         certificate = _encode(self.certificate)

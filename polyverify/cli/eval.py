@@ -15,14 +15,13 @@ from polyverify.arrays import Bools, Floats, Ints
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import say, warn
+from polyverify.data.formats import table_file
 from polyverify.data.points import read_points
 from polyverify.digits import exact
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.model import Model
-from polyverify.readers.paths import listing
-from polyverify.readers.tables import table_file
+from polyverify.model.extrapolation import seen_ranges
 from polyverify.storage import require_free_file, write_file
-from polyverify.verification.extrapolation import seen_ranges
 
 _BLOCK_ROWS = 10_000
 _SLACK = 1e-6  # of a range, since grids are often stored in float32
@@ -99,7 +98,7 @@ def command(
             "remove that point."
         )
     if table.names != model.input_names:
-        warn(f"inputs: the columns {listing(list(table.names))}")
+        warn(f"inputs: the columns {listing(table.names)}")
     for assumption in model.origin.assumptions:
         warn(f"assumed: {assumption}")
     for note in table.notes:

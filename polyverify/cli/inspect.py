@@ -6,12 +6,12 @@ from polyverify.claim_texts import spelled_condition
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.terminal import Lines, finish
+from polyverify.errors import listing
 from polyverify.model import Function, Model, Term
 from polyverify.model.boxes import box_text
 from polyverify.model.conditions import conjuncts
 from polyverify.readers.guesses import open_guesses
 from polyverify.readers.heads import find_head
-from polyverify.readers.paths import listing
 
 _LONGEST_BOX = 400
 
@@ -34,8 +34,8 @@ def _lines(model: Model) -> Lines:
     yield "format", model.origin.format
     yield from (("file", f"{name} (SHA-256 {digest[:12]})") for name, digest in model.origin.files)
     yield "widths", " -> ".join(map(str, model.widths))
-    yield "inputs", listing(list(model.input_names))
-    yield "outputs", listing(list(model.output_names))
+    yield "inputs", listing(model.input_names)
+    yield "outputs", listing(model.output_names)
     yield "terms", ", ".join(f"{count} {family}" for family, count in _terms(model).items()) or "none"
     yield "numbers", str(model.numbers)
     if model.box is None:

@@ -9,9 +9,9 @@ import typer
 from polyverify.cli import options
 from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.terminal import Lines, finish, progress_bar
+from polyverify.data.formats import table_file
 from polyverify.digits import above, below, exact, point_text
 from polyverify.errors import InputError
-from polyverify.readers.tables import table_file
 from polyverify.storage import require_free_file
 from polyverify.training.result import MEASURED_ROWS, Symbolic, Trained
 from polyverify.training.settings import Settings

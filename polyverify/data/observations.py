@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
+from polyverify.data.files import MAX_TEXT_BYTES, read_bytes
+from polyverify.data.formats import open_sheet, table_file
 from polyverify.data.points import input_columns
 from polyverify.data.sheet import Sheet, find_column
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.model import Model
 from polyverify.model.names import find_name
-from polyverify.readers.files import MAX_TEXT_BYTES, read_bytes
-from polyverify.readers.paths import listing
-from polyverify.readers.tables import open_sheet, table_file
 from polyverify.storage import PathLike
 
 TargetLike = str | Sequence[str] | ArrayLike
@@ -59,7 +58,7 @@ def _matched_outputs(columns: Sequence[str], y: Floats, model: Model) -> tuple[i
     if len(columns) == 1 and np.isin(y, np.arange(count)).all():
         return None
     raise InputError(
-        f"The targets ({listing(list(columns))}) do not match the outputs ({listing(list(model.output_names))}); "
+        f"The targets ({listing(columns)}) do not match the outputs ({listing(model.output_names)}); "
         f"give one target for each output, or one column of classes from 0 to {count - 1}."
     )
 

@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 
 from polyverify.arrays import Floats
+from polyverify.data.formats import open_sheet
 from polyverify.data.sheet import Sheet, Table, default_names, find_column
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.model import Model
 from polyverify.model.boxes import rows_box
 from polyverify.model.names import name_key
-from polyverify.readers.paths import listing
-from polyverify.readers.tables import open_sheet
 from polyverify.storage import PathLike
 
 _OUTPUT_NAME = re.compile(r"(y|z|f|targets?|labels?|outputs?|out|response) ?\d*")
@@ -45,11 +44,11 @@ def input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
             if len(columns) - len(outputs) == model.inputs < len(columns):
                 return [column for column in columns if column not in outputs]
     if len(columns) != expected:
-        held = f"{len(keys)} columns ({listing(list(sheet.names))})"
+        held = f"{len(keys)} columns ({listing(sheet.names)})"
         needed = f"{model.inputs} inputs" + (f" and {len(model.outputs)} outputs" if with_outputs else "")
         raise InputError(
             f"{sheet.source} has {held} for a model with {needed}; "
-            f"keep just those, or head the inputs' columns {listing(list(model.input_names))}."
+            f"keep just those, or head the inputs' columns {listing(model.input_names)}."
         )
     return columns[: model.inputs]
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.model.names import name_key
-from polyverify.readers.paths import listing
 
 MAX_CELLS = 50_000_000
 MAX_ARRAY_CELLS = 100_000_000  # cheaper than cells of text
@@ -21,7 +20,7 @@ def find_column(names: Sequence[str], name: str) -> int:
     matches = [i for i, known in enumerate(names) if known == name]
     matches = matches or [i for i, known in enumerate(names) if name_key(known) == name_key(name)]
     if not matches:
-        raise InputError(f"The table has no column {name!r}; its columns are {listing(list(names), 20)}.")
+        raise InputError(f"The table has no column {name!r}; its columns are {listing(names, 20)}.")
     if len(matches) > 1:
         raise InputError(f"The table has {len(matches)} columns named {name!r}; rename them to differ.")
     return matches[0]

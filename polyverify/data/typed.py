@@ -10,9 +10,9 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from polyverify.arrays import Floats
+from polyverify.data.files import parsing
 from polyverify.data.sheet import Sheet, default_names, require_table_size
 from polyverify.errors import InputError
-from polyverify.readers.files import parsing
 
 Array = NDArray[Any]
 

@@ -6,13 +6,12 @@ from contextlib import suppress
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
+from polyverify.data.files import parsing
 from polyverify.data.grid import CellGrid
 from polyverify.data.layout import NoNumbers
 from polyverify.data.records import read_records
 from polyverify.data.sheet import Sheet
-from polyverify.errors import InputError
-from polyverify.readers.files import parsing
-from polyverify.readers.paths import listing
+from polyverify.errors import InputError, listing
 
 _LEAST_ROWS = 3  # a worksheet with fewer rows of numbers is taken for notes, if another has more
 

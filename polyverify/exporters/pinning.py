@@ -8,7 +8,6 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.export.pins import disturbed, disturbed_box
 from polyverify.exporters.job import Job
 from polyverify.model import Model, Pieces
-from polyverify.model.native import from_json
 from polyverify.progress import staged
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import twin_links
@@ -27,7 +26,7 @@ def jump_sources(model: Model) -> list[int]:
 
 
 def _disturbed(model: Model, pins: Mapping[int, float], added: bool = True) -> Model:
-    return from_json(disturbed(model.content, list(pins), added)[0])
+    return Model.from_json(disturbed(model.content, list(pins), added)[0])
 
 
 def disturbed_choices(model: Model, box: Floats, points: Floats, pins: Mapping[int, float]) -> Json:

@@ -14,13 +14,13 @@ from polyverify.checker.claims.audit.subject import split_gate
 from polyverify.checker.network.formula import read_steps
 from polyverify.errors import InputError
 from polyverify.gates.examination import Examination, Setting
-from polyverify.gates.region import DEFAULT_KAPPA, Region, gate_of
 from polyverify.gates.result import Audit
 from polyverify.gates.timer import Timer
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import BoxLike, as_box, parse_box
 from polyverify.model.expressions import parse_formula, variables
 from polyverify.model.formula import part
+from polyverify.model.region import DEFAULT_KAPPA, Region, gate_of
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.results import Bundle
 from polyverify.verification.scope import RowsLike, Scope

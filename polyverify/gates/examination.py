@@ -23,13 +23,13 @@ from polyverify.gates.measures import count_components, enclose_volume, trivial_
 from polyverify.gates.probes import Probe
 from polyverify.gates.reach import PASSES_TO_START, Reach, enclose_blur, enclose_reach, least_kappa
 from polyverify.gates.recognition import Recogniser
-from polyverify.gates.region import DEFAULT_KAPPA
 from polyverify.gates.relations import Relations
 from polyverify.gates.rescaling import remedy
 from polyverify.gates.saturation import Peak, find_peak
 from polyverify.gates.timer import Timer
 from polyverify.gates.wording import shortfall
 from polyverify.model import Formula
+from polyverify.model.region import DEFAULT_KAPPA
 from polyverify.progress import Progress
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.trees import SINGLE_LEAF

@@ -8,13 +8,14 @@ import numpy as np
 from polyverify import digits
 from polyverify.arrays import Floats, Json
 from polyverify.gates.probes import Probe
-from polyverify.gates.region import DEFAULT_KAPPA
 from polyverify.gates.saturation import Peak
 from polyverify.model import Formula
 from polyverify.model.boxes import box_text
-from polyverify.model.expressions import MAX_LENGTH, formula_text
+from polyverify.model.expressions import formula_text
 from polyverify.model.formula import Steps, operands, part
 from polyverify.model.names import identifiers
+from polyverify.model.notation import MAX_LENGTH
+from polyverify.model.region import DEFAULT_KAPPA
 
 _BOOLEAN = ("and", "or", "not")
 _STEP = 2.0**-7  # of the box's sides: the distance over which a constraint's slope is measured

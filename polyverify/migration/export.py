@@ -18,7 +18,7 @@ from polyverify.exporters.pykan_files import print_pykan
 from polyverify.exporters.rounding import Plan
 from polyverify.migration.inequalities import upgrade_distance
 from polyverify.migration.pykan_program import native_content, read_layers
-from polyverify.model.native import from_json
+from polyverify.model import Model
 from polyverify.progress import NEVER, silent
 
 
@@ -56,7 +56,7 @@ def _checkpoint_proof(certificate: Json, files: Mapping[str, bytes]) -> Json:
 def _pinned_proof(certificate: Json, files: Mapping[str, bytes]) -> Json:
     """Pins were part of the tree's own bound. Prove the same program again, with a distance claim for them."""
     proof, box, bounds = certificate["proof"], np.array(certificate["box"]), np.array(certificate["bounds"])
-    original, model = (from_json(parse(files[name])) for name in ("original.json", "compressed.json"))
+    original, model = (Model.from_json(parse(files[name])) for name in ("original.json", "compressed.json"))
     compression, dtype, name = (certificate[key] for key in ("compression", "dtype", "name"))
     job = Job(original, model, box, compression, bounds, dtype, name, NEVER, silent)
     plan = Plan(

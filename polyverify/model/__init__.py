@@ -2,8 +2,10 @@
 
 from polyverify.model.bases import Basis, BSpline, Chebyshev, Clamped, Function, Pieces, Piecewise, Radial
 from polyverify.model.formula import Formula
-from polyverify.model.layers import Affine, Edge, Layer, Product, Standardise, Sum, Term
-from polyverify.model.network import Graph, Model, Origin
+from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
+from polyverify.model.model import Graph, Model
+from polyverify.model.network import Origin
+from polyverify.model.terms import Edge, Term
 
 __all__ = [
     "Affine",

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model.decimals import Exact, exact_value, stored
+from polyverify.model.model import Model
 from polyverify.model.names import find_name
-from polyverify.model.network import Model
 
 BoxLike = str | Mapping[str, Sequence[float]] | Sequence[Sequence[Fraction]] | ArrayLike
 Side = tuple[Exact, Exact]

@@ -11,10 +11,11 @@ from numpy.polynomial import Polynomial
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model.bases import Chebyshev, Function, Piecewise, Radial
-from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, Term
+from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
 from polyverify.model.names import identifiers
-from polyverify.model.network import Model
+from polyverify.model.network import FeedForward
 from polyverify.model.symbolic import FUNCTIONS, symbols, to_sympy
+from polyverify.model.terms import Term
 
 _ALL_DIGITS = 17
 _DIGITS = (4, 5, 6, 8, 11, 14)  # tried in turn
@@ -125,7 +126,7 @@ class _Writer:
         return fraction if fraction.q <= 100 else self.number(value)
 
 
-def _node_symbols(model: Model) -> list[Any]:
+def _node_symbols(model: FeedForward) -> list[Any]:
     """The inputs' names, then h0, h1, ... with as many h's as it takes to differ from the model's own names."""
     letter = "h"
     names = [*identifiers(model.input_names), *identifiers(model.output_names, "y")]
@@ -136,14 +137,14 @@ def _node_symbols(model: Model) -> list[Any]:
     )
 
 
-def _definitions(model: Model, writer: _Writer) -> dict[Any, Any]:
+def _definitions(model: FeedForward, writer: _Writer) -> dict[Any, Any]:
     """Each node after the inputs, in terms of the symbols of earlier ones."""
     nodes = _node_symbols(model)
     expressions = [expression for layer in model.layers for expression in writer.layer(layer, nodes)]
     return dict(zip(nodes[model.inputs :], expressions, strict=True))
 
 
-def _is_close(model: Model, writer: _Writer, x: Floats) -> bool:
+def _is_close(model: FeedForward, writer: _Writer, x: Floats) -> bool:
     """Whether the rounded constants keep every output within the tolerance at the points where it is defined."""
     nodes = _node_symbols(model)
     values = dict(zip(nodes, x.T, strict=False))
@@ -159,7 +160,7 @@ def _is_close(model: Model, writer: _Writer, x: Floats) -> bool:
     return bool(defined.any() and (errors <= _TOLERANCE * np.ptp(exact[defined], axis=0)).all())
 
 
-def _shortest_digits(model: Model, nested: bool) -> int:
+def _shortest_digits(model: FeedForward, nested: bool) -> int:
     """The fewest digits that keep the outputs on a sample of the box. Without a box, all of them."""
     box = model.grid_box() if model.box is None else model.box
     if box is None:
@@ -168,7 +169,7 @@ def _shortest_digits(model: Model, nested: bool) -> int:
     return next((digits for digits in _DIGITS if _is_close(model, _Writer(digits, nested), x)), _ALL_DIGITS)
 
 
-def _require_short(model: Model) -> None:
+def _require_short(model: FeedForward) -> None:
     """A node is written again wherever it is read, so the length multiplies from layer to layer."""
     lengths = [1] * model.inputs
     for layer in model.layers:
@@ -192,7 +193,7 @@ def _require_short(model: Model) -> None:
         )
 
 
-def as_sympy(model: Model, digits: int | None, steps: bool) -> Any:
+def as_sympy(model: FeedForward, digits: int | None, steps: bool) -> Any:
     """What `Model.sympy` returns."""
     if digits is not None and not 1 <= digits <= _ALL_DIGITS:
         raise InputError(f"The number of digits is {digits}; give one from 1 to {_ALL_DIGITS}.")

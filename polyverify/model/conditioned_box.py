@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
 from polyverify.model.conditions import Condition, holds, renumbered, variables_of
-from polyverify.model.network import Model
+from polyverify.model.model import Model
 from polyverify.model.stored_conditions import condition_from
 
 _WALK_STEPS = 9

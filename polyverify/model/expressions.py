@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 from polyverify.errors import InputError
 from polyverify.model.formula import MAX_EXPONENT, Formula, Step, Steps, operands
 from polyverify.model.functions import FUNCTIONS
-from polyverify.model.notation import MAX_LENGTH as MAX_LENGTH
-from polyverify.model.notation import fail, syntax
+from polyverify.model.notation import MAX_LENGTH, fail, syntax
 from polyverify.model.variables import PI, Variables
 
 if TYPE_CHECKING:

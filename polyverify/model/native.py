@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,14 +10,16 @@ from polyverify.arrays import Floats, Json
 from polyverify.errors import InputError
 from polyverify.model.bases import Basis, BSpline, Chebyshev, Clamped, Function, Pieces, Radial
 from polyverify.model.formula import Formula
-from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, Term
-from polyverify.model.network import Model, Origin
+from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
+from polyverify.model.network import FeedForward, Origin
 from polyverify.model.stored_conditions import condition_from, stored_conditions
+from polyverify.model.terms import Term
 
 FORMAT = "polyverify-model"
 VERSION = 1
 TRAINING = "training: "  # marks the record of training among the assumptions, the one list of free text
 
+_Model = TypeVar("_Model", bound=FeedForward)
 _BASES: dict[str, type[Basis]] = {
     kind.__name__.lower(): kind for kind in (BSpline, Clamped, Pieces, Function, Radial, Chebyshev)
 }
@@ -28,7 +30,7 @@ _KEYS = {
 }
 
 
-def to_json(model: Model) -> Json:
+def to_json(model: FeedForward) -> Json:
     knots: dict[float, int] = {}
     layers = [_write_layer(layer, knots) for layer in model.layers]
     return {
@@ -104,7 +106,8 @@ def _is_uniform(basis: Clamped) -> bool:
         return False
 
 
-def from_json(content: Json) -> Model:
+def from_json(content: Json, kind: type[_Model]) -> _Model:
+    """The model, of the class `kind`, that a file's JSON describes."""
     if content.get("format") != FORMAT:
         raise InputError("This JSON is no polyverify model; give a model file.")
     version = content.get("version")
@@ -123,7 +126,7 @@ def from_json(content: Json) -> Model:
             raise KeyError(min(unknown)[:40])
         knots, origin = _reals(content["knots"]).tolist(), content["origin"]
         texts = _texts(origin["assumptions"])
-        return Model(
+        return kind(
             inputs=_typed(content["inputs"], int),
             layers=tuple(_read_layer(layer, knots) for layer in content["layers"]),
             outputs=_indices(content["outputs"]),

@@ -1,22 +1,17 @@
-"""The immutable model, and a builder for it."""
+"""The nodes and layers of a model, and their values and derivatives in floating point."""
 
-import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from polyverify.arrays import Floats, Ints, Json
+from polyverify.arrays import Floats, Ints
 from polyverify.errors import InputError
 from polyverify.model.bases import BSpline, Clamped, Function, Pieces, Radial
-from polyverify.model.conditions import Condition, condition_text, conjuncts, holds, variables_of
-from polyverify.model.formula import Formula
-from polyverify.model.frames import as_rows
-from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, frozen_array
-from polyverify.storage import PathLike, write_file
+from polyverify.model.conditions import Condition, variables_of
+from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
+from polyverify.model.terms import frozen_array
 
 MAX_NODES = 1_000_000
 _CHUNK_VALUES = 1 << 20  # tuned: node values held at once during a call
@@ -36,12 +31,11 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class FeedForward:
     """A graph whose nodes are numbered in order: the inputs, then each layer's.
 
-    `box` is the default input box, shape (inputs, 2). A `confined` model refuses inputs outside it, and
-    those that fail its condition `where`, if it has one.
-    `rows` are the input rows that reading came across, shape (n, inputs); they are not saved with the model.
+    It has the fields of `Model`, which documents them. The translations to a file, to SymPy and to torch need
+    no more than this, and `Model` adds them as methods.
     """
 
     inputs: int
@@ -191,87 +185,6 @@ class Model:
         rows, step = list(self.outputs if nodes is None else nodes), max(256, _CHUNK_VALUES // self.nodes)
         return np.vstack([self.values(x[i : i + step])[rows].T for i in range(0, max(len(x), 1), step)])
 
-    def __call__(self, x: ArrayLike, clamp: bool = False) -> Floats:
-        """Map (n, inputs) to (n, outputs). With `clamp`, move each point into the box first.
-
-        The columns of a data frame are matched to the inputs by name.
-        """
-        try:
-            points = as_rows(x, self.input_names)
-        except InputError:
-            raise
-        except (TypeError, ValueError):
-            raise InputError(
-                f"The points are no numbers; give an array of shape (n, {self.inputs})."
-            ) from None
-        if points.ndim != 2 or points.shape[1] != self.inputs:
-            raise InputError(
-                f"The points have shape {points.shape}; give an array of shape (n, {self.inputs})."
-            )
-        if not np.isfinite(points).all():
-            row = np.argmin(np.isfinite(points).all(axis=1))
-            raise InputError(f"Point {row + 1} holds NaN or infinity; remove it or fill it in.")
-        if clamp or self.confined:
-            if self.box is None:
-                raise InputError("The model has no box to clamp to; call it without clamping.")
-            inside = np.clip(points, self.box[:, 0], self.box[:, 1])
-            if not clamp and (inside != points).any():
-                row, column = np.argwhere(inside != points)[0]
-                raise InputError(
-                    f"Point {row + 1} has {self.input_names[column]} = {points[row, column]}, outside the "
-                    f"model's box {self.box[column].tolist()}; stay inside it or clamp (--clamp, clamp=True)."
-                )
-            points = inside
-        self._require_conditions(points)
-        return self.evaluate(points)
-
-    def _require_conditions(self, points: Floats) -> None:
-        for part in conjuncts(self.where):
-            if not (met := holds(part, points.T)).all():
-                raise InputError(
-                    f"Point {met.argmin() + 1} is outside the model's domain, since it fails "
-                    f"{condition_text(part, self.input_names, ())[:300]}; leave it out, as clamping cannot mend that."
-                )
-
-    @cached_property
-    def content(self) -> Json:
-        """The native file's JSON. Shared between callers: do not change it."""
-        from polyverify.model.native import to_json
-
-        return to_json(self)
-
-    @cached_property
-    def numbers(self) -> int:
-        """The size: how many reals the native file holds, its domain aside."""
-        return _count_reals(self.content | {"box": None, "where": None})
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(self.content, separators=(",", ":"), allow_nan=False).encode()
-
-    def save(self, path: PathLike, overwrite: bool = False) -> None:
-        write_file(path, self.to_bytes(), overwrite)
-
-    def sympy(self, digits: int | None = None, steps: bool = False) -> Any:
-        """A SymPy expression for each output or, with `steps`, an equation for each node.
-
-        Constants have `digits` significant digits: by default the fewest that keep a sample of the box
-        within 0.01% of each output's span. That is a measurement, and no bound.
-        """
-        from polyverify.model.closed_form import as_sympy
-
-        return as_sympy(self, digits, steps)
-
-    def to_torch(self) -> Any:
-        """A `torch.nn.Module` in float64, whose parameters are the coefficients. Its `to_model()` leads back."""
-        try:
-            from polyverify.model.torch_module import TorchModel
-        except ModuleNotFoundError as error:
-            raise InputError(f"to_torch needs {error.name}; install it with pip install torch.") from None
-        return TorchModel(self)
-
-    def __repr__(self) -> str:
-        return f"Model(widths={self.widths}, numbers={self.numbers}, format={self.origin.format!r})"
-
 
 def _is_fixed(layer: Sum) -> bool:
     has_plain_bias = layer.bias is None or bool(np.isin(layer.bias, (-1, 1)).all())
@@ -279,50 +192,3 @@ def _is_fixed(layer: Sum) -> bool:
         isinstance(term.basis, Function | Pieces) and np.isin(term.weights, (-1, 0, 1)).all()
         for term in layer.terms
     )
-
-
-def _count_reals(content: Any) -> int:
-    if isinstance(content, dict):
-        content = list(content.values())
-    return sum(map(_count_reals, content)) if isinstance(content, list) else isinstance(content, float)
-
-
-def _renumbered(layer: Layer, numbers: Sequence[int]) -> Layer:
-    """The same layer, reading node `numbers[i]` wherever it read node i."""
-    match layer:
-        case Sum():
-            terms = (replace(term, source=numbers[term.source]) for term in layer.terms)
-            return replace(layer, terms=tuple(terms))
-        case Product():
-            return Product(tuple(tuple(numbers[node] for node in group) for group in layer.groups))
-        case Formula():
-            return layer.renumbered(numbers)
-    return replace(layer, sources=tuple(numbers[node] for node in layer.sources))
-
-
-class Graph:
-    """Builds a model layer by layer, and keeps count of the nodes."""
-
-    def __init__(self, inputs: int) -> None:
-        self.inputs = tuple(range(inputs))
-        self._layers: list[Layer] = []
-        self._nodes = inputs
-
-    def add(self, layer: Layer) -> tuple[int, ...]:
-        """Append a layer and give the numbers of its nodes. An identity map adds nothing."""
-        if isinstance(layer, Affine) and (layer.scale == 1).all() and not layer.bias.any():
-            return layer.sources
-        self._layers.append(layer)
-        self._nodes += layer.width
-        return tuple(range(self._nodes - layer.width, self._nodes))
-
-    def embed(self, model: Model, sources: Sequence[int]) -> tuple[int, ...]:
-        """Append a whole model that reads `sources` as its inputs, and give the nodes of its outputs."""
-        numbers = list(sources)
-        for layer in model.layers:
-            numbers += self.add(_renumbered(layer, numbers))
-        return tuple(numbers[node] for node in model.outputs)
-
-    def model(self, outputs: Sequence[int], **details: Any) -> Model:
-        """`details` are the other fields of `Model`."""
-        return Model(len(self.inputs), tuple(self._layers), tuple(map(int, outputs)), **details)

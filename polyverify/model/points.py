@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model.network import Model
+from polyverify.model.model import Model
 
 
 def parse_point(text: str, option: str, names: Sequence[str]) -> list[float]:

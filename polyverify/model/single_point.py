@@ -5,16 +5,13 @@ are those of `Term`, so a point gives the same result alone as in a batch.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.model.bases import Basis, Function, Piecewise
 from polyverify.model.functions import FUNCTIONS
-
-if TYPE_CHECKING:
-    from polyverify.model.layers import Term
+from polyverify.model.terms import Term
 
 Shares = Callable[[Floats], Floats]  # from every node's value to the value of each edge of some terms
 
@@ -26,12 +23,12 @@ def _kind(basis: Basis) -> Hashable:
     return basis.name if isinstance(basis, Function) else None
 
 
-def _owners(terms: Sequence["Term"]) -> Ints:
+def _owners(terms: Sequence[Term]) -> Ints:
     """For each edge, the place of its term."""
     return np.repeat(np.arange(len(terms)), [len(term.targets) for term in terms])
 
 
-def _piecewise_shares(terms: Sequence["Term"], bases: Sequence[Piecewise]) -> Shares:
+def _piecewise_shares(terms: Sequence[Term], bases: Sequence[Piecewise]) -> Shares:
     sources = np.array([term.source for term in terms])
     breaks = np.array([basis.breaks for basis in bases])
     origins = np.array([basis.local.origins for basis in bases])
@@ -52,7 +49,7 @@ def _piecewise_shares(terms: Sequence["Term"], bases: Sequence[Piecewise]) -> Sh
     return shares
 
 
-def _function_shares(terms: Sequence["Term"], bases: Sequence[Function]) -> Shares:
+def _function_shares(terms: Sequence[Term], bases: Sequence[Function]) -> Shares:
     sources = np.array([term.source for term in terms])
     scales = np.array([basis.a for basis in bases])
     shifts = np.array([basis.b for basis in bases])
@@ -62,7 +59,7 @@ def _function_shares(terms: Sequence["Term"], bases: Sequence[Function]) -> Shar
     return lambda nodes: function(scales * nodes[sources] + shifts)[owners] * weights
 
 
-def _shares(terms: Sequence["Term"]) -> Shares:
+def _shares(terms: Sequence[Term]) -> Shares:
     """The evaluation of terms of one kind."""
     if piecewise := [term.basis for term in terms if isinstance(term.basis, Piecewise)]:
         return _piecewise_shares(terms, piecewise)
@@ -74,7 +71,7 @@ def _shares(terms: Sequence["Term"]) -> Shares:
 class SinglePointSum:
     """The sums of a layer's terms, from the values of the nodes at one point."""
 
-    def __init__(self, terms: Sequence["Term"], width: int) -> None:
+    def __init__(self, terms: Sequence[Term], width: int) -> None:
         self._arguments = terms, width
         self._width = width
         self._targets = np.array([target for term in terms for target in term.targets], dtype=int)

@@ -16,8 +16,9 @@ from polyverify.errors import InputError
 from polyverify.model.bases import Chebyshev, Function, Piecewise, Radial
 from polyverify.model.formula import Formula, Step, operands
 from polyverify.model.frames import as_floats
-from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum, Term
-from polyverify.model.network import Model, Origin
+from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
+from polyverify.model.network import FeedForward, Origin
+from polyverify.model.terms import Term
 
 Tensor = Any
 
@@ -172,7 +173,7 @@ class _LayerModule(nn.Module):  # type: ignore[misc]
 class TorchModel(nn.Module):  # type: ignore[misc]
     """Maps (..., inputs) to (..., outputs) in the type of its parameters, and returns the type of its input."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FeedForward) -> None:
         super().__init__()
         self.model = model
         self.layers = nn.ModuleList(map(_LayerModule, model.layers))
@@ -192,8 +193,8 @@ class TorchModel(nn.Module):  # type: ignore[misc]
         outputs = nodes[:, model.outputs].reshape(*x.shape[:-1], len(model.outputs))
         return outputs.to(x.dtype) if x.is_floating_point() else outputs
 
-    def to_model(self) -> Model:
+    def to_model(self) -> FeedForward:
         """The model with the present parameters. The files and the training that it came from no longer describe it."""
-        model: Model = self.model
+        model: FeedForward = self.model
         layers = tuple(layer.to_layer() for layer in self.layers)
         return replace(model, layers=layers, origin=Origin("torch", assumptions=model.origin.assumptions))

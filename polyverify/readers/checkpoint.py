@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from polyverify.arrays import Floats
+from polyverify.data.files import MAX_DEPTH
 from polyverify.errors import InputError
-from polyverify.readers.files import MAX_DEPTH
 from polyverify.readers.pickles import Record, mapping
 from polyverify.readers.tensors import Tensor
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import yaml
 
+from polyverify.data.files import MAX_DEPTH, parsing
 from polyverify.errors import InputError
-from polyverify.readers.files import MAX_DEPTH, parsing
 from polyverify.readers.pickles import Record
 
 MAX_CONFIG_BYTES = 1 << 24

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 
 from polyverify.arrays import Floats
+from polyverify.data.files import parsing
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
 from polyverify.readers import roots
-from polyverify.readers.files import parsing
 from polyverify.readers.guesses import Choices
 from polyverify.readers.kinds import EARLY_PYKAN, PYKAN, kan_kind
 from polyverify.readers.reading import Options, Reading

@@ -3,14 +3,10 @@
 import os
 from pathlib import Path
 
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 
 _PYKAN_ENDINGS = ("_state", "_config.yml", "_cache_data")
 _MODEL_ENDINGS = ("_state", ".pt", ".pth", ".ckpt", ".safetensors", ".json")
-
-
-def listing(names: list[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def checkpoint_files(source: str | os.PathLike[str]) -> tuple[Path, Path | None]:

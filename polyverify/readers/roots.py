@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.readers.checkpoint import Checkpoint
 from polyverify.readers.kinds import kan_prefixes
-from polyverify.readers.paths import listing
 from polyverify.readers.reading import Reading, is_harmless
 
 _BOOKKEEPING = re.compile(r"optim|schedul|loss|metric|history|rng_state", re.IGNORECASE)

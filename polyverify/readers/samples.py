@@ -93,7 +93,7 @@ def _arrays(samples: SamplesLike, model: Model) -> tuple[Floats, Floats]:
 def count_sample_inputs(samples: SamplesLike | None) -> int | None:
     """How many inputs the samples have, where they show it without a model."""
     if isinstance(samples, str | os.PathLike):
-        from polyverify.readers.tables import open_sheet
+        from polyverify.data.formats import open_sheet
 
         sheet = open_sheet(samples)
         numbered = [name for name in sheet.names if name.lower().rstrip("0123456789_") == "x"]

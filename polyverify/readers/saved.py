@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from polyverify.arrays import Json
+from polyverify.data.files import MAX_TEXT_BYTES, parsing, read_bytes, require_size
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.native import from_json
 from polyverify.readers import pyomo, tensors
 from polyverify.readers.chains import read_chain
 from polyverify.readers.checkpoint import Checkpoint, flatten, with_masks_applied
-from polyverify.readers.files import MAX_TEXT_BYTES, parsing, read_bytes, require_size
 from polyverify.readers.guesses import Choices, assuming
 from polyverify.readers.paths import checkpoint_files
 from polyverify.readers.reading import Options, Reading
@@ -98,7 +97,7 @@ def _read_json(path: Path, data: bytes, prefix: str | None, options: Options) ->
     if pyomo.MARKER not in content:
         require_no_layer_options(prefix, options)
         try:
-            return from_json(content)
+            return Model.from_json(content)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
     if options.columns is not None:

@@ -1,81 +1,10 @@
-"""`read_table`: the one reader of data, for training, points, boxes and samples."""
+"""`read_table`: a file of numbers as an array with names (docs/data.md)."""
 
-import bz2
-import csv
-import gzip
-import hashlib
-import io
-import lzma
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
-from tokenize import TokenError
-from typing import Any
+from collections.abc import Sequence
 
-from polyverify.data.sheet import Sheet, Table, find_column
-from polyverify.data.typed import read_numpy, read_parquet
-from polyverify.errors import InputError
-from polyverify.readers.files import MAX_TEXT_BYTES, parsing, read_bytes, require_size, unzipped
+from polyverify.data.formats import open_sheet
+from polyverify.data.sheet import Table, find_column
 from polyverify.storage import PathLike
-
-__all__ = ["Sheet", "Table", "open_sheet", "read_table", "table_file"]
-
-# A file's first bytes tell its format.
-_COMPRESSED: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_ZIP = b"PK\x03\x04"
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}  # of Excel and of OpenDocument
-
-
-def table_file(path: PathLike) -> tuple[Path, str | None]:
-    """The file and the worksheet that `book.xlsx#Sheet2` names."""
-    file, _, worksheet = str(path).rpartition("#")
-    if file and not os.path.exists(path) and os.path.isfile(file):
-        return Path(file), worksheet
-    return Path(path), None
-
-
-def _decompressed(source: str, data: bytes) -> bytes:
-    for magic, opener in _COMPRESSED.items():
-        if data.startswith(magic):
-            data = opener(io.BytesIO(data)).read(MAX_TEXT_BYTES + 1)
-    require_size(f"{source}, unpacked,", len(data), MAX_TEXT_BYTES)
-    return data
-
-
-def open_sheet(path: PathLike, expected: Sequence[str] = ()) -> Sheet:
-    """The names of a table's columns. `expected` names help to find its header, and its worksheet."""
-    file, worksheet = table_file(path)
-    data = read_bytes(file, MAX_TEXT_BYTES)
-    return replace(_parsed(file.name, data, worksheet, expected), sha256=hashlib.sha256(data).hexdigest())
-
-
-def _parsed(source: str, data: bytes, worksheet: str | None, expected: Sequence[str]) -> Sheet:
-    with parsing(source, "table", csv.Error, lzma.LZMAError, TokenError, SyntaxError):
-        members = unzipped(source, data) if data.startswith(_ZIP) else {}
-        if data.startswith(_OLD_EXCEL) or _WORKBOOK_PARTS & members.keys():
-            from polyverify.data.workbook import read_workbook
-
-            return read_workbook(source, data, expected, worksheet)
-        if worksheet is not None:
-            raise InputError(f"{source} is no workbook; leave out #{worksheet}.")
-        if members and all(name.endswith(".npy") for name in members):
-            return read_numpy(source, members)
-        if len(members) > 1:
-            raise InputError(f"{source} is an archive of several files; unpack it and give the table.")
-        data = _decompressed(source, next(iter(members.values()), data))
-        if data.startswith(b"\x93NUMPY"):
-            return read_numpy(source, {"x.npy": data})
-        if data.startswith(b"PAR1") and b"\0" in data:  # a CSV file may start with a column PAR1
-            return read_parquet(source, data)
-        from polyverify.data.delimited import read_delimited
-
-        return read_delimited(source, data, expected)
 
 
 def read_table(path: PathLike, wanted: Sequence[str] | None = None) -> Table:

@@ -11,8 +11,8 @@ import safetensors
 from numpy.typing import NDArray
 
 from polyverify.arrays import Floats
+from polyverify.data.files import parsing, unzipped
 from polyverify.errors import InputError
-from polyverify.readers.files import parsing, unzipped
 from polyverify.readers.pickles import Record, raw_bytes, unpickle
 
 MAX_NUMBERS = 20_000_000

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.data.formats import open_sheet
 from polyverify.data.points import read_points
 from polyverify.data.sheet import Table
 from polyverify.errors import InputError
@@ -14,7 +15,6 @@ from polyverify.model import BSpline, Model
 from polyverify.model.boxes import rows_box
 from polyverify.readers.guesses import OPEN, Choices
 from polyverify.readers.scalers import Scaling, inverses, min_max, scaled
-from polyverify.readers.tables import open_sheet
 from polyverify.readers.units import Units
 from polyverify.storage import PathLike
 

@@ -19,6 +19,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
 
+from polyverify.data.files import parsing, read_bytes, require_size
 from polyverify.errors import InputError
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import MAX_COORDINATE
@@ -26,7 +27,6 @@ from polyverify.model.condition_boxes import UNLIMITED, Sides, enclosing_box, on
 from polyverify.model.conditions import MAX_NESTING, And, Atom, Condition, Or, atoms, joined, negation
 from polyverify.model.expressions import Parser
 from polyverify.model.variables import Variables
-from polyverify.readers.files import parsing, read_bytes, require_size
 from polyverify.readers.s_expressions import Form, read_forms, refusal
 from polyverify.storage import PathLike
 

@@ -19,7 +19,7 @@ from polyverify.model import Model
 from polyverify.results import Between, Result
 
 if TYPE_CHECKING:
-    from polyverify.gates.region import Region
+    from polyverify.model.region import Region
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class DesignSpace(Result):
     @property
     def region(self) -> "Region | None":
         """The same as an R-function, for `audit` and `train`."""
-        from polyverify.gates.region import Region
+        from polyverify.model.region import Region
 
         text = self.region_text
         return None if text is None else Region.parse(text, self.bundle.names.input_names)

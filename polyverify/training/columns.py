@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.data.formats import open_sheet
 from polyverify.data.numerals import is_text
 from polyverify.data.sheet import SAMPLE_CELLS, Sheet, find_column
 from polyverify.errors import InputError
-from polyverify.gates.region import Region
-from polyverify.readers.tables import open_sheet
+from polyverify.model.region import Region
 from polyverify.training.dataset import Examples
 from polyverify.training.labels import MOST_CLASSES, class_names, one_hot, require_labels
 

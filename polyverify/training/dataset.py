@@ -7,8 +7,8 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
 from polyverify.errors import InputError
-from polyverify.gates.region import Region
 from polyverify.model.boxes import MAX_COORDINATE, rows_box
+from polyverify.model.region import Region
 from polyverify.training.losses import LOGIT_SCALE
 from polyverify.training.network import Rows
 from polyverify.training.settings import Settings

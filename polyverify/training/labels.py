@@ -7,9 +7,8 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.data.numerals import is_missing
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.model.names import name_key
-from polyverify.readers.paths import listing
 
 MOST_CLASSES = 100
 _WORDS_FOR_A_CLASS = ("none", "null")  # as in a column of defects, where they are no missing cells
@@ -45,7 +44,7 @@ def one_hot(labels: Sequence[str], classes: Sequence[str], column: str) -> tuple
         if name_key(label) not in places:
             raise InputError(
                 f"Data row {row + 1} has {column} = {label[:40]!r}, which is none of the classes "
-                f"{listing(list(classes))}; correct it or remove the row."
+                f"{listing(classes)}; correct it or remove the row."
             )
         targets[row, places[name_key(label)]] = 1
     first = int(len(classes) == 2)

@@ -10,8 +10,7 @@ from polyverify.storage import PathLike
 from polyverify.training.diagnosis import Structure
 
 if TYPE_CHECKING:
-    from polyverify.verification.bounds import Bounds
-    from polyverify.verification.distance import Distance
+    from polyverify import Bounds, Distance
 
 MEASURED_ROWS = 100_000  # the most on which the training and validation errors are measured
 

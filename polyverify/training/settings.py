@@ -7,7 +7,7 @@ from itertools import pairwise
 from numbers import Integral
 
 from polyverify.errors import InputError
-from polyverify.gates.region import checked_kappa
+from polyverify.model.region import checked_kappa
 
 VARIANTS = ("additive", "multiplicative", "agnostic")
 MAX_LAYERS = 16

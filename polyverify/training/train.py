@@ -11,6 +11,7 @@ from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
 from polyverify.model.boxes import BoxLike, as_box, box_text, rows_box
+from polyverify.model.extrapolation import extrapolation_remarks
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.results import ProofError
 from polyverify.training.assembly import assemble
@@ -25,7 +26,6 @@ from polyverify.training.result import MEASURED_ROWS, EdgeScore, Symbolic, Train
 from polyverify.training.settings import Settings
 from polyverify.training.trainer import TrainingOutcome, fit_network
 from polyverify.training.trends import prove_trends, read_trends
-from polyverify.verification.extrapolation import extrapolation_remarks
 
 _LEAST_PROOF_SECONDS = 2.0
 _LEAST_JUDGES = 50  # fewer test rows can make a fair model look useless by chance
@@ -86,8 +86,8 @@ def _symbolic(
     network: GatedNetwork, model: Model, data: Dataset, deadline: Deadline, progress: Progress
 ) -> tuple[Symbolic | None, list[str]]:
     """The formula, and remarks on what fell short. Nothing here may cost the user the trained model."""
+    from polyverify import certify
     from polyverify.training.snapping import NoFormula, snap
-    from polyverify.verification.certify import certify
 
     progress("Snapping to a formula", 0.9)
     try:

@@ -14,7 +14,7 @@ from polyverify.model.names import identifiers, match_name
 from polyverify.training.dataset import Examples
 
 if TYPE_CHECKING:
-    from polyverify.verification.bounds import Bounds
+    from polyverify import Bounds
 
 _SIGNS = {"increasing": 1, "decreasing": -1}
 _SENTENCE = re.compile(r"(?:(.+?) (?:is )?)?(increasing|decreasing) in (.+)", re.IGNORECASE)

@@ -23,11 +23,11 @@ from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box, rows
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Condition, all_of
 from polyverify.model.decimals import is_storable
+from polyverify.model.extrapolation import extrapolation_remarks
 from polyverify.model.frames import as_rows
 from polyverify.results import Result
 from polyverify.search.sampling import random_points
 from polyverify.storage import PathLike
-from polyverify.verification.extrapolation import extrapolation_remarks
 from polyverify.verification.fit import measured_fit
 from polyverify.verification.nearness import Neighbourhood, fit_neighbourhood
 from polyverify.verification.tolerances import (

@@ -11,8 +11,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.norms import find_norms
-from polyverify.model import Function, Graph, Radial, Sum, Term
-from polyverify.model.native import from_json
+from polyverify.model import Function, Graph, Model, Radial, Sum, Term
 from polyverify.readers.norms import layer_norm, rms_norm
 from polyverify.readers.operations import affine, linear
 from polyverify.search.pairing import twin_links
@@ -184,7 +183,7 @@ def test_nearly_centred_is_not(change):
 def test_a_norms_range_is_not_accepted_for_a_model_that_leaves_it(change):
     bundle = polyverify.bounds(bare(layer_norm), gap=0.01).bundle
     assert bundle.claim["outputs"][0]["max"][1] < 1.7321
-    changed = from_json(edit(copy.deepcopy(bare(layer_norm).content), *change))
+    changed = Model.from_json(edit(copy.deepcopy(bare(layer_norm).content), *change))
     assert changed.evaluate(np.array([[1.0, 0.2, 0.2, 0.2]]))[0, 0] > 1.74
 
     def keep_only_the_outer_bounds(certificate):

@@ -24,7 +24,6 @@ from polyverify.model import (
     Sum,
     Term,
 )
-from polyverify.model.native import from_json
 
 X = np.random.default_rng(0).uniform(-1, 1, (30, 2))
 
@@ -90,7 +89,7 @@ def test_calls_check_their_points(model):
 
 
 def test_the_file_round_trips_and_size_counts_its_reals(model):
-    again = from_json(json.loads(model.to_bytes()))
+    again = Model.from_json(json.loads(model.to_bytes()))
     assert again.to_bytes() == model.to_bytes()
     assert (again(X) == model(X)).all()
     reals = []
@@ -102,7 +101,7 @@ def test_uniform_knots_and_a_zero_first_coefficient_are_not_stored():
     term = Term(np.int64(0), (0,), Clamped.uniform(1, 0.1, 0.7, 3), [[0, 1, 2, 3]], (np.ones(1),))
     model = Model(np.int64(1), (Sum(np.int64(1), (term,)),), (np.int64(1),))
     assert model.numbers == 2 + 3
-    again = from_json(json.loads(model.to_bytes())).layers[0].terms[0]
+    again = Model.from_json(json.loads(model.to_bytes())).layers[0].terms[0]
     assert (again.basis, again.coefficients.tolist()) == (term.basis, [[0, 1, 2, 3]])
 
 
@@ -127,12 +126,12 @@ def test_any_wrong_value_gives_a_message_or_a_model_that_works(model, value):
     refused = 0
     for path in (paths := list(places(model.content))):
         try:
-            other = from_json(changed(model.content, path, value))
+            other = Model.from_json(changed(model.content, path, value))
         except InputError:
             refused += 1
         else:
             assert other(X).shape == (len(X), 2), path
-            assert from_json(json.loads(other.to_bytes())).numbers == other.numbers
+            assert Model.from_json(json.loads(other.to_bytes())).numbers == other.numbers
     assert refused > 0.8 * len(paths)
 
 
@@ -151,11 +150,11 @@ def test_any_wrong_value_gives_a_message_or_a_model_that_works(model, value):
 )
 def test_malformed_files_name_the_cause(model, path, value, cause):
     with pytest.raises(InputError, match=cause):
-        from_json(changed(model.content, path, value))
+        Model.from_json(changed(model.content, path, value))
 
 
 def test_the_example_in_the_specification():
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text(encoding="utf-8")
-    example, x = from_json(json.loads(page.split("```json")[1].split("```")[0])), X[:, :1]
+    example, x = Model.from_json(json.loads(page.split("```json")[1].split("```")[0])), X[:, :1]
     assert_allclose(example(x), 2 * np.sin(3 * x) + 2 * (x + 1) + 0.5)
     assert example.numbers == 6

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import save_file
 
 from polyverify import InputError, load
-from polyverify.readers import checkpoint, files
+from polyverify.data import files
+from polyverify.readers import checkpoint
 from tests.readers.networks import efficient_layer, efficient_value, points, pykan_layer, save_pykan
 from tests.readers.writers import Call, View, save, save_pickle
 

@@ -9,8 +9,7 @@ import openpyxl
 import pytest
 
 from polyverify import InputError
-from polyverify.data import delimited
-from polyverify.readers import tables
+from polyverify.data import delimited, formats
 from polyverify.readers.tables import read_table
 
 NAMES = ("Länge (µm)", "Temp °C")
@@ -36,7 +35,7 @@ def test_compressed_text_is_read_within_the_limit(tmp_path, monkeypatch, module)
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="truncated"):
         read_table(tmp_path / "cut")
-    monkeypatch.setattr(tables, "MAX_TEXT_BYTES", 1000)
+    monkeypatch.setattr(formats, "MAX_TEXT_BYTES", 1000)
     with pytest.raises(InputError, match=r"unpacked.*limit"):
         read_table(path)
 

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError
-from polyverify.gates.polygons import polygon_text
-from polyverify.model import Formula, Model
 from polyverify.model.expressions import checked_alpha, formula_text, parse_formula, parse_region, variables
-from polyverify.model.formula import Steps, operands
+from polyverify.model.formula import Formula, Steps, operands
+from polyverify.model.model import Model
 from polyverify.model.names import find_name, identifiers
+from polyverify.model.polygons import polygon_text
 
 DEFAULT_KAPPA = 200.0
 MAX_SYMBOLIC_SIZE = 200_000  # operations of the closed form, written out

@@ -4,7 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Model
+from polyverify.model.model import Model
 
 _WIDEST = 10  # a grid fitted to one batch of a skewed column can be a third of that column's range
 _NEARLY_ALL = 0.9
