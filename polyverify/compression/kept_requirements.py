@@ -13,18 +13,23 @@ from polyverify.digits import point_text
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
-from polyverify.model.conditions import Condition, conjuncts, excess
+from polyverify.model.conditions import Condition, conjuncts, excess, holds
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import silent
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import survey
 from polyverify.verification.distance import Comparison
 from polyverify.verification.inquiry import Inquiry
-from polyverify.verification.judging import judge_condition, judge_trend
+from polyverify.verification.judging import judge_condition, judge_trend, worst_reversal
 from polyverify.verification.requirements import Requirement, Trend, claim_entries, requirement_text
 
 _STEP = 1e-3  # of a side: how far apart the two points are at which a trend is sampled
+_TRIED_ERRORS = 1024
 _NEIGHBOURS = 48  # points around a counterexample that join the sample
+
+
+def _place(points: Sequence[Sequence[float]]) -> str:
+    return " and ".join(map(point_text, points))
 
 
 def _condition_excesses(condition: Condition, model: Model, points: Floats, units: Floats) -> Excesses:
@@ -80,27 +85,38 @@ class KeptRequirements:
                 found += [_condition_excesses(part, model, self._points, units) for part in conjuncts(own)]
         return found
 
-    def require_reachable(self, eps: Floats) -> None:
-        """Refuse at once what the original breaks by more than a model within eps of it could make up."""
+    def _far_from_holding(self, condition: Condition, eps: Floats) -> Floats | None:
+        """A point that is clearly too far by the condition's slopes, and at which no sampled error helps."""
+        original = self._domain.model
+        point = _condition_excesses(condition, original, self._points, eps).worst(1.5).points[0, :1]
+        if not len(point):
+            return None
+        errors = eps * np.clip(self._rng.uniform(-2, 2, (_TRIED_ERRORS, len(eps))), -1, 1)
+        values = np.hstack([point.repeat(len(errors), axis=0), original.evaluate(point) + errors])
+        return None if holds(condition, values.T).any() else point
+
+    def _beyond_reach(self, requirement: Requirement, eps: Floats) -> Floats | None:
+        """Points at which the original breaks it by more than a model within eps could make up, if any are found."""
         original, box = self._domain.model, self._domain.box
+        if not isinstance(requirement, Trend):
+            parts = (self._far_from_holding(own, eps) for own in conjuncts(requirement))
+            return next((point for point in parts if point is not None), None)
+        slopes = _trend_excesses(requirement, original, self._pairs(requirement.input), 1.0, eps).worst(0.0)
+        if not len(slopes.values):
+            return None
+        (entry,) = claim_entries(requirement, original)
+        pair = worst_reversal(original, entry, box, slopes.points[0, :64], self._domain.contains)
+        fall = np.ptp(original.evaluate(pair)[:, requirement.output])
+        return pair if fall > 2 * eps[requirement.output] else None  # both ends may move by eps
+
+    def require_reachable(self, eps: Floats) -> None:
+        """Refuse at once what no model within eps can keep."""
         for own in self._requirements:
-            if isinstance(own, Trend):
-                pairs = np.stack([self._points, self._points])
-                pairs[1, :, own.input] = self._points[::-1, own.input]
-                gaps = (pairs[1] - pairs[0])[:, own.input]
-                usable = (gaps > 0) & self._domain.contains(pairs[1])
-                slopes = _trend_excesses(own, original, pairs[:, usable], float(np.ptp(box[own.input])), eps)
-                falls = slopes.values * gaps[usable] / np.ptp(box[own.input])
-                beyond = [Excesses(falls / 2, slopes.points, slopes.weights)]  # both ends may move
-            else:
-                beyond = [_condition_excesses(part, original, self._points, eps) for part in conjuncts(own)]
-            for found in beyond:
-                if len((worst := found.worst(1.5)).values):
-                    place = " and ".join(point_text(point.tolist(), 12) for point in worst.points[:, 0])
-                    raise InputError(
-                        f"The original breaks {requirement_text(own, original)[:200]} by more than eps can make "
-                        f"up, at {place}; loosen the requirement, or confine it with --box or --where."
-                    )
+            if (points := self._beyond_reach(own, eps)) is not None:
+                raise InputError(
+                    f"The original breaks {requirement_text(own, self._domain.model)[:200]} by more than eps can "
+                    f"make up, at {_place(points.tolist())}; loosen it, or confine it with --box or --where."
+                )
 
     def mended(self, candidate: Model, allowed: Floats, worst: Floats) -> Model:
         excesses_of = partial(self._excesses, allowed)
@@ -131,9 +147,7 @@ class KeptRequirements:
             text = required_text(required, candidate)[:200]
             if found.entry["verdict"] == "refuted":
                 self._remember(np.array(points := found.entry["points"]))
-                return Examination(
-                    fault=f"breaks {text} at {' and '.join(point_text(x, 12) for x in points)}"
-                )
+                return Examination(fault=f"breaks {text} at {_place(points)}")
             assert found.proved is not None
             if found.entry["verdict"] != "proved":
                 return Examination(

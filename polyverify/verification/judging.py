@@ -1,12 +1,15 @@
 """Proving or refuting the requirements that the extremes do not settle: trends, and general conditions."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.claims.bounds import DIRECTIONS
+from polyverify.model import Model
 from polyverify.progress import Progress
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.prover import Aims, Proved
@@ -62,21 +65,34 @@ def judge_condition(
     return Judgement(judged(inquiry, place, required, bool(holds), suspects), proved)
 
 
-def _reversal(inquiry: Inquiry, required: Json, steepest: Floats) -> Floats:
-    """Two points of the domain, apart in one input, between which the output moves furthest the wrong way."""
-    side, sign, model = required["input"], DIRECTIONS[required["relation"]], inquiry.model
-    lo, hi = inquiry.box[side]
-    near = steepest[side] + (hi - lo) * np.outer([-1, 1], np.geomspace(1e-13, 0.1, 25)).ravel()
+def worst_reversal(
+    model: Model, required: Json, box: Floats, anchors: Floats, contains: Callable[[Floats], Bools]
+) -> Floats:
+    """Two points of a domain, apart in one input, between which the output moves furthest against a trend.
+
+    They are sought on the lines through the `anchors`, most finely next to the first.
+    """
+    side, sign = required["input"], DIRECTIONS[required["relation"]]
+    lo, hi = box[side]
+    near = anchors[0, side] + (hi - lo) * np.outer([-1, 1], np.geomspace(1e-13, 0.1, 25)).ravel()
     stations = np.unique(np.clip([*np.linspace(lo, hi, 65), *near], lo, hi))
-    lines = np.vstack([steepest, inquiry.points[:63]])[:, None].repeat(len(stations), axis=1)
+    lines = anchors[:, None].repeat(len(stations), axis=1)
     lines[:, :, side] = stations
     points = lines.reshape(-1, model.inputs)
     heights = sign * model.evaluate(points, [model.outputs[required["output"]]]).reshape(len(lines), -1)
-    inside = meeting_conditions(inquiry.preparation, points).reshape(heights.shape)
+    inside = contains(points).reshape(heights.shape)
     earlier = np.where(inside, heights, -np.inf)
     falls = np.where(inside, np.maximum.accumulate(earlier, axis=1) - heights, -np.inf)
     line, end = np.unravel_index(falls.argmax(), falls.shape)
     return np.asarray(lines[line, [earlier[line, : end + 1].argmax(), end]])
+
+
+def _reversal(inquiry: Inquiry, required: Json, steepest: Floats) -> Floats:
+    anchors, contains = (
+        np.vstack([steepest, inquiry.points[:63]]),
+        partial(meeting_conditions, inquiry.preparation),
+    )
+    return worst_reversal(inquiry.model, required, inquiry.box, anchors, contains)
 
 
 def judge_trend(

@@ -108,6 +108,11 @@ def test_what_cannot_be_kept_is_refused_with_its_cause(options, cause):
         polyverify.compress(MODEL, 0.01, effort=0.05, **options)
 
 
+def test_an_alternative_that_eps_can_reach_is_not_refused_for_one_that_it_cannot():
+    requirement = parse_requirement("1e-6*y0 <= 0 or y0 <= 1.31", MODEL)
+    KeptRequirements([requirement], ConditionedBox(MODEL, MODEL.box), 0).require_reachable(np.array([0.02]))
+
+
 def test_the_bundle_says_what_is_kept_and_stands_for_the_compressed_model(cli, tmp_path):
     kept().save(tmp_path / "out")
     assert f"{TREND}: proved of the compressed model" in cli("check", tmp_path / "out").out
