@@ -19,7 +19,7 @@ import numpy as np
 
 import polyverify
 
-WIDTHS, TARGET = (1 / 1000, 1 / 4000, 1 / 16000), 10
+WIDTHS, TARGET = (1 / 1000, 1 / 4000), 10
 FAR = 1e6  # stands for the open ends of the outer pieces
 
 

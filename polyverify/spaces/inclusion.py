@@ -29,6 +29,7 @@ class Attempt:
 
     proof: Json | None
     suspects: Floats
+    timed_out: bool = False
 
 
 def _by_halving(prepared: Prepared, aims: Aims, limits: Limits) -> Proved:
@@ -98,10 +99,12 @@ class InclusionProver:
             return Attempt(None, record.at[np.isfinite(record.best)])
         proved = _by_halving(prepared, aims, limits) if few_inputs else None
         if proved is None or ((proved.uppers > wanted_uppers).any() and (record.best < wanted_uppers).all()):
-            effort = replace(limits, boxes=max(4096, int(prepared.boxes_for(_ATTEMPT_WORK))), impatient=True)
+            effort = replace(
+                limits, boxes=max(4096, int(prepared.boxes_for(_ATTEMPT_WORK))), impatient=not given
+            )
             proved = Prover(prepared).prove(aims, effort)
         self.timed_out |= proved.timed_out
         if not (proved.uppers <= wanted_uppers).all():
-            return Attempt(None, record.at[np.isfinite(record.best)])
+            return Attempt(None, record.at[np.isfinite(record.best)], proved.timed_out)
         self.check_seconds += proved.check_seconds + prepared.seconds
         return Attempt(proof | {"trees": proved.trees}, record.at)

@@ -18,7 +18,9 @@ from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecificati
 
 _ROUNDS = 24
 _MOST_POINTS = 300  # that the exchange method keeps
-_ATTEMPTS = 12
+_ATTEMPTS = 16
+_REGROWTHS = 4  # after so many refuted boxes, the box only shrinks
+_MOST_SHAPED_INPUTS = 128  # a step is cubic in the inputs, so with more the box stays a cube
 
 
 @dataclass(frozen=True)
@@ -166,21 +168,24 @@ class _Exchange:
         self.reach = factor * (self.reach if self.centred else np.abs(self.sides - self.anchor[:, None]))
 
     def grow(self, trust: float, limits: Limits) -> None:
-        """Exchange points until the box settles, and leave the largest one that looked safe."""
-        if not len(self.places):
-            self.look()
-        for _ in range(_ROUNDS):
+        """Exchange points until the box settles. If it does not, keep the largest one that looked safe."""
+        best = -np.inf, self.anchor, self.reach
+        for _ in range(_ROUNDS if self.specification.dimension <= _MOST_SHAPED_INPUTS else 0):
             if limits.deadline.passed:
                 break
             before = self.log_volume
             self._step(trust)
             excess, gain = self.look(), self.log_volume - before
-            if excess <= -0.5 * self.margin and abs(gain) < 5e-3:
-                return
+            if excess <= -0.5 * self.margin:
+                if abs(gain) < 5e-3:
+                    return
+                best = max(best, (self.log_volume, self.anchor, self.reach), key=lambda own: own[0])
             self._recentre()
             if excess > 0 and gain < 0.3 * trust:
                 trust = max(0.7 * trust, 0.05)
         self.retreat(limits)
+        if best[0] > self.log_volume:
+            _, self.anchor, self.reach = best
 
 
 def _seeds(specification: ScaledSpecification) -> tuple[Floats, Floats]:
@@ -233,26 +238,28 @@ def _best_exchange(specification: ScaledSpecification, limits: Limits) -> _Excha
 
 def largest_box(prover: InclusionProver, around: Floats | None, limits: Limits) -> SafeBox | None:
     """The largest safe box that could be found and proved; with `around`, one that is centred on that point."""
-    specification, searching = prover.specification, limits.share(0.4)
+    specification, searching = prover.specification, limits.share(0.6)
     if around is None:
         exchange = _best_exchange(specification, searching)
     else:
         exchange = _started(specification, around, 1.0, True, searching)
-    for tries in range(_ATTEMPTS if exchange is not None else 0):
-        assert exchange is not None
+    prover.timed_out |= searching.deadline.passed
+    if exchange is None:
+        return None
+    shrinking = 0.01  # of each side, after a proof that failed
+    for tries in range(_ATTEMPTS):
         sides = rounded_inwards(exchange.sides, specification.box, exchange.anchor)
         attempt = prover.attempt(sides, [], specification.parts, exchange.points, limits.share(0.5))
         if attempt.proof is not None:
             return SafeBox(sides, attempt.proof)
         refuted = (specification.excess(attempt.suspects) > -0.25 * exchange.margin).any()
         exchange.add(attempt.suspects)
-        if limits.deadline.passed:
-            exchange.shrink(0.3)  # a small enough box needs no search
-        elif refuted and tries < _ATTEMPTS // 2:
+        if refuted and tries < _REGROWTHS and not limits.deadline.passed:
             depth = -float(specification.excess(exchange.anchor[None])[0])
             exchange.margin = min(1.5 * exchange.margin, 0.25 * depth)
             exchange.grow(0.15, limits.share(0.2))
         else:
             exchange.retreat(limits)
-            exchange.shrink(max(0.3, 1 - 0.02 * 2**tries))
+            exchange.shrink(1 - shrinking)
+            shrinking = min((2 if refuted else 4) * shrinking, 0.8)
     return None

@@ -13,6 +13,7 @@ from polyverify.spaces.specification import MOST_PAVED_INPUTS
 
 Monomial = tuple[int, ...]  # the inputs that are multiplied, in ascending order
 _NEWTON_STEPS = 14
+_MOST_CANDIDATES = 64  # monomials in one regression
 _RIDGE = 1e-7  # tuned, per point: it keeps the weights finite where the points can be separated
 
 
@@ -123,7 +124,12 @@ def separate(
     It is a logistic regression with a cost for each point. Terms are dropped by Wald's statistic, down to
     `most_terms` and on while that loses next to nothing.
     """
-    features = np.vstack([np.ones(len(points)), frame.features(points, monomials)])
+    features = frame.features(points, monomials)
+    if len(monomials) > _MOST_CANDIDATES:  # keep those that differ most between the two kinds of point
+        differences = np.abs(features @ (kept - kept.mean()))
+        candidates = np.sort(np.argsort(-differences)[:_MOST_CANDIDATES])
+        features, monomials = features[candidates], [monomials[row] for row in candidates]
+    features = np.vstack([np.ones(len(points)), features])
     signs, rows = np.where(kept, -1.0, 1.0), np.arange(len(features))
     weights, hessian = _logistic(features, signs, costs, np.zeros(len(rows)))
     allowed = 0.001 * kept.sum()  # what all dropped terms together may add to the loss

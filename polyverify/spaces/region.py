@@ -236,7 +236,7 @@ class _RegionFitter:
         )
 
     def sketch(self, limits: Limits) -> list[_Piece]:
-        """Pieces that fit the samples: steps 1 and 2."""
+        """Pieces that fit the samples, the largest first: steps 1 and 2."""
         pieces: list[_Piece] = []
 
         def is_better(others: list[_Piece]) -> bool:
@@ -263,11 +263,11 @@ class _RegionFitter:
             best = max(cuts, key=lambda cut: self.coverage(others + cut))
             if is_better(others + best):
                 pieces, waiting = others + best, waiting + best
-        return pieces
+        return sorted(pieces, key=lambda piece: -self.coverage([piece]))
 
     def proved(self, piece: _Piece, prover: InclusionProver, limits: Limits) -> tuple[_Piece, Json] | None:
         """The piece, corrected until it is proved to lie inside, with that proof: step 3."""
-        failures, room = piece.points[:0], 1e-3
+        failures, room, timeouts = piece.points[:0], 1e-3, 0
         for tries in range(_ATTEMPTS):
             for _ in range(4 if tries == 0 else 1 if tries < 3 else 0):
                 found = self.failures(piece, failures)
@@ -286,12 +286,13 @@ class _RegionFitter:
                 piece.conditions,
                 self.specification.parts,
                 known,
-                limits.share(0.5),
+                limits.share(0.7),
                 piece.nodes,
             )
             if attempt.proof is not None:
                 return piece, attempt.proof
-            if limits.deadline.passed:
+            timeouts += attempt.timed_out
+            if limits.deadline.passed or timeouts == 2:
                 return None
             excesses = self.excesses(piece.nodes, attempt.suspects)[0]
             failures = np.vstack([failures, attempt.suspects[(excesses > 0).any(axis=0)]])
@@ -319,7 +320,7 @@ def inner_region(
     fitter = _RegionFitter(prover.specification)
     sketched = fitter.sketch(limits.share(0.3)) if len(fitter.targets) else []
     found = [
-        fitter.proved(piece, prover, limits.share(0.8 / (len(sketched) - place)))
+        fitter.proved(piece, prover, limits.share(0.6 if place + 1 < len(sketched) else 0.8))
         for place, piece in enumerate(sketched)
     ]
     proved = [pair for pair in found if pair is not None]
