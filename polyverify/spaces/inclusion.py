@@ -24,7 +24,7 @@ _ROUGHLY = 0.03  # in the parts' units: how closely the worst point of a set tha
 
 
 @dataclass(frozen=True)
-class Attempt:
+class InclusionAttempt:
     """The `proof` for the checker, if there is one, and the worst points that were seen."""
 
     proof: Json | None
@@ -60,7 +60,7 @@ class InclusionProver:
         known: Floats,
         limits: Limits,
         way: Collection[int] = (),
-    ) -> Attempt:
+    ) -> InclusionAttempt:
         """Try to prove that the points of a box which meet `given` meet `wanted`, the specification's last parts.
 
         `known` are points of that set, from which the search for a failure starts too. A `way` lists the
@@ -82,7 +82,7 @@ class InclusionProver:
         quantities = {name: own.quantity for name, own in inequalities.items()}
         proof = {"choices": prepared.choices, "shown": shown, "trees": []}
         if not quantities:
-            return Attempt(proof, points[:0])
+            return InclusionAttempt(proof, points[:0])
         units = np.array([specification.units[nodes[place]] for place in shown])
         record = climber_on(preparation, prepared, list(quantities.values()), points)
         wanted_uppers = -_ROOM * units
@@ -96,7 +96,7 @@ class InclusionProver:
         aims = Aims(inclusion.stated.on(prepared.program), quantities, record, goals, units)
         limits = limits.sooner(prepared.seconds)
         if (record.best >= wanted_uppers).any() and few_inputs:
-            return Attempt(None, record.at[np.isfinite(record.best)])
+            return InclusionAttempt(None, record.at[np.isfinite(record.best)])
         proved = _by_halving(prepared, aims, limits) if few_inputs else None
         if proved is None or ((proved.uppers > wanted_uppers).any() and (record.best < wanted_uppers).all()):
             effort = replace(
@@ -105,6 +105,6 @@ class InclusionProver:
             proved = Prover(prepared).prove(aims, effort)
         self.timed_out |= proved.timed_out
         if not (proved.uppers <= wanted_uppers).all():
-            return Attempt(None, record.at[np.isfinite(record.best)], proved.timed_out)
+            return InclusionAttempt(None, record.at[np.isfinite(record.best)], proved.timed_out)
         self.check_seconds += proved.check_seconds + prepared.seconds
-        return Attempt(proof | {"trees": proved.trees}, record.at)
+        return InclusionAttempt(proof | {"trees": proved.trees}, record.at)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.claims.space.claim import box_share
 from polyverify.checker.claims.space.volume import INSIDE
@@ -16,10 +16,24 @@ from polyverify.checker.proof.tree import Kind, ProofTree
 from polyverify.claim_texts import region_text
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.conditions import holds
+from polyverify.model.stored_conditions import condition_from
 from polyverify.results import Between, Result
 
 if TYPE_CHECKING:
     from polyverify.model.region import Region
+
+
+def in_pieces(pieces: list[Json], points: Floats) -> Bools:
+    """In floats: which points (n, inputs) lie in a claim's region."""
+    covered = np.zeros(len(points), dtype=bool)
+    for piece in pieces:
+        lo, hi = np.transpose(piece["box"])
+        inside = ((lo <= points) & (points <= hi)).all(axis=1)
+        if piece["conditions"]:
+            inside &= holds(condition_from(piece["conditions"]), points.T)
+        covered |= inside
+    return covered
 
 
 @dataclass(frozen=True)

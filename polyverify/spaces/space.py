@@ -13,10 +13,10 @@ from polyverify.checker.claims.space.claim import box_share, verdict
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
-from polyverify.model.conditions import all_of, holds
+from polyverify.model.conditions import all_of
 from polyverify.model.decimals import short_decimal
 from polyverify.model.points import as_point, parse_point
-from polyverify.model.stored_conditions import condition_from, stored_conditions
+from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle
@@ -27,7 +27,7 @@ from polyverify.spaces.largest_box import largest_box
 from polyverify.spaces.nearest import nearest_failure
 from polyverify.spaces.paving import pave
 from polyverify.spaces.region import inner_region
-from polyverify.spaces.result import DesignSpace, SampledShare
+from polyverify.spaces.result import DesignSpace, SampledShare, in_pieces
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
 from polyverify.verification.requirements import (
     Expressions,
@@ -79,13 +79,10 @@ def _estimates(specification: ScaledSpecification, pieces: list[Json]) -> Json:
     points = specification.uniform(specification.box, specification.sample_size)
     inside = points[specification.excess(points) <= 0]
     notes = {"estimated_volume": asdict(SampledShare.of(len(inside), len(points)))}
-    covered = np.zeros(len(inside), dtype=bool)
-    for piece in pieces:
-        lo, hi = np.transpose(piece["box"])
-        own = ((lo <= inside) & (inside <= hi)).all(axis=1)
-        covered |= own & holds(condition_from(piece["conditions"]), inside.T) if piece["conditions"] else own
     if len(inside):
-        notes["estimated_coverage"] = asdict(SampledShare.of(int(covered.sum()), len(inside)))
+        notes["estimated_coverage"] = asdict(
+            SampledShare.of(int(in_pieces(pieces, inside).sum()), len(inside))
+        )
     return notes
 
 

@@ -2,12 +2,14 @@
 
 import doctest
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import polyverify
 from polyverify import InputError, Region
+from polyverify.model.conditions import parse_condition
 from polyverify.spaces.result import SampledShare
 from polyverify.spaces.space import space
 from tests.reports.examples import network
@@ -61,6 +63,7 @@ def test_the_inner_and_outer_sets(disc):
     assert 0.9 * math.pi < inner < math.pi < outer < 1.1 * math.pi
 
 
+@pytest.mark.slow
 def test_the_region_goes_into_audit_and_export(disc):
     assert polyverify.audit(disc.region_text, "-2:2").gates[0].signs_agree
     assert disc.gate()([[0, 0], [1, 1]]).tolist() == [[1], [0]]
@@ -91,6 +94,14 @@ def test_either_of_two_conditions_in_different_units():
     assert_sound(result, lambda x: np.abs((x**2).sum(axis=1) - 0.845) > 0.595, 0.9)
 
 
+def test_a_model_s_own_condition_joins_the_domain():
+    model = replace(
+        DISC, box=np.tile([-2.0, 2.0], (2, 1)), confined=True, where=parse_condition("x <= 0", "xy", ["y0"])
+    )
+    result = space(model, "y0 <= 1", box="-2:2")
+    assert result.volume.lower <= math.pi / 32 <= result.volume.upper < 0.1 and result.largest_box[0, 1] <= 0
+
+
 def test_separate_intervals():
     result = space(formula("sin(3*x)"), "y0 >= 0.5", box="-3:3")
     assert_sound(result, lambda x: np.sin(3 * x[:, 0]) >= 0.5, 0.98)
@@ -116,6 +127,7 @@ def test_a_ball_of_four_inputs():
     )
 
 
+@pytest.mark.slow
 def test_a_hole_that_no_sample_finds():
     model = formula("x + 9*exp(-1e8*((x - 0.2)**2 + (y - 0.4)**2))")
     result = space(model, "y0 <= 0.8", box="0:1")

@@ -28,7 +28,7 @@ from polyverify.reports.charts import (
 from polyverify.reports.document import Section
 from polyverify.reports.pictures.samples import Sample, Slice, affordable, finite, ranked_inputs, scattered
 from polyverify.reports.wording import shortened
-from polyverify.spaces.result import DesignSpace
+from polyverify.spaces.result import DesignSpace, in_pieces
 
 _CLASSES = {
     "fails": "#ffffff",
@@ -75,13 +75,7 @@ class _SpaceView:
         pixels = holds(self.required, variables).astype(float)
         if self.claim["where"] is not None:
             pixels[~holds(condition_from(self.claim["where"]), variables)] = 3
-        inputs = variables[: self.model.inputs]
-        for piece in self.claim["pieces"]:
-            lo, hi = np.transpose(piece["box"])[:, :, None]
-            inside = ((lo <= inputs) & (inputs <= hi)).all(axis=0)
-            pixels[
-                inside & holds(condition_from(piece["conditions"]), inputs) if piece["conditions"] else inside
-            ] = 2
+        pixels[in_pieces(self.claim["pieces"], variables[: self.model.inputs].T)] = 2
         return pixels
 
     def _label(self, condition: Condition) -> str:
