@@ -24,7 +24,7 @@ from polyverify.compression.shrinking.layer_by_layer import propose_by_layers
 from polyverify.compression.shrinking.node_removal import with_fewer_nodes, with_first_layer_fixed
 from polyverify.compression.shrinking.price_search import PriceSearch
 from polyverify.compression.shrinking.pykan_form import propose_uniform
-from polyverify.compression.shrinking.refit import Refit
+from polyverify.compression.shrinking.refit import Emphasis, Refit
 from polyverify.compression.shrinking.samples import sample_pool
 from polyverify.compression.shrinking.task import Task
 from polyverify.compression.shrinking.to_model import to_model
@@ -41,6 +41,7 @@ _THOROUGH_EDGES = 400  # tuned: for the first stage, where its result may be the
 # Tuned: a proof between unrelated networks splits either the inputs or the hidden nodes of both.
 _SPLITTABLE_INPUTS = 7
 _SPLITTABLE_NODES = 3
+_REDUCTION_GOAL = 0.4  # tuned: the error of a narrower network, before its edges are simplified
 _REDUCTION_WORK = (
     6e8  # tuned: of `Refit`, for node removal and for distillation each, where they are a gamble
 )
@@ -59,19 +60,35 @@ def _is_splittable(task: Task) -> bool:
     return task.dimension <= _SPLITTABLE_INPUTS or (hidden <= _SPLITTABLE_NODES and task.dimension <= 16)
 
 
-def _reduced_networks(model: Model, pool: Floats, candidates: Candidates) -> Iterator[DraftModel]:
-    """The narrowest networks that come near the original: by node removal, and by distillation."""
+def _hardened(draft: DraftModel, refit: Refit, adversary: Adversary) -> tuple[Model, float]:
+    """A draft refitted with the inputs at which it errs most, and its largest error."""
+    for _ in range(3):
+        attack = adversary.attack(draft)
+        if attack.largest < _REDUCTION_GOAL or refit.deadline.passed:
+            break
+        worst = np.argsort(-np.abs(attack.errors))[:300]
+        refit.add(attack.values[: draft.skeleton.inputs, worst].T)
+        draft = refit.fit(draft, 5, Emphasis(_REDUCTION_GOAL / 2))[0]
+    return to_model(draft)[0], adversary.attack(draft).largest
+
+
+def _reduced_networks(
+    model: Model, pool: Floats, adversary: Adversary, candidates: Candidates
+) -> Iterator[tuple[Model, float]]:
+    """The narrowest networks that come near the original, with their errors: by node removal and by distillation."""
     task = candidates.task
-    refit = Refit(task, pool, candidates.units, candidates.deadline.share(0.25))
+    refit = Refit(task, pool[:8000], candidates.units, candidates.deadline.share(0.25))
     work = _REDUCTION_WORK * task.effort
     task.progress("Removing nodes", 0.3)
-    yield from list(with_fewer_nodes(with_first_layer_fixed(model, refit), refit, 0.5, work))[-1:]
+    narrower = list(with_fewer_nodes(with_first_layer_fixed(model, refit), refit, _REDUCTION_GOAL, work))
+    if narrower:
+        yield _hardened(narrower[-1], refit, adversary)
     task.progress("Training small networks", 0.3)
     refit.deadline = candidates.deadline.share(0.2)
+    most_numbers = min(candidates.size, 2 * MOST_NUMBERS)
     rng = np.random.default_rng(task.seed)
-    most = min(candidates.size, 2 * MOST_NUMBERS)
-    if student := next(students(refit, 0.4, most, refit.work + work, rng), None):
-        yield student
+    if student := next(students(refit, _REDUCTION_GOAL, most_numbers, refit.work + work, rng), None):
+        yield _hardened(student, refit, adversary)
 
 
 def _search_linked(model: Model, pool: Floats, candidates: Candidates) -> None:
@@ -82,12 +99,10 @@ def _search_linked(model: Model, pool: Floats, candidates: Candidates) -> None:
         search.propose_closest(0.6)
         return
     search.propose_first(0.12)
-    for draft in _reduced_networks(model, pool, candidates):
-        if not candidates.out_of_time() and adversary.attack(draft).largest < search.margin:
-            reduced = PriceSearch(
-                to_model(draft)[0], pool, adversary, candidates, adversary.attack(draft).largest
-            )
-            if reduced.propose_first(0.15, attempts=2):
+    for network, error in _reduced_networks(model, pool, adversary, candidates):
+        if error < 2 * _REDUCTION_GOAL and not candidates.out_of_time():
+            reduced = PriceSearch(network, pool, adversary, candidates, error)
+            if reduced.propose_first(0.2, attempts=2):
                 search = reduced
     search.improve(0.4, attempts=7)
 

@@ -17,8 +17,8 @@ from polyverify.search.sampling import edge_count, random_points
 from polyverify.verification.distance import Comparison, Proposal
 from polyverify.workers import Workers
 
-_PROOF_WORK = 24.0  # tuned: nominal seconds for all proofs at effort 1
-_TIGHTENING_SHARE = 0.025  # of that, to bring the result's bound near its witness
+_PROOF_WORK = 30.0  # tuned: nominal seconds for all proofs at effort 1
+_TIGHTENING_SHARE = 0.02  # of that, to bring the result's bound near its witness
 _GAP = 0.03
 _GUARANTEE_WORK = 1e7  # tuned: boxes times edges for one candidate's guarantees
 _MENDINGS = 3  # for one candidate, each with the counterexamples to the last

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.folding import read_by_value
 from polyverify.compression.shrinking.moves import MovePredictor
@@ -10,7 +12,7 @@ from polyverify.compression.shrinking.shapes import NOTHING, Curve, Shape
 from polyverify.model import Model
 
 _MOST_FREE_NUMBERS = 900  # tuned: beyond it, a dense refit is too slow
-_RICH_SPLINE = Shape(3, 12)
+_INTERVALS = (8, 48)  # the fewest and the most for an edge from a hidden node, while the first layer is fixed
 _RICH_DEGREE = 6  # tuned: what every edge may use while the others take over from a removed node
 
 
@@ -38,7 +40,8 @@ def with_first_layer_fixed(model: Model, refit: Refit) -> DraftModel:
     values = model.values(refit.pool[:2000])
     exact = DraftModel.exact(model, values, 0.01)
     later = [key for key in exact.edges if model.views[key[0]][0] >= model.inputs]
-    return exact.reshaped(dict.fromkeys(later, _RICH_SPLINE), values)
+    intervals = int(np.clip(_MOST_FREE_NUMBERS // max(len(later), 1) - 2, *_INTERVALS))
+    return exact.reshaped(dict.fromkeys(later, Shape(3, intervals)), values)
 
 
 def with_fewer_nodes(draft: DraftModel, refit: Refit, goal: float, work: float) -> Iterator[DraftModel]:

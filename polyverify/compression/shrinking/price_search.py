@@ -23,6 +23,7 @@ _MODEST_LEVEL = 0.55  # tuned: the proof closes quickly, even for most deep netw
 _MARGIN = 0.97  # tuned: the true error that the Lagrangian rule can still prove, where it has an easy time
 _GROWTH = 1.35  # of the level, while no attempt has failed
 _LEAST_SAVING = 0.01  # of the size: less is not worth a proof
+_MOST_EXPONENT = 12
 _THOROUGH_EDGES = 1000  # tuned
 _REFIT_WORK = 30_000  # tuned: steps times edges for all refits at effort 1
 _REFIT_STEPS = 20
@@ -64,7 +65,8 @@ class PriceSearch:
         self._refit_work = _REFIT_WORK * task.effort if adversary.climbs else 0
         self._proved = 0.0  # the highest level
         self._failed = np.inf  # the lowest
-        modest = least_level + _MODEST_LEVEL * (1 - least_level)
+        self._least_level = least_level
+        modest = least_level + _MODEST_LEVEL * (1 - least_level) ** 2
         self._level = modest if adversary.climbs else self.margin  # the next to try
 
     def _offer(self, exponent: float) -> _Offer:
@@ -80,22 +82,22 @@ class PriceSearch:
     def offer_within(self, level: float) -> _Offer:
         """The smallest offer of at most this level, or the most precise if there is none."""
         self._offer(2.0)
-        for _ in range(16):
+        for turn in range(16):
             good = min((e for e, offer in self._offers.items() if offer.level <= level), default=np.inf)
             bad = max((e for e in self._offers if e < good), default=-np.inf)
-            if good == np.inf:  # errors fall about as fast as the price rises
-                self._offer(bad + float(np.clip(np.log10(self._offers[bad].level / level), 0.15, 3)))
-            elif bad == -np.inf:
-                self._offer(
-                    good - float(np.clip(np.log10(level / (self._offers[good].level + 1e-9)), 0.15, 2))
-                )
-            elif (
-                good - bad < 0.01
-                or self._offers[bad].numbers > (1 - _LEAST_SAVING) * self._offers[good].numbers
-            ):
-                break
-            else:
+            if np.isfinite(good - bad):
+                saving = 1 - self._offers[bad].numbers / max(self._offers[good].numbers, 1)
+                if good - bad < 0.01 or saving < _LEAST_SAVING:
+                    break
                 self._offer(0.5 * (good + bad))
+            else:
+                # Errors fall about as fast as the price rises. Where they do not, the steps double.
+                known = bad if good == np.inf else good
+                distance = abs(np.log10((self._offers[known].level + 1e-9) / level))
+                step = float(np.clip(distance, 0.15 * 2**turn, 3))
+                if abs(known) > _MOST_EXPONENT:
+                    break
+                self._offer(known + step if good == np.inf else known - step)
             if self._candidates.out_of_time():
                 break
         return min(self._offers.values(), key=lambda offer: (max(offer.level, level), offer.numbers))
@@ -143,8 +145,9 @@ class PriceSearch:
                 return True
             error = min(attempt.bound, 5) / 0.95
         self._failed = offer.level
-        # The bound falls about as fast as the level.
-        self._level = max(offer.level * min(self.margin / error, 0.95), np.sqrt(self._proved * self._failed))
+        # The part of the bound that the edges' simplification causes falls about as fast as the level.
+        excess = (offer.level - self._least_level) * min(self.margin / error, 0.95)
+        self._level = max(self._least_level + excess, np.sqrt(self._proved * self._failed))
         return True
 
     def _between(self) -> float:

@@ -8,10 +8,12 @@ from polyverify.search.sampling import Landmarks, random_points, separable_extre
 from polyverify.search.witness import Climber
 
 _POOL = 24_000
+_MANY_INPUTS = 7
+_NEAR_EXTREMES = 400
 
 
 def sample_pool(model: Model, box: Floats, rng: np.random.Generator) -> Floats:
-    """The inputs of the hidden nodes' extremes, and then a sample in random order.
+    """The inputs of the hidden nodes' extremes and points near them, and then a sample in random order.
 
     Uniform points rarely bring a hidden node near its extremes, so some are drawn towards them.
     """
@@ -28,4 +30,8 @@ def sample_pool(model: Model, box: Floats, rng: np.random.Generator) -> Floats:
     tails = outward[::-1] + pull * (drawn - outward[::-1])
     features = Landmarks(model, uniform).between(uniform[:2000], outward[:2000])
     shuffled = rng.permutation(np.vstack([uniform, outward, tails, features]))
-    return np.asarray(np.clip(np.vstack([extremes, shuffled]), lo, hi))
+    # With many inputs even the tails fall far short of the extremes, so some points copy most inputs of one.
+    count = _NEAR_EXTREMES if len(box) > _MANY_INPUTS else 0
+    is_copied = rng.random((count, len(box))) < rng.uniform(0.5, 1, (count, 1))
+    near_extremes = np.where(is_copied, drawn[:count], uniform[:count])
+    return np.asarray(np.clip(np.vstack([extremes, near_extremes, shuffled]), lo, hi))
