@@ -35,7 +35,7 @@ from polyverify.search.preparation import FEW_INPUTS
 from polyverify.search.sampling import edge_count, survey
 from polyverify.verification.tolerances import attained_spans
 
-_MOST_PRICED_EDGES = 2500  # tuned: beyond it, too few branches fit in the time to recover any slack
+_MOST_PRICED_EDGES = 1500  # tuned: beyond it, too few branches fit in the time to recover any slack
 _MOST_DISTILLED_EDGES = 6000  # tuned: with few inputs, a few boxes may still prove a small network
 _THOROUGH_EDGES = 400  # tuned: for the first stage, where its result may be the last
 # Tuned: a proof between unrelated networks splits either the inputs or the hidden nodes of both.
@@ -77,12 +77,16 @@ def _reduced_networks(
 ) -> Iterator[tuple[Model, float]]:
     """The narrowest networks that come near the original, with their errors: by node removal and by distillation."""
     task = candidates.task
+    if candidates.out_of_time():
+        return
     refit = Refit(task, pool[:8000], candidates.units, candidates.deadline.share(0.25))
     work = _REDUCTION_WORK * task.effort
     task.progress("Removing nodes", 0.3)
     narrower = list(with_fewer_nodes(with_first_layer_fixed(model, refit), refit, _REDUCTION_GOAL, work))
     if narrower:
         yield _hardened(narrower[-1], refit, adversary)
+    if candidates.out_of_time():
+        return
     task.progress("Training small networks", 0.3)
     refit.deadline = candidates.deadline.share(0.2)
     most_numbers = min(candidates.size, 2 * MOST_NUMBERS)
@@ -102,7 +106,7 @@ def _search_linked(model: Model, pool: Floats, candidates: Candidates) -> None:
     for network, error in _reduced_networks(model, pool, adversary, candidates):
         if error < 2 * _REDUCTION_GOAL and not candidates.out_of_time():
             reduced = PriceSearch(network, pool, adversary, candidates, error)
-            if reduced.propose_first(0.2, attempts=2):
+            if reduced.propose_first(0.35, attempts=2):
                 search = reduced
     search.improve(0.4, attempts=7)
 

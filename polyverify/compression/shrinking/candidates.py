@@ -1,5 +1,6 @@
 """Trying to prove candidates, and keeping the best one whose proof closed."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -63,6 +64,7 @@ class Candidates:
         self.notes: Json = {}
         self.reasons: list[str] = []
         self.timed_out = False
+        self._setup_seconds = 0.0  # of the last proof, before its search could heed a deadline
         self.threads = Workers(task.workers.jobs)
         self._work_left = _PROOF_WORK * task.effort
 
@@ -82,15 +84,18 @@ class Candidates:
         return Deadline(self.task.deadline.end - checking)
 
     def out_of_time(self, needed: float = 0.0) -> bool:
-        """Whether no more than `needed` seconds are left, which then counts as a time-out."""
-        is_late = self.deadline.left <= needed
+        """Whether too little time is left for another proof or for `needed` seconds. That counts as a time-out."""
+        is_late = self.deadline.left <= max(needed, 2 * self._setup_seconds)
         self.timed_out |= is_late
         return is_late
 
     def attempt(
-        self, candidate: Model, share: float, links: Mapping[int, Link] | None = None
+        self, candidate: Model, share: float, links: Mapping[int, Link] | None = None, patient: bool = False
     ) -> ProofAttempt:
-        """Try a proof with this share of the work that is left, after mending what the guarantees need."""
+        """Try a proof with this share of the work that is left, after mending what the guarantees need.
+
+        Unless it is `patient`, the proof stops once it expects to fail.
+        """
         task = self.task
         model = task.successor(candidate.layers, candidate.outputs)
         worst = task.box.T[:0]
@@ -102,7 +107,7 @@ class Candidates:
             mended = task.guarantees.mended(model, allowed, worst)
             if turn and (mended is model or self.out_of_time()):
                 break
-            attempt = self._attempt(mended, share, links)
+            attempt = self._attempt(mended, share, links, patient)
             if attempt.kept:
                 break
             worst = np.vstack([worst, attempt.points])
@@ -128,11 +133,15 @@ class Candidates:
     def _bound(self, proposal: Proposal) -> float:
         return float((proposal.claim["bounds"] / self.units).max())
 
-    def _attempt(self, model: Model, share: float, links: Mapping[int, Link] | None) -> ProofAttempt:
+    def _attempt(
+        self, model: Model, share: float, links: Mapping[int, Link] | None, patient: bool
+    ) -> ProofAttempt:
         self.task.progress(f"Proving: {model.numbers:,} numbers", 0.5)
         try:
+            start = time.monotonic()
             comparison = self.task.comparison(model, links)
-            proposal = self._prove(comparison, share)
+            self._setup_seconds = time.monotonic() - start
+            proposal = self._prove(comparison, share, patient)
         except InputError:  # the candidate overflows somewhere
             return ProofAttempt(False, np.inf, np.inf, self.task.box.T[:0])
         seen = float((comparison.seen / self.units).max())
@@ -150,7 +159,7 @@ class Candidates:
         self.reasons.append(f"a model of {model.numbers:,} numbers {fault}")
         return ProofAttempt(False, seen, bound, comparison.record.at)
 
-    def _prove(self, comparison: Comparison, share: float) -> Proposal:
+    def _prove(self, comparison: Comparison, share: float, patient: bool) -> Proposal:
         boxes = max(1, int(share * self._work_left / _work_of_a_box(comparison)))
         if self.task.eps is None:
             limits = Limits(boxes, self.task.deadline.share(0.5), False, self.threads)
@@ -158,7 +167,9 @@ class Candidates:
         else:
             # On a slow machine, a proof that fails must leave time to prove a more modest candidate.
             deadline = self.deadline.share(min(1, 0.4 + share) if self.best else 1)
-            proposal = comparison.prove(self.task.eps, None, Limits(boxes, deadline, True, self.threads))
+            proposal = comparison.prove(
+                self.task.eps, None, Limits(boxes, deadline, not patient, self.threads)
+            )
         self._work_left -= proposal.effort * _work_of_a_box(comparison)
         self.timed_out |= proposal.notes["timed_out"]
         return proposal

@@ -15,7 +15,7 @@ _PROOF_TIME = 5.5  # tuned: the time to prove a candidate and check it, against 
 
 
 def propose_by_layers(points: Floats, candidates: Candidates, thorough: bool, is_last: bool) -> None:
-    """If no stage follows, the budget is raised until the bound comes near eps."""
+    """The budget is raised while the bound is far below eps; nearer to it if no stage follows."""
     task = candidates.task
     task.progress("Bounding ranges and slopes", 0)
     start = time.monotonic()
@@ -38,7 +38,7 @@ def propose_by_layers(points: Floats, candidates: Candidates, thorough: bool, is
         if attempt.kept:
             worst = np.vstack([attempt.points, points[:256]])
             candidates.notes["layer_shares"] = edges.layer_shares(choice, worst, candidates.units)
-        is_enough = attempt.kept and (not is_last or attempt.bound > 0.7)
+        is_enough = attempt.kept and attempt.bound > (0.7 if is_last else 0.45)
         if task.eps is None or attempt.bound == np.inf or is_enough:
             return
         budget = edges.knapsack.error(choice) * np.clip(0.97 / max(attempt.bound, 1e-9), 0.01, 4)

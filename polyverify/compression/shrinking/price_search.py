@@ -86,10 +86,12 @@ class PriceSearch:
             good = min((e for e, offer in self._offers.items() if offer.level <= level), default=np.inf)
             bad = max((e for e in self._offers if e < good), default=-np.inf)
             if np.isfinite(good - bad):
-                saving = 1 - self._offers[bad].numbers / max(self._offers[good].numbers, 1)
-                if good - bad < 0.01 or saving < _LEAST_SAVING:
+                within, beyond = self._offers[good], self._offers[bad]
+                is_near = within.level > (0.97 if self._proved else 0.85) * level
+                if is_near or good - bad < 0.01 or beyond.numbers > (1 - _LEAST_SAVING) * within.numbers:
                     break
-                self._offer(0.5 * (good + bad))
+                share = np.log(level / (within.level + 1e-9)) / np.log(beyond.level / (within.level + 1e-9))
+                self._offer(good + float(np.clip(np.nan_to_num(share) - 0.05, 0.2, 0.8)) * (bad - good))
             else:
                 # Errors fall about as fast as the price rises. Where they do not, the steps double.
                 known = bad if good == np.inf else good
@@ -119,6 +121,8 @@ class PriceSearch:
     def _try_next_level(self, share: float) -> bool:
         """One attempt, which narrows the range of levels. False if none is worth making."""
         candidates = self._candidates
+        if candidates.out_of_time():
+            return False
         offer = self.offer_within(self._level)
         if offer.level > self._level or candidates.out_of_time():
             return False
@@ -129,8 +133,12 @@ class PriceSearch:
         draft, error = self.edges.draft(offer.choice), offer.level
         if self._proved:
             draft, error = self._refitted(draft, error)
+        if candidates.out_of_time():
+            return False
         if error <= self.margin:
-            attempt = candidates.attempt(to_model(draft)[0], share)
+            # Unlinked nodes make a proof start slowly, and the first proof of a narrower network saves most.
+            patient = self._least_level > 0 and not self._proved
+            attempt = candidates.attempt(to_model(draft)[0], share, patient=patient)
             self._adversary.remember(attempt.points)
             if attempt.kept:
                 self._note(offer.choice)
