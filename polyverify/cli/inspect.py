@@ -64,6 +64,7 @@ def command(
     """Show a model's format, widths, size and default box, and what reading it assumed."""
     model = reading.load(path)
     stored = {key: model.content[key] for key in ("box", "confined", "input_names", "output_names")}
+    stored["where_text"] = None if model.where is None else spelled_condition(model.where, model)
     sizes = {"widths": model.widths, "numbers": model.numbers, "terms": _terms(model)}
     head = find_head(model)
     origin = model.content["origin"] | {"guesses": open_guesses(model), "head": head and head.activation}
