@@ -12,7 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polyverify.arrays import Floats
-from polyverify.model import Graph, Model, Pieces, Sum, Term
+from polyverify.model import Graph, Model
+from polyverify.readers import activations, operations
 from polyverify.training.dataset import LEAST_ROWS
 from polyverify.training.losses import probabilities
 from polyverify.training.settings import Settings
@@ -22,13 +23,10 @@ from polyverify.training.train import train
 def _clamped(model: Model) -> Model:
     """The model behind a layer that moves each input into its box."""
     assert model.box is not None
-    terms = []
-    for place, (lo, hi) in enumerate(model.box.tolist()):
-        basis, coefficients = (Pieces(1, (lo, hi)), [lo, 0, lo, 1, hi, 0]) if lo < hi else (Pieces(0), [lo])
-        terms.append(Term(place, (place,), basis, np.array([coefficients])))
     graph = Graph(model.inputs)
-    outputs = graph.embed(model, graph.add(Sum(model.inputs, tuple(terms))))
-    return replace(model, layers=graph.model(outputs).layers, outputs=tuple(outputs))
+    clamps = [activations.clamp(lo, hi) for lo, hi in model.box.tolist()]
+    outputs = graph.embed(model, operations.curves(graph, graph.inputs, clamps))
+    return replace(model, layers=graph.model(outputs).layers, outputs=outputs)
 
 
 class _KANEstimator(BaseEstimator):  # type: ignore[misc]

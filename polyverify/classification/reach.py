@@ -9,12 +9,11 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.digits import above, exact
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box
 from polyverify.model.decimals import exact_value, stored
 from polyverify.model.names import find_name
-from polyverify.readers.paths import listing
 from polyverify.verification.scope import RowsLike, input_rows
 
 Radius = float | str | Sequence[float | str] | Mapping[str, float | str]

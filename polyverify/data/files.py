@@ -43,11 +43,13 @@ def require_size(name: str, size: int, limit: int) -> None:
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     try:
         require_size(path.name, path.stat().st_size, limit)
-        chunks, size = [], 0
+        chunks = []
+        size = 0
         with path.open("rb") as stream:  # a pipe has no size until it is read
             while chunk := stream.read(1 << 24):
                 chunks.append(chunk)
-                require_size(path.name, size := size + len(chunk), limit)
+                size += len(chunk)
+                require_size(path.name, size, limit)
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}); check the path.") from error
     if not size:

@@ -114,9 +114,8 @@ def _header_candidates(rows: list[list[str]], width: int) -> list[int]:
         words = _filled(_uncommented(cells))
         if all(map(is_label, words)):
             # One name may be missing, as over an index; a single word among two columns is a title.
-            if len(words) + (not cells[0]) >= max(width - 1, min(width, 2)) and not cells[0].startswith(
-                _FENCE
-            ):
+            is_wide = len(words) + (not cells[0]) >= max(width - 1, min(width, 2))
+            if is_wide and not cells[0].startswith(_FENCE):
                 candidates.append(index)
         elif not _is_comment(cells) and (candidates or len(words) >= width or not is_label(words[0])):
             break

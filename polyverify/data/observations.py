@@ -1,6 +1,5 @@
 """Rows of inputs with the values that were observed there, as `--box-from` and `--target` name them."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
-from polyverify.data.files import MAX_TEXT_BYTES, read_bytes
-from polyverify.data.formats import open_sheet, table_file
+from polyverify.data.formats import open_sheet
 from polyverify.data.points import input_columns
 from polyverify.data.sheet import Sheet, find_column
-from polyverify.errors import InputError, listing
+from polyverify.errors import InputError, listing, refusing
 from polyverify.model import Model
 from polyverify.model.names import find_name
 from polyverify.storage import PathLike
@@ -90,9 +88,8 @@ def read_observations(path: PathLike, model: Model, target: TargetLike) -> Obser
     table = sheet.table([*inputs, *targets])
     x, y = np.hsplit(table.values, [model.inputs])
     columns = table.names[model.inputs :]
-    file, _ = table_file(path)
-    digest = hashlib.sha256(read_bytes(file, MAX_TEXT_BYTES)).hexdigest()
-    return Observations(x, y, columns, _matched_outputs(columns, y, model), os.path.basename(path), digest)
+    outputs = _matched_outputs(columns, y, model)
+    return Observations(x, y, columns, outputs, os.path.basename(path), sheet.sha256)
 
 
 def split_targets(source: Any, target: TargetLike) -> tuple[Any, Any, list[str]]:
@@ -108,10 +105,8 @@ def split_targets(source: Any, target: TargetLike) -> tuple[Any, Any, list[str]]
 
 def observations_of(x: Floats, values: ArrayLike, names: Sequence[str], model: Model) -> Observations:
     """Observations from arrays. `values` has one entry or one row for each row of `x`."""
-    try:
+    with refusing("The target's values are no numbers; give a column's name or an array."):
         y = np.array(values, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError("The target's values are no numbers; give a column's name or an array.") from None
     if y.ndim not in (1, 2) or len(y) != len(x) or not y.size:
         raise InputError(f"The target has shape {y.shape}; give a value for each of the {len(x)} rows.")
     if not np.isfinite(y).all():

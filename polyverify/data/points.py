@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from polyverify.arrays import Floats
 from polyverify.data.formats import open_sheet
-from polyverify.data.sheet import Sheet, Table, default_names, find_column
+from polyverify.data.sheet import Sheet, Table, find_column
 from polyverify.errors import InputError, listing
 from polyverify.model import Model
-from polyverify.model.boxes import rows_box
-from polyverify.model.names import name_key
+from polyverify.model.names import are_positional, name_key
 from polyverify.storage import PathLike
 
 _OUTPUT_NAME = re.compile(r"(y|z|f|targets?|labels?|outputs?|out|response) ?\d*")
@@ -23,7 +22,7 @@ def _by_name(sheet: Sheet, names: Sequence[str]) -> list[int] | None:
 def input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
     """By name if the names are there; else by position, if it is clear which columns are the inputs."""
     keys = list(map(name_key, sheet.names))
-    if model.input_names == default_names(model.inputs):
+    if are_positional(model.input_names):
         # With one more of x0, x1, ... the table was made for another model.
         if f"x{model.inputs}" not in keys and (named := _by_name(sheet, model.input_names)):
             return named
@@ -57,15 +56,6 @@ def read_points(path: PathLike, model: Model) -> Table:
     """The columns that are the model's inputs, in its order."""
     sheet = open_sheet(path, model.input_names)
     return sheet.table(input_columns(sheet, model, with_outputs=False))
-
-
-def read_inputs(path: PathLike, model: Model) -> Floats:
-    """The table's rows of the model's inputs, with shape (rows, inputs)."""
-    return read_points(path, model).values
-
-
-def box_from_table(path: PathLike, model: Model) -> Floats:
-    return rows_box(read_inputs(path, model))
 
 
 def read_samples(path: PathLike, model: Model) -> tuple[Floats, Floats]:

@@ -15,9 +15,7 @@ from polyverify.data.sheet import SAMPLE_CELLS, Sheet, default_names
 from polyverify.data.summaries import MOST_SUMMARY_ROWS, SUMMARY_LABEL, count_summary_rows
 from polyverify.errors import InputError
 
-_UNNAMED = re.compile(
-    r"|Unnamed: \d+(\.\d+)*|\.\.\.\d+"
-)  # as pandas and R's readr name a column without a name
+_UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)*|\.\.\.\d+")  # as pandas and R's readr fill in a missing name
 _COUNTER_NAME = re.compile(r"index|idx|level_0|#|n[or]\.?|row|run|(\w+[ _])?id", re.IGNORECASE)
 
 _DATE_NAME = re.compile(r"(\w+[ _])?(date|datum|fecha)", re.IGNORECASE)
@@ -98,12 +96,13 @@ class _Columns:
                 "may have a decimal or a thousands mark; "
                 "save the table with commas between cells, decimal points and no grouping",
             )
-        for row in bad[:1]:
+        if len(bad):
+            row = bad[0]
             may_be_header = bool(row == 0 and self.labels[column] and np.isfinite(values[1:]).all())
             raise refusal(row, _fault(cells[row].strip(), values[row], may_be_header))
         for sign in set("".join(self.sample(column, rows) + stripped(cells[-SAMPLE_CELLS:]))) & set(SIGNS):
-            for row in np.flatnonzero((np.strings.find(cells, sign) < 0) & (values != 0))[:1]:
-                raise refusal(row, f"lacks the {sign} of others in its column; write them all in one way")
+            if len(bare := np.flatnonzero((np.strings.find(cells, sign) < 0) & (values != 0))):
+                raise refusal(bare[0], f"lacks the {sign} of others in its column; write them all in one way")
         return values
 
     def is_index(self, column: int, rows: slice = slice(None)) -> bool:
@@ -151,9 +150,8 @@ def _summary_rows(columns: _Columns, measured: list[int], order: slice) -> int:
     def looks_odd(row: int) -> bool:
         """Set apart by a blank row, or with an empty cell or a word where the records have none."""
         forms = zip(_form(stripped(grid.cells[row])), *typical, strict=True)
-        return abs(grid.lines[row] - grid.lines[row - 1]) > 1 or any(
-            own not in usual for own, *usual in forms
-        )
+        is_set_apart = abs(grid.lines[row] - grid.lines[row - 1]) > 1
+        return is_set_apart or any(form not in usual for form, *usual in forms)
 
     return count_summary_rows(
         len(grid),

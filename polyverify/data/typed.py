@@ -53,7 +53,8 @@ def _typed_sheet(source: str, names: tuple[str, ...], columns: Sequence[Array], 
         if column in text:
             raise InputError(f"Column {names[column]} of {source} holds no real numbers; leave it out.")
         values = columns[column].astype(float)
-        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+        if not np.isfinite(values).all():
+            row = np.argmin(np.isfinite(values))
             raise InputError(
                 f"The cell in row {row + 1}, column {column + 1} ({names[column]}) of {source} is "
                 f"{values[row]}; fill it in or remove the row."

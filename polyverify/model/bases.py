@@ -56,17 +56,18 @@ class Piecewise(Basis):
     @abstractmethod
     def breaks(self) -> tuple[float, ...]: ...
 
-    @abstractmethod
-    def _local(self) -> LocalForm: ...
-
     @cached_property
-    def local(self) -> LocalForm:
-        return self._local()
+    @abstractmethod
+    def local(self) -> LocalForm: ...
+
+    @property
+    def active(self) -> Ints:
+        """For each piece, the degree + 1 functions that can be nonzero on it. Past an end, the last repeats."""
+        return np.asarray(np.clip(self.local.first[:, None] + np.arange(self.degree + 1), 0, self.size - 1))
 
     def polynomials(self, weights: Floats) -> Floats:
         """For weights (edges, size), the power coefficients (degree + 1, pieces, edges) about the origins."""
-        columns = self._columns(self.local.first)
-        result: Floats = np.einsum("pwd,epw->dpe", self.local.powers, weights[:, columns], order="C")
+        result: Floats = np.einsum("pwd,epw->dpe", self.local.powers, weights[:, self.active], order="C")
         return result
 
     def horner(self, powers: Floats, x: Floats, slope: bool = False) -> Floats:
@@ -85,15 +86,11 @@ class Piecewise(Basis):
         return np.asarray(np.searchsorted(self.breaks, x, side="right"))
 
     def matrix(self, x: Floats, slope: bool = False) -> Floats:
-        reach = self.degree + 1
-        padded = np.zeros((len(x), self.size + 2 * reach))
-        columns = reach + self.local.first[self.piece(x), None] + np.arange(reach)
+        order = self.degree + 1
+        padded = np.zeros((len(x), self.size + 2 * order))
+        columns = order + self.local.first[self.piece(x), None] + np.arange(order)
         np.put_along_axis(padded, columns, self.horner(self.local.powers.transpose(2, 0, 1), x, slope), 1)
-        return padded[:, reach:-reach]
-
-    def _columns(self, first: Ints) -> Ints:
-        columns: Ints = np.clip(first[:, None] + np.arange(self.degree + 1), 0, self.size - 1)
-        return columns
+        return padded[:, order:-order]
 
 
 def _cox_de_boor(knots: Floats, spans: Ints, degree: int, drop_repeated: bool) -> Floats:
@@ -111,9 +108,9 @@ def _cox_de_boor(knots: Floats, spans: Ints, degree: int, drop_repeated: bool) -
         powers[:, :-1] += lower - rising
         if drop_repeated:
             index = spans[:, None] + np.arange(-level, 1)
-            powers[
-                (knots[index + level] == knots[index]) | (knots[index + level + 1] == knots[index + 1])
-            ] = 0
+            starts_repeat = knots[index + level] == knots[index]
+            ends_repeat = knots[index + level + 1] == knots[index + 1]
+            powers[starts_repeat | ends_repeat] = 0
     return powers
 
 
@@ -141,8 +138,10 @@ class BSpline(Piecewise):
         ends = self.knots[self.degree], self.knots[-self.degree - 1]
         return min(ends), max(ends)
 
-    def _local(self) -> LocalForm:
-        knots, spans = np.pad(self.knots, self.degree + 1, mode="edge"), np.arange(-1, len(self.knots))
+    @cached_property
+    def local(self) -> LocalForm:
+        knots = np.pad(self.knots, self.degree + 1, mode="edge")
+        spans = np.arange(-1, len(self.knots))
         powers = _cox_de_boor(knots, spans + self.degree + 1, self.degree, drop_repeated=True)
         index = spans[:, None] + np.arange(-self.degree, 1)
         powers[(index < 0) | (index >= self.size)] = 0
@@ -181,8 +180,10 @@ class Clamped(Piecewise):
     def grid_range(self) -> tuple[float, float]:
         return self.knots[0], self.knots[-1]
 
-    def _local(self) -> LocalForm:
-        knots, pieces = np.pad(self.knots, self.degree, mode="edge"), np.arange(len(self.knots) - 1)
+    @cached_property
+    def local(self) -> LocalForm:
+        knots = np.pad(self.knots, self.degree, mode="edge")
+        pieces = np.arange(len(self.knots) - 1)
         powers = _cox_de_boor(knots, pieces + self.degree, self.degree, drop_repeated=False)
         return LocalForm(pieces, powers, np.array(self.knots[:-1]))
 
@@ -210,7 +211,8 @@ class Pieces(Piecewise):
     def breaks(self) -> tuple[float, ...]:
         return self.knots
 
-    def _local(self) -> LocalForm:
+    @cached_property
+    def local(self) -> LocalForm:
         origins = np.array((self.knots[0], *self.knots) if self.knots else (self.origin,))
         powers = np.tile(np.eye(self.degree + 1), (len(origins), 1, 1))
         return LocalForm(np.arange(len(origins)) * (self.degree + 1), powers, origins)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model.decimals import Exact, exact_value, stored
 from polyverify.model.model import Model
 from polyverify.model.names import find_name
@@ -19,13 +19,9 @@ MAX_COORDINATE = 1e100
 
 
 def _side(text: str) -> Side:
-    try:
+    remedy = "write LOW:HIGH with decimal points, as in --box=-1:1,0:2.5"
+    with refusing(f"Cannot read {text.strip()!r} as a side of the box; {remedy}."):
         lo, hi = map(exact_value, text.split(":"))
-    except ValueError:
-        raise InputError(
-            f"Cannot read {text.strip()!r} as a side of the box; write LOW:HIGH with decimal points, "
-            "as in --box=-1:1,0:2.5."
-        ) from None
     return lo, hi
 
 
@@ -59,11 +55,9 @@ def typed_sides(box: BoxLike, names: Sequence[str], others: Floats | None = None
     """The exact ends of each input's side. The inputs that a box by name leaves out keep `others`."""
     given = parse_box(box) if isinstance(box, str) else box
     ordered = _by_name(given, names, others) if isinstance(given, Mapping) else given
-    try:
+    with refusing("Cannot read the box; give a (low, high) pair for every input."):
         ends = np.atleast_2d(np.array(ordered, dtype=object))
         sides = [(exact_value(lo), exact_value(hi)) for lo, hi in ends]
-    except (TypeError, ValueError):
-        raise InputError("Cannot read the box; give a (low, high) pair for every input.") from None
     if len(sides) not in (1, len(names)):
         raise InputError(f"The box has {len(sides)} sides for {len(names)} inputs; give one, or one each.")
     return sides * (len(names) // len(sides))
@@ -106,8 +100,7 @@ def default_box(*models: Model) -> Floats | None:
 
     It never leaves the box of a confined model, and may be empty.
     """
-    own = [model.grid_box() if model.box is None else model.box for model in models]
-    boxes = [box for box in own if box is not None]
+    boxes = [box for model in models if (box := model.own_box()) is not None]
     common = _intersection(boxes) if boxes else None
     points = [model.rows for model in models if model.rows is not None and len(model.rows)]
     if not points:

@@ -162,8 +162,7 @@ def _is_close(model: FeedForward, writer: _Writer, x: Floats) -> bool:
 
 def _shortest_digits(model: FeedForward, nested: bool) -> int:
     """The fewest digits that keep the outputs on a sample of the box. Without a box, all of them."""
-    box = model.grid_box() if model.box is None else model.box
-    if box is None:
+    if (box := model.own_box()) is None:
         return _ALL_DIGITS
     x = np.random.default_rng(0).uniform(box[:, 0], box[:, 1], (_POINTS, model.inputs))
     return next((digits for digits in _DIGITS if _is_close(model, _Writer(digits, nested), x)), _ALL_DIGITS)

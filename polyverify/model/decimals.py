@@ -44,7 +44,5 @@ def short_decimal(value: float, step: float, rounding: str) -> float:
     """A number with few digits, less than `step` from the value, in the direction of a `decimal` rounding."""
     if not step > 1e-14 * abs(value):
         return float(value)
-    return (
-        float(Decimal(repr(float(value))).quantize(Decimal(1).scaleb(Decimal(step).adjusted()), rounding))
-        + 0.0
-    )
+    last_digit = Decimal(1).scaleb(Decimal(step).adjusted())
+    return float(Decimal(repr(float(value))).quantize(last_digit, rounding)) + 0.0  # never -0.0

@@ -2,7 +2,6 @@
 
 import ast
 import math
-import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache, reduce
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from polyverify.errors import InputError
-from polyverify.model.formula import MAX_EXPONENT, Formula, Step, Steps, operands
+from polyverify.model.formula import MAX_EXPONENT, OPERATORS, Formula, Step, Steps, operands
 from polyverify.model.functions import FUNCTIONS
 from polyverify.model.notation import MAX_LENGTH, fail, syntax
 from polyverify.model.variables import PI, Variables
@@ -29,12 +28,7 @@ _OTHER_NAMES = {"Abs": "abs", "Min": "min", "Max": "max", "sign": "sgn", "ln": "
     f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tanh")
 }
 _CALLS = {name for name in FUNCTIONS if name.isidentifier() and name != "x"}
-_ARITHMETIC: dict[type, tuple[str, Any]] = {
-    ast.Add: ("add", operator.add),
-    ast.Sub: ("sub", operator.sub),
-    ast.Mult: ("mul", operator.mul),
-    ast.Div: ("div", operator.truediv),
-}
+_ARITHMETIC: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
 
 
 def variables(text: str) -> tuple[str, ...]:
@@ -107,7 +101,7 @@ class Parser:
             case ast.BinOp(x, ast.Pow(), y):
                 return _Value(self._power(x, y))
             case ast.BinOp(x, sign, y) if type(sign) in _ARITHMETIC:
-                return self._arithmetic(x, *_ARITHMETIC[type(sign)], y)
+                return self._arithmetic(x, _ARITHMETIC[type(sign)], y)
             case ast.BoolOp(sign, parts):
                 places = [self.place(part, True) for part in parts]
                 return _Value(self._chain(type(sign).__name__.lower(), places, self.alpha), True)
@@ -168,16 +162,18 @@ class Parser:
         places = [self.steps.add("const", float(part)) for part in parts]
         return _Value(self._chain("add", places), exact=Fraction(Decimal(source)))
 
-    def _arithmetic(self, x: ast.expr, operation: str, fold: Any, y: ast.expr) -> _Value:
+    def _arithmetic(self, x: ast.expr, operation: str, y: ast.expr) -> _Value:
         a, b = self.values[x].exact, self.values[y].exact
         if operation == "div" and b == 0:
             self._fail(y, "this divides by zero; change the divisor")
         small = all(v is not None and max(abs(v.numerator), v.denominator) < 2**64 for v in (a, b))
         place = self.steps.add(operation, self.place(x), self.place(y))
-        return _Value(place, exact=fold(a, b) if small else None)
+        return _Value(place, exact=OPERATORS[operation](a, b) if small else None)
 
     def _power(self, x: ast.expr, y: ast.expr) -> int:
-        base, exponent, add = self.place(x), self.values[y].exact, self.steps.add
+        base = self.place(x)
+        exponent = self.values[y].exact
+        add = self.steps.add
         if exponent is None or exponent.denominator not in (1, 2, 4):
             return add("call", add("mul", self.place(y), add("call", base, "log")), "exp")
         if abs(exponent.numerator) > MAX_EXPONENT:

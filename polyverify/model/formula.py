@@ -1,8 +1,9 @@
 """A node given by a closed form: a gate, an R-function, or the physics that a model should follow."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from polyverify.model.functions import FUNCTIONS
 from polyverify.model.rfunctions import conjunction, conjunction_slopes
 
 Step = tuple[Any, ...]
+_T = TypeVar("_T")
 MAX_STEPS = 20_000
 MAX_EXPONENT = 1000
 
@@ -20,6 +22,16 @@ OPERANDS = {
     **dict.fromkeys(("input", "const", "pi"), 0),
     **dict.fromkeys(("neg", "not", "pow", "call"), 1),
     **dict.fromkeys(("add", "sub", "ge", "mul", "div", "min", "max", "and", "or"), 2),
+}
+# The operations that Python's operators carry out, on arrays, tensors, fractions and SymPy expressions alike.
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "neg": operator.neg,
+    "not": operator.neg,
+    "add": operator.add,
+    "sub": operator.sub,
+    "ge": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
 }
 
 
@@ -77,24 +89,29 @@ class Formula:
     def sources(self) -> tuple[int, ...]:
         return tuple(sorted({step[1] for step in self.steps if step[0] == "input"}))
 
-    def renumbered(self, nodes: Sequence[int]) -> "Formula":
+    def renumbered(self, nodes: Sequence[int] | Mapping[int, int]) -> "Formula":
         """The same formula, reading `nodes[i]` wherever it read node i."""
         return Formula(
             tuple(("input", nodes[step[1]]) if step[0] == "input" else step for step in self.steps)
         )
 
-    def trace(self, values: Floats) -> list[Floats]:
-        """The value of every step."""
-        trace: list[Floats] = []
+    def walk(self, rule: Callable[[Step, list[_T]], _T]) -> list[_T]:
+        """The value of every step, in any arithmetic: `rule` gives it from the step and its operands' values."""
+        results: list[_T] = []
         for step in self.steps:
-            trace.append(_value(step, [trace[i] for i in operands(step)], values))
-        return trace
+            results.append(rule(step, [results[i] for i in operands(step)]))
+        return results
+
+    def trace(self, values: Floats) -> list[Floats]:
+        """The value of every step in floats, given those of the nodes."""
+        return self.walk(lambda step, x: _value(step, x, values))
 
     def forward(self, values: Floats) -> Floats:
         return self.trace(values)[-1][None]
 
     def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
-        trace, pulls = self.trace(values), np.zeros((len(self.steps), values.shape[1]))
+        trace = self.trace(values)
+        pulls = np.zeros((len(self.steps), values.shape[1]))  # the adjoint of each step
         pulls[-1] = own[0]
         for step, pull in zip(self.steps[::-1], pulls[::-1], strict=True):
             if step[0] == "input":
@@ -113,13 +130,9 @@ class Steps:
     def add(self, *step: Any) -> int:
         return self._places.setdefault(step, len(self._places))
 
-    def include(self, formula: Formula, nodes: Sequence[int] | Mapping[int, int] | None = None) -> int:
-        """Copy a formula, with its input i read from `nodes[i]`, and give the place of its value."""
-        places: list[int] = []
-        for step in formula.steps:
-            moved = ("input", nodes[step[1]]) if step[0] == "input" and nodes is not None else step
-            places.append(self.add(*_relinked(moved, places)))
-        return places[-1]
+    def include(self, formula: Formula) -> int:
+        """Copy a formula's steps, and give the place of its value."""
+        return formula.walk(lambda step, places: self.add(*_relinked(step, places)))[-1]
 
     def listed(self) -> tuple[Step, ...]:
         return tuple(self._places)
@@ -128,8 +141,9 @@ class Steps:
         return part(self.listed(), value)
 
 
-def _relinked(step: Step, places: Sequence[int] | Mapping[int, int]) -> Step:
-    return (step[0], *(places[i] for i in operands(step)), *step[1 + OPERANDS[step[0]] :])
+def _relinked(step: Step, places: Iterable[int]) -> Step:
+    """The same operation and parameter, with its operands at these places."""
+    return (step[0], *places, *step[1 + OPERANDS[step[0]] :])
 
 
 def part(steps: Sequence[Step], value: int) -> Formula:
@@ -141,7 +155,7 @@ def part(steps: Sequence[Step], value: int) -> Formula:
         needed |= unseen
         pending += unseen
     places = {old: new for new, old in enumerate(sorted(needed))}
-    return Formula(tuple(_relinked(steps[old], places) for old in places))
+    return Formula(tuple(_relinked(steps[old], [places[i] for i in operands(steps[old])]) for old in places))
 
 
 def _value(step: Step, x: list[Floats], values: Floats) -> Floats:
@@ -150,27 +164,19 @@ def _value(step: Step, x: list[Floats], values: Floats) -> Floats:
             return np.asarray(values[step[1]])
         case "const" | "pi":
             return np.full(values.shape[1], np.pi if step[0] == "pi" else step[1])
-        case "neg" | "not":
-            return -x[0]
         case "pow":
             return x[0] ** int(step[2])
         case "call":
             return FUNCTIONS[step[2]][0](x[0])
-        case "add":
-            return x[0] + x[1]
-        case "sub" | "ge":
-            return x[0] - x[1]
-        case "mul":
-            return x[0] * x[1]
-        case "div":
-            return x[0] / x[1]
         case "min":
             return np.minimum(x[0], x[1])
         case "max":
             return np.maximum(x[0], x[1])
         case "and":
             return conjunction(x[0], x[1], step[3])
-    return -conjunction(-x[0], -x[1], step[3])
+        case "or":
+            return -conjunction(-x[0], -x[1], step[3])
+    return np.asarray(OPERATORS[step[0]](*x))
 
 
 def _slopes(step: Step, x: list[Floats]) -> tuple[Floats | float, ...]:

@@ -33,13 +33,17 @@ def _power(exponent: float) -> tuple[Unary, Unary]:
     return lambda x: x**exponent, lambda x: exponent * x ** (exponent - 1)
 
 
+# The names of the powers of x, with their exponents.
+POWERS: dict[str, float] = {
+    "x": 1,
+    **{f"x^{n}": n for n in (2, 3, 4, 5, 1.5)},
+    "1/x": -1,
+    **{f"1/x^{n}": -n for n in (2, 3, 4, 5)},
+    "sqrt": 0.5,
+    "1/sqrt(x)": -0.5,
+}
 FUNCTIONS: dict[str, tuple[Unary, Unary]] = {
-    "x": _power(1),
-    **{f"x^{n}": _power(n) for n in (2, 3, 4, 5, 1.5)},
-    "1/x": _power(-1),
-    **{f"1/x^{n}": _power(-n) for n in (2, 3, 4, 5)},
-    "sqrt": _power(0.5),
-    "1/sqrt(x)": _power(-0.5),
+    **{name: _power(exponent) for name, exponent in POWERS.items()},
     "exp": (np.exp, np.exp),
     "log": (np.log, np.reciprocal),
     "sin": (np.sin, np.cos),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats, Json
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model.conditions import condition_text, conjuncts, holds
 from polyverify.model.formula import Formula
 from polyverify.model.frames import as_rows
@@ -29,14 +29,8 @@ class Model(FeedForward):
 
         The columns of a data frame are matched to the inputs by name.
         """
-        try:
+        with refusing(f"The points are no numbers; give an array of shape (n, {self.inputs})."):
             points = as_rows(x, self.input_names)
-        except InputError:
-            raise
-        except (TypeError, ValueError):
-            raise InputError(
-                f"The points are no numbers; give an array of shape (n, {self.inputs})."
-            ) from None
         if points.ndim != 2 or points.shape[1] != self.inputs:
             raise InputError(
                 f"The points have shape {points.shape}; give an array of shape (n, {self.inputs})."

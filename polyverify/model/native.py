@@ -12,7 +12,7 @@ from polyverify.model.bases import Basis, BSpline, Chebyshev, Clamped, Function,
 from polyverify.model.formula import Formula
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
 from polyverify.model.network import FeedForward, Origin
-from polyverify.model.stored_conditions import condition_from, stored_conditions
+from polyverify.model.stored_conditions import condition_from, stored_conditions, stored_formula
 from polyverify.model.terms import Term
 
 FORMAT = "polyverify-model"
@@ -65,7 +65,7 @@ def _write_layer(layer: Layer, knots: dict[float, int]) -> Json:
         case Product():
             return content | {"groups": [list(map(int, group)) for group in layer.groups]}
         case Formula():
-            return content | {"steps": [list(step) for step in layer.steps]}
+            return content | {"steps": stored_formula(layer)}
     return content | {key: np.asarray(value).tolist() for key, value in asdict(layer).items()}
 
 
@@ -87,6 +87,7 @@ def _write_term(term: Term, knots: dict[float, int]) -> Json:
     for key in (*_DEFAULTS, "width"):
         if getattr(basis, key, _DEFAULTS.get(key)) != _DEFAULTS.get(key):
             content[key] = float(getattr(basis, key))
+    # A first column of zeros is left out of the file.
     anchored = basis.size > 1 and not term.coefficients[:, 0].any()
     content["coefficients"] = term.coefficients[:, int(anchored) :].tolist()
     return content | ({"factors": [factor.tolist() for factor in term.factors]} if term.factors else {})
@@ -124,7 +125,8 @@ def from_json(content: Json, kind: type[_Model]) -> _Model:
     try:
         if unknown := content.keys() - _KEYS:
             raise KeyError(min(unknown)[:40])
-        knots, origin = _reals(content["knots"]).tolist(), content["origin"]
+        knots = _reals(content["knots"]).tolist()
+        origin = content["origin"]
         texts = _texts(origin["assumptions"])
         return kind(
             inputs=_typed(content["inputs"], int),
@@ -144,15 +146,7 @@ def from_json(content: Json, kind: type[_Model]) -> _Model:
         )
     except InputError:
         raise
-    except (
-        KeyError,
-        TypeError,
-        ValueError,
-        IndexError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise InputError(f"The model file is malformed ({cause}); save the model again.") from error
 
@@ -198,9 +192,11 @@ def _read_layer(content: Json, knots: list[float]) -> Layer:
 
 def _read_term(content: Json, knots: list[float]) -> Term:
     fields = dict(content)
-    source, targets = _typed(fields.pop("source"), int), _indices(fields.pop("targets"))
+    source = _typed(fields.pop("source"), int)
+    targets = _indices(fields.pop("targets"))
     coefficients = np.array([_reals(row) for row in fields.pop("coefficients")])
-    factors, kind = tuple(map(_reals, fields.pop("factors", []))), _BASES[fields.pop("basis")]
+    factors = tuple(map(_reals, fields.pop("factors", [])))
+    kind = _BASES[fields.pop("basis")]
     for key in fields.keys() - {"knots"}:
         _typed(fields[key], {"degree": int, "intervals": int, "name": str}.get(key, float))
     if "knots" in fields:

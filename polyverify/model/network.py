@@ -112,7 +112,8 @@ class FeedForward:
         The fixed layers that spell out a norm or an activation are left out, if there are trained ones.
         """
         all_fixed = all(_is_fixed(layer) for layer, _ in self.sums())
-        widths, counted = [self.inputs], False
+        widths = [self.inputs]
+        counted = False  # whether the latest layer of edges is among the widths
         for layer in self.layers:
             if isinstance(layer, Sum):
                 if counted := all_fixed or not _is_fixed(layer):
@@ -144,7 +145,8 @@ class FeedForward:
         grids: dict[int, tuple[float, float]] = {}
         for term in (term for layer, _ in self.sums() for term in layer.terms):
             if isinstance(term.basis, BSpline | Clamped | Radial):
-                (lo, hi), known = term.basis.grid_range, grids.get(term.source, (-np.inf, np.inf))
+                lo, hi = term.basis.grid_range
+                known = grids.get(term.source, (-np.inf, np.inf))
                 grids[term.source] = max(lo, known[0]), min(hi, known[1])
         return grids
 
@@ -156,6 +158,10 @@ class FeedForward:
             if base < self.inputs and a and lo <= hi:
                 box[base] = sorted([(lo - b) / a, (hi - b) / a])
         return None if np.isnan(box).any() else box
+
+    def own_box(self) -> Floats | None:
+        """The box that the model states, or else that of its grids."""
+        return self.grid_box() if self.box is None else self.box
 
     def values(self, x: Floats) -> Floats:
         """Every node at n unchecked points: shape (nodes, n)."""
@@ -182,7 +188,8 @@ class FeedForward:
 
     def evaluate(self, x: Floats, nodes: Sequence[int] | None = None) -> Floats:
         """The outputs, or other nodes, at n unchecked points, in bounded memory."""
-        rows, step = list(self.outputs if nodes is None else nodes), max(256, _CHUNK_VALUES // self.nodes)
+        rows = list(self.outputs if nodes is None else nodes)
+        step = max(256, _CHUNK_VALUES // self.nodes)
         return np.vstack([self.values(x[i : i + step])[rows].T for i in range(0, max(len(x), 1), step)])
 
 

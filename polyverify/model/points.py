@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model.model import Model
 
 
@@ -14,10 +14,8 @@ def parse_point(text: str, option: str, names: Sequence[str]) -> list[float]:
     """`0.5,-1`, in brackets or not, or `y=-1,x=0.5`."""
     plain = text.replace("−", "-").replace(";", ",").strip().strip("()[]")
     parts = [part.rpartition("=") for part in plain.split("," if "," in plain or "=" in plain else None)]
-    try:
+    with refusing(f"Cannot read {text!r} as {option}; give numbers with commas between."):
         pairs = [(name.strip(), float(value)) for name, _, value in parts if name or value.strip()]
-    except ValueError:
-        raise InputError(f"Cannot read {text!r} as {option}; give numbers with commas between.") from None
     if not any(name for name, _ in pairs):
         return [value for _, value in pairs]
     if sorted(name for name, _ in pairs) != sorted(names):
@@ -27,10 +25,8 @@ def parse_point(text: str, option: str, names: Sequence[str]) -> list[float]:
 
 def as_point(at: ArrayLike, model: Model, box: Floats) -> Floats:
     """One number for each input, within the box."""
-    try:
+    with refusing("Cannot read the point; give one number for each input."):
         point = np.array(at, dtype=float).ravel()
-    except (TypeError, ValueError):
-        raise InputError("Cannot read the point; give one number for each input.") from None
     if len(point) != model.inputs:
         raise InputError(f"The point has {len(point)} numbers for {model.inputs} inputs; give one each.")
     for name, x, (lo, hi) in zip(model.input_names, point, box, strict=True):

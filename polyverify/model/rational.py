@@ -31,13 +31,14 @@ def spline_piece(
     t = {i: Fraction(knots[i]) - Fraction(knots[span]) for i in range(span - degree, span + degree + 2)}
     rows = {span - degree + j: [Fraction(weight)] for j, weight in enumerate(weights)}
     for level in range(degree, 0, -1):
-        for i in rows if drop_repeated else ():
-            if t[i + level] == t[i] or t[i + level + 1] == t[i + 1]:
+        for i in rows:
+            if drop_repeated and (t[i + level] == t[i] or t[i + level + 1] == t[i + 1]):
                 rows[i] = [Fraction(0)] * len(rows[i])
         lower = {}
         for i in range(span - level + 1, span + 1):
             # ((x - t[i]) * rows[i] + (t[i + level] - x) * rows[i - 1]) / (t[i + level] - t[i])
-            pairs, width = list(zip(rows[i], rows[i - 1], strict=True)), t[i + level] - t[i]
+            pairs = list(zip(rows[i], rows[i - 1], strict=True))
+            width = t[i + level] - t[i]
             constant = [*(t[i + level] * left - t[i] * own for own, left in pairs), Fraction(0)]
             linear = [Fraction(0), *(own - left for own, left in pairs)]
             lower[i] = [(c + s) / width for c, s in zip(constant, linear, strict=True)]
@@ -47,15 +48,15 @@ def spline_piece(
 
 def exact_piece(basis: Piecewise, weights: Sequence[float], piece: int) -> tuple[float, list[Fraction]]:
     """A piece's origin, and its ascending powers of x - origin."""
-    degree, reach = basis.degree, basis.degree + 1
+    order = basis.degree + 1
     if isinstance(basis, Pieces):
-        own = weights[piece * reach : (piece + 1) * reach]
+        own = weights[piece * order : (piece + 1) * order]
         return float(basis.local.origins[piece]), list(map(Fraction, own))
     assert isinstance(basis, BSpline | Clamped)
-    knots = basis.knots[:1] * reach + basis.knots + basis.knots[-1:] * reach
+    knots = basis.knots[:1] * order + basis.knots + basis.knots[-1:] * order
     if isinstance(basis, Clamped):
-        return basis.knots[piece], spline_piece(knots, piece + reach, weights[piece : piece + reach])
+        return basis.knots[piece], spline_piece(knots, piece + order, weights[piece : piece + order])
     if not 0 < piece < len(basis.knots):
         return 0.0, [Fraction(0)]
-    own = [weights[i] if 0 <= i < basis.size else 0.0 for i in range(piece - reach, piece)]
-    return basis.knots[piece - 1], spline_piece(knots, piece + degree, own, drop_repeated=True)
+    own = [weights[i] if 0 <= i < basis.size else 0.0 for i in range(piece - order, piece)]
+    return basis.knots[piece - 1], spline_piece(knots, piece + basis.degree, own, drop_repeated=True)

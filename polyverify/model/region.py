@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError
 from polyverify.model.expressions import checked_alpha, formula_text, parse_formula, parse_region, variables
-from polyverify.model.formula import Formula, Steps, operands
+from polyverify.model.formula import Formula, Step, Steps
 from polyverify.model.model import Model
 from polyverify.model.names import find_name, identifiers
 from polyverify.model.polygons import polygon_text
@@ -60,7 +60,8 @@ class Region:
     @staticmethod
     def implicit(text: str, names: Sequence[str] | None = None, alpha: float = 0.0) -> "Region":
         """Where a formula is at least 0."""
-        names, steps = variables(text) if names is None else tuple(names), Steps()
+        names = variables(text) if names is None else tuple(names)
+        steps = Steps()
         value = steps.add("ge", steps.include(parse_formula(text, names)), steps.add("const", 0.0))
         return Region(steps.formula(value), names, float(alpha))
 
@@ -108,7 +109,8 @@ class Region:
         return _shape(polygon_text(_numbers(vertices, 2, "the vertices").tolist()), 2, names, alpha)
 
     def _join(self, operation: str, other: "Region") -> "Region":
-        names, steps = tuple(dict.fromkeys(self.names + other.names)), Steps()
+        names = tuple(dict.fromkeys(self.names + other.names))
+        steps = Steps()
         parts = [steps.include(region.formula(names)) for region in (self, other)]
         return Region(steps.formula(steps.add(operation, *parts, float(self.alpha))), names, self.alpha)
 
@@ -136,7 +138,8 @@ class Region:
 
     def formula(self, names: Sequence[str] | None = None) -> Formula:
         """R over inputs with these names, in this order."""
-        names, steps = list(self.names if names is None else names), Steps()
+        names = list(self.names if names is None else names)
+        steps = Steps()
         nodes: dict[int, int] = {}
         for i in sorted(self.tree.sources, key=lambda i: self.names[i] not in names):  # exact names first
             if (place := find_name(self.names[i], names)) is None or place in nodes.values():
@@ -145,7 +148,7 @@ class Region:
                     f"The region uses {self.names[i]!r}, which is no input of its own; use {known}."
                 )
             nodes[i] = place
-        return steps.formula(steps.include(self.tree, nodes))
+        return steps.formula(steps.include(self.tree.renumbered(nodes)))
 
     def gate(self, kappa: float = DEFAULT_KAPPA, names: Sequence[str] | None = None) -> Formula:
         """σ(κR). For κ = inf, the hard gate that is 1 where R >= 0."""
@@ -173,15 +176,16 @@ class Region:
         """R in closed form, over real symbols."""
         from polyverify.model.symbolic import symbols, to_sympy
 
-        sizes: list[int] = []
-        for step in self.tree.steps:
+        def written_size(step: Step, sizes: list[int]) -> int:
+            """An R-operation names each operand twice, or with a cross term three times. min and max do once."""
             copies = 1 if step[0] not in ("and", "or") or step[3] == 1 else 3 if step[3] else 2
-            sizes.append(1 + copies * sum(sizes[i] for i in operands(step)))
-            if sizes[-1] > MAX_SYMBOLIC_SIZE:
-                raise InputError(
-                    f"Written out, R is past the limit of {MAX_SYMBOLIC_SIZE} operations; "
-                    "use with_alpha(1), or take the region in parts."
-                )
+            return min(1 + copies * sum(sizes), MAX_SYMBOLIC_SIZE + 1)
+
+        if max(self.tree.walk(written_size)) > MAX_SYMBOLIC_SIZE:
+            raise InputError(
+                f"Written out, R is past the limit of {MAX_SYMBOLIC_SIZE} operations; "
+                "use with_alpha(1), or take the region in parts."
+            )
         return to_sympy(self.tree, symbols(self.names))
 
     def latex(self) -> str:
@@ -202,9 +206,8 @@ def gate_of(formula: Formula, kappa: float) -> Formula:
     value = steps.include(formula)
     if checked_kappa(kappa) == math.inf:
         return steps.formula(steps.add("call", value, "step"))
-    return steps.formula(
-        steps.add("call", steps.add("mul", steps.add("const", float(kappa)), value), "sigmoid")
-    )
+    sharpened = steps.add("mul", steps.add("const", float(kappa)), value)
+    return steps.formula(steps.add("call", sharpened, "sigmoid"))
 
 
 def _shape(text: str, count: int, names: Sequence[str] | None, alpha: float) -> Region:

@@ -1,12 +1,12 @@
 """A formula as a SymPy expression, built from its steps and never from text."""
 
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import sympy
 
-from polyverify.model.formula import Formula, Step, operands
+from polyverify.model.formula import OPERATORS, Formula, Step
+from polyverify.model.functions import POWERS
 
 
 def _sigmoid(x: Any) -> Any:
@@ -18,12 +18,8 @@ def _power(exponent: float) -> Callable[[Any], Any]:
 
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
-    "x": _power(1),
-    **{f"x^{n}": _power(n) for n in (2, 3, 4, 5, 1.5)},
-    "1/x": _power(-1),
-    **{f"1/x^{n}": _power(-n) for n in (2, 3, 4, 5)},
-    "1/sqrt(x)": _power(-0.5),
-    **{name: getattr(sympy, name) for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "tanh")},
+    **{name: _power(exponent) for name, exponent in POWERS.items()},
+    **{name: getattr(sympy, name) for name in ("exp", "log", "sin", "cos", "tan", "tanh")},
     **{f"arc{name}": getattr(sympy, f"a{name}") for name in ("sin", "cos", "tan", "tanh")},
     "gaussian": lambda x: sympy.exp(-(x**2)),
     "sigmoid": _sigmoid,
@@ -39,30 +35,25 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
 
 
 def _decimal(value: float) -> Any:
-    return sympy.Rational(*Fraction(repr(value)).as_integer_ratio())
+    return sympy.Rational(repr(value))
 
 
-def _expression(step: Step, x: list[Any], inputs: Sequence[Any]) -> Any:
+def _expression(step: Step, x: list[Any], inputs: Sequence[Any], constant: Callable[[float], Any]) -> Any:
     match step[0]:
         case "input":
             return inputs[step[1]]
+        case "const":
+            return constant(step[1])
         case "pi":
             return sympy.pi
-        case "neg" | "not":
-            return -x[0]
         case "pow":
             return x[0] ** step[2]
         case "call":
             return FUNCTIONS[step[2]](x[0])
-        case "add":
-            return x[0] + x[1]
-        case "sub" | "ge":
-            return x[0] - x[1]
-        case "mul":
-            return x[0] * x[1]
-        case "div":
-            return x[0] / x[1]
-    (f, g), meet = x, step[0] in ("and", "min")
+        case operation if operation in OPERATORS:
+            return OPERATORS[operation](*x)
+    f, g = x
+    meet = step[0] in ("and", "min")
     alpha = _decimal(step[3]) if step[0] in ("and", "or") else 1
     if alpha == 1:
         return (sympy.Min if meet else sympy.Max)(f, g, evaluate=False)
@@ -76,10 +67,4 @@ def symbols(names: Sequence[str]) -> list[Any]:
 
 def to_sympy(formula: Formula, inputs: Sequence[Any], constant: Callable[[float], Any] = _decimal) -> Any:
     """`inputs[i]` is the expression for node i. By default constants become the exact rationals that they mean."""
-    values: list[Any] = []
-    for step in formula.steps:
-        if step[0] == "const":
-            values.append(constant(step[1]))
-        else:
-            values.append(_expression(step, [values[i] for i in operands(step)], inputs))
-    return values[-1]
+    return formula.walk(lambda step, x: _expression(step, x, inputs, constant))[-1]

@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy
 
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model.notation import require_length
 from polyverify.model.variables import Variables
 
@@ -89,10 +89,7 @@ def sympy_text(expression: Any, variables: Variables) -> str:
         return whole
 
     try:
-        return text(expression)
+        with refusing("A number in the expression is past the limit of 100 digits; round it."):
+            return text(expression)
     except RecursionError:
         raise InputError("The expression is nested past the limit of 200 brackets; flatten it.") from None
-    except ValueError as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError("A number in the expression is past the limit of 100 digits; round it.") from None

@@ -14,26 +14,18 @@ from torch import nn
 
 from polyverify.errors import InputError
 from polyverify.model.bases import Chebyshev, Function, Piecewise, Radial
-from polyverify.model.formula import Formula, Step, operands
+from polyverify.model.formula import OPERATORS, Formula, Step
 from polyverify.model.frames import as_floats
+from polyverify.model.functions import POWERS
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
 from polyverify.model.network import FeedForward, Origin
 from polyverify.model.terms import Term
 
 Tensor = Any
 
-
-def _power(exponent: float) -> Callable[[Tensor], Tensor]:
-    return partial(torch.pow, exponent=exponent)
-
-
 FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "x": _power(1),
-    **{f"x^{n}": _power(n) for n in (2, 3, 4, 5, 1.5)},
-    "1/x": _power(-1),
-    **{f"1/x^{n}": _power(-n) for n in (2, 3, 4, 5)},
-    "1/sqrt(x)": torch.rsqrt,
-    **{name: getattr(torch, name) for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "tanh")},
+    **{name: partial(torch.pow, exponent=exponent) for name, exponent in POWERS.items()},
+    **{name: getattr(torch, name) for name in ("exp", "log", "sin", "cos", "tan", "tanh")},
     **{name: getattr(torch, name) for name in ("arcsin", "arccos", "arctan", "arctanh")},
     **{name: getattr(torch, name) for name in ("sigmoid", "abs", "relu", "sgn")},
     "gaussian": lambda x: torch.exp(-x * x),
@@ -43,15 +35,7 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sech2": lambda x: 4 * torch.sigmoid(2 * x) * torch.sigmoid(-2 * x),
     "step": lambda x: (x >= 0).to(x.dtype),
 }
-_BINARY = {
-    "add": torch.add,
-    "sub": torch.sub,
-    "ge": torch.sub,
-    "mul": torch.mul,
-    "div": torch.div,
-    "min": torch.minimum,
-    "max": torch.maximum,
-}
+_OPERATORS = OPERATORS | {"min": torch.minimum, "max": torch.maximum}
 
 
 def _reals(values: Any) -> Tensor:
@@ -67,8 +51,7 @@ class _TermModule(nn.Module):  # type: ignore[misc]
         self.weights = nn.Parameter(_reals(term.weights))
         self.register_buffer("targets", torch.tensor(term.targets))
         if isinstance(basis := term.basis, Piecewise):
-            columns = torch.tensor(basis.local.first)[:, None] + torch.arange(basis.degree + 1)
-            self.register_buffer("columns", columns.clamp(0, basis.size - 1))
+            self.register_buffer("columns", torch.tensor(basis.active))
             self.register_buffer("breaks", _reals(basis.breaks))
             self.register_buffer("origins", _reals(basis.local.origins))
             self.register_buffer("powers", _reals(basis.local.powers))
@@ -81,9 +64,8 @@ class _TermModule(nn.Module):  # type: ignore[misc]
             case Piecewise():
                 piece = torch.searchsorted(self.breaks, x.detach().contiguous(), right=True)
                 offset = (x - self.origins[piece])[:, None]
-                *lower, value = torch.einsum("pwd,epw->dpe", self.powers, self.weights[:, self.columns])[
-                    :, piece
-                ]
+                powers = torch.einsum("pwd,epw->dpe", self.powers, self.weights[:, self.columns])
+                *lower, value = powers[:, piece]
                 for coefficients in reversed(lower):
                     value = value * offset + coefficients
                 return value
@@ -116,8 +98,6 @@ def _step_value(step: Step, x: list[Tensor], nodes: Tensor) -> Tensor:
             return nodes[:, step[1]]
         case "const" | "pi":
             return torch.full_like(nodes[:, 0], math.pi if step[0] == "pi" else step[1])
-        case "neg" | "not":
-            return -x[0]
         case "pow":
             return x[0] ** step[2]
         case "call":
@@ -126,7 +106,7 @@ def _step_value(step: Step, x: list[Tensor], nodes: Tensor) -> Tensor:
             return _conjunction(x[0], x[1], step[3])
         case "or":
             return -_conjunction(-x[0], -x[1], step[3])
-    return _BINARY[step[0]](*x)
+    return _OPERATORS[step[0]](*x)
 
 
 class _LayerModule(nn.Module):  # type: ignore[misc]
@@ -154,10 +134,7 @@ class _LayerModule(nn.Module):  # type: ignore[misc]
             case Product():
                 return torch.stack([nodes[:, group].prod(dim=1) for group in layer.groups], dim=1)
             case Formula():
-                values: list[Tensor] = []
-                for step in layer.steps:
-                    values.append(_step_value(step, [values[place] for place in operands(step)], nodes))
-                return values[-1][:, None]
+                return layer.walk(partial(_step_value, nodes=nodes))[-1][:, None]
 
     def to_layer(self) -> Layer:
         """The layer with the present parameters."""

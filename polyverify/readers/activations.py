@@ -20,10 +20,6 @@ from polyverify.readers.pickles import Record, mapping, scalar
 MAX_CLASSES = 300  # a softmax takes a node for each pair of classes
 
 
-def _named(name: str) -> Curve:
-    return [(Function(name), [1.0])]
-
-
 def leaky_relu(slope: float = 0.01) -> Curve:
     return [(Pieces(1, (0.0,)), [0.0, slope, 0.0, 1.0])]
 
@@ -44,10 +40,10 @@ def _hyperbolic(sign: float) -> Curve:
 
 _CURVES: dict[str, Callable[..., Curve]] = {
     **{
-        name: partial(_named, name)
+        name: partial(operations.named_curve, name)
         for name in ("silu", "gelu", "relu", "tanh", "sigmoid", "softplus", "sin", "cos", "abs", "exp")
     },
-    "identity": partial(_named, "x"),
+    "identity": partial(operations.named_curve, "x"),
     "zero": list,  # a sum of nothing
     "leaky_relu": leaky_relu,
     "clamp": clamp,

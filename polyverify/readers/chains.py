@@ -23,8 +23,8 @@ def read_chain(whole: Reading, prefix: str | None) -> Model:
     inputs = next(kind.count_inputs(layer) for layer, kind in layers if kind.count_inputs)
     if not 0 < inputs <= MAX_NODES:
         raise InputError(f"The model has {inputs} inputs; give one with 1 to the limit of {MAX_NODES}.")
-    if reading.options.columns is not None and layers[0][1] not in (PYKAN, EARLY_PYKAN):
-        raise InputError("Only pykan selects columns, and this model is not pykan's; leave out --columns.")
+    if layers[0][1] not in (PYKAN, EARLY_PYKAN):
+        reading.options.require_no_columns()
 
     scaling = StoredScaling(whole, outline, root if prefix is None else None)
     graph = Graph(inputs)
@@ -36,7 +36,7 @@ def read_chain(whole: Reading, prefix: str | None) -> Model:
 
     reading.require_all_explained()
     _doubt_loose_tensors(reading, outline)
-    if not _is_recorded(outline):
+    if not (outline.is_sequential and all(map(_is_stock, outline.steps))):
         order = ", ".join(layer.label() if layer.prefix else kind.name for layer, kind in layers)
         reading.guess(
             f"the forward pass, which no file records, applies {order} and nothing that is not named"
@@ -54,11 +54,6 @@ def _is_stock(step: Step) -> bool:
     if reading.module().kind is None:
         return step.kind is PYKAN and reading.checkpoint.config is not None
     return reading.module().is_torch or reading.module().is_pykan
-
-
-def _is_recorded(outline: Outline) -> bool:
-    sequential = all(container.module().is_sequential for container in outline.containers)
-    return sequential and all(map(_is_stock, outline.steps))
 
 
 def _doubt_loose_tensors(reading: Reading, outline: Outline) -> None:

@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 
 from polyverify.errors import InputError
-from polyverify.model import Chebyshev, Graph, Sum, Term
+from polyverify.model import Chebyshev, Graph, Sum
 from polyverify.readers.activations import activate
-from polyverify.readers.operations import Nodes
+from polyverify.readers.operations import Nodes, dense_terms
 from polyverify.readers.reading import Reading
 
 MARKER = "cheby_coeffs"
@@ -52,6 +52,4 @@ def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
     if "arange" in reading.tensors and (reading.take("arange", size) != np.arange(size)).any():
         raise InputError(f"{reading.label('arange')} is not 0, 1, 2 and so on; give a plain ChebyKAN.")
     sources = activate(graph, sources, _squash(reading))
-    basis, targets = Chebyshev(size - 1), tuple(range(width))
-    series = (Term(source, targets, basis, rows) for source, rows in zip(sources, coefficients, strict=True))
-    return graph.add(Sum(width, tuple(series)))
+    return graph.add(Sum(width, dense_terms(sources, Chebyshev(size - 1), coefficients)))

@@ -6,9 +6,9 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import BSpline, Function, Graph, Term
+from polyverify.model import BSpline, Graph, Term
 from polyverify.readers.activations import activate, as_curve
-from polyverify.readers.operations import Nodes
+from polyverify.readers.operations import Nodes, named_curve
 
 
 def base_terms(
@@ -19,7 +19,8 @@ def base_terms(
         return []
     curve = as_curve(activation)
     if curve is None:
-        sources, curve = activate(graph, sources, activation), [(Function("x"), [1.0])]
+        sources = activate(graph, sources, activation)
+        curve = named_curve("x")
     targets = tuple(range(weights.shape[1]))
     terms = []
     for i, source in enumerate(sources):
@@ -38,13 +39,16 @@ def spline_terms(
     sources: Sequence[int], knots: Floats, coefficients: Floats, *factors: Floats
 ) -> Iterator[Term]:
     """Arrays are indexed [in, out]; `knots` has one row per input, or one per edge."""
-    degree, width = knots.shape[-1] - coefficients.shape[-1] - 1, coefficients.shape[1]
+    degree = knots.shape[-1] - coefficients.shape[-1] - 1
+    width = coefficients.shape[1]
     if degree < 0:
         raise InputError(
             f"A layer has {knots.shape[-1]} knots for {coefficients.shape[-1]} coefficients, too few; "
             "give a checkpoint of the unmodified library."
         )
-    for i, source in enumerate(sources if width else ()):
+    if not width:  # the layer is pruned away
+        return
+    for i, source in enumerate(sources):
         groups: dict[tuple[float, ...], list[int]] = {}
         if knots.ndim == 2:
             groups[tuple(knots[i].tolist())] = list(range(width))

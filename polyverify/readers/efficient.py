@@ -10,10 +10,6 @@ from polyverify.readers.reading import Reading
 MARKER = "spline_weight"
 
 
-def count_inputs(reading: Reading) -> int:
-    return reading.tensors[MARKER].shape[1]
-
-
 def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
     weights = reading.take(MARKER, None, len(sources), None)
     width = len(weights)

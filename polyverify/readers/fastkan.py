@@ -9,7 +9,7 @@ from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Function, Graph, Radial, Sum, Term
 from polyverify.readers.edges import base_terms
-from polyverify.readers.operations import Nodes
+from polyverify.readers.operations import Nodes, dense_terms
 from polyverify.readers.reading import Reading
 from polyverify.readers.torch_layers import norm_kind
 
@@ -75,8 +75,7 @@ def _basis(reading: Reading, has_base: bool) -> str:
 def _gaussian_terms(reading: Reading, sources: Nodes, centres: Floats, weights: Floats) -> Iterator[Term]:
     width = _number(reading, "rbf.denominator")
     basis = Radial(tuple(centres.tolist()), _grid_step(reading, centres) if width is None else abs(width))
-    targets = tuple(range(weights.shape[1]))
-    return (Term(source, targets, basis, rows) for source, rows in zip(sources, weights, strict=True))
+    yield from dense_terms(sources, basis, weights)
 
 
 def _grid_step(reading: Reading, centres: Floats) -> float:

@@ -7,10 +7,6 @@ from polyverify.readers.reading import Reading
 MARKER = "fouriercoeffs"
 
 
-def count_inputs(reading: Reading) -> int:
-    return reading.tensors[MARKER].shape[2]
-
-
 def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
     """The coefficients are indexed [cosine or sine, out, in, frequency - 1]."""
     coefficients = reading.take(MARKER, 2, None, len(sources), None)

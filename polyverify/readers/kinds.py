@@ -6,17 +6,17 @@ from polyverify.errors import InputError
 from polyverify.readers import chebykan, efficient, fastkan, fourier, pykan
 from polyverify.readers.checkpoint import Checkpoint
 from polyverify.readers.reading import Reading
-from polyverify.readers.torch_layers import Kind
+from polyverify.readers.torch_layers import Kind, along
 
 PYKAN = Kind("pykan 0.2", pykan.count_network_inputs, pykan.read_network)
 EARLY_PYKAN = PYKAN._replace(name="pykan 0.0")
 _KINDS = {
     pykan.MARKER: PYKAN,
-    efficient.MARKER: Kind("efficient-kan", efficient.count_inputs, efficient.read_layer),
+    efficient.MARKER: Kind("efficient-kan", along(efficient.MARKER, 1), efficient.read_layer),
     fastkan.MARKER: Kind("FastKAN", fastkan.count_inputs, fastkan.read_layer),
     chebykan.MARKER: Kind("ChebyKAN", chebykan.count_inputs, chebykan.read_layer),
-    fourier.MARKER: Kind("FourierKAN", fourier.count_inputs, fourier.read_layer),
-    "scale_sp": Kind("pykan layers", pykan.count_inputs, pykan.read_layer),
+    fourier.MARKER: Kind("FourierKAN", along(fourier.MARKER, 2), fourier.read_layer),
+    "scale_sp": Kind("pykan layers", along("scale_sp", 0), pykan.read_layer),
 }
 # Libraries that are not read, with the tensors that one of their layers has.
 _REFUSED = {"WavKAN": ("wavelet_weights",), "BSRBF-KAN": ("spline_weight", "rbf.grid")}

@@ -133,10 +133,8 @@ class _LiveModule:
             whole.assume("the outputs are the first of the module's results")
         if not isinstance(outputs := _first(result), Traced):
             raise Unfollowed("a result that is no tensor computed from the input")
-        if self._options.columns is not None and not {PYKAN.name, EARLY_PYKAN.name} & set(formats):
-            raise InputError(
-                "Only pykan selects columns, and this model is not pykan's; leave out --columns."
-            )
+        if not {PYKAN.name, EARLY_PYKAN.name} & set(formats):
+            self._options.require_no_columns()
         roots.note_part(whole, self._root)
         return whole.model(tracer.graph, tracer.nodes(outputs), formats)
 

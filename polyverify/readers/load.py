@@ -14,6 +14,7 @@ from polyverify.readers.samples import SamplesLike, count_sample_inputs, sample_
 from polyverify.readers.saved import open_saved, require_no_layer_options
 from polyverify.readers.scalers import as_scalings, feature_names
 from polyverify.readers.settling import settle
+from polyverify.readers.training_table import TrainingTable
 from polyverify.readers.units import Units, followed_by, in_units, named
 from polyverify.readers.unrecorded import LIKELY_AFTER, given_activation
 from polyverify.storage import PathLike
@@ -125,8 +126,6 @@ def _table_units(
         return None
     if given.inputs:
         raise InputError("scaler= and scale_from= would both scale the inputs; give one of them.")
-    from polyverify.readers.training_table import TrainingTable
-
     table = TrainingTable(path, scaling, output_scaling)
     return lambda model, choices: table.units(model, choices, outputs_given=bool(given.outputs))
 

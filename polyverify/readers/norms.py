@@ -4,7 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Formula, Function, Graph, Sum, Term
+from polyverify.model import Formula, Function, Graph, Sum
 from polyverify.readers import operations
 from polyverify.readers.operations import Nodes
 from polyverify.readers.reading import Reading
@@ -21,7 +21,7 @@ def rms_norm(graph: Graph, nodes: Nodes, eps: float) -> Nodes:
     if not eps > 0:
         raise InputError("A norm's eps is not positive, so it can divide by 0; use a positive one.")
     # A sum of squares has no negative lower bound, so the root's pole stays out of reach.
-    squares = graph.add(Sum(1, tuple(Term(node, (0,), Function("x^2"), np.ones((1, 1))) for node in nodes)))
+    squares = graph.add(Sum(1, operations.dense_terms(nodes, Function("x^2"), np.ones((len(nodes), 1, 1)))))
     (shifted,) = operations.affine(graph, operations.divide(graph, squares, len(nodes)), bias=eps)
     # A formula is enclosed on each box afresh. An edge's table could not follow the root down to eps.
     inverse = graph.add(Formula((("input", shifted), ("call", 0, "1/sqrt(x)"))))

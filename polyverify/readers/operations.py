@@ -37,12 +37,15 @@ def constants(graph: Graph, values: Floats) -> Nodes:
     return graph.add(Sum(len(values), (), values))
 
 
+def dense_terms(nodes: Nodes, basis: Basis, coefficients: Floats) -> tuple[Term, ...]:
+    """An edge from each node to each target, all on one basis. `coefficients` is indexed [in, out, function]."""
+    targets = tuple(range(coefficients.shape[1]))
+    return tuple(Term(node, targets, basis, rows) for node, rows in zip(nodes, coefficients, strict=True))
+
+
 def linear(graph: Graph, nodes: Nodes, weights: Floats, bias: Floats | None = None) -> Nodes:
     """`weights` is indexed [out, in], as in torch."""
-    targets = tuple(range(len(weights)))
-    columns = zip(nodes, weights.T, strict=True)
-    terms = (Term(node, targets, Function("x"), column[:, None]) for node, column in columns)
-    return graph.add(Sum(len(weights), tuple(terms), bias))
+    return graph.add(Sum(len(weights), dense_terms(nodes, Function("x"), weights.T[..., None]), bias))
 
 
 def signed_sums(graph: Graph, groups: Sequence[Iterable[tuple[int, float]]]) -> Nodes:
@@ -69,6 +72,11 @@ def curves(graph: Graph, nodes: Nodes, each: Sequence[Curve]) -> Nodes:
     return graph.add(Sum(len(nodes), tuple(terms)))
 
 
+def named_curve(name: str, scale: float = 1.0) -> Curve:
+    """x ↦ f(scale · x), for the model's function f of this name."""
+    return [(Function(name, scale), [1.0])]
+
+
 def call(graph: Graph, nodes: Nodes, name: str, scale: float = 1.0) -> Nodes:
     """Apply a named function of the model to `scale` times each node."""
-    return curves(graph, nodes, [[(Function(name, scale), [1.0])]] * len(nodes))
+    return curves(graph, nodes, [named_curve(name, scale)] * len(nodes))

@@ -32,6 +32,7 @@ class Outline:
         self.containers: list[Reading] = []
         self.loose: list[Step] = []
         self.steps = self._steps(reading)
+        self.is_sequential = all(container.module().is_sequential for container in self.containers)
 
     def _steps(self, reading: Reading) -> list[Step]:
         if kind := kan_kind(reading) or torch_kind(reading):

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model import Affine, Function, Graph, Pieces, Product, Sum, Term
 from polyverify.model.bases import MAX_DEGREE
+from polyverify.model.functions import POWERS
 from polyverify.model.network import MAX_NODES
 from polyverify.readers.edges import base_terms, require_distinct, spline_terms
 from polyverify.readers.operations import Nodes
@@ -21,8 +22,7 @@ MARKER = "act_fun.0.coef"
 
 # The names of pykan's SYMBOLIC_LIB, with the model's name for each; "0" has none.
 _SYMBOLIC = {
-    **{name: name for name in ("x", "x^2", "x^3", "x^4", "x^5", "x^1.5", "sqrt", "1/sqrt(x)", "gaussian")},
-    **{name: name for name in ("1/x", "1/x^2", "1/x^3", "1/x^4", "1/x^5", "exp", "log", "abs", "sgn")},
+    **{name: name for name in (*POWERS, "gaussian", "exp", "log", "abs", "sgn")},
     **{name: name for name in ("sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan", "arctanh")},
     "x^0.5": "sqrt",
     "1/x^0.5": "1/sqrt(x)",
@@ -116,13 +116,9 @@ def _columns(reading: Reading) -> tuple[list[int], int | None]:
     inputs = reading.take("symbolic_fun.0.mask", None, None).shape[1]
     total: int | None = None
     if (text := reading.options.columns) is not None:
-        try:
+        with refusing(f"Cannot read {text!r} as columns; write 0,3/5 for columns 0 and 3 of 5."):
             listed, count = text.split("/")
             total, kept = int(count), [int(column) for column in listed.split(",")]
-        except ValueError:
-            raise InputError(
-                f"Cannot read {text!r} as columns; write 0,3/5 for columns 0 and 3 of 5."
-            ) from None
     elif reading.find("input_id"):
         kept = reading.take("input_id", inputs).astype(int).tolist()
     else:
@@ -156,7 +152,8 @@ def _knots(reading: Reading, name: str, inputs: int) -> Floats:
 def _numeric_terms(reading: Reading, graph: Graph, path: str, sources: Nodes) -> tuple[int, tuple[Term, ...]]:
     """The width and the terms of a KANLayer."""
     coefficients = reading.take(path + "coef", len(sources), None, None)
-    knots, width = _knots(reading, path + "grid", len(sources)), coefficients.shape[1]
+    knots = _knots(reading, path + "grid", len(sources))
+    width = coefficients.shape[1]
     mask, scale_base, scale_spline = (
         reading.take(path + name, len(sources), width) for name in ("mask", "scale_base", "scale_sp")
     )
@@ -164,10 +161,6 @@ def _numeric_terms(reading: Reading, graph: Graph, path: str, sources: Nodes) ->
         *spline_terms(sources, knots, coefficients, mask, scale_spline),
         *base_terms(graph, sources, _base(reading, path), scale_base, mask),
     )
-
-
-def count_inputs(reading: Reading) -> int:
-    return reading.tensors["scale_sp"].shape[0]
 
 
 def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
@@ -249,7 +242,8 @@ def _symbolic_terms(reading: Reading, sources: Nodes, width: int, layer: int) ->
                 f"{name[:40] if isinstance(name, str) else 'without a name'}; "
                 "fix it to one of pykan's own, or unfix it, and save again."
             )
-        (a, b, c, d), factors = affine[j, i].tolist(), (mask[j, i, None],)
+        a, b, c, d = affine[j, i].tolist()  # the edge is c * f(a*x + b) + d
+        factors = (mask[j, i, None],)
         if name in _ADDED:
             reading.assume(f"the symbolic function {name}, which pykan itself lacks, has its usual meaning")
             for weight, part, sign in _ADDED[name]:

@@ -45,6 +45,13 @@ class Options:
     inputs: int | None = None
     scaled: bool = False
 
+    def require_no_columns(self) -> None:
+        """For a model that is not pykan's."""
+        if self.columns is not None:
+            raise InputError(
+                "Only pykan selects columns, and this model is not pykan's; leave out --columns."
+            )
+
 
 @dataclass
 class _Ledger:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
-from polyverify.errors import InputError
+from polyverify.data.formats import open_sheet
+from polyverify.data.points import read_samples
+from polyverify.errors import InputError, refusing
 from polyverify.model import Model
 from polyverify.model.frames import as_floats, as_rows
 from polyverify.storage import PathLike
@@ -78,23 +80,15 @@ def _precision(y: Floats) -> str:
 
 def _arrays(samples: SamplesLike, model: Model) -> tuple[Floats, Floats]:
     if isinstance(samples, str | os.PathLike):
-        from polyverify.data.points import read_samples
-
         return read_samples(samples, model)
-    try:
+    with refusing("Cannot read the samples; give a table, or two arrays (x, y).", RuntimeError):
         x, y = samples
         return as_rows(x, model.input_names), as_rows(y, model.output_names)
-    except InputError:
-        raise
-    except (TypeError, ValueError, RuntimeError):
-        raise InputError("Cannot read the samples; give a table, or two arrays (x, y).") from None
 
 
 def count_sample_inputs(samples: SamplesLike | None) -> int | None:
     """How many inputs the samples have, where they show it without a model."""
     if isinstance(samples, str | os.PathLike):
-        from polyverify.data.formats import open_sheet
-
         sheet = open_sheet(samples)
         numbered = [name for name in sheet.names if name.lower().rstrip("0123456789_") == "x"]
         return len(numbered) if sheet.has_header and len(numbered) > 1 else None

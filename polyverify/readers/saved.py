@@ -100,8 +100,7 @@ def _read_json(path: Path, data: bytes, prefix: str | None, options: Options) ->
             return Model.from_json(content)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
-    if options.columns is not None:
-        raise InputError("Only pykan selects columns, and this model is not pykan's; leave out --columns.")
+    options.require_no_columns()
     model = pyomo.read_pyomo(content, options.base)
     return replace(model, origin=replace(model.origin, files=_digests({path.name: data})))
 

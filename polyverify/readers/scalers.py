@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model import Graph
 from polyverify.model.frames import as_floats
 from polyverify.readers import activations, operations
@@ -114,13 +114,11 @@ def as_scalings(scaler: Any) -> list[Scaling]:
         return [scaling for _, step in scaler.steps for scaling in as_scalings(step)]
     if is_sklearn(scaler):
         return [from_fitted(type(scaler).__name__, vars(scaler))]
-    try:
+    with refusing(
+        f"A {type(scaler).__name__} is no scaler; give a pair (mean, std) or a fitted "
+        f"{', '.join(SCALERS)} of scikit-learn."
+    ):
         mean, std = (as_floats(part) for part in scaler)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"A {type(scaler).__name__} is no scaler; give a pair (mean, std) or a fitted "
-            f"{', '.join(SCALERS)} of scikit-learn."
-        ) from None
     return [_checked(mean, std)]
 
 

@@ -91,7 +91,9 @@ class _Frontier:
     def extend(self, departures: int, choices: Choices) -> None:
         """Queue each way to answer one more of the questions that an attempt met."""
         for name, question in choices.asked.items():
-            for answer in () if name in choices.picked else question.answers[1:]:
+            if name in choices.picked:
+                continue
+            for answer in question.answers[1:]:
                 further = choices.picked | {name: answer}
                 if (key := frozenset(further.items())) not in self._queued:
                     self._queued.add(key)
@@ -106,7 +108,8 @@ class _Frontier:
 
 def _fits(read: Callable[[Choices], Model], witness: Witness) -> list[_Fit]:
     """Try readings in order of their departures from the defaults. If none fits, raise the first's error."""
-    judge, frontier = _Judge(witness), _Frontier()
+    judge = _Judge(witness)
+    frontier = _Frontier()
     fits: list[_Fit] = []
     errors: list[InputError] = []
     most_departures = MAX_DEPARTURES

@@ -18,8 +18,9 @@ from polyverify.readers.pickles import Record, raw_bytes, unpickle
 MAX_NUMBERS = 20_000_000
 
 _NUMPY_CODES = ("f8", "f4", "f2", "i8", "i4", "i2", "i1", "u1")
-_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
-_LEGACY_MARK = _LEGACY_MAGIC.to_bytes(10, "little")
+_LEGACY_MARK = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")  # the magic number of torch's older container
+# Calls whose first argument is the plain tensor. XLA and other devices save a copy on the CPU.
+_WRAPPERS = ("_rebuild_parameter", "_rebuild_parameter_with_state", "_rebuild_device_tensor_from_cpu_tensor")
 
 # NumPy's code for each of torch's storage classes and of safetensors' names. "V2" stands for bfloat16.
 _CODES = {
@@ -85,14 +86,10 @@ class TorchFile:
         """The tensor that a record of the pickle stands for, if it is one."""
         for _ in range(3):  # a parameter or subclass wraps the plain tensor
             match value:
-                case Record(
-                    short_name="_rebuild_parameter" | "_rebuild_parameter_with_state", args=[inner, *_]
-                ):
+                case Record(args=[inner, *_]) if value.short_name in _WRAPPERS:
                     value = inner
                 case Record(short_name="_rebuild_from_type_v2", args=[Record(name=name), _, args, *_]):
                     value = Record(name, args)
-                case Record(short_name="_rebuild_device_tensor_from_cpu_tensor", args=[inner, *_]):
-                    value = inner  # XLA and other devices save a copy on the CPU
         match value:
             case Record(
                 short_name="_rebuild_device_tensor_from_numpy" | "_rebuild_xla_tensor", args=[array, *_]

@@ -23,6 +23,11 @@ class Kind(NamedTuple):
     read_layer: Callable[[Reading, Graph, Nodes], Nodes]
 
 
+def along(tensor: str, axis: int) -> Callable[[Reading], int]:
+    """A `count_inputs` for a layer whose inputs run along one axis of this tensor."""
+    return lambda reading: reading.tensors[tensor].shape[axis]
+
+
 def _read_linear(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
     weights = reading.take("weight", None, len(sources))
     bias = reading.take("bias", len(weights)) if "bias" in reading.tensors else None
@@ -44,7 +49,7 @@ def _read_prelu(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
     return operations.curves(graph, sources, [activations.leaky_relu(slope) for slope in slopes])
 
 
-LINEAR = Kind("", lambda reading: reading.tensors["weight"].shape[-1], _read_linear)
+LINEAR = Kind("", along("weight", -1), _read_linear)
 ACTIVATION = Kind("", None, _read_activation)
 PRELU = Kind("", None, _read_prelu)
 _NORMS = {

@@ -16,7 +16,7 @@ from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Graph
 from polyverify.model.frames import as_floats
-from polyverify.model.functions import FUNCTIONS
+from polyverify.model.functions import POWERS
 from polyverify.readers import activations, norms, operations
 from polyverify.readers.decompositions import DECOMPOSITIONS
 from polyverify.readers.operations import Curve, Nodes
@@ -46,7 +46,7 @@ _FUNCTIONS = {
     "square": "x^2",
     "special_expit": "sigmoid",
 }
-_POWERS = {1: "x", -1: "1/x", 0.5: "sqrt", -0.5: "1/sqrt(x)"}
+_POWER_NAMES = {exponent: name for name, exponent in POWERS.items()}
 # The arguments of torch's activations after the input, in order.
 _SETTINGS = {
     "leaky_relu": ("negative_slope", "inplace"),
@@ -220,11 +220,8 @@ class Tracer:
     def _joint_shape(self, *values: Any) -> tuple[int, ...]:
         shape = np.broadcast_shapes(*map(_shape, values))
         is_lone = len(self.graph.inputs) == 1 and not self._spreads_input
-        if (
-            is_lone
-            and np.prod(shape) > 1
-            and any(_shape(v) != shape for v in values if isinstance(v, Traced))
-        ):
+        is_broadcast = any(_shape(value) != shape for value in values if isinstance(value, Traced))
+        if is_lone and np.prod(shape) > 1 and is_broadcast:
             raise ValueError("a lone input is broadcast")
         return shape
 
@@ -245,10 +242,10 @@ class Tracer:
         if not isinstance(left, Traced):
             left, right = right, left
         if isinstance(right, Traced):
-            return self.tensor(
-                operations.multiply(self.graph, _nodes(left, shape), _nodes(right, shape)), shape
-            )
-        return self.tensor(operations.affine(self.graph, _nodes(left, shape), _constant(right, shape)), shape)
+            nodes = operations.multiply(self.graph, _nodes(left, shape), _nodes(right, shape))
+        else:
+            nodes = operations.affine(self.graph, _nodes(left, shape), _constant(right, shape))
+        return self.tensor(nodes, shape)
 
     def _divide(self, left: Any, right: Any) -> Traced:
         if isinstance(right, Traced):
@@ -263,9 +260,8 @@ class Tracer:
         if not isinstance(x, Traced):
             return DECOMPOSITIONS["rpow"](exponent, x)
         power = _constant(exponent).item()
-        name = _POWERS.get(power, f"x^{power:.17g}" if power > 0 else f"1/x^{-power:.17g}")
-        if name in FUNCTIONS:
-            return self._call(name, x)
+        if power in _POWER_NAMES:
+            return self._call(_POWER_NAMES[power], x)
         if power.is_integer():
             raise Unfollowed(f"the power {power}")
         return (x.log() * power).exp()
@@ -279,9 +275,8 @@ class Tracer:
     def _curves(self, x: Traced, curve: Callable[..., Curve], *parameters: Any) -> Traced:
         shape = self._joint_shape(x, *parameters)
         each = zip(*(_constant(values, shape).tolist() for values in parameters), strict=True)
-        return self.tensor(
-            operations.curves(self.graph, _nodes(x, shape), [curve(*own) for own in each]), shape
-        )
+        curves = [curve(*numbers) for numbers in each]
+        return self.tensor(operations.curves(self.graph, _nodes(x, shape), curves), shape)
 
     def _clamp(self, x: Traced, min: Any = None, max: Any = None) -> Traced:
         return self._curves(

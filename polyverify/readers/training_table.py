@@ -13,6 +13,7 @@ from polyverify.data.sheet import Table
 from polyverify.errors import InputError
 from polyverify.model import BSpline, Model
 from polyverify.model.boxes import rows_box
+from polyverify.model.names import are_positional
 from polyverify.readers.guesses import OPEN, Choices
 from polyverify.readers.scalers import Scaling, inverses, min_max, scaled
 from polyverify.readers.units import Units
@@ -70,8 +71,10 @@ def _columns(path: PathLike, model: Model) -> _Columns:
     try:
         inputs = read_points(path, model)
     except InputError:
-        is_named = model.input_names != tuple(f"x{i}" for i in range(model.inputs))
-        if is_named or len(numeric) - model.inputs not in (1, len(model.outputs)):
+        if not are_positional(model.input_names) or len(numeric) - model.inputs not in (
+            1,
+            len(model.outputs),
+        ):
             raise
         inputs, by_position = sheet.table(numeric[: model.inputs]), True
     if len(inputs.values) < 2:

@@ -49,14 +49,14 @@ def _module_clue(step: Step) -> _Clue:
     return _Clue(label, recorded_activation(step.reading))
 
 
-def _mixes(step: Step) -> bool:
-    """Whether the step is a layer of edges, as opposed to a norm or an activation."""
-    return step.kind is LINEAR or bool(step.kind and step.kind.name)
+def _edge_layers(steps: list[Step]) -> list[int]:
+    """The places of the steps that are layers of edges, as opposed to norms and activations."""
+    return [i for i, step in enumerate(steps) if step.kind is LINEAR or (step.kind and step.kind.name)]
 
 
 def _inner_places(steps: list[Step]) -> tuple[list[int], list[int]]:
     """Where `between` may act, as the steps that follow it: at unknown modules, and before each layer."""
-    layers = [i for i, step in enumerate(steps) if _mixes(step)]
+    layers = _edge_layers(steps)
     unknown = [i for i in range(layers[0] + 1, layers[-1]) if steps[i].kind is None and steps[i - 1].kind]
     return unknown, layers[1:]
 
@@ -68,7 +68,7 @@ def _listed(text: str) -> list[str]:
 
 def _placements(steps: list[Step], places: list[int]) -> dict[str, list[int]]:
     """The likely subsets of the places for one activation to act at, all of them first."""
-    layers = [i for i, step in enumerate(steps) if _mixes(step)]
+    layers = _edge_layers(steps)
     previous = {place: steps[max(i for i in layers if i < place)] for place in places}
     subsets = [
         places,
@@ -101,8 +101,9 @@ def _between(reading: Reading, steps: list[Step], places: list[int], likely: lis
 
 def place_activations(reading: Reading, outline: Outline) -> dict[int, str]:
     """The activation to apply before each step, by its number; one past the last step is the end."""
-    steps, options = outline.steps, reading.options
-    if not any(map(_mixes, steps)):
+    steps = outline.steps
+    options = reading.options
+    if not _edge_layers(steps):
         raise InputError(f"The module {reading.label()} holds no known KAN; pick one with --prefix.")
     loose = [_module_clue(step) for step in outline.loose]
     loose += [clue for container in outline.containers for clue in _function_attributes(container)]
@@ -127,8 +128,7 @@ def place_activations(reading: Reading, outline: Outline) -> dict[int, str]:
             _REMEDY,
         )
     has_bare_pair = any(steps[i - 1].kind is steps[i].kind is LINEAR for i in boundaries)
-    is_recorded = all(container.module().is_sequential for container in outline.containers)
-    if has_bare_pair and not is_recorded and options.between is None:
+    if has_bare_pair and not outline.is_sequential and options.between is None:
         reading.doubt(
             "The file does not record the activation between its Linear layers",
             f"it is {', '.join(dict.fromkeys(between.values()))}",
@@ -165,7 +165,7 @@ def _unanswered(loose: list[_Clue], given: list[str]) -> list[_Clue]:
 
 def _unanswered_steps(reading: Reading, steps: list[Step]) -> list[_Clue]:
     """The unknown modules in a list for whose place no option was given."""
-    layers = [i for i, step in enumerate(steps) if _mixes(step)]
+    layers = _edge_layers(steps)
     clues = []
     for i, step in enumerate(steps):
         if step.kind is None:

@@ -13,7 +13,8 @@ from polyverify.training.network import GatedNetwork
 
 def _sum(layer: SplineLayer, sources: Sequence[int], scale: Floats, offset: Floats) -> Sum:
     """`scale * layer + offset`. Each edge gives its first coefficient to the bias, which saves storing it."""
-    coefficients, terms = layer.coefficients * scale[:, None], []
+    coefficients = layer.coefficients * scale[:, None]
+    terms = []
     for source, basis, fan, present in zip(sources, layer.bases, coefficients, layer.present, strict=True):
         if present.any():
             terms.append(Term(source, tuple(np.flatnonzero(present)), basis, (fan - fan[:, :1])[present]))
@@ -54,7 +55,9 @@ def combined(
 
 
 def assemble(network: GatedNetwork, data: Dataset) -> Model:
-    graph, units, branches = Graph(len(data.input_names)), data.units, []
+    graph = Graph(len(data.input_names))
+    units = data.units
+    branches = []
     gates = add_gates(graph, network, data)
     scaled = graph.add(Standardise(graph.inputs, units.centre, units.radius))
     for branch in network.branches:

@@ -13,7 +13,7 @@ from polyverify.arrays import Floats
 from polyverify.data.formats import open_sheet
 from polyverify.data.numerals import is_text
 from polyverify.data.sheet import SAMPLE_CELLS, Sheet, find_column
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model.region import Region
 from polyverify.training.dataset import Examples
 from polyverify.training.labels import MOST_CLASSES, class_names, one_hot, require_labels
@@ -27,13 +27,11 @@ _LABELS_NAME = re.compile(r"class|label|target|categor|outcome|species|diagnosis
 
 
 def _floats(values: Any, what: str) -> Floats:
-    try:
+    with refusing(f"Cannot read {what} as real numbers; give numbers only, in rows of one length."):
         array = np.asarray(values)
-        if array.dtype.kind in "biufO":
-            return array.astype(float)
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"Cannot read {what} as real numbers; give numbers only, in rows of one length.")
+        if array.dtype.kind not in "biufO":
+            raise TypeError("text, dates and complex numbers would convert, with a loss")
+        return array.astype(float)
 
 
 def _are_words(values: Any) -> bool:
@@ -168,9 +166,8 @@ def read_examples(
         ("hold only text", sheet.text),
         ("only number or date the rows", sheet.counters - sheet.text),
     ):
-        if unused := [
-            sheet.names[place] for place in others if place in places and place not in sources and not chosen
-        ]:
+        unused = [sheet.names[place] for place in others if place in places and place not in sources]
+        if unused and not chosen:
             remarks.append(f"Left out, since they {reason}: {', '.join(unused)}.")
     return examples, remarks
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,43 +12,13 @@ import sympy
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.fitting.levenberg import levenberg_marquardt
-from polyverify.model import Formula, Model
-from polyverify.model.formula import MAX_EXPONENT, Steps
+from polyverify.model import Model
+from polyverify.model.expressions import parse_formula
 from polyverify.progress import Deadline
 
-_SPELLING = {"Abs": "abs", "atan": "arctan"}
 _CHANCE = 12  # the rise in the squared error, in noise variances, that fixing a constant may cause
 _TRIES = 4
 _EXACT = 1e-10  # an RMSE, relative to the spread, below which the data's own rounding decides
-
-
-def to_formula(expression: Any, nodes: dict[Any, int]) -> Formula:
-    """`nodes` says which node each symbol reads."""
-    steps = Steps()
-
-    def place(part: Any) -> int:
-        if part in nodes:
-            return steps.add("input", nodes[part])
-        if part is sympy.pi:
-            return steps.add("pi")
-        if part is sympy.E:
-            return steps.add("call", steps.add("const", 1.0), "exp")
-        if part.is_Rational and part.q != 1:
-            return steps.add("div", steps.add("const", float(part.p)), steps.add("const", float(part.q)))
-        if part.is_Number:
-            return steps.add("const", float(str(part)))  # the digits that are printed
-        if part.is_Pow:
-            base = place(part.base)
-            if part.exp.is_Rational and part.exp.q <= 2 and abs(part.exp.p) <= MAX_EXPONENT:
-                root = base if part.exp.q == 1 else steps.add("call", base, "sqrt")
-                return steps.add("pow", root, int(part.exp.p))
-            return steps.add("call", steps.add("mul", place(part.exp), steps.add("call", base, "log")), "exp")
-        operands = [place(argument) for argument in part.args]
-        if part.is_Add or part.is_Mul:
-            return reduce(lambda a, b: steps.add("add" if part.is_Add else "mul", a, b), operands)
-        return steps.add("call", operands[0], _SPELLING.get(part.func.__name__, part.func.__name__))
-
-    return steps.formula(place(expression))
 
 
 def _opened(expression: Any, values: dict[Any, float]) -> Any:
@@ -120,9 +89,9 @@ class Samples:
             return None
         values: dict[Any, float] = {}
         template = _opened(expression, values)
-        nodes = {symbol: node for node, symbol in enumerate([*values, *self.symbols])}
+        nodes = [symbol.name for symbol in (*values, *self.symbols)]
         try:
-            model = Model(len(nodes), (to_formula(template, nodes),), (len(nodes),))
+            model = Model(len(nodes), (parse_formula(template, nodes),), (len(nodes),))
         except InputError:  # SymPy has brought in a function that formulas lack, such as a real part
             return None
 
@@ -166,7 +135,8 @@ class Samples:
         deadline: Deadline,
     ) -> Fitted | None:
         noise = fit.squares / max(len(self.y) - len(fit.values), 1)
-        allowed, options = _CHANCE * noise + _EXACT**2 * float(self.y.var()) * len(self.y), []
+        allowed = _CHANCE * noise + _EXACT**2 * float(self.y.var()) * len(self.y)
+        options = []
         for symbol, stiffness in fit.stiffness().items():
             value = fit.values[symbol]
             rises = ((stiffness * (float(simple) - value) ** 2, simple) for simple in proposals(value))

@@ -38,7 +38,8 @@ class Structure:
 
 def _boundary(data: Dataset, rows: Rows, region: int) -> Floats:
     """Points where R changes sign, each between a row inside and one outside."""
-    rng, inside = np.random.default_rng(0), rows.r[region] >= 0
+    rng = np.random.default_rng(0)
+    inside = rows.r[region] >= 0
     inner, outer = (
         rows.x[:, rng.choice(np.flatnonzero(side), _BOUNDARY_POINTS)] for side in (inside, ~inside)
     )
@@ -63,7 +64,8 @@ def diagnose(sharp: GatedNetwork, network: GatedNetwork, data: Dataset) -> tuple
     """The diagnosis of `sharp`, which has not seen the validation rows, and the weights of `network`."""
     validation = data.rows[data.training_count :]
     errors = sharp.errors(validation)
-    rows, found = data.rows, []
+    rows = data.rows
+    found = []
     scale, offset = data.units.scale[:, None], data.units.offset[:, None]
     hardened = replace(sharp, kappas=np.full(len(data.regions), np.inf))
     predicted = offset + scale * (rows.y + hardened.errors(rows))
@@ -77,7 +79,8 @@ def diagnose(sharp: GatedNetwork, network: GatedNetwork, data: Dataset) -> tuple
         certainty = _NOISE_FACTOR / np.sqrt(min(inside.sum(), (~inside).sum()))
         sides = validation.r[place] >= 0, validation.r[place] < 0
         for output, name in enumerate(data.output_names):
-            jump, noise = jumps[output], max(rms(errors[output, side]) for side in sides)
+            jump = jumps[output]
+            noise = max(rms(errors[output, side]) for side in sides)
             tolerance = float(data.units.scale[output] * max(_NEGLIGIBLE, certainty * noise))
             rms_outside = rms(predicted[output, outside])
             found.append(

@@ -193,7 +193,8 @@ class GatedNetwork:
 
     def squares(self, rows: Rows) -> tuple[float, Floats]:
         """The sum of squared errors and its gradient, in memory that does not grow with the rows."""
-        total, gradient = 0.0, np.zeros(len(self.parameters))
+        total = 0.0
+        gradient = np.zeros(len(self.parameters))
         for chunk in rows.chunks():
             errors = self.errors(chunk)
             total += float(np.sum(errors**2))

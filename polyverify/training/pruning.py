@@ -82,7 +82,8 @@ def _connected(kan: SplineNetwork, parts: Sequence[Part]) -> list[Bools] | None:
 
 def _restricted(kan: SplineNetwork, present: list[Bools], x: Floats) -> SplineNetwork:
     """The KAN with these edges only, ready to be trained again. They take over the others' mean values."""
-    layers, sources = [], np.arange(len(x))
+    layers = []
+    sources = np.arange(len(x))
     for layer, values, kept in zip(kan.layers, kan.trace(x), present, strict=False):
         means = np.array([layer.fan(source, row).mean(axis=0) for source, row in enumerate(values)])
         share = np.sum(means * ~kept, axis=0) / np.maximum(kept.sum(axis=0), 1)
@@ -112,7 +113,8 @@ def _shrink(
     fit: Fit, scores: Callable[[GatedNetwork, Rows], list[Part]], search: Multistart, rng: np.random.Generator
 ) -> Fit:
     """Remove the lowest scores in batches that halve on failure; at the end, try a few singly."""
-    batch, rows = None, search.training
+    batch = None
+    rows = search.training
     while not search.late:
         kans = [branch.kan for branch in fit.network.branches]
         ranked = sorted(scores(fit.network, rows), key=lambda part: part.score)
@@ -152,9 +154,8 @@ def without_idle_inputs(fit: Fit, search: Multistart) -> Fit:
 def pruned(fit: Fit, search: Multistart, rng: np.random.Generator) -> Fit:
     """As few nodes, and then edges, as keep the validation error."""
     lenient = replace(search, goal=max(_SLACK * fit.error + _HARMLESS, search.goal))
-    smaller = _shrink(
-        _shrink(fit, _node_scores, lenient.within(0.6), rng), edge_scores, lenient.within(0.7), rng
-    )
+    narrower = _shrink(fit, _node_scores, lenient.within(0.6), rng)
+    smaller = _shrink(narrower, edge_scores, lenient.within(0.7), rng)
     if smaller is fit or smaller.error <= search.goal:
         return smaller
     return min(smaller, search.race([smaller.network], smaller.grid), key=lambda fit: fit.error)

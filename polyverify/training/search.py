@@ -79,10 +79,12 @@ class Multistart:
         ladder = [*(grid for grid in GRIDS if grid < self.grids[0]), *self.grids]
         ladder = [grid for grid in ladder if grid >= first_grid]
         rivals = [Fit(start, 0, np.inf) for start in starts]
-        best, misses = rivals[0], 0
+        best = rivals[0]
+        misses = 0  # the grids in a row that gained nothing
         for place, grid in enumerate(ladder):
             last = grid == ladder[-1]
-            stage, results = self.within(1 if last else 1 / 3), list[Fit]()
+            stage = self.within(1 if last else 1 / 3)
+            results: list[Fit] = []
             for fit in rivals:
                 results.append(stage.settle(fit.network, grid, racing=len(rivals) > 1 and not last))
                 lowest = min(best.error, *(result.error for result in results))
@@ -100,14 +102,17 @@ class Multistart:
 
     def settle(self, network: GatedNetwork, grid: int, racing: bool = False) -> Fit:
         """Rounds on one grid, until they stall. Each round moves the knots to where the values now are."""
-        best, training_error = None, np.inf
+        best = None
+        training_error = np.inf
         for done in range(_ROUNDS if racing else _MOST_ROUNDS):
             fit = self._round(network, grid, racing)
-            for region in range(len(network.kappas) if network.learns_kappa and done == 1 else 0):
-                fit = self._with_best_gate(fit, region, racing)
+            if network.learns_kappa and done == 1:
+                for region in range(len(network.kappas)):
+                    fit = self._with_best_gate(fit, region, racing)
             # Noisy data need several rounds to raise the smoothing to its level.
             stiffens = fit.network.smoothing > _STIFFENING * network.smoothing
-            network, before = fit.network, training_error
+            network = fit.network
+            before = training_error
             training_error = network.mean_square(self.training[:_GRID_ROWS])
             gained = best is None or fit.error < _STALLED * best.error or training_error < _STALLED * before
             if best is None or done == 1 or fit.error < best.error:
@@ -157,7 +162,8 @@ class Multistart:
 
     def _with_best_gate(self, fit: Fit, region: int, racing: bool) -> Fit:
         """Choose between the hard gate and the best soft one. The hard gate wins unless clearly worse."""
-        rows, is_soft = self.training[:_GRID_ROWS], np.isfinite(fit.network.kappas[region])
+        rows = self.training[:_GRID_ROWS]
+        is_soft = np.isfinite(fit.network.kappas[region])
         hard = fit.network.with_kappa(region, np.inf)
         ladder = fit.network.kappas[[region]] if is_soft else kappa_ladder(rows.r[region])
         soft = min((hard.with_kappa(region, k) for k in ladder), key=lambda n: n.mean_square(rows))

@@ -41,13 +41,16 @@ class ClosedForm:
 
 def _function_fit(name: str, u: Floats, y: Floats, weights: Floats) -> Floats:
     """(a, b, d, c) of c*f(a*u + b) + d: the best start by correlation, then least squares."""
-    (f, slope), starts = FUNCTIONS[name], np.array(_LIBRARY[name][1])
+    f, slope = FUNCTIONS[name]
+    starts = np.array(_LIBRARY[name][1])
     values = f(starts[:, :1] * u + starts[:, 1:])
     means = values @ weights
     deviations = values - means[:, None]
-    covariances, variances = deviations @ (weights * y), deviations**2 @ weights + 1e-300
+    covariances = deviations @ (weights * y)
+    variances = deviations**2 @ weights + 1e-300
     best = np.argmax(covariances**2 / variances)
-    c, roots = covariances[best] / variances[best], np.sqrt(weights)
+    c = covariances[best] / variances[best]
+    roots = np.sqrt(weights)
 
     def residuals(p: Floats) -> Floats:
         undefined = name in _NEED_POSITIVE and p[1] <= abs(p[0])
@@ -62,7 +65,7 @@ def _function_fit(name: str, u: Floats, y: Floats, weights: Floats) -> Floats:
 
 
 def best_shape(
-    x: Floats, y: Floats, importance: Floats, reach: tuple[float, float], floor: float
+    x: Floats, y: Floats, importance: Floats, span: tuple[float, float], floor: float
 ) -> ClosedForm:
     """The simplest close fit that is defined on all of `reach`.
 
@@ -71,9 +74,11 @@ def best_shape(
     chosen = np.argsort(-importance, kind="stable")[: np.count_nonzero(importance >= 1e-6 * importance.max())]
     chosen = np.sort(chosen)[:_POINTS]
     x, y, weights = x[chosen], y[chosen], importance[chosen] / importance[chosen].sum()
-    lo, hi = min(reach[0], x.min()), max(reach[1], x.max())
+    lo, hi = min(span[0], x.min()), max(span[1], x.max())
     centre, radius = float(lo + hi) / 2, float(hi - lo) / 2
-    u, roots, priced = (x - centre) / radius, np.sqrt(weights), []
+    u = (x - centre) / radius
+    roots = np.sqrt(weights)
+    priced = []
     for degree in range(_MOST_DEGREE + 1):
         fit = np.linalg.lstsq(polynomial.polyvander(u, degree) * roots[:, None], y * roots)[0]
         complexity = degree + 1 + max(0, degree - 3)

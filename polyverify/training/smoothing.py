@@ -90,11 +90,13 @@ def retuned(network: GatedNetwork, penalty: Penalty, determined: Floats, varianc
     pooled = _pooled(freedom, sizes) / _pooled(rough, sizes)
     if network.is_linear:  # a single slope says too little about its own weight, so all share one
         pooled[:] = freedom.sum() / rough.sum()
-    weights, start = np.clip(variance * pooled, *_WEIGHTS), 0
+    weights = np.clip(variance * pooled, *_WEIGHTS)
+    start = 0
     for place, branch in enumerate(network.branches):
         layers = []
         for layer in branch.kan.layers:
-            smoothing, stop = np.zeros(layer.present.shape), start + layer.present.sum()
+            smoothing = np.zeros(layer.present.shape)
+            stop = start + layer.present.sum()
             smoothing[layer.present] = weights[start:stop]
             layers.append(replace(layer, smoothing=smoothing))
             start = stop

@@ -8,11 +8,12 @@ import numpy as np
 import sympy
 
 from polyverify.model import Affine, Graph, Model
+from polyverify.model.expressions import parse_formula
 from polyverify.model.names import identifiers
 from polyverify.model.symbolic import FUNCTIONS, symbols
 from polyverify.progress import Deadline
 from polyverify.training.assembly import add_gates, combined
-from polyverify.training.constants import Fitted, Samples, to_formula
+from polyverify.training.constants import Fitted, Samples
 from polyverify.training.dataset import Dataset
 from polyverify.training.network import Branch, GatedNetwork, Rows
 from polyverify.training.pruning import importances
@@ -70,8 +71,9 @@ def _branch_expressions(
     for layer, values, weights in importances(network, branch, rows):
         sums = [sympy.S.Zero] * len(weights)
         for source, target in np.argwhere(layer.present).tolist():
-            x, reach = values[source], layer.bases[source].grid_range
-            shape = best_shape(x, layer.fan(source, x)[:, target], weights[target], reach, floor)
+            x = values[source]
+            span = layer.bases[source].grid_range
+            shape = best_shape(x, layer.fan(source, x)[:, target], weights[target], span, floor)
             sums[target] += _applied(shape, nodes[source])
         nodes = sums
         if sympy.count_ops(nodes) > _MOST_OPERATIONS * len(nodes):
@@ -88,7 +90,8 @@ def _gate_names(data: Dataset) -> tuple[str, ...]:
 
 def _composed(network: GatedNetwork, data: Dataset, variables: list[Any], floor: float) -> list[Any]:
     """Each output in the user's units. `variables` are the inputs and then the gates."""
-    units, gates = data.units, variables[len(data.box) :]
+    units = data.units
+    gates = variables[len(data.box) :]
     scaled = [x / r - c / r for x, c, r in zip(variables, units.centre, units.radius, strict=False)]
     # For each output, what is multiplied by 1 and by each gate.
     sums = [
@@ -111,15 +114,18 @@ def snap(
     edges = sum(layer.present.sum() for branch in network.branches for layer in branch.kan.layers)
     if edges > MOST_EDGES:
         raise NoFormula(f"{edges} edges are left after pruning, past the limit of {MOST_EDGES}")
-    rows, gate_names = data.rows[:_ROWS], _gate_names(data)
+    rows = data.rows[:_ROWS]
+    gate_names = _gate_names(data)
     variables = symbols([*identifiers(data.input_names), *gate_names])
     floor = _FLOOR + network.mean_square(rows) / len(rows)
     drafts = cache(lambda factor: _composed(network, data, variables, factor * floor))
-    x, expressions = np.vstack([data.known.x[:_ROWS].T, network.gates(rows.r)]), []
+    x = np.vstack([data.known.x[:_ROWS].T, network.gates(rows.r)])
+    expressions = []
     for place, errors in enumerate(network.errors(rows)):
         samples = Samples(variables, x, data.known.y[:_ROWS, place])
         enough = _AS_GOOD * float(errors @ errors) * data.units.scale[place] ** 2
-        share, fits = deadline.share(1 / (len(rows.y) - place)), list[Fitted]()
+        share = deadline.share(1 / (len(rows.y) - place))
+        fits: list[Fitted] = []
         for factor in _COARSENESS:
             fits += filter(None, [samples.fit(drafts(factor)[place], share.share(0.3))])
             if fits and fits[-1].squares <= enough:
@@ -132,9 +138,10 @@ def snap(
 
 
 def _decimals(expression: Any) -> Any:
-    """Write 1234/1000 as 1.234."""
+    """Write 1234/1000 as 1.234, and cut each float to the digits that it prints, so the model is the printed one."""
     long = (r for r in expression.atoms(sympy.Rational) if r.q > 6 or abs(r.p) > (24 if r.q > 1 else 10**9))
-    return expression.xreplace({r: sympy.Float(r, 15) for r in long})
+    expression = expression.xreplace({r: sympy.Float(r, 15) for r in long})
+    return expression.xreplace({f: sympy.Float(str(f), 15) for f in expression.atoms(sympy.Float)})
 
 
 def _coefficient(expression: Any, gate: Any, gates: list[Any]) -> Any:
@@ -149,12 +156,13 @@ def _coefficient(expression: Any, gate: Any, gates: list[Any]) -> Any:
 def _model(expressions: list[Any], variables: list[Any], network: GatedNetwork, data: Dataset) -> Model:
     """The formula, wired to the gates as the network is, so that the jumps of the two cancel in a proof."""
     graph = Graph(len(data.box))
-    inputs, gates = dict(zip(variables, graph.inputs, strict=False)), add_gates(graph, network, data)
+    inputs = identifiers(data.input_names)
+    gates = add_gates(graph, network, data)
     names = variables[len(inputs) :]
     jumps = dict(zip(gates, network.jumps * data.units.scale, strict=False))
 
     def branch(name: Any, gate: int | None) -> tuple[tuple[int, ...], int | None]:
-        nodes = tuple(graph.add(to_formula(_coefficient(e, name, names), inputs))[0] for e in expressions)
+        nodes = tuple(graph.add(parse_formula(_coefficient(e, name, names), inputs))[0] for e in expressions)
         if gate in jumps:  # the last layer adds them back
             nodes = graph.add(Affine(nodes, np.ones(len(nodes)), -jumps[gate]))
         return nodes, gate

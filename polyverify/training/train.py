@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import polyverify
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
@@ -86,18 +87,17 @@ def _symbolic(
     network: GatedNetwork, model: Model, data: Dataset, deadline: Deadline, progress: Progress
 ) -> tuple[Symbolic | None, list[str]]:
     """The formula, and remarks on what fell short. Nothing here may cost the user the trained model."""
-    from polyverify import certify
     from polyverify.training.snapping import NoFormula, snap
 
     progress("Snapping to a formula", 0.9)
     try:
         expressions, gates, formula = snap(network, data, deadline.share(0.5))
-    except NoFormula as reason:
-        return None, [f"No formula: {reason}."]
+    except (NoFormula, InputError) as reason:
+        return None, [f"No formula: {str(reason).removesuffix('.')}."]
     found = Symbolic(expressions, gates, formula, _finite_rms(_errors(formula, data.test)), None)
     progress("Proving the formula's distance", 0.95)
     try:
-        distance = certify(model, formula, timeout=max(deadline.left, _LEAST_PROOF_SECONDS))
+        distance = polyverify.certify(model, formula, timeout=max(deadline.left, _LEAST_PROOF_SECONDS))
     except (InputError, ProofError) as error:
         return found, [f"The formula's distance is not proved. {error}"]
     return replace(found, distance=distance), []

@@ -105,9 +105,8 @@ def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress:
             fit = rival
     if prunes:
         fit = pruned(fit, search.stage("Pruning", 0.8 - share, 0.8, 0.8), rng)
-    network, structure = _imposed(search.finish(fit), kappa), tuple[Structure, ...]()
-    if settings.variant == "agnostic":
-        structure = diagnose(sharp.network, network, data)
+    network = _imposed(search.finish(fit), kappa)
+    structure = diagnose(sharp.network, network, data) if settings.variant == "agnostic" else ()
     scores = _imposed(fit.network, kappa).scores(search.validation)
     selection = Selection("network", network, fit.grid, search.validation, scores)
     return TrainingOutcome(selection, structure, search.clock.ran_out)

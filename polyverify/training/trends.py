@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+import polyverify
 from polyverify.arrays import Floats
 from polyverify.data.sheet import find_column
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.names import identifiers, match_name
 from polyverify.training.dataset import Examples
-
-if TYPE_CHECKING:
-    from polyverify import Bounds
 
 _SIGNS = {"increasing": 1, "decreasing": -1}
 _SENTENCE = re.compile(r"(?:(.+?) (?:is )?)?(increasing|decreasing) in (.+)", re.IGNORECASE)
@@ -59,19 +56,12 @@ def read_trends(given: str | Sequence[str] | None, examples: Examples) -> Floats
     return trends
 
 
-def trend_requirements(model: Model, trends: Floats) -> list[str]:
-    """The trends as `bounds --require` takes them."""
-    directions = {sign: word for word, sign in _SIGNS.items()}
-    return [
-        f"{output} {directions[int(sign)]} in {name}"
+def prove_trends(model: Model, trends: Floats, timeout: float) -> "polyverify.Bounds":
+    """Whether the trends hold on the model's whole box. The range is not asked for, so any gap will do."""
+    requirements = [
+        f"{output} {'increasing' if sign > 0 else 'decreasing'} in {name}"
         for output in identifiers(model.output_names, "y")
         for name, sign in zip(identifiers(model.input_names), trends, strict=True)
         if sign
     ]
-
-
-def prove_trends(model: Model, trends: Floats, timeout: float) -> "Bounds":
-    """Whether the trends hold on the model's whole box. The range is not asked for, so any gap will do."""
-    from polyverify import bounds
-
-    return bounds(model, require=trend_requirements(model, trends), gap=1, extrapolate=True, timeout=timeout)
+    return polyverify.bounds(model, require=requirements, gap=1, extrapolate=True, timeout=timeout)

@@ -213,9 +213,9 @@ def _observations(source: RowsLike | None, target: TargetLike, model: Model) -> 
 def input_rows(source: RowsLike, model: Model) -> Floats:
     """The model's inputs from a table's path, a data frame, or an array with one column for each input."""
     if isinstance(source, str | os.PathLike):
-        from polyverify.data.points import read_inputs
+        from polyverify.data.points import read_points
 
-        return read_inputs(source, model)
+        return read_points(source, model).values
     try:
         rows = as_rows(source, model.input_names)
     except (TypeError, ValueError) as error:

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from polyverify import InputError, load
-from polyverify.data.points import box_from_table, read_points
+from polyverify.data.points import read_points
 from polyverify.model import Function, Model, Sum, Term
+from polyverify.model.boxes import rows_box
 from tests.readers.networks import efficient_layer, points
 from tests.readers.writers import save
 
@@ -101,7 +102,8 @@ def test_columns_that_could_be_mixed_up_are_refused(path, table, names, text):
 
 
 def test_a_box_from_a_table(path, table):
-    assert box_from_table(table("x1,x2,y\n1,5,0\n-2,7,0\n"), load(path)).tolist() == [[-2, 1], [5, 7]]
+    points = read_points(table("x1,x2,y\n1,5,0\n-2,7,0\n"), load(path))
+    assert rows_box(points.values).tolist() == [[-2, 1], [5, 7]]
 
 
 def test_samples_from_files(cli, path, tmp_path):

@@ -3,9 +3,10 @@ import pytest
 import sympy
 
 from polyverify import Model, train
+from polyverify.model.expressions import parse_formula
 from polyverify.progress import NEVER
 from polyverify.training import snapping
-from polyverify.training.constants import Samples, to_formula
+from polyverify.training.constants import Samples
 from polyverify.training.shapes import best_shape
 from tests.training.tasks import table, uniform
 
@@ -45,7 +46,7 @@ def test_an_expression_and_its_formula_agree():
     expression = (
         sympy.E * abs(X) / 3 + sympy.atan(Y) / sympy.sqrt(X + 2) ** 3 - 0.25 * sympy.cos(sympy.pi * Y)
     )
-    model = Model(2, (to_formula(expression, {X: 0, Y: 1}),), (2,))
+    model = Model(2, (parse_formula(expression, [X.name, Y.name]),), (2,))
     assert model([[-0.3, 0.7]])[0, 0] == pytest.approx(float(expression.subs({X: -0.3, Y: 0.7})), rel=1e-14)
 
 
