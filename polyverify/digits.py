@@ -18,6 +18,7 @@ def exact(value: float) -> str:
 
 
 def _rounded(value: float | Fraction, digits: int, direction: str) -> str:
+    """The value to so many significant digits, rounded exactly in one of `decimal`'s directions."""
     if not isinstance(value, Fraction) and not math.isfinite(value):
         return str(value)
     ratio = value if isinstance(value, Fraction) else Fraction(float(value))

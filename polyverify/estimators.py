@@ -78,20 +78,42 @@ class _KANEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class KANRegressor(RegressorMixin, _KANEstimator):  # type: ignore[misc]
-    """A KAN for one or more targets. After `fit`, `model_` goes into `bounds`, `compress` and the rest.
+    """A KAN for one or more targets, as a scikit-learn regressor.
 
-    `hidden` gives the widths of the hidden layers, and `None` leaves the size to the trainer. With `clamp`,
-    `predict` moves a row into the range of the training rows, where the model's proofs hold.
-    The other parameters are those of `train`.
+    Parameters
+    ----------
+    hidden
+        The widths of the hidden layers. None leaves the size to the trainer.
+    grid, starts, monotone, timeout
+        As for `train`.
+    clamp
+        Before predicting, move each row into the range of the training rows, where the model's proofs hold.
+    random_state
+        The seed, or a generator to draw it from.
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted network, which goes into `bounds`, `compress` and the rest.
+    result_ : Trained
+        What `train` returned.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 1, 200)[:, None]
+    >>> KANRegressor().fit(X, 3 * X[:, 0] + 1).predict([[0.5]]).round(3).tolist()
+    [2.5]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train on the rows `X` and the targets `y`, of shape (n,) or (n, targets)."""
         x, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=LEAST_ROWS)
         self._is_one_column = y.ndim == 1
         self._train(x, y, 1 if y.ndim == 1 else y.shape[1], classify=False)
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The predictions, in the shape that the targets had."""
         outputs = self._outputs(X)
         return outputs[:, 0] if self._is_one_column else outputs
 
@@ -102,12 +124,32 @@ class KANRegressor(RegressorMixin, _KANEstimator):  # type: ignore[misc]
 
 
 class KANClassifier(ClassifierMixin, _KANEstimator):  # type: ignore[misc]
-    """A KAN whose outputs are logits: one for two classes, else one for each of `classes_`.
+    """A KAN whose outputs are logits, as a scikit-learn classifier.
 
-    The parameters are those of `KANRegressor`.
+    Parameters
+    ----------
+    hidden, grid, starts, monotone, clamp, timeout, random_state
+        As for `KANRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    model_ : Model
+        The fitted network: one logit for two classes, and else one for each class.
+    result_ : Trained
+        What `train` returned.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 1, 60)[:, None]
+    >>> labels = np.where(X[:, 0] > 0.5, "high", "low")
+    >>> KANClassifier(hidden=(), grid=3, starts=1).fit(X, labels).predict([[0.1], [0.9]]).tolist()
+    ['low', 'high']
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train on the rows `X` and their labels `y`."""
         x, y = validate_data(self, X, y, ensure_min_samples=LEAST_ROWS)
         check_classification_targets(y)
         self.classes_, places = np.unique(y, return_inverse=True)
@@ -116,13 +158,16 @@ class KANClassifier(ClassifierMixin, _KANEstimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Floats:
+        """The logits: shape (n,) for two classes, and else (n, classes)."""
         logits = self._outputs(X)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
     def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, in the order of `classes_`."""
         logits = self._outputs(X).T
         return probabilities(np.vstack([np.zeros_like(logits), logits]) if len(logits) == 1 else logits).T
 
     def predict(self, X: Any) -> Any:
+        """Each row's likeliest class."""
         chances = self.predict_proba(X)
         return self.classes_[chances.argmax(axis=1)]

@@ -75,6 +75,7 @@ def uncounted() -> Iterator[None]:
 
 
 def _now() -> float:
+    """The monotonic clock, less the time that was `uncounted`."""
     return time.monotonic() - sum(_uncounted_seconds)
 
 
@@ -86,6 +87,7 @@ class Deadline:
 
     @staticmethod
     def after(seconds: float) -> "Deadline":
+        """The deadline so many seconds from now. From then on, Ctrl-C asks for the best result so far."""
         if not seconds > 0:
             raise InputError(f"The time-out is {seconds}; give a positive number of seconds.")
         _interruption.searching = True
@@ -93,6 +95,7 @@ class Deadline:
 
     @property
     def left(self) -> float:
+        """The seconds that remain, and 0 after Ctrl-C."""
         if interrupted() and self.end < inf:
             return 0.0
         return max(0.0, self.end - _now())

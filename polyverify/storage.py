@@ -36,6 +36,7 @@ def _staging(target: Path) -> Iterator[Path]:
 
 
 def _write(path: Path, content: bytes) -> None:
+    """Write the bytes through to the disk, so that a crash cannot leave the name without its content."""
     with path.open("wb") as stream:
         stream.write(content)
         stream.flush()
@@ -59,6 +60,7 @@ def _check_file(path: PathLike, overwrite: bool) -> None:
 
 
 def _bundle_files(folder: Path) -> set[str]:
+    """The names that belong to the bundle in a folder. There are none without a readable certificate."""
     try:
         return {
             "certificate.json",
@@ -101,6 +103,7 @@ def require_free_folder(path: PathLike, overwrite: bool) -> None:
 
 
 def _place_file(new: Path, target: Path, overwrite: bool) -> None:
+    """Give the scratch file its name, in one step."""
     if not overwrite:
         # Unlike a rename, a link fails if the name is taken. Some file systems have no links.
         with suppress(OSError):
@@ -121,6 +124,7 @@ def _exchanged(first: Path, second: Path) -> bool:
 
 
 def _place_folder(new: Path, target: Path, overwrite: bool) -> None:
+    """Give the scratch folder its name. An earlier bundle stays whole until the new one stands."""
     if not (overwrite and target.exists()):
         if target.exists():
             for entry in filter(_is_litter, target.iterdir()):
@@ -169,10 +173,13 @@ def _store(
 
 
 def write_file(path: PathLike, content: bytes, overwrite: bool = False) -> None:
+    """Write a file whole or not at all. An existing one is replaced only with `overwrite`."""
     _store(path, overwrite, _check_file, lambda new: _write(new, content), _place_file)
 
 
 def write_folder(path: PathLike, files: Mapping[str, bytes], overwrite: bool = False) -> None:
+    """Write a bundle whole or not at all. Only an earlier bundle is ever replaced, and only with `overwrite`."""
+
     def fill(new: Path) -> None:
         new.mkdir()
         for name, content in files.items():

@@ -10,7 +10,7 @@ from itertools import islice
 import chardet
 
 from polyverify.data.grid import CellGrid
-from polyverify.data.plain import extended
+from polyverify.data.plain_numbers import extended
 from polyverify.data.records import read_records
 from polyverify.data.separators import SAMPLE_CHARACTERS, find_separator
 from polyverify.data.sheet import SAMPLE_CELLS, Sheet
@@ -23,7 +23,10 @@ _LONG_BYTES = 1 << 21
 
 
 def read_delimited(source: str, data: bytes, expected: Sequence[str] = ()) -> Sheet:
-    """`expected` names help to tell the header from a title."""
+    """The sheet of a text file. `expected` names help to tell the header from a title.
+
+    A long file is judged by its start, and the rest is read the quick way if it holds only plain numbers.
+    """
     if len(data) > _LONG_BYTES and data.count(b"\n") > 4 * _START_LINES:
         with suppress(InputError, csv.Error):  # the whole file gives the right message
             start, separator = _read_cells(source, b"".join(islice(io.BytesIO(data), _START_LINES)), expected)

@@ -41,6 +41,7 @@ def require_size(name: str, size: int, limit: int) -> None:
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    """A file's content. One that is empty, larger than `limit` bytes or only a Git LFS pointer is refused."""
     try:
         require_size(path.name, path.stat().st_size, limit)
         chunks = []

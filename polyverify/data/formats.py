@@ -47,13 +47,14 @@ def _decompressed(source: str, data: bytes) -> bytes:
 
 
 def open_sheet(path: PathLike, expected: Sequence[str] = ()) -> Sheet:
-    """The names of a table's columns. `expected` names help to find its header, and its worksheet."""
+    """A table's file as named columns, not yet converted. `expected` names help to find its header and worksheet."""
     file, worksheet = table_file(path)
     data = read_bytes(file, MAX_TEXT_BYTES)
     return replace(_parsed(file.name, data, worksheet, expected), sha256=hashlib.sha256(data).hexdigest())
 
 
 def _parsed(source: str, data: bytes, worksheet: str | None, expected: Sequence[str]) -> Sheet:
+    """Tell the format from the first bytes, whatever the file's name, and hand over to its reader."""
     with parsing(source, "table", csv.Error, lzma.LZMAError, TokenError, SyntaxError):
         members = unzipped(source, data) if data.startswith(_ZIP) else {}
         if data.startswith(_OLD_EXCEL) or _WORKBOOK_PARTS & members.keys():

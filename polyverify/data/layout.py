@@ -75,6 +75,7 @@ def _uncommented(cells: list[str]) -> list[str]:
 
 
 def _is_title(cells: list[str]) -> bool:
+    """Whether the row is a comment or holds only words."""
     return _is_comment(cells) or all(map(is_label, _filled(cells)))
 
 

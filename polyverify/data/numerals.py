@@ -38,6 +38,7 @@ _QUANTITY = re.compile(
 
 
 def _pattern(decimal: str, group: str) -> re.Pattern[str]:
+    """What matches a number with this decimal mark and this thousands mark."""
     fraction = rf"(?:[{decimal}]\d*)?"
     grouped = rf"[1-9]\d{{0,2}}(?:[{group}{_SPACES}'’]\d{{3}})+{fraction}"
     plain = rf"(?:\d+{fraction}|[{decimal}]\d+)"
@@ -83,6 +84,7 @@ def numbers(cells: Texts, decimal: str) -> Floats:
 
 
 def is_number(cell: str) -> bool:
+    """Whether the cell is a number with a decimal point or with a decimal comma."""
     cell = _usual(cell)
     return bool(_PATTERNS["."].fullmatch(cell) or _PATTERNS[","].fullmatch(cell))
 

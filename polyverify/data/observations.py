@@ -45,13 +45,13 @@ def _column_names(target: TargetLike) -> list[str] | None:
 
 
 def _matched_outputs(columns: Sequence[str], y: Floats, model: Model) -> tuple[int, ...] | None:
-    """Match columns to outputs by name, or else by position. One column for several outputs holds classes."""
+    """Match columns to outputs by name, or else by position. None if one column holds class numbers."""
     count = len(model.outputs)
     places = [find_name(name, model.output_names, "y") for name in columns]
     named = tuple(place for place in places if place is not None)
     if len(set(named)) == len(columns):
         return named
-    if len(columns) == count and all(place in (None, own) for own, place in enumerate(places)):
+    if len(columns) == count and all(place in (None, position) for position, place in enumerate(places)):
         return tuple(range(count))
     if len(columns) == 1 and np.isin(y, np.arange(count)).all():
         return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from polyverify.arrays import Floats
 from polyverify.data.formats import open_sheet
-from polyverify.data.sheet import Sheet, Table, find_column
+from polyverify.data.sheet import NumericTable, Sheet, find_column
 from polyverify.errors import InputError, listing
 from polyverify.model import Model
 from polyverify.model.names import are_positional, name_key
@@ -16,11 +16,15 @@ _INPUT_NAME = re.compile(r"(x|inputs?|in|features?|arr) ?\d*")
 
 
 def _by_name(sheet: Sheet, names: Sequence[str]) -> list[int] | None:
+    """The columns with these names, if the sheet has them all."""
     return [find_column(sheet.names, name) for name in names] if sheet.has_columns(names) else None
 
 
 def input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
-    """By name if the names are there; else by position, if it is clear which columns are the inputs."""
+    """The column of each input: by name if the names are there, else by position if that is clear.
+
+    `with_outputs` says that the table also has a column for each output.
+    """
     keys = list(map(name_key, sheet.names))
     if are_positional(model.input_names):
         # With one more of x0, x1, ... the table was made for another model.
@@ -52,13 +56,14 @@ def input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
     return columns[: model.inputs]
 
 
-def read_points(path: PathLike, model: Model) -> Table:
+def read_points(path: PathLike, model: Model) -> NumericTable:
     """The columns that are the model's inputs, in its order."""
     sheet = open_sheet(path, model.input_names)
     return sheet.table(input_columns(sheet, model, with_outputs=False))
 
 
 def read_samples(path: PathLike, model: Model) -> tuple[Floats, Floats]:
+    """The inputs in a table, and the outputs that the model is said to give there."""
     sheet = open_sheet(path, model.input_names)
     inputs = input_columns(sheet, model, with_outputs=True)
     others = sorted(set(range(len(sheet.names))) - set(inputs) - sheet.text - sheet.counters)

@@ -22,7 +22,7 @@ _DATE_NAME = re.compile(r"(\w+[ _])?(date|datum|fecha)", re.IGNORECASE)
 _SERIAL_DATE = re.compile(r"[2-6]\d{4}([.,]\d*)?")  # a spreadsheet's count of days, from 1954 to 2091
 
 
-class _Columns:
+class _TextColumns:
     """The columns below the header, each turned into numbers when it is first needed.
 
     `separator` is None for a worksheet.
@@ -45,10 +45,12 @@ class _Columns:
 
     @cached_property
     def _marks(self) -> list[str | None]:
+        """Each column's decimal mark, if its first cells show one."""
         return [decimal_mark(self.sample(column)) for column in range(self.width)]
 
     @cached_property
     def _shared_marks(self) -> set[str]:
+        """The decimal marks that a column without its own may take over from the others."""
         # Between commas, one column of cells like "1,2" may as well hold lists.
         if self.separator == "," and self._marks.count(",") < 2:
             return {"."} & set(self._marks)
@@ -56,17 +58,18 @@ class _Columns:
 
     def _mark(self, column: int) -> str | None:
         """The column's own decimal mark, else the one that the others share. None if that leaves a doubt."""
-        if own := self._marks[column]:
-            return own
+        if mark := self._marks[column]:
+            return mark
         cells = self.grid.cells[:, column]
         marked = cells[(np.strings.find(cells, ".") >= 0) | (np.strings.find(cells, ",") >= 0)].tolist()
-        if own := decimal_mark(marked):
-            return own
+        if mark := decimal_mark(marked):
+            return mark
         if len(self._shared_marks) == 1:
             return next(iter(self._shared_marks))
         return None if any(map(self._is_doubtful, marked)) else "."
 
     def _is_doubtful(self, cell: str) -> bool:
+        """Whether the cell is a number such as 1,234, whose mark may be of either kind."""
         doubts_point = bool(self._shared_marks) or self.separator == ";"
         return ("," in cell or ("." in cell and doubts_point)) and is_number(cell.strip())
 
@@ -141,7 +144,7 @@ def _fault(cell: str, value: float, may_be_header: bool) -> str:
     return "is no number; correct it, remove the row or leave the column out"
 
 
-def _summary_rows(columns: _Columns, measured: list[int], order: slice) -> int:
+def _summary_rows(columns: _TextColumns, measured: list[int], order: slice) -> int:
     """How many rows at the end summarise the others, with the rows taken forwards or backwards."""
     grid = columns.grid[order]
     middle = len(grid) // 2
@@ -169,10 +172,11 @@ def _is_labelled(grid: CellGrid, row: int) -> bool:
 
 
 def _form(cells: list[str]) -> list[str]:
+    """For each cell, whether it holds digits, a word or nothing."""
     return ["digits" if re.search(r"\d", cell) else "word" if cell else "empty" for cell in cells]
 
 
-def _data_rows(columns: _Columns, measured: list[int]) -> slice:
+def _data_rows(columns: _TextColumns, measured: list[int]) -> slice:
     """The rows that are no summaries."""
     grid = columns.grid
     start = _summary_rows(columns, measured, slice(None, None, -1))
@@ -189,7 +193,7 @@ def _data_rows(columns: _Columns, measured: list[int]) -> slice:
     return slice(start, end)
 
 
-def _named(columns: _Columns, present: list[int], rows: slice) -> list[int]:
+def _named(columns: _TextColumns, present: list[int], rows: slice) -> list[int]:
     """Leave out the columns without a name: the indexes of pandas and R, and notes beside the table."""
     kept: list[int] = []
     for column in present:
@@ -211,9 +215,13 @@ def _named(columns: _Columns, present: list[int], rows: slice) -> list[int]:
 
 
 def read_records(source: str, grid: CellGrid, separator: str | None, expected: Sequence[str]) -> Sheet:
+    """The grid's data as a sheet, without titles, units, summary rows and unnamed columns.
+
+    `separator` is None for a worksheet. `expected` names help to tell the header from a title.
+    """
     layout = find_layout(source, grid, expected)
     has_header = layout.header is not None
-    columns = _Columns(source, layout.records, layout.header, separator)
+    columns = _TextColumns(source, layout.records, layout.header, separator)
     present = [column for column in range(columns.width) if columns.labels[column] or columns.sample(column)]
     if not len(layout.records):
         raise InputError(f"{source} holds no row of numbers; give a table with data.")

@@ -12,6 +12,7 @@ _SEPARATORS = "\t;|, "  # the first wins a tie
 
 
 def _sample(text: str, separator: str) -> list[list[str]]:
+    """The first rows that are not blank, as this separator splits them."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     rows = ([cell.strip() for cell in row] for row in reader)
     try:
@@ -40,6 +41,7 @@ def _is_one_column(rows: list[list[str]], separator: str) -> bool:
 
 
 def find_separator(text: str) -> str:
+    """The separator under which the most digits end up in numbers."""
     samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
     digits = {separator: _digits_read(rows, separator) for separator, rows in samples.items()}
     best = max(digits, key=digits.__getitem__) if any(digits.values()) else ","

@@ -39,7 +39,7 @@ def require_table_size(source: str, rows: int, columns: int, is_array: bool = Fa
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class NumericTable:
     """`values` has one row per record and one column per name, and is finite.
 
     `notes` say which rows of the file were left out, such as units and totals.
@@ -50,6 +50,7 @@ class Table:
     notes: tuple[str, ...] = ()
 
     def column(self, name: str) -> int:
+        """The place of the column with this name."""
         return find_column(self.names, name)
 
 
@@ -76,10 +77,13 @@ class Sheet:
     def has_columns(self, names: Sequence[str]) -> bool:
         return self.has_header and set(map(name_key, names)) <= set(map(name_key, self.names))
 
-    def table(self, columns: Sequence[int]) -> Table:
+    def table(self, columns: Sequence[int]) -> NumericTable:
+        """These columns as numbers, or an error that names the first bad cell."""
         values = [self.convert(column) for column in columns]
         if len(lengths := {len(column) for column in values}) > 1:
             raise InputError(f"The arrays of {self.source} differ in length; save those of one table alone.")
         if not any(lengths):
             raise InputError(f"{self.source} holds no row of numbers; give a table with data.")
-        return Table(tuple(self.names[column] for column in columns), np.column_stack(values), self.notes)
+        return NumericTable(
+            tuple(self.names[column] for column in columns), np.column_stack(values), self.notes
+        )

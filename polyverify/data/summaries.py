@@ -46,6 +46,7 @@ class _Records:
 
     @cached_property
     def moments(self) -> dict[str, list[float]]:
+        """Each statistic's values: two where programs divide by n or by n - 1."""
         count = len(self.values)
         variances = self.values.var() * np.array([1, count / (count - 1)])
         return {
@@ -75,6 +76,7 @@ class _Records:
         return chances
 
     def _chance(self, name: str, value: float, tolerance: float) -> float:
+        """A rough chance that a record lies this near the statistic. It is 1 where records often do."""
         (low,) = self.moments["minimum"]
         (high,) = self.moments["maximum"]
         is_centre = abs((low + high) / 2 - value) <= tolerance
@@ -91,11 +93,13 @@ def _match_chance(cells: Iterator[tuple[float, _Records]], with_quartiles: bool)
     for value, records in cells:
         if not np.isfinite(value) or len(records.values) < _LEAST_RECORDS:
             continue
-        own = records.matches(value, with_quartiles)
-        if mixed := [own[name] for name in ("sum", "mean", "count") if name in own]:
-            own["total"] = min(mixed)  # a spreadsheet's total row may sum some columns and average others
+        matched = records.matches(value, with_quartiles)
+        if mixed := [matched[name] for name in ("sum", "mean", "count") if name in matched]:
+            matched["total"] = min(mixed)  # a spreadsheet's total row may sum some columns and average others
         chances = (
-            own if chances is None else {name: chances[name] * own[name] for name in own if name in chances}
+            matched
+            if chances is None
+            else {name: chances[name] * matched[name] for name in matched if name in chances}
         )
         if not chances:
             return None

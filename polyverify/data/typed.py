@@ -45,6 +45,7 @@ def _columns(source: str, name: str, array: Array) -> list[tuple[str, Array]]:
 
 
 def _typed_sheet(source: str, names: tuple[str, ...], columns: Sequence[Array], has_header: bool) -> Sheet:
+    """A sheet of arrays. One that is not of booleans or real numbers counts as text."""
     rows = max(map(len, columns), default=0)
     require_table_size(source, rows, len(columns), is_array=True)
     text = frozenset(place for place, values in enumerate(columns) if values.dtype.kind not in "biuf")

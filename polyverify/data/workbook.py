@@ -31,6 +31,7 @@ def _read_worksheet(source: str, book: CalamineWorkbook, name: str, expected: Se
 
 
 def _only_table(source: str, tables: dict[str, Sheet], expected: Sequence[str]) -> Sheet:
+    """The one worksheet that has the `expected` columns, or else the one with more than a few rows."""
     names = [name for name, sheet in tables.items() if expected and sheet.has_columns(expected)]
     names = names or [name for name, sheet in tables.items() if sheet.rows >= _LEAST_ROWS] or list(tables)
     if len(names) > 1:

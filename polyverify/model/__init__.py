@@ -1,4 +1,10 @@
-"""The one model that readers, the trainer and the compressor give."""
+"""The one model that readers, the trainer and the compressor give, and the text that users write about it.
+
+From the bottom up: `functions`, `bases`, `terms`, `formula` and `layers` are the parts; `network` joins and
+evaluates them; `native`, `closed_form` and `torch_module` translate them; `model` is the public class.
+`notation`, `expressions` and `conditions` parse text, `boxes` and `points` read domains, and `region` builds
+R-functions. All of it computes in floats or exact fractions, and none of it is trusted by a proof.
+"""
 
 from polyverify.model.bases import Basis, BSpline, Chebyshev, Clamped, Function, Pieces, Piecewise, Radial
 from polyverify.model.formula import Formula

@@ -28,6 +28,7 @@ class Basis(ABC):
 
 
 def _validate(degree: int, knots: tuple[float, ...], least: int = 0, strict: bool = True) -> None:
+    """Refuse a degree past the limit, fewer than `least` knots, or knots that do not rise (`strict`) or that fall."""
     if not 0 <= degree <= MAX_DEGREE:
         raise InputError(f"An edge has degree {degree}; use a degree from 0 to the limit of {MAX_DEGREE}.")
     if not least <= len(knots) <= MAX_KNOTS:
@@ -83,9 +84,11 @@ class Piecewise(Basis):
         return value
 
     def piece(self, x: Floats) -> Ints:
+        """The number of the piece that each point lies in."""
         return np.asarray(np.searchsorted(self.breaks, x, side="right"))
 
     def matrix(self, x: Floats, slope: bool = False) -> Floats:
+        """Only degree + 1 functions are active at a point. The padding takes those that lie past an end."""
         order = self.degree + 1
         padded = np.zeros((len(x), self.size + 2 * order))
         columns = order + self.local.first[self.piece(x), None] + np.arange(order)
@@ -94,7 +97,11 @@ class Piecewise(Basis):
 
 
 def _cox_de_boor(knots: Floats, spans: Ints, degree: int, drop_repeated: bool) -> Floats:
-    """Power coefficients, about each span's left knot, of the degree + 1 B-splines that are active on it."""
+    """Power coefficients, about each span's left knot, of the degree + 1 B-splines that are active on it.
+
+    With w(i, k) = (x - t[i]) / (t[i+k] - t[i]), the recursion is B(i, k) = w(i, k) B(i, k-1) + (1 - w(i+1,
+    k)) B(i+1, k-1). `drop_repeated` zeroes a B-spline that divides by 0, as pykan does.
+    """
     origin = knots[spans, None, None]
     powers = np.zeros((len(spans), 1, degree + 1))
     powers[..., 0] = 1

@@ -36,6 +36,7 @@ def parse_box(text: str) -> dict[str, Side] | list[Side]:
 
 
 def _by_name(box: Mapping[str, Any], names: Sequence[str], others: Floats | None) -> list[Any]:
+    """The sides in the order of `names`, with those of `others` for the inputs that the box leaves out."""
     sides: dict[int, Any] = {}
     for name, side in box.items():
         if (place := find_name(str(name), names)) is None or place in sides:

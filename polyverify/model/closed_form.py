@@ -56,6 +56,7 @@ class _Writer:
     nested: bool
 
     def number(self, value: float) -> Any:
+        """The rounded value, as an integer if it is whole."""
         rounded = float(f"{value:.{self.digits}g}")
         is_whole = rounded.is_integer() and abs(rounded) < 1e15
         return sympy.Integer(int(rounded)) if is_whole else sympy.Float(repr(rounded))
@@ -67,7 +68,11 @@ class _Writer:
         return self.combination(coefficients, [x**degree for degree in range(len(coefficients))])
 
     def pieces(self, basis: Piecewise, powers: Floats, x: Any) -> Any:
-        """One edge, from its `powers` of shape (pieces, degree + 1)."""
+        """One edge, from its `powers` of shape (pieces, degree + 1).
+
+        In truncated powers it is the first piece plus, at each knot t, the change of polynomial in max(0, x -
+        t).
+        """
         origins = basis.local.origins
         if self.nested or not basis.breaks:
             parts = [self.polynomial(powers[0], x - self.number(origins[0]))]
@@ -109,7 +114,7 @@ class _Writer:
                 for term in layer.terms:
                     for target, edge in zip(term.targets, self.edges(term, nodes[term.source]), strict=True):
                         parts[target].append(edge)
-                return [sympy.Add(*own) for own in parts]
+                return [sympy.Add(*addends) for addends in parts]
             case Affine():
                 maps = zip(layer.sources, layer.scale, layer.bias, strict=True)
                 return [_times(self.number(a), nodes[source]) + self.number(b) for source, a, b in maps]
@@ -173,12 +178,12 @@ def _require_short(model: FeedForward) -> None:
     lengths = [1] * model.inputs
     for layer in model.layers:
         if isinstance(layer, Sum):
-            own = [1] * layer.width
+            sums = [1] * layer.width
             for term in layer.terms:
                 uses = term.basis.size
                 for target in term.targets:
-                    own[target] += uses * lengths[term.source]
-            lengths += own
+                    sums[target] += uses * lengths[term.source]
+            lengths += sums
         elif isinstance(layer, Affine | Standardise):
             lengths += [lengths[source] + 2 for source in layer.sources]
         elif isinstance(layer, Product):

@@ -34,6 +34,7 @@ def _limit(atom: Atom, inputs: int) -> _Limit | None:
 
 
 def _intersection(boxes: Iterable[Sides | None]) -> Sides | None:
+    """None stands for an empty box, here and in the result."""
     common: dict[int, tuple[End, End]] = {}
     for box in boxes:
         if box is None:
@@ -45,6 +46,7 @@ def _intersection(boxes: Iterable[Sides | None]) -> Sides | None:
 
 
 def _hull(boxes: Iterable[Sides | None]) -> Sides | None:
+    """The smallest box around all the boxes. None stands for an empty one."""
     filled = [box for box in boxes if box is not None]
     if not filled:
         return None
@@ -59,13 +61,14 @@ def enclosing_box(condition: Condition, inputs: int) -> Sides | None:
     """A box outside which the condition fails. None if its limits on inputs contradict each other."""
     if not isinstance(condition, Atom):
         join = _intersection if isinstance(condition, And) else _hull
-        return join(enclosing_box(own, inputs) for own in condition.parts)
+        return join(enclosing_box(part, inputs) for part in condition.parts)
     if (limit := _limit(condition, inputs)) is None:
         return {}
     return {limit.input: (-math.inf, limit.end) if limit.upper else (limit.end, math.inf)}
 
 
 def _atom_on_box(atom: Atom, box: Sides, inputs: int) -> Atom | bool:
+    """True or False for a limit that holds or fails on the whole box, and else the atom."""
     if (limit := _limit(atom, inputs)) is None:
         return atom
     lo, hi = box.get(limit.input, UNLIMITED)
@@ -81,9 +84,9 @@ def on_box(condition: Condition, box: Sides, inputs: int) -> Condition | bool:
     """The same condition on the box, without the limits on inputs that hold or fail on all of it."""
     if isinstance(condition, Atom):
         return _atom_on_box(condition, box, inputs)
-    parts = [on_box(own, box, inputs) for own in condition.parts]
+    parts = [on_box(part, box, inputs) for part in condition.parts]
     decisive = isinstance(condition, Or)  # one true part settles an `Or`, and one false part an `And`
-    if any(own is decisive for own in parts):
+    if any(part is decisive for part in parts):
         return decisive
-    unsettled = [own for own in parts if not isinstance(own, bool)]
+    unsettled = [part for part in parts if not isinstance(part, bool)]
     return joined(type(condition), unsettled) if unsettled else not decisive

@@ -59,12 +59,12 @@ Condition = Atom | And | Or
 
 
 def atoms(condition: Condition) -> Iterator[Atom]:
-    """From left to right."""
+    """The comparisons in a condition, from left to right."""
     if isinstance(condition, Atom):
         yield condition
     else:
-        for own in condition.parts:
-            yield from atoms(own)
+        for child in condition.parts:
+            yield from atoms(child)
 
 
 def variables_of(condition: Condition) -> set[int]:
@@ -77,7 +77,7 @@ def variables_of(condition: Condition) -> set[int]:
 def renumbered(condition: Condition, nodes: Sequence[int]) -> Condition:
     """The same condition, reading `nodes[i]` wherever it read node i."""
     if not isinstance(condition, Atom):
-        return type(condition)(tuple(renumbered(own, nodes) for own in condition.parts))
+        return type(condition)(tuple(renumbered(child, nodes) for child in condition.parts))
     smaller, larger = (side.renumbered(nodes) for side in (condition.smaller, condition.larger))
     return Atom(smaller, larger, condition.strict)
 
@@ -91,13 +91,13 @@ def conjuncts(condition: Condition | None) -> tuple[Condition, ...]:
 
 def all_of(conditions: Iterable[Condition | None]) -> Condition | None:
     """The condition that all of these hold, each stated once; None if there are none."""
-    parts = list(dict.fromkeys(own for condition in conditions for own in conjuncts(condition)))
+    parts = list(dict.fromkeys(child for condition in conditions for child in conjuncts(condition)))
     return joined(And, parts) if parts else None
 
 
 def joined(kind: type[And] | type[Or], parts: Iterable[Condition]) -> Condition:
     """The `And` or the `Or` of one or more parts, with parts of the same kind flattened into it."""
-    flat = [inner for own in parts for inner in (own.parts if isinstance(own, kind) else [own])]
+    flat = [inner for child in parts for inner in (child.parts if isinstance(child, kind) else [child])]
     return kind(tuple(flat)) if len(flat) > 1 else flat[0]
 
 
@@ -115,7 +115,7 @@ def holds(condition: Condition, values: Floats) -> Bools:
             smaller, larger = (side.forward(values)[0] for side in (condition.smaller, condition.larger))
         return np.asarray(smaller < larger if condition.strict else smaller <= larger)
     join = np.all if isinstance(condition, And) else np.any
-    return np.asarray(join([holds(own, values) for own in condition.parts], axis=0))
+    return np.asarray(join([holds(child, values) for child in condition.parts], axis=0))
 
 
 def excess(condition: Condition, values: Floats) -> Floats:
@@ -124,7 +124,7 @@ def excess(condition: Condition, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return np.asarray(condition.formula.forward(values)[0])
     join = np.max if isinstance(condition, And) else np.min
-    return np.asarray(join([excess(own, values) for own in condition.parts], axis=0))
+    return np.asarray(join([excess(child, values) for child in condition.parts], axis=0))
 
 
 class _TreeBuilder:
@@ -141,7 +141,7 @@ class _TreeBuilder:
             node, negated = node.operand, not negated
         parts: list[Condition]
         if isinstance(node, ast.BoolOp):
-            parts = [self.build(own, negated, depth + 1) for own in node.values]
+            parts = [self.build(child, negated, depth + 1) for child in node.values]
             kind = And if isinstance(node.op, ast.And) != negated else Or
         else:
             assert isinstance(node, ast.Compare)  # the parser has refused anything else
@@ -150,7 +150,8 @@ class _TreeBuilder:
         return joined(kind, parts)
 
     def _chain(self, node: ast.Compare) -> Iterator[Atom]:
-        sides = [part(self._steps, self._parser.place(own)) for own in (node.left, *node.comparators)]
+        """The atoms of a chain of comparisons such as 0 <= x < 1."""
+        sides = [part(self._steps, self._parser.place(side)) for side in (node.left, *node.comparators)]
         for (left, right), sign in zip(pairwise(sides), node.ops, strict=True):
             smaller, larger = (left, right) if isinstance(sign, ast.Lt | ast.LtE) else (right, left)
             yield Atom(smaller, larger, isinstance(sign, ast.Lt | ast.Gt))
@@ -181,6 +182,7 @@ def _as_word(side: str, variables: Variables) -> str | None:
 
 
 def _with_words(expression: Expression, variables: Variables) -> Expression:
+    """The text with each column name that is no identifier replaced by the identifier for it."""
     if not isinstance(expression, str):
         return expression
     require_length(expression)
@@ -220,15 +222,15 @@ def condition_text(condition: Condition, input_names: Sequence[str], output_name
     """Text that `parse_condition` reads with exactly the same meaning. It is never shortened."""
     variables = Variables(input_names, output_names)
 
-    def text(own: Condition) -> str:
-        if isinstance(own, Or):
-            return " or ".join(map(text, own.parts))
-        if isinstance(own, And):
-            return " and ".join(f"({text(p)})" if isinstance(p, Or) else text(p) for p in own.parts)
+    def text(branch: Condition) -> str:
+        if isinstance(branch, Or):
+            return " or ".join(map(text, branch.parts))
+        if isinstance(branch, And):
+            return " and ".join(f"({text(p)})" if isinstance(p, Or) else text(p) for p in branch.parts)
         smaller, larger = (
-            spelled_formula(side, variables, sys.maxsize) for side in (own.smaller, own.larger)
+            spelled_formula(side, variables, sys.maxsize) for side in (branch.smaller, branch.larger)
         )
-        equals = "" if own.strict else "="
-        return f"{smaller} <{equals} {larger}" if own.smaller.sources else f"{larger} >{equals} {smaller}"
+        equals = "" if branch.strict else "="
+        return f"{smaller} <{equals} {larger}" if branch.smaller.sources else f"{larger} >{equals} {smaller}"
 
     return text(condition)

@@ -39,6 +39,8 @@ def variables(text: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class _Value:
+    """A parsed node: the place of its step, and whether it is a condition."""
+
     place: int
     boolean: bool = False
     exact: Fraction | None = None  # known for small rational constants, which may serve as exponents
@@ -81,9 +83,11 @@ class Parser:
         return self.values[node].place
 
     def _chain(self, operation: str, places: Sequence[int], *parameter: float) -> int:
+        """The step that joins all the places by a binary operation, from the left."""
         return reduce(lambda left, right: self.steps.add(operation, left, right, *parameter), places)
 
     def _convert(self, node: ast.expr) -> _Value:
+        """Add the steps of one syntax node, whose operands are converted already."""
         match node:
             case ast.Constant(value) if type(value) in (int, float):
                 return self._literal(node)
@@ -121,6 +125,7 @@ class Parser:
         self._fail(node, "this is not allowed; use numbers, variables, + - * / **, comparisons, and, or, not")
 
     def _input(self, node: ast.expr, name: str) -> int:
+        """The number of the one variable that a name means. A name with two meanings is refused."""
         words = self.variables.words
         if not (places := self._meanings(name)):
             self._fail(node, f"{name[:60]!r} is no variable; use {', '.join(words[:20])}")
@@ -141,6 +146,7 @@ class Parser:
         return place
 
     def _note_counting(self, node: ast.expr, name: str, place: int) -> None:
+        """Refuse a mix of names that count the inputs from 1 and from 0."""
         if self.variables.pykan_input(name) == place:
             self.pykan_names[place] = name
         elif name.lower() == f"x{place}":
@@ -149,6 +155,7 @@ class Parser:
             self._fail(node, "x_1 counts the inputs from 1, as pykan does, and x0 from 0; use one of the two")
 
     def _literal(self, node: ast.Constant) -> _Value:
+        """A number, exactly as typed. One with more digits than a float holds becomes a sum of constants."""
         source = self.encoded[node.col_offset : node.end_col_offset].decode()
         if not re.fullmatch(rf"[\d._]{{1,{MAX_DIGITS}}}([eE][-+]?\d{{1,4}})?", source):
             self._fail(node, f"write this number as a decimal of at most {MAX_DIGITS} digits")
@@ -171,6 +178,7 @@ class Parser:
         return _Value(place, exact=OPERATORS[operation](a, b) if small else None)
 
     def _power(self, x: ast.expr, y: ast.expr) -> int:
+        """x**y by square roots and a whole power if y is a multiple of ¼, and else as exp(y log x)."""
         base = self.place(x)
         exponent = self.values[y].exact
         add = self.steps.add
@@ -202,6 +210,7 @@ class Parser:
 
 
 def checked_alpha(alpha: float) -> float:
+    """The α of an R-function as a float, if it lies in (-1, 1]."""
     if not -1 < alpha <= 1:
         raise InputError(f"α is {alpha}; give a number above -1 and at most 1.")
     return float(alpha) + 0.0
@@ -230,6 +239,8 @@ _NOT, _COMPARISON, _MINUS, _POWER, _ATOM = 3, 4, 7, 8, 9
 
 
 def _step_text(step: Step, x: list[tuple[str, int]], known: Variables) -> tuple[str, int]:
+    """A step's text and how tightly it binds, given the same pair for each operand in `x`."""
+
     def wrapped(index: int, least: int) -> str:
         return x[index][0] if x[index][1] >= least else f"({x[index][0]})"
 

@@ -36,10 +36,12 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 def operands(step: Step) -> tuple[int, ...]:
+    """The places of the earlier steps that a step reads."""
     return step[1 : 1 + OPERANDS[step[0]]]
 
 
 def _well_formed(step: Step, place: int) -> bool:
+    """Whether the step at this place reads only earlier ones, and has the parameter that its operation needs."""
     if not step or not isinstance(step[0], str) or step[0] not in OPERANDS or len(step) <= OPERANDS[step[0]]:
         return False
     if not all(type(i) is int and 0 <= i < place for i in operands(step)):
@@ -87,6 +89,7 @@ class Formula:
 
     @property
     def sources(self) -> tuple[int, ...]:
+        """The nodes that it reads, in order."""
         return tuple(sorted({step[1] for step in self.steps if step[0] == "input"}))
 
     def renumbered(self, nodes: Sequence[int] | Mapping[int, int]) -> "Formula":
@@ -109,10 +112,10 @@ class Formula:
     def forward(self, values: Floats) -> Floats:
         return self.trace(values)[-1][None]
 
-    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
+    def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
         trace = self.trace(values)
         pulls = np.zeros((len(self.steps), values.shape[1]))  # the adjoint of each step
-        pulls[-1] = own[0]
+        pulls[-1] = output_adjoints[0]
         for step, pull in zip(self.steps[::-1], pulls[::-1], strict=True):
             if step[0] == "input":
                 adjoints[step[1]] += pull
@@ -128,6 +131,7 @@ class Steps:
         self._places: dict[Step, int] = {}
 
     def add(self, *step: Any) -> int:
+        """The place of this step, which is appended unless an equal one is there."""
         return self._places.setdefault(step, len(self._places))
 
     def include(self, formula: Formula) -> int:
@@ -138,6 +142,7 @@ class Steps:
         return tuple(self._places)
 
     def formula(self, value: int) -> Formula:
+        """The formula whose value is the step at the place `value`."""
         return part(self.listed(), value)
 
 
@@ -159,6 +164,7 @@ def part(steps: Sequence[Step], value: int) -> Formula:
 
 
 def _value(step: Step, x: list[Floats], values: Floats) -> Floats:
+    """A step's value at n points, from its operands' values `x` and the nodes' `values`."""
     match step[0]:
         case "input":
             return np.asarray(values[step[1]])
@@ -180,6 +186,7 @@ def _value(step: Step, x: list[Floats], values: Floats) -> Floats:
 
 
 def _slopes(step: Step, x: list[Floats]) -> tuple[Floats | float, ...]:
+    """A step's partial derivatives by its operands, at their values `x`."""
     match step[0]:
         case "neg" | "not":
             return (-1.0,)

@@ -11,7 +11,7 @@ from polyverify.model.names import are_positional, name_key
 
 
 def as_floats(values: Any) -> Floats:
-    """NumPy cannot convert a torch tensor that is in bfloat16, has a gradient or is on a GPU."""
+    """The values as a float array. NumPy alone cannot convert a tensor in bfloat16, with a gradient or on a GPU."""
     if hasattr(values, "detach"):
         values = values.detach().cpu().double().numpy()
     return np.asarray(values, dtype=float)
@@ -42,6 +42,7 @@ def as_rows(values: Any, names: Sequence[str]) -> Floats:
 
 
 def _matching(labels: list[Any], name: str) -> list[Any]:
+    """The labels that equal the name, or else those that differ only in case, spaces or underscores."""
     exact = [label for label in labels if label == name]
     return exact or [label for label in labels if _squeezed(str(label)) == _squeezed(name)]
 

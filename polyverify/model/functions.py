@@ -10,6 +10,7 @@ Unary = Callable[[Floats], Floats]
 
 
 def sigmoid(x: Floats) -> Floats:
+    """1 / (1 + exp(-x)), in a form that never overflows."""
     decay = np.exp(-np.abs(x))
     return np.asarray(np.where(x >= 0, 1.0, decay) / (1 + decay))
 
@@ -30,6 +31,7 @@ def _sech_squared(x: Floats) -> Floats:
 
 
 def _power(exponent: float) -> tuple[Unary, Unary]:
+    """x^exponent and its derivative."""
     return lambda x: x**exponent, lambda x: exponent * x ** (exponent - 1)
 
 

@@ -1,6 +1,8 @@
 """Layers. Each reads earlier nodes by number and appends `width` new ones.
 
-`values` and `adjoints` have one row per node and one column per point.
+`values` and `adjoints` have one row per node and one column per point. `forward` gives the new nodes' values.
+`backward` is a step of reverse-mode differentiation: from the new nodes' `output_adjoints`, it adds to the
+`adjoints` of the nodes that the layer reads.
 """
 
 from collections.abc import Iterator
@@ -33,7 +35,7 @@ class Sum:
 
     @cached_property
     def fans(self) -> dict[int, tuple[Term, ...]]:
-        """The terms by their source node."""
+        """The terms by their source node. A fan is all the edges of a layer that leave one node."""
         fans: dict[int, list[Term]] = {}
         for term in self.terms:
             fans.setdefault(term.source, []).append(term)
@@ -51,6 +53,7 @@ class Sum:
         return total
 
     def edge(self, source: int, target: int) -> Edge:
+        """The function from a node to the layer's node number `target`. Without terms it is 0."""
         terms = (term for term in self.fans.get(source, ()) if target in term.targets)
         return Edge(tuple(term.select([term.targets.index(target)]) for term in terms))
 
@@ -68,12 +71,13 @@ class Sum:
                 total[:, self._columns(term)] += term(values[term.source])
         return (total if self.bias is None else total + self.bias).T
 
-    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
+    def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
         for term in self.terms:
             slopes = term(values[term.source], slope=True)
-            adjoints[term.source] += np.einsum("ne,en->n", slopes, own[self._columns(term)])
+            adjoints[term.source] += np.einsum("ne,en->n", slopes, output_adjoints[self._columns(term)])
 
     def _columns(self, term: Term) -> slice | list[int]:
+        """The index of the term's targets among the layer's nodes."""
         # A slice avoids a gather in the usual, dense case.
         return slice(None) if term.targets == self._all_targets else list(term.targets)
 
@@ -105,8 +109,8 @@ class Affine:
     def forward(self, values: Floats) -> Floats:
         return self.scale[:, None] * values[list(self.sources)] + self.bias[:, None]
 
-    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
-        np.add.at(adjoints, list(self.sources), self.scale[:, None] * own)
+    def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
+        np.add.at(adjoints, list(self.sources), self.scale[:, None] * output_adjoints)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +134,8 @@ class Standardise:
     def forward(self, values: Floats) -> Floats:
         return (values[list(self.sources)] - self.mean[:, None]) / self.std[:, None]
 
-    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
-        np.add.at(adjoints, list(self.sources), own / self.std[:, None])
+    def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
+        np.add.at(adjoints, list(self.sources), output_adjoints / self.std[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,8 +159,8 @@ class Product:
     def forward(self, values: Floats) -> Floats:
         return np.array([values[list(group)].prod(axis=0) for group in self.groups])
 
-    def backward(self, values: Floats, own: Floats, adjoints: Floats) -> None:
-        for group, adjoint in zip(self.groups, own, strict=True):
+    def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
+        for group, adjoint in zip(self.groups, output_adjoints, strict=True):
             for place, node in enumerate(group):
                 adjoints[node] += adjoint * values[[*group[:place], *group[place + 1 :]]].prod(axis=0)
 

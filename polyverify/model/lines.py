@@ -9,30 +9,31 @@ _MOST_BITS = 4096  # of an exact constant; any float has fewer
 
 
 @dataclass(frozen=True)
-class Line:
+class ExactLine:
     """slope * v + offset, for the one variable v."""
 
     slope: Fraction
     offset: Fraction
 
-    def times(self, factor: Fraction) -> "Line":
-        return Line(self.slope * factor, self.offset * factor)
+    def times(self, factor: Fraction) -> "ExactLine":
+        return ExactLine(self.slope * factor, self.offset * factor)
 
-    def plus(self, other: "Line", sign: int) -> "Line":
-        return Line(self.slope + sign * other.slope, self.offset + sign * other.offset)
+    def plus(self, other: "ExactLine", sign: int) -> "ExactLine":
+        return ExactLine(self.slope + sign * other.slope, self.offset + sign * other.offset)
 
     @property
     def bits(self) -> int:
-        return max(n.bit_length() for own in (self.slope, self.offset) for n in own.as_integer_ratio())
+        """The length of the longest numerator or denominator."""
+        return max(n.bit_length() for number in (self.slope, self.offset) for n in number.as_integer_ratio())
 
 
-def _step_line(step: Step, x: list[Line]) -> Line | None:
+def _step_line(step: Step, x: list[ExactLine]) -> ExactLine | None:
     """The line that a step makes of the lines `x` of its operands, if the result is one."""
     match step[0]:
         case "input":
-            return Line(Fraction(1), Fraction(0))
+            return ExactLine(Fraction(1), Fraction(0))
         case "const":
-            return Line(Fraction(0), Fraction(repr(step[1])))
+            return ExactLine(Fraction(0), Fraction(repr(step[1])))
         case "neg":
             return x[0].times(Fraction(-1))
         case "add" | "sub":
@@ -42,15 +43,15 @@ def _step_line(step: Step, x: list[Line]) -> Line | None:
         case "div" if x[1].offset and not x[1].slope:
             return x[0].times(1 / x[1].offset)
         case "pow" if x[0].offset and not x[0].slope and x[0].bits * abs(step[2]) <= _MOST_BITS:
-            return Line(Fraction(0), x[0].offset ** step[2])
+            return ExactLine(Fraction(0), x[0].offset ** step[2])
     return None
 
 
-def exact_line(formula: Formula) -> Line | None:
+def exact_line(formula: Formula) -> ExactLine | None:
     """The formula as a line in its one variable. None if it is no line, or has several variables."""
     if len(formula.sources) > 1:
         return None
-    lines: list[Line] = []
+    lines: list[ExactLine] = []
     for step in formula.steps:
         line = _step_line(step, [lines[i] for i in operands(step)])
         if line is None or line.bits > _MOST_BITS:

@@ -22,12 +22,58 @@ from polyverify.storage import PathLike, write_file
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(FeedForward):
-    """A model."""
+    """A trained network, or any closed form, as one immutable function of its inputs.
+
+    `load` and `train` give one, and every analysis takes one. Its nodes are numbered in order: the inputs,
+    then each layer's. docs/model-format.md describes the layers.
+
+    Attributes
+    ----------
+    inputs
+        The number of inputs.
+    layers
+        The layers, in order of evaluation.
+    outputs
+        The node of each output.
+    box
+        The default input box, of shape (inputs, 2), or None.
+    confined
+        Whether the model holds only on its box, as a compressed one does. It then refuses other inputs.
+    input_names, output_names
+        By default x0, x1, ... and y0, y1, ...
+    origin
+        The format and the files that it came from, what reading assumed, and the record of its training.
+    rows
+        Input rows that reading came across, of shape (n, inputs). They are not saved with the model.
+    where
+        For a confined model, a condition that its inputs must meet too.
+
+    Examples
+    --------
+    >>> model = Region.parse("x**2 + y**2 <= 1").model
+    >>> model.input_names, model([[0.5, 0.5]]).tolist()
+    (('x', 'y'), [[0.5]])
+    """
 
     def __call__(self, x: ArrayLike, clamp: bool = False) -> Floats:
-        """Map (n, inputs) to (n, outputs). With `clamp`, move each point into the box first.
+        """Evaluate the model in float64.
 
-        The columns of a data frame are matched to the inputs by name.
+        Parameters
+        ----------
+        x
+            Points, of shape (n, inputs). The columns of a data frame are matched to the inputs by name.
+        clamp
+            Move each point into the box first.
+
+        Returns
+        -------
+        ndarray
+            The outputs, of shape (n, outputs).
+
+        Examples
+        --------
+        >>> Region.parse("x <= 2").model([[0.5], [3.0]]).tolist()
+        [[1.5], [-1.0]]
         """
         with refusing(f"The points are no numbers; give an array of shape (n, {self.inputs})."):
             points = as_rows(x, self.input_names)
@@ -76,23 +122,67 @@ class Model(FeedForward):
         return _count_reals(self.content | {"box": None, "where": None})
 
     def to_bytes(self) -> bytes:
+        """The native file's bytes."""
         return json.dumps(self.content, separators=(",", ":"), allow_nan=False).encode()
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write the model as a native file, which `load` reads back exactly.
+
+        Parameters
+        ----------
+        path
+            The file, which appears whole or not at all.
+        overwrite
+            Replace a file of that name.
+
+        Examples
+        --------
+        >>> Region.parse("x <= 2").model.save("margin.json")
+        >>> load("margin.json").input_names
+        ('x',)
+        """
         write_file(path, self.to_bytes(), overwrite)
 
     def sympy(self, digits: int | None = None, steps: bool = False) -> Any:
-        """A SymPy expression for each output or, with `steps`, an equation for each node.
+        """Write the model in closed form.
 
-        Constants have `digits` significant digits: by default the fewest that keep a sample of the box
-        within 0.01% of each output's span. That is a measurement, and no bound.
+        Parameters
+        ----------
+        digits
+            The significant digits of the constants. By default the fewest that keep a sample of the box
+            within 0.01% of each output's span. That is a measurement, and no bound.
+        steps
+            Give an equation for each node, which stays short however deep the model is.
+
+        Returns
+        -------
+        sympy.Tuple
+            An expression for each output or, with `steps`, the equations.
+
+        Examples
+        --------
+        >>> Region.parse("sin(x) <= y").model.sympy()
+        (y - sin(x),)
         """
         from polyverify.model.closed_form import as_sympy
 
         return as_sympy(self, digits, steps)
 
     def to_torch(self) -> Any:
-        """A `torch.nn.Module` in float64, whose parameters are the coefficients. Its `to_model()` leads back."""
+        """Make a torch module of the model, to differentiate, fine-tune or build into a larger network.
+
+        Returns
+        -------
+        torch.nn.Module
+            In float64, with the coefficients as its parameters. Its `to_model()` leads back.
+
+        Examples
+        --------
+        >>> import torch
+        >>> module = Region.parse("x <= 2").model.to_torch()
+        >>> module(torch.tensor([[0.5]])).tolist()
+        [[1.5]]
+        """
         try:
             from polyverify.model.torch_module import TorchModel
         except ModuleNotFoundError as error:
@@ -104,6 +194,7 @@ class Model(FeedForward):
 
 
 def _count_reals(content: Any) -> int:
+    """How many floats a piece of JSON holds."""
     if isinstance(content, dict):
         content = list(content.values())
     return sum(map(_count_reals, content)) if isinstance(content, list) else isinstance(content, float)

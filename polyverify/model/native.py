@@ -31,6 +31,7 @@ _KEYS = {
 
 
 def to_json(model: FeedForward) -> Json:
+    """The content of the model's file. Each knot is stored once, and terms refer to it by number."""
     knots: dict[float, int] = {}
     layers = [_write_layer(layer, knots) for layer in model.layers]
     return {
@@ -54,6 +55,7 @@ def to_json(model: FeedForward) -> Json:
 
 
 def _write_layer(layer: Layer, knots: dict[float, int]) -> Json:
+    """`knots` numbers the knots that are written so far, and gains the new ones."""
     content: Json = {"kind": type(layer).__name__.lower()}
     match layer:
         case Sum():
@@ -101,6 +103,7 @@ def stored_knots(basis: Basis) -> tuple[float, ...]:
 
 
 def _is_uniform(basis: Clamped) -> bool:
+    """Whether the ends and the number of intervals give every knot again, bit for bit."""
     try:
         return basis == Clamped.uniform(basis.degree, *basis.grid_range, len(basis.knots) - 1)
     except InputError:  # evenly spaced knots would coincide
@@ -152,6 +155,7 @@ def from_json(content: Json, kind: type[_Model]) -> _Model:
 
 
 def _typed(value: Any, kind: type) -> Any:
+    """The value, if it has exactly this type: in a file, 1 is no float and true is no integer."""
     if type(value) is not kind:
         raise TypeError(f"{str(value)[:40]} is no {kind.__name__}")
     return value

@@ -87,6 +87,7 @@ class FeedForward:
 
     @cached_property
     def nodes(self) -> int:
+        """How many nodes there are, the inputs included."""
         return self.inputs + sum(layer.width for layer in self.layers)
 
     @property
@@ -182,8 +183,8 @@ class FeedForward:
         """Turn weights on the nodes, in place, into their weighted sum's derivatives by every node."""
         with np.errstate(all="ignore"):
             for layer, nodes in reversed(list(self.placed())):
-                if (own := adjoints[nodes.start : nodes.stop]).any():
-                    layer.backward(values, own, adjoints)
+                if (output_adjoints := adjoints[nodes.start : nodes.stop]).any():
+                    layer.backward(values, output_adjoints, adjoints)
         return adjoints
 
     def evaluate(self, x: Floats, nodes: Sequence[int] | None = None) -> Floats:
@@ -194,6 +195,7 @@ class FeedForward:
 
 
 def _is_fixed(layer: Sum) -> bool:
+    """Whether the layer has nothing trained: only plain functions, with weights and biases of 0 or ±1."""
     has_plain_bias = layer.bias is None or bool(np.isin(layer.bias, (-1, 1)).all())
     return has_plain_bias and all(
         isinstance(term.basis, Function | Pieces) and np.isin(term.weights, (-1, 0, 1)).all()

@@ -104,6 +104,7 @@ def _with_abs(text: str) -> str:
 
 
 def _in_python_syntax(original: str) -> str:
+    """The text with its mathematical signs respelled. A sign that could mean two things is refused."""
     require_length(original)
     text = re.sub(r"\s", " ", original.translate(_SYMBOLS)).strip()
     if not text:

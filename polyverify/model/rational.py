@@ -39,8 +39,8 @@ def spline_piece(
             # ((x - t[i]) * rows[i] + (t[i + level] - x) * rows[i - 1]) / (t[i + level] - t[i])
             pairs = list(zip(rows[i], rows[i - 1], strict=True))
             width = t[i + level] - t[i]
-            constant = [*(t[i + level] * left - t[i] * own for own, left in pairs), Fraction(0)]
-            linear = [Fraction(0), *(own - left for own, left in pairs)]
+            constant = [*(t[i + level] * left - t[i] * right for right, left in pairs), Fraction(0)]
+            linear = [Fraction(0), *(right - left for right, left in pairs)]
             lower[i] = [(c + s) / width for c, s in zip(constant, linear, strict=True)]
         rows = lower
     return rows[span]
@@ -50,13 +50,13 @@ def exact_piece(basis: Piecewise, weights: Sequence[float], piece: int) -> tuple
     """A piece's origin, and its ascending powers of x - origin."""
     order = basis.degree + 1
     if isinstance(basis, Pieces):
-        own = weights[piece * order : (piece + 1) * order]
-        return float(basis.local.origins[piece]), list(map(Fraction, own))
+        active = weights[piece * order : (piece + 1) * order]
+        return float(basis.local.origins[piece]), list(map(Fraction, active))
     assert isinstance(basis, BSpline | Clamped)
     knots = basis.knots[:1] * order + basis.knots + basis.knots[-1:] * order
     if isinstance(basis, Clamped):
         return basis.knots[piece], spline_piece(knots, piece + order, weights[piece : piece + order])
     if not 0 < piece < len(basis.knots):
         return 0.0, [Fraction(0)]
-    own = [weights[i] if 0 <= i < basis.size else 0.0 for i in range(piece - order, piece)]
-    return basis.knots[piece - 1], spline_piece(knots, piece + basis.degree, own, drop_repeated=True)
+    active = [weights[i] if 0 <= i < basis.size else 0.0 for i in range(piece - order, piece)]
+    return basis.knots[piece - 1], spline_piece(knots, piece + basis.degree, active, drop_repeated=True)

@@ -22,6 +22,7 @@ MAX_SYMBOLIC_SIZE = 200_000  # operations of the closed form, written out
 
 
 def checked_kappa(kappa: float) -> float:
+    """A gate's sharpness κ as a float, if it is positive."""
     if not kappa > 0:
         raise InputError(f"κ is {kappa}; give a positive number, or inf for a hard gate.")
     return float(kappa)
@@ -40,7 +41,26 @@ def _numbers(values: ArrayLike, dimensions: int, what: str) -> Floats:
 
 @dataclass(frozen=True, repr=False)
 class Region:
-    """`tree` reads the variable `names[i]` as input i. `&`, `|` and `-` use their left operand's `alpha`."""
+    """A set of points as an R-function R, which is positive inside it and negative outside.
+
+    Make one with `parse` or from a shape, and combine them with `&`, `|`, `-` and `~`. The conjunction of f and g
+    is (f + g - sqrt(f² + g² - 2αfg)) / (1 + α), with the α of the left operand.
+
+    Attributes
+    ----------
+    tree
+        The formula of R.
+    names
+        The variables: `tree` reads `names[i]` as input i.
+    alpha
+        In (-1, 1]. With 1, the conjunction is the minimum.
+
+    Examples
+    --------
+    >>> ring = Region.ball([0, 0], 2) - Region.ball([0, 0], 1)
+    >>> ring.contains([[0, 0], [1.5, 0]]).tolist()
+    [False, True]
+    """
 
     tree: Formula
     names: tuple[str, ...]
@@ -53,13 +73,51 @@ class Region:
 
     @staticmethod
     def parse(text: str, names: Sequence[str] | None = None, alpha: float = 0.0) -> "Region":
-        """From constraints. Without `names`, the variables are taken in order of first appearance."""
+        """The region where constraints hold.
+
+        Parameters
+        ----------
+        text
+            Comparisons joined by and, or and not (docs/expressions.md). The text is never run.
+        names
+            The variables. By default those of the text, in order of first appearance.
+        alpha
+            The α of the R-operations.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> Region.parse("y >= x**2 and y <= 1").names
+        ('y', 'x')
+        """
         names = variables(text) if names is None else tuple(names)
         return Region(parse_region(text, names, alpha), names, float(alpha))
 
     @staticmethod
     def implicit(text: str, names: Sequence[str] | None = None, alpha: float = 0.0) -> "Region":
-        """Where a formula is at least 0."""
+        """The region where a formula is at least 0.
+
+        Parameters
+        ----------
+        text
+            The formula, which becomes R.
+        names
+            The variables. By default those of the text, in order of first appearance.
+        alpha
+            The α of the R-operations.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> print(Region.implicit("1 - x**2"))
+        1 - x**2 >= 0
+        """
         names = variables(text) if names is None else tuple(names)
         steps = Steps()
         value = steps.add("ge", steps.include(parse_formula(text, names)), steps.add("const", 0.0))
@@ -71,7 +129,26 @@ class Region:
         names: Sequence[str] | None = None,
         alpha: float = 0.0,
     ) -> "Region":
-        """From {name: (low, high)} or a list of such pairs."""
+        """A box whose sides are parallel to the axes.
+
+        Parameters
+        ----------
+        sides
+            {name: (low, high)}, or a list of such pairs.
+        names
+            The variables. By default x, y, z for up to three, and else x0, x1, ...
+        alpha
+            The α of the R-operations.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> print(Region.box({"t": (0, 90)}))
+        t >= 0 and t <= 90
+        """
         if isinstance(sides, Mapping):
             names, sides = list(sides), list(sides.values())
         ends = _numbers(sides, 2, "the box's sides")
@@ -84,7 +161,28 @@ class Region:
     def ball(
         centre: ArrayLike, radius: float, names: Sequence[str] | None = None, alpha: float = 0.0
     ) -> "Region":
-        """Its primitive is radius² - |x - centre|²."""
+        """A ball, with R = radius² - |x - centre|².
+
+        Parameters
+        ----------
+        centre
+            One number for each variable.
+        radius
+            A positive number.
+        names
+            The variables. By default x, y, z for up to three, and else x0, x1, ...
+        alpha
+            The α of the R-operations.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> print(Region.ball([1, 0], 2))
+        2**2 >= (x - 1)**2 + y**2
+        """
         point = _numbers(centre, 1, "the centre").tolist()
         if not 0 < radius < math.inf:
             raise InputError(f"The radius is {radius}; give a positive number.")
@@ -96,7 +194,28 @@ class Region:
     def half_space(
         normal: ArrayLike, offset: float, names: Sequence[str] | None = None, alpha: float = 0.0
     ) -> "Region":
-        """Where normal · x <= offset."""
+        """The half-space where normal · x <= offset.
+
+        Parameters
+        ----------
+        normal
+            One number for each variable. It points outwards.
+        offset
+            The limit on the product.
+        names
+            The variables. By default x, y, z for up to three, and else x0, x1, ...
+        alpha
+            The α of the R-operations.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> print(Region.half_space([2, 3], 6))
+        2*x + 3*y <= 6
+        """
         weights = _numbers(normal, 1, "the normal").tolist()
         if not any(weights):
             raise InputError("The normal is zero; give a direction.")
@@ -105,10 +224,30 @@ class Region:
 
     @staticmethod
     def polygon(vertices: ArrayLike, names: Sequence[str] | None = None, alpha: float = 0.0) -> "Region":
-        """Any simple polygon, in either orientation. R is zero on its edges only."""
+        """A simple polygon, convex or not. R is zero on its edges only.
+
+        Parameters
+        ----------
+        vertices
+            The corners, of shape (n, 2), in either orientation.
+        names
+            The variables. By default x, y, z for up to three, and else x0, x1, ...
+        alpha
+            The α of the R-operations.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> Region.polygon([[0, 0], [1, 0], [0, 1]]).contains([[0.2, 0.2], [1, 1]]).tolist()
+        [True, False]
+        """
         return _shape(polygon_text(_numbers(vertices, 2, "the vertices").tolist()), 2, names, alpha)
 
     def _join(self, operation: str, other: "Region") -> "Region":
+        """The R-conjunction ("and") or R-disjunction ("or") of two regions, over the variables of both."""
         names = tuple(dict.fromkeys(self.names + other.names))
         steps = Steps()
         parts = [steps.include(region.formula(names)) for region in (self, other)]
@@ -164,6 +303,7 @@ class Region:
         return self.model(x)[:, 0]
 
     def contains(self, x: ArrayLike) -> Bools:
+        """Whether each point lies in the region or on its boundary: R >= 0."""
         return self(x) >= 0
 
     def gradient(self, x: ArrayLike) -> Floats:
@@ -189,6 +329,7 @@ class Region:
         return to_sympy(self.tree, symbols(self.names))
 
     def latex(self) -> str:
+        """R in closed form, as LaTeX."""
         import sympy
 
         return str(sympy.latex(self.sympy()))

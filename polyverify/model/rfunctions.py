@@ -6,6 +6,7 @@ from polyverify.arrays import Floats
 
 
 def _scaled(f: Floats, g: Floats, alpha: float) -> tuple[Floats, Floats, Floats, Floats]:
+    """(s, u, v, root): s = max(|f|, |g|), (u, v) = (f, g) / s, and root = sqrt(u² + v² - 2αuv)."""
     size = np.maximum(np.abs(f), np.abs(g))
     u, v = (np.divide(w, size, out=np.zeros_like(size), where=size != 0) for w in (f, g))
     # A sum of squares, so rounding cannot make it negative.

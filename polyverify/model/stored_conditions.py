@@ -8,6 +8,7 @@ from polyverify.model.formula import Formula
 
 
 def stored_formula(formula: Formula) -> list[list[object]]:
+    """A formula as JSON: the list of its steps."""
     return list(map(list, formula.steps))
 
 

@@ -35,10 +35,12 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
 
 
 def _decimal(value: float) -> Any:
+    """The exact rational that a float's shortest decimal form stands for."""
     return sympy.Rational(repr(value))
 
 
 def _expression(step: Step, x: list[Any], inputs: Sequence[Any], constant: Callable[[float], Any]) -> Any:
+    """One step, from its operands' expressions `x`. f ∧ g is (f + g - sqrt(f² + g² - 2αfg)) / (1 + α)."""
     match step[0]:
         case "input":
             return inputs[step[1]]
@@ -66,5 +68,8 @@ def symbols(names: Sequence[str]) -> list[Any]:
 
 
 def to_sympy(formula: Formula, inputs: Sequence[Any], constant: Callable[[float], Any] = _decimal) -> Any:
-    """`inputs[i]` is the expression for node i. By default constants become the exact rationals that they mean."""
+    """A formula as a SymPy expression, in which `inputs[i]` stands for node i.
+
+    `constant` converts each constant, by default into the exact rational that it means.
+    """
     return formula.walk(lambda step, x: _expression(step, x, inputs, constant))[-1]

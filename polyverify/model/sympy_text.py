@@ -52,6 +52,7 @@ def _symbol(name: str, variables: Variables) -> str:
 
 
 def _atom(node: Any, variables: Variables) -> str | None:
+    """The text of a symbol or a number. None for a node that has operands."""
     if isinstance(node, sympy.Symbol):
         return _symbol(node.name, variables)
     if isinstance(node, sympy.Rational):

@@ -12,6 +12,7 @@ from polyverify.model.bases import Basis, Piecewise
 
 
 def frozen_array(content: ArrayLike, shape: tuple[int, ...], what: str) -> Floats:
+    """A read-only copy of finite numbers in this shape. `what` names them in the error."""
     array = np.array(content, dtype=float)
     if array.shape != shape:
         raise InputError(f"The {what} have shape {array.shape} where {shape} is needed; check the file.")

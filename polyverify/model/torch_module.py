@@ -93,6 +93,7 @@ def _conjunction(f: Tensor, g: Tensor, alpha: float) -> Tensor:
 
 
 def _step_value(step: Step, x: list[Tensor], nodes: Tensor) -> Tensor:
+    """A formula step's value, from its operands' values `x` and those of all `nodes`."""
     match step[0]:
         case "input":
             return nodes[:, step[1]]

@@ -19,7 +19,7 @@ _PYKAN = re.compile(r"x_([1-9][0-9]{0,8})")
 
 
 class Variables:
-    """The inputs are numbered first, then the outputs."""
+    """The names that an expression may use, with the ways to spell them. Inputs are numbered first, then outputs."""
 
     def __init__(self, inputs: Sequence[str], outputs: Sequence[str] = ()) -> None:
         self.inputs = tuple(inputs)
@@ -61,6 +61,7 @@ class Variables:
         return are_positional(self.inputs) or not has_numbered_name(self.inputs)
 
     def find_input(self, typed: str) -> int | None:
+        """The input that `typed` means, by its name, its position or pykan's name for it."""
         place = find_name(typed, self.inputs)
         return self.pykan_input(typed) if place is None else place
 

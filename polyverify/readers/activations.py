@@ -15,7 +15,7 @@ from polyverify.errors import InputError
 from polyverify.model import Function, Graph, Pieces, Sum, Term
 from polyverify.readers import operations
 from polyverify.readers.operations import Curve, Nodes
-from polyverify.readers.pickles import Record, mapping, scalar
+from polyverify.readers.pickles import Pickled, mapping, scalar
 
 MAX_CLASSES = 300  # a softmax takes a node for each pair of classes
 
@@ -25,7 +25,7 @@ def leaky_relu(slope: float = 0.01) -> Curve:
 
 
 def clamp(lo: float = -1.0, hi: float = 1.0) -> Curve:
-    """Either end may be infinite."""
+    """min(max(x, lo), hi). Either end may be infinite."""
     if lo >= hi:
         return [(Pieces(0), [hi])]
     knots = tuple(end for end in (lo, hi) if math.isfinite(end))
@@ -35,6 +35,7 @@ def clamp(lo: float = -1.0, hi: float = 1.0) -> Curve:
 
 
 def _hyperbolic(sign: float) -> Curve:
+    """(exp(x) + sign · exp(-x)) / 2: cosh for 1, and sinh for -1."""
     return [(Function("exp"), [0.5]), (Function("exp", -1.0), [sign / 2])]
 
 
@@ -73,15 +74,18 @@ def _gelu_tanh(graph: Graph, nodes: Nodes) -> Nodes:
 
 
 def _mish(graph: Graph, nodes: Nodes) -> Nodes:
+    """x · tanh(softplus(x))."""
     gates = operations.call(graph, operations.call(graph, nodes, "softplus"), "tanh")
     return operations.multiply(graph, nodes, gates)
 
 
 def _sharp_softplus(graph: Graph, nodes: Nodes, beta: float = 1.0) -> Nodes:
+    """softplus(βx) / β."""
     return operations.divide(graph, operations.call(graph, nodes, "softplus", beta), beta)
 
 
 def _hardsigmoid(graph: Graph, nodes: Nodes) -> Nodes:
+    """clamp(x + 3, 0, 6) / 6."""
     ramp: Curve = [(Pieces(1, (-3.0, 3.0)), [0.0, 0.0, 0.0, 1.0, 6.0, 0.0])]
     return operations.divide(graph, operations.curves(graph, nodes, [ramp] * len(nodes)), 6.0)
 
@@ -141,6 +145,7 @@ _TEXT = re.compile(r"([\w -]+?)\s*(?:\((.*)\))?")
 
 
 def _parsed(text: str) -> tuple[str, list[float]] | None:
+    """The known name and the parameters in a text such as `LeakyReLU(0.2)`."""
     match = _TEXT.fullmatch(text.strip().lower()[:200])
     if not match or (name := _SPELLINGS.get(re.sub(r"[_ -]", "", match[1]))) is None:
         return None
@@ -176,16 +181,17 @@ def recognise(recorded: Any) -> str | None:
     match recorded:
         case str():
             return _spelt(*parsed) if (parsed := _parsed(recorded)) else None
-        case Record(short_name="getattr", args=[Record(name=owner), str(name)]):  # as torch.sin is pickled
+        case Pickled(short_name="getattr", args=[Pickled(name=owner), str(name)]):  # as torch.sin is pickled
             return from_torch(name, {}) if owner.startswith("torch.") else None
-        case Record() if recorded.name.startswith("torch."):
+        case Pickled() if recorded.name.startswith("torch."):
             return from_torch(recorded.short_name, mapping(recorded.state))
     return None
 
 
 def required(recorded: Any, role: str = "base activation", option: str = "--base") -> str:
+    """Like `recognise`, but an unknown activation is an error that names its `role` and the `option` to pass."""
     if (activation := recognise(recorded)) is None:
-        shown = str(recorded)[:80] if isinstance(recorded, str | Record) else type(recorded).__name__
+        shown = str(recorded)[:80] if isinstance(recorded, str | Pickled) else type(recorded).__name__
         raise InputError(
             f"The {role} {shown} is unknown; if it equals one of {', '.join(NAMES)}, name that with {option}."
         )
@@ -199,6 +205,7 @@ def as_curve(activation: str) -> Curve | None:
 
 
 def activate(graph: Graph, nodes: Nodes, activation: str) -> Nodes:
+    """Add the activation of the nodes to the graph, and give the new nodes."""
     if activation == "identity":
         return nodes
     if (curve := as_curve(activation)) is not None:

@@ -8,48 +8,50 @@ from polyverify.errors import InputError
 from polyverify.model import Chebyshev, Graph, Sum
 from polyverify.readers.activations import activate
 from polyverify.readers.operations import Nodes, dense_terms
-from polyverify.readers.reading import Reading
+from polyverify.readers.reader import Reader
 
 MARKER = "cheby_coeffs"
 SQUASHES = ("tanh", "clamp", "sigmoid", "sin", "none")
 _IN_OUT, _OUT_IN = "(in, out, degree)", "(out, in, degree)"
 
 
-def _layout(reading: Reading) -> str:
+def _layout(reader: Reader) -> str:
     """The original stores (in, out, degree). Only the other order may let the layers' widths connect."""
-    shapes = [tensor.shape for name, tensor in reading.checkpoint.tensors.items() if name.endswith(MARKER)]
+    shapes = [tensor.shape for name, tensor in reader.checkpoint.tensors.items() if name.endswith(MARKER)]
     connects = all(first[1] == second[0] for first, second in pairwise(shapes))
     connects_turned = all(first[0] == second[1] for first, second in pairwise(shapes))
     layouts = [_OUT_IN, _IN_OUT] if connects_turned and not connects else [_IN_OUT, _OUT_IN]
-    layout = reading.choose("Chebyshev coefficients as", layouts)
+    layout = reader.choose("Chebyshev coefficients as", layouts)
     if connects == connects_turned:
-        reading.guess(f"the Chebyshev coefficients are stored as {layout}")
+        reader.guess(f"the Chebyshev coefficients are stored as {layout}")
     return layout
 
 
-def _squash(reading: Reading) -> str:
-    if reading.options.squash is None and reading.options.tested:
-        name = reading.choose("--squash", SQUASHES, has_default=False)
-    elif (name := (reading.options.squash or "").strip().lower()) not in SQUASHES:
+def _squash(reader: Reader) -> str:
+    """The activation that maps a layer's input into [-1, 1], as the user names it or the oracle shows it."""
+    if reader.options.squash is None and reader.options.tested:
+        name = reader.choose("--squash", SQUASHES, has_default=False)
+    elif (name := (reader.options.squash or "").strip().lower()) not in SQUASHES:
         raise InputError(
             "A ChebyKAN's file does not record how each layer squashes its input into [-1, 1]; "
             f"pass --squash with one of {', '.join(SQUASHES)} (the original uses tanh), or pass --samples."
         )
-    reading.assume(f"each Chebyshev layer squashes its input with: {name} (--squash)")
+    reader.assume(f"each Chebyshev layer squashes its input with: {name} (--squash)")
     return "identity" if name == "none" else name
 
 
-def count_inputs(reading: Reading) -> int:
-    return reading.tensors[MARKER].shape[0 if _layout(reading) == _IN_OUT else 1]
+def count_inputs(reader: Reader) -> int:
+    return reader.tensors[MARKER].shape[0 if _layout(reader) == _IN_OUT else 1]
 
 
-def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
-    if _layout(reading) == _IN_OUT:
-        coefficients = reading.take(MARKER, len(sources), None, None)
+def read_layer(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    """Each edge is Σ c[k] · T_k(squash(x))."""
+    if _layout(reader) == _IN_OUT:
+        coefficients = reader.take(MARKER, len(sources), None, None)
     else:
-        coefficients = reading.take(MARKER, None, len(sources), None).swapaxes(0, 1)
+        coefficients = reader.take(MARKER, None, len(sources), None).swapaxes(0, 1)
     _, width, size = coefficients.shape
-    if "arange" in reading.tensors and (reading.take("arange", size) != np.arange(size)).any():
-        raise InputError(f"{reading.label('arange')} is not 0, 1, 2 and so on; give a plain ChebyKAN.")
-    sources = activate(graph, sources, _squash(reading))
+    if "arange" in reader.tensors and (reader.take("arange", size) != np.arange(size)).any():
+        raise InputError(f"{reader.label('arange')} is not 0, 1, 2 and so on; give a plain ChebyKAN.")
+    sources = activate(graph, sources, _squash(reader))
     return graph.add(Sum(width, dense_terms(sources, Chebyshev(size - 1), coefficients)))

@@ -8,7 +8,7 @@ from typing import Any
 from polyverify.arrays import Floats
 from polyverify.data.files import MAX_DEPTH
 from polyverify.errors import InputError
-from polyverify.readers.pickles import Record, mapping
+from polyverify.readers.pickles import Pickled, mapping
 from polyverify.readers.tensors import Tensor
 
 MAX_ENTRIES = 1_000_000
@@ -79,7 +79,7 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
             if found.tensors.setdefault(prefix[:-1], tensor) is not tensor:
                 raise InputError(f"The checkpoint has two tensors named {prefix[:-1]}; save the model alone.")
             found.holders[prefix[:-1]] = holder
-        elif isinstance(value, Record) and value.name.startswith("sklearn."):
+        elif isinstance(value, Pickled) and value.name.startswith("sklearn."):
             found.others[prefix[:-1]] = value
         elif id(value) not in enclosing:
             enclosing.add(id(value))
@@ -120,7 +120,7 @@ def _masked(original: Tensor, mask: Tensor) -> Floats:
 
 
 def _state(value: Any) -> dict[Any, Any]:
-    return mapping(value.state) if isinstance(value, Record) else {}
+    return mapping(value.state) if isinstance(value, Pickled) else {}
 
 
 def _modules(value: Any) -> dict[str, Module]:
@@ -132,9 +132,10 @@ def _modules(value: Any) -> dict[str, Module]:
 
 
 def _children(value: Any) -> dict[Any, Any]:
+    """What a list, a dict or a module holds, by key."""
     if isinstance(value, list):
         # A list that starts with a number is a history of losses or the like, and may be long.
-        holds_state = any(isinstance(item, dict | Record) for item in value[:4])
+        holds_state = any(isinstance(item, dict | Pickled) for item in value[:4])
         return dict(enumerate(value)) if holds_state else {}
     if "_modules" in (state := _state(value)):
         parts = (mapping(state.get(part)) for part in ("_parameters", "_buffers", "_modules"))

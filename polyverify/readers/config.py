@@ -6,7 +6,7 @@ import yaml
 
 from polyverify.data.files import MAX_DEPTH, parsing
 from polyverify.errors import InputError
-from polyverify.readers.pickles import Record
+from polyverify.readers.pickles import Pickled
 
 MAX_CONFIG_BYTES = 1 << 24
 _MAX_VALUE = 20_000
@@ -15,6 +15,8 @@ _Safe: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Loader(_Safe):  # type: ignore[misc]
+    """A safe YAML loader that keeps Python's tags as data."""
+
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         """Aliases share their value and cost nothing, but merge keys would copy it. pykan writes none."""
 
@@ -22,17 +24,18 @@ class _Loader(_Safe):  # type: ignore[misc]
         kind, _, name = tag.partition(":")
         if isinstance(node, yaml.SequenceNode):
             items = self.construct_sequence(node, deep=True)
-            return items if kind in ("tuple", "list") else Record(name, items)
+            return items if kind in ("tuple", "list") else Pickled(name, items)
         if isinstance(node, yaml.MappingNode):
             fields = self.construct_mapping(node, deep=True)
-            return Record(name, fields.get("args", []), fields.get("state"))
-        return Record(name)
+            return Pickled(name, fields.get("args", []), fields.get("state"))
+        return Pickled(name)
 
 
 _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _Loader.python_object)
 
 
 def read_config(name: str, data: bytes) -> dict[str, Any]:
+    """The settings in pykan's YAML file, within limits on nesting and length."""
     with parsing(name, "pykan config", yaml.YAMLError):
         depth = 0
         for event in yaml.parse(data, _Loader):  # libyaml's composer would overflow the C stack

@@ -27,6 +27,8 @@ def _minimum(x: Any, other: Any) -> Any:
 
 
 def _along(pairwise: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """The reduction along an axis that repeats a pairwise operation."""
+
     def folded(x: Any, dim: int, keepdim: bool = False) -> Any:
         result = reduce(pairwise, x.unbind(dim))
         return result.unsqueeze(dim) if keepdim else result
@@ -35,6 +37,8 @@ def _along(pairwise: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 
 def _extreme(pairwise: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """torch's `max` or `min`, from the pairwise one."""
+
     def extreme(x: Any, dim: Any, keepdim: bool = False) -> Any:
         """In place of an axis, `max` and `min` also take a second tensor."""
         if isinstance(dim, torch.Tensor):

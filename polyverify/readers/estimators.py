@@ -11,18 +11,18 @@ from polyverify.model import Graph, Model, Origin
 from polyverify.model.frames import as_floats
 from polyverify.readers import operations
 from polyverify.readers.activations import activate
-from polyverify.readers.samples import Observed, Witness, probe_points
+from polyverify.readers.samples import Observed, Oracle, probe_points
 from polyverify.readers.scalers import Scaling, as_scalings, feature_names, is_sklearn
-from polyverify.readers.units import Units
+from polyverify.readers.units import UserUnits
 
 
 @dataclass(frozen=True)
 class Unpacked:
-    """`network` is a torch module or a model. `witness` gives the final estimator's own predictions."""
+    """`network` is a torch module or a model. `oracle` gives the final estimator's own predictions."""
 
     network: Any
-    units: Units
-    witness: Witness | None
+    units: UserUnits
+    oracle: Oracle | None
 
 
 def is_estimator(source: Any) -> bool:
@@ -30,6 +30,7 @@ def is_estimator(source: Any) -> bool:
 
 
 def unpack(estimator: Any) -> Unpacked:
+    """Peel the pipelines and target transforms off an estimator, down to its network."""
     names = feature_names(estimator)
     inputs: list[Scaling] = []
     outputs: list[Scaling] = []
@@ -45,13 +46,14 @@ def unpack(estimator: Any) -> Unpacked:
         else:
             break
     notes = ("the scaling is the pipeline's",) if inputs or outputs else ()
-    units = Units(inputs, outputs, names, notes=notes)
+    units = UserUnits(inputs, outputs, names, notes=notes)
     if hasattr(estimator, "named_modules") or isinstance(estimator, Model):
         return Unpacked(estimator, units, None)
-    return Unpacked(_network(estimator), units, _prediction_witness(estimator))
+    return Unpacked(_network(estimator), units, _prediction_oracle(estimator))
 
 
 def _network(estimator: Any) -> Any:
+    """The one fitted network that an estimator holds."""
     if is_sklearn(estimator) and hasattr(estimator, "coefs_"):
         return _perceptron(estimator)
     # skorch keeps the module that it was given, and under a name with an underscore the one that it trained.
@@ -80,7 +82,8 @@ def _perceptron(estimator: Any) -> Model:
     return graph.model(nodes, origin=Origin("scikit-learn"))
 
 
-def _prediction_witness(estimator: Any) -> Witness:
+def _prediction_oracle(estimator: Any) -> Oracle:
+    """The estimator's own predictions, which show any activation that it applies after its network."""
     # skorch's regressors have predict_proba too, which then gives the same as predict.
     method = "predict_proba" if hasattr(estimator, "predict_proba") else "predict"
 

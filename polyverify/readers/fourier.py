@@ -2,14 +2,14 @@
 
 from polyverify.model import Function, Graph, Sum, Term
 from polyverify.readers.operations import Nodes
-from polyverify.readers.reading import Reading
+from polyverify.readers.reader import Reader
 
 MARKER = "fouriercoeffs"
 
 
-def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
+def read_layer(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
     """The coefficients are indexed [cosine or sine, out, in, frequency - 1]."""
-    coefficients = reading.take(MARKER, 2, None, len(sources), None)
+    coefficients = reader.take(MARKER, 2, None, len(sources), None)
     _, width, _, frequencies = coefficients.shape
     targets = tuple(range(width))
     terms = tuple(
@@ -18,7 +18,7 @@ def read_layer(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
         for k in range(frequencies)
         for name, weights in zip(("cos", "sin"), coefficients, strict=True)
     )
-    if not reading.has("bias", "addbias"):
+    if not reader.has("bias", "addbias"):
         return graph.add(Sum(width, terms))
-    shape = (width,) if len(reading.tensors["bias"].shape) == 1 else (1, width)
-    return graph.add(Sum(width, terms, reading.take("bias", *shape).ravel()))
+    shape = (width,) if len(reader.tensors["bias"].shape) == 1 else (1, width)
+    return graph.add(Sum(width, terms, reader.take("bias", *shape).ravel()))

@@ -22,7 +22,7 @@ class Question:
 
 
 @dataclass
-class Choices:
+class ReadingChoices:
     """The answers for one attempt at reading. `asked` collects the questions that the attempt met.
 
     `suspicious` is set where the file shows that something is there, but not what it does.
@@ -33,11 +33,13 @@ class Choices:
     suspicious: bool = False
 
     def choose(self, question: str, answers: Sequence[str], has_default: bool = True) -> str:
+        """The answer that was picked for this attempt, or else the first. The question is noted."""
         self.asked.setdefault(question, Question(tuple(dict.fromkeys(answers)), has_default))
         return self.picked.get(question, answers[0])
 
 
 def open_guesses(model: Model) -> list[str]:
+    """The guesses that are neither confirmed nor accepted."""
     return [text.removeprefix(OPEN) for text in model.origin.assumptions if text.startswith(OPEN)]
 
 
@@ -49,6 +51,7 @@ def _with_assumptions(model: Model, texts: Sequence[str]) -> Model:
 
 
 def assuming(model: Model, *texts: str) -> Model:
+    """The model with these assumptions added to its origin."""
     return _with_assumptions(model, [*model.origin.assumptions, *texts])
 
 
@@ -67,6 +70,7 @@ def confirmed(model: Model) -> Model:
 
 
 def require_settled(model: Model) -> None:
+    """Refuse a model that has an open guess."""
     if guesses := open_guesses(model):
         raise InputError(
             f"A proof would rest on guesses about the model ({'; '.join(guesses)}); confirm them with "

@@ -10,14 +10,14 @@ _LAYERS = {"sigmoid": 1, "softmax": 3, "log_softmax": 4}
 
 
 @dataclass(frozen=True)
-class Head:
+class ClassifierHead:
     """The model's outputs are the `activation` of the nodes `scores`, in order."""
 
     activation: str
     scores: Nodes
 
 
-def find_head(model: Model) -> Head | None:
+def find_head(model: Model) -> ClassifierHead | None:
     """The final sigmoid, softmax or log_softmax. The last layers must be exactly those that reading writes."""
     for activation, count in _LAYERS.items():
         tail = model.layers[-count:]
@@ -32,5 +32,5 @@ def find_head(model: Model) -> Head | None:
         graph = Graph(earlier_nodes)
         expected = graph.model(activate(graph, scores, activation))
         if Model(earlier_nodes, tail, model.outputs).content == expected.content:
-            return Head(activation, scores)
+            return ClassifierHead(activation, scores)
     return None

@@ -3,20 +3,22 @@
 import re
 
 from polyverify.errors import InputError
-from polyverify.readers import chebykan, efficient, fastkan, fourier, pykan
+from polyverify.readers import chebykan, efficient_kan, fastkan, fourier, pykan
 from polyverify.readers.checkpoint import Checkpoint
-from polyverify.readers.reading import Reading
-from polyverify.readers.torch_layers import Kind, along
+from polyverify.readers.reader import Reader
+from polyverify.readers.torch_layers import LayerKind, inputs_along
 
-PYKAN = Kind("pykan 0.2", pykan.count_network_inputs, pykan.read_network)
+PYKAN = LayerKind("pykan 0.2", pykan.count_network_inputs, pykan.read_network)
 EARLY_PYKAN = PYKAN._replace(name="pykan 0.0")
 _KINDS = {
     pykan.MARKER: PYKAN,
-    efficient.MARKER: Kind("efficient-kan", along(efficient.MARKER, 1), efficient.read_layer),
-    fastkan.MARKER: Kind("FastKAN", fastkan.count_inputs, fastkan.read_layer),
-    chebykan.MARKER: Kind("ChebyKAN", chebykan.count_inputs, chebykan.read_layer),
-    fourier.MARKER: Kind("FourierKAN", along(fourier.MARKER, 2), fourier.read_layer),
-    "scale_sp": Kind("pykan layers", along("scale_sp", 0), pykan.read_layer),
+    efficient_kan.MARKER: LayerKind(
+        "efficient-kan", inputs_along(efficient_kan.MARKER, 1), efficient_kan.read_layer
+    ),
+    fastkan.MARKER: LayerKind("FastKAN", fastkan.count_inputs, fastkan.read_layer),
+    chebykan.MARKER: LayerKind("ChebyKAN", chebykan.count_inputs, chebykan.read_layer),
+    fourier.MARKER: LayerKind("FourierKAN", inputs_along(fourier.MARKER, 2), fourier.read_layer),
+    "scale_sp": LayerKind("pykan layers", inputs_along("scale_sp", 0), pykan.read_layer),
 }
 # Libraries that are not read, with the tensors that one of their layers has.
 _REFUSED = {"WavKAN": ("wavelet_weights",), "BSRBF-KAN": ("spline_weight", "rbf.grid")}
@@ -26,16 +28,16 @@ _LISTS = r"(?:\w*layers|module_list)\."
 _PLACE = re.compile(rf"(?<![^.])(?:(?:{_LISTS})?\d+|[^.]*[^.\d]\d{{1,9}})\.$")
 
 
-def kan_kind(reading: Reading) -> Kind | None:
-    """The kind of the module that the reading is narrowed to, if it is a KAN layer or a pykan network."""
+def kan_kind(reader: Reader) -> LayerKind | None:
+    """The kind of the module that the reader is narrowed to, if it is a KAN layer or a pykan network."""
     for library, names in _REFUSED.items():
-        if all(name in reading.tensors for name in names):
+        if all(name in reader.tensors for name in names):
             raise InputError(
-                f"The layer {reading.label()} is of {library}, which polyverify does not read; "
+                f"The layer {reader.label()} is of {library}, which polyverify does not read; "
                 "give a model of pykan, efficient-kan, FastKAN, FasterKAN, ChebyKAN or FourierKAN."
             )
-    kind = next((kind for marker, kind in _KINDS.items() if marker in reading.tensors), None)
-    return EARLY_PYKAN if kind is PYKAN and pykan.is_early(reading) else kind
+    kind = next((kind for marker, kind in _KINDS.items() if marker in reader.tensors), None)
+    return EARLY_PYKAN if kind is PYKAN and pykan.is_early(reader) else kind
 
 
 def kan_prefixes(checkpoint: Checkpoint) -> dict[str, str]:

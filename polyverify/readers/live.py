@@ -17,20 +17,21 @@ from polyverify.data.files import parsing
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
 from polyverify.readers import roots
-from polyverify.readers.guesses import Choices
+from polyverify.readers.confirmation import settle
+from polyverify.readers.guesses import ReadingChoices
 from polyverify.readers.kinds import EARLY_PYKAN, PYKAN, kan_kind
-from polyverify.readers.reading import Options, Reading
+from polyverify.readers.module_copies import inference_copy, snapshot
+from polyverify.readers.reader import Options, Reader
 from polyverify.readers.samples import Observed, probe_points
-from polyverify.readers.settling import settle
-from polyverify.readers.torch_layers import Kind
+from polyverify.readers.torch_layers import LayerKind
 from polyverify.readers.tracing import KeepTraced, Traced, Tracer, Unfollowed
-from polyverify.readers.twins import snapshot, twin
 
 _BATCH = 32  # pykan keeps several (batch, inputs, outputs) arrays
 _SMALL_WIDTHS = range(1, 65)
 
 
 def read_module(module: Any, prefix: str | None, options: Options) -> Model:
+    """The model that the module computes, or with `prefix` a part of it. The module itself is never changed."""
     if isinstance(module, torch.jit.ScriptModule):
         raise InputError("The module is a TorchScript program; give the module that it was made from.")
     module = getattr(module, "_orig_mod", module)  # what torch.compile wraps
@@ -59,7 +60,7 @@ def _forward(module: Any, x: Floats, call: Callable[..., Any] | None = None) -> 
     """The results for batches of x, in float64 if the module allows that, and the precision used."""
 
     def run(dtype: Any) -> list[Any]:
-        copy = twin(module, dtype)
+        copy = inference_copy(module, dtype)
         batches = torch.tensor(x, dtype=dtype).split(_BATCH)
         return [call(copy, batch) if call else copy(batch) for batch in batches]
 
@@ -70,15 +71,17 @@ def _forward(module: Any, x: Floats, call: Callable[..., Any] | None = None) -> 
 
 
 class _LiveModule:
+    """A module that can be traced under any answers, and run to give the outputs that test them."""
+
     def __init__(self, module: Any, prefix: str, options: Options) -> None:
-        self._checkpoint = snapshot(twin(module, torch.float64))
+        self._checkpoint = snapshot(inference_copy(module, torch.float64))
         self._root = roots.picked_root(self._checkpoint, prefix) if prefix.strip(".") else ""
         self._module = module.get_submodule(self._root[:-1])
         self._options = options
         self._inputs: tuple[int, bool] | None = None
         self._extra_results: dict[tuple[str, int], int | None] = {}
 
-    def read(self, choices: Choices) -> Model:
+    def read(self, choices: ReadingChoices) -> Model:
         """The module does not state its number of inputs, so the first that its code runs on is taken."""
         if self._inputs:
             return self._trace(choices, *self._inputs)
@@ -104,29 +107,31 @@ class _LiveModule:
             "pick the KAN inside it with `prefix`."
         ) from failures.get(width)
 
-    def _likely_widths(self, choices: Choices) -> list[int]:
-        reading = Reading(self._checkpoint, self._options, choices).within(self._root)
-        if (kind := kan_kind(reading)) and kind in (PYKAN, EARLY_PYKAN) and kind.count_inputs:
-            stated = [kind.count_inputs(reading)]
+    def _likely_widths(self, choices: ReadingChoices) -> list[int]:
+        """The numbers of inputs to try: a stated one, then the tensors' sizes and all small numbers."""
+        reader = Reader(self._checkpoint, self._options, choices).within(self._root)
+        if (kind := kan_kind(reader)) and kind in (PYKAN, EARLY_PYKAN) and kind.count_inputs:
+            stated = [kind.count_inputs(reader)]
         elif (columns := (self._options.columns or "").rpartition("/")[2].strip()).isdecimal():
             stated = [int(columns)]
         else:
             stated = [self._options.inputs] if self._options.inputs else []
-        sizes = {size for tensor in reading.tensors.values() for size in tensor.shape if size}
+        sizes = {size for tensor in reader.tensors.values() for size in tensor.shape if size}
         return list(dict.fromkeys([*stated, *sorted(sizes.union(_SMALL_WIDTHS))]))
 
-    def _trace(self, choices: Choices, inputs: int, spreads_input: bool) -> Model:
-        whole = Reading(self._checkpoint, self._options, choices)
+    def _trace(self, choices: ReadingChoices, inputs: int, spreads_input: bool) -> Model:
+        """Run a copy of the module on a traced input of this width, with readers in place of its KAN layers."""
+        whole = Reader(self._checkpoint, self._options, choices)
         tracer = Tracer(Graph(inputs), whole.assume, spreads_input)
-        module = twin(self._module, torch.float64)
+        module = inference_copy(self._module, torch.float64)
         formats: list[str] = []
         layers: list[str] = []
         for name, part in module.named_modules():
             path = f"{name}." if name else ""
-            reading = whole.within(self._root + path)
-            if not path.startswith(tuple(layers)) and (kind := kan_kind(reading)):
+            reader = whole.within(self._root + path)
+            if not path.startswith(tuple(layers)) and (kind := kan_kind(reader)):
                 layers.append(path)
-                _replace_forward(part, self._stand_in(tracer, reading, kind, name, formats))
+                _replace_forward(part, self._stand_in(tracer, reader, kind, name, formats))
         with KeepTraced():
             result = module(tracer.tensor(tracer.graph.inputs, (1, inputs)))
         if isinstance(result, tuple | list) and "" not in layers:
@@ -139,38 +144,39 @@ class _LiveModule:
         return whole.model(tracer.graph, tracer.nodes(outputs), formats)
 
     def _stand_in(
-        self, tracer: Tracer, reading: Reading, kind: Kind, name: str, formats: list[str]
+        self, tracer: Tracer, reader: Reader, kind: LayerKind, name: str, formats: list[str]
     ) -> Callable[..., Any]:
         """What runs in place of a KAN layer's forward pass."""
         layer = self._module.get_submodule(name)
-        own_forward = (_library_class(layer) or type(layer)).forward
+        library_forward = (_library_class(layer) or type(layer)).forward
 
         def forward(x: Any, *arguments: Any, **keywords: Any) -> Any:
-            signature = inspect.signature(own_forward)
+            signature = inspect.signature(library_forward)
             _, _, *given = signature.bind(layer, x, *arguments, **keywords).arguments.items()
             for key, value in given:
                 if isinstance(value, torch.Tensor) or value != signature.parameters[key].default:
-                    raise Unfollowed(f"the argument {key} of {reading.label()}")
+                    raise Unfollowed(f"the argument {key} of {reader.label()}")
             if not isinstance(x, Traced):
-                raise Unfollowed(f"the layer {reading.label()} on a constant")
-            extras = self._count_extra_results(name, own_forward, x.shape[-1])
-            result = tracer.by_rows(x, lambda nodes: kind.read_layer(reading, tracer.graph, nodes))
-            reading.require_all_explained()
+                raise Unfollowed(f"the layer {reader.label()} on a constant")
+            extras = self._count_extra_results(name, library_forward, x.shape[-1])
+            result = tracer.by_rows(x, lambda nodes: kind.read_layer(reader, tracer.graph, nodes))
+            reader.require_all_explained()
             formats.append(kind.name)
             return result if extras is None else (result, *[None] * extras)
 
         return forward
 
-    def _count_extra_results(self, name: str, own_forward: Callable[..., Any], width: int) -> int | None:
+    def _count_extra_results(self, name: str, library_forward: Callable[..., Any], width: int) -> int | None:
         """How many diagnostics follow a layer's outputs, if it gives a tuple. A wrong width fails here."""
         if (name, width) not in self._extra_results:
-            (result,), _ = _forward(self._module.get_submodule(name), np.zeros((2, width)), own_forward)
+            (result,), _ = _forward(self._module.get_submodule(name), np.zeros((2, width)), library_forward)
             if len(_first(result)) != 2:
                 raise ValueError(f"{name} does not take {width} inputs")
             self._extra_results[name, width] = len(result) - 1 if isinstance(result, tuple) else None
         return self._extra_results[name, width]
 
     def observe(self, model: Model) -> Observed:
+        """The oracle: the module's own outputs in and around the model's box."""
         x = probe_points(model)
         try:
             results, precision = _forward(self._module, x)

@@ -7,24 +7,28 @@ from typing import Any, Protocol
 
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.readers.confirmation import settle
 from polyverify.readers.estimators import is_estimator, unpack
-from polyverify.readers.guesses import Choices, accepted, open_guesses, require_settled
-from polyverify.readers.reading import Options
-from polyverify.readers.samples import SamplesLike, count_sample_inputs, sample_witness
+from polyverify.readers.guesses import ReadingChoices, accepted, open_guesses, require_settled
+from polyverify.readers.reader import Options
+from polyverify.readers.samples import SamplesLike, count_sample_inputs, sample_oracle
 from polyverify.readers.saved import open_saved, require_no_layer_options
 from polyverify.readers.scalers import as_scalings, feature_names
-from polyverify.readers.settling import settle
 from polyverify.readers.training_table import TrainingTable
-from polyverify.readers.units import Units, followed_by, in_units, named
-from polyverify.readers.unrecorded import LIKELY_AFTER, given_activation
+from polyverify.readers.units import UserUnits, followed_by, in_units, named
+from polyverify.readers.unrecorded_activations import LIKELY_AFTER, given_activation
 from polyverify.storage import PathLike
 
 
 class TorchModule(Protocol):
+    """Any torch module, described without importing torch."""
+
     def state_dict(self) -> Any: ...
 
 
 class Estimator(Protocol):
+    """Any estimator or pipeline in the style of scikit-learn."""
+
     def get_params(self) -> Any: ...
 
 
@@ -52,17 +56,50 @@ def load(
 ) -> Model:
     """Read a checkpoint, a native model file, a live torch module or a scikit-learn pipeline.
 
-    Nothing in a file is run. The whole function is read, unless `prefix` picks a part.
+    Nothing in a file is run. Where a file leaves something open, the reading guesses, and nothing is proved
+    about it until `samples` confirm the guesses or `as_read` accepts them (docs/reading.md).
 
-    What a file may not record: the `base` activation, a ChebyKAN's `squash`, the `columns` that pykan's
-    `prune_input` kept ("0,3/5"), a FastKAN-like `basis`, and activations `between` and `after` the layers.
-    `samples`, a table or a pair (x, y) of the whole function, choose among the known readings and confirm
-    the guesses. `as_read` accepts the guesses unconfirmed. A proof needs one of the two, if there are any.
+    Parameters
+    ----------
+    source
+        A path, a torch module, a fitted estimator or pipeline, or a `Model`.
+    prefix
+        Read only the part with this name. By default the whole function is read.
+    base
+        The base activation, where the file does not record it.
+    squash
+        What a ChebyKAN applies to each layer's input.
+    columns
+        The columns that pykan's `prune_input` kept: "0,3/5" is columns 0 and 3 of 5.
+    basis
+        "gaussian" for FastKAN, or "switch" for FasterKAN.
+    between, after
+        The activations that the forward pass applies between the layers and after the last.
+    samples
+        A table or a pair (x, y) of the whole function's inputs and outputs. They choose among the known
+        readings, and confirm the guesses.
+    as_read
+        Accept the guesses unconfirmed.
+    scaler, output_scaler
+        What the training data went through: a fitted scaler of scikit-learn, or a pair (mean, std).
+    names
+        The inputs' names in order, which may go on with the outputs'.
+    scale_from
+        The training table, from which to take the scaling and the names.
+    scaling, output_scaling
+        How that table was scaled: standard, standard-sample, minmax, minmax-symmetric or none.
 
-    The user's units: `scaler` and `output_scaler` are those that the training data went through, as fitted
-    scalers of scikit-learn or pairs (mean, std). `scale_from` takes the scaling and the names from the
-    training table, by the methods `scaling` and `output_scaling`. `names` are the inputs', in order, and
-    may go on with the outputs'.
+    Returns
+    -------
+    Model
+        In the user's units. `origin.assumptions` lists what the reading assumed.
+
+    Examples
+    --------
+    >>> Region.parse("x <= 2").model.save("network.json")
+    >>> model = load("network.json", scaler=(20.0, 5.0), names=["temperature"])
+    >>> model.input_names, model([[25.0]]).tolist()
+    (('temperature',), [[1.0]])
     """
     labels = _labels(names) or feature_names(scaler)
     given = _given_units(scaler, output_scaler)
@@ -80,13 +117,13 @@ def load(
         inputs=(widths[0] if widths else count_sample_inputs(samples)) or len(labels) or None,
         scaled=bool(given.inputs) or scale_from is not None,
     )
-    read_network = _reader(source, prefix, options)
+    read_network = _network_reader(source, prefix, options)
 
-    def read(choices: Choices) -> Model:
+    def read(choices: ReadingChoices) -> Model:
         model = in_units(named(read_network(choices), labels), given)
         return in_units(model, table_units(model, choices)) if table_units else model
 
-    model = settle(read, None if samples is None else sample_witness(samples))
+    model = settle(read, None if samples is None else sample_oracle(samples))
     return accepted(model) if as_read else model
 
 
@@ -111,15 +148,18 @@ def _labels(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return () if names is None else tuple(map(str, names))
 
 
-def _given_units(scaler: Any, output_scaler: Any) -> Units:
+def _given_units(scaler: Any, output_scaler: Any) -> UserUnits:
     sides = {"inputs": as_scalings(scaler), "outputs": as_scalings(output_scaler)}
     notes = tuple(f"the {side} are scaled as given" for side, scalings in sides.items() if scalings)
-    return Units(sides["inputs"], sides["outputs"], output_names=feature_names(output_scaler), notes=notes)
+    return UserUnits(
+        sides["inputs"], sides["outputs"], output_names=feature_names(output_scaler), notes=notes
+    )
 
 
 def _table_units(
-    path: PathLike | None, scaling: str | None, output_scaling: str | None, given: Units
-) -> Callable[[Model, Choices], Units] | None:
+    path: PathLike | None, scaling: str | None, output_scaling: str | None, given: UserUnits
+) -> Callable[[Model, ReadingChoices], UserUnits] | None:
+    """For `scale_from`, the function that gives a model its units from the training table."""
     if path is None:
         if scaling is not None or output_scaling is not None:
             raise InputError("A scaling is taken from the training table; give that with --scale-from.")
@@ -130,7 +170,9 @@ def _table_units(
     return lambda model, choices: table.units(model, choices, outputs_given=bool(given.outputs))
 
 
-def _reader(source: ModelLike, prefix: str | None, options: Options) -> Callable[[Choices], Model]:
+def _network_reader(
+    source: ModelLike, prefix: str | None, options: Options
+) -> Callable[[ReadingChoices], Model]:
     """The network of any source, as a function of the answers to what the source leaves open."""
     if isinstance(source, str | os.PathLike):
         opened = open_saved(source, prefix, options)
@@ -149,6 +191,7 @@ def _reader(source: ModelLike, prefix: str | None, options: Options) -> Callable
 
 
 def _from_memory(source: Any, prefix: str | None, options: Options) -> Model:
+    """The model of a `Model`, a torch module or an estimator."""
     if isinstance(source, Model):
         require_no_layer_options(prefix, options)
         return source
@@ -169,7 +212,7 @@ def _from_memory(source: Any, prefix: str | None, options: Options) -> Model:
         unpacked.network, prefix, replace(options, inputs=max(widths, default=options.inputs))
     )
 
-    def predicted(choices: Choices) -> Model:
+    def predicted(choices: ReadingChoices) -> Model:
         return followed_by(network, choices.choose("--after", LIKELY_AFTER))
 
-    return in_units(settle(predicted, unpacked.witness), unpacked.units)
+    return in_units(settle(predicted, unpacked.oracle), unpacked.units)

@@ -7,7 +7,7 @@ from polyverify.errors import InputError
 from polyverify.model import Formula, Function, Graph, Sum
 from polyverify.readers import operations
 from polyverify.readers.operations import Nodes
-from polyverify.readers.reading import Reading
+from polyverify.readers.reader import Reader
 
 DEFAULT_EPS = 1e-5
 ROUNDED_DEVIATION = "BatchNorm divides by sqrt(running_var + eps), rounded to float64"
@@ -29,6 +29,7 @@ def rms_norm(graph: Graph, nodes: Nodes, eps: float) -> Nodes:
 
 
 def layer_norm(graph: Graph, nodes: Nodes, eps: float) -> Nodes:
+    """(x - mean) / sqrt(variance + eps), over the nodes."""
     total = operations.signed_sums(graph, [[(node, 1) for node in nodes]])
     (mean,) = operations.divide(graph, total, len(nodes))
     return rms_norm(graph, operations.signed_sums(graph, [[(node, 1), (mean, -1)] for node in nodes]), eps)
@@ -41,58 +42,59 @@ def batch_norm(graph: Graph, nodes: Nodes, mean: Floats, variance: Floats, eps: 
     return operations.standardise(graph, nodes, mean, np.sqrt(variance + eps))
 
 
-def count_inputs(reading: Reading) -> int:
-    tensor = reading.find("weight") or reading.find("running_mean")
-    return tensor.shape[-1] if tensor else int(reading.attribute("normalized_shape")[-1])
+def count_inputs(reader: Reader) -> int:
+    tensor = reader.find("weight") or reader.find("running_mean")
+    return tensor.shape[-1] if tensor else int(reader.attribute("normalized_shape")[-1])
 
 
-def _rescaled(reading: Reading, graph: Graph, nodes: Nodes) -> Nodes:
+def _rescaled(reader: Reader, graph: Graph, nodes: Nodes) -> Nodes:
     """The learned scale and bias, each of which is optional."""
-    reading.explain("")
-    scale = reading.take("weight", len(nodes)) if "weight" in reading.tensors else 1.0
-    bias = reading.take("bias", len(nodes)) if "bias" in reading.tensors else 0.0
+    reader.explain("")
+    scale = reader.take("weight", len(nodes)) if "weight" in reader.tensors else 1.0
+    bias = reader.take("bias", len(nodes)) if "bias" in reader.tensors else 0.0
     return operations.affine(graph, nodes, scale, bias)
 
 
-def _eps(reading: Reading, norm: str) -> float:
-    if (recorded := reading.attribute("eps")) is not None:
+def _eps(reader: Reader, norm: str) -> float:
+    """The norm's eps as the module records it, or else as a guess."""
+    if (recorded := reader.attribute("eps")) is not None:
         return float(recorded)
-    eps = float(reading.choose(f"{norm}'s eps", list(map(repr, _OTHER_EPS))))
-    reading.guess(f"each norm of its shape is a {norm} with eps {eps}")
+    eps = float(reader.choose(f"{norm}'s eps", list(map(repr, _OTHER_EPS))))
+    reader.guess(f"each norm of its shape is a {norm} with eps {eps}")
     return eps
 
 
-def read_layer_norm(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
-    return _rescaled(reading, graph, layer_norm(graph, sources, _eps(reading, "LayerNorm")))
+def read_layer_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    return _rescaled(reader, graph, layer_norm(graph, sources, _eps(reader, "LayerNorm")))
 
 
-def read_rms_norm(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
-    if (eps := reading.attribute("eps")) is None:
-        eps = float(reading.choose("RMSNorm's eps", [repr(_FLOAT32_EPS), repr(_FLOAT64_EPS)], False))
-        reading.guess(f"RMSNorm has eps {eps}, torch's default for the type of its input")
-    return _rescaled(reading, graph, rms_norm(graph, sources, float(eps)))
+def read_rms_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    if (eps := reader.attribute("eps")) is None:
+        eps = float(reader.choose("RMSNorm's eps", [repr(_FLOAT32_EPS), repr(_FLOAT64_EPS)], False))
+        reader.guess(f"RMSNorm has eps {eps}, torch's default for the type of its input")
+    return _rescaled(reader, graph, rms_norm(graph, sources, float(eps)))
 
 
-def read_unbiased_norm(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
+def read_unbiased_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
     """A state dict shows a weight and no bias, which RMSNorm and LayerNorm both allow."""
     answers = {f"RMSNorm with eps {eps}": (rms_norm, eps) for eps in _RMS_EPS}
     answers[f"LayerNorm with eps {DEFAULT_EPS}"] = layer_norm, DEFAULT_EPS
-    answer = reading.choose("a norm without bias as", list(answers), has_default=False)
-    reading.doubt(
-        f"The module {reading.label()} has a weight and no bias, so it may be an RMSNorm or a LayerNorm",
+    answer = reader.choose("a norm without bias as", list(answers), has_default=False)
+    reader.doubt(
+        f"The module {reader.label()} has a weight and no bias, so it may be an RMSNorm or a LayerNorm",
         f"each norm without a bias is {answer}",
     )
     normalise, eps = answers[answer]
-    return _rescaled(reading, graph, normalise(graph, sources, eps))
+    return _rescaled(reader, graph, normalise(graph, sources, eps))
 
 
-def read_batch_norm(reading: Reading, graph: Graph, sources: Nodes) -> Nodes:
-    if "running_mean" not in reading.tensors:
+def read_batch_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    if "running_mean" not in reader.tensors:
         raise InputError(
-            f"The BatchNorm {reading.label()} keeps no running statistics, so an output depends on the rest "
+            f"The BatchNorm {reader.label()} keeps no running statistics, so an output depends on the rest "
             "of its batch; train with track_running_stats=True."
         )
-    mean, variance = (reading.take(name, len(sources)) for name in ("running_mean", "running_var"))
-    reading.explain("num_batches_tracked")
-    reading.assume(ROUNDED_DEVIATION)
-    return _rescaled(reading, graph, batch_norm(graph, sources, mean, variance, _eps(reading, "BatchNorm")))
+    mean, variance = (reader.take(name, len(sources)) for name in ("running_mean", "running_var"))
+    reader.explain("num_batches_tracked")
+    reader.assume(ROUNDED_DEVIATION)
+    return _rescaled(reader, graph, batch_norm(graph, sources, mean, variance, _eps(reader, "BatchNorm")))

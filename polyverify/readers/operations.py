@@ -1,4 +1,7 @@
-"""Arithmetic on whole vectors of nodes, spelt out in the model's own layers with no number rounded."""
+"""Arithmetic on whole vectors of nodes, spelt out in the model's own layers with no number rounded.
+
+Each operation adds layers to a graph, and gives the new nodes.
+"""
 
 from collections.abc import Iterable, Sequence
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain, islice, permutations, zip_longest
 
 from polyverify.readers.kinds import kan_kind
-from polyverify.readers.reading import Reading, is_harmless
-from polyverify.readers.torch_layers import ACTIVATION, Kind, torch_kind
+from polyverify.readers.reader import Reader, is_harmless
+from polyverify.readers.torch_layers import ACTIVATION, LayerKind, torch_kind
 
 _MAX_ORDERS = 24
 _CHILD = re.compile(r"[^.]+\.")
@@ -15,11 +15,11 @@ _NORM_NAME = re.compile(r"ln|bn|norm", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Step:
+class ChainStep:
     """A module. Without a `kind`, it has no tensors and the file does not say what it does."""
 
-    reading: Reading
-    kind: Kind | None
+    reader: Reader
+    kind: LayerKind | None
 
 
 class Outline:
@@ -28,43 +28,44 @@ class Outline:
     A loose module has no tensors and is a named attribute, so nothing shows where the forward pass uses it.
     """
 
-    def __init__(self, reading: Reading) -> None:
-        self.containers: list[Reading] = []
-        self.loose: list[Step] = []
-        self.steps = self._steps(reading)
+    def __init__(self, reader: Reader) -> None:
+        self.containers: list[Reader] = []
+        self.loose: list[ChainStep] = []
+        self.steps = self._steps(reader)
         self.is_sequential = all(container.module().is_sequential for container in self.containers)
 
-    def _steps(self, reading: Reading) -> list[Step]:
-        if kind := kan_kind(reading) or torch_kind(reading):
-            return [] if is_harmless("", reading.module()) else [Step(reading, kind)]
-        names = chain(reading.modules, reading.tensors)
+    def _steps(self, reader: Reader) -> list[ChainStep]:
+        """The steps of one module: itself if it is a layer, and else those of its children."""
+        if kind := kan_kind(reader) or torch_kind(reader):
+            return [] if is_harmless("", reader.module()) else [ChainStep(reader, kind)]
+        names = chain(reader.modules, reader.tensors)
         children = list(dict.fromkeys(match[0] for name in names if (match := _CHILD.match(name))))
-        if not children and not reading.tensors:
-            return [] if is_harmless(reading.prefix, reading.module()) else [Step(reading, None)]
-        self.containers.append(reading)
-        if reading.module().is_sequential:
-            return [step for child in children for step in self._steps(reading.within(child))]
+        if not children and not reader.tensors:
+            return [] if is_harmless(reader.prefix, reader.module()) else [ChainStep(reader, None)]
+        self.containers.append(reader)
+        if reader.module().is_sequential:
+            return [step for child in children for step in self._steps(reader.within(child))]
         if all(child[:-1].isdecimal() and len(child) < 10 for child in children):
-            return self._numbered(reading, sorted(int(child[:-1]) for child in children))
-        return self._named(reading, children)
+            return self._numbered(reader, sorted(int(child[:-1]) for child in children))
+        return self._named(reader, children)
 
-    def _numbered(self, reading: Reading, numbers: list[int]) -> list[Step]:
+    def _numbered(self, reader: Reader, numbers: list[int]) -> list[ChainStep]:
         """A gap in the numbers is a module that left no tensor."""
         steps = []
         for before, number in zip([-1, *numbers], numbers, strict=False):
             if number > before + 1:
-                steps.append(Step(reading.within(f"{before + 1}."), None))
-            steps += self._steps(reading.within(f"{number}."))
+                steps.append(ChainStep(reader.within(f"{before + 1}."), None))
+            steps += self._steps(reader.within(f"{number}."))
         return steps
 
-    def _named(self, reading: Reading, children: list[str]) -> list[Step]:
+    def _named(self, reader: Reader, children: list[str]) -> list[ChainStep]:
         """Attributes run in whatever order the forward pass says. Only layer1, ln1, layer2, ... shows it."""
         numbers = {child: int(match[1]) if (match := _NUMBER.search(child)) else -1 for child in children}
-        if not reading.checkpoint.ordered:
+        if not reader.checkpoint.ordered:
             children.sort(key=lambda child: (numbers[child], bool(_NORM_NAME.search(child))))
-        parts: dict[str, list[Step]] = {}
+        parts: dict[str, list[ChainStep]] = {}
         for child in children:
-            steps = self._steps(reading.within(child))
+            steps = self._steps(reader.within(child))
             if all(step.kind in (None, ACTIVATION) for step in steps):
                 self.loose += steps
             else:
@@ -73,20 +74,20 @@ class Outline:
         if len(parts) < 2:
             return listed
         orders = _orders(list(parts.values()))
-        order = reading.choose(f"the order in {reading.prefix or 'the model'}", list(orders))
+        order = reader.choose(f"the order in {reader.prefix or 'the model'}", list(orders))
         places = [numbers[child] for child in parts]
         only_kans = all(step.kind and step.kind.name for step in listed)
-        if -1 in places or places != sorted(places) or not (reading.checkpoint.ordered or only_kans):
-            reading.doubt(
+        if -1 in places or places != sorted(places) or not (reader.checkpoint.ordered or only_kans):
+            reader.doubt(
                 "The file does not give the order of the layers", f"they run as {order}", acceptable=True
             )
         return orders[order]
 
 
-def _orders(parts: list[list[Step]]) -> dict[str, list[Step]]:
+def _orders(parts: list[list[ChainStep]]) -> dict[str, list[ChainStep]]:
     """Likely orders by their names: one part after another, or lists of layers and of norms in turns."""
     orders = []
     for turn in islice(permutations(parts), _MAX_ORDERS):
         orders.append(list(chain(*turn)))
         orders.append([step for steps in zip_longest(*turn) for step in steps if step])
-    return {", ".join(step.reading.label() for step in order): order for order in orders}
+    return {", ".join(step.reader.label() for step in order): order for order in orders}

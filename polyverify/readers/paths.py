@@ -32,6 +32,7 @@ def checkpoint_files(source: str | os.PathLike[str]) -> tuple[Path, Path | None]
 
 
 def _only_model(folder: Path) -> Path:
+    """The one model file in a folder."""
     names = sorted(entry.name for entry in folder.iterdir() if entry.name.endswith(_MODEL_ENDINGS))
     if {"certificate.json", "compressed.json"} <= set(names):
         return folder / "compressed.json"  # a bundle stands for the model that it made

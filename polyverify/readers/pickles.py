@@ -12,7 +12,7 @@ MAX_OPERATIONS = 5_000_000
 
 
 @dataclass(eq=False, repr=False)
-class Record:
+class Pickled:
     """A class or function that a file names or, with `args`, the call of one that the file asks for."""
 
     name: str
@@ -38,7 +38,7 @@ _LITERALS = {
 
 
 def unpickle(stream: IO[bytes], ids: list[Any] | None = None) -> Any:
-    """The next pickle of the stream. Tuples and sets become lists, and every object a `Record`.
+    """The next pickle of the stream. Tuples and sets become lists, and every object a `Pickled`.
 
     `ids` collects the persistent ids, by which torch refers to its storages.
     """
@@ -65,7 +65,7 @@ def unpickle(stream: IO[bytes], ids: list[Any] | None = None) -> Any:
             case "BINPERSID":
                 if ids is not None:
                     ids.append(stack[-1])
-                stack.append(Record("persistent", stack.pop()))
+                stack.append(Pickled("persistent", stack.pop()))
             case _:
                 _operate(name, argument, stack)
     return stack.pop()
@@ -76,6 +76,7 @@ def _pop(stack: list[Any], count: int) -> list[Any]:
 
 
 def _collect(name: str, values: list[Any], stack: list[Any]) -> None:
+    """Carry out an opcode that puts several values into a container."""
     if name in ("TUPLE", "LIST", "FROZENSET"):
         stack.append(values)
     elif name in ("APPENDS", "ADDITEMS") and isinstance(stack[-1], list):
@@ -83,12 +84,13 @@ def _collect(name: str, values: list[Any], stack: list[Any]) -> None:
     elif name in ("SETITEMS", "DICT"):
         if name == "DICT":
             stack.append({})
-        target = stack[-1].items if isinstance(stack[-1], Record) else stack[-1]
+        target = stack[-1].items if isinstance(stack[-1], Pickled) else stack[-1]
         for key, value in zip(values[::2], values[1::2], strict=True):
-            target[Record("tuple", key) if isinstance(key, list) else key] = value
+            target[Pickled("tuple", key) if isinstance(key, list) else key] = value
 
 
 def _operate(name: str, argument: Any, stack: list[Any]) -> None:
+    """Carry out an opcode that needs only the stack."""
     match name:
         case _ if name in _LITERALS:
             stack.append(argument)
@@ -103,12 +105,12 @@ def _operate(name: str, argument: Any, stack: list[Any]) -> None:
         case "SETITEM":
             _collect("SETITEMS", _pop(stack, 2), stack)
         case "GLOBAL":
-            stack.append(Record(argument.replace(" ", ".")))
+            stack.append(Pickled(argument.replace(" ", ".")))
         case "STACK_GLOBAL":
-            stack.append(Record(".".join(part[:200] for part in _pop(stack, 2))))
+            stack.append(Pickled(".".join(part[:200] for part in _pop(stack, 2))))
         case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
             callee, args, *_ = _pop(stack, 3 if name == "NEWOBJ_EX" else 2)
-            stack.append(Record(_callee_name(callee), args))
+            stack.append(Pickled(_callee_name(callee), args))
         case "BUILD":
             state = stack.pop()
             stack[-1].state = state
@@ -120,24 +122,24 @@ def _operate(name: str, argument: Any, stack: list[Any]) -> None:
             raise ValueError(f"it uses the pickle operation {name}")
 
 
-def _callee_name(callee: Record) -> str:
+def _callee_name(callee: Pickled) -> str:
     """dill, cloudpickle and torch's old container store some classes as a call that holds the name."""
     match callee.short_name, callee.args:
         case "_create_type" | "_make_skeleton_class", [_, str(name), *_]:
             return name
-        case "persistent", ["module", Record(name=name), *_]:
+        case "persistent", ["module", Pickled(name=name), *_]:
             return name
     return callee.name
 
 
 def mapping(value: Any) -> dict[Any, Any]:
     """The entries of a dict or of a recorded OrderedDict; none for anything else."""
-    return value if isinstance(value, dict) else value.items if isinstance(value, Record) else {}
+    return value if isinstance(value, dict) else value.items if isinstance(value, Pickled) else {}
 
 
 def raw_bytes(value: Any) -> bytes:
     """Recorded bytes. Protocol 2 stores them as a call that encodes text."""
-    data = value.args[0].encode("latin-1") if isinstance(value, Record) and value.args else value
+    data = value.args[0].encode("latin-1") if isinstance(value, Pickled) and value.args else value
     if not isinstance(data, bytes | bytearray):
         raise ValueError("an array has no bytes")
     return bytes(data)
@@ -146,7 +148,7 @@ def raw_bytes(value: Any) -> bytes:
 def scalar(value: Any) -> Any:
     """A recorded NumPy scalar as a Python number or string; anything else as it is."""
     match value:
-        case Record(short_name="scalar", args=[Record(args=[str(code), *_], state=[_, order, *_]), data]):
+        case Pickled(short_name="scalar", args=[Pickled(args=[str(code), *_], state=[_, order, *_]), data]):
             if code[:1] in tuple("biufU") and code[1:].isdigit() and order in ("<", ">", "|"):
                 return np.frombuffer(raw_bytes(data), order + code)[0].item()
     return value

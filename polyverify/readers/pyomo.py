@@ -19,7 +19,7 @@ _SIZES = ("width", "depth", "degree", "coefs_size", "knots_size", "num_inputs_di
 
 
 def read_pyomo(content: Json, base: str | None) -> Model:
-    """The `_lb_dict` and `_ub_dict` entries come from samples: unused."""
+    """The model, with its scaling. The `_lb_dict` and `_ub_dict` entries come from samples, and are not used."""
     for key in content:
         if key not in (*_PER_LAYER, *_SCALING, *_SIZES) and not key.endswith(("_lb_dict", "_ub_dict")):
             raise InputError(f"The entry {key[:40]} is unexplained and may change the function; remove it.")

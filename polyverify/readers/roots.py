@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from polyverify.errors import InputError, listing
 from polyverify.readers.checkpoint import Checkpoint
 from polyverify.readers.kinds import kan_prefixes
-from polyverify.readers.reading import Reading, is_harmless
+from polyverify.readers.reader import Reader, is_harmless
 
 _BOOKKEEPING = re.compile(r"optim|schedul|loss|metric|history|rng_state", re.IGNORECASE)
 
@@ -26,6 +26,7 @@ def _choices(checkpoint: Checkpoint) -> str:
 
 
 def picked_root(checkpoint: Checkpoint, prefix: str) -> str:
+    """The user's prefix with its final dot, if any tensor lies under it."""
     root = prefix.removesuffix(".") + "." if prefix.strip(".") else ""
     if not any(name.startswith(root) for name in checkpoint.tensors):
         raise InputError(f"No KAN has the prefix {root!r}; choose from: {_choices(checkpoint)}.")
@@ -62,22 +63,22 @@ def _beside(root: str, names: Iterable[str]) -> list[str]:
     return [head[:-1] for head in dict.fromkeys(heads)]
 
 
-def note_part(reading: Reading, root: str) -> None:
+def note_part(reader: Reader, root: str) -> None:
     """Say that the model is only the part that the user picked, and name what stands beside it."""
     if root:
-        modules = (path for path, module in reading.modules.items() if not is_harmless(path, module))
-        beside = _beside(root, (*(f"{name}." for name in reading.tensors), *modules))
+        modules = (path for path, module in reader.modules.items() if not is_harmless(path, module))
+        beside = _beside(root, (*(f"{name}." for name in reader.tensors), *modules))
         without = f", without {listing(beside, 4)}" if beside else ""
-        reading.assume(f"the model is the part {root[:-1]} alone{without}")
+        reader.assume(f"the model is the part {root[:-1]} alone{without}")
 
 
-def require_nothing_beside(reading: Reading, root: str) -> None:
+def require_nothing_beside(reader: Reader, root: str) -> None:
     """An optimiser's state may lie beside the model, but another module's weights may be a part of it."""
-    unused = [f"{name}." for name in reading.tensors if not reading.is_explained(name)]
+    unused = [f"{name}." for name in reader.tensors if not reader.is_explained(name)]
     if modules := _beside(root, (name for name in unused if name.endswith(".weight."))):
         raise InputError(
             f"The checkpoint holds the weights of {listing(modules, 4)} beside the KAN, and not how they "
             f"connect; load the live module, or read the KAN alone with --prefix {root[:-1]}."
         )
     if beside := _beside(root, (name for name in unused if not is_bookkeeping(name))):
-        reading.guess(f"what the file holds beside {root[:-1]} ({listing(beside, 4)}) has no effect")
+        reader.guess(f"what the file holds beside {root[:-1]} ({listing(beside, 4)}) has no effect")

@@ -31,7 +31,10 @@ _PROBES = 128
 
 @dataclass(frozen=True)
 class Observed:
-    """`is_data` says that the user gave the points, so that they show where the model is used."""
+    """Outputs `y` that the original gave at inputs `x`, computing in `precision`. `source` names them in messages.
+
+    `is_data` says that the user gave the points, so that they show where the model is used.
+    """
 
     x: Floats
     y: Floats
@@ -50,12 +53,13 @@ class Observed:
         return np.where(defined == np.isfinite(values), np.where(defined, shares, 0.0), np.inf)
 
     def disagreement(self, values: Floats) -> str:
+        """For a message: the source, and the first point at which the values miss it."""
         row, column = np.argwhere(self.misfits(values) > 1)[0]
         found, wanted = values[row, column], self.y[row, column]
         return f"{self.source} (point {row + 1} gives {found:.7g}, not {wanted:.7g})"
 
 
-Witness = Callable[[Model], Observed]
+Oracle = Callable[[Model], Observed]  # gives outputs of the original against which to test this reading
 
 
 def probe_points(model: Model) -> Floats:
@@ -94,11 +98,13 @@ def count_sample_inputs(samples: SamplesLike | None) -> int | None:
         return len(numbered) if sheet.has_header and len(numbered) > 1 else None
     try:
         return None if samples is None else as_floats(samples[0]).shape[1]
-    except (TypeError, ValueError, LookupError):  # the witness says what is wrong with them
+    except (TypeError, ValueError, LookupError):  # the oracle says what is wrong with them
         return None
 
 
-def sample_witness(samples: SamplesLike) -> Witness:
+def sample_oracle(samples: SamplesLike) -> Oracle:
+    """The user's samples, matched to each model's inputs and outputs by their names."""
+
     def observe(model: Model) -> Observed:
         x, y = (part[:, None] if part.ndim == 1 else part for part in _arrays(samples, model))
         if x.shape[1:] != (model.inputs,) or y.shape != (len(x), len(model.outputs)) or not len(x):

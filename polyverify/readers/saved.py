@@ -14,13 +14,16 @@ from polyverify.model import Model
 from polyverify.readers import pyomo, tensors
 from polyverify.readers.chains import read_chain
 from polyverify.readers.checkpoint import Checkpoint, flatten, with_masks_applied
-from polyverify.readers.guesses import Choices, assuming
+from polyverify.readers.guesses import ReadingChoices, assuming
 from polyverify.readers.paths import checkpoint_files
-from polyverify.readers.reading import Options, Reading
+from polyverify.readers.reader import Options, Reader
 from polyverify.storage import PathLike
 
 
-def open_saved(source: PathLike, prefix: str | None, options: Options) -> Model | Callable[[Choices], Model]:
+def open_saved(
+    source: PathLike, prefix: str | None, options: Options
+) -> Model | Callable[[ReadingChoices], Model]:
+    """The model in a JSON file or, for a checkpoint, the function that reads it under given answers."""
     path, config = checkpoint_files(source)
     files = {path.name: (data := read_bytes(path))}
     with parsing(path.name, "KAN checkpoint"):
@@ -41,9 +44,9 @@ def open_saved(source: PathLike, prefix: str | None, options: Options) -> Model 
     notes = _read_cache(path, checkpoint)
     digests = _digests(files)
 
-    def read(choices: Choices) -> Model:
+    def read(choices: ReadingChoices) -> Model:
         with parsing(path.name, "KAN checkpoint"):
-            model = read_chain(Reading(checkpoint, options, choices), prefix)
+            model = read_chain(Reader(checkpoint, options, choices), prefix)
         return assuming(replace(model, origin=replace(model.origin, files=digests)), *notes)
 
     return read
@@ -93,6 +96,7 @@ def _read_cache(state: Path, checkpoint: Checkpoint) -> list[str]:
 
 
 def _read_json(path: Path, data: bytes, prefix: str | None, options: Options) -> Model:
+    """A native model or one of Pyomo-KAN."""
     content = _json(path.name, data)
     if pyomo.MARKER not in content:
         require_no_layer_options(prefix, options)
@@ -106,6 +110,7 @@ def _read_json(path: Path, data: bytes, prefix: str | None, options: Options) ->
 
 
 def _json(name: str, data: bytes) -> Json:
+    """The object in a JSON file. Any other file gets a message that names the formats which are read."""
     if not data[:4096].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         # An ONNX file starts with its version, as field 1 of a protocol buffer, and then another field.
         if data[:1] == b"\x08" and data[2:3] in (b"\x12", b"\x1a", b"\x3a", b"\x42"):

@@ -61,6 +61,7 @@ def add_scalings(graph: Graph, nodes: Nodes, scalings: Sequence[Scaling]) -> Nod
 
 
 def inverses(scalings: Sequence[Scaling]) -> list[Scaling]:
+    """The scalings that undo these, in the order in which to apply them."""
     return [scaling.inverse() for scaling in reversed(scalings)]
 
 
@@ -77,6 +78,7 @@ def min_max(lo: Floats, hi: Floats, symmetric: bool) -> list[Scaling]:
 
 
 def _checked(offset: Any, scale: Any, divides: bool = True, clip: Any = None) -> Scaling:
+    """A scaling from a scaler's arrays, of which a missing one has no effect."""
     offset = as_floats(0.0 if offset is None else offset).ravel()
     scale = as_floats(1.0 if scale is None else scale).ravel()
     if not (np.isfinite(offset).all() and np.isfinite(scale).all() and scale.all()):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from polyverify.arrays import Floats
 from polyverify.data.files import parsing, unzipped
 from polyverify.errors import InputError
-from polyverify.readers.pickles import Record, raw_bytes, unpickle
+from polyverify.readers.pickles import Pickled, raw_bytes, unpickle
 
 MAX_NUMBERS = 20_000_000
 
@@ -58,16 +58,16 @@ def numpy_tensor(value: Any) -> Tensor | None:
     match value:
         case np.ndarray() if value.dtype.kind in "fiu":
             return Tensor(value.shape, lambda: value.astype(float))
-        case Record(short_name="_reconstruct", state=[_, shape, dtype, fortran, data]):
+        case Pickled(short_name="_reconstruct", state=[_, shape, dtype, fortran, data]):
             layout: Any = "F" if fortran else "C"
-        case Record(short_name="_create_array", args=[_, _, [_, shape, dtype, fortran, data], *_]):
+        case Pickled(short_name="_create_array", args=[_, _, [_, shape, dtype, fortran, data], *_]):
             layout = "F" if fortran else "C"
-        case Record(short_name="_frombuffer", args=[data, dtype, shape, layout]):
+        case Pickled(short_name="_frombuffer", args=[data, dtype, shape, layout]):
             pass
         case _:
             return None
     match dtype:
-        case Record(args=[str(code), *_], state=[_, "<" | ">" | "|" as order, *_]) if code in _NUMPY_CODES:
+        case Pickled(args=[str(code), *_], state=[_, "<" | ">" | "|" as order, *_]) if code in _NUMPY_CODES:
             sizes = _counts(shape)
             return Tensor(
                 sizes,
@@ -78,6 +78,8 @@ def numpy_tensor(value: Any) -> Tensor | None:
 
 @dataclass(frozen=True)
 class TorchFile:
+    """A file's pickle as inert `content`, with the bytes of its storages and their byte `order`."""
+
     content: Any
     storages: dict[str, bytes]
     order: str = "<"
@@ -86,36 +88,39 @@ class TorchFile:
         """The tensor that a record of the pickle stands for, if it is one."""
         for _ in range(3):  # a parameter or subclass wraps the plain tensor
             match value:
-                case Record(args=[inner, *_]) if value.short_name in _WRAPPERS:
+                case Pickled(args=[inner, *_]) if value.short_name in _WRAPPERS:
                     value = inner
-                case Record(short_name="_rebuild_from_type_v2", args=[Record(name=name), _, args, *_]):
-                    value = Record(name, args)
+                case Pickled(short_name="_rebuild_from_type_v2", args=[Pickled(name=name), _, args, *_]):
+                    value = Pickled(name, args)
         match value:
-            case Record(
+            case Pickled(
                 short_name="_rebuild_device_tensor_from_numpy" | "_rebuild_xla_tensor", args=[array, *_]
             ):
                 return numpy_tensor(array)
-            case Record(
+            case Pickled(
                 short_name="_rebuild_tensor" | "_rebuild_tensor_v2",
-                args=[Record() as storage, offset, shape, strides, *rest],
+                args=[Pickled() as storage, offset, shape, strides, *rest],
             ):
                 negated = any(isinstance(extra, dict) and extra.get("neg") is True for extra in rest)
                 layout = _counts([offset])[0], _counts(shape), _counts(strides)
                 return Tensor(layout[1], lambda: self._view(storage, *layout) * (-1.0 if negated else 1.0))
-            case Record() if value.short_name.startswith("_rebuild_") and value.args:
+            case Pickled() if value.short_name.startswith("_rebuild_") and value.args:
                 return Tensor((), lambda: _widened(_typed(b"", value.short_name.removeprefix("_rebuild_"))))
         return None
 
-    def _storage(self, storage: Record) -> NDArray[Any]:
+    def _storage(self, storage: Pickled) -> NDArray[Any]:
         match storage:
-            case Record(args=["storage", Record() as kind, str(key), *_]):
+            case Pickled(args=["storage", Pickled() as kind, str(key), *_]):
                 return _typed(self.storages[key], kind.short_name, self.order)
-            case Record(short_name="_load_from_bytes", args=[data]):  # plain pickle holds a whole torch file
+            case Pickled(short_name="_load_from_bytes", args=[data]):  # plain pickle holds a whole torch file
                 inner = _read_legacy(raw_bytes(data))
                 return inner._storage(inner.content)
         raise ValueError("a tensor has no storage")
 
-    def _view(self, storage: Record, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Floats:
+    def _view(
+        self, storage: Pickled, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+    ) -> Floats:
+        """The tensor that an offset, a shape and strides pick out of a storage."""
         flat = self._storage(storage)
         if offset + sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) >= len(flat):
             raise ValueError("a tensor reaches beyond its storage")
@@ -124,12 +129,14 @@ class TorchFile:
 
 
 def _counts(values: list[Any]) -> tuple[int, ...]:
+    """A shape or strides from a file, if they are a few whole numbers of at least 0."""
     if len(values) > 32 or not all(type(n) is int and 0 <= n < 1 << 62 for n in values):
         raise ValueError("a tensor has a malformed shape")
     return tuple(values)
 
 
 def _typed(data: bytes, kind: str, order: str = "<") -> NDArray[Any]:
+    """The bytes as a flat array of one of torch's or safetensors' types."""
     if kind not in _CODES:
         raise InputError(f"A tensor has the unsupported type {kind}; save the model with dense real weights.")
     return np.frombuffer(data, order + _CODES[kind])
@@ -150,6 +157,7 @@ def is_torch_file(data: bytes) -> bool:
 
 
 def read_torch_file(name: str, data: bytes) -> TorchFile:
+    """Open torch's zip container, its older container or a plain pickle."""
     if not data.startswith(b"PK"):
         return _read_legacy(data) if _LEGACY_MARK in data[:32] else TorchFile(unpickle(io.BytesIO(data)), {})
     members = {path.partition("/")[2]: content for path, content in unzipped(name, data).items()}

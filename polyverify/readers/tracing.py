@@ -88,6 +88,7 @@ class KeepTraced(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def _plain(value: Any) -> Any:
+    """The value with its traced tensors as ordinary ones, on which torch computes as usual."""
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
     return value.as_subclass(torch.Tensor) if isinstance(value, Traced) else value
@@ -98,18 +99,23 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 
 def _nodes(value: Traced, shape: tuple[int, ...] | None = None) -> Nodes:
+    """The nodes of a traced tensor's entries, flat, after broadcasting to `shape`."""
     numbers = as_floats(_plain(value)).astype(int)
     return tuple((numbers if shape is None else np.broadcast_to(numbers, shape)).ravel().tolist())
 
 
 def _constant(value: Any, shape: tuple[int, ...] | None = None) -> Floats:
+    """The numbers of a value that must not depend on the input; with `shape`, broadcast and flat."""
     if isinstance(value, Traced):
         raise Unfollowed("a weight or a bound that depends on the input")
     return as_floats(value) if shape is None else np.broadcast_to(as_floats(value), shape).ravel()
 
 
 class Tracer:
-    """`spreads_input` says whether a lone input may be broadcast, which also hides a wrong count of inputs."""
+    """Turns torch's operations on traced tensors into layers of `graph`.
+
+    `spreads_input` says whether a lone input may be broadcast, which also hides a wrong count of inputs.
+    """
 
     def __init__(self, graph: Graph, assume: Callable[[str], None], spreads_input: bool) -> None:
         self.graph = graph
@@ -142,6 +148,7 @@ class Tracer:
         }
 
     def tensor(self, nodes: Nodes, shape: tuple[int, ...]) -> Traced:
+        """The traced tensor whose entries are these nodes."""
         traced: Traced = self._traced(torch.tensor(nodes, dtype=torch.float64).reshape(shape))
         return traced
 
@@ -159,6 +166,7 @@ class Tracer:
         return self.tensor(sum(rows, ()), (*leading, len(rows[0])))
 
     def follow(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Stand in for one call of torch, and give what it would give."""
         full_name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
         name = full_name.strip("_")
         if not args and "input" in kwargs:
@@ -185,6 +193,7 @@ class Tracer:
         return args[0]
 
     def _compute(self, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Add the layers of an operation that computes, or refuse it by name."""
         if name in _FUNCTIONS:
             return self._call(_FUNCTIONS[name], args[0])
         if rule := self._rules.get(name):
@@ -218,6 +227,7 @@ class Tracer:
         _plain(target)[index] = _plain(self._as_traced(value))
 
     def _joint_shape(self, *values: Any) -> tuple[int, ...]:
+        """The shape to which the operands broadcast."""
         shape = np.broadcast_shapes(*map(_shape, values))
         is_lone = len(self.graph.inputs) == 1 and not self._spreads_input
         is_broadcast = any(_shape(value) != shape for value in values if isinstance(value, Traced))
@@ -273,6 +283,7 @@ class Tracer:
         return x / length.clamp(min=eps)
 
     def _curves(self, x: Traced, curve: Callable[..., Curve], *parameters: Any) -> Traced:
+        """Apply to each entry the curve that its own parameters give."""
         shape = self._joint_shape(x, *parameters)
         each = zip(*(_constant(values, shape).tolist() for values in parameters), strict=True)
         curves = [curve(*numbers) for numbers in each]
@@ -292,6 +303,7 @@ class Tracer:
         return x
 
     def _reduce(self, averages: bool, x: Traced, dim: Any, keepdim: bool = False) -> Traced:
+        """The sum along the axes `dim` or, if it `averages`, the mean."""
         shape = tuple(_plain(x).sum(dim, keepdim).shape)
         axes = np.atleast_1d(dim).tolist()
         numbers = np.moveaxis(np.reshape(_nodes(x), _shape(x)), axes, range(-len(axes), 0))

@@ -9,14 +9,14 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.data.formats import open_sheet
 from polyverify.data.points import read_points
-from polyverify.data.sheet import Table
+from polyverify.data.sheet import NumericTable
 from polyverify.errors import InputError
 from polyverify.model import BSpline, Model
 from polyverify.model.boxes import rows_box
 from polyverify.model.names import are_positional
-from polyverify.readers.guesses import OPEN, Choices
+from polyverify.readers.guesses import OPEN, ReadingChoices
 from polyverify.readers.scalers import Scaling, inverses, min_max, scaled
-from polyverify.readers.units import Units
+from polyverify.readers.units import UserUnits
 from polyverify.storage import PathLike
 
 METHODS = {
@@ -35,6 +35,7 @@ _RANGE_LIMIT, _RANGE_FACTOR = 0.15, 2.0
 
 
 def _scalings(method: str, rows: Floats) -> list[Scaling]:
+    """What one of the `METHODS` does, with its statistics taken from these rows."""
     if method == "none":
         return []
     if method.startswith("minmax"):
@@ -44,6 +45,7 @@ def _scalings(method: str, rows: Floats) -> list[Scaling]:
 
 
 def _method(text: str | None, option: str) -> str | None:
+    """The key of `METHODS` that the user typed for an option."""
     if text is None:
         return None
     method = text.strip().lower().replace("_", "-").replace("min-max", "minmax")
@@ -55,16 +57,16 @@ def _method(text: str | None, option: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class _Columns:
-    """`by_position` means that nothing but their place says which columns are the inputs."""
+class _TrainingColumns:
+    """A table's inputs and targets. `by_position` means that only their place says which are the inputs."""
 
-    inputs: Table
-    targets: Table | None
+    inputs: NumericTable
+    targets: NumericTable | None
     has_header: bool
     by_position: bool
 
 
-def _columns(path: PathLike, model: Model) -> _Columns:
+def _columns(path: PathLike, model: Model) -> _TrainingColumns:
     sheet = open_sheet(path, model.input_names)
     numeric = [column for column in range(len(sheet.names)) if column not in sheet.text]
     by_position = False
@@ -84,10 +86,11 @@ def _columns(path: PathLike, model: Model) -> _Columns:
     others = [column for column in numeric if sheet.names[column] not in inputs.names]
     named = [column for column in others if sheet.names[column] in model.output_names]
     targets = next((found for found in (named, others) if len(found) == len(model.outputs)), None)
-    return _Columns(inputs, sheet.table(targets) if targets else None, sheet.has_header, by_position)
+    return _TrainingColumns(inputs, sheet.table(targets) if targets else None, sheet.has_header, by_position)
 
 
 def _evident(scores: dict[str, float], limit: float, factor: float) -> str | None:
+    """The method with the lowest score, if that is within `limit` and every other is worse by `factor`."""
     best, *others = sorted(scores, key=scores.__getitem__)
     clear = scores[best] <= limit and all(scores[other] > factor * scores[best] + 1e-3 for other in others)
     return best if clear else None
@@ -125,6 +128,7 @@ def _seen_range(model: Model) -> Floats | None:
 
 
 def _by_range(model: Model, x: Floats) -> str | None:
+    """The method that maps the table's range onto the one that the network saw in training, if it is evident."""
     if (seen := _seen_range(model)) is None:
         return None
     widths = np.maximum(np.ptp(seen, axis=1, keepdims=True), 1e-6)
@@ -141,9 +145,9 @@ class TrainingTable:
     def __init__(self, path: PathLike, scaling: str | None, output_scaling: str | None) -> None:
         self._path = path
         self._given = _method(scaling, "--scaling"), _method(output_scaling, "--output-scaling")
-        self._columns: dict[tuple[int, int], _Columns] = {}
+        self._columns: dict[tuple[int, int], _TrainingColumns] = {}
 
-    def units(self, model: Model, choices: Choices, outputs_given: bool) -> Units:
+    def units(self, model: Model, choices: ReadingChoices, outputs_given: bool) -> UserUnits:
         """With `outputs_given`, the outputs' scaling comes from elsewhere."""
         shape = model.inputs, len(model.outputs)
         if shape not in self._columns:
@@ -176,4 +180,4 @@ class TrainingTable:
             outputs = _scalings(settled("outputs", "--output-scaling", self._given[1], fitted[1], "none"), y)
         input_names = columns.inputs.names if columns.has_header else ()
         output_names = columns.targets.names if columns.has_header and columns.targets else ()
-        return Units(inputs, outputs, input_names, output_names, x, tuple(notes))
+        return UserUnits(inputs, outputs, input_names, output_names, x, tuple(notes))

@@ -18,8 +18,12 @@ _ROUNDING = 1e-6  # of a side: how far float32 moves a row that is scaled and sc
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
-    """`inputs` and `outputs` each map the user's units to the network's. `rows` are the training rows."""
+class UserUnits:
+    """The scalings, names and training rows that lie between a user's data and a network.
+
+    `inputs` and `outputs` each map the user's units to the network's. `notes` become assumptions of the
+    model.
+    """
 
     inputs: Sequence[Scaling] = ()
     outputs: Sequence[Scaling] = ()
@@ -30,6 +34,7 @@ class Units:
 
 
 def followed_by(model: Model, activation: str) -> Model:
+    """The model with an activation on its outputs."""
     if activation == "identity":
         return model
     graph = Graph(model.inputs)
@@ -51,7 +56,7 @@ def named(model: Model, names: Sequence[str]) -> Model:
     return replace(model, input_names=tuple(names[: model.inputs]), output_names=output_names)
 
 
-def in_units(model: Model, units: Units) -> Model:
+def in_units(model: Model, units: UserUnits) -> Model:
     """The scaling becomes layers of the model, so that every proof and export includes it."""
     if units.inputs and model.confined:
         raise InputError(

@@ -83,6 +83,7 @@ def _text(path: Path) -> str:
 
 
 def _side(box: Sides, source: int, name: str) -> tuple[Fraction, Fraction]:
+    """An input's side of the box, which must be finite."""
     lo, hi = box.get(source, UNLIMITED)
     for end, word, sign in ((lo, "lower", ">="), (hi, "upper", "<=")):
         if not -MAX_COORDINATE <= end <= MAX_COORDINATE:
@@ -98,6 +99,7 @@ def _reads_an_output(condition: Condition, inputs: int) -> bool:
 
 
 def _levels(condition: Condition) -> int:
+    """How deeply `and` and `or` are nested."""
     return 0 if isinstance(condition, Atom) else 1 + max(map(_levels, condition.parts))
 
 
@@ -185,7 +187,7 @@ class _Script:
             self._fail(
                 item, f"{word[:40]!r} makes no condition; start with <=, >=, <, >, =, and, or, not or =>"
             )
-        parts = [self._condition(own, item) for own in arguments]
+        parts = [self._condition(argument, item) for argument in arguments]
         match word, parts:
             case "and" | "or", [_, *_]:
                 return joined(And if word == "and" else Or, parts)
@@ -196,9 +198,10 @@ class _Script:
         self._fail(item, f"{word!r} cannot take {len(parts)} conditions; check the brackets")
 
     def _comparison(self, form: Form, sign: str, arguments: list[Form | str]) -> Condition:
+        """The atoms of a chain such as (<= a b c). An equation becomes two inequalities."""
         if len(arguments) < 2:
             self._fail(form, f"{sign} compares two numbers or more; check the brackets")
-        sides = [self._formula(own, form) for own in arguments]
+        sides = [self._formula(argument, form) for argument in arguments]
         ascending = list(pairwise(sides))
         descending = [(right, left) for left, right in ascending]
         pairs = {"<": ascending, ">": descending, "=": ascending + descending}[sign[0]]
@@ -222,12 +225,13 @@ class _Script:
             self._fail(item, f"{word[:40]!r} makes no number; start with +, -, * or /")
         if len(arguments) < (2 if word == "/" else 1):
             self._fail(item, f"{word} has too few numbers; check the brackets")
-        operands = [self._arithmetic(own, item) for own in arguments]
+        operands = [self._arithmetic(argument, item) for argument in arguments]
         if word == "-" and len(operands) == 1:
             return f"(-{operands[0]})"
         return "(" + f" {word} ".join(operands) + ")"
 
     def _operand(self, word: str, parent: Form) -> str:
+        """A number or a declared variable, in the syntax of expressions."""
         if _NUMBER.fullmatch(word):
             return str(Decimal(word))
         variable = _VARIABLE.fullmatch(word)

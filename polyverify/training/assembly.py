@@ -24,6 +24,7 @@ def _sum(layer: SplineLayer, sources: Sequence[int], scale: Floats, offset: Floa
 def _add_kan(
     graph: Graph, kan: SplineNetwork, nodes: Sequence[int], scale: Floats, offset: Floats
 ) -> tuple[int, ...]:
+    """Add the layers of `scale * kan + offset` on these nodes, and give its outputs."""
     for layer, width in zip(kan.layers[:-1], kan.widths[1:], strict=False):
         nodes = graph.add(_sum(layer, nodes, np.ones(width), np.zeros(width)))
     return graph.add(_sum(kan.layers[-1], nodes, scale, offset))
@@ -34,6 +35,7 @@ def _linear(source: int, targets: Sequence[int], weights: Floats) -> Term:
 
 
 def add_gates(graph: Graph, network: GatedNetwork, data: Dataset) -> list[int]:
+    """Add each region's gate to the graph, and give their nodes."""
     pairs = zip(data.regions, network.kappas.tolist(), strict=True)
     return [graph.add(region.gate(kappa))[0] for region, kappa in pairs]
 
@@ -55,6 +57,7 @@ def combined(
 
 
 def assemble(network: GatedNetwork, data: Dataset) -> Model:
+    """The network as a model, with the scaling of its inputs and outputs built in."""
     graph = Graph(len(data.input_names))
     units = data.units
     branches = []

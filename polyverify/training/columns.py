@@ -42,6 +42,7 @@ def _are_words(values: Any) -> bool:
 
 
 def _numbered(values: Any, letter: str) -> dict[str, Any]:
+    """The columns of a frame under their names, or those of an array as x0, x1, ... with this `letter`."""
     if hasattr(values, "keys") and np.ndim(values) != 1:  # a data frame, and not one series of it
         return {str(name): values[name] for name in values}
     array = np.asarray(values) if _are_words(values) else _floats(values, "the data")
@@ -173,7 +174,7 @@ def read_examples(
 
 
 def read_regions(given: Regions, names: tuple[str, ...], alpha: float) -> list[Region]:
-    """Each over all the inputs."""
+    """The regions that the user gave, each as a function of all the inputs."""
     items = [given] if isinstance(given, str | Region) else given or ()
     return [
         Region.parse(item, names, alpha)

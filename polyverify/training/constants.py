@@ -33,6 +33,7 @@ def _opened(expression: Any, values: dict[Any, float]) -> Any:
 
 
 def _zero(value: float) -> Iterator[Any]:
+    """A proposal for a constant's value. `_whole`, `_simple` and `_short` give others, the simplest first."""
     yield sympy.S.Zero
 
 
@@ -42,6 +43,7 @@ def _whole(value: float) -> Iterator[Any]:
 
 
 def _simple(value: float) -> Iterator[Any]:
+    """Nearby fractions with a denominator of at most 6, and such multiples of π."""
     for unit in (sympy.S.One, sympy.pi):
         ratio = Fraction(value / float(unit)).limit_denominator(6)
         if 0 < abs(ratio.numerator) <= 24:
@@ -49,12 +51,16 @@ def _simple(value: float) -> Iterator[Any]:
 
 
 def _short(value: float) -> Iterator[Any]:
+    """The value to 1, 2, ... significant digits."""
     return (sympy.Rational(f"{value:.{digits}g}") for digits in range(1, 13))
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`template` has a symbol for each of the `values`; `slopes` is the Jacobian by them."""
+    """An expression with fitted constants, and its sum of squared errors, `squares`.
+
+    `template` has a symbol for each of the `values`; `slopes` is the Jacobian by them.
+    """
 
     template: Any
     values: dict[Any, float]
@@ -62,6 +68,7 @@ class Fitted:
     slopes: Floats
 
     def expression(self, fixed: dict[Any, Any] | None = None) -> Any:
+        """The template with its values put in, or for some symbols those in `fixed`."""
         numbers = {symbol: sympy.Float(value) for symbol, value in self.values.items()}
         return self.template.xreplace(numbers | (fixed or {}))
 
@@ -134,6 +141,7 @@ class Samples:
         tidy: Callable[[Any], Any],
         deadline: Deadline,
     ) -> Fitted | None:
+        """The fit with one more constant at a proposed value, if the error then rises by no more than chance."""
         noise = fit.squares / max(len(self.y) - len(fit.values), 1)
         allowed = _CHANCE * noise + _EXACT**2 * float(self.y.var()) * len(self.y)
         options = []

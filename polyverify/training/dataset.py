@@ -18,7 +18,7 @@ _PROBES = 128
 
 
 def rms(values: Floats) -> float:
-    """0 for no values. No square is formed, so the user's units cannot make it overflow or underflow."""
+    """The root mean square, or 0 of no values. No square is formed, so no unit can make it overflow or underflow."""
     return float(np.hypot.reduce(np.abs(values).ravel()) / np.sqrt(max(values.size, 1)))
 
 
@@ -52,7 +52,7 @@ class Examples:
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class ScaledUnits:
     """An input is `centre + radius * scaled`, and an output `offset + scale * scaled`."""
 
     centre: Floats
@@ -61,7 +61,8 @@ class Units:
     scale: Floats
 
     @staticmethod
-    def of(box: Floats, y: Floats, centred: bool) -> "Units":
+    def of(box: Floats, y: Floats, centred: bool) -> "ScaledUnits":
+        """The units that map the box onto [-1, 1], and give each target an RMS of 1, about its mean if `centred`."""
         lo, hi = box.T
         offset = y.mean(axis=0) * centred
         largest = np.abs(y - offset).max(axis=0)
@@ -69,22 +70,24 @@ class Units:
         scale = np.where(offset == 0, 1.0, np.abs(offset))
         relative = (y - offset)[:, varies] / largest[varies]  # squares of tiny values would underflow
         scale[varies] = largest[varies] * np.sqrt(np.mean(relative**2, axis=0))
-        return Units((lo + hi) / 2, np.where(hi > lo, (hi - lo) / 2, 1), offset, scale)
+        return ScaledUnits((lo + hi) / 2, np.where(hi > lo, (hi - lo) / 2, 1), offset, scale)
 
     def scaled(self, x: Floats) -> Floats:
         """From (n, inputs) to (inputs, n)."""
         return np.ascontiguousarray(((x - self.centre) / self.radius).T)
 
     def raw(self, scaled: Floats) -> Floats:
+        """The inverse of `scaled`."""
         return self.centre + self.radius * scaled.T
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`known` are the training rows and then the validation rows; `rows` are the same, scaled.
+    """All that training knows of the data.
 
-    `box` is the model's, and `varies` says which inputs take more than one value in the data.
-    `trends` has 1 for an input in which the model must rise, -1 where it must fall, and else 0.
+    `known` are the training rows and then the validation rows; `rows` are the same, scaled. `box` is the
+    model's, and `varies` says which inputs take more than one value in the data. `trends` has 1 for an input
+    in which the model must rise, -1 where it must fall, and else 0.
     """
 
     known: Examples
@@ -93,7 +96,7 @@ class Dataset:
     training_count: int
     box: Floats
     varies: Bools
-    units: Units
+    units: ScaledUnits
     regions: tuple[Region, ...]
     trends: Floats | None = None
 
@@ -116,6 +119,7 @@ class Dataset:
 
 
 def _r_values(regions: Sequence[Region], x: Floats, variant: str | None) -> Floats:
+    """Each region's R-function on the rows: shape (regions, n). A region that the rows cannot teach is refused."""
     r = np.array([region(x) for region in regions]).reshape(len(regions), len(x))
     for region, values in zip(regions, r, strict=True):
         if not np.isfinite(values).all():
@@ -167,7 +171,7 @@ def prepare(
     # A round may take only the first training rows, and a small region needs its few rows among them.
     kept[:training_count] = _interleaved(kept[:training_count], r >= 0, proportionally=False)
     known = examples[kept]
-    units = Units.of(ranges, known.y, centred=settings.variant != "multiplicative")
+    units = ScaledUnits.of(ranges, known.y, centred=settings.variant != "multiplicative")
     targets = (known.y - units.offset) / units.scale
     if examples.classes:
         targets = known.y

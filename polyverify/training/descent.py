@@ -55,7 +55,11 @@ def _trend_constraints(network: GatedNetwork) -> TrendConstraints | None:
 
 
 def dense_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadline) -> GatedNetwork:
-    """Levenberg-Marquardt."""
+    """A round of Levenberg-Marquardt, for networks whose Jacobian J fits in memory.
+
+    With the penalty's matrix P, the data determine parameter i to the degree 1 - ((JᵀJ + P)⁻¹ P)[i, i]. The
+    noise variance is the squared error over the degrees of freedom that this leaves.
+    """
     rows = network.with_designs(rows)
     penalty = Penalty.of(network)
     matrix = penalty.dense()
@@ -156,8 +160,8 @@ def _edge_curvatures(network: GatedNetwork, rows: Rows, penalty: Penalty) -> tup
     for place, normal in enumerate(normals):
         whole = normal + ridge * np.eye(normal.shape[1])
         if place < len(penalty.blocks):
-            own = penalty.blocks[place].matrices
-            whole += own + 1e-12 * own * np.eye(normal.shape[1])
+            penalties = penalty.blocks[place].matrices
+            whole += penalties + 1e-12 * penalties * np.eye(normal.shape[1])
         factors.append(np.linalg.inv(np.linalg.cholesky(whole)))
         determined.append(np.einsum("eca,eca->ea", factors[-1], factors[-1] @ normal).ravel())
     return factors, np.concatenate(determined)

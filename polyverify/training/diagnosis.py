@@ -1,5 +1,8 @@
-"""How a region acts on the data. The branch weights cannot tell, since scale moves between a weight and
-its branch; the jump along the boundary and the prediction outside the region can."""
+"""Whether a region adds to the target, multiplies it, does both or has no effect.
+
+The branch weights cannot tell, since scale moves between a weight and its branch. The jump along the boundary
+and the prediction outside the region can.
+"""
 
 from dataclasses import dataclass, replace
 

@@ -46,13 +46,14 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Branch:
+class GatedBranch:
     """A KAN that is multiplied by the gate of `region`, or by 1."""
 
     kan: SplineNetwork
     region: int | None = None
 
     def weight(self, gates: Floats) -> Floats:
+        """What multiplies the KAN at each row, given all the gates' values."""
         return np.ones(gates.shape[1]) if self.region is None else gates[self.region]
 
 
@@ -64,7 +65,7 @@ class GatedNetwork:
     A network that `classifies` gives scaled logits. `trends` are those of `fitting.monotone`, if there are any.
     """
 
-    branches: tuple[Branch, ...]
+    branches: tuple[GatedBranch, ...]
     jumps: Floats
     kappas: Floats
     learns_kappa: bool = False
@@ -79,6 +80,7 @@ class GatedNetwork:
 
     @property
     def _learned(self) -> Bools:
+        """Which gates have their κ among the parameters."""
         return np.isfinite(self.kappas) & self.learns_kappa
 
     @property
@@ -98,25 +100,26 @@ class GatedNetwork:
         kappas = self.kappas.copy()
         kappas[self._learned] = np.exp(np.clip(logs, -_LOG_KAPPA_LIMIT, _LOG_KAPPA_LIMIT))
         branches = (
-            Branch(branch.kan.with_parameters(part), branch.region)
+            GatedBranch(branch.kan.with_parameters(part), branch.region)
             for branch, part in zip(self.branches, splines, strict=True)
         )
         return replace(self, branches=tuple(branches), jumps=jumps.reshape(self.jumps.shape), kappas=kappas)
 
     def with_kan(self, place: int, kan: SplineNetwork) -> "GatedNetwork":
         branches = list(self.branches)
-        branches[place] = Branch(kan, branches[place].region)
+        branches[place] = GatedBranch(kan, branches[place].region)
         return replace(self, branches=tuple(branches))
 
     def with_kappa(self, region: int, kappa: float) -> "GatedNetwork":
         return replace(self, kappas=np.where(np.arange(len(self.kappas)) == region, kappa, self.kappas))
 
-    def seen(self, branch: Branch, rows: Rows) -> Floats:
+    def seen(self, branch: GatedBranch, rows: Rows) -> Floats:
         """The inputs of the rows on which a branch has a say."""
         weight = branch.weight(self.gates(rows.r))
         return rows.x[:, weight >= 0.01 * weight.max()]
 
     def gates(self, r: Floats) -> Floats:
+        """σ(κR) for each region and row. For an infinite κ it is 1 where R >= 0, and else 0."""
         gates = (r >= 0).astype(float)
         soft = np.isfinite(self.kappas)
         gates[soft] = sigmoid(self.kappas[soft, None] * r[soft])
@@ -162,6 +165,7 @@ class GatedNetwork:
         return float(np.nan_to_num(np.mean(self._residuals(scores, rows) ** 2), nan=np.inf, posinf=np.inf))
 
     def mean_square(self, rows: Rows) -> float:
+        """The loss on these rows, without the penalty."""
         return self.mean_square_of(self.scores(rows), rows)
 
     def is_clearly_better(self, scores: Floats, others: Floats, rows: Rows, margin: float = CLEAR) -> bool:

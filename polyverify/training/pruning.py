@@ -9,8 +9,8 @@ from polyverify.arrays import Bools, Floats
 from polyverify.fitting.levenberg import FIRST_DAMPING
 from polyverify.fitting.spline_network import FIRST_SMOOTHING, SplineLayer, SplineNetwork
 from polyverify.training.losses import each_output
-from polyverify.training.network import FIRST_NOISE, Branch, GatedNetwork, Rows
-from polyverify.training.search import Fit, Multistart
+from polyverify.training.network import FIRST_NOISE, GatedBranch, GatedNetwork, Rows
+from polyverify.training.successive_halving import Fit, SuccessiveHalving
 
 _SLACK = 1.1  # on the validation mean square
 _HARMLESS = 1e-4**2  # a mean square, relative to the target's variance
@@ -32,7 +32,7 @@ class Part:
 
 
 def importances(
-    network: GatedNetwork, branch: Branch, rows: Rows
+    network: GatedNetwork, branch: GatedBranch, rows: Rows
 ) -> list[tuple[SplineLayer, Floats, Floats]]:
     """Each layer, its sources' values, and the squared slope of the outputs by its targets, row by row."""
     trace = branch.kan.trace(rows.x)
@@ -48,6 +48,7 @@ def _effects(values: Floats, weights: Floats) -> Floats:
 
 
 def edge_scores(network: GatedNetwork, rows: Rows) -> list[Part]:
+    """Every edge, with its effect on the outputs."""
     parts = []
     for place, branch in enumerate(network.branches):
         for depth, (layer, values, weights) in enumerate(importances(network, branch, rows[:_SCORE_ROWS])):
@@ -59,6 +60,7 @@ def edge_scores(network: GatedNetwork, rows: Rows) -> list[Part]:
 
 
 def _node_scores(network: GatedNetwork, rows: Rows) -> list[Part]:
+    """Every hidden node, with its effect on the outputs."""
     parts = []
     for place, branch in enumerate(network.branches):
         layers = importances(network, branch, rows[:_SCORE_ROWS])
@@ -99,7 +101,7 @@ def _restricted(kan: SplineNetwork, present: list[Bools], x: Floats) -> SplineNe
 
 
 def without(network: GatedNetwork, parts: Sequence[Part], rows: Rows) -> GatedNetwork | None:
-    """None if a branch would lose all its paths to an output."""
+    """The network with these edges and nodes removed. None if a branch would lose all its paths to an output."""
     for place, branch in enumerate(network.branches):
         present = _connected(branch.kan, [part for part in parts if part.branch == place])
         if present is None:
@@ -110,7 +112,10 @@ def without(network: GatedNetwork, parts: Sequence[Part], rows: Rows) -> GatedNe
 
 
 def _shrink(
-    fit: Fit, scores: Callable[[GatedNetwork, Rows], list[Part]], search: Multistart, rng: np.random.Generator
+    fit: Fit,
+    scores: Callable[[GatedNetwork, Rows], list[Part]],
+    search: SuccessiveHalving,
+    rng: np.random.Generator,
 ) -> Fit:
     """Remove the lowest scores in batches that halve on failure; at the end, try a few singly."""
     batch = None
@@ -137,7 +142,7 @@ def _shrink(
     return fit
 
 
-def without_idle_inputs(fit: Fit, search: Multistart) -> Fit:
+def without_idle_inputs(fit: Fit, search: SuccessiveHalving) -> Fit:
     """Train again without the inputs whose effect is below the error, and keep that fit if it is no worse.
 
     What is left of such an input's edges fits the noise, and errs most on a row where the input is unusual.
@@ -151,7 +156,7 @@ def without_idle_inputs(fit: Fit, search: Multistart) -> Fit:
     return rival if rival.error <= fit.error else fit
 
 
-def pruned(fit: Fit, search: Multistart, rng: np.random.Generator) -> Fit:
+def pruned(fit: Fit, search: SuccessiveHalving, rng: np.random.Generator) -> Fit:
     """As few nodes, and then edges, as keep the validation error."""
     lenient = replace(search, goal=max(_SLACK * fit.error + _HARMLESS, search.goal))
     narrower = _shrink(fit, _node_scores, lenient.within(0.6), rng)

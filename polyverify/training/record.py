@@ -23,6 +23,7 @@ def _table_text(examples: Examples) -> str:
 
 
 def _test_text(result: Trained) -> str:
+    """The record's line on the test rows."""
     if result.test_rmse is None:
         return "no test error, since no rows were held out"
     rows = f"on {result.rows['test']} unseen rows"

@@ -50,13 +50,55 @@ class Symbolic:
 
 @dataclass(frozen=True)
 class Trained:
-    """A trained model. The errors are in the targets' units, and are measurements and not bounds.
+    """A trained model with its errors, which are in the targets' units and are measurements, not bounds.
 
-    `widths` has one entry for each branch, the ungated one first. A κ of inf is the hard gate.
-    `learned` is false if the model predicts no better than the targets' mean; the result is then false too.
-    `kind` is linear, additive, network or committee. If `cross_validated`, every row counts in `validation_rmse`.
-    A classifier has `classes`; its model gives logits, and its RMSEs are those of the probabilities.
-    `trends` is the proof of what `monotone` asked for; unless it is proved, the result is false.
+    It is true if the model has `learned` and any `trends` are proved.
+
+    Attributes
+    ----------
+    model
+        In the table's own units and names. A classifier's gives logits.
+    kind
+        "linear", "additive", "network" or "committee".
+    variant
+        How the regions act, or "plain" without any.
+    widths
+        The layers' widths for each branch, the ungated one first.
+    grid
+        The number of intervals of an edge.
+    regions, kappas
+        Each region as text, and its gate's sharpness. A κ of inf is the hard gate.
+    rows
+        How many rows were for "train", "validation" and "test".
+    train_rmse, validation_rmse, test_rmse
+        Over all outputs; for a classifier, of the probabilities. Without test rows the last is None.
+    test_rmse_by_output
+        The test error of each output.
+    cross_validated
+        Whether every row counts in `validation_rmse`.
+    classes, train_accuracy, test_accuracy
+        A classifier's labels, and its shares of rows with the right one.
+    edge_scores
+        Each edge's effect on the outputs.
+    structure
+        For the agnostic variant, what each region does to each output.
+    formula
+        With `snap`, the closed form, if one was found.
+    trends
+        With `monotone`, the proof of the trends.
+    learned
+        Whether the model predicts better than the targets' mean.
+    timed_out
+        Whether the time-out cut a stage short.
+    remarks
+        What the user should know, such as the columns that were left out.
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 1, 200)
+    >>> result = train((x, 3 * x + 1))
+    >>> bool(result), result.rows
+    (True, {'train': 153, 'validation': 27, 'test': 20})
     """
 
     model: Model

@@ -17,8 +17,8 @@ from polyverify.progress import Deadline
 from polyverify.training.descent import MOST_DENSE_PARAMETERS
 from polyverify.training.network import GatedNetwork, Rows
 from polyverify.training.pruning import without_idle_inputs
-from polyverify.training.search import GRIDS, WORTHWHILE, Fit, Multistart
 from polyverify.training.starts import Starts
+from polyverify.training.successive_halving import GRIDS, WORTHWHILE, Fit, SuccessiveHalving
 
 FOLDS = 3
 _STARTS_PER_FOLD = 2  # the fewest that show how much averaging gains
@@ -48,7 +48,7 @@ class Selection:
     is_cross_validated: bool = False
 
     @staticmethod
-    def of(kind: str, fit: Fit, search: Multistart) -> "Selection":
+    def of(kind: str, fit: Fit, search: SuccessiveHalving) -> "Selection":
         """A fit that the validation rows chose."""
         scores = fit.network.scores(search.validation)
         return Selection(kind, search.finish(fit), fit.grid, search.validation, scores)
@@ -75,7 +75,7 @@ class _Folded:
         return self.fits[0].grid
 
 
-def _fit_folds(networks: Sequence[GatedNetwork], grid: int, search: Multistart) -> _Folded:
+def _fit_folds(networks: Sequence[GatedNetwork], grid: int, search: SuccessiveHalving) -> _Folded:
     """Train the networks on one grid, each without one of the folds in turn. They share the time equally."""
     rows = search.rows
     fold_of = np.arange(len(rows)) % FOLDS
@@ -83,21 +83,21 @@ def _fit_folds(networks: Sequence[GatedNetwork], grid: int, search: Multistart) 
     scores = np.empty((len(networks) // FOLDS, *rows.y.shape))
     for place, network in enumerate(networks):
         start, fold = divmod(place, FOLDS)
-        own = replace(search, training=rows[fold_of != fold], validation=rows[fold_of == fold])
-        fits.append(own.within(1 / (len(networks) - place)).settle(network, grid))
-        scores[start, :, fold::FOLDS] = fits[-1].network.scores(own.validation)
+        in_fold = replace(search, training=rows[fold_of != fold], validation=rows[fold_of == fold])
+        fits.append(in_fold.within(1 / (len(networks) - place)).settle(network, grid))
+        scores[start, :, fold::FOLDS] = fits[-1].network.scores(in_fold.validation)
     mean = scores.mean(axis=0)
     error = networks[0].mean_square_of(mean, rows)
     gain = 0.0
     if len(scores) > 1:
         # The mean of m fits has the error e + v/m, and m = 1 and m = starts give v.
-        alone = float(np.mean([networks[0].mean_square_of(own, rows) for own in scores]))
+        alone = float(np.mean([networks[0].mean_square_of(single, rows) for single in scores]))
         variance = (alone - error) / (1 - 1 / len(scores))
         gain = min(variance * (1 / len(scores) - 1 / len(networks)), _MOST_GAIN * error)
     return _Folded(fits, mean, gain, error - gain)
 
 
-def _refined(folded: _Folded, grids: Sequence[int], search: Multistart) -> _Folded:
+def _refined(folded: _Folded, grids: Sequence[int], search: SuccessiveHalving) -> _Folded:
     """The folds on ever finer grids, for as long as that pays."""
     for grid in grids:
         if grid <= folded.grid or search.late:
@@ -109,7 +109,7 @@ def _refined(folded: _Folded, grids: Sequence[int], search: Multistart) -> _Fold
     return folded
 
 
-def _best_committee(starts: Starts, finest: int, search: Multistart) -> _Folded | None:
+def _best_committee(starts: Starts, finest: int, search: SuccessiveHalving) -> _Folded | None:
     """The better of the two widest sizes that rows and time allow, on the `finest` grid if that pays."""
     inputs = int(starts.data.varies.sum())
     outputs = len(search.rows.y)
@@ -134,12 +134,12 @@ def _best_committee(starts: Starts, finest: int, search: Multistart) -> _Folded 
     return _refined(best, [finest], search)
 
 
-def _finished(fits: Sequence[Fit], search: Multistart) -> list[GatedNetwork]:
+def _finished(fits: Sequence[Fit], search: SuccessiveHalving) -> list[GatedNetwork]:
     """The fits after a last round on all rows. They share the time equally."""
     return [search.within(1 / (len(fits) - place)).finish(fit) for place, fit in enumerate(fits)]
 
 
-def _blend(committee: _Folded, rivals: dict[str, _Folded], search: Multistart) -> Selection | None:
+def _blend(committee: _Folded, rivals: dict[str, _Folded], search: SuccessiveHalving) -> Selection | None:
     """The best mean of the committee and a linear or additive model, if it beats all those `rivals`."""
     network = committee.networks[0]
     partners = rivals.copy()
@@ -164,7 +164,7 @@ def _blend(committee: _Folded, rivals: dict[str, _Folded], search: Multistart) -
     return Selection("committee", whole, committee.grid, search.rows, scores, is_cross_validated=True)
 
 
-def _cross_validated(starts: Starts, fits: dict[str, Fit], search: Multistart) -> Selection:
+def _cross_validated(starts: Starts, fits: dict[str, Fit], search: SuccessiveHalving) -> Selection:
     """The best of the linear model, the additive model and a committee, with every row as a judge."""
     search.progress("linear and additive models", 0)
     grids = _ADDITIVE_GRIDS if search.grids == GRIDS else search.grids
@@ -190,12 +190,12 @@ def _simplest_good(fits: Mapping[str, Fit | _Folded]) -> str:
     return next(kind for kind, fit in fits.items() if WORTHWHILE * fit.error <= least)
 
 
-def _linear_deadline(search: Multistart) -> Deadline:
+def _linear_deadline(search: SuccessiveHalving) -> Deadline:
     """However short the time, the linear model gets enough to leave something of use."""
     return Deadline.after(max(0.2 * search.deadline.left, _LEAST_LINEAR_SECONDS))
 
 
-def select(starts: Starts, search: Multistart) -> Selection:
+def select(starts: Starts, search: SuccessiveHalving) -> Selection:
     """Try the kinds of model from the simplest on, until one meets the goal or the data have chosen."""
     simple = {}
     if starts.settings.grid is None:

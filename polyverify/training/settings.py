@@ -29,7 +29,7 @@ def whole_numbers(given: str | int | Sequence[int], what: str, most: int) -> tup
 
 @dataclass(frozen=True)
 class Settings:
-    """docs/training.md explains each field. `None` leaves the choice to the trainer."""
+    """The options of `train` that shape the run, checked. `None` leaves a choice to the trainer."""
 
     width: str | Sequence[int] | None = None
     variant: str | None = None
@@ -65,6 +65,7 @@ class Settings:
             raise InputError(f"The seed is {self.seed}; give a whole number of at least 0.")
 
     def grids(self) -> tuple[int, ...] | None:
+        """The grid sizes that the user allows, in rising order."""
         if self.grid is None:
             return None
         return tuple(sorted(set(whole_numbers(self.grid, "the grid sizes", MAX_GRID))))

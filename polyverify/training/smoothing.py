@@ -58,6 +58,7 @@ class Penalty:
         return Penalty(tuple(blocks), len(network.parameters))
 
     def times(self, parameters: Floats) -> Floats:
+        """The form's matrix times a vector, without building the matrix."""
         product = np.zeros(self.size)
         for block in self.blocks:
             block.edges(product)[:] = np.einsum("eab,eb->ea", block.matrices, block.edges(parameters))

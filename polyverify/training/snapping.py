@@ -15,9 +15,9 @@ from polyverify.progress import Deadline
 from polyverify.training.assembly import add_gates, combined
 from polyverify.training.constants import Fitted, Samples
 from polyverify.training.dataset import Dataset
-from polyverify.training.network import Branch, GatedNetwork, Rows
+from polyverify.training.network import GatedBranch, GatedNetwork, Rows
 from polyverify.training.pruning import importances
-from polyverify.training.shapes import ClosedForm, best_shape
+from polyverify.training.symbolic_library import ClosedForm, best_shape
 
 MOST_EDGES = 100
 _MOST_OPERATIONS = 2000
@@ -33,6 +33,7 @@ class NoFormula(Exception):
 
 
 def _spread(factor: Any, expression: Any) -> Any:
+    """The product, with the factor multiplied into each term of a sum."""
     return sympy.Add(*(factor * term for term in sympy.Add.make_args(expression)))
 
 
@@ -49,6 +50,7 @@ def _tidy(expression: Any) -> Any:
 
 
 def _applied(shape: ClosedForm, argument: Any) -> Any:
+    """An edge's closed form at a SymPy expression, multiplied out where that stays short."""
     inner = _spread(shape.a, argument) + shape.b
     if shape.name == "sin":
         # Whole quarter turns leave the phase, so that SymPy writes the plainest of ±sin and ±cos.
@@ -66,8 +68,9 @@ def _applied(shape: ClosedForm, argument: Any) -> Any:
 
 
 def _branch_expressions(
-    network: GatedNetwork, branch: Branch, rows: Rows, nodes: list[Any], floor: float
+    network: GatedNetwork, branch: GatedBranch, rows: Rows, nodes: list[Any], floor: float
 ) -> list[Any]:
+    """A branch's outputs in terms of `nodes`, with each edge replaced by its best closed form."""
     for layer, values, weights in importances(network, branch, rows):
         sums = [sympy.S.Zero] * len(weights)
         for source, target in np.argwhere(layer.present).tolist():
@@ -82,6 +85,7 @@ def _branch_expressions(
 
 
 def _gate_names(data: Dataset) -> tuple[str, ...]:
+    """Symbols for the gates that differ from the inputs' names."""
     stem = "gate"
     while any(name.startswith(stem) for name in data.input_names):
         stem = f"_{stem}"
@@ -147,9 +151,9 @@ def _decimals(expression: Any) -> Any:
 def _coefficient(expression: Any, gate: Any, gates: list[Any]) -> Any:
     """What multiplies `gate`, or for None no gate. It stays unevaluated, so that no constant changes."""
     products = (sympy.Mul.make_args(term) for term in sympy.Add.make_args(expression))
-    own = (factors for factors in products if next((f for f in factors if f in gates), None) == gate)
+    gated = (factors for factors in products if next((f for f in factors if f in gates), None) == gate)
     return sympy.Add(
-        *(sympy.Mul(*(f for f in fs if f != gate), evaluate=False) for fs in own), evaluate=False
+        *(sympy.Mul(*(f for f in product if f != gate), evaluate=False) for product in gated), evaluate=False
     )
 
 

@@ -11,9 +11,9 @@ from polyverify.fitting.monotone import oriented
 from polyverify.fitting.spline_network import DEGREE, SplineLayer, SplineNetwork
 from polyverify.model import Clamped
 from polyverify.training.dataset import Dataset
-from polyverify.training.network import FIRST_NOISE, Branch, GatedNetwork
-from polyverify.training.search import GRIDS, kappa_ladder
+from polyverify.training.network import FIRST_NOISE, GatedBranch, GatedNetwork
 from polyverify.training.settings import Settings
+from polyverify.training.successive_halving import GRIDS, kappa_ladder
 
 _STARTS = 8
 _RACE_PARAMETERS = 3000  # tuned: of all starts together, on the first grid
@@ -50,7 +50,7 @@ class Starts:
         size = len(regions) * int(np.dot(widths[:-1], widths[1:])) * (GRIDS[0] + DEGREE)
         starts = []
         for place in range(self.settings.starts or min(max(_RACE_PARAMETERS // size, 1), _STARTS)):
-            branches = [Branch(SplineNetwork.random(self._graph(widths), self.rng), r) for r in regions]
+            branches = [GatedBranch(SplineNetwork.random(self._graph(widths), self.rng), r) for r in regions]
             network = replace(self._network(branches), jumps=jumps, learns_kappa=kappa is None)
             starts.append(replace(network, kappas=soft if place % 2 else fixed))
         return starts
@@ -58,29 +58,30 @@ class Starts:
     def plain(self, hidden: Sequence[int]) -> GatedNetwork:
         """A network without gates, which is additive if it has no `hidden` layer."""
         graph = self._graph((self.widths[0], *hidden, self.widths[-1]))
-        return self._network([Branch(SplineNetwork.random(graph, self.rng))])
+        return self._network([GatedBranch(SplineNetwork.random(graph, self.rng))])
 
     def linear(self) -> GatedNetwork:
         """One layer of straight edges, whose penalty makes it ridge regression."""
         (present,) = self._graph((self.widths[0], self.widths[-1]))
-        reach = np.hstack([self.data.probes(self.rng), np.tile([-1, 1], (len(present), 1))])
-        bases = tuple(Clamped(1, (float(values.min()), float(values.max()))) for values in reach)
+        extent = np.hstack([self.data.probes(self.rng), np.tile([-1, 1], (len(present), 1))])
+        bases = tuple(Clamped(1, (float(values.min()), float(values.max()))) for values in extent)
         layer = SplineLayer(bases, np.zeros((*present.shape, 2)), present, present.astype(float))
-        return self._network([Branch(SplineNetwork((layer,)))])
+        return self._network([GatedBranch(SplineNetwork((layer,)))])
 
     def _graph(self, widths: Sequence[int]) -> list[Bools]:
+        """For each layer, which edges exist: all but those from a constant input."""
         graph = [np.ones(shape, dtype=bool) for shape in pairwise(widths)]
         graph[0][~self.data.varies] = False  # nothing can be learned about a constant input
         return graph
 
-    def _network(self, branches: Sequence[Branch]) -> GatedNetwork:
+    def _network(self, branches: Sequence[GatedBranch]) -> GatedNetwork:
         """Without gates. Its first smoothing is light, which lets the starts find different minima."""
         classifies = bool(self.data.known.classes)
         noise = _FIRST_CLASS_NOISE if classifies else FIRST_NOISE
         if self.data.trends is not None:
-            branches = [Branch(oriented(branch.kan, self.data.trends)) for branch in branches]
+            branches = [GatedBranch(oriented(branch.kan, self.data.trends)) for branch in branches]
         return GatedNetwork(
-            tuple(Branch(branch.kan.with_smoothing(noise), branch.region) for branch in branches),
+            tuple(GatedBranch(branch.kan.with_smoothing(noise), branch.region) for branch in branches),
             jumps=np.zeros((0, self.widths[-1])),
             kappas=np.zeros(0),
             noise=noise,

@@ -1,8 +1,8 @@
 """`train`: a KAN or a GRS-KAN from a table (docs/training.md)."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -104,6 +104,7 @@ def _symbolic(
 
 
 def _require_compatible(settings: Settings, examples: Examples, has_regions: bool) -> None:
+    """Refuse options that cannot go together."""
     if not has_regions and (settings.variant or settings.kappa):
         raise InputError("A variant or a κ needs a region; pass --region, or leave them out.")
     if has_regions and settings.monotone:
@@ -161,17 +162,101 @@ def train(
     test: Data = None,
     box: BoxLike | None = None,
     extrapolate: bool = False,
+    width: str | Sequence[int] | None = None,
+    variant: str | None = None,
+    kappa: float | None = None,
+    grid: str | int | Sequence[int] | None = None,
+    rmse: float | None = None,
+    starts: int | None = None,
+    monotone: str | Sequence[str] | None = None,
+    classify: bool = False,
+    prune: bool = False,
+    snap: bool = False,
+    validation_share: float = Settings.validation_share,
+    test_share: float = Settings.test_share,
+    seed: int = Settings.seed,
+    timeout: float = Settings.timeout,
     progress: Progress = silent,
-    **choices: Any,
 ) -> Trained:
-    """Fit the `target` columns, by default the last, to the `inputs`, by default all the others.
+    """Train a KAN on a table or, with a region, a GRS-KAN.
 
-    `data` and `test` are each a file, a mapping or data frame of columns, or a pair of arrays (x, y).
-    `box` is the box that the model is meant for, by default the range of the data.
-    `choices` are the fields of `Settings`: width, variant, kappa, grid, rmse, starts, monotone, classify,
-    prune, snap, validation_share, test_share, seed and timeout.
+    Parameters
+    ----------
+    data
+        A file, a mapping or data frame of columns, or a pair of arrays (x, y).
+    target
+        The columns to predict. By default the last, not counting notes, ids and dates.
+    inputs
+        The columns to predict from. By default all the other columns of measurements.
+    region
+        Constraints on the inputs, as text or a `Region`, or a list of them. The target may jump at their edge.
+    alpha
+        The α of the regions' R-functions, in (-1, 1].
+    test
+        Rows that only measure the result, given like `data`.
+    box
+        The box that the model is meant for. By default the range of the data.
+    extrapolate
+        Accept a box that lies mostly outside that range.
+    width
+        The nodes in each layer, the inputs and outputs included. By default the data choose the size.
+    variant
+        How regions act: "additive", "multiplicative" or, by default, "agnostic", which finds out.
+    kappa
+        The gates' sharpness; `math.inf` is the hard gate. By default the data choose it.
+    grid
+        The numbers of intervals that an edge may have.
+    rmse
+        Stop at this validation error. By default it is 1e-5 of the target's spread.
+    starts
+        The number of random starts. By default 8, and fewer for large networks.
+    monotone
+        Trends to keep and prove, such as "dose" or "price=decreasing".
+    classify
+        Take the target's values as labels. A target of text always is.
+    prune
+        Remove the nodes and edges that the validation error can do without.
+    snap
+        Prune, then find a formula and prove its distance from the network.
+    validation_share
+        The share of the rows, after the test rows, that judges starts, grids, gates and pruning.
+    test_share
+        The share of the rows to test on, if `test` is not given.
+    seed
+        On one machine a seed gives one model, unless the time-out cuts in.
+    timeout
+        In seconds. When it passes, the best model so far is kept.
+    progress
+        Is told what is happening, and the share that is done.
+
+    Returns
+    -------
+    Trained
+        The model, and its errors as measured on rows.
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 1, 200)
+    >>> result = train({"x": x, "y": 3 * x + 1})
+    >>> result.kind, result.model([[0.5]]).round(3).tolist()
+    ('linear', [[2.5]])
     """
-    settings = Settings(**choices)
+    settings = Settings(
+        width=width,
+        variant=variant,
+        kappa=kappa,
+        grid=grid,
+        rmse=rmse,
+        starts=starts,
+        monotone=monotone,
+        classify=classify,
+        prune=prune,
+        snap=snap,
+        validation_share=validation_share,
+        test_share=test_share,
+        seed=seed,
+        timeout=timeout,
+    )
     began = time.monotonic()
     examples, remarks = read_examples(data, target, inputs, settings.classify)
     sides, box_remarks = _chosen_box(box, examples, extrapolate)

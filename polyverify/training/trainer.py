@@ -11,10 +11,10 @@ from polyverify.training.dataset import Dataset
 from polyverify.training.diagnosis import Structure, diagnose
 from polyverify.training.network import CLEAR, GatedNetwork, Rows
 from polyverify.training.pruning import pruned
-from polyverify.training.search import GRIDS, Fit, Multistart
 from polyverify.training.selection import Selection, select
 from polyverify.training.settings import Settings
 from polyverify.training.starts import Starts
+from polyverify.training.successive_halving import GRIDS, Fit, SuccessiveHalving
 
 _GOAL = 1e-5  # the RMSE, relative to the target's spread, that is enough unless the user says otherwise
 _MOST_ENTRIES = 30_000_000  # of the edges' own curvature matrices
@@ -39,6 +39,7 @@ def _is_sharp(network: GatedNetwork, data: Dataset) -> bool:
 
 
 def _imposed(network: GatedNetwork, kappa: float | None) -> GatedNetwork:
+    """The network with every gate at the user's κ, if there is one."""
     if kappa is None:
         return network
     return replace(network, kappas=np.full(len(network.kappas), float(kappa)), learns_kappa=False)
@@ -48,7 +49,8 @@ def _clearly_better(rival: GatedNetwork, network: GatedNetwork, rows: Rows, marg
     return network.is_clearly_better(rival.scores(rows), network.scores(rows), rows, margin)
 
 
-def _search(starts: Starts, deadline: Deadline, progress: Progress) -> Multistart:
+def _search(starts: Starts, deadline: Deadline, progress: Progress) -> SuccessiveHalving:
+    """The search over these data, on the grids that the settings and the limit on memory allow."""
     data = starts.data
     settings = starts.settings
     edges = int(np.dot(starts.widths[:-1], starts.widths[1:])) * len(starts.branch_regions)
@@ -59,7 +61,7 @@ def _search(starts: Starts, deadline: Deadline, progress: Progress) -> Multistar
             "lower the grid or the widths."
         )
     goal = _GOAL if settings.rmse is None else min(settings.rmse / float(np.max(data.units.scale)), 1e3)
-    return Multistart(
+    return SuccessiveHalving(
         rows=data.rows,
         training=data.rows[: data.training_count],
         validation=data.rows[data.training_count :][:_JUDGING_ROWS],
@@ -82,7 +84,7 @@ def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress:
     kappa = settings.kappa
     fixed_soft = kappa is not None and kappa < np.inf
 
-    def race(kappa: float | None, search: Multistart) -> Fit:
+    def race(kappa: float | None, search: SuccessiveHalving) -> Fit:
         return search.race(replace(starts, settings=replace(settings, kappa=kappa)).gated())
 
     share = 0.8 / (1 + prunes + fixed_soft)  # of the time, and of the progress bar, for each race

@@ -6,10 +6,10 @@ from polyverify.arrays import Json
 from polyverify.model.conditions import And, Atom, Condition
 from polyverify.model.decimals import is_storable
 from polyverify.model.formula import part
-from polyverify.model.lines import Line, exact_line
+from polyverify.model.lines import ExactLine, exact_line
 
 
-def _entry(excess: Line, output: int, strict: bool) -> Json | None:
+def _entry(excess: ExactLine, output: int, strict: bool) -> Json | None:
     """The limit that says `excess` < 0, or `excess` <= 0; None if no float's decimal form is that limit."""
     limit = -excess.offset / excess.slope
     if abs(limit) > 10**308 or not is_storable(limit):

@@ -13,7 +13,7 @@ from polyverify.progress import NEVER
 from polyverify.training.assembly import assemble
 from polyverify.training.dataset import Examples, prepare
 from polyverify.training.descent import dense_round, gradient_round
-from polyverify.training.network import Branch, GatedNetwork
+from polyverify.training.network import GatedBranch, GatedNetwork
 from polyverify.training.pruning import Part, edge_scores, without
 from polyverify.training.settings import Settings
 from polyverify.training.smoothing import Penalty
@@ -37,7 +37,7 @@ def problem(variant, widths=(2, 3, 2, 2), count=60):
     )
     jumps = np.zeros((0 if variant == "multiplicative" else len(texts), 2))
     kappas = np.array([1.5, np.inf])[: len(texts)]
-    network = GatedNetwork(tuple(map(Branch, kans, SHAPES[variant])), jumps, kappas, learns_kappa=True)
+    network = GatedNetwork(tuple(map(GatedBranch, kans, SHAPES[variant])), jumps, kappas, learns_kappa=True)
     return network.with_parameters(network.parameters + rng.normal(0, 0.1, len(network.parameters))), data
 
 

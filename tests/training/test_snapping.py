@@ -7,7 +7,7 @@ from polyverify.model.expressions import parse_formula
 from polyverify.progress import NEVER
 from polyverify.training import snapping
 from polyverify.training.constants import Samples
-from polyverify.training.shapes import best_shape
+from polyverify.training.symbolic_library import best_shape
 from tests.training.tasks import table, uniform
 
 X, Y = sympy.symbols("x y", real=True)

@@ -27,7 +27,7 @@ _LAST_ROUND_PASSES = 40  # the least that a last round is worth, in forward pass
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`error` is the mean square on the validation rows."""
+    """A network trained on `grid` intervals an edge. `error` is its mean square on the validation rows."""
 
     network: GatedNetwork
     grid: int
@@ -42,8 +42,12 @@ class Clock:
 
 
 @dataclass(frozen=True, eq=False)
-class Multistart:
-    """`rows` are the training rows and then the validation rows. It stops at a mean square of `goal`."""
+class SuccessiveHalving:
+    """Trains several starts on ever finer spline grids, halving their number each time.
+
+    `rows` are the training rows and then the validation rows. `probes` are points all over the box, which the
+    knots must cover. It stops at a mean square of `goal`.
+    """
 
     rows: Rows
     training: Rows
@@ -57,15 +61,16 @@ class Multistart:
 
     @property
     def late(self) -> bool:
+        """Whether the deadline has passed. If so, the clock remembers that a stage was cut short."""
         passed = self.deadline.passed
         self.clock.ran_out |= passed
         return passed
 
-    def within(self, share: float) -> "Multistart":
+    def within(self, share: float) -> "SuccessiveHalving":
         """The same search, with a share of the time that is left."""
         return replace(self, deadline=self.deadline.share(share))
 
-    def stage(self, name: str, start: float, end: float, time_share: float) -> "Multistart":
+    def stage(self, name: str, start: float, end: float, time_share: float) -> "SuccessiveHalving":
         """The same search with a share of the time, reporting under a name from `start` to `end` of the bar."""
 
         def report(message: str, share: float) -> None:
@@ -153,6 +158,7 @@ class Multistart:
         return network
 
     def _round(self, network: GatedNetwork, grid: int, racing: bool) -> Fit:
+        """Move the knots and train for one round, on fewer rows while `racing`."""
         network = self._regridded(network, grid)
         most = max(_RACE_ROWS, 2 * len(network.parameters)) if racing else len(self.training)
         network = improve(

@@ -8,9 +8,9 @@ import numpy as np
 
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.readers.guesses import OPEN, Choices, assuming, confirmed
+from polyverify.readers.guesses import OPEN, ReadingChoices, assuming, confirmed
 from polyverify.readers.rows import with_rows
-from polyverify.readers.samples import Observed, Witness, probe_points
+from polyverify.readers.samples import Observed, Oracle, probe_points
 
 MAX_DEPARTURES = 3  # answers other than the default, in one reading
 MAX_ATTEMPTS = 2000
@@ -21,21 +21,22 @@ _CLOSE = 0.1  # a fit within this share of the tolerance leaves no room for a be
 
 
 @dataclass(frozen=True)
-class _Fit:
-    """A reading that agrees with the witness."""
+class _Match:
+    """A reading that agrees with the oracle."""
 
     model: Model
     seen: Observed
-    choices: Choices
+    choices: ReadingChoices
     departures: int
     misfit: float
 
     @property
     def is_convincing(self) -> bool:
+        """Whether the match is so close that no reading with more departures needs to be tried."""
         fine = self.seen.precision in ("float32", "float64")
         return fine and self.misfit <= _CLOSE and not self.choices.suspicious
 
-    def differs_from(self, other: "_Fit") -> bool:
+    def differs_from(self, other: "_Match") -> bool:
         """Whether the two are different functions in or around the box."""
         x = probe_points(self.model)
         mine = Observed(x, self.model.evaluate(x), "", self.seen.precision)
@@ -43,17 +44,17 @@ class _Fit:
 
 
 class _Judge:
-    """Compares readings with a witness, which it asks once for each set of input and output names."""
+    """Compares readings with an oracle, which it asks once for each set of input and output names."""
 
-    def __init__(self, witness: Witness) -> None:
-        self._witness = witness
+    def __init__(self, oracle: Oracle) -> None:
+        self._oracle = oracle
         self._observed: dict[tuple[tuple[str, ...], ...], Observed] = {}
 
     def misfit(self, model: Model) -> tuple[Observed, float]:
         """The largest difference as a share of the tolerance. A reading that is past it raises."""
         names = model.input_names, model.output_names
         if names not in self._observed:
-            self._observed[names] = self._witness(model)
+            self._observed[names] = self._oracle(model)
         seen = self._observed[names]
         if not np.isfinite(seen.y).any():
             raise InputError(f"There is only NaN in {seen.source}; give a model that has values on its grid.")
@@ -69,6 +70,7 @@ class _Judge:
 
 
 def _attempts_allowed(model: Model) -> int:
+    """How many readings to try: fewer of a large model."""
     size = sum(term.coefficients.size + 100 for layer, _ in model.sums() for term in layer.terms)
     return max(_MIN_ATTEMPTS, min(MAX_ATTEMPTS, _COEFFICIENT_BUDGET // max(size, 1)))
 
@@ -81,14 +83,15 @@ class _Frontier:
         self._queued: set[frozenset[tuple[str, str]]] = set()
         self._impossible: set[tuple[str, str]] = set()
 
-    def pop(self, most_departures: int) -> tuple[int, Choices] | None:
+    def pop(self, most_departures: int) -> tuple[int, ReadingChoices] | None:
+        """The next answers to try, with their number of departures. None if all that are left have too many."""
         while self._queue and self._queue[0][0] <= most_departures:
             departures, _, picked = heapq.heappop(self._queue)
             if self._impossible.isdisjoint(picked.items()):
-                return departures, Choices(picked)
+                return departures, ReadingChoices(picked)
         return None
 
-    def extend(self, departures: int, choices: Choices) -> None:
+    def extend(self, departures: int, choices: ReadingChoices) -> None:
         """Queue each way to answer one more of the questions that an attempt met."""
         for name, question in choices.asked.items():
             if name in choices.picked:
@@ -100,22 +103,22 @@ class _Frontier:
                     entry = departures + question.has_default, len(self._queued), further
                     heapq.heappush(self._queue, entry)
 
-    def rule_out(self, choices: Choices) -> None:
+    def rule_out(self, choices: ReadingChoices) -> None:
         """Never try again an answer that alone gives no model, such as an order whose widths do not connect."""
         if len(choices.picked) == 1:
             self._impossible.update(choices.picked.items())
 
 
-def _fits(read: Callable[[Choices], Model], witness: Witness) -> list[_Fit]:
+def _matches(read: Callable[[ReadingChoices], Model], oracle: Oracle) -> list[_Match]:
     """Try readings in order of their departures from the defaults. If none fits, raise the first's error."""
-    judge = _Judge(witness)
+    judge = _Judge(oracle)
     frontier = _Frontier()
-    fits: list[_Fit] = []
+    matches: list[_Match] = []
     errors: list[InputError] = []
     most_departures = MAX_DEPARTURES
     allowed = 2 * _MIN_ATTEMPTS
     any_was_read = False
-    while len(fits) + len(errors) < allowed and (attempt := frontier.pop(most_departures)):
+    while len(matches) + len(errors) < allowed and (attempt := frontier.pop(most_departures)):
         departures, choices = attempt
         model = None
         try:
@@ -123,34 +126,36 @@ def _fits(read: Callable[[Choices], Model], witness: Witness) -> list[_Fit]:
             any_was_read = True
             allowed = _attempts_allowed(model)
             seen, misfit = judge.misfit(model)
-            fits.append(fit := _Fit(model, seen, choices, departures, misfit))
-            most_departures = min(most_departures, departures if fit.is_convincing else departures + 1)
+            matches.append(match := _Match(model, seen, choices, departures, misfit))
+            most_departures = min(most_departures, departures if match.is_convincing else departures + 1)
         except InputError as error:
             errors.append(error.with_traceback(None))  # a traceback would keep the whole reading alive
         if model is None and any_was_read:
             frontier.rule_out(choices)
         else:
             frontier.extend(departures, choices)
-    if not fits:
+    if not matches:
         raise errors[0]
-    return fits
+    return matches
 
 
-def _differences(fit: _Fit, other: _Fit) -> str:
-    """The answers of `other` that are not those of `fit`."""
+def _differences(match: _Match, other: _Match) -> str:
+    """The answers of `other` that are not those of `match`."""
     answers = {name: other.choices.choose(name, asked.answers) for name, asked in other.choices.asked.items()}
-    own = {name: fit.choices.picked.get(name, asked.answers[0]) for name, asked in fit.choices.asked.items()}
-    return ", ".join(f"{name} {answer}" for name, answer in answers.items() if own.get(name) != answer)
+    chosen = {
+        name: match.choices.picked.get(name, asked.answers[0]) for name, asked in match.choices.asked.items()
+    }
+    return ", ".join(f"{name} {answer}" for name, answer in answers.items() if chosen.get(name) != answer)
 
 
-def settle(read: Callable[[Choices], Model], witness: Witness | None) -> Model:
-    """The plainest reading that fits the witness about as well as any, or without a witness the default."""
-    if witness is None:
-        return read(Choices())
-    fits = _fits(read, witness)
-    least = min(fit.misfit for fit in fits)
-    contenders = [fit for fit in fits if fit.misfit <= 2 * least + 1e-6]
-    best = min(contenders, key=lambda fit: (fit.departures, fit.misfit))
+def settle(read: Callable[[ReadingChoices], Model], oracle: Oracle | None) -> Model:
+    """The plainest reading that fits the oracle about as well as any, or without an oracle the default."""
+    if oracle is None:
+        return read(ReadingChoices())
+    matches = _matches(read, oracle)
+    least = min(match.misfit for match in matches)
+    contenders = [match for match in matches if match.misfit <= 2 * least + 1e-6]
+    best = min(contenders, key=lambda match: (match.departures, match.misfit))
     notes = [f"the reading agrees with {best.seen.source}"]
     for rival in contenders:
         is_peer = rival.departures == best.departures

@@ -10,9 +10,9 @@ from itertools import cycle
 
 from polyverify.errors import InputError
 from polyverify.readers import activations
-from polyverify.readers.order import Outline, Step
-from polyverify.readers.pickles import Record
-from polyverify.readers.reading import Reading
+from polyverify.readers.order import ChainStep, Outline
+from polyverify.readers.pickles import Pickled
+from polyverify.readers.reader import Reader
 from polyverify.readers.torch_layers import LINEAR, recorded_activation
 
 LIKELY_AFTER = ("identity", "sigmoid", "tanh", "softmax", "log_softmax", "relu", "softplus", "exp")
@@ -21,6 +21,7 @@ _REMEDY = "say what it does with --after or --between (identity, if nothing)"
 
 
 def given_activation(text: str, option: str) -> str:
+    """The activation that the user typed for an option, where "none" is the identity."""
     return "identity" if text.strip().lower() == "none" else activations.required(text, "function", option)
 
 
@@ -32,29 +33,30 @@ class _Clue:
     activation: str | None
 
 
-def _function_attributes(container: Reading) -> list[_Clue]:
+def _function_attributes(container: Reader) -> list[_Clue]:
     """Functions that a module keeps as attributes, such as `self.tail = torch.sigmoid`."""
     makers = ("getattr", "partial", "_create_function", "_make_function")
     return [
         _Clue(f"function {container.label(key)}", activations.recognise(value))
         for key, value in container.module().attributes.items()
-        if isinstance(value, Record) and (value.args is None or value.short_name in makers)
+        if isinstance(value, Pickled) and (value.args is None or value.short_name in makers)
         if value.name.rpartition(".")[0] != "torch" or activations.recognise(value)  # not a dtype
     ]
 
 
-def _module_clue(step: Step) -> _Clue:
-    step.reading.explain("")
-    label = f"module {step.reading.label()}{step.reading.module().remark}"
-    return _Clue(label, recorded_activation(step.reading))
+def _module_clue(step: ChainStep) -> _Clue:
+    """The clue that a module without tensors gives. From then on the module counts as explained."""
+    step.reader.explain("")
+    label = f"module {step.reader.label()}{step.reader.module().remark}"
+    return _Clue(label, recorded_activation(step.reader))
 
 
-def _edge_layers(steps: list[Step]) -> list[int]:
+def _edge_layers(steps: list[ChainStep]) -> list[int]:
     """The places of the steps that are layers of edges, as opposed to norms and activations."""
     return [i for i, step in enumerate(steps) if step.kind is LINEAR or (step.kind and step.kind.name)]
 
 
-def _inner_places(steps: list[Step]) -> tuple[list[int], list[int]]:
+def _inner_places(steps: list[ChainStep]) -> tuple[list[int], list[int]]:
     """Where `between` may act, as the steps that follow it: at unknown modules, and before each layer."""
     layers = _edge_layers(steps)
     unknown = [i for i in range(layers[0] + 1, layers[-1]) if steps[i].kind is None and steps[i - 1].kind]
@@ -66,7 +68,7 @@ def _listed(text: str) -> list[str]:
     return [given_activation(part, "--between") for part in re.split(r",(?![^(]*\))", text[:10_000])]
 
 
-def _placements(steps: list[Step], places: list[int]) -> dict[str, list[int]]:
+def _placements(steps: list[ChainStep], places: list[int]) -> dict[str, list[int]]:
     """The likely subsets of the places for one activation to act at, all of them first."""
     layers = _edge_layers(steps)
     previous = {place: steps[max(i for i in layers if i < place)] for place in places}
@@ -76,60 +78,60 @@ def _placements(steps: list[Step], places: list[int]) -> dict[str, list[int]]:
         [place for place in places if previous[place].kind is not steps[place].kind],
         *([place] for place in places),
     ]
-    return {", ".join(steps[i].reading.label() for i in subset): subset for subset in subsets if subset}
+    return {", ".join(steps[i].reader.label() for i in subset): subset for subset in subsets if subset}
 
 
-def _between(reading: Reading, steps: list[Step], places: list[int], likely: list[str]) -> dict[int, str]:
+def _between(reader: Reader, steps: list[ChainStep], places: list[int], likely: list[str]) -> dict[int, str]:
     """The activation at each place between the layers."""
-    given = reading.options.between
+    given = reader.options.between
     if given is None:
-        activation = reading.choose("--between", likely) if places else "identity"
+        activation = reader.choose("--between", likely) if places else "identity"
         if activation == "identity":
             return dict.fromkeys(places, activation)
         placements = _placements(steps, places)
-        acting = placements[reading.choose("the activation ahead of", list(placements), has_default=False)]
+        acting = placements[reader.choose("the activation ahead of", list(placements), has_default=False)]
         return {place: activation if place in acting else "identity" for place in places}
     if not places:
         raise InputError("The model has no two layers for --between to act between; leave it out.")
     if len(listed := _listed(given)) not in (1, len(places)):
         raise InputError(
             f"--between names {len(listed)} activations for {len(places)} places (ahead of "
-            f"{', '.join(steps[i].reading.label() for i in places)}); name one for all, or one for each."
+            f"{', '.join(steps[i].reader.label() for i in places)}); name one for all, or one for each."
         )
     return dict(zip(places, cycle(listed)))
 
 
-def place_activations(reading: Reading, outline: Outline) -> dict[int, str]:
+def place_activations(reader: Reader, outline: Outline) -> dict[int, str]:
     """The activation to apply before each step, by its number; one past the last step is the end."""
     steps = outline.steps
-    options = reading.options
+    options = reader.options
     if not _edge_layers(steps):
-        raise InputError(f"The module {reading.label()} holds no known KAN; pick one with --prefix.")
+        raise InputError(f"The module {reader.label()} holds no known KAN; pick one with --prefix.")
     loose = [_module_clue(step) for step in outline.loose]
     loose += [clue for container in outline.containers for clue in _function_attributes(container)]
     recorded = [clue.activation for clue in loose if clue.activation]
     unknown, boundaries = _inner_places(steps)
-    between = _between(reading, steps, unknown or boundaries, [*_LIKELY_BETWEEN, *recorded])
+    between = _between(reader, steps, unknown or boundaries, [*_LIKELY_BETWEEN, *recorded])
     if options.after is None:
-        after = reading.choose("--after", [*LIKELY_AFTER, *recorded])
+        after = reader.choose("--after", [*LIKELY_AFTER, *recorded])
     else:
         after = given_activation(options.after, "--after")
-    before = "identity" if steps[0].kind else reading.choose("a first module", _LIKELY_BETWEEN)
+    before = "identity" if steps[0].kind else reader.choose("a first module", _LIKELY_BETWEEN)
     placed = {0: before, **between, len(steps): after}
-    _note(reading, steps, placed)
+    _note(reader, steps, placed)
 
     given = [] if options.between is None else _distinct(between.values())
     given += [] if options.after is None else [after]
-    for clue in _unanswered(loose, given) + _unanswered_steps(reading, steps):
-        reading.choices.suspicious = True
-        reading.doubt(
+    for clue in _unanswered(loose, given) + _unanswered_steps(reader, steps):
+        reader.choices.suspicious = True
+        reader.doubt(
             f"The {clue.label} is unexplained and may change the function",
             f"the {clue.label} does no more than the activations named",
             _REMEDY,
         )
     has_bare_pair = any(steps[i - 1].kind is steps[i].kind is LINEAR for i in boundaries)
     if has_bare_pair and not outline.is_sequential and options.between is None:
-        reading.doubt(
+        reader.doubt(
             "The file does not record the activation between its Linear layers",
             f"it is {', '.join(dict.fromkeys(between.values()))}",
             "name it with --between",
@@ -142,14 +144,15 @@ def _distinct(names: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name != "identity"] or ["identity"]
 
 
-def _note(reading: Reading, steps: list[Step], placed: dict[int, str]) -> None:
+def _note(reader: Reader, steps: list[ChainStep], placed: dict[int, str]) -> None:
+    """Record among the assumptions where each activation acts."""
     for activation in dict.fromkeys(placed.values()):
         places = [place for place in placed if placed[place] == activation and place < len(steps)]
         if places and activation != "identity":
-            labels = ", ".join(steps[place].reading.label() for place in places)
-            reading.assume(f"{activation} is applied ahead of {labels}")
+            labels = ", ".join(steps[place].reader.label() for place in places)
+            reader.assume(f"{activation} is applied ahead of {labels}")
     if placed[len(steps)] != "identity":
-        reading.assume(f"{placed[len(steps)]} is applied after the layers")
+        reader.assume(f"{placed[len(steps)]} is applied after the layers")
 
 
 def _unanswered(loose: list[_Clue], given: list[str]) -> list[_Clue]:
@@ -163,14 +166,14 @@ def _unanswered(loose: list[_Clue], given: list[str]) -> list[_Clue]:
     return remaining
 
 
-def _unanswered_steps(reading: Reading, steps: list[Step]) -> list[_Clue]:
+def _unanswered_steps(reader: Reader, steps: list[ChainStep]) -> list[_Clue]:
     """The unknown modules in a list for whose place no option was given."""
     layers = _edge_layers(steps)
     clues = []
     for i, step in enumerate(steps):
         if step.kind is None:
             clue = _module_clue(step)
-            option = reading.options.after if i > layers[-1] else reading.options.between
+            option = reader.options.after if i > layers[-1] else reader.options.between
             if option is None or i < layers[0]:
                 clues.append(clue)
     return clues

@@ -11,8 +11,8 @@ from polyverify.errors import InputError
 from polyverify.model import Graph
 from polyverify.readers.operations import Nodes
 from polyverify.readers.order import Outline
-from polyverify.readers.pickles import Record, mapping, scalar
-from polyverify.readers.reading import Reading
+from polyverify.readers.pickles import Pickled, mapping, scalar
+from polyverify.readers.reader import Reader
 from polyverify.readers.roots import is_bookkeeping
 from polyverify.readers.scalers import Scaling, add_scalings, from_fitted, inverses, min_max
 from polyverify.readers.tensors import Tensor, numpy_tensor
@@ -37,6 +37,7 @@ def _words(name: str) -> list[str]:
 
 
 def _side(words: list[str]) -> str | None:
+    """Whether the words of a name speak of the inputs or of the outputs. The last such word decides."""
     return next((_SIDES[word] for word in reversed(words) if word in _SIDES), None)
 
 
@@ -47,29 +48,29 @@ class _Group:
     side: str | None
     names: list[str] = field(default_factory=list)
     parts: dict[str, Floats] = field(default_factory=dict)
-    scaler: Record | None = None
+    scaler: Pickled | None = None
 
     @property
     def label(self) -> str:
         return " and ".join(self.names)
 
 
-def _numbers(reading: Reading, value: Any) -> Tensor | None:
+def _numbers(reader: Reader, value: Any) -> Tensor | None:
     """A tensor, a NumPy array, a list of numbers or a number."""
     if isinstance(value, Tensor):
         return value
     items = [scalar(item) for item in (value if isinstance(value, list) else [value])]
     if items and all(type(item) in (int, float) for item in items):
         return Tensor((len(items),), lambda: np.array(items, dtype=float))
-    return reading.checkpoint.as_tensor(value) or numpy_tensor(value)
+    return reader.checkpoint.as_tensor(value) or numpy_tensor(value)
 
 
-def _entries(whole: Reading, outline: Outline, root: str | None) -> dict[str, Any]:
+def _entries(whole: Reader, outline: Outline, root: str | None) -> dict[str, Any]:
     """What the containers hold themselves and, unless the user picked a part, what lies beside the root."""
     entries: dict[str, Any] = {}
     for container in outline.containers:
-        own = container.module().attributes | {k: v for k, v in container.tensors.items() if "." not in k}
-        entries |= {f"{container.prefix}{key}": value for key, value in own.items()}
+        held = container.module().attributes | {k: v for k, v in container.tensors.items() if "." not in k}
+        entries |= {f"{container.prefix}{key}": value for key, value in held.items()}
     if root is not None:
         others = whole.checkpoint.others
         entries |= {name: value for name, value in others.items() if not is_bookkeeping(name)}
@@ -78,13 +79,14 @@ def _entries(whole: Reading, outline: Outline, root: str | None) -> dict[str, An
     return entries
 
 
-def _groups(whole: Reading, entries: dict[str, Any]) -> list[_Group]:
+def _groups(whole: Reader, entries: dict[str, Any]) -> list[_Group]:
+    """The entries that look like statistics of the data, grouped by where they lie and by their side."""
     groups: dict[tuple[str, str | None], _Group] = {}
     for name, value in entries.items():
         holder, _, key = name.rpartition(".")
         words = _words(key)
         side = _side(_words(holder.rpartition(".")[2]) + words)
-        if isinstance(value, Record) and value.name.startswith("sklearn.preprocessing."):
+        if isinstance(value, Pickled) and value.name.startswith("sklearn.preprocessing."):
             if "Label" not in value.short_name:  # an encoder of class names leaves the scores alone
                 groups[name, None] = _Group(side, [name], scaler=value)
             continue
@@ -103,8 +105,8 @@ def _groups(whole: Reading, entries: dict[str, Any]) -> list[_Group]:
 class StoredScaling:
     """Only the forward code says what the statistics are for, so their use is a guess from their names."""
 
-    def __init__(self, whole: Reading, outline: Outline, root: str | None) -> None:
-        self._reading = whole
+    def __init__(self, whole: Reader, outline: Outline, root: str | None) -> None:
+        self._reader = whole
         self._pending = _groups(whole, _entries(whole, outline, root))
         self._inputs_unscaled = False
 
@@ -120,27 +122,28 @@ class StoredScaling:
             return nodes
         group = (named or fitting)[0]
         uses = ["inputs", "nothing"] if group.side else ["inputs", "outputs", "nothing"]
-        if self._reading.options.scaled:
-            if not self._reading.options.tested:
+        if self._reader.options.scaled:
+            if not self._reader.options.tested:
                 raise InputError(
                     f"The checkpoint stores a scaling of its own ({group.label}), so the inputs would be "
                     "scaled twice; leave out yours, or pick the KAN alone with --prefix."
                 )
             uses.reverse()
-        use = self._reading.choose(f"{group.label} as the scaling of", uses)
+        use = self._reader.choose(f"{group.label} as the scaling of", uses)
         if use == "outputs":
             group.side = use
             return nodes
-        self._inputs_unscaled = use == "nothing" and not self._reading.options.scaled
+        self._inputs_unscaled = use == "nothing" and not self._reader.options.scaled
         self._pending = [other for other in self._pending if other is not group]
         return add_scalings(graph, nodes, self._scalings(group, use))
 
     def unscale_outputs(self, graph: Graph, nodes: Nodes) -> Nodes:
+        """Undo the scaling of the outputs. Every group that the inputs left over must be accounted for here."""
         for number, group in enumerate(self._pending):
             uses = ["nothing"] if group.side == "inputs" or number else ["outputs", "nothing"]
             if self._inputs_unscaled:  # a network that takes scaled inputs mostly gives scaled outputs
                 uses.sort(key=lambda use: use != "nothing")
-            use = self._reading.choose(f"{group.label} on the way out, as the scaling of", uses)
+            use = self._reader.choose(f"{group.label} on the way out, as the scaling of", uses)
             if group.side != "outputs" or number:
                 self._doubt(group, f"{group.label} is the scaling of {use}")
             nodes = add_scalings(graph, nodes, inverses(self._scalings(group, use)))
@@ -148,29 +151,30 @@ class StoredScaling:
 
     def _doubt(self, group: _Group, guess: str) -> None:
         cause = f"The use of {group.label} is unexplained and may change the function"
-        self._reading.doubt(cause, guess, "pick the KAN alone with --prefix")
+        self._reader.doubt(cause, guess, "pick the KAN alone with --prefix")
 
     def _scalings(self, group: _Group, use: str) -> list[Scaling]:
-        reading, parts = self._reading, group.parts
+        """The scalings that a group stands for if it scales `use`: the inputs, the outputs or nothing."""
+        reader, parts = self._reader, group.parts
         if use != "nothing" and group.scaler:
-            reading.guess(f"the {use} are scaled by the {group.scaler.short_name} {group.label}")
-            return [from_fitted(group.scaler.short_name, _fields(reading, group.scaler))]
+            reader.guess(f"the {use} are scaled by the {group.scaler.short_name} {group.label}")
+            return [from_fitted(group.scaler.short_name, _fields(reader, group.scaler))]
         if use != "nothing" and len(group.names) == 2:
             if parts.keys() == {"mean", "std"}:
-                reading.guess(f"the {use} are standardised by {group.label}")
+                reader.guess(f"the {use} are standardised by {group.label}")
                 return [Scaling(parts["mean"], parts["std"])]
             if parts.keys() == {"min", "max"}:
-                onto = reading.choose(f"{group.label} onto", ["[0, 1]", "[-1, 1]"], has_default=False)
+                onto = reader.choose(f"{group.label} onto", ["[0, 1]", "[-1, 1]"], has_default=False)
                 self._doubt(group, f"{group.label} map the {use} onto {onto}")
                 return min_max(parts["min"], parts["max"], onto == "[-1, 1]")
         self._doubt(group, f"the model makes no use of {group.label}")
         return []
 
 
-def _fields(reading: Reading, scaler: Record) -> dict[str, Any]:
+def _fields(reader: Reader, scaler: Pickled) -> dict[str, Any]:
     """A recorded scaler's attributes, with its arrays decoded."""
     fields = dict(mapping(scaler.state))
     for key in ("mean_", "scale_", "min_", "center_"):
         if tensor := numpy_tensor(fields.get(key)):
-            fields[key] = reading.decode(f"{scaler.short_name}.{key}", tensor, None)
+            fields[key] = reader.decode(f"{scaler.short_name}.{key}", tensor, None)
     return fields

@@ -14,9 +14,9 @@ from polyverify.errors import InputError
 from polyverify.model import Graph, Model, Origin
 from polyverify.readers import activations
 from polyverify.readers.checkpoint import Checkpoint, Module
-from polyverify.readers.guesses import OPEN, Choices
+from polyverify.readers.guesses import OPEN, ReadingChoices
 from polyverify.readers.operations import Nodes
-from polyverify.readers.pickles import Record, mapping, scalar
+from polyverify.readers.pickles import Pickled, mapping, scalar
 from polyverify.readers.rows import inputs_behind, with_rows
 from polyverify.readers.tensors import MAX_NUMBERS, Tensor
 
@@ -63,10 +63,14 @@ class _Ledger:
     batch: tuple[Nodes, Floats] | None = None
 
 
-class Reading:
-    """One part of a checkpoint. All names are relative to its prefix."""
+class Reader:
+    """Hands out the tensors of one part of a checkpoint, and notes what was used and what was assumed.
 
-    def __init__(self, checkpoint: Checkpoint, options: Options, choices: Choices) -> None:
+    All names are relative to its `prefix`. A tensor or a module is *explained* once a layer has accounted for
+    it. One that stays unexplained may change the function, so it is never passed over.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, options: Options, choices: ReadingChoices) -> None:
         self.checkpoint = checkpoint
         self.options = options
         self.choices = choices
@@ -75,8 +79,8 @@ class Reading:
         self.modules = checkpoint.modules
         self._ledger = _Ledger()
 
-    def within(self, path: str) -> "Reading":
-        """The same reading, narrowed to the module at `path`."""
+    def within(self, path: str) -> "Reader":
+        """The same reader, narrowed to the module at `path`."""
         part = copy.copy(self)
         part.prefix = self.prefix + path
         part.tensors = {k[len(path) :]: v for k, v in self.tensors.items() if k.startswith(path)}
@@ -88,6 +92,7 @@ class Reading:
         return (self.prefix + name).removesuffix(".") or "at the top"
 
     def assume(self, text: str) -> None:
+        """Note an assumption for the model's origin."""
         self._ledger.assumptions[text] = None
 
     def guess(self, text: str) -> None:
@@ -122,6 +127,7 @@ class Reading:
         return scalar(self.module(path + dot).attributes.get(key, default))
 
     def find(self, name: str) -> Tensor | None:
+        """The tensor of this name, which a whole module may also hold as a plain attribute."""
         return self.tensors.get(name) or self.checkpoint.as_tensor(self.attribute(name))
 
     def has(self, name: str, switch: str) -> bool:
@@ -133,6 +139,7 @@ class Reading:
         return self.decode(name, self.find(name), *shape)
 
     def decode(self, name: str, tensor: Tensor | None, *shape: int | None) -> Floats:
+        """Like `take`, for a tensor that was found in another way. It becomes explained."""
         label = self.label(name)
         if tensor is None:
             raise InputError(f"The tensor {label} is missing; save the model's whole state dict.")
@@ -158,7 +165,7 @@ class Reading:
         """The base activation that the attribute `name` holds."""
         module = self.module(name + ".")
         if module.kind:
-            recorded = Record(module.kind, state=module.attributes)
+            recorded = Pickled(module.kind, state=module.attributes)
         elif recorded != "zero":  # pykan keeps a lambda for that name
             recorded = self.attribute(name, recorded)
         self.explain(name)
@@ -180,6 +187,7 @@ class Reading:
             self._ledger.batch = nodes, batch.decode()
 
     def require_all_explained(self) -> None:
+        """Refuse an unexplained tensor, and doubt an unexplained module or a hook."""
         if unknown := [name for name in self.tensors if not self.is_explained(name)]:
             raise InputError(
                 f"The tensor {self.label(unknown[0])} is unexplained, so this may be a fork that computes "
@@ -210,11 +218,12 @@ def _has_hooks(module: Module) -> bool:
     tables = (mapping(module.attributes.get(key)) for key in ("_forward_hooks", "_forward_pre_hooks"))
     hooks = (hook for table in tables for hook in table.values())
     return any(
-        not (isinstance(hook, Record) and hook.name.startswith("torch.nn.utils.prune.")) for hook in hooks
+        not (isinstance(hook, Pickled) and hook.name.startswith("torch.nn.utils.prune.")) for hook in hooks
     )
 
 
 def is_harmless(path: str, module: Module) -> bool:
+    """Whether the module leaves values alone at inference: by its class, or without one by its name."""
     if module.kind is None:
         return bool(_HARMLESS_NAME.search(path))
     return module.kind.startswith("torch.") and bool(_HARMLESS_CLASS.fullmatch(module.kind.split(".")[-1]))

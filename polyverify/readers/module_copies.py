@@ -8,7 +8,7 @@ import torch
 
 from polyverify.model.frames import as_floats
 from polyverify.readers.checkpoint import Checkpoint, flatten
-from polyverify.readers.pickles import Record
+from polyverify.readers.pickles import Pickled
 from polyverify.readers.tensors import Tensor
 
 
@@ -23,7 +23,7 @@ def _record(value: Any, memo: dict[int, Any]) -> Any:
     if id(value) in memo:
         return memo[id(value)]
     if isinstance(value, torch.nn.Module):
-        memo[id(value)] = record = Record(f"{type(value).__module__}.{type(value).__name__}", [])
+        memo[id(value)] = record = Pickled(f"{type(value).__module__}.{type(value).__name__}", [])
         record.state = _record(vars(value), memo)
         return record
     if isinstance(value, dict):
@@ -31,7 +31,7 @@ def _record(value: Any, memo: dict[int, Any]) -> Any:
     if isinstance(value, list | tuple):
         return [_record(item, memo) for item in value]
     if callable(value):
-        return Record(f"{getattr(value, '__module__', '')}.{getattr(value, '__name__', '')}")
+        return Pickled(f"{getattr(value, '__module__', '')}.{getattr(value, '__name__', '')}")
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -39,7 +39,7 @@ def snapshot(module: Any) -> Checkpoint:
     return flatten(_record(module, {}), _as_tensor)
 
 
-def twin(module: Any, dtype: Any) -> Any:
+def inference_copy(module: Any, dtype: Any) -> Any:
     """A copy on the CPU, set for inference. `deepcopy` fails on the activations that pykan caches."""
     own_type = next((weight.dtype for weight in module.parameters()), torch.get_default_dtype())
     memo: dict[int, Any] = {}
