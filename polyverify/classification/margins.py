@@ -99,7 +99,11 @@ class MarginSearch:
         classes, allowed = first.scores.classes, partial(meeting_conditions, self._preparation)
         self.record = Disagreement(classifiers, box, points, allowed, classes * (classes - 1))
 
-    def witness(self) -> Json | None:
+    def claim(self, margin: float) -> Json:
+        """The keys of an agreement with this margin, and the best witness so far."""
+        return {"margin": margin, "witness": self._witness(), **self._reading}
+
+    def _witness(self) -> Json | None:
         """The best input found, if the checker sees the models disagree there."""
         point = self.record.at[0]
         witness: Json = {"x": point.tolist(), "classes": self.record.classes_at(point)}
@@ -147,11 +151,7 @@ class MarginSearch:
         assert proved is not None
         if not (upper := max(float(proved.uppers.max()), 0.0)) < np.inf:
             raise unbounded(self._models, record.at[0] if proved.singular is None else proved.singular)
-        claim = {
-            "margin": max(upper * (1 + _SLACK), float(floors.max())),
-            "witness": self.witness(),
-            **self._reading,
-        }
+        claim = self.claim(max(upper * (1 + _SLACK), float(floors.max())))
         proof = {
             "choices": prepared.choices,
             "forms": forms.tolist(),

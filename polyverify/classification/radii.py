@@ -53,12 +53,12 @@ class Brackets:
 
 def _nearest_suspects(search: RowSearch, rows: Ints, most: Floats, limits: Limits) -> dict[int, Floats]:
     """Bisect on the radius at which an ascent finds a witness."""
-    lo, hi, found = _SMALLEST * most, most.copy(), search.suspects(rows, most)
+    lo, hi, found = _SMALLEST * most, most.copy(), search.suspects(rows, most, limits)
     for _ in range(_ASCENT_STEPS):
         if limits.deadline.passed:
             break
         radii = np.sqrt(lo * hi)
-        found |= (nearer := search.suspects(rows, radii))
+        found |= (nearer := search.suspects(rows, radii, limits))
         hit = np.isin(np.arange(len(most)), list(nearer))
         lo, hi = np.where(hit, lo, radii), np.where(hit, radii, hi)
     return found
@@ -95,12 +95,12 @@ def largest_radii(
 
     lo, hi = 1e-3 * widest, closing()
     for step in range(_TAYLOR_STEPS):
-        if step > 1 and limits.share(0.5).sooner(search.check_seconds).deadline.passed:
+        if step > 1 and limits.sooner(search.check_seconds).deadline.passed:
             break
         radii = hi if step == 0 else _rounded(np.sqrt(lo * hi), False)
         if not len(waiting := rows[brackets.holding[rows] < radii[rows]]):
             break
-        brackets.hold(search.decide(waiting, radii, None).trees, radii)
+        brackets.hold({row: [] for row in search.enclosed(waiting, radii, limits)}, radii)
         lo, hi = (
             np.where(brackets.holding == radii, radii, lo),
             np.where(brackets.holding == radii, hi, radii),

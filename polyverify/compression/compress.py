@@ -167,9 +167,9 @@ def compress(
             guarantees.append(_kept(required, domain, scope.eps, seed))
         kept_class = None if keep_class is None else _kept_class(domain, keep_class, threshold, seed)
         if kept_class is not None:
-            guarantees.append(kept_class)
             if kept_class.head is None and eps is None and max_size is None:
                 scope = replace(scope, eps=kept_class.score_eps())
+            guarantees.append(kept_class.within(scope.eps))
         task = Task(original, scope.box, scope.eps, max_size, effort, seed, deadline, workers, progress)
         task = replace(task, where=domain.where, known=domain.known, guarantees=Guarantees(tuple(guarantees)))
         if kept_class is not None and kept_class.head is not None:

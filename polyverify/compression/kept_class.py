@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Floats, Json
 from polyverify.classification.margins import MarginSearch
 from polyverify.classification.scoring import Classifier
 from polyverify.compression.guarantees import Examination, Guarantees
@@ -30,13 +30,17 @@ _DISTANCE_BOXES = 1 << 13
 
 @dataclass
 class KeptClass:
-    """The `domain` is that of the original, which ends in `head` if that is given, as its candidates then do."""
+    """The `domain` is that of the original, which ends in `head` if that is given, as its candidates then do.
+
+    The margin is `implied` if every candidate is proved so near the original that it follows.
+    """
 
     domain: ConditionedBox
     limit: float
     threshold: float | None
     head: str | None
     seed: int
+    implied: bool = False
     key: str = "keep_class"
 
     def score_eps(self, eps: Floats | None = None) -> Floats:
@@ -47,23 +51,26 @@ class KeptClass:
             allowed = min(allowed, 0.7 * eps.min() / _STEEPEST[self.head])  # with room for the proof
         return np.full(outputs, allowed)
 
+    def within(self, eps: Floats | None) -> "KeptClass":
+        """The guarantee for candidates whose outputs are within `eps` of the original's."""
+        implied = self.head is None and eps is not None and np.sort(eps)[-2:].sum() <= self.limit
+        return replace(self, implied=bool(implied))
+
     def for_scores(self, task: Task) -> Task:
         """The task for the model without its head. A threshold moves to the score, to within rounding."""
         classifier = Classifier.of(task.original, self.head, self.threshold)
         scores, level = classifier.headless, classifier.scores.level
-        threshold = None if level is None else float(level[0])
-        kept = replace(self, domain=replace(self.domain, model=scores), threshold=threshold, head=None)
-        task = replace(
-            task, original=scores, guarantees=Guarantees((kept,)), deadline=task.deadline.share(0.7)
-        )
+        task = replace(task, original=scores, deadline=task.deadline.share(0.7))
         if task.max_size is None:
-            return replace(task, eps=self.score_eps(task.eps))
+            return replace(task, eps=self.score_eps(task.eps), guarantees=Guarantees())
         head_size = self.domain.model.numbers - scores.numbers
         if task.max_size <= head_size:
             raise InputError(
                 f"The final {self.head} alone takes {head_size:,} numbers; allow a greater size."
             )
-        return replace(task, max_size=task.max_size - head_size)
+        threshold = None if level is None else float(level[0])
+        kept = replace(self, domain=replace(self.domain, model=scores), threshold=threshold, head=None)
+        return replace(task, max_size=task.max_size - head_size, guarantees=Guarantees((kept,)))
 
     def with_head(self, scores: Model) -> Model:
         """A model of the scores with the original's head behind it."""
@@ -75,19 +82,22 @@ class KeptClass:
     def mended(self, candidate: Model, allowed: Floats, worst: Floats) -> Model:
         return candidate
 
-    def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
+    def _search(self, candidate: Model, comparison: Comparison) -> MarginSearch:
         first, second = (
             Classifier.of(own, self.head, self.threshold) for own in (self.domain.model, candidate)
         )
-        search = MarginSearch(
-            (first, second),
-            self.threshold,
-            self.domain.box,
-            None,
-            self.domain.known,
-            self.seed,
-            comparison.links,
-        )
+        box, known = self.domain.box, self.domain.known
+        return MarginSearch((first, second), self.threshold, box, None, known, self.seed, comparison.links)
+
+    def _following(self, candidate: Model, comparison: Comparison, proof: Json | None) -> Examination:
+        """For a margin that follows from the distance. Only its witness is looked for."""
+        claim = self._search(candidate, comparison).claim(self.limit * (1 - 1e-9)) | {"limit": self.limit}
+        return Examination({self.key: claim}, {self.key: proof})
+
+    def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
+        if self.implied:
+            return self._following(candidate, comparison, None)
+        search = self._search(candidate, comparison)
         found = search.prove(self.limit, None, limits)
         if found.claim["margin"] < self.limit:
             claim = found.claim | {"limit": self.limit}
@@ -102,8 +112,12 @@ class KeptClass:
         compressed = successor(task.original, task.box, headed.layers, headed.outputs, task.where)
         comparison = task.comparison(compressed, None)
         limits = Limits(deadline=task.deadline)
-        examination = self.examine(compressed, comparison, limits.share(0.7))
-        limits = limits.sooner(examination.check_seconds)
+        if task.max_size is None and of_scores:
+            proof = {key: of_scores.bundle.certificate["proof"][key] for key in ("choices", "trees")}
+            examination = self._following(compressed, comparison, proof | {"bounds": list(of_scores.bounds)})
+        else:
+            examination = self.examine(compressed, comparison, limits.share(0.7))
+        limits = limits.share(0.5)  # the checker has the scores' proof to go through again
         if task.eps is None:
             proposal = comparison.prove(None, _DISTANCE_GAP, replace(limits, boxes=_DISTANCE_BOXES))
         else:

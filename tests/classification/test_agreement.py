@@ -204,11 +204,26 @@ def test_the_report_is_whole(three_classes):
     assert report.sections[-1].charts and UNDRAWN not in render.html(three_classes.bundle)
 
 
-@pytest.mark.parametrize("head", [None, pytest.param("softmax", marks=pytest.mark.slow)])
-def test_a_compression_keeps_the_class(head, tmp_path):
+@pytest.mark.parametrize(
+    ("head", "goal"),
+    [
+        (None, {}),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                (None, {"eps": 0.4}),
+                (None, {"where": "x0 + x1 <= 3"}),
+                ("softmax", {}),
+                ("softmax", {"eps": 0.05, "where": "x0 + x1 <= 3"}),
+                ("log_softmax", {"max_size": 150}),
+            ]
+        ),
+    ],
+)
+def test_a_compression_keeps_the_class(head, goal, tmp_path):
     scores = scaled(SMALL, 5)
     model = headed(scores, head) if head else scores
-    result = polyverify.compress(model, keep_class=0.3, effort=0.05)
+    result = polyverify.compress(model, keep_class=0.3, effort=0.05, **goal)
     assert result and result.margin <= 0.3 and result.numbers_after < 0.7 * result.numbers_before
     x = np.random.default_rng(0).uniform(-1, 1, (50_000, 2))
     clear = x[leads(scores(x)) > result.margin]
@@ -220,10 +235,15 @@ def test_a_compression_keeps_the_class(head, tmp_path):
         return lambda certificate: certificate["keep_class"].update(changes)
 
     def understated(certificate):
-        certificate["keep_class"].update(margin=1e-4, witness=None)
-        certificate["proof"]["keep_class"]["floors"] = [0.0] * 6
+        certificate["keep_class"].update(margin=1e-8, witness=None)
+        if "floors" in (proof := certificate["proof"]["keep_class"] or {}):
+            proof["floors"] = [0.0] * 6
+        elif proof:
+            proof["bounds"] = [1e-9] * 3
 
     for change in (understated, kept_with(limit=result.margin / 2), lambda c: c["proof"].pop("keep_class")):
         assert forged(result.bundle, change).verdict == "rejected"
+    if head:  # the distance between probabilities says nothing of the scores
+        assert forged(result.bundle, lambda c: c["proof"].update(keep_class=None)).verdict == "rejected"
     result.save(tmp_path / "out")
     assert json.loads((tmp_path / "out" / "certificate.json").read_text())["keep_class"]["limit"] == 0.3

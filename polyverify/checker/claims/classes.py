@@ -12,10 +12,11 @@ from itertools import permutations
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.claims.certify import read_pair
+from polyverify.checker.claims.distance import distance_inequalities
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.scores import Scores, leads
 from polyverify.checker.network.strict_json import (
@@ -112,6 +113,15 @@ def verdict(claim: Json) -> str:
     return "proved" if claim["margin"] <= allowed else "undecided"
 
 
+def _verify_witness(claim: Json, stated: StatedDomain, second: Network, scores: Sequence[Scores]) -> None:
+    if claim["witness"] is not None:
+        value = real(fields(claim["witness"], "x classes value")["value"])
+        require(
+            0 < value <= overturned_lead(stated, second, scores, claim["witness"]),
+            "the witness is overstated",
+        )
+
+
 def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], progress: Progress) -> None:
     """`claim` has a domain and the keys of `AGREEMENT`. The networks must be fresh, since they are changed."""
     stated, scores = read_scores(claim, networks)
@@ -119,10 +129,7 @@ def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], prog
     require(set(forms) <= set(FORMS), "the form of an inequality is unknown")
     floors = reals(proof["floors"], len(forms))
     require((floors >= 0) & (floors <= margin), "the margin is below one of its proof's floors")
-    if claim["witness"] is not None:
-        value = real(fields(claim["witness"], "x classes value")["value"])
-        shown = overturned_lead(stated, networks[1], scores, claim["witness"])
-        require(0 < value <= shown, "the witness is overstated")
+    _verify_witness(claim, stated, networks[1], scores)
 
     program = lower(networks, stated.box, read_choices(proof["choices"], networks))
     pairs = ClassPairs(stated.on(program), scores)
@@ -133,11 +140,39 @@ def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], prog
     verify_inequalities(program, inequalities, proof["trees"], progress)
 
 
-def verify_kept_class(claim: Json, proof: Json, contents: Sequence[Json], progress: Progress) -> None:
-    """The entry `keep_class` of a compression, on that claim's domain."""
-    kept = fields(claim["keep_class"], f"{AGREEMENT} limit")
-    domain = {"box": claim["box"], "where": claim.get("where")}
-    verify_agreement(kept | domain, proof, [Network(content) for content in contents], progress)
+def _score_bounds(kept: Json, proof: Json, contents: Sequence[Json], progress: Progress) -> Floats:
+    """How far apart each score of two models is proved to be, on a domain whose conditions read only inputs."""
+    networks = [Network(content) for content in contents]
+    for network in networks:
+        Scores.of(network, kept["heads"][0], kept["threshold"]).drop_head(network)
+    stated = StatedDomain(kept, networks[0])
+    stated.require_within(networks[1])
+    bounds = reals(fields(proof, "bounds choices trees")["bounds"], len(networks[0].outputs))
+    program = lower(networks, stated.box, read_choices(proof["choices"], networks))
+    verify_inequalities(program, distance_inequalities(stated.on(program), bounds), proof["trees"], progress)
+    return bounds
+
+
+def verify_kept_class(claim: Json, proof: Json | None, contents: Sequence[Json], progress: Progress) -> None:
+    """The entry `keep_class` of a compression whose distance is checked, and whose model carries its conditions.
+
+    The margin has a proof of its own, or follows from the distance between the scores: the claim's own if there
+    is no `proof`, and otherwise the one that this states.
+    """
+    kept = fields(claim["keep_class"], f"{AGREEMENT} limit") | {
+        "box": claim["box"],
+        "where": claim.get("where"),
+    }
+    networks = [Network(content) for content in contents]
+    if proof is not None and "forms" in proof:
+        verify_agreement(kept, proof, networks, progress)
+    else:
+        stated, scores = read_scores(kept, networks)
+        _verify_witness(kept, stated, networks[1], scores)
+        heads = [None if proof is None else kept["heads"][0]] * 2
+        require(kept["heads"] == heads, "the distance is not that of the scores")
+        bounds = claim["bounds"] if proof is None else _score_bounds(kept, proof, contents, progress).tolist()
+        require(sum(map(Fraction, sorted(bounds)[-2:])) <= real(kept["margin"]), "the margin does not follow")
     real(kept["limit"])
     require(verdict(kept | {"gap": None, "floor": None}) == "proved", "the margin is above its limit")
 

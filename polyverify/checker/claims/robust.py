@@ -30,12 +30,16 @@ from polyverify.checker.proof.evidence import Evidence
 from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
 
 CLAIM = "verdict radius units box eps head threshold rows"
+_MOST_QUANTITIES = 128  # tuned: that are enclosed on one batch of rows
 _NEGATIVE = -(2.0**-1000)  # a rival's score must be below the class's own, not equal to it
 
 
 @dataclass(frozen=True)
 class Demands:
-    """On the neighbourhood of each of the `rows`, each quantity is at most its limit: shape (quantities, rows)."""
+    """On the neighbourhood of each of the `rows`, each quantity is at most its limit: shape (quantities, rows).
+
+    An infinite limit demands nothing.
+    """
 
     rows: Ints
     quantities: dict[str, Quantity]
@@ -80,23 +84,26 @@ class Neighbourhoods:
         return Interval(np.maximum(ends.lo, self.box.lo).T, np.minimum(ends.hi, self.box.hi).T)
 
     def demands(self, program: Program, rows: Ints) -> Iterator[Demands]:
-        """What must hold around these rows. Those that have the same quantities come together."""
+        """What must hold around these rows. Many come together, so that they share the work."""
         if self.scores is None:
             outputs = [Quantity((view,)) for view in program.outputs[0]]
             quantities = {f"above {k}": own for k, own in enumerate(outputs)}
             quantities |= {f"below {k}": -own for k, own in enumerate(outputs)}
             centres = self.centres[:, rows]
+            require(np.isfinite(centres.magnitude), "an output has no value at a row")
             yield Demands(rows, quantities, np.vstack([(self.eps + centres).lo, (self.eps - centres).lo]))
             return
         require(self.classes[rows] >= 0, "a row has no class")
-        for own in np.unique(self.classes[rows]).tolist():
-            members = rows[self.classes[rows] == own]
+        present, count = np.unique(self.classes[rows]).tolist(), self.scores.classes
+        for start in range(0, len(present), size := max(1, _MOST_QUANTITIES // count)):
+            pairs = [(j, i) for i in present[start : start + size] for j in range(count) if j != i]
             quantities = {
-                f"class {rival}": Quantity(self.scores.advantage(program.views[0], rival, own, upward=True))
-                for rival in range(self.scores.classes)
-                if rival != own
+                f"class {j} over {i}": Quantity(self.scores.advantage(program.views[0], j, i, upward=True))
+                for j, i in pairs
             }
-            yield Demands(members, quantities, np.full((len(quantities), len(members)), _NEGATIVE))
+            members = rows[np.isin(self.classes[rows], present[start : start + size])]
+            applies = np.array(pairs)[:, 1:] == self.classes[members]
+            yield Demands(members, quantities, np.where(applies, _NEGATIVE, np.inf))
 
     def refutes(self, rows: Ints, radii: Floats, points: Floats) -> Bools:
         """Whether each point surely lies in its row's neighbourhood, and surely has another class or outputs."""
@@ -131,6 +138,7 @@ def _verify_proved(near: Neighbourhoods, rows: Ints, radii: Floats, evidence: Ev
         require(inside, "a neighbourhood leaves the proof's box")
         quantities = list(demands.quantities.items())
         settled = taylor_bounds(program, boxes, [own for _, own in quantities]) <= demands.limits
+        settled |= demands.limits == np.inf
         for place in np.flatnonzero(~settled.all(axis=0)).tolist():
             domain = Domain(program, boxes[:, place])
             for k in np.flatnonzero(~settled[:, place]).tolist():

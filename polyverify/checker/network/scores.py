@@ -131,7 +131,8 @@ class Scores:
     def drop_head(self, network: Network) -> None:
         """Make the scores the network's outputs, and leave out the nodes that only its head needs."""
         network.blocks = {node: block for node, block in network.blocks.items() if node < self.end}
-        network.nodes, network.outputs = self.end, list(self.nodes)
+        network.nodes = network.own_nodes = self.end
+        network.outputs = list(self.nodes)
 
     def at(self, values: Sequence[Interval]) -> Interval:
         """The scores, shape (classes, n), from enclosures of the nodes at n points."""
