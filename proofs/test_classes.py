@@ -2,6 +2,7 @@ from itertools import permutations
 
 import z3
 
+from polyverify.checker.claims.score_distance import STEEPEST
 from proofs.prover import holds, size
 
 A, B = z3.RealVector("a", 3), z3.RealVector("b", 3)
@@ -53,3 +54,12 @@ def test_limits_from_an_enclosed_centre():
     known = lo <= centre, centre <= hi
     assert holds(size(y - centre) <= eps, y <= lo + eps, y >= hi - eps, *known)
     assert not holds(size(y - centre) <= eps, y <= hi + eps, y >= lo - eps, *known)
+
+
+def test_the_slopes_of_a_head():
+    """`rest` is the mean change of the other scores, weighted by their shares."""
+    p, own, rest = z3.Reals("p own rest")
+    given, rate = (p >= 0, p <= 1, size(own) <= 1, size(rest) <= 1), own - (p * own + (1 - p) * rest)
+    for slope, head in ((p * (1 - p) * own, "sigmoid"), (p * rate, "softmax"), (rate, "log_softmax")):
+        most = z3.Q(*STEEPEST[head].as_integer_ratio())
+        assert holds(size(slope) <= most, *given) and not holds(size(slope) <= 0.99 * most, *given)

@@ -4,11 +4,16 @@ A model with a head is compressed without it. The head is put back afterwards, u
 recognises it and the margin is one of the scores.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
+from polyverify.checker.bounds.lowering import Link
+from polyverify.checker.claims.distance import distances_at, verdict
+from polyverify.checker.claims.score_distance import STEEPEST, output_bound
+from polyverify.checker.network.graph import Network
 from polyverify.classification.margins import MarginSearch
 from polyverify.classification.scoring import Classifier
 from polyverify.compression.guarantees import Examination, Guarantees
@@ -20,12 +25,7 @@ from polyverify.model import Graph, Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.readers.activations import activate
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.distance import Comparison
-
-# The most that a head's outputs move when each score moves by 1.
-_STEEPEST = {"sigmoid": 0.25, "softmax": 0.5, "log_softmax": 2.0}
-_DISTANCE_GAP = 0.5
-_DISTANCE_BOXES = 1 << 13
+from polyverify.verification.distance import Comparison, Proposal
 
 
 @dataclass
@@ -48,7 +48,7 @@ class KeptClass:
         outputs = len(self.domain.model.outputs)
         allowed = self.limit / min(outputs, 2)  # two scores may move towards each other
         if eps is not None and self.head is not None:
-            allowed = min(allowed, 0.7 * eps.min() / _STEEPEST[self.head])  # with room for the proof
+            allowed = min(allowed, eps.min() / float(STEEPEST[self.head]))
         return np.full(outputs, allowed)
 
     def within(self, eps: Floats | None) -> "KeptClass":
@@ -60,7 +60,7 @@ class KeptClass:
         """The task for the model without its head. A threshold moves to the score, to within rounding."""
         classifier = Classifier.of(task.original, self.head, self.threshold)
         scores, level = classifier.headless, classifier.scores.level
-        task = replace(task, original=scores, deadline=task.deadline.share(0.7))
+        task = replace(task, original=scores, deadline=task.deadline.share(0.8))
         if task.max_size is None:
             return replace(task, eps=self.score_eps(task.eps), guarantees=Guarantees())
         head_size = self.domain.model.numbers - scores.numbers
@@ -82,22 +82,20 @@ class KeptClass:
     def mended(self, candidate: Model, allowed: Floats, worst: Floats) -> Model:
         return candidate
 
-    def _search(self, candidate: Model, comparison: Comparison) -> MarginSearch:
+    def _search(self, candidate: Model, links: Mapping[int, Link] | None = None) -> MarginSearch:
         first, second = (
             Classifier.of(own, self.head, self.threshold) for own in (self.domain.model, candidate)
         )
         box, known = self.domain.box, self.domain.known
-        return MarginSearch((first, second), self.threshold, box, None, known, self.seed, comparison.links)
-
-    def _following(self, candidate: Model, comparison: Comparison, proof: Json | None) -> Examination:
-        """For a margin that follows from the distance. Only its witness is looked for."""
-        claim = self._search(candidate, comparison).claim(self.limit * (1 - 1e-9)) | {"limit": self.limit}
-        return Examination({self.key: claim}, {self.key: proof})
+        return MarginSearch((first, second), self.threshold, box, None, known, self.seed, links)
 
     def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
+        return self._examined(self._search(candidate, comparison.links), limits)
+
+    def _examined(self, search: MarginSearch, limits: Limits) -> Examination:
         if self.implied:
-            return self._following(candidate, comparison, None)
-        search = self._search(candidate, comparison)
+            claim = search.claim(self.limit * (1 - 1e-9)) | {"limit": self.limit}
+            return Examination({self.key: claim}, {self.key: None})
         found = search.prove(self.limit, None, limits)
         if found.claim["margin"] < self.limit:
             claim = found.claim | {"limit": self.limit}
@@ -110,17 +108,35 @@ class KeptClass:
         """From a compression of the scores, that of the whole model. `task` is the one for the whole model."""
         headed = self.with_head(of_scores.model)
         compressed = successor(task.original, task.box, headed.layers, headed.outputs, task.where)
-        comparison = task.comparison(compressed, None)
-        limits = Limits(deadline=task.deadline)
-        if task.max_size is None and of_scores:
-            proof = {key: of_scores.bundle.certificate["proof"][key] for key in ("choices", "trees")}
-            examination = self._following(compressed, comparison, proof | {"bounds": list(of_scores.bounds)})
-        else:
-            examination = self.examine(compressed, comparison, limits.share(0.7))
-        limits = limits.share(0.5)  # the checker has the scores' proof to go through again
-        if task.eps is None:
-            proposal = comparison.prove(None, _DISTANCE_GAP, replace(limits, boxes=_DISTANCE_BOXES))
-        else:
-            proposal = comparison.prove(task.eps, None, limits)
-        notes = {"timed_out": of_scores.timed_out or proposal.notes["timed_out"]}
-        return sealed(task.original, compressed, examination.added_to(proposal), notes)
+        kept = replace(self, implied=task.max_size is None and bool(of_scores))
+        examination = kept._examined(self._search(compressed), Limits(deadline=task.deadline.share(0.6)))
+        # Probabilities are steepest where the classes meet, so the margin's witness is the likelier one.
+        witnesses = of_scores.bundle.claim["witness"], examination.claim.get(self.key, {}).get("witness")
+        points = np.array([own["x"] for own in witnesses if own])
+        proposal = self._distance_through_head(of_scores, compressed, task.eps, points)
+        return sealed(task.original, compressed, examination.added_to(proposal), {})
+
+    def _distance_through_head(
+        self, of_scores: Compression, compressed: Model, eps: Floats | None, points: Floats
+    ) -> Proposal:
+        """The distance of the outputs from that of the scores, with the better of some `points` as its witness."""
+        assert self.head is not None
+        bound = float(output_bound(self.head, of_scores.bound))  # exact, since the factor is a power of 2
+        with np.errstate(all="ignore"):
+            networks = Network(self.domain.model.content), Network(compressed.content)
+            shown = np.nan_to_num(distances_at(*networks, points).lo)
+        output, place = map(int, np.unravel_index(shown.argmax(), shown.shape))
+        known = of_scores.bundle.claim
+        claim = {key: known[key] for key in ("box", "where") if key in known} | {
+            "bound": bound,
+            "bounds": [bound] * len(shown),
+            "eps": None if eps is None else eps.tolist(),
+            "witness": {
+                "x": points[place].tolist(),
+                "output": output,
+                "value": float(shown.max() * (1 - 1e-12)),
+            },
+        }
+        proof = {key: of_scores.bundle.certificate["proof"][key] for key in ("choices", "trees")}
+        proof["scores"] = {"head": self.head, "bounds": list(of_scores.bounds)}
+        return Proposal({"verdict": verdict(claim), **claim}, proof, {"timed_out": of_scores.timed_out}, 0.0)

@@ -208,12 +208,12 @@ def test_the_report_is_whole(three_classes):
     ("head", "goal"),
     [
         (None, {}),
+        ("softmax", {}),
         *(
             pytest.param(*case, marks=pytest.mark.slow)
             for case in [
                 (None, {"eps": 0.4}),
                 (None, {"where": "x0 + x1 <= 3"}),
-                ("softmax", {}),
                 ("softmax", {"eps": 0.05, "where": "x0 + x1 <= 3"}),
                 ("log_softmax", {"max_size": 150}),
             ]
@@ -236,14 +236,21 @@ def test_a_compression_keeps_the_class(head, goal, tmp_path):
 
     def understated(certificate):
         certificate["keep_class"].update(margin=1e-8, witness=None)
-        if "floors" in (proof := certificate["proof"]["keep_class"] or {}):
+        if proof := certificate["proof"]["keep_class"]:
             proof["floors"] = [0.0] * 6
-        elif proof:
-            proof["bounds"] = [1e-9] * 3
 
     for change in (understated, kept_with(limit=result.margin / 2), lambda c: c["proof"].pop("keep_class")):
         assert forged(result.bundle, change).verdict == "rejected"
-    if head:  # the distance between probabilities says nothing of the scores
-        assert forged(result.bundle, lambda c: c["proof"].update(keep_class=None)).verdict == "rejected"
+    error = float(np.abs(model(x) - result.model(x)).max())
+    assert error <= result.bound
+    if head:
+        witness = result.bundle.claim["witness"] | {"value": 0.0}
+        scores_with = {"head": head, "bounds": [1e-9] * 3}
+        assert (
+            forged(result.bundle, bound=error / 2, bounds=[error / 2] * 3, witness=witness).verdict
+            == "rejected"
+        )
+        assert forged(result.bundle, proof_with(scores=scores_with)).verdict == "rejected"
+        assert forged(result.bundle, kept_with(heads=[None, None], witness=None)).verdict == "rejected"
     result.save(tmp_path / "out")
     assert json.loads((tmp_path / "out" / "certificate.json").read_text())["keep_class"]["limit"] == 0.3

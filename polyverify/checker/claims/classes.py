@@ -12,11 +12,10 @@ from itertools import permutations
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Interval
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.claims.certify import read_pair
-from polyverify.checker.claims.distance import distance_inequalities
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.scores import Scores, leads
 from polyverify.checker.network.strict_json import (
@@ -140,39 +139,25 @@ def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], prog
     verify_inequalities(program, inequalities, proof["trees"], progress)
 
 
-def _score_bounds(kept: Json, proof: Json, contents: Sequence[Json], progress: Progress) -> Floats:
-    """How far apart each score of two models is proved to be, on a domain whose conditions read only inputs."""
-    networks = [Network(content) for content in contents]
-    for network in networks:
-        Scores.of(network, kept["heads"][0], kept["threshold"]).drop_head(network)
-    stated = StatedDomain(kept, networks[0])
-    stated.require_within(networks[1])
-    bounds = reals(fields(proof, "bounds choices trees")["bounds"], len(networks[0].outputs))
-    program = lower(networks, stated.box, read_choices(proof["choices"], networks))
-    verify_inequalities(program, distance_inequalities(stated.on(program), bounds), proof["trees"], progress)
-    return bounds
+def verify_kept_class(claim: Json, proof: Json, contents: Sequence[Json], progress: Progress) -> None:
+    """The entry `keep_class` of a compression whose distance is checked already.
 
-
-def verify_kept_class(claim: Json, proof: Json | None, contents: Sequence[Json], progress: Progress) -> None:
-    """The entry `keep_class` of a compression whose distance is checked, and whose model carries its conditions.
-
-    The margin has a proof of its own, or follows from the distance between the scores: the claim's own if there
-    is no `proof`, and otherwise the one that this states.
+    The margin has a proof of its own, or else follows from the distance between the scores.
     """
     kept = fields(claim["keep_class"], f"{AGREEMENT} limit") | {
         "box": claim["box"],
         "where": claim.get("where"),
     }
     networks = [Network(content) for content in contents]
-    if proof is not None and "forms" in proof:
-        verify_agreement(kept, proof, networks, progress)
+    if proof["keep_class"] is not None:
+        verify_agreement(kept, proof["keep_class"], networks, progress)
     else:
         stated, scores = read_scores(kept, networks)
         _verify_witness(kept, stated, networks[1], scores)
-        heads = [None if proof is None else kept["heads"][0]] * 2
-        require(kept["heads"] == heads, "the distance is not that of the scores")
-        bounds = claim["bounds"] if proof is None else _score_bounds(kept, proof, contents, progress).tolist()
-        require(sum(map(Fraction, sorted(bounds)[-2:])) <= real(kept["margin"]), "the margin does not follow")
+        distance = proof.get("scores", {"head": None, "bounds": claim["bounds"]})
+        require(kept["heads"] == [distance["head"]] * 2, "the distance is not that of the scores")
+        change = sum(map(Fraction, sorted(distance["bounds"])[-2:]))
+        require(change <= real(kept["margin"]), "the margin does not follow from the distance")
     real(kept["limit"])
     require(verdict(kept | {"gap": None, "floor": None}) == "proved", "the margin is above its limit")
 

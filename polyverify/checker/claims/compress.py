@@ -5,7 +5,8 @@ from collections.abc import Callable
 from polyverify.checker.claims import minimality
 from polyverify.checker.claims.bounds import verify_requirements
 from polyverify.checker.claims.classes import verify_kept_class
-from polyverify.checker.claims.distance import CLAIM, PROOF, verify_distance
+from polyverify.checker.claims.distance import CLAIM, PROOF, verify_distance, verify_statement
+from polyverify.checker.claims.score_distance import verify_score_distance
 from polyverify.checker.network.graph import Network, count_reals
 from polyverify.checker.network.strict_json import Json, fields, require, same
 from polyverify.checker.proof.evidence import Evidence, Progress
@@ -14,10 +15,10 @@ FILES = "original.json", "compressed.json"
 
 
 def _verify_requirements(claim: Json, proof: Json, contents: list[Json], progress: Progress) -> None:
-    verify_requirements(claim, proof, Network(contents[1]), progress)
+    verify_requirements(claim, proof["requirements"], Network(contents[1]), progress)
 
 
-# What a claim may state besides the distance. The proof has an entry of the same key, which the function is given.
+# What a claim may state besides the distance. The proof has an entry of the same key.
 GUARANTEES: dict[str, Callable[[Json, Json, list[Json], Progress], None]] = {
     "requirements": _verify_requirements,
     "keep_class": verify_kept_class,
@@ -29,7 +30,7 @@ def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
     merged = "minimality" in claim
     fields(claim, f"{CLAIM} numbers_before numbers_after {minimality.CLAIM * merged}", _OPTIONAL)
     guarantees = [key for key in GUARANTEES if key in claim]
-    fields(proof, " ".join([PROOF, *["minimality"] * merged, *guarantees]))
+    fields(proof, " ".join([PROOF, *["minimality"] * merged, *guarantees]), "" if merged else "scores")
     contents = [evidence.model(name) for name in FILES]
     original, compressed = map(Network, contents)
     require(original.names == compressed.names, "the compressed model does not keep the original's names")
@@ -40,11 +41,15 @@ def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
     require(
         same(compressed.where, claim.get("where", [])), "the compressed model does not carry the conditions"
     )
-    program = verify_distance(claim, proof, original, compressed, evidence.progress)
+    if "scores" in proof:
+        verify_statement(claim, original, compressed)
+        verify_score_distance(claim, proof, contents, evidence.progress)
+    else:
+        program = verify_distance(claim, proof, original, compressed, evidence.progress)
     if merged:  # on the networks as they are stored, without the conditions' nodes
         minimality.verify_minimality(claim, proof["minimality"], list(map(Network, contents)), program)
     for key in guarantees:
-        GUARANTEES[key](claim, proof[key], contents, evidence.progress)
+        GUARANTEES[key](claim, proof, contents, evidence.progress)
 
 
 def verify(evidence: Evidence) -> None:

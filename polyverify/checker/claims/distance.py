@@ -53,9 +53,8 @@ def verdict(claim: Json) -> str:
     return "proved" if claim["bound"] <= allowed else "undecided"
 
 
-def verify_distance(
-    claim: Json, proof: Json, first: Network, second: Network, progress: Progress = silent
-) -> Program:
+def verify_statement(claim: Json, first: Network, second: Network) -> tuple[StatedDomain, Floats]:
+    """All but the bounds themselves: the witness and the verdict. Gives the domain and those bounds."""
     stated, outputs = StatedDomain(claim, first), len(first.outputs)
     stated.require_within(second)
     bounds = reals(claim["bounds"], outputs)
@@ -72,7 +71,13 @@ def verify_distance(
         require(
             claim.get("gap") is None and claim.get("floor") is None, "a gap or its floor has no meaning here"
         )
+    return stated, bounds
 
+
+def verify_distance(
+    claim: Json, proof: Json, first: Network, second: Network, progress: Progress = silent
+) -> Program:
+    stated, bounds = verify_statement(claim, first, second)
     program = lower([first, second], stated.box, read_choices(proof["choices"], [first, second]))
     verify_inequalities(program, distance_inequalities(stated.on(program), bounds), proof["trees"], progress)
     return program
