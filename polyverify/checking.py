@@ -16,6 +16,7 @@ from polyverify.migration import upgraded
 from polyverify.progress import Progress, silent, staged
 from polyverify.stamps import MATCHING, UNSTAMPED, report_standings
 from polyverify.storage import PathLike
+from polyverify.verdicts import Verdict
 
 if TYPE_CHECKING:
     from polyverify.model import Model
@@ -38,14 +39,29 @@ class Accepted:
 
 @dataclass(frozen=True, repr=False)
 class Check(bundle.Judgement):
-    """`accepted` with the `claim`, or `rejected` with the `reason`. It is true only if the claim is proved too.
+    """What `check` found. It is true only if the bundle is accepted and its claim is proved.
 
-    `assumptions` are what reading the sources had to assume or guess. `training` is what `train` recorded in a
-    model, and `remarks` are the certificate's own; nothing checks either. `reports` says how each report in the
-    folder stands to the certificate. `matched` is the file of the bundle that the checkpoint given as
-    `against` turned out to be.
+    Attributes
+    ----------
+    verdict : Verdict
+        `accepted` or `rejected`.
+    claim : dict
+        What was accepted, with its `kind` and a `verdict` of its own (docs/certificates).
+    reason : str
+        Why the bundle was rejected.
+    assumptions : tuple of str
+        What reading the sources had to assume or guess.
+    training, remarks : tuple of str
+        What `train` recorded in a model, and the certificate's own remarks. Nothing checks either.
+    reports : mapping of str to str
+        How each report in the folder stands to the certificate.
+    matched : str or None
+        The file of the bundle that `against` turned out to be.
+    accepted : Accepted or None
+        The certificate and the files that were checked.
     """
 
+    verdict: Verdict
     assumptions: tuple[str, ...] = ()
     training: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
@@ -141,7 +157,30 @@ def check(
 ) -> Check:
     """Derive a bundle's claim again from its files, and confirm that any report there was made for it.
 
-    `against` is a checkpoint or a model that the bundle's original must be. `reading` are `load`'s options for it.
+    Parameters
+    ----------
+    folder : path
+        What a result's `save` wrote, or the certificate in it.
+    against : Model or path, optional
+        A checkpoint or a model that the bundle's original must be.
+    progress : callable, optional
+        Is told what is happening, and the share that is done.
+    **reading
+        The options of `load`, for reading `against`.
+
+    Returns
+    -------
+    Check
+        `accepted` with the claim, or `rejected` with the reason.
+
+    Examples
+    --------
+    >>> from polyverify import Region, bounds, check
+    >>> model = Region.implicit("x**2").model
+    >>> bounds(model, box="-1:1", require="y0 <= 0.5").save("square")
+    >>> found = check("square", against=model)
+    >>> found.verdict, found.claim["verdict"], bool(found)
+    ('accepted', 'refuted', False)
     """
     model = None
     if against is not None:
@@ -160,12 +199,12 @@ def check(
                 raise Rejected(f"{name} {standing}; `polyverify report` writes it again")
         matched = None if model is None else _matching_file(model, accepted)
     except Rejected as error:
-        return Check("rejected", {}, printable(str(error)))
+        return Check(Verdict.REJECTED, {}, printable(str(error)))
     from polyverify.model.native import TRAINING
 
     texts = dict.fromkeys([*_assumptions(accepted), *(() if model is None else model.origin.assumptions)])
     return Check(
-        "accepted",
+        Verdict.ACCEPTED,
         accepted.claim,
         assumptions=tuple(text for text in texts if not text.startswith(TRAINING)),
         training=tuple(text.removeprefix(TRAINING) for text in texts if text.startswith(TRAINING)),

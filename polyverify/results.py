@@ -17,16 +17,18 @@ from polyverify.claim_texts import ColumnNames, json_texts, where_clause
 from polyverify.errors import InputError
 from polyverify.escaping import printable
 from polyverify.headlines import headline, remarks_in
+from polyverify.measurements import MeasuredFit
 from polyverify.model import Model
 from polyverify.progress import Progress, silent
 from polyverify.stamps import stamped
 from polyverify.storage import PathLike, write_folder
+from polyverify.verdicts import Verdict
 
 _FIRST_MODELS = "model.json", "a.json", "original.json"
 
 
 class ProofError(RuntimeError):
-    """The checker rejected what a search proposed."""
+    """The checker rejected what a search proposed. That is a fault of the search, and nothing is claimed."""
 
 
 def opened(folder: PathLike, progress: Progress = silent) -> Accepted:
@@ -73,19 +75,23 @@ class Bundle:
 
     @staticmethod
     def open(folder: PathLike) -> "Bundle":
+        """A stored bundle, checked again."""
         accepted = opened(folder)
         return Bundle(accepted.certificate, accepted.files)
 
     @property
     def kind(self) -> str:
+        """The kind of claim, such as `bounds`."""
         return str(self.certificate["kind"])
 
     @property
     def claim(self) -> Json:
+        """The part of the certificate that the checker has accepted."""
         return claim_of(self.certificate)
 
     @property
     def notes(self) -> Json:
+        """The part that nothing checks."""
         return dict(self.certificate["notes"])
 
     @cached_property
@@ -101,9 +107,11 @@ class Bundle:
         )
 
     def model(self, name: str) -> Model:
+        """The model in one of the files."""
         return Model.from_json(json.loads(self.files[name]))
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Write the certificate, the files and the report, whole or not at all."""
         certificate = _encode(self.certificate)
         report = stamped(_reports("render").html(self), json.loads(certificate))
         files = {"certificate.json": certificate, **self.files, "report.html": report}
@@ -124,7 +132,13 @@ def _reports(module: str) -> Any:
 
 
 class Between(NamedTuple):
-    """A quantity is proved to lie between these ends. `upper` is inf if no bound was proved."""
+    """Proved bounds on a quantity.
+
+    Attributes
+    ----------
+    lower, upper : float
+        The quantity lies between them. `upper` is inf if no upper bound was proved.
+    """
 
     lower: float
     upper: float
@@ -132,7 +146,15 @@ class Between(NamedTuple):
 
 @dataclass(frozen=True)
 class Witness:
-    """An input, and a proved lower bound on the error there."""
+    """An input that shows how tight an upper bound is.
+
+    Attributes
+    ----------
+    x : tuple of float
+        The input.
+    value : float
+        A proved lower bound on the error there.
+    """
 
     x: tuple[float, ...]
     value: float
@@ -140,7 +162,13 @@ class Witness:
 
 @dataclass(frozen=True)
 class Result:
-    """A checked claim. It is true only if its verdict is `proved`, so `assert certify(...)` means what it says."""
+    """A checked claim. It is true only if its verdict is `proved`, so `assert certify(...)` means what it says.
+
+    Attributes
+    ----------
+    bundle : Bundle
+        The certificate and its files, which `save` writes.
+    """
 
     bundle: Bundle = field(repr=False)
 
@@ -168,16 +196,19 @@ class Result:
         return tuple(remarks_in(self.bundle.notes))
 
     @property
-    def fit(self) -> Json | None:
+    def fit(self) -> MeasuredFit | None:
         """How the models fit the rows of `box_from`, if a `target` was given. It is measured, not proved."""
-        return self.bundle.notes.get("fit")
+        note = self.bundle.notes.get("fit")
+        return None if note is None else MeasuredFit.of(note)
 
     @property
-    def verdict(self) -> str:
-        return str(self.bundle.claim["verdict"])
+    def verdict(self) -> Verdict:
+        """`proved`, `refuted` or `undecided`."""
+        return Verdict(self.bundle.claim["verdict"])
 
     @property
     def timed_out(self) -> bool:
+        """Whether the time-out ended the search. The claim holds all the same."""
         return bool(self.bundle.notes.get("timed_out"))
 
     def noted(self, **notes: Any) -> Self:

@@ -22,8 +22,16 @@ DEFAULT_GAP = 0.25
 
 @dataclass(frozen=True)
 class RowCounts:
-    """Of the known `rows`, how many lie in the domain, how many of those lead by more than the margin, and on how
-    many the models disagree. They are counted in floats, not proved.
+    """How the known rows stand to a margin. They are counted in floats, not proved.
+
+    Attributes
+    ----------
+    rows, inside : int
+        How many there are, and how many lie in the domain.
+    beyond_margin : int
+        Those in the domain that lead by more than the margin.
+    disagreeing : int
+        Those in the domain on which the models pick different classes.
     """
 
     rows: int
@@ -33,6 +41,7 @@ class RowCounts:
 
     @staticmethod
     def of(notes: Json) -> "RowCounts | None":
+        """From a certificate's notes, if they have such counts."""
         return RowCounts(**notes["row_counts"]) if "row_counts" in notes else None
 
 
@@ -64,6 +73,7 @@ class Agreement(Result):
 
     @property
     def box(self) -> Floats:
+        """The box of the claim, in shape (inputs, 2)."""
         return np.array(self.bundle.claim["box"])
 
 

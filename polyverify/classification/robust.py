@@ -20,6 +20,7 @@ from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import require_defined
+from polyverify.verdicts import Verdict
 from polyverify.verification.scope import RowsLike, Scope, input_rows
 from polyverify.verification.tolerances import Tolerance, amount
 from polyverify.workers import Workers
@@ -38,7 +39,7 @@ class RobustRow:
     ----------
     row : tuple of float
         The row's inputs.
-    verdict : str
+    verdict : Verdict
         `proved`, `refuted` or `undecided`. Without a radius, `proved` means that the largest is known within the gap.
     label : int or None
         The class at the row. It is None with `eps`, and where the top scores tie.
@@ -51,7 +52,7 @@ class RobustRow:
     """
 
     row: tuple[float, ...]
-    verdict: str
+    verdict: Verdict
     label: int | None
     holds_within: float | None
     fails_within: float | None
@@ -64,6 +65,7 @@ class Robustness(Result):
 
     @property
     def rows(self) -> tuple[RobustRow, ...]:
+        """What is proved around each row, in the order given."""
         radius, found = self.bundle.claim["radius"], []
         for own in self.bundle.claim["rows"]:
             ends = own.get("radius") or [
@@ -71,7 +73,7 @@ class Robustness(Result):
             ]
             witness = None if own["x"] is None else tuple(own["x"])
             found.append(
-                RobustRow(tuple(own["row"]), own["verdict"], own["class"], ends[0], ends[1], witness)
+                RobustRow(tuple(own["row"]), Verdict(own["verdict"]), own["class"], ends[0], ends[1], witness)
             )
         return tuple(found)
 
@@ -82,6 +84,7 @@ class Robustness(Result):
         return verdicts.count("proved") / len(verdicts)
 
     def to_json(self) -> Json:
+        """The claim and the notes, with `share_proved`."""
         return super().to_json() | {"share_proved": self.share_proved}
 
 

@@ -16,7 +16,6 @@ from polyverify.storage import require_free_file
 from polyverify.training.result import MEASURED_ROWS, Symbolic, Trained
 from polyverify.training.settings import Settings
 from polyverify.training.train import train
-from polyverify.verification.requirements import requirement_text
 
 _GATES, _FIT, _SIMPLER = "Gates", "Fitting", "Pruning and snapping"
 
@@ -78,7 +77,7 @@ def _lines(result: Trained) -> Lines:
         yield from _error_lines(result, measured)
     if result.trends is not None:
         for entry in result.trends.requirements:
-            yield "trend", f"{requirement_text(entry, model)}: {entry['verdict']} on the whole box"
+            yield "trend", f"{entry.text}: {entry.verdict} on the whole box"
     for part in result.structure:
         yield (
             "diagnosis",

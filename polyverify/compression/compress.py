@@ -117,14 +117,78 @@ def compress(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Compression:
-    """The smallest model found within `eps`, or the closest of at most `max_size` numbers.
+    """Find the smallest model within `eps` of the original, or the closest of a given size, and prove its error.
 
-    `eps` is a number, a share of each output's span such as "1%", or one of these for each output.
-    With `dtype="int16"` the size is the bytes of integer code, which `max_bytes` can limit in place of `eps`.
-    `where` and `near` confine the model to a part of the box, outside which it refuses inputs. Each of `require`,
-    as `bounds` takes it, is proved of the compressed model.
-    With `keep_class`, a margin, it picks the original's class wherever that leads by more; `eps` is then optional.
-    A single output has two classes, about `threshold`.
+    Parameters
+    ----------
+    model : Model or path
+        A model, a checkpoint or a native model file.
+    eps : float, str or sequence, optional
+        The error that is allowed: a number, a share of each output's span such as "1%", or one for each output.
+    box : str, array or mapping, optional
+        The domain, such as "-1:1" or "flow=0:5". By default the model's own.
+    box_from : path, data frame or array, optional
+        Rows that give the sides that `box` leaves out, and the spans of which percentages are taken.
+    target : str, sequence or array, optional
+        Columns of `box_from`, or their values, to measure the `fit` on.
+    extrapolate : bool
+        Allow a box that lies largely outside the range that the model has seen.
+    as_read : bool
+        Accept the guesses that reading a model's file had to make.
+    where : str or sequence of str, optional
+        Conditions on the inputs that confine the domain. The compressed model refuses inputs outside it.
+    near : path, data frame or array, optional
+        Confine the domain to a condition that is fitted to these rows.
+    require : str or sequence of str, optional
+        Conditions and trends, as `bounds` takes them, to prove of the compressed model.
+    keep_class : float, optional
+        A margin. The compressed model picks the original's class wherever that leads by more; `eps` is then optional.
+    threshold : float, optional
+        With `keep_class`: where the class of a model with one output changes.
+    method : {"best", "merge"}
+        "best" may change the whole network. "merge" only joins neighbouring pieces of each edge.
+    max_size : int, optional
+        In place of `eps`: the most numbers that the compressed model may have.
+    dtype : {"int16"}, optional
+        Compress for integer code, whose size is counted in bytes.
+    max_bytes : int, optional
+        In place of `eps`: the most bytes of integer code.
+    sweep : bool
+        Also trace size against error, for the report and `to_json`.
+    form : {"any", "pykan"}
+        "pykan" keeps to models that pykan can load.
+    degree : int, optional
+        For "merge": the degree of the merged pieces.
+    effort : float
+        Scales the work of the search.
+    timeout : float
+        In seconds. When it passes, the result is the best so far, and its bounds still hold.
+    seed : int
+        The seed of the searches.
+    jobs : int
+        How many cores to use; -1 for all.
+    scheduler : str, optional
+        The address of a Dask scheduler to spread the search over.
+    progress : callable, optional
+        Is told what is happening, and the share that is done.
+
+    Returns
+    -------
+    Compression
+        The compressed `model`, its proved `bound` with a `witness`, and the sizes before and after.
+
+    Examples
+    --------
+    >>> from polyverify import compress
+    >>> from polyverify.model import BSpline, Graph, Sum, Term
+    >>> graph = Graph(1)
+    >>> line = Term(0, (0,), BSpline(1, tuple(range(-1, 22))), [list(range(21))])  # y = x, in 20 pieces
+    >>> model = graph.model(graph.add(Sum(1, (line,))))
+    >>> result = compress(model, eps=0.01, box="0:20", effort=0.1)
+    >>> result.verdict, result.bound <= 0.01, result.numbers_after < result.numbers_before / 5
+    ('proved', True, True)
+    >>> result.model([[7.0]]).round(1).tolist()
+    [[7.0]]
     """
     deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
     eps = "1%" if sweep and eps is None and max_size is None else eps

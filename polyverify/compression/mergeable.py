@@ -39,10 +39,12 @@ class Mergeability(Result):
 
     @property
     def lower(self) -> float:
+        """Every polynomial of the degree is off by at least this somewhere in the interval."""
         return float(self.bundle.claim["lower"])
 
     @property
     def upper(self) -> float:
+        """`polynomial` is off by at most this in the whole interval."""
         return float(self.bundle.claim["upper"])
 
     @property
@@ -94,9 +96,34 @@ def lower_bound(edge: Edges, points: Floats) -> float:
 def mergeable(
     spline: Any, lo: float, hi: float, degree: int, eps: float, *, solver: str = "exchange"
 ) -> Mergeability:
-    """Prove or refute that a polynomial of `degree` is within `eps` of `spline` on the closed [lo, hi].
+    """Prove or refute that one polynomial is within `eps` of a spline on an interval.
 
-    `spline` is an `Edge`, or a SciPy `BSpline` or `PPoly`. `solver` is "exchange", or "lp" for cvxpy.
+    Parameters
+    ----------
+    spline : Edge, scipy.interpolate.BSpline or scipy.interpolate.PPoly
+        The function to fit.
+    lo, hi : float
+        The ends of the interval, which is closed.
+    degree : int
+        The degree of the polynomial.
+    eps : float
+        The error that is allowed.
+    solver : {"exchange", "lp"}
+        The Remez exchange, or a linear programme, which needs cvxpy.
+
+    Returns
+    -------
+    Mergeability
+        The verdict, the best `polynomial` found, and proved bounds on the least error.
+
+    Examples
+    --------
+    >>> from scipy.interpolate import make_interp_spline
+    >>> from polyverify import mergeable
+    >>> corner = make_interp_spline([-1, 0, 1], [1, 0, 1], k=1)
+    >>> result = mergeable(corner, -1, 1, degree=2, eps=0.1)
+    >>> result.verdict, round(result.lower, 3), round(result.upper, 3)
+    ('refuted', 0.125, 0.125)
     """
     require_interval(lo, hi)
     degree = require_degree(degree)

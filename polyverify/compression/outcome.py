@@ -11,21 +11,26 @@ from polyverify.model import Layer, Model, Origin
 from polyverify.model.conditions import Condition, all_of
 from polyverify.results import Bundle
 from polyverify.verification.distance import Distance, Proposal
+from polyverify.verification.requirements import JudgedRequirement
 
 ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for the rounding of an export
 
 
 @dataclass(frozen=True)
 class Compression(Distance):
+    """A smaller model, and its proved distance from the original."""
+
     @cached_property
     def model(self) -> Model:
         """The compressed model, confined to the box and the conditions."""
         return self.bundle.model("compressed.json")
 
     @property
-    def requirements(self) -> tuple[Json, ...]:
-        """What `require` asked for, all of which is proved of the compressed model. Each has its `text`."""
-        return tuple(self.to_json().get("requirements", ()))
+    def requirements(self) -> tuple[JudgedRequirement, ...]:
+        """What `require` asked for, all of which is proved of the compressed model."""
+        return tuple(
+            JudgedRequirement.of(own, self.bundle.names) for own in self.bundle.claim.get("requirements", ())
+        )
 
     @property
     def margin(self) -> float | None:
@@ -40,10 +45,12 @@ class Compression(Distance):
 
     @property
     def numbers_before(self) -> int:
+        """The original's size: the reals in its native file."""
         return int(self.bundle.claim["numbers_before"])
 
     @property
     def numbers_after(self) -> int:
+        """The compressed model's size."""
         return int(self.bundle.claim["numbers_after"])
 
 

@@ -74,6 +74,7 @@ class Export(Distance):
 
     @property
     def dtype(self) -> str:
+        """The type of the export's numbers: float32, float64 or int16."""
         return str(self.bundle.claim["dtype"])
 
 
@@ -194,11 +195,46 @@ def export(
     timeout: float = 60,
     progress: Progress = silent,
 ) -> Export:
-    """Export a compression, given as its result or its folder, or a bare model on a box.
+    """Write a model as C, ONNX or a pykan checkpoint, and prove how far that is from the original.
 
-    The export meets `eps`, which is the compression's unless it is given, or an InputError says why not.
-    Without a `dtype` it is in int16 if the compression was made for that, or else in float32 if that will
-    do, and otherwise in float64. A bare model in int16 is first compressed to `eps`.
+    Parameters
+    ----------
+    source : Compression, Model or path
+        A compression or its folder, whose error the bound then includes; or a bare model or its file.
+    to : {"c", "onnx", "pykan"}
+        The target.
+    name : str
+        The name of the files, and of the C function.
+    dtype : {"float32", "float64", "int16"}, optional
+        By default int16 if the compression was made for that, or else float32 if that will do, or else float64.
+        A bare model in int16 is first compressed to `eps`.
+    eps : float, str or sequence, optional
+        The error that is allowed, by default the compression's. If it cannot be met, an InputError says why.
+    box : str, array or mapping, optional
+        The domain, such as "-1:1" or "flow=0:5". By default the model's own.
+    box_from : path, data frame or array, optional
+        Rows that give the sides that `box` leaves out, and the spans of which percentages are taken.
+    extrapolate : bool
+        Allow a box that lies largely outside the range that the model has seen.
+    as_read : bool
+        Accept the guesses that reading a model's file had to make.
+    timeout : float
+        In seconds.
+    progress : callable, optional
+        Is told what is happening, and the share that is done.
+
+    Returns
+    -------
+    Export
+        The `files`, and the proved `bound`. Its note `covered` says which rounding that includes.
+
+    Examples
+    --------
+    >>> from polyverify import Region, export
+    >>> model = Region.implicit("x**2 + 1").model
+    >>> result = export(model, "c", name="parabola", box="-1:1")
+    >>> "parabola.c" in result.files, result.dtype, result.bound < 1e-6
+    (True, 'float32', True)
     """
     deadline, target = Deadline.after(timeout), to.strip().lower()
     dtype = None if dtype is None else str(dtype).strip().lower()

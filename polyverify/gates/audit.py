@@ -2,8 +2,10 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -35,6 +37,15 @@ class _Target:
     region: Formula
     gate: Formula
     layer: int | None = None
+
+
+def _is_region_text(subject: object) -> TypeGuard[str]:
+    """Text that compares is a region, and text with a file's suffix is none. The disk settles only what is left."""
+    if not isinstance(subject, str):
+        return False
+    if re.search("[<>≤≥]", subject):
+        return True
+    return not (re.search(r"(\.[A-Za-z]\w*|_state)$", subject) or os.path.exists(subject))
 
 
 def _as_region(region: Region | str, alpha: float | None) -> Region:
@@ -177,6 +188,8 @@ def audit(
 
     Examples
     --------
+    >>> import math
+    >>> from polyverify import audit
     >>> result = audit("0 <= x <= 0.3 or 0.3 <= x <= 0.7", "x=-1:1", kappa=math.inf)
     >>> result.verdict, result.findings[0].kind, result.findings[0].point
     ('refuted', 'stray-zero', (0.3,))
@@ -186,7 +199,7 @@ def audit(
         raise InputError(f"The tolerance is {tolerance}; give a number above 0 and below 0.5.")
     if reach is not None and not 0 < reach < math.inf:
         raise InputError(f"The wanted reach is {reach}; give a positive distance.")
-    if isinstance(subject, Model | os.PathLike) or (isinstance(subject, str) and os.path.exists(subject)):
+    if not (isinstance(subject, Region) or _is_region_text(subject)):
         from polyverify.readers.load import load_for_proof
 
         subject = load_for_proof(subject, as_read)

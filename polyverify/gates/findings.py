@@ -9,9 +9,24 @@ from polyverify.checker.claims.audit.faults import FAULTS
 
 @dataclass(frozen=True)
 class Finding:
-    """One that is not `proved` is an estimate. `details` are further checked facts, such as a peak.
+    """A fault of a gate, or a remark on it.
 
-    A `suggestion` has the `region`, `box`, `kappa` and `alpha` that the remedy proposes, if it proposes any.
+    Attributes
+    ----------
+    kind : str
+        Such as `stray-zero`; docs/gates.md lists them.
+    point : tuple of float
+        Where it shows.
+    message, remedy : str
+        What is wrong, and what to do about it.
+    proved : bool
+        Whether the checker accepted it. Otherwise it is an estimate.
+    gate : int
+        Its gate's place in `Audit.gates`.
+    details : dict
+        Further checked facts, such as a peak.
+    suggestion : dict or None
+        The `region`, `box`, `kappa` and `alpha` that the remedy proposes, if it proposes any.
     """
 
     kind: str
@@ -29,6 +44,7 @@ class Finding:
         return self.proved and self.kind in FAULTS
 
     def claim(self) -> Json:
+        """The parts that the checker judges."""
         return {"kind": self.kind, "gate": self.gate, "point": list(self.point), **self.details}
 
     def advice(self) -> Json:
@@ -37,10 +53,12 @@ class Finding:
         return {"message": self.message, "remedy": self.remedy, **suggested}
 
     def to_json(self) -> Json:
+        """The finding as `--json` prints it."""
         return self.claim() | self.advice() | {"proved": self.proved}
 
     @staticmethod
     def from_json(content: Json) -> "Finding":
+        """The inverse of `to_json`."""
         details = dict(content)
         named = {key: details.pop(key) for key in ("kind", "message", "remedy", "proved", "gate")}
         point, suggestion = tuple(details.pop("point")), details.pop("suggestion", None)

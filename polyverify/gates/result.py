@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from polyverify.arrays import Json
 from polyverify.gates.findings import Finding
 from polyverify.results import Between, Result
+from polyverify.verdicts import Verdict
 
 
 class EstimatedCount(int):
@@ -25,15 +26,23 @@ def _bounds(values: Sequence[float | None]) -> list[float]:
 
 @dataclass(frozen=True)
 class GateAudit:
-    """The audit of one gate. The fields that `Audit` has too mean the same here.
+    """The audit of one gate.
 
-    `layer` is the gate's place in the model, if there is one, and `kappa` is None for a hard gate.
-    `signs_agree` is true if it is proved that there is no wrong sign and no stray zero, whatever the verdict.
+    Attributes
+    ----------
+    layer : int or None
+        The gate's place in the model, if there is one.
+    kappa : float or None
+        Its sharpness. It is None for a hard gate.
+    signs_agree : bool
+        Whether it is proved that there is no wrong sign and no stray zero, whatever the verdict.
+    verdict, margin, volume, blur, reach, least_kappa, components
+        As in `Audit`.
     """
 
     layer: int | None
     kappa: float | None
-    verdict: str
+    verdict: Verdict
     signs_agree: bool
     margin: float | None
     volume: Between
@@ -100,7 +109,7 @@ class Audit(Result):
             GateAudit(
                 layer=gate["layer"],
                 kappa=gate["kappa"],
-                verdict=gate["verdict"],
+                verdict=Verdict(gate["verdict"]),
                 signs_agree=gate["signs_agree"],
                 margin=gate["margin"],
                 volume=Between(*_bounds(gate["volume"])),
@@ -116,4 +125,5 @@ class Audit(Result):
         return dict(zip(self.bundle.model("region.json").input_names, _bounds(values), strict=True))
 
     def to_json(self) -> Json:
+        """The claim and the notes, with each finding's message and remedy."""
         return super().to_json() | {"findings": [finding.to_json() for finding in self.findings]}

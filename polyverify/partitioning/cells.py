@@ -39,6 +39,7 @@ class Cells:
 
     @property
     def count(self) -> int:
+        """How many cells there are."""
         return math.prod(self.shape)
 
     def __iter__(self) -> Iterator[Cell]:

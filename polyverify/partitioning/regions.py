@@ -197,6 +197,7 @@ def regions(
 
     Examples
     --------
+    >>> from polyverify import regions
     >>> from polyverify.model import Function, Graph, Sum, Term
     >>> graph = Graph(1)
     >>> ramp = graph.model(graph.add(Sum(1, (Term(0, (0,), Function("relu"), [[2.0]]),))))

@@ -38,7 +38,15 @@ def in_pieces(pieces: list[Json], points: Floats) -> Bools:
 
 @dataclass(frozen=True)
 class SampledShare:
-    """An estimate that nothing proves: the `share` of some uniform random `samples`, with its standard `error`."""
+    """An estimate that nothing proves, from uniform random inputs.
+
+    Attributes
+    ----------
+    share, error : float
+        The share of the samples that hit, and its standard error.
+    samples : int
+        How many were drawn.
+    """
 
     share: float
     error: float
@@ -46,16 +54,24 @@ class SampledShare:
 
     @staticmethod
     def of(hits: int, samples: int) -> "SampledShare":
+        """From a count of hits."""
         cautious = (hits + 1) / (samples + 2)  # so that no hit at all still has an error
         return SampledShare(hits / samples, math.sqrt(cautious * (1 - cautious) / samples), samples)
 
 
 @dataclass(frozen=True)
 class NearestFailure:
-    """How far the `origin` is from failing. `x` is an input that is proved to fail, if one was found.
+    """How far a point is from failing the specification.
 
-    No input within `distance.lower` fails, and `x` lies within `distance.upper`. A distance is the largest
-    difference in one input, as a share of that input's side of the box.
+    Attributes
+    ----------
+    origin : tuple of float
+        That point.
+    distance : Between
+        No input within `lower` fails, and `x` lies within `upper`. A distance is the largest difference in one
+        input, as a share of that input's side of the box.
+    x : tuple of float, or None
+        An input that is proved to fail, if one was found.
     """
 
     origin: tuple[float, ...]

@@ -185,7 +185,7 @@ def space(
 
     Examples
     --------
-    >>> from polyverify import Region
+    >>> from polyverify import Region, space
     >>> model = Region.implicit("1 - x**2 - y**2").model
     >>> disc = space(model, "y0 >= 0", box="-2:2")
     >>> disc.verdict, disc.volume.lower < 3.14159 / 16 < disc.volume.upper

@@ -13,11 +13,12 @@ from polyverify.model.conditions import parse_quantity
 from polyverify.model.stored_conditions import stored_conditions, stored_formula
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
-from polyverify.results import Bundle, Result
+from polyverify.results import Between, Bundle, Result
 from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.bounds_search import search_bounds
 from polyverify.verification.requirements import (
     Expressions,
+    JudgedRequirement,
     Requirements,
     Specification,
     claim_entries,
@@ -31,20 +32,57 @@ from polyverify.workers import Workers
 
 @dataclass(frozen=True)
 class OutputRange:
-    """`min` and `max` are (lo, hi) enclosures; the model's value at `argmin` and `argmax` lies within them."""
+    """The extremes of one output, or of one formula of `of`.
 
-    min: tuple[float, ...]
-    max: tuple[float, ...]
+    Attributes
+    ----------
+    min, max : Between
+        Proved bounds on the least and the greatest value.
+    argmin, argmax : tuple of float
+        Inputs at which the value lies within those bounds.
+    """
+
+    min: Between
+    max: Between
     argmin: tuple[float, ...]
     argmax: tuple[float, ...]
 
 
 @dataclass(frozen=True)
+class GridExcursion:
+    """Whether a hidden node can leave the grid of its edges, past which they were not trained.
+
+    Attributes
+    ----------
+    node : int
+        Its number in the model's file.
+    grid : tuple of float
+        The ends of the grid.
+    status : str
+        `stays` or `leaves`, both of which are proved, or `undecided`.
+    x : tuple of float, or None
+        An input at which it leaves.
+    """
+
+    node: int
+    grid: tuple[float, ...]
+    status: str
+    x: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
 class Bounds(Result):
+    """What `bounds` proved of a model on its domain."""
+
     @property
     def outputs(self) -> tuple[OutputRange, ...]:
-        entries = self.bundle.claim["outputs"]
-        return tuple(OutputRange(**{key: tuple(value) for key, value in entry.items()}) for entry in entries)
+        """The extremes of each output, or of each formula of `of`."""
+        return tuple(
+            OutputRange(
+                Between(*own["min"]), Between(*own["max"]), tuple(own["argmin"]), tuple(own["argmax"])
+            )
+            for own in self.bundle.claim["outputs"]
+        )
 
     @property
     def slopes(self) -> Floats:
@@ -63,13 +101,21 @@ class Bounds(Result):
         return tuple(map(tuple, self.bundle.claim["monotone"]))
 
     @property
-    def grids(self) -> tuple[Json, ...]:
-        """For each hidden node with a grid: whether it `stays`, `leaves` (at `x`) or is `undecided`."""
-        return tuple(map(dict, self.bundle.claim["grids"]))
+    def grids(self) -> tuple[GridExcursion, ...]:
+        """For each hidden node with a grid, whether it stays in it."""
+        return tuple(
+            GridExcursion(
+                own["node"], tuple(own["grid"]), own["status"], tuple(own["x"]) if own["x"] else None
+            )
+            for own in self.bundle.claim["grids"]
+        )
 
     @property
-    def requirements(self) -> tuple[Json, ...]:
-        return tuple(map(dict, self.bundle.claim["requirements"]))
+    def requirements(self) -> tuple[JudgedRequirement, ...]:
+        """What `require` asked for, each with its verdict."""
+        return tuple(
+            JudgedRequirement.of(own, self.bundle.names) for own in self.bundle.claim["requirements"]
+        )
 
 
 def _compressed(result: Result) -> Model:
@@ -97,11 +143,58 @@ def bounds(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Bounds:
-    """Enclose each output's extremes to within `gap` of its span, bound its slopes, and judge requirements.
+    """Enclose each output's extremes, bound its slopes, and prove or refute requirements.
 
-    `where` confines the claim to the inputs at which some conditions hold, and `near` to a condition fitted to a
-    table's rows. `of` gives formulas to bound in place of the outputs. Each of `require` is a condition, a trend
-    or the path of a VNN-LIB file. A compression, or its folder, stands for its compressed model.
+    Parameters
+    ----------
+    model : Model, path or Compression
+        A model, a checkpoint or a native model file. A compression, or its folder, stands for its compressed model.
+    box : str, array or mapping, optional
+        The domain, such as "-1:1" or "flow=0:5". By default the model's own.
+    box_from : path, data frame or array, optional
+        Rows that give the sides that `box` leaves out, and the spans of which percentages are taken.
+    target : str, sequence or array, optional
+        Columns of `box_from`, or their values, to measure the `fit` on.
+    extrapolate : bool
+        Allow a box that lies largely outside the range that the model has seen.
+    as_read : bool
+        Accept the guesses that reading a model's file had to make.
+    where : str or sequence of str, optional
+        Conditions on the inputs and outputs that confine the domain.
+    near : path, data frame or array, optional
+        Confine the domain to a condition that is fitted to these rows.
+    of : str or sequence of str, optional
+        Formulas in the inputs and outputs, to bound in place of the outputs.
+    gap : float or str, optional
+        How wide the enclosure of an extreme may be, as a share of the span. It is 0.1% by default.
+    require : str or sequence of str, optional
+        Each is a condition, a trend such as "y0 increasing in x1", or the path of a VNN-LIB file.
+    timeout : float
+        In seconds. When it passes, the result is the best so far, and its bounds still hold.
+    seed : int
+        The seed of the searches.
+    jobs : int
+        How many cores to use; -1 for all.
+    scheduler : str, optional
+        The address of a Dask scheduler to spread the search over.
+    progress : callable, optional
+        Is told what is happening, and the share that is done.
+
+    Returns
+    -------
+    Bounds
+        The extremes, slopes and requirements. Its verdict is the requirements' worst, or else says if `gap` was met.
+
+    Examples
+    --------
+    >>> from polyverify import Region, bounds
+    >>> model = Region.implicit("x - x**3").model
+    >>> result = bounds(model, box="0:1", require=["y0 <= 0.4", "y0 increasing in x"])
+    >>> [required.verdict for required in result.requirements]
+    ['proved', 'refuted']
+    >>> highest = result.outputs[0].max
+    >>> highest.lower <= 2 / 27**0.5 <= highest.upper < 0.4
+    True
     """
     deadline = Deadline.after(timeout)
     model = load_for_proof(

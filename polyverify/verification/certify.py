@@ -57,10 +57,63 @@ def certify(  # type: ignore[misc]
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> "Distance | Agreement":
-    """Bound sup |a - b| on the box to within `gap` of a witness, or prove or refute that it is at most `eps`.
+    """Bound the largest difference between two models, or prove or refute that it is at most `eps`.
 
-    With `same_class` the result is an `Agreement`: wherever a's top score leads by more than its `margin`, b picks
-    the same class. Give a `margin` to prove or refute that one. A single output has two classes, about `threshold`.
+    Parameters
+    ----------
+    a, b : Model or path
+        The models, with the same numbers of inputs and outputs.
+    formula : str or sequence, optional
+        In place of `b`: a closed form for each output.
+    box : str, array or mapping, optional
+        The domain, such as "-1:1" or "flow=0:5". By default the model's own.
+    box_from : path, data frame or array, optional
+        Rows that give the sides that `box` leaves out, and the spans of which percentages are taken.
+    target : str, sequence or array, optional
+        Columns of `box_from`, or their values, to measure the `fit` on.
+    extrapolate : bool
+        Allow a box that lies largely outside the range that the model has seen.
+    as_read : bool
+        Accept the guesses that reading a model's file had to make.
+    where : str or sequence of str, optional
+        Conditions on the inputs and outputs that confine the domain.
+    near : path, data frame or array, optional
+        Confine the domain to a condition that is fitted to these rows.
+    eps : float, str or sequence, optional
+        The difference that is allowed: a number, a share of each output's span such as "1%", or one for each output.
+    gap : float or str, optional
+        How far the bound may lie above its witness. If there is no `eps` or `margin`, it is 5%, or 25% for classes.
+    same_class : bool
+        Prove instead that `b` picks the class of `a` wherever that leads by more than a margin.
+    margin : float, optional
+        With `same_class`: the margin to prove or refute. Without it, a small one is found.
+    threshold : float, optional
+        With `same_class`: where the class of a model with one output changes.
+    timeout : float
+        In seconds. When it passes, the result is the best so far, and its bounds still hold.
+    seed : int
+        The seed of the searches.
+    jobs : int
+        How many cores to use; -1 for all.
+    scheduler : str, optional
+        The address of a Dask scheduler to spread the search over.
+    progress : callable, optional
+        Is told what is happening, and the share that is done.
+
+    Returns
+    -------
+    Distance or Agreement
+        The bound and its witness, or with `same_class` the margin and its witness.
+
+    Examples
+    --------
+    >>> from polyverify import Region, certify
+    >>> sine = Region.implicit("sin(x)").model
+    >>> result = certify(sine, formula="x - x**3 / 6", box="-1:1", eps=0.01)
+    >>> result.verdict, round(result.witness.value, 4), result.bound <= 0.01
+    ('proved', 0.0081, True)
+    >>> certify(sine, formula="x", box="-1:1", eps=0.01).verdict
+    'refuted'
     """
     deadline = Deadline.after(timeout)
     if (b is None) == (formula is None):

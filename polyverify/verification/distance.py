@@ -32,6 +32,7 @@ class Distance(Result):
 
     @property
     def bound(self) -> float:
+        """No output differs by more than this, anywhere in the domain."""
         return float(self.bundle.claim["bound"])
 
     @property
@@ -41,11 +42,13 @@ class Distance(Result):
 
     @property
     def witness(self) -> Witness:
+        """An input at which the models differ by at least its `value`."""
         witness = self.bundle.claim["witness"]
         return Witness(tuple(witness["x"]), witness["value"])
 
     @property
     def box(self) -> Floats:
+        """The box of the claim, in shape (inputs, 2)."""
         return np.array(self.bundle.claim["box"])
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from polyverify.arrays import Floats, Json
-from polyverify.claim_texts import required_text, spelled_condition
+from polyverify.claim_texts import Named, required_text, spelled_condition
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
@@ -17,6 +17,7 @@ from polyverify.model.stored_conditions import stored_conditions
 from polyverify.model.variables import Variables
 from polyverify.readers.vnnlib import is_vnnlib_path, read_vnnlib
 from polyverify.storage import PathLike
+from polyverify.verdicts import Verdict
 from polyverify.verification.output_limits import output_limits
 
 _TREND = re.compile(r" (?:is )?(increasing|decreasing) in ", re.IGNORECASE)
@@ -144,3 +145,28 @@ def requirement_text(requirement: Requirement | Json, model: Model) -> str:
     if isinstance(requirement, dict):
         return required_text(requirement, model)
     return spelled_condition(requirement, model)
+
+
+@dataclass(frozen=True)
+class JudgedRequirement:
+    """A requirement with its verdict. One that limits an output on both sides is judged as two.
+
+    Attributes
+    ----------
+    text : str
+        The requirement, as `require` takes it.
+    verdict : Verdict
+        `proved`, `refuted` or `undecided`.
+    points : tuple of tuple of float
+        If it is refuted: an input at which it fails, or for a trend two that differ in one input alone.
+    """
+
+    text: str
+    verdict: Verdict
+    points: tuple[tuple[float, ...], ...]
+
+    @staticmethod
+    def of(entry: Json, names: Named) -> "JudgedRequirement":
+        """From an entry of a claim's `requirements`."""
+        points = tuple(map(tuple, entry["points"]))
+        return JudgedRequirement(required_text(entry, names), Verdict(entry["verdict"]), points)

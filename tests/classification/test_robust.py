@@ -1,6 +1,5 @@
 """`robust`: each row's verdict, the largest radii, and forgeries."""
 
-import doctest
 import json
 from dataclasses import replace
 
@@ -8,7 +7,6 @@ import numpy as np
 import pytest
 
 from polyverify import InputError, robust
-from polyverify.classification import robust as module
 from polyverify.model import Function, Pieces, Term
 from polyverify.reports import render
 from polyverify.reports.document import UNDRAWN
@@ -173,9 +171,3 @@ def test_the_command_reads_a_table_by_name(cli, tmp_path):
     )
     found = json.loads(run.out)
     assert run.status == 1 and found["share_proved"] == 0.5 and found["rows"][1]["row"] == [0.5, 0.6]
-
-
-@pytest.mark.slow
-def test_the_docstring_runs():
-    outcome = doctest.testmod(module)
-    assert outcome.attempted and not outcome.failed

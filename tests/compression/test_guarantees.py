@@ -58,7 +58,7 @@ def test_a_compression_keeps_a_trend_and_limits_that_the_plain_one_breaks():
     assert np.diff(values, axis=0).min() >= 0
     assert values.min() >= -1.001 and (values - GRID[..., 1]).max() <= 1.021
     assert np.abs(values - on_grid(MODEL)).max() <= result.bound <= 0.03
-    assert [own["text"] for own in result.requirements] == [TREND, "y0 >= -1.001 and y0 - x1 <= 1.021"]
+    assert [own.text for own in result.requirements] == [TREND, "y0 >= -1.001 and y0 - x1 <= 1.021"]
 
 
 def test_mending_makes_a_rippling_model_monotone_within_the_error_allowed():

@@ -1,4 +1,3 @@
-import doctest
 import math
 
 import numpy as np
@@ -99,12 +98,6 @@ def test_an_estimate_has_another_type_than_a_bound():
     )
     assert result.volume.lower <= 1 <= result.volume.upper
     assert (result.gates[0].volume, result.gates[0].components) == (result.volume, 2)
-
-
-def test_the_docstring_s_example():
-    runner = doctest.DocTestRunner()
-    (example,) = doctest.DocTestFinder().find(audit, globs={"audit": audit, "math": math})
-    assert tuple(runner.run(example)) == (0, 2)
 
 
 def test_a_polygon_has_no_stray_zero_and_no_idle_edge():

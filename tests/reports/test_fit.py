@@ -26,7 +26,7 @@ def table(tmp_path):
 
 
 def fit_of(model=MODEL, **options):
-    return polyverify.certify(model, nudged(model, 0, 0, 0, 0.05), eps=10, **options).fit
+    return polyverify.certify(model, nudged(model, 0, 0, 0, 0.05), eps=10, **options).to_json()["fit"]
 
 
 def test_the_command_shows_the_fit_before_and_after_as_measured(cli, table, tmp_path):
@@ -48,6 +48,15 @@ def test_the_command_shows_the_fit_before_and_after_as_measured(cli, table, tmp_
     assert "measured, not proved, on 300 rows of runs.csv, all in the box" in run.err
     assert "purity, the original: RMSE 0.25, largest error 0.25" in run.err
     assert cli("check", tmp_path / "out").status == 0
+
+
+def test_python_gives_the_fit_as_records(table):
+    fit = polyverify.certify(MODEL, MODEL, box_from=table, target="purity").fit
+    (target,) = fit.targets
+    assert (fit.rows, fit.table, fit.classes, target.column) == (300, "runs.csv", None, "purity")
+    assert target.errors["a.json"].rmse == pytest.approx(0.25)
+    labelled = polyverify.certify(MODEL, MODEL, box_from=X, target=MODEL(X).argmax(axis=1)).fit
+    assert (labelled.targets, labelled.classes.accuracy["b.json"]) == ((), 1)
 
 
 def test_only_rows_in_the_box_count(table):
@@ -112,7 +121,7 @@ def test_the_report_has_the_fit_the_parity_plots_and_the_rows(table):
         assert rows.charts[0].image.pixels.shape == (12, 12)
         text = Page(render.html(bundle)).text
         assert "purity the original 0.25 0.25" in text
-        assert f"measured on runs.csv {found.fit['sha256']}" in text
+        assert f"measured on runs.csv {found.fit.sha256}" in text
 
 
 def test_the_report_says_if_the_model_was_trained_on_the_table(table, tmp_path):

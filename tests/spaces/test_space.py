@@ -1,6 +1,5 @@
 """Design spaces whose volume, largest box and nearest failure are known in closed form."""
 
-import doctest
 import math
 from dataclasses import replace
 
@@ -191,8 +190,3 @@ def test_the_command(cli, tmp_path):
     assert run.json["region"] in cli("check", tmp_path / "out").out
     assert polyverify.load(tmp_path / "gate.json")([[0.5, 0.5], [1, 1]]).tolist() == [[1], [0]]
     assert cli("space", model, *options).status == 2  # the gate's file is there already
-
-
-def test_the_docstring_s_example():
-    (example,) = doctest.DocTestFinder().find(space, globs={"space": space})
-    assert tuple(doctest.DocTestRunner().run(example)) == (0, 6)

@@ -88,7 +88,7 @@ def dipping():
 @pytest.mark.parametrize("choices", [{}, {"width": "2,3,1"}, {"width": "2,2,2,1"}], ids=str)
 def test_a_trend_holds_against_the_data_and_is_proved(choices):
     result = train(dipping(), monotone=["Flow_Rate", "y decreasing in heat"], grid=8, starts=1, **choices)
-    assert result and [entry["verdict"] for entry in result.trends.requirements] == ["proved"] * 2
+    assert result and [entry.verdict for entry in result.trends.requirements] == ["proved"] * 2
     assert result.train_rmse < 0.2
     axes = np.meshgrid(*(np.linspace(*side, 200) for side in result.model.box), indexing="ij")
     values = result.model(np.column_stack([axis.ravel() for axis in axes])).reshape(200, 200)

@@ -83,13 +83,13 @@ def test_nodes_that_leave_their_grid_come_with_an_input():
         polyverify.bounds(model).grids,
         model.values(random_points(model.box, 9000, np.random.default_rng(0))),
     )
-    assert {entry["status"] for entry in entries} == {"leaves", "stays"}
+    assert {entry.status for entry in entries} == {"leaves", "stays"}
     for entry in entries:
-        lo, hi = entry["grid"]
-        if entry["status"] == "leaves":
-            assert not lo <= exact_nodes(model, entry["x"])[entry["node"]] <= hi
+        lo, hi = entry.grid
+        if entry.status == "leaves":
+            assert not lo <= exact_nodes(model, entry.x)[entry.node] <= hi
         else:
-            assert lo <= values[entry["node"]].min() and values[entry["node"]].max() <= hi
+            assert lo <= values[entry.node].min() and values[entry.node].max() <= hi
 
 
 def test_a_narrow_dip_refutes_monotonicity():
@@ -97,8 +97,8 @@ def test_a_narrow_dip_refutes_monotonicity():
     dipped = with_term(line, 0, Term(0, (0,), BSpline(3, tuple(0.3 + 1e-8 * np.arange(5))), [[-1e-6]]))
     assert polyverify.bounds(line, require="y0 increasing in x0").verdict == "proved"
     (required,) = polyverify.bounds(dipped, require="y0 increasing in x0").requirements
-    start, end = (exact_outputs(dipped, x)[0] for x in required["points"])
-    assert required["verdict"] == "refuted" and end < start
+    start, end = (exact_outputs(dipped, x)[0] for x in required.points)
+    assert required.verdict == "refuted" and end < start
 
 
 def test_a_limit_just_above_the_maximum_is_proved():

@@ -56,7 +56,7 @@ def test_a_requirement_that_cannot_be_proved_as_typed_is_refused(text, cause):
 def test_a_limit_with_more_digits_than_a_float_is_kept_exactly():
     """It lies between the decimal 0.1 and the float 0.1, so it cannot be stored as a limit of either."""
     result = polyverify.bounds(LINE, require="y0 <= 0.10000000000000000001")
-    (stated,) = result.requirements
+    (stated,) = result.to_json()["requirements"]
     (first, second, total) = stated["condition"][0]["larger"]
     assert total == ["add", 0, 1]
     assert Fraction(repr(first[1])) + Fraction(repr(second[1])) == Fraction("0.10000000000000000001")

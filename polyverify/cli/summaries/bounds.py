@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from polyverify.arrays import Json
-from polyverify.claim_texts import bounded_names, long_quantities, required_text
+from polyverify.claim_texts import bounded_names, long_quantities
 from polyverify.cli.summaries.common import verdict_line, where_lines
 from polyverify.cli.terminal import Lines
 from polyverify.digits import above, enclosure, point_text
@@ -22,8 +22,8 @@ def bounds_lines(result: Bounds, model: Model) -> Lines:
     yield verdict_line(result)
     yield from where_lines(result)
     for required in result.requirements:
-        shown = f" at {' and '.join(map(point_text, required['points']))}" if required["points"] else ""
-        yield "required", f"{required_text(required, model)}: {required['verdict']}{shown}"
+        shown = f" at {' and '.join(map(point_text, required.points))}" if required.points else ""
+        yield "required", f"{required.text}: {required.verdict}{shown}"
     claim = result.bundle.claim
     yield from long_quantities(claim, model)
     for output, (name, found) in enumerate(zip(bounded_names(claim, model), claim["outputs"], strict=True)):

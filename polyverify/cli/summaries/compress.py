@@ -19,7 +19,7 @@ def compression_lines(result: Compression) -> Lines:
     facts, before, after = result.to_json(), result.numbers_before, result.numbers_after
     yield from distance_lines(result)
     for required in result.requirements:
-        yield "required", f"{required['text']}: proved of the compressed model"
+        yield "required", f"{required.text}: proved of the compressed model"
     if "keep_class" in facts:
         yield from margin_lines(result, facts["keep_class"], "the original", "the compressed model")
     if "bytes_after" in facts:

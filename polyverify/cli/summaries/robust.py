@@ -15,7 +15,7 @@ _MOST_INPUTS = 8  # of a witness
 
 def _row_text(row: RobustRow, result: Robustness) -> str:
     claim = result.bundle.claim
-    parts = [row.verdict]
+    parts: list[str] = [row.verdict]
     if row.label is not None:
         parts.append(f"class {class_label(row.label, result.bundle.names, claim['threshold'])}")
     if claim["radius"] is None and row.holds_within is not None:
