@@ -50,6 +50,7 @@ class Model(FeedForward):
 
     Examples
     --------
+    >>> from polyverify import Region
     >>> model = Region.parse("x**2 + y**2 <= 1").model
     >>> model.input_names, model([[0.5, 0.5]]).tolist()
     (('x', 'y'), [[0.5]])

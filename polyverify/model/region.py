@@ -57,6 +57,7 @@ class Region:
 
     Examples
     --------
+    >>> from polyverify import Region
     >>> ring = Region.ball([0, 0], 2) - Region.ball([0, 0], 1)
     >>> ring.contains([[0, 0], [1.5, 0]]).tolist()
     [False, True]

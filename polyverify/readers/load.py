@@ -96,6 +96,7 @@ def load(
 
     Examples
     --------
+    >>> from polyverify import Region, load
     >>> Region.parse("x <= 2").model.save("network.json")
     >>> model = load("network.json", scaler=(20.0, 5.0), names=["temperature"])
     >>> model.input_names, model([[25.0]]).tolist()

@@ -21,10 +21,22 @@ _NOISE_FACTOR = 12  # tuned: the error of a jump, in standard errors of a mean o
 
 @dataclass(frozen=True)
 class Structure:
-    """One region's effect on one output, in the output's units.
+    """One region's effect on one output, as measured, in the output's units.
 
-    `kind` is smooth, additive, multiplicative or mixed. Statistics below `tolerance` count as zero.
-    The weights are those of branches scaled to an RMS of 1, the gated one with mean 0 inside the region.
+    Attributes
+    ----------
+    region, output : str
+        The region as text, and the output's name.
+    kind : str
+        smooth, additive, multiplicative or mixed.
+    jump_mean, jump_sd : float
+        The mean and the standard deviation of the jump along the region's boundary.
+    rms_outside : float
+        The output's RMS outside the region.
+    tolerance : float
+        Statistics below it count as zero.
+    w_kan, w_add, w_mul : float
+        The weights of branches scaled to an RMS of 1, the gated one with mean 0 inside the region.
     """
 
     region: str

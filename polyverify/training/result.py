@@ -17,7 +17,17 @@ MEASURED_ROWS = 100_000  # the most on which the training and validation errors 
 
 @dataclass(frozen=True)
 class EdgeScore:
-    """An edge's RMS effect on the outputs, relative to their spread. `branch` indexes `Trained.widths`."""
+    """How much one edge matters.
+
+    Attributes
+    ----------
+    branch : int
+        Its branch's place in `Trained.widths`.
+    layer, source, target : int
+        Its layer in that branch, and its two nodes' places in their layers.
+    score : float
+        Its RMS effect on the outputs, relative to their spread.
+    """
 
     branch: int
     layer: int
@@ -28,9 +38,20 @@ class EdgeScore:
 
 @dataclass(frozen=True)
 class Symbolic:
-    """The snapped formula: a SymPy expression for each output, with the symbols `gates` for the gates.
+    """The formula that a network was snapped to.
 
-    `model` computes it. `distance` is its proved distance from the network, or None if no bound was found.
+    Attributes
+    ----------
+    expressions : tuple
+        A SymPy expression for each output.
+    gates : tuple of str
+        The symbols that stand for the gates in them.
+    model : Model
+        Computes the formula.
+    test_rmse : float or None
+        Its measured error on the test rows, if there are any.
+    distance : Distance or None
+        Its proved distance from the network, or None if no bound was found.
     """
 
     expressions: tuple[Any, ...]
@@ -40,6 +61,7 @@ class Symbolic:
     distance: "Distance | None"
 
     def to_json(self) -> Json:
+        """The formula as `--json` prints it."""
         return {
             "expressions": [str(expression) for expression in self.expressions],
             "gates": list(self.gates),
@@ -95,6 +117,8 @@ class Trained:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from polyverify import train
     >>> x = np.linspace(0, 1, 200)
     >>> result = train((x, 3 * x + 1))
     >>> bool(result), result.rows

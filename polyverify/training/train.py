@@ -236,6 +236,8 @@ def train(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from polyverify import train
     >>> x = np.linspace(0, 1, 200)
     >>> result = train({"x": x, "y": 3 * x + 1})
     >>> result.kind, result.model([[0.5]]).round(3).tolist()
