@@ -52,6 +52,7 @@ class _KANEstimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def _train(self, x: Floats, y: Any, outputs: int, classify: bool) -> None:
+        """Set `result_` and `model_`, keeping a frame's column names."""
         names = getattr(self, "feature_names_in_", None)
         seed = self.random_state
         self.result_ = train(

@@ -76,6 +76,7 @@ def _is_litter(entry: Path) -> bool:
 
 
 def _check_folder(path: PathLike, overwrite: bool) -> None:
+    """Refuse a place for a bundle where writing could destroy anything but an earlier bundle."""
     _require_writable(folder := Path(path))
     if folder.resolve() == Path.cwd():
         raise InputError(f"{folder} is the current folder; give a folder for the bundle alone.")

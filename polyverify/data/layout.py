@@ -160,9 +160,8 @@ def _numbered_header(source: str, grid: CellGrid) -> TableLayout:
         return TableLayout(None, grid)
     by_program = len(first) > 2 or max(len(cell) for cells in columns for cell in cells) >= _LONG_NUMBER
     if fractional and by_program and not rises:
-        return TableLayout(
-            first, grid[1:], (f"Row {grid.lines[0]} of {source} numbers the columns, and is no data.",)
-        )
+        note = f"Row {grid.lines[0]} of {source} numbers the columns, and is no data."
+        return TableLayout(first, grid[1:], (note,))
     raise InputError(
         f"Row {grid.lines[0]} of {source}, {','.join(first[:4])}, may be column numbers or a record; "
         "put a row of names in its place, or above it."

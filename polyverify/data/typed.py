@@ -79,6 +79,7 @@ def read_numpy(source: str, members: Mapping[str, bytes]) -> Sheet:
 
 
 def read_parquet(source: str, data: bytes) -> Sheet:
+    """The sheet of a Parquet file. Decimals and booleans count as numbers."""
     try:
         import pyarrow
         from pyarrow import parquet

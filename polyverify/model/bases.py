@@ -110,7 +110,8 @@ def _cox_de_boor(knots: Floats, spans: Ints, degree: int, drop_repeated: bool) -
         start, end = knots[index, None], knots[index + level, None]
         scaled = np.divide(powers, end - start, out=np.zeros_like(powers), where=end > start)
         rising = (origin - start) * scaled + np.roll(scaled, 1, axis=2)
-        lower, powers = powers, np.zeros((len(spans), level + 1, degree + 1))
+        lower = powers
+        powers = np.zeros((len(spans), level + 1, degree + 1))
         powers[:, 1:] += rising
         powers[:, :-1] += lower - rising
         if drop_repeated:

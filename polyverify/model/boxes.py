@@ -69,9 +69,8 @@ def as_box(box: BoxLike, names: Sequence[str], others: Floats | None = None) -> 
 
     An end with more digits than a float has is rounded outwards, so the array covers the box as typed.
     """
-    array = np.array(
-        [(stored(lo, -np.inf), stored(hi, np.inf)) for lo, hi in typed_sides(box, names, others)]
-    )
+    sides = typed_sides(box, names, others)
+    array = np.array([(stored(lo, -np.inf), stored(hi, np.inf)) for lo, hi in sides])
     for name, (lo, hi) in zip(names, array, strict=True):
         if not (abs(lo) <= MAX_COORDINATE and abs(hi) <= MAX_COORDINATE):
             raise InputError(

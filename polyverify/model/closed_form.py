@@ -137,9 +137,8 @@ def _node_symbols(model: FeedForward) -> list[Any]:
     names = [*identifiers(model.input_names), *identifiers(model.output_names, "y")]
     while any(name.removeprefix(letter).isdigit() for name in names):
         letter += "h"
-    return symbols(
-        [*names[: model.inputs], *(f"{letter}{node}" for node in range(model.nodes - model.inputs))]
-    )
+    hidden = [f"{letter}{node}" for node in range(model.nodes - model.inputs)]
+    return symbols(names[: model.inputs] + hidden)
 
 
 def _definitions(model: FeedForward, writer: _Writer) -> dict[Any, Any]:
@@ -180,9 +179,8 @@ def _require_short(model: FeedForward) -> None:
         if isinstance(layer, Sum):
             sums = [1] * layer.width
             for term in layer.terms:
-                uses = term.basis.size
                 for target in term.targets:
-                    sums[target] += uses * lengths[term.source]
+                    sums[target] += term.basis.size * lengths[term.source]
             lengths += sums
         elif isinstance(layer, Affine | Standardise):
             lengths += [lengths[source] + 2 for source in layer.sources]

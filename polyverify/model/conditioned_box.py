@@ -56,9 +56,8 @@ class ConditionedBox:
     def contains(self, points: Floats) -> Bools:
         """For points of shape (n, inputs)."""
         in_box = ((self.box[:, 0] <= points) & (points <= self.box[:, 1])).all(axis=1)
-        return np.asarray(
-            in_box & self.meets(points.T if self._reads_only_inputs else self.model.values(points))
-        )
+        values = points.T if self._reads_only_inputs else self.model.values(points)
+        return np.asarray(in_box & self.meets(values))
 
     def moved_inside(self, points: Floats, rng: np.random.Generator) -> Floats:
         """Points of the box, with those that fail the condition replaced as `spread_inside` does it."""
@@ -87,7 +86,8 @@ def spread_inside(
             moves = rng.permutation(points[~inside]) - walkers
         else:
             moves = rng.permutation(walkers) - rng.permutation(walkers)
-        waiting, moves = np.arange(len(walkers)), moves * rng.uniform(0.25, 1, (len(walkers), 1))
+        waiting = np.arange(len(walkers))
+        moves = moves * rng.uniform(0.25, 1, (len(walkers), 1))
         for shortening in _SHORTENINGS:
             tried = np.clip(walkers[waiting] + shortening * moves[waiting], *box.T)
             stays = contains(tried)

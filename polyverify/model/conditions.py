@@ -135,6 +135,7 @@ class _TreeBuilder:
         self._steps = parser.steps.listed()
 
     def build(self, node: ast.expr, negated: bool = False, depth: int = 0) -> Condition:
+        """The condition of a syntax node or, if `negated`, its opposite by De Morgan's laws."""
         if depth > MAX_NESTING:
             raise InputError(f"The condition is nested past the limit of {MAX_NESTING} levels; flatten it.")
         while isinstance(node, ast.UnaryOp):

@@ -113,9 +113,8 @@ class Parser:
                 pairs = zip(pairwise([first, *rest]), signs, strict=True)
                 return _Value(self._chain("and", [self._compare(*p, s) for p, s in pairs], self.alpha), True)
             case ast.Call(ast.Name(name), arguments, []):
-                return _Value(
-                    self._call(node, _OTHER_NAMES.get(name, name), [self.place(x) for x in arguments])
-                )
+                places = [self.place(x) for x in arguments]
+                return _Value(self._call(node, _OTHER_NAMES.get(name, name), places))
             case ast.Call(ast.Attribute(attr=name)):
                 self._fail(node, f"a function takes no prefix; write {name}(x)")
             case ast.Call(function) if not isinstance(function, ast.Name):
@@ -259,8 +258,6 @@ def _step_text(step: Step, x: list[tuple[str, int]], known: Variables) -> tuple[
             return f"{wrapped(0, _ATOM)}**{step[2]}", _POWER
         case "call" if step[2] in _CALLS:
             return f"{step[2]}({x[0][0]})", _ATOM
-        case "call" if step[2] == "sech^2":
-            return f"1 - tanh({x[0][0]})**2", _INFIX["sub"][1]
         case "call":  # a name such as 1/x^2 is its own formula
             return step[2].replace("^", "**").replace("x", wrapped(0, _ATOM)), _INFIX["div"][1]
         case "min" | "max":

@@ -113,6 +113,7 @@ class Formula:
         return self.trace(values)[-1][None]
 
     def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
+        """Reverse-mode differentiation through the steps, as `layers` describes it."""
         trace = self.trace(values)
         pulls = np.zeros((len(self.steps), values.shape[1]))  # the adjoint of each step
         pulls[-1] = output_adjoints[0]

@@ -59,10 +59,8 @@ def _write_layer(layer: Layer, knots: dict[float, int]) -> Json:
     content: Json = {"kind": type(layer).__name__.lower()}
     match layer:
         case Sum():
-            content |= {
-                "width": int(layer.width),
-                "terms": [_write_term(term, knots) for term in layer.terms],
-            }
+            content["width"] = int(layer.width)
+            content["terms"] = [_write_term(term, knots) for term in layer.terms]
             return content if layer.bias is None else content | {"bias": layer.bias.tolist()}
         case Product():
             return content | {"groups": [list(map(int, group)) for group in layer.groups]}
@@ -72,6 +70,7 @@ def _write_layer(layer: Layer, knots: dict[float, int]) -> Json:
 
 
 def _write_term(term: Term, knots: dict[float, int]) -> Json:
+    """A term as JSON. A field at its default is left out."""
     basis = term.basis
     content: Json = {
         "source": term.source,
@@ -178,6 +177,7 @@ def _reals(values: Any) -> Floats:
 
 
 def _read_layer(content: Json, knots: list[float]) -> Layer:
+    """A layer from its JSON. `knots` are the file's, to which terms refer by number."""
     fields = {key: value for key, value in content.items() if key != "kind"}
     match content["kind"]:
         case "sum":
@@ -195,6 +195,7 @@ def _read_layer(content: Json, knots: list[float]) -> Layer:
 
 
 def _read_term(content: Json, knots: list[float]) -> Term:
+    """A term from its JSON. An unknown field is a TypeError, since the basis does not take it."""
     fields = dict(content)
     source = _typed(fields.pop("source"), int)
     targets = _indices(fields.pop("targets"))

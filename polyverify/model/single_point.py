@@ -29,6 +29,7 @@ def _owners(terms: Sequence[Term]) -> Ints:
 
 
 def _piecewise_shares(terms: Sequence[Term], bases: Sequence[Piecewise]) -> Shares:
+    """Horner's rule on all the terms at once. They have the same degree and number of pieces."""
     sources = np.array([term.source for term in terms])
     breaks = np.array([basis.breaks for basis in bases])
     origins = np.array([basis.local.origins for basis in bases])

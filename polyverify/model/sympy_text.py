@@ -7,28 +7,13 @@ import sympy
 
 from polyverify.errors import InputError, refusing
 from polyverify.model.notation import require_length
+from polyverify.model.symbolic import FUNCTIONS
 from polyverify.model.variables import Variables
 
 _FLOAT_BITS = 53
-_CALLS = {
-    getattr(sympy, name): name
-    for name in (
-        "exp",
-        "log",
-        "sin",
-        "cos",
-        "tan",
-        "tanh",
-        "asin",
-        "acos",
-        "atan",
-        "atanh",
-        "Abs",
-        "sign",
-        "Min",
-        "Max",
-    )
-}
+# The functions that SymPy has as classes of its own, with the parser's name for each.
+_CALLS = {function: name for name, function in FUNCTIONS.items() if isinstance(function, sympy.FunctionClass)}
+_CALLS |= {sympy.Min: "min", sympy.Max: "max"}
 _OPERATORS = {
     sympy.Add: " + ",
     sympy.Mul: "*",

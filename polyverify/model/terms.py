@@ -66,7 +66,8 @@ class Term:
 
     def select(self, rows: list[int]) -> "Term":
         """The same term for some of its edges."""
-        targets, factors = tuple(self.targets[r] for r in rows), tuple(f[rows] for f in self.factors)
+        targets = tuple(self.targets[row] for row in rows)
+        factors = tuple(factor[rows] for factor in self.factors)
         return Term(self.source, targets, self.basis, self.coefficients[rows], factors)
 
 

@@ -87,9 +87,8 @@ def _conjunction(f: Tensor, g: Tensor, alpha: float) -> Tensor:
         return torch.minimum(f, g)
     root = torch.hypot(f - alpha * g, math.sqrt(1 - alpha**2) * g)
     cancels = f + g > 0
-    return torch.where(
-        cancels, 2 * f * (g / torch.where(cancels, f + g + root, 1)), (f + g - root) / (1 + alpha)
-    )
+    stable = 2 * f * (g / torch.where(cancels, f + g + root, 1))
+    return torch.where(cancels, stable, (f + g - root) / (1 + alpha))
 
 
 def _step_value(step: Step, x: list[Tensor], nodes: Tensor) -> Tensor:

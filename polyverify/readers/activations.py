@@ -171,9 +171,8 @@ def from_torch(name: str, settings: dict[str, Any]) -> str | None:
         if settings.get("threshold", 20) < 20:  # torch switches to x there, which is then far from softplus
             return None
         name = "softplus" if settings.get("beta", 1) == 1 else "sharp_softplus"
-    return _spelt(
-        name, [float(scalar(settings[key])) for key in _PARAMETERS.get(name, ()) if key in settings]
-    )
+    parameters = [float(scalar(settings[key])) for key in _PARAMETERS.get(name, ()) if key in settings]
+    return _spelt(name, parameters)
 
 
 def recognise(recorded: Any) -> str | None:

@@ -83,7 +83,8 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
             found.others[prefix[:-1]] = value
         elif id(value) not in enclosing:
             enclosing.add(id(value))
-            children, modules = _children(value), _modules(value)
+            children = _children(value)
+            modules = _modules(value)
             entries += len(children) + len(modules)
             found.modules |= {prefix + path: module for path, module in modules.items()}
             if not children and not modules:

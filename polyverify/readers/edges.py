@@ -29,9 +29,8 @@ def base_terms(
             if row == [1.0]:
                 terms.append(Term(source, targets, basis, weights[i, :, None], scales))
             else:  # the weights stay a factor, since multiplying them in would round
-                terms.append(
-                    Term(source, targets, basis, np.tile(row, (len(targets), 1)), (weights[i], *scales))
-                )
+                coefficients = np.tile(row, (len(targets), 1))
+                terms.append(Term(source, targets, basis, coefficients, (weights[i], *scales)))
     return terms
 
 

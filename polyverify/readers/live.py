@@ -16,6 +16,7 @@ from polyverify.arrays import Floats
 from polyverify.data.files import parsing
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
+from polyverify.model.frames import as_floats
 from polyverify.readers import roots
 from polyverify.readers.confirmation import settle
 from polyverify.readers.guesses import ReadingChoices
@@ -180,9 +181,7 @@ class _LiveModule:
         x = probe_points(model)
         try:
             results, precision = _forward(self._module, x)
-            y = np.array(
-                torch.cat([_first(result) for result in results]).double().reshape(len(x), -1).numpy()
-            )
+            y = as_floats(torch.cat([_first(result) for result in results])).reshape(len(x), -1)
         except Exception as error:
             raise InputError(
                 f"The module's forward pass fails on a batch of shape {x.shape} ({str(error)[:120]}); "

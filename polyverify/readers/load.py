@@ -209,9 +209,8 @@ def _from_memory(source: Any, prefix: str | None, options: Options) -> Model:
     if unpacked.units.inputs and options.scaled:
         raise InputError("The pipeline scales its inputs itself; leave out scaler= and scale_from=.")
     widths = [step.size for step in unpacked.units.inputs]
-    network = _from_memory(
-        unpacked.network, prefix, replace(options, inputs=max(widths, default=options.inputs))
-    )
+    inner_options = replace(options, inputs=max(widths, default=options.inputs))
+    network = _from_memory(unpacked.network, prefix, inner_options)
 
     def predicted(choices: ReadingChoices) -> Model:
         return followed_by(network, choices.choose("--after", LIKELY_AFTER))

@@ -56,9 +56,8 @@ def inference_copy(module: Any, dtype: Any) -> Any:
                 vars(part)["eps"] = torch.finfo(own_type).eps  # the default depends on the type
             return part
         if isinstance(value, torch.Tensor):
-            memo[id(value)] = value.detach().to(
-                "cpu", dtype if value.is_floating_point() else None, copy=True
-            )
+            new_type = dtype if value.is_floating_point() else None
+            memo[id(value)] = value.detach().to("cpu", new_type, copy=True)
             return memo[id(value)]
         if type(value) in (dict, OrderedDict):
             return type(value)((key, copied(item)) for key, item in value.items())

@@ -34,7 +34,8 @@ def read_pyomo(content: Json, base: str | None) -> Model:
             raise InputError(f"{key} holds NaN, infinity or text; export a model that has not diverged.")
         return np.array(values, dtype=float).reshape(shape)
 
-    widths, sizes = content["width"], (content["knots_size"], content["coefs_size"])
+    widths = content["width"]
+    sizes = content["knots_size"], content["coefs_size"]
     if sizes[0] - sizes[1] - 1 != content["degree"] or len(widths) < 2:
         raise InputError("The widths, degree and numbers of knots and coefficients do not fit; export again.")
     mean, std = (take(key, (), widths[0]) for key in _SCALING[:2])

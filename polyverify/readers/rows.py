@@ -17,17 +17,15 @@ def with_rows(model: Model, rows: Floats | None) -> Model:
     known = rows if model.rows is None else np.vstack([model.rows, rows])
     if model.confined:
         return replace(model, rows=known)
-    return replace(
-        model, rows=known, box=rows_box(known if model.box is None else np.vstack([known, model.box.T]))
-    )
+    covered = known if model.box is None else np.vstack([known, model.box.T])
+    return replace(model, rows=known, box=rows_box(covered))
 
 
-def inputs_behind(model: Model, nodes: Sequence[int], values: Floats) -> Floats | None:
+def inputs_behind(model: Model, nodes: Sequence[int], values: Floats) -> Floats:
     """The input rows at which `nodes` take `values`, if those nodes are rescaled copies of all the inputs."""
     rows = np.full((len(values), model.inputs), np.nan)
     for node, column in zip(nodes, values.T, strict=True):
         base, scale, offset = model.views[node]
         if base < model.inputs and scale:
             rows[:, base] = (column - offset) / scale
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    return rows if len(rows) else None
+    return np.asarray(rows[np.isfinite(rows).all(axis=1)])

@@ -28,9 +28,8 @@ def open_saved(
     files = {path.name: (data := read_bytes(path))}
     with parsing(path.name, "KAN checkpoint"):
         if tensors.is_safetensors(data):
-            checkpoint = with_masks_applied(
-                Checkpoint(tensors.read_safetensors(path.name, data), ordered=False)
-            )
+            stored = tensors.read_safetensors(path.name, data)
+            checkpoint = with_masks_applied(Checkpoint(stored, ordered=False))
         elif tensors.is_torch_file(data):
             saved = tensors.read_torch_file(path.name, data)
             checkpoint = flatten(saved.content, saved.tensor)

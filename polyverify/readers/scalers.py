@@ -40,6 +40,7 @@ class Scaling:
         return values if self.clip is None else np.clip(values, *self.clip)
 
     def add_to(self, graph: Graph, nodes: Nodes) -> Nodes:
+        """Add the scaling of these nodes to the graph as layers, and give the new nodes."""
         if not {self.offset.size, self.scale.size} <= {1, len(nodes)}:
             raise InputError(
                 f"A scaler has {self.size} columns where the model has {len(nodes)}; "
@@ -97,9 +98,8 @@ def from_fitted(name: str, fields: dict[str, Any]) -> Scaling:
         case "StandardScaler":  # it keeps the mean even where it does not subtract it
             return _checked(fields["mean_"] if fields["with_mean"] else None, fields["scale_"])
         case "MinMaxScaler":
-            return _checked(
-                fields["min_"], fields["scale_"], False, fields["feature_range"] if clips else None
-            )
+            clip = fields["feature_range"] if clips else None
+            return _checked(fields["min_"], fields["scale_"], divides=False, clip=clip)
     return _checked(fields.get("center_"), fields["scale_"], clip=(-1, 1) if clips else None)
 
 

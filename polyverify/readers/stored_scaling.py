@@ -155,7 +155,8 @@ class StoredScaling:
 
     def _scalings(self, group: _Group, use: str) -> list[Scaling]:
         """The scalings that a group stands for if it scales `use`: the inputs, the outputs or nothing."""
-        reader, parts = self._reader, group.parts
+        reader = self._reader
+        parts = group.parts
         if use != "nothing" and group.scaler:
             reader.guess(f"the {use} are scaled by the {group.scaler.short_name} {group.label}")
             return [from_fitted(group.scaler.short_name, _fields(reader, group.scaler))]

@@ -267,6 +267,7 @@ class Tracer:
         return self.tensor(operations.call(self.graph, _nodes(x), name), _shape(x))
 
     def _power(self, x: Any, exponent: Any) -> Any:
+        """A power that the model has by name, or else exp(exponent · log x)."""
         if not isinstance(x, Traced):
             return DECOMPOSITIONS["rpow"](exponent, x)
         power = _constant(exponent).item()

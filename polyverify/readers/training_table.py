@@ -67,6 +67,7 @@ class _TrainingColumns:
 
 
 def _columns(path: PathLike, model: Model) -> _TrainingColumns:
+    """Find the model's inputs in the table, and its targets if there is one column for each output."""
     sheet = open_sheet(path, model.input_names)
     numeric = [column for column in range(len(sheet.names)) if column not in sheet.text]
     by_position = False
@@ -152,7 +153,8 @@ class TrainingTable:
         shape = model.inputs, len(model.outputs)
         if shape not in self._columns:
             self._columns[shape] = _columns(self._path, model)
-        columns, source = self._columns[shape], Path(self._path).name
+        columns = self._columns[shape]
+        source = Path(self._path).name
         x = columns.inputs.values
         y = None if columns.targets is None or outputs_given else columns.targets.values
         if y is None and self._given[1] not in (None, "none"):

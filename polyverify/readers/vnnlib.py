@@ -178,6 +178,7 @@ class _Script:
                 )
 
     def _condition(self, item: Form | str, parent: Form) -> Condition:
+        """The condition that a Boolean term states. `parent` gives the line for a message."""
         if isinstance(item, str):
             self._fail(parent, f"{item[:40]!r} stands where a condition is needed, such as (<= X_0 1)")
         word, arguments = self._split(item)

@@ -81,10 +81,10 @@ def _sheet(data: Data, expected: Sequence[str]) -> tuple[Sheet, Sequence[str]]:
     if isinstance(data, str | os.PathLike):
         return open_sheet(data, expected), ()
     is_pair = isinstance(data, tuple) and len(data) == 2
-    inputs, targets = (
-        (_numbered(data[0], "x"), _numbered(data[1], "y")) if is_pair else (_numbered(data, "x"), {})
-    )
-    names, columns = (*inputs, *targets), [*inputs.values(), *targets.values()]
+    inputs = _numbered(data[0] if is_pair else data, "x")
+    targets = _numbered(data[1], "y") if is_pair else {}
+    names = (*inputs, *targets)
+    columns = [*inputs.values(), *targets.values()]
     if len({np.shape(column) for column in columns}) != 1 or np.ndim(columns[0]) != 1:
         raise InputError("The columns of the data differ in length; give one number a row in each.")
     sheet = Sheet(

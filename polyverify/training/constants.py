@@ -77,9 +77,8 @@ class Fitted:
         norms = np.linalg.norm(self.slopes, axis=0) + 1e-300
         unit = np.vstack([self.slopes / norms, 1e-14 * np.eye(len(norms))])
         _, singular, right = np.linalg.svd(unit, full_matrices=False)
-        return dict(
-            zip(self.values, norms**2 / np.sum((right / singular[:, None]) ** 2, axis=0), strict=True)
-        )
+        variances = np.sum((right / singular[:, None]) ** 2, axis=0)  # the diagonal of (JᵀJ)⁻¹, scaled
+        return dict(zip(self.values, norms**2 / variances, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +105,8 @@ class Samples:
             return model.values(np.vstack([np.repeat(constants[:, None], len(self.y), axis=1), self.x]).T)
 
         def slopes(constants: Floats) -> Floats:
-            return np.nan_to_num(
-                model.adjoints(trace(constants), len(nodes))[: len(values)].T, posinf=0, neginf=0
-            )
+            adjoints = model.adjoints(trace(constants), len(nodes))
+            return np.nan_to_num(adjoints[: len(values)].T, posinf=0, neginf=0)
 
         start = np.array(list(values.values()))
         norms = np.linalg.norm(slopes(start), axis=0)  # the user's units may differ by many powers of ten

@@ -44,9 +44,8 @@ def improve(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadl
         network = gradient_round(network, rows, validation, deadline)
     if network.trends is None:
         return network
-    return network.with_kan(
-        0, made_monotone(network.branches[0].kan, network.trends, rows.x[:, :_TREND_ROWS])
-    )
+    mended = made_monotone(network.branches[0].kan, network.trends, rows.x[:, :_TREND_ROWS])
+    return network.with_kan(0, mended)
 
 
 def _trend_constraints(network: GatedNetwork) -> TrendConstraints | None:

@@ -185,10 +185,10 @@ class GatedNetwork:
         for gate in gates[: len(self.jumps)]:
             yield LinearisedEdges(gate[:, None], last)
         for region in np.flatnonzero(self._learned):
+            # The slope of σ(κR) by log κ is σ (1 - σ) κR.
             slope = gates[region] * (1 - gates[region]) * self.kappas[region] * rows.r[region]
-            yield LinearisedEdges(
-                slope[:, None], np.einsum("okn,on->kn", last, self.jump(int(region), rows.x))[None]
-            )
+            pulls = np.einsum("okn,on->kn", last, self.jump(int(region), rows.x))
+            yield LinearisedEdges(slope[:, None], pulls[None])
 
     def jacobian(self, rows: Rows) -> Floats:
         """The derivatives of the flattened errors by the parameters."""

@@ -93,9 +93,8 @@ def _restricted(kan: SplineNetwork, present: list[Bools], x: Floats) -> SplineNe
         cells = np.ix_(sources, targets)
         coefficients = ((layer.coefficients + share[:, None]) * kept[..., None])[cells]
         bases = tuple(layer.bases[source] for source in sources)
-        layers.append(
-            SplineLayer(bases, coefficients, kept[cells], np.where(kept[cells], FIRST_SMOOTHING, 0))
-        )
+        smoothing = np.where(kept[cells], FIRST_SMOOTHING, 0)
+        layers.append(SplineLayer(bases, coefficients, kept[cells], smoothing))
         sources = targets
     return SplineNetwork(tuple(layers))
 

@@ -220,8 +220,7 @@ def select(starts: Starts, search: SuccessiveHalving) -> Selection:
 
     selection = _cross_validated(starts, fits, search.stage("Choosing the size", 0.5, 0.9, 1))
     on_validation = selection.scores[:, len(search.training) :]
-    if network.network.is_clearly_better(
-        network.network.scores(search.validation), on_validation, search.validation
-    ):
+    network_scores = network.network.scores(search.validation)
+    if network.network.is_clearly_better(network_scores, on_validation, search.validation):
         return Selection.of("network", network, search)
     return selection

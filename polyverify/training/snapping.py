@@ -152,9 +152,8 @@ def _coefficient(expression: Any, gate: Any, gates: list[Any]) -> Any:
     """What multiplies `gate`, or for None no gate. It stays unevaluated, so that no constant changes."""
     products = (sympy.Mul.make_args(term) for term in sympy.Add.make_args(expression))
     gated = (factors for factors in products if next((f for f in factors if f in gates), None) == gate)
-    return sympy.Add(
-        *(sympy.Mul(*(f for f in product if f != gate), evaluate=False) for product in gated), evaluate=False
-    )
+    terms = (sympy.Mul(*(f for f in product if f != gate), evaluate=False) for product in gated)
+    return sympy.Add(*terms, evaluate=False)
 
 
 def _model(expressions: list[Any], variables: list[Any], network: GatedNetwork, data: Dataset) -> Model:

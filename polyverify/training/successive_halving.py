@@ -161,9 +161,8 @@ class SuccessiveHalving:
         """Move the knots and train for one round, on fewer rows while `racing`."""
         network = self._regridded(network, grid)
         most = max(_RACE_ROWS, 2 * len(network.parameters)) if racing else len(self.training)
-        network = improve(
-            network, self.training[: min(most, batch_rows(network))], self.validation, self.deadline
-        )
+        batch = self.training[: min(most, batch_rows(network))]
+        network = improve(network, batch, self.validation, self.deadline)
         return Fit(network, grid, network.mean_square(self.validation))
 
     def _with_best_gate(self, fit: Fit, region: int, racing: bool) -> Fit:

@@ -92,9 +92,8 @@ def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress:
     if settings.variant == "agnostic" and not _is_sharp(fit.network, data):
         # A wide gate may serve only to put a second branch to work on smooth data.
         hard = race(np.inf, search.stage("Training with hard gates", 0, share, share))
-        if hard.error <= search.goal or not _clearly_better(
-            fit.network, hard.network, search.validation, CLEAR
-        ):
+        soft_pays = _clearly_better(fit.network, hard.network, search.validation, CLEAR)
+        if hard.error <= search.goal or not soft_pays:
             fit = sharp = hard
         elif hard.error < _DECISIVE * fit.error:
             sharp = hard
