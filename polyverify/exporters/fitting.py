@@ -55,7 +55,7 @@ def copied_spline(term: Term, source: int, tolerances: Floats, precision: Precis
     size, clamped = np.abs(knots).max(), isinstance(basis, Clamped)
     is_wide = np.diff(knots) > max(_LEAST_GAP * precision.unit * size, 2.0**-40)
     # An end piece that the type cannot resolve goes, with its coefficient, if the edges are level across it.
-    is_level = (np.abs(np.diff(coefficients, axis=0)) <= tolerances[term.targets[order]]).all(axis=1)
+    is_level = np.max(np.abs(np.diff(coefficients, axis=0)) - tolerances[term.targets[order]], axis=1) <= 0
     if clamped and is_wide.any():
         before, after = (int(is_level[end] and not is_wide[end]) for end in (0, -1))
         kept = slice(before, -after or None)
