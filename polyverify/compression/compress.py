@@ -33,7 +33,7 @@ from polyverify.verification.tolerances import Tolerance
 from polyverify.workers import Workers
 
 _REPORT_SHARE = 0.05  # of the time-out, kept for starting up and for writing the bundle
-_LEAST_PASSES = 8  # measured: tabulations of the model that comparing it with itself and checking take
+_LEAST_PASSES = 12  # measured: tabulations of the model that comparing it with itself and checking take
 
 
 def _wants_integers(dtype: str | None, max_bytes: int | None) -> bool:

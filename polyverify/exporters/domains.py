@@ -11,7 +11,7 @@ from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.network.bases import Function
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits
-from polyverify.search.preparation import Prepared
+from polyverify.search.preparation import MOST_VARIABLES, Prepared
 
 _LEEWAY = 0.5  # tuned: how far, as a share of the sampled range, a proved range may exceed it at each end
 _CELL_WORK = 1 << 18  # tuned: cells times edges
@@ -40,7 +40,7 @@ def find_domains(
         return np.asarray(seen + _LEEWAY * _widths(seen))
 
     uppers = np.nan_to_num(ends(inputs.box[:, None])[:, 0], nan=np.inf, posinf=np.inf)
-    if prepared.choices["variables"] or np.isinf(uppers).any():
+    if 0 < len(prepared.choices["variables"]) <= MOST_VARIABLES or np.isinf(uppers).any():
         seen = np.full(len(uppers), -np.inf)
         sample = points[:: 1 + len(points) // prepared.batch]
         explore(sample, sample, False)

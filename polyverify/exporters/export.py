@@ -33,7 +33,7 @@ from polyverify.verification.scope import RowsLike, Scope
 from polyverify.verification.tolerances import Tolerance
 
 _COARSE_SHARE = 0.01  # without an eps, float32 is too narrow if it adds more than this share of the span
-_LEAST_PASSES = 12  # measured: tabulations of the model that writing its tables and checking them take
+_LEAST_PASSES = 30  # measured: tabulations of the model that writing its tables and checking them take
 _COMPRESSING_SHARE = 0.7  # of the time-out, when a bare model is to become integer code
 _WORTH_WIDENING = 8  # tuned: unless float64 adds less by this factor, the type was not the cause
 

@@ -14,6 +14,7 @@ from polyverify.checker.claims.export.program import Table
 from polyverify.checker.claims.export.splines import SplineTable, even_knots
 from polyverify.checker.network.bases import BSpline, Clamped, Function, Radial
 from polyverify.checker.network.edges import Term, mapped
+from polyverify.model import bases as model_bases
 
 _HIGHEST_DEGREE = 13
 _SMOOTH_DEGREE = 7  # tuned: for a function that is no polynomial
@@ -41,17 +42,18 @@ def fit_tables(
     return [fit.square(domain) or fit.table(domain, tolerances) for fit in fits]
 
 
-def copied_spline(term: Term, source: int, tolerances: Floats, precision: Precision) -> SplineTable | None:
+def copied_spline(
+    term: Term, source: int, domain: Domain, tolerances: Floats, precision: Precision
+) -> SplineTable | None:
     """A spline with its own coefficients, on its knots in the source's units. None if the term is no such spline."""
     basis = term.basis
     if not isinstance(basis, BSpline | Clamped) or not basis.degree or not term.a:
         return None
     order, direction = np.argsort(term.targets), 1 if term.a > 0 else -1
-    knots = precision.nearest(
-        [float((Fraction(knot) - term.b) / term.a) for knot in basis.knots[::direction]]
-    )
+    exact = np.array([float((Fraction(knot) - term.b) / term.a) for knot in basis.knots[::direction]])
+    knots = precision.nearest(exact).copy()
     weights = term.coefficients * (term.factors.prod(axis=0) / term.divisors)[:, None]
-    coefficients = precision.nearest(weights[order].T[::direction])
+    coefficients = weights[order].T[::direction]
     size, clamped = np.abs(knots).max(), isinstance(basis, Clamped)
     is_wide = np.diff(knots) > max(_LEAST_GAP * precision.unit * size, 2.0**-40)
     # An end piece that the type cannot resolve goes, with its coefficient, if the edges are level across it.
@@ -59,10 +61,16 @@ def copied_spline(term: Term, source: int, tolerances: Floats, precision: Precis
     if clamped and is_wide.any():
         before, after = (int(is_level[end] and not is_wide[end]) for end in (0, -1))
         kept = slice(before, -after or None)
-        knots, coefficients, is_wide = knots[kept], coefficients[kept], is_wide[kept]
+        exact, knots, coefficients, is_wide = exact[kept], knots[kept], coefficients[kept], is_wide[kept]
     gaps = np.diff(knots)
     if not (is_wide.all() and size < 2.0**40):  # or else reciprocals of gaps could be extreme
         return None
+    if clamped and (domain.lo < knots[0] - gaps[0] or domain.hi > knots[-1] + gaps[-1]):
+        if not max(-domain.lo, domain.hi) < 2.0**40:
+            return None
+        knots[[0, -1]] = precision.nearest([min(domain.lo, knots[0]), max(domain.hi, knots[-1])])
+        coefficients = _on_wider_knots(basis.degree, exact, coefficients, knots)
+    coefficients = precision.nearest(coefficients)
     if not (np.abs(coefficients) < 2.0**60).all():
         return None
     spacing = float(precision.nearest((knots[-1] - knots[0]) / len(gaps)))
@@ -70,6 +78,13 @@ def copied_spline(term: Term, source: int, tolerances: Floats, precision: Precis
     if not (np.abs(even - knots) <= _EVEN_ROUNDINGS * precision.unit * size).all():
         even, spacing = knots, 0.0
     return SplineTable(source, term.targets[order], basis.degree, clamped, even, spacing, coefficients)
+
+
+def _on_wider_knots(degree: int, knots: Floats, coefficients: Floats, wider: Floats) -> Floats:
+    """The same clamped splines with their end knots moved outwards: de Boor's recursion cancels far beyond them."""
+    x = (wider[:-1, None] + np.diff(wider)[:, None] * np.linspace(0, 1, degree + 2)).ravel()
+    old, new = (model_bases.Clamped(degree, tuple(own.tolist())).matrix(x) for own in (knots, wider))
+    return np.asarray(np.linalg.lstsq(new, old @ coefficients, rcond=None)[0])
 
 
 def without_constants(table: Table) -> Table:

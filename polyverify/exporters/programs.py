@@ -110,7 +110,7 @@ def _best_plan(job: Job, compact: bool) -> Proved:
 
 def _tables_may_be_at_fault(job: Job, found: Proved) -> bool:
     """Their budget rests on sampled slopes, which the proved ones can exceed many times. Splines round more."""
-    near = (found.bounds - job.proved < 50 * job.room).all()
+    near = (found.bounds - job.proved < 5000 * job.room).all()
     return bool(near) and not job.meets_eps(found.bounds)
 
 

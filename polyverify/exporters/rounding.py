@@ -21,7 +21,7 @@ from polyverify.model import Model
 from polyverify.progress import staged
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits, Outcome
-from polyverify.search.preparation import Preparation
+from polyverify.search.preparation import MOST_VARIABLES, Preparation
 
 # Tuned shares of the compression's bound.
 SMALL_SHARE = 0.004  # no further splitting below it
@@ -100,7 +100,7 @@ class RoundingSearch:
 
     @property
     def _splittable(self) -> bool:
-        return bool(self.prepared[0].choices["variables"])
+        return 0 < len(self.prepared[0].choices["variables"]) <= MOST_VARIABLES
 
     @cached_property
     def _sample(self) -> Interval:

@@ -69,7 +69,7 @@ class ProgramWriter:
         precision = self.job.precision
         if not self.compact or tolerances is None:
             return list(fit_tables(terms, place, domain, tolerances, precision))
-        copies = [copied_spline(term, place, tolerances, precision) for term in terms]
+        copies = [copied_spline(term, place, domain, tolerances, precision) for term in terms]
         rest = [term for term, copy in zip(terms, copies, strict=True) if copy is None]
         fitted = fit_tables(rest, place, domain, tolerances, precision)
         return [*filter(None, copies), *map(without_constants, fitted)]

@@ -35,7 +35,7 @@ def tabulating_seconds(model: Model) -> float:
 
 def require_time(model: Model, deadline: Deadline, passes: float) -> None:
     """Any result takes at least `passes` tabulations of the model, and no time-out can cut those short."""
-    needed = passes * tabulating_seconds(model)
+    needed = passes * min(tabulating_seconds(model), tabulating_seconds(model))  # the first also warms up
     if needed > deadline.left + _GRACE_SECONDS:
         raise InputError(
             f"Bounding and checking this model takes about {needed:.0f} s even with no search, "

@@ -219,6 +219,14 @@ def test_a_copied_spline_is_right_beyond_its_knots(basis, scale, tmp_path):
     assert subprocess.run([tmp_path / "a.out"], capture_output=True).returncode == 0
 
 
+def test_a_spline_whose_end_piece_runs_far_on_keeps_its_digits(tmp_path):
+    basis = Clamped.uniform(3, -1, -0.8, 8)
+    line = np.convolve([-1] * 2 + list(basis.knots) + [-0.8] * 2, np.ones(3) / 3, "valid")
+    result = export(single(edge(0, basis, *line)), dtype="float32")
+    assert b"model_polynomials" not in result.files["model.c"] and result.bound < 1e-5
+    assert_sound(result, tmp_path)
+
+
 def test_a_sliver_at_a_splines_end_is_left_out(tmp_path):
     basis = Clamped(3, (-1.0, -1 + 1e-8, 0.3, 1.0))
     result = export(single(edge(0, basis, 0, 1e-8, 1, -1, 2, 0.5)), eps=1e-4)
