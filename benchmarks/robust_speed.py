@@ -12,7 +12,7 @@ from suite import parser_for
 import polyverify
 
 ROWS, SINGLE_ROWS, RADIUS = 100, 5, 0.2
-TARGET = 5  # times faster than `bounds`
+TARGET = 20  # times faster than `bounds`
 
 
 def one_by_one(model: polyverify.Model, rows: np.ndarray) -> list[str]:
