@@ -5,9 +5,10 @@ Each text means exactly what the claim does. One that is too long is never cut: 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 from polyverify.arrays import Json
+from polyverify.claim_shapes import BoundsClaim, DomainKeys, RequirementEntry, SpaceClaim
 from polyverify.digits import exact
 from polyverify.model.conditions import Condition, Or, atoms, condition_text, quantity_text, variables_of
 from polyverify.model.stored_conditions import condition_from, formula_from
@@ -42,40 +43,40 @@ def spelled_condition(condition: Condition, model: Named) -> str:
     return condition_text(condition, model.input_names, [*model.output_names, *nodes])
 
 
-def where_texts(claim: Json, model: Named) -> list[str]:
+def where_texts(claim: DomainKeys, model: Named) -> list[str]:
     """The conditions of a claim's domain, all of which must hold."""
     return [spelled_condition(condition_from([part]), model) for part in claim.get("where") or ()]
 
 
-def where_clause(claim: Json, model: Named) -> str:
+def where_clause(claim: DomainKeys, model: Named) -> str:
     """Such as " where x0 + x1 <= 1", to follow "the box". It is empty if the claim has no conditions."""
-    if claim.get("where") is None:
+    if (where := claim.get("where")) is None:
         return ""
-    condition = condition_from(claim["where"])
+    condition = condition_from(where)
     if (
         len(list(atoms(condition))) < 10
         and len(text := spelled_condition(condition, model)) <= _LONGEST_CLAUSE
     ):
         return f" where {text}"
-    count = len(claim["where"])
+    count = len(where)
     return (
         " where the stated condition holds" if count == 1 else f" where the {count:,} stated conditions hold"
     )
 
 
-def reads_model(claim: Json, model: Named) -> bool:
+def reads_model(claim: DomainKeys, model: Named) -> bool:
     """Whether the domain depends on a model's values, so that a claim about two must say on whose."""
     where = claim.get("where")
     return where is not None and max(variables_of(condition_from(where)), default=0) >= len(model.input_names)
 
 
-def quantity_texts(claim: Json, model: Named) -> list[str]:
+def quantity_texts(claim: BoundsClaim, model: Named) -> list[str]:
     """The formulas that a claim of `bounds` has in place of the outputs."""
     formulas = map(formula_from, claim.get("of") or ())
     return [quantity_text(formula, model.input_names, model.output_names) for formula in formulas]
 
 
-def bounded_names(claim: Json, model: Named) -> list[str]:
+def bounded_names(claim: BoundsClaim, model: Named) -> list[str]:
     """A label for each entry of `outputs`: an output's name, a formula's text, or "quantity k" for a long one."""
     texts = quantity_texts(claim, model)
     labels = [
@@ -85,13 +86,13 @@ def bounded_names(claim: Json, model: Named) -> list[str]:
     return labels or list(model.output_names)
 
 
-def long_quantities(claim: Json, model: Named) -> list[tuple[str, str]]:
+def long_quantities(claim: BoundsClaim, model: Named) -> list[tuple[str, str]]:
     """The label and the text of each formula that is not its own label."""
     pairs = zip(bounded_names(claim, model), quantity_texts(claim, model), strict=False)
     return [(label, text) for label, text in pairs if label != text]
 
 
-def required_text(required: Json, model: Named) -> str:
+def required_text(required: RequirementEntry, model: Named) -> str:
     """An entry of a claim's `requirements`, as `--require` takes it."""
     if "condition" in required:
         return spelled_condition(condition_from(required["condition"]), model)
@@ -101,12 +102,12 @@ def required_text(required: Json, model: Named) -> str:
     return f"{start} in {model.input_names[required['input']]}"
 
 
-def specification_text(claim: Json, model: Named) -> str:
+def specification_text(claim: SpaceClaim, model: Named) -> str:
     """What a claim of `space` requires."""
     return spelled_condition(condition_from(claim["require"]), model)
 
 
-def piece_texts(claim: Json, model: Named) -> list[str]:
+def piece_texts(claim: SpaceClaim, model: Named) -> list[str]:
     """The pieces of a design space's region. Each states its box, so it holds without the claim's."""
     words, texts = Variables(model.input_names).words, []
     for piece in claim["pieces"]:
@@ -122,7 +123,7 @@ def piece_texts(claim: Json, model: Named) -> list[str]:
     return texts
 
 
-def region_text(claim: Json, model: Named) -> str | None:
+def region_text(claim: SpaceClaim, model: Named) -> str | None:
     """A design space's region as `audit` and `train --region` take it, or None if it has no piece."""
     texts = piece_texts(claim, model)
     return " or ".join(f"({text})" if len(texts) > 1 else text for text in texts) or None
@@ -134,9 +135,10 @@ def json_texts(claim: Json, model: Named) -> Json:
     if claim.get("where") is not None:
         texts["where_text"] = spelled_condition(condition_from(claim["where"]), model)
     if claim.get("of") is not None:
-        texts["of_text"] = quantity_texts(claim, model)
+        texts["of_text"] = quantity_texts(cast(BoundsClaim, claim), model)
     if claim.get("requirements"):
         texts["requirements"] = [own | {"text": required_text(own, model)} for own in claim["requirements"]]
     if "pieces" in claim and "require" in claim:
-        texts |= {"require_text": specification_text(claim, model), "region": region_text(claim, model)}
+        space = cast(SpaceClaim, claim)
+        texts |= {"require_text": specification_text(space, model), "region": region_text(space, model)}
     return texts

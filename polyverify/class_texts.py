@@ -5,6 +5,7 @@ from collections import Counter
 from fractions import Fraction
 
 from polyverify.arrays import Json
+from polyverify.claim_shapes import AgreementClaim, MarginEntry, RobustClaim, stated
 from polyverify.claim_texts import Named
 from polyverify.digits import at_least, at_most, below, exact, percentage
 
@@ -16,7 +17,7 @@ def class_label(own: int, model: Named, threshold: float | None) -> str:
     return f"{model.output_names[0]} {'>' if own else '<'} {exact(threshold)}"
 
 
-def lead_meaning(claim: Json) -> str:
+def lead_meaning(claim: MarginEntry) -> str:
     """What a lead, and so a margin, is measured in. It follows "a lead is"."""
     head, threshold = claim["heads"][0], claim["threshold"]
     if threshold is None:
@@ -27,24 +28,24 @@ def lead_meaning(claim: Json) -> str:
     return f"the distance of the score before the sigmoid (logit) from where the output is {exact(threshold)}"
 
 
-def _limit(claim: Json) -> float:
+def _limit(claim: MarginEntry) -> float:
     return math.inf if claim["limit"] is None else float(claim["limit"])
 
 
-def margin_text(claim: Json) -> str:
+def margin_text(claim: MarginEntry) -> str:
     return at_most(claim["margin"], _limit(claim))
 
 
-def overturned_text(claim: Json) -> str:
+def overturned_text(claim: MarginEntry) -> str:
     """The lead that the witness is proved to have."""
-    return at_least(claim["witness"]["value"], _limit(claim))
+    return at_least(stated(claim["witness"])["value"], _limit(claim))
 
 
-def agreement_headline(claim: Json) -> str:
+def agreement_headline(claim: AgreementClaim) -> str:
     """The margin that was found, against the limit or the gap that was asked for."""
     holds = f"the classes agree wherever the lead is above {margin_text(claim)}"
     if claim["verdict"] == "refuted":
-        limit = exact(claim["limit"])
+        limit = exact(stated(claim["limit"]))
         return f"a lead of at least {overturned_text(claim)} is overturned, more than the margin of {limit}"
     if claim["verdict"] == "proved":
         return holds
@@ -52,12 +53,12 @@ def agreement_headline(claim: Json) -> str:
         return f"the margin of {exact(claim['limit'])} is neither proved nor refuted; {holds}"
     if claim["witness"] is None:
         return f"no input was found at which the classes differ, but one is not ruled out; {holds}"
-    return f"the gap of {percentage(claim['gap'])} was not reached; {holds}"
+    return f"the gap of {percentage(stated(claim['gap']))} was not reached; {holds}"
 
 
-def witness_classes(claim: Json, model: Named, first: str, second: str) -> str:
+def witness_classes(claim: MarginEntry, model: Named, first: str, second: str) -> str:
     """What the two models make of the witness."""
-    own, other = (class_label(k, model, claim["threshold"]) for k in claim["witness"]["classes"])
+    own, other = (class_label(k, model, claim["threshold"]) for k in stated(claim["witness"])["classes"])
     return (
         f"{first} picks {own} with a lead of at least {overturned_text(claim)}, but {second} prefers {other}"
     )
@@ -72,7 +73,7 @@ def row_counts_text(counts: Json) -> str:
     return text + (f"; {outside:,} more lie outside the domain" if outside else "")
 
 
-def kept_text(claim: Json) -> str:
+def kept_text(claim: RobustClaim) -> str:
     """What stays around a row, for a claim of `robust`."""
     if (eps := claim["eps"]) is None:
         threshold = claim["threshold"]
@@ -84,26 +85,26 @@ def kept_text(claim: Json) -> str:
     return f"{'the' if len(eps) == 1 else 'each'} output stays within {exact(eps[0])}"
 
 
-def has_units(claim: Json) -> bool:
+def has_units(claim: RobustClaim) -> bool:
     """Whether the inputs move by different amounts, or by another than the radius itself."""
     return set(claim["units"]) != {1}
 
 
-def radius_text(claim: Json, radius: float) -> str:
+def radius_text(claim: RobustClaim, radius: float) -> str:
     return f"{exact(radius)} times its unit" if has_units(claim) else exact(radius)
 
 
-def holding_radii(claim: Json) -> list[float]:
+def holding_radii(claim: RobustClaim) -> list[float]:
     """The radius that is proved for each row, or 0, in ascending order. The claim states no radius of its own."""
     return sorted(own["radius"][0] or 0.0 for own in claim["rows"])
 
 
-def robust_headline(claim: Json) -> str:
+def robust_headline(claim: RobustClaim) -> str:
     """How many rows have each verdict."""
     counts, rows = Counter(own["verdict"] for own in claim["rows"]), len(claim["rows"])
     of_rows = f"{counts['proved']:,} of {rows:,} {'row' if rows == 1 else 'rows'}"
     if claim["radius"] is None:
-        known = f"known to within {percentage(claim['gap'])}, or is at least {exact(claim['most'])}"
+        known = f"known to within {percentage(stated(claim['gap']))}, or is at least {exact(claim['most'])}"
         text = f"the largest radius is {known}, for {of_rows}"
         if median := holding_radii(claim)[rows // 2]:
             moves = f"when each input moves by up to {radius_text(claim, median)}"

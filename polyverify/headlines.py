@@ -4,48 +4,59 @@ A figure that follows from others is computed in exact arithmetic, and rounded t
 """
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
+from typing import Any
 
 from polyverify.arrays import Json
+from polyverify.claim_shapes import (
+    AuditClaim,
+    BoundsClaim,
+    DistanceClaim,
+    ExportClaim,
+    ExtremesEntry,
+    RegionsClaim,
+    SpaceClaim,
+)
 from polyverify.class_texts import agreement_headline, robust_headline
 from polyverify.digits import above, at_least, at_most, below, exact, outward, percentage, resolving
 
 _SHOWN_SHARE = 1e-4  # of an output's span: printing moves an extreme by less than this
 
 
-def tolerances(claim: Json) -> list[float]:
+def tolerances(claim: DistanceClaim) -> list[float]:
     """A distance claim's eps for each output, which is infinite if none was given."""
     return claim.get("eps") or [math.inf] * len(claim["bounds"])
 
 
-def bound_text(claim: Json) -> str:
+def bound_text(claim: DistanceClaim) -> str:
     """The bound on all outputs of a distance claim."""
     return at_most(claim["bound"], max(tolerances(claim)))
 
 
-def bound_texts(claim: Json) -> list[str]:
+def bound_texts(claim: DistanceClaim) -> list[str]:
     """The bound on each output of a distance claim."""
     return list(map(at_most, claim["bounds"], tolerances(claim)))
 
 
-def witness_value_text(claim: Json) -> str:
+def witness_value_text(claim: DistanceClaim) -> str:
     """The difference that a distance claim's witness is proved to reach."""
     witness = claim["witness"]
     return at_least(max(witness["value"], 0), tolerances(claim)[witness["output"]])
 
 
-def extreme_texts(found: Json, gap: float | None = None) -> dict[str, tuple[str, str]]:
+def extreme_texts(found: ExtremesEntry, gap: float | None = None) -> dict[str, tuple[str, str]]:
     """The ends of one output's `min` and `max`, with digits enough to show its span however far it is from 0."""
     span = found["max"][0] - found["min"][1]
     step = span * min(_SHOWN_SHARE, 0.1 * (gap or 1)) if span > 0 else None
     return {key: outward(found[key], 6, step) for key in ("min", "max")}
 
 
-def _width(found: Json) -> Fraction:
+def _width(found: ExtremesEntry) -> Fraction:
     return max(Fraction(found[key][1]) - Fraction(found[key][0]) for key in ("min", "max"))
 
 
-def bounds_headline(claim: Json) -> str:
+def bounds_headline(claim: BoundsClaim) -> str:
     """How well the extremes are known, against the gap that was asked for."""
     outputs, gap = claim["outputs"], claim.get("gap")
     spans = [Fraction(found["max"][0]) - Fraction(found["min"][1]) for found in outputs]
@@ -64,13 +75,13 @@ def bounds_headline(claim: Json) -> str:
     return known if gap is None else f"{known} (a gap of {percentage(gap)} was asked for)"
 
 
-def missed_gap(claim: Json) -> str:
+def missed_gap(claim: BoundsClaim | DistanceClaim | SpaceClaim) -> str:
     """Why a claim without an eps or a requirement is undecided."""
     gap = claim.get("gap")
     return "the gap was not reached" if gap is None else f"the gap of {percentage(gap)} was not reached"
 
 
-def distance_headline(claim: Json) -> str:
+def distance_headline(claim: DistanceClaim) -> str:
     """The distance that was found, against the eps or the gap that was asked for."""
     least, most = witness_value_text(claim), bound_text(claim)
     between = f"the distance is between {least} and {most}" if claim["bound"] else "the distance is 0"
@@ -88,7 +99,7 @@ def distance_headline(claim: Json) -> str:
     return f"the distance is at most {most}, within the eps of {exact(claim['eps'][0])}"
 
 
-def audit_headline(claim: Json) -> str:
+def audit_headline(claim: AuditClaim) -> str:
     """What an audit's verdict is about, which is not how narrow its figures are."""
     subject = "the gate" if len(claim["gates"]) == 1 else "each gate"
     if claim["verdict"] == "refuted":
@@ -100,14 +111,14 @@ def audit_headline(claim: Json) -> str:
     return "no fault was found, but not all are ruled out"
 
 
-def share_texts(claim: Json) -> tuple[str, str]:
+def share_texts(claim: SpaceClaim) -> tuple[str, str]:
     """The bounds on a design space's volume, as percentages of the box."""
     lo, hi = (100 * Fraction(end) for end in claim["volume"])
     digits = resolving(float(hi), 0.1 * float(hi - lo), 3)
     return f"{below(lo, digits)}%", f"{above(hi, digits)}%"
 
 
-def space_headline(claim: Json) -> str:
+def space_headline(claim: SpaceClaim) -> str:
     """How much of the box meets the specification."""
     least, most = share_texts(claim)
     amount = f"at least {least}" if claim["volume"][1] == 1 else f"between {least} and {most}"
@@ -117,28 +128,36 @@ def space_headline(claim: Json) -> str:
     return known if claim["verdict"] == "proved" else f"{missed_gap(claim)}; {known}"
 
 
+def export_headline(claim: ExportClaim) -> str:
+    """An export exists only if it is proved, so its bound is all there is to say."""
+    return f"it is within {bound_text(claim)} of the original model"
+
+
+def regions_headline(claim: RegionsClaim) -> str:
+    """The polynomial's remainder, if one was asked for."""
+    if "remainder" not in claim:
+        return ""
+    remainder = at_most(claim["remainder"], max(claim["eps"] or [math.inf]))
+    reached = f"the polynomial is within {remainder} on its cell"
+    return reached if claim["verdict"] == "proved" else f"the remainder asked for was not reached; {reached}"
+
+
+_HEADLINES: dict[str, Callable[[Any], str]] = {
+    "audit": audit_headline,
+    "bounds": bounds_headline,
+    "certify": distance_headline,
+    "classes": agreement_headline,
+    "compress": distance_headline,
+    "export": export_headline,
+    "regions": regions_headline,
+    "robust": robust_headline,
+    "space": space_headline,
+}
+
+
 def headline(kind: str, claim: Json) -> str:
     """A clause to follow the verdict. It is empty for a kind of claim whose verdict says it all."""
-    if kind == "bounds":
-        return bounds_headline(claim)
-    if kind in ("certify", "compress"):
-        return distance_headline(claim)
-    if kind == "space":
-        return space_headline(claim)
-    if kind == "classes":
-        return agreement_headline(claim)
-    if kind == "robust":
-        return robust_headline(claim)
-    if kind == "audit":
-        return audit_headline(claim)
-    if kind == "export":
-        return f"it is within {bound_text(claim)} of the original model"
-    if kind == "regions" and "remainder" in claim:
-        reached = f"the polynomial is within {at_most(claim['remainder'], max(claim['eps'] or [math.inf]))} on its cell"
-        return (
-            reached if claim["verdict"] == "proved" else f"the remainder asked for was not reached; {reached}"
-        )
-    return ""
+    return _HEADLINES[kind](claim) if kind in _HEADLINES else ""
 
 
 def remarks_in(notes: object) -> list[str]:

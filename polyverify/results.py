@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from polyverify.arrays import Json
 from polyverify.checker.network.strict_json import Rejected, parse
 from polyverify.checker.proof.bundle import verify
 from polyverify.checker.proof.evidence import FORMAT, VERSION, claim_of
 from polyverify.checking import Accepted, accept
+from polyverify.claim_shapes import DomainKeys
 from polyverify.claim_texts import ColumnNames, json_texts, where_clause
 from polyverify.errors import InputError
 from polyverify.escaping import printable
@@ -24,6 +25,7 @@ from polyverify.stamps import stamped
 from polyverify.storage import PathLike, write_folder
 from polyverify.verdicts import Verdict
 
+_Shape = TypeVar("_Shape", bound=Mapping[str, object])
 _FIRST_MODELS = "model.json", "a.json", "original.json"
 
 
@@ -50,7 +52,7 @@ class Bundle:
 
     @staticmethod
     def seal(
-        kind: str, claim: Json, proof: Json, files: Mapping[str, Model | bytes], notes: Json
+        kind: str, claim: Mapping[str, object], proof: Json, files: Mapping[str, Model | bytes], notes: Json
     ) -> "Bundle":
         """`claim` is checked with the help of `proof`. `notes` holds estimates and remarks, unchecked."""
         contents = {
@@ -88,6 +90,10 @@ class Bundle:
     def claim(self) -> Json:
         """The part of the certificate that the checker has accepted."""
         return claim_of(self.certificate)
+
+    def claim_as(self, shape: type[_Shape]) -> _Shape:
+        """The claim, typed as its kind's `shape` in `claim_shapes`. The checker has seen to its keys."""
+        return cast(_Shape, self.claim)
 
     @property
     def notes(self) -> Json:
@@ -187,7 +193,7 @@ class Result:
     def headline(self) -> str:
         """The verdict with any conditions on it, and what was achieved."""
         achieved = headline(self.bundle.kind, self.bundle.claim)
-        verdict = self.verdict + where_clause(self.bundle.claim, self.bundle.names)
+        verdict = self.verdict + where_clause(self.bundle.claim_as(DomainKeys), self.bundle.names)
         return f"{verdict}: {achieved}" if achieved else verdict
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.classes import verdict
+from polyverify.claim_shapes import AgreementClaim, MarginKeys
 from polyverify.classification.margins import MarginSearch, classifier_pair
 from polyverify.classification.scoring import Classifier, rivals
 from polyverify.errors import InputError
@@ -50,20 +51,24 @@ class Agreement(Result):
     """Wherever the first model's top score leads by more than `margin`, the second model picks the same class."""
 
     @property
+    def _claim(self) -> AgreementClaim:
+        return self.bundle.claim_as(AgreementClaim)
+
+    @property
     def margin(self) -> float:
         """A proved upper bound on every lead that is overturned, in the units of the first model's scores."""
-        return float(self.bundle.claim["margin"])
+        return self._claim["margin"]
 
     @property
     def head(self) -> str | None:
         """The sigmoid, softmax or log_softmax before which the scores are taken; None if they are the outputs."""
-        head: str | None = self.bundle.claim["heads"][0]
+        head: str | None = self._claim["heads"][0]
         return head
 
     @property
     def witness(self) -> Witness | None:
         """An input at which the classes differ although the lead is at least its `value`; None if none was found."""
-        witness = self.bundle.claim["witness"]
+        witness = self._claim["witness"]
         return None if witness is None else Witness(tuple(witness["x"]), witness["value"])
 
     @property
@@ -74,7 +79,7 @@ class Agreement(Result):
     @property
     def box(self) -> Floats:
         """The box of the claim, in shape (inputs, 2)."""
-        return np.array(self.bundle.claim["box"])
+        return np.array(self._claim["box"])
 
 
 def margin_limit(typed: float | str) -> Amount:
@@ -85,7 +90,7 @@ def margin_limit(typed: float | str) -> Amount:
     return limit
 
 
-def counted_rows(scope: Scope, first: Model, second: Model, claim: Json) -> Json:
+def counted_rows(scope: Scope, first: Model, second: Model, claim: MarginKeys) -> Json:
     """The note `row_counts` for a claim with a margin, or no note if the scope has no rows."""
     if scope.rows is None:
         return {}
@@ -123,11 +128,19 @@ def agreement(
     search = MarginSearch(classifiers, level, scope.box, scope.where, scope.domain.known, seed)
     number = None if limit is None else limit.number
     found = search.prove(number, gap, limits, staged(progress, "Splitting the box"))
-    asked = {"limit": number, "gap": gap, "floor": None if gap is None else found.floor}
-    claim = found.claim | asked | found.domain
+    floor = None if gap is None else found.floor
+    claim: AgreementClaim = {
+        "verdict": "undecided",
+        **found.claim,
+        "limit": number,
+        "gap": gap,
+        "floor": floor,
+        **found.domain,
+    }
+    claim["verdict"] = verdict(dict(claim))
     notes = {"timed_out": found.proved.timed_out, "boxes": found.proved.branches}
     notes |= counted_rows(scope, first, second, claim)
     progress("Checking", 1)
     files = {"a.json": first, "b.json": second}
-    bundle = Bundle.seal("classes", {"verdict": verdict(claim), **claim}, found.proof, files, notes)
+    bundle = Bundle.seal("classes", claim, found.proof, files, notes)
     return scope.with_remarks(limit.remarks("margin") if limit else ()).noted(Agreement(bundle))

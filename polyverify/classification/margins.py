@@ -11,6 +11,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.claims.classes import ClassPairs, overturned_lead, read_scores
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import DomainKeys, MarginKeys, OverturnedEntry, domain_keys
 from polyverify.classification.disagreement import Disagreement
 from polyverify.classification.scoring import Classifier, head_name, threshold_for
 from polyverify.errors import InputError
@@ -62,8 +63,8 @@ def classifier_pair(
 class Margin:
     """A claim's keys for the domain and the agreement, with their proof. `floor` is a margin that counts as 0."""
 
-    domain: Json
-    claim: Json
+    domain: DomainKeys
+    claim: MarginKeys
     proof: Json
     floor: float
     proved: Proved
@@ -85,10 +86,11 @@ class MarginSearch:
     ) -> None:
         first, second = classifiers
         where = all_of([first.model.where, where, second.model.where])
-        self._domain = {"box": box.tolist(), **({} if where is None else {"where": stored_conditions(where)})}
-        self._reading = {"heads": [first.head, second.head], "threshold": threshold}
+        self._domain = domain_keys(box.tolist(), None if where is None else stored_conditions(where))
+        self._heads, self._threshold = [first.head, second.head], threshold
+        reading = {**self._domain, "heads": self._heads, "threshold": threshold}
         self._networks = [Network(own.model.content) for own in classifiers]
-        self._stated, self._scores = read_scores(self._domain | self._reading, self._networks)
+        self._stated, self._scores = read_scores(reading, self._networks)
         self._models = [first.headless if where is None else first.model, second.headless]
         points = survey(self._models, box, np.random.default_rng(seed))
         if links is None or first.head or second.head:
@@ -99,18 +101,27 @@ class MarginSearch:
         classes, allowed = first.scores.classes, partial(meeting_conditions, self._preparation)
         self.record = Disagreement(classifiers, box, points, allowed, classes * (classes - 1))
 
-    def claim(self, margin: float) -> Json:
+    def claim(self, margin: float) -> MarginKeys:
         """The keys of an agreement with this margin, and the best witness so far."""
-        return {"margin": margin, "witness": self._witness(), **self._reading}
+        return {
+            "margin": margin,
+            "witness": self._witness(),
+            "heads": self._heads,
+            "threshold": self._threshold,
+        }
 
-    def _witness(self) -> Json | None:
+    def _witness(self) -> OverturnedEntry | None:
         """The best input found, if the checker sees the models disagree there."""
         point = self.record.at[0]
-        witness: Json = {"x": point.tolist(), "classes": self.record.classes_at(point)}
+        witness: OverturnedEntry = {
+            "x": point.tolist(),
+            "classes": self.record.classes_at(point),
+            "value": 0.0,
+        }
         with np.errstate(all="ignore"):
             if self.record.lead <= 0 or not self._stated.values_at(point[None])[1].all():
                 return None
-            value = overturned_lead(self._stated, self._networks[1], self._scores, witness)
+            value = overturned_lead(self._stated, self._networks[1], self._scores, dict(witness))
         return witness | {"value": value * (1 - 1e-12)} if value > 0 else None
 
     def prove(

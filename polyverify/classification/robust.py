@@ -8,6 +8,7 @@ import numpy as np
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.claims.robust import Neighbourhoods, row_verdict, verdict
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import RobustClaim, RowEntry
 from polyverify.classification.neighbourhoods import RowSearch
 from polyverify.classification.radii import largest_radii
 from polyverify.classification.reach import Radius, Reach, clipping_box
@@ -64,10 +65,14 @@ class Robustness(Result):
     """The verdict of each row. The result is true only if every row is proved."""
 
     @property
+    def _claim(self) -> RobustClaim:
+        return self.bundle.claim_as(RobustClaim)
+
+    @property
     def rows(self) -> tuple[RobustRow, ...]:
         """What is proved around each row, in the order given."""
-        radius, found = self.bundle.claim["radius"], []
-        for own in self.bundle.claim["rows"]:
+        radius, found = self._claim["radius"], []
+        for own in self._claim["rows"]:
             ends = own.get("radius") or [
                 radius if own["verdict"] == word else None for word in ("proved", "refuted")
             ]
@@ -80,7 +85,7 @@ class Robustness(Result):
     @property
     def share_proved(self) -> float:
         """The share of the rows whose verdict is `proved`."""
-        verdicts = [own["verdict"] for own in self.bundle.claim["rows"]]
+        verdicts = [own["verdict"] for own in self._claim["rows"]]
         return verdicts.count("proved") / len(verdicts)
 
     def to_json(self) -> Json:
@@ -88,7 +93,9 @@ class Robustness(Result):
         return super().to_json() | {"share_proved": self.share_proved}
 
 
-def _entries(near: Neighbourhoods, verdicts: Sequence[str], witnesses: Mapping[int, Floats]) -> list[Json]:
+def _entries(
+    near: Neighbourhoods, verdicts: Sequence[str], witnesses: Mapping[int, Floats]
+) -> list[RowEntry]:
     return [
         {
             "verdict": word,
@@ -108,7 +115,7 @@ def _at_radius(
     seed: int,
     limits: Limits,
     progress: Progress,
-) -> tuple[list[Json], Mapping[int, list[Json]], RowSearch]:
+) -> tuple[list[RowEntry], Mapping[int, list[Json]], RowSearch]:
     radii = np.full(len(near.rows), radius)
     progress("Enclosing every row", 0)
     search = RowSearch(model, near, radii, seed)
@@ -122,7 +129,7 @@ def _at_radius(
 
 def _at_largest_radii(
     model: Model, near: Neighbourhoods, rows: Ints, claim: Json, seed: int, limits: Limits, progress: Progress
-) -> tuple[list[Json], Mapping[int, list[Json]], RowSearch]:
+) -> tuple[list[RowEntry], Mapping[int, list[Json]], RowSearch]:
     found, search = largest_radii(model, near, rows, claim["most"], claim["gap"], seed, limits, progress)
     ends = [
         [holding or None, failing if failing < np.inf else None]

@@ -8,6 +8,7 @@ import typer
 
 from polyverify import digits
 from polyverify.arrays import Json
+from polyverify.claim_shapes import AuditClaim, stated
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.common import context_lines, verdict_line
@@ -37,7 +38,7 @@ def _finding_lines(findings: list[Finding]) -> Lines:
         yield "  remedy", group[0].remedy
 
 
-def _gate_lines(gate: GateAudit, claim: Json, unresolved: Json | None) -> Lines:
+def _gate_lines(gate: GateAudit, claim: AuditClaim, unresolved: Json | None) -> Lines:
     yield "κ", "none (a hard gate)" if gate.kappa is None else digits.exact(gate.kappa)
     if unresolved and unresolved["point"]:
         yield "open", f"{digits.point_text(unresolved['point'])}: {unresolved['reason']}"
@@ -56,7 +57,7 @@ def _gate_lines(gate: GateAudit, claim: Json, unresolved: Json | None) -> Lines:
         enough = gate.least_kappa.upper
         advice = f"use {digits.exact(enough)}" if enough < math.inf else "no κ was proved to be enough"
         ends = ", ".join(map(digits.exact, gate.least_kappa))
-        yield "least κ", f"[{ends}] for a reach of {digits.exact(claim['wanted_reach'])}; {advice}"
+        yield "least κ", f"[{ends}] for a reach of {digits.exact(stated(claim['wanted_reach']))}; {advice}"
     yield "components", f"{gate.components} (estimate)"
 
 
@@ -69,7 +70,7 @@ def _lines(result: Audit) -> Lines:
     for number, (gate, notes) in enumerate(zip(result.gates, bundle.notes["gate_notes"], strict=True)):
         if gate.layer is not None:
             yield f"gate {number + 1}", f"{gate.verdict} (layer {gate.layer} of the model)"
-        yield from _gate_lines(gate, bundle.claim, notes["unresolved"])
+        yield from _gate_lines(gate, bundle.claim_as(AuditClaim), notes["unresolved"])
         yield from _finding_lines([finding for finding in result.findings if finding.gate == number])
     for layer in bundle.notes["skipped_layers"]:
         yield "not audited", f"layer {layer}, a gate that reads hidden nodes"

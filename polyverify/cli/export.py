@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from polyverify.claim_shapes import ExportClaim
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.certify import by_output, witness_text
@@ -17,7 +18,7 @@ from polyverify.exporters.export import Export, export, is_bundle
 
 
 def export_lines(result: Export) -> Lines:
-    claim, notes = result.bundle.claim, result.bundle.notes
+    claim, notes = result.bundle.claim_as(ExportClaim), result.bundle.notes
     yield verdict_line(result)
     yield from where_lines(result)
     yield "files", ", ".join(name for name in result.bundle.files if not name.endswith(".json"))

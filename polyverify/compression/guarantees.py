@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from polyverify.arrays import Floats, Json
+from polyverify.claim_shapes import FurtherKeys
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.search.branch_and_bound import Limits
@@ -19,7 +20,7 @@ from polyverify.verification.distance import Comparison, Proposal
 class Examination:
     """The entries for the claim and for its proof; or else the `fault`, a clause such as "breaks y0 >= 0"."""
 
-    claim: Json = field(default_factory=dict)
+    claim: FurtherKeys = field(default_factory=FurtherKeys)
     proof: Json = field(default_factory=dict)
     check_seconds: float = 0.0
     timed_out: bool = False
@@ -40,7 +41,7 @@ class Examination:
             )
         return replace(
             proposal,
-            claim=proposal.claim | self.claim,
+            claim={**proposal.claim, **self.claim},
             proof=proposal.proof | self.proof,
             check_seconds=proposal.check_seconds + self.check_seconds,
         )

@@ -11,9 +11,10 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.bounds.lowering import Link
-from polyverify.checker.claims.distance import distances_at, verdict
+from polyverify.checker.claims.distance import distances_at
 from polyverify.checker.claims.score_distance import STEEPEST, output_bound
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import DomainKeys, MarginEntry, ProposedClaim
 from polyverify.classification.margins import MarginSearch
 from polyverify.classification.scoring import Classifier
 from polyverify.compression.guarantees import Examination, Guarantees
@@ -25,7 +26,7 @@ from polyverify.model import Graph, Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.readers.activations import activate
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.distance import Comparison, Proposal
+from polyverify.verification.distance import Comparison, Proposal, with_verdict
 
 
 @dataclass
@@ -94,12 +95,12 @@ class KeptClass:
 
     def _examined(self, search: MarginSearch, limits: Limits) -> Examination:
         if self.implied:
-            claim = search.claim(self.limit * (1 - 1e-9)) | {"limit": self.limit}
-            return Examination({self.key: claim}, {self.key: None})
+            claim: MarginEntry = {**search.claim(self.limit * (1 - 1e-9)), "limit": self.limit}
+            return Examination({"keep_class": claim}, {self.key: None})
         found = search.prove(self.limit, None, limits)
         if found.claim["margin"] < self.limit:
-            claim = found.claim | {"limit": self.limit}
-            return Examination({self.key: claim}, {self.key: found.proof}, found.check_seconds)
+            claim = {**found.claim, "limit": self.limit}
+            return Examination({"keep_class": claim}, {self.key: found.proof}, found.check_seconds)
         if search.record.lead > self.limit:
             return Examination(fault=f"overturns a lead of about {below(search.record.lead, 3)}")
         return Examination(timed_out=found.proved.timed_out, fault="could not be proved to keep the class")
@@ -111,8 +112,9 @@ class KeptClass:
         kept = replace(self, implied=task.max_size is None and bool(of_scores))
         examination = kept._examined(self._search(compressed), Limits(deadline=task.deadline.share(0.6)))
         # Probabilities are steepest where the classes meet, so the margin's witness is the likelier one.
-        witnesses = of_scores.bundle.claim["witness"], examination.claim.get(self.key, {}).get("witness")
-        points = np.array([own["x"] for own in witnesses if own])
+        margin = examination.claim.get("keep_class")
+        overturned = [margin["witness"]["x"]] if margin and margin["witness"] else []
+        points = np.array([of_scores.witness.x, *overturned])
         proposal = self._distance_through_head(of_scores, compressed, task.eps, points)
         return sealed(task.original, compressed, examination.added_to(proposal), {})
 
@@ -126,8 +128,10 @@ class KeptClass:
             networks = Network(self.domain.model.content), Network(compressed.content)
             shown = np.nan_to_num(distances_at(*networks, points).lo)
         output, place = map(int, np.unravel_index(shown.argmax(), shown.shape))
-        known = of_scores.bundle.claim
-        claim = {key: known[key] for key in ("box", "where") if key in known} | {
+        known = of_scores.bundle.claim_as(DomainKeys)
+        claim: ProposedClaim = {
+            "verdict": "undecided",
+            "box": known["box"],
             "bound": bound,
             "bounds": [bound] * len(shown),
             "eps": None if eps is None else eps.tolist(),
@@ -137,6 +141,8 @@ class KeptClass:
                 "value": float(shown.max() * (1 - 1e-12)),
             },
         }
+        if "where" in known:
+            claim["where"] = known["where"]
         proof = {key: of_scores.bundle.certificate["proof"][key] for key in ("choices", "trees")}
         proof["scores"] = {"head": self.head, "bounds": list(of_scores.bounds)}
-        return Proposal({"verdict": verdict(claim), **claim}, proof, {"timed_out": of_scores.timed_out}, 0.0)
+        return Proposal(with_verdict(claim), proof, {"timed_out": of_scores.timed_out}, 0.0)

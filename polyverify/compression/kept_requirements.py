@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.claim_shapes import JudgedEntry, QuestionKeys
 from polyverify.claim_texts import required_text
 from polyverify.compression.guarantees import Examination
 from polyverify.compression.mending import Excesses, Mender
@@ -136,9 +137,14 @@ class KeptRequirements:
 
     def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
         where = None if candidate.where is None else stored_conditions(candidate.where)
-        claim = {"box": self._domain.box.tolist(), "where": where, "of": None, "requirements": self._entries}
-        inquiry = Inquiry(candidate, claim, self._seed, limits, self._points[:512])
-        entries: list[Json] = []
+        question: QuestionKeys = {
+            "box": self._domain.box.tolist(),
+            "where": where,
+            "of": None,
+            "requirements": self._entries,
+        }
+        inquiry = Inquiry(candidate, question, self._seed, limits, self._points[:512])
+        entries: list[JudgedEntry] = []
         trees: list[Json] = []
         seconds = inquiry.prepared.seconds
         for place, required in enumerate(self._entries):
@@ -157,4 +163,4 @@ class KeptRequirements:
             trees += found.trees
             seconds += found.proved.check_seconds
         proof = {"choices": inquiry.prepared.choices, "trees": trees}
-        return Examination({self.key: entries}, {self.key: proof}, seconds)
+        return Examination({"requirements": entries}, {self.key: proof}, seconds)

@@ -18,6 +18,7 @@ from polyverify.checker.claims.edge_fit import (
 )
 from polyverify.checker.claims.mergeable import FILE, TARGET, only_edge, verdict
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import MergeableClaim
 from polyverify.compression.merging.splines import require_interval, spline_model
 from polyverify.errors import InputError
 from polyverify.fitting.minimax import Fitter, Problems, exchange, linear_programme, power_series
@@ -38,19 +39,23 @@ class Mergeability(Result):
     """No polynomial of the degree has an error below `lower`, and `polynomial` has one of at most `upper`."""
 
     @property
+    def _claim(self) -> MergeableClaim:
+        return self.bundle.claim_as(MergeableClaim)
+
+    @property
     def lower(self) -> float:
         """Every polynomial of the degree is off by at least this somewhere in the interval."""
-        return float(self.bundle.claim["lower"])
+        return self._claim["lower"]
 
     @property
     def upper(self) -> float:
         """`polynomial` is off by at most this in the whole interval."""
-        return float(self.bundle.claim["upper"])
+        return self._claim["upper"]
 
     @property
     def polynomial(self) -> Polynomial:
         """In powers of x minus a point of the interval; `.convert()` gives rounded powers of x."""
-        claim = self.bundle.claim
+        claim = self._claim
         origin, reach = claim["origin"], 2.0 ** np.frexp(claim["origin"])[1]
         return Polynomial(claim["coefficients"], [origin - reach, origin + reach], [-reach, reach])
 
@@ -164,7 +169,7 @@ def mergeable(
                 break
     if not resolution:
         raise _undefined(lo, hi)
-    claim = {
+    claim: MergeableClaim = {
         "verdict": verdict(lower, upper, eps),
         "interval": [lo, hi],
         "degree": degree,

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.distance import verdict
+from polyverify.claim_shapes import CompressionClaim
 from polyverify.classification.agreement import RowCounts
 from polyverify.model import Layer, Model, Origin
 from polyverify.model.conditions import Condition, all_of
 from polyverify.results import Bundle
-from polyverify.verification.distance import Distance, Proposal
+from polyverify.verification.distance import Distance, Proposal, with_verdict
 from polyverify.verification.requirements import JudgedRequirement
 
 ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for the rounding of an export
@@ -19,6 +19,10 @@ ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for t
 @dataclass(frozen=True)
 class Compression(Distance):
     """A smaller model, and its proved distance from the original."""
+
+    @property
+    def _claim(self) -> CompressionClaim:
+        return self.bundle.claim_as(CompressionClaim)
 
     @cached_property
     def model(self) -> Model:
@@ -29,13 +33,13 @@ class Compression(Distance):
     def requirements(self) -> tuple[JudgedRequirement, ...]:
         """What `require` asked for, all of which is proved of the compressed model."""
         return tuple(
-            JudgedRequirement.of(own, self.bundle.names) for own in self.bundle.claim.get("requirements", ())
+            JudgedRequirement.of(own, self.bundle.names) for own in self._claim.get("requirements", ())
         )
 
     @property
     def margin(self) -> float | None:
         """With `keep_class`: wherever the original's class leads by more, the compressed model picks it too."""
-        kept = self.bundle.claim.get("keep_class")
+        kept = self._claim.get("keep_class")
         return None if kept is None else float(kept["margin"])
 
     @property
@@ -46,12 +50,12 @@ class Compression(Distance):
     @property
     def numbers_before(self) -> int:
         """The original's size: the reals in its native file."""
-        return int(self.bundle.claim["numbers_before"])
+        return self._claim["numbers_before"]
 
     @property
     def numbers_after(self) -> int:
         """The compressed model's size."""
-        return int(self.bundle.claim["numbers_after"])
+        return self._claim["numbers_after"]
 
 
 def successor(
@@ -78,11 +82,14 @@ def against(proposal: Proposal, eps: Floats | None) -> Proposal:
     """A proposal that was searched with room for rounding, as a claim about the user's own eps."""
     if eps is None:
         return proposal
-    claim = proposal.claim | {"eps": eps.tolist()}
-    return replace(proposal, claim=claim | {"verdict": verdict(claim)})
+    return replace(proposal, claim=with_verdict(proposal.claim | {"eps": eps.tolist()}))
 
 
 def sealed(original: Model, compressed: Model, proposal: Proposal, notes: Json) -> Compression:
-    claim = proposal.claim | {"numbers_before": original.numbers, "numbers_after": compressed.numbers}
+    claim: CompressionClaim = {
+        **proposal.claim,
+        "numbers_before": original.numbers,
+        "numbers_after": compressed.numbers,
+    }
     files = {"original.json": original, "compressed.json": compressed}
     return Compression(Bundle.seal("compress", claim, proposal.proof, files, proposal.notes | notes))

@@ -11,6 +11,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.compress import GUARANTEES
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.network.strict_json import Rejected
+from polyverify.claim_shapes import ExportClaim
 from polyverify.compression.compress import compress
 from polyverify.errors import InputError
 from polyverify.exporters.checkpoints import write_checkpoint
@@ -63,19 +64,23 @@ class Export(Distance):
     """Exported files, and a proved bound on their distance from the original model."""
 
     @property
+    def _claim(self) -> ExportClaim:
+        return self.bundle.claim_as(ExportClaim)
+
+    @property
     def files(self) -> dict[str, bytes]:
         """The files that the bound is about."""
-        return {name: self.bundle.files[name] for name in self.bundle.claim["covers"]}
+        return {name: self.bundle.files[name] for name in self._claim["covers"]}
 
     @property
     def accepted(self) -> Floats:
         """The box in the export's own type."""
-        return np.array(self.bundle.claim["accepted"])
+        return np.array(self._claim["accepted"])
 
     @property
     def dtype(self) -> str:
         """The type of the export's numbers: float32, float64 or int16."""
-        return str(self.bundle.claim["dtype"])
+        return self._claim["dtype"]
 
 
 def is_bundle(source: object) -> bool:

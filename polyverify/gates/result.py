@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polyverify.arrays import Json
+from polyverify.claim_shapes import AuditClaim
 from polyverify.gates.findings import Finding
 from polyverify.results import Between, Result
 from polyverify.verdicts import Verdict
@@ -60,32 +61,36 @@ class Audit(Result):
     """
 
     @property
+    def _claim(self) -> AuditClaim:
+        return self.bundle.claim_as(AuditClaim)
+
+    @property
     def findings(self) -> tuple[Finding, ...]:
         """Faults and remarks, each with a point and a remedy. The proved ones come first."""
         notes = self.bundle.notes
-        pairs = zip(self.bundle.claim["findings"], notes["advice"], strict=True)
+        pairs = zip(self._claim["findings"], notes["advice"], strict=True)
         proved = [finding | advice | {"proved": True} for finding, advice in pairs]
         return tuple(map(Finding.from_json, proved + notes["estimated_findings"]))
 
     @property
     def volume(self) -> Between:
         """The volume of the part of the box that is inside the region."""
-        return Between(*_bounds(self.bundle.claim["volume"]))
+        return Between(*_bounds(self._claim["volume"]))
 
     @property
     def blur(self) -> dict[str, float]:
         """For each variable, a distance. Every blurred point has a boundary point within all of them at once."""
-        return self._by_name(self.bundle.claim["blur"])
+        return self._by_name(self._claim["blur"])
 
     @property
     def reach(self) -> Between:
         """The greatest Euclidean distance from the boundary at which the gate is blurred."""
-        return Between(*_bounds(self.bundle.claim["reach"]))
+        return Between(*_bounds(self._claim["reach"]))
 
     @property
     def margin(self) -> float | None:
         """If the signs are undecided: there is no wrong sign and no stray zero where |R| or |G| is above this."""
-        margin: float | None = self.bundle.claim["margin"]
+        margin: float | None = self._claim["margin"]
         return margin
 
     @property
@@ -104,7 +109,7 @@ class Audit(Result):
     @property
     def gates(self) -> list[GateAudit]:
         """Each gate's own audit, in the order of the model's layers."""
-        pairs = zip(self.bundle.claim["gates"], self.bundle.notes["gate_notes"], strict=True)
+        pairs = zip(self._claim["gates"], self.bundle.notes["gate_notes"], strict=True)
         return [
             GateAudit(
                 layer=gate["layer"],

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats, Json
+from polyverify.arrays import Bools, Floats
+from polyverify.claim_shapes import DomainKeys
 from polyverify.model.conditions import Condition, holds, renumbered, variables_of
 from polyverify.model.model import Model
 from polyverify.model.stored_conditions import condition_from
@@ -28,7 +29,7 @@ class ConditionedBox:
     known: Floats | None = None
 
     @staticmethod
-    def of(claim: Json, model: Model) -> "ConditionedBox":
+    def of(claim: DomainKeys, model: Model) -> "ConditionedBox":
         """A claim's domain, whose conditions speak of this model."""
         where = claim.get("where")
         return ConditionedBox(model, np.array(claim["box"]), None if where is None else condition_from(where))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
-from polyverify.arrays import Json
+from polyverify.claim_shapes import EdgesEntry
 from polyverify.digits import above, below, exact
 
 
@@ -45,7 +45,7 @@ def inward(lo: float, hi: float) -> tuple[str, str]:
     return above(lo, 17), below(hi, 17)
 
 
-def printed_edges(entries: Sequence[Json]) -> Iterator[PrintedEdge]:
+def printed_edges(entries: Sequence[EdgesEntry]) -> Iterator[PrintedEdge]:
     """Each edge among the `edges` of a claim of `regions`, as it is printed."""
     for entry in entries:
         (lo, hi), knots = entry["interval"], entry["knots"]

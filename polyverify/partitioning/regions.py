@@ -14,6 +14,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.regions.claim import FILE, MARKS, counts, verdict
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import RegionsClaim
 from polyverify.errors import InputError
 from polyverify.fitting.piecewise import require_degree
 from polyverify.model import Model
@@ -48,6 +49,10 @@ def _symbolic() -> Any:
 class Regions(Result):
     """The cells of a model on a box and, where they were asked for, polynomials and one-pattern boxes."""
 
+    @property
+    def _claim(self) -> RegionsClaim:
+        return self.bundle.claim_as(RegionsClaim)
+
     @cached_property
     def model(self) -> Model:
         """The model that the claim is about."""
@@ -55,7 +60,7 @@ class Regions(Result):
 
     @cached_property
     def _layout(self) -> PieceLayout:
-        return PieceLayout(Network(self.model.content), Interval(*np.array(self.bundle.claim["box"]).T))
+        return PieceLayout(Network(self.model.content), Interval(*np.array(self._claim["box"]).T))
 
     @cached_property
     def cells(self) -> Cells:
@@ -73,8 +78,8 @@ class Regions(Result):
 
     def edges(self) -> Iterator["EdgeRegions"]:
         """Exact pieces or, if a `degree` was given, polynomials with a proved remainder."""
-        if "edges" in self.bundle.claim:
-            yield from _symbolic().polynomial_edges(self.bundle.claim["edges"])
+        if "edges" in self._claim:
+            yield from _symbolic().polynomial_edges(self._claim["edges"])
         else:
             yield from _symbolic().exact_edges(self.model, self._layout)
 
@@ -88,17 +93,17 @@ class Regions(Result):
     @property
     def cell(self) -> Floats:
         """The box on which `polynomials` are within `remainder` of the outputs."""
-        return np.array(self._local("cell"))
+        return np.array(self._local["cell"])
 
     @property
     def remainder(self) -> float:
         """How far any output can be from its polynomial on `cell`."""
-        return float(self._local("remainder"))
+        return self._local["remainder"]
 
     @property
     def one_pattern(self) -> bool:
         """Whether every edge provably keeps one piece on `cell`."""
-        return bool(self._local("one_pattern"))
+        return self._local["one_pattern"]
 
     @cached_property
     def polynomials(self) -> tuple[Any, ...]:
@@ -109,7 +114,7 @@ class Regions(Result):
     @cached_property
     def expressions(self) -> tuple[Any, ...]:
         """The outputs with SiLU kept, in SymPy. They are exact on `cell` if it has `one_pattern`."""
-        point = self.cell.mean(axis=1) if self.one_pattern else np.array(self._local("at"))
+        point = self.cell.mean(axis=1) if self.one_pattern else np.array(self._local["at"])
         return tuple(_symbolic().exact_expressions(self.model, point))
 
     def _proof(self, key: str, option: str) -> Json:
@@ -118,9 +123,11 @@ class Regions(Result):
             raise InputError(f"These regions have no {key}; call `regions` again with {option}.")
         return dict(self.bundle.certificate["proof"][key])
 
-    def _local(self, key: str) -> Any:
+    @property
+    def _local(self) -> RegionsClaim:
+        """The claim, which must have a polynomial."""
         self._proof("polynomial", "at or cell")
-        return self.bundle.claim[key]
+        return self._claim
 
 
 def _remainders(scope: Scope, point: Floats) -> Floats:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import sympy
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
 from polyverify.checker.claims.regions.patterns import PieceLayout
+from polyverify.claim_shapes import EdgesEntry
 from polyverify.fitting.outgoing_edges import fans_of, live_part
 from polyverify.model import (
     Affine,
@@ -84,7 +85,7 @@ def exact_edges(model: Model, layout: PieceLayout) -> Iterator[EdgeRegions]:
             yield EdgeRegions(fan.exact.source, fan.exact.first + target, intervals, tuple(pieces))
 
 
-def polynomial_edges(entries: Sequence[Json]) -> Iterator[EdgeRegions]:
+def polynomial_edges(entries: Sequence[EdgesEntry]) -> Iterator[EdgeRegions]:
     """Each edge among the `edges` of a claim, with its polynomial pieces and their remainder."""
     for entry in entries:
         (lo, hi), knots = entry["interval"], entry["knots"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from polyverify.claim_shapes import DomainKeys
 from polyverify.claim_texts import reads_model, where_texts
 from polyverify.digits import exact
 from polyverify.model.native import TRAINING
@@ -44,13 +45,13 @@ def scope(
         ):
             roles_by_record.setdefault(record, role)
     remark = "Nothing is claimed for inputs that fail one of these conditions."
-    if len(roles) > 1 and reads_model(bundle.claim, bundle.names):
+    if len(roles) > 1 and reads_model(bundle.claim_as(DomainKeys), bundle.names):
         remark += f" They read the values of {files[0].name}."
     return Premises(
         list(_sides(box, names)),
         files,
         list(dict.fromkeys(assumed)),
-        conditions=where_texts(bundle.claim, bundle.names),
+        conditions=where_texts(bundle.claim_as(DomainKeys), bundle.names),
         conditions_remark=remark,
         training=[(role, record) for record, role in roles_by_record.items()],
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.claims.space.claim import farthest, neighbourhood
+from polyverify.claim_shapes import FailureEntry
 from polyverify.model.decimals import short_decimal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
@@ -24,7 +25,7 @@ _CLEARLY = 1e-6  # in the parts' units: by how much a witness fails, and meets `
 class ProvedDistance:
     """The claim's entry for the nearest failure, and its proof."""
 
-    entry: Json
+    entry: FailureEntry
     proof: Json
 
 
@@ -90,8 +91,8 @@ class _FailureSearch:
             if not self.offer(points) or limits.deadline.passed:
                 return
 
-    def entry(self, least: float) -> Json:
-        entry: Json = {"origin": self.origin.tolist(), "distance": [least, None], "x": None}
+    def entry(self, least: float) -> FailureEntry:
+        entry: FailureEntry = {"origin": self.origin.tolist(), "distance": [least, None], "x": None}
         if self.nearest is not None:
             most = farthest(self.specification.whole.stated.sides, self.origin, self.nearest)
             entry |= {"distance": [least, most], "x": self.nearest.tolist()}

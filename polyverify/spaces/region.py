@@ -14,6 +14,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.network.conditions import ConditionNode
+from polyverify.claim_shapes import PieceEntry
 from polyverify.model.conditions import parse_condition
 from polyverify.model.decimals import short_decimal
 from polyverify.model.stored_conditions import stored_conditions
@@ -315,7 +316,7 @@ def _widened(safe: SafeBox, specification: ScaledSpecification) -> Floats:
 
 def inner_region(
     prover: InclusionProver, safe: SafeBox | None, around: Floats | None, limits: Limits
-) -> tuple[list[Json], list[Json]]:
+) -> tuple[list[PieceEntry], list[Json]]:
     """The claim's pieces, and their proofs. The safe box is one of them if it adds enough, or the set point."""
     fitter = _RegionFitter(prover.specification)
     sketched = fitter.sketch(limits.share(0.3)) if len(fitter.targets) else []
@@ -342,5 +343,7 @@ def inner_region(
             chosen.append(pair)
     if around is not None and not any(fitter.covers(piece, around[None])[0] for piece, _ in chosen):
         chosen += boxed
-    entries = [{"box": piece.box.tolist(), "conditions": piece.conditions} for piece, _ in chosen]
+    entries: list[PieceEntry] = [
+        {"box": piece.box.tolist(), "conditions": piece.conditions} for piece, _ in chosen
+    ]
     return entries, [proof for _, proof in chosen]

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats, Json
+from polyverify.arrays import Bools, Floats
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.claims.space.claim import box_share
 from polyverify.checker.claims.space.volume import INSIDE
 from polyverify.checker.network.strict_json import as_written
 from polyverify.checker.proof.tree import Kind, ProofTree
+from polyverify.claim_shapes import PieceEntry, SpaceClaim, stated
 from polyverify.claim_texts import region_text
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from polyverify.model.region import Region
 
 
-def in_pieces(pieces: list[Json], points: Floats) -> Bools:
+def in_pieces(pieces: list[PieceEntry], points: Floats) -> Bools:
     """In floats: which points (n, inputs) lie in a claim's region."""
     covered = np.zeros(len(points), dtype=bool)
     for piece in pieces:
@@ -84,9 +85,13 @@ class DesignSpace(Result):
     """The part of a box on which a model meets a specification. A box is an array of shape (inputs, 2)."""
 
     @property
+    def _claim(self) -> SpaceClaim:
+        return self.bundle.claim_as(SpaceClaim)
+
+    @property
     def volume(self) -> Between:
         """Proved bounds on its share of the box."""
-        return Between(*self.bundle.claim["volume"])
+        return Between(*self._claim["volume"])
 
     @property
     def estimated_volume(self) -> SampledShare | None:
@@ -96,7 +101,7 @@ class DesignSpace(Result):
     @property
     def largest_box(self) -> Floats | None:
         """The largest box that was found, all of which is proved to meet the specification."""
-        sides = self.bundle.claim["largest_box"]
+        sides = self._claim["largest_box"]
         return None if sides is None else np.array(sides)
 
     @property
@@ -104,21 +109,21 @@ class DesignSpace(Result):
         """Its volume as a share of the box, rounded down."""
         if (inner := self.largest_box) is None:
             return 0.0
-        return bracket(box_share(Interval(*np.transpose(self.bundle.claim["box"])), Interval(*inner.T)))[0]
+        return bracket(box_share(Interval(*np.transpose(self._claim["box"])), Interval(*inner.T)))[0]
 
     @property
     def nearest_failure(self) -> NearestFailure | None:
         """From the set point, or else from the middle of the largest box."""
-        if (entry := self.bundle.claim["nearest_failure"]) is None:
+        if (entry := self._claim["nearest_failure"]) is None:
             return None
         least, most = entry["distance"]
-        distance = Between(least, math.inf if most is None else most)
-        return NearestFailure(tuple(entry["origin"]), distance, entry["x"] and tuple(entry["x"]))
+        distance = Between(stated(least), math.inf if most is None else most)
+        return NearestFailure(tuple(entry["origin"]), distance, tuple(entry["x"]) if entry["x"] else None)
 
     @property
     def region_text(self) -> str | None:
         """A condition on the inputs. Every real input that meets it is proved to meet the specification."""
-        return region_text(self.bundle.claim, self.bundle.names)
+        return region_text(self._claim, self.bundle.names)
 
     @property
     def region(self) -> "Region | None":
@@ -132,7 +137,7 @@ class DesignSpace(Result):
         """A model on the same box, for `export`: 1 in the region and 0 outside it, or σ(κR) for a finite κ."""
         if (region := self.region) is None:
             raise InputError("No region was proved, so there is no gate; give the search a longer time-out.")
-        inputs, box = len(region.names), np.array(self.bundle.claim["box"])
+        inputs, box = len(region.names), np.array(self._claim["box"])
         return Model(
             inputs, (region.gate(kappa),), (inputs,), box, input_names=region.names, output_names=("inside",)
         )
@@ -154,7 +159,7 @@ class DesignSpace(Result):
 
     @cached_property
     def _cells(self) -> dict[int, Floats]:
-        sides = np.array(self.bundle.claim["box"])
+        sides = np.array(self._claim["box"])
         tree = ProofTree(self.bundle.certificate["proof"]["paving"]["tree"], as_written(Interval(*sides.T)))
         cells = {kind: [np.empty((0, *sides.shape))] for kind in (INSIDE, Kind.LEAF)}
         for batch in tree.walk(1 << 16):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.claims.space.claim import box_share, verdict
+from polyverify.claim_shapes import PieceEntry
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
@@ -74,7 +75,7 @@ def _middle(sides: Floats) -> Floats:
     return np.array([short_decimal(middle, 1e-2 * width, ROUND_HALF_EVEN) for middle, width in pairs])
 
 
-def _estimates(specification: ScaledSpecification, pieces: list[Json]) -> Json:
+def _estimates(specification: ScaledSpecification, pieces: list[PieceEntry]) -> Json:
     """From a fresh sample, which no fit has seen."""
     points = specification.uniform(specification.box, specification.sample_size)
     inside = points[specification.excess(points) <= 0]

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
+from polyverify.claim_shapes import BoundsClaim, QuestionKeys
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -75,30 +76,34 @@ class Bounds(Result):
     """What `bounds` proved of a model on its domain."""
 
     @property
+    def _claim(self) -> BoundsClaim:
+        return self.bundle.claim_as(BoundsClaim)
+
+    @property
     def outputs(self) -> tuple[OutputRange, ...]:
         """The extremes of each output, or of each formula of `of`."""
         return tuple(
             OutputRange(
                 Between(*own["min"]), Between(*own["max"]), tuple(own["argmin"]), tuple(own["argmax"])
             )
-            for own in self.bundle.claim["outputs"]
+            for own in self._claim["outputs"]
         )
 
     @property
     def slopes(self) -> Floats:
         """Enclosures of the partial derivatives: shape (outputs, inputs, 2), infinite where there may be a jump."""
-        ends = np.array(self.bundle.claim["slopes"], dtype=float)
+        ends = np.array(self._claim["slopes"], dtype=float)
         return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
 
     @property
     def lipschitz(self) -> tuple[float, ...]:
         """For each output, in the Euclidean norm of the inputs."""
-        return tuple(np.inf if constant is None else constant for constant in self.bundle.claim["lipschitz"])
+        return tuple(np.inf if constant is None else constant for constant in self._claim["lipschitz"])
 
     @property
     def monotone(self) -> tuple[tuple[str, ...], ...]:
         """By output and input: increasing, decreasing, constant or unproved."""
-        return tuple(map(tuple, self.bundle.claim["monotone"]))
+        return tuple(map(tuple, self._claim["monotone"]))
 
     @property
     def grids(self) -> tuple[GridExcursion, ...]:
@@ -107,15 +112,13 @@ class Bounds(Result):
             GridExcursion(
                 own["node"], tuple(own["grid"]), own["status"], tuple(own["x"]) if own["x"] else None
             )
-            for own in self.bundle.claim["grids"]
+            for own in self._claim["grids"]
         )
 
     @property
     def requirements(self) -> tuple[JudgedRequirement, ...]:
         """What `require` asked for, each with its verdict."""
-        return tuple(
-            JudgedRequirement.of(own, self.bundle.names) for own in self.bundle.claim["requirements"]
-        )
+        return tuple(JudgedRequirement.of(own, self.bundle.names) for own in self._claim["requirements"])
 
 
 def _compressed(result: Result) -> Model:
@@ -207,7 +210,7 @@ def bounds(
     scope = Scope.of(model, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near)
     scope = scope.confined(condition, near=near, seed=seed)
     required.require_free_inputs(scope.box, model)
-    claim: Json = {
+    question: QuestionKeys = {
         "box": scope.box.tolist(),
         "where": None if scope.where is None else stored_conditions(scope.where),
         "of": list(map(stored_formula, quantities)) or None,
@@ -218,7 +221,7 @@ def bounds(
     share = None if gap is None else amount(gap, "the gap")[0]
     limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     with np.errstate(all="ignore"):
-        proposal = search_bounds(model, claim, share, limits, seed, progress, scope.domain.known)
+        proposal = search_bounds(model, question, share, limits, seed, progress, scope.domain.known)
     progress("Checking", 1)
     bundle = Bundle.seal("bounds", proposal.claim, proposal.proof, {"model.json": model}, proposal.notes)
     return scope.noted(Bounds(bundle))

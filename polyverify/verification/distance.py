@@ -10,6 +10,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.distance import differences, distances_at, verdict
+from polyverify.claim_shapes import DistanceClaim, ProposedClaim
 from polyverify.model import Model
 from polyverify.model.conditions import Condition, all_of
 from polyverify.model.stored_conditions import stored_conditions
@@ -31,32 +32,36 @@ class Distance(Result):
     """A proved bound on the largest output difference of two models, and an input that comes near it."""
 
     @property
+    def _claim(self) -> DistanceClaim:
+        return self.bundle.claim_as(DistanceClaim)
+
+    @property
     def bound(self) -> float:
         """No output differs by more than this, anywhere in the domain."""
-        return float(self.bundle.claim["bound"])
+        return self._claim["bound"]
 
     @property
     def bounds(self) -> tuple[float, ...]:
         """The bound for each output."""
-        return tuple(self.bundle.claim["bounds"])
+        return tuple(self._claim["bounds"])
 
     @property
     def witness(self) -> Witness:
         """An input at which the models differ by at least its `value`."""
-        witness = self.bundle.claim["witness"]
+        witness = self._claim["witness"]
         return Witness(tuple(witness["x"]), witness["value"])
 
     @property
     def box(self) -> Floats:
         """The box of the claim, in shape (inputs, 2)."""
-        return np.array(self.bundle.claim["box"])
+        return np.array(self._claim["box"])
 
 
 @dataclass(frozen=True)
 class Proposal:
     """What the checker will be given. `check_seconds` is an estimate, and `effort` counts as `Limits.boxes` does."""
 
-    claim: Json
+    claim: ProposedClaim
     proof: Json
     notes: Json
     check_seconds: float
@@ -64,7 +69,12 @@ class Proposal:
 
     @property
     def holds(self) -> bool:
-        return bool(self.claim["verdict"] == "proved")
+        return self.claim["verdict"] == "proved"
+
+
+def with_verdict(claim: ProposedClaim) -> ProposedClaim:
+    """The claim with the verdict that the checker derives from its other keys."""
+    return claim | {"verdict": verdict(dict(claim))}
 
 
 def _differences(program: Program, boxes: Interval) -> Interval:
@@ -168,9 +178,9 @@ class Comparison:
         """For a distance without eps: it is proved only if its bound is within `gap` of its witness."""
         spans = np.ptp(self.models[0].evaluate(self._preparation.points[:256]), axis=0)
         claim = proposal.claim | {"gap": gap, "floor": float(_FLOOR * spans.max())}
-        return replace(proposal, claim=claim | {"verdict": verdict(claim)})
+        return replace(proposal, claim=with_verdict(claim))
 
-    def _claim(self, bounds: Floats, eps: Floats | None, units: Floats) -> Json:
+    def _claim(self, bounds: Floats, eps: Floats | None, units: Floats) -> ProposedClaim:
         points = self.record.at[np.argsort(-self.record.best / np.tile(units, 2), kind="stable")[:4]]
         with np.errstate(all="ignore"):
             proved = np.nan_to_num(
@@ -179,19 +189,21 @@ class Comparison:
             if self.where is not None:
                 proved = np.where(self._stated.values_at(points)[1], proved, -1.0)
         output, place = map(int, np.unravel_index((proved / units[:, None]).argmax(), proved.shape))
-        claim = {
+        claim: ProposedClaim = {
+            "verdict": "undecided",
             "bound": float(bounds.max()),
             "bounds": bounds.tolist(),
             "eps": None if eps is None else eps.tolist(),
             "box": self.box.tolist(),
-            **({} if self.where is None else {"where": stored_conditions(self.where)}),
             "witness": {
                 "x": points[place].tolist(),
                 "output": output,
                 "value": float(proved[output, place] * (1 - 1e-12)),
             },
         }
-        return {"verdict": verdict(claim), **claim}
+        if self.where is not None:
+            claim["where"] = stored_conditions(self.where)
+        return with_verdict(claim)
 
     def _layer_errors(self) -> list[float | None]:
         """For each of the first model's layers of edges, the layer-by-layer bound on how far its linked nodes move."""

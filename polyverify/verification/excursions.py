@@ -4,6 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.bounds.quantity import upper_bounds
+from polyverify.claim_shapes import GridEntry
 from polyverify.progress import Progress
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.prover import Aims
@@ -30,7 +31,9 @@ def _search(
     return proved.uppers, record.at, proved.trees_for(np.array(list(quantities))[stays].tolist())
 
 
-def grid_excursions(inquiry: Inquiry, limits: Limits, progress: Progress) -> tuple[list[Json], list[Json]]:
+def grid_excursions(
+    inquiry: Inquiry, limits: Limits, progress: Progress
+) -> tuple[list[GridEntry], list[Json]]:
     """An entry for each hidden node with a grid, and the trees that keep those that stay inside."""
     if not (grids := inquiry.questions.grids):
         return [], []
@@ -55,7 +58,7 @@ def grid_excursions(inquiry: Inquiry, limits: Limits, progress: Progress) -> tup
 
     furthest, places = np.unique(beyond(points).argmax(axis=0), return_inverse=True)
     values, inside = inquiry.stated.values_at(points[furthest])
-    entries = []
+    entries: list[GridEntry] = []
     for row, (node, place) in enumerate(zip(grids, places, strict=True)):
         leaves = inside[place] and (values[node].hi[place] < lo[row] or values[node].lo[place] > hi[row])
         status = "leaves" if leaves else "stays" if (uppers <= walls)[:, row].all() else "undecided"

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.bounds.quantity import Quantity
+from polyverify.claim_shapes import ExtremesEntry, RequirementEntry
 from polyverify.progress import Progress
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import FEW_INPUTS
@@ -22,7 +23,7 @@ _ROUNDING = 1e-11  # of a quantity's size: a width below it counts as closed, wh
 class Extremes:
     """Of n quantities, number k is the maximum of node k, and number n + k that of its negative."""
 
-    def __init__(self, inquiry: Inquiry, gap: float, requirements: Sequence[Json]) -> None:
+    def __init__(self, inquiry: Inquiry, gap: float, requirements: Sequence[RequirementEntry]) -> None:
         self.inquiry, self.gap, self._nodes = inquiry, gap, list(inquiry.questions.nodes)
         self._count = len(self._nodes)
         self.record = inquiry.climber(self._quantities())
@@ -86,11 +87,12 @@ class Extremes:
             raise unbounded([self.inquiry.model], near)
         return proved
 
-    def claim(self) -> list[Json]:
+    def claim(self) -> list[ExtremesEntry]:
         """The enclosures, with their witnesses."""
         assert self.proved is not None
         values, _ = self.inquiry.stated.values_at(self.record.at)
-        room, entries = self._room, []
+        room = self._room
+        entries: list[ExtremesEntry] = []
         uppers = self.proved.uppers + room
         for top, node in enumerate(self._nodes):
             bottom = top + self._count

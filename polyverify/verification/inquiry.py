@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.claims.bounds import BoundsQuestions
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import QuestionKeys, RequirementEntry
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.stored_conditions import stored_conditions
@@ -22,16 +23,16 @@ _COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the progra
 
 
 class Inquiry:
-    """`claim` needs its `box`, `where`, `of` and `requirements`. `model` has the nodes that these append.
+    """A question about a model. The attribute `model` has the nodes that the question appends.
 
     `points` is a sample of the domain, for which some `known` inputs may help. An empty domain is an error.
     """
 
     def __init__(
-        self, model: Model, claim: Json, seed: int, limits: Limits, known: Floats | None = None
+        self, model: Model, question: QuestionKeys, seed: int, limits: Limits, known: Floats | None = None
     ) -> None:
-        box = np.array(claim["box"])
-        self.questions = BoundsQuestions(claim, Network(model.content))
+        box = np.array(question["box"])
+        self.questions = BoundsQuestions(dict(question), Network(model.content))
         self.stated = self.questions.stated
         self.points = survey([model], box, np.random.default_rng(seed))
         self.preparation = Preparation([model], box, self.points, stated=self.stated)
@@ -60,22 +61,24 @@ class Inquiry:
     def climber(self, quantities: dict[str, Quantity]) -> Climber:
         return climber_on(self.preparation, self.prepared, list(quantities.values()), self.points)
 
-    def is_violated(self, place: int, requirement: Json, points: Floats) -> bool:
+    def is_violated(self, place: int, requirement: RequirementEntry, points: Floats) -> bool:
         """Whether the checker takes these points as a counterexample."""
         with np.errstate(all="ignore"):
             inside = self.stated.values_at(points)[1].all()
-            return bool(inside and self.questions.is_violated(place, requirement, points.tolist()))
+            return bool(inside and self.questions.is_violated(place, dict(requirement), points.tolist()))
 
 
 def populated(domain: ConditionedBox, seed: int, limits: Limits) -> ConditionedBox:
     """The domain, knowing points that are spread over it. An empty one is an error."""
     if domain.where is None:
         return replace(domain, known=None)
-    claim = {
+    question: QuestionKeys = {
         "box": domain.box.tolist(),
         "where": stored_conditions(domain.where),
         "of": None,
         "requirements": [],
     }
     with np.errstate(all="ignore"):
-        return replace(domain, known=Inquiry(domain.model, claim, seed, limits, domain.known).points[:1024])
+        return replace(
+            domain, known=Inquiry(domain.model, question, seed, limits, domain.known).points[:1024]
+        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.claims.bounds import DIRECTIONS
+from polyverify.claim_shapes import JudgedEntry, RequirementEntry
 from polyverify.model import Model
 from polyverify.progress import Progress
 from polyverify.search.branch_and_bound import Limits
@@ -20,10 +21,10 @@ from polyverify.verification.inquiry import Inquiry
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Ruling:
     """A requirement's entry in the claim, and what the search for its proof found."""
 
-    entry: Json
+    entry: JudgedEntry
     proved: Proved | None = None
 
     @property
@@ -31,19 +32,21 @@ class Judgement:
         return self.proved.trees if self.proved and self.entry["verdict"] == "proved" else []
 
 
-def judged(inquiry: Inquiry, place: int, required: Json, holds: bool, suspects: list[Floats]) -> Json:
+def judged(
+    inquiry: Inquiry, place: int, required: RequirementEntry, holds: bool, suspects: list[Floats]
+) -> JudgedEntry:
     """The entry for a requirement that `holds`, or else that one of the suspect sets of points may refute."""
     if holds:
-        return required | {"points": [], "verdict": "proved"}
+        return {**required, "points": [], "verdict": "proved"}
     for points in suspects:
         if inquiry.is_violated(place, required, points):
-            return required | {"points": points.tolist(), "verdict": "refuted"}
-    return required | {"points": [], "verdict": "undecided"}
+            return {**required, "points": points.tolist(), "verdict": "refuted"}
+    return {**required, "points": [], "verdict": "undecided"}
 
 
 def judge_condition(
-    inquiry: Inquiry, place: int, required: Json, limits: Limits, progress: Progress
-) -> Judgement:
+    inquiry: Inquiry, place: int, required: RequirementEntry, limits: Limits, progress: Progress
+) -> Ruling:
     """Each part's node must stay at most 0, or below it."""
     parts = inquiry.questions.conditions[place]
     quantities = {f"requirement {place}.{k}": inquiry.quantity(part.node) for k, part in enumerate(parts)}
@@ -62,11 +65,15 @@ def judge_condition(
     )
     holds = (proved.uppers <= [math.nextafter(0, -1) if part.strict else 0.0 for part in parts]).all()
     suspects = list(record.at[np.argsort(-record.best / (spreads + 1e-100))[:4], None])
-    return Judgement(judged(inquiry, place, required, bool(holds), suspects), proved)
+    return Ruling(judged(inquiry, place, required, bool(holds), suspects), proved)
 
 
 def worst_reversal(
-    model: Model, required: Json, box: Floats, anchors: Floats, contains: Callable[[Floats], Bools]
+    model: Model,
+    required: RequirementEntry,
+    box: Floats,
+    anchors: Floats,
+    contains: Callable[[Floats], Bools],
 ) -> Floats:
     """Two points of a domain, apart in one input, between which the output moves furthest against a trend.
 
@@ -87,7 +94,7 @@ def worst_reversal(
     return np.asarray(lines[line, [earlier[line, : end + 1].argmax(), end]])
 
 
-def _reversal(inquiry: Inquiry, required: Json, steepest: Floats) -> Floats:
+def _reversal(inquiry: Inquiry, required: RequirementEntry, steepest: Floats) -> Floats:
     anchors, contains = (
         np.vstack([steepest, inquiry.points[:63]]),
         partial(meeting_conditions, inquiry.preparation),
@@ -96,11 +103,11 @@ def _reversal(inquiry: Inquiry, required: Json, steepest: Floats) -> Floats:
 
 
 def judge_trend(
-    inquiry: Inquiry, place: int, required: Json, limits: Limits, progress: Progress
-) -> Judgement:
+    inquiry: Inquiry, place: int, required: RequirementEntry, limits: Limits, progress: Progress
+) -> Ruling:
     """The slope against the trend must stay at most 0."""
     model, sign, points = inquiry.model, DIRECTIONS[required["relation"]], inquiry.points
-    domain, slope = inquiry.questions.against_trend(inquiry.prepared.program, required)
+    domain, slope = inquiry.questions.against_trend(inquiry.prepared.program, dict(required))
     kept = [own in domain.conditions for own in inquiry.domain.conditions]
 
     def against(x: Floats) -> Floats:
@@ -113,7 +120,7 @@ def judge_trend(
     record = Record(against, inquiry.box, np.vstack([points[:2048], near_features]))
     entry = judged(inquiry, place, required, False, [_reversal(inquiry, required, record.at[0])])
     if entry["verdict"] == "refuted":
-        return Judgement(entry)
+        return Ruling(entry)
     unit = np.abs(np.nan_to_num(against(points[:256]), posinf=0, neginf=0)).max(axis=1) + 1e-100
     aims = Aims(
         domain,
@@ -124,4 +131,4 @@ def judge_trend(
     )
     proved = inquiry.prover.prove(aims, limits, progress)
     suspects = [] if proved.uppers[0] <= 0 else [_reversal(inquiry, required, record.at[0])]
-    return Judgement(judged(inquiry, place, required, not suspects, suspects), proved)
+    return Ruling(judged(inquiry, place, required, not suspects, suspects), proved)

@@ -2,14 +2,14 @@
 
 from fractions import Fraction
 
-from polyverify.arrays import Json
+from polyverify.claim_shapes import RequirementEntry
 from polyverify.model.conditions import And, Atom, Condition
 from polyverify.model.decimals import is_storable
 from polyverify.model.formula import part
 from polyverify.model.lines import ExactLine, exact_line
 
 
-def _entry(excess: ExactLine, output: int, strict: bool) -> Json | None:
+def _entry(excess: ExactLine, output: int, strict: bool) -> RequirementEntry | None:
     """The limit that says `excess` < 0, or `excess` <= 0; None if no float's decimal form is that limit."""
     limit = -excess.offset / excess.slope
     if abs(limit) > 10**308 or not is_storable(limit):
@@ -18,7 +18,7 @@ def _entry(excess: ExactLine, output: int, strict: bool) -> Json | None:
     return {"output": output, "relation": relation, "limit": float(limit)}
 
 
-def _atom_limits(atom: Atom, inputs: int) -> list[Json] | None:
+def _atom_limits(atom: Atom, inputs: int) -> list[RequirementEntry] | None:
     sources = atom.formula.sources
     last = atom.smaller.steps[-1]
     # |f| <= g says that f <= g and -f <= g.
@@ -34,7 +34,7 @@ def _atom_limits(atom: Atom, inputs: int) -> list[Json] | None:
     return [entry for entry in entries if entry] if all(entries) else None
 
 
-def output_limits(condition: Condition, inputs: int) -> list[Json] | None:
+def output_limits(condition: Condition, inputs: int) -> list[RequirementEntry] | None:
     """Limits {output, relation, limit} that all hold exactly where the condition does. None if there are none."""
     entries = []
     for own in condition.parts if isinstance(condition, And) else [condition]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
+from polyverify.claim_shapes import JudgedEntry, RequirementEntry
 from polyverify.claim_texts import Named, required_text, spelled_condition
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -127,7 +128,7 @@ class Specification:
                 )
 
 
-def claim_entries(requirement: Requirement, model: Model, as_limits: bool = True) -> list[Json]:
+def claim_entries(requirement: Requirement, model: Model, as_limits: bool = True) -> list[RequirementEntry]:
     """Entries for a `bounds` claim that together say exactly what the requirement does.
 
     With `as_limits`, limits on single outputs are entries of their own, which the outputs' extremes judge.
@@ -138,12 +139,10 @@ def claim_entries(requirement: Requirement, model: Model, as_limits: bool = True
     return limits or [{"condition": stored_conditions(requirement)}]
 
 
-def requirement_text(requirement: Requirement | Json, model: Model) -> str:
-    """A requirement, or an entry of a claim, as `--require` takes it."""
+def requirement_text(requirement: Requirement, model: Model) -> str:
+    """A requirement as `--require` takes it."""
     if isinstance(requirement, Trend):
-        (requirement,) = claim_entries(requirement, model)
-    if isinstance(requirement, dict):
-        return required_text(requirement, model)
+        return required_text(claim_entries(requirement, model)[0], model)
     return spelled_condition(requirement, model)
 
 
@@ -166,7 +165,7 @@ class JudgedRequirement:
     points: tuple[tuple[float, ...], ...]
 
     @staticmethod
-    def of(entry: Json, names: Named) -> "JudgedRequirement":
+    def of(entry: JudgedEntry, names: Named) -> "JudgedRequirement":
         """From an entry of a claim's `requirements`."""
         points = tuple(map(tuple, entry["points"]))
         return JudgedRequirement(required_text(entry, names), Verdict(entry["verdict"]), points)

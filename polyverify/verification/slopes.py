@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.bounds import slopes_on, steepness, trend
+from polyverify.claim_shapes import SlopeKeys
 from polyverify.progress import Progress
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits, claimable
@@ -65,7 +66,7 @@ class Slopes:
 
         return Problem(self._bound, record.explore, goals, units)
 
-    def claim(self) -> Json:
+    def claim(self) -> SlopeKeys:
         def stated(upper: float, sign: int = 1) -> float | None:
             return None if upper == np.inf else 0.0 + sign * upper
 

@@ -9,7 +9,7 @@ import pytest
 import polyverify
 
 PACKAGE = Path(polyverify.__file__).parent
-SHARED = {"arrays", "digits", "errors", "progress", "storage"}
+SHARED = {"arrays", "claim_shapes", "digits", "errors", "progress", "storage"}
 
 
 def imports(path):

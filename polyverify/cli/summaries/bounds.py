@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from polyverify.arrays import Json
+from polyverify.claim_shapes import BoundsClaim, stated
 from polyverify.claim_texts import bounded_names, long_quantities
 from polyverify.cli.summaries.common import verdict_line, where_lines
 from polyverify.cli.terminal import Lines
@@ -24,18 +24,19 @@ def bounds_lines(result: Bounds, model: Model) -> Lines:
     for required in result.requirements:
         shown = f" at {' and '.join(map(point_text, required.points))}" if required.points else ""
         yield "required", f"{required.text}: {required.verdict}{shown}"
-    claim = result.bundle.claim
+    claim = result.bundle.claim_as(BoundsClaim)
     yield from long_quantities(claim, model)
     for output, (name, found) in enumerate(zip(bounded_names(claim, model), claim["outputs"], strict=True)):
+        points = {"min": found["argmin"], "max": found["argmax"]}
         for key, (lo, hi) in extreme_texts(found, claim.get("gap")).items():
-            yield f"{key} {name}", f"in [{lo}, {hi}], at {point_text(found[f'arg{key}'])}"
+            yield f"{key} {name}", f"in [{lo}, {hi}], at {point_text(points[key])}"
         yield from _slope_lines(claim, model, output, name)
     if claim["where"] is not None:
         yield "slopes", "are bounded on the whole box, without the conditions"
     yield from _grid_lines(claim, model)
 
 
-def _slope_lines(claim: Json, model: Model, output: int, name: str) -> Lines:
+def _slope_lines(claim: BoundsClaim, model: Model, output: int, name: str) -> Lines:
     """One output's slopes where they have a proved end, and its Lipschitz constant."""
     trends = [None if trend == "unproved" else trend for trend in claim["monotone"][output]]
     name = name if claim["of"] is None or name.isidentifier() else f"({name})"
@@ -50,7 +51,7 @@ def _slope_lines(claim: Json, model: Model, output: int, name: str) -> Lines:
     yield "Lipschitz", "no constant is proved" if constant is None else f"at most {above(constant, 4)}"
 
 
-def _grid_lines(claim: Json, model: Model) -> Lines:
+def _grid_lines(claim: BoundsClaim, model: Model) -> Lines:
     grids = telling_grids(claim, model)
     counts = Counter(entry["status"] for entry in grids)
     if counts["stays"] or counts["leaves"]:
@@ -63,7 +64,7 @@ def _grid_lines(claim: Json, model: Model) -> Lines:
     for entry in leaving[:_MOST_ROWS]:
         yield (
             f"node {names[model.views[entry['node']][0]]}",
-            f"leaves its grid from {grid_text(entry, model)} at {point_text(entry['x'])}",
+            f"leaves its grid from {grid_text(entry, model)} at {point_text(stated(entry['x']))}",
         )
     if len(leaving) > _MOST_ROWS:
         yield "", f"and {len(leaving) - _MOST_ROWS:,} more with --json"

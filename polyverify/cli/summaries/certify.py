@@ -1,5 +1,6 @@
 """What `polyverify certify` prints."""
 
+from polyverify.claim_shapes import DistanceClaim
 from polyverify.claim_texts import where_clause
 from polyverify.cli.summaries.common import verdict_line, where_lines
 from polyverify.cli.terminal import Lines
@@ -11,7 +12,7 @@ from polyverify.verification.distance import Distance
 
 def witness_text(result: Result) -> str:
     """The difference that is proved at the witness, and that input in full."""
-    claim = result.bundle.claim
+    claim = result.bundle.claim_as(DistanceClaim)
     witness = claim["witness"]
     where = f" in {result.bundle.names.output_names[witness['output']]}" if len(claim["bounds"]) > 1 else ""
     return f"at least {witness_value_text(claim)}{where} at {point_text(witness['x'])}"
@@ -19,11 +20,15 @@ def witness_text(result: Result) -> str:
 
 def by_output(result: Distance) -> str:
     """A clause with each output's bound, if there are several."""
-    return f"; by output {', '.join(bound_texts(result.bundle.claim))}" if len(result.bounds) > 1 else ""
+    return (
+        f"; by output {', '.join(bound_texts(result.bundle.claim_as(DistanceClaim)))}"
+        if len(result.bounds) > 1
+        else ""
+    )
 
 
 def distance_lines(result: Distance) -> Lines:
-    claim = result.bundle.claim
+    claim = result.bundle.claim_as(DistanceClaim)
     yield verdict_line(result)
     yield from where_lines(result)
     if (eps := claim["eps"]) is not None:

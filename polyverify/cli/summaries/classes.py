@@ -1,6 +1,6 @@
 """What `polyverify certify --same-class` prints, and `compress --keep-class` adds."""
 
-from polyverify.arrays import Json
+from polyverify.claim_shapes import AgreementClaim, DomainKeys, MarginEntry
 from polyverify.claim_texts import where_clause
 from polyverify.class_texts import lead_meaning, margin_text, row_counts_text, witness_classes
 from polyverify.cli.summaries.common import verdict_line, where_lines
@@ -9,10 +9,10 @@ from polyverify.digits import point_text
 from polyverify.results import Result
 
 
-def margin_lines(result: Result, claim: Json, first: str, second: str) -> Lines:
+def margin_lines(result: Result, claim: MarginEntry, first: str, second: str) -> Lines:
     """`claim` is the result's, or the part of it that has the margin. `first` and `second` name the models."""
     names = result.bundle.names
-    domain = f"the box{where_clause(result.bundle.claim, names)}"
+    domain = f"the box{where_clause(result.bundle.claim_as(DomainKeys), names)}"
     yield (
         "margin",
         f"{margin_text(claim)}: wherever {first} leads by more in {domain}, {second} picks the same class",
@@ -32,4 +32,4 @@ def margin_lines(result: Result, claim: Json, first: str, second: str) -> Lines:
 def agreement_lines(result: Result) -> Lines:
     yield verdict_line(result)
     yield from where_lines(result)
-    yield from margin_lines(result, result.bundle.claim, "A", "B")
+    yield from margin_lines(result, result.bundle.claim_as(AgreementClaim), "A", "B")

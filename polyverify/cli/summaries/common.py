@@ -1,6 +1,7 @@
 """The lines that every command prints."""
 
 from polyverify.arrays import Floats
+from polyverify.claim_shapes import DomainKeys
 from polyverify.claim_texts import reads_model, where_texts
 from polyverify.cli.terminal import Lines
 from polyverify.model import Model
@@ -20,7 +21,7 @@ def verdict_line(result: Result) -> tuple[str, str]:
 
 def where_lines(result: Result) -> Lines:
     """The conditions that confine the claim within its box. Those that would fill the screen are counted."""
-    claim, names = result.bundle.claim, result.bundle.names
+    claim, names = result.bundle.claim_as(DomainKeys), result.bundle.names
     texts = where_texts(claim, names)
     shown = [text for text in texts if len(text) <= _LONGEST_CONDITION][:_MOST_CONDITIONS]
     yield from (("and where" if place else "where", text) for place, text in enumerate(shown))

@@ -5,6 +5,7 @@ import re
 from fractions import Fraction
 
 from polyverify.arrays import Json
+from polyverify.claim_shapes import EdgesEntry, RegionsClaim
 from polyverify.cli.summaries.common import verdict_line
 from polyverify.cli.terminal import Lines
 from polyverify.digits import above, at_most, below, exact
@@ -34,7 +35,7 @@ def _shortened(polynomial: str) -> str:
 
 
 def regions_lines(result: Regions, model: Model) -> Lines:
-    claim = result.bundle.claim
+    claim = result.bundle.claim_as(RegionsClaim)
     yield verdict_line(result)
     factors = f" = {' × '.join(map(str, result.cells.shape))}" if 1 < model.inputs <= 12 else ""
     yield "cells", f"{_count(result.cells.count)}{factors}, cut by the first layer's knots"
@@ -62,7 +63,7 @@ def regions_lines(result: Regions, model: Model) -> Lines:
         yield from zip(model.output_names, map(_shortened, claim["polynomials"]), strict=True)
 
 
-def stated_edge_lines(entries: list[Json]) -> Lines:
+def stated_edge_lines(entries: list[EdgesEntry]) -> Lines:
     """The `edges` of a claim in brief: one line for each group, with the interval on which it holds."""
     for entry in entries:
         (lo, hi), worst = entry["interval"], max(entry["remainders"], default=0.0)
@@ -75,8 +76,8 @@ def stated_edge_lines(entries: list[Json]) -> Lines:
 
 def edge_lines(result: Regions, listed: list[Json]) -> Lines:
     """Every piece of every edge: the claim's polynomials if it has them, or else the `listed` formulas."""
-    if "edges" in result.bundle.claim:
-        for own in printed_edges(result.bundle.claim["edges"]):
+    if "edges" in result.bundle.claim_as(RegionsClaim):
+        for own in printed_edges(result.bundle.claim_as(RegionsClaim)["edges"]):
             yield "edge", f"from node {own.source} to node {own.target}, within {above(own.remainder)}"
             yield from (("", f"[{lo}, {hi})  {piece}") for lo, hi, piece in own.pieces)
         return

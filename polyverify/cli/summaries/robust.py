@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from polyverify.claim_shapes import RobustClaim
 from polyverify.class_texts import class_label, has_units
 from polyverify.classification.robust import Robustness, RobustRow
 from polyverify.cli.summaries.common import verdict_line
@@ -14,7 +15,7 @@ _MOST_INPUTS = 8  # of a witness
 
 
 def _row_text(row: RobustRow, result: Robustness) -> str:
-    claim = result.bundle.claim
+    claim = result.bundle.claim_as(RobustClaim)
     parts: list[str] = [row.verdict]
     if row.label is not None:
         parts.append(f"class {class_label(row.label, result.bundle.names, claim['threshold'])}")
@@ -28,7 +29,7 @@ def _row_text(row: RobustRow, result: Robustness) -> str:
 
 def robustness_lines(result: Robustness) -> Lines:
     """The verdict, and the rows that are not proved or, without a radius, those with the smallest."""
-    claim, names = result.bundle.claim, result.bundle.names
+    claim, names = result.bundle.claim_as(RobustClaim), result.bundle.names
     yield verdict_line(result)
     if has_units(claim):
         yield "units", point_text(claim["units"], 4 * _MOST_INPUTS)

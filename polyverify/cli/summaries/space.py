@@ -1,5 +1,6 @@
 """What `polyverify space` prints."""
 
+from polyverify.claim_shapes import SpaceClaim
 from polyverify.claim_texts import specification_text
 from polyverify.cli.summaries.common import verdict_line, where_lines
 from polyverify.cli.terminal import Lines
@@ -17,7 +18,7 @@ from polyverify.spaces.wording import (
 
 def space_lines(result: DesignSpace) -> Lines:
     """The verdict with the volume, then the box, the nearest failure and the region, none of them shortened."""
-    claim, names = result.bundle.claim, result.bundle.names
+    claim, names = result.bundle.claim_as(SpaceClaim), result.bundle.names
     yield verdict_line(result)
     yield "required", specification_text(claim, names)
     yield from where_lines(result)

@@ -118,5 +118,7 @@ def merge(
         "layer_budgets": [budget if np.isfinite(budget) else None for budget in budgets],
         "timed_out": planner.timed_out or proposal.notes["timed_out"],
     }
-    proposal = against(replace(proposal, claim=proposal.claim | claim, proof=proposal.proof | proof), eps)
+    proposal = against(
+        replace(proposal, claim={**proposal.claim, **claim}, proof=proposal.proof | proof), eps
+    )
     return sealed(model, merged, proposal, notes)

@@ -8,6 +8,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.edge_fit import least_errors
 from polyverify.checker.claims.minimality import STATUSES, covers, piece_counts
+from polyverify.claim_shapes import FurtherKeys, MinimalityEntry
 from polyverify.compression.merging.planning import MergePlan
 from polyverify.fitting.outgoing_edges import Fan
 from polyverify.search.branch_and_bound import claimable
@@ -30,7 +31,7 @@ def _doubtful(fan: Fan, plan: MergePlan) -> set[int]:
 
 def minimality(
     fans: Sequence[Fan], plan: MergePlan, prepared: Prepared, box: Floats, resolution: int
-) -> tuple[Json, Json]:
+) -> tuple[FurtherKeys, Json]:
     """`prepared` compares the original with the plan's model."""
     program = prepared.program
     status = []  # for each edge: kept, proved minimal, or undecided
@@ -46,12 +47,15 @@ def minimality(
             if edge:
                 obstacles.append([] if number in doubtful else edge.merger.obstacles.tolist())
     merged = [plan.edges[number] for number in sorted(plan.edges)]
-    stated = {key: status.count(mark) for key, mark in STATUSES.items()} | {
+    stated: MinimalityEntry = {
+        "proved": status.count(STATUSES["proved"]),
+        "undecided": status.count(STATUSES["undecided"]),
+        "kept": status.count(STATUSES["kept"]),
         "status": "".join(status),
         "ranges": ranges,
         "degrees": [edge.merger.basis.degree for edge in merged],
         "budgets": [edge.budget for edge in merged],
     }
     before, after = piece_counts(prepared.networks, Interval(*box.T))
-    claim = {"pieces_before": before, "pieces_after": after, "minimality": stated}
+    claim: FurtherKeys = {"pieces_before": before, "pieces_after": after, "minimality": stated}
     return claim, {"minimality": {"resolution": resolution, "obstacles": obstacles}}

@@ -9,6 +9,7 @@ import numpy as np
 from polyverify.arrays import Json
 from polyverify.checker.claims.audit.claim import file_names
 from polyverify.checker.claims.audit.faults import FAULTS
+from polyverify.claim_shapes import AuditClaim, GateEntry, stated
 from polyverify.digits import above, enclosure, exact, outward
 from polyverify.gates.wording import blur_text, shortfall
 from polyverify.model import Formula, Model
@@ -44,7 +45,7 @@ _FINDINGS = {
 }
 
 
-def _lacks_kappa(gates: Sequence[Json]) -> bool:
+def _lacks_kappa(gates: Sequence[GateEntry]) -> bool:
     return any(gate["least_kappa"] and gate["least_kappa"][1] is None for gate in gates)
 
 
@@ -53,7 +54,7 @@ def _blur(bounds: Sequence[float | None], names: Sequence[str]) -> str:
     return blur_text({name: math.inf if bound is None else bound for name, bound in pairs})
 
 
-def _statement(claim: Json, names: Sequence[str]) -> str:
+def _statement(claim: AuditClaim, names: Sequence[str]) -> str:
     gates = claim["gates"]
     if claim["verdict"] == "refuted":
         fault = next(finding for finding in claim["findings"] if finding["kind"] in FAULTS)
@@ -61,7 +62,7 @@ def _statement(claim: Json, names: Sequence[str]) -> str:
         if fault["kind"] == "empty":
             return f"{subject} has an empty region: no input in the box lies strictly inside it."
         if fault["kind"] == "unsaturated":
-            return f"{subject} {shortfall(gates[fault['gate']]['kappa'], fault['side'], fault['peak'][1])}."
+            return f"{subject} {shortfall(stated(gates[fault['gate']]['kappa']), fault['side'], fault['peak'][1])}."
         place = located(fault["point"], names)
         if fault["kind"] == "stray-zero":
             return f"{subject} has a stray zero at {place}: its formula is 0 there without changing sign."
@@ -85,7 +86,7 @@ def _statement(claim: Json, names: Sequence[str]) -> str:
     return f"{text} A fault can lie only where the formulas of both are within {margin} of 0."
 
 
-def _tightness(claim: Json, names: Sequence[str]) -> str:
+def _tightness(claim: AuditClaim, names: Sequence[str]) -> str:
     if any(finding["kind"] == "empty" for finding in claim["findings"]):
         return ""
     if all(gate["kappa"] is None for gate in claim["gates"]):
@@ -98,7 +99,7 @@ def _tightness(claim: Json, names: Sequence[str]) -> str:
     return f"Wherever the gate is not {level}, the way to the region's boundary is {_blur(claim['blur'], names)}."
 
 
-def _tiles(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
+def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
     faults = sum(finding["kind"] in FAULTS for finding in claim["findings"])
     if claim["verdict"] != "undecided":
         count = Value(f"{faults} or more", "refuted") if faults else proved("none")
@@ -127,7 +128,7 @@ def _formula(model: Model) -> Code:
     return Code(text)
 
 
-def _facts(number: int, claim: Json, models: Sequence[Model]) -> Section:
+def _facts(number: int, claim: AuditClaim, models: Sequence[Model]) -> Section:
     """A gate's formulas and figures. Those of a single gate stand on the first screen, unless they are long."""
     gate = claim["gates"][number]
     several = len(claim["gates"]) > 1
@@ -142,14 +143,14 @@ def _facts(number: int, claim: Json, models: Sequence[Model]) -> Section:
     if gate["least_kappa"]:
         # Each end was proved for its shortest decimal.
         ends = ", ".join("inf" if end is None else exact(end) for end in gate["least_kappa"])
-        rows.append((f"Least κ for a reach of {exact(claim['wanted_reach'])}", proved(f"[{ends}]")))
+        rows.append((f"Least κ for a reach of {exact(stated(claim['wanted_reach']))}", proved(f"[{ends}]")))
     table = Table(("What was audited", ""), rows)
     short = not several and len(formulas[1].text) <= _SHORT_FORMULA
     title = f"Gate {number + 1}" if several else "The gate"
     return Section(title, table=table, placement="first screen" if short else "body")
 
 
-def _numbered_findings(claim: Json, notes: Json) -> list[Json]:
+def _numbered_findings(claim: AuditClaim, notes: Json) -> list[Json]:
     """Faults, then the other proved findings, then estimated ones, each with its `number` and `standing`."""
     advice = notes.get("advice", [])
     findings = []
@@ -161,7 +162,7 @@ def _numbered_findings(claim: Json, notes: Json) -> list[Json]:
     return [finding | {"number": number} for number, finding in enumerate(findings, 1)]
 
 
-def _findings(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Section]:
+def _findings(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Section]:
     """Findings that say the same, such as a box's corners, share a row."""
     alike: dict[tuple[Value, str], list[Json]] = {}
     for finding in _numbered_findings(claim, notes):
@@ -189,7 +190,7 @@ def _findings(claim: Json, notes: Json, names: Sequence[str]) -> Iterator[Sectio
 
 
 def _maps(title: str, bundle: Bundle, number: int, models: Sequence[Model]) -> Iterator[Section]:
-    claim, notes = bundle.claim, bundle.notes
+    claim, notes = bundle.claim_as(AuditClaim), bundle.notes
     spots = [
         Spot(finding["number"], finding["point"], finding["kind"] in FAULTS)
         for finding in _numbered_findings(claim, notes)
@@ -201,7 +202,7 @@ def _maps(title: str, bundle: Bundle, number: int, models: Sequence[Model]) -> I
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `audit`."""
-    claim, notes = bundle.claim, bundle.notes
+    claim, notes = bundle.claim_as(AuditClaim), bundle.notes
     count = len(claim["gates"])
     names = bundle.model(file_names(0)[0]).input_names
     files = {"model.json": "Model"} if "model.json" in bundle.files else {}

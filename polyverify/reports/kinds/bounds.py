@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
+from polyverify.claim_shapes import BoundsClaim, stated
 from polyverify.claim_texts import bounded_names, long_quantities, required_text, where_clause
 from polyverify.digits import above, enclosure
 from polyverify.headlines import extreme_texts, missed_gap
@@ -59,11 +60,11 @@ _VERDICTS: dict[str, Cell] = {
 }
 
 
-def _noun(claim: Json) -> str:
+def _noun(claim: BoundsClaim) -> str:
     return "Output" if claim["of"] is None else "Quantity"
 
 
-def _with_quantities(claim: Json, model: Model) -> Model:
+def _with_quantities(claim: BoundsClaim, model: Model) -> Model:
     """The model whose outputs are what the claim bounds."""
     if claim["of"] is None:
         return model
@@ -76,11 +77,11 @@ def _with_quantities(claim: Json, model: Model) -> Model:
     )
 
 
-def _extreme_texts(claim: Json) -> list[dict[str, tuple[str, str]]]:
+def _extreme_texts(claim: BoundsClaim) -> list[dict[str, tuple[str, str]]]:
     return [extreme_texts(found, claim.get("gap")) for found in claim["outputs"]]
 
 
-def _range_text(claim: Json, model: Model) -> str:
+def _range_text(claim: BoundsClaim, model: Model) -> str:
     """Outputs differ in their units, so several never share one range."""
     inputs = f"every input in the box{where_clause(claim, model)}"
     if len(claim["outputs"]) > 1:
@@ -90,7 +91,7 @@ def _range_text(claim: Json, model: Model) -> str:
     return f"{inputs}, {name} lies between {texts['min'][0]} and {texts['max'][1]}."
 
 
-def _statement(claim: Json, model: Model) -> str:
+def _statement(claim: BoundsClaim, model: Model) -> str:
     requirements = claim["requirements"]
     deciding = [required for required in requirements if required["verdict"] == claim["verdict"]]
     if not deciding:
@@ -107,7 +108,7 @@ def _statement(claim: Json, model: Model) -> str:
     return f"{len(deciding)} of the {len(requirements)} requirements {several}."
 
 
-def _requirements(claim: Json, model: Model) -> Iterator[Section]:
+def _requirements(claim: BoundsClaim, model: Model) -> Iterator[Section]:
     """Every requirement, the violated ones first."""
     rows = [
         (required_text(required, model), cell)
@@ -119,7 +120,7 @@ def _requirements(claim: Json, model: Model) -> Iterator[Section]:
         yield Section("Requirements", table=Table(("Requirement", "Verdict"), rows), placement="first screen")
 
 
-def _limits(claim: Json, model: Model) -> Section:
+def _limits(claim: BoundsClaim, model: Model) -> Section:
     """Each output's range. How tight it is follows from the limits as printed."""
     rows = []
     for texts in _extreme_texts(claim):
@@ -135,14 +136,14 @@ def _limits(claim: Json, model: Model) -> Section:
     return Section(title, "proved", table=table, placement="first screen")
 
 
-def _quantities(claim: Json, model: Model) -> Iterator[Section]:
+def _quantities(claim: BoundsClaim, model: Model) -> Iterator[Section]:
     """The formulas that are too long to be their own labels."""
     if rows := [(label, Code(text)) for label, text in long_quantities(claim, model)]:
         table = Table(("Quantity", "Formula"), rows)
         yield Section("The quantities", "given", table=table, placement="first screen")
 
 
-def _counterexamples(claim: Json, model: Model) -> Iterator[Section]:
+def _counterexamples(claim: BoundsClaim, model: Model) -> Iterator[Section]:
     rows = []
     for required in claim["requirements"]:
         if points := [located(point, model.input_names, TABLE_COORDINATES) for point in required["points"]]:
@@ -152,23 +153,23 @@ def _counterexamples(claim: Json, model: Model) -> Iterator[Section]:
         yield Section("Counterexamples", "refuted", table=Table.of(("Requirement", "Fails"), rows, len(rows)))
 
 
-def _extremes(claim: Json, model: Model) -> Section:
+def _extremes(claim: BoundsClaim, model: Model) -> Section:
     outputs = zip(model.output_names, claim["outputs"], _extreme_texts(claim), strict=True)
     rows = (
         (
             f"{label} {shortened(name)}",
             proved("[{}, {}]".format(*texts[key])),
-            located(found[f"arg{key}"], model.input_names, TABLE_COORDINATES),
+            located(point, model.input_names, TABLE_COORDINATES),
         )
         for name, found, texts in outputs
-        for label, key in (("Lowest", "min"), ("Highest", "max"))
+        for label, key, point in (("Lowest", "min", found["argmin"]), ("Highest", "max", found["argmax"]))
     )
     table = Table.of(("Extreme", "Lies in", "Found at"), rows, 2 * len(model.outputs))
     placement: Placement = "body" if model.inputs <= _FEW_INPUTS else "folded"
     return Section("Extremes", "proved", table=table, placement=placement)
 
 
-def _lipschitz_text(claim: Json, model: Model) -> str:
+def _lipschitz_text(claim: BoundsClaim, model: Model) -> str:
     constants = [
         f"at most {above(constant, 4)} for {shortened(name)}"
         for name, constant in zip(model.output_names[:_MOST_SLOPES], claim["lipschitz"], strict=False)
@@ -177,7 +178,7 @@ def _lipschitz_text(claim: Json, model: Model) -> str:
     return f" The Lipschitz constant is {', '.join(constants)}." if constants else ""
 
 
-def _slopes(claim: Json, model: Model) -> Iterator[Section]:
+def _slopes(claim: BoundsClaim, model: Model) -> Iterator[Section]:
     """The slopes that have a proved end: those with a trend first, and then the steepest."""
     found = []
     for output, side in np.ndindex(len(model.outputs), model.inputs):
@@ -205,7 +206,7 @@ def _slopes(claim: Json, model: Model) -> Iterator[Section]:
     yield Section("Slopes", "proved", text, table=table, placement=placement)
 
 
-def _grids(claim: Json, model: Model) -> Iterator[Section]:
+def _grids(claim: BoundsClaim, model: Model) -> Iterator[Section]:
     entries = telling_grids(claim, model)
     if not (leaving := [entry for entry in entries if entry["status"] == "leaves"]):
         return
@@ -218,7 +219,7 @@ def _grids(claim: Json, model: Model) -> Iterator[Section]:
         (
             names[model.views[entry["node"]][0]],
             grid_text(entry, model),
-            located(entry["x"], model.input_names),
+            located(stated(entry["x"]), model.input_names),
         )
         for entry in leaving
     )
@@ -226,7 +227,7 @@ def _grids(claim: Json, model: Model) -> Iterator[Section]:
     yield Section("Hidden nodes that leave their grids", "shown", text, table=table, placement="folded")
 
 
-def _required_limits(claim: Json, output: int) -> list[float]:
+def _required_limits(claim: BoundsClaim, output: int) -> list[float]:
     """The constants that the requirements compare this output with."""
     return [
         required["limit"]
@@ -235,7 +236,7 @@ def _required_limits(claim: Json, output: int) -> list[float]:
     ]
 
 
-def _maps(claim: Json, model: Model, domain: ConditionedBox, points: Floats) -> Iterator[Section]:
+def _maps(claim: BoundsClaim, model: Model, domain: ConditionedBox, points: Floats) -> Iterator[Section]:
     """Maps of the outputs that have required limits, or else of the first ones."""
     outputs = sorted(range(len(model.outputs)), key=lambda output: not _required_limits(claim, output))
     for output in sorted(outputs[:_MOST_MAPPED]):
@@ -246,7 +247,7 @@ def _maps(claim: Json, model: Model, domain: ConditionedBox, points: Floats) -> 
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `bounds`."""
-    claim = bundle.claim
+    claim = bundle.claim_as(BoundsClaim)
     model = bundle.model("model.json")
     bounded, domain = _with_quantities(claim, model), ConditionedBox.of(claim, model)
     witnesses = [found[key] for found in claim["outputs"] for key in ("argmin", "argmax")]

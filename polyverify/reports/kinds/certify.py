@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from polyverify.arrays import Json
+from polyverify.claim_shapes import DistanceClaim
 from polyverify.claim_texts import where_clause
 from polyverify.digits import above, exact
 from polyverify.headlines import bound_text as bound_text
@@ -48,7 +49,7 @@ def tolerance_tile(eps: Sequence[float], outcome: str) -> Tile:
     return Tile("Tolerance", Value(exact(eps[0]) if len(set(eps)) == 1 else "by output", "given"), outcome)
 
 
-def statement(claim: Json, model: Model, first: str, second: str) -> str:
+def statement(claim: DistanceClaim, model: Model, first: str, second: str) -> str:
     """For a distance claim; `first` and `second` name the models in a sentence."""
     output, domain = claim["witness"]["output"], f"the box{where_clause(claim, model)}"
     if claim["verdict"] == "refuted":
@@ -74,7 +75,7 @@ def statement(claim: Json, model: Model, first: str, second: str) -> str:
     )
 
 
-def tightness(claim: Json, model: Model) -> str:
+def tightness(claim: DistanceClaim, model: Model) -> str:
     """The witness, and how far the bound as printed can be above the true worst case."""
     witness = claim["witness"]
     if not claim["bound"]:
@@ -100,7 +101,7 @@ def tightness(claim: Json, model: Model) -> str:
     return f"{text} {above(ratio, 2)} times the true worst case."
 
 
-def whole_witness(claim: Json, model: Model) -> Iterator[Section]:
+def whole_witness(claim: DistanceClaim, model: Model) -> Iterator[Section]:
     """The witness in full, where a sentence has no room for it."""
     if claim["witness"]["value"] > 0 and model.inputs > _MOST_INLINE:
         standing: Standing = "refuted" if claim["verdict"] == "refuted" else "proved"
@@ -109,7 +110,7 @@ def whole_witness(claim: Json, model: Model) -> Iterator[Section]:
         )
 
 
-def tiles(claim: Json) -> list[Tile]:
+def tiles(claim: DistanceClaim) -> list[Tile]:
     """The figures of a distance in one output. Several outputs have `by_output` instead."""
     if len(claim["bounds"]) > 1:
         return []
@@ -118,12 +119,12 @@ def tiles(claim: Json) -> list[Tile]:
         Tile("Bound", proved(f"≤ {bound_text(claim)}"), reach),
         Tile("Witness", proved(f"≥ {witness_value_text(claim)}"), "at one input"),
     ]
-    if claim.get("eps"):
-        found.append(tolerance_tile(claim["eps"], _OUTCOMES[claim["verdict"]]))
+    if eps := claim.get("eps"):
+        found.append(tolerance_tile(eps, _OUTCOMES[claim["verdict"]]))
     return found
 
 
-def by_output(claim: Json, model: Model) -> Iterator[Section]:
+def by_output(claim: DistanceClaim, model: Model) -> Iterator[Section]:
     """Each output's bound beside its tolerance, if there are several."""
     if len(model.outputs) == 1 or not claim["bound"]:
         return
@@ -143,7 +144,9 @@ def by_output(claim: Json, model: Model) -> Iterator[Section]:
     yield Section("Output by output", "proved", table=table, placement="first screen")
 
 
-def comparison(claim: Json, proof: Json, models: Sequence[Model], roles: Sequence[str]) -> Iterator[Section]:
+def comparison(
+    claim: DistanceClaim, proof: Json, models: Sequence[Model], roles: Sequence[str]
+) -> Iterator[Section]:
     """The pictures of two models: where they differ, their networks and their edges."""
     box = np.array(claim["box"])
     points = scattered_inside(ConditionedBox.of(claim, models[0]), models, [claim["witness"]["x"]])
@@ -176,7 +179,7 @@ def _formulas(model: Model, first: Model) -> Iterator[Section]:
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `certify`."""
-    claim = bundle.claim
+    claim = bundle.claim_as(DistanceClaim)
     models = [bundle.model("a.json"), bundle.model("b.json")]
     formulas = list(_formulas(models[1], models[0]))
     roles = ("the model", "the formula") if formulas else ("model A", "model B")

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from polyverify.arrays import Json
+from polyverify.claim_shapes import AgreementClaim, DomainKeys, MarginEntry, stated
 from polyverify.claim_texts import where_clause
 from polyverify.class_texts import (
     lead_meaning,
@@ -30,7 +31,7 @@ _MOST_DOTS = 400
 _SMALL_DOT = Style(SAMPLED_DOT.colour, 2)
 
 
-def margin_sentence(claim: Json, domain: Json, model: Model, first: str, second: str) -> str:
+def margin_sentence(claim: MarginEntry, domain: DomainKeys, model: Model, first: str, second: str) -> str:
     """`domain` is the claim that has the box and its conditions. `first` and `second` name the models."""
     return (
         f"Wherever {first} leads by more than {margin_text(claim)} in the box{where_clause(domain, model)}, "
@@ -38,20 +39,18 @@ def margin_sentence(claim: Json, domain: Json, model: Model, first: str, second:
     )
 
 
-def _statement(claim: Json, model: Model) -> str:
+def _statement(claim: AgreementClaim, model: Model) -> str:
     holds = margin_sentence(claim, claim, model, "model A", "model B")
     if claim["verdict"] == "refuted":
-        return (
-            f"At one input, a lead of more than the margin of {exact(claim['limit'])} is overturned. {holds}"
-        )
+        return f"At one input, a lead of more than the margin of {exact(stated(claim['limit']))} is overturned. {holds}"
     if claim["verdict"] == "proved":
         return holds
     if claim["limit"] is not None:
         return f"The margin of {exact(claim['limit'])} was neither proved nor refuted. {holds}"
-    return f"The gap of {percentage(claim['gap'])} was not reached. {holds}"
+    return f"The gap of {percentage(stated(claim['gap']))} was not reached. {holds}"
 
 
-def _tightness(claim: Json) -> str:
+def _tightness(claim: MarginEntry) -> str:
     if claim["witness"] is None:
         return "No input was found at which the classes differ."
     ratio = above(Fraction(margin_text(claim)) / Fraction(overturned_text(claim)), 3)
@@ -61,11 +60,11 @@ def _tightness(claim: Json) -> str:
     )
 
 
-def margin_tile(claim: Json) -> Tile:
+def margin_tile(claim: MarginEntry) -> Tile:
     return Tile("Class margin", proved(f"≤ {margin_text(claim)}"), "greater leads keep their class")
 
 
-def _tiles(claim: Json) -> list[Tile]:
+def _tiles(claim: AgreementClaim) -> list[Tile]:
     tiles = [margin_tile(claim)]
     if claim["witness"] is not None:
         tiles.append(Tile("Witness", proved(f"≥ {overturned_text(claim)}"), "a lead that is overturned"))
@@ -76,7 +75,9 @@ def _tiles(claim: Json) -> list[Tile]:
     return tiles
 
 
-def _leads(claim: Json, domain: Json, models: Sequence[Model], roles: Sequence[str]) -> Iterator[Section]:
+def _leads(
+    claim: MarginEntry, domain: DomainKeys, models: Sequence[Model], roles: Sequence[str]
+) -> Iterator[Section]:
     """The second model's lead of the first's class against the first's own, at the sampled inputs nearest a tie."""
     witness = [] if claim["witness"] is None else [claim["witness"]["x"]]
     sample = scattered_inside(ConditionedBox.of(domain, models[0]), models, [])
@@ -112,7 +113,7 @@ def _rows(notes: Json) -> Iterator[Section]:
 
 
 def sections(
-    claim: Json, domain: Json, notes: Json, models: Sequence[Model], roles: Sequence[str]
+    claim: MarginEntry, domain: DomainKeys, notes: Json, models: Sequence[Model], roles: Sequence[str]
 ) -> Iterator[Section]:
     """How the known rows stand to the margin, the witness, and a picture."""
     yield from attempted("The known rows", lambda: _rows(notes))
@@ -127,7 +128,7 @@ def sections(
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `certify --same-class`."""
-    claim, files = bundle.claim, {"a.json": "Model A", "b.json": "Model B"}
+    claim, files = bundle.claim_as(AgreementClaim), {"a.json": "Model A", "b.json": "Model B"}
     models = [bundle.model(name) for name in files]
     return Report(
         "Agreement of two classifiers",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from polyverify.arrays import Json
+from polyverify.claim_shapes import CompressionClaim
 from polyverify.claim_texts import required_text
 from polyverify.digits import below
 from polyverify.model import Model
@@ -17,7 +18,7 @@ FILES = {"original.json": "Original", "compressed.json": "Compressed"}
 _ROLES = "the original", "the compressed model"
 
 
-def size_tile(claim: Json) -> Tile:
+def size_tile(claim: CompressionClaim) -> Tile:
     """The count of stored numbers before and after."""
     before, after = claim["numbers_before"], claim["numbers_after"]
     if after == before:
@@ -35,7 +36,7 @@ def _bytes_tile(notes: Json) -> Tile:
     return Tile("Size", estimate(notes["bytes_after"], ","), remark)
 
 
-def _minimality(claim: Json) -> Iterator[Section]:
+def _minimality(claim: CompressionClaim) -> Iterator[Section]:
     if counts := claim.get("minimality"):
         text = (
             f"Merging took the edges from {claim['pieces_before']:,} to {claim['pieces_after']:,} pieces."
@@ -43,29 +44,29 @@ def _minimality(claim: Json) -> Iterator[Section]:
             " at its degree and on the original's knots, fewer pieces miss its budget on its range."
             " Both are in certificate.json."
         )
-        labels = {
-            "proved": "Merged, and minimal",
-            "undecided": "Merged, not shown to be minimal",
-            "kept": "Kept as they were",
+        edges = {
+            "Merged, and minimal": counts["proved"],
+            "Merged, not shown to be minimal": counts["undecided"],
+            "Kept as they were": counts["kept"],
         }
-        rows = [(label, proved(f"{counts[key]:,}")) for key, label in labels.items()]
+        rows = [(label, proved(f"{count:,}")) for label, count in edges.items()]
         yield Section("Fewest pieces", "proved", text, table=Table(("Edges", "Count"), rows))
 
 
-def _requirements(claim: Json, model: Model) -> Iterator[Section]:
+def _requirements(claim: CompressionClaim, model: Model) -> Iterator[Section]:
     if rows := [(required_text(own, model), proved("holds")) for own in claim.get("requirements", ())]:
         table = Table(("Requirement", "Of the compressed model"), rows)
         yield Section("Requirements", table=table, placement="first screen")
 
 
-def _kept_class(claim: Json, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
+def _kept_class(claim: CompressionClaim, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
     if kept := claim.get("keep_class"):
         text = classes.margin_sentence(kept, claim, models[0], *_ROLES)
         yield Section("The class", "proved", text, placement="first screen")
         yield from classes.sections(kept, claim, notes, models, _ROLES)
 
 
-def sections(claim: Json, proof: Json, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
+def sections(claim: CompressionClaim, proof: Json, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
     """The later sections on a compression, which the report of its export repeats."""
     yield from certify.comparison(claim, proof, models, ("the original", "the compressed"))
     yield from _minimality(claim)
@@ -75,7 +76,7 @@ def sections(claim: Json, proof: Json, notes: Json, models: Sequence[Model]) -> 
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `compress`."""
-    claim, notes = bundle.claim, bundle.notes
+    claim, notes = bundle.claim_as(CompressionClaim), bundle.notes
     models = [bundle.model(name) for name in FILES]
     return Report(
         "Compression of a model",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from polyverify.arrays import Json
+from polyverify.claim_shapes import ExportClaim, stated
 from polyverify.digits import above
 from polyverify.model import Model
 from polyverify.reports.document import Report, Section, Table, Tile, attempted, estimate, proved
@@ -40,18 +40,18 @@ _INPUTS = {
 }
 
 
-def _eps(claim: Json) -> list[float] | None:
+def _eps(claim: ExportClaim) -> list[float] | None:
     """The export's own tolerance, or else that of the compression that was exported."""
-    eps: list[float] | None = claim["eps"] or (claim["compression"] or {}).get("eps")
-    return eps
+    earlier = claim["compression"]
+    return claim["eps"] or (earlier["eps"] if earlier else None)
 
 
-def _exceeds(claim: Json) -> bool:
+def _exceeds(claim: ExportClaim) -> bool:
     """Only an export that promises no tolerance of its own can be above the compression's."""
     return bool((eps := _eps(claim)) and (np.array(claim["bounds"]) > eps).any())
 
 
-def _statement(claim: Json, model: Model) -> str:
+def _statement(claim: ExportClaim, model: Model) -> str:
     exported = _TARGETS[claim["target"]][1].format_map(claim)
     sentences = [certify.statement(claim, model, "the original model", exported)]
     if claim["bands"]:
@@ -69,7 +69,7 @@ def _statement(claim: Json, model: Model) -> str:
     return " ".join(sentences)
 
 
-def _covered_box(claim: Json) -> list[list[float]]:
+def _covered_box(claim: ExportClaim) -> list[list[float]]:
     """The inputs that give status 0. Where an end was rounded inward, the box's own end may not."""
     if claim["dtype"] == "int16":
         return list(claim["box"])
@@ -79,7 +79,7 @@ def _covered_box(claim: Json) -> list[list[float]]:
     return list(np.where(box.astype(claim["dtype"]) == accepted, box, accepted).tolist())
 
 
-def _assumptions(claim: Json) -> list[str]:
+def _assumptions(claim: ExportClaim) -> list[str]:
     if claim["dtype"] == "int16":
         return [_INTEGERS.format_map(claim)]
     operations = [] if claim["target"] == "pykan" else [_OPERATIONS]
@@ -87,18 +87,18 @@ def _assumptions(claim: Json) -> list[str]:
     return [text.format_map(claim) for text in texts]
 
 
-def _compression_tiles(claim: Json) -> Iterator[Tile]:
+def _compression_tiles(claim: ExportClaim) -> Iterator[Tile]:
     """Several outputs differ in their units, and have their own rows instead."""
     if len(claim["bounds"]) > 1:
         return
     if earlier := claim["compression"]:
         yield Tile("Before export", proved(f"≤ {certify.bound_text(earlier)}"), "the compression's bound")
     if _exceeds(claim):
-        yield certify.tolerance_tile(earlier["eps"], "no longer shown to be met")
+        yield certify.tolerance_tile(stated(_eps(claim)), "no longer shown to be met")
 
 
 def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
-    claim = bundle.claim
+    claim = bundle.claim_as(ExportClaim)
     if reason := bundle.notes.get("why_float64"):
         yield Section("Why float64", text=f"The search passed over float32: {reason}. This is not checked.")
     if advice := bundle.notes.get("coarse_input"):
@@ -127,7 +127,7 @@ def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `export`."""
-    claim = bundle.claim
+    claim = bundle.claim_as(ExportClaim)
     model = bundle.model("original.json")
     if not _exceeds(claim):
         claim["eps"] = _eps(claim)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from polyverify.checker.claims.mergeable import FILE
+from polyverify.claim_shapes import MergeableClaim
 from polyverify.digits import at_least, at_most, exact
 from polyverify.reports.charts import (
     ASKED,
@@ -26,7 +27,7 @@ from polyverify.results import Bundle
 
 def _pictures(bundle: Bundle) -> Iterator[Section]:
     """The edge with its polynomial, and their residual with the points that prove the lower bound."""
-    claim = bundle.claim
+    claim = bundle.claim_as(MergeableClaim)
     points = np.array(bundle.certificate["proof"]["points"] if claim["lower"] > 0 else [])
     x = np.union1d(np.linspace(claim["interval"][0], claim["interval"][1], 500), points)
     edge = bundle.model(FILE).evaluate(x[:, None])[:, 0]
@@ -56,7 +57,7 @@ def _pictures(bundle: Bundle) -> Iterator[Section]:
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `mergeable`."""
-    claim = bundle.claim
+    claim = bundle.claim_as(MergeableClaim)
     lower, upper = at_least(claim["lower"], claim["eps"]), at_most(claim["upper"], claim["eps"])
     subject = f"polynomial of degree {claim['degree']} stays within the tolerance of the edge"
     statement = {

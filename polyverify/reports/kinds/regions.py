@@ -6,10 +6,10 @@ from decimal import ROUND_CEILING, Context, Decimal
 
 import numpy as np
 
-from polyverify.arrays import Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import EdgesEntry, RegionsClaim
 from polyverify.digits import above, exact
 from polyverify.model import Model
 from polyverify.reports.charts import PROVED, PROVED_DOT, Line, Style
@@ -40,7 +40,7 @@ def _count(count: int | None) -> str:
     return f"≤ {Context(prec=3, rounding=ROUND_CEILING).normalize(Decimal(count)):e}"
 
 
-def _statement(claim: Json, model: Model) -> tuple[str, str]:
+def _statement(claim: RegionsClaim, model: Model) -> tuple[str, str]:
     """The claim in a sentence, and the sentence that follows it."""
     cells = _count(claim["cells"]).replace("≤", "at most") + (" cell" if claim["cells"] == 1 else " cells")
     cut = f"The knots of the first layer cut the box into {cells if claim['cells'] else 'very many cells'}."
@@ -59,7 +59,7 @@ def _statement(claim: Json, model: Model) -> tuple[str, str]:
     return text, f"That cell lies around {located(claim['at'], model.input_names)}. {cut}"
 
 
-def _tiles(claim: Json) -> Iterator[Tile]:
+def _tiles(claim: RegionsClaim) -> Iterator[Tile]:
     if "cell" in claim:
         yield Tile("Remainder", proved(f"≤ {above(claim['remainder'])}"), "of the polynomial, on its cell")
     yield Tile("Cells", proved(_count(claim["cells"])), "of the first layer")
@@ -71,10 +71,10 @@ def _tiles(claim: Json) -> Iterator[Tile]:
         )
 
 
-def _edges(entries: list[Json], model: Model) -> Section:
+def _edges(entries: list[EdgesEntry], model: Model) -> Section:
     names = node_names(model)
 
-    def row(entry: Json) -> list[Cell]:
+    def row(entry: EdgesEntry) -> list[Cell]:
         base, scale, shift = model.views[entry["source"]]
         name = names[base] if (scale, shift) == (1, 0) else f"{names[base]}, after its scale and shift"
         worst = max(entry["remainders"], default=0.0)
@@ -93,7 +93,7 @@ def _edges(entries: list[Json], model: Model) -> Section:
     return Section("The edges as polynomials", "proved", text, table=table)
 
 
-def _polynomials(claim: Json, model: Model) -> Section:
+def _polynomials(claim: RegionsClaim, model: Model) -> Section:
     """A polynomial is shown whole or not at all, since a part of it would not meet the remainder."""
     rows: list[list[Cell]] = []
     for text, remainder in zip(claim["polynomials"], claim["remainders"], strict=True):
@@ -105,7 +105,7 @@ def _polynomials(claim: Json, model: Model) -> Section:
     return Section("The polynomial", "proved", "x0, x1, … are the inputs in order.", table=table)
 
 
-def _cell(claim: Json, model: Model) -> Section:
+def _cell(claim: RegionsClaim, model: Model) -> Section:
     sides = zip(model.input_names, claim["cell"], strict=True)
     rows = ((shortened(name), *map(exact, side)) for name, side in sides)
     table = Table.of(("Input", "From", "To"), rows, model.inputs, TABLE_COORDINATES)
@@ -113,7 +113,7 @@ def _cell(claim: Json, model: Model) -> Section:
     return Section("Its cell", "proved", text, table=table)
 
 
-def _tables(claim: Json, model: Model) -> Iterator[Section]:
+def _tables(claim: RegionsClaim, model: Model) -> Iterator[Section]:
     if "cell" in claim:
         yield _polynomials(claim, model)
         yield _cell(claim, model)
@@ -126,7 +126,7 @@ def _tables(claim: Json, model: Model) -> Iterator[Section]:
         yield _edges(entries, model)
 
 
-def _cell_map(claim: Json, sample: Sample) -> Iterator[Section]:
+def _cell_map(claim: RegionsClaim, sample: Sample) -> Iterator[Section]:
     """The first output along the inputs that matter most, with the borders of the cells."""
     model = sample.model
     box = np.array(claim["box"])
@@ -153,7 +153,7 @@ def _cell_map(claim: Json, sample: Sample) -> Iterator[Section]:
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `regions`."""
-    claim = bundle.claim
+    claim = bundle.claim_as(RegionsClaim)
     model = bundle.model("model.json")
     box = np.array(claim["box"])
     sample = Sample(model, scattered(box, [model]), 0)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from polyverify.arrays import Json
+from polyverify.claim_shapes import RobustClaim
 from polyverify.class_texts import class_label, has_units, holding_radii, robust_headline
 from polyverify.classification.robust import Robustness, RobustRow
 from polyverify.digits import exact
@@ -20,7 +20,7 @@ _VERDICTS = "proved", "refuted", "undecided"
 _SHOWN_INPUTS = 3  # of a witness in a table
 
 
-def _tiles(claim: Json) -> list[Tile]:
+def _tiles(claim: RobustClaim) -> list[Tile]:
     counts, rows = Counter(own["verdict"] for own in claim["rows"]), counted(len(claim["rows"]), "row")
     if claim["radius"] is None:
         radii = holding_radii(claim)
@@ -35,7 +35,7 @@ def _tiles(claim: Json) -> list[Tile]:
     ]
 
 
-def _by_class(claim: Json, model: Model) -> Iterator[Section]:
+def _by_class(claim: RobustClaim, model: Model) -> Iterator[Section]:
     if claim["eps"] is None and claim["radius"] is not None:
         counts = Counter((own["class"], own["verdict"]) for own in claim["rows"])
         classes = sorted({own for own, _ in counts if own is not None})
@@ -50,7 +50,7 @@ def _by_class(claim: Json, model: Model) -> Iterator[Section]:
         yield Section("Class by class", "proved", table=table, placement="first screen")
 
 
-def _cells(number: int, row: RobustRow, claim: Json, model: Model) -> list[Cell]:
+def _cells(number: int, row: RobustRow, claim: RobustClaim, model: Model) -> list[Cell]:
     cells: list[Cell] = [str(number)]
     if claim["eps"] is None:
         cells.append(
@@ -65,7 +65,7 @@ def _cells(number: int, row: RobustRow, claim: Json, model: Model) -> list[Cell]
     return [*cells, "" if row.witness is None else located(row.witness, model.input_names, _SHOWN_INPUTS)]
 
 
-def _weakest_rows(rows: Sequence[RobustRow], claim: Json, model: Model) -> Iterator[Section]:
+def _weakest_rows(rows: Sequence[RobustRow], claim: RobustClaim, model: Model) -> Iterator[Section]:
     numbered = list(enumerate(rows, 1))
     if claim["radius"] is None:
         title, head = "The rows with the smallest radii", ["Holds within", "Fails within"]
@@ -101,7 +101,7 @@ def _amounts(title: str, head: Sequence[str], names: Sequence[str], values: Sequ
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `robust`."""
-    claim, model, rows = bundle.claim, bundle.model("model.json"), Robustness(bundle).rows
+    claim, model, rows = bundle.claim_as(RobustClaim), bundle.model("model.json"), Robustness(bundle).rows
     sections = [*_by_class(claim, model)]
     if claim["radius"] is None:
         sections += attempted("Rows against the radius", lambda: _radius_curves(rows))

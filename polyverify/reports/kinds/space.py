@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from polyverify.claim_shapes import SpaceClaim
 from polyverify.claim_texts import piece_texts, specification_text, where_clause
 from polyverify.digits import exact
 from polyverify.headlines import missed_gap, share_texts
@@ -24,7 +25,7 @@ _MOST_RANGES = 200
 
 
 def _statement(result: DesignSpace) -> str:
-    claim, names = result.bundle.claim, result.bundle.names
+    claim, names = result.bundle.claim_as(SpaceClaim), result.bundle.names
     text = specification_text(claim, names)
     required = f"“{text}”" if len(text) <= _LONGEST_QUOTE else "the specification"
     if result.largest_box is None:
@@ -37,7 +38,7 @@ def _ranges(result: DesignSpace) -> Iterator[Section]:
     """The largest box. Every end is exact."""
     if result.largest_box is None:
         return
-    around = result.bundle.claim["around"]
+    around = result.bundle.claim_as(SpaceClaim)["around"]
     rows: list[list[Cell]] = [
         [
             shortened(name),
@@ -55,7 +56,11 @@ def _ranges(result: DesignSpace) -> Iterator[Section]:
 
 
 def _tiles(result: DesignSpace) -> Iterator[Tile]:
-    yield Tile("Design space", proved("{} to {}".format(*share_texts(result.bundle.claim))), "of the box")
+    yield Tile(
+        "Design space",
+        proved("{} to {}".format(*share_texts(result.bundle.claim_as(SpaceClaim)))),
+        "of the box",
+    )
     if estimate := telling_estimate(result):
         yield Tile(
             "Design space", Value(estimate_text(estimate), "estimate"), "of the box, from random inputs"
@@ -70,7 +75,11 @@ def _nearest(result: DesignSpace) -> Iterator[Section]:
     if (nearest := result.nearest_failure) is None:
         return
     names = result.bundle.names.input_names
-    origin = "The middle of the ranges" if result.bundle.claim["around"] is None else "The set point"
+    origin = (
+        "The middle of the ranges"
+        if result.bundle.claim_as(SpaceClaim)["around"] is None
+        else "The set point"
+    )
     rows = [(origin, located(nearest.origin, names, TABLE_COORDINATES), proved(safe_distance_text(nearest)))]
     if nearest.x is not None:
         distance = proved(failing_distance_text(nearest))
@@ -80,7 +89,7 @@ def _nearest(result: DesignSpace) -> Iterator[Section]:
 
 
 def _region(result: DesignSpace) -> Iterator[Section]:
-    if texts := piece_texts(result.bundle.claim, result.bundle.names):
+    if texts := piece_texts(result.bundle.claim_as(SpaceClaim), result.bundle.names):
         subject = "this condition" if len(texts) == 1 else "any of these conditions"
         text = (
             f"Every input that meets {subject} meets the specification, with the numbers exactly as written."
@@ -93,12 +102,12 @@ def _region(result: DesignSpace) -> Iterator[Section]:
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `space`."""
     result, model = DesignSpace(bundle), bundle.model("model.json")
-    required = Table(("Required",), [(Code(specification_text(bundle.claim, model)),)])
+    required = Table(("Required",), [(Code(specification_text(bundle.claim_as(SpaceClaim), model)),)])
     return Report(
         "Design space",
         result.verdict,
         _statement(result),
-        scope(bundle, bundle.claim["box"], model.input_names, {"model.json": "Model"}),
+        scope(bundle, bundle.claim_as(SpaceClaim)["box"], model.input_names, {"model.json": "Model"}),
         tiles=list(_tiles(result)),
         sections=[
             *_ranges(result),

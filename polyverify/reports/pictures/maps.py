@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
+from polyverify.claim_shapes import DistanceClaim, ExtremesEntry, WitnessEntry
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.reports.charts import (
@@ -85,7 +86,7 @@ def output_chart(
     return Chart(title, x, y[0], marks, Image.shaded(values, scale, _RISING))
 
 
-def _error_plane(models: Sequence[Model], cut: Slice, witness: Json) -> Chart:
+def _error_plane(models: Sequence[Model], cut: Slice, witness: WitnessEntry) -> Chart:
     errors = cut(models[1], witness["output"]) - cut(models[0], witness["output"])
     largest = max(float(np.abs(finite(errors)).max()), witness["value"])
     image = Image.shaded(errors, Axis.over("difference", [-largest, largest], margin=0), _DIVERGING)
@@ -95,7 +96,7 @@ def _error_plane(models: Sequence[Model], cut: Slice, witness: Json) -> Chart:
     )
 
 
-def _error_line(models: Sequence[Model], cut: Slice, claim: Json) -> Chart:
+def _error_line(models: Sequence[Model], cut: Slice, claim: DistanceClaim) -> Chart:
     """The difference along a line, between the bound and the tolerance."""
     witness = claim["witness"]
     output = witness["output"]
@@ -113,7 +114,7 @@ def _error_line(models: Sequence[Model], cut: Slice, claim: Json) -> Chart:
     return Chart("A line through the witness", x, y, marks)
 
 
-def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: Json) -> Iterator[Section]:
+def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: DistanceClaim) -> Iterator[Section]:
     """The difference of two models on slices through the witness, along the inputs that move it most."""
     domain = ConditionedBox.of(claim, samples[0].model)
     if not (sides := ranked_inputs(domain.box, samples[1].gradients - samples[0].gradients)):
@@ -148,7 +149,7 @@ def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: Json) -> 
 def _extreme_lines(
     sample: Sample,
     domain: ConditionedBox,
-    found: Json,
+    found: ExtremesEntry,
     side: int,
     extremes: Marked,
     required: Sequence[float],
@@ -170,7 +171,7 @@ def _extreme_lines(
 
 
 def extreme_maps(
-    sample: Sample, domain: ConditionedBox, found: Json, required: Sequence[float]
+    sample: Sample, domain: ConditionedBox, found: ExtremesEntry, required: Sequence[float]
 ) -> Iterator[Section]:
     """One output on slices through the extremes that were `found`, with the limits that are `required` of it."""
     if not (sides := ranked_inputs(domain.box, sample.gradients)):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.claim_shapes import CompressionClaim
 from polyverify.digits import above
 from polyverify.reports.charts import (
     ASKED,
@@ -67,7 +68,9 @@ def budgets(notes: Json) -> Iterator[Section]:
         yield Section("Error, layer by layer", "estimate", text, table=table, placement="folded")
 
 
-def _size_chart(claim: Json, tried: list[tuple[int, float]], swept: list[tuple[int, float]]) -> Chart:
+def _size_chart(
+    claim: CompressionClaim, tried: list[tuple[int, float]], swept: list[tuple[int, float]]
+) -> Chart:
     sizes, errors = np.transpose(tried + swept)
     eps = claim["eps"] or []
     x = Axis.over("size, in stored numbers", sizes, claim["numbers_before"], claim["numbers_after"], log=True)
@@ -87,7 +90,7 @@ def _size_chart(claim: Json, tried: list[tuple[int, float]], swept: list[tuple[i
     return Chart("", x, y, marks, shape="wide")
 
 
-def size_curve(claim: Json, notes: Json) -> Iterator[Section]:
+def size_curve(claim: CompressionClaim, notes: Json) -> Iterator[Section]:
     """Error against size for the other models that the search met. It is folded unless a sweep was asked for."""
     tried = [(int(point["numbers"]), float(point["error"])) for point in notes.get("curve", ())]
     swept = [(int(point["numbers"]), float(point["bound"])) for point in notes.get("sweep", ())]

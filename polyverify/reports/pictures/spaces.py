@@ -7,6 +7,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from polyverify.arrays import Bools, Floats
+from polyverify.claim_shapes import SpaceClaim
 from polyverify.claim_texts import spelled_condition
 from polyverify.model import Model
 from polyverify.model.conditions import Condition, atoms, holds
@@ -52,7 +53,7 @@ class _SpaceView:
     """Pictures through the `anchor`: the point from which the nearest failure is measured, if there is one."""
 
     def __init__(self, result: DesignSpace, model: Model) -> None:
-        self.result, self.model, self.claim = result, model, result.bundle.claim
+        self.result, self.model, self.claim = result, model, result.bundle.claim_as(SpaceClaim)
         self.box, self.nearest = np.array(self.claim["box"]), result.nearest_failure
         self.required = condition_from(self.claim["require"])
         self.anchor = np.array(self.nearest.origin) if self.nearest else self.box.mean(axis=1)
