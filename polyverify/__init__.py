@@ -6,11 +6,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from polyverify.checking import Check as Check
     from polyverify.checking import check as check
-    from polyverify.classification.agreement import Agreement as Agreement
-    from polyverify.classification.agreement import RowCounts as RowCounts
-    from polyverify.classification.robust import Robustness as Robustness
-    from polyverify.classification.robust import RobustRow as RobustRow
-    from polyverify.classification.robust import robust as robust
     from polyverify.compression.compress import compress as compress
     from polyverify.compression.mergeable import Mergeability as Mergeability
     from polyverify.compression.mergeable import mergeable as mergeable
@@ -34,15 +29,22 @@ if TYPE_CHECKING:
     from polyverify.partitioning.regions import Regions as Regions
     from polyverify.partitioning.regions import regions as regions
     from polyverify.partitioning.symbolic import EdgeRegions as EdgeRegions
+    from polyverify.proving.agreement import Agreement as Agreement
+    from polyverify.proving.agreement import RowCounts as RowCounts
+    from polyverify.proving.distance import Distance as Distance
     from polyverify.readers.load import load as load
     from polyverify.results import Between as Between
     from polyverify.results import ProofError as ProofError
     from polyverify.results import Result as Result
     from polyverify.results import Witness as Witness
+    from polyverify.robustness.robust import Robustness as Robustness
+    from polyverify.robustness.robust import RobustRow as RobustRow
+    from polyverify.robustness.robust import robust as robust
     from polyverify.spaces.result import DesignSpace as DesignSpace
     from polyverify.spaces.result import NearestFailure as NearestFailure
     from polyverify.spaces.result import SampledShare as SampledShare
     from polyverify.spaces.space import space as space
+    from polyverify.statements.requirements import JudgedRequirement as JudgedRequirement
     from polyverify.training.diagnosis import Structure as Structure
     from polyverify.training.result import EdgeScore as EdgeScore
     from polyverify.training.result import Symbolic as Symbolic
@@ -54,16 +56,14 @@ if TYPE_CHECKING:
     from polyverify.verification.bounds import OutputRange as OutputRange
     from polyverify.verification.bounds import bounds as bounds
     from polyverify.verification.certify import certify as certify
-    from polyverify.verification.distance import Distance as Distance
-    from polyverify.verification.requirements import JudgedRequirement as JudgedRequirement
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `check` loads the checker and nothing else.
 _NAMES_BY_MODULE = {
     "checking": ["Check", "check"],
-    "classification.agreement": ["Agreement", "RowCounts"],
-    "classification.robust": ["RobustRow", "Robustness", "robust"],
+    "proving.agreement": ["Agreement", "RowCounts"],
+    "robustness.robust": ["RobustRow", "Robustness", "robust"],
     "compression.compress": ["compress"],
     "compression.mergeable": ["Mergeability", "mergeable"],
     "compression.outcome": ["Compression"],
@@ -88,8 +88,8 @@ _NAMES_BY_MODULE = {
     "verdicts": ["Verdict"],
     "verification.bounds": ["Bounds", "GridExcursion", "OutputRange", "bounds"],
     "verification.certify": ["certify"],
-    "verification.distance": ["Distance"],
-    "verification.requirements": ["JudgedRequirement"],
+    "proving.distance": ["Distance"],
+    "statements.requirements": ["JudgedRequirement"],
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -14,9 +14,9 @@ from polyverify.cli.summaries.common import context_lines
 from polyverify.cli.summaries.fit import fit_lines
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
+from polyverify.proving.distance import Distance
 from polyverify.readers.saved import is_native_file
 from polyverify.verification.certify import certify
-from polyverify.verification.distance import Distance
 
 
 def _reading_of_b(path: Path, prefix: str | None, samples: Path | None, of_a: Reading) -> Reading:

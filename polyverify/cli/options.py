@@ -12,8 +12,8 @@ from polyverify.cli.terminal import Lines
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.results import Result
+from polyverify.statements.scope import Scope
 from polyverify.storage import require_free_folder
-from polyverify.verification.scope import Scope
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A checkpoint or a native model file.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="The folder for the bundle.")]

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from polyverify.classification.robust import robust
 from polyverify.cli import options
 from polyverify.cli.reading import PLAIN, Reading, reads_a_model
 from polyverify.cli.summaries.robust import robustness_lines
 from polyverify.cli.terminal import finish, progress_bar
+from polyverify.robustness.robust import robust
 
 
 @reads_a_model

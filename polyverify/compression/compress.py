@@ -7,8 +7,6 @@ from threadpoolctl import threadpool_limits
 
 from polyverify.arrays import Floats
 from polyverify.claim_texts import spelled_condition
-from polyverify.classification.agreement import counted_rows, margin_limit
-from polyverify.classification.scoring import head_name, threshold_for
 from polyverify.compression.guarantees import Guarantee, Guarantees
 from polyverify.compression.kept_class import KeptClass
 from polyverify.compression.kept_requirements import KeptRequirements
@@ -22,14 +20,16 @@ from polyverify.model.boxes import BoxLike
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Condition, conjuncts, variables_of
 from polyverify.progress import Deadline, Progress, silent
+from polyverify.proving.agreement import counted_rows, margin_limit
+from polyverify.proving.inquiry import populated
+from polyverify.proving.scoring import head_name, threshold_for
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import ProofError
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.feasibility import require_time
-from polyverify.verification.inquiry import populated
-from polyverify.verification.requirements import Expressions, Requirements, Specification, parse_where
-from polyverify.verification.scope import RowsLike, Scope
-from polyverify.verification.tolerances import Tolerance
+from polyverify.statements.requirements import Expressions, Requirements, Specification, parse_where
+from polyverify.statements.scope import RowsLike, Scope
+from polyverify.statements.time_needed import require_time
+from polyverify.statements.tolerances import Tolerance
 from polyverify.workers import Workers
 
 _REPORT_SHARE = 0.05  # of the time-out, kept for starting up and for writing the bundle

@@ -12,8 +12,8 @@ from polyverify.arrays import Floats, Json
 from polyverify.claim_shapes import FurtherKeys
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.proving.distance import Comparison, Proposal
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.distance import Comparison, Proposal
 
 
 @dataclass(frozen=True)

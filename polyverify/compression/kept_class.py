@@ -15,8 +15,6 @@ from polyverify.checker.claims.distance import distances_at
 from polyverify.checker.claims.score_distance import STEEPEST, output_bound
 from polyverify.checker.network.graph import Network
 from polyverify.claim_shapes import DomainKeys, MarginEntry, ProposedClaim
-from polyverify.classification.margins import MarginSearch
-from polyverify.classification.scoring import Classifier
 from polyverify.compression.guarantees import Examination, Guarantees
 from polyverify.compression.outcome import Compression, sealed, successor
 from polyverify.compression.shrinking.task import Task
@@ -24,9 +22,11 @@ from polyverify.digits import below
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
 from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.proving.distance import Comparison, Proposal, with_verdict
+from polyverify.proving.margins import MarginSearch
+from polyverify.proving.scoring import Classifier
 from polyverify.readers.activations import activate
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.distance import Comparison, Proposal, with_verdict
 
 
 @dataclass

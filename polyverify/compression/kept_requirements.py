@@ -17,12 +17,12 @@ from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Condition, conjuncts, excess, holds
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import silent
+from polyverify.proving.distance import Comparison
+from polyverify.proving.inquiry import Inquiry
+from polyverify.proving.judging import judge_condition, judge_trend, worst_reversal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import survey
-from polyverify.verification.distance import Comparison
-from polyverify.verification.inquiry import Inquiry
-from polyverify.verification.judging import judge_condition, judge_trend, worst_reversal
-from polyverify.verification.requirements import Requirement, Trend, claim_entries, requirement_text
+from polyverify.statements.requirements import Requirement, Trend, claim_entries, requirement_text
 
 _STEP = 1e-3  # of a side: how far apart the two points are at which a trend is sampled
 _TRIED_ERRORS = 1024

@@ -27,7 +27,7 @@ from polyverify.model import Edge
 from polyverify.model.decimals import exact_value, is_storable, stored
 from polyverify.model.rational import refusing_overflow
 from polyverify.results import Bundle, Result
-from polyverify.verification.tolerances import Amount
+from polyverify.statements.tolerances import Amount
 
 _FITTERS: dict[str, Fitter] = {"exchange": exchange, "lp": linear_programme}
 _GAP = 1e-4  # between the bounds, relative; less where the verdict hangs on it

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from polyverify.arrays import Floats, Json
 from polyverify.claim_shapes import CompressionClaim
-from polyverify.classification.agreement import RowCounts
-from polyverify.model import Layer, Model, Origin
+from polyverify.model import Layer, Model
 from polyverify.model.conditions import Condition, all_of
+from polyverify.proving.agreement import RowCounts
+from polyverify.proving.distance import Distance, Proposal, with_verdict
 from polyverify.results import Bundle
-from polyverify.verification.distance import Distance, Proposal, with_verdict
-from polyverify.verification.requirements import JudgedRequirement
+from polyverify.statements.requirements import JudgedRequirement
 
 ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for the rounding of an export
 
@@ -66,7 +66,7 @@ def successor(
     where: Condition | None = None,
 ) -> Model:
     """A model that stands in for the original on a domain, and keeps its names, sources and assumptions."""
-    origin = Origin("polyverify", original.origin.files, original.origin.assumptions)
+    origin = replace(original.origin, format="polyverify")
     return replace(
         original,
         layers=tuple(layers),

@@ -22,10 +22,10 @@ from polyverify.exporters.pykan_files import SYMBOLIC, Layer, print_pykan
 from polyverify.exporters.rounding import SMALL_SHARE, Plan, RoundingSearch
 from polyverify.model import BSpline, Formula, Function, Model, Origin, Pieces, Product, Sum, Term
 from polyverify.progress import staged
+from polyverify.proving.distance import Comparison
 from polyverify.readers.load import load
 from polyverify.search.branch_and_bound import Limits, claimable
 from polyverify.search.sampling import random_points
-from polyverify.verification.distance import Comparison
 
 _CACHED_ROWS = 256
 _MOST_BOXES = 1 << 13  # tuned

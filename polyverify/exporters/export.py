@@ -24,14 +24,14 @@ from polyverify.exporters.shortfall import coarse_input, missed_eps, remedy, see
 from polyverify.model.boxes import BoxLike
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.progress import Deadline, Progress, silent
+from polyverify.proving.distance import Distance
+from polyverify.proving.inquiry import populated
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.distance import Distance
-from polyverify.verification.feasibility import require_time
-from polyverify.verification.inquiry import populated
-from polyverify.verification.scope import RowsLike, Scope
-from polyverify.verification.tolerances import Tolerance
+from polyverify.statements.scope import RowsLike, Scope
+from polyverify.statements.time_needed import require_time
+from polyverify.statements.tolerances import Tolerance
 
 _COARSE_SHARE = 0.01  # without an eps, float32 is too narrow if it adds more than this share of the span
 _LEAST_PASSES = 30  # measured: tabulations of the model that writing its tables and checking them take

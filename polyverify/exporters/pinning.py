@@ -9,10 +9,10 @@ from polyverify.checker.claims.export.pins import disturbed, disturbed_box
 from polyverify.exporters.job import Job
 from polyverify.model import Model, Pieces
 from polyverify.progress import staged
+from polyverify.proving.distance import Comparison, Proposal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import twin_links
 from polyverify.search.preparation import MOST_VARIABLES, Preparation
-from polyverify.verification.distance import Comparison, Proposal
 
 _GOOD_SHARE = 0.02  # tuned: how far above the compression's own bound the first search aims
 _CHEAP_BOXES = 1 << 13  # tuned

@@ -25,7 +25,7 @@ from polyverify.model.formula import part
 from polyverify.model.region import DEFAULT_KAPPA, Region, gate_of
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.results import Bundle
-from polyverify.verification.scope import RowsLike, Scope
+from polyverify.statements.scope import RowsLike, Scope
 
 _SEARCH_SHARE = 0.6  # of the time; the checker judges about half as many cells as the searches
 

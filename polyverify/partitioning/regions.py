@@ -30,8 +30,8 @@ from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count, survey, unbounded
-from polyverify.verification.scope import RowsLike, Scope
-from polyverify.verification.tolerances import Tolerance
+from polyverify.statements.scope import RowsLike, Scope
+from polyverify.statements.tolerances import Tolerance
 
 if TYPE_CHECKING:
     from polyverify.partitioning.symbolic import EdgeRegions

@@ -9,11 +9,11 @@ from polyverify.claim_texts import spelled_condition
 from polyverify.errors import InputError
 from polyverify.model.conditions import Atom, quantity_text
 from polyverify.model.stored_conditions import condition_from
+from polyverify.proving.domains import EmptyDomain, points_inside
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Preparation
 from polyverify.search.prover import Prover
 from polyverify.spaces.specification import UNDEFINED, ScaledSpecification
-from polyverify.verification.domains import EmptyDomain, points_inside
 
 _LONGEST = 120  # characters of a condition in a message
 

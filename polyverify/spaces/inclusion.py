@@ -8,13 +8,13 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.space.claim import Inclusion, subconditions
+from polyverify.proving.domains import climber_on
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import Preparation, Prepared
 from polyverify.search.prover import Aims, Proved, Prover
 from polyverify.search.sampling import survey
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
-from polyverify.verification.domains import climber_on
 
 _COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
 _ATTEMPT_WORK = 4.0  # nominal seconds: a set that needs more is better made a little smaller

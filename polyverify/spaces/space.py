@@ -30,7 +30,7 @@ from polyverify.spaces.paving import pave
 from polyverify.spaces.region import inner_region
 from polyverify.spaces.result import DesignSpace, SampledShare, in_pieces
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
-from polyverify.verification.requirements import (
+from polyverify.statements.requirements import (
     Expressions,
     Requirements,
     Specification,
@@ -38,8 +38,8 @@ from polyverify.verification.requirements import (
     parse_where,
     requirement_text,
 )
-from polyverify.verification.scope import RowsLike, Scope
-from polyverify.verification.tolerances import amount
+from polyverify.statements.scope import RowsLike, Scope
+from polyverify.statements.tolerances import amount
 from polyverify.workers import Workers
 
 PointLike = str | Mapping[str, float] | ArrayLike

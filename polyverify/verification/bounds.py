@@ -16,8 +16,7 @@ from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Between, Bundle, Result
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.bounds_search import search_bounds
-from polyverify.verification.requirements import (
+from polyverify.statements.requirements import (
     Expressions,
     JudgedRequirement,
     Requirements,
@@ -26,8 +25,9 @@ from polyverify.verification.requirements import (
     each,
     parse_where,
 )
-from polyverify.verification.scope import RowsLike, Scope
-from polyverify.verification.tolerances import amount
+from polyverify.statements.scope import RowsLike, Scope
+from polyverify.statements.tolerances import amount
+from polyverify.verification.bounds_search import search_bounds
 from polyverify.workers import Workers
 
 

@@ -10,11 +10,11 @@ from polyverify.checker.claims.bounds import DIRECTIONS, limit_holds, verdict
 from polyverify.claim_shapes import BoundsClaim, ExtremesEntry, JudgedEntry, QuestionKeys, RequirementEntry
 from polyverify.model import Model
 from polyverify.progress import Progress, staged
+from polyverify.proving.inquiry import Inquiry
+from polyverify.proving.judging import Ruling, judge_condition, judge_trend, judged
 from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.excursions import grid_excursions
 from polyverify.verification.extremes import Extremes
-from polyverify.verification.inquiry import Inquiry
-from polyverify.verification.judging import Ruling, judge_condition, judge_trend, judged
 from polyverify.verification.slopes import Slopes
 
 DEFAULT_GAP = 1e-3

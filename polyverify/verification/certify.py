@@ -6,18 +6,18 @@ from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
 from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.proving.distance import Comparison, Distance
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle
 from polyverify.search.branch_and_bound import Limits
+from polyverify.statements.requirements import Expressions, parse_where
+from polyverify.statements.scope import RowsLike, Scope
+from polyverify.statements.tolerances import Tolerance, amount
 from polyverify.verification.counterpart import FormulasLike, formula_model, renamed_model
-from polyverify.verification.distance import Comparison, Distance
-from polyverify.verification.requirements import Expressions, parse_where
-from polyverify.verification.scope import RowsLike, Scope
-from polyverify.verification.tolerances import Tolerance, amount
 from polyverify.workers import Workers
 
 if TYPE_CHECKING:
-    from polyverify.classification.agreement import Agreement
+    from polyverify.proving.agreement import Agreement
 
 DEFAULT_GAP = 0.05
 
@@ -137,7 +137,7 @@ def certify(  # type: ignore[misc]
     scope = scope.with_remarks(remarks)
     limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     if same_class:
-        from polyverify.classification.agreement import agreement
+        from polyverify.proving.agreement import agreement
 
         share = None if gap is None else amount(gap, "the gap")[0]
         return agreement(scope, second, threshold, margin, share, seed, limits, progress)

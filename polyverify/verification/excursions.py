@@ -6,10 +6,10 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.bounds.quantity import upper_bounds
 from polyverify.claim_shapes import GridEntry
 from polyverify.progress import Progress
+from polyverify.proving.domains import meeting_conditions
+from polyverify.proving.inquiry import Inquiry
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.prover import Aims
-from polyverify.verification.domains import meeting_conditions
-from polyverify.verification.inquiry import Inquiry
 
 _MOST_SEARCHED = 16  # nodes; any others stay undecided, since nobody asked for them
 

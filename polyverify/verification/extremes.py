@@ -11,11 +11,11 @@ from polyverify.checker.bounds.program import Program
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.claim_shapes import ExtremesEntry, RequirementEntry
 from polyverify.progress import Progress
+from polyverify.proving.inquiry import Inquiry
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import FEW_INPUTS
 from polyverify.search.prover import Aims, Proved
 from polyverify.search.sampling import unbounded
-from polyverify.verification.inquiry import Inquiry
 
 _ROUNDING = 1e-11  # of a quantity's size: a width below it counts as closed, whatever the span
 

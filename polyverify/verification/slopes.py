@@ -7,13 +7,13 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.bounds import slopes_on, steepness, trend
 from polyverify.claim_shapes import SlopeKeys
 from polyverify.progress import Progress
+from polyverify.proving.inquiry import Inquiry
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits, claimable
 from polyverify.search.prover import UNBOUNDED_SLOPE
 from polyverify.search.sampling import Landmarks
 from polyverify.search.trees import SINGLE_LEAF
 from polyverify.search.witness import Record
-from polyverify.verification.inquiry import Inquiry
 
 _GAP = 0.05  # of the largest slope seen for that output and input
 _MOST_INPUTS = 4  # tuned: with more, a small tree sharpens nothing

@@ -201,6 +201,6 @@ def test_the_command_sweeps_and_its_bundle_checks(cli, tmp_path):
 
 
 def test_a_rejected_proof_is_an_error_and_no_reason_to_fall_back(model, monkeypatch):
-    monkeypatch.setattr("polyverify.verification.distance._SLACK", -0.01)
+    monkeypatch.setattr("polyverify.proving.distance._SLACK", -0.01)
     with pytest.raises(ProofError, match="does not hold"):
         polyverify.compress(model, "1%", **QUICK)

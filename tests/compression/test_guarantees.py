@@ -14,7 +14,7 @@ from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import parse_condition
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.reports import render
-from polyverify.verification.requirements import parse_requirement
+from polyverify.statements.requirements import parse_requirement
 from tests.forgery import forged
 
 TREND = "y0 increasing in x0"

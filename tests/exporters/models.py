@@ -30,8 +30,8 @@ from polyverify.model import (
     Term,
 )
 from polyverify.model.expressions import parse_formula
+from polyverify.proving.distance import Comparison
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.distance import Comparison
 
 SQUARE = np.array([[-1.0, 1.0]] * 2)
 STRICT = "-std=c99 -O2 -Wall -Wextra -pedantic -Werror -Wdouble-promotion -Wvla"

@@ -14,7 +14,7 @@ from polyverify.model.conditions import condition_text, holds, parse_condition, 
 from polyverify.model.expressions import parse_formula
 from polyverify.model.formula import Formula
 from polyverify.model.functions import FUNCTIONS
-from polyverify.verification.output_limits import output_limits
+from polyverify.statements.output_limits import output_limits
 
 INPUTS, OUTPUTS = ("x0", "x1"), ("y0", "y1")
 NAMES = INPUTS + OUTPUTS

@@ -17,7 +17,7 @@ from polyverify import InputError
 from polyverify.model import Pieces
 from polyverify.model.conditions import condition_text, holds, parse_condition
 from polyverify.readers.vnnlib import MAX_BYTES, is_vnnlib_path, read_vnnlib
-from polyverify.verification.scope import Scope
+from polyverify.statements.scope import Scope
 from tests.networks import one_edge, smooth_kan
 
 KAN = smooth_kan([2, 2])

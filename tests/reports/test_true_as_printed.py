@@ -372,7 +372,7 @@ def test_space(cli, saved, tmp_path, offset, height):
         return f([t, u]) > limit and distance <= share / 100
 
     region = said.text.split("region | ")[1].splitlines()[0]
-    points = np.random.default_rng(0).uniform(*(model.box + [-0.1, 0.1]).T, (3000, 2)).tolist()
+    points = np.random.default_rng(0).uniform(*(model.box + np.array([-0.1, 0.1])).T, (3000, 2)).tolist()
     inside = [point for point in points if meets(region, t=Fraction(point[0]), u=Fraction(point[1]))]
     assert len(inside) > 300 and all(f(list(map(Fraction, point))) <= limit for point in inside)
     said.text = said.text.replace(region, "✓")

@@ -7,12 +7,12 @@ import pytest
 import polyverify
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.model import Formula, Pieces, Term
+from polyverify.proving.distance import Comparison
 from polyverify.search import prover
 from polyverify.search.branch_and_bound import Branches, Limits
 from polyverify.search.decomposition import solved
 from polyverify.search.kernels import Target
 from polyverify.search.packing import packed
-from polyverify.verification.distance import Comparison
 from tests.networks import exact_outputs, gated, odd_network, perturbed, smooth_kan, with_term
 from tests.wide_networks import program_for, relaxation_for, rough_kan
 

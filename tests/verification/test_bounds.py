@@ -10,7 +10,7 @@ from polyverify import InputError, Region
 from polyverify.model import BSpline, Function, Pieces, Term
 from polyverify.search.sampling import random_points
 from polyverify.search.witness import Record
-from polyverify.verification.requirements import claim_entries, parse_requirement
+from polyverify.statements.requirements import claim_entries, parse_requirement
 from tests.networks import exact_nodes, exact_outputs, gated, odd_network, one_edge, smooth_kan, with_term
 
 

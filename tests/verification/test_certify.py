@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import polyverify
 from polyverify import InputError, Region
 from polyverify.model import BSpline, Function, Pieces, Term
+from polyverify.proving.distance import Comparison
 from polyverify.results import ProofError
 from polyverify.search.sampling import random_points
-from polyverify.verification.distance import Comparison
 from tests.networks import exact_outputs, gated, odd_network, one_edge, perturbed, smooth_kan, with_term
 
 
@@ -145,6 +145,6 @@ def test_columns_in_another_order_are_refused(first, second, refused):
 
 def test_a_bound_that_the_checker_rejects_is_an_error(monkeypatch):
     first = smooth_kan([2, 2, 1])
-    monkeypatch.setattr("polyverify.verification.distance._SLACK", -0.01)
+    monkeypatch.setattr("polyverify.proving.distance._SLACK", -0.01)
     with pytest.raises(ProofError, match="does not hold"):
         polyverify.certify(first, perturbed(first, 0.01))

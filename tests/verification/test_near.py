@@ -7,7 +7,7 @@ import polyverify
 from polyverify import InputError
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import variables_of
-from polyverify.verification.nearness import fit_neighbourhood
+from polyverify.statements.nearness import fit_neighbourhood
 from tests.forgery import forged
 from tests.reports.examples import network, nudged
 

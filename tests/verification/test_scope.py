@@ -7,7 +7,7 @@ import pytest
 import polyverify
 from polyverify import InputError
 from polyverify.model import BSpline, Function, Pieces
-from polyverify.verification.scope import Scope
+from polyverify.statements.scope import Scope
 from tests.networks import one_edge, smooth_kan
 
 KAN = smooth_kan([2, 2, 1])  # its grids and its box are -1:1

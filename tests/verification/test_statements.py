@@ -11,7 +11,7 @@ import polyverify
 from polyverify import InputError
 from polyverify.model import Pieces
 from polyverify.model.conditions import And, Or, atoms, condition_text, parse_condition
-from polyverify.verification.requirements import Trend, claim_entries, parse_requirement, requirement_text
+from polyverify.statements.requirements import Trend, claim_entries, parse_requirement, requirement_text
 from tests.forgery import forged
 from tests.networks import one_edge, smooth_kan
 from tests.readers.networks import efficient_layer

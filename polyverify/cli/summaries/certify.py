@@ -6,8 +6,8 @@ from polyverify.cli.summaries.common import verdict_line, where_lines
 from polyverify.cli.terminal import Lines
 from polyverify.digits import exact, point_text
 from polyverify.headlines import bound_text, bound_texts, witness_value_text
+from polyverify.proving.distance import Distance
 from polyverify.results import Result
-from polyverify.verification.distance import Distance
 
 
 def witness_text(result: Result) -> str:

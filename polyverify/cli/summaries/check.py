@@ -8,7 +8,6 @@ import numpy as np
 
 from polyverify.checking import Accepted, Check
 from polyverify.claim_texts import Named, required_text, spelled_condition
-from polyverify.classification.robust import Robustness
 from polyverify.cli.summaries.bounds import bounds_lines
 from polyverify.cli.summaries.certify import distance_lines
 from polyverify.cli.summaries.classes import agreement_lines
@@ -23,10 +22,11 @@ from polyverify.errors import InputError
 from polyverify.model.boxes import box_text
 from polyverify.model.stored_conditions import condition_from
 from polyverify.partitioning.regions import Regions
+from polyverify.proving.distance import Distance
 from polyverify.results import Bundle, Result
+from polyverify.robustness.robust import Robustness
 from polyverify.spaces.result import DesignSpace
 from polyverify.verification.bounds import Bounds
-from polyverify.verification.distance import Distance
 
 # What the numbers under these keys are, in any claim. Any other number prints as it is.
 _UPPER_BOUNDS = ("bound", "bounds", "bands", "upper")

@@ -4,11 +4,11 @@ import numpy as np
 
 from polyverify.claim_shapes import RobustClaim
 from polyverify.class_texts import class_label, has_units
-from polyverify.classification.robust import Robustness, RobustRow
 from polyverify.cli.summaries.common import verdict_line
 from polyverify.cli.terminal import Lines
 from polyverify.digits import exact, point_text
 from polyverify.model.boxes import box_text
+from polyverify.robustness.robust import Robustness, RobustRow
 
 _MOST_ROWS = 10
 _MOST_INPUTS = 8  # of a witness

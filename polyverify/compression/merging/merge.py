@@ -19,11 +19,11 @@ from polyverify.fitting.piecewise import PieceGrid, fewest_pieces, require_degre
 from polyverify.model import Edge, Formula, Model, Term
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.progress import NEVER, Deadline, Progress, silent, staged
+from polyverify.proving.distance import Comparison
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import twin_links
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import survey
-from polyverify.verification.distance import Comparison
 
 _BOX_WORK = 150_000  # tuned: boxes times edges spent on tightening the bound
 _GAP = 0.1

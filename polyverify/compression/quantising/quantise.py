@@ -21,10 +21,10 @@ from polyverify.compression.shrinking.task import Task
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline
+from polyverify.proving.distance import Comparison, Proposal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import edge_count, survey
-from polyverify.verification.distance import Comparison, Proposal
-from polyverify.verification.tolerances import attained_spans
+from polyverify.statements.tolerances import attained_spans
 
 _FIRST_BUDGET = 0.7  # in units of eps; the layer-by-layer bound proves about that much
 _AIM = 0.9  # tuned: the share of the room that a candidate's largest error aims at

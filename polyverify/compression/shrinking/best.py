@@ -33,7 +33,7 @@ from polyverify.model import Formula, Model
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import FEW_INPUTS
 from polyverify.search.sampling import edge_count, survey
-from polyverify.verification.tolerances import attained_spans
+from polyverify.statements.tolerances import attained_spans
 
 _MOST_PRICED_EDGES = 1500  # tuned: beyond it, too few branches fit in the time to recover any slack
 _MOST_DISTILLED_EDGES = 6000  # tuned: with few inputs, a few boxes may still prove a small network

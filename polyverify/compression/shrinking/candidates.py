@@ -13,9 +13,9 @@ from polyverify.compression.shrinking.task import Task
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.progress import Deadline
+from polyverify.proving.distance import Comparison, Proposal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import edge_count, random_points
-from polyverify.verification.distance import Comparison, Proposal
 from polyverify.workers import Workers
 
 _PROOF_WORK = 30.0  # tuned: nominal seconds for all proofs at effort 1

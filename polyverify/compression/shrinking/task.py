@@ -11,7 +11,7 @@ from polyverify.model import Layer, Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Condition
 from polyverify.progress import Deadline, Progress
-from polyverify.verification.distance import Comparison
+from polyverify.proving.distance import Comparison
 from polyverify.workers import Workers
 
 

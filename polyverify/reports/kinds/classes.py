@@ -15,10 +15,10 @@ from polyverify.class_texts import (
     row_counts_text,
     witness_classes,
 )
-from polyverify.classification.scoring import Classifier, rivals
 from polyverify.digits import above, exact, percentage
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.proving.scoring import Classifier, rivals
 from polyverify.reports.charts import PROVED, PROVED_DOT, SAMPLED_DOT, Axis, Chart, Dots, Line, Mark, Style
 from polyverify.reports.document import Report, Section, Tile, Value, attempted, proved
 from polyverify.reports.pictures.samples import scattered_inside

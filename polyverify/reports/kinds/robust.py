@@ -7,7 +7,6 @@ import numpy as np
 
 from polyverify.claim_shapes import RobustClaim
 from polyverify.class_texts import class_label, has_units, holding_radii, robust_headline
-from polyverify.classification.robust import Robustness, RobustRow
 from polyverify.digits import exact
 from polyverify.model import Model
 from polyverify.reports.charts import PROVED, REQUIRED, Axis, Chart, Line
@@ -15,6 +14,7 @@ from polyverify.reports.document import Cell, Report, Section, Table, Tile, Valu
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import counted, located, sentence, shortened
 from polyverify.results import Bundle
+from polyverify.robustness.robust import Robustness, RobustRow
 
 _VERDICTS = "proved", "refuted", "undecided"
 _SHOWN_INPUTS = 3  # of a witness in a table

@@ -12,12 +12,12 @@ from polyverify.checker.claims.bounds import DIRECTIONS
 from polyverify.claim_shapes import JudgedEntry, RequirementEntry
 from polyverify.model import Model
 from polyverify.progress import Progress
+from polyverify.proving.domains import meeting_conditions, require_defined
+from polyverify.proving.inquiry import Inquiry
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.prover import Aims, Proved
 from polyverify.search.sampling import Landmarks
 from polyverify.search.witness import Record
-from polyverify.verification.domains import meeting_conditions, require_defined
-from polyverify.verification.inquiry import Inquiry
 
 
 @dataclass(frozen=True)

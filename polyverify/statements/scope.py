@@ -27,16 +27,16 @@ from polyverify.model.extrapolation import extrapolation_remarks
 from polyverify.model.frames import as_rows
 from polyverify.results import Result
 from polyverify.search.sampling import random_points
-from polyverify.storage import PathLike
-from polyverify.verification.fit import measured_fit
-from polyverify.verification.nearness import Neighbourhood, fit_neighbourhood
-from polyverify.verification.tolerances import (
+from polyverify.statements.fit import measured_fit
+from polyverify.statements.nearness import Neighbourhood, fit_neighbourhood
+from polyverify.statements.tolerances import (
     Tolerance,
     amounts_per_output,
     attained_spans,
     share_of,
     spans_at,
 )
+from polyverify.storage import PathLike
 
 RowsLike = PathLike | ArrayLike
 AnyResult = TypeVar("AnyResult", bound=Result)

@@ -12,19 +12,19 @@ from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.claims.classes import ClassPairs, overturned_lead, read_scores
 from polyverify.checker.network.graph import Network
 from polyverify.claim_shapes import DomainKeys, MarginKeys, OverturnedEntry, domain_keys
-from polyverify.classification.disagreement import Disagreement
-from polyverify.classification.scoring import Classifier, head_name, threshold_for
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.conditions import Condition, all_of
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import Progress, silent
+from polyverify.proving.disagreement import Disagreement
+from polyverify.proving.domains import meeting_conditions, points_inside
+from polyverify.proving.scoring import Classifier, head_name, threshold_for
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import guess_links
 from polyverify.search.preparation import FEW_INPUTS, Preparation
 from polyverify.search.prover import Aims, Proved, Prover
 from polyverify.search.sampling import random_points, survey, unbounded
-from polyverify.verification.domains import meeting_conditions, points_inside
 
 _SLACK = 1e-6  # of a bound: room for a checker on another machine
 _FLOOR = 1e-6  # of the scores' spread: a margin below it is as good as none

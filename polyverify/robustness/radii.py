@@ -6,10 +6,10 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.claims.robust import Neighbourhoods
-from polyverify.classification.neighbourhoods import RowSearch
 from polyverify.digits import above, below
 from polyverify.model import Model
 from polyverify.progress import Progress, staged
+from polyverify.robustness.neighbourhoods import RowSearch
 from polyverify.search.branch_and_bound import Limits
 
 _SMALLEST = 1e-7  # of the greatest radius: where the bisections start

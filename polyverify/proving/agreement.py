@@ -7,16 +7,16 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.classes import verdict
 from polyverify.claim_shapes import AgreementClaim, MarginKeys
-from polyverify.classification.margins import MarginSearch, classifier_pair
-from polyverify.classification.scoring import Classifier, rivals
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import rows_inside
 from polyverify.progress import Progress, staged
+from polyverify.proving.margins import MarginSearch, classifier_pair
+from polyverify.proving.scoring import Classifier, rivals
 from polyverify.results import Bundle, Result, Witness
 from polyverify.search.branch_and_bound import Limits
-from polyverify.verification.scope import Scope
-from polyverify.verification.tolerances import Amount
+from polyverify.statements.scope import Scope
+from polyverify.statements.tolerances import Amount
 
 DEFAULT_GAP = 0.25
 

@@ -12,12 +12,12 @@ from polyverify.claim_shapes import QuestionKeys, RequirementEntry
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.stored_conditions import stored_conditions
+from polyverify.proving.domains import climber_on, points_inside
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import FEW_INPUTS, Preparation, Prepared
 from polyverify.search.prover import Prover
 from polyverify.search.sampling import survey
 from polyverify.search.witness import Climber
-from polyverify.verification.domains import climber_on, points_inside
 
 _COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
 

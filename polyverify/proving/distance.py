@@ -15,13 +15,13 @@ from polyverify.model import Model
 from polyverify.model.conditions import Condition, all_of
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import Progress, silent
+from polyverify.proving.domains import climber_on, points_inside, stated_domain
 from polyverify.results import Result, Witness
 from polyverify.search.branch_and_bound import Limits, claimable
 from polyverify.search.pairing import guess_links
 from polyverify.search.preparation import Preparation
 from polyverify.search.prover import Aims, Prover
 from polyverify.search.sampling import survey, unbounded
-from polyverify.verification.domains import climber_on, points_inside, stated_domain
 
 _SLACK = 1e-6  # of a bound: room for a checker on another machine, where a small difference rounds otherwise
 _FLOOR = 1e-6  # of the outputs' span: a distance below it is as good as none, whatever its witness

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
-from polyverify.classification.scoring import Classifier, rivals
 from polyverify.progress import NEVER, Deadline
+from polyverify.proving.scoring import Classifier, rivals
 from polyverify.search.sampling import edge_count
 from polyverify.search.witness import Record
 

@@ -9,21 +9,21 @@ from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.claims.robust import Neighbourhoods, row_verdict, verdict
 from polyverify.checker.network.graph import Network
 from polyverify.claim_shapes import RobustClaim, RowEntry
-from polyverify.classification.neighbourhoods import RowSearch
-from polyverify.classification.radii import largest_radii
-from polyverify.classification.reach import Radius, Reach, clipping_box
-from polyverify.classification.scoring import Classifier, head_name, threshold_for
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, rows_box
 from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.proving.scoring import Classifier, head_name, threshold_for
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
+from polyverify.robustness.neighbourhoods import RowSearch
+from polyverify.robustness.radii import largest_radii
+from polyverify.robustness.reach import Radius, Reach, clipping_box
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import require_defined
+from polyverify.statements.scope import RowsLike, Scope, input_rows
+from polyverify.statements.tolerances import Tolerance, amount
 from polyverify.verdicts import Verdict
-from polyverify.verification.scope import RowsLike, Scope, input_rows
-from polyverify.verification.tolerances import Tolerance, amount
 from polyverify.workers import Workers
 
 DEFAULT_GAP = 0.1

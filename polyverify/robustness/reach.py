@@ -14,7 +14,7 @@ from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box
 from polyverify.model.decimals import exact_value, stored
 from polyverify.model.names import find_name
-from polyverify.verification.scope import RowsLike, input_rows
+from polyverify.statements.scope import RowsLike, input_rows
 
 Radius = float | str | Sequence[float | str] | Mapping[str, float | str]
 _LARGEST = 1e100

@@ -17,9 +17,9 @@ from polyverify.model.notation import require_length
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.model.variables import Variables
 from polyverify.readers.vnnlib import is_vnnlib_path, read_vnnlib
+from polyverify.statements.output_limits import output_limits
 from polyverify.storage import PathLike
 from polyverify.verdicts import Verdict
-from polyverify.verification.output_limits import output_limits
 
 _TREND = re.compile(r" (?:is )?(increasing|decreasing) in ", re.IGNORECASE)
 _LIKE_A_TREND = re.compile(r"creas(es|ing)\b|\bmonoton", re.IGNORECASE)

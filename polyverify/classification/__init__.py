@@ -1,1 +1,0 @@
-"""Claims about classifiers: where two agree, and how far the inputs of one may move."""

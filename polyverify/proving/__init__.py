@@ -1,0 +1,1 @@
+"""Proofs that several analyses need, on top of the search: distances, requirements and agreement of classes."""

@@ -1,0 +1,1 @@
+"""`robust`: how far the inputs of each row may move."""
