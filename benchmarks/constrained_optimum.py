@@ -89,7 +89,7 @@ def main() -> None:
     print(f"{'model':16} {'bounds':>8} {'SCIP':>8} {'ratio':>8}   CPU seconds")
     for case in problems(parser_for(__doc__).parse_args()):
         if not ratios:
-            solved(case, 10 * LIMIT)  # loading the libraries is charged to neither side
+            solved(case, 5.0)  # loading the libraries is charged to neither side
         start = time.process_time()
         result = solved(case, LIMIT)
         ours = time.process_time() - start if result else LIMIT
