@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from polyverify.arrays import Json
 from polyverify.checker.network.strict_json import Rejected, parse, same
 from polyverify.checker.proof import bundle
+from polyverify.checker.proof.evidence import VERSION
 from polyverify.errors import InputError
 from polyverify.escaping import printable
 from polyverify.headlines import headline, remarks_in
-from polyverify.migration import upgraded
 from polyverify.progress import Progress, silent, staged
 from polyverify.stamps import MATCHING, UNSTAMPED, report_standings
 from polyverify.storage import PathLike
@@ -111,7 +111,11 @@ def accept(folder: PathLike, progress: Progress = silent) -> Accepted:
     stored, files = bundle.read_bundle(folder)
     _require_own_line_ends(stored, files)
     progress("Checking", 0)
-    certificate = upgraded(stored, files)
+    certificate = stored
+    if not same(stored["version"], VERSION):
+        from polyverify.migration import upgraded  # slow to load, and only older bundles need it
+
+        certificate = upgraded(stored, files)
     result = bundle.verify(certificate, files, staged(progress, "Checking"))
     if result.verdict != "accepted":
         raise Rejected(result.reason)

@@ -1,6 +1,8 @@
 """The `polyverify` command."""
 
 import ast
+import atexit
+import gc
 import io
 import os
 import signal
@@ -31,6 +33,7 @@ COMMANDS = (
     "check",
     "report",
 )
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _summary(name: str) -> str | None:
@@ -92,8 +95,16 @@ def _failure_status(error: BaseException) -> int:
     return INTERNAL_ERROR
 
 
+def _collect_garbage_rarely() -> None:
+    """Imports make many objects and no garbage. Searching them for cycles would take a fifth of a short command."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # spares the last search, as the process ends
+
+
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is the command's own
+        arguments = sys.argv[1:]
+        _collect_garbage_rarely()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # not every terminal has κ

@@ -12,7 +12,6 @@ from polyverify.checker.claims.compress import GUARANTEES
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.network.strict_json import Rejected
 from polyverify.claim_shapes import ExportClaim
-from polyverify.compression.compress import compress
 from polyverify.errors import InputError
 from polyverify.exporters.checkpoints import write_checkpoint
 from polyverify.exporters.costs import model_costs
@@ -254,6 +253,8 @@ def export(
     if dtype == "int16" and not (isinstance(source, Result) or is_bundle(source)):
         if eps is None:
             raise InputError("Integer code is made to fit an error; give one such as --eps 1%.")
+        from polyverify.compression.compress import compress  # slow to load
+
         source = compress(
             source,
             eps,
