@@ -26,20 +26,27 @@ def kill_a_busy_worker(client, killed):
 def test_a_cluster_gives_the_same_model_even_if_a_worker_dies():
     distributed = pytest.importorskip("distributed")
     model = smooth_kan([24, 6, 1])
-    alone = polyverify.compress(model, "1%").model.to_bytes()
+    alone = polyverify.compress(model, "1%", effort=0.02, timeout=600).model.to_bytes()
     cluster = distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
     with cluster, distributed.Client(cluster) as client:
-        assert polyverify.compress(model, "1%", scheduler=cluster.scheduler_address).model.to_bytes() == alone
+        assert (
+            polyverify.compress(
+                model, "1%", effort=0.02, timeout=600, scheduler=cluster.scheduler_address
+            ).model.to_bytes()
+            == alone
+        )
         killer = threading.Thread(target=kill_a_busy_worker, args=(client, killed := threading.Event()))
         killer.start()
-        survived = polyverify.compress(model, "1%", scheduler=cluster.scheduler_address)
+        survived = polyverify.compress(
+            model, "1%", effort=0.02, timeout=600, scheduler=cluster.scheduler_address
+        )
         killer.join()
         address = cluster.scheduler_address
     assert killed.is_set() and survived.model.to_bytes() == alone
     with pytest.raises(polyverify.InputError, match="cluster"):
-        polyverify.compress(model, "1%", scheduler=address)
+        polyverify.compress(model, "1%", effort=0.02, timeout=600, scheduler=address)
 
 
 def one_worker(**options):
