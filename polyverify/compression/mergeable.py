@@ -10,7 +10,7 @@ from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
 from polyverify.checker.claims.edge_fit import (
-    Edges,
+    ExactEdges,
     deviations_as_written,
     least_errors,
     polynomial_term,
@@ -90,7 +90,7 @@ def _minimax(
     return power_series(fit.series, np.array([(origin - centre) / radius]), np.array([1 / radius]))[0], points
 
 
-def lower_bound(edge: Edges, points: Floats) -> float:
+def lower_bound(edge: ExactEdges, points: Floats) -> float:
     """The error that no polynomial can stay below at these alternation points."""
     if (np.diff(points) <= 0).any():  # the interval holds too few floats
         return 0.0

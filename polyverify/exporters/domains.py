@@ -5,7 +5,7 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.analysis import ExactFlow
-from polyverify.checker.claims.export.edges import Domain
+from polyverify.checker.claims.export.edges import SourceRange
 from polyverify.checker.claims.export.flow import Value
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.network.bases import Function
@@ -20,7 +20,7 @@ _FINEST = 1024
 
 def find_domains(
     exact: ExactFlow, prepared: Prepared, points: Floats, inputs: Inputs, limits: Limits
-) -> list[Domain]:
+) -> list[SourceRange]:
     """For each source of edges. An end is infinite if none was proved."""
     sources = exact.flow.sources
     if not sources:
@@ -54,7 +54,7 @@ def find_domains(
         first, last = -below, above
         if value.operation == "input":
             first, last = float(inputs.covered.lo[value.meaning]), float(inputs.covered.hi[value.meaning])
-        domains.append(Domain(first, last, works[value]))
+        domains.append(SourceRange(first, last, works[value]))
     return domains
 
 

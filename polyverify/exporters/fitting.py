@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.edges import Domain, float_cuts, horner
+from polyverify.checker.claims.export.edges import SourceRange, float_cuts, horner
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.claims.export.program import Table
 from polyverify.checker.claims.export.splines import SplineTable, even_knots
@@ -28,7 +28,7 @@ _FLOOR = 6  # tuned: units of rounding that an edge is always allowed
 
 
 def fit_tables(
-    terms: Sequence[Term], source: int, domain: Domain, tolerances: Floats | None, precision: Precision
+    terms: Sequence[Term], source: int, domain: SourceRange, tolerances: Floats | None, precision: Precision
 ) -> list[Table]:
     """One table for each group of terms with the same knots and degree.
 
@@ -43,7 +43,7 @@ def fit_tables(
 
 
 def copied_spline(
-    term: Term, source: int, domain: Domain, tolerances: Floats, precision: Precision
+    term: Term, source: int, domain: SourceRange, tolerances: Floats, precision: Precision
 ) -> SplineTable | None:
     """A spline with its own coefficients, on its knots in the source's units. None if the term is no such spline."""
     basis = term.basis
@@ -116,7 +116,7 @@ class _Fit:
         self.targets: Ints = np.unique(np.concatenate([term.targets for term in terms]))
         self.offsets = np.zeros(len(self.targets))
 
-    def square(self, domain: Domain) -> Table | None:
+    def square(self, domain: SourceRange) -> Table | None:
         """A multiple of x², about 0. Its error is then relative, which a variance under a root needs."""
         plain = (isinstance(t.basis, Function) and t.basis.name == "x^2" and not t.b for t in self.terms)
         if not (all(plain) and domain.lo <= 0 <= domain.hi):
@@ -128,7 +128,7 @@ class _Fit:
             return None
         return Table(self.source, self.targets, one[:0], np.zeros(1), one, coefficients, self.offsets)
 
-    def _landmarks(self, domain: Domain) -> list[float]:
+    def _landmarks(self, domain: SourceRange) -> list[float]:
         """Breaks around Gaussians that are so narrow in the domain that sampling it could miss them."""
         marks = []
         for term in self.terms:
@@ -138,7 +138,7 @@ class _Fit:
                 marks += self.precision.nearest((ends - float(term.b)) / float(term.a)).tolist()
         return [mark for mark in marks if domain.lo < mark < domain.hi]
 
-    def table(self, domain: Domain, tolerances: Floats | None) -> Table:
+    def table(self, domain: SourceRange, tolerances: Floats | None) -> Table:
         """Halve pieces until misfit and rounding are small, then lower the degree while they stay so."""
         knots = [cut for cut in float_cuts(self.terms, self.precision) if domain.lo < cut <= domain.hi]
         knots = sorted({*knots, *self._landmarks(domain)})

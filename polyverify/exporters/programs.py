@@ -28,7 +28,7 @@ NO_FINITE_BOUND = "a value may overflow, or a function be undefined at or next t
 
 
 @dataclass(frozen=True)
-class Proved:
+class ProvedCode:
     """A program with the evidence for its `bounds` from the original."""
 
     code: Code
@@ -38,7 +38,7 @@ class Proved:
     notes: Json
 
 
-def prove_plan(job: Job, plan: Plan) -> Proved | None:
+def prove_plan(job: Job, plan: Plan) -> ProvedCode | None:
     """None if some value has no finite bound."""
     found = RoundingSearch(job, plan).run()
     if found is None or found.analysis.code is None:
@@ -50,7 +50,7 @@ def prove_plan(job: Job, plan: Plan) -> Proved | None:
         notes = notes | {"timed_out": notes["timed_out"] or proposal.notes["timed_out"]}
     bounds = claimable((Interval(exact) + found.added).hi)
     bands = [2 * band for band in found.analysis.bands.values()]
-    return Proved(found.analysis.code, bounds, bands, found.proof | {"distance": distance}, notes)
+    return ProvedCode(found.analysis.code, bounds, bands, found.proof | {"distance": distance}, notes)
 
 
 def write_program(job: Job, target: str) -> Draft:
@@ -89,7 +89,7 @@ def _witness(job: Job, code: Code) -> Json:
     return job.witness(points[kept], lambda x: Interval(code(x)[0].T), seen)
 
 
-def _best_plan(job: Job, compact: bool) -> Proved:
+def _best_plan(job: Job, compact: bool) -> ProvedCode:
     best, cause = None, NO_FINITE_BOUND
     for plan in _plans(job, compact):
         try:
@@ -108,13 +108,13 @@ def _best_plan(job: Job, compact: bool) -> Proved:
     return best
 
 
-def _tables_may_be_at_fault(job: Job, found: Proved) -> bool:
+def _tables_may_be_at_fault(job: Job, found: ProvedCode) -> bool:
     """Their budget rests on sampled slopes, which the proved ones can exceed many times. Splines round more."""
     near = (found.bounds - job.proved < 5000 * job.room).all()
     return bool(near) and not job.meets_eps(found.bounds)
 
 
-def _is_better(job: Job, found: Proved, best: Proved) -> bool:
+def _is_better(job: Job, found: ProvedCode, best: ProvedCode) -> bool:
     if job.meets_eps(found.bounds) != job.meets_eps(best.bounds):
         return job.meets_eps(found.bounds)
     # Refusing the box's own rounded ends is a nuisance, which only a much better bound is worth.
@@ -122,7 +122,7 @@ def _is_better(job: Job, found: Proved, best: Proved) -> bool:
     return bool((handicap * (found.bounds - job.proved) < best.bounds - job.proved).any())
 
 
-def _is_good(job: Job, found: Proved) -> bool:
+def _is_good(job: Job, found: ProvedCode) -> bool:
     if job.eps is not None:
         return job.meets_eps(found.bounds)
     if job.compression:

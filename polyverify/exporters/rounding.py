@@ -9,7 +9,7 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.analysis import Analysis, ExactFlow, exact_flows
-from polyverify.checker.claims.export.edges import Domain
+from polyverify.checker.claims.export.edges import SourceRange
 from polyverify.checker.claims.export.flow import Flow
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.program import read_code
@@ -32,7 +32,7 @@ _MOST_BOXES = 1 << 19
 _ROUNDS = 4
 
 # Makes a flow's program, from the domain of each source of edges and the band of each gate's step.
-Writer = Callable[[Flow, Sequence[Domain], Mapping[int, float]], Json]
+Writer = Callable[[Flow, Sequence[SourceRange], Mapping[int, float]], Json]
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class RoundingSearch:
     def _analysis(self, flows: Sequence[ExactFlow]) -> Analysis:
         code, inputs = None, self.plan.inputs
         if self.plan.write:
-            domains = [Domain(*own) for own in self.proof["flows"][0]["domains"]]
+            domains = [SourceRange(*own) for own in self.proof["flows"][0]["domains"]]
             self.proof["program"] = self.plan.write(flows[0].flow, domains, self.bands)
             code = read_code(
                 self.proof["program"], flows[0].flow, sides_of(inputs.accepted), self.job.precision

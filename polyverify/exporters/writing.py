@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.export.edges import Domain
+from polyverify.checker.claims.export.edges import SourceRange
 from polyverify.checker.claims.export.flow import Flow, Value, fans
 from polyverify.checker.claims.export.program import Table, outline
 from polyverify.checker.claims.export.splines import SplineTable
@@ -35,7 +35,7 @@ class ProgramWriter:
     budget: Floats
     compact: bool = False
 
-    def __call__(self, flow: Flow, domains: Sequence[Domain], bands: Mapping[int, float]) -> Json:
+    def __call__(self, flow: Flow, domains: Sequence[SourceRange], bands: Mapping[int, float]) -> Json:
         program = outline(flow)
         by_source = dict(zip(flow.sources, domains, strict=True))
         rows = ((row, node) for row, node in flow.nodes.items() if row.operation == "row")
@@ -54,7 +54,7 @@ class ProgramWriter:
         return program
 
     def _sum(
-        self, total: Value, places: list[int], domains: Mapping[Value, Domain], tolerances: Floats | None
+        self, total: Value, places: list[int], domains: Mapping[Value, SourceRange], tolerances: Floats | None
     ) -> Json:
         bias, tables = total.meaning.bias.copy(), []
         for place, source, terms in zip(places, total.operands, fans(total), strict=True):
@@ -64,7 +64,7 @@ class ProgramWriter:
         return {"bias": self.job.precision.nearest(bias).tolist(), "tables": tables}
 
     def _tables(
-        self, terms: list[Term], place: int, domain: Domain, tolerances: Floats | None
+        self, terms: list[Term], place: int, domain: SourceRange, tolerances: Floats | None
     ) -> list[Table | SplineTable]:
         precision = self.job.precision
         if not self.compact or tolerances is None:
@@ -74,7 +74,7 @@ class ProgramWriter:
         fitted = fit_tables(rest, place, domain, tolerances, precision)
         return [*filter(None, copies), *map(without_constants, fitted)]
 
-    def _shared_tables(self, flow: Flow, domains: Mapping[Value, Domain]) -> dict[Value, Table]:
+    def _shared_tables(self, flow: Flow, domains: Mapping[Value, SourceRange]) -> dict[Value, Table]:
         """For the sums that compute one activation of several values: a table on all their ranges."""
         groups: dict[object, list[Value]] = {}
         in_network = {row.operands[0] for row in flow.nodes if row.operation == "row"}
@@ -85,7 +85,7 @@ class ProgramWriter:
         tables: dict[Value, Table] = {}
         for totals in (totals for totals in groups.values() if len(totals) > 1):
             ranges = [domains[total.operands[0]] for total in totals]
-            hull = Domain(min(own.lo for own in ranges), max(own.hi for own in ranges), 1)
+            hull = SourceRange(min(own.lo for own in ranges), max(own.hi for own in ranges), 1)
             (table,) = fit_tables(totals[0].meaning.terms, 0, hull, None, self.job.precision)
             tables |= dict.fromkeys(totals, table)
         return tables

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
-from polyverify.checker.claims.edge_fit import Edges, edges_of, polynomial_term
+from polyverify.checker.claims.edge_fit import ExactEdges, edges_of, polynomial_term
 from polyverify.checker.network import edges as checked
 from polyverify.checker.network.graph import Network
 from polyverify.fitting.piecewise import Merger
@@ -27,7 +27,7 @@ def live_part(term: Term, targets: Sequence[int] | Ints) -> list[Term]:
 class Fan:
     """The edges from one node into one layer. Over the whole model they are numbered from `start`."""
 
-    exact: Edges
+    exact: ExactEdges
     terms: Sequence[Term]
     start: int
 

@@ -15,7 +15,7 @@ from polyverify.checker.claims.audit.limits import Work
 from polyverify.checker.claims.audit.subject import split_gate
 from polyverify.checker.network.formula import read_steps
 from polyverify.errors import InputError
-from polyverify.gates.examination import Examination, Setting
+from polyverify.gates.examination import GateExamination, Setting
 from polyverify.gates.result import Audit
 from polyverify.gates.timer import Timer
 from polyverify.model import Formula, Model
@@ -104,7 +104,9 @@ def _hidden_gates(model: Model) -> list[int]:
     ]
 
 
-def _seal(targets: list[_Target], results: list[Examination], setting: Setting, model: Model | None) -> Audit:
+def _seal(
+    targets: list[_Target], results: list[GateExamination], setting: Setting, model: Model | None
+) -> Audit:
     """Join the gates' claims and proofs into one bundle, and have it checked."""
     files = {} if model is None else {"model.json": model}
     count = len(setting.names)
@@ -238,7 +240,7 @@ def audit(
         for number, target in enumerate(targets):
             progress("Checking signs and zeros", 0.0)
             results.append(
-                Examination(target.region, target.gate, setting, timer.share(1 / (len(targets) - number)))
+                GateExamination(target.region, target.gate, setting, timer.share(1 / (len(targets) - number)))
             )
             results[-1].run()
     progress("Checking the proof", 0.9)

@@ -48,7 +48,7 @@ class Setting:
     progress: Progress
 
 
-class Examination:
+class GateExamination:
     """Builds the `claim`, `proof`, `notes` and `findings` of one gate. `gate` is the whole σ(κG) or step(G)."""
 
     def __init__(self, region: Formula, gate: Formula, setting: Setting, timer: Timer) -> None:

@@ -97,7 +97,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Line:
+class Polyline:
     """A curve through points. It breaks at every point that is not finite."""
 
     x: ArrayLike
@@ -106,15 +106,15 @@ class Line:
     label: str = ""
 
     @staticmethod
-    def levels(x: Axis, heights: ArrayLike, style: Style, label: str = "") -> "Line":
+    def levels(x: Axis, heights: ArrayLike, style: Style, label: str = "") -> "Polyline":
         """Horizontal lines across the whole axis."""
-        return Line(np.tile([x.lo, x.hi, np.nan], np.size(heights)), np.repeat(heights, 3), style, label)
+        return Polyline(np.tile([x.lo, x.hi, np.nan], np.size(heights)), np.repeat(heights, 3), style, label)
 
     @staticmethod
-    def uprights(places: ArrayLike, y: Axis, style: Style, label: str = "") -> "Line":
+    def uprights(places: ArrayLike, y: Axis, style: Style, label: str = "") -> "Polyline":
         """Vertical lines across the whole axis."""
-        turned = Line.levels(y, places, style)
-        return Line(turned.y, turned.x, style, label)
+        turned = Polyline.levels(y, places, style)
+        return Polyline(turned.y, turned.x, style, label)
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class Contours:
     label: str = ""
 
 
-Mark = Line | Dots | Bars | Contours
+Mark = Polyline | Dots | Bars | Contours
 
 
 def rgb(colours: Sequence[str]) -> NDArray[np.uint8]:
@@ -224,7 +224,7 @@ def legend(charts: Sequence[Chart]) -> list[LegendEntry]:
                 LegendEntry(label, "area", Style(image.colour(code))) for code, label in image.classes
             ]
         for mark in chart.marks:
-            if isinstance(mark, Line | Contours):
+            if isinstance(mark, Polyline | Contours):
                 entries.append(LegendEntry(mark.label, "line", mark.style))
             else:
                 entries.append(

@@ -19,31 +19,31 @@ Placement = Literal["first screen", "body", "folded"]
 
 
 @dataclass(frozen=True)
-class Value:
+class MarkedText:
     """Text that shows whether it is checked, estimated, measured or given by the user."""
 
     text: str
     standing: Standing
 
 
-def proved(text: str) -> Value:
+def proved(text: str) -> MarkedText:
     """A figure that the checker derived, already rounded to its safe side."""
-    return Value(text, "proved")
+    return MarkedText(text, "proved")
 
 
-def estimate(number: float, pattern: str = ".3g") -> Value:
+def estimate(number: float, pattern: str = ".3g") -> MarkedText:
     """A figure from samples or from the search's notes."""
-    return Value(f"≈ {number:{pattern}}", "estimate")
+    return MarkedText(f"≈ {number:{pattern}}", "estimate")
 
 
 @dataclass(frozen=True)
-class Code:
+class Verbatim:
     """A formula or a digest, shown in fixed width."""
 
     text: str
 
 
-Cell = str | Value | Code
+Cell = str | MarkedText | Verbatim
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ class Tile:
     """A headline figure."""
 
     label: str
-    value: Value
+    value: MarkedText
     remark: str = ""
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows of cells under a `head`. `omitted` counts the rows that are left out."""
 
     head: Sequence[str]
@@ -76,9 +76,11 @@ class Table:
         return len(self.head) > 2 and sum(widths) > _PHONE_LETTERS
 
     @staticmethod
-    def of(head: Sequence[str], rows: Iterable[Sequence[Cell]], count: int, most: int = MOST_ROWS) -> "Table":
+    def of(
+        head: Sequence[str], rows: Iterable[Sequence[Cell]], count: int, most: int = MOST_ROWS
+    ) -> "TextTable":
         """The first of `count` rows."""
-        return Table(head, list(islice(rows, most)), max(count - most, 0))
+        return TextTable(head, list(islice(rows, most)), max(count - most, 0))
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,8 @@ class Section:
     text: str = ""
     caption: str = ""
     charts: Sequence[Chart] = ()
-    table: Table | None = None
-    markdown_table: Table | None = None
+    table: TextTable | None = None
+    markdown_table: TextTable | None = None
     placement: Placement = "body"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from polyverify.arrays import Json
-from polyverify.reports.document import Cell, Report, Section, Table, Value, attempted
+from polyverify.reports.document import Cell, MarkedText, Report, Section, TextTable, attempted
 from polyverify.reports.pictures.rows import coverage_charts, parity_charts
 from polyverify.reports.wording import MODEL_ROLES, measured, rows_text, sentence, shortened
 from polyverify.results import Bundle
@@ -12,11 +12,11 @@ from polyverify.results import Bundle
 _FIT = "Fit to the data"
 
 
-def _measured(text: str) -> Value:
-    return Value(text, "measured")
+def _measured(text: str) -> MarkedText:
+    return MarkedText(text, "measured")
 
 
-def _error_table(targets: list[Json]) -> Table:
+def _error_table(targets: list[Json]) -> TextTable:
     rows: list[list[Cell]] = [
         [
             shortened(target["column"]),
@@ -26,7 +26,7 @@ def _error_table(targets: list[Json]) -> Table:
         for target in targets
         for file, errors in target["errors"].items()
     ]
-    return Table.of(("Target", "Model", "RMSE", "Largest error", "R²"), rows, len(rows))
+    return TextTable.of(("Target", "Model", "RMSE", "Largest error", "R²"), rows, len(rows))
 
 
 def _fit_section(fit: Json, trained_on_it: bool) -> Section:
@@ -43,7 +43,7 @@ def _fit_section(fit: Json, trained_on_it: bool) -> Section:
         text += " A model picks the class of its highest output."
         if len(rows) > 1:
             text += f" The models pick different classes on {classes['changed']:,} of these rows."
-        return Section(_FIT, "measured", text, table=Table(("Target", "Model", "Accuracy"), rows))
+        return Section(_FIT, "measured", text, table=TextTable(("Target", "Model", "Accuracy"), rows))
     if not (targets := fit.get("targets")):
         return Section(_FIT, "measured", text)
     charts = parity_charts(targets)

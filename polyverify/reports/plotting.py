@@ -36,7 +36,7 @@ from polyverify.reports.charts import (
     Dots,
     Image,
     LegendEntry,
-    Line,
+    Polyline,
     Style,
     legend,
     tick_text,
@@ -108,9 +108,9 @@ def _marker(style: Style) -> dict[str, Any]:
     }
 
 
-def _artist(mark: Line | Dots, chart: Chart) -> Line2D:
+def _artist(mark: Polyline | Dots, chart: Chart) -> Line2D:
     """A curve or dots, in shares of the chart's axes."""
-    if isinstance(mark, Line):
+    if isinstance(mark, Polyline):
         x, y = (np.clip(shares, -_FAR, _FAR) for shares in (chart.x.share(mark.x), chart.y.share(mark.y)))
         return Line2D(x, y, solid_capstyle="butt", **_stroke(mark.style))
     x, y = np.reshape([dot[:2] for dot in mark.within(chart)], (-1, 2)).T
@@ -230,7 +230,7 @@ def _thumbnail(chart: Chart) -> Figure:
         areas.append((chart.below, Bbox.from_extents(0, 0, 1, chart.below.height / height)))
     for part, area in areas:
         frame = Line2D([0, 1, 1, 0, 0], [0, 0, 1, 1, 0], **_stroke(GUIDE))
-        marks = [_artist(mark, part) for mark in part.marks if isinstance(mark, Line | Dots)]
+        marks = [_artist(mark, part) for mark in part.marks if isinstance(mark, Polyline | Dots)]
         for artist in (frame, *marks):
             figure.add_artist(artist).set_transform(BboxTransformTo(area.padded(-0.005)) + figure.transFigure)
     return figure

@@ -16,7 +16,7 @@ from polyverify import __version__
 from polyverify.escaping import printable
 from polyverify.headlines import remarks_in
 from polyverify.reports.charts import Chart, legend
-from polyverify.reports.document import UNDRAWN, Code, File, Premises, Report, Section, Table
+from polyverify.reports.document import UNDRAWN, File, Premises, Report, Section, TextTable, Verbatim
 from polyverify.reports.evidence import with_evidence
 from polyverify.reports.wording import shortened
 from polyverify.results import Bundle
@@ -56,7 +56,7 @@ def _without_charts(bundle: Bundle) -> Report:
 
 def _raw_claim(bundle: Bundle) -> Report:
     """The claim as it is stored, for when it cannot be put into words."""
-    rows = [(key, Code(shortened(json.dumps(value), 2000))) for key, value in bundle.claim.items()]
+    rows = [(key, Verbatim(shortened(json.dumps(value), 2000))) for key, value in bundle.claim.items()]
     files = [File(name, "File", digest) for name, digest in bundle.certificate["sha256"].items()]
     return Report(
         "Certificate",
@@ -64,7 +64,7 @@ def _raw_claim(bundle: Bundle) -> Report:
         "The checker accepted the claim below. It could not be put into words.",
         Premises([], files, []),
         remarks=remarks_in(bundle.certificate.get("notes")),
-        sections=[Section("The claim", "proved", table=Table(("Key", "Value"), rows))],
+        sections=[Section("The claim", "proved", table=TextTable(("Key", "Value"), rows))],
     )
 
 
@@ -101,7 +101,7 @@ def _templates() -> Environment:
     templates.globals.update(
         image_address=_image_address, legend=legend, version=__version__, today=date.today
     )
-    templates.tests.update(code=lambda cell: isinstance(cell, Code))
+    templates.tests.update(code=lambda cell: isinstance(cell, Verbatim))
     templates.filters.update(text=_markdown_text, code=_markdown_code)
     return templates
 

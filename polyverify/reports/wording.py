@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from polyverify.arrays import Json
 from polyverify.digits import exact
 from polyverify.escaping import NO_BREAK
-from polyverify.reports.document import Cell, Table
+from polyverify.reports.document import Cell, TextTable
 
 _SENTENCE_COORDINATES = 8
 TABLE_COORDINATES = 200
@@ -65,7 +65,7 @@ def located(point: Sequence[float], names: Sequence[str], most: int = _SENTENCE_
     return f"{shown} and {rest:,} more in certificate.json" if rest > 0 else shown
 
 
-def output_table(names: Sequence[str], head: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
+def output_table(names: Sequence[str], head: Sequence[str], rows: Sequence[Sequence[Cell]]) -> TextTable:
     """One row for each output. A unit at the end of a name, as in `power (kW)`, gets a column of its own."""
     matches = [_NAME_AND_UNIT.fullmatch(name) for name in names]
     if any(matches):
@@ -73,4 +73,4 @@ def output_table(names: Sequence[str], head: Sequence[str], rows: Sequence[Seque
         rows = [[match[2] if match else "", *row] for match, row in zip(matches, rows, strict=True)]
         names = [match[1] if match else name for match, name in zip(matches, names, strict=True)]
     named = ([shortened(name), *row] for name, row in zip(names, rows, strict=True))
-    return Table.of(["Output", *head], named, len(names))
+    return TextTable.of(["Output", *head], named, len(names))

@@ -86,7 +86,7 @@ def _parts(radius: Radius, names: Sequence[str]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class Reach:
+class Leeway:
     """Each input may move by `radius` times its entry of `units`. Without a radius, the search goes up to `most`."""
 
     radius: float | None
@@ -97,7 +97,7 @@ class Reach:
     @staticmethod
     def of(
         model: Model, rows: Floats, sides: Floats | None, radius: Radius | None, relative: bool
-    ) -> "Reach":
+    ) -> "Leeway":
         ranges, ones = _ranges(rows, sides), np.ones(model.inputs)
         amounts = [] if radius is None else [_amount(part) for part in _parts(radius, model.input_names)]
         shares = np.broadcast_to(
@@ -121,12 +121,12 @@ class Reach:
                 raise InputError(
                     "Nothing says how far to look for the largest radius; give --box or --radius."
                 )
-            return Reach(None, units, most, tuple(remarks))
+            return Leeway(None, units, most, tuple(remarks))
         if not any(number for number, _ in amounts):
             raise InputError("The radius is 0, so no input would move; give a positive one.")
         if len(amounts) == 1:
-            return Reach(amounts[0][0], units, remarks=tuple(remarks))
+            return Leeway(amounts[0][0], units, remarks=tuple(remarks))
         products = (
             Fraction(repr(a)) * Fraction(repr(b)) for (a, _), b in zip(amounts, units.tolist(), strict=True)
         )
-        return Reach(1.0, np.array([float(above(own, 15)) for own in products]), remarks=tuple(remarks))
+        return Leeway(1.0, np.array([float(above(own, 15)) for own in products]), remarks=tuple(remarks))

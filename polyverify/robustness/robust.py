@@ -18,7 +18,7 @@ from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.robustness.neighbourhoods import RowSearch
 from polyverify.robustness.radii import largest_radii
-from polyverify.robustness.reach import Radius, Reach, clipping_box
+from polyverify.robustness.reach import Leeway, Radius, clipping_box
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import require_defined
 from polyverify.statements.scope import RowsLike, Scope, input_rows
@@ -221,7 +221,7 @@ def robust(
     if radius is not None and gap is not None:
         raise InputError("A stated radius is proved or refuted whatever the gap; give --radius or --gap.")
     sides = clipping_box(whole, points, box, box_from)
-    reach = Reach.of(whole, points, sides, radius, relative)
+    reach = Leeway.of(whole, points, sides, radius, relative)
     demanded, scope = _demanded(whole, points, eps, threshold)
     claim = {
         "radius": reach.radius,

@@ -29,7 +29,7 @@ def breaks_of(term: Term) -> list[Fraction | float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Edges:
+class ExactEdges:
     """The edges from one node into one layer, whose nodes start at `first`."""
 
     first: int
@@ -82,13 +82,13 @@ def _fits(position: Fraction | float) -> bool:
     return isinstance(position, float) or abs(position) <= _LARGEST
 
 
-def edges_of(network: Network) -> dict[tuple[int, int], Edges]:
+def edges_of(network: Network) -> dict[tuple[int, int], ExactEdges]:
     """By (first node of the layer, source), in ascending order."""
     fans: dict[tuple[int, int], list[Term]] = {}
     for first, block in network.blocks.items():
         for term in block.terms if isinstance(block, Sum) else ():
             fans.setdefault((first, term.source), []).append(term)
-    return {key: Edges(*key, fans[key]) for key in sorted(fans)}
+    return {key: ExactEdges(*key, fans[key]) for key in sorted(fans)}
 
 
 def polynomial_term(targets: Sequence[int], knots: Sequence[float], origin: float, rows: Floats) -> Term:

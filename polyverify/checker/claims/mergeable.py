@@ -5,7 +5,7 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
 from polyverify.checker.claims.edge_fit import (
-    Edges,
+    ExactEdges,
     deviations_as_written,
     edges_of,
     least_errors,
@@ -21,11 +21,11 @@ FILE = "edge.json"
 TARGET = np.zeros(1, dtype=np.int64)
 
 
-def only_edge(network: Network) -> Edges:
+def only_edge(network: Network) -> ExactEdges:
     layer = network.blocks.get(1)
     single = network.nodes == 2 and network.outputs == [1] and isinstance(layer, Sum) and not layer.bias.any()
     require(single, "the model is not a single edge")
-    return edges_of(network).get((1, 0), Edges(1, 0, ()))
+    return edges_of(network).get((1, 0), ExactEdges(1, 0, ()))
 
 
 def verdict(lower: float, upper: float, eps: float) -> str:

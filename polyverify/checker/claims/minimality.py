@@ -10,7 +10,7 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
 from polyverify.checker.bounds.program import Program
-from polyverify.checker.claims.edge_fit import Edges, deviations, edges_of, least_errors
+from polyverify.checker.claims.edge_fit import ExactEdges, deviations, edges_of, least_errors
 from polyverify.checker.network.bases import MAX_DEGREE, Pieces
 from polyverify.checker.network.graph import Network, View
 from polyverify.checker.network.strict_json import Json, box, fields, integer, real, reals, require, same
@@ -97,7 +97,7 @@ def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], pro
     marks = iter(status)
     entries = zip(stated["degrees"], stated["budgets"], proof["obstacles"], strict=True)
     for key, old in before.items():
-        new, ends = after.get(key, Edges(*key, ())), [-np.inf, np.inf]
+        new, ends = after.get(key, ExactEdges(*key, ())), [-np.inf, np.inf]
         require(new.by_target.keys() <= old.by_target.keys(), "the compressed model has a new edge")
         from_input = views[old.source].base < networks[0].inputs
         if (side := stated["ranges"][str(old.source)]) is not None:
@@ -115,12 +115,14 @@ def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], pro
     require(same([claim["pieces_before"], claim["pieces_after"]], pieces), "the pieces are miscounted")
 
 
-def _verify_kept(old: Edges, new: Edges, targets: list[int]) -> None:
+def _verify_kept(old: ExactEdges, new: ExactEdges, targets: list[int]) -> None:
     kept = [Counter(edge for term in fan.only(targets) for edge in term.identities()) for fan in (old, new)]
     require(kept[0] == kept[1], "an edge is called kept and has changed")
 
 
-def _verify_merged(old: Edges, new: Edges, merged: list[_Merged], ends: list[float], resolution: int) -> None:
+def _verify_merged(
+    old: ExactEdges, new: ExactEdges, merged: list[_Merged], ends: list[float], resolution: int
+) -> None:
     targets, allowed = np.array([edge.target for edge in merged]), old.knots(*ends)
     errors = deviations(old.only(targets), new.only(targets), targets, ends, resolution)
     require(errors <= np.array([edge.budget for edge in merged]), "a merged edge exceeds its budget")

@@ -16,12 +16,12 @@ from polyverify.model import Formula, Model
 from polyverify.model.expressions import formula_text
 from polyverify.reports.document import (
     Cell,
-    Code,
+    MarkedText,
     Report,
     Section,
-    Table,
+    TextTable,
     Tile,
-    Value,
+    Verbatim,
     attempted,
     estimate,
     proved,
@@ -102,7 +102,7 @@ def _tightness(claim: AuditClaim, names: Sequence[str]) -> str:
 def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
     faults = sum(finding["kind"] in FAULTS for finding in claim["findings"])
     if claim["verdict"] != "undecided":
-        count = Value(f"{faults} or more", "refuted") if faults else proved("none")
+        count = MarkedText(f"{faults} or more", "refuted") if faults else proved("none")
         yield Tile("Faults", count, "of sign or saturation, or stray zeros")
     each = ", for each gate" if len(claim["gates"]) > 1 else ""
     blurs = {name: blur for name, blur in zip(names, claim["blur"], strict=True) if blur}
@@ -118,14 +118,14 @@ def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Til
         yield Tile("Parts", estimate(notes["components"], "d"), "of the region")
 
 
-def _formula(model: Model) -> Code:
+def _formula(model: Model) -> Verbatim:
     """The one formula of a region or a gate, with the α of its R-functions."""
     (formula,) = model.layers
     assert isinstance(formula, Formula)
     text = formula_text(formula, model.input_names, LONGEST_FORMULA)
     if alphas := sorted({step[3] for step in formula.steps if step[0] in ("and", "or")}):
         text += f", with α = {', '.join(map(exact, alphas))}"
-    return Code(text)
+    return Verbatim(text)
 
 
 def _facts(number: int, claim: AuditClaim, models: Sequence[Model]) -> Section:
@@ -144,7 +144,7 @@ def _facts(number: int, claim: AuditClaim, models: Sequence[Model]) -> Section:
         # Each end was proved for its shortest decimal.
         ends = ", ".join("inf" if end is None else exact(end) for end in gate["least_kappa"])
         rows.append((f"Least κ for a reach of {exact(stated(claim['wanted_reach']))}", proved(f"[{ends}]")))
-    table = Table(("What was audited", ""), rows)
+    table = TextTable(("What was audited", ""), rows)
     short = not several and len(formulas[1].text) <= _SHORT_FORMULA
     title = f"Gate {number + 1}" if several else "The gate"
     return Section(title, table=table, placement="first screen" if short else "body")
@@ -164,13 +164,13 @@ def _numbered_findings(claim: AuditClaim, notes: Json) -> list[Json]:
 
 def _findings(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Section]:
     """Findings that say the same, such as a box's corners, share a row."""
-    alike: dict[tuple[Value, str], list[Json]] = {}
+    alike: dict[tuple[MarkedText, str], list[Json]] = {}
     for finding in _numbered_findings(claim, notes):
         label = _FINDINGS[finding["kind"]]
         if len(claim["gates"]) > 1:
             label += f" (gate {finding['gate'] + 1})"
         advice = f"{capitalised(finding['message'])}. {finding['remedy']}" if "message" in finding else ""
-        alike.setdefault((Value(label, finding["standing"]), advice), []).append(finding)
+        alike.setdefault((MarkedText(label, finding["standing"]), advice), []).append(finding)
     rows = []
     for (kind, advice), group in alike.items():
         shown = group[:_MOST_PLACES]
@@ -180,7 +180,7 @@ def _findings(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[
             places += f"; and {len(group) - len(shown):,} more in certificate.json"
         rows.append((numbers, kind, places, advice))
     if rows:
-        table = Table.of(("Number", "Finding", "At", "Advice (not checked)"), rows, len(rows))
+        table = TextTable.of(("Number", "Finding", "At", "Advice (not checked)"), rows, len(rows))
         text = "A fault, in red, refutes the gate. The other findings do not."
         yield Section(
             "Findings",

@@ -17,12 +17,12 @@ from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.stored_conditions import formula_from
 from polyverify.reports.document import (
     Cell,
-    Code,
+    MarkedText,
     Placement,
     Report,
     Section,
-    Table,
-    Value,
+    TextTable,
+    Verbatim,
     attempted,
     proved,
 )
@@ -54,7 +54,7 @@ _OUTCOMES = {
 }
 # In the order in which requirements are listed.
 _VERDICTS: dict[str, Cell] = {
-    "refuted": Value("violated", "refuted"),
+    "refuted": MarkedText("violated", "refuted"),
     "undecided": "undecided",
     "proved": proved("holds"),
 }
@@ -117,7 +117,9 @@ def _requirements(claim: BoundsClaim, model: Model) -> Iterator[Section]:
         if required["verdict"] == verdict
     ]
     if rows:
-        yield Section("Requirements", table=Table(("Requirement", "Verdict"), rows), placement="first screen")
+        yield Section(
+            "Requirements", table=TextTable(("Requirement", "Verdict"), rows), placement="first screen"
+        )
 
 
 def _limits(claim: BoundsClaim, model: Model) -> Section:
@@ -131,15 +133,15 @@ def _limits(claim: BoundsClaim, model: Model) -> Section:
         table = output_table(names, head, rows)
     else:  # a formula's last bracket is no unit
         named: list[list[Cell]] = [[name, *row] for name, row in zip(names, rows, strict=True)]
-        table = Table.of(["Quantity", *head], named, len(names))
+        table = TextTable.of(["Quantity", *head], named, len(names))
     title = "Limits on the box" if claim["where"] is None else "Limits where the conditions hold"
     return Section(title, "proved", table=table, placement="first screen")
 
 
 def _quantities(claim: BoundsClaim, model: Model) -> Iterator[Section]:
     """The formulas that are too long to be their own labels."""
-    if rows := [(label, Code(text)) for label, text in long_quantities(claim, model)]:
-        table = Table(("Quantity", "Formula"), rows)
+    if rows := [(label, Verbatim(text)) for label, text in long_quantities(claim, model)]:
+        table = TextTable(("Quantity", "Formula"), rows)
         yield Section("The quantities", "given", table=table, placement="first screen")
 
 
@@ -150,7 +152,9 @@ def _counterexamples(claim: BoundsClaim, model: Model) -> Iterator[Section]:
             place = f"from {points[0]} to {points[1]}" if len(points) == 2 else f"at {points[0]}"
             rows.append((required_text(required, model), place))
     if rows:
-        yield Section("Counterexamples", "refuted", table=Table.of(("Requirement", "Fails"), rows, len(rows)))
+        yield Section(
+            "Counterexamples", "refuted", table=TextTable.of(("Requirement", "Fails"), rows, len(rows))
+        )
 
 
 def _extremes(claim: BoundsClaim, model: Model) -> Section:
@@ -164,7 +168,7 @@ def _extremes(claim: BoundsClaim, model: Model) -> Section:
         for name, found, texts in outputs
         for label, key, point in (("Lowest", "min", found["argmin"]), ("Highest", "max", found["argmax"]))
     )
-    table = Table.of(("Extreme", "Lies in", "Found at"), rows, 2 * len(model.outputs))
+    table = TextTable.of(("Extreme", "Lies in", "Found at"), rows, 2 * len(model.outputs))
     placement: Placement = "body" if model.inputs <= _FEW_INPUTS else "folded"
     return Section("Extremes", "proved", table=table, placement=placement)
 
@@ -201,7 +205,7 @@ def _slopes(claim: BoundsClaim, model: Model) -> Iterator[Section]:
     text = "These bounds can be wider than the true range." + _lipschitz_text(claim, model)
     if claim["where"] is not None:
         text += " Slopes are bounded on the whole box, without the conditions."
-    table = Table.of(head, rows, len(found), _MOST_SLOPES)
+    table = TextTable.of(head, rows, len(found), _MOST_SLOPES)
     placement: Placement = "body" if any(trend for *_, trend in found) else "folded"
     yield Section("Slopes", "proved", text, table=table, placement=placement)
 
@@ -223,7 +227,7 @@ def _grids(claim: BoundsClaim, model: Model) -> Iterator[Section]:
         )
         for entry in leaving
     )
-    table = Table.of(("Node", "Grid", "Leaves it at"), rows, len(leaving), _MOST_GRIDS)
+    table = TextTable.of(("Node", "Grid", "Leaves it at"), rows, len(leaving), _MOST_GRIDS)
     yield Section("Hidden nodes that leave their grids", "shown", text, table=table, placement="folded")
 
 

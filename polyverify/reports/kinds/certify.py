@@ -17,13 +17,13 @@ from polyverify.model.expressions import formula_text
 from polyverify.model.formula import Formula
 from polyverify.reports.document import (
     Cell,
-    Code,
+    MarkedText,
     Report,
     Section,
     Standing,
-    Table,
+    TextTable,
     Tile,
-    Value,
+    Verbatim,
     attempted,
     proved,
 )
@@ -46,7 +46,9 @@ _OUTCOMES = {"proved": "met", "refuted": "exceeded", "undecided": "not shown to 
 
 def tolerance_tile(eps: Sequence[float], outcome: str) -> Tile:
     """The tolerance that was asked for, and what became of it."""
-    return Tile("Tolerance", Value(exact(eps[0]) if len(set(eps)) == 1 else "by output", "given"), outcome)
+    return Tile(
+        "Tolerance", MarkedText(exact(eps[0]) if len(set(eps)) == 1 else "by output", "given"), outcome
+    )
 
 
 def statement(claim: DistanceClaim, model: Model, first: str, second: str) -> str:
@@ -137,7 +139,7 @@ def by_output(claim: DistanceClaim, model: Model) -> Iterator[Section]:
                 proved("met") if Fraction(bound) <= Fraction(exact(eps)) else "not shown to be met"
             )
             if claim["verdict"] == "refuted" and output == claim["witness"]["output"]:
-                verdict = Value("exceeded", "refuted")
+                verdict = MarkedText("exceeded", "refuted")
             row += [exact(eps), verdict]
         rows.append(row)
     table = output_table(model.output_names, head, rows)
@@ -170,10 +172,10 @@ def _formulas(model: Model, first: Model) -> Iterator[Section]:
     ]
     if len(formulas) == len(ends):
         rows = (
-            (shortened(name), Code(formula_text(formula, first.input_names, LONGEST_FORMULA)))
+            (shortened(name), Verbatim(formula_text(formula, first.input_names, LONGEST_FORMULA)))
             for name, formula in zip(first.output_names, formulas, strict=True)
         )
-        table = Table.of(("Output", "Formula"), rows, len(ends))
+        table = TextTable.of(("Output", "Formula"), rows, len(ends))
         yield Section("The formula", "given", table=table, placement="first screen")
 
 

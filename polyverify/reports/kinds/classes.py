@@ -19,8 +19,18 @@ from polyverify.digits import above, exact, percentage
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.proving.scoring import Classifier, rivals
-from polyverify.reports.charts import PROVED, PROVED_DOT, SAMPLED_DOT, Axis, Chart, Dots, Line, Mark, Style
-from polyverify.reports.document import Report, Section, Tile, Value, attempted, proved
+from polyverify.reports.charts import (
+    PROVED,
+    PROVED_DOT,
+    SAMPLED_DOT,
+    Axis,
+    Chart,
+    Dots,
+    Mark,
+    Polyline,
+    Style,
+)
+from polyverify.reports.document import MarkedText, Report, Section, Tile, attempted, proved
 from polyverify.reports.pictures.samples import scattered_inside
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import TABLE_COORDINATES, located, sentence
@@ -70,7 +80,7 @@ def _tiles(claim: AgreementClaim) -> list[Tile]:
         tiles.append(Tile("Witness", proved(f"≥ {overturned_text(claim)}"), "a lead that is overturned"))
     if claim["limit"] is not None:
         tiles.append(
-            Tile("Margin asked for", Value(exact(claim["limit"]), "given"), _OUTCOMES[claim["verdict"]])
+            Tile("Margin asked for", MarkedText(exact(claim["limit"]), "given"), _OUTCOMES[claim["verdict"]])
         )
     return tiles
 
@@ -92,7 +102,7 @@ def _leads(
     y = Axis.over(f"the same class's lead in {roles[1]}", theirs[shown], [-claim["margin"], claim["margin"]])
     marks: list[Mark] = [
         Dots(ours[shown], theirs[shown], _SMALL_DOT, "sampled input"),
-        Line(
+        Polyline(
             [claim["margin"], claim["margin"], x.hi],
             [y.lo, 0, 0],
             PROVED,

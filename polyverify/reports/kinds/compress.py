@@ -8,7 +8,7 @@ from polyverify.claim_shapes import CompressionClaim
 from polyverify.claim_texts import required_text
 from polyverify.digits import below
 from polyverify.model import Model
-from polyverify.reports.document import Report, Section, Table, Tile, attempted, estimate, proved
+from polyverify.reports.document import Report, Section, TextTable, Tile, attempted, estimate, proved
 from polyverify.reports.kinds import certify, classes
 from polyverify.reports.pictures.search import budgets, size_curve
 from polyverify.reports.scope import scope
@@ -50,12 +50,12 @@ def _minimality(claim: CompressionClaim) -> Iterator[Section]:
             "Kept as they were": counts["kept"],
         }
         rows = [(label, proved(f"{count:,}")) for label, count in edges.items()]
-        yield Section("Fewest pieces", "proved", text, table=Table(("Edges", "Count"), rows))
+        yield Section("Fewest pieces", "proved", text, table=TextTable(("Edges", "Count"), rows))
 
 
 def _requirements(claim: CompressionClaim, model: Model) -> Iterator[Section]:
     if rows := [(required_text(own, model), proved("holds")) for own in claim.get("requirements", ())]:
-        table = Table(("Requirement", "Of the compressed model"), rows)
+        table = TextTable(("Requirement", "Of the compressed model"), rows)
         yield Section("Requirements", table=table, placement="first screen")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from polyverify.claim_shapes import ExportClaim, stated
 from polyverify.digits import above
 from polyverify.model import Model
-from polyverify.reports.document import Report, Section, Table, Tile, attempted, estimate, proved
+from polyverify.reports.document import Report, Section, TextTable, Tile, attempted, estimate, proved
 from polyverify.reports.kinds import certify, compress
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, scattered
@@ -109,7 +109,7 @@ def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
             (label, estimate(before[key], ","), estimate(after[key], ",")) for key, label in _COSTS.items()
         ]
         text = "These counts are not checked. The compiler's own code and stack frame come on top."
-        yield Section("One call", text=text, table=Table(("Cost", "Original in float32", "Export"), rows))
+        yield Section("One call", text=text, table=TextTable(("Cost", "Original in float32", "Export"), rows))
     yield from certify.by_output(claim | {"eps": _eps(claim)}, model)
     yield from certify.whole_witness(claim, model)
     if earlier := claim["compression"]:

@@ -18,9 +18,18 @@ from polyverify.reports.charts import (
     Axis,
     Chart,
     Dots,
-    Line,
+    Polyline,
 )
-from polyverify.reports.document import Code, Report, Section, Table, Tile, Value, attempted, proved
+from polyverify.reports.document import (
+    MarkedText,
+    Report,
+    Section,
+    TextTable,
+    Tile,
+    Verbatim,
+    attempted,
+    proved,
+)
 from polyverify.reports.scope import scope
 from polyverify.results import Bundle
 
@@ -37,13 +46,13 @@ def _pictures(bundle: Bundle) -> Iterator[Section]:
     bound = [-claim["upper"], claim["upper"]]
     # A loose tolerance would flatten the curve.
     eps = [-claim["eps"], claim["eps"]] if claim["eps"] <= 8 * claim["upper"] else []
-    curves = [Line(x, edge, FIRST, "the edge"), Line(x, polynomial, SECOND, "the polynomial")]
-    marks: list[Line | Dots] = [
-        Line(x, residual, SAMPLED, "residual"),
-        Line.levels(axis, bound, PROVED, "proved bound"),
+    curves = [Polyline(x, edge, FIRST, "the edge"), Polyline(x, polynomial, SECOND, "the polynomial")]
+    marks: list[Polyline | Dots] = [
+        Polyline(x, residual, SAMPLED, "residual"),
+        Polyline.levels(axis, bound, PROVED, "proved bound"),
     ]
     if eps:
-        marks.append(Line.levels(axis, eps, ASKED, "tolerance"))
+        marks.append(Polyline.levels(axis, eps, ASKED, "tolerance"))
     caption = ""
     if len(points):
         marks.append(Dots(points, np.interp(points, x, residual), PROVED_DOT, "alternation points"))
@@ -65,7 +74,7 @@ def describe(bundle: Bundle) -> Report:
         "refuted": f"No {subject}: each is off by at least {lower} somewhere.",
         "undecided": f"It was neither proved nor refuted that a {subject}.",
     }[claim["verdict"]]
-    rows = [(str(power), Code(exact(value))) for power, value in enumerate(claim["coefficients"])]
+    rows = [(str(power), Verbatim(exact(value))) for power, value in enumerate(claim["coefficients"])]
     text = f"In powers of x − a, where a = {exact(claim['origin'])}. Each number stands for the float nearest to it."
     return Report(
         "Merging an edge",
@@ -76,10 +85,10 @@ def describe(bundle: Bundle) -> Report:
         [
             Tile("This one", proved(f"≤ {upper}"), "the error of the polynomial below"),
             Tile("Any", proved(f"≥ {lower}"), "the error of any polynomial"),
-            Tile("Tolerance", Value(exact(claim["eps"]), "given")),
+            Tile("Tolerance", MarkedText(exact(claim["eps"]), "given")),
         ],
         sections=[
             *attempted("The edge and the polynomial", lambda: _pictures(bundle)),
-            Section("The polynomial", "proved", text, table=Table(("Power", "Coefficient"), rows)),
+            Section("The polynomial", "proved", text, table=TextTable(("Power", "Coefficient"), rows)),
         ],
     )

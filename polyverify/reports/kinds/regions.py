@@ -12,8 +12,8 @@ from polyverify.checker.network.graph import Network
 from polyverify.claim_shapes import EdgesEntry, RegionsClaim
 from polyverify.digits import above, exact
 from polyverify.model import Model
-from polyverify.reports.charts import PROVED, PROVED_DOT, Line, Style
-from polyverify.reports.document import Cell, Code, Report, Section, Table, Tile, attempted, proved
+from polyverify.reports.charts import PROVED, PROVED_DOT, Polyline, Style
+from polyverify.reports.document import Cell, Report, Section, TextTable, Tile, Verbatim, attempted, proved
 from polyverify.reports.pictures.maps import output_chart, slice_through
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, ranked_inputs, scattered
@@ -89,7 +89,7 @@ def _edges(entries: list[EdgesEntry], model: Model) -> Section:
         "certificate.json has polynomial pieces for these edges."
         " Each remainder holds while the source lies in the interval beside it, and nowhere else is it claimed."
     )
-    table = Table.of(("Source", "Edges", "From", "To", "Remainder"), map(row, entries), len(entries))
+    table = TextTable.of(("Source", "Edges", "From", "To", "Remainder"), map(row, entries), len(entries))
     return Section("The edges as polynomials", "proved", text, table=table)
 
 
@@ -98,7 +98,7 @@ def _polynomials(claim: RegionsClaim, model: Model) -> Section:
     rows: list[list[Cell]] = []
     for text, remainder in zip(claim["polynomials"], claim["remainders"], strict=True):
         polynomial = (
-            Code(text) if len(text) <= LONGEST_FORMULA else "too long for a page; see certificate.json"
+            Verbatim(text) if len(text) <= LONGEST_FORMULA else "too long for a page; see certificate.json"
         )
         rows.append([polynomial, proved(f"≤ {above(remainder)}")])
     table = output_table(model.output_names, ("Polynomial", "Remainder"), rows)
@@ -108,7 +108,7 @@ def _polynomials(claim: RegionsClaim, model: Model) -> Section:
 def _cell(claim: RegionsClaim, model: Model) -> Section:
     sides = zip(model.input_names, claim["cell"], strict=True)
     rows = ((shortened(name), *map(exact, side)) for name, side in sides)
-    table = Table.of(("Input", "From", "To"), rows, model.inputs, TABLE_COORDINATES)
+    table = TextTable.of(("Input", "From", "To"), rows, model.inputs, TABLE_COORDINATES)
     text = "Every hidden edge keeps to one piece on it." if claim["one_pattern"] else ""
     return Section("Its cell", "proved", text, table=table)
 
@@ -120,7 +120,7 @@ def _tables(claim: RegionsClaim, model: Model) -> Iterator[Section]:
     if "boxes" in claim:
         rows = [(label, proved(f"{claim['boxes'][key]:,}")) for key, label in _BOXES.items()]
         yield Section(
-            "The cells, split into smaller boxes", "proved", table=Table(("In the box", "Boxes"), rows)
+            "The cells, split into smaller boxes", "proved", table=TextTable(("In the box", "Boxes"), rows)
         )
     if entries := claim.get("edges"):
         yield _edges(entries, model)
@@ -137,14 +137,14 @@ def _cell_map(claim: RegionsClaim, sample: Sample) -> Iterator[Section]:
     chart = output_chart("", model, 0, slice_through(box, anchor, sides, [model]), marked)
     borders = PieceLayout(Network(model.content), Interval(*box.T)).borders
     inner = [borders[side][1:-1] if len(borders[side]) < _MOST_BORDERS else np.zeros(0) for side in sides]
-    marks = [Line.uprights(inner[0], chart.y, _BORDER, "borders of cells")]
+    marks = [Polyline.uprights(inner[0], chart.y, _BORDER, "borders of cells")]
     if len(sides) == 2:
-        marks.append(Line.levels(chart.x, inner[1], _BORDER))
+        marks.append(Polyline.levels(chart.x, inner[1], _BORDER))
     if "cell" in claim:
         left, right = claim["cell"][sides[0]]
         low, high = claim["cell"][sides[1]] if len(sides) == 2 else (chart.y.lo, chart.y.hi)
         outline = [left, right, right, left, left], [low, low, high, high, low]
-        marks.append(Line(*outline, PROVED, "the polynomial's cell"))
+        marks.append(Polyline(*outline, PROVED, "the polynomial's cell"))
     held = "the point" if "at" in claim else "the middle of the box"
     caption = f"The other inputs are held at {held}." if model.inputs > 2 else ""
     chart = replace(chart, marks=[*marks, *chart.marks], shape="wide", height=300)

@@ -9,8 +9,8 @@ from polyverify.claim_shapes import RobustClaim
 from polyverify.class_texts import class_label, has_units, holding_radii, robust_headline
 from polyverify.digits import exact
 from polyverify.model import Model
-from polyverify.reports.charts import PROVED, REQUIRED, Axis, Chart, Line
-from polyverify.reports.document import Cell, Report, Section, Table, Tile, Value, attempted, proved
+from polyverify.reports.charts import PROVED, REQUIRED, Axis, Chart, Polyline
+from polyverify.reports.document import Cell, MarkedText, Report, Section, TextTable, Tile, attempted, proved
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import counted, located, sentence, shortened
 from polyverify.results import Bundle
@@ -30,8 +30,14 @@ def _tiles(claim: RobustClaim) -> list[Tile]:
         ]
     return [
         Tile("Rows proved", proved(f"{counts['proved']:,}"), f"of {rows}"),
-        Tile("Rows refuted", Value(f"{counts['refuted']:,}", "refuted" if counts["refuted"] else "proved")),
-        Tile("Radius", Value(exact(claim["radius"]), "given"), "times each input's unit" * has_units(claim)),
+        Tile(
+            "Rows refuted", MarkedText(f"{counts['refuted']:,}", "refuted" if counts["refuted"] else "proved")
+        ),
+        Tile(
+            "Radius",
+            MarkedText(exact(claim["radius"]), "given"),
+            "times each input's unit" * has_units(claim),
+        ),
     ]
 
 
@@ -46,7 +52,7 @@ def _by_class(claim: RobustClaim, model: Model) -> Iterator[Section]:
             ]
             for own in classes
         )
-        table = Table.of(["Class", *map(str.capitalize, _VERDICTS)], rows, len(classes))
+        table = TextTable.of(["Class", *map(str.capitalize, _VERDICTS)], rows, len(classes))
         yield Section("Class by class", "proved", table=table, placement="first screen")
 
 
@@ -61,7 +67,7 @@ def _cells(number: int, row: RobustRow, claim: RobustClaim, model: Model) -> lis
             "not known" if end is None else proved(exact(end)) for end in (row.holds_within, row.fails_within)
         ]
     else:
-        cells.append(Value("refuted", "refuted") if row.verdict == "refuted" else row.verdict)
+        cells.append(MarkedText("refuted", "refuted") if row.verdict == "refuted" else row.verdict)
     return [*cells, "" if row.witness is None else located(row.witness, model.input_names, _SHOWN_INPUTS)]
 
 
@@ -76,7 +82,7 @@ def _weakest_rows(rows: Sequence[RobustRow], claim: RobustClaim, model: Model) -
     if numbered:
         head = ["Row", *["Class"] * (claim["eps"] is None), *head, "Witness"]
         cells = (_cells(number, row, claim, model) for number, row in numbered)
-        yield Section(title, table=Table.of(head, cells, len(numbered)))
+        yield Section(title, table=TextTable.of(head, cells, len(numbered)))
 
 
 def _radius_curves(rows: Sequence[RobustRow]) -> Iterator[Section]:
@@ -89,14 +95,17 @@ def _radius_curves(rows: Sequence[RobustRow]) -> Iterator[Section]:
         shares = 100 * (1 - np.arange(len(radii) + 1) / len(rows))
         return np.concatenate([[0], radii.repeat(2), [x.hi]]), shares.repeat(2)
 
-    marks = [Line(*staircase(holding), PROVED, "at least"), Line(*staircase(failing), REQUIRED, "at most")]
+    marks = [
+        Polyline(*staircase(holding), PROVED, "at least"),
+        Polyline(*staircase(failing), REQUIRED, "at most"),
+    ]
     chart = Chart("", x, Axis.over("% of rows that withstand it", [0, 100]), marks, shape="wide")
     yield Section("Rows against the radius", "proved", charts=[chart])
 
 
 def _amounts(title: str, head: Sequence[str], names: Sequence[str], values: Sequence[float]) -> Section:
     rows = ((shortened(name), exact(value)) for name, value in zip(names, values, strict=True))
-    return Section(title, "given", table=Table.of(head, rows, len(values)))
+    return Section(title, "given", table=TextTable.of(head, rows, len(values)))
 
 
 def describe(bundle: Bundle) -> Report:

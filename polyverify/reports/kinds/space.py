@@ -6,7 +6,17 @@ from polyverify.claim_shapes import SpaceClaim
 from polyverify.claim_texts import piece_texts, specification_text, where_clause
 from polyverify.digits import exact
 from polyverify.headlines import missed_gap, share_texts
-from polyverify.reports.document import Cell, Code, Report, Section, Table, Tile, Value, attempted, proved
+from polyverify.reports.document import (
+    Cell,
+    MarkedText,
+    Report,
+    Section,
+    TextTable,
+    Tile,
+    Verbatim,
+    attempted,
+    proved,
+)
 from polyverify.reports.pictures.spaces import space_maps
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import TABLE_COORDINATES, located, sentence, shortened
@@ -51,7 +61,7 @@ def _ranges(result: DesignSpace) -> Iterator[Section]:
         )
     ]
     head = ["Input", "Lowest", *(["Set point"] if around else []), "Highest"]
-    table = Table.of(head, rows, len(rows), _MOST_RANGES)
+    table = TextTable.of(head, rows, len(rows), _MOST_RANGES)
     yield Section("Operating ranges", "proved", table=table, placement="first screen")
 
 
@@ -63,12 +73,12 @@ def _tiles(result: DesignSpace) -> Iterator[Tile]:
     )
     if estimate := telling_estimate(result):
         yield Tile(
-            "Design space", Value(estimate_text(estimate), "estimate"), "of the box, from random inputs"
+            "Design space", MarkedText(estimate_text(estimate), "estimate"), "of the box, from random inputs"
         )
     if result.largest_box is not None:
         yield Tile("Operating ranges", proved(f"≥ {box_share_text(result)}"), "of the box")
     if coverage := result.estimated_coverage:
-        yield Tile("Explicit region", Value(estimate_text(coverage), "estimate"), "of the design space")
+        yield Tile("Explicit region", MarkedText(estimate_text(coverage), "estimate"), "of the design space")
 
 
 def _nearest(result: DesignSpace) -> Iterator[Section]:
@@ -85,7 +95,7 @@ def _nearest(result: DesignSpace) -> Iterator[Section]:
         distance = proved(failing_distance_text(nearest))
         rows.append(("A failure", located(nearest.x, names, TABLE_COORDINATES), distance))
     text = "A distance is the largest difference in one input, as a share of that input's side of the box."
-    yield Section("The nearest failure", "proved", text, table=Table(("Point", "At", "Distance"), rows))
+    yield Section("The nearest failure", "proved", text, table=TextTable(("Point", "At", "Distance"), rows))
 
 
 def _region(result: DesignSpace) -> Iterator[Section]:
@@ -95,14 +105,17 @@ def _region(result: DesignSpace) -> Iterator[Section]:
             f"Every input that meets {subject} meets the specification, with the numbers exactly as written."
         )
         yield Section(
-            "An explicit region", "proved", text, table=Table(("Region",), [(Code(own),) for own in texts])
+            "An explicit region",
+            "proved",
+            text,
+            table=TextTable(("Region",), [(Verbatim(own),) for own in texts]),
         )
 
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `space`."""
     result, model = DesignSpace(bundle), bundle.model("model.json")
-    required = Table(("Required",), [(Code(specification_text(bundle.claim_as(SpaceClaim), model)),)])
+    required = TextTable(("Required",), [(Verbatim(specification_text(bundle.claim_as(SpaceClaim), model)),)])
     return Report(
         "Design space",
         result.verdict,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.reports.charts import FIRST, SAMPLED, SECOND, Axis, Chart, Dots, Line, Mark, Style
-from polyverify.reports.document import Section, Table, estimate
+from polyverify.reports.charts import FIRST, SAMPLED, SECOND, Axis, Chart, Dots, Mark, Polyline, Style
+from polyverify.reports.document import Section, TextTable, estimate
 from polyverify.reports.pictures.samples import finite
 from polyverify.reports.pictures.wiring import Changes, Pair, Weights, Wiring, heaviest
 from polyverify.reports.wording import counted
@@ -34,12 +34,12 @@ class _EdgeCurve:
 
     def marks(self, y: Axis) -> Iterator[Mark]:
         """The curve and its knots: ticks at the bottom for the first of two models, and else dots."""
-        yield Line(self.x, self.values, self.style, self.role)
+        yield Polyline(self.x, self.values, self.style, self.role)
         knots = self.knots[:: 1 + len(self.knots) // _MOST_KNOTS]
         label = f"knots of {self.role}"
         if len(knots) and self.style == FIRST:
             bottom = replace(y, hi=y.lo + 0.05 * (y.hi - y.lo))
-            yield Line.uprights(knots, bottom, _KNOT_TICK, f"{label} (ticks)")
+            yield Polyline.uprights(knots, bottom, _KNOT_TICK, f"{label} (ticks)")
         elif len(knots):
             yield Dots(knots, np.interp(knots, self.x, self.values), replace(self.style, width=2.6), label)
 
@@ -62,7 +62,7 @@ def _thumbnail(wiring: Wiring, edge: Pair, curves: Sequence[_EdgeCurve], subtitl
     if len(curves) == 1:
         return chart
     residual = curves[1].values - curves[0].values
-    line = Line(points, residual, SAMPLED, "residual (lower strip)")
+    line = Polyline(points, residual, SAMPLED, "residual (lower strip)")
     strip = Chart("Residual", x, Axis.over("", residual, -residual), [line], shape="thumbnail", height=34)
     return replace(chart, height=90, below=strip)
 
@@ -90,7 +90,7 @@ def _gallery(text: str, caption: str, shares: Sequence[tuple[Chart, float]], cou
         text,
         f"Each is drawn over the values that its input took in the sample. {caption}",
         [replace(chart, subtitle=f"{chart.subtitle}, ≈{100 * share:.1f}%") for chart, share in shares],
-        markdown_table=Table(("Edge", "Form", "Share in %"), rows),
+        markdown_table=TextTable(("Edge", "Form", "Share in %"), rows),
         placement="folded",
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.digits import exact
 from polyverify.model import Model
-from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Line, Style, rgb
+from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Polyline, Style, rgb
 from polyverify.reports.document import Section
 from polyverify.reports.pictures.samples import Sample, Slice, affordable, ranked_inputs, scattered
 
@@ -91,9 +91,9 @@ class GateView:
         (x,) = cut.axes(self.region.input_names)
         values = cut(self.gate)
         marks = [
-            Line(cut.places[0], cut(self.region) >= 0, FIRST, "1 in the region"),
-            Line.levels(x, [self.tolerance, 1 - self.tolerance], ASKED, "tolerance"),
-            Line(cut.places[0], values, SECOND, "the gate"),
+            Polyline(cut.places[0], cut(self.region) >= 0, FIRST, "1 in the region"),
+            Polyline.levels(x, [self.tolerance, 1 - self.tolerance], ASKED, "tolerance"),
+            Polyline(cut.places[0], values, SECOND, "the gate"),
         ]
         return Chart(title, x, Axis("gate", -0.08, 1.08), [*marks, *self._dots(cut, values)])
 

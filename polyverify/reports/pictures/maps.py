@@ -22,8 +22,8 @@ from polyverify.reports.charts import (
     Contours,
     Dots,
     Image,
-    Line,
     Mark,
+    Polyline,
     Style,
 )
 from polyverify.reports.document import Section
@@ -79,7 +79,7 @@ def output_chart(
     x, *y = cut.axes(model.input_names)
     marks: list[Mark] = list(_dots(cut, values, marked))
     if not y:
-        return Chart(title, x, Axis.over(name, values), [Line(cut.places[0], values, SECOND), *marks])
+        return Chart(title, x, Axis.over(name, values), [Polyline(cut.places[0], values, SECOND), *marks])
     scale = Axis.over(name, values, margin=0)
     if crossed := [limit for limit in required if scale.lo < limit < scale.hi]:
         marks.append(Contours(cut.places[0], cut.places[1], values, crossed, REQUIRED, "required limit"))
@@ -106,9 +106,9 @@ def _error_line(models: Sequence[Model], cut: Slice, claim: DistanceClaim) -> Ch
     limits.append((claim["bounds"][output], PROVED, "proved bound"))
     room = _ROOM * max(np.abs(finite(errors)).max(), witness["value"]) or np.inf
     levels = [
-        Line.levels(x, [-limit, limit], style, label) for limit, style, label in limits if limit <= room
+        Polyline.levels(x, [-limit, limit], style, label) for limit, style, label in limits if limit <= room
     ]
-    marks: list[Mark] = [Line(cut.places[0], errors, SAMPLED, "sampled difference"), *levels]
+    marks: list[Mark] = [Polyline(cut.places[0], errors, SAMPLED, "sampled difference"), *levels]
     marks += _dots(cut, errors, {"witness": (witness["x"], PROVED_DOT)})
     y = Axis.over("difference", 0, errors, *(line.y for line in levels))
     return Chart("A line through the witness", x, y, marks)
@@ -125,7 +125,9 @@ def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: DistanceC
     caption = f"The difference is {roles[1]} minus {roles[0]}, in units of {samples[0].name}."
     if len(sides) == 1:
         values = [line(model, witness["output"]) for model in models]
-        curves = [Line(line.places[0], *curve) for curve in zip(values, (FIRST, SECOND), roles, strict=True)]
+        curves = [
+            Polyline(line.places[0], *curve) for curve in zip(values, (FIRST, SECOND), roles, strict=True)
+        ]
         (x,) = line.axes(models[0].input_names)
         charts = [Chart("Both models", x, Axis.over(samples[0].name, *values), curves)]
     elif len(sides) == 2:
@@ -160,13 +162,13 @@ def _extreme_lines(
     marks: list[Mark] = []
     for cut, (label, extreme) in zip(cuts, extremes.items(), strict=True):
         values = cut(model, sample.output)
-        marks += [Line(cut.places[0], values, SECOND, "the model"), *_dots(cut, values, {label: extreme})]
+        marks += [Polyline(cut.places[0], values, SECOND, "the model"), *_dots(cut, values, {label: extreme})]
     lo, hi = found["min"][0], found["max"][1]
     (x,) = cuts[0].axes(model.input_names)
-    marks.append(Line.levels(x, [lo, hi], PROVED, "proved limits"))
+    marks.append(Polyline.levels(x, [lo, hi], PROVED, "proved limits"))
     near = [limit for limit in required if abs(2 * limit - lo - hi) <= _ROOM * (hi - lo)]
     if near:
-        marks.append(Line.levels(x, near, REQUIRED, "required limit"))
+        marks.append(Polyline.levels(x, near, REQUIRED, "required limit"))
     return Chart("Lines through both extremes", x, Axis.over(sample.name, lo, hi, near), marks)
 
 

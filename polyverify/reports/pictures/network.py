@@ -7,7 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.model import Formula, Product
-from polyverify.reports.charts import FIRST, SAMPLED, SECOND, Axis, Chart, Dots, Line, Mark, Side, Style
+from polyverify.reports.charts import FIRST, SAMPLED, SECOND, Axis, Chart, Dots, Mark, Polyline, Side, Style
 from polyverify.reports.document import Section
 from polyverify.reports.pictures.edges import changed_edges, model_edges
 from polyverify.reports.pictures.samples import Sample, finite
@@ -50,11 +50,11 @@ def _columns(wiring: Wiring, weights: Weights, wires: Sequence[Pair]) -> list[li
     return [sorted(columns[depth][:_MOST_IN_COLUMN]) for depth in sorted(columns)]
 
 
-def _wire(start: Floats, end: Floats, style: Style, label: str) -> Line:
+def _wire(start: Floats, end: Floats, style: Style, label: str) -> Polyline:
     """A curve from node to node. One that skips a column bows, so as not to run through that column's nodes."""
     across, down = end - start
     bow = 0.1 * np.sin(np.pi * _ALONG) if across > 1 else 0
-    return Line(start[0] + across * _ALONG, start[1] + down * _BEND + bow, style, label)
+    return Polyline(start[0] + across * _ALONG, start[1] + down * _BEND + bow, style, label)
 
 
 def _nodes(wiring: Wiring, columns: Sequence[Sequence[int]], places: Mapping[int, Floats]) -> Iterator[Dots]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Line, Mark, Style
+from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Mark, Polyline, Style
 from polyverify.reports.wording import MODEL_ROLES, shortened
 
 _MOST_INPUTS = 24
@@ -20,7 +20,7 @@ def parity_charts(targets: Sequence[Json]) -> list[Chart]:
         observed = np.array(target["parity"]["observed"], dtype=float)
         predicted = {file: np.array(y, dtype=float) for file, y in target["parity"]["predicted"].items()}
         x = Axis.over("observed", observed, *predicted.values())
-        marks: list[Mark] = [Line([x.lo, x.hi], [x.lo, x.hi], ASKED, "a perfect fit")]
+        marks: list[Mark] = [Polyline([x.lo, x.hi], [x.lo, x.hi], ASKED, "a perfect fit")]
         for (file, values), style in zip(predicted.items(), _DOTS[-len(predicted) :], strict=True):
             marks.append(Dots(observed, values, style, MODEL_ROLES[file]))
         charts.append(Chart(shortened(target["column"]), x, Axis("predicted", x.lo, x.hi), marks))

@@ -19,11 +19,11 @@ from polyverify.reports.charts import (
     Bars,
     Chart,
     Dots,
-    Line,
     Mark,
+    Polyline,
     Style,
 )
-from polyverify.reports.document import MOST_ROWS, Cell, Section, Table, estimate, proved
+from polyverify.reports.document import MOST_ROWS, Cell, Section, TextTable, estimate, proved
 
 _BUDGET = Style("#dde1e6")
 _SWEPT_DOT = Style(SECOND.colour, 5, dashed=True)
@@ -60,11 +60,13 @@ def budgets(notes: Json) -> Iterator[Section]:
     if (allowed > 0).any():
         title = "Budget and use, layer by layer"
         rows = list(zip(names, _estimates(allowed), _estimates(used), strict=True))
-        table = Table(("Layer", "Budget", "Used"), rows)
+        table = TextTable(("Layer", "Budget", "Used"), rows)
         charts = [_budget_chart(names, allowed, used)]
         yield Section(title, "estimate", text, charts=charts, table=table, placement="folded")
     elif (used > 0).any():
-        table = Table(("Layer", "Its nodes move by at most"), list(zip(names, _estimates(used), strict=True)))
+        table = TextTable(
+            ("Layer", "Its nodes move by at most"), list(zip(names, _estimates(used), strict=True))
+        )
         yield Section("Error, layer by layer", "estimate", text, table=table, placement="folded")
 
 
@@ -76,13 +78,13 @@ def _size_chart(
     x = Axis.over("size, in stored numbers", sizes, claim["numbers_before"], claim["numbers_after"], log=True)
     y = Axis.over("largest error", errors, claim["bound"], eps, margin=0.1, log=True)
     marks: list[Mark] = [
-        Line.uprights([claim["numbers_before"]], y, replace(FIRST, width=2), "the original's size")
+        Polyline.uprights([claim["numbers_before"]], y, replace(FIRST, width=2), "the original's size")
     ]
     if eps:
-        marks.append(Line.levels(x, [max(eps)], ASKED, "tolerance"))
+        marks.append(Polyline.levels(x, [max(eps)], ASKED, "tolerance"))
     count = len(tried)
     if tried:
-        marks.append(Line(sizes[:count], errors[:count], replace(SAMPLED, width=1)))
+        marks.append(Polyline(sizes[:count], errors[:count], replace(SAMPLED, width=1)))
         marks.append(Dots(sizes[:count], errors[:count], SAMPLED_DOT, "sampled error"))
     if swept:
         marks.append(Dots(sizes[count:], errors[count:], _SWEPT_DOT, "bound from the sweep"))
@@ -109,6 +111,6 @@ def size_curve(claim: CompressionClaim, notes: Json) -> Iterator[Section]:
         "estimate",
         text,
         charts=[_size_chart(claim, tried, swept)],
-        markdown_table=Table(("Numbers", "Largest error", "From"), rows),
+        markdown_table=TextTable(("Numbers", "Largest error", "From"), rows),
         placement="body" if swept else "folded",
     )

@@ -21,8 +21,8 @@ from polyverify.reports.charts import (
     Contours,
     Dots,
     Image,
-    Line,
     Mark,
+    Polyline,
     Style,
     rgb,
 )
@@ -84,7 +84,7 @@ class _SpaceView:
 
     def _box_and_points(self, x: int, y: int, is_whole: bool) -> Iterator[Mark]:
         if (sides := self.result.largest_box) is not None:
-            yield Line(sides[x, [0, 1, 1, 0, 0]], sides[y, [0, 0, 1, 1, 0]], PROVED, "largest box")
+            yield Polyline(sides[x, [0, 1, 1, 0, 0]], sides[y, [0, 0, 1, 1, 0]], PROVED, "largest box")
         if self.nearest is not None:
             label = "middle of the largest box" if self.claim["around"] is None else "set point"
             yield Dots([self.anchor[x]], [self.anchor[y]], PROVED_DOT, label)
@@ -113,7 +113,7 @@ class _SpaceView:
         pixels = self._pixels(cut.nodes(self.model)[self.model.variable_nodes])
         marks: list[Mark] = []
         if (sides := self.result.largest_box) is not None:
-            marks.append(Line(sides[side], [0, 0], replace(PROVED, width=5), "largest box"))
+            marks.append(Polyline(sides[side], [0, 0], replace(PROVED, width=5), "largest box"))
         (x,) = cut.axes(self.model.input_names)
         y = Axis("", -1, 1, names=())
         return Chart("The whole box", x, y, marks, _classed(pixels[None], _CLASSES), "wide", 60)

@@ -11,11 +11,11 @@ from polyverify.checker.arithmetic.ball import rounded_up
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION, lower, read_choices
 from polyverify.checker.bounds.program import Program
-from polyverify.checker.claims.export.edges import Domain
+from polyverify.checker.claims.export.edges import SourceRange
 from polyverify.checker.claims.export.errors import Errors, Need, Trace
 from polyverify.checker.claims.export.flow import Flow, Translator, Value
 from polyverify.checker.claims.export.inputs import Inputs
-from polyverify.checker.claims.export.norms import Norm, quotients
+from polyverify.checker.claims.export.norms import CodedNorm, quotients
 from polyverify.checker.claims.export.pins import disturbed, read_pins
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.claims.export.program import Code
@@ -35,7 +35,7 @@ class ExactFlow:
     pins: Mapping[int, float]
 
     @cached_property
-    def _quotients(self) -> dict[Value, Norm]:
+    def _quotients(self) -> dict[Value, CodedNorm]:
         return quotients(self.flow)
 
     def ranges(self, boxes: Interval) -> tuple[dict[Value, Interval], Bools]:
@@ -142,7 +142,7 @@ def _all_defined(ranges: Mapping[Value, Interval]) -> Any:
     return np.all(np.broadcast_arrays(*(own.defined for own in ranges.values())), axis=0)
 
 
-def _read_domain(content: Any) -> Domain:
+def _read_domain(content: Any) -> SourceRange:
     lo, hi, work = content
     require(real(lo) <= real(hi), "a domain is empty")
-    return Domain(lo, hi, integer(work, 1, MAX_RESOLUTION))
+    return SourceRange(lo, hi, integer(work, 1, MAX_RESOLUTION))

@@ -20,7 +20,7 @@ from polyverify.checker.network.edges import ONE, ZERO, Term
 
 
 @dataclass(frozen=True)
-class Domain:
+class SourceRange:
     """The range on which a value's edges are analysed, and about how many cells times edges a sum gets on it."""
 
     lo: float
@@ -77,7 +77,7 @@ class Edges:
         self,
         terms: Sequence[Term],
         tables: Mapping[Table | SplineTable, Floats],
-        domain: Domain,
+        domain: SourceRange,
         precision: Precision,
     ) -> None:
         self._terms, self._tables, self._precision = terms, tables, precision

@@ -8,10 +8,10 @@ import numpy as np
 from polyverify.checker.arithmetic.ball import rounded_up
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.arithmetic.r_functions import conjunction, conjunction_slopes
-from polyverify.checker.claims.export.edges import Domain, Edges
+from polyverify.checker.claims.export.edges import Edges, SourceRange
 from polyverify.checker.claims.export.flow import Flow, Meet, Value, exact_range, fans
 from polyverify.checker.claims.export.inputs import Inputs
-from polyverify.checker.claims.export.norms import Norm, quotients, squares_plainly
+from polyverify.checker.claims.export.norms import CodedNorm, quotients, squares_plainly
 from polyverify.checker.claims.export.precision import EXACT, Precision, Rounded
 from polyverify.checker.claims.export.program import Code, Table, Tables
 from polyverify.checker.claims.export.splines import SplineTable
@@ -30,7 +30,7 @@ class Trace:
     limits: Mapping[Value, Interval] = field(default_factory=dict)  # on the computed value as well
     errors: dict[Value, Floats] = field(default_factory=dict)
     needs: dict[Need, Floats] = field(default_factory=dict)
-    norms: dict[Norm, Floats] = field(default_factory=dict)  # the error of each of a norm's quotients
+    norms: dict[CodedNorm, Floats] = field(default_factory=dict)  # the error of each of a norm's quotients
 
     def reach(self, value: Value) -> Interval:
         """An interval that holds both the exact and the computed value."""
@@ -49,7 +49,7 @@ class Errors:
         flow: Flow,
         code: Code | None,
         inputs: Inputs,
-        domains: Mapping[Value, Domain],
+        domains: Mapping[Value, SourceRange],
         guarded: Collection[Value],
     ) -> None:
         self.flow, self._inputs, self._guarded = flow, inputs, guarded
@@ -67,10 +67,12 @@ class Errors:
         self._limits = {v: inputs.covered[v.meaning] for v in flow.values if v.operation == "input"}
         self._limits |= {norm.squares: Interval(0.0, np.inf) for norm in plain}
 
-    def _squares_plainly(self, norm: Norm) -> bool:
+    def _squares_plainly(self, norm: CodedNorm) -> bool:
         return squares_plainly(self._parameters[norm.squares.operands[0]], len(norm.parts))
 
-    def _prepare(self, total: Value, domains: Mapping[Value, Domain]) -> tuple[list[Edges], Floats, Floats]:
+    def _prepare(
+        self, total: Value, domains: Mapping[Value, SourceRange]
+    ) -> tuple[list[Edges], Floats, Floats]:
         """The edges from each source, and the error and the size that the bias brings."""
         layer = self._parameters.get(total, Tables(total.meaning.bias, []))
         misfit = Interval(layer.bias) - total.meaning.bias

@@ -12,7 +12,7 @@ from polyverify.checker.network.norms import is_sum_of_squares
 
 
 @dataclass(frozen=True, eq=False)
-class Norm:
+class CodedNorm:
     """Each of the `parts` is divided by the root of `shifted`, which is `factor` * `squares` + `eps`."""
 
     parts: tuple[Value, ...]
@@ -51,7 +51,7 @@ def squares_plainly(layer: Tables, count: int) -> bool:
     )
 
 
-def _norm(value: Value) -> Norm | None:
+def _norm(value: Value) -> CodedNorm | None:
     """The norm of which the value is the inverse root, if there is one."""
     match value:
         case Value("inverse", [Value("sqrt", [Value("add", [Value("mul", [row, factor]), eps]) as shifted])]):
@@ -60,11 +60,11 @@ def _norm(value: Value) -> Norm | None:
             parts, layer = row.operands[0].operands, row.operands[0].meaning
             positive = factor.meaning[0] > 0 and eps.meaning[0] > 0
             if positive and is_sum_of_squares(layer) and len(layer.terms) == len(parts):
-                return Norm(parts, row, factor, eps, shifted)
+                return CodedNorm(parts, row, factor, eps, shifted)
     return None
 
 
-def quotients(flow: Flow) -> dict[Value, Norm]:
+def quotients(flow: Flow) -> dict[Value, CodedNorm]:
     """The values that are a part of a norm times its inverse root."""
     norms = {value: norm for value in flow.values if (norm := _norm(value))}
     products = (value for value in flow.values if value.operation == "mul" and value.operands[1] in norms)

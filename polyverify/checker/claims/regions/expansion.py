@@ -12,7 +12,7 @@ from flint import arb, fmpq
 from polyverify.checker.arithmetic.functions import KINKED, taylor
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.arithmetic.r_functions import conjunction
-from polyverify.checker.claims.edge_fit import Edges, ends_as_written
+from polyverify.checker.claims.edge_fit import ExactEdges, ends_as_written
 from polyverify.checker.claims.regions.ball_polynomials import (
     BallPolynomial,
     Monomial,
@@ -146,7 +146,7 @@ class Expansion:
             (first + row, BallPolynomial.sum(addends, self._order)) for row, addends in enumerate(parts)
         )
 
-    def _edge_series(self, fan: Edges, source_range: Interval, centre: float, width: int) -> Interval:
+    def _edge_series(self, fan: ExactEdges, source_range: Interval, centre: float, width: int) -> Interval:
         """At each x of `source_range`, an edge is a sum of these coefficients times powers of x - centre."""
         degrees = [4 if t.basis.polynomial_degree is None else t.basis.polynomial_degree for t in fan.terms]
         total = Interval(*np.zeros((2, max(degrees) + 1, width)))

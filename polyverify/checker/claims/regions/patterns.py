@@ -9,7 +9,7 @@ import numpy as np
 
 from polyverify.checker.arithmetic.functions import KINKED
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints
-from polyverify.checker.claims.edge_fit import Edges, edges_of
+from polyverify.checker.claims.edge_fit import ExactEdges, edges_of
 from polyverify.checker.network.bases import Function
 from polyverify.checker.network.edges import mapped
 from polyverify.checker.network.formula import INTERVALS, trace
@@ -33,15 +33,15 @@ class PieceLayout:
                 cuts[fan.source].update(*set(fan.knots(*self._ends(fan)).values()))
         self.borders = [np.array([box.lo[i], *sorted(knots), box.hi[i]]) for i, knots in enumerate(cuts)]
 
-    def _on_base(self, fan: Edges) -> Edges:
+    def _on_base(self, fan: ExactEdges) -> ExactEdges:
         """The same edges, as functions of the node of which their source is a view."""
         view = self.views[fan.source]
         maps = ((term, view.then(term.a, term.b)) for term in fan.terms)
-        return Edges(
+        return ExactEdges(
             fan.first, view.base, [replace(term, a=argument.a, b=argument.b) for term, argument in maps]
         )
 
-    def _ends(self, fan: Edges) -> tuple[float, float]:
+    def _ends(self, fan: ExactEdges) -> tuple[float, float]:
         """The ends of the range on which the knots of these edges count."""
         if fan.source >= self.network.inputs:
             return -np.inf, np.inf
