@@ -8,6 +8,7 @@ import pytest
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.strict_json import Rejected
+from polyverify.model import Formula, Graph
 from polyverify.search.pairing import twin_links
 from tests.networks import exact_nodes, odd_network, perturbed, smooth_kan
 from tests.wide_networks import program_for, relaxation_for, rough_kan
@@ -149,3 +150,22 @@ def test_a_bound_does_not_depend_on_its_batch():
     multipliers = random_multipliers(relaxation, root, rng, 70)
     alone = [relaxation.bound(multipliers[[k]], boxes[:, [k]])[0] for k in range(0, 70, 7)]
     assert relaxation.bound(multipliers, boxes)[::7].tolist() == alone
+
+
+def test_a_function_of_an_affine_step_is_an_edge_of_its_node():
+    """Then the least value of a convex formula, here 1/4 at x0 = 1, is found without a split."""
+    graph = Graph(1)
+    steps = (
+        ("input", 0),
+        ("const", 0.7),
+        ("sub", 0, 1),
+        ("neg", 2),
+        ("const", 0.6),
+        ("div", 3, 4),
+        ("pow", 5, 2),
+    )
+    model = graph.model(graph.add(Formula(steps)), box=np.array([[1.0, 2.0]]))
+    program = program_for([model])
+    relaxation = relaxation_for(program, -Quantity((program.outputs[0][0],)))
+    (bound,) = relaxation.bound(np.array([[1.0, -1.0]]), relaxation.box(program.root)[:, None])
+    assert relaxation.numbers == [0, 1] and -0.25 <= bound <= -0.25 + 1e-12

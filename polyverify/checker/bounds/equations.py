@@ -22,10 +22,11 @@ from polyverify.checker.bounds.program import FormulaGap, FormulaNode, NormNodes
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.bases import Function
 from polyverify.checker.network.edges import Term
-from polyverify.checker.network.formula import Arithmetic, trace
+from polyverify.checker.network.formula import Arithmetic, Step, trace
 from polyverify.checker.network.graph import View
 
 _ZERO, _ONE = Interval(0.0), Interval(1.0)
+_MOST_BITS = 512  # of a view's exact numbers
 _PLAY = Interval(-1 / 128, 1 / 128)  # tuned: of an invariant, since the search scales its steps by widths
 
 
@@ -183,6 +184,40 @@ def _arithmetic(example: _Traced) -> Arithmetic[_Traced]:
     return Arithmetic(example.number, lambda function, x: x.apply(function), _conjoin)
 
 
+def _as_view(step: Step, x: Sequence[View]) -> View | None:
+    """The step as a·node + b, given its operands in that form. A constant has a = 0."""
+    match step.operation:
+        case "input":
+            view: View = step.parameter
+            return view
+        case "const":
+            return View(0, Fraction(0), step.parameter)
+        case "neg":
+            return View(x[0].base, -x[0].a, -x[0].b)
+        case "add" | "sub" if x[0].base == x[1].base or not (x[0].a and x[1].a):
+            sign = 1 if step.operation == "add" else -1
+            return View(x[0].base if x[0].a else x[1].base, x[0].a + sign * x[1].a, x[0].b + sign * x[1].b)
+        case "mul" if not (x[0].a and x[1].a):
+            return x[0].then(x[1].b, Fraction(0)) if x[0].a else x[1].then(x[0].b, Fraction(0))
+        case "div" if x[1].b and not x[1].a:
+            return x[0].then(1 / x[1].b, Fraction(0))
+    return None
+
+
+def _with_views(steps: Sequence[Step]) -> list[Step]:
+    """Read each step that is affine in one node as a view, so that a function of it is an edge of that node.
+
+    Otherwise it would be a function of a new variable, and the relaxation could mix the node's values unseen.
+    """
+    views: dict[int, View] = {}
+    for place, step in enumerate(steps):
+        if views.keys() >= set(step.operands) and (view := _as_view(step, [views[i] for i in step.operands])):
+            sizes = (part.bit_length() for own in (view.a, view.b) for part in own.as_integer_ratio())
+            if max(sizes) <= _MOST_BITS:
+                views[place] = view
+    return [Step("input", (), views[place]) if place in views else step for place, step in enumerate(steps)]
+
+
 class Equations:
     """A program's nodes keep their numbers as variables, and further variables are numbered after them.
 
@@ -313,7 +348,7 @@ class Equations:
 
     def _formula(self, formula: FormulaNode) -> None:
         zero = self.constant(_ZERO)
-        self.define(trace(formula.steps, self.view, _arithmetic(zero))[-1], formula.node)
+        self.define(trace(_with_views(formula.steps), self.view, _arithmetic(zero))[-1], formula.node)
         if self.slope_input is not None:
             moving = trace(formula.steps, self._sloping, _arithmetic(Moving(zero, zero, None)))[-1]
             self.changes[formula.node] = self.define(moving.change)
