@@ -14,6 +14,7 @@ from polyverify.model import BSpline, Function, Graph, Origin, Product, Sum, Ter
 
 RECTANGLE = "x**2 <= 0.25 and y**2 <= 0.16"
 HOSTILE = '<img src=x onerror="alert(1)">', "$\\frac$ | *a* `b`\n\u202e\ud800"
+ROWS = np.random.default_rng(0).uniform(-1, 1, (20, 2)).round(2)
 SPLINES = BSpline(3, tuple(np.linspace(-1.75, 1.75, 15).tolist()))
 
 
@@ -74,6 +75,8 @@ KINDS = {
     "formula": lambda: polyverify.certify(network([2, 1]), formula="x0 * x1", gap=1),
     "bounds": lambda: polyverify.bounds(network([3, 2, 1]), gap="5%", require=["y0 <= 5", "y0 >= 4"]),
     "space": lambda: polyverify.space(network([3, 2, 1]), "y0 >= 0 and x0 <= 0.9"),
+    "classes": lambda: pair([2, 2, 3], same_class=True, box_from=ROWS),
+    "robust": lambda: polyverify.robust(network([2, 2, 3]), ROWS, "5%"),
     "audit": lambda: polyverify.audit(RECTANGLE, "-1:1", kappa=60),
     "pinhole": lambda: polyverify.audit(
         "x**2 + y**2 <= 0.25",
@@ -87,6 +90,8 @@ KINDS = {
 }
 ODD = {
     "hostile": hostile,
+    "class kept": lambda: polyverify.compress(network([1, 2]), keep_class=0.1, effort=0.02),
+    "largest radii": lambda: polyverify.robust(network([2, 2, 3]), ROWS[:3]),
     "one input": lambda: pair([1, 2, 1]),
     "flat side": lambda: pair([2, 2, 1], box="-1:1,0.3:0.3"),
     "one point": lambda: pair([2, 2, 1], box="0.1:0.1"),

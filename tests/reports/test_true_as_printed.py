@@ -437,7 +437,8 @@ def test_robustness(cli, saved, tmp_path, radius):
         said.holds(r"row # \| refuted; class above; fails at \(#, #\)", lambda k, t, u: fails(k, tenth, t, u))
         said.holds(r"# \| above \| refuted \| t = #, u = #", lambda k, t, u: fails(k, tenth, t, u))
         said.holds(
-            r"proved \| # \| of # rows\nRows refuted \| # \| \nRadius \| #", lambda *n: n == (2, 3, 1, tenth)
+            r"Robust rows \| # \| of # rows\nFailing rows \| # \| \nRadius \| #",
+            lambda *n: n == (2, 3, 1, tenth),
         )
         said.holds(r"above \| # \| # \| #", lambda *counts: counts == (2, 1, 0))
     else:

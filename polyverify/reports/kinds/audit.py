@@ -96,7 +96,7 @@ def _tightness(claim: AuditClaim, names: Sequence[str]) -> str:
         return f"No distance from the boundary was proved beyond which the gate is {level}."
     if not any(claim["blur"]):
         return f"The gate is {level} in the whole box."
-    return f"Wherever the gate is not {level}, the way to the region's boundary is {_blur(claim['blur'], names)}."
+    return f"Wherever the gate is not {level}, the distance to the region's boundary is {_blur(claim['blur'], names)}."
 
 
 def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
@@ -113,9 +113,13 @@ def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Til
             yield Tile(
                 f"Blur along {shortened(name)}", proved(f"≤ {above(blur, 4)}"), f"from the boundary{each}"
             )
-    yield Tile("Volume", proved("{} to {}".format(*outward(claim["volume"], 4))), f"of the region{each}")
+    yield Tile(
+        "Volume",
+        proved("{} to {}".format(*outward(claim["volume"], 4))),
+        f"of the region, in the inputs' units{each}",
+    )
     if len(claim["gates"]) == 1 and isinstance(notes.get("components"), int):
-        yield Tile("Parts", estimate(notes["components"], "d"), "of the region")
+        yield Tile("Parts", estimate(notes["components"], "d"), "that the region falls into")
 
 
 def _formula(model: Model) -> Verbatim:

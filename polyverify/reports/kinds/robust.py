@@ -17,7 +17,7 @@ from polyverify.results import Bundle
 from polyverify.robustness.robust import Robustness, RobustRow
 
 _VERDICTS = "proved", "refuted", "undecided"
-_SHOWN_INPUTS = 3  # of a witness in a table
+_SHOWN_INPUTS = 6  # of a witness in a table
 
 
 def _tiles(claim: RobustClaim) -> list[Tile]:
@@ -29,9 +29,9 @@ def _tiles(claim: RobustClaim) -> list[Tile]:
             Tile("Radius of half the rows", proved(f"≥ {exact(radii[len(radii) // 2])}")),
         ]
     return [
-        Tile("Rows proved", proved(f"{counts['proved']:,}"), f"of {rows}"),
+        Tile("Robust rows", proved(f"{counts['proved']:,}"), f"of {rows}"),
         Tile(
-            "Rows refuted", MarkedText(f"{counts['refuted']:,}", "refuted" if counts["refuted"] else "proved")
+            "Failing rows", MarkedText(f"{counts['refuted']:,}", "refuted" if counts["refuted"] else "proved")
         ),
         Tile(
             "Radius",
@@ -121,13 +121,14 @@ def describe(bundle: Bundle) -> Report:
         sections.append(
             _amounts("The outputs' tolerances", ("Output", "eps"), model.output_names, claim["eps"])
         )
-    box = claim["box"] or [[-np.inf, np.inf]] * model.inputs
+    box, names = (claim["box"], model.input_names) if claim["box"] else ((), ())
+    units = " Their units are listed below." if has_units(claim) else ""
     within = " No input leaves the box." if claim["box"] else ""
     return Report(
         "Robustness around rows",
         claim["verdict"],
-        f"{sentence(robust_headline(claim))} All inputs may move at once.{within}",
-        scope(bundle, box, model.input_names, {"model.json": "Model"}),
+        f"{sentence(robust_headline(claim))} All inputs may move at once.{units}{within}",
+        scope(bundle, box, names, {"model.json": "Model"}),
         tiles=_tiles(claim),
         sections=sections,
     )
