@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from polyverify.verification.bounds import bounds as bounds
     from polyverify.verification.certify import certify as certify
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `check` loads the checker and nothing else.
 _NAMES_BY_MODULE = {
