@@ -251,16 +251,25 @@ class PieceEntry(TypedDict):
     conditions: Conditions
 
 
-class SpaceClaim(DomainClaim):
-    """The claim of `space` (space.md)."""
+class SpecificationKeys(DomainKeys):
+    """What `space` is asked, before any search."""
 
     require: Conditions
     gap: float | None
     around: Point | None
+
+
+class DesignSpaceKeys(TypedDict):
+    """What its searches find."""
+
     volume: list[float]
     largest_box: Sides | None
     nearest_failure: FailureEntry | None
     pieces: list[PieceEntry]
+
+
+class SpaceClaim(DomainClaim, SpecificationKeys, DesignSpaceKeys):
+    """The claim of `space` (space.md)."""
 
 
 class EdgesEntry(TypedDict):

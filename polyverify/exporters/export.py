@@ -11,7 +11,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.compress import GUARANTEES
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.network.strict_json import Rejected
-from polyverify.claim_shapes import ExportClaim
+from polyverify.claim_shapes import CompressionClaim, ExportClaim
 from polyverify.errors import InputError
 from polyverify.exporters.checkpoints import write_checkpoint
 from polyverify.exporters.costs import model_costs
@@ -278,7 +278,10 @@ def export(
     else:
         models = {"original.json": load_for_proof(source, as_read, takes_conditions=True)}
         scope = Scope.of(models["original.json"], box=box, box_from=box_from, extrapolate=extrapolate)
-    original, earlier = models["original.json"], compression.claim if compression else None
+    original, earlier = (
+        models["original.json"],
+        compression.claim_as(CompressionClaim) if compression else None,
+    )
     scope = scope.with_eps(eps)
     sides, limit = scope.box, scope.eps
     if limit is None and earlier and earlier["eps"]:

@@ -11,6 +11,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.precision import PRECISIONS, Precision
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import CompressionClaim
 from polyverify.errors import InputError
 from polyverify.exporters.costs import Costs
 from polyverify.model import Model
@@ -36,7 +37,7 @@ class Job:
     original: Model
     model: Model
     box: Floats
-    compression: Json | None
+    compression: CompressionClaim | None
     eps: Floats | None
     dtype: str
     name: str

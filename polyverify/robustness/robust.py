@@ -128,29 +128,34 @@ def _at_radius(
 
 
 def _at_largest_radii(
-    model: Model, near: Neighbourhoods, rows: Ints, claim: Json, seed: int, limits: Limits, progress: Progress
+    model: Model,
+    near: Neighbourhoods,
+    rows: Ints,
+    claim: RobustClaim,
+    seed: int,
+    limits: Limits,
+    progress: Progress,
 ) -> tuple[list[RowEntry], Mapping[int, list[Json]], RowSearch]:
     found, search = largest_radii(model, near, rows, claim["most"], claim["gap"], seed, limits, progress)
     ends = [
         [holding or None, failing if failing < np.inf else None]
         for holding, failing in zip(found.holding.tolist(), found.failing.tolist(), strict=True)
     ]
-    entries = _entries(near, [row_verdict(claim, *own) for own in ends], found.witnesses)
+    entries = _entries(near, [row_verdict(dict(claim), *own) for own in ends], found.witnesses)
     return [entry | {"radius": own} for entry, own in zip(entries, ends, strict=True)], found.trees, search
 
 
 def _demanded(
     model: Model, rows: Floats, eps: Tolerance | None, threshold: float | str | None
-) -> tuple[Json, Scope]:
-    """The claim's keys for what is to stay, and a scope with any remarks on them."""
+) -> tuple[Scope, str | None, float | None]:
+    """What is to stay: a scope with any `eps` and the remarks on it, or else the class's head and threshold."""
     scope = Scope(model, rows_box(rows), rows).with_eps(eps)
     if scope.eps is not None:
         if threshold is not None:
             raise InputError("--eps is about the outputs and --threshold about the class; give one of them.")
-        return {"eps": scope.eps.tolist(), "head": None, "threshold": None}, scope
+        return scope, None, None
     head = head_name(model)
-    level = threshold_for(model, threshold, head, ", or --eps for how far the output may move")
-    return {"eps": None, "head": head, "threshold": level}, scope
+    return scope, head, threshold_for(model, threshold, head, ", or --eps for how far the output may move")
 
 
 def robust(
@@ -222,20 +227,24 @@ def robust(
         raise InputError("A stated radius is proved or refuted whatever the gap; give --radius or --gap.")
     sides = clipping_box(whole, points, box, box_from)
     reach = Leeway.of(whole, points, sides, radius, relative)
-    demanded, scope = _demanded(whole, points, eps, threshold)
-    claim = {
+    scope, head, level = _demanded(whole, points, eps, threshold)
+    claim: RobustClaim = {
+        "verdict": "undecided",
         "radius": reach.radius,
         "units": reach.units.tolist(),
         "box": None if sides is None else sides.tolist(),
+        "eps": None if scope.eps is None else scope.eps.tolist(),
+        "head": head,
+        "threshold": level,
+        "rows": [],
     }
-    claim |= demanded
     if radius is None:
         claim |= {"gap": DEFAULT_GAP if gap is None else amount(gap, "the gap")[0], "most": reach.most}
 
-    searched = whole if eps is not None else Classifier.of(whole, claim["head"], claim["threshold"]).headless
+    searched = whole if eps is not None else Classifier.of(whole, head, level).headless
     require_defined([searched], points)
     with np.errstate(all="ignore"):
-        near = Neighbourhoods(claim, Network(whole.content), points)
+        near = Neighbourhoods(dict(claim), Network(whole.content), points)
     usable = np.flatnonzero((near.classes >= 0) | (eps is not None))
     limits = Limits(deadline=deadline, workers=Workers(jobs)).sooner(_VALUE_SECONDS * points.size)
     if reach.radius is None:
@@ -255,7 +264,7 @@ def robust(
         "trees": [tree for row in sorted(trees) for tree in trees[row]],
     }
     progress("Checking", 1)
-    claim = {"verdict": verdict(verdicts), **claim, "rows": entries}
+    claim |= {"verdict": verdict(verdicts), "rows": entries}
     notes = {"timed_out": search.timed_out and "undecided" in verdicts}
     bundle = Bundle.seal("robust", claim, proof, {"model.json": whole}, notes)
     return scope.with_remarks(remarks).noted(Robustness(bundle))

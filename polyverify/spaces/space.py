@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.claims.space.claim import box_share, verdict
-from polyverify.claim_shapes import PieceEntry
+from polyverify.claim_shapes import DesignSpaceKeys, PieceEntry, SpaceClaim, SpecificationKeys
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
@@ -88,8 +88,8 @@ def _estimates(specification: ScaledSpecification, pieces: list[PieceEntry]) -> 
 
 
 def _search(
-    specification: ScaledSpecification, claim: Json, limits: Limits, progress: Progress
-) -> tuple[Json, Json, Json]:
+    specification: ScaledSpecification, claim: SpecificationKeys, limits: Limits, progress: Progress
+) -> tuple[DesignSpaceKeys, Json, Json]:
     """The rest of the claim, its proof, and the notes. Each stage leaves time for those after it, and the checker."""
     around = None if claim["around"] is None else np.array(claim["around"])
     progress("Sampling", 0)
@@ -111,10 +111,10 @@ def _search(
     least = paving.volume[0]
     if safe is not None:
         least = max(least, bracket(box_share(specification.whole.stated.sides, Interval(*safe.sides.T)))[0])
-    found = {
+    found: DesignSpaceKeys = {
         "volume": [least, paving.volume[1]],
-        "largest_box": safe and safe.sides.tolist(),
-        "nearest_failure": nearest and nearest.entry,
+        "largest_box": safe.sides.tolist() if safe else None,
+        "nearest_failure": nearest.entry if nearest else None,
         "pieces": pieces,
     }
     proof = {
@@ -204,7 +204,7 @@ def space(
     scope = scope.confined(condition, near=near, inputs_only=True, seed=seed)
     if not np.ptp(scope.box, axis=1).any():
         raise InputError("The box fixes every input, so there is no space to find; give one of them a range.")
-    claim: Json = {
+    asked: SpecificationKeys = {
         "box": scope.box.tolist(),
         "where": None if scope.where is None else stored_conditions(scope.where),
         "require": _required(required, model),
@@ -213,8 +213,8 @@ def space(
     }
     with np.errstate(all="ignore"):
         found, proof, notes = _search(
-            ScaledSpecification(model, claim, scope.rows, seed), claim, limits, progress
+            ScaledSpecification(model, asked, scope.rows, seed), asked, limits, progress
         )
     progress("Checking", 1)
-    claim = {"verdict": verdict(claim | found), **claim, **found}
+    claim: SpaceClaim = {"verdict": verdict({**asked, **found}), **asked, **found}
     return scope.noted(DesignSpace(Bundle.seal("space", claim, proof, {"model.json": model}, notes)))

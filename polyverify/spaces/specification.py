@@ -9,6 +9,7 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.space.claim import Inclusion, subconditions
 from polyverify.checker.network.conditions import ConditionNode
+from polyverify.claim_shapes import SpecificationKeys
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import rows_inside
 from polyverify.model.formula import Steps
@@ -35,7 +36,7 @@ class ScaledSpecification:
     `sample` is uniform, and `inside` lists points of the design space, however small that is.
     """
 
-    def __init__(self, model: Model, claim: Json, rows: Floats | None, seed: int) -> None:
+    def __init__(self, model: Model, claim: SpecificationKeys, rows: Floats | None, seed: int) -> None:
         self.original, self.box = model, np.array(claim["box"])
         self.where: list[Json] = claim["where"] or []
         self.required: list[Json] = claim["require"]
