@@ -9,6 +9,8 @@ from polyverify.compression.shrinking.adversary import Adversary
 from polyverify.compression.shrinking.candidates import Candidates
 from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.edge_budget import EdgeBudget, sampled_effects
+from polyverify.compression.shrinking.node_removal import with_fewer_nodes, with_first_layer_fixed
+from polyverify.compression.shrinking.refit import Refit
 from polyverify.compression.shrinking.shapes import Shape
 from polyverify.compression.shrinking.task import Task
 from polyverify.compression.shrinking.to_model import to_model
@@ -83,8 +85,7 @@ def test_a_wide_model_spends_most_of_its_eps_with_any_number_of_jobs():
     assert one.model.to_bytes() == two.model.to_bytes()
 
 
-@pytest.mark.slow
-def test_a_node_that_repeats_another_goes_at_100_inputs():
+def test_node_removal_finds_a_node_that_repeats_another_at_100_inputs():
     model = smooth_kan([100, 3, 1])
     terms = []
     for term in model.layers[0].terms:
@@ -92,5 +93,9 @@ def test_a_node_that_repeats_another_goes_at_100_inputs():
         repeated[2] = 0.7 * repeated[0]
         terms.append(Term(term.source, term.targets, term.basis, repeated))
     model = replace(model, layers=(replace(model.layers[0], terms=tuple(terms)), model.layers[1]))
-    result = polyverify.compress(model, "1%", effort=0.5, timeout=600)
-    assert result.verdict == "proved" and result.model.widths[1] <= 2
+    candidates, pool = setting(model)
+    refit = Refit(candidates.task, pool, candidates.units, NEVER)
+    *_, narrowest = with_fewer_nodes(with_first_layer_fixed(model, refit), refit, 0.4, np.inf)
+    copy = to_model(narrowest)[0]
+    assert copy.widths == [100, 2, 1]
+    assert np.std(copy(pool[-1000:]) - model(pool[-1000:])) < 0.002

@@ -62,13 +62,13 @@ def _is_splittable(task: Task) -> bool:
 
 def _hardened(draft: DraftModel, refit: Refit, adversary: Adversary) -> tuple[Model, float]:
     """A draft refitted with the inputs at which it errs most, and its largest error."""
-    for _ in range(3):
+    for _ in range(6):
         attack = adversary.attack(draft)
-        if attack.largest < _REDUCTION_GOAL or refit.deadline.passed:
+        if attack.largest < _REDUCTION_GOAL / 2 or refit.deadline.passed:
             break
         worst = np.argsort(-np.abs(attack.errors))[:300]
         refit.add(attack.values[: draft.skeleton.inputs, worst].T)
-        draft = refit.fit(draft, 5, Emphasis(_REDUCTION_GOAL / 2))[0]
+        draft = refit.fit(draft, 5, Emphasis(_REDUCTION_GOAL / 4))[0]
     return to_model(draft)[0], adversary.attack(draft).largest
 
 
@@ -104,7 +104,7 @@ def _search_linked(model: Model, pool: Floats, candidates: Candidates) -> None:
         return
     search.propose_first(0.12)
     for network, error in _reduced_networks(model, pool, adversary, candidates):
-        if error < 2 * _REDUCTION_GOAL and not candidates.out_of_time():
+        if error < 1.25 * _REDUCTION_GOAL and not candidates.out_of_time():
             reduced = PriceSearch(network, pool, adversary, candidates, error)
             if reduced.propose_first(0.35, attempts=2):
                 search = reduced

@@ -170,7 +170,7 @@ class Candidates:
             proposal = comparison.prove(
                 self.task.eps, None, Limits(boxes, deadline, not patient, self.threads)
             )
-        self._work_left -= proposal.effort * _work_of_a_box(comparison)
+        self._work_left -= min(proposal.effort, boxes) * _work_of_a_box(comparison)
         self.timed_out |= proposal.notes["timed_out"]
         return proposal
 
