@@ -98,7 +98,7 @@ def minlp(model, reach, spline):
 
 def scip_seconds(model, case, spline, ours):
     box, spent = np.array(case["box"]), 0.0
-    reach = proved_effects(model, box, box.T, np.ones(1)).reach
+    reach = proved_effects(model, box, box.T, np.ones(1)).ranges
     for sense, (lo, hi) in (("minimize", ours.min), ("maximize", ours.max)):
         problem, output = minlp(model, reach, spline)
         problem.setObjective(output, sense)

@@ -69,7 +69,7 @@ def solved(case: Problem, timeout: float) -> Bounds:
 
 def scip_seconds(case: Problem, ours) -> float:
     model, spent, width = case.model, 0.0, GAP * (ours.max[0] - ours.min[1])
-    reach = proved_effects(model, case.box, case.box.T, np.ones(len(model.outputs))).reach
+    reach = proved_effects(model, case.box, case.box.T, np.ones(len(model.outputs))).ranges
     for sense, (lo, hi) in (("minimize", ours.min), ("maximize", ours.max)):
         problem, _ = minlp(model, reach, by_pieces)
         nodes = sorted(problem.getVars(), key=lambda variable: variable.getIndex())[: model.nodes]

@@ -8,7 +8,7 @@ import pytest
 from polyverify import InputError, compress, export
 from polyverify.model import Clamped, Function, Graph, Origin, Radial
 from polyverify.readers.norms import layer_norm
-from polyverify.verification import feasibility
+from polyverify.statements import time_needed
 from tests.exporters.models import compiled, edge, errors, layer, single, source
 
 HOUR = 1.7e9, 1.7e9 + 3600
@@ -76,6 +76,6 @@ def test_a_layer_norm_whose_variance_reaches_zero_is_exported(tmp_path):
 
 @pytest.mark.parametrize("run", [export, lambda model, timeout: compress(model, "1%", timeout=timeout)])
 def test_a_time_out_too_short_for_the_check_is_refused_at_once(run, monkeypatch):
-    monkeypatch.setattr(feasibility, "tabulating_seconds", lambda model: 1.0)
+    monkeypatch.setattr(time_needed, "tabulating_seconds", lambda model: 1.0)
     with pytest.raises(InputError, match="raise --timeout"):
         run(source("constant"), timeout=2)
