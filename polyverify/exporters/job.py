@@ -11,6 +11,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.precision import PRECISIONS, Precision
 from polyverify.checker.network.graph import Network
+from polyverify.checker.network.strict_json import as_written
 from polyverify.claim_shapes import CompressionClaim
 from polyverify.errors import InputError
 from polyverify.exporters.costs import Costs
@@ -102,7 +103,7 @@ class Job:
             gaps = np.nan_to_num(np.abs(seen - self.original.evaluate(points)), posinf=0)
             place, output = np.unravel_index(gaps.argmax(), gaps.shape)
             point = points[place][None]
-            original = Network(self.original.content)(point)
+            original = Network(self.original.content)(as_written(Interval(point)))
             value = np.nan_to_num(abs(exported(point) - original).lo[output, 0]) if gaps.any() else 0.0
         return {"x": point[0].tolist(), "output": int(output), "value": float(value * (1 - 1e-12))}
 

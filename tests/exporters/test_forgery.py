@@ -7,7 +7,8 @@ import pytest
 
 import polyverify
 from polyverify.checker.claims.export.floats import printed
-from tests.exporters.models import analysis_of, exported
+from polyverify.model import Pieces
+from tests.exporters.models import analysis_of, edge, exported, single
 from tests.forgery import forged
 from tests.networks import smooth_kan
 
@@ -205,3 +206,11 @@ def test_check_reads_an_exported_checkpoint_again(tmp_path, swapped, reason):
 
 def test_a_stray_file_is_rejected():
     assert "no part" in forged(exported("hard").bundle, files={"extra.c": b"int extra;"}).reason
+
+
+def test_a_witness_holds_at_its_printed_decimal_too():
+    """The jump is at the double 0.9, which lies above both nine tenths and their float32."""
+    result = polyverify.export(single(edge(0, Pieces(0, (0.9,)), 0, 1), box=[[0.0, 0.9]]), dtype="float32")
+    assert result.witness.value < 0.5 < result.bound
+    judged = forged(result.bundle, lambda c: c["witness"].update(x=[0.9], value=0.5))
+    assert "witness is overstated" in judged.reason

@@ -13,7 +13,7 @@ import pytest
 
 from polyverify import InputError, compress, export
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.integer.c import print_integer_c
+from polyverify.checker.claims.export.integer.c import IntegerSource, print_integer_c
 from polyverify.checker.claims.export.integer.claim import interface
 from polyverify.checker.claims.export.integer.errors import deviation
 from polyverify.checker.claims.export.integer.program import IntegerProgram
@@ -302,3 +302,16 @@ def test_a_forged_coefficient_is_rejected():
         "does not hold"
         in forged(integer_export("one input").bundle, files={"compressed.json": change}).reason
     )
+
+
+def test_no_pointer_leaves_the_words_when_a_short_column_follows_a_long_one():
+    """C leaves it undefined even to form such a pointer, and no sanitiser sees that."""
+    long, short = BSpline(1, tuple(np.linspace(-2, 2, 65))), BSpline(1, (-2.0, 0.0, 2.0))
+    content = copy.deepcopy(single(edge(0, long, *range(63)), edge(0, short, 1)).content)
+    for term in content["layers"][0]["terms"]:
+        term["factors"] = [[3.0]]
+    grids = [[-2.0, 2.0**-14, 65535], [-1.0, 2.0**-14, 2**32 - 1]]
+    program = IntegerProgram(Network(content), Interval([-1.0], [1.99]), grids)
+    words = int(re.search(r"model_words\[(\d+)\]", IntegerSource(program, "model").text)[1])
+    first_column, last_piece = len(program.columns[0]), 63
+    assert len(program.columns) == 2 and words == first_column + last_piece

@@ -5,11 +5,13 @@ from importlib import import_module
 
 import numpy as np
 
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.compress import FILES, verify_compression
 from polyverify.checker.claims.export.shared import ModelFile, Outputs
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import (
     Json,
+    as_written,
     box,
     fields,
     integer,
@@ -39,7 +41,10 @@ def _verify_witness(claim: Json, original: Network, exported: Outputs) -> None:
     point = point_in(witness["x"], domain)
     output = integer(witness["output"], 0, len(original.outputs) - 1)
     if real(witness["value"]) > 0:
-        seen = abs(exported(point) - original(point[None])).lo[output]
+        given = Interval(point[None])
+        # A real input is printed as a decimal, and the original may differ between that and its double.
+        meant = as_written(given) if claim["inputs"] == "rounded" else given
+        seen = abs(exported(point) - original(meant)).lo[output]
         require(witness["value"] <= seen, "the witness is overstated")
 
 

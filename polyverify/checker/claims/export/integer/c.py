@@ -1,6 +1,7 @@
 """The integer program as C99: tables, and one loop that performs `IntegerProgram.__call__`."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from polyverify.checker.claims.export.c_text import (
     array,
@@ -19,6 +20,7 @@ _HEADER = """\
  *
  * {name}(x, y) reads {inputs} input(s) from x, writes {outputs} output(s) to y, and returns a status. It uses
  * integers only, calls no library and keeps no state. An integer q stands for the real offset + scale * q.
+ * Each offset and scale is a double, which its initialiser below gives exactly.
  *
  * Take any real inputs in the ranges below, and let each x[i] be the integer nearest to
  * (input - offset) / scale; it may be up to 0.5009 away. {then} what each y[j] stands for
@@ -137,6 +139,12 @@ def _limits(program: IntegerProgram) -> list[dict[str, int]]:
     return numbered if 3 * len(numbered) <= 2 * len(rows) else rows
 
 
+def _farthest_pointer(program: IntegerProgram) -> int:
+    """A fan's pointer ends as far past its last column as its piece. C requires the array to reach there."""
+    ends = list(accumulate(map(len, program.columns)))
+    return max(ends[fan.columns[-1]] + fan.spline.length - ACTIVE for fan in program.fans)
+
+
 class IntegerSource:
     """The C file. Members and steps that no fan needs are left out."""
 
@@ -176,9 +184,8 @@ class IntegerSource:
             for mask, target, shift in zip(fan.masks, fan.spline.targets.tolist(), fan.shifts, strict=True)
         ]
         yield struct_table(f"{name}_edge", edges)
-        # The pointer into the last column moves on by one column, and must still point into the array.
         words = [word for column in program.columns for word in column.tolist()]
-        words += [0] * (splines[-1].length - ACTIVE)
+        words += [0] * (_farthest_pointer(program) - len(words))
         yield array("uint16_t", f"{name}_words", list(map(str, words))), 2 * len(words)
 
     @property
