@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from polyverify.arrays import Bools
+from polyverify.arrays import Bools, Floats
 from polyverify.checker.network.strict_json import Rejected
 from polyverify.errors import InputError
-from polyverify.exporters.job import NoBound
+from polyverify.exporters.job import Job, NoBound
+from polyverify.model.conditions import variables_of
 
 _MOST_REFUSED = 0.05  # of a sample of the domain
 
@@ -23,8 +24,16 @@ def writing_guard() -> Iterator[None]:
         ) from None
 
 
-def require_accepted(accepted: Bools) -> None:
-    """A bound on code that refuses much of its domain would say little. `accepted` is for a sample of that."""
+def require_accepted(accepted: Bools, points: Floats, job: Job) -> None:
+    """A bound on code that refuses much of its domain would say little. `accepted` is for `points` of that.
+
+    Samples favour the box's faces and corners. These have no volume, and often lie on a condition's boundary.
+    """
+    assert job.domain is not None and job.domain.where is not None
+    read = variables_of(job.domain.where)
+    sides = [i for i, (lo, hi) in enumerate(job.box) if i in read and lo < hi]
+    on_face = (points[:, sides, None] == job.box[sides]).any(axis=(1, 2))
+    accepted = accepted if on_face.all() else accepted[~on_face]
     if accepted.mean() < 1 - _MOST_REFUSED:
         raise NoBound(
             f"rounding blurs the conditions so much that the code would refuse about {1 - accepted.mean():.0%} "

@@ -30,7 +30,7 @@ def write_integer_program(job: Job, hints: Json) -> Draft:
         with writing_guard():
             guard = integer_guard(stated | {"where": job.where})
         if guard is not None:
-            require_accepted(passed := guard.passes(_integers(stated, points)))
+            require_accepted(passed := guard.passes(_integers(stated, points)), points, job)
             points = points[passed]
         seen = _reals(stated, "output", program(_integers(stated, points)))
         witness = job.witness(points, lambda x: outputs_at(program, x[0]), seen)

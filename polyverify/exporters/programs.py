@@ -59,7 +59,8 @@ def write_program(job: Job, target: str) -> Draft:
         with writing_guard():
             best = replace(best, code=guarded(best.code, Interval(*job.box.T), job.where))
         if job.where:
-            require_accepted((best.code(np.clip(job.inside, *best.code.box.T))[1] & OUTSIDE) == 0)
+            status = best.code(np.clip(job.inside, *best.code.box.T))[1]
+            require_accepted((status & OUTSIDE) == 0, job.inside, job)
         witness = _witness(job, best.code)
 
     def files(claim: Json) -> dict[str, bytes]:

@@ -123,3 +123,12 @@ def test_a_condition_that_code_cannot_test_is_refused(where, options, cause):
 
 def test_a_thin_domain_gets_the_wider_type():
     assert polyverify.export(holding("abs(x0 - x1) <= 1e-7")).dtype == "float64"
+
+
+@pytest.mark.parametrize("where", ["x0 <= x1", "x0 >= 0 and x1 <= 1"])
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_a_boundary_through_the_corners_of_the_box_is_no_obstacle(where, dtype):
+    source = holding(where)
+    if dtype == "int16":
+        source = polyverify.compress(MODEL, 0.03, dtype=dtype, where=where, effort=0.05)
+    assert polyverify.export(source, dtype=dtype).dtype == dtype
