@@ -15,6 +15,7 @@ from polyverify.model import Affine, Function, Graph, Pieces, Sum, Term
 from polyverify.search.pairing import twin_links
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import random_points
+from tests.marks import quick_first
 from tests.networks import SQUARE, exact_nodes, exact_outputs, odd_network, one_edge, perturbed, smooth_kan
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
@@ -114,7 +115,7 @@ def bits(program, boxes):
     return np.vstack([*rows, slopes.lo, slopes.hi])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", quick_first(3, range(12)))
 def test_a_box_s_bounds_do_not_depend_on_its_batch(seed):
     first = odd_network(seed) if seed > 2 else smooth_kan([[2, 12, 1], [9, 9, 2], [18, 3, 1]][seed])
     models, links = [first, perturbed(first, 1e-3)], twin_links(first)

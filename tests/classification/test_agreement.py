@@ -16,6 +16,7 @@ from polyverify.reports import render
 from polyverify.reports.document import UNDRAWN
 from tests.classification.classifiers import DIAGONAL, TILTED, headed, leads, linear, scaled
 from tests.forgery import forged
+from tests.marks import quick_first
 from tests.networks import perturbed, smooth_kan
 
 SMALL = smooth_kan([2, 3, 3], seed=2)
@@ -84,7 +85,7 @@ def test_a_stated_margin(margin, verdict):
     assert forged(result.bundle, verdict=other).verdict == "rejected"
 
 
-@pytest.mark.parametrize("head", ["softmax", "log_softmax", "sigmoid"])
+@pytest.mark.parametrize("head", quick_first(1, ["softmax", "log_softmax", "sigmoid"]))
 def test_a_head_costs_nothing(three_classes, head):
     result = same_class(headed(SMALL, head), headed(NOISY, head), gap="10%")
     assert result.head == head and result.margin == three_classes.margin

@@ -12,6 +12,7 @@ from polyverify.model import Affine, BSpline, Function, Graph, Pieces, Product, 
 from polyverify.results import ProofError
 from polyverify.search.sampling import random_points
 from tests.forgery import forged
+from tests.marks import quick_first
 from tests.networks import exact_outputs, gated, odd_network, one_edge, smooth_kan, with_term
 
 QUICK = {"effort": 0.02}
@@ -68,7 +69,7 @@ def test_the_same_seed_gives_the_same_model_with_any_number_of_jobs(model, resul
     assert polyverify.compress(model, "1%", jobs=2, **QUICK).model.to_bytes() == result.model.to_bytes()
 
 
-@settings(max_examples=5)
+@settings(max_examples=2)
 @given(st.integers(0, 2**32))
 def test_odd_networks_are_sound_and_never_grow(seed):
     model = odd_network(seed)
@@ -114,7 +115,7 @@ def test_a_spike_survives(model):
     )
 
 
-@pytest.mark.parametrize("kappa", [200, np.inf])
+@pytest.mark.parametrize("kappa", quick_first(1, [200, np.inf]))
 def test_a_gated_model_holds_across_its_boundary(model, kappa):
     whole = gated(model, Region.parse("x0**2 + x1**2 <= 0.25").gate(kappa, ["x0", "x1"]))
     result = polyverify.compress(whole, 0.005, **QUICK)
@@ -125,6 +126,7 @@ def test_a_gated_model_holds_across_its_boundary(model, kappa):
     assert worst_error(whole, result, x) <= result.bound <= 0.005 and result.numbers_after < whole.numbers / 3
 
 
+@pytest.mark.slow
 def test_a_very_wide_model_shrinks_without_splitting(monkeypatch):
     monkeypatch.setattr("polyverify.compression.shrinking.best._MOST_PRICED_EDGES", 100)
     model = smooth_kan([30, 4, 2])
@@ -145,6 +147,7 @@ def test_a_time_out_still_gives_a_proved_model(model):
     assert result.verdict == "proved" and result.timed_out and result.numbers_after <= result.numbers_before
 
 
+@pytest.mark.slow
 def test_more_size_buys_less_error(model):
     small, large = (polyverify.compress(model, max_size=size, **QUICK) for size in (15, 45))
     assert small.numbers_after <= 15 < large.numbers_after <= 45

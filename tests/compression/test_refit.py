@@ -14,6 +14,7 @@ def test_an_emphasis_s_slopes_are_its_derivatives(emphasis):
     assert emphasis(errors)[1] == pytest.approx(quotients, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_deep_model_of_one_input_becomes_one_edge():
     result = polyverify.compress(smooth_kan([1, 3, 3, 1]), "1%", effort=0.05)
     assert [layer.width for layer, _ in result.model.sums()] == [1]

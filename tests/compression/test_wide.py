@@ -40,6 +40,7 @@ def noisy_layer(inputs, outputs):
     return graph.model(graph.add(Sum(outputs, tuple(terms))), box=np.tile([-0.55, 0.25], (inputs, 1)))
 
 
+@pytest.mark.slow
 def test_the_adversary_finds_the_maximum_that_samples_miss():
     """Without hidden nodes, the largest error is the sum of the edges' own."""
     model = noisy_layer(40, 1)
@@ -53,6 +54,7 @@ def test_the_adversary_finds_the_maximum_that_samples_miss():
     assert 0.95 * largest <= Adversary(pool, candidates).attack(draft, 8).largest <= 1.0001 * largest
 
 
+@pytest.mark.slow
 def test_the_refit_lowers_the_largest_error_alike_on_any_number_of_threads():
     model, outcomes = smooth_kan([12, 4, 1]), []
     for jobs in (1, 2):

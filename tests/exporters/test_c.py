@@ -25,6 +25,7 @@ from tests.exporters.models import (
     source,
     write,
 )
+from tests.marks import quick_first
 from tests.networks import smooth_kan
 
 CASES = [*((name, "float32") for name in SOURCES), ("pykan", "float64"), ("hard", "float64")]
@@ -47,7 +48,7 @@ def test_the_code_stays_within_the_bound_and_passes_its_selftest(name, dtype, tm
     assert subprocess.run([tmp_path / "selftest"], capture_output=True).returncode == 0
 
 
-@pytest.mark.parametrize("name", ["pykan", "soft", "hard", "staircase"])
+@pytest.mark.parametrize("name", quick_first(1, ["pykan", "soft", "hard", "staircase"]))
 def test_rounding_adds_little_to_a_compression(name):
     assert source(name).bound < exported(name).bound < 1.03 * source(name).bound
     assert exported(name).witness.value > 0.9 * source(name).witness.value
@@ -195,6 +196,7 @@ def test_the_root_of_a_range_that_starts_at_negative_zero_keeps_its_error(tmp_pa
     assert_sound(export(formula("min(sqrt(-min(0.3 * x - y, 0)), 5)"), timeout=1), tmp_path)
 
 
+@pytest.mark.slow
 def test_the_data_takes_about_four_bytes_a_number(tmp_path):
     model = smooth_kan([12, 8, 2])
     write(result := export(model), tmp_path)

@@ -89,6 +89,7 @@ def test_each_constant_of_a_conjunction_counts_as_the_certificate_chose_it(quiet
     assert accepted == 4
 
 
+@pytest.mark.slow
 def test_a_soft_gate_over_mixed_units_is_exported_with_a_small_bound():
     graph = Graph(2)
     gate = graph.add(Region.parse("P <= 3e6 and T >= 400", ("P", "T")).gate(200.0))

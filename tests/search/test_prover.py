@@ -62,7 +62,7 @@ def test_planted_features_are_within_the_bounds(seeds):
             assert found.min[0] <= value <= found.max[1] and abs(moved - value) <= bound
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 120), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 120), marks=pytest.mark.slow)])
 def test_the_checker_takes_the_lagrangian_trees_of_any_network(seeds, monkeypatch):
     monkeypatch.setattr(prover, "FEW_INPUTS", -1)
     monkeypatch.setattr(prover, "_TAYLOR_AT_ALL", -1)
@@ -121,6 +121,7 @@ def test_a_cluster_gives_the_same_certificate(pair, monkeypatch):
         assert sent.bundle.certificate == alone and len(stream.data) > 2
 
 
+@pytest.mark.slow
 def test_a_search_keeps_to_its_effort(pair):
     proposal = Comparison(*pair, pair[0].box).prove(None, 1e-9, Limits(boxes=8))
     assert not proposal.notes["timed_out"] and proposal.notes["boxes"] < 5000

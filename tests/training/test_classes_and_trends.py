@@ -4,6 +4,7 @@ from scipy.special import log_softmax
 
 from polyverify import InputError, bounds, load, train
 from polyverify.training.losses import LOGIT_SCALE, class_residuals, class_slopes
+from tests.marks import quick_first
 from tests.training.tasks import rms, uniform
 
 X = uniform(300)
@@ -85,7 +86,7 @@ def dipping():
     }
 
 
-@pytest.mark.parametrize("choices", [{}, {"width": "2,3,1"}, {"width": "2,2,2,1"}], ids=str)
+@pytest.mark.parametrize("choices", quick_first(2, [{"width": "2,3,1"}, {"width": "2,2,2,1"}, {}]), ids=str)
 def test_a_trend_holds_against_the_data_and_is_proved(choices):
     result = train(dipping(), monotone=["Flow_Rate", "y decreasing in heat"], grid=8, starts=1, **choices)
     assert result and [entry.verdict for entry in result.trends.requirements] == ["proved"] * 2

@@ -29,6 +29,7 @@ def test_it_saves_a_gated_model_and_reports_on_it(cli, data, tmp_path):
     assert "hard" in run.err and "Training ..." in run.err
 
 
+@pytest.mark.slow
 def test_tables_as_people_save_them_give_one_model(cli, data, tmp_path):
     np.save(tmp_path / "a.npy", ROWS)
     np.savez(tmp_path / "a.npz", x=ROWS[:, 0], y=ROWS[:, 1], f=ROWS[:, 2])

@@ -44,6 +44,7 @@ def test_a_band_of_0_08_gives_the_papers_band_errors(name, ratio):
     assert ratios[0.05] > 1.2 * ratio > ratio > 1.2 * ratios[0.15]
 
 
+@pytest.mark.slow
 def test_the_weights_are_not_identifiable_but_the_diagnosis_is():
     points, settings = uniform(400), Settings(variant="agnostic", kappa=np.inf, width="2,2,1", grid=3)
     examples = Examples(points, target("jump", points)[:, None], ("x", "y"), ("f",))

@@ -48,6 +48,7 @@ def test_the_simplest_exact_model_is_taken():
     assert result.test_rmse < 1e-4
 
 
+@pytest.mark.slow
 def test_a_noisy_interaction_gets_a_committee():
     def law(x):
         return x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2])

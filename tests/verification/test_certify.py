@@ -12,6 +12,7 @@ from polyverify.model import BSpline, Function, Pieces, Term
 from polyverify.proving.distance import Comparison
 from polyverify.results import ProofError
 from polyverify.search.sampling import random_points
+from tests.marks import quick_first
 from tests.networks import exact_outputs, gated, odd_network, one_edge, perturbed, smooth_kan, with_term
 
 
@@ -44,7 +45,7 @@ def test_the_gap_is_met(a, b):
     assert result.witness.value <= result.bound <= 1.0201 * result.witness.value
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", quick_first(3, range(12)))
 def test_no_planted_spike_is_missed(seed):
     rng = np.random.default_rng(seed)
     model = smooth_kan([int(rng.integers(2, 4)), 3, 2, 1], seed)
