@@ -18,11 +18,12 @@ from polyverify.reports import render
 from polyverify.reports.charts import Axis
 from polyverify.results import Bundle
 from tests.classification.classifiers import DIAGONAL, TILTED
+from tests.marks import quick_first
 from tests.reports.exact import Exact, meets, parabolas
 from tests.reports.examples import Page
 
 NUMBER = r"(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
-OFFSETS = [(0.0, 0.0), (1e6, -1e6), (1e9, 0.0), (0.0, 1e9), (1e9, 1e9)]
+OFFSETS = quick_first(3, [(0.0, 0.0), (1e6, -1e6), (1e9, 1e9), (1e9, 0.0), (0.0, 1e9)])
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 
 
@@ -346,7 +347,7 @@ def test_a_colour_bar_tells_its_ends_apart():
     assert len(set(Axis("y", 1e9, 1e9 + 1).end_texts)) == 2
 
 
-@pytest.mark.parametrize(("offset", "height"), [OFFSETS[0], OFFSETS[1], OFFSETS[2]])
+@pytest.mark.parametrize(("offset", "height"), [*OFFSETS[:2], (1e9, 0.0)])
 def test_space(cli, saved, tmp_path, offset, height):
     """The design space is (t - offset - 0.3125)² + 0.3 u ≤ 0.1201, which the box's side u = 0.1 cuts off."""
     model, limit = parabolas(offset, height, pieces=1), Fraction(repr(height + 0.1201))
