@@ -4,6 +4,7 @@ import pytest
 
 
 def quick_first(count, cases):
-    """Values of one parameter, of which all but the first `count` are marked slow."""
+    """The cases, with all but the first `count` marked slow. A tuple holds one value for each parameter."""
     cases = list(cases)
-    return [*cases[:count], *(pytest.param(case, marks=pytest.mark.slow) for case in cases[count:])]
+    rest = (case if isinstance(case, tuple) else (case,) for case in cases[count:])
+    return [*cases[:count], *(pytest.param(*values, marks=pytest.mark.slow) for values in rest)]
