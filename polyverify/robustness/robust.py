@@ -21,7 +21,7 @@ from polyverify.robustness.radii import largest_radii
 from polyverify.robustness.reach import Leeway, Radius, clipping_box
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import require_defined
-from polyverify.statements.scope import RowsLike, Scope, input_rows
+from polyverify.statements.scope import RowsLike, Scope, remarked_rows
 from polyverify.statements.tolerances import Tolerance, amount
 from polyverify.verdicts import Verdict
 from polyverify.workers import Workers
@@ -218,7 +218,7 @@ def robust(
     """
     deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
     whole = load_for_proof(model, as_read)
-    points = input_rows(rows, whole)
+    points, remarks = remarked_rows(rows, whole)
     if points.size > MAX_VALUES:
         raise InputError(
             f"The rows hold {points.size:,} numbers, past the limit of {MAX_VALUES:,}; give fewer rows."
@@ -253,7 +253,7 @@ def robust(
         entries, trees, search = _at_radius(searched, near, usable, reach.radius, seed, limits, progress)
 
     verdicts = [own["verdict"] for own in entries]
-    remarks = list(reach.remarks)
+    remarks += reach.remarks
     if ties := len(points) - len(usable):
         remarks.append(
             f"At {ties:,} of the rows the top scores tie, so those have no class and are undecided."

@@ -58,7 +58,7 @@ class Neighbourhood:
         if self.where is None:
             return f"The {self.rows:,} rows of --near fill the box, so no condition was added for them."
         return (
-            f"The fitted conditions hold all {self.rows:,} rows of --near, and about {100 * self.volume:.2g}% of "
+            f"The fitted conditions hold all {self.rows:,} rows of --near, and about {100 * self.volume:.3g}% of "
             f"the box. Fitted without {self.held_out:,} held-out rows, they held "
             f"{100 * self.held_out_inside / self.held_out:.1f}% of those."
         )

@@ -87,13 +87,15 @@ class Scope:
         model = models[0]
         box_from = near if box_from is None else box_from
         observations = None if target is None else _observations(box_from, target, model)
+        remarks: list[str] = []
         if observations is not None:
             rows: Floats | None = observations.x
+        elif box_from is None:
+            rows = model.rows
         else:
-            rows = model.rows if box_from is None else input_rows(box_from, model)
+            rows, remarks = remarked_rows(box_from, model)
         default = None if box_from is None or rows is None else rows_box(rows)
         sides = box_for(box, *models, default=default)
-        remarks = []
         typed = [] if box is None else typed_sides(box, model.input_names, sides)
         if not all(is_storable(end) for side in typed for end in side):
             remarks.append("The box has more digits than a certificate stores, so it was rounded outwards.")
@@ -212,10 +214,16 @@ def _observations(source: RowsLike | None, target: TargetLike, model: Model) -> 
 
 def input_rows(source: RowsLike, model: Model) -> Floats:
     """The model's inputs from a table's path, a data frame, or an array with one column for each input."""
+    return remarked_rows(source, model)[0]
+
+
+def remarked_rows(source: RowsLike, model: Model) -> tuple[Floats, list[str]]:
+    """The same, with a remark on each row of a file that was left out, such as a total."""
     if isinstance(source, str | os.PathLike):
         from polyverify.data.points import read_points
 
-        return read_points(source, model).values
+        table = read_points(source, model)
+        return table.values, list(table.notes)
     try:
         rows = as_rows(source, model.input_names)
     except (TypeError, ValueError) as error:
@@ -226,4 +234,4 @@ def input_rows(source: RowsLike, model: Model) -> Floats:
         raise InputError(f"The rows have shape {rows.shape}; give an array of shape (n, {model.inputs}).")
     if not np.isfinite(rows).all():
         raise InputError("A row holds NaN or infinity; remove it or fill it in.")
-    return rows
+    return rows, []
