@@ -10,9 +10,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.bounds.lowering import MAX_RESOLUTION
+from polyverify.checker.bounds.lowering import MAX_RESOLUTION, lower, read_choices
 from polyverify.checker.claims import mergeable
 from polyverify.checker.claims.edge_fit import (
     deviations,
@@ -42,6 +42,7 @@ from polyverify.checker.network.strict_json import (
 )
 from polyverify.checker.proof.tree import Kind
 from polyverify.partitioning.cells import split_into_cells
+from polyverify.partitioning.refinement import marked_boxes
 from polyverify.search.trees import TreeBuilder
 
 
@@ -108,7 +109,9 @@ def upgrade_regions(certificate: Json, files: Mapping[str, bytes]) -> Json:
         new |= {"cell": inner.tolist(), "at": np.clip(point, *inner.T).tolist()}
     if "boxes" in new:
         layout = PieceLayout(network, box(new["box"], network.inputs))
-        new["proof"]["boxes"] = _with_a_tree(new["proof"]["boxes"], layout)
+        new["proof"]["boxes"], unmarked = _with_a_tree(new["proof"]["boxes"], layout)
+        new["boxes"]["one_pattern"] -= unmarked
+        new["boxes"]["undecided"] += unmarked
     fans = edges_of(network)
     for entry in new.get("edges", ()):
         rows, targets = np.array(entry["coefficients"]), np.array(entry["targets"])
@@ -126,10 +129,11 @@ def upgrade_regions(certificate: Json, files: Mapping[str, bytes]) -> Json:
     return new
 
 
-def _with_a_tree(proof: Json, layout: PieceLayout) -> Json:
+def _with_a_tree(proof: Json, layout: PieceLayout) -> tuple[Json, int]:
     """Format 1 had lists of codes: one for each cell, then for each lower half, then for each upper half, and so on.
 
     The first codes were the marks, and the later ones halved a side. Straddling boxes had their points in that order.
+    Also gives how many boxes became undecided, since they hold one pattern only in floats.
     """
     levels, marks = fields(proof, "choices levels points")["levels"], np.array(list(regions.MARKS.values()))
     require(len(levels[0]) == math.prod(layout.cells_per_input), "the cells are miscounted")
@@ -145,7 +149,20 @@ def _with_a_tree(proof: Json, layout: PieceLayout) -> Json:
     require(len(nodes) == 0, "the boxes leave a hole")
     pairs = dict(zip(straddling, proof["points"], strict=True))
     points = [pairs[node] for node in tree.level_order().tolist() if node in pairs]
-    return {"choices": proof["choices"], "tree": tree.whole(), "points": points}
+    settled = marked_boxes(tree.whole(), layout.box, "one_pattern")
+    lost = settled.nodes[_settled_only_in_floats(layout, proof["choices"], settled.boxes)]
+    tree.mark(tree.level_order()[lost], regions.MARKS["undecided"])
+    return {"choices": proof["choices"], "tree": tree.whole(), "points": points}, len(lost)
+
+
+def _settled_only_in_floats(layout: PieceLayout, choices: Json, boxes: Interval) -> Bools:
+    """Which boxes are proved to hold one pattern, but no longer if the whole box's ends are taken as written."""
+    networks = [layout.network]
+    in_floats, written = (
+        regions.one_pattern(layout, lower(networks, whole, read_choices(choices, networks)), boxes)
+        for whole in (layout.box, as_written(layout.box))
+    )
+    return in_floats & ~written
 
 
 def _drawn_in(cell: Interval) -> tuple[Floats, Floats]:

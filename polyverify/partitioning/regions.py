@@ -14,6 +14,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.regions.claim import FILE, MARKS, counts, verdict
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.graph import Network
+from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.claim_shapes import RegionsClaim
 from polyverify.errors import InputError
 from polyverify.fitting.piecewise import require_degree
@@ -242,12 +243,13 @@ def regions(
             parts.append(found.evidence(point, None))
         if budget or degree is not None:
             points = survey([network], sides, np.random.default_rng(0))
-            prepared = Preparation([network], sides, points).build()
         if degree is not None:
             progress("Fitting the pieces", 0)
-            parts.append(edge_polynomials(network, prepared, degree))
+            parts.append(edge_polynomials(network, Preparation([network], sides, points).build(), degree))
         if budget:
             report = staged(progress, "Refining the cells")
+            written = StatedDomain({"box": sides.tolist()}, Network(network.content))
+            prepared = Preparation([network], sides, points, stated=written).build()
             claim, proof, notes = refine_cells(
                 network, layout, prepared, budget, deadline.share(0.25), report
             )

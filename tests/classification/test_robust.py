@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from polyverify import InputError, robust
+from polyverify import InputError, bounds, robust
 from polyverify.model import Function, Pieces, Term
 from polyverify.reports import render
 from polyverify.reports.document import UNDRAWN
@@ -112,6 +112,25 @@ def test_the_largest_radii_are_bracketed():
 def test_a_class_that_never_changes_holds_as_far_as_was_looked():
     (row,) = robust(DIAGONAL, [[0.9, 0.9]], threshold=-50).rows
     assert (row.verdict, row.holds_within, row.fails_within) == ("proved", 1, None)
+
+
+@pytest.mark.parametrize("change", [{"gap": "tiny"}, {"most": None}, {"most": -1.0}])
+def test_keys_that_no_row_needs_are_still_checked(change):
+    tie = robust(DIAGONAL, [[0.5, 0.5]], threshold=0).bundle
+    assert forged(tie).verdict == "accepted" and forged(tie, **change).verdict == "rejected"
+
+
+def test_a_row_that_is_taken_for_a_summary_is_named(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("name,t,u\na,0.9,0.9\nb,0.1,0.2\nc,0.2,0.4\nTotal,1.2,1.5\n")
+    result = robust(DIAGONAL, path, 0.01, threshold=0)
+    assert len(result.rows) == 3
+    for noted in (result, bounds(DIAGONAL, box_from=path)):
+        assert "Row 5 of rows.csv is a summary of the others, and is left out." in noted.remarks
+
+
+def test_a_row_without_a_class_is_not_given_the_last_one():
+    tie = robust(DIAGONAL, [[0.5, 0.5]], 0.1, threshold=0).bundle
+    assert "class is misstated" in forged(tie, lambda c: c["rows"][0].update({"class": -1})).reason
 
 
 def test_forgeries_are_rejected(wide):

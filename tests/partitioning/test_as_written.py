@@ -10,9 +10,12 @@ import numpy as np
 import pytest
 
 import polyverify
+from polyverify.checker.claims.regions.claim import MARKS
 from polyverify.checker.proof.bundle import read_bundle, verify
 from polyverify.migration import upgraded
-from polyverify.model import Function, Pieces
+from polyverify.model import Function, Graph, Pieces
+from polyverify.model.expressions import parse_formula
+from polyverify.search.trees import pack
 from tests.forgery import forged
 from tests.networks import one_edge
 
@@ -44,6 +47,22 @@ def test_a_cell_that_ends_at_a_jump_as_written_is_rejected():
 def test_an_edge_s_interval_that_ends_at_a_jump_as_written_is_rejected():
     bundle = polyverify.regions(STEP, box="0:0.25", degree=0, refine=0).bundle
     assert "edge's remainder" in forged(bundle, lambda c: c["edges"][0].update(interval=[0.0, 0.3])).reason
+
+
+def test_a_box_that_meets_a_switch_only_as_written_has_no_single_pattern():
+    graph = Graph(2)  # a - b is negative only at the float 0.3 and 3/10
+    model = graph.model(graph.add(parse_formula("step(a - b)", ["a", "b"])))
+    bundle = polyverify.regions(model, box="0.3:1,0:0.3", refine=1).bundle
+    assert bundle.claim["boxes"] == {"one_pattern": 0, "straddling": 0, "undecided": 1}
+
+    settled = {"one_pattern": 1, "straddling": 0, "undecided": 0}
+    tree = pack(np.array([MARKS["one_pattern"]]))
+    marked = forged(bundle, lambda c: c["proof"]["boxes"].update(tree=tree), boxes=settled)
+    assert "several patterns" in marked.reason
+
+    proof = {"choices": bundle.certificate["proof"]["boxes"]["choices"], "levels": [[0]], "points": []}
+    old = bundle.certificate | {"version": 1, "boxes": settled, "proof": {"boxes": proof}}
+    assert verify(upgraded(old, bundle.files), bundle.files).claim["boxes"] == bundle.claim["boxes"]
 
 
 def test_a_point_on_a_face_that_is_a_knot_still_gets_a_cell():

@@ -39,6 +39,7 @@ def verify(evidence: Evidence) -> None:
     proof, network = fields(evidence.certificate["proof"], "resolution points"), Network(evidence.model(FILE))
     edge, domain = only_edge(network), box([claim["interval"]], 1)
     network.require_domain(domain)
+    network.require_no_conditions()
     degree, lower, upper = integer(claim["degree"], 0, MAX_DEGREE), real(claim["lower"]), real(claim["upper"])
 
     rows = reals(claim["coefficients"], degree + 1)[None, None]

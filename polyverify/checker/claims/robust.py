@@ -20,11 +20,11 @@ from polyverify.checker.network.strict_json import (
     as_written,
     box,
     fields,
-    indices,
     listed,
     real,
     reals,
     require,
+    same,
 )
 from polyverify.checker.proof.evidence import Evidence
 from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
@@ -50,7 +50,7 @@ class Neighbourhoods:
     """A claim's rows, and what is to hold around them. Without `eps`, the network loses its head."""
 
     def __init__(self, claim: Json, network: Network, rows: Floats) -> None:
-        require(not network.where, "the model holds only under conditions")
+        network.require_no_conditions()
         self.network, self.rows, self.written = network, rows, as_written(Interval(rows))
         self.units = as_written(Interval(reals(claim["units"], network.inputs)))
         require(self.units.lo >= 0, "a unit is negative")
@@ -179,13 +179,14 @@ def verify(evidence: Evidence) -> None:
     entries = [fields(own, "row class verdict x" + " radius" * largest) for own in listed(claim["rows"])]
     require(len(entries) > 0, "the claim has no rows")
     near = Neighbourhoods(claim, network, reals([own["row"] for own in entries], None, network.inputs))
-    stated = indices([0 if own["class"] is None else own["class"] + 1 for own in entries], 1 << 30) - 1
-    require(stated == near.classes, "a row's class is misstated")
+    classes = [None if own < 0 else own for own in near.classes.tolist()]
+    require(same([own["class"] for own in entries], classes), "a row's class is misstated")
 
     verdicts = [own["verdict"] for own in entries]
     require(set(verdicts) <= {"proved", "refuted", "undecided"}, "a row's verdict is unknown")
     require(claim["verdict"] == verdict(verdicts), "the verdict does not follow")
     if largest:
+        require(reals([claim["gap"], claim["most"]], 2) >= 0, "the gap or the greatest radius is negative")
         require(
             verdicts == [row_verdict(claim, *own["radius"]) for own in entries], "a verdict does not follow"
         )

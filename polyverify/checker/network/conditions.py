@@ -12,6 +12,8 @@ from polyverify.checker.network.formula import Step, read_steps
 from polyverify.checker.network.graph import Closed, Network
 from polyverify.checker.network.strict_json import fields, listed, require
 
+_R_OPERATIONS = frozenset(("ge", "not", "and", "or"))
+
 
 def _sources(steps: Sequence[Step]) -> frozenset[int]:
     return frozenset(step.parameter for step in steps if step.operation == "input")
@@ -21,6 +23,8 @@ def _read_formula(network: Network, content: Any) -> tuple[Step, ...]:
     """A claim's formula numbers the inputs, the outputs and then all nodes. Here each becomes its node."""
     nodes = [*range(network.inputs), *network.outputs, *range(network.own_nodes)]
     steps = read_steps(content, len(nodes))
+    # Printed, these would read as logic, though they are numbers that depend on an α.
+    require(_R_OPERATIONS.isdisjoint(s.operation for s in steps), "a claim's formula holds an R-operation")
     return tuple(replace(s, parameter=nodes[s.parameter]) if s.operation == "input" else s for s in steps)
 
 

@@ -120,6 +120,10 @@ class Network:
         if (own := self.confinement) is not None:
             require((own.lo <= domain.lo) & (domain.hi <= own.hi), "the box is larger than the model's own")
 
+    def require_no_conditions(self) -> None:
+        """For a claim that speaks of a whole box, and so cannot repeat a model's conditions."""
+        require(not self.where, "the model holds only under conditions")
+
     def values(self, where: Floats | Interval) -> list[Interval]:
         """Enclose every node at points, or on tiny boxes, of shape (n, inputs)."""
         boxes = where if isinstance(where, Interval) else Interval(where)

@@ -17,7 +17,10 @@ class Rejected(Exception):
 
 
 def require(condition: Any, reason: str) -> None:
-    """Reject unless the condition holds everywhere. Written so that a comparison with NaN rejects."""
+    """Reject unless the condition holds everywhere. Written so that a comparison with NaN rejects.
+
+    An empty list holds everywhere, so ask for a length in so many words.
+    """
     if not np.all(condition):
         raise Rejected(reason)
 

@@ -118,7 +118,9 @@ def verify_inequalities(
     unproved, relaxations = dict(inequalities), Relaxations(program)
     for proof in listed(proofs):
         names = texts(fields(proof, "proves tree", "cells")["proves"])
-        require(names and set(names) <= unproved.keys(), "a tree proves what the claim does not state")
+        require(
+            len(names) > 0 and set(names) <= unproved.keys(), "a tree proves what the claim does not state"
+        )
         own = [unproved.pop(name) for name in names]
         if "cells" in proof:
             require(len(own) == 1, "multipliers prove one inequality only")

@@ -35,7 +35,7 @@ class StatedDomain:
                 for node, stated in zip(self.where, self._stated, strict=True)
                 if same(own, stated)
             ]
-            require(sources, "the claim leaves out one of a model's conditions")
+            require(len(sources) > 0, "the claim leaves out one of a model's conditions")
             require(
                 all(node < network.inputs for node in sources[0]),
                 "a model's condition reads more than inputs",

@@ -219,6 +219,7 @@ def _read_files(evidence: Evidence, domain: Interval) -> dict[str, Json]:
     contents, names = {name: evidence.model(name) for name in evidence.files}, set()
     for network in map(Network, contents.values()):
         network.require_domain(domain)
+        network.require_no_conditions()
         names.add(tuple(network.names[0]))
     require(len(names) == 1, "the files name their inputs differently")
     return contents

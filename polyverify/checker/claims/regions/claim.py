@@ -93,6 +93,7 @@ def verify(evidence: Evidence) -> None:
     proof = fields(evidence.certificate["proof"], "", "polynomial boxes resolution")
     domain = box(claim["box"], network.inputs)
     network.require_domain(domain)
+    network.require_no_conditions()
     layout = PieceLayout(network, domain)
     require([same(claim[key], value) for key, value in counts(layout).items()], "a count is misstated")
     if claim.keys() & set(_POLYNOMIAL.split()):
@@ -133,7 +134,9 @@ def _verify_boxes(stated: Json, proof: Json, layout: PieceLayout) -> None:
     tree = ProofTree(proof["tree"], layout.box)
     counted = {mark: int((tree.kinds == kind).sum()) for mark, kind in MARKS.items()}
     require(same(stated, counted), "boxes are miscounted")
-    program = lower([layout.network], layout.box, read_choices(proof["choices"], [layout.network]))
+    program = lower(
+        [layout.network], as_written(layout.box), read_choices(proof["choices"], [layout.network])
+    )
     straddling = np.flatnonzero(tree.kinds == MARKS["straddling"])
     points = reals(proof["points"], len(straddling), 2, layout.network.inputs)
     for batch in tree.walk(batch_size(layout.network.nodes)):
