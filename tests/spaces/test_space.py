@@ -190,3 +190,9 @@ def test_the_command(cli, tmp_path):
     assert run.json["region"] in cli("check", tmp_path / "out").out
     assert polyverify.load(tmp_path / "gate.json")([[0.5, 0.5], [1, 1]]).tolist() == [[1], [0]]
     assert cli("space", model, *options).status == 2  # the gate's file is there already
+
+
+def test_an_output_that_repeats_an_input_is_not_copied_into_the_region():
+    model = replace(DISC, outputs=(0, *DISC.outputs), output_names=("u", "v"))
+    result = space(model, "u <= 0.5 and v <= 1", box="-2:2")
+    assert_sound(result, lambda points: (points[:, 0] <= 0.5) & ((points**2).sum(axis=1) <= 1), 0.8)

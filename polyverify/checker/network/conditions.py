@@ -15,8 +15,9 @@ from polyverify.checker.network.strict_json import fields, listed, require
 _R_OPERATIONS = frozenset(("ge", "not", "and", "or"))
 
 
-def _sources(steps: Sequence[Step]) -> frozenset[int]:
-    return frozenset(step.parameter for step in steps if step.operation == "input")
+def _sources(comparison: Any) -> frozenset[int]:
+    """What a well-formed comparison reads, as the claim numbers it. An output that repeats an input is no input."""
+    return frozenset(step[1] for step in comparison["smaller"] + comparison["larger"] if step[0] == "input")
 
 
 def _read_formula(network: Network, content: Any) -> tuple[Step, ...]:
@@ -38,7 +39,7 @@ def append_formula(network: Network, content: Any) -> int:
 
 @dataclass(frozen=True)
 class ConditionNode:
-    """A comparison, or `all` or `any` of some `parts`. `sources` are the nodes that its formulas read.
+    """A comparison, or `all` or `any` of some `parts`. `sources` are what it reads, in the claim's numbering.
 
     Wherever the condition holds and its `node` has a value, that is at most 0. Wherever the node is below 0 the
     condition holds, and unless it is `strict` also where the node is 0.
@@ -84,7 +85,7 @@ def _append_comparison(network: Network, content: Any) -> ConditionNode:
     smaller, larger = (_read_formula(network, content[side]) for side in ("smaller", "larger"))
     moved = (replace(step, operands=tuple(len(smaller) + i for i in step.operands)) for step in larger)
     steps = *smaller, *moved, Step("sub", (len(smaller) - 1, len(smaller) + len(larger) - 1))
-    return ConditionNode(network.append(Closed(steps)), content["strict"], _sources(steps), steps)
+    return ConditionNode(network.append(Closed(steps)), content["strict"], _sources(content), steps)
 
 
 def _append_condition(network: Network, content: Any) -> ConditionNode:
