@@ -12,6 +12,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.precision import PRECISIONS, Precision
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import as_written
+from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.claim_shapes import CompressionClaim
 from polyverify.errors import InputError
 from polyverify.exporters.costs import Costs
@@ -101,6 +102,13 @@ class Job:
         """The point at which the export is farthest from the original. `seen` estimates it at every point."""
         with np.errstate(all="ignore"):
             gaps = np.nan_to_num(np.abs(seen - self.original.evaluate(points)), posinf=0)
+            if where := self.model.content.get("where"):  # the code refuses the other points
+                stated = StatedDomain({"box": self.box.tolist(), "where": where}, Network(self.model.content))
+                farthest = np.argsort(-gaps.max(axis=1))[:256]
+                points, gaps = (
+                    points[farthest],
+                    gaps[farthest] * stated.values_at(points[farthest])[1][:, None],
+                )
             place, output = np.unravel_index(gaps.argmax(), gaps.shape)
             point = points[place][None]
             original = Network(self.original.content)(as_written(Interval(point)))

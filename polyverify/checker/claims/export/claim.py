@@ -70,7 +70,10 @@ def verify(evidence: Evidence) -> None:
     require(same(claim.get("where", []), model.network.where), "the conditions are not the model's")
     if model.network.where:
         require(claim["target"] != "pykan", "a checkpoint cannot test a condition")
-        StatedDomain(claim, Network(model.content))  # they are well formed, and read only inputs
+        stated = StatedDomain(claim, Network(model.content))  # they are well formed, and read only inputs
+        if real(claim["witness"]["value"]) > 0:
+            _, inside = stated.values_at(reals([claim["witness"]["x"]], 1, len(claim["box"])))
+            require(inside, "the witness does not meet the conditions")
         # Rounding is bounded on the whole box. The code refuses the inputs at which `exact` may not hold.
         model, original = model.unconditioned, original.unconditioned
     part = import_module(f"{__package__}.{'integer.claim' if integers else _PARTS[claim['target']]}")
