@@ -18,7 +18,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-gc.set_threshold(50_000)  # as the command has it; each full collection walks every library that a test has loaded
+gc.set_threshold(
+    50_000
+)  # as the command has it; each full collection walks every library that a test has loaded
 
 
 @pytest.fixture
