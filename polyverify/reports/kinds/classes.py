@@ -98,8 +98,8 @@ def _leads(
     )
     ours, theirs = (rivals(scores, first.argmax(axis=0))[1] for scores in (first, second))
     shown = len(witness) + np.argsort(ours[len(witness) :])[:_MOST_DOTS]
-    x = Axis.over(f"lead of {roles[0]}", ours[shown], [0, 2 * claim["margin"]])
-    y = Axis.over(f"the same class's lead in {roles[1]}", theirs[shown], [-claim["margin"], claim["margin"]])
+    x = Axis.over(f"a class's lead in {roles[0]}", ours[shown], [0, 2 * claim["margin"]])
+    y = Axis.over(f"its lead in {roles[1]}", theirs[shown], [-claim["margin"], claim["margin"]])
     marks: list[Mark] = [
         Dots(ours[shown], theirs[shown], _SMALL_DOT, "sampled input"),
         Polyline(
