@@ -26,6 +26,7 @@ def test_a_closed_pipe_is_not_a_refutation(line, tmp_path):
     assert done.returncode == 0 and (tmp_path / "out" / "certificate.json").exists()
 
 
+@pytest.mark.slow
 def test_a_terminal_without_greek_letters():
     arguments = [*COMMAND, "audit", "--region", "x**2 <= 0.25", "--box=-1:1"]
     done = subprocess.run(arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)

@@ -18,6 +18,7 @@ from polyverify.search.pairing import twin_links
 from tests.checker.test_lagrangian import count_enclosures
 from tests.checker.test_program import boxes_with_points, inside, model_holds, program_for
 from tests.forgery import forged
+from tests.marks import quick_first
 from tests.networks import exact_nodes, exact_outputs
 from tests.wide_networks import relaxation_for
 
@@ -54,7 +55,9 @@ def awkward_boxes(model, seed):
 
 
 @both_kinds
-@pytest.mark.parametrize(("noise", "eps"), [(1e-6, 1e-5), (1e-3, 1e-5), (0.5, 1e-5), (1e-9, 4e-5)])
+@pytest.mark.parametrize(
+    ("noise", "eps"), quick_first(2, [(1e-6, 1e-5), (1e-3, 1e-5), (0.5, 1e-5), (1e-9, 4e-5)])
+)
 def test_values_and_gaps_are_enclosed(normalise, noise, eps):
     models = [behind_a_layer(normalise), behind_a_layer(normalise, noise, eps)]
     program = program_for(models, twin_links(models[0]))

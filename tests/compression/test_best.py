@@ -65,6 +65,7 @@ def test_false_sizes_and_boxes_are_rejected(result):
     )
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_model_with_any_number_of_jobs(model, result):
     assert polyverify.compress(model, "1%", jobs=2, **QUICK).model.to_bytes() == result.model.to_bytes()
 

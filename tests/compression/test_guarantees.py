@@ -51,6 +51,7 @@ def confined():
     return polyverify.compress(MODEL, 0.01, where="x0 + 0.1*x1 <= 0.25", effort=0.05)
 
 
+@pytest.mark.slow
 def test_a_compression_keeps_a_trend_and_limits_that_the_plain_one_breaks():
     assert np.diff(on_grid(polyverify.compress(MODEL, 0.03, effort=0.05).model), axis=0).min() < 0
     result, values = kept(), on_grid(kept().model)
@@ -145,6 +146,7 @@ def test_a_forged_requirement_is_rejected(change):
     assert forged(kept().bundle, change).verdict == "rejected"
 
 
+@pytest.mark.slow
 def test_a_small_domain_gives_a_smaller_model_that_refuses_the_rest(tmp_path):
     result, inside = confined(), GRID @ [1, 0.1] <= 0.25
     assert 1.5 * result.numbers_after <= polyverify.compress(MODEL, 0.01, effort=0.05).numbers_after

@@ -39,7 +39,7 @@ def assert_sound(result, folder, points=None):
     return status
 
 
-@pytest.mark.parametrize(("name", "dtype"), CASES)
+@pytest.mark.parametrize(("name", "dtype"), quick_first(5, CASES))
 def test_the_code_stays_within_the_bound_and_passes_its_selftest(name, dtype, tmp_path):
     result = exported(name, "c", dtype)
     assert not assert_sound(result, tmp_path).any()

@@ -200,6 +200,7 @@ def test_a_budget_in_bytes_is_kept_and_more_bytes_give_less_error():
     assert export(small).bound > 2 * export(large).bound
 
 
+@pytest.mark.slow
 def test_the_commands_take_int16(cli, tmp_path):
     rectified().save(path := tmp_path / "model.json")
     made = cli(

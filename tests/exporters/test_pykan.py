@@ -19,6 +19,7 @@ from tests.exporters.models import (
     source,
     write,
 )
+from tests.marks import quick_first
 
 MODELS = {
     "plain": lambda: nudged(pykan_like()),
@@ -42,7 +43,7 @@ def checkpoint(name, dtype):
     return export(MODELS[name](), "pykan", dtype=dtype)
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", quick_first(2, QUICK))
 def test_the_checkpoint_is_within_its_bound(name, tmp_path):
     write(result := checkpoint(name, "float32"), tmp_path)
     points, compression = sample(result), result.bundle.claim["compression"]

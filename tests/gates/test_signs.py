@@ -18,6 +18,7 @@ from polyverify.gates.timer import Timer
 from polyverify.progress import NEVER
 from tests.gates.subjects import subject_of
 from tests.gates.trees import ALPHAS, text, trees, written_out
+from tests.marks import quick_first
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
 RECTANGLE = "x**2 <= 0.25 and y**2 <= 0.16"
@@ -83,7 +84,7 @@ STRAY = [
 ]
 
 
-@pytest.mark.parametrize(("region", "gate", "distance"), STRAY)
+@pytest.mark.parametrize(("region", "gate", "distance"), quick_first(7, STRAY))
 def test_stray_zeros_are_found_and_no_cell_around_them_settles(region, gate, distance):
     faults = search(region, gate)
     point = np.array(faults.found["stray-zero"][0].point)

@@ -6,6 +6,7 @@ from safetensors.numpy import save_file
 
 from polyverify import InputError, load
 from polyverify.readers.guesses import open_guesses
+from tests.marks import quick_first
 from tests.readers.networks import (
     chain,
     efficient_layer,
@@ -97,15 +98,21 @@ def test_dropout_is_harmless(read):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [
-        (whole(drop=nn("activation.ReLU")), r"drop \(ReLU\) is unexplained"),
-        (whole({"mean": np.ones(3)}), "mean is unexplained"),
-        (whole({"gain": np.ones(3)}), "gain is unexplained"),
-        (whole({"_forward_hooks": {0: "hook"}}), "forward hook"),
-        (sequence("Sequential", kan_linear(FIRST), kan_linear(SECOND), nn("activation.Softmin")), "Softmin"),
-        (state_dict(chain(FIRST, SECOND), ["layers", "act"]), "act is unexplained"),
-        (prefixed("0.", FIRST) | prefixed("2.", SECOND), "module 1 is unexplained"),
-    ],
+    quick_first(
+        5,
+        [
+            (whole(drop=nn("activation.ReLU")), r"drop \(ReLU\) is unexplained"),
+            (whole({"mean": np.ones(3)}), "mean is unexplained"),
+            (whole({"gain": np.ones(3)}), "gain is unexplained"),
+            (whole({"_forward_hooks": {0: "hook"}}), "forward hook"),
+            (
+                sequence("Sequential", kan_linear(FIRST), kan_linear(SECOND), nn("activation.Softmin")),
+                "Softmin",
+            ),
+            (state_dict(chain(FIRST, SECOND), ["layers", "act"]), "act is unexplained"),
+            (prefixed("0.", FIRST) | prefixed("2.", SECOND), "module 1 is unexplained"),
+        ],
+    ),
 )
 def test_what_may_change_the_function_is_refused_unless_samples_clear_it(read, content, cause):
     with pytest.raises(InputError, match=cause):

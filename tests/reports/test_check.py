@@ -141,6 +141,7 @@ def test_a_formula_is_shown_in_the_names_of_the_box():
     assert report.sections[0].table.rows[0][1].text.replace(" ", "") == "x1*x2"
 
 
+@pytest.mark.slow
 def test_a_witness_with_many_inputs_is_shown_whole(cli, tmp_path):
     model = network([12, 1])
     found = polyverify.certify(model, nudged(model, 0, 0, 0, 0.05), eps=1e-4)

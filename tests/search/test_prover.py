@@ -27,6 +27,7 @@ def rules(result):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("widths", [[40, 6, 2], [6, 3, 3, 3, 3, 1]])
 def test_wide_and_deep_extremes_are_closed(widths):
     result = polyverify.bounds(smooth_kan(widths, grid=5, reach=1.0))

@@ -71,6 +71,7 @@ def test_too_few_rows_are_refused():
         polyverify.bounds(MODEL, near=rows(9))
 
 
+@pytest.mark.slow
 def test_each_command_takes_a_table_and_prints_the_held_out_share(cli, tmp_path):
     np.savetxt(tmp_path / "rows.csv", rows(200), delimiter=",", header="x0,x1,x2", comments="")
     MODEL.save(tmp_path / "a.json")
