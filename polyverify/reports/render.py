@@ -145,6 +145,7 @@ def figure(bundle: Bundle) -> "Figure":
     # A statement on several outputs refers to the first screen's tables.
     tables = [section.table for section in report.placed("first screen") if section.standing == "proved"]
     rows = [row for table in tables if table for row in table.texts[:_MOST_PLOTTED]]
+    rows = [row for row in rows if any(text.startswith(("≥", "≤")) for text in row)]
     limits = [
         f"{row[0]} {' and '.join(text for text in row if text.startswith(('≥', '≤')))}." for row in rows
     ]

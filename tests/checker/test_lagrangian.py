@@ -19,7 +19,9 @@ pytestmark = pytest.mark.usefixtures("quiet_floats")
 def exact_variables(models, program, relaxation, point):
     """The values of a relaxation's nodes and gaps, by variable; and the models' first outputs."""
     nodes = [exact_nodes(model, point) for model in models]
-    values = dict(enumerate(value for own in nodes for value in own))
+    numbered = enumerate(value for own in nodes for value in own)
+    # An affine copy is no variable, so its number may go to a step of a formula.
+    values = {node: value for node, value in numbered if node in program.root.values}
     for node, partner in program.root.partners.items():
         values[relaxation.equations.changes[node]] = values[node] - values[partner]
     return values, [own[model.outputs[0]] for own, model in zip(nodes, models, strict=True)]

@@ -113,7 +113,7 @@ def test_any_number_of_jobs_gives_the_same_certificate(pair):
 @pytest.mark.slow
 def test_a_cluster_gives_the_same_certificate(pair, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("polyverify.search.branch_and_bound._CLUSTER_WORK", 0.003)
+    monkeypatch.setattr("polyverify.search.branch_and_bound._CLUSTER_WORK", 0.0005)
     alone = polyverify.certify(*pair, gap=0.02).bundle.certificate
     options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:

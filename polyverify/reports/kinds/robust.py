@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from polyverify.claim_shapes import RobustClaim
 from polyverify.class_texts import class_label, has_units, holding_radii, robust_headline
 from polyverify.digits import exact
 from polyverify.model import Model
-from polyverify.reports.charts import PROVED, REQUIRED, Axis, Chart, Polyline
+from polyverify.reports.charts import GUIDE, PROVED, REQUIRED, Axis, Bars, Chart, Polyline
 from polyverify.reports.document import Cell, MarkedText, Report, Section, TextTable, Tile, attempted, proved
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import counted, located, sentence, shortened
@@ -103,6 +104,15 @@ def _radius_curves(rows: Sequence[RobustRow]) -> Iterator[Section]:
     yield Section("Rows against the radius", "proved", charts=[chart])
 
 
+def _verdict_bars(rows: Sequence[RobustRow]) -> Iterator[Section]:
+    counts = np.array([sum(row.verdict == verdict for row in rows) for verdict in _VERDICTS])
+    styles = PROVED, REQUIRED, GUIDE
+    marks = [Bars(counts[[place]], np.array([place]), 0.66, style) for place, style in enumerate(styles)]
+    x = replace(Axis.over("rows", [0, len(rows)]), lo=0)
+    chart = Chart("", x, Axis.rows(list(_VERDICTS)), marks, shape="wide", height=90)
+    yield Section("Rows by verdict", charts=[chart])
+
+
 def _amounts(title: str, head: Sequence[str], names: Sequence[str], values: Sequence[float]) -> Section:
     rows = ((shortened(name), exact(value)) for name, value in zip(names, values, strict=True))
     return Section(title, "given", table=TextTable.of(head, rows, len(values)))
@@ -114,6 +124,8 @@ def describe(bundle: Bundle) -> Report:
     sections = [*_by_class(claim, model)]
     if claim["radius"] is None:
         sections += attempted("Rows against the radius", lambda: _radius_curves(rows))
+    else:
+        sections += attempted("Rows by verdict", lambda: _verdict_bars(rows))
     sections += _weakest_rows(rows, claim, model)
     if has_units(claim):
         sections.append(_amounts("The inputs' units", ("Input", "Unit"), model.input_names, claim["units"]))
