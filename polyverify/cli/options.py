@@ -10,9 +10,7 @@ import typer
 from polyverify.arrays import Floats
 from polyverify.cli.terminal import Lines
 from polyverify.errors import InputError
-from polyverify.model import Model
 from polyverify.results import Result
-from polyverify.statements.scope import Scope
 from polyverify.storage import require_free_folder
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A checkpoint or a native model file.")]
@@ -51,11 +49,6 @@ Title = Annotated[str | None, typer.Option(help="The heading of the report.")]
 Extrapolate = Annotated[
     bool, typer.Option("--extrapolate", help="Allow a box that lies mostly outside what the model has seen.")
 ]
-
-
-def chosen_box(box: str | None, box_from: Path | None, *models: Model) -> Floats:
-    """The box alone, however far it lies from what the models have seen."""
-    return Scope.of(*models, box=box, box_from=box_from, extrapolate=True).box
 
 
 def claimed_box(result: Result) -> Floats:

@@ -13,7 +13,16 @@ from polyverify.arrays import Bools, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
 from polyverify.checker.network.strict_json import Rejected, require
-from polyverify.checker.proof.tree import MAX_TREE_NODES, Kind, NodeBatch, ProofTree, halves, joined, unpack
+from polyverify.checker.proof.tree import (
+    MAX_TREE_NODES,
+    Kind,
+    NodeBatch,
+    ProofTree,
+    halves,
+    joined,
+    regrouped,
+    unpack,
+)
 from polyverify.search.trees import TreeBuilder, pack
 
 _MORE_LEAVES = 4096  # and as many again as the tree had
@@ -63,16 +72,9 @@ def refined(
                 below.append(
                     _copy_children(old, new, places, NodeBatch(kind, batch.nodes[good], batch.boxes[:, good]))
                 )
-        stack += _batches(below, size)
-    _halve_until(new, _batches(failing, size), box, holds, size, _MORE_LEAVES + len(old.kinds))
+        stack += regrouped(below, size)
+    _halve_until(new, list(regrouped(failing, size)), box, holds, size, _MORE_LEAVES + len(old.kinds))
     return new.whole()
-
-
-def _batches(parts: list[NodeBatch], size: int) -> list[NodeBatch]:
-    if not parts:
-        return []
-    nodes, boxes = np.concatenate([part.nodes for part in parts]), joined([part.boxes for part in parts])
-    return [NodeBatch(0, nodes[i : i + size], boxes[:, i : i + size]) for i in range(0, len(nodes), size)]
 
 
 def _copy_children(old: ProofTree, new: TreeBuilder, places: Ints, batch: NodeBatch) -> NodeBatch:
@@ -107,7 +109,7 @@ def _halve_until(
             joined(list(halves(batch.boxes, sides))),
         )
         good = holds(boxes)
-        failing += _batches([NodeBatch(0, nodes[~good], boxes[:, ~good])], size)
+        failing += regrouped([NodeBatch(0, nodes[~good], boxes[:, ~good])], size)
 
 
 def _finer(choices: Json) -> Iterator[Json]:

@@ -63,15 +63,17 @@ class Decomposition:
         packing: tuple[Packed, Floats],
         record: Record,
         quantity: int,
+        least_margin: float,
     ) -> None:
+        """`least_margin` stands in for the margin while the goal is at or below the best witness."""
         self.relaxation, self._box, (self._arrays, self._first_multipliers) = relaxation, box, packing
         self._record, self._quantity = record, quantity
+        self._least_margin = least_margin
         self.check_share = 0.45 if any(block.differences for block in relaxation.blocks) else 0.3  # measured
         self.work, self._boxes, self._rounds = 0.0, 0, 0
         self._climbed = -np.inf  # the greatest height on the tables that the model was tried at
         if not solve_boxes.signatures:  # type: ignore[attr-defined]
             self._compile()
-        self.least_margin = 0.0  # stands in for the margin while the goal is at or below the best witness
 
     def _compile(self) -> None:
         """Load the compiled loops, or on their first use compile them, by a call with nothing to do."""
@@ -86,7 +88,7 @@ class Decomposition:
 
     def _margin(self, goal: float) -> float:
         margin = goal - self._record.best[self._quantity]
-        return float(margin) if self.least_margin < margin < np.inf else self.least_margin
+        return float(margin) if self._least_margin < margin < np.inf else self._least_margin
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
         goal, rounds = float(goals[0]), _ROUNDS if self._boxes else _ROOT_ROUNDS

@@ -202,9 +202,7 @@ class _Race:
         )
         if not usable or (packing := packed(relaxation, box)) is None:
             return None
-        rule = Decomposition(relaxation, box, packing, self.aims.record, k)
-        rule.least_margin = 1e-9 * float(self.aims.units[k])
-        return rule
+        return Decomposition(relaxation, box, packing, self.aims.record, k, 1e-9 * float(self.aims.units[k]))
 
     def _add_lagrangian(self, k: int, cells: CellCounts) -> bool:
         if (rule := self._decomposition(k, cells)) is not None:

@@ -173,10 +173,13 @@ class ProofTree:
                 )
             for kind in list(found):
                 if not stack or len(found[kind]) > 256 or sum(len(own.nodes) for own in found[kind]) >= size:
-                    yield from _regrouped(found.pop(kind), size)
+                    yield from regrouped(found.pop(kind), size)
 
 
-def _regrouped(batches: list[NodeBatch], size: int) -> Iterator[NodeBatch]:
+def regrouped(batches: list[NodeBatch], size: int) -> Iterator[NodeBatch]:
+    """The same nodes in batches of at most `size`, which take the first one's kind."""
+    if not batches:
+        return
     nodes, boxes = np.concatenate([own.nodes for own in batches]), joined([own.boxes for own in batches])
     for start in range(0, len(nodes), size):
         yield NodeBatch(batches[0].kind, nodes[start : start + size], boxes[:, start : start + size])
