@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from polyverify.arrays import Bools, Floats, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.subject import Subject
 from polyverify.checker.claims.audit.survey import Survey
-from polyverify.checker.proof.tree import MAX_TREE_NODES, Kind, halves, joined
+from polyverify.checker.proof.tree import MAX_TREE_NODES
 from polyverify.gates.timer import Timer
 from polyverify.search.branch_and_bound import Branches, Limits, Search, branch_and_bound
 from polyverify.search.trees import TreeBuilder
@@ -44,10 +43,6 @@ def smear(survey: Survey, slopes: Floats | None = None) -> Floats:
     total = (shares_of(sizes * widths, 1) * survey.live[:, None]).sum(axis=0)
     # Tuned: without the last factor, an atom of one variable would claim every cut for its own axis.
     return np.asarray(total * (widths / survey.subject.widths) ** 0.1)
-
-
-def _cells(boxes: Branches) -> Interval:
-    return Interval(np.ascontiguousarray(boxes["lo"].T), np.ascontiguousarray(boxes["hi"].T))
 
 
 def _nothing(chosen: Ints) -> None:
@@ -141,26 +136,21 @@ class Cover:
         return np.argsort(np.argsort(places))
 
     def root(self) -> Branches:
-        return Branches(node=np.zeros(1, dtype=np.int64), lo=self.cells.lo.T, hi=self.cells.hi.T)
+        return Branches.root(self.cells)
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
         """The cells that stay keep their order. After them come all the lower halves, and then the upper ones."""
         chosen = np.searchsorted(self.facts["node"], parents["node"])
         self._before_cut(chosen)
         self._kept = [self.facts.take(np.delete(np.arange(len(self)), chosen))]
-        axes = self.facts["axis"][chosen]
-        cells = joined(list(halves(self.cells[:, chosen], axes)))
-        return Branches(
-            node=tree.branch(parents["node"], Kind.HALVE, variables=axes), lo=cells.lo.T, hi=cells.hi.T
-        )
+        return self.facts.take(chosen).halved(self.facts["axis"][chosen], tree)
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
-        size = self._subject.batch
-        return [partial(self._judged, boxes.take(slice(i, i + size))) for i in range(0, boxes.count, size)]
+        return boxes.jobs(self._judged, self._subject.batch)
 
     def _judged(self, boxes: Branches) -> Branches:
         """Some new cells with their facts, in which the judge's weights are turned into a side to cut."""
-        cells = _cells(boxes)
+        cells = boxes.boxes
         facts = self._judge(cells)
         relative, middle = (cells.hi - cells.lo) / self._widths, centres(cells)
         weights = np.nan_to_num(facts.pop("weights"))
@@ -174,4 +164,4 @@ class Cover:
         self._subject.work.spend(units)
         self.work += units * _SECONDS_PER_UNIT
         self.facts = Branches.join([*self._kept, boxes])
-        self.cells = _cells(self.facts)
+        self.cells = self.facts.boxes

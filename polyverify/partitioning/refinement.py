@@ -7,17 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats, Ints, Json
+from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.regions.claim import MARKS, one_pattern
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.proof.tree import (
     MAX_TREE_NODES,
-    Kind,
     NodeBatch,
     ProofTree,
     batch_size,
-    halves,
     joined,
 )
 from polyverify.model import Model
@@ -48,14 +46,6 @@ def marked_boxes(tree: Json, box: Interval, mark: str) -> NodeBatch:
     return NodeBatch(MARKS[mark], nodes[order], boxes[:, order])
 
 
-def _branches(nodes: Ints, boxes: Interval) -> Branches:
-    return Branches(node=nodes, lo=boxes.lo.T, hi=boxes.hi.T)
-
-
-def _boxes(branches: Branches) -> Interval:
-    return Interval(branches["lo"].T, branches["hi"].T)
-
-
 class _PatternRule:
     """The branch and bound's `Rule` for patterns. A box's upper bound is the volume that halving it could settle."""
 
@@ -81,20 +71,19 @@ class _PatternRule:
         return np.asarray(np.prod(((boxes.hi - boxes.lo) / self._widths)[free], axis=0))
 
     def root(self) -> Branches:
-        return _branches(self._cells.nodes, self._cells.boxes)
+        return Branches.of(self._cells.nodes, self._cells.boxes)
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
         parents = parents.take(slice(self.halvings_left))
         self.halvings_left -= parents.count
-        nodes = tree.branch(parents["node"], Kind.HALVE, variables=parents["side"])
-        return _branches(nodes, joined(list(halves(_boxes(parents), parents["side"]))))
+        return parents.halved(parents["side"], tree)
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
         return [partial(self._judged, boxes)]
 
     def _judged(self, branches: Branches) -> Branches:
         """The boxes, each with whether it is `settled`, and the `side` to halve if it is not."""
-        boxes = _boxes(branches)
+        boxes = branches.boxes
         settled = one_pattern(self._layout, self._prepared.program, boxes)
         widths = boxes.hi - boxes.lo
         scores = np.where(widths > _FINEST * self._widths, widths * self._weights, 0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,10 +34,6 @@ class Problem:
     units: Floats
 
 
-def _boxes(branches: Branches) -> Interval:
-    return Interval(np.ascontiguousarray(branches["lo"].T), np.ascontiguousarray(branches["hi"].T))
-
-
 class Bisection:
     """A box keeps `gains`, the share of the excess that halving each side last removed, and the `directions` in
     which its quantity is monotone.
@@ -54,8 +49,7 @@ class Bisection:
         self._halved: tuple[Search, Floats, Floats] | None = None  # this round's parents' bounds and sides
 
     def root(self) -> Branches:
-        lo, hi = self.box.lo[None], self.box.hi[None]
-        return Branches(node=np.zeros(1, dtype=np.int64), lo=lo, hi=hi, gains=np.zeros_like(lo))
+        return Branches.root(self.box, gains=np.zeros((1, len(self.box.lo))))
 
     def _bound(self, boxes: Interval) -> tuple[Floats, NDArray[np.int8]]:
         """Upper bounds (n, k) and monotone directions (n, inputs)."""
@@ -66,7 +60,7 @@ class Bisection:
         ).T
 
     def _bounded(self, branches: Branches) -> Branches:
-        uppers, directions = self._bound(_boxes(branches))
+        uppers, directions = self._bound(branches.boxes)
         return Branches(branches, uppers=uppers, directions=directions)
 
     def _uppers_now(self, boxes: Interval) -> Floats:
@@ -75,8 +69,7 @@ class Bisection:
         return np.vstack([self._bound(boxes[:, i : i + batch])[0] for i in range(0, count, batch)])
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
-        batch = self.prepared.batch
-        return [partial(self._bounded, boxes.take(slice(i, i + batch))) for i in range(0, boxes.count, batch)]
+        return boxes.jobs(self._bounded, self.prepared.batch)
 
     def record(self, boxes: Branches, tree: TreeBuilder) -> None:
         self.work += self.prepared.work(boxes.count)
@@ -100,9 +93,9 @@ class Bisection:
         shrinks, weights = parents["directions"].any(axis=1), self._weights(parents)
         monotone, splits = parents.take(shrinks), ~shrinks & weights.any(axis=1)
         search.give_up(parents.take(~shrinks & ~splits))
-        faces = face(_boxes(monotone), monotone["directions"].T)
+        faces = face(monotone.boxes, monotone["directions"].T)
         nodes = tree.branch(monotone["node"], Kind.FACE, faces=monotone["directions"])
-        children = [Branches(node=nodes, lo=faces.lo.T, hi=faces.hi.T, gains=monotone["gains"])]
+        children = [Branches.of(nodes, faces, gains=monotone["gains"])]
         if splits.any() and search.rounds == 1 and self.prepared.dimension <= _OPENING_INPUTS:
             children.append(self._open(parents, tree))
         elif splits.any():
@@ -111,23 +104,18 @@ class Bisection:
 
     def _open(self, root: Branches, tree: TreeBuilder) -> Branches:
         """Halve the root several times at once, since a pass over a few boxes costs as much as over a hundred."""
-        boxes = Branches({key: root[key] for key in self.root()})
+        boxes = Branches.of(root["node"], root.boxes)
         while 2 * boxes.count <= max(2, min(_OPENING_BOXES, self.prepared.batch // 16)):
-            sides = self._weights(boxes).argmax(axis=1)
-            cut = joined(list(halves(_boxes(boxes), sides)))
-            nodes = tree.branch(boxes["node"], Kind.HALVE, variables=sides)
-            boxes = Branches(node=nodes, lo=cut.lo.T, hi=cut.hi.T, gains=np.zeros_like(cut.lo.T))
-        return boxes
+            boxes = boxes.halved(self._weights(boxes).argmax(axis=1), tree)
+        return Branches(boxes, gains=np.zeros_like(boxes["lo"]))
 
     def _halve(self, parents: Branches, weights: Floats, tree: TreeBuilder, search: Search) -> Branches:
         self._probe(parents, weights, search)
         gains = parents["gains"]
         scores = np.where(gains >= 0.5, np.maximum(weights, 0.3), weights) * (1 + (gains / _DECISIVE) ** 2)
         sides = np.where(weights > 0, scores, -1).argmax(axis=1)
-        boxes = joined(list(halves(_boxes(parents), sides)))
         self._halved = search, parents["uppers"], sides
-        nodes = tree.branch(parents["node"], Kind.HALVE, variables=sides)
-        return Branches(node=nodes, lo=boxes.lo.T, hi=boxes.hi.T, gains=np.tile(gains, (2, 1)))
+        return parents.halved(sides, tree, gains=np.tile(gains, (2, 1)))
 
     def _weights(self, branches: Branches) -> Floats:
         """Each side's width times its input's importance, as a share of the box's largest; 0 if it cannot be cut."""
@@ -146,7 +134,7 @@ class Bisection:
         probed = max(self.prepared.batch // (8 * count), parents.count // (12 * count), 1)
         chosen = self._rng.permutation(parents.count)[:probed]
         sides, rows = np.argsort(-weights[chosen], axis=1)[:, :count].ravel(), np.repeat(chosen, count)
-        uppers = self._uppers_now(joined(list(halves(_boxes(parents)[:, rows], sides))))
+        uppers = self._uppers_now(joined(list(halves(parents.boxes[:, rows], sides))))
         parents["gains"][rows, sides] = _gain(search, parents["uppers"][rows], *np.split(uppers, 2))
 
     def _singular_point(self, parents: Branches) -> Floats | None:

@@ -13,8 +13,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
-from polyverify.checker.proof.tree import MAX_TREE_DEPTH, MAX_TREE_NODES
+from polyverify.arrays import Floats, Ints, Json
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.proof.tree import MAX_TREE_DEPTH, MAX_TREE_NODES, Kind, halves, joined
 from polyverify.progress import NEVER, Deadline, Progress, silent
 from polyverify.search.trees import TreeBuilder
 from polyverify.workers import Workers
@@ -47,16 +48,45 @@ class Limits:
 class Branches(dict[str, Any]):
     """Arrays with a row for each box: its `node` in the tree, `lo`, `hi`, `uppers`, and what its rule keeps."""
 
-    @property
-    def count(self) -> int:
-        return len(self["node"])
+    @staticmethod
+    def of(nodes: Ints, boxes: Interval, **arrays: Any) -> "Branches":
+        """The branches at some nodes of the tree, from their boxes in the checker's shape (variables, n)."""
+        return Branches(node=nodes, lo=boxes.lo.T, hi=boxes.hi.T, **arrays)
 
-    def take(self, rows: Any) -> "Branches":
-        return Branches({key: array[rows] for key, array in self.items()})
+    @staticmethod
+    def root(box: Interval, **arrays: Any) -> "Branches":
+        """The one branch with which a search of this box starts."""
+        return Branches.of(
+            np.zeros(1, dtype=np.int64), Interval(box.lo.ravel(), box.hi.ravel())[:, None], **arrays
+        )
 
     @staticmethod
     def join(parts: Sequence["Branches"]) -> "Branches":
+        """The rows of all the parts, which have the same keys."""
         return Branches({key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+
+    @property
+    def count(self) -> int:
+        """How many boxes there are."""
+        return len(self["node"])
+
+    @property
+    def boxes(self) -> Interval:
+        """The boxes in the checker's shape (variables, n)."""
+        return Interval(np.ascontiguousarray(self["lo"].T), np.ascontiguousarray(self["hi"].T))
+
+    def take(self, rows: Any) -> "Branches":
+        """The branches that a NumPy index selects."""
+        return Branches({key: array[rows] for key, array in self.items()})
+
+    def halved(self, sides: Ints, tree: TreeBuilder, **arrays: Any) -> "Branches":
+        """Halve each box across its entry of `sides`, and enter that in the tree. The lower halves come first."""
+        nodes = tree.branch(self["node"], Kind.HALVE, variables=sides)
+        return Branches.of(nodes, joined(list(halves(self.boxes, sides))), **arrays)
+
+    def jobs(self, bound: Callable[["Branches"], "Branches"], size: int) -> list[Callable[[], "Branches"]]:
+        """A call of `bound` for each batch of at most `size` boxes."""
+        return [partial(bound, self.take(slice(i, i + size))) for i in range(0, self.count, size)]
 
 
 class Rule(Protocol):

@@ -82,9 +82,10 @@ class Decomposition:
             climb(self._arrays, np.zeros((0, len(self._record.box))), self._record.box, 0)
 
     def root(self) -> Branches:
-        lo, hi, multipliers = self._box.lo[None], self._box.hi[None], self._first_multipliers[None]
-        node, uppers = np.zeros(1, dtype=np.int64), np.full((1, 1), np.inf)
-        return Branches(node=node, lo=lo, hi=hi, multipliers=multipliers, cooling=np.ones(1), uppers=uppers)
+        multipliers = self._first_multipliers[None]
+        return Branches.root(
+            self._box, multipliers=multipliers, cooling=np.ones(1), uppers=np.full((1, 1), np.inf)
+        )
 
     def _margin(self, goal: float) -> float:
         margin = goal - self._record.best[self._quantity]

@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.ball import pairs
-from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.program import State
 from polyverify.checker.bounds.shares import WHOLE
 from polyverify.checker.claims.space.volume import INSIDE, OUTSIDE, CellShares
-from polyverify.checker.proof.tree import Kind, halves, joined
+from polyverify.checker.proof.tree import Kind
 from polyverify.progress import Progress
 from polyverify.search.branch_and_bound import Branches, Limits, Search, branch_and_bound
 from polyverify.search.preparation import Preparation, Prepared
@@ -57,8 +55,7 @@ class _PavingRule:
         self._compared = comparisons(shares.parts)
 
     def root(self) -> Branches:
-        box = self.prepared.program.box
-        return Branches(node=np.zeros(1, dtype=np.int64), lo=box.lo[None], hi=box.hi[None])
+        return Branches.root(self.prepared.program.box)
 
     def _curvatures(self, state: State, widths: Floats) -> Floats:
         """How much of the error of each boundary's plane is due to each side: shape (inputs, n)."""
@@ -80,7 +77,7 @@ class _PavingRule:
         return total
 
     def _judged(self, cells: Branches) -> Branches:
-        boxes = Interval(np.ascontiguousarray(cells["lo"].T), np.ascontiguousarray(cells["hi"].T))
+        boxes = cells.boxes
         state = self.prepared.program.run(boxes)
         shares = np.column_stack(self.shares.on(boxes, state))
         volumes = self.shares.sizes(boxes).lo[:, None] / WHOLE
@@ -97,8 +94,7 @@ class _PavingRule:
         )
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
-        batch = self.prepared.batch
-        return [partial(self._judged, boxes.take(slice(i, i + batch))) for i in range(0, boxes.count, batch)]
+        return boxes.jobs(self._judged, self.prepared.batch)
 
     def record(self, boxes: Branches, tree: TreeBuilder) -> None:
         self.work += self.prepared.work(boxes.count) + 1e-7 * 2**self.prepared.dimension * boxes.count
@@ -110,15 +106,10 @@ class _PavingRule:
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
         """While there are few cells, they are halved again without being looked at."""
-        cells, sides = Interval(parents["lo"].T, parents["hi"].T), parents["side"]
-        nodes = parents["node"]
-        for _ in range(1 if self.prepared.dimension > 3 else 8):
-            nodes = tree.branch(nodes, Kind.HALVE, variables=sides)
-            cells = joined(list(halves(cells, sides)))
-            sides = ((cells.hi - cells.lo) * self._scales[:, None]).argmax(axis=0)
-            if 2 * len(nodes) > _LEAST_ROUND:
-                break
-        return Branches(node=nodes, lo=cells.lo.T, hi=cells.hi.T)
+        cells = parents.halved(parents["side"], tree)
+        while self.prepared.dimension <= 3 and 2 * cells.count <= _LEAST_ROUND:
+            cells = cells.halved(((cells["hi"] - cells["lo"]) * self._scales).argmax(axis=1), tree)
+        return cells
 
     def volume(self, search: Search) -> tuple[float, float]:
         """The bounds that the checker will reach, or slightly wider ones."""
