@@ -12,7 +12,8 @@ from polyverify.checker.proof import bundle
 from polyverify.checker.proof.evidence import VERSION
 from polyverify.errors import InputError
 from polyverify.escaping import printable
-from polyverify.headlines import headline, remarks_in
+from polyverify.free_text import assumptions_in, remarks_in, training_in
+from polyverify.headlines import headline
 from polyverify.progress import Progress, silent, staged
 from polyverify.stamps import MATCHING, UNSTAMPED, report_standings
 from polyverify.storage import PathLike
@@ -125,13 +126,6 @@ def accept(folder: PathLike, progress: Progress = silent) -> Accepted:
     return Accepted(certificate, stored, files, result.claim)
 
 
-def _assumptions(accepted: Accepted) -> list[str]:
-    """The checker holds each source against its model's origin, but not the shape of that origin."""
-    origins = (origin for origin in accepted.certificate["sources"].values() if isinstance(origin, dict))
-    lists = (origin.get("assumptions") for origin in origins)
-    return [str(text) for texts in lists if isinstance(texts, list) for text in texts]
-
-
 def _matching_file(model: "Model", accepted: Accepted) -> str:
     """The bundle's file that holds this very function. Its default box and its origin may differ."""
     originals = {name: parse(accepted.files[name]) for name in _ORIGINALS if name in accepted.files}
@@ -204,14 +198,13 @@ def check(
         matched = None if model is None else _matching_file(model, accepted)
     except Rejected as error:
         return Check(Verdict.REJECTED, {}, printable(str(error)))
-    from polyverify.model.native import TRAINING
-
-    texts = dict.fromkeys([*_assumptions(accepted), *(() if model is None else model.origin.assumptions)])
+    origins = list(accepted.certificate["sources"].values())
+    of_checkpoint = None if model is None else model.content["origin"]
     return Check(
         Verdict.ACCEPTED,
         accepted.claim,
-        assumptions=tuple(text for text in texts if not text.startswith(TRAINING)),
-        training=tuple(text.removeprefix(TRAINING) for text in texts if text.startswith(TRAINING)),
+        assumptions=tuple(assumptions_in(*origins, of_checkpoint)),
+        training=tuple(training_in(*origins)),
         remarks=tuple(remarks_in(accepted.certificate.get("notes"))),
         reports=reports,
         matched=matched,

@@ -5,7 +5,7 @@ from collections import Counter
 from fractions import Fraction
 
 from polyverify.arrays import Json
-from polyverify.claim_shapes import AgreementClaim, MarginEntry, RobustClaim, stated
+from polyverify.claim_shapes import AgreementClaim, MarginEntry, RobustClaim, RowEntry, stated
 from polyverify.claim_texts import Named
 from polyverify.digits import at_least, at_most, below, exact, percentage
 
@@ -97,6 +97,14 @@ def radius_text(claim: RobustClaim, radius: float) -> str:
 def holding_radii(claim: RobustClaim) -> list[float]:
     """The radius that is proved for each row, or 0, in ascending order. The claim states no radius of its own."""
     return sorted(own["radius"][0] or 0.0 for own in claim["rows"])
+
+
+def weakest_rows(claim: RobustClaim) -> list[tuple[int, RowEntry]]:
+    """The rows that are not proved, numbered from 1. If each has its own radius: all, the smallest first."""
+    numbered = enumerate(claim["rows"], 1)
+    if claim["radius"] is None:
+        return sorted(numbered, key=lambda pair: pair[1]["radius"][0] or 0)
+    return [(number, row) for number, row in numbered if row["verdict"] != "proved"]
 
 
 def robust_headline(claim: RobustClaim) -> str:

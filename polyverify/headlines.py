@@ -15,6 +15,7 @@ from polyverify.claim_shapes import (
     DistanceClaim,
     ExportClaim,
     ExtremesEntry,
+    MergeableClaim,
     RegionsClaim,
     SpaceClaim,
 )
@@ -133,13 +134,33 @@ def export_headline(claim: ExportClaim) -> str:
     return f"it is within {bound_text(claim)} of the original model"
 
 
+def remainder_text(claim: RegionsClaim) -> str:
+    """The bound on how far a model is from its polynomials, on their cell."""
+    return at_most(claim["remainder"], max(claim["eps"] or [math.inf]))
+
+
 def regions_headline(claim: RegionsClaim) -> str:
     """The polynomial's remainder, if one was asked for."""
     if "remainder" not in claim:
         return ""
-    remainder = at_most(claim["remainder"], max(claim["eps"] or [math.inf]))
-    reached = f"the polynomial is within {remainder} on its cell"
+    reached = f"the polynomial is within {remainder_text(claim)} on its cell"
     return reached if claim["verdict"] == "proved" else f"the remainder asked for was not reached; {reached}"
+
+
+def best_error_texts(claim: MergeableClaim) -> tuple[str, str]:
+    """A lower and an upper bound on the error of the best polynomial for an edge."""
+    return at_least(claim["lower"], claim["eps"]), at_most(claim["upper"], claim["eps"])
+
+
+def mergeable_headline(claim: MergeableClaim) -> str:
+    """Whether one polynomial can stand in for the edge."""
+    lower, upper = best_error_texts(claim)
+    subject = f"polynomial of degree {claim['degree']} stays within the tolerance of the edge"
+    if claim["verdict"] == "proved":
+        return f"a {subject}: on the whole interval it is off by at most {upper}"
+    if claim["verdict"] == "refuted":
+        return f"no {subject}: each is off by at least {lower} somewhere"
+    return f"it was neither proved nor refuted that a {subject}"
 
 
 _HEADLINES: dict[str, Callable[[Any], str]] = {
@@ -149,6 +170,7 @@ _HEADLINES: dict[str, Callable[[Any], str]] = {
     "classes": agreement_headline,
     "compress": distance_headline,
     "export": export_headline,
+    "mergeable": mergeable_headline,
     "regions": regions_headline,
     "robust": robust_headline,
     "space": space_headline,
@@ -156,11 +178,5 @@ _HEADLINES: dict[str, Callable[[Any], str]] = {
 
 
 def headline(kind: str, claim: Json) -> str:
-    """A clause to follow the verdict. It is empty for a kind of claim whose verdict says it all."""
-    return _HEADLINES[kind](claim) if kind in _HEADLINES else ""
-
-
-def remarks_in(notes: object) -> list[str]:
-    """The sentences under `remarks`. Nothing checks a certificate's notes, so they may have any shape."""
-    remarks = notes.get("remarks") if isinstance(notes, dict) else None
-    return [text for text in remarks if isinstance(text, str)] if isinstance(remarks, list | tuple) else []
+    """A clause to follow the verdict. It is empty where the verdict says it all."""
+    return _HEADLINES[kind](claim)

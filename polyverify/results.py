@@ -17,7 +17,8 @@ from polyverify.claim_shapes import DomainKeys
 from polyverify.claim_texts import ColumnNames, json_texts, where_clause
 from polyverify.errors import InputError
 from polyverify.escaping import printable
-from polyverify.headlines import headline, remarks_in
+from polyverify.free_text import remarks_in
+from polyverify.headlines import headline
 from polyverify.measurements import MeasuredFit
 from polyverify.model import Model
 from polyverify.progress import Progress, silent
@@ -26,7 +27,7 @@ from polyverify.storage import PathLike, write_folder
 from polyverify.verdicts import Verdict
 
 _Shape = TypeVar("_Shape", bound=Mapping[str, object])
-_FIRST_MODELS = "model.json", "a.json", "original.json"
+_FIRST_MODELS = "model.json", "a.json", "original.json", "region.json"
 
 
 class ProofError(RuntimeError):

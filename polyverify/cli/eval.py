@@ -12,8 +12,8 @@ import numpy as np
 import typer
 
 from polyverify.arrays import Bools, Floats, Ints
-from polyverify.cli import options
-from polyverify.cli.reading import PLAIN, Reading, reads_a_model
+from polyverify.cli.options import AsJson, Force, ModelPath, grouped
+from polyverify.cli.reading import Reading
 from polyverify.cli.terminal import say, warn
 from polyverify.data.formats import table_file
 from polyverify.data.points import read_points
@@ -66,10 +66,11 @@ def _as_npy(outputs: Floats) -> bytes:
     return stream.getvalue()
 
 
-@reads_a_model
+@grouped()
 def command(
-    path: options.ModelPath,
+    path: ModelPath,
     points: Annotated[Path, typer.Argument(metavar="POINTS", help="A table of inputs.")],
+    reading: Reading,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A CSV or .npy file to write.")
     ] = None,
@@ -78,9 +79,8 @@ def command(
         bool | None,
         typer.Option(help="Add a column that is 1 where the model extrapolates; by default on a terminal."),
     ] = None,
-    force: options.Force = False,
-    as_json: options.AsJson = False,
-    reading: Reading = PLAIN,
+    force: Force = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print a model's outputs as CSV, one row for each point, in float64."""
     if output is not None:

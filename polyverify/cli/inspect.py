@@ -3,8 +3,8 @@
 from collections import Counter
 
 from polyverify.claim_texts import spelled_condition
-from polyverify.cli import options
-from polyverify.cli.reading import PLAIN, Reading, reads_a_model
+from polyverify.cli.options import AsJson, ModelPath, grouped
+from polyverify.cli.reading import Reading
 from polyverify.cli.terminal import Lines, finish
 from polyverify.errors import listing
 from polyverify.model import Function, Model, Term
@@ -55,12 +55,8 @@ def _lines(model: Model) -> Lines:
         yield "to prove", "confirm the guesses with --samples, or accept them with --as-read"
 
 
-@reads_a_model
-def command(
-    path: options.ModelPath,
-    as_json: options.AsJson = False,
-    reading: Reading = PLAIN,
-) -> None:
+@grouped()
+def command(path: ModelPath, reading: Reading, as_json: AsJson = False) -> None:
     """Show a model's format, widths, size and default box, and what reading it assumed."""
     model = reading.load(path)
     stored = {key: model.content[key] for key in ("box", "confined", "input_names", "output_names")}

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from polyverify.checking import home_of
-from polyverify.cli import options
+from polyverify.cli.options import AsJson, BundlePath, Force, Title
 from polyverify.cli.terminal import finish, progress_bar
 from polyverify.errors import InputError
 from polyverify.reports import render
@@ -23,16 +23,16 @@ def _require_no_link(path: Path) -> None:
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A bundle.")],
+    folder: BundlePath,
     to: Annotated[
         str | None, typer.Option(help="html or markdown.", show_default="as the output's name ends, or html")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write this file, and leave the bundle as it is.")
     ] = None,
-    title: options.Title = None,
-    force: options.Force = False,
-    as_json: options.AsJson = False,
+    title: Title = None,
+    force: Force = False,
+    as_json: AsJson = False,
 ) -> None:
     """Recheck a bundle, and write its report.html or report.md."""
     form = (to or (output.suffix[1:] if output else "") or "html").lower()

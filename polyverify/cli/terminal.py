@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import NoReturn
 
 import typer
@@ -12,7 +13,7 @@ import typer
 from polyverify.arrays import Json
 from polyverify.errors import InputError
 from polyverify.escaping import printable
-from polyverify.headlines import remarks_in
+from polyverify.free_text import remarks_in
 from polyverify.progress import Progress
 
 BAD_INPUT = 2
@@ -20,7 +21,8 @@ INTERNAL_ERROR = 70
 INTERRUPTED = 130
 STATUS = {"proved": 0, "accepted": 0, "refuted": 1, "rejected": 1, "undecided": 3}
 
-Lines = Iterable[tuple[str, str]]
+Line = tuple[str, str]  # a label and its text
+Lines = Iterable[Line]
 
 
 def say(text: str, err: bool = False) -> None:
@@ -60,6 +62,14 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda message, share: bar.update(
             task, description=printable(message), completed=min(share, 0.99)
         )
+
+
+def first_lines(lines: Lines, most: int) -> Lines:
+    """The first of many lines, and one that counts the rest."""
+    rest = iter(lines)
+    yield from islice(rest, most)
+    if count := sum(1 for _ in rest):
+        yield "", f"and {count:,} more with --json"
 
 
 def finish(content: Json, lines: Lines, as_json: bool, verdict: str | None = None) -> NoReturn:

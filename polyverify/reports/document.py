@@ -77,10 +77,12 @@ class TextTable:
 
     @staticmethod
     def of(
-        head: Sequence[str], rows: Iterable[Sequence[Cell]], count: int, most: int = MOST_ROWS
+        head: Sequence[str], rows: Iterable[Sequence[Cell]], count: int | None = None, most: int = MOST_ROWS
     ) -> "TextTable":
-        """The first of `count` rows."""
-        return TextTable(head, list(islice(rows, most)), max(count - most, 0))
+        """The first `most` rows. Where rows are costly to make, their `count` spares making the others."""
+        rest = iter(rows)
+        shown = list(islice(rest, most))
+        return TextTable(head, shown, sum(1 for _ in rest) if count is None else count - len(shown))
 
 
 @dataclass(frozen=True)

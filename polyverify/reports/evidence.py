@@ -1,55 +1,46 @@
 """What ties a model to data: its fit to a table's rows, and where those lie. It is measured, not proved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from polyverify.arrays import Json
+from polyverify.measurements import MeasuredFit
 from polyverify.reports.document import Cell, MarkedText, Report, Section, TextTable, attempted
 from polyverify.reports.pictures.rows import coverage_charts, parity_charts
-from polyverify.reports.wording import MODEL_ROLES, measured, rows_text, sentence, shortened
+from polyverify.reports.wording import MODEL_ROLES, accuracy_rows, error_rows, rows_text, sentence, shortened
 from polyverify.results import Bundle
 
 _FIT = "Fit to the data"
 
 
-def _measured(text: str) -> MarkedText:
-    return MarkedText(text, "measured")
-
-
-def _error_table(targets: list[Json]) -> TextTable:
-    rows: list[list[Cell]] = [
-        [
-            shortened(target["column"]),
-            MODEL_ROLES[file],
-            *(_measured(measured(errors[key])) for key in ("rmse", "max_error", "r2")),
-        ]
-        for target in targets
-        for file, errors in target["errors"].items()
+def _table(figures: Sequence[str], rows: Iterable[tuple[str, ...]]) -> TextTable:
+    """A table whose rows have a target, a model, and then the measured `figures`."""
+    cells: list[list[Cell]] = [
+        [shortened(column), role, *(MarkedText(text, "measured") for text in texts)]
+        for column, role, *texts in rows
     ]
-    return TextTable.of(("Target", "Model", "RMSE", "Largest error", "R²"), rows, len(rows))
+    return TextTable.of(("Target", "Model", *figures), cells)
 
 
-def _fit_section(fit: Json, trained_on_it: bool) -> Section:
+def _fit_section(note: Json, trained_on_it: bool) -> Section:
+    """Each model's accuracy, or its errors with plots of predicted against observed values."""
+    fit = MeasuredFit.of(note)
     text = sentence(f"measured on {rows_text(fit)}")
     if trained_on_it:
         text += " The model was trained on this table, so expect it to do worse on new rows."
     else:
         text += " Any rows that the model was trained on flatter it."
-    if classes := fit.get("classes"):
-        rows = [
-            (shortened(classes["column"]), MODEL_ROLES[file], _measured(f"{100 * share:.1f}%"))
-            for file, share in classes["accuracy"].items()
-        ]
+    if classes := fit.classes:
         text += " A model picks the class of its highest output."
-        if len(rows) > 1:
-            text += f" The models pick different classes on {classes['changed']:,} of these rows."
-        return Section(_FIT, "measured", text, table=TextTable(("Target", "Model", "Accuracy"), rows))
-    if not (targets := fit.get("targets")):
+        if len(classes.accuracy) > 1:
+            text += f" The models pick different classes on {classes.changed:,} of these rows."
+        return Section(_FIT, "measured", text, table=_table(["Accuracy"], accuracy_rows(classes)))
+    if not fit.targets:
         return Section(_FIT, "measured", text)
-    charts = parity_charts(targets)
-    plotted = len(targets[0]["parity"]["observed"])
-    caption = f"The plots show {plotted} rows, with the worst." if plotted < fit["rows_in_box"] else ""
-    return Section(_FIT, "measured", text, caption, charts, _error_table(targets))
+    plotted = len(note["targets"][0]["parity"]["observed"])
+    caption = f"The plots show {plotted} rows, with the worst." if plotted < fit.rows_in_box else ""
+    table = _table(("RMSE", "Largest error", "R²"), error_rows(fit))
+    return Section(_FIT, "measured", text, caption, parity_charts(note["targets"]), table)
 
 
 def _fit_sections(fit: Json, bundle: Bundle, report: Report) -> Iterator[Section]:

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from polyverify import __version__
 from polyverify.escaping import printable
-from polyverify.headlines import remarks_in
+from polyverify.free_text import remarks_in
 from polyverify.reports.charts import Chart, legend
 from polyverify.reports.document import UNDRAWN, File, Premises, Report, Section, TextTable, Verbatim
 from polyverify.reports.evidence import with_evidence

@@ -6,7 +6,7 @@ from itertools import groupby
 from polyverify.claim_shapes import DomainKeys
 from polyverify.claim_texts import reads_model, where_texts
 from polyverify.digits import exact
-from polyverify.model.native import TRAINING
+from polyverify.free_text import assumptions_in, training_in
 from polyverify.reports.document import File, Premises
 from polyverify.reports.wording import sentence, shortened
 from polyverify.results import Bundle
@@ -38,11 +38,8 @@ def scope(
         # A compressed model repeats its original's sources.
         sources = {} if name == "compressed.json" else origin.get("files", {})
         files.append(File(name, role, bundle.certificate["sha256"][name], list(sources.items())))
-        texts = origin.get("assumptions", [])
-        assumed += (sentence(text) for text in texts if not text.startswith(TRAINING))
-        if record := tuple(
-            sentence(text.removeprefix(TRAINING)) for text in texts if text.startswith(TRAINING)
-        ):
+        assumed += map(sentence, assumptions_in(origin))
+        if record := tuple(map(sentence, training_in(origin))):
             roles_by_record.setdefault(record, role)
     remark = "Nothing is claimed for inputs that fail one of these conditions."
     if len(roles) > 1 and reads_model(bundle.claim_as(DomainKeys), bundle.names):

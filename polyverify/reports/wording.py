@@ -1,11 +1,12 @@
 """Small pieces of a report's sentences."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 
-from polyverify.arrays import Json
 from polyverify.digits import exact
 from polyverify.escaping import NO_BREAK
+from polyverify.measurements import MeasuredClasses, MeasuredFit
 from polyverify.reports.document import Cell, TextTable
 
 _SENTENCE_COORDINATES = 8
@@ -32,19 +33,27 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def measured(value: float | None) -> str:
-    """A figure that was measured on rows, and so has no safe side."""
-    return "undefined" if value is None else f"{value:.4g}"
-
-
-def rows_text(fit: Json) -> str:
+def rows_text(fit: MeasuredFit) -> str:
     """On which rows a fit was measured."""
-    table = f" of {fit['table']}" if fit["table"] else ""
-    rows = f"{counted(fit['rows'], 'row')}{table}"
-    place = "the box where the conditions hold" if fit.get("conditioned") else "the box"
-    if fit["rows_in_box"] == fit["rows"]:
+    table = f" of {fit.table}" if fit.table else ""
+    rows = f"{counted(fit.rows, 'row')}{table}"
+    place = "the box where the conditions hold" if fit.conditioned else "the box"
+    if fit.rows_in_box == fit.rows:
         return f"{rows}, all in {place}"
-    return f"the {fit['rows_in_box']:,} of {rows} that lie in {place}"
+    return f"the {fit.rows_in_box:,} of {rows} that lie in {place}"
+
+
+def error_rows(fit: MeasuredFit) -> Iterator[tuple[str, ...]]:
+    """The column, the model, the RMSE, the largest error and R². Measured figures have no safe side."""
+    for target in fit.targets:
+        for file, errors in target.errors.items():
+            figures = ("undefined" if value is None else f"{value:.4g}" for value in astuple(errors))
+            yield target.column, MODEL_ROLES[file], *figures
+
+
+def accuracy_rows(classes: MeasuredClasses) -> list[tuple[str, ...]]:
+    """The column, the model and its accuracy."""
+    return [(classes.column, MODEL_ROLES[file], f"{share:.1%}") for file, share in classes.accuracy.items()]
 
 
 def capitalised(text: str) -> str:

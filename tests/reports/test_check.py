@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import polyverify
+from polyverify.digits import at_most
 from polyverify.headlines import headline
 from polyverify.model import Origin
 from polyverify.reports import render
@@ -49,6 +50,20 @@ def test_a_result_is_true_only_if_proved_and_says_so(name, cli, tmp_path):
     lines = [" ".join(line.split()) for line in cli("check", tmp_path / "out").out.splitlines()]
     assert "not checked The box is far from the data." in lines and "{" not in "".join(lines)
     assert any(line.startswith(f"verdict {found.verdict}") for line in lines)
+
+
+def test_check_words_an_export_from_its_claim_alone(cli, tmp_path):
+    found = result("export").noted(covered="everything", why_float64="made up")
+    found.save(tmp_path / "out")
+    text = " ".join(cli("check", tmp_path / "out").out.split())
+    assert f"bound {at_most(found.bound)} from the original model, in float32" in text
+    assert "proved of model.c, model.h provided The compiler" in text
+    assert "everything" not in text and "made up" not in text
+
+
+def test_check_words_an_audit_s_faults_without_their_advice(cli):
+    run = cli("check", STORED / "v1" / "audit-empty")
+    assert run.status == 1 and "fault stray-zero at (0, 0) fault empty at (0, 0)" in " ".join(run.out.split())
 
 
 def test_a_report_of_another_certificate_is_rejected_until_it_is_made_again(cli, folder, tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import polyverify
 from polyverify.checker.proof.bundle import KINDS as CHECKED_KINDS
-from polyverify.cli.summaries.bounds import bounds_lines
+from polyverify.cli.summaries import kind_lines
 from polyverify.digits import at_least, at_most
 from polyverify.escaping import printable
 from polyverify.model import Clamped, Function, Model, Origin, Sum, Term
@@ -217,7 +217,7 @@ def test_slopes_that_are_not_proved_are_left_out():
     unproved = {"slopes": [[[None, None]] * 3], "monotone": [["unproved"] * 3], "lipschitz": [None]}
     bundle = Bundle(found.bundle.certificate | unproved, found.bundle.files)
     assert "Slopes" not in [section.title for section in render.describe(bundle).sections]
-    lines = dict(bounds_lines(type(found)(bundle), bundle.model("model.json")))
+    lines = dict(kind_lines(bundle))
     assert lines["Lipschitz"] == "no constant is proved"
     assert "d y0 / d x0" not in lines
 

@@ -3,28 +3,25 @@
 import math
 from collections import Counter
 
-from polyverify.claim_shapes import BoundsClaim, stated
-from polyverify.claim_texts import bounded_names, long_quantities
-from polyverify.cli.summaries.common import verdict_line, where_lines
-from polyverify.cli.terminal import Lines
+from polyverify.claim_shapes import BoundsClaim
+from polyverify.claim_texts import bounded_names, long_quantities, required_text
+from polyverify.cli.terminal import Lines, first_lines
 from polyverify.digits import above, enclosure, point_text
 from polyverify.headlines import extreme_texts
 from polyverify.model import Model
-from polyverify.reports.grids import grid_text, telling_grids
-from polyverify.reports.pictures.wiring import node_names
-from polyverify.verification.bounds import Bounds
+from polyverify.reports.nodes import leaving_nodes, telling_grids
+from polyverify.results import Bundle
 
 _MOST_ROWS = 12
 
 
-def bounds_lines(result: Bounds, model: Model) -> Lines:
-    """The verdict, each requirement, and the extremes and slopes of each output or formula."""
-    yield verdict_line(result)
-    yield from where_lines(result)
-    for required in result.requirements:
-        shown = f" at {' and '.join(map(point_text, required.points))}" if required.points else ""
-        yield "required", f"{required.text}: {required.verdict}{shown}"
-    claim = result.bundle.claim_as(BoundsClaim)
+def lines(bundle: Bundle) -> Lines:
+    """Each requirement, and the extremes and slopes of each output or formula."""
+    claim = bundle.claim_as(BoundsClaim)
+    model = bundle.model("model.json")
+    for required in claim["requirements"]:
+        shown = f" at {' and '.join(map(point_text, required['points']))}" if required["points"] else ""
+        yield "required", f"{required_text(required, model)}: {required['verdict']}{shown}"
     yield from long_quantities(claim, model)
     for output, (name, found) in enumerate(zip(bounded_names(claim, model), claim["outputs"], strict=True)):
         points = {"min": found["argmin"], "max": found["argmax"]}
@@ -55,16 +52,10 @@ def _grid_lines(claim: BoundsClaim, model: Model) -> Lines:
     grids = telling_grids(claim, model)
     counts = Counter(entry["status"] for entry in grids)
     if counts["stays"] or counts["leaves"]:
-        yield (
-            "hidden nodes",
-            f"{counts['stays']} stay in their grid, {counts['leaves']} leave it, {counts['undecided']} undecided",
-        )
-    names = node_names(model)
-    leaving = [entry for entry in grids if entry["status"] == "leaves"]
-    for entry in leaving[:_MOST_ROWS]:
-        yield (
-            f"node {names[model.views[entry['node']][0]]}",
-            f"leaves its grid from {grid_text(entry, model)} at {point_text(stated(entry['x']))}",
-        )
-    if len(leaving) > _MOST_ROWS:
-        yield "", f"and {len(leaving) - _MOST_ROWS:,} more with --json"
+        tally = "{stays} stay in their grid, {leaves} leave it, {undecided} undecided"
+        yield "hidden nodes", tally.format_map(counts)
+    leaving = (
+        (f"node {name}", f"leaves its grid from {grid} at {point_text(point)}")
+        for name, grid, point in leaving_nodes(grids, model)
+    )
+    yield from first_lines(leaving, _MOST_ROWS)

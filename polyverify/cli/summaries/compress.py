@@ -2,11 +2,13 @@
 
 from fractions import Fraction
 
-from polyverify.cli.summaries.certify import distance_lines
+from polyverify.claim_shapes import CompressionClaim
+from polyverify.claim_texts import required_text
+from polyverify.cli.summaries import certify
 from polyverify.cli.summaries.classes import margin_lines
 from polyverify.cli.terminal import Lines
-from polyverify.compression.outcome import Compression
 from polyverify.digits import above, below, percentage
+from polyverify.results import Bundle
 
 
 def _size_change(before: int, after: int) -> str:
@@ -15,30 +17,28 @@ def _size_change(before: int, after: int) -> str:
     return "larger" if after > before else "the same"
 
 
-def compression_lines(result: Compression) -> Lines:
-    facts, before, after = result.to_json(), result.numbers_before, result.numbers_after
-    yield from distance_lines(result)
-    for required in result.requirements:
-        yield "required", f"{required.text}: proved of the compressed model"
-    if "keep_class" in facts:
-        yield from margin_lines(result, facts["keep_class"], "the original", "the compressed model")
-    if "bytes_after" in facts:
-        before, after = facts["bytes_before"], facts["bytes_after"]
+def lines(bundle: Bundle) -> Lines:
+    """The distance, what else is kept, and the sizes before and after."""
+    claim, notes = bundle.claim_as(CompressionClaim), bundle.notes
+    yield from certify.lines(bundle)
+    for required in claim.get("requirements", ()):
+        yield "required", f"{required_text(required, bundle.names)}: proved of the compressed model"
+    if kept := claim.get("keep_class"):
+        yield from margin_lines(bundle, kept, "the original", "the compressed model")
+    if "bytes_after" in notes:
+        before, after = notes["bytes_before"], notes["bytes_after"]
         yield "size", f"{before:,} bytes in float32 -> {after:,} in int16, {_size_change(before, after)}"
-        yield "rounding", f"integer code adds {above(max(facts['integer_rounding']))}, which export proves"
+        yield "rounding", f"integer code adds {above(max(notes['integer_rounding']))}, which export proves"
     else:
+        before, after = claim["numbers_before"], claim["numbers_after"]
         yield "size", f"{before:,} -> {after:,} numbers, {_size_change(before, after)}"
-    if "unchanged" in facts:
-        yield "note", facts["unchanged"]
-    if "minimality" in facts:
-        counts = facts["minimality"]
-        pieces = f"{facts['pieces_before']:,} -> {facts['pieces_after']:,}"
+    if "unchanged" in notes:
+        yield "note", notes["unchanged"]
+    if counts := claim.get("minimality"):
+        pieces = f"{claim['pieces_before']:,} -> {claim['pieces_after']:,}"
         yield "pieces", f"{pieces}, on the box for edges from inputs and on the whole line for the others"
-        yield (
-            "edges",
-            f"{counts['proved']:,} proved minimal, {counts['undecided']:,} undecided, {counts['kept']:,} kept",
-        )
-    for point in facts.get("sweep", ()):
+        yield "edges", "{proved:,} proved minimal, {undecided:,} undecided, {kept:,} kept".format_map(counts)
+    for point in notes.get("sweep", ()):
         yield (
             f"at {percentage(point['share'])}",
             f"{point['numbers']:,} numbers, bound {above(point['bound'])}",

@@ -6,13 +6,14 @@ from fractions import Fraction
 
 from polyverify.arrays import Json
 from polyverify.claim_shapes import EdgesEntry, RegionsClaim
-from polyverify.cli.summaries.common import verdict_line
 from polyverify.cli.terminal import Lines
-from polyverify.digits import above, at_most, below, exact
-from polyverify.model import Formula, Model
+from polyverify.digits import above, below, exact
+from polyverify.headlines import remainder_text
+from polyverify.model import Formula
 from polyverify.model.boxes import box_text
 from polyverify.partitioning.printed_edges import inward, printed_edges
 from polyverify.partitioning.regions import Regions
+from polyverify.results import Bundle
 
 _LONGEST_LINE = 600
 
@@ -34,16 +35,18 @@ def _shortened(polynomial: str) -> str:
     return f"{polynomial[:cut]} + … (in full with --json)"
 
 
-def regions_lines(result: Regions, model: Model) -> Lines:
-    claim = result.bundle.claim_as(RegionsClaim)
-    yield verdict_line(result)
+def lines(bundle: Bundle) -> Lines:
+    """The counts of cells and patterns, and any polynomials with their remainders."""
+    claim = bundle.claim_as(RegionsClaim)
+    result = Regions(bundle)
+    model = bundle.model("model.json")
     factors = f" = {' × '.join(map(str, result.cells.shape))}" if 1 < model.inputs <= 12 else ""
     yield "cells", f"{_count(result.cells.count)}{factors}, cut by the first layer's knots"
     bound = f"at most {_count_bound(result.count_bound)}, the product of all edges' numbers of pieces"
     gated = any(isinstance(layer, Formula) for layer in model.layers)
     yield "patterns", f"{bound}; kinks in gates and formulas can add more" if gated else bound
     if boxes := claim.get("boxes"):
-        share = result.bundle.notes.get("one_pattern_share")
+        share = bundle.notes.get("one_pattern_share")
         volume = "" if share is None else f", about {below(100 * share + 1e-9, 3)}% of the volume"
         yield "boxes", f"{boxes['one_pattern']:,} proved to hold one pattern{volume}"
         yield "", f"{boxes['straddling']:,} straddle a boundary; {boxes['undecided']:,} undecided"
@@ -52,21 +55,21 @@ def regions_lines(result: Regions, model: Model) -> Lines:
     if "cell" in claim:
         pattern = "one pattern of pieces" if result.one_pattern else "a boundary may cross it"
         yield "cell", f"{box_text(result.cell, model.input_names)} ({pattern})"
-        yield (
-            "remainder",
-            f"at most {at_most(result.remainder, max(claim['eps'] or [math.inf]))} on that cell",
-        )
+        yield "remainder", f"at most {remainder_text(claim)} on that cell"
         # The polynomials number the inputs from 0, and a model may well call them x1, x2, ...
         renamed = [f"x{i} is {name}" for i, name in enumerate(model.input_names) if name != f"x{i}"]
         if renamed:
             yield "variables", ", ".join(renamed)
         yield from zip(model.output_names, map(_shortened, claim["polynomials"]), strict=True)
+    if not bundle.notes:  # the command lists every piece instead
+        yield from _edge_group_lines(claim.get("edges", []))
 
 
-def stated_edge_lines(entries: list[EdgesEntry]) -> Lines:
+def _edge_group_lines(entries: list[EdgesEntry]) -> Lines:
     """The `edges` of a claim in brief: one line for each group, with the interval on which it holds."""
     for entry in entries:
-        (lo, hi), worst = entry["interval"], max(entry["remainders"], default=0.0)
+        lo, hi = entry["interval"]
+        worst = max(entry["remainders"], default=0.0)
         yield (
             "edges",
             f"{len(entry['targets']):,} from node {entry['source']} are within {above(worst)} of their "
@@ -76,10 +79,14 @@ def stated_edge_lines(entries: list[EdgesEntry]) -> Lines:
 
 def edge_lines(result: Regions, listed: list[Json]) -> Lines:
     """Every piece of every edge: the claim's polynomials if it has them, or else the `listed` formulas."""
-    if "edges" in result.bundle.claim_as(RegionsClaim):
-        for own in printed_edges(result.bundle.claim_as(RegionsClaim)["edges"]):
-            yield "edge", f"from node {own.source} to node {own.target}, within {above(own.remainder)}"
-            yield from (("", f"[{lo}, {hi})  {piece}") for lo, hi, piece in own.pieces)
+    claim = result.bundle.claim_as(RegionsClaim)
+    if "edges" in claim:
+        for printed in printed_edges(claim["edges"]):
+            yield (
+                "edge",
+                f"from node {printed.source} to node {printed.target}, within {above(printed.remainder)}",
+            )
+            yield from (("", f"[{lo}, {hi})  {piece}") for lo, hi, piece in printed.pieces)
         return
     for edge in listed:
         yield "edge", f"from node {edge['source']} to node {edge['target']}, rounded to 17 digits"

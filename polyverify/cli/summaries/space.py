@@ -2,10 +2,10 @@
 
 from polyverify.claim_shapes import SpaceClaim
 from polyverify.claim_texts import specification_text
-from polyverify.cli.summaries.common import verdict_line, where_lines
 from polyverify.cli.terminal import Lines
 from polyverify.digits import point_text
 from polyverify.model.boxes import box_text
+from polyverify.results import Bundle
 from polyverify.spaces.result import DesignSpace
 from polyverify.spaces.wording import (
     box_share_text,
@@ -16,16 +16,14 @@ from polyverify.spaces.wording import (
 )
 
 
-def space_lines(result: DesignSpace) -> Lines:
-    """The verdict with the volume, then the box, the nearest failure and the region, none of them shortened."""
-    claim, names = result.bundle.claim_as(SpaceClaim), result.bundle.names
-    yield verdict_line(result)
-    yield "required", specification_text(claim, names)
-    yield from where_lines(result)
+def lines(bundle: Bundle) -> Lines:
+    """The specification, the safe box, the nearest failure and the region, none of them shortened."""
+    result = DesignSpace(bundle)
+    yield "required", specification_text(bundle.claim_as(SpaceClaim), bundle.names)
     if estimate := telling_estimate(result):
         yield "volume", f"{estimate_text(estimate)} (an estimate from {estimate.samples:,} random inputs)"
     if result.largest_box is not None:
-        yield "ranges", box_text(result.largest_box, names.input_names)
+        yield "ranges", box_text(result.largest_box, bundle.names.input_names)
         yield "", f"the largest safe box found, with at least {box_share_text(result)} of the volume"
     if (nearest := result.nearest_failure) is not None:
         yield "margin", f"{safe_distance_text(nearest)} from {point_text(nearest.origin)}"

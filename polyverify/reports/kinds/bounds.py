@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.claim_shapes import BoundsClaim, stated
+from polyverify.claim_shapes import BoundsClaim
 from polyverify.claim_texts import bounded_names, long_quantities, required_text, where_clause
 from polyverify.digits import above, enclosure
 from polyverify.headlines import extreme_texts, missed_gap
@@ -26,11 +26,10 @@ from polyverify.reports.document import (
     attempted,
     proved,
 )
-from polyverify.reports.grids import grid_text, telling_grids
+from polyverify.reports.nodes import leaving_nodes, telling_grids
 from polyverify.reports.pictures.maps import extreme_maps
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, scattered_inside
-from polyverify.reports.pictures.wiring import node_names
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import (
     TABLE_COORDINATES,
@@ -212,21 +211,13 @@ def _slopes(claim: BoundsClaim, model: Model) -> Iterator[Section]:
 
 def _grids(claim: BoundsClaim, model: Model) -> Iterator[Section]:
     entries = telling_grids(claim, model)
-    if not (leaving := [entry for entry in entries if entry["status"] == "leaves"]):
+    if not (leaving := leaving_nodes(entries, model)):
         return
-    names = node_names(model)
     text = (
         f"Of {counted(len(entries), 'hidden node')}, leaving the grid is proved for {len(leaving):,}."
         " Past its grid an edge dies away, and may not have been trained. The claim holds there too."
     )
-    rows = (
-        (
-            names[model.views[entry["node"]][0]],
-            grid_text(entry, model),
-            located(stated(entry["x"]), model.input_names),
-        )
-        for entry in leaving
-    )
+    rows = ((name, grid, located(point, model.input_names)) for name, grid, point in leaving)
     table = TextTable.of(("Node", "Grid", "Leaves it at"), rows, len(leaving), _MOST_GRIDS)
     yield Section("Hidden nodes that leave their grids", "shown", text, table=table, placement="folded")
 

@@ -69,7 +69,7 @@ def _statement(claim: ExportClaim, model: Model) -> str:
     return " ".join(sentences)
 
 
-def _covered_box(claim: ExportClaim) -> list[list[float]]:
+def covered_box(claim: ExportClaim) -> list[list[float]]:
     """The inputs that give status 0. Where an end was rounded inward, the box's own end may not."""
     if claim["dtype"] == "int16":
         return list(claim["box"])
@@ -79,7 +79,7 @@ def _covered_box(claim: ExportClaim) -> list[list[float]]:
     return list(np.where(box.astype(claim["dtype"]) == accepted, box, accepted).tolist())
 
 
-def _assumptions(claim: ExportClaim) -> list[str]:
+def assumptions(claim: ExportClaim) -> list[str]:
     if claim["dtype"] == "int16":
         return [_INTEGERS.format_map(claim)]
     operations = [] if claim["target"] == "pykan" else [_OPERATIONS]
@@ -137,7 +137,7 @@ def describe(bundle: Bundle) -> Report:
         f"Export to {_TARGETS[claim['target']][0]}",
         claim["verdict"],
         _statement(claim, model),
-        scope(bundle, _covered_box(claim), model.input_names, files, _assumptions(claim)),
+        scope(bundle, covered_box(claim), model.input_names, files, assumptions(claim)),
         certify.tightness(claim, model),
         [*certify.tiles(claim), *_compression_tiles(claim)],
         sections=list(_sections(bundle, model)),

@@ -7,7 +7,8 @@ from numpy.polynomial.polynomial import polyval
 
 from polyverify.checker.claims.mergeable import FILE
 from polyverify.claim_shapes import MergeableClaim
-from polyverify.digits import at_least, at_most, exact
+from polyverify.digits import exact
+from polyverify.headlines import best_error_texts, mergeable_headline
 from polyverify.reports.charts import (
     ASKED,
     FIRST,
@@ -31,6 +32,7 @@ from polyverify.reports.document import (
     proved,
 )
 from polyverify.reports.scope import scope
+from polyverify.reports.wording import sentence
 from polyverify.results import Bundle
 
 
@@ -67,19 +69,13 @@ def _pictures(bundle: Bundle) -> Iterator[Section]:
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `mergeable`."""
     claim = bundle.claim_as(MergeableClaim)
-    lower, upper = at_least(claim["lower"], claim["eps"]), at_most(claim["upper"], claim["eps"])
-    subject = f"polynomial of degree {claim['degree']} stays within the tolerance of the edge"
-    statement = {
-        "proved": f"A {subject}: on the whole interval it is off by at most {upper}.",
-        "refuted": f"No {subject}: each is off by at least {lower} somewhere.",
-        "undecided": f"It was neither proved nor refuted that a {subject}.",
-    }[claim["verdict"]]
+    lower, upper = best_error_texts(claim)
     rows = [(str(power), Verbatim(exact(value))) for power, value in enumerate(claim["coefficients"])]
     text = f"In powers of x − a, where a = {exact(claim['origin'])}. Each number stands for the float nearest to it."
     return Report(
         "Merging an edge",
         claim["verdict"],
-        statement,
+        sentence(mergeable_headline(claim)),
         scope(bundle, [claim["interval"]], ["x"], {FILE: "Edge"}),
         f"The error of the best such polynomial lies between {lower} and {upper}.",
         [

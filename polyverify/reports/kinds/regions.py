@@ -14,10 +14,10 @@ from polyverify.digits import above, exact
 from polyverify.model import Model
 from polyverify.reports.charts import PROVED, PROVED_DOT, Polyline, Style
 from polyverify.reports.document import Cell, Report, Section, TextTable, Tile, Verbatim, attempted, proved
+from polyverify.reports.nodes import node_names
 from polyverify.reports.pictures.maps import output_chart, slice_through
 from polyverify.reports.pictures.network import own_network
 from polyverify.reports.pictures.samples import Sample, ranked_inputs, scattered
-from polyverify.reports.pictures.wiring import node_names
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import LONGEST_FORMULA, TABLE_COORDINATES, located, output_table, shortened
 from polyverify.results import Bundle

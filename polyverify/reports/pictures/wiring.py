@@ -7,9 +7,9 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.bounds.lowering import Link
-from polyverify.model import Formula, Model, Piecewise, Sum
+from polyverify.model import Formula, Model, Piecewise
+from polyverify.reports.nodes import node_names
 from polyverify.reports.pictures.samples import Sample, finite
-from polyverify.reports.wording import shortened
 from polyverify.search.pairing import guess_links, output_links
 
 Pair = tuple[int, int]  # an edge as (source, target), or a fan as (source, the first node of its layer)
@@ -19,19 +19,6 @@ Weights = dict[Pair, float]
 def heaviest(weights: Weights, most: int) -> list[Pair]:
     """The edges of greatest weight, in falling order."""
     return sorted(weights, key=lambda edge: -weights[edge])[:most]
-
-
-def node_names(model: Model, mark: str = "") -> dict[int, str]:
-    """A hidden node is h (a sum), p (a product) or f (a formula), then its layer and its place."""
-    names = dict(enumerate(shortened(name, 16) for name in model.input_names))
-    depth = 0
-    for layer, nodes in model.placed():
-        if model.views[nodes.start][0] == nodes.start:
-            depth += 1
-            letter = "h" if isinstance(layer, Sum) else "f" if isinstance(layer, Formula) else "p"
-            names |= {node: f"{letter}{depth}.{node - nodes.start + 1}{mark}" for node in nodes}
-    bases = zip((model.views[node][0] for node in model.outputs), model.output_names, strict=True)
-    return names | {base: shortened(name, 16) for base, name in bases if base >= model.inputs}
 
 
 class Wiring:
