@@ -6,18 +6,19 @@ then moves each point just across b = 0. Floats only: the checker proves the val
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
 from polyverify.progress import NEVER, Deadline
 from polyverify.proving.scoring import Classifier, rivals
+from polyverify.search.local_search import TRIALS, nearest_zeros, random_ascent
 from polyverify.search.sampling import edge_count
 from polyverify.search.witness import Record
 
 _CLEARANCE = 1e-9  # of the scores' spread: how far across the boundary a witness lies
 _NEWTON_STEPS = 8
-_TRIALS = 10  # values of one input that a sweep tries for each point
 _SWEEP_WORK = 1.2e7  # tuned: evaluations of edges in one sweep
 _PENALTIES = 0.03, 0.05, 0.1, 0.3, 1.0, 4.0  # tuned: for each sweep, as multiples of the models' unlikeness
 _SURVIVORS = 0.6  # the share of the points that goes on to the next sweep
@@ -44,7 +45,7 @@ class Disagreement(Record):
         self._suggested: list[Floats] = []
         self._patience = 48  # suggestions until the next climb
         edges = 20 + sum(edge_count(own.model) for own in classifiers)
-        self._climbers = int(np.clip(_SWEEP_WORK / (edges * len(box) * _TRIALS), 8, 128))
+        self._climbers = int(np.clip(_SWEEP_WORK / (edges * len(box) * TRIALS), 8, 128))
         super().__init__(lambda x: np.broadcast_to(self._overturned(x), (count, len(x))), box, points)
         self._sample = self._across(points[:2048])
         self.offer(self._sample)
@@ -73,36 +74,18 @@ class Disagreement(Record):
 
     def _across(self, points: Floats) -> Floats:
         """Newton's method for the nearest input at which b is just below 0."""
-        (lo, hi), (classes, _, _) = self.box.T, self._leads(points)
-        with np.errstate(all="ignore"):
-            for _ in range(_NEWTON_STEPS):
-                b, slopes = self._second.advantages(points, *classes)
-                miss = (b + self._clearance)[:, None]
-                blocked = np.where(miss * slopes > 0, points <= lo, points >= hi)
-                direction = np.where(blocked, 0, slopes * (hi - lo) ** 2)
-                step = np.nan_to_num(miss * direction / (direction * slopes).sum(axis=1, keepdims=True))
-                points = np.clip(points - np.clip(step, (lo - hi) / 3, (hi - lo) / 3), lo, hi)
-        return points
+        classes = self._leads(points)[0]
+
+        def misses(x: Floats) -> tuple[Floats, Floats]:
+            b, slopes = self._second.advantages(x, *classes)
+            return (b + self._clearance)[:, None], slopes[:, None]
+
+        return nearest_zeros(misses, points, self.box, _NEWTON_STEPS)
 
     def _merit(self, points: Floats, penalty: float) -> Floats:
         _, a, b = self._leads(points)
         merit = a - b - np.where(b > 0, penalty, min(penalty, 1)) * np.abs(b)
         return np.where(self._allowed(points) & np.isfinite(merit), merit, -np.inf)
-
-    def _sweep(self, points: Floats, penalty: float, reach: float) -> Floats:
-        """Move one input after another to the best of some values: anywhere, at the ends, and within `reach`."""
-        (lo, hi), rows = self.box.T, np.arange(len(points))
-        sides = np.flatnonzero(lo < hi)
-        for side in self._rng.permutation(np.resize(sides, max(len(sides), 6)) if len(sides) else sides):
-            width = hi[side] - lo[side]
-            values = points[:, side, None] + reach * width * self._rng.normal(size=(len(points), _TRIALS))
-            values[:, 0] = points[:, side]
-            values[:, 1:6] = lo[side] + width * self._rng.uniform(-0.15, 1.15, (len(points), 5))
-            trials = points[:, None].repeat(_TRIALS, axis=1)
-            trials[:, :, side] = np.clip(values, lo[side], hi[side])
-            merits = self._merit(trials.reshape(-1, len(lo)), penalty)
-            points = trials[rows, merits.reshape(-1, _TRIALS).argmax(axis=1)]
-        return points
 
     def _promising(self, points: Floats, count: int) -> Floats:
         """The best points, with each pair of classes taking its turn."""
@@ -124,12 +107,11 @@ class Disagreement(Record):
         for sweep, multiple in enumerate(_PENALTIES):
             if self.deadline.passed:
                 break
-            penalty = multiple * self.unlikeness
-            points = self._sweep(points, penalty, 0.1 / 2**sweep)
+            merit = partial(self._merit, penalty=multiple * self.unlikeness)
+            radii = np.full(max(int(np.count_nonzero(np.ptp(self.box, axis=1))), 6), 0.1 / 2**sweep)
+            points = random_ascent(merit, points, self.box, radii, self._rng)
             self.offer(np.vstack([points, self._across(points)]))
-            points = points[
-                np.argsort(-self._merit(points, penalty))[: max(4, int(_SURVIVORS * len(points)))]
-            ]
+            points = points[np.argsort(-merit(points))[: max(4, int(_SURVIVORS * len(points)))]]
 
     def explore(self, lo: Floats, hi: Floats, thorough: bool) -> None:
         centres = np.clip(0.5 * (lo + hi), *self.box.T)

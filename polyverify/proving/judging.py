@@ -114,9 +114,7 @@ def judge_trend(
         slopes = model.adjoints(model.values(x), model.outputs[required["output"]])[required["input"]]
         return np.where(meeting_conditions(inquiry.preparation, x, kept), -sign * slopes, -np.inf)[None]
 
-    near_features = np.clip(
-        Landmarks(model, points).between(points[:256], points[1:257], 256), *inquiry.box.T
-    )
+    near_features = Landmarks(model, points).between(points[:256], points[1:257], 256)
     record = Record(against, inquiry.box, np.vstack([points[:2048], near_features]))
     entry = judged(inquiry, place, required, False, [_reversal(inquiry, required, record.at[0])])
     if entry["verdict"] == "refuted":

@@ -7,6 +7,7 @@ towards a witness. Only the rows that are still open get proof trees, on tables 
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -18,11 +19,12 @@ from polyverify.checker.proof.inequality import Domain
 from polyverify.model import Model
 from polyverify.progress import Progress, silent
 from polyverify.search.branch_and_bound import Limits
+from polyverify.search.local_search import gradient_ascent
 from polyverify.search.measure import Measure
 from polyverify.search.preparation import Preparation
 from polyverify.search.prover import Aims, Proved, Prover
 from polyverify.search.sampling import require_defined
-from polyverify.search.witness import Record, ascend
+from polyverify.search.witness import Record
 
 _ROOM = 1e-9  # of a quantity's size: between a limit and what the search takes to meet or to pass it
 _MOST_RIVALS = 4  # quantities of one row that an ascent tries
@@ -107,12 +109,8 @@ class RowSearch:
             chosen, places = quantity[start : start + size], place[start : start + size]
             rows = demands.rows[places]
             lo, hi = self._inner_boxes(rows, radii[rows])
-
-            def height(points: Floats, chosen: Ints = chosen) -> tuple[Floats, Floats]:
-                values, gradients = measure.gradients(points, chosen)
-                return values[chosen, np.arange(len(points))], gradients
-
-            summits, heights = ascend(height, self._near.rows[rows], (hi - lo) / 4, lo, hi)
+            height = partial(measure.heights, chosen)
+            summits, heights = gradient_ascent(height, self._near.rows[rows], (hi - lo) / 4, lo, hi)
             excess = heights - demands.limits[chosen, places]
             found |= {int(rows[k]): summits[k] for k in np.argsort(excess) if excess[k] > 0}
         return found

@@ -5,6 +5,7 @@ largest differences between two models gather there.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from polyverify.arrays import Floats
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.norms import Norm, find_norms
 from polyverify.model import Formula, Model
+from polyverify.search.local_search import nearest_zeros
 
 # Tuned.
 _STARTS, _ROUNDS, _NEIGHBOURS = 8, 12, 32
@@ -26,26 +28,14 @@ def near_collapse(
         return  # saves the reading
     norms = [norm for norm in find_norms(Network(model.content)) if len(norm.parts) <= _MOST_PARTS]
     for norm in norms[-_MOST_NORMS:]:
-        centres = _least_variance(model, norm, box, points[:_STARTS]).repeat(_NEIGHBOURS, axis=0)
+        zeros = nearest_zeros(partial(_parts, model, norm), points[:_STARTS], box, _ROUNDS)
+        centres = zeros.repeat(_NEIGHBOURS, axis=0)
         distances = 10 ** rng.uniform(-4, -1, (len(centres), 1)) * np.ptp(box, axis=1)
         yield np.clip(centres + distances * rng.normal(size=centres.shape), *box.T), distances
 
 
-def _least_variance(model: Model, norm: Norm, box: Floats, points: Floats) -> Floats:
-    """Gauss-Newton steps towards parts of 0. A step that does not gain is halved for the next round."""
-    parts, widths = np.array(norm.parts), np.ptp(box, axis=1)
-    shares = np.ones((len(points), 1))
-    for _ in range(_ROUNDS):
-        values = model.values(points)
-        slopes = model.adjoints(values.repeat(len(parts), axis=1), np.tile(parts, len(points)))[
-            : model.inputs
-        ]
-        jacobians = np.nan_to_num(slopes.T.reshape(len(points), len(parts), -1) * widths, posinf=0, neginf=0)
-        steps = np.einsum("nij,jn->ni", np.linalg.pinv(jacobians, 1e-6), np.nan_to_num(values[parts]))
-        moved = np.clip(points - shares * steps * widths, *box.T)
-        gains = (model.values(moved)[norm.inverse] > values[norm.inverse])[:, None]
-        points, shares = (
-            np.where(gains, moved, points),
-            np.where(gains, np.minimum(2 * shares, 1), shares / 2),
-        )
-    return points
+def _parts(model: Model, norm: Norm, points: Floats) -> tuple[Floats, Floats]:
+    """The parts whose squares make up a norm's variance, in shape (n, parts), and their gradients."""
+    values, count = model.values(points), len(norm.parts)
+    slopes = model.adjoints(values.repeat(count, axis=1), np.tile(norm.parts, len(points)))[: model.inputs]
+    return values[list(norm.parts)].T, slopes.T.reshape(len(points), count, -1)

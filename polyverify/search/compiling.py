@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import overload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Free to reorder sums and fuse products, which lets loops use vector instructions.
@@ -19,6 +20,17 @@ def compiled(function: _Function) -> _Function:
 def compiled_exactly(function: _Function) -> _Function:
     """As `compiled`, for arithmetic that must give the same bits as the checker's."""
     return cast(_Function, numba.njit(fastmath=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def by_first_argument(versions: dict[type, Callable[..., float]]) -> Callable[..., float]:
+    """A function for compiled code to call, with a version for each class of named tuple that it takes first."""
+
+    def generic(first: Any, *rest: Any) -> float:
+        return versions[type(first)](first, *rest)
+
+    register = overload(generic, jit_options={"fastmath": _FAST, **_OPTIONS}, strict=False)
+    register(lambda first, *_: versions[first.instance_class])
+    return generic
 
 
 def entry_point(function: _Function) -> _Function:

@@ -11,7 +11,7 @@ from polyverify.checker.bounds.lagrangian import CellCounts, Relaxation
 from polyverify.checker.proof.tree import Kind
 from polyverify.progress import uncounted
 from polyverify.search.branch_and_bound import Branches, Search
-from polyverify.search.climbing import approach, climb
+from polyverify.search.coordinate_ascent import RelaxationTables, ascended
 from polyverify.search.kernels import Packed, Solved, Target, solve_boxes, workspace
 from polyverify.search.trees import TreeBuilder
 from polyverify.search.witness import Record
@@ -22,6 +22,7 @@ _ROUND_WORK = 5e-4
 _JOB_WORK = 0.05
 _MOST_BLUR = 0.3  # of the margin: tables with a larger error are refined
 _MOST_CELLS = 4096
+_TRIALS = 14  # tuned: for each input in a sweep of the search for witnesses
 
 
 def solved(arrays: Packed, boxes: Branches, target: Target, rounds: int) -> Branches:
@@ -71,6 +72,7 @@ class Decomposition:
         self._least_margin = least_margin
         self.check_share = 0.45 if any(block.differences for block in relaxation.blocks) else 0.3  # measured
         self.work, self._boxes, self._rounds = 0.0, 0, 0
+        self._tables, self._rng = RelaxationTables.of(self._arrays), np.random.default_rng(0)
         self._climbed = -np.inf  # the greatest height on the tables that the model was tried at
         if not solve_boxes.signatures:  # type: ignore[attr-defined]
             self._compile()
@@ -79,7 +81,7 @@ class Decomposition:
         """Load the compiled loops, or on their first use compile them, by a call with nothing to do."""
         with uncounted():
             solved(self._arrays, self.root().take(slice(0)), Target(0.0, 1.0, 1.0), 0)
-            climb(self._arrays, np.zeros((0, len(self._record.box))), self._record.box, 0)
+            self._climb(self._tables, self._record.at[:0], 0)
 
     def root(self) -> Branches:
         multipliers = self._first_multipliers[None]
@@ -108,22 +110,29 @@ class Decomposition:
         tree.mark(boxes["node"], kinds, upper[:, None], multipliers=boxes["multipliers"][:, 1:])
         self._look_for_witnesses(boxes.pop("points")[upper > self._record.best[self._quantity]])
 
+    def _climb(self, tables: RelaxationTables, points: Floats, sweeps: int) -> tuple[Floats, Floats]:
+        """The points after some sweeps of coordinate ascent, and their heights on the tables."""
+        outputs, signs = np.zeros(len(points), dtype=np.int64), np.ones(len(points))
+        draws = self._rng.random((len(points), sweeps))
+        return ascended(tables, self._record.box, points, outputs, signs, draws, _TRIALS)
+
     def _look_for_witnesses(self, suggested: Floats) -> None:
         """Climb on the tables from the best of the relaxations' points, and try the model where that gains."""
         if not len(suggested):
             return
-        box, arrays = self._record.box, self._arrays
-        suggested[:, : len(box)] = np.clip(suggested[:, : len(box)], *box.T)
-        chosen = suggested[climb(arrays, suggested[:, : len(box)].copy(), box, 0).argmax()]
-        points = chosen[None, : len(box)].copy()
+        box, tables = self._record.box, self._tables
+        starts, heights = self._climb(tables, np.clip(suggested[:, : len(box)], *box.T), 0)
+        points = start = starts[None, heights.argmax()]
         self._rounds += 1
         if self._rounds % 4 == 1:
-            points = np.vstack([points, approach(arrays, chosen, box)])
-        height = climb(arrays, points, box, 3).max()
-        if height > max(self._record.best[self._quantity], self._climbed):
-            self._climbed = max(height, climb(arrays, points, box, 6).max())
-            self._record.offer(np.vstack([chosen[: len(box)], points]))
-        self._record.follow_boundary(self._quantity, chosen[: len(box)])
+            aimed = tables.aimed_at(suggested[heights.argmax()])
+            points = np.vstack([start, self._climb(aimed, start, 6)[0]])
+        points, heights = self._climb(tables, points, 3)
+        if heights.max() > max(self._record.best[self._quantity], self._climbed):
+            points, heights = self._climb(tables, points, 6)
+            self._climbed = heights.max()
+            self._record.offer(np.vstack([start, points]))
+        self._record.follow_boundary(self._quantity, start[0])
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
         # Where the tables' error alone keeps a box above its goal, no split can help.

@@ -57,13 +57,19 @@ class Measure:
         return np.asarray(total + self.constants[:, None])
 
     def gradients(self, points: Floats, chosen: Ints) -> tuple[Floats, Floats]:
-        """All values, and at each point the gradient of the quantity chosen for it: shape (n, inputs)."""
-        values, gradients = self.constants[:, None] + np.zeros(len(points)), np.zeros_like(points)
+        """All values (k, n), and at each point the gradient of the quantity chosen for it: shape (n, inputs)."""
+        values = self.constants[:, None] + np.zeros(len(points))
+        gradients = np.zeros_like(points)
         for model, nodes, weights in zip(self.models, self.nodes, self.weights, strict=True):
-            own = model.values(points)
-            seeds = np.zeros_like(own)
+            node_values = model.values(points)
+            seeds = np.zeros_like(node_values)
             np.add.at(seeds, list(nodes), weights[chosen].T)
             with np.errstate(all="ignore"):
-                values += weights @ own[list(nodes)]
-                gradients += model.pull_back(own, seeds)[: model.inputs].T
+                values += weights @ node_values[list(nodes)]
+                gradients += model.pull_back(node_values, seeds)[: model.inputs].T
         return values, gradients
+
+    def heights(self, chosen: Ints, points: Floats) -> tuple[Floats, Floats]:
+        """At each point, the value and the gradient of the quantity chosen for it."""
+        values, gradients = self.gradients(points, chosen)
+        return values[chosen, np.arange(len(points))], gradients

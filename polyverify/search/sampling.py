@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError
 from polyverify.model import Function, Model, Piecewise
+from polyverify.search.local_search import first_crossings
 
 _NARROW = 2e-3  # tuned: a feature below this share of its node's range is easily missed by chance
 _MOST_FEATURES = 96
@@ -87,18 +88,19 @@ class Landmarks:
         """Points on the given segments at which a node meets one of its features, by bisection."""
         if not len(self._nodes):
             return starts[:0]
-        below, above = (self._model.values(x)[self._nodes] < self._places[:, None] for x in (starts, ends))
-        segment, feature = (index[:most] for index in np.nonzero((below != above).T))
-        rising, rows = below[feature, segment, None], (self._nodes[feature], np.arange(len(feature)))
-        lo, hi = (
-            np.where(rising, starts[segment], ends[segment]),
-            np.where(rising, ends[segment], starts[segment]),
+        below, below_at_end = (
+            self._model.values(x)[self._nodes] < self._places[:, None] for x in (starts, ends)
         )
-        for _ in range(52 if len(feature) else 0):
-            middle = 0.5 * (lo + hi)
-            short = (self._model.values(middle)[rows] < self._places[feature])[:, None]
-            lo, hi = np.where(short, middle, lo), np.where(short, hi, middle)
-        return np.vstack([lo, hi])
+        segments, features = (index[:most] for index in np.nonzero((below != below_at_end).T))
+        starts, ends = starts[segments], ends[segments]
+
+        def is_past(points: Floats) -> Bools:
+            values = self._model.values(points)[self._nodes[features], np.arange(len(points))]
+            return np.asarray((values < self._places[features]) != below[features, segments])
+
+        shares = first_crossings(is_past, starts, ends, 2, 52 if len(features) else 0)
+        points = starts + shares[:, :, None] * (ends - starts)
+        return np.concatenate(points.clip(np.minimum(starts, ends), np.maximum(starts, ends)))
 
 
 def _features(basis: object) -> list[tuple[float, float]]:

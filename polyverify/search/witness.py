@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 import numpy as np
 
-from polyverify.arrays import Floats, Ints
+from polyverify.arrays import Floats
 from polyverify.model import Model
 from polyverify.search.collapse import near_collapse
+from polyverify.search.local_search import TRIALS, constrained_minimum, gradient_ascent, random_ascent
 from polyverify.search.measure import Measure
 from polyverify.search.sampling import Landmarks, edge_count
 
-_ROUNDS = 20
+_RIDGE_RADII = np.repeat([0.3, 0.1, 0.03, 0.01], 8)
+_BOUNDARY_CALLS = 2, 8, 20, 40, 80, 160  # which calls of `follow_boundary` search, since each try is costly
 
 
 class Record:
@@ -79,48 +80,25 @@ class Climber(Record):
 
     def follow_boundary(self, quantity: int, start: Floats) -> None:
         self._followed[quantity] += 1
-        # Only now and then, since each try costs many evaluations.
-        if len(self._clearances) and self._followed[quantity] in (2, 8, 20, 40, 80, 160):
-            end = self._constrained_ascent(quantity, start)
-            shares = np.append(0, np.geomspace(1e-10, 0.5, 24))[:, None]  # the end may lie just outside
-            self.offer(np.clip(end + shares * (self.at[quantity] - end), *self.box.T))
+        if not len(self._clearances) or self._followed[quantity] not in _BOUNDARY_CALLS:
+            return
+        lo, hi = self.box.T
+        rows = np.append(quantity, self._count + np.arange(len(self._clearances)))
 
-    def _constrained_ascent(self, quantity: int, start: Floats) -> Floats:
-        """Sequential quadratic programming on the unit box, with each row scaled by its gradient at the start."""
-        from scipy.optimize import minimize
+        def on_unit_box(shares: Floats) -> tuple[Floats, Floats]:
+            values, gradients = self._measure.heights(rows, np.tile(lo + shares * (hi - lo), (len(rows), 1)))
+            return values + np.append(0, 2 * self._clearances), gradients * (hi - lo)
 
-        (lo, hi), rows = self.box.T, np.append(quantity, self._count + np.arange(len(self._clearances)))
-        widths = np.where(hi > lo, hi - lo, 1.0)
+        def scaled(shares: Floats) -> tuple[Floats, Floats]:
+            values, gradients = on_unit_box(shares)
+            return scales * values, scales[:, None] * gradients
 
-        def point_at(unit: tuple[float, ...]) -> Floats:
-            return np.asarray(np.clip(lo + widths * unit, lo, hi)[None])
-
-        @lru_cache(1)
-        def values(unit: tuple[float, ...]) -> Floats:
-            shifted = self._measure.values(point_at(unit))[rows, 0] + np.append(0, 2 * self._clearances)
-            return np.asarray(np.nan_to_num(shifted))
-
-        @lru_cache(1)
-        def slopes(unit: tuple[float, ...]) -> Floats:
-            gradients = self._measure.gradients(point_at(unit).repeat(len(rows), axis=0), rows)[1]
-            return np.asarray(np.nan_to_num(gradients) * (hi - lo))
-
-        first = (start - lo) / widths
-        scales = -1 / (np.linalg.norm(slopes(tuple(first)), axis=1) + 1e-300)
-        found = minimize(
-            lambda unit: scales[0] * values(tuple(unit))[0],
-            first,
-            jac=lambda unit: scales[0] * slopes(tuple(unit))[0],
-            method="SLSQP",
-            bounds=[(0, 1)] * len(lo),
-            constraints={
-                "type": "ineq",
-                "fun": lambda unit: (scales * values(tuple(unit)))[1:],
-                "jac": lambda unit: (scales[:, None] * slopes(tuple(unit)))[1:],
-            },
-            options={"maxiter": 25, "ftol": 1e-7},
-        )
-        return np.asarray(np.clip(lo + widths * np.nan_to_num(found.x), lo, hi))
+        first = (start - lo) / np.where(hi > lo, hi - lo, 1.0)
+        scales = 1 / (np.linalg.norm(np.nan_to_num(on_unit_box(first)[1]), axis=1) + 1e-300)
+        scales[0] *= -1  # the solver minimises
+        end = lo + (hi - lo) * constrained_minimum(scaled, first, [(0, 1)] * len(lo), 25, 1e-7)
+        retreats = np.append(0, np.geomspace(1e-10, 0.5, 24))[:, None]  # the end may lie just outside
+        self.offer(end + retreats * (self.at[quantity] - end))
 
     def explore(self, lo: Floats, hi: Floats, thorough: bool) -> None:
         super().explore(lo, hi, thorough)
@@ -131,48 +109,23 @@ class Climber(Record):
                 self.follow_boundary(quantity, self.at[quantity])
 
     def _search(self, starts: Floats, ends: Floats, steps: Floats) -> None:
+        """Try the narrow features between the starts and the ends, and then climb from the best starts."""
         for landmarks in self._landmarks:
             if len(found := landmarks.between(starts[:512], ends[:512])):
-                self.offer(np.clip(found, *self.box.T))
-                self._slide()
-        order = np.argsort(-self.offer(starts), axis=1)[:, : max(1, self._starts // len(self.best))]
-        self.summits = self._climb(
-            starts[order.ravel()], np.arange(len(order)).repeat(order.shape[1]), steps[order.ravel()]
-        )
+                self.offer(found)
+                # Such a feature is a ridge too narrow for gradients, but moves of other inputs stay on it.
+                random_ascent(self._offer_trials, self.at, self.box, _RIDGE_RADII, self._rng)
+        best = np.argsort(-self.offer(starts), axis=1)[:, : max(1, self._starts // self._count)]
+        chosen = np.arange(self._count).repeat(best.shape[1])
 
-    def _slide(self) -> None:
-        """Move one input at a time, which stays on a ridge that is too narrow to climb along."""
-        lo, hi = self.box.T
-        for reach in (1.0, 1.0, 0.2, 0.04):
-            for side in self._rng.permutation(len(lo))[:8]:
-                points = self.at.repeat(16, axis=0)
-                moves = reach * (hi - lo)[side] * self._rng.uniform(-1, 1, len(points))
-                points[:, side] = np.clip(points[:, side] + moves, lo[side], hi[side])
-                self.offer(points)
+        def height(points: Floats) -> tuple[Floats, Floats]:
+            values, gradients = self._measure.gradients(points, chosen)
+            return self._confined(values)[chosen, np.arange(len(points))], gradients
 
-    def _climb(self, points: Floats, quantity: Ints, steps: Floats) -> Floats:
-        def height(at: Floats) -> tuple[Floats, Floats]:
-            values, gradient = self._measure.gradients(at, quantity)
-            return self._confined(values)[quantity, np.arange(len(at))], gradient
+        self.summits, _ = gradient_ascent(height, starts[best.ravel()], steps[best.ravel()], *self.box.T)
+        self.offer(self.summits)
 
-        summit, _ = ascend(height, points, steps, *self.box.T)
-        self.offer(summit)
-        return summit
-
-
-def ascend(
-    height: Callable[[Floats], tuple[Floats, Floats]], points: Floats, steps: Floats, lo: Floats, hi: Floats
-) -> tuple[Floats, Floats]:
-    """Sign-gradient ascent with a step per coordinate that shrinks when its sign turns (Rprop).
-
-    `height` gives a value and its gradient for each point. Returns each point's summit and its height.
-    """
-    before, top, summit = np.zeros_like(points), np.full(len(points), -np.inf), points
-    for _ in range(_ROUNDS):
-        heights, gradient = height(points)
-        higher = heights > top
-        top, summit = np.where(higher, heights, top), np.where(higher[:, None], points, summit)
-        direction = np.sign(np.nan_to_num(gradient))
-        steps = steps * np.where(direction * before < 0, 0.4, 1.1)
-        points, before = np.clip(points + steps * direction, lo, hi), direction
-    return summit, top
+    def _offer_trials(self, trials: Floats) -> Floats:
+        """Offer `TRIALS` points for each quantity in turn, and give that quantity's values there."""
+        places = np.arange(len(trials))
+        return self.offer(trials)[places // TRIALS, places]

@@ -6,13 +6,13 @@ places relative to the box, enlarges the box as far as those allow, and looks fo
 
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR
-from functools import lru_cache
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.model.decimals import short_decimal
 from polyverify.search.branch_and_bound import Limits
+from polyverify.search.local_search import constrained_minimum
 from polyverify.spaces.inclusion import InclusionProver
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
 
@@ -96,8 +96,6 @@ class _Exchange:
 
     def _step(self, trust: float) -> None:
         """Enlarge the box as far as the known points allow, with each reach changing by a factor of at most e^trust."""
-        from scipy.optimize import minimize
-
         specification, free = self.specification, self.specification.free
         room = np.abs(specification.box - self.anchor[:, None])
         room = room.max(axis=1, keepdims=True).repeat(2, axis=1) if self.centred else room
@@ -119,36 +117,21 @@ class _Exchange:
             slopes = (slopes * start * moving)[:, free]
             return np.asarray(slopes.sum(axis=2) if self.centred else slopes.reshape(len(slopes), -1))
 
-        def smallness(factors: Floats) -> tuple[float, Floats]:
+        def loss_and_excesses(factors: Floats) -> tuple[Floats, Floats]:
+            """Minus the logarithm of the volume gained, and then how far each known point is from its margin."""
             reach = reach_at(factors)
-            widths = np.maximum(np.ptp(self._sides(reach), axis=1), 1e-300)
-            slopes = by_factor(np.ones((1, 1, 2)) / widths[:, None], reach)[0]
-            return -float(np.log(widths / start.sum(axis=1), where=free, out=0 * widths).sum()), -slopes
-
-        @lru_cache(1)
-        def slack(factors: tuple[float, ...]) -> tuple[Floats, Floats]:
-            sides = self._sides(reach := reach_at(np.array(factors)))
-            values, gradients = measure.gradients(
-                sides[:, 0] + self.places[rows] * np.ptp(sides, axis=1), parts
+            sides = self._sides(reach)
+            widths = np.maximum(np.ptp(sides, axis=1), 1e-300)
+            loss = -np.log(widths[free] / start.sum(axis=1)[free]).sum()
+            values, gradients = measure.heights(parts, sides[:, 0] + self.places[rows] * widths)
+            slopes = np.vstack(
+                [-np.ones((1, 1, 2)) / widths[:, None], np.nan_to_num(gradients)[:, :, None] * weights]
             )
-            own = np.nan_to_num(values[parts, np.arange(len(parts))], nan=1.0)
-            return -self.margin - own, -by_factor(np.nan_to_num(gradients)[:, :, None] * weights, reach)
+            return np.append(loss, values + self.margin), by_factor(slopes, reach)
 
         most = np.fmin(np.exp(trust), room / start)[free][:, : 1 if self.centred else 2].ravel()
-        found = minimize(
-            smallness,
-            np.ones(len(most)),
-            jac=True,
-            method="SLSQP",
-            bounds=[(np.exp(-trust), limit) for limit in most],
-            constraints={
-                "type": "ineq",
-                "fun": lambda factors: slack(tuple(factors))[0],
-                "jac": lambda factors: slack(tuple(factors))[1],
-            },
-            options={"maxiter": 8, "ftol": 1e-4},
-        )
-        self.reach = reach_at(np.clip(np.nan_to_num(found.x, nan=1.0), np.exp(-trust), most))
+        bounds = [(np.exp(-trust), limit) for limit in most]
+        self.reach = reach_at(constrained_minimum(loss_and_excesses, np.ones(len(most)), bounds, 8, 1e-4))
 
     def retreat(self, limits: Limits) -> None:
         """Shrink the box towards its anchor until no point of it is seen to come within half the margin."""

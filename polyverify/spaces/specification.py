@@ -13,6 +13,7 @@ from polyverify.claim_shapes import SpecificationKeys
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import rows_inside
 from polyverify.model.formula import Steps
+from polyverify.search.local_search import first_crossings, random_ascent
 from polyverify.search.measure import Measure
 from polyverify.search.preparation import with_claims_nodes
 from polyverify.search.sampling import edge_count, survey
@@ -107,18 +108,7 @@ class ScaledSpecification:
 
     def ascend(self, score: Callable[[Floats], Floats], points: Floats, box: Floats, rounds: int) -> Floats:
         """Move each point uphill by random steps. A score may have ridges, on which gradients stall."""
-        tries, widths = 12, np.ptp(box, axis=1)
-        heights, rows = score(points), np.arange(len(points))
-        for reach in np.geomspace(0.3, 0.003, rounds):
-            shape = (len(points), tries, len(box))
-            moves = self.rng.normal(size=shape) * (self.rng.random(shape) * self.dimension < 2.5)
-            moves *= reach * widths * np.exp(self.rng.normal(size=(*shape[:2], 1)))
-            trials = np.clip(points[:, None] + moves, *box.T)
-            values = score(trials.reshape(-1, len(box))).reshape(shape[:2])
-            best = values.argmax(axis=1)
-            points = np.where((values[rows, best] > heights)[:, None], trials[rows, best], points)
-            heights = np.maximum(heights, values[rows, best])
-        return points
+        return random_ascent(score, points, box, np.geomspace(0.3, 0.003, rounds), self.rng)
 
     def explore(self, known: Floats) -> None:
         """Find enough points inside, from the sample and some `known` ones; and take the units from them."""
@@ -140,13 +130,4 @@ class ScaledSpecification:
 
     def crossings(self, origin: Floats, ends: Floats, failure: Callable[[Floats], Floats]) -> Floats:
         """For each end where `failure` is positive: how much of the way from the origin leads to such a point."""
-        safe, failing = np.zeros(len(ends)), np.ones(len(ends))
-        steps, rows = np.arange(1, 17) / 16, np.arange(len(ends))
-        for _ in range(6):
-            shares = safe[:, None] + (failing - safe)[:, None] * steps
-            points = origin + shares[:, :, None] * (ends - origin)[:, None]
-            fails = failure(points.reshape(-1, len(origin))).reshape(shares.shape) > 0
-            fails[:, -1] = True
-            first = fails.argmax(axis=1)
-            safe, failing = np.where(first > 0, shares[rows, first - 1], safe), shares[rows, first]
-        return failing
+        return np.asarray(first_crossings(lambda points: failure(points) > 0, origin, ends, 16, 6)[1])

@@ -53,7 +53,7 @@ class Slopes:
     def _problem(self) -> Problem:
         points, box = self._inquiry.points, self._inquiry.box
         near_features = Landmarks(self._inquiry.model, points).between(points[:256], points[1:257], 256)
-        sample = np.vstack([points[: 1 + 2048 // len(self._nodes)], np.clip(near_features, *box.T)])
+        sample = np.vstack([points[: 1 + 2048 // len(self._nodes)], near_features])
         record = Record(self._at_points, box, sample)
         sizes = np.abs(np.nan_to_num(record.best, neginf=0))
         pairs = sizes[: 2 * self._pairs].reshape(2, len(self._nodes), -1).max(axis=0)

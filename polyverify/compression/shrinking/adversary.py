@@ -98,9 +98,8 @@ class Adversary:
             *(np.array_split(array, _JOBS) for array in (self._points, self._outputs, self._signs, draws)),
             strict=True,
         )
-        moved = np.vstack(
-            self._threads.call_all([partial(ascended, tables, task.box, *part) for part in parts])
-        )
+        ascents = self._threads.call_all([partial(ascended, tables, task.box, *part) for part in parts])
+        moved = np.vstack([points for points, _ in ascents])
         # The tables know no conditions, so a point that left the domain goes back towards its start.
         for share in (0.5, 0.3, 0.0) if task.where is not None else ():
             outside = ~task.domain.contains(moved)
