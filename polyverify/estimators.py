@@ -1,7 +1,7 @@
 """scikit-learn estimators on `polyverify.train`. They need the extra `sklearn` (docs/notebooks.md)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polyverify.arrays import Floats
 from polyverify.model import Graph, Model
-from polyverify.readers import activations, operations
+from polyverify.readers import activations
 from polyverify.training.dataset import LEAST_ROWS
 from polyverify.training.losses import probabilities
 from polyverify.training.settings import Settings
@@ -25,31 +25,22 @@ def _clamped(model: Model) -> Model:
     assert model.box is not None
     graph = Graph(model.inputs)
     clamps = [activations.clamp(lo, hi) for lo, hi in model.box.tolist()]
-    outputs = graph.embed(model, operations.curves(graph, graph.inputs, clamps))
-    return replace(model, layers=graph.model(outputs).layers, outputs=outputs)
+    outputs = graph.embed(model, graph.curves(graph.inputs, clamps))
+    return replace(model, layers=tuple(graph.layers), outputs=outputs)
 
 
+@dataclass(eq=False, repr=False)
 class _KANEstimator(BaseEstimator):  # type: ignore[misc]
     """What both estimators share. No rows are held out to test on, since scikit-learn makes its own splits."""
 
-    def __init__(
-        self,
-        hidden: Sequence[int] | None = None,
-        *,
-        grid: int | Sequence[int] | None = None,
-        starts: int | None = None,
-        monotone: str | Sequence[str] | None = None,
-        clamp: bool = True,
-        timeout: float = Settings.timeout,
-        random_state: Any = 0,
-    ) -> None:
-        self.hidden = hidden
-        self.grid = grid
-        self.starts = starts
-        self.monotone = monotone
-        self.clamp = clamp
-        self.timeout = timeout
-        self.random_state = random_state
+    hidden: Sequence[int] | None = None
+    _: KW_ONLY
+    grid: int | Sequence[int] | None = None
+    starts: int | None = None
+    monotone: str | Sequence[str] | None = None
+    clamp: bool = True
+    timeout: float = Settings.timeout
+    random_state: Any = 0
 
     def _train(self, x: Floats, y: Any, outputs: int, classify: bool) -> None:
         """Set `result_` and `model_`, keeping a frame's column names."""
@@ -155,7 +146,10 @@ class KANClassifier(ClassifierMixin, _KANEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_, places = np.unique(y, return_inverse=True)
         count = len(self.classes_)
-        self._train(x, {"class": places}, 1 if count == 2 else count, classify=True)
+        column = "class"
+        while column in getattr(self, "feature_names_in_", ()):
+            column += "_"
+        self._train(x, {column: places}, 1 if count == 2 else count, classify=True)
         return self
 
     def decision_function(self, X: Any) -> Floats:

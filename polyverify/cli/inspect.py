@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.scores import head_of
 from polyverify.claim_texts import spelled_condition
 from polyverify.cli.options import AsJson, ModelPath, grouped
 from polyverify.cli.reading import Reading
@@ -11,7 +13,6 @@ from polyverify.model import Function, Model, Term
 from polyverify.model.boxes import box_text
 from polyverify.model.conditions import conjuncts
 from polyverify.readers.guesses import open_guesses
-from polyverify.readers.heads import find_head
 
 _LONGEST_BOX = 400
 
@@ -30,7 +31,7 @@ def _terms(model: Model) -> dict[str, int]:
     return dict(counts)
 
 
-def _lines(model: Model) -> Lines:
+def _lines(model: Model, head: str | None) -> Lines:
     yield "format", model.origin.format
     yield from (("file", f"{name} (SHA-256 {digest[:12]})") for name, digest in model.origin.files)
     yield "widths", " -> ".join(map(str, model.widths))
@@ -47,8 +48,8 @@ def _lines(model: Model) -> Lines:
         )
         yield "box", text + (" (the model holds only here)" if model.confined else "")
         yield from (("where", spelled_condition(part, model)) for part in conjuncts(model.where))
-    if head := find_head(model):
-        yield "ends in", head.activation
+    if head:
+        yield "ends in", head
     yield from (("training", line) for line in model.origin.training)
     yield from (("assumed", assumption) for assumption in model.origin.assumptions)
     if open_guesses(model):
@@ -62,6 +63,6 @@ def command(path: ModelPath, reading: Reading, as_json: AsJson = False) -> None:
     stored = {key: model.content[key] for key in ("box", "confined", "input_names", "output_names")}
     stored["where_text"] = None if model.where is None else spelled_condition(model.where, model)
     sizes = {"widths": model.widths, "numbers": model.numbers, "terms": _terms(model)}
-    head = find_head(model)
-    origin = model.content["origin"] | {"guesses": open_guesses(model), "head": head and head.activation}
-    finish(origin | sizes | stored, _lines(model), as_json)
+    head = found.name if (found := head_of(Network(model.content))) else None
+    origin = model.content["origin"] | {"guesses": open_guesses(model), "head": head}
+    finish(origin | sizes | stored, _lines(model, head), as_json)

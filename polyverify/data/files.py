@@ -1,11 +1,15 @@
 """Bytes from users' files and archives, within stated limits."""
 
+import bz2
+import gzip
 import io
+import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from polyverify.errors import InputError
 
@@ -16,8 +20,14 @@ MAX_DEPTH = 100
 # What parsing a damaged file can raise. RuntimeError covers recursion and encrypted archives.
 _DAMAGE = (
     *(ArithmeticError, AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError),
-    *(zipfile.BadZipFile, zlib.error),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
 )
+# A compressed file's first bytes tell its format.
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 
 
 @contextmanager
@@ -43,21 +53,26 @@ def require_size(name: str, size: int, limit: int) -> None:
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     """A file's content. One that is empty, larger than `limit` bytes or only a Git LFS pointer is refused."""
     try:
-        require_size(path.name, path.stat().st_size, limit)
-        chunks = []
-        size = 0
-        with path.open("rb") as stream:  # a pipe has no size until it is read
-            while chunk := stream.read(1 << 24):
-                chunks.append(chunk)
-                size += len(chunk)
-                require_size(path.name, size, limit)
+        require_size(path.name, size := path.stat().st_size, limit)
+        with path.open("rb") as stream:
+            data = stream.read(size if path.is_file() else limit + 1)  # a pipe has no size until it is read
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}); check the path.") from error
-    if not size:
+    require_size(path.name, len(data), limit)
+    if not data:
         raise InputError(f"{path.name} is empty; copy or save it again.")
-    if chunks[0].startswith(b"version https://git-lfs"):
+    if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{path.name} is only a Git LFS pointer; fetch the file with `git lfs pull`.")
-    return b"".join(chunks)
+    return data
+
+
+def decompressed(name: str, data: bytes, limit: int) -> bytes:
+    """The content of a gzip, bzip2 or xz file, of at most `limit` bytes. Any other data stay as they are."""
+    for magic, opener in _COMPRESSED.items():
+        if data.startswith(magic):
+            data = opener(io.BytesIO(data)).read(limit + 1)
+    require_size(f"{name}, unpacked,", len(data), limit)
+    return data
 
 
 def unzipped(name: str, data: bytes) -> dict[str, bytes]:

@@ -1,30 +1,20 @@
 """Opening a table of any format: text, a workbook, Parquet or NumPy's, packed or not."""
 
-import bz2
 import csv
-import gzip
 import hashlib
-import io
-import lzma
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
 
-from polyverify.data.files import MAX_TEXT_BYTES, parsing, read_bytes, require_size, unzipped
+from polyverify.data.files import MAX_TEXT_BYTES, decompressed, parsing, read_bytes, unzipped
 from polyverify.data.sheet import Sheet
 from polyverify.data.typed import read_numpy, read_parquet
 from polyverify.errors import InputError
 from polyverify.storage import PathLike
 
 # A file's first bytes tell its format.
-_COMPRESSED: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}  # of Excel and of OpenDocument
@@ -38,14 +28,6 @@ def table_file(path: PathLike) -> tuple[Path, str | None]:
     return Path(path), None
 
 
-def _decompressed(source: str, data: bytes) -> bytes:
-    for magic, opener in _COMPRESSED.items():
-        if data.startswith(magic):
-            data = opener(io.BytesIO(data)).read(MAX_TEXT_BYTES + 1)
-    require_size(f"{source}, unpacked,", len(data), MAX_TEXT_BYTES)
-    return data
-
-
 def open_sheet(path: PathLike, expected: Sequence[str] = ()) -> Sheet:
     """A table's file as named columns, not yet converted. `expected` names help to find its header and worksheet."""
     file, worksheet = table_file(path)
@@ -55,7 +37,7 @@ def open_sheet(path: PathLike, expected: Sequence[str] = ()) -> Sheet:
 
 def _parsed(source: str, data: bytes, worksheet: str | None, expected: Sequence[str]) -> Sheet:
     """Tell the format from the first bytes, whatever the file's name, and hand over to its reader."""
-    with parsing(source, "table", csv.Error, lzma.LZMAError, TokenError, SyntaxError):
+    with parsing(source, "table", csv.Error, TokenError, SyntaxError):
         members = unzipped(source, data) if data.startswith(_ZIP) else {}
         if data.startswith(_OLD_EXCEL) or _WORKBOOK_PARTS & members.keys():
             from polyverify.data.workbook import read_workbook
@@ -67,7 +49,7 @@ def _parsed(source: str, data: bytes, worksheet: str | None, expected: Sequence[
             return read_numpy(source, members)
         if len(members) > 1:
             raise InputError(f"{source} is an archive of several files; unpack it and give the table.")
-        data = _decompressed(source, next(iter(members.values()), data))
+        data = decompressed(source, next(iter(members.values()), data), MAX_TEXT_BYTES)
         if data.startswith(b"\x93NUMPY"):
             return read_numpy(source, {"x.npy": data})
         if data.startswith(b"PAR1") and b"\0" in data:  # a CSV file may start with a column PAR1

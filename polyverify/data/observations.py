@@ -25,7 +25,7 @@ class Observations:
     """Inputs `x`, shape (rows, inputs), and the observed `y`, with one column for each name in `columns`.
 
     `outputs` gives the model's output for each column. It is None if the one column holds class numbers.
-    `table` and `sha256` identify the file, if there was one.
+    `table` and `sha256` identify the file, if there was one, and `notes` say which of its rows were left out.
     """
 
     x: Floats
@@ -34,6 +34,7 @@ class Observations:
     outputs: tuple[int, ...] | None
     table: str | None = None
     sha256: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 def _column_names(target: TargetLike) -> list[str] | None:
@@ -84,12 +85,12 @@ def read_observations(path: PathLike, model: Model, target: TargetLike) -> Obser
             raise InputError(
                 f"The target {sheet.names[column]!r} is an input of the model; name another column."
             )
-    inputs = [others[place] for place in input_columns(_only(sheet, others), model, with_outputs=False)]
+    inputs = [others[place] for place in input_columns(_only(sheet, others), model)]
     table = sheet.table([*inputs, *targets])
     x, y = np.hsplit(table.values, [model.inputs])
     columns = table.names[model.inputs :]
     outputs = _matched_outputs(columns, y, model)
-    return Observations(x, y, columns, outputs, os.path.basename(path), sheet.sha256)
+    return Observations(x, y, columns, outputs, os.path.basename(path), sheet.sha256, sheet.notes)
 
 
 def split_targets(source: Any, target: TargetLike) -> tuple[Any, Any, list[str]]:

@@ -20,7 +20,7 @@ def _by_name(sheet: Sheet, names: Sequence[str]) -> list[int] | None:
     return [find_column(sheet.names, name) for name in names] if sheet.has_columns(names) else None
 
 
-def input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
+def input_columns(sheet: Sheet, model: Model, with_outputs: bool = False) -> list[int]:
     """The column of each input: by name if the names are there, else by position if that is clear.
 
     `with_outputs` says that the table also has a column for each output.
@@ -59,7 +59,7 @@ def input_columns(sheet: Sheet, model: Model, with_outputs: bool) -> list[int]:
 def read_points(path: PathLike, model: Model) -> NumericTable:
     """The columns that are the model's inputs, in its order."""
     sheet = open_sheet(path, model.input_names)
-    return sheet.table(input_columns(sheet, model, with_outputs=False))
+    return sheet.table(input_columns(sheet, model))
 
 
 def read_samples(path: PathLike, model: Model) -> tuple[Floats, Floats]:

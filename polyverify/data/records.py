@@ -11,9 +11,10 @@ from polyverify.arrays import Floats
 from polyverify.data.grid import CellGrid, stripped
 from polyverify.data.layout import find_layout
 from polyverify.data.numerals import SIGNS, decimal_mark, is_label, is_number, is_text, numbers
-from polyverify.data.sheet import SAMPLE_CELLS, Sheet, default_names
+from polyverify.data.sheet import SAMPLE_CELLS, Sheet
 from polyverify.data.summaries import MOST_SUMMARY_ROWS, SUMMARY_LABEL, count_summary_rows
 from polyverify.errors import InputError
+from polyverify.model.names import positional_names
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)*|\.\.\.\d+")  # as pandas and R's readr fill in a missing name
 _COUNTER_NAME = re.compile(r"index|idx|level_0|#|n[or]\.?|row|run|(\w+[ _])?id", re.IGNORECASE)
@@ -233,7 +234,7 @@ def read_records(source: str, grid: CellGrid, separator: str | None, expected: S
     summaries = [*lines[: rows.start], *lines[rows.stop :]]
     return Sheet(
         source,
-        names=tuple(columns.labels[column] for column in kept) if has_header else default_names(len(kept)),
+        names=tuple(columns.labels[column] for column in kept) if has_header else positional_names(len(kept)),
         has_header=has_header,
         text=frozenset(place for place, column in enumerate(kept) if is_text(columns.sample(column, rows))),
         convert=lambda place: columns.checked(kept[place], rows),

@@ -26,10 +26,6 @@ def find_column(names: Sequence[str], name: str) -> int:
     return matches[0]
 
 
-def default_names(count: int) -> tuple[str, ...]:
-    return tuple(f"x{i}" for i in range(count))
-
-
 def require_table_size(source: str, rows: int, columns: int, is_array: bool = False) -> None:
     limit = MAX_ARRAY_CELLS if is_array else MAX_CELLS
     if rows * columns > limit or columns > MAX_COLUMNS:

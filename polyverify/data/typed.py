@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from polyverify.arrays import Floats
 from polyverify.data.files import parsing
-from polyverify.data.sheet import Sheet, default_names, require_table_size
+from polyverify.data.sheet import Sheet, require_table_size
 from polyverify.errors import InputError
+from polyverify.model.names import positional_names
 
 Array = NDArray[Any]
 
@@ -74,7 +75,7 @@ def read_numpy(source: str, members: Mapping[str, bytes]) -> Sheet:
     named = len(arrays) > 1 or not arrays.keys() <= {"x", "arr_0"}
     named |= any(array.dtype.names for array in arrays.values())
     columns = [column for name, array in arrays.items() for column in _columns(source, name, array)]
-    names = tuple(name for name, _ in columns) if named else default_names(len(columns))
+    names = tuple(name for name, _ in columns) if named else positional_names(len(columns))
     return _typed_sheet(source, names, [values for _, values in columns], named)
 
 

@@ -34,10 +34,10 @@ def _with_hidden_layer(network: SplineNetwork) -> SplineNetwork:
     if len(network.layers) > 1:
         return network
     (layer,) = network.layers
-    reach = 2 * float(np.abs(layer.coefficients).max(axis=2).sum(axis=0).max()) + 1
+    extent = 2 * float(np.abs(layer.coefficients).max(axis=2).sum(axis=0).max()) + 1
     diagonal = np.eye(layer.present.shape[1])
-    bases = (Clamped(1, (-reach, reach)),) * len(diagonal)
-    straight = SplineLayer(bases, diagonal[..., None] * [-reach, reach], diagonal > 0, diagonal)
+    bases = (Clamped(1, (-extent, extent)),) * len(diagonal)
+    straight = SplineLayer(bases, diagonal[..., None] * [-extent, extent], diagonal > 0, diagonal)
     return SplineNetwork((layer, straight))
 
 

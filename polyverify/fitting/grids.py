@@ -43,14 +43,14 @@ def _bases(seen: Floats, reached: Floats, intervals: int) -> tuple[Clamped, ...]
     gaps = np.column_stack([seen.min(axis=1) - reached.min(axis=1), reached.max(axis=1) - seen.max(axis=1)])
     ratios = np.divide(gaps, _FAR * spans, out=np.zeros_like(gaps), where=spans >= _CONSTANT)
     extras = np.ceil(np.log(np.maximum(ratios, 1)) / np.log(_GROWTH)).clip(0, _MOST_EXTRA).astype(int)
-    total, bases = intervals + extras.sum(axis=1).max(), []
+    total = intervals + extras.sum(axis=1).max()
+    bases = []
     for values, gap, extra in zip(seen, gaps, extras, strict=True):
         knots = _inner_knots(values, total - extra.sum())
         below, above = (g * _GROWTH ** -np.arange(max(n, 1.0)) for g, n in zip(gap, extra, strict=True))
         middle = knots[int(not extra[0]) : len(knots) - int(not extra[1])]
-        bases.append(
-            Clamped(DEGREE, tuple(np.r_[knots[0] - below, middle, knots[-1] + above[::-1]].tolist()))
-        )
+        extended = np.r_[knots[0] - below, middle, knots[-1] + above[::-1]]
+        bases.append(Clamped(DEGREE, tuple(extended.tolist())))
     return tuple(bases)
 
 
@@ -59,7 +59,8 @@ def regrid(kan: SplineNetwork, x: Floats, probes: Floats, intervals: int) -> Spl
 
     Hidden nodes are rescaled to run from -1 to 1 on `x`, so that one measure of roughness suits them all.
     """
-    trace, count = kan.trace(np.hstack([x, probes])), x.shape[1]
+    trace = kan.trace(np.hstack([x, probes]))
+    count = x.shape[1]
     weights = np.r_[np.ones(count), np.full(probes.shape[1], _PROBE_WEIGHT)]
     layers: list[SplineLayer] = []
     for layer, old in zip(kan.layers, trace, strict=False):
@@ -69,7 +70,8 @@ def regrid(kan: SplineNetwork, x: Floats, probes: Floats, intervals: int) -> Spl
             centre, radius = (lo + hi) / 2, np.where(hi - lo > 1e-9, (hi - lo) / 2, 1)
             layers[-1] = _rescaled(layers[-1], centre, radius)
             new = (old - centre[:, None]) / radius[:, None]
-        bases, fans = _bases(new[:, :count], new, intervals), []
+        bases = _bases(new[:, :count], new, intervals)
+        fans = []
         for source, basis in enumerate(bases):
             penalty = 1e-10 * (roughness(basis) + np.eye(basis.size))
             edges = layer.fan(source, old[source])
@@ -88,18 +90,18 @@ def _rescaled(layer: SplineLayer, centre: Floats, radius: Floats) -> SplineLayer
 
 def roughness(basis: Clamped) -> Floats:
     """The matrix of the weighted integrals of an edge's squared derivatives."""
-    lengths, local = np.diff(basis.knots), basis.local
+    lengths = np.diff(basis.knots)
     relief = np.minimum(1, lengths * len(lengths) / 2)  # where the data are dense, an edge may turn faster
     active = basis.degree + 1  # the basis functions that are not 0 on an interval
     blocks = np.zeros((len(lengths), active, active))
     for order, weight in list(_ORDERS.items())[: basis.degree]:
         left = np.arange(active - order)
-        derivative = local.powers[..., order:] * [factorial(d + order) / factorial(d) for d in left]
+        derivative = basis.local.powers[..., order:] * [factorial(d + order) / factorial(d) for d in left]
         exponents = left[:, None] + left + 1
         moments = lengths[:, None, None] ** exponents / exponents
         scale = weight * relief[:, None, None] ** (2 * order - 1)
         blocks += scale * (derivative @ moments @ derivative.transpose(0, 2, 1))
     matrix = np.zeros((basis.size, basis.size))
-    for first, block in zip(local.first, blocks, strict=True):
+    for first, block in zip(basis.local.first, blocks, strict=True):
         matrix[first : first + active, first : first + active] += block
     return matrix

@@ -69,16 +69,16 @@ def levenberg_marquardt(
                 step = -dpotrs(factor, gradient, lower=1)[0]
                 if not failed and np.isfinite(step).all():
                     # The second derivative along the step, so that it can follow a curved valley.
-                    curve = (
-                        2 / _PROBE * ((residuals(point + _PROBE * step) - errors) / _PROBE - slopes @ step)
-                    )
+                    secant = (residuals(point + _PROBE * step) - errors) / _PROBE
+                    curve = 2 / _PROBE * (secant - slopes @ step)
                     bend = -dpotrs(factor, slopes.T @ curve, lower=1)[0] / 2
                     trusted = lengths @ bend**2 <= _MOST_BEND**2 * (lengths @ step**2)
                     trial = point + step + bend if trusted else point + step
                     trial_errors, trial_cost = evaluate(trial)
                     if trial_cost < cost:
                         break
-                damping, growth = damping * growth, growth * 2
+                damping *= growth
+                growth *= 2
             else:
                 break
             gain = (cost - trial_cost) / -(step @ (2 * gradient + normal @ step))

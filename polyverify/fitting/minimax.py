@@ -47,8 +47,9 @@ class Fits:
 
     def improve(self, rows: Ints, other: "Fits") -> None:
         """Take over, in place, whichever bounds `other` has better for these rows."""
-        higher, closer = other.lower >= self.lower[rows], other.upper < self.upper[rows]
+        higher = other.lower >= self.lower[rows]
         self.lower[rows[higher]], self.reference[rows[higher]] = other.lower[higher], other.reference[higher]
+        closer = other.upper < self.upper[rows]
         self.upper[rows[closer]], self.series[rows[closer]] = other.upper[closer], other.series[closer]
 
 
@@ -58,23 +59,19 @@ Fitter = Callable[[Problems, int, Floats | None], Fits]
 
 def _first_reference(problems: Problems, degree: int) -> Ints:
     """Distinct samples near the extrema of the Chebyshev polynomial."""
-    (count, length), order = problems.u.shape, np.arange(degree + 2)
-    rows = np.arange(count)[:, None]
+    count, length = problems.u.shape
+    order = np.arange(degree + 2)
+    rows = np.arange(count)[:, None]  # row r is shifted by 4r, so that one sorted search serves all
     wanted = 4 * rows - np.cos(np.pi * order / (degree + 1)) - 1e-9
     near = np.searchsorted((problems.u + 4 * rows).ravel(), wanted) - length * rows
     spaced = np.minimum(np.maximum.accumulate(near - order, axis=1), problems.counts[:, None] - degree - 2)
     return np.asarray(np.maximum(spaced + order, 0))
 
 
-def _alternating(count: int) -> Floats:
-    """The signs +1, -1, +1, ..."""
-    return np.resize([1.0, -1.0], count)
-
-
-def _levelled(u: Floats, y: Floats, signs: Floats) -> Floats:
-    """The coefficients, and last the level h, with y - p(u) = signs * h."""
-    system = chebvander(u, len(signs) - 1)
-    system[..., -1] = signs
+def _levelled(u: Floats, y: Floats) -> Floats:
+    """Solve y - p(u) = +h, -h, +h, ... at a reference. It gives p's Chebyshev coefficients, and last the level h."""
+    system = chebvander(u, u.shape[-1] - 1)
+    system[..., -1] = (-1.0) ** np.arange(u.shape[-1])
     try:
         return np.asarray(np.linalg.solve(system, y[..., None])[..., 0], dtype=float)
     except np.linalg.LinAlgError:  # a piece so short that its samples coincide
@@ -92,7 +89,8 @@ def _exchanged(reference: Ints, residuals: Floats, signs: Floats) -> Ints:
     peaks = np.flatnonzero(signed == np.repeat(np.maximum.reduceat(signed, starts), widths))
     moved = peaks[np.searchsorted(peaks, starts)].reshape(count, -1) - length * rows[:, None]
 
-    worst, last = np.abs(residuals).argmax(axis=1), reference.shape[1] - 1
+    worst = np.abs(residuals).argmax(axis=1)
+    last = reference.shape[1] - 1
     left = (moved <= worst[:, None]).sum(axis=1) - 1
     agrees = signs[rows, np.maximum(left, 0)] * residuals[rows, worst] > 0
     # Beyond an end point of the other sign, the peak pushes out the point at the far end.
@@ -104,30 +102,32 @@ def _exchanged(reference: Ints, residuals: Floats, signs: Floats) -> Ints:
 
 def _constants(problems: Problems, degree: int) -> Fits:
     """Where every fit starts. It ends there if a row has so few samples that a curve could swing between them."""
-    fits, top, bottom = Fits.blank(len(problems.u), degree), problems.y.max(axis=1), problems.y.min(axis=1)
+    fits = Fits.blank(len(problems.u), degree)
+    top, bottom = problems.y.max(axis=1), problems.y.min(axis=1)
     fits.series[:, 0], fits.upper[:] = 0.5 * top + 0.5 * bottom, 0.5 * top - 0.5 * bottom
     return fits
 
 
 def exchange(problems: Problems, degree: int, goals: Floats | None = None) -> Fits:
     """Remez's algorithm on all rows at once. A row on which it stalls goes to the linear programme."""
-    fits, signs = _constants(problems, degree), _alternating(degree + 2)
+    fits = _constants(problems, degree)
     rows = np.flatnonzero(problems.counts > degree + 1)
-    u, y, reference = problems.u[rows], problems.y[rows], _first_reference(problems, degree)[rows]
+    u, y = problems.u[rows], problems.y[rows]
+    reference = _first_reference(problems, degree)[rows]
     noise = _NOISE * (degree + 1) * np.abs(problems.y).max(axis=1)
     for _ in range(_ROUNDS):
         places = np.arange(len(rows))[:, None], reference
-        solved = _levelled(u[places], y[places], signs)
+        solved = _levelled(u[places], y[places])
         residuals = y - chebval(u, solved.T[:-1, :, None], tensor=False)
         lower, upper = np.abs(solved[:, -1]), np.abs(residuals).max(axis=1)
         fits.improve(rows, Fits(solved[:, :-1], lower, upper, reference))
-        going = upper > lower * (1 + _GAP) + noise[rows]
-        going &= np.isfinite(upper) if goals is None else (lower <= goals[rows]) & (goals[rows] < upper)
-        if not going.any():
+        unsettled = upper > lower * (1 + _GAP) + noise[rows]
+        unsettled &= np.isfinite(upper) if goals is None else (lower <= goals[rows]) & (goals[rows] < upper)
+        if not unsettled.any():
             return fits
-        rows, u, y = rows[going], u[going], y[going]
-        sides = np.where(solved[going, -1:] < 0, -signs, signs)
-        reference = _exchanged(reference[going], residuals[going], sides)
+        rows, u, y = rows[unsettled], u[unsettled], y[unsettled]
+        sides = np.where(solved[unsettled, -1:] < 0, -1.0, 1.0) * (-1.0) ** np.arange(degree + 2)
+        reference = _exchanged(reference[unsettled], residuals[unsettled], sides)
     if len(rows := rows[fits.upper[rows] > 1.001 * fits.lower[rows] + 1e3 * noise[rows]]):
         stalled = Problems(problems.u[rows], problems.y[rows], problems.counts[rows])
         fits.improve(rows, linear_programme(stalled, degree))
@@ -138,7 +138,7 @@ def linear_programme(problems: Problems, degree: int, goals: Floats | None = Non
     """One cvxpy programme for each row. Both bounds are measured afterwards; the objective is not believed."""
     import cvxpy
 
-    fits, signs = _constants(problems, degree), _alternating(degree + 2)
+    fits = _constants(problems, degree)
     for row in np.flatnonzero((problems.counts > degree + 1) & np.isfinite(fits.upper)):
         u, y = problems.u[row, : problems.counts[row]], problems.y[row, : problems.counts[row]]
         basis = chebvander(u, degree)
@@ -154,7 +154,7 @@ def linear_programme(problems: Problems, degree: int, goals: Floats | None = Non
             # The simplex method's dual solution has its weight on the alternation points.
             weights = np.abs(sides[0].dual_value - sides[1].dual_value)
             points = fits.reference[row] = np.sort(np.argsort(-weights)[: degree + 2])
-            fits.lower[row] = abs(_levelled(u[points], y[points], signs)[-1])
+            fits.lower[row] = abs(_levelled(u[points], y[points])[-1])
         fits.upper[row] = np.abs(y - basis @ fits.series[row]).max()
     return fits
 
@@ -181,8 +181,8 @@ def lawson(basis: Floats, values: Floats, importance: Floats, density: Floats, r
 
 def power_series(series: Floats, shift: Floats, scale: Floats) -> Floats:
     """Chebyshev series in u = shift + scale * t, row by row, as ascending powers of t."""
-    before, current = np.zeros((2, *series.shape))
-    current[:, 0], powers = 1, np.zeros(series.shape)
+    powers, before, current = np.zeros((3, *series.shape))  # T(order - 1) and T(order), in powers of t
+    current[:, 0] = 1
     for order in range(series.shape[1]):
         powers += series[:, order, None] * current
         times_u = shift[:, None] * current + scale[:, None] * np.roll(current, 1, axis=1)

@@ -13,9 +13,8 @@ from polyverify.fitting.grids import points_between
 from polyverify.fitting.spline_network import SplineLayer, SplineNetwork
 from polyverify.model import Clamped
 
-LEAST_SLOPE = (
-    1e-3  # on nodes that run from -1 to 1; a slope of exactly 0 could not be proved through rounding
-)
+# On nodes that run from -1 to 1. A slope of exactly 0 could not be proved through rounding.
+LEAST_SLOPE = 1e-3
 _MARGIN = 0.02  # of a hidden node's range, by which its knots reach further
 _UNSEEN_WEIGHT = 1e-3  # of a point between the knots, against one of the data
 
@@ -46,11 +45,9 @@ class TrendConstraints:
         start = 0
         for layer, directions in zip(network.layers, _directions(network, trends), strict=True):
             for basis, present, direction in zip(layer.bases, layer.present, directions, strict=True):
-                steps = _least_steps(basis)
+                steps = _least_steps(basis) if direction else ()
                 for _ in range(present.sum()):
-                    rows += [
-                        (start + place, direction, step) for place, step in enumerate(steps) if direction
-                    ]
+                    rows += [(start + place, direction, step) for place, step in enumerate(steps)]
                     start += basis.size
         places, signs, least = np.reshape(rows, (-1, 3)).T
         return TrendConstraints(places.astype(int), signs, least)
@@ -71,10 +68,8 @@ class TrendConstraints:
     def gradient(self, parameters: Floats) -> Floats:
         """The gradient of the sum of the squared `violations`."""
         pushes = 2 * self.signs * self.violations(parameters)
-        size = len(parameters)
-        return np.asarray(
-            np.bincount(self.places, pushes, size) - np.bincount(self.places + 1, pushes, size), float
-        )
+        by_place = np.bincount(self.places, pushes, len(parameters))
+        return np.asarray(by_place - np.roll(by_place, 1), dtype=float)
 
 
 def _nearest_rising(basis: Clamped, matrix: Floats, values: Floats) -> Floats:
@@ -104,11 +99,9 @@ def _monotone_layer(
         x = np.r_[values[source], points_between(basis)]
         weights = np.where(np.arange(len(x)) < values.shape[1], 1, _UNSEEN_WEIGHT)[:, None]
         matrix = weights * basis.matrix(x)
-        wanted = weights * layer.fan(source, np.clip(x, *layer.bases[source].grid_range))
+        rising = direction * weights * layer.fan(source, np.clip(x, *layer.bases[source].grid_range))
         for target in stale:
-            coefficients[source, target] = direction * _nearest_rising(
-                basis, matrix, direction * wanted[:, target]
-            )
+            coefficients[source, target] = direction * _nearest_rising(basis, matrix, rising[:, target])
     return replace(layer, bases=bases, coefficients=coefficients)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, compress
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from polyverify.model import BSpline, Function, Layer, Model, Pieces, Sum, Term
 
 
 def live_part(term: Term, targets: Sequence[int] | Ints) -> list[Term]:
-    """The term's edges into these targets, without those that are zero everywhere."""
-    basis, rows = term.basis, np.isin(term.targets, targets)
+    """The term's edges into these targets, without those that are zero everywhere: as one term, or as none."""
+    basis = term.basis
+    rows = np.isin(term.targets, targets)
     if not isinstance(basis, Function) or basis.name in ("silu", "x"):  # the others may be undefined
         rows &= term.coefficients.any(axis=1) & np.all([rows, *term.factors], axis=0)
         rows &= not (isinstance(basis, BSpline) and basis.knots[0] == basis.knots[-1])
-    return [term] if rows.all() else [term.select(np.flatnonzero(rows).tolist())] if rows.any() else []
+    if rows.all():
+        return [term]
+    return [term.select(np.flatnonzero(rows).tolist())] if rows.any() else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +59,12 @@ class Fan:
         rows: dict[tuple[float, ...], list[int]] = {}
         for row, knots in enumerate(self.exact.knots(lo, hi).values()):
             rows.setdefault(knots, []).append(row)
-        return [(np.array([lo, *knots, hi]), np.array(own)) for knots, own in rows.items()]
+        return [(np.array([lo, *knots, hi]), np.array(group)) for knots, group in rows.items()]
 
     def values(self, rows: Ints, x: Floats) -> Floats:
         """Some of the edges at n points: shape (rows, n)."""
-        targets, total = self.targets[rows], np.zeros((len(rows), len(x)))
+        targets = self.targets[rows]
+        total = np.zeros((len(rows), len(x)))
         for place in {place for target in targets.tolist() for place in self._places[target]}:
             for term in live_part(self.terms[place], targets):
                 with np.errstate(all="ignore"):
@@ -81,7 +86,7 @@ class Fan:
             if number in mergers:
                 alike.setdefault(mergers[number].basis, {})[target] = mergers[number].coefficients.ravel()
         source = self.exact.source
-        return [Term(source, tuple(own), basis, np.array(list(own.values()))) for basis, own in alike.items()]
+        return [Term(source, tuple(rows), basis, np.array([*rows.values()])) for basis, rows in alike.items()]
 
 
 def exact_term(term: Term) -> checked.Term:
@@ -92,12 +97,12 @@ def exact_term(term: Term) -> checked.Term:
 
 
 def fans_of(model: Model, network: Network) -> list[Fan]:
-    """In the order in which a certificate lists edges."""
-    layers, fans, start = {nodes.start: layer for layer, nodes in model.sums()}, [], 0
+    """The model's fans, in the order in which a certificate lists edges. `network` is the checker's reading of it."""
+    layers = {nodes.start: layer for layer, nodes in model.sums()}
+    fans: list[Fan] = []
     for (first, source), edges in edges_of(network).items():
-        terms = [own for term in layers[first].fans[source] for own in live_part(term, list(edges.by_target))]
-        fans.append(Fan(edges, terms, start))
-        start += len(edges.by_target)
+        parts = (live_part(term, list(edges.by_target)) for term in layers[first].fans[source])
+        fans.append(Fan(edges, list(chain(*parts)), fans[-1].numbers.stop if fans else 0))
     return fans
 
 
@@ -107,19 +112,16 @@ def merged_layers(model: Model, fans: Sequence[Fan], mergers: Mapping[int, Merge
     added: dict[int, list[Term]] = {}
     for fan in fans:
         pairs = zip(fan.numbers, fan.targets.tolist(), strict=True)
-        kept[fan.exact.first, fan.exact.source] = [
-            target for number, target in pairs if number not in mergers
-        ]
+        unmerged = [target for number, target in pairs if number not in mergers]
+        kept[fan.exact.first, fan.exact.source] = unmerged
         added.setdefault(fan.exact.first, []).extend(fan.new_terms(mergers))
     layers: list[Layer] = []
     for layer, nodes in model.placed():
         if isinstance(layer, Sum):
             parts = [live_part(term, kept.get((nodes.start, term.source), [])) for term in layer.terms]
             if new := added.get(nodes.start):
-                layer = replace(layer, terms=(*(term for part in parts for term in part), *new))
+                layer = replace(layer, terms=(*chain(*parts), *new))
             else:  # with its terms whole, the checker knows the layer for the original's
-                layer = replace(
-                    layer, terms=tuple(t for t, part in zip(layer.terms, parts, strict=True) if part)
-                )
+                layer = replace(layer, terms=tuple(compress(layer.terms, parts)))
         layers.append(layer)
     return layers

@@ -6,6 +6,7 @@ mergeable, so the minimum is at the longest run, and only the states on the opti
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -64,22 +65,30 @@ class Merger:
 
 
 class Runs:
-    """Fits to runs of pieces, for edges that are given as samples on their own grids."""
+    """Fits polynomials to runs of neighbouring pieces, for many edges that are each sampled on a grid.
+
+    The samples of all edges lie end to end, so that runs of any edges can be fitted in one batch.
+    """
 
     def __init__(
         self, grids: Sequence[PieceGrid], values: Sequence[Floats], degree: int, fitter: Fitter
     ) -> None:
-        self.grids, self.degree, self._fitter = grids, degree, fitter
+        self.grids = grids
+        self.degree = degree
         self.pieces = np.array([len(grid.borders) - 1 for grid in grids])
-        self._x, self._y = np.concatenate([grid.x for grid in grids]), np.concatenate(values)
+        self._fitter = fitter
+        self._x = np.concatenate([grid.x for grid in grids])
+        self._y = np.concatenate(values)
         offsets = np.cumsum([0, *map(len, values)])
+        # Piece p of edge e starts at the sample `_starts[_first[e] + p]`.
         self._starts = np.concatenate([grid.starts + at for grid, at in zip(grids, offsets, strict=False)])
         self._first = np.cumsum(self.pieces + 1) - self.pieces - 1
 
     def fit(self, edge: Ints, start: Ints, stop: Ints, goals: Floats | None = None) -> tuple[Fits, Floats]:
-        """The fits to pieces `start` to `stop` - 1, and for each the centre and radius of its samples."""
+        """The fits to pieces `start` to `stop` - 1 of each `edge`, and the centre and radius of each one's samples."""
         first, end = (self._starts[self._first[edge] + piece] for piece in (start, stop))
-        counts, fits = end - first, Fits.blank(len(edge), self.degree)
+        counts = end - first
+        fits = Fits.blank(len(edge), self.degree)
         lo, hi = self._x[first], self._x[end - 1]
         centre, radius = 0.5 * lo + 0.5 * hi, np.where(hi > lo, 0.5 * hi - 0.5 * lo, 1)
         order = np.argsort(-counts, kind="stable")  # runs of like length share a batch, so little is padding
@@ -94,9 +103,13 @@ class Runs:
         return fits, np.array([centre, radius])
 
     def fewest(self, budgets: Floats) -> list[list[int] | None]:
-        """For each edge the borders of its runs, or None if a single piece already exceeds the budget."""
+        """For each edge the borders of its fewest runs, or None if a single piece already exceeds the budget.
+
+        All edges search in step for the end of their longest run: first the whole rest, and then by bisection.
+        """
         borders: list[list[int]] = [[0] for _ in self.grids]
-        edge, start = np.arange(len(borders)), np.zeros(len(borders), dtype=np.int64)
+        edge = np.arange(len(borders))
+        start = np.zeros_like(edge)
         good, bad = start.copy(), self.pieces + 1  # the longest run from `start` ends from good to bad - 1
         while len(edge):
             last = self.pieces[edge]
@@ -106,31 +119,32 @@ class Runs:
             found = bad == good + 1
             for row, stop in zip(edge[found].tolist(), good[found].tolist(), strict=True):
                 borders[row].append(stop)
-            going = ~found | ((start < good) & (good < last))
+            unfinished = ~found | ((start < good) & (good < last))
             start, bad = np.where(found, good, start), np.where(found, last + 1, bad)
-            edge, start, good, bad = edge[going], start[going], good[going], bad[going]
-        return [own if own[-1] == last else None for own, last in zip(borders, self.pieces, strict=True)]
+            edge, start, good, bad = (array[unfinished] for array in (edge, start, good, bad))
+        return [ends if ends[-1] == last else None for ends, last in zip(borders, self.pieces, strict=True)]
 
     def mergers(self, borders: Sequence[list[int] | None]) -> list[Merger | None]:
-        """The minimax polynomials on the given runs."""
-        runs = [(e, *own[m : m + 2]) for e, own in enumerate(borders) if own for m in range(len(own) - 1)]
+        """For each edge, the minimax polynomials on the runs between its `borders`. None if there are none."""
+        merged = {number: ends for number, ends in enumerate(borders) if ends}
+        runs = [(number, *run) for number, ends in merged.items() for run in pairwise(ends)]
         edge, start, stop = np.array(runs, dtype=np.int64).reshape(-1, 3).T
         fits, (centre, radius) = self.fit(edge, start, stop)
         longer = self.fit(*np.array([edge, start, stop + 1])[:, stop < self.pieces[edge]])[0]
         obstacles = iter(self._x[longer.reference])
-        bases = {e: self._basis(self.grids[e].borders[own]) for e, own in enumerate(borders) if own}
-        origins = [at for b in bases.values() for at in ((b.knots[0], *b.knots) if b.knots else (b.origin,))]
-        powers = power_series(fits.series, (np.array(origins) - centre) / radius, 1 / radius)
+        bases = {number: self._basis(self.grids[number].borders[ends]) for number, ends in merged.items()}
+        origins = np.array([origin for basis in bases.values() for origin in basis.local.origins])
+        powers = power_series(fits.series, (origins - centre) / radius, 1 / radius)
         mergers: list[Merger | None] = [None] * len(borders)
-        first = 0
-        for e, basis in bases.items():
-            rows = slice(first, first := first + len(basis.knots) + 1)
+        for number, basis in bases.items():
+            rows = slice(*np.searchsorted(edge, [number, number + 1]))
             points = np.array([next(obstacles) for _ in basis.knots]).reshape(-1, self.degree + 2)
             if np.isfinite(powers[rows]).all():
-                mergers[e] = Merger(basis, powers[rows], float(fits.upper[rows].max()), points)
+                mergers[number] = Merger(basis, powers[rows], float(fits.upper[rows].max()), points)
         return mergers
 
     def _basis(self, borders: Floats) -> Pieces:
+        """The basis of independent polynomials between these borders."""
         lo, *knots, hi = borders.tolist()
         # An origin is one more number to store, so it is spent only where powers of x would cancel badly.
         far = self.degree and not knots and (abs(lo + hi) > 1.5 * (hi - lo) or self.degree > 7)

@@ -99,7 +99,8 @@ class SplineNetwork:
     @staticmethod
     def random(graph: Sequence[Bools], rng: np.random.Generator) -> "SplineNetwork":
         """Nearly straight edges on [-1, 1]. `graph` says for each layer which edges are present."""
-        basis, layers = Clamped.uniform(DEGREE, -1, 1, 1), list[SplineLayer]()
+        basis = Clamped.uniform(DEGREE, -1, 1, 1)
+        layers: list[SplineLayer] = []
         x = np.linspace(-1, 1, DEGREE + 1)
         shapes = np.linalg.solve(basis.matrix(x), np.column_stack([x, x * x - 1 / 3])).T
         for present in graph:
@@ -107,10 +108,8 @@ class SplineNetwork:
             weights = rng.normal(size=(sources, targets, 2)) * (1, 0.5) / np.sqrt(sources)
             if len(layers) == len(graph) - 1:
                 weights *= 0.1
-            coefficients, smoothing = (
-                weights @ shapes * present[..., None],
-                np.where(present, FIRST_SMOOTHING, 0),
-            )
+            coefficients = weights @ shapes * present[..., None]
+            smoothing = np.where(present, FIRST_SMOOTHING, 0)
             layers.append(SplineLayer((basis,) * sources, coefficients, present, smoothing))
         return SplineNetwork(tuple(layers))
 
@@ -127,23 +126,30 @@ class SplineNetwork:
         """The coefficients of the edges that are present: layer by layer, source by source, edge by edge."""
         return np.concatenate([layer.coefficients[layer.present].ravel() for layer in self.layers])
 
+    @property
+    def edges(self) -> int:
+        """How many edges are present."""
+        return sum(int(layer.present.sum()) for layer in self.layers)
+
     def with_parameters(self, parameters: Floats) -> "SplineNetwork":
         """The same knots with other coefficients, in the order of `parameters`."""
         layers = []
-        start = 0
         for layer in self.layers:
-            stop = start + layer.present.sum() * layer.size
+            taken, parameters = np.split(parameters, [layer.present.sum() * layer.size])
             coefficients = np.zeros_like(layer.coefficients)
-            coefficients[layer.present] = parameters[start:stop].reshape(-1, layer.size)
+            coefficients[layer.present] = taken.reshape(-1, layer.size)
             layers.append(replace(layer, coefficients=coefficients))
-            start = stop
         return SplineNetwork(tuple(layers))
 
-    def with_smoothing(self, weight: float) -> "SplineNetwork":
-        """The same function, with one weight on the roughness of every edge."""
-        return SplineNetwork(
-            tuple(replace(layer, smoothing=np.where(layer.present, weight, 0.0)) for layer in self.layers)
-        )
+    def with_smoothing(self, weights: float | Floats) -> "SplineNetwork":
+        """The same function with other weights on its edges' roughness: one for all, or one each."""
+        remaining = np.broadcast_to(weights, self.edges)
+        layers = []
+        for layer in self.layers:
+            smoothing = np.zeros(layer.present.shape)
+            smoothing[layer.present], remaining = np.split(remaining, [layer.present.sum()])
+            layers.append(replace(layer, smoothing=smoothing))
+        return SplineNetwork(tuple(layers))
 
     def trace(self, x: Floats, design: Floats | None = None) -> list[Floats]:
         """The inputs, then each layer's nodes. `design` is the first layer's at `x`, if it is at hand."""

@@ -15,6 +15,7 @@ MAX_DEGREE = 32
 MAX_KNOTS = 20_000
 
 
+@dataclass(frozen=True)
 class Basis(ABC):
     """A finite family of univariate functions."""
 
@@ -52,10 +53,12 @@ class Piecewise(Basis):
     """A polynomial basis on each piece. Piece p is [breaks[p-1], breaks[p]); the outer two are unbounded."""
 
     degree: int
+    knots: tuple[float, ...]
 
     @property
-    @abstractmethod
-    def breaks(self) -> tuple[float, ...]: ...
+    def breaks(self) -> tuple[float, ...]:
+        """The knots at which one piece ends and the next begins."""
+        return self.knots
 
     @cached_property
     @abstractmethod
@@ -137,10 +140,6 @@ class BSpline(Piecewise):
         return len(self.knots) - self.degree - 1
 
     @property
-    def breaks(self) -> tuple[float, ...]:
-        return self.knots
-
-    @property
     def grid_range(self) -> tuple[float, float]:
         """The un-extended grid, on which the basis sums to 1."""
         ends = self.knots[self.degree], self.knots[-self.degree - 1]
@@ -214,10 +213,6 @@ class Pieces(Piecewise):
     @property
     def size(self) -> int:
         return (len(self.knots) + 1) * (self.degree + 1)
-
-    @property
-    def breaks(self) -> tuple[float, ...]:
-        return self.knots
 
     @cached_property
     def local(self) -> LocalForm:

@@ -1,6 +1,7 @@
 """Input boxes as users give them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -88,6 +89,17 @@ def rows_box(rows: Floats) -> Floats:
 
 def rows_inside(rows: Floats, box: Floats) -> Floats:
     return rows[((box[:, 0] <= rows) & (rows <= box[:, 1])).all(axis=1)]
+
+
+def with_rows(model: Model, rows: Floats | None) -> Model:
+    """The model with more known rows. They show where it is used, so its default box widens to hold them."""
+    if rows is None or not len(rows):
+        return model
+    known = rows if model.rows is None else np.vstack([model.rows, rows])
+    if model.confined:
+        return replace(model, rows=known)
+    covered = known if model.box is None else np.vstack([known, model.box.T])
+    return replace(model, rows=known, box=rows_box(covered))
 
 
 def _intersection(boxes: Sequence[Floats]) -> Floats:

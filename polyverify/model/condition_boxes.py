@@ -4,8 +4,8 @@ All arithmetic is exact. An end that nothing limits is an infinite float, and is
 """
 
 import math
+import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from fractions import Fraction
 
 from polyverify.model.conditions import And, Atom, Condition, Or, joined
@@ -16,21 +16,13 @@ Sides = Mapping[int, tuple[End, End]]  # by input; one that is left out has no l
 UNLIMITED = (-math.inf, math.inf)
 
 
-@dataclass(frozen=True)
-class _Limit:
-    """The input is at most `end` if the limit is an `upper` one, and else at least `end`."""
-
-    input: int
-    end: Fraction
-    upper: bool
-
-
-def _limit(atom: Atom, inputs: int) -> _Limit | None:
-    """The atom as a limit on one input, strictness aside, if it is one."""
+def _limits(atom: Atom, inputs: int) -> Sides:
+    """The half-line to which the atom confines one input, strictness aside. Any other atom gives no sides."""
     line = exact_line(atom.formula)
     if line is None or not line.slope or (source := atom.formula.sources[0]) >= inputs:
-        return None
-    return _Limit(source, -line.offset / line.slope, upper=line.slope > 0)
+        return {}
+    end = -line.offset / line.slope
+    return {source: (-math.inf, end) if line.slope > 0 else (end, math.inf)}
 
 
 def _intersection(boxes: Iterable[Sides | None]) -> Sides | None:
@@ -59,24 +51,20 @@ def _hull(boxes: Iterable[Sides | None]) -> Sides | None:
 
 def enclosing_box(condition: Condition, inputs: int) -> Sides | None:
     """A box outside which the condition fails. None if its limits on inputs contradict each other."""
-    if not isinstance(condition, Atom):
-        join = _intersection if isinstance(condition, And) else _hull
-        return join(enclosing_box(part, inputs) for part in condition.parts)
-    if (limit := _limit(condition, inputs)) is None:
-        return {}
-    return {limit.input: (-math.inf, limit.end) if limit.upper else (limit.end, math.inf)}
+    if isinstance(condition, Atom):
+        return _limits(condition, inputs)
+    join = _intersection if isinstance(condition, And) else _hull
+    return join(enclosing_box(part, inputs) for part in condition.parts)
 
 
 def _atom_on_box(atom: Atom, box: Sides, inputs: int) -> Atom | bool:
     """True or False for a limit that holds or fails on the whole box, and else the atom."""
-    if (limit := _limit(atom, inputs)) is None:
-        return atom
-    lo, hi = box.get(limit.input, UNLIMITED)
-    lo, hi, end = (lo, hi, limit.end) if limit.upper else (-hi, -lo, -limit.end)
-    if hi < end or (hi == end and not atom.strict):
-        return True
-    if lo > end or (lo == end and atom.strict):
-        return False
+    meets = operator.lt if atom.strict else operator.le
+    for source, (least, most) in _limits(atom, inputs).items():
+        lo, hi = box.get(source, UNLIMITED)
+        at_ends = {meets(end, most) if least == -math.inf else meets(least, end) for end in (lo, hi)}
+        if len(at_ends) == 1:  # a half-line that holds both ends of a side, or neither, does so between them
+            return all(at_ends)
     return atom
 
 

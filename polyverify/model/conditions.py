@@ -10,14 +10,13 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError
 from polyverify.model.expressions import Expression, Parser, spelled_formula
-from polyverify.model.formula import Formula, Steps, part
+from polyverify.model.formula import Formula, Steps
 from polyverify.model.notation import require_length
 from polyverify.model.variables import Variables
 
@@ -68,10 +67,8 @@ def atoms(condition: Condition) -> Iterator[Atom]:
 
 
 def variables_of(condition: Condition) -> set[int]:
-    """The nodes that its formulas read."""
-    return {
-        node for atom in atoms(condition) for side in (atom.smaller, atom.larger) for node in side.sources
-    }
+    """The nodes that a condition's formulas read."""
+    return {node for atom in atoms(condition) for node in (*atom.smaller.sources, *atom.larger.sources)}
 
 
 def renumbered(condition: Condition, nodes: Sequence[int]) -> Condition:
@@ -127,35 +124,27 @@ def excess(condition: Condition, values: Floats) -> Floats:
     return np.asarray(join([excess(child, values) for child in condition.parts], axis=0))
 
 
-class _TreeBuilder:
-    """Builds the tree of a condition that the parser has read, with `not` pushed down to the atoms."""
+def _atom(left: Formula, sign: ast.cmpop, right: Formula) -> Atom:
+    """The comparison of two sides by one of <, <=, > and >=."""
+    smaller, larger = (left, right) if isinstance(sign, ast.Lt | ast.LtE) else (right, left)
+    return Atom(smaller, larger, strict=isinstance(sign, ast.Lt | ast.Gt))
 
-    def __init__(self, parser: Parser) -> None:
-        self._parser = parser
-        self._steps = parser.steps.listed()
 
-    def build(self, node: ast.expr, negated: bool = False, depth: int = 0) -> Condition:
-        """The condition of a syntax node or, if `negated`, its opposite by De Morgan's laws."""
-        if depth > MAX_NESTING:
-            raise InputError(f"The condition is nested past the limit of {MAX_NESTING} levels; flatten it.")
-        while isinstance(node, ast.UnaryOp):
-            node, negated = node.operand, not negated
-        parts: list[Condition]
-        if isinstance(node, ast.BoolOp):
-            parts = [self.build(child, negated, depth + 1) for child in node.values]
-            kind = And if isinstance(node.op, ast.And) != negated else Or
-        else:
-            assert isinstance(node, ast.Compare)  # the parser has refused anything else
-            parts = [negation(atom) if negated else atom for atom in self._chain(node)]
-            kind = Or if negated else And
-        return joined(kind, parts)
-
-    def _chain(self, node: ast.Compare) -> Iterator[Atom]:
-        """The atoms of a chain of comparisons such as 0 <= x < 1."""
-        sides = [part(self._steps, self._parser.place(side)) for side in (node.left, *node.comparators)]
-        for (left, right), sign in zip(pairwise(sides), node.ops, strict=True):
-            smaller, larger = (left, right) if isinstance(sign, ast.Lt | ast.LtE) else (right, left)
-            yield Atom(smaller, larger, isinstance(sign, ast.Lt | ast.Gt))
+def _tree(parser: Parser, node: ast.expr, depth: int = 0) -> Condition:
+    """The condition of a syntax node that the parser has read, with `not` pushed down to the atoms."""
+    if depth > MAX_NESTING:
+        raise InputError(f"The condition is nested past the limit of {MAX_NESTING} levels; flatten it.")
+    negated = False
+    while isinstance(node, ast.UnaryOp):
+        node, negated = node.operand, not negated
+    if isinstance(node, ast.BoolOp):
+        parts = [_tree(parser, child, depth + 1) for child in node.values]
+        tree = joined(And if isinstance(node.op, ast.And) else Or, parts)
+    else:
+        assert isinstance(node, ast.Compare)  # the parser has refused anything else
+        sides = [parser.steps.formula(parser.place(side)) for side in (node.left, *node.comparators)]
+        tree = joined(And, map(_atom, sides, node.ops, sides[1:]))
+    return negation(tree) if negated else tree
 
 
 def _formula_or_none(text: str, variables: Variables) -> Formula | None:
@@ -205,7 +194,7 @@ def parse_condition(text: Expression, input_names: Sequence[str], output_names: 
     parser = Parser(_with_words(text, variables), variables)
     if not parser.formula(boolean=True).sources:
         raise InputError(f"The condition has no variable; use {', '.join(variables.words[:20])}.")
-    return _TreeBuilder(parser).build(parser.nodes[-1])
+    return _tree(parser, parser.nodes[-1])
 
 
 def parse_quantity(text: Expression, input_names: Sequence[str], output_names: Sequence[str]) -> Formula:
@@ -228,9 +217,8 @@ def condition_text(condition: Condition, input_names: Sequence[str], output_name
             return " or ".join(map(text, branch.parts))
         if isinstance(branch, And):
             return " and ".join(f"({text(p)})" if isinstance(p, Or) else text(p) for p in branch.parts)
-        smaller, larger = (
-            spelled_formula(side, variables, sys.maxsize) for side in (branch.smaller, branch.larger)
-        )
+        smaller = spelled_formula(branch.smaller, variables, sys.maxsize)
+        larger = spelled_formula(branch.larger, variables, sys.maxsize)
         equals = "" if branch.strict else "="
         return f"{smaller} <{equals} {larger}" if branch.smaller.sources else f"{larger} >{equals} {smaller}"
 

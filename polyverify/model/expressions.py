@@ -4,16 +4,15 @@ import ast
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, reduce
-from itertools import pairwise
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from polyverify.errors import InputError
-from polyverify.model.formula import MAX_EXPONENT, OPERATORS, Formula, Step, Steps, operands
+from polyverify.model.formula import MAX_EXPONENT, Formula, Step, Steps, operands
 from polyverify.model.functions import FUNCTIONS
+from polyverify.model.lines import exact_line
 from polyverify.model.notation import MAX_LENGTH, fail, syntax
 from polyverify.model.variables import PI, Variables
 
@@ -37,13 +36,9 @@ def variables(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-@dataclass(frozen=True)
-class _Value:
-    """A parsed node: the place of its step, and whether it is a condition."""
-
-    place: int
-    boolean: bool = False
-    exact: Fraction | None = None  # known for small rational constants, which may serve as exponents
+def _is_condition(node: ast.expr) -> bool:
+    """Whether a syntax node is true or false, as opposed to a number."""
+    return isinstance(node, ast.BoolOp | ast.Compare) or isinstance(getattr(node, "op", None), ast.Not)
 
 
 class Parser:
@@ -59,7 +54,7 @@ class Parser:
         self.variables = known
         self.alpha = alpha
         self.steps = Steps()
-        self.values: dict[ast.expr, _Value] = {}
+        self._places: dict[ast.expr, int] = {}  # of the step that holds each converted node's value
         self.pykan_names: dict[int, str] = {}  # the inputs that were named by counting from 1
         self._spellings: dict[int, str] = {}
         self._counts_from_zero = False
@@ -68,7 +63,7 @@ class Parser:
     def formula(self, boolean: bool = False) -> Formula:
         """The whole expression, which must be a condition if `boolean`, and else a number."""
         for node in self.nodes:
-            self.values[node] = self._convert(node)
+            self._places[node] = self._convert(node)
         return self.steps.formula(self.place(self.nodes[-1], boolean))
 
     def _fail(self, node: ast.expr, problem: str) -> NoReturn:
@@ -76,45 +71,50 @@ class Parser:
 
     def place(self, node: ast.expr, boolean: bool = False) -> int:
         """The step that holds a node's value."""
-        if self.values[node].boolean and not boolean:
+        if _is_condition(node) and not boolean:
             self._fail(node, "this is a condition where a number is needed; write arithmetic here")
-        if boolean and not self.values[node].boolean:
+        if boolean and not _is_condition(node):
             self._fail(node, "this is a number where a condition is needed; compare it, as in x <= 1")
-        return self.values[node].place
+        return self._places[node]
 
     def _chain(self, operation: str, places: Sequence[int], *parameter: float) -> int:
         """The step that joins all the places by a binary operation, from the left."""
         return reduce(lambda left, right: self.steps.add(operation, left, right, *parameter), places)
 
-    def _convert(self, node: ast.expr) -> _Value:
-        """Add the steps of one syntax node, whose operands are converted already."""
+    def _constant(self, node: ast.expr) -> Fraction | None:
+        """The exact value of a converted node, if it is plain arithmetic on numbers alone."""
+        has_names = any(isinstance(inner, ast.Name) for inner in ast.walk(node))
+        line = None if has_names else exact_line(self.steps.formula(self.place(node)))
+        return line.offset if line else None
+
+    def _convert(self, node: ast.expr) -> int:
+        """Add the steps of one syntax node, whose operands are converted already, and give its value's place."""
         match node:
             case ast.Constant(value) if type(value) in (int, float):
                 return self._literal(node)
             case ast.Name(name) if name in PI and not self._meanings(name):
-                return _Value(self.steps.add("pi"))
+                return self.steps.add("pi")
             case ast.Name(name):
-                return _Value(self.steps.add("input", self._input(node, name)))
+                return self.steps.add("input", self._input(node, name))
             case ast.UnaryOp(ast.Not(), x):
-                return _Value(self.steps.add("not", self.place(x, True)), True)
+                return self.steps.add("not", self.place(x, True))
             case ast.UnaryOp(ast.UAdd(), x):
-                return _Value(self.place(x), exact=self.values[x].exact)
+                return self.place(x)
             case ast.UnaryOp(ast.USub(), x):
-                exact = self.values[x].exact
-                return _Value(self.steps.add("neg", self.place(x)), exact=exact and -exact)
+                return self.steps.add("neg", self.place(x))
             case ast.BinOp(x, ast.Pow(), y):
-                return _Value(self._power(x, y))
+                return self._power(x, y)
+            case ast.BinOp(_, ast.Div(), y) if self._constant(y) == 0:
+                self._fail(y, "this divides by zero; change the divisor")
             case ast.BinOp(x, sign, y) if type(sign) in _ARITHMETIC:
-                return self._arithmetic(x, _ARITHMETIC[type(sign)], y)
+                return self.steps.add(_ARITHMETIC[type(sign)], self.place(x), self.place(y))
             case ast.BoolOp(sign, parts):
                 places = [self.place(part, True) for part in parts]
-                return _Value(self._chain(type(sign).__name__.lower(), places, self.alpha), True)
+                return self._chain(type(sign).__name__.lower(), places, self.alpha)
             case ast.Compare(first, signs, rest):
-                pairs = zip(pairwise([first, *rest]), signs, strict=True)
-                return _Value(self._chain("and", [self._compare(*p, s) for p, s in pairs], self.alpha), True)
+                return self._chain("and", [*map(self._compare, [first, *rest], rest, signs)], self.alpha)
             case ast.Call(ast.Name(name), arguments, []):
-                places = [self.place(x) for x in arguments]
-                return _Value(self._call(node, _OTHER_NAMES.get(name, name), places))
+                return self._call(node, _OTHER_NAMES.get(name, name), [self.place(x) for x in arguments])
             case ast.Call(ast.Attribute(attr=name)):
                 self._fail(node, f"a function takes no prefix; write {name}(x)")
             case ast.Call(function) if not isinstance(function, ast.Name):
@@ -129,15 +129,12 @@ class Parser:
         if not (places := self._meanings(name)):
             self._fail(node, f"{name[:60]!r} is no variable; use {', '.join(words[:20])}")
         if len(places) > 1:
-            self._fail(
-                node, f"{name!r} is an input and an output; write {words[places[0]]} or {words[places[1]]}"
-            )
+            spellings = " or ".join(words[place] for place in places)
+            self._fail(node, f"{name!r} is an input and an output; write {spellings}")
         (place,) = places
         if name in PI and name != words[place]:
-            self._fail(
-                node,
-                f"{name} can be read in two ways; write {words[place]}, or {self.variables.pi} for the number",
-            )
+            remedy = f"write {words[place]}, or {self.variables.pi} for the number"
+            self._fail(node, f"{name} can be read in two ways; {remedy}")
         if place not in self._spellings:
             self._note_counting(node, name, place)
         if (first := self._spellings.setdefault(place, name)) != name:
@@ -153,7 +150,7 @@ class Parser:
         if self.pykan_names and self._counts_from_zero:
             self._fail(node, "x_1 counts the inputs from 1, as pykan does, and x0 from 0; use one of the two")
 
-    def _literal(self, node: ast.Constant) -> _Value:
+    def _literal(self, node: ast.Constant) -> int:
         """A number, exactly as typed. One with more digits than a float holds becomes a sum of constants."""
         source = self.encoded[node.col_offset : node.end_col_offset].decode()
         if not re.fullmatch(rf"[\d._]{{1,{MAX_DIGITS}}}([eE][-+]?\d{{1,4}})?", source):
@@ -165,21 +162,12 @@ class Parser:
             parts = [Decimal((0, d, int(exponent) + len(digits) - i - len(d))) for i, d in chunks if any(d)]
         if any(Decimal(repr(float(part))) != part for part in parts):
             self._fail(node, "this number is outside the range of floats; change the units")
-        places = [self.steps.add("const", float(part)) for part in parts]
-        return _Value(self._chain("add", places), exact=Fraction(Decimal(source)))
-
-    def _arithmetic(self, x: ast.expr, operation: str, y: ast.expr) -> _Value:
-        a, b = self.values[x].exact, self.values[y].exact
-        if operation == "div" and b == 0:
-            self._fail(y, "this divides by zero; change the divisor")
-        small = all(v is not None and max(abs(v.numerator), v.denominator) < 2**64 for v in (a, b))
-        place = self.steps.add(operation, self.place(x), self.place(y))
-        return _Value(place, exact=OPERATORS[operation](a, b) if small else None)
+        return self._chain("add", [self.steps.add("const", float(part)) for part in parts])
 
     def _power(self, x: ast.expr, y: ast.expr) -> int:
         """x**y by square roots and a whole power if y is a multiple of ¼, and else as exp(y log x)."""
         base = self.place(x)
-        exponent = self.values[y].exact
+        exponent = self._constant(y)
         add = self.steps.add
         if exponent is None or exponent.denominator not in (1, 2, 4):
             return add("call", add("mul", self.place(y), add("call", base, "log")), "exp")

@@ -14,13 +14,9 @@ _WRITTEN_BY_HAND = ("polyverify", "formula")
 
 def seen_ranges(model: Model) -> Floats:
     """For each input, the range of its grids, the model's box and its known rows. NaN where none is known."""
-    ends = [np.full((1, model.inputs), np.nan)]
     grids = model.grids()
-    for node, grid in grids.items():
-        base, scale, offset = model.views[node]
-        if base < model.inputs and scale:
-            ends.append(np.full((2, model.inputs), np.nan))
-            ends[-1][:, base] = (np.array(grid) - offset) / scale
+    ends = [np.full((1, model.inputs), np.nan)]
+    ends += [model.inputs_behind({node: grid}, 2) for node, grid in grids.items()]
     # The box of a closed form that someone wrote down is only a default, and says nothing of data.
     if model.box is not None and (grids or model.origin.format not in _WRITTEN_BY_HAND):
         ends.append(model.box.T)

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from polyverify.model.functions import FUNCTIONS
 from polyverify.model.rfunctions import conjunction, conjunction_slopes
 
 Step = tuple[Any, ...]
+Rules = dict[str, Callable[..., Any]]  # for each operation, a function of its operands and then its parameter
 _T = TypeVar("_T")
 MAX_STEPS = 20_000
 MAX_EXPONENT = 1000
@@ -24,7 +26,7 @@ OPERANDS = {
     **dict.fromkeys(("add", "sub", "ge", "mul", "div", "min", "max", "and", "or"), 2),
 }
 # The operations that Python's operators carry out, on arrays, tensors, fractions and SymPy expressions alike.
-OPERATORS: dict[str, Callable[..., Any]] = {
+OPERATORS: Rules = {
     "neg": operator.neg,
     "not": operator.neg,
     "add": operator.add,
@@ -32,6 +34,29 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ge": operator.sub,
     "mul": operator.mul,
     "div": operator.truediv,
+    "pow": operator.pow,
+}
+_FLOAT_RULES: Rules = OPERATORS | {
+    "call": lambda x, name: FUNCTIONS[name][0](x),
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": conjunction,
+    "or": lambda f, g, alpha: -conjunction(-f, -g, alpha),
+}
+# Each operation's partial derivatives by its operands.
+_SLOPE_RULES: Rules = {
+    **dict.fromkeys(("input", "const", "pi"), lambda *_: ()),
+    **dict.fromkeys(("neg", "not"), lambda *_: (-1.0,)),
+    **dict.fromkeys(("sub", "ge"), lambda *_: (1.0, -1.0)),
+    "add": lambda x, y: (1.0, 1.0),
+    "mul": lambda x, y: (y, x),
+    "div": lambda x, y: (1 / y, -x / y**2),
+    "pow": lambda x, n: (n * x ** (n - 1) if n else 0.0,),
+    "call": lambda x, name: (FUNCTIONS[name][1](x),),
+    "min": lambda f, g: conjunction_slopes(f, g, 1.0),
+    "max": lambda f, g: conjunction_slopes(-f, -g, 1.0),
+    "and": conjunction_slopes,
+    "or": lambda f, g, alpha: conjunction_slopes(-f, -g, alpha),
 }
 
 
@@ -40,13 +65,18 @@ def operands(step: Step) -> tuple[int, ...]:
     return step[1 : 1 + OPERANDS[step[0]]]
 
 
+def _parameter(step: Step) -> tuple[Any, ...]:
+    """What follows a step's operands: nothing, or one node, constant, exponent, function name or α."""
+    return step[1 + OPERANDS[step[0]] :]
+
+
 def _well_formed(step: Step, place: int) -> bool:
     """Whether the step at this place reads only earlier ones, and has the parameter that its operation needs."""
     if not step or not isinstance(step[0], str) or step[0] not in OPERANDS or len(step) <= OPERANDS[step[0]]:
         return False
     if not all(type(i) is int and 0 <= i < place for i in operands(step)):
         return False
-    match step[0], *step[1 + OPERANDS[step[0]] :]:
+    match step[0], *_parameter(step):
         case "input", int(node):
             return node >= 0
         case "const", float(value):
@@ -105,9 +135,15 @@ class Formula:
             results.append(rule(step, [results[i] for i in operands(step)]))
         return results
 
+    def evaluate(self, rules: Rules, node: Callable[[int], _T], constant: Callable[[float], _T]) -> list[_T]:
+        """The value of every step in the arithmetic of `rules`. `node` and `constant` give the leaves' values."""
+        leaves: Rules = {"input": node, "const": constant, "pi": partial(constant, np.pi)}
+        rules = leaves | rules
+        return self.walk(lambda step, x: rules[step[0]](*x, *_parameter(step)))
+
     def trace(self, values: Floats) -> list[Floats]:
         """The value of every step in floats, given those of the nodes."""
-        return self.walk(lambda step, x: _value(step, x, values))
+        return self.evaluate(_FLOAT_RULES, values.__getitem__, partial(np.full, values.shape[1]))
 
     def forward(self, values: Floats) -> Floats:
         return self.trace(values)[-1][None]
@@ -120,7 +156,7 @@ class Formula:
         for step, pull in zip(self.steps[::-1], pulls[::-1], strict=True):
             if step[0] == "input":
                 adjoints[step[1]] += pull
-            slopes = _slopes(step, [trace[i] for i in operands(step)])
+            slopes = _SLOPE_RULES[step[0]](*(trace[i] for i in operands(step)), *_parameter(step))
             for operand, slope in zip(operands(step), slopes, strict=True):
                 pulls[operand] += pull * slope
 
@@ -129,27 +165,27 @@ class Steps:
     """Builds a formula in which equal subexpressions share a step."""
 
     def __init__(self) -> None:
+        self._steps: list[Step] = []
         self._places: dict[Step, int] = {}
 
     def add(self, *step: Any) -> int:
         """The place of this step, which is appended unless an equal one is there."""
-        return self._places.setdefault(step, len(self._places))
+        if (place := self._places.setdefault(step, len(self._steps))) == len(self._steps):
+            self._steps.append(step)
+        return place
 
     def include(self, formula: Formula) -> int:
         """Copy a formula's steps, and give the place of its value."""
         return formula.walk(lambda step, places: self.add(*_relinked(step, places)))[-1]
 
-    def listed(self) -> tuple[Step, ...]:
-        return tuple(self._places)
-
     def formula(self, value: int) -> Formula:
         """The formula whose value is the step at the place `value`."""
-        return part(self.listed(), value)
+        return part(self._steps, value)
 
 
 def _relinked(step: Step, places: Iterable[int]) -> Step:
     """The same operation and parameter, with its operands at these places."""
-    return (step[0], *places, *step[1 + OPERANDS[step[0]] :])
+    return (step[0], *places, *_parameter(step))
 
 
 def part(steps: Sequence[Step], value: int) -> Formula:
@@ -162,49 +198,3 @@ def part(steps: Sequence[Step], value: int) -> Formula:
         pending += unseen
     places = {old: new for new, old in enumerate(sorted(needed))}
     return Formula(tuple(_relinked(steps[old], [places[i] for i in operands(steps[old])]) for old in places))
-
-
-def _value(step: Step, x: list[Floats], values: Floats) -> Floats:
-    """A step's value at n points, from its operands' values `x` and the nodes' `values`."""
-    match step[0]:
-        case "input":
-            return np.asarray(values[step[1]])
-        case "const" | "pi":
-            return np.full(values.shape[1], np.pi if step[0] == "pi" else step[1])
-        case "pow":
-            return x[0] ** int(step[2])
-        case "call":
-            return FUNCTIONS[step[2]][0](x[0])
-        case "min":
-            return np.minimum(x[0], x[1])
-        case "max":
-            return np.maximum(x[0], x[1])
-        case "and":
-            return conjunction(x[0], x[1], step[3])
-        case "or":
-            return -conjunction(-x[0], -x[1], step[3])
-    return np.asarray(OPERATORS[step[0]](*x))
-
-
-def _slopes(step: Step, x: list[Floats]) -> tuple[Floats | float, ...]:
-    """A step's partial derivatives by its operands, at their values `x`."""
-    match step[0]:
-        case "neg" | "not":
-            return (-1.0,)
-        case "pow":
-            return (step[2] * x[0] ** (step[2] - 1) if step[2] else 0.0,)
-        case "call":
-            return (FUNCTIONS[step[2]][1](x[0]),)
-        case "add":
-            return 1.0, 1.0
-        case "sub" | "ge":
-            return 1.0, -1.0
-        case "mul":
-            return x[1], x[0]
-        case "div":
-            return 1 / x[1], -x[0] / x[1] ** 2
-        case "min" | "and":
-            return conjunction_slopes(x[0], x[1], step[3] if step[0] == "and" else 1.0)
-        case "max" | "or":
-            return conjunction_slopes(-x[0], -x[1], step[3] if step[0] == "or" else 1.0)
-    return ()

@@ -67,4 +67,3 @@ FUNCTIONS: dict[str, tuple[Unary, Unary]] = {
     "sgn": (np.sign, np.zeros_like),
     "step": (lambda x: np.heaviside(x, 1), np.zeros_like),
 }
-KINKED = frozenset({"abs", "relu", "sgn", "step"})  # polynomial on each side of 0

@@ -1,8 +1,7 @@
-"""`Model`, which every reader gives and every analysis takes, and a builder for it."""
+"""`Model`, which every reader gives and every analysis takes."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +10,7 @@ from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats, Json
 from polyverify.errors import InputError, refusing
-from polyverify.model.conditions import condition_text, conjuncts, holds
-from polyverify.model.formula import Formula
 from polyverify.model.frames import as_rows
-from polyverify.model.layers import Affine, Layer, Product, Sum
 from polyverify.model.native import from_json, to_json
 from polyverify.model.network import FeedForward
 from polyverify.storage import PathLike, write_file
@@ -96,16 +92,8 @@ class Model(FeedForward):
                     f"model's box {self.box[column].tolist()}; stay inside it or clamp (--clamp, clamp=True)."
                 )
             points = inside
-        self._require_conditions(points)
+        self.require_conditions(points)
         return self.evaluate(points)
-
-    def _require_conditions(self, points: Floats) -> None:
-        for part in conjuncts(self.where):
-            if not (met := holds(part, points.T)).all():
-                raise InputError(
-                    f"Point {met.argmin() + 1} is outside the model's domain, since it fails "
-                    f"{condition_text(part, self.input_names, ())[:300]}; leave it out, as clamping cannot mend that."
-                )
 
     @cached_property
     def content(self) -> Json:
@@ -199,44 +187,3 @@ def _count_reals(content: Any) -> int:
     if isinstance(content, dict):
         content = list(content.values())
     return sum(map(_count_reals, content)) if isinstance(content, list) else isinstance(content, float)
-
-
-def _renumbered(layer: Layer, numbers: Sequence[int]) -> Layer:
-    """The same layer, reading node `numbers[i]` wherever it read node i."""
-    match layer:
-        case Sum():
-            terms = (replace(term, source=numbers[term.source]) for term in layer.terms)
-            return replace(layer, terms=tuple(terms))
-        case Product():
-            return Product(tuple(tuple(numbers[node] for node in group) for group in layer.groups))
-        case Formula():
-            return layer.renumbered(numbers)
-    return replace(layer, sources=tuple(numbers[node] for node in layer.sources))
-
-
-class Graph:
-    """Builds a model layer by layer, and keeps count of the nodes."""
-
-    def __init__(self, inputs: int) -> None:
-        self.inputs = tuple(range(inputs))
-        self._layers: list[Layer] = []
-        self._nodes = inputs
-
-    def add(self, layer: Layer) -> tuple[int, ...]:
-        """Append a layer and give the numbers of its nodes. An identity map adds nothing."""
-        if isinstance(layer, Affine) and (layer.scale == 1).all() and not layer.bias.any():
-            return layer.sources
-        self._layers.append(layer)
-        self._nodes += layer.width
-        return tuple(range(self._nodes - layer.width, self._nodes))
-
-    def embed(self, model: Model, sources: Sequence[int]) -> tuple[int, ...]:
-        """Append a whole model that reads `sources` as its inputs, and give the nodes of its outputs."""
-        numbers = list(sources)
-        for layer in model.layers:
-            numbers += self.add(_renumbered(layer, numbers))
-        return tuple(numbers[node] for node in model.outputs)
-
-    def model(self, outputs: Sequence[int], **details: Any) -> Model:
-        """`details` are the other fields of `Model`."""
-        return Model(len(self.inputs), tuple(self._layers), tuple(map(int, outputs)), **details)

@@ -19,7 +19,9 @@ def identifier(name: str) -> str:
     """The name as an expression spells it: `Pressure (Pa)` is `Pressure_Pa`."""
     word = unicodedata.normalize("NFKC", name)
     word = word if word.isidentifier() else re.sub(r"\W+", "_", word).strip("_")
-    return word + "_" if keyword.iskeyword(word) else word if word.isidentifier() else "_" + word
+    if keyword.iskeyword(word):
+        return word + "_"
+    return word if word.isidentifier() else "_" + word
 
 
 def identifiers(names: Sequence[str], letter: str = "x") -> list[str]:
@@ -34,9 +36,14 @@ def identifiers(names: Sequence[str], letter: str = "x") -> list[str]:
     return words
 
 
+def positional_names(count: int, letter: str = "x") -> tuple[str, ...]:
+    """The names x0, x1, ..., which a model or a table gets when its file names no columns."""
+    return tuple(f"{letter}{place}" for place in range(count))
+
+
 def are_positional(names: Sequence[str], letter: str = "x") -> bool:
-    """Whether these are x0, x1, ..., which a model gets when its file names no columns."""
-    return all(name == f"{letter}{place}" for place, name in enumerate(names))
+    """Whether these are only the default names x0, x1, ..."""
+    return tuple(names) == positional_names(len(names), letter)
 
 
 @lru_cache(maxsize=16)

@@ -1,12 +1,13 @@
 """The native model file, as `docs/model-format.md` specifies it."""
 
+import dataclasses
 import json
-from dataclasses import asdict
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Json
 from polyverify.errors import InputError
 from polyverify.model.bases import Basis, BSpline, Chebyshev, Clamped, Function, Pieces, Radial
 from polyverify.model.formula import Formula
@@ -23,7 +24,9 @@ _Model = TypeVar("_Model", bound=FeedForward)
 _BASES: dict[str, type[Basis]] = {
     kind.__name__.lower(): kind for kind in (BSpline, Clamped, Pieces, Function, Radial, Chebyshev)
 }
+_NODE_MAPS: dict[str, type[Affine | Standardise]] = {"affine": Affine, "standardise": Standardise}
 _DEFAULTS = {"origin": 0.0, "a": 1.0, "b": 0.0}
+_FIELD_TYPES: dict[str, type] = {"degree": int, "intervals": int, "name": str}  # a basis's others are floats
 _KEYS = {
     *("format", "version", "inputs", "outputs", "input_names", "output_names"),
     *("box", "confined", "where", "origin", "knots", "layers"),
@@ -66,28 +69,21 @@ def _write_layer(layer: Layer, knots: dict[float, int]) -> Json:
             return content | {"groups": [list(map(int, group)) for group in layer.groups]}
         case Formula():
             return content | {"steps": stored_formula(layer)}
-    return content | {key: np.asarray(value).tolist() for key, value in asdict(layer).items()}
+    return content | {key: np.asarray(value).tolist() for key, value in dataclasses.asdict(layer).items()}
 
 
 def _write_term(term: Term, knots: dict[float, int]) -> Json:
-    """A term as JSON. A field at its default is left out."""
+    """A term as JSON, with the fields of its basis beside its own. A field at its default is left out."""
     basis = term.basis
-    content: Json = {
-        "source": term.source,
-        "targets": list(term.targets),
-        "basis": type(basis).__name__.lower(),
-    }
-    if isinstance(basis, Function):
-        content["name"] = basis.name
-    if isinstance(basis, BSpline | Clamped | Pieces | Chebyshev):
-        content["degree"] = int(basis.degree)
-    if isinstance(basis, BSpline | Clamped | Pieces | Radial):
-        if isinstance(basis, Clamped) and _is_uniform(basis):
-            content["intervals"] = len(basis.knots) - 1
-        content["knots"] = [knots.setdefault(float(knot), len(knots)) for knot in stored_knots(basis)]
-    for key in (*_DEFAULTS, "width"):
-        if getattr(basis, key, _DEFAULTS.get(key)) != _DEFAULTS.get(key):
-            content[key] = float(getattr(basis, key))
+    content: Json = {"source": term.source, "targets": list(term.targets)}
+    content["basis"] = type(basis).__name__.lower()
+    for key in (field.name for field in dataclasses.fields(basis)):
+        if key == "knots":
+            if isinstance(basis, Clamped) and _is_uniform(basis):
+                content["intervals"] = len(basis.knots) - 1
+            content[key] = [knots.setdefault(float(knot), len(knots)) for knot in stored_knots(basis)]
+        elif getattr(basis, key) != _DEFAULTS.get(key):
+            content[key] = _FIELD_TYPES.get(key, float)(getattr(basis, key))
     # A first column of zeros is left out of the file.
     anchored = basis.size > 1 and not term.coefficients[:, 0].any()
     content["coefficients"] = term.coefficients[:, int(anchored) :].tolist()
@@ -127,18 +123,18 @@ def from_json(content: Json, kind: type[_Model]) -> _Model:
     try:
         if unknown := content.keys() - _KEYS:
             raise KeyError(min(unknown)[:40])
-        knots = _reals(content["knots"]).tolist()
+        knots = dict(enumerate(_typed(content["knots"], float, 1)))  # a list would take a negative index too
         origin = content["origin"]
-        texts = _texts(origin["assumptions"])
+        texts = _typed(origin["assumptions"], str, 1)
         return kind(
             inputs=_typed(content["inputs"], int),
             layers=tuple(_read_layer(layer, knots) for layer in content["layers"]),
-            outputs=_indices(content["outputs"]),
-            box=None if content["box"] is None else np.array([_reals(side) for side in content["box"]]),
+            outputs=_typed(content["outputs"], int, 1),
+            box=None if content["box"] is None else _typed(content["box"], float, 2),
             confined=_typed(content["confined"], bool),
             where=condition_from(content["where"]) if "where" in content else None,
-            input_names=_texts(content["input_names"]),
-            output_names=_texts(content["output_names"]),
+            input_names=_typed(content["input_names"], str, 1),
+            output_names=_typed(content["output_names"], str, 1),
             origin=Origin(
                 _typed(origin["format"], str),
                 tuple((name, _typed(digest, str)) for name, digest in origin["files"].items()),
@@ -153,59 +149,48 @@ def from_json(content: Json, kind: type[_Model]) -> _Model:
         raise InputError(f"The model file is malformed ({cause}); save the model again.") from error
 
 
-def _typed(value: Any, kind: type) -> Any:
-    """The value, if it has exactly this type: in a file, 1 is no float and true is no integer."""
+def _typed(value: Any, kind: type, depth: int = 0) -> Any:
+    """The value, if it has exactly this type: in a file, 1 is no float and true is no integer.
+
+    With a `depth`, it must be lists of such values, nested so deeply, and they become tuples. Whether an index
+    is in range and a float is finite is for the model's classes to check.
+    """
+    if depth:
+        return tuple([_typed(item, kind, depth - 1) for item in _typed(value, list)])
     if type(value) is not kind:
         raise TypeError(f"{str(value)[:40]} is no {kind.__name__}")
     return value
 
 
-def _texts(values: Any) -> tuple[str, ...]:
-    return tuple(_typed(value, str) for value in _typed(values, list))
-
-
-def _indices(values: Any) -> tuple[int, ...]:
-    if any(_typed(value, int) < 0 for value in _typed(values, list)):
-        raise ValueError("an index is negative")
-    return tuple(values)
-
-
-def _reals(values: Any) -> Floats:
-    if not np.isfinite(reals := np.array([_typed(value, float) for value in _typed(values, list)])).all():
-        raise ValueError("a number is NaN or infinite")
-    return reals
-
-
-def _read_layer(content: Json, knots: list[float]) -> Layer:
+def _read_layer(content: Json, knots: Mapping[int, float]) -> Layer:
     """A layer from its JSON. `knots` are the file's, to which terms refer by number."""
     fields = {key: value for key, value in content.items() if key != "kind"}
     match content["kind"]:
         case "sum":
             fields["terms"] = tuple(_read_term(term, knots) for term in content["terms"])
             fields["width"] = _typed(content["width"], int)
-            fields["bias"] = _reals(content["bias"]) if "bias" in content else None
+            fields["bias"] = _typed(content["bias"], float, 1) if "bias" in content else None
             return Sum(**fields)
         case "product":
-            return Product(**fields | {"groups": tuple(map(_indices, content["groups"]))})
+            return Product(**fields | {"groups": _typed(content["groups"], int, 2)})
         case "formula":
             return Formula(**fields | {"steps": tuple(map(tuple, content["steps"]))})
-    kind: Any = {"affine": Affine, "standardise": Standardise}[content["kind"]]
-    layer: Layer = kind(_indices(fields.pop("sources")), **{key: _reals(row) for key, row in fields.items()})
-    return layer
+    kind = _NODE_MAPS[content["kind"]]
+    return kind(**{key: _typed(row, int if key == "sources" else float, 1) for key, row in fields.items()})
 
 
-def _read_term(content: Json, knots: list[float]) -> Term:
+def _read_term(content: Json, knots: Mapping[int, float]) -> Term:
     """A term from its JSON. An unknown field is a TypeError, since the basis does not take it."""
     fields = dict(content)
     source = _typed(fields.pop("source"), int)
-    targets = _indices(fields.pop("targets"))
-    coefficients = np.array([_reals(row) for row in fields.pop("coefficients")])
-    factors = tuple(map(_reals, fields.pop("factors", [])))
+    targets = _typed(fields.pop("targets"), int, 1)
+    coefficients = np.array(_typed(fields.pop("coefficients"), float, 2))
+    factors = _typed(fields.pop("factors", []), float, 2)
     kind = _BASES[fields.pop("basis")]
     for key in fields.keys() - {"knots"}:
-        _typed(fields[key], {"degree": int, "intervals": int, "name": str}.get(key, float))
+        _typed(fields[key], _FIELD_TYPES.get(key, float))
     if "knots" in fields:
-        fields["knots"] = tuple(knots[index] for index in _indices(fields["knots"]))
+        fields["knots"] = tuple(knots[index] for index in _typed(fields["knots"], int, 1))
     if kind is Clamped and "intervals" in fields:
         lo, hi = fields.pop("knots")
         basis: Basis = Clamped.uniform(lo=lo, hi=hi, **fields)

@@ -1,16 +1,18 @@
 """The nodes and layers of a model, and their values and derivatives in floating point."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats, Ints
 from polyverify.errors import InputError
 from polyverify.model.bases import BSpline, Clamped, Function, Pieces, Radial
-from polyverify.model.conditions import Condition, variables_of
+from polyverify.model.conditions import Condition, condition_text, conjuncts, holds, variables_of
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
+from polyverify.model.names import positional_names
 from polyverify.model.terms import frozen_array
 
 MAX_NODES = 1_000_000
@@ -56,20 +58,12 @@ class FeedForward:
             )
         if not all(layer.width for layer in self.layers):
             raise InputError("A layer has no node; check the file.")
-        readers = [
-            *((layer.sources, nodes.start) for layer, nodes in self.placed()),
-            (self.outputs, self.nodes),
-        ]
+        readers = [(layer.sources, nodes.start) for layer, nodes in self.placed()]
+        readers.append((self.outputs, self.nodes))
         if any(not 0 <= node < limit for sources, limit in readers for node in sources):
             raise InputError("A layer reads a node that does not come before it; check the file.")
-        for key, letter, count in (
-            ("input_names", "x", self.inputs),
-            ("output_names", "y", len(self.outputs)),
-        ):
-            names = tuple(getattr(self, key)) or tuple(f"{letter}{i}" for i in range(count))
-            if not len(names) == len(set(names)) == count:
-                raise InputError(f"The model needs {count} different {key.replace('_', ' ')}; rename them.")
-            object.__setattr__(self, key, names)
+        self._complete_names("input_names", "x", self.inputs)
+        self._complete_names("output_names", "y", len(self.outputs))
         if self.box is not None:
             box = frozen_array(self.box, (self.inputs, 2), "sides of the box")
             if (box[:, 0] > box[:, 1]).any():
@@ -77,13 +71,19 @@ class FeedForward:
             object.__setattr__(self, "box", box)
         elif self.confined:
             raise InputError("A confined model has no box; check the file.")
-        if self.where is not None and not (
-            self.confined and variables_of(self.where) <= set(range(self.inputs))
-        ):
+        may_read = set(range(self.inputs))
+        if self.where is not None and not (self.confined and variables_of(self.where) <= may_read):
             raise InputError("Only a confined model has a condition, and only on its inputs; check the file.")
         if self.rows is not None:
             rows = frozen_array(self.rows, (len(self.rows), self.inputs), "known rows")
             object.__setattr__(self, "rows", rows)
+
+    def _complete_names(self, key: str, letter: str, count: int) -> None:
+        """Check the names in the field `key`, or number them after the `letter` if there are none."""
+        names = tuple(getattr(self, key)) or positional_names(count, letter)
+        if not len(names) == len(set(names)) == count:
+            raise InputError(f"The model needs {count} different {key.replace('_', ' ')}; rename them.")
+        object.__setattr__(self, key, names)
 
     @cached_property
     def nodes(self) -> int:
@@ -151,18 +151,36 @@ class FeedForward:
                 grids[term.source] = max(lo, known[0]), min(hi, known[1])
         return grids
 
+    def inputs_behind(self, values: Mapping[int, ArrayLike], count: int) -> Floats:
+        """Undo the scaling in front of some nodes: the rows, of shape (count, inputs), at which they take `values`.
+
+        An input is NaN unless one of the nodes is an affine copy of it.
+        """
+        rows = np.full((count, self.inputs), np.nan)
+        for node, column in values.items():
+            base, scale, offset = self.views[node]
+            if base < self.inputs and scale:
+                rows[:, base] = np.subtract(column, offset) / scale
+        return rows
+
     def grid_box(self) -> Floats | None:
         """The first layer's grid ranges in the inputs' units, if every input has one."""
-        box = np.full((self.inputs, 2), np.nan)
-        for node, (lo, hi) in self.grids().items():
-            base, a, b = self.views[node]
-            if base < self.inputs and a and lo <= hi:
-                box[base] = sorted([(lo - b) / a, (hi - b) / a])
+        grids = {node: (lo, hi) for node, (lo, hi) in self.grids().items() if lo <= hi}
+        box = np.sort(self.inputs_behind(grids, 2).T)
         return None if np.isnan(box).any() else box
 
     def own_box(self) -> Floats | None:
         """The box that the model states, or else that of its grids."""
         return self.grid_box() if self.box is None else self.box
+
+    def require_conditions(self, points: Floats) -> None:
+        """Refuse points, of shape (n, inputs), unless all of them meet the model's condition `where`."""
+        for part in conjuncts(self.where):
+            if not (met := holds(part, points.T)).all():
+                raise InputError(
+                    f"Point {met.argmin() + 1} is outside the model's domain, since it fails "
+                    f"{condition_text(part, self.input_names, ())[:300]}; leave it out, as clamping cannot mend that."
+                )
 
     def values(self, x: Floats) -> Floats:
         """Every node at n unchecked points: shape (nodes, n)."""

@@ -13,8 +13,9 @@ from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError
 from polyverify.model.expressions import checked_alpha, formula_text, parse_formula, parse_region, variables
 from polyverify.model.formula import Formula, Step, Steps
+from polyverify.model.frames import as_rows
 from polyverify.model.model import Model
-from polyverify.model.names import find_name, identifiers
+from polyverify.model.names import find_name, identifiers, positional_names
 from polyverify.model.polygons import polygon_text
 
 DEFAULT_KAPPA = 200.0
@@ -310,8 +311,8 @@ class Region:
     def gradient(self, x: ArrayLike) -> Floats:
         """Shape (n, variables). At a corner, the limit along the points where both operands are equal."""
         self(x)  # refuses bad points
-        model = self.model
-        return model.adjoints(model.values(np.asarray(x, dtype=float)), model.outputs[0])[: model.inputs].T
+        values = self.model.values(as_rows(x, self.names))
+        return self.model.adjoints(values, self.model.outputs[0])[: len(self.names)].T
 
     def sympy(self) -> Any:
         """R in closed form, over real symbols."""
@@ -319,7 +320,8 @@ class Region:
 
         def written_size(step: Step, sizes: list[int]) -> int:
             """An R-operation names each operand twice, or with a cross term three times. min and max do once."""
-            copies = 1 if step[0] not in ("and", "or") or step[3] == 1 else 3 if step[3] else 2
+            alpha = step[3] if step[0] in ("and", "or") else 1
+            copies = {1: 1, 0: 2}.get(alpha, 3)
             return min(1 + copies * sum(sizes), MAX_SYMBOLIC_SIZE + 1)
 
         if max(self.tree.walk(written_size)) > MAX_SYMBOLIC_SIZE:
@@ -354,7 +356,7 @@ def gate_of(formula: Formula, kappa: float) -> Formula:
 
 def _shape(text: str, count: int, names: Sequence[str] | None, alpha: float) -> Region:
     """`text` calls the variables x0, x1, ...; by default up to three become x, y, z."""
-    numbered = [f"x{i}" for i in range(count)]
+    numbered = positional_names(count)
     names = tuple(("xyz"[:count] if count <= 3 else numbered) if names is None else names)
     if len(names) != count:
         raise InputError(f"The shape has {count} dimensions and {len(names)} names; give one name each.")

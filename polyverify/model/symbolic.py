@@ -1,11 +1,12 @@
 """A formula as a SymPy expression, built from its steps and never from text."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import sympy
 
-from polyverify.model.formula import OPERATORS, Formula, Step
+from polyverify.model.formula import OPERATORS, Formula, Rules
 from polyverify.model.functions import POWERS
 
 
@@ -39,28 +40,19 @@ def _decimal(value: float) -> Any:
     return sympy.Rational(repr(value))
 
 
-def _expression(step: Step, x: list[Any], inputs: Sequence[Any], constant: Callable[[float], Any]) -> Any:
-    """One step, from its operands' expressions `x`. f ∧ g is (f + g - sqrt(f² + g² - 2αfg)) / (1 + α)."""
-    match step[0]:
-        case "input":
-            return inputs[step[1]]
-        case "const":
-            return constant(step[1])
-        case "pi":
-            return sympy.pi
-        case "pow":
-            return x[0] ** step[2]
-        case "call":
-            return FUNCTIONS[step[2]](x[0])
-        case operation if operation in OPERATORS:
-            return OPERATORS[operation](*x)
-    f, g = x
-    meet = step[0] in ("and", "min")
-    alpha = _decimal(step[3]) if step[0] in ("and", "or") else 1
+def _r_operation(sign: int, f: Any, g: Any, alpha: float = 1.0) -> Any:
+    """(f + g ± sqrt(f² + g² - 2αfg)) / (1 + α): the conjunction for the sign -1, and the disjunction for 1."""
     if alpha == 1:
-        return (sympy.Min if meet else sympy.Max)(f, g, evaluate=False)
-    root = sympy.sqrt(f**2 + g**2 - 2 * alpha * f * g)
-    return (f + g - root if meet else f + g + root) / (1 + alpha)
+        return (sympy.Min if sign < 0 else sympy.Max)(f, g, evaluate=False)
+    return (f + g + sign * sympy.sqrt(f**2 + g**2 - 2 * _decimal(alpha) * f * g)) / (1 + _decimal(alpha))
+
+
+_RULES: Rules = OPERATORS | {
+    **dict.fromkeys(("and", "min"), partial(_r_operation, -1)),
+    **dict.fromkeys(("or", "max"), partial(_r_operation, 1)),
+    "pi": lambda: sympy.pi,
+    "call": lambda x, name: FUNCTIONS[name](x),
+}
 
 
 def symbols(names: Sequence[str]) -> list[Any]:
@@ -72,4 +64,4 @@ def to_sympy(formula: Formula, inputs: Sequence[Any], constant: Callable[[float]
 
     `constant` converts each constant, by default into the exact rational that it means.
     """
-    return formula.walk(lambda step, x: _expression(step, x, inputs, constant))[-1]
+    return formula.evaluate(_RULES, inputs.__getitem__, constant)[-1]

@@ -1,5 +1,6 @@
 """Edges. An edge is a sum of terms, and a term is a weighted basis that the edges from one node share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,6 +70,12 @@ class Term:
         targets = tuple(self.targets[row] for row in rows)
         factors = tuple(factor[rows] for factor in self.factors)
         return Term(self.source, targets, self.basis, self.coefficients[rows], factors)
+
+
+def dense_terms(sources: Sequence[int], basis: Basis, coefficients: Floats) -> tuple[Term, ...]:
+    """An edge from each source to each target, all on one basis. `coefficients` is indexed [in, out, function]."""
+    targets = tuple(range(coefficients.shape[1]))
+    return tuple(Term(node, targets, basis, rows) for node, rows in zip(sources, coefficients, strict=True))
 
 
 @dataclass(frozen=True, eq=False)

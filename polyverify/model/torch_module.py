@@ -14,7 +14,7 @@ from torch import nn
 
 from polyverify.errors import InputError
 from polyverify.model.bases import Chebyshev, Function, Piecewise, Radial
-from polyverify.model.formula import OPERATORS, Formula, Step
+from polyverify.model.formula import OPERATORS, Formula, Rules
 from polyverify.model.frames import as_floats
 from polyverify.model.functions import POWERS
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
@@ -35,7 +35,6 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sech2": lambda x: 4 * torch.sigmoid(2 * x) * torch.sigmoid(-2 * x),
     "step": lambda x: (x >= 0).to(x.dtype),
 }
-_OPERATORS = OPERATORS | {"min": torch.minimum, "max": torch.maximum}
 
 
 def _reals(values: Any) -> Tensor:
@@ -91,22 +90,13 @@ def _conjunction(f: Tensor, g: Tensor, alpha: float) -> Tensor:
     return torch.where(cancels, stable, (f + g - root) / (1 + alpha))
 
 
-def _step_value(step: Step, x: list[Tensor], nodes: Tensor) -> Tensor:
-    """A formula step's value, from its operands' values `x` and those of all `nodes`."""
-    match step[0]:
-        case "input":
-            return nodes[:, step[1]]
-        case "const" | "pi":
-            return torch.full_like(nodes[:, 0], math.pi if step[0] == "pi" else step[1])
-        case "pow":
-            return x[0] ** step[2]
-        case "call":
-            return FUNCTIONS[step[2]](x[0])
-        case "and":
-            return _conjunction(x[0], x[1], step[3])
-        case "or":
-            return -_conjunction(-x[0], -x[1], step[3])
-    return _OPERATORS[step[0]](*x)
+_RULES: Rules = OPERATORS | {
+    "call": lambda x, name: FUNCTIONS[name](x),
+    "min": torch.minimum,
+    "max": torch.maximum,
+    "and": _conjunction,
+    "or": lambda f, g, alpha: -_conjunction(-f, -g, alpha),
+}
 
 
 class _LayerModule(nn.Module):  # type: ignore[misc]
@@ -134,7 +124,8 @@ class _LayerModule(nn.Module):  # type: ignore[misc]
             case Product():
                 return torch.stack([nodes[:, group].prod(dim=1) for group in layer.groups], dim=1)
             case Formula():
-                return layer.walk(partial(_step_value, nodes=nodes))[-1][:, None]
+                constant = partial(torch.full_like, nodes[:, 0])
+                return layer.evaluate(_RULES, nodes.T.__getitem__, constant)[-1][:, None]
 
     def to_layer(self) -> Layer:
         """The layer with the present parameters."""
@@ -165,6 +156,8 @@ class TorchModel(nn.Module):  # type: ignore[misc]
         nodes = x.reshape(-1, model.inputs).to(self.box.dtype)
         if model.confined and ((nodes < self.box[:, 0]) | (nodes > self.box[:, 1])).any():
             raise InputError("A point lies outside the model's box; clamp it to the module's `box` first.")
+        if model.where is not None:
+            model.require_conditions(as_floats(nodes))
         for layer in self.layers:
             nodes = torch.cat([nodes, layer(nodes)], dim=1)
         outputs = nodes[:, model.outputs].reshape(*x.shape[:-1], len(model.outputs))

@@ -5,14 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from polyverify.model.names import (
-    are_positional,
-    find_name,
-    has_numbered_name,
-    identifier,
-    identifiers,
-    match_name,
-)
+from polyverify.model import names
 
 PI = ("pi", "π")
 _PYKAN = re.compile(r"x_([1-9][0-9]{0,8})")
@@ -28,7 +21,7 @@ class Variables:
     @cached_property
     def words(self) -> list[str]:
         """For each variable, an identifier that means it and no other."""
-        words = identifiers(self.inputs) + identifiers(self.outputs, "y")
+        words = names.identifiers(self.inputs) + names.identifiers(self.outputs, "y")
         counts = Counter(words)
         for place, word in enumerate(words):
             if counts[word] > 1:
@@ -50,24 +43,26 @@ class Variables:
     def pykan_input(self, typed: str) -> int | None:
         """The input that pykan prints as `typed`: x_1 is the first. None if the names say otherwise."""
         numbered = _PYKAN.fullmatch(typed)
-        if not numbered or int(numbered[1]) > len(self.inputs) or match_name(typed, self.inputs) is not None:
+        if not numbered or names.match_name(typed, self.inputs) is not None:
             return None
-        place = int(numbered[1]) - 1
-        return place if self._counted or identifier(self.inputs[place]).lower() == f"x{place + 1}" else None
+        if (number := int(numbered[1])) > len(self.inputs):
+            return None
+        is_so_named = names.identifier(self.inputs[number - 1]).lower() == f"x{number}"
+        return number - 1 if self._lacks_numbering or is_so_named else None
 
     @cached_property
-    def _counted(self) -> bool:
+    def _lacks_numbering(self) -> bool:
         """Whether the inputs' names carry no numbering of the user's own."""
-        return are_positional(self.inputs) or not has_numbered_name(self.inputs)
+        return names.are_positional(self.inputs) or not names.has_numbered_name(self.inputs)
 
     def find_input(self, typed: str) -> int | None:
         """The input that `typed` means, by its name, its position or pykan's name for it."""
-        place = find_name(typed, self.inputs)
+        place = names.find_name(typed, self.inputs)
         return self.pykan_input(typed) if place is None else place
 
     def find_output(self, typed: str) -> int | None:
         """The output's number among the outputs."""
-        return find_name(typed, self.outputs, "y")
+        return names.find_name(typed, self.outputs, "y")
 
     def meanings(self, typed: str) -> list[int]:
         """The variables that `typed` may mean: none, one, or an input and an output."""

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from polyverify.errors import InputError
-from polyverify.model import Function, Graph, Pieces, Sum, Term
-from polyverify.readers import operations
-from polyverify.readers.operations import Curve, Nodes
+from polyverify.model import Curve, Function, Graph, Nodes, Pieces, Sum, Term, named_curve
 from polyverify.readers.pickles import Pickled, mapping, scalar
 
 MAX_CLASSES = 300  # a softmax takes a node for each pair of classes
+LIKELY_AFTER = ("identity", "sigmoid", "tanh", "softmax", "log_softmax", "relu", "softplus", "exp")
 
 
 def leaky_relu(slope: float = 0.01) -> Curve:
@@ -41,10 +40,10 @@ def _hyperbolic(sign: float) -> Curve:
 
 _CURVES: dict[str, Callable[..., Curve]] = {
     **{
-        name: partial(operations.named_curve, name)
+        name: partial(named_curve, name)
         for name in ("silu", "gelu", "relu", "tanh", "sigmoid", "softplus", "sin", "cos", "abs", "exp")
     },
-    "identity": partial(operations.named_curve, "x"),
+    "identity": partial(named_curve, "x"),
     "zero": list,  # a sum of nothing
     "leaky_relu": leaky_relu,
     "clamp": clamp,
@@ -56,42 +55,42 @@ _CURVES: dict[str, Callable[..., Curve]] = {
 
 def _elu(graph: Graph, nodes: Nodes, alpha: float = 1.0) -> Nodes:
     """relu(x) + alpha * (exp(-relu(-x)) - 1)."""
-    depths = operations.call(graph, nodes, "relu", -1.0)
+    depths = graph.call(nodes, "relu", -1.0)
     terms = [Term(node, (i,), Function("relu"), np.ones((1, 1))) for i, node in enumerate(nodes)]
     terms += [Term(node, (i,), Function("exp", -1.0), np.array([[alpha]])) for i, node in enumerate(depths)]
     return graph.add(Sum(len(nodes), tuple(terms), np.full(len(nodes), -alpha)))
 
 
 def _selu(graph: Graph, nodes: Nodes) -> Nodes:
-    return operations.affine(graph, _elu(graph, nodes, 1.6732632423543772), 1.0507009873554805)
+    return graph.affine(_elu(graph, nodes, 1.6732632423543772), 1.0507009873554805)
 
 
 def _gelu_tanh(graph: Graph, nodes: Nodes) -> Nodes:
     """x * (1 + tanh(u)) / 2 is x * sigmoid(2 u), with u = sqrt(2 / pi) * (x + 0.044715 x^3)."""
-    cubics = operations.curves(graph, nodes, [[(Pieces(3), [0.0, 1.0, 0.0, 0.044715])]] * len(nodes))
-    gates = operations.call(graph, cubics, "sigmoid", 2 * math.sqrt(2 / math.pi))
-    return operations.multiply(graph, nodes, gates)
+    cubics = graph.curves(nodes, [[(Pieces(3), [0.0, 1.0, 0.0, 0.044715])]] * len(nodes))
+    gates = graph.call(cubics, "sigmoid", 2 * math.sqrt(2 / math.pi))
+    return graph.multiply(nodes, gates)
 
 
 def _mish(graph: Graph, nodes: Nodes) -> Nodes:
     """x · tanh(softplus(x))."""
-    gates = operations.call(graph, operations.call(graph, nodes, "softplus"), "tanh")
-    return operations.multiply(graph, nodes, gates)
+    gates = graph.call(graph.call(nodes, "softplus"), "tanh")
+    return graph.multiply(nodes, gates)
 
 
 def _sharp_softplus(graph: Graph, nodes: Nodes, beta: float = 1.0) -> Nodes:
     """softplus(βx) / β."""
-    return operations.divide(graph, operations.call(graph, nodes, "softplus", beta), beta)
+    return graph.divide(graph.call(nodes, "softplus", beta), beta)
 
 
 def _hardsigmoid(graph: Graph, nodes: Nodes) -> Nodes:
     """clamp(x + 3, 0, 6) / 6."""
     ramp: Curve = [(Pieces(1, (-3.0, 3.0)), [0.0, 0.0, 0.0, 1.0, 6.0, 0.0])]
-    return operations.divide(graph, operations.curves(graph, nodes, [ramp] * len(nodes)), 6.0)
+    return graph.divide(graph.curves(nodes, [ramp] * len(nodes)), 6.0)
 
 
 def _hardswish(graph: Graph, nodes: Nodes) -> Nodes:
-    return operations.multiply(graph, nodes, _hardsigmoid(graph, nodes))
+    return graph.multiply(nodes, _hardsigmoid(graph, nodes))
 
 
 def _inverse_shares(graph: Graph, nodes: Nodes) -> Nodes:
@@ -99,7 +98,7 @@ def _inverse_shares(graph: Graph, nodes: Nodes) -> Nodes:
     if len(nodes) > MAX_CLASSES:
         raise InputError(f"A softmax is past the limit of {MAX_CLASSES} classes; read the scores before it.")
     pairs = [(i, j) for j in range(len(nodes)) for i in range(j)]
-    gaps = operations.signed_sums(graph, [[(nodes[j], 1), (nodes[i], -1)] for i, j in pairs]) if pairs else ()
+    gaps = graph.weighted_sums([[(nodes[j], 1), (nodes[i], -1)] for i, j in pairs]) if pairs else ()
     terms = (
         Term(gap, (target,), Function("exp", sign), np.ones((1, 1)))
         for gap, (i, j) in zip(gaps, pairs, strict=True)
@@ -109,11 +108,11 @@ def _inverse_shares(graph: Graph, nodes: Nodes) -> Nodes:
 
 
 def _softmax(graph: Graph, nodes: Nodes) -> Nodes:
-    return operations.call(graph, _inverse_shares(graph, nodes), "1/x")
+    return graph.call(_inverse_shares(graph, nodes), "1/x")
 
 
 def _log_softmax(graph: Graph, nodes: Nodes) -> Nodes:
-    return operations.affine(graph, operations.call(graph, _inverse_shares(graph, nodes), "log"), -1.0)
+    return graph.affine(graph.call(_inverse_shares(graph, nodes), "log"), -1.0)
 
 
 # Activations that are no single edge, and so need nodes of their own.
@@ -208,6 +207,6 @@ def activate(graph: Graph, nodes: Nodes, activation: str) -> Nodes:
     if activation == "identity":
         return nodes
     if (curve := as_curve(activation)) is not None:
-        return operations.curves(graph, nodes, [curve] * len(nodes))
+        return graph.curves(nodes, [curve] * len(nodes))
     name, parameters = _parsed(activation) or ("", [])
     return _COMPOSED[name](graph, nodes, *parameters)

@@ -5,15 +5,16 @@ from polyverify.model import Graph, Model
 from polyverify.model.network import MAX_NODES
 from polyverify.readers import roots
 from polyverify.readers.activations import activate
-from polyverify.readers.kinds import EARLY_PYKAN, PYKAN
+from polyverify.readers.kinds import PYKAN, PYKAN_NETWORKS
 from polyverify.readers.order import ChainStep, Outline
 from polyverify.readers.reader import Reader
 from polyverify.readers.stored_scaling import StoredScaling
 from polyverify.readers.unrecorded_activations import place_activations
 
 
-def read_chain(whole: Reader, prefix: str | None) -> Model:
-    """The whole function that a checkpoint holds, or with `prefix` that part alone."""
+def read_chain(whole: Reader) -> Model:
+    """The whole function that a checkpoint holds, or the part alone that the user's prefix picks."""
+    prefix = whole.options.prefix
     checkpoint = whole.checkpoint
     root = roots.whole_root(checkpoint) if prefix is None else roots.picked_root(checkpoint, prefix)
     reader = whole.within(root)
@@ -23,7 +24,7 @@ def read_chain(whole: Reader, prefix: str | None) -> Model:
     inputs = next(kind.count_inputs(layer) for layer, kind in layers if kind.count_inputs)
     if not 0 < inputs <= MAX_NODES:
         raise InputError(f"The model has {inputs} inputs; give one with 1 to the limit of {MAX_NODES}.")
-    if layers[0][1] not in (PYKAN, EARLY_PYKAN):
+    if layers[0][1] not in PYKAN_NETWORKS:
         reader.options.require_no_columns()
 
     scaling = StoredScaling(whole, outline, root if prefix is None else None)
@@ -58,7 +59,7 @@ def _is_stock(step: ChainStep) -> bool:
 
 def _doubt_loose_tensors(reader: Reader, outline: Outline) -> None:
     """Tensors kept as plain attributes may enter the forward pass. pykan's own are only its caches."""
-    networks = tuple(step.reader.prefix for step in outline.steps if step.kind in (PYKAN, EARLY_PYKAN))
+    networks = tuple(step.reader.prefix for step in outline.steps if step.kind in PYKAN_NETWORKS)
     for path, module in reader.modules.items():
         if (reader.prefix + path).startswith(networks):
             continue

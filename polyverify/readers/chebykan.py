@@ -5,9 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from polyverify.errors import InputError
-from polyverify.model import Chebyshev, Graph, Sum
+from polyverify.model import Chebyshev, Graph, Nodes, Sum, dense_terms
 from polyverify.readers.activations import activate
-from polyverify.readers.operations import Nodes, dense_terms
 from polyverify.readers.reader import Reader
 
 MARKER = "cheby_coeffs"

@@ -8,8 +8,8 @@ import numpy as np
 
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.boxes import with_rows
 from polyverify.readers.guesses import OPEN, ReadingChoices, assuming, confirmed
-from polyverify.readers.rows import with_rows
 from polyverify.readers.samples import Observed, Oracle, probe_points
 
 MAX_DEPARTURES = 3  # answers other than the default, in one reading
@@ -43,30 +43,19 @@ class _Match:
         return bool((mine.misfits(other.model.evaluate(x)) > 1).any())
 
 
-class _Judge:
-    """Compares readings with an oracle, which it asks once for each set of input and output names."""
-
-    def __init__(self, oracle: Oracle) -> None:
-        self._oracle = oracle
-        self._observed: dict[tuple[tuple[str, ...], ...], Observed] = {}
-
-    def misfit(self, model: Model) -> tuple[Observed, float]:
-        """The largest difference as a share of the tolerance. A reading that is past it raises."""
-        names = model.input_names, model.output_names
-        if names not in self._observed:
-            self._observed[names] = self._oracle(model)
-        seen = self._observed[names]
-        if not np.isfinite(seen.y).any():
-            raise InputError(f"There is only NaN in {seen.source}; give a model that has values on its grid.")
-        values = seen.y.copy()
-        for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
-            values[rows] = model(seen.x[rows])
-            if (misfit := float(seen.misfits(values).max())) > 1:
-                raise InputError(
-                    f"The model as read disagrees with {seen.disagreement(values)}, and no other known "
-                    "reading fits; check --between, --after, the order of the columns (--names) and the scaling."
-                )
-        return seen, misfit
+def _misfit(model: Model, seen: Observed) -> float:
+    """A reading's largest difference from the oracle, as a share of the tolerance. One that is past it raises."""
+    if not np.isfinite(seen.y).any():
+        raise InputError(f"There is only NaN in {seen.source}; give a model that has values on its grid.")
+    values = seen.y.copy()
+    for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
+        values[rows] = model(seen.x[rows])
+        if (misfit := float(seen.misfits(values).max())) > 1:
+            raise InputError(
+                f"The model as read disagrees with {seen.disagreement(values)}, and no other known "
+                "reading fits; check --between, --after, the order of the columns (--names) and the scaling."
+            )
+    return misfit
 
 
 def _attempts_allowed(model: Model) -> int:
@@ -111,7 +100,9 @@ class _Frontier:
 
 def _matches(read: Callable[[ReadingChoices], Model], oracle: Oracle) -> list[_Match]:
     """Try readings in order of their departures from the defaults. If none fits, raise the first's error."""
-    judge = _Judge(oracle)
+    observed: dict[
+        tuple[tuple[str, ...], ...], Observed
+    ] = {}  # the oracle's answer depends only on the names
     frontier = _Frontier()
     matches: list[_Match] = []
     errors: list[InputError] = []
@@ -125,8 +116,9 @@ def _matches(read: Callable[[ReadingChoices], Model], oracle: Oracle) -> list[_M
             model = read(choices)
             any_was_read = True
             allowed = _attempts_allowed(model)
-            seen, misfit = judge.misfit(model)
-            matches.append(match := _Match(model, seen, choices, departures, misfit))
+            names = model.input_names, model.output_names
+            seen = observed[names] = observed.get(names) or oracle(model)
+            matches.append(match := _Match(model, seen, choices, departures, _misfit(model, seen)))
             most_departures = min(most_departures, departures if match.is_convincing else departures + 1)
         except InputError as error:
             errors.append(error.with_traceback(None))  # a traceback would keep the whole reading alive
@@ -140,12 +132,9 @@ def _matches(read: Callable[[ReadingChoices], Model], oracle: Oracle) -> list[_M
 
 
 def _differences(match: _Match, other: _Match) -> str:
-    """The answers of `other` that are not those of `match`."""
-    answers = {name: other.choices.choose(name, asked.answers) for name, asked in other.choices.asked.items()}
-    chosen = {
-        name: match.choices.picked.get(name, asked.answers[0]) for name, asked in match.choices.asked.items()
-    }
-    return ", ".join(f"{name} {answer}" for name, answer in answers.items() if chosen.get(name) != answer)
+    """For a message: the answers of `other` that are not those of `match`."""
+    chosen = match.choices.answers().items()
+    return ", ".join(" ".join(answer) for answer in other.choices.answers().items() if answer not in chosen)
 
 
 def settle(read: Callable[[ReadingChoices], Model], oracle: Oracle | None) -> Model:

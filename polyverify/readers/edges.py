@@ -6,9 +6,8 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import BSpline, Graph, Term
+from polyverify.model import BSpline, Graph, Nodes, Term, named_curve
 from polyverify.readers.activations import activate, as_curve
-from polyverify.readers.operations import Nodes, named_curve
 
 
 def base_terms(

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from polyverify.model import Graph, Sum
+from polyverify.model import Graph, Nodes, Sum
 from polyverify.readers.edges import base_terms, require_distinct, spline_terms
-from polyverify.readers.operations import Nodes
 from polyverify.readers.reader import Reader
 
 MARKER = "spline_weight"

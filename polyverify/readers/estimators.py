@@ -1,36 +1,43 @@
 """scikit-learn's pipelines and estimators: the scalers, the network inside, and its own predictions."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model, Origin
 from polyverify.model.frames import as_floats
-from polyverify.readers import operations
 from polyverify.readers.activations import activate
-from polyverify.readers.samples import Observed, Oracle, probe_points
+from polyverify.readers.confirmation import settle
+from polyverify.readers.reader import Options
+from polyverify.readers.samples import Observed, probed
 from polyverify.readers.scalers import Scaling, as_scalings, feature_names, is_sklearn
-from polyverify.readers.units import UserUnits
-
-
-@dataclass(frozen=True)
-class Unpacked:
-    """`network` is a torch module or a model. `oracle` gives the final estimator's own predictions."""
-
-    network: Any
-    units: UserUnits
-    oracle: Oracle | None
+from polyverify.readers.units import UserUnits, in_units, with_chosen_after
 
 
 def is_estimator(source: Any) -> bool:
     return is_sklearn(source) or (hasattr(source, "predict") and hasattr(source, "get_params"))
 
 
-def unpack(estimator: Any) -> Unpacked:
-    """Peel the pipelines and target transforms off an estimator, down to its network."""
+def read_estimator(estimator: Any, options: Options, read_network: Callable[[Any, Options], Model]) -> Model:
+    """The model that an estimator or a pipeline computes. `read_network` reads the torch module or model inside."""
+    estimator, units = _peeled(estimator)
+    if units.inputs and options.scaled:
+        raise InputError("The pipeline scales its inputs itself; leave out scaler= and scale_from=.")
+    options = replace(options, inputs=max((step.size for step in units.inputs), default=options.inputs))
+    if hasattr(estimator, "named_modules") or isinstance(estimator, Model):
+        return in_units(read_network(estimator, options), units)
+    network = read_network(_network(estimator), options)
+    return in_units(settle(partial(with_chosen_after, network), partial(_predicted, estimator)), units)
+
+
+def _peeled(estimator: Any) -> tuple[Any, UserUnits]:
+    """The final estimator inside any pipelines and target transforms, and the scaling that those apply."""
     names = feature_names(estimator)
     inputs: list[Scaling] = []
     outputs: list[Scaling] = []
@@ -46,10 +53,7 @@ def unpack(estimator: Any) -> Unpacked:
         else:
             break
     notes = ("the scaling is the pipeline's",) if inputs or outputs else ()
-    units = UserUnits(inputs, outputs, names, notes=notes)
-    if hasattr(estimator, "named_modules") or isinstance(estimator, Model):
-        return Unpacked(estimator, units, None)
-    return Unpacked(_network(estimator), units, _prediction_oracle(estimator))
+    return estimator, UserUnits(inputs, outputs, names, notes=notes)
 
 
 def _network(estimator: Any) -> Any:
@@ -77,38 +81,24 @@ def _perceptron(estimator: Any) -> Model:
     nodes = graph.inputs
     names = [estimator.activation] * (len(estimator.coefs_) - 1) + [estimator.out_activation_]
     for weights, bias, name in zip(estimator.coefs_, estimator.intercepts_, names, strict=True):
-        nodes = operations.linear(graph, nodes, as_floats(weights).T, as_floats(bias))
+        nodes = graph.linear(nodes, as_floats(weights).T, as_floats(bias))
         nodes = activate(graph, nodes, "sigmoid" if name == "logistic" else name)
     return graph.model(nodes, origin=Origin("scikit-learn"))
 
 
-def _prediction_oracle(estimator: Any) -> Oracle:
-    """The estimator's own predictions, which show any activation that it applies after its network."""
+def _predicted(estimator: Any, model: Model) -> Observed:
+    """The oracle of an estimator's own predictions, which show any activation that it applies after its network."""
     # skorch's regressors have predict_proba too, which then gives the same as predict.
     method = "predict_proba" if hasattr(estimator, "predict_proba") else "predict"
 
-    def observe(model: Model) -> Observed:
-        x = probe_points(model)
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about the missing names of the columns
-                try:
-                    predicted = getattr(estimator, method)(x)
-                except RuntimeError:  # torch wants the type of its weights
-                    predicted = getattr(estimator, method)(x.astype(np.float32))
-            y = as_floats(predicted).reshape(len(x), -1)
-        except Exception as error:
-            raise InputError(
-                f"The estimator's {method} fails on a batch of shape {x.shape} ({str(error)[:120]}); "
-                "give the network itself, with its scaler as scaler=."
-            ) from error
-        if method == "predict_proba" and (y.shape[1], len(model.outputs)) == (2, 1):
-            y = y[:, 1:]
-        if y.shape[1] != len(model.outputs):
-            raise InputError(
-                f"The estimator's {method} gives {y.shape[1]} outputs and its network {len(model.outputs)}; "
-                "give the network itself, with its scaler as scaler=."
-            )
-        return Observed(x, y, f"the estimator's own {method}")
+    def run(x: Floats) -> tuple[Floats, str]:
+        with warnings.catch_warnings(action="ignore"):  # about the missing names of the columns
+            try:
+                predicted = getattr(estimator, method)(x)
+            except RuntimeError:  # torch wants the type of its weights
+                predicted = getattr(estimator, method)(x.astype(np.float32))
+        y = as_floats(predicted).reshape(len(x), -1)
+        is_binary = method == "predict_proba" and (y.shape[1], len(model.outputs)) == (2, 1)
+        return y[:, 1:] if is_binary else y, "float32"
 
-    return observe
+    return probed(model, run, "estimator", method, "give the network itself, with its scaler as scaler=")

@@ -7,9 +7,8 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Function, Graph, Radial, Sum, Term
+from polyverify.model import Function, Graph, Nodes, Radial, Sum, Term, dense_terms
 from polyverify.readers.edges import base_terms
-from polyverify.readers.operations import Nodes, dense_terms
 from polyverify.readers.reader import Reader
 from polyverify.readers.torch_layers import norm_kind
 

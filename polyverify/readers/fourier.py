@@ -1,7 +1,6 @@
 """FourierKAN's layer of cosines and sines."""
 
-from polyverify.model import Function, Graph, Sum, Term
-from polyverify.readers.operations import Nodes
+from polyverify.model import Function, Graph, Nodes, Sum, Term
 from polyverify.readers.reader import Reader
 
 MARKER = "fouriercoeffs"

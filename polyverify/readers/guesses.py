@@ -37,6 +37,10 @@ class ReadingChoices:
         self.asked.setdefault(question, Question(tuple(dict.fromkeys(answers)), has_default))
         return self.picked.get(question, answers[0])
 
+    def answers(self) -> dict[str, str]:
+        """The answer that this attempt gave to each question that it met."""
+        return {name: self.picked.get(name, question.answers[0]) for name, question in self.asked.items()}
+
 
 def open_guesses(model: Model) -> list[str]:
     """The guesses that are neither confirmed nor accepted."""

@@ -10,6 +10,8 @@ from polyverify.readers.torch_layers import LayerKind, inputs_along
 
 PYKAN = LayerKind("pykan 0.2", pykan.count_network_inputs, pykan.read_network)
 EARLY_PYKAN = PYKAN._replace(name="pykan 0.0")
+PYKAN_NETWORKS = PYKAN, EARLY_PYKAN
+LIBRARIES = "pykan, efficient-kan, FastKAN, FasterKAN, ChebyKAN or FourierKAN"  # for messages
 _KINDS = {
     pykan.MARKER: PYKAN,
     efficient_kan.MARKER: LayerKind(
@@ -34,7 +36,7 @@ def kan_kind(reader: Reader) -> LayerKind | None:
         if all(name in reader.tensors for name in names):
             raise InputError(
                 f"The layer {reader.label()} is of {library}, which polyverify does not read; "
-                "give a model of pykan, efficient-kan, FastKAN, FasterKAN, ChebyKAN or FourierKAN."
+                f"give a model of {LIBRARIES}."
             )
     kind = next((kind for marker, kind in _KINDS.items() if marker in reader.tensors), None)
     return EARLY_PYKAN if kind is PYKAN and pykan.is_early(reader) else kind

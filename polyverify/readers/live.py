@@ -20,10 +20,10 @@ from polyverify.model.frames import as_floats
 from polyverify.readers import roots
 from polyverify.readers.confirmation import settle
 from polyverify.readers.guesses import ReadingChoices
-from polyverify.readers.kinds import EARLY_PYKAN, PYKAN, kan_kind
+from polyverify.readers.kinds import PYKAN_NETWORKS, kan_kind
 from polyverify.readers.module_copies import inference_copy, snapshot
 from polyverify.readers.reader import Options, Reader
-from polyverify.readers.samples import Observed, probe_points
+from polyverify.readers.samples import Observed, probed
 from polyverify.readers.torch_layers import LayerKind
 from polyverify.readers.tracing import KeepTraced, Traced, Tracer, Unfollowed
 
@@ -31,19 +31,14 @@ _BATCH = 32  # pykan keeps several (batch, inputs, outputs) arrays
 _SMALL_WIDTHS = range(1, 65)
 
 
-def read_module(module: Any, prefix: str | None, options: Options) -> Model:
-    """The model that the module computes, or with `prefix` a part of it. The module itself is never changed."""
+def read_module(module: Any, options: Options) -> Model:
+    """The model that the module computes, or the part that a prefix picks. The module is never changed."""
     if isinstance(module, torch.jit.ScriptModule):
         raise InputError("The module is a TorchScript program; give the module that it was made from.")
     module = getattr(module, "_orig_mod", module)  # what torch.compile wraps
-    with (
-        parsing("The module", "KAN"),
-        torch.no_grad(),
-        torch.random.fork_rng(devices=[]),
-        warnings.catch_warnings(),
-    ):
-        warnings.simplefilter("ignore")  # pykan warns about the statistics of small batches
-        live = _LiveModule(module, prefix or "", replace(options, tested=True))
+    quietly = warnings.catch_warnings(action="ignore")  # pykan warns about the statistics of small batches
+    with parsing("The module", "KAN"), torch.no_grad(), torch.random.fork_rng(devices=[]), quietly:
+        live = _LiveModule(module, replace(options, tested=True))
         return settle(live.read, live.observe)
 
 
@@ -74,9 +69,10 @@ def _forward(module: Any, x: Floats, call: Callable[..., Any] | None = None) -> 
 class _LiveModule:
     """A module that can be traced under any answers, and run to give the outputs that test them."""
 
-    def __init__(self, module: Any, prefix: str, options: Options) -> None:
+    def __init__(self, module: Any, options: Options) -> None:
         self._checkpoint = snapshot(inference_copy(module, torch.float64))
-        self._root = roots.picked_root(self._checkpoint, prefix) if prefix.strip(".") else ""
+        prefix = (options.prefix or "").strip(".")
+        self._root = roots.picked_root(self._checkpoint, prefix) if prefix else ""
         self._module = module.get_submodule(self._root[:-1])
         self._options = options
         self._inputs: tuple[int, bool] | None = None
@@ -111,7 +107,7 @@ class _LiveModule:
     def _likely_widths(self, choices: ReadingChoices) -> list[int]:
         """The numbers of inputs to try: a stated one, then the tensors' sizes and all small numbers."""
         reader = Reader(self._checkpoint, self._options, choices).within(self._root)
-        if (kind := kan_kind(reader)) and kind in (PYKAN, EARLY_PYKAN) and kind.count_inputs:
+        if (kind := kan_kind(reader)) and kind in PYKAN_NETWORKS and kind.count_inputs:
             stated = [kind.count_inputs(reader)]
         elif (columns := (self._options.columns or "").rpartition("/")[2].strip()).isdecimal():
             stated = [int(columns)]
@@ -125,27 +121,27 @@ class _LiveModule:
         whole = Reader(self._checkpoint, self._options, choices)
         tracer = Tracer(Graph(inputs), whole.assume, spreads_input)
         module = inference_copy(self._module, torch.float64)
-        formats: list[str] = []
+        kinds: list[LayerKind] = []  # of the KAN layers, as they run
         layers: list[str] = []
         for name, part in module.named_modules():
             path = f"{name}." if name else ""
             reader = whole.within(self._root + path)
             if not path.startswith(tuple(layers)) and (kind := kan_kind(reader)):
                 layers.append(path)
-                _replace_forward(part, self._stand_in(tracer, reader, kind, name, formats))
+                _replace_forward(part, self._stand_in(tracer, reader, kind, name, kinds))
         with KeepTraced():
             result = module(tracer.tensor(tracer.graph.inputs, (1, inputs)))
         if isinstance(result, tuple | list) and "" not in layers:
             whole.assume("the outputs are the first of the module's results")
         if not isinstance(outputs := _first(result), Traced):
             raise Unfollowed("a result that is no tensor computed from the input")
-        if not {PYKAN.name, EARLY_PYKAN.name} & set(formats):
+        if not any(kind in PYKAN_NETWORKS for kind in kinds):
             self._options.require_no_columns()
         roots.note_part(whole, self._root)
-        return whole.model(tracer.graph, tracer.nodes(outputs), formats)
+        return whole.model(tracer.graph, tracer.nodes(outputs), [kind.name for kind in kinds])
 
     def _stand_in(
-        self, tracer: Tracer, reader: Reader, kind: LayerKind, name: str, formats: list[str]
+        self, tracer: Tracer, reader: Reader, kind: LayerKind, name: str, kinds: list[LayerKind]
     ) -> Callable[..., Any]:
         """What runs in place of a KAN layer's forward pass."""
         layer = self._module.get_submodule(name)
@@ -162,7 +158,7 @@ class _LiveModule:
             extras = self._count_extra_results(name, library_forward, x.shape[-1])
             result = tracer.by_rows(x, lambda nodes: kind.read_layer(reader, tracer.graph, nodes))
             reader.require_all_explained()
-            formats.append(kind.name)
+            kinds.append(kind)
             return result if extras is None else (result, *[None] * extras)
 
         return forward
@@ -178,21 +174,12 @@ class _LiveModule:
 
     def observe(self, model: Model) -> Observed:
         """The oracle: the module's own outputs in and around the model's box."""
-        x = probe_points(model)
-        try:
+
+        def run(x: Floats) -> tuple[Floats, str]:
             results, precision = _forward(self._module, x)
-            y = as_floats(torch.cat([_first(result) for result in results])).reshape(len(x), -1)
-        except Exception as error:
-            raise InputError(
-                f"The module's forward pass fails on a batch of shape {x.shape} ({str(error)[:120]}); "
-                "pick the KAN inside it with `prefix`."
-            ) from error
-        if y.shape[1] != len(model.outputs):
-            raise InputError(
-                f"The module gives {y.shape[1]} outputs and its reading {len(model.outputs)}; "
-                "pick the KAN alone with `prefix`."
-            )
-        return Observed(x, y, "the module's own forward pass", precision)
+            return as_floats(torch.cat([_first(result) for result in results])).reshape(len(x), -1), precision
+
+        return probed(model, run, "module", "forward pass", "pick the KAN inside it with `prefix`")
 
 
 def _replace_forward(layer: Any, forward: Callable[..., Any]) -> None:

@@ -2,21 +2,21 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.readers.confirmation import settle
-from polyverify.readers.estimators import is_estimator, unpack
+from polyverify.readers.estimators import is_estimator, read_estimator
 from polyverify.readers.guesses import ReadingChoices, accepted, open_guesses, require_settled
 from polyverify.readers.reader import Options
-from polyverify.readers.samples import SamplesLike, count_sample_inputs, sample_oracle
+from polyverify.readers.samples import SamplesLike, count_sample_inputs, sampled
 from polyverify.readers.saved import open_saved, require_no_layer_options
 from polyverify.readers.scalers import as_scalings, feature_names
 from polyverify.readers.training_table import TrainingTable
-from polyverify.readers.units import UserUnits, followed_by, in_units, named
-from polyverify.readers.unrecorded_activations import LIKELY_AFTER, given_activation
+from polyverify.readers.units import UserUnits, followed_by, in_units, named, with_chosen_after
+from polyverify.readers.unrecorded_activations import given_activation
 from polyverify.storage import PathLike
 
 
@@ -104,9 +104,14 @@ def load(
     """
     labels = _labels(names) or feature_names(scaler)
     given = _given_units(scaler, output_scaler)
-    table_units = _table_units(scale_from, scaling, output_scaling, given)
+    if scale_from is None and (scaling, output_scaling) != (None, None):
+        raise InputError("A scaling is taken from the training table; give that with --scale-from.")
+    if scale_from is not None and given.inputs:
+        raise InputError("scaler= and scale_from= would both scale the inputs; give one of them.")
+    table = None if scale_from is None else TrainingTable(scale_from, scaling, output_scaling)
     widths = [step.size for step in given.inputs if step.size > 1]
     options = Options(
+        prefix=prefix,
         base=base,
         squash=squash,
         columns=columns,
@@ -118,13 +123,13 @@ def load(
         inputs=(widths[0] if widths else count_sample_inputs(samples)) or len(labels) or None,
         scaled=bool(given.inputs) or scale_from is not None,
     )
-    read_network = _network_reader(source, prefix, options)
+    read_network = _network_reader(source, options)
 
     def read(choices: ReadingChoices) -> Model:
         model = in_units(named(read_network(choices), labels), given)
-        return in_units(model, table_units(model, choices)) if table_units else model
+        return in_units(model, table.units(model, choices, bool(given.outputs))) if table else model
 
-    model = settle(read, None if samples is None else sample_oracle(samples))
+    model = settle(read, None if samples is None else partial(sampled, samples))
     return accepted(model) if as_read else model
 
 
@@ -150,69 +155,43 @@ def _labels(names: str | Sequence[str] | None) -> tuple[str, ...]:
 
 
 def _given_units(scaler: Any, output_scaler: Any) -> UserUnits:
-    sides = {"inputs": as_scalings(scaler), "outputs": as_scalings(output_scaler)}
-    notes = tuple(f"the {side} are scaled as given" for side, scalings in sides.items() if scalings)
-    return UserUnits(
-        sides["inputs"], sides["outputs"], output_names=feature_names(output_scaler), notes=notes
-    )
+    """The scalings and the outputs' names that the user's scalers hold."""
+    inputs, outputs = as_scalings(scaler), as_scalings(output_scaler)
+    sides = [side for side, scalings in (("inputs", inputs), ("outputs", outputs)) if scalings]
+    notes = tuple(f"the {side} are scaled as given" for side in sides)
+    return UserUnits(inputs, outputs, output_names=feature_names(output_scaler), notes=notes)
 
 
-def _table_units(
-    path: PathLike | None, scaling: str | None, output_scaling: str | None, given: UserUnits
-) -> Callable[[Model, ReadingChoices], UserUnits] | None:
-    """For `scale_from`, the function that gives a model its units from the training table."""
-    if path is None:
-        if scaling is not None or output_scaling is not None:
-            raise InputError("A scaling is taken from the training table; give that with --scale-from.")
-        return None
-    if given.inputs:
-        raise InputError("scaler= and scale_from= would both scale the inputs; give one of them.")
-    table = TrainingTable(path, scaling, output_scaling)
-    return lambda model, choices: table.units(model, choices, outputs_given=bool(given.outputs))
-
-
-def _network_reader(
-    source: ModelLike, prefix: str | None, options: Options
-) -> Callable[[ReadingChoices], Model]:
+def _network_reader(source: ModelLike, options: Options) -> Callable[[ReadingChoices], Model]:
     """The network of any source, as a function of the answers to what the source leaves open."""
     if isinstance(source, str | os.PathLike):
-        opened = open_saved(source, prefix, options)
+        opened = open_saved(source, options)
         if not isinstance(opened, Model):
             return opened
         network = opened
     else:
-        network = _from_memory(source, prefix, options)
+        network = _from_memory(source, options)
     if options.between is not None:
         raise InputError("Only a checkpoint leaves open what is between its layers; leave out --between.")
     if options.after is not None:
         network = followed_by(network, given_activation(options.after, "--after"))
     elif open_guesses(network):  # it was saved from a checkpoint whose forward pass is still unknown
-        return lambda choices: followed_by(network, choices.choose("--after", LIKELY_AFTER))
+        return partial(with_chosen_after, network)
     return lambda choices: network
 
 
-def _from_memory(source: Any, prefix: str | None, options: Options) -> Model:
+def _from_memory(source: Any, options: Options) -> Model:
     """The model of a `Model`, a torch module or an estimator."""
     if isinstance(source, Model):
-        require_no_layer_options(prefix, options)
+        require_no_layer_options(options)
         return source
     if type(source).__module__ == "polyverify.model.torch_module":  # from `Model.to_torch`
-        return _from_memory(source.to_model(), prefix, options)
+        return _from_memory(source.to_model(), options)
     if hasattr(source, "named_modules"):
         from polyverify.readers.live import read_module
 
-        return read_module(source, prefix, options)
+        return read_module(source, options)
     if not is_estimator(source):
         remedy = "its .model" if hasattr(source, "model") else "a path, a torch module or a pipeline"
         raise InputError(f"A {type(source).__name__} is no model; give {remedy}.")
-    unpacked = unpack(source)
-    if unpacked.units.inputs and options.scaled:
-        raise InputError("The pipeline scales its inputs itself; leave out scaler= and scale_from=.")
-    widths = [step.size for step in unpacked.units.inputs]
-    inner_options = replace(options, inputs=max(widths, default=options.inputs))
-    network = _from_memory(unpacked.network, prefix, inner_options)
-
-    def predicted(choices: ReadingChoices) -> Model:
-        return followed_by(network, choices.choose("--after", LIKELY_AFTER))
-
-    return in_units(settle(predicted, unpacked.oracle), unpacked.units)
+    return read_estimator(source, options, _from_memory)

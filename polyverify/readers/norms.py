@@ -4,9 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Formula, Function, Graph, Sum
-from polyverify.readers import operations
-from polyverify.readers.operations import Nodes
+from polyverify.model import Formula, Function, Graph, Nodes, Sum, dense_terms
 from polyverify.readers.reader import Reader
 
 DEFAULT_EPS = 1e-5
@@ -21,25 +19,25 @@ def rms_norm(graph: Graph, nodes: Nodes, eps: float) -> Nodes:
     if not eps > 0:
         raise InputError("A norm's eps is not positive, so it can divide by 0; use a positive one.")
     # A sum of squares has no negative lower bound, so the root's pole stays out of reach.
-    squares = graph.add(Sum(1, operations.dense_terms(nodes, Function("x^2"), np.ones((len(nodes), 1, 1)))))
-    (shifted,) = operations.affine(graph, operations.divide(graph, squares, len(nodes)), bias=eps)
+    squares = graph.add(Sum(1, dense_terms(nodes, Function("x^2"), np.ones((len(nodes), 1, 1)))))
+    (shifted,) = graph.affine(graph.divide(squares, len(nodes)), bias=eps)
     # A formula is enclosed on each box afresh. An edge's table could not follow the root down to eps.
     inverse = graph.add(Formula((("input", shifted), ("call", 0, "1/sqrt(x)"))))
-    return operations.multiply(graph, nodes, inverse * len(nodes))
+    return graph.multiply(nodes, inverse * len(nodes))
 
 
 def layer_norm(graph: Graph, nodes: Nodes, eps: float) -> Nodes:
     """(x - mean) / sqrt(variance + eps), over the nodes."""
-    total = operations.signed_sums(graph, [[(node, 1) for node in nodes]])
-    (mean,) = operations.divide(graph, total, len(nodes))
-    return rms_norm(graph, operations.signed_sums(graph, [[(node, 1), (mean, -1)] for node in nodes]), eps)
+    total = graph.weighted_sums([[(node, 1) for node in nodes]])
+    (mean,) = graph.divide(total, len(nodes))
+    return rms_norm(graph, graph.weighted_sums([[(node, 1), (mean, -1)] for node in nodes]), eps)
 
 
 def batch_norm(graph: Graph, nodes: Nodes, mean: Floats, variance: Floats, eps: float) -> Nodes:
     """As at inference, with the running statistics."""
     if not (variance + eps > 0).all():
         raise InputError("A BatchNorm's variance plus eps is not positive; use an earlier checkpoint.")
-    return operations.standardise(graph, nodes, mean, np.sqrt(variance + eps))
+    return graph.divide(nodes, np.sqrt(variance + eps), offset=mean)
 
 
 def count_inputs(reader: Reader) -> int:
@@ -52,7 +50,7 @@ def _rescaled(reader: Reader, graph: Graph, nodes: Nodes) -> Nodes:
     reader.explain("")
     scale = reader.take("weight", len(nodes)) if "weight" in reader.tensors else 1.0
     bias = reader.take("bias", len(nodes)) if "bias" in reader.tensors else 0.0
-    return operations.affine(graph, nodes, scale, bias)
+    return graph.affine(nodes, scale, bias)
 
 
 def _eps(reader: Reader, norm: str) -> float:

@@ -29,7 +29,17 @@ class Pickled:
 
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
-_SHORT_TUPLES = {"EMPTY_TUPLE": 0, "EMPTY_LIST": 0, "EMPTY_SET": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+_SEQUENCES = {
+    "TUPLE",
+    "TUPLE1",
+    "TUPLE2",
+    "TUPLE3",
+    "LIST",
+    "FROZENSET",
+    "EMPTY_TUPLE",
+    "EMPTY_LIST",
+    "EMPTY_SET",
+}
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"),
     *("STRING", "BINSTRING", "SHORT_BINSTRING", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8"),
@@ -45,8 +55,8 @@ def unpickle(stream: IO[bytes], ids: list[Any] | None = None) -> Any:
     stack: list[Any] = []
     outer: list[list[Any]] = []
     memo: dict[Any, Any] = {}
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
-        if count > MAX_OPERATIONS:
+    for done, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
+        if done > MAX_OPERATIONS:
             raise InputError(
                 f"The checkpoint's pickle is past the limit of {MAX_OPERATIONS} operations; "
                 "save the model's state dict alone."
@@ -59,67 +69,54 @@ def unpickle(stream: IO[bytes], ids: list[Any] | None = None) -> Any:
             case "MARK":
                 outer.append(stack)
                 stack = []
-            case "TUPLE" | "LIST" | "FROZENSET" | "APPENDS" | "ADDITEMS" | "SETITEMS" | "DICT" | "POP_MARK":
-                marked, stack = stack, outer.pop()
-                _collect(name, marked, stack)
-            case "BINPERSID":
-                if ids is not None:
-                    ids.append(stack[-1])
-                stack.append(Pickled("persistent", stack.pop()))
-            case _:
-                _operate(name, argument, stack)
+            case "DUP":
+                stack.append(stack[-1])
+            case _ if name in _LITERALS:
+                stack.append(argument)
+            case _ if name != "STOP":
+                # pickletools lists what each opcode takes. Its last two may be a mark and all that follows that.
+                count, operands = len(opcode.stack_before), []
+                if pickletools.markobject in opcode.stack_before:
+                    count, operands, stack = count - 2, stack, outer.pop()
+                for _ in range(count):
+                    operands.insert(0, stack.pop())
+                if name == "BINPERSID" and ids is not None:
+                    ids += operands
+                if opcode.stack_after:
+                    stack.append(_result(name, argument, operands))
     return stack.pop()
 
 
-def _pop(stack: list[Any], count: int) -> list[Any]:
-    return [stack.pop() for _ in range(count)][::-1]
-
-
-def _collect(name: str, values: list[Any], stack: list[Any]) -> None:
-    """Carry out an opcode that puts several values into a container."""
-    if name in ("TUPLE", "LIST", "FROZENSET"):
-        stack.append(values)
-    elif name in ("APPENDS", "ADDITEMS") and isinstance(stack[-1], list):
-        stack[-1].extend(values)
-    elif name in ("SETITEMS", "DICT"):
-        if name == "DICT":
-            stack.append({})
-        target = stack[-1].items if isinstance(stack[-1], Pickled) else stack[-1]
-        for key, value in zip(values[::2], values[1::2], strict=True):
-            target[Pickled("tuple", key) if isinstance(key, list) else key] = value
-
-
-def _operate(name: str, argument: Any, stack: list[Any]) -> None:
-    """Carry out an opcode that needs only the stack."""
-    match name:
-        case _ if name in _LITERALS:
-            stack.append(argument)
+def _result(name: str, argument: Any, operands: list[Any]) -> Any:
+    """What an opcode leaves on the stack in place of its operands. Objects and calls are only recorded."""
+    match name, operands:
+        case _ if name in _SEQUENCES:
+            return operands
         case _ if name in _CONSTANTS:
-            stack.append(_CONSTANTS[name])
-        case _ if name in _SHORT_TUPLES:
-            stack.append(_pop(stack, _SHORT_TUPLES[name]))
-        case "EMPTY_DICT":
-            stack.append({})
-        case "APPEND":
-            _collect("APPENDS", _pop(stack, 1), stack)
-        case "SETITEM":
-            _collect("SETITEMS", _pop(stack, 2), stack)
-        case "GLOBAL":
-            stack.append(Pickled(argument.replace(" ", ".")))
-        case "STACK_GLOBAL":
-            stack.append(Pickled(".".join(part[:200] for part in _pop(stack, 2))))
-        case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
-            callee, args, *_ = _pop(stack, 3 if name == "NEWOBJ_EX" else 2)
-            stack.append(Pickled(_callee_name(callee), args))
-        case "BUILD":
-            state = stack.pop()
-            stack[-1].state = state
-        case "POP":
-            stack.pop()
-        case "DUP":
-            stack.append(stack[-1])
-        case _ if name not in ("PROTO", "FRAME", "STOP"):
-            raise ValueError(f"it uses the pickle operation {name}")
+            return _CONSTANTS[name]
+        case "APPEND" | "APPENDS" | "ADDITEMS", [target, *items]:
+            if isinstance(target, list):
+                target.extend(items)
+            return target
+        case "EMPTY_DICT" | "DICT", items:
+            return _result("SETITEMS", None, [{}, *items])
+        case "SETITEM" | "SETITEMS", [target, *items]:
+            entries = target.items if isinstance(target, Pickled) else target
+            for key, value in zip(items[::2], items[1::2], strict=True):
+                entries[Pickled("tuple", key) if isinstance(key, list) else key] = value
+            return target
+        case "GLOBAL", []:
+            return Pickled(argument.replace(" ", "."))
+        case "STACK_GLOBAL", [module, member]:
+            return Pickled(".".join([module[:200], member[:200]]))
+        case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX", [callee, args, *_]:
+            return Pickled(_callee_name(callee), args)
+        case "BINPERSID", [identity]:
+            return Pickled("persistent", identity)
+        case "BUILD", [target, state]:
+            target.state = state
+            return target
+    raise ValueError(f"it uses the pickle operation {name}")
 
 
 def _callee_name(callee: Pickled) -> str:

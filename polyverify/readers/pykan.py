@@ -8,12 +8,11 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError, refusing
-from polyverify.model import Affine, Function, Graph, Pieces, Product, Sum, Term
+from polyverify.model import Affine, Function, Graph, Nodes, Pieces, Product, Sum, Term
 from polyverify.model.bases import MAX_DEGREE
 from polyverify.model.functions import POWERS
 from polyverify.model.network import MAX_NODES
 from polyverify.readers.edges import base_terms, require_distinct, spline_terms
-from polyverify.readers.operations import Nodes
 from polyverify.readers.pickles import scalar
 from polyverify.readers.reader import Reader
 from polyverify.readers.tensors import Tensor
@@ -58,8 +57,8 @@ def count_network_inputs(reader: Reader) -> int:
         return batch.shape[1]  # cached before pruning, and not yet replaced by a later forward pass
     if kept == list(range(len(kept))):
         return least
-    if (reader.options.inputs or 0) >= least:
-        return reader.options.inputs or least
+    if reader.options.inputs and reader.options.inputs >= least:
+        return reader.options.inputs
     if not reader.options.as_read:
         listed = ",".join(map(str, kept))
         raise InputError(

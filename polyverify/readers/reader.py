@@ -4,20 +4,19 @@ import copy
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Graph, Model, Origin
+from polyverify.model import Graph, Model, Nodes, Origin
+from polyverify.model.boxes import with_rows
 from polyverify.readers import activations
 from polyverify.readers.checkpoint import Checkpoint, Module
 from polyverify.readers.guesses import OPEN, ReadingChoices
-from polyverify.readers.operations import Nodes
 from polyverify.readers.pickles import Pickled, mapping, scalar
-from polyverify.readers.rows import inputs_behind, with_rows
 from polyverify.readers.tensors import MAX_NUMBERS, Tensor
 
 # Modules that leave a batch of vectors as it is at inference, or that only score it.
@@ -34,6 +33,7 @@ class Options:
     scaler or samples show it. `scaled` means that the user gives the inputs' scaling.
     """
 
+    prefix: str | None = None
     base: str | None = None
     squash: str | None = None
     columns: str | None = None
@@ -60,7 +60,7 @@ class _Ledger:
     assumptions: dict[str, None] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
     numbers: int = 0
-    batch: tuple[Nodes, Floats] | None = None
+    batch: tuple[Nodes, Floats] = (), np.empty((0, 0))
 
 
 class Reader:
@@ -183,7 +183,7 @@ class Reader:
     def saw_batch(self, nodes: Nodes, batch: Tensor | None) -> None:
         """Note values that the nodes took on the user's data."""
         fits = batch and batch.shape[1:] == (len(nodes),) and 0 < math.prod(batch.shape) <= MAX_NUMBERS
-        if batch and fits and self._ledger.batch is None:
+        if batch and fits and not self._ledger.batch[0]:
             self._ledger.batch = nodes, batch.decode()
 
     def require_all_explained(self) -> None:
@@ -207,10 +207,10 @@ class Reader:
     def model(self, graph: Graph, outputs: Nodes, formats: Sequence[str]) -> Model:
         """The finished model. Its default box holds the first layer's grid and any batch that was seen."""
         name = " + ".join(dict.fromkeys(filter(None, formats))) or "torch"
-        origin = Origin(name, (), tuple(self._ledger.assumptions))
-        model = graph.model(outputs, origin=origin)
-        model = graph.model(outputs, origin=origin, box=model.grid_box())
-        return with_rows(model, inputs_behind(model, *self._ledger.batch) if self._ledger.batch else None)
+        model = graph.model(outputs, origin=Origin(name, (), tuple(self._ledger.assumptions)))
+        nodes, values = self._ledger.batch
+        rows = model.inputs_behind(dict(zip(nodes, values.T, strict=True)), len(values))
+        return with_rows(replace(model, box=model.grid_box()), rows[np.isfinite(rows).all(axis=1)])
 
 
 def _has_hooks(module: Module) -> bool:

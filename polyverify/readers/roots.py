@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from polyverify.errors import InputError, listing
 from polyverify.readers.checkpoint import Checkpoint
-from polyverify.readers.kinds import kan_prefixes
+from polyverify.readers.kinds import LIBRARIES, kan_prefixes
 from polyverify.readers.reader import Reader, is_harmless
 
 _BOOKKEEPING = re.compile(r"optim|schedul|loss|metric|history|rng_state", re.IGNORECASE)
@@ -42,15 +42,11 @@ def whole_root(checkpoint: Checkpoint) -> str:
             raise InputError(
                 f"The checkpoint holds several KANs; choose one with --prefix: {_choices(checkpoint)}."
             )
-    others = {name: name for name in checkpoint.tensors if name.endswith(("weight", "wavelet_weights"))}
+    names = list(checkpoint.tensors)
+    others = {name: name for name in names if name.endswith(("weight", "wavelet_weights"))}
     if not found and not others:
-        held = (
-            f"its tensors are {listing(list(checkpoint.tensors), 3)}" if checkpoint.tensors else "no tensor"
-        )
-        raise InputError(
-            f"The checkpoint holds no known KAN ({held}); "
-            "give one of pykan, efficient-kan, FastKAN, FasterKAN, ChebyKAN or FourierKAN."
-        )
+        held = f"its tensors are {listing(names, 3)}" if names else "no tensor"
+        raise InputError(f"The checkpoint holds no known KAN ({held}); give one of {LIBRARIES}.")
     prefix, tensor = next(iter((found or others).items()))
     enclosing = (prefix, checkpoint.holders.get(tensor, ""))
     return next(path for path in _ancestors(tensor) if path in checkpoint.modules or path in enclosing)

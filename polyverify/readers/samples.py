@@ -71,6 +71,28 @@ def probe_points(model: Model) -> Floats:
     return points.astype(np.float32).astype(float)
 
 
+def probed(
+    model: Model, run: Callable[[Floats], tuple[Floats, str]], owner: str, method: str, remedy: str
+) -> Observed:
+    """The outputs of an original in memory at the probe points of its reading, `model`.
+
+    `run` calls the user's code, and gives the outputs with their precision. In messages it is the `method` of
+    the `owner`, such as the forward pass of the module.
+    """
+    x = probe_points(model)
+    try:
+        y, precision = run(x)
+    except Exception as error:
+        raise InputError(
+            f"The {owner}'s {method} fails on a batch of shape {x.shape} ({str(error)[:120]}); {remedy}."
+        ) from error
+    if y.shape[1] != len(model.outputs):
+        raise InputError(
+            f"The {owner}'s {method} gives {y.shape[1]} outputs and its reading {len(model.outputs)}; {remedy}."
+        )
+    return Observed(x, y, f"the {owner}'s own {method}", precision)
+
+
 def _precision(y: Floats) -> str:
     """A half-precision format if every output is one of its numbers, to the seven digits of a text file."""
     fractions = np.unique(y[y != np.rint(y)])
@@ -80,14 +102,6 @@ def _precision(y: Floats) -> str:
             if np.allclose(mantissas * 2**bits, np.rint(mantissas * 2**bits), rtol=1e-6, atol=0):
                 return name
     return "float32"
-
-
-def _arrays(samples: SamplesLike, model: Model) -> tuple[Floats, Floats]:
-    if isinstance(samples, str | os.PathLike):
-        return read_samples(samples, model)
-    with refusing("Cannot read the samples; give a table, or two arrays (x, y).", RuntimeError):
-        x, y = samples
-        return as_rows(x, model.input_names), as_rows(y, model.output_names)
 
 
 def count_sample_inputs(samples: SamplesLike | None) -> int | None:
@@ -102,20 +116,22 @@ def count_sample_inputs(samples: SamplesLike | None) -> int | None:
         return None
 
 
-def sample_oracle(samples: SamplesLike) -> Oracle:
-    """The user's samples, matched to each model's inputs and outputs by their names."""
-
-    def observe(model: Model) -> Observed:
-        x, y = (part[:, None] if part.ndim == 1 else part for part in _arrays(samples, model))
-        if x.shape[1:] != (model.inputs,) or y.shape != (len(x), len(model.outputs)) or not len(x):
-            raise InputError(
-                f"The samples have shapes {x.shape} and {y.shape}; "
-                f"give (n, {model.inputs}) inputs and (n, {len(model.outputs)}) outputs, or set --columns."
-            )
-        if not np.isfinite(y).all():
-            raise InputError("An output among the samples is NaN or infinite; remove that sample.")
-        precision = _precision(y)
-        source = f"{len(x)} samples" + ("" if precision == "float32" else f" of {precision} precision")
-        return Observed(x, y, source, precision, is_data=True)
-
-    return observe
+def sampled(samples: SamplesLike, model: Model) -> Observed:
+    """The oracle of the user's samples, which are matched to a model's inputs and outputs by their names."""
+    if isinstance(samples, str | os.PathLike):
+        x, y = read_samples(samples, model)
+    else:
+        with refusing("Cannot read the samples; give a table, or two arrays (x, y).", RuntimeError):
+            inputs, outputs = samples
+            x, y = as_rows(inputs, model.input_names), as_rows(outputs, model.output_names)
+    x, y = (part[:, None] if part.ndim == 1 else part for part in (x, y))
+    if x.shape[1:] != (model.inputs,) or y.shape != (len(x), len(model.outputs)) or not len(x):
+        raise InputError(
+            f"The samples have shapes {x.shape} and {y.shape}; "
+            f"give (n, {model.inputs}) inputs and (n, {len(model.outputs)}) outputs, or set --columns."
+        )
+    if not np.isfinite(y).all():
+        raise InputError("An output among the samples is NaN or infinite; remove that sample.")
+    precision = _precision(y)
+    source = f"{len(x)} samples" + ("" if precision == "float32" else f" of {precision} precision")
+    return Observed(x, y, source, precision, is_data=True)

@@ -20,9 +20,7 @@ from polyverify.readers.reader import Options, Reader
 from polyverify.storage import PathLike
 
 
-def open_saved(
-    source: PathLike, prefix: str | None, options: Options
-) -> Model | Callable[[ReadingChoices], Model]:
+def open_saved(source: PathLike, options: Options) -> Model | Callable[[ReadingChoices], Model]:
     """The model in a JSON file or, for a checkpoint, the function that reads it under given answers."""
     path, config = checkpoint_files(source)
     files = {path.name: (data := read_bytes(path))}
@@ -34,7 +32,7 @@ def open_saved(
             saved = tensors.read_torch_file(path.name, data)
             checkpoint = flatten(saved.content, saved.tensor)
         else:
-            return _read_json(path, data, prefix, options)
+            return _read_json(path, data, options)
         if config is not None:
             from polyverify.readers.config import MAX_CONFIG_BYTES, read_config
 
@@ -45,7 +43,7 @@ def open_saved(
 
     def read(choices: ReadingChoices) -> Model:
         with parsing(path.name, "KAN checkpoint"):
-            model = read_chain(Reader(checkpoint, options, choices), prefix)
+            model = read_chain(Reader(checkpoint, options, choices))
         return assuming(replace(model, origin=replace(model.origin, files=digests)), *notes)
 
     return read
@@ -61,13 +59,10 @@ def is_native_file(source: PathLike) -> bool:
         return pyomo.MARKER not in _json(path.name, data)
 
 
-def require_no_layer_options(prefix: str | None, options: Options) -> None:
-    """A model that has been read cannot be read in another way, and ignoring the wish would mislead."""
-    given = {"prefix": prefix or None} | {
-        name: getattr(options, name) for name in ("base", "squash", "columns", "basis")
-    }
-    for name, value in given.items():
-        if value is not None:
+def require_no_layer_options(options: Options) -> None:
+    """Refuse options that choose a reading. A finished model has only one, and ignoring the wish would mislead."""
+    for name in ("prefix", "base", "squash", "columns", "basis"):
+        if getattr(options, name) not in (None, ""):
             raise InputError(
                 f"A polyverify model is read as it is stored; leave out --{name}, or give the checkpoint."
             )
@@ -94,11 +89,11 @@ def _read_cache(state: Path, checkpoint: Checkpoint) -> list[str]:
     return []
 
 
-def _read_json(path: Path, data: bytes, prefix: str | None, options: Options) -> Model:
+def _read_json(path: Path, data: bytes, options: Options) -> Model:
     """A native model or one of Pyomo-KAN."""
     content = _json(path.name, data)
     if pyomo.MARKER not in content:
-        require_no_layer_options(prefix, options)
+        require_no_layer_options(options)
         try:
             return Model.from_json(content)
         except InputError as error:

@@ -1,17 +1,16 @@
 """Scalings between the user's units and the network's, from scikit-learn's scalers or from arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError, refusing
-from polyverify.model import Graph
+from polyverify.model import Graph, Nodes
 from polyverify.model.frames import as_floats
-from polyverify.readers import activations, operations
-from polyverify.readers.operations import Nodes
+from polyverify.readers import activations
 
 SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
@@ -32,43 +31,31 @@ class Scaling:
     def size(self) -> int:
         return max(self.offset.size, self.scale.size)
 
-    def inverse(self) -> "Scaling":
-        return Scaling(self.offset, self.scale, not self.divides)
-
-    def __call__(self, x: Floats) -> Floats:
-        values = (x - self.offset) / self.scale if self.divides else self.scale * x + self.offset
-        return values if self.clip is None else np.clip(values, *self.clip)
-
-    def add_to(self, graph: Graph, nodes: Nodes) -> Nodes:
-        """Add the scaling of these nodes to the graph as layers, and give the new nodes."""
-        if not {self.offset.size, self.scale.size} <= {1, len(nodes)}:
-            raise InputError(
-                f"A scaler has {self.size} columns where the model has {len(nodes)}; "
-                "give the scaler that the model was trained with."
-            )
-        if self.divides:
-            nodes = operations.standardise(graph, nodes, self.offset, self.scale)
-        else:
-            nodes = operations.affine(graph, nodes, self.scale, self.offset)
-        if self.clip is None:
-            return nodes
-        return operations.curves(graph, nodes, [activations.clamp(*self.clip)] * len(nodes))
-
 
 def add_scalings(graph: Graph, nodes: Nodes, scalings: Sequence[Scaling]) -> Nodes:
+    """Add the scalings of these nodes to the graph as layers, one after another, and give the new nodes."""
     for scaling in scalings:
-        nodes = scaling.add_to(graph, nodes)
+        if not {scaling.offset.size, scaling.scale.size} <= {1, len(nodes)}:
+            raise InputError(
+                f"A scaler has {scaling.size} columns where the model has {len(nodes)}; "
+                "give the scaler that the model was trained with."
+            )
+        nodes = (graph.divide if scaling.divides else graph.affine)(nodes, scaling.scale, scaling.offset)
+        if scaling.clip is not None:
+            nodes = graph.curves(nodes, [activations.clamp(*scaling.clip)] * len(nodes))
     return nodes
 
 
 def inverses(scalings: Sequence[Scaling]) -> list[Scaling]:
     """The scalings that undo these, in the order in which to apply them."""
-    return [scaling.inverse() for scaling in reversed(scalings)]
+    return [replace(scaling, divides=not scaling.divides, clip=None) for scaling in reversed(scalings)]
 
 
 def scaled(rows: Floats, scalings: Sequence[Scaling]) -> Floats:
-    for scaling in scalings:
-        rows = scaling(rows)
+    """The rows after the scalings, one after another, in floats."""
+    for step in scalings:
+        rows = (rows - step.offset) / step.scale if step.divides else step.scale * rows + step.offset
+        rows = rows if step.clip is None else np.clip(rows, *step.clip)
     return rows
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Graph
-from polyverify.readers.operations import Nodes
+from polyverify.model import Graph, Nodes
 from polyverify.readers.order import Outline
 from polyverify.readers.pickles import Pickled, mapping, scalar
 from polyverify.readers.reader import Reader

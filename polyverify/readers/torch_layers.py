@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyverify.model import Graph
-from polyverify.readers import activations, norms, operations
-from polyverify.readers.operations import Nodes
+from polyverify.model import Graph, Nodes
+from polyverify.readers import activations, norms
 from polyverify.readers.pickles import Pickled
 from polyverify.readers.reader import Reader
 
@@ -31,7 +30,7 @@ def inputs_along(tensor: str, axis: int) -> Callable[[Reader], int]:
 def _read_linear(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
     weights = reader.take("weight", None, len(sources))
     bias = reader.take("bias", len(weights)) if "bias" in reader.tensors else None
-    return operations.linear(graph, sources, weights, bias)
+    return graph.linear(sources, weights, bias)
 
 
 def recorded_activation(reader: Reader) -> str | None:
@@ -47,7 +46,7 @@ def _read_activation(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
 
 def _read_prelu(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
     slopes = np.broadcast_to(reader.take("weight", None), len(sources))
-    return operations.curves(graph, sources, [activations.leaky_relu(slope) for slope in slopes])
+    return graph.curves(sources, [activations.leaky_relu(slope) for slope in slopes])
 
 
 LINEAR = LayerKind("", inputs_along("weight", -1), _read_linear)

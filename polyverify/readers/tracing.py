@@ -14,12 +14,11 @@ import torch
 
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Graph
+from polyverify.model import Curve, Graph, Nodes, Sum
 from polyverify.model.frames import as_floats
 from polyverify.model.functions import POWERS
-from polyverify.readers import activations, norms, operations
+from polyverify.readers import activations, norms
 from polyverify.readers.decompositions import DECOMPOSITIONS
-from polyverify.readers.operations import Curve, Nodes
 
 _QUERIES = {
     *("shape", "size", "dim", "ndim", "ndimension", "numel", "len", "dtype", "device", "layout", "repr"),
@@ -156,7 +155,8 @@ class Tracer:
         """The nodes of a tensor's entries. Constants become nodes too."""
         if isinstance(value, Traced):
             return _nodes(value)
-        return operations.constants(self.graph, _constant(value).ravel())
+        constants = _constant(value).ravel()
+        return self.graph.add(Sum(len(constants), (), constants))
 
     def by_rows(self, x: Traced, read: Callable[[Nodes], Nodes]) -> Traced:
         """Apply a layer along the last axis."""
@@ -239,12 +239,12 @@ class Tracer:
         """left + sign * right."""
         shape = self._joint_shape(left, right)
         if not isinstance(right, Traced):
-            nodes = operations.affine(self.graph, _nodes(left, shape), bias=sign * _constant(right, shape))
+            nodes = self.graph.affine(_nodes(left, shape), bias=sign * _constant(right, shape))
         elif not isinstance(left, Traced):
-            nodes = operations.affine(self.graph, _nodes(right, shape), sign, _constant(left, shape))
+            nodes = self.graph.affine(_nodes(right, shape), sign, _constant(left, shape))
         else:
             pairs = zip(_nodes(left, shape), _nodes(right, shape), strict=True)
-            nodes = operations.signed_sums(self.graph, [[(a, 1.0), (b, sign)] for a, b in pairs])
+            nodes = self.graph.weighted_sums([[(a, 1.0), (b, sign)] for a, b in pairs])
         return self.tensor(nodes, shape)
 
     def _multiply(self, left: Any, right: Any) -> Traced:
@@ -252,19 +252,19 @@ class Tracer:
         if not isinstance(left, Traced):
             left, right = right, left
         if isinstance(right, Traced):
-            nodes = operations.multiply(self.graph, _nodes(left, shape), _nodes(right, shape))
+            nodes = self.graph.multiply(_nodes(left, shape), _nodes(right, shape))
         else:
-            nodes = operations.affine(self.graph, _nodes(left, shape), _constant(right, shape))
+            nodes = self.graph.affine(_nodes(left, shape), _constant(right, shape))
         return self.tensor(nodes, shape)
 
     def _divide(self, left: Any, right: Any) -> Traced:
         if isinstance(right, Traced):
             return self._multiply(left, self._call("1/x", right))
         shape = self._joint_shape(left, right)
-        return self.tensor(operations.divide(self.graph, _nodes(left, shape), _constant(right, shape)), shape)
+        return self.tensor(self.graph.divide(_nodes(left, shape), _constant(right, shape)), shape)
 
     def _call(self, name: str, x: Traced) -> Traced:
-        return self.tensor(operations.call(self.graph, _nodes(x), name), _shape(x))
+        return self.tensor(self.graph.call(_nodes(x), name), _shape(x))
 
     def _power(self, x: Any, exponent: Any) -> Any:
         """A power that the model has by name, or else exp(exponent · log x)."""
@@ -288,7 +288,7 @@ class Tracer:
         shape = self._joint_shape(x, *parameters)
         each = zip(*(_constant(values, shape).tolist() for values in parameters), strict=True)
         curves = [curve(*numbers) for numbers in each]
-        return self.tensor(operations.curves(self.graph, _nodes(x, shape), curves), shape)
+        return self.tensor(self.graph.curves(_nodes(x, shape), curves), shape)
 
     def _clamp(self, x: Traced, min: Any = None, max: Any = None) -> Traced:
         return self._curves(
@@ -309,14 +309,14 @@ class Tracer:
         axes = np.atleast_1d(dim).tolist()
         numbers = np.moveaxis(np.reshape(_nodes(x), _shape(x)), axes, range(-len(axes), 0))
         groups = numbers.reshape(int(np.prod(shape)), -1).tolist()
-        nodes = operations.signed_sums(self.graph, [[(node, 1.0) for node in group] for group in groups])
-        return self.tensor(operations.divide(self.graph, nodes, len(groups[0])) if averages else nodes, shape)
+        nodes = self.graph.weighted_sums([[(node, 1.0) for node in group] for group in groups])
+        return self.tensor(self.graph.divide(nodes, len(groups[0])) if averages else nodes, shape)
 
     def _linear(self, x: Any, weight: Any, bias: Any = None) -> Traced:
         weights = _constant(weight)
         _require_width(x, weights.shape[1:])
         biases = None if bias is None else _constant(bias)
-        return self.by_rows(x, lambda nodes: operations.linear(self.graph, nodes, weights, biases))
+        return self.by_rows(x, lambda nodes: self.graph.linear(nodes, weights, biases))
 
     def _matmul(self, x: Any, other: Any) -> Any:
         weights = _constant(other)
@@ -325,7 +325,7 @@ class Tracer:
     def _rescaled(self, x: Traced, weight: Any, bias: Any) -> Traced:
         scale = _constant(1.0 if weight is None else weight)
         shift = _constant(0.0 if bias is None else bias)
-        return self.by_rows(x, lambda nodes: operations.affine(self.graph, nodes, scale, shift))
+        return self.by_rows(x, lambda nodes: self.graph.affine(nodes, scale, shift))
 
     def _layer_norm(
         self, x: Traced, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5

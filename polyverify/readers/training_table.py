@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.data.formats import open_sheet
-from polyverify.data.points import read_points
+from polyverify.data.points import input_columns
 from polyverify.data.sheet import NumericTable
 from polyverify.errors import InputError
 from polyverify.model import BSpline, Model
@@ -72,14 +72,13 @@ def _columns(path: PathLike, model: Model) -> _TrainingColumns:
     numeric = [column for column in range(len(sheet.names)) if column not in sheet.text]
     by_position = False
     try:
-        inputs = read_points(path, model)
+        inputs = sheet.table(input_columns(sheet, model))
     except InputError:
-        if not are_positional(model.input_names) or len(numeric) - model.inputs not in (
-            1,
-            len(model.outputs),
-        ):
+        spare = len(numeric) - model.inputs
+        by_position = are_positional(model.input_names) and spare in (1, len(model.outputs))
+        if not by_position:
             raise
-        inputs, by_position = sheet.table(numeric[: model.inputs]), True
+        inputs = sheet.table(numeric[: model.inputs])
     if len(inputs.values) < 2:
         raise InputError(
             f"{sheet.source} has one row, which gives no scaling; give the whole training table."

@@ -8,10 +8,9 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
-from polyverify.model.boxes import rows_box
-from polyverify.readers.activations import activate
-from polyverify.readers.guesses import assuming
-from polyverify.readers.rows import with_rows
+from polyverify.model.boxes import rows_box, with_rows
+from polyverify.readers.activations import LIKELY_AFTER, activate
+from polyverify.readers.guesses import ReadingChoices, assuming
 from polyverify.readers.scalers import Scaling, add_scalings, inverses, scaled
 
 _ROUNDING = 1e-6  # of a side: how far float32 moves a row that is scaled and scaled back
@@ -39,8 +38,13 @@ def followed_by(model: Model, activation: str) -> Model:
         return model
     graph = Graph(model.inputs)
     outputs = activate(graph, graph.embed(model, graph.inputs), activation)
-    model = replace(model, layers=graph.model(outputs).layers, outputs=outputs)
+    model = replace(model, layers=tuple(graph.layers), outputs=outputs)
     return assuming(model, f"{activation} is applied after the layers")
+
+
+def with_chosen_after(model: Model, choices: ReadingChoices) -> Model:
+    """The model followed by the activation that this attempt at reading tries, by default none."""
+    return followed_by(model, choices.choose("--after", LIKELY_AFTER))
 
 
 def named(model: Model, names: Sequence[str]) -> Model:
@@ -69,7 +73,7 @@ def in_units(model: Model, units: UserUnits) -> Model:
         back = inverses(units.inputs)
         model = replace(
             model,
-            layers=graph.model(outputs).layers,
+            layers=tuple(graph.layers),
             outputs=outputs,
             box=None if model.box is None else rows_box(scaled(model.box.T, back)),
             rows=None if model.rows is None else scaled(model.rows, back),

@@ -15,7 +15,6 @@ from polyverify.readers.pickles import Pickled
 from polyverify.readers.reader import Reader
 from polyverify.readers.torch_layers import LINEAR, recorded_activation
 
-LIKELY_AFTER = ("identity", "sigmoid", "tanh", "softmax", "log_softmax", "relu", "softplus", "exp")
 _LIKELY_BETWEEN = ("identity", "tanh", "relu", "silu", "gelu", "sigmoid", "leaky_relu", "elu")
 _REMEDY = "say what it does with --after or --between (identity, if nothing)"
 
@@ -113,7 +112,7 @@ def place_activations(reader: Reader, outline: Outline) -> dict[int, str]:
     unknown, boundaries = _inner_places(steps)
     between = _between(reader, steps, unknown or boundaries, [*_LIKELY_BETWEEN, *recorded])
     if options.after is None:
-        after = reader.choose("--after", [*LIKELY_AFTER, *recorded])
+        after = reader.choose("--after", [*activations.LIKELY_AFTER, *recorded])
     else:
         after = given_activation(options.after, "--after")
     before = "identity" if steps[0].kind else reader.choose("a first module", _LIKELY_BETWEEN)

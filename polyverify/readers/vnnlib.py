@@ -7,25 +7,24 @@ The `vnnlib` package does not serve. From release 1.0 it reads only VNN-LIB 2, a
 each decimal to a float.
 """
 
-import gzip
 import json
 import os
 import re
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
 
-from polyverify.data.files import parsing, read_bytes, require_size
+from polyverify.data.files import decompressed, parsing, read_bytes
 from polyverify.errors import InputError
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import MAX_COORDINATE
 from polyverify.model.condition_boxes import UNLIMITED, Sides, enclosing_box, on_box
-from polyverify.model.conditions import MAX_NESTING, And, Atom, Condition, Or, atoms, joined, negation
+from polyverify.model.conditions import MAX_NESTING, And, Atom, Condition, Or, joined, negation, variables_of
 from polyverify.model.expressions import Parser
+from polyverify.model.names import positional_names
 from polyverify.model.variables import Variables
 from polyverify.readers.s_expressions import Form, read_forms, refusal
 from polyverify.storage import PathLike
@@ -65,7 +64,7 @@ def read_vnnlib(path: PathLike, model: Model) -> SafetyProperty:
     if box is None or (remaining := on_box(unsafe, box, model.inputs)) is False:
         raise InputError(f"No input meets the limits in {path.name}; look for a low end above a high one.")
     sides = tuple(_side(box, source, path.name) for source in range(model.inputs))
-    if remaining is True or not _reads_an_output(remaining, model.inputs):
+    if remaining is True or max(variables_of(remaining), default=0) < model.inputs:
         raise InputError(
             f"{path.name} says nothing of the outputs; assert what is unsafe, as in (assert (>= Y_0 1))."
         )
@@ -73,11 +72,8 @@ def read_vnnlib(path: PathLike, model: Model) -> SafetyProperty:
 
 
 def _text(path: Path) -> str:
-    data = read_bytes(path, MAX_BYTES)
-    if path.suffix.lower() == ".gz":
-        with parsing(path.name, "gzip file"), gzip.open(BytesIO(data)) as stream:
-            data = stream.read(MAX_BYTES + 1)
-        require_size(f"{path.name}, unpacked,", len(data), MAX_BYTES)
+    with parsing(path.name, "gzip file"):
+        data = decompressed(path.name, read_bytes(path, MAX_BYTES), MAX_BYTES)
     # Only comments may hold more than ASCII, so a byte that is replaced there changes nothing.
     return data.decode(json.detect_encoding(data), errors="replace").replace("−", "-")
 
@@ -94,10 +90,6 @@ def _side(box: Sides, source: int, name: str) -> tuple[Fraction, Fraction]:
     return Fraction(lo), Fraction(hi)
 
 
-def _reads_an_output(condition: Condition, inputs: int) -> bool:
-    return any(source >= inputs for atom in atoms(condition) for source in atom.formula.sources)
-
-
 def _levels(condition: Condition) -> int:
     """How deeply `and` and `or` are nested."""
     return 0 if isinstance(condition, Atom) else 1 + max(map(_levels, condition.parts))
@@ -109,8 +101,7 @@ class _Script:
     def __init__(self, name: str, model: Model) -> None:
         self._name = name
         self._counts = {"x": model.inputs, "y": len(model.outputs)}
-        inputs, outputs = ([f"{letter}{i}" for i in range(count)] for letter, count in self._counts.items())
-        self._variables = Variables(inputs, outputs)
+        self._variables = Variables(positional_names(model.inputs), positional_names(len(model.outputs), "y"))
         self._declared: dict[str, set[int]] = {"x": set(), "y": set()}
         self._formulas: dict[str, Formula] = {}
 

@@ -90,6 +90,7 @@ class Scope:
         remarks: list[str] = []
         if observations is not None:
             rows: Floats | None = observations.x
+            remarks += observations.notes
         elif box_from is None:
             rows = model.rows
         else:

@@ -6,7 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.fitting.spline_network import SplineLayer, SplineNetwork
-from polyverify.model import Graph, Model, Pieces, Product, Standardise, Sum, Term
+from polyverify.model import Graph, Model, Nodes, Sum, Term
 from polyverify.training.dataset import Dataset
 from polyverify.training.network import GatedNetwork
 
@@ -21,17 +21,11 @@ def _sum(layer: SplineLayer, sources: Sequence[int], scale: Floats, offset: Floa
     return Sum(len(scale), tuple(terms), offset + coefficients[..., 0].sum(axis=0))
 
 
-def _add_kan(
-    graph: Graph, kan: SplineNetwork, nodes: Sequence[int], scale: Floats, offset: Floats
-) -> tuple[int, ...]:
+def _add_kan(graph: Graph, kan: SplineNetwork, nodes: Nodes, scale: Floats, offset: Floats) -> Nodes:
     """Add the layers of `scale * kan + offset` on these nodes, and give its outputs."""
     for layer, width in zip(kan.layers[:-1], kan.widths[1:], strict=False):
         nodes = graph.add(_sum(layer, nodes, np.ones(width), np.zeros(width)))
     return graph.add(_sum(kan.layers[-1], nodes, scale, offset))
-
-
-def _linear(source: int, targets: Sequence[int], weights: Floats) -> Term:
-    return Term(source, tuple(targets), Pieces(1), np.column_stack([np.zeros(len(weights)), weights]))
 
 
 def add_gates(graph: Graph, network: GatedNetwork, data: Dataset) -> list[int]:
@@ -41,28 +35,31 @@ def add_gates(graph: Graph, network: GatedNetwork, data: Dataset) -> list[int]:
 
 
 def combined(
-    graph: Graph,
-    branches: Sequence[tuple[Sequence[int], int | None]],
-    jumps: dict[int, Floats],
-    data: Dataset,
+    graph: Graph, branches: Sequence[tuple[Nodes, int | None]], jumps: dict[int, Floats], data: Dataset
 ) -> Model:
-    """Add up the branches, each given as its nodes and its gate's node, and each gate times its jumps."""
-    terms = []
-    for nodes, gate in branches:
-        gated = nodes if gate is None else graph.add(Product(tuple((node, gate) for node in nodes)))
-        terms += [_linear(node, [output], np.ones(1)) for output, node in enumerate(gated)]
-    terms += [_linear(gate, range(len(jump)), jump) for gate, jump in jumps.items()]
-    outputs = graph.add(Sum(len(gated), tuple(terms))) if len(terms) > len(gated) else gated
-    return graph.model(outputs, box=data.box, input_names=data.input_names, output_names=data.output_names)
+    """The model that adds up the gated branches, and each gate's node times its `jumps`.
+
+    A branch is given as its nodes, one for each output, and its gate's node if it has one.
+    """
+    gated = [
+        nodes if gate is None else graph.multiply(nodes, [gate] * len(nodes)) for nodes, gate in branches
+    ]
+    sums = [
+        [*((node, 1.0) for node in nodes), *((gate, jump[output]) for gate, jump in jumps.items())]
+        for output, nodes in enumerate(zip(*gated, strict=True))
+    ]
+    outputs = graph.weighted_sums(sums) if len(sums[0]) > 1 else gated[0]
+    known = data.known
+    return graph.model(outputs, box=data.box, input_names=known.input_names, output_names=known.output_names)
 
 
 def assemble(network: GatedNetwork, data: Dataset) -> Model:
     """The network as a model, with the scaling of its inputs and outputs built in."""
-    graph = Graph(len(data.input_names))
+    graph = Graph(len(data.known.input_names))
     units = data.units
     branches = []
     gates = add_gates(graph, network, data)
-    scaled = graph.add(Standardise(graph.inputs, units.centre, units.radius))
+    scaled = graph.divide(graph.inputs, units.radius, offset=units.centre)
     for branch in network.branches:
         nodes = _add_kan(graph, branch.kan, scaled, units.scale, units.offset * (branch.region is None))
         branches.append((nodes, None if branch.region is None else gates[branch.region]))

@@ -100,14 +100,6 @@ class Dataset:
     regions: tuple[Region, ...]
     trends: Floats | None = None
 
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        return self.known.input_names
-
-    @property
-    def output_names(self) -> tuple[str, ...]:
-        return self.known.output_names
-
     def probes(self, rng: np.random.Generator) -> Floats:
         """Scaled points all over the box, its corners among them. The grids cover what they give."""
         inner = rng.uniform(-1, 1, (len(self.box), 3 * _PROBES))
@@ -175,9 +167,7 @@ def prepare(
     targets = (known.y - units.offset) / units.scale
     if examples.classes:
         targets = known.y
-        units = replace(
-            units, offset=np.zeros_like(units.offset), scale=np.full_like(units.scale, LOGIT_SCALE)
-        )
+        units = replace(units, offset=0 * units.scale, scale=np.full_like(units.scale, LOGIT_SCALE))
     rows = Rows(units.scaled(known.x), np.ascontiguousarray(targets.T), r[:, kept])
     box = ranges if box is None else box
     return Dataset(

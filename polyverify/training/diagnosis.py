@@ -93,7 +93,7 @@ def diagnose(sharp: GatedNetwork, network: GatedNetwork, data: Dataset) -> tuple
         gated = scale * network.jump(place, rows.x[:, inside])
         certainty = _NOISE_FACTOR / np.sqrt(min(inside.sum(), (~inside).sum()))
         sides = validation.r[place] >= 0, validation.r[place] < 0
-        for output, name in enumerate(data.output_names):
+        for output, name in enumerate(data.known.output_names):
             jump = jumps[output]
             noise = max(rms(errors[output, side]) for side in sides)
             tolerance = float(data.units.scale[output] * max(_NEGLIGIBLE, certainty * noise))

@@ -15,6 +15,7 @@ from polyverify.fitting.averaging import weighted_sum
 from polyverify.fitting.spline_network import DEGREE
 from polyverify.progress import Deadline
 from polyverify.training.descent import MOST_DENSE_PARAMETERS
+from polyverify.training.diagnosis import Structure
 from polyverify.training.network import GatedNetwork, Rows
 from polyverify.training.pruning import without_idle_inputs
 from polyverify.training.starts import Starts
@@ -38,6 +39,7 @@ class Selection:
     """The network that has learned from every row, and the `scores` of its kind on rows `held_out` from it.
 
     `kind` is linear, additive, network or committee. `is_cross_validated` says whether all rows were held out.
+    `structure` is what the regions do to the data, and `timed_out` whether the time-out cut a stage short.
     """
 
     kind: str
@@ -46,6 +48,8 @@ class Selection:
     held_out: Rows
     scores: Floats
     is_cross_validated: bool = False
+    structure: tuple[Structure, ...] = ()
+    timed_out: bool = False
 
     @staticmethod
     def of(kind: str, fit: Fit, search: SuccessiveHalving) -> "Selection":

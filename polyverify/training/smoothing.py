@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 
 from polyverify.arrays import Floats
 from polyverify.fitting.grids import roughness
-from polyverify.fitting.spline_network import SplineNetwork
 from polyverify.training.network import GatedNetwork
 
 _POOLING = 0.1  # tuned: how strongly each edge's weight is drawn to that of its source's edges
@@ -65,11 +65,9 @@ class Penalty:
         return product
 
     def dense(self) -> Floats:
-        matrix = np.zeros((self.size, self.size))
-        for block in self.blocks:
-            places = block.edges(np.arange(self.size))
-            matrix[places[:, :, None], places[:, None, :]] = block.matrices
-        return matrix
+        """The form's whole matrix. The parameters after the edges', which belong to the gates, cost nothing."""
+        edges = block_diag(*(matrix for block in self.blocks for matrix in block.matrices))
+        return np.pad(edges, (0, self.size - len(edges)))
 
 
 def _pooled(values: Floats, sizes: list[int]) -> Floats:
@@ -92,14 +90,7 @@ def retuned(network: GatedNetwork, penalty: Penalty, determined: Floats, varianc
     if network.is_linear:  # a single slope says too little about its own weight, so all share one
         pooled[:] = freedom.sum() / rough.sum()
     weights = np.clip(variance * pooled, *_WEIGHTS)
-    start = 0
     for place, branch in enumerate(network.branches):
-        layers = []
-        for layer in branch.kan.layers:
-            smoothing = np.zeros(layer.present.shape)
-            stop = start + layer.present.sum()
-            smoothing[layer.present] = weights[start:stop]
-            layers.append(replace(layer, smoothing=smoothing))
-            start = stop
-        network = network.with_kan(place, SplineNetwork(tuple(layers)))
+        network = network.with_kan(place, branch.kan.with_smoothing(weights[: branch.kan.edges]))
+        weights = weights[branch.kan.edges :]
     return replace(network, noise=variance)

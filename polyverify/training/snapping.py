@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from polyverify.model import Affine, Graph, Model
+from polyverify.model import Graph, Model
 from polyverify.model.expressions import parse_formula
 from polyverify.model.names import identifiers
 from polyverify.model.symbolic import FUNCTIONS, symbols
@@ -87,7 +87,7 @@ def _branch_expressions(
 def _gate_names(data: Dataset) -> tuple[str, ...]:
     """Symbols for the gates that differ from the inputs' names."""
     stem = "gate"
-    while any(name.startswith(stem) for name in data.input_names):
+    while any(name.startswith(stem) for name in data.known.input_names):
         stem = f"_{stem}"
     return (stem,) if len(data.regions) == 1 else tuple(f"{stem}{i + 1}" for i in range(len(data.regions)))
 
@@ -115,12 +115,12 @@ def snap(
     network: GatedNetwork, data: Dataset, deadline: Deadline
 ) -> tuple[tuple[Any, ...], tuple[str, ...], Model]:
     """An expression for each output, the names that the gates have in them, and the model that they make."""
-    edges = sum(layer.present.sum() for branch in network.branches for layer in branch.kan.layers)
+    edges = sum(branch.kan.edges for branch in network.branches)
     if edges > MOST_EDGES:
         raise NoFormula(f"{edges} edges are left after pruning, past the limit of {MOST_EDGES}")
     rows = data.rows[:_ROWS]
     gate_names = _gate_names(data)
-    variables = symbols([*identifiers(data.input_names), *gate_names])
+    variables = symbols([*identifiers(data.known.input_names), *gate_names])
     floor = _FLOOR + network.mean_square(rows) / len(rows)
     drafts = cache(lambda factor: _composed(network, data, variables, factor * floor))
     x = np.vstack([data.known.x[:_ROWS].T, network.gates(rows.r)])
@@ -159,7 +159,7 @@ def _coefficient(expression: Any, gate: Any, gates: list[Any]) -> Any:
 def _model(expressions: list[Any], variables: list[Any], network: GatedNetwork, data: Dataset) -> Model:
     """The formula, wired to the gates as the network is, so that the jumps of the two cancel in a proof."""
     graph = Graph(len(data.box))
-    inputs = identifiers(data.input_names)
+    inputs = identifiers(data.known.input_names)
     gates = add_gates(graph, network, data)
     names = variables[len(inputs) :]
     jumps = dict(zip(gates, network.jumps * data.units.scale, strict=False))
@@ -167,7 +167,7 @@ def _model(expressions: list[Any], variables: list[Any], network: GatedNetwork, 
     def branch(name: Any, gate: int | None) -> tuple[tuple[int, ...], int | None]:
         nodes = tuple(graph.add(parse_formula(_coefficient(e, name, names), inputs))[0] for e in expressions)
         if gate in jumps:  # the last layer adds them back
-            nodes = graph.add(Affine(nodes, np.ones(len(nodes)), -jumps[gate]))
+            nodes = graph.affine(nodes, bias=-jumps[gate])
         return nodes, gate
 
     return combined(graph, [branch(None, None), *map(branch, names, gates)], jumps, data)

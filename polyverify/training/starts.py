@@ -30,7 +30,7 @@ class Starts:
 
     @property
     def widths(self) -> tuple[int, ...]:
-        return self.settings.widths(self.data.input_names, len(self.data.output_names))
+        return self.settings.widths(self.data.known.input_names, len(self.data.known.output_names))
 
     @property
     def branch_regions(self) -> list[int | None]:

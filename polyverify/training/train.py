@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 import polyverify
 from polyverify.arrays import Floats
 from polyverify.errors import InputError
-from polyverify.model import Graph, Model
+from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, as_box, box_text, rows_box
 from polyverify.model.extrapolation import extrapolation_remarks
 from polyverify.progress import Deadline, Progress, silent
@@ -24,8 +24,9 @@ from polyverify.training.network import GatedNetwork
 from polyverify.training.pruning import edge_scores
 from polyverify.training.record import recorded
 from polyverify.training.result import MEASURED_ROWS, EdgeScore, Symbolic, Trained
+from polyverify.training.selection import Selection
 from polyverify.training.settings import Settings
-from polyverify.training.trainer import TrainingOutcome, fit_network
+from polyverify.training.trainer import fit_network
 from polyverify.training.trends import prove_trends, read_trends
 
 _LEAST_PROOF_SECONDS = 2.0
@@ -57,8 +58,7 @@ def _chosen_box(
     names = examples.input_names
     ranges = rows_box(examples.x)
     sides = as_box(box, names, ranges)
-    graph = Graph(len(names))
-    untrained = graph.model(graph.inputs, input_names=names, rows=ranges.T)
+    untrained = Model(len(names), layers=(), outputs=(0,), input_names=names, rows=ranges.T)
     try:
         remarks = extrapolation_remarks(sides, untrained, extrapolate)
     except InputError:
@@ -113,9 +113,8 @@ def _require_compatible(settings: Settings, examples: Examples, has_regions: boo
         raise InputError("A classifier takes no --region, --snap, --proof or --rmse; leave them out.")
 
 
-def _measured(model: Model, outcome: TrainingOutcome, data: Dataset, settings: Settings) -> Trained:
+def _measured(model: Model, chosen: Selection, data: Dataset, settings: Settings) -> Trained:
     """The result with its errors, before any formula or proof."""
-    chosen = outcome.selection
     network = chosen.network
     units = data.units
     known = data.known[:MEASURED_ROWS]
@@ -139,11 +138,11 @@ def _measured(model: Model, outcome: TrainingOutcome, data: Dataset, settings: S
         test_rmse=test_rmse,
         test_rmse_by_output=tuple(map(rms, test_errors.T)) if test_rmse is not None else (),
         edge_scores=tuple(EdgeScore(**asdict(part)) for part in edge_scores(network, data.rows)),
-        structure=outcome.structure,
+        structure=chosen.structure,
         formula=None,
         remarks=(),
-        timed_out=outcome.timed_out,
-        learned=_has_learned(model, data, outcome.timed_out),
+        timed_out=chosen.timed_out,
+        learned=_has_learned(model, data, chosen.timed_out),
         kind=chosen.kind,
         cross_validated=chosen.is_cross_validated,
         classes=known.classes,
@@ -275,13 +274,13 @@ def train(
     has_proof = settings.snap or trends is not None
     # One thread is faster on these small matrices, and makes a seed give one model on any number of cores.
     with threadpool_limits(1):
-        outcome = fit_network(dataset, settings, deadline.share(0.7 if has_proof else 1), progress)
-        network = outcome.selection.network
-        result = _measured(assemble(network, dataset), outcome, dataset, settings)
+        chosen = fit_network(dataset, settings, deadline.share(0.7 if has_proof else 1), progress)
+        network = chosen.network
+        result = _measured(assemble(network, dataset), chosen, dataset, settings)
         options: dict[str, object] = {"region": "; ".join(result.regions), "alpha": alpha}
         result = replace(result, model=recorded(result, examples, held, settings, options))
         if not result.learned:
-            remedy = "raise --timeout" if outcome.timed_out else "check --target, --inputs and --width"
+            remedy = "raise --timeout" if chosen.timed_out else "check --target, --inputs and --width"
             remarks.append(f"The model predicts no better than a constant; {remedy}.")
             return replace(result, remarks=tuple(remarks))
         if trends is not None:

@@ -1,6 +1,6 @@
 """The stages of a training run, in order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from polyverify.errors import InputError
 from polyverify.fitting.spline_network import DEGREE
 from polyverify.progress import Deadline, Progress
 from polyverify.training.dataset import Dataset
-from polyverify.training.diagnosis import Structure, diagnose
+from polyverify.training.diagnosis import diagnose
 from polyverify.training.network import CLEAR, GatedNetwork, Rows
 from polyverify.training.pruning import pruned
 from polyverify.training.selection import Selection, select
@@ -20,15 +20,6 @@ _GOAL = 1e-5  # the RMSE, relative to the target's spread, that is enough unless
 _MOST_ENTRIES = 30_000_000  # of the edges' own curvature matrices
 _JUDGING_ROWS = 10_000  # enough to compare two fits to about 1%
 _DECISIVE = 10  # tuned: the ratio of mean squares from which a wide gate is taken to be real
-
-
-@dataclass(frozen=True, eq=False)
-class TrainingOutcome:
-    """The chosen network, what the regions do to the data, and whether the time-out cut a stage short."""
-
-    selection: Selection
-    structure: tuple[Structure, ...]
-    timed_out: bool
 
 
 def _is_sharp(network: GatedNetwork, data: Dataset) -> bool:
@@ -73,14 +64,14 @@ def _search(starts: Starts, deadline: Deadline, progress: Progress) -> Successiv
     )
 
 
-def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress: Progress) -> TrainingOutcome:
+def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress: Progress) -> Selection:
     """Train the network that the settings describe or, if they leave its form open, the best for the data."""
     rng = np.random.default_rng(settings.seed)
     starts = Starts(data, settings, rng)
     search = _search(starts, deadline, progress)
     prunes = settings.prune or settings.snap
     if settings.width is None and not data.regions and not prunes:
-        return TrainingOutcome(select(starts, search), (), search.clock.ran_out)
+        return replace(select(starts, search), timed_out=search.clock.ran_out)
     kappa = settings.kappa
     fixed_soft = kappa is not None and kappa < np.inf
 
@@ -110,4 +101,4 @@ def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress:
     structure = diagnose(sharp.network, network, data) if settings.variant == "agnostic" else ()
     scores = _imposed(fit.network, kappa).scores(search.validation)
     selection = Selection("network", network, fit.grid, search.validation, scores)
-    return TrainingOutcome(selection, structure, search.clock.ran_out)
+    return replace(selection, structure=structure, timed_out=search.clock.ran_out)

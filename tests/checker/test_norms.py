@@ -13,7 +13,6 @@ from polyverify.checker.network.graph import Network
 from polyverify.checker.network.norms import find_norms
 from polyverify.model import Function, Graph, Model, Radial, Sum, Term
 from polyverify.readers.norms import layer_norm, rms_norm
-from polyverify.readers.operations import affine, linear
 from polyverify.search.pairing import twin_links
 from tests.checker.test_lagrangian import count_enclosures
 from tests.checker.test_program import boxes_with_points, inside, model_holds, program_for
@@ -40,8 +39,8 @@ def bare(normalise, inputs=4):
 def behind_a_layer(normalise, noise=0.0, eps=1e-5, inputs=4):
     """Nearly the identity, then the norm, then Gaussians and SiLU as in FastKAN."""
     rng, graph = np.random.default_rng(0), Graph(inputs)
-    hidden = linear(graph, graph.inputs, np.eye(inputs) + noise * rng.normal(size=(inputs, inputs)))
-    quotients = affine(graph, normalise(graph, affine(graph, hidden, -2.0), eps), 1.1, 0.1)
+    hidden = graph.linear(graph.inputs, np.eye(inputs) + noise * rng.normal(size=(inputs, inputs)))
+    quotients = graph.affine(normalise(graph, graph.affine(hidden, -2.0), eps), 1.1, 0.1)
     terms = [Term(node, (0,), Radial((-1.5, 0.0, 1.5), 1.0), rng.normal(size=(1, 3))) for node in quotients]
     terms += [Term(node, (0,), Function("silu"), rng.normal(size=(1, 1))) for node in hidden]
     return graph.model(graph.add(Sum(1, tuple(terms))), box=cube(inputs))

@@ -174,3 +174,8 @@ def test_a_polygon_is_its_inside_and_vanishes_on_its_edges_only(seed, count):
 def test_bad_shapes_are_refused(make):
     with pytest.raises(InputError):
         make()
+
+
+def test_the_gradient_takes_a_frame_s_columns_by_name():
+    frame = pytest.importorskip("pandas").DataFrame({"y": [3.0], "x": [1.0]})
+    assert Region.implicit("x**2 + y**2").gradient(frame).tolist() == [[2, 6]]

@@ -8,6 +8,7 @@ import sympy
 
 from polyverify import InputError, Region, load
 from polyverify.model import Function, Graph, Pieces, Standardise, Sum, Term
+from polyverify.model.conditions import parse_condition
 from polyverify.model.functions import FUNCTIONS
 from tests.networks import gated, odd_network, one_edge, smooth_kan
 
@@ -117,3 +118,17 @@ def test_a_fine_tuned_module_leads_back_to_a_model():
         assert np.abs(tuned(x)[:, 0] - x[:, 0].numpy()).max() < 0.1
     with pytest.raises(InputError, match="outside"):
         replace(model, confined=True).to_torch()(torch.full((1, 2), 5.0))
+
+
+@pytest.mark.slow
+def test_the_torch_module_refuses_a_point_that_fails_the_model_s_condition():
+    torch = pytest.importorskip("torch")
+    model = smooth_kan([2, 1], grid=3)
+    module = replace(
+        model, confined=True, where=parse_condition("x0 <= x1", model.input_names, ())
+    ).to_torch()
+    assert module(torch.tensor([[0.0, 0.5]], requires_grad=True)).item() == pytest.approx(
+        model([[0, 0.5]]).item()
+    )
+    with pytest.raises(InputError, match=r"Point 2 .* x0 <= x1"):
+        module(torch.tensor([[0.0, 0.5], [0.5, 0.0]]))

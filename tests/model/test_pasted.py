@@ -240,3 +240,8 @@ def test_a_sympy_expression_means_what_it_prints():
 def test_a_sympy_expression_with_no_counterpart_is_refused(expression):
     with pytest.raises(InputError):
         parse_formula(expression, INPUTS)
+
+
+@pytest.mark.parametrize("text", ["x**(2**2)", "x**(8*2**-1)"])
+def test_a_whole_exponent_is_whole_however_it_is_written(text):
+    assert parse_formula(text, ["x"]).forward(np.array([[-2.0]])).item() == 16

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from polyverify import InputError, load
-from polyverify.readers.heads import find_head
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.scores import head_of
 from polyverify.readers.load import load_for_proof
 from tests.readers.networks import points
 
@@ -107,8 +108,8 @@ def test_functions_of_torch_that_are_no_methods(torch, wrap):
 def test_a_classifier_s_last_step_is_found_again(torch, wrap):
     module = wrap(lambda net, x: net.kan(x).softmax(1))
     model = load(module)
-    head = find_head(model)
-    assert head.activation == "softmax"
+    head = head_of(Network(model.content))
+    assert head.name == "softmax"
     agrees(lambda x: model.evaluate(x, head.scores), module.kan, torch)
 
 

@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from polyverify import InputError, load
+from polyverify.checker.network.graph import Network
+from polyverify.checker.network.scores import head_of
 from polyverify.readers.guesses import open_guesses
-from polyverify.readers.heads import find_head
 from tests.readers.networks import (
     chain,
     efficient_layer,
@@ -169,8 +170,8 @@ def test_a_classifier_s_last_step_is_found_again_in_the_saved_model(cli, read, t
     layer = efficient_layer(3, classes)
     read(layer, after=activation).save(tmp_path / "model.json")
     model = load(tmp_path / "model.json")
-    head = find_head(model)
-    assert (head.activation, model.widths) == (activation, [3, classes])
+    head = head_of(Network(model.content))
+    assert (head.name, model.widths) == (activation, [3, classes])
     assert_allclose(model.evaluate(X, head.scores), efficient_value(layer, X), atol=1e-12)
     assert cli("inspect", tmp_path / "model.json", "--json").json["head"] == activation
 
@@ -179,7 +180,7 @@ def test_other_last_steps_are_no_head(read):
     reversed_outputs = replace(model := read(FIRST, after="softmax"), outputs=model.outputs[::-1])
     scaled_back = read(FIRST, after="sigmoid", output_scaler=(1, 2))
     for model in (read(FIRST), read(FIRST, after="tanh"), reversed_outputs, scaled_back):
-        assert find_head(model) is None
+        assert head_of(Network(model.content)) is None
 
 
 def test_the_weights_of_another_module_beside_the_kan_refuse_the_whole(read):

@@ -28,3 +28,11 @@ def test_a_pipeline_on_a_frame_is_proved_in_the_frames_names_and_units():
     for rows in (frame, 3 * frame - 30):
         np.testing.assert_allclose(model(rows)[:, 0], pipeline.predict(rows), rtol=1e-9)
     assert bounds(model, box="11:19", require="y0 increasing in heat").verdict == "proved"
+
+
+def test_a_feature_may_be_named_class():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"class": np.tile([1.0, 2.0, 3.0], 20), "age": np.linspace(0, 80, 60)})
+    labels = frame["class"] > 1.5
+    classifier = KANClassifier(hidden=(), grid=3, starts=1).fit(frame, labels)
+    assert (classifier.predict(frame) == labels).all()

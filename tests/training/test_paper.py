@@ -49,7 +49,7 @@ def test_the_weights_are_not_identifiable_but_the_diagnosis_is():
     points, settings = uniform(400), Settings(variant="agnostic", kappa=np.inf, width="2,2,1", grid=3)
     examples = Examples(points, target("jump", points)[:, None], ("x", "y"), ("f",))
     data = prepare(examples, None, [Region.parse(RECTANGLE)], settings)
-    network = fit_network(data, settings, NEVER, silent).selection.network
+    network = fit_network(data, settings, NEVER, silent).network
     # Move the whole jump from the additive weight into the gated branch.
     first, last = network.branches[1].kan.layers
     raised = replace(last, coefficients=last.coefficients + network.jumps[0, 0] / 2)

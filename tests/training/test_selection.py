@@ -64,7 +64,7 @@ def test_an_input_that_explains_nothing_is_shrunk_away():
     x, y = noisy(lambda x: np.sin(4 * x[:, 0]), 400, 6, 0.1)
     settings = Settings(width="6,1", grid=8)
     data = prepare(Examples(x, y[:, None], tuple("abcdef"), ("y",)), None, [], settings)
-    network = fit_network(data, settings, NEVER, silent).selection.network
+    network = fit_network(data, settings, NEVER, silent).network
     for _ in range(10):
         network = dense_round(network, data.rows, data.rows, NEVER)
     useful, *idle = network.branches[0].kan.layers[0].smoothing[:, 0]

@@ -136,3 +136,9 @@ def test_a_frame_s_columns_go_by_name():
 def test_bad_rows_are_refused(rows):
     with pytest.raises(InputError, match="row"):
         Scope.of(KAN, box_from=rows)
+
+
+def test_a_row_that_is_left_out_is_remarked_on_with_a_target_too(tmp_path):
+    (tmp_path / "runs.csv").write_text("run,x0,y\na,0.1,1\nb,0.25,2\nc,0.4,7\nTotal,0.75,10\n")
+    scope = Scope.of(LINE, box_from=tmp_path / "runs.csv", target="y")
+    assert scope.remarks == ("Row 5 of runs.csv is a summary of the others, and is left out.",)
