@@ -285,20 +285,25 @@ class EdgesEntry(TypedDict):
     remainders: list[float]
 
 
-class RegionsClaim(DomainClaim):
-    """The claim of `regions` (regions.md). The keys from `at` to `one_pattern` come together or not at all."""
+class PolynomialKeys(TypedDict, total=False):
+    """The outputs as polynomials on one cell. These keys come together or not at all."""
 
-    cells: int
+    at: Point
+    cell: Sides
+    polynomials: list[str]
+    remainder: float
+    remainders: list[float]
+    eps: list[float] | None
+    one_pattern: bool
+
+
+class RegionsClaim(DomainClaim, PolynomialKeys):
+    """The claim of `regions` (regions.md). A count that has too many digits is None."""
+
+    cells: int | None
     cells_per_input: list[int]
-    count_bound: int
+    count_bound: int | None
     piece_counts: list[list[int]]
-    at: NotRequired[Point]
-    cell: NotRequired[Sides]
-    polynomials: NotRequired[list[str]]
-    remainder: NotRequired[float]
-    remainders: NotRequired[list[float]]
-    eps: NotRequired[list[float] | None]
-    one_pattern: NotRequired[bool]
     boxes: NotRequired[dict[str, int]]
     edges: NotRequired[list[EdgesEntry]]
 
@@ -322,11 +327,30 @@ class GateEntry(GateKeys):
     least_kappa: Ends | None
 
 
+class FindingDetails(TypedDict, total=False):
+    """What some kinds of finding state besides their point: two keys each for three kinds."""
+
+    side: int
+    peak: list[float]
+    step: int
+    operand: int | None
+    other: Point
+    ratio: float
+
+
+class FindingEntry(FindingDetails):
+    """A fault of one of the gates, or a warning about it."""
+
+    kind: str
+    gate: int
+    point: Point
+
+
 class AuditClaim(GateKeys):
-    """The claim of `audit` (audit.md). A finding's keys depend on its kind."""
+    """The claim of `audit` (audit.md)."""
 
     box: Sides
     tolerance: float
     wanted_reach: float | None
-    findings: list[Json]
+    findings: list[FindingEntry]
     gates: list[GateEntry]

@@ -3,16 +3,16 @@ from types import SimpleNamespace
 import sympy
 import z3
 
-from polyverify.checker.claims.audit import subject
+from polyverify.checker.claims.audit import blur_distance
 from proofs.prover import holds
 
 
 def test_at_the_checker_s_threshold_the_gate_is_the_tolerance_from_0_or_1(monkeypatch):
-    monkeypatch.setattr(subject, "Interval", SimpleNamespace(exact=lambda x: x))
-    monkeypatch.setattr(subject, "decimals", list)
-    monkeypatch.setattr(subject, "ends_hull", lambda name, x: getattr(sympy, name)(x))
     kappa, tolerance = sympy.symbols("kappa tolerance", positive=True)
-    level = subject.threshold(kappa, tolerance)
+    monkeypatch.setattr(blur_distance, "Interval", SimpleNamespace(exact=lambda x: x))
+    monkeypatch.setattr(blur_distance, "Fraction", {"tolerance": tolerance}.get)
+    monkeypatch.setattr(blur_distance, "ends_hull", lambda name, x: getattr(sympy, name)(x))
+    level = blur_distance.Band(None, kappa, tolerance).level
     for side, value in ((1, 1 - tolerance), (-1, tolerance)):
         assert sympy.simplify(1 / (1 + sympy.exp(-kappa * side * level)) - value) == 0
 

@@ -7,14 +7,14 @@ import sympy
 import z3
 
 from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.audit.algebra import POSITIVE, SIGN_KEEPING
 from polyverify.checker.claims.audit.circuits import Circuits
-from polyverify.checker.claims.audit.identities import POSITIVE, SIGN_KEEPING
 from polyverify.checker.claims.audit.limits import Work
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.gates.relations import Relations
 from proofs.prover import holds
 from proofs.test_elementary import MEANINGS
-from tests.gates.subjects import subject_of
+from tests.gates.checked import gate_from
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the checker runs with these silenced
 
@@ -78,25 +78,25 @@ RULES = {
 
 @pytest.mark.parametrize("formula", RULES.values(), ids=RULES)
 def test_the_circuit_has_the_sign_of_the_formula(formula):
-    subject = subject_of(None, formula)
-    assert subject.gate not in subject.circuits.atoms(subject.roots)
+    subject = gate_from(None, formula)
+    assert subject.formula not in subject.circuits.atoms(subject.roots)
     reals = Reals(subject)
-    value, circuit = reals.value(subject.gate), reals.circuit(subject.roots[1])
+    value, circuit = reals.value(subject.formula), reals.circuit(subject.roots[1])
     assert holds(sign(value) == circuit, *reals.facts)
     assert not holds(sign(value) == -circuit, *reals.facts)
 
 
 @pytest.mark.parametrize("formula", RULES.values(), ids=RULES)
 def test_past_the_end_of_a_root_the_circuit_has_any_strict_sign_of_the_formula(formula):
-    subject = subject_of(None, formula)
+    subject = gate_from(None, formula)
     reals = Reals(subject, ended=True)
-    value, circuit = reals.value(subject.gate), reals.circuit(subject.roots[1])
+    value, circuit = reals.value(subject.formula), reals.circuit(subject.roots[1])
     assert holds(sign(value) == circuit, value != 0, *reals.facts)
 
 
 def test_the_radicand_of_a_conjunction_is_taken_as_nonnegative_only_if_it_is():
     for cross, nonnegative in (("-1.9", True), ("2", True), ("2.1", False)):
-        subject = subject_of(None, f"x + y - sqrt(x*x + y*y - {cross}*x*y)")
+        subject = gate_from(None, f"x + y - sqrt(x*x + y*y - {cross}*x*y)")
         x, y = z3.Reals("x y")
         assert holds(x * x + y * y - z3.RealVal(cross) * x * y >= 0) == nonnegative
         assert bool(subject.identities.nonnegative) == nonnegative
@@ -139,7 +139,7 @@ def test_a_known_sign_holds_whatever_the_unknown_ones_are():
     ],
 )
 def test_no_point_has_a_pattern_of_signs_that_the_table_leaves_out(region):
-    subject = subject_of(region)
+    subject = gate_from(region)
     Relations(subject).learn(Survey(subject, subject.roots, Interval([[-1.0], [-1.0]], [[1.0], [1.0]])))
     atoms, reals = subject.circuits.atoms(subject.roots), Reals(subject)
     signs, count = subject.table(atoms)

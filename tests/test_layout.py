@@ -44,7 +44,7 @@ CHECKER_FOR_ALL = {"arithmetic", "network", "proof", "bounds.lowering", "bounds.
 CHECKER_FOR_SOME = {
     "bounds.cells": {"compression", "statements"},
     "bounds.edge_table": {"compression", "statements"},
-    "bounds.gradient": {"compression"},
+    "bounds.gradient": {"compression", "gates"},
     "bounds.lagrangian": {"search"},
     "bounds.variable_terms": {"search"},
     "bounds.shares": {"gates", "spaces"},

@@ -4,20 +4,20 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TypeGuard
+from dataclasses import replace
+from typing import TypeGuard, cast
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.claims.audit.claim import file_names, gate_layers, summary
-from polyverify.checker.claims.audit.limits import Work
-from polyverify.checker.claims.audit.subject import split_gate
+from polyverify.checker.claims.audit.gate import split_gate
+from polyverify.checker.claims.audit.limits import MAX_WORK, Work
 from polyverify.checker.network.formula import read_steps
+from polyverify.claim_shapes import AuditClaim, GateKeys
 from polyverify.errors import InputError
-from polyverify.gates.examination import GateExamination, Setting
+from polyverify.gates.audit_gate import GateSearch, Setting
 from polyverify.gates.result import Audit
-from polyverify.gates.timer import Timer
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import BoxLike, as_box, parse_box
 from polyverify.model.expressions import parse_formula, variables
@@ -25,18 +25,11 @@ from polyverify.model.formula import part
 from polyverify.model.region import DEFAULT_KAPPA, Region, gate_of
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.results import Bundle
+from polyverify.search.timer import Timer
 from polyverify.statements.scope import RowsLike, Scope
 
 _SEARCH_SHARE = 0.6  # of the time; the checker judges about half as many cells as the searches
-
-
-@dataclass(frozen=True)
-class _Target:
-    """A gate, the region that it is meant to open on, and its layer if it is a model's."""
-
-    region: Formula
-    gate: Formula
-    layer: int | None = None
+_Target = tuple[Formula, Formula, int | None]  # a region, the gate that is meant to open on it, and its layer
 
 
 def _is_region_text(subject: object) -> TypeGuard[str]:
@@ -46,11 +39,6 @@ def _is_region_text(subject: object) -> TypeGuard[str]:
     if re.search("[<>≤≥]", subject):
         return True
     return not (re.search(r"(\.[A-Za-z]\w*|_state)$", subject) or os.path.exists(subject))
-
-
-def _as_region(region: Region | str, alpha: float | None) -> Region:
-    region = Region.parse(region) if isinstance(region, str) else region
-    return region if alpha is None else region.with_alpha(alpha)
 
 
 def _example(names: list[str]) -> str:
@@ -74,14 +62,12 @@ def _variable_names(region: Region | str, used: list[str], box: BoxLike) -> list
 
 def _model_targets(model: Model, region: Region | None) -> list[_Target]:
     """Each gate on a model's inputs. Its region is the given one, or else where its own formula is positive."""
-    targets = []
+    targets: list[_Target] = []
     for number in gate_layers(model.content):
-        gate = model.layers[number]
-        assert isinstance(gate, Formula)
-        parts = split_gate(read_steps(model.content["layers"][number]["steps"], model.inputs))
-        assert parts is not None
-        meant = part(gate.steps, len(parts[1]) - 1) if region is None else region.formula(model.input_names)
-        targets.append(_Target(meant, gate, number))
+        gate = cast(Formula, model.layers[number])
+        _, steps = split_gate(read_steps(model.content["layers"][number]["steps"], model.inputs))
+        meant = part(gate.steps, len(steps) - 1) if region is None else region.formula(model.input_names)
+        targets.append((meant, gate, number))
     if not targets:
         raise InputError(
             "The model has no gate on its inputs; train one with --region, or audit a --region alone."
@@ -104,18 +90,17 @@ def _hidden_gates(model: Model) -> list[int]:
     ]
 
 
-def _seal(
-    targets: list[_Target], results: list[GateExamination], setting: Setting, model: Model | None
-) -> Audit:
+def _seal(searches: list[GateSearch], setting: Setting, model: Model | None) -> Audit:
     """Join the gates' claims and proofs into one bundle, and have it checked."""
     files = {} if model is None else {"model.json": model}
     count = len(setting.names)
-    for number, target in enumerate(targets):
-        for name, formula in zip(file_names(number), (target.region, target.gate), strict=True):
+    for number, search in enumerate(searches):
+        for name, formula in zip(file_names(number), (search.region, search.whole), strict=True):
             files[name] = Model(count, (formula,), (count,), setting.box, input_names=tuple(setting.names))
-    gates = [{"layer": target.layer} | result.claim for target, result in zip(targets, results, strict=True)]
-    findings = [replace(f, gate=number) for number, result in enumerate(results) for f in result.findings]
-    claim = summary(gates) | {
+    gates = [search.claim for search in searches]
+    findings = [replace(f, gate=number) for number, search in enumerate(searches) for f in search.findings]
+    claim: AuditClaim = {
+        **cast(GateKeys, summary(gates)),
         "findings": [finding.claim() for finding in findings if finding.proved],
         "box": setting.box.tolist(),
         "tolerance": setting.tolerance,
@@ -123,14 +108,14 @@ def _seal(
         "gates": gates,
     }
     notes = {
-        "components": results[0].notes["components"],
-        "timed_out": any(result.notes["timed_out"] for result in results),
+        "components": searches[0].notes["components"],
+        "timed_out": any(search.notes["timed_out"] for search in searches),
         "advice": [finding.advice() for finding in findings if finding.proved],
         "estimated_findings": [finding.to_json() for finding in findings if not finding.proved],
         "skipped_layers": [] if model is None else _hidden_gates(model),
-        "gate_notes": [result.notes for result in results],
+        "gate_notes": [search.notes for search in searches],
     }
-    return Audit(Bundle.seal("audit", claim, {"gates": [result.proof for result in results]}, files, notes))
+    return Audit(Bundle.seal("audit", claim, {"gates": [search.proof for search in searches]}, files, notes))
 
 
 def _sides(model: Model, box: BoxLike | None, box_from: RowsLike | None) -> Floats:
@@ -209,39 +194,37 @@ def audit(
         if (gate, kappa, alpha) != (None, None, None):
             raise InputError("A model brings its own gate, κ and α; leave those options out.")
         model, names = subject, list(subject.input_names)
-        targets, sides = (
-            _model_targets(model, None if region is None else _as_region(region, None)),
-            _sides(model, box, box_from),
-        )
+        targets = _model_targets(model, Region.parse(region) if isinstance(region, str) else region)
+        sides = _sides(model, box, box_from)
     else:
         if region is not None:
             raise InputError("Two regions are given; pass the second one as the gate.")
-        meant = _as_region(subject, alpha)
-        further = () if gate is None else variables(gate) if isinstance(gate, str) else gate.names
-        used = list(dict.fromkeys(meant.names + further))
+        model = None
+        meant = Region.parse(subject) if isinstance(subject, str) else subject
+        meant = meant if alpha is None else meant.with_alpha(alpha)
+        given = meant if gate is None else gate
+        used = list(
+            dict.fromkeys(meant.names + (variables(given) if isinstance(given, str) else given.names))
+        )
         if box_from is not None:
             used = used if box is None else _variable_names(subject, used, box)
             stand_in = Model(len(used), (), (0,), input_names=tuple(used))
             box = dict(zip(used, _sides(stand_in, box, box_from).tolist(), strict=True))
         if box is None:
             raise InputError(f"A region has no default box; pass one, as in {_example(used)}.")
-        model, names = None, _variable_names(subject, used, box)
-        given = (
-            parse_formula(gate, names)
-            if isinstance(gate, str)
-            else (meant if gate is None else gate).formula(names)
-        )
-        targets = [_Target(meant.formula(names), gate_of(given, DEFAULT_KAPPA if kappa is None else kappa))]
+        names = _variable_names(subject, used, box)
+        formula = parse_formula(given, names) if isinstance(given, str) else given.formula(names)
+        targets = [(meant.formula(names), gate_of(formula, DEFAULT_KAPPA if kappa is None else kappa), None)]
         sides = as_box(box, names)
-    setting = Setting(names, sides, float(tolerance), None if reach is None else float(reach), progress)
-    timer = Timer(deadline, Work(math.inf))
-    results = []
+    work = Work(math.inf)
+    setting = Setting(names, sides, float(tolerance), None if reach is None else float(reach), progress, work)
+    # However long the time-out, the searches stop at half of the work that the checker allows their proofs.
+    timer = Timer(deadline, lambda: work.spent >= MAX_WORK / 2)
+    searches = []
     with np.errstate(all="ignore"):
         for number, target in enumerate(targets):
             progress("Checking signs and zeros", 0.0)
-            results.append(
-                GateExamination(target.region, target.gate, setting, timer.share(1 / (len(targets) - number)))
-            )
-            results[-1].run()
+            searches.append(GateSearch(*target, setting, timer.share(1 / (len(targets) - number))))
+            searches[-1].run()
     progress("Checking the proof", 0.9)
-    return _seal(targets, results, setting, model)
+    return _seal(searches, setting, model)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats, Ints
-from polyverify.checker.claims.audit.reach import anchored
+from polyverify.checker.claims.audit.region import anchored
 from polyverify.gates.probes import Probe, unit
 
 _BISECTIONS = 11
@@ -20,16 +20,16 @@ class Boundary:
     """
 
     def __init__(self, probe: Probe) -> None:
-        self.probe, self._region = probe, probe.subject.outlines[0]
+        self.probe = probe
+        self._region = probe.gate.outlines[0]
         self.inner = self.outer = np.zeros((len(probe.lo), 0))
         self.units = np.ones_like(probe.widths)
         self._tree: Any = None
         for distance in (3, 5) if probe.resolution < 2.0**-44 else (1, 2):
             self.join(*probe.flanks[:, :, distance].swapaxes(0, 1))
         self._thin = self._thin_parts()
-        self.join(
-            probe.samples[:, ::2], probe.samples[:, 1::2], int(np.clip(-np.log2(probe.resolution) - 8, 1, 30))
-        )
+        bisections = int(np.clip(-np.log2(probe.resolution) - 8, 1, 30))
+        self.join(probe.samples[:, ::2], probe.samples[:, 1::2], bisections)
 
     def __len__(self) -> int:
         return int(self.inner.shape[1])
@@ -52,7 +52,7 @@ class Boundary:
         """The places of the atoms along which lies a sliver, slit or pinhole, which a segment would step over."""
         probe = self.probe
         far, near = (self.sign(probe.flanks[:, 0, i]) * self.sign(probe.flanks[:, 1, i]) < 0 for i in (0, 4))
-        hidden, crossed = (np.bincount(probe.owners, weights) for weights in (near & ~far, near))
+        hidden, crossed = (np.bincount(probe.zeros[0], weights) for weights in (near & ~far, near))
         return [int(atom) for atom in np.flatnonzero(hidden > 0.5 * crossed)]
 
     def _bisect(self, near: Floats, far: Floats, side: Floats, count: int) -> tuple[Floats, Floats]:
@@ -67,14 +67,14 @@ class Boundary:
         """Add an anchor on each segment whose ends have opposite signs."""
         side = self.sign(a)
         opposite = side * self.sign(b) < 0
-        a, b = self._bisect(a[:, opposite], b[:, opposite], side := side[opposite], bisections)
-        a = a + 0.3 * (a - b) * (bisections > 0)  # bisection may have landed on the boundary itself
+        side = side[opposite]
+        a, b = self._bisect(a[:, opposite], b[:, opposite], side, bisections)
+        if bisections:
+            a = a + 0.3 * (a - b)  # bisection may have landed on the boundary itself
         inner, outer = np.where(side > 0, a, b), np.where(side > 0, b, a)
-        if (valid := anchored(self.probe.subject, inner, outer)).any():
-            self.inner, self.outer = (
-                np.hstack([self.inner, inner[:, valid]]),
-                np.hstack([self.outer, outer[:, valid]]),
-            )
+        if (valid := anchored(self.probe.gate, inner, outer)).any():
+            self.inner = np.hstack([self.inner, inner[:, valid]])
+            self.outer = np.hstack([self.outer, outer[:, valid]])
             self._tree = None
 
     def nearest(self, points: Floats) -> tuple[Floats, Ints]:
@@ -88,16 +88,14 @@ class Boundary:
 
     def approach(self, points: Floats, rounds: int) -> None:
         """Add, for each point, an anchor that is about its nearest point of the boundary."""
+        probe, units = self.probe, self.units
         for place in self._thin:
-            self.join(
-                *self.probe.beside(place, self.probe.solve([place], points, self.units))[:, :, 4].swapaxes(
-                    0, 1
-                )
-            )
-        probe, (value, slope) = self.probe, self.probe.slope(self._region, points)
-        side, anchor = np.sign(value), self.nearest(points)[1]
+            flanks = probe.beside(place, probe.solve([place], points, units))
+            self.join(flanks[:, 0, 4], flanks[:, 1, 4])
+        value, slope = probe.slope(self._region, points)
+        side = np.sign(value)
+        anchor = self.nearest(points)[1]
         far = np.where(side > 0, self.outer[:, anchor], self.inner[:, anchor])
-        units = self.units
         newton = 1.5 * self.newton_step(value, slope) / units
         for number in range(rounds):
             # Shorter segments that may still cross: along the normal, which suits a smooth boundary, and

@@ -7,10 +7,9 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.remarks import neighbourhood
-from polyverify.checker.claims.audit.subject import Point, Subject
-from polyverify.checker.claims.audit.survey import Survey, strict_signs
-from polyverify.checker.claims.audit.zeros import MAX_MOVING_ATOMS, moves_along, settled, survey_signs
+from polyverify.checker.claims.audit.gate import Gate, RationalPoint
+from polyverify.checker.claims.audit.survey import Survey
+from polyverify.checker.claims.audit.zeros import MAX_MOVING_ATOMS, SignSurvey, moves_along
 
 _SUBSETS = 60  # tuned: sets of atoms whose signs a guess aims at while it ignores the others
 
@@ -58,39 +57,39 @@ def _raises_all(moves: Any, rising: Floats) -> Bools:
 def _useful(slopes: Interval, guesses: Floats, rising: Floats | None) -> list[Floats]:
     """For each cell, the guesses that add a move to those along the axes: shape (directions, inputs)."""
     axes = len(guesses)
-    moves = np.hstack([strict_signs(slopes), moves_along(slopes, guesses)])
+    moves = moves_along(slopes, guesses)
     enough = np.zeros(moves.shape[1:], dtype=bool) if rising is None else _raises_all(moves, rising)
     found = []
     for cell in range(moves.shape[2]):
         if enough[:, cell].any():
             kept = enough[:, cell].argmax(0, keepdims=True)
         else:
-            own = moves[:, :, cell]
-            leading = own[(own != 0).argmax(axis=0), np.arange(own.shape[1])]
-            kept = np.unique(own * leading, axis=1, return_index=True)[1]  # a move brings its opposite
+            signs = moves[:, :, cell]
+            leading = signs[(signs != 0).argmax(axis=0), np.arange(signs.shape[1])]
+            kept = np.unique(signs * leading, axis=1, return_index=True)[1]  # a move brings its opposite
             kept = kept[leading[kept] != 0]
         found.append(guesses[:, kept[kept >= axes] - axes, cell].T)
     return found
 
 
-def listed_directions(subject: Subject, numbers: Ints, leaves: Interval) -> list[Any]:
+def listed_directions(gate: Gate, numbers: Ints, leaves: Interval) -> list[Any]:
     """The certificate's `directions` for a batch of leaves: each one's number with the directions it needs."""
     listed: dict[int, Floats] = {}
 
     def record(cells: Ints, slopes: Interval, rising: Floats | None) -> Floats:
-        guesses = guess_directions(slopes, subject.widths, rising)
+        guesses = guess_directions(slopes, gate.widths, rising)
         listed.update(zip(cells.tolist(), _useful(slopes, guesses, rising), strict=True))
         return guesses
 
-    settled(survey_signs(subject, leaves), record, bend=False)
+    SignSurvey(gate, leaves).settled(record, bend=False)
     return [[int(numbers[cell]), vectors.tolist()] for cell, vectors in listed.items() if len(vectors)]
 
 
-def corner_plane(subject: Subject, point: Point, radius: float) -> Floats:
+def corner_plane(gate: Gate, point: RationalPoint, radius: float) -> Floats:
     """Two small vectors near a corner, each of which changes one of the two atoms there and not the other."""
-    survey = Survey(subject, subject.roots[1:], neighbourhood(subject, point, radius))
+    survey = Survey(gate, gate.roots[1:], gate.neighbourhood(point, radius))
     slopes = survey.atoms.slopes[survey.live[:, 0]]
     if len(slopes.lo) != 2:
         return np.zeros((len(point), 2))
-    plane = np.linalg.pinv(_normals(slopes, subject.widths)[0])
-    return np.asarray(np.nan_to_num(plane * subject.widths * (radius / 4 / np.abs(plane).max())))
+    plane = np.linalg.pinv(_normals(slopes, gate.widths)[0])
+    return np.asarray(np.nan_to_num(plane * gate.widths * (radius / 4 / np.abs(plane).max())))

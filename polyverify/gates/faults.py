@@ -1,74 +1,74 @@
 """The search for wrong signs and stray zeros, which ends in a proof if there are none."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats, Ints, Json
+from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.faults import is_stray, vacant
-from polyverify.checker.claims.audit.subject import Point, around, decimals
-from polyverify.checker.claims.audit.survey import Survey
-from polyverify.checker.claims.audit.zeros import margins, settled, survey_signs
-from polyverify.gates.covers import Cover, Judgement, budget, centres, smear
+from polyverify.checker.claims.audit.faults import is_stray
+from polyverify.checker.claims.audit.gate import RationalPoint
+from polyverify.checker.claims.audit.region import RegionSurvey
+from polyverify.checker.claims.audit.zeros import SignSurvey
+from polyverify.gates.covers import budget, cover_for, smear
 from polyverify.gates.directions import guess_directions, listed_directions
 from polyverify.gates.domain import require_values
-from polyverify.gates.findings import Finding, Supported
+from polyverify.gates.findings import Finding
 from polyverify.gates.polynomials import fraction_text
-from polyverify.gates.probes import Probe, tidied
+from polyverify.gates.probes import Probe
 from polyverify.gates.relations import Relations
-from polyverify.gates.timer import Timer
+from polyverify.search.cover import CellFacts, centres
+from polyverify.search.timer import Timer
 
 _ROUND = 2048  # tuned: cells cut at once, those with the largest |R| and |G| first
 _LOOKS = 12  # tuned: patterns of atoms in which a round looks for a fault
 _TRIES = 3
 _SEAMS = 16  # tuned: atoms along which a stray zero is sought at once
-WRONG_SIGN = {1: "the gate is below ½ inside the region", -1: "the gate is above ½ outside the region"}
+_WRONG_SIGN = {1: "the gate is below ½ inside the region", -1: "the gate is above ½ outside the region"}
 
 
 class Faults:
     """After `search`: `found`, a point `inside` the region if one is known, and the `cover` of the box."""
 
     def __init__(self, probe: Probe, relations: Relations, timer: Timer) -> None:
-        self.probe, self.subject = probe, probe.subject
+        self.probe, self.gate = probe, probe.gate
         self.relations, self.timer = relations, timer
-        self.found: dict[str, Supported] = {}
+        self.found: dict[str, Finding] = {}
         self.inside: Floats | None = None
         self._bend = True
-        self._same_circuit = self.subject.roots[0] == self.subject.roots[1]
+        self._same_circuit = self.gate.roots[0] == self.gate.roots[1]
         self._look_at(probe.samples)
         if (self.inside is None or not self._same_circuit) and timer.allows(4 * probe.pass_seconds):
             self._look_at(probe.points)
         if timer.allows(2 * probe.pass_seconds):
-            self._look_for_seams(probe.owners, probe.all_zeros)
-        self.cover = Cover(self.subject, self._judge, timer)
-
-    def _directions(self, cells: Ints, slopes: Interval, rising: Floats | None) -> Floats:
-        return guess_directions(slopes, self.subject.widths, rising)
+            self._look_for_seams(*probe.zeros)
+        self.cover = cover_for(self.gate, self._judge, timer)
 
     def directions(self) -> list[Any]:
         """What the checker needs in order to settle the leaves on which several atoms matter."""
-        facts, batch = self.cover.facts, self.subject.batch
-        crowded = np.flatnonzero(~facts["open"] & (facts["atoms"] > 1))
-        numbers = self.cover.leaf_numbers()
+        facts = self.cover.facts
+        numbers = np.argsort(self.cover.leaf_order())
         found = []
-        for start in range(0, len(crowded), batch):
-            some = crowded[start : start + batch]
-            found += listed_directions(self.subject, numbers[some], self.cover.cells[:, some])
+        for some in self.gate.batches(np.flatnonzero(~facts["open"] & (facts["atoms"] > 1))):
+            found += listed_directions(self.gate, numbers[some], self.cover.cells[:, some])
         return found
 
-    def _judge(self, cells: Interval) -> Judgement:
+    def _judge(self, cells: Interval) -> CellFacts:
         """Which cells are still open, how urgent each is, and how many atoms matter on it."""
-        survey = survey_signs(self.subject, cells)
-        unsettled = ~settled(survey, self._directions, self._bend)
-        relative = (cells.hi - cells.lo) / self.subject.widths
+        widths = self.gate.widths
+        survey = SignSurvey(self.gate, cells)
+        unsettled = ~survey.settled(
+            lambda _, slopes, rising: guess_directions(slopes, widths, rising), self._bend
+        )
+        relative = (cells.hi - cells.lo) / widths
         urgency = np.zeros(survey.count)
         if unsettled.any() and self._same_circuit:
             # No wrong sign is possible, so large cells go first. That saves enclosing the whole formula.
-            defined = self.subject.defined(cells[:, unsettled])
+            defined = self.gate.defined(cells[:, unsettled])
             urgency[unsettled] = np.where(defined, relative[:, unsettled].prod(axis=0), np.inf)
         elif unsettled.any():
-            urgency[unsettled] = margins(self.subject, cells[:, unsettled])
+            urgency[unsettled] = self.gate.margins(cells[:, unsettled])
         weights = smear(survey) * np.isfinite(urgency)
         # A little weight on every side: an atom that is flat along one may still bend along it.
         weights += 0.05 * weights.max(axis=0) * relative / relative.max(axis=0)
@@ -76,23 +76,23 @@ class Faults:
 
     def margin(self, timer: Timer) -> tuple[float, Floats]:
         """A bound on |R| and |G| in the cells that are still open, and the centre of the worst of these."""
-        facts, batch = self.cover.facts, self.subject.batch
-        cells = self.cover.cells[:, facts["open"]]
-        sizes = facts["urgency"][facts["open"]]
-        if self._same_circuit:
-            starts = range(0, len(sizes), batch)
-            if not timer.allows(2 * len(starts) * self.probe.pass_seconds):
-                return np.inf, centres(cells)[:, sizes.argmax()]
-            sizes = np.concatenate([margins(self.subject, cells[:, i : i + batch]) for i in starts])
-        return float(sizes.max()), centres(cells)[:, sizes.argmax()]
+        rows = np.flatnonzero(self.cover.facts["open"])
+        sizes = self.cover.facts["urgency"][rows]
+        if self._same_circuit:  # the urgencies are then no margins
+            batches = self.gate.batches(rows)
+            if not timer.allows(2 * len(batches) * self.probe.pass_seconds):
+                return np.inf, centres(self.cover.cells[:, rows[sizes.argmax()]])
+            sizes = np.concatenate([self.gate.margins(self.cover.cells[:, some]) for some in batches])
+        return float(sizes.max()), centres(self.cover.cells[:, rows[sizes.argmax()]])
 
     def search(self) -> None:
         """Cut the box until each cell is settled, and look for faults in those that are not."""
-        cover, most = self.cover, budget(self.subject, 30_000)
+        cover = self.cover
+        most = budget(self.gate, 30_000)
 
         def urgency() -> Floats:
             # Past the first fault the cover only serves to find further ones.
-            enough = self.found and (cover.judged > most // 20 or cover.rounds > 12 * len(self.subject.axes))
+            enough = self.found and (cover.judged > most // 20 or cover.rounds > 12 * len(self.gate.axes))
             scores = np.maximum(cover.facts["urgency"], np.finfo(float).tiny)
             return np.where(cover.facts["open"] & (not enough), scores, 0)
 
@@ -109,74 +109,67 @@ class Faults:
         if rounds % 4 == 3 and self.timer.allows(8 * self.probe.pass_seconds):
             self._look_into(chosen)
         # Second derivatives cost the square of the axes, and a cell that needs them can wait for them.
-        self._bend = len(self.subject.axes) <= 3 or rounds % 8 == 7
+        self._bend = len(self.gate.axes) <= 3 or rounds % 8 == 7
 
     def _look_into(self, chosen: Ints) -> None:
         """Learn exclusions from some cells, and look for faults on the zero sets of their atoms."""
-        subject, probe = self.subject, self.probe
-        survey = survey_signs(subject, self.cover.cells[:, chosen[: subject.batch]])
+        gate, probe = self.gate, self.probe
+        survey = SignSurvey(gate, self.cover.cells[:, chosen[: gate.batch]])
         self.relations.learn(survey)
         groups = list(survey.groups.items())
         for number in probe.random.permutation(len(groups))[:_LOOKS]:
             local, members = groups[number]
-            atoms = subject.circuits.atoms(local)
+            atoms = gate.circuits.atoms(local)
             starts = centres(survey.cells[:, probe.random.permutation(members)[:16]])
-            for atom in atoms if len(atoms) <= 3 else ():
-                zeros = probe.solve([atom], starts)
-                self._look_at(probe.clip(probe.beside(atom, zeros).reshape(len(zeros), -1)))
-                self._look_for_seams(np.full(zeros.shape[1], atom), zeros)
+            if len(atoms) <= 3:
+                for atom in atoms:
+                    zeros = probe.solve([atom], starts)
+                    self._look_at(probe.clip(probe.beside(atom, zeros).reshape(len(zeros), -1)))
+                    self._look_for_seams(np.full(zeros.shape[1], atom), zeros)
             if "stray-zero" not in self.found and len(atoms) <= 6:
-                rounded = tidied(starts[:, 0], probe.widths)[:3]
-                for point in (self.relations.meeting_point(atoms, x) for x in rounded):
-                    if point is not None and subject.contains(point) and self._try_stray(point, point):
-                        break
+                self._try_meetings(atoms, probe.roundings(starts[:, 0])[:3])
 
     def _look_at(self, points: Floats) -> None:
         """Look among some points for one inside the region, and for a wrong sign."""
-        subject, probe = self.subject, self.probe
+        gate, probe = self.gate, self.probe
         comparable = "wrong-sign" not in self.found and not self._same_circuit
         if self.inside is not None and not comparable:
             return
-        region = probe.value(subject.region, points)
-        for point in self._shortlist(points, region > 0, region) if self.inside is None else ():
-            if subject.signs_at(decimals(point))[0] > 0:
-                self.inside = point
-                break
+        region = probe.value(gate.region, points)
+        if self.inside is None:
+            likely = self._shortlist(points, region > 0, region)
+            self.inside = next((x for x in likely if gate.signs_at(RationalPoint.of(x))[0] > 0), None)
         if not comparable:
             return
-        gate = probe.value(subject.gate, points)
-        depth = np.minimum(np.abs(region), np.abs(gate))
-        for point in self._shortlist(points, np.sign(region) * np.sign(gate) < 0, depth):
-            meant, given = subject.signs_at(decimals(point))
+        formula = probe.value(gate.formula, points)
+        depth = np.minimum(np.abs(region), np.abs(formula))
+        for point in self._shortlist(points, np.sign(region) * np.sign(formula) < 0, depth):
+            meant, given = gate.signs_at(RationalPoint.of(point))
             if meant * given < 0:
-                message = WRONG_SIGN[meant]
                 remedy = "Check the gate's constants, and the sign before each root: - for 'and', + for 'or'."
-                self.found["wrong-sign"] = (
-                    Finding("wrong-sign", tuple(probe.full(point)), message, remedy),
-                    None,
-                )
+                self.found["wrong-sign"] = probe.finding("wrong-sign", point, _WRONG_SIGN[meant], remedy)
                 return
 
     def _shortlist(self, points: Floats, wanted: Bools, merit: Floats) -> list[Floats]:
         """The best few of the wanted points, each with ever more digits."""
         best = np.flatnonzero(wanted)[np.argsort(-merit[wanted])[:_TRIES]]
-        forms = (x for i in best for x in tidied(points[:, i], self.probe.widths))
-        return [self.probe.clip(x[:, None])[:, 0] for x in forms]
+        return [self.probe.clip(x) for i in best for x in self.probe.roundings(points[:, i])]
 
-    def _look_for_seams(self, owners: Ints, zeros: Floats) -> None:
-        """Find zeros of single atoms, their `owners`, at which G vanishes without changing sign with the atom."""
-        subject, probe, gate = self.subject, self.probe, self.subject.roots[1]
+    def _look_for_seams(self, vanishing: Ints, zeros: Floats) -> None:
+        """Among the zeros of single atoms, each of its atom in `vanishing`, find those where G does not change sign."""
+        gate, probe, root = self.gate, self.probe, self.gate.roots[1]
         kept = np.flatnonzero(probe.within(zeros))
         suspects: dict[int, list[Floats]] = {}
-        for start in range(0, len(kept), 8 * subject.batch):
+        for start in range(0, len(kept), 8 * gate.batch):
             if "stray-zero" in self.found:
                 return
-            some = kept[start : start + 8 * subject.batch]
-            points, atoms = probe.clip(zeros[:, some]), owners[some]
-            signs, values = probe.atom_signs(points), []
+            some = kept[start : start + 8 * gate.batch]
+            points, atoms = probe.clip(zeros[:, some]), vanishing[some]
+            signs = probe.atom_signs(points)
+            values = []
             for sign in (-1, 0, 1):
                 changed = {atom: np.where(atoms == atom, sign, signs[atom]) for atom in set(atoms.tolist())}
-                values.append(subject.circuits.evaluate([gate], signs | changed, len(some))[gate])
+                values.append(gate.circuits.evaluate([root], signs | changed, len(some))[root])
             below, on, above = values
             for i in np.flatnonzero((on == 0) & (below * above >= 0)):
                 suspects.setdefault(int(atoms[i]), []).append(points[:, i])
@@ -186,46 +179,49 @@ class Faults:
 
     def _try_seam(self, atom: int, zeros: list[Floats]) -> None:
         """Try to prove a stray zero at an exact zero of an atom, or on a short segment across one."""
-        subject, probe = self.subject, self.probe
+        probe = self.probe
         for zero in zeros:
-            for x in tidied(zero, probe.widths)[:-1]:
-                point = self.relations.meeting_point([atom], x)
-                if point is not None and subject.contains(point) and self._try_stray(point, point):
-                    return
+            if self._try_meetings([atom], probe.roundings(zero)[:-1]):
+                return
             for ends in probe.beside(atom, zero[:, None])[:, :, [3, 4, 5, 2], 0].T:
-                if self._try_stray(*(decimals(end) for end in probe.clip(ends.T).T)):
+                if self._try_stray(*(RationalPoint.of(probe.clip(end)) for end in ends)):
                     return
 
-    def _try_stray(self, start: Point, end: Point) -> bool:
+    def _try_meetings(self, atoms: list[int], guesses: list[Floats]) -> bool:
+        """Try to prove a stray zero at an exact point where some atoms meet, near each of the guesses in turn."""
+        points = (self.relations.meeting_point(atoms, x) for x in guesses)
+        return any(self.gate.contains(x) and self._try_stray(x, x) for x in points if x is not None)
+
+    def _try_stray(self, start: RationalPoint, end: RationalPoint) -> bool:
         """Record a stray zero on this segment, if the checker would accept it."""
-        subject = self.subject
-        point = self.probe.full([(a + b) / 2 for a, b in zip(start, end, strict=True)])
-        if not (
-            is_stray(subject, start, end)
-            and subject.is_near(around(start, end), decimals(np.take(point, subject.axes)))
-        ):
+        middle = self.probe.clip(np.array([float((a + b) / 2) for a, b in zip(start, end, strict=True)]))
+        if not is_stray(self.gate, start, end, RationalPoint.of(middle)):
             return False
         message = "the gate's formula is 0 without changing sign, so no κ opens or shuts the gate"
         remedy = "Let touching parts overlap, let a subtracted part reach past the edge, or use one piece."
-        ends = [[fraction_text(x) for x in point] for point in (start, end)]
-        self.found["stray-zero"] = Finding("stray-zero", tuple(point), message, remedy), ends
+        ends = [list(map(fraction_text, point)) for point in (start, end)]
+        self.found["stray-zero"] = self.probe.finding("stray-zero", middle, message, remedy, proof=ends)
         return True
 
     def settle_emptiness(self, timer: Timer) -> None:
         """Find a point inside the region, or prove that there is none."""
+        probe = self.probe
 
-        def occupied(survey: Survey) -> bool:
-            self._look_at(self.probe.clip(centres(survey.cells)))
+        def occupied(survey: RegionSurvey) -> bool:
+            """Whether a point inside is known, after a look at the centres of these cells."""
+            self._look_at(probe.clip(centres(survey.cells)))
             return self.inside is not None
 
-        subject, probe = self.subject, self.probe
-        tree: Json | None = None
-        if self.inside is None and (tree := self.relations.prove(subject.roots[:1], vacant, occupied, timer)):
-            nearest = probe.points[
-                :, np.nan_to_num(probe.value(subject.region, probe.points), nan=-np.inf).argmax()
-            ]
+        if self.inside is not None:
+            return
+        if tree := self.relations.prove(
+            partial(RegionSurvey, self.gate), RegionSurvey.vacant, occupied, timer
+        ):
+            values = np.nan_to_num(probe.value(self.gate.region, probe.points), nan=-np.inf)
             message = (
                 "no point of the box is strictly inside the region; the constraints come closest near here"
             )
             remedy = "Check the direction of each comparison, an 'and' that should be 'or', and the box."
-            self.found["empty"] = Finding("empty", tuple(probe.full(nearest)), message, remedy), tree
+            self.found["empty"] = probe.finding(
+                "empty", probe.points[:, values.argmax()], message, remedy, proof=tree
+            )

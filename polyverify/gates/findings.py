@@ -1,15 +1,17 @@
 """What an audit reports."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, cast
 
 from polyverify.arrays import Json
 from polyverify.checker.claims.audit.faults import FAULTS
+from polyverify.claim_shapes import AuditClaim, FindingDetails, FindingEntry
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault of a gate, or a remark on it.
+    """A fault of a gate, or a warning about it.
 
     Attributes
     ----------
@@ -35,15 +37,16 @@ class Finding:
     remedy: str
     proved: bool = True
     gate: int = 0
-    details: Json = field(default_factory=dict)
+    details: FindingDetails = field(default_factory=FindingDetails)
     suggestion: Json | None = None
+    proof: Any = field(default=None, repr=False, compare=False)  # what a search hands the checker for it
 
     @property
     def fault(self) -> bool:
         """Whether it refutes the gate."""
         return self.proved and self.kind in FAULTS
 
-    def claim(self) -> Json:
+    def claim(self) -> FindingEntry:
         """The parts that the checker judges."""
         return {"kind": self.kind, "gate": self.gate, "point": list(self.point), **self.details}
 
@@ -54,15 +57,25 @@ class Finding:
 
     def to_json(self) -> Json:
         """The finding as `--json` prints it."""
-        return self.claim() | self.advice() | {"proved": self.proved}
-
-    @staticmethod
-    def from_json(content: Json) -> "Finding":
-        """The inverse of `to_json`."""
-        details = dict(content)
-        named = {key: details.pop(key) for key in ("kind", "message", "remedy", "proved", "gate")}
-        point, suggestion = tuple(details.pop("point")), details.pop("suggestion", None)
-        return Finding(**named, point=point, details=details, suggestion=suggestion)
+        return {**self.claim(), **self.advice(), "proved": self.proved}
 
 
-Supported = tuple[Finding, Any]  # with what the checker needs for it
+def _stored(entry: Any, advice: Json, proved: bool) -> Finding:
+    """A finding from its entry in a certificate, with the words that the notes have for it."""
+    named = {attribute.name for attribute in fields(Finding)}
+    details = cast(FindingDetails, {key: entry[key] for key in entry if key not in named})
+    message, remedy = advice.get("message", ""), advice.get("remedy", "")
+    point, suggestion = tuple(entry["point"]), advice.get("suggestion")
+    return Finding(entry["kind"], point, message, remedy, proved, entry["gate"], details, suggestion)
+
+
+def findings_in(claim: AuditClaim, notes: Json) -> Iterator[Finding]:
+    """An audit's proved findings, and then the estimated ones.
+
+    Nothing checks the notes, so they give a proved finding only its words, and make no other one proved.
+    """
+    advice = iter(notes.get("advice", []))
+    for entry in claim["findings"]:
+        yield _stored(entry, next(advice, {}), proved=True)
+    for entry in notes.get("estimated_findings", []):
+        yield _stored(entry, entry, proved=False)

@@ -1,6 +1,5 @@
 """The region's volume, which is proved, and the number of its components, which is estimated."""
 
-import sys
 from fractions import Fraction
 
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.bounds.shares import WHOLE, relative_sizes
-from polyverify.checker.claims.audit.faults import vacant
-from polyverify.checker.claims.audit.subject import Subject
-from polyverify.checker.claims.audit.survey import Survey
-from polyverify.checker.claims.audit.volume import shares, volume
-from polyverify.gates.covers import Cover, Judgement, budget, centres, smear
+from polyverify.checker.claims.audit.gate import Gate
+from polyverify.checker.claims.audit.region import RegionSurvey, volume
+from polyverify.claim_shapes import Ends
+from polyverify.gates.covers import budget, cover_for, smear
 from polyverify.gates.probes import Probe
-from polyverify.gates.timer import Timer
+from polyverify.search.cover import CellFacts, Cover, centres
+from polyverify.search.timer import Timer
 
 # Tuned: (cells judged, relative width that is then enough).
 _EFFORT = ((0, 0.001), (10_000, 0.005), (40_000, 0.02), (100_000, 0.06))
@@ -22,22 +21,17 @@ _MOST_CELLS = 800_000
 _ROOM = Fraction(1, 10**9)  # the checker sums in another order
 
 
-def enclose_volume(subject: Subject, occupied: bool, timer: Timer) -> tuple[list[float | None], Cover]:
+def enclose_volume(gate: Gate, occupied: bool, timer: Timer) -> tuple[Ends, Cover]:
     """The ends to claim, and the cover that proves them. `occupied` says that a point inside is known."""
 
-    def judge(cells: Interval) -> Judgement:
-        survey = Survey(subject, subject.roots[:1], cells)
-        (inside, outside), slopes = shares(survey), survey.atoms.slopes
+    def judge(cells: Interval) -> CellFacts:
+        survey = RegionSurvey(gate, cells)
+        inside, outside = survey.shares()
+        atoms, slopes = survey.live.sum(axis=0), survey.atoms.slopes
         # One atom is held between two planes, so there only its bending counts.
-        lone = np.where(survey.live.sum(axis=0) == 1, 2.0**-9, 1)
-        weights = smear(survey, slopes.hi - slopes.lo + lone * slopes.magnitude)
-        return {
-            "inside": inside,
-            "outside": outside,
-            "size": relative_sizes(cells, subject.box).hi,
-            "weights": weights,
-            "atoms": survey.live.sum(axis=0),
-        }
+        weights = smear(survey, slopes.hi - slopes.lo + np.where(atoms == 1, 2.0**-9, 1) * slopes.magnitude)
+        size = relative_sizes(cells, gate.box).hi
+        return {"inside": inside, "outside": outside, "size": size, "weights": weights, "atoms": atoms}
 
     def widest_gaps() -> Floats:
         """The undecided volume of the cells that hold nine tenths of it, until the enclosure is narrow enough."""
@@ -50,20 +44,20 @@ def enclose_volume(subject: Subject, occupied: bool, timer: Timer) -> tuple[list
         gaps[order[1 + np.searchsorted(np.cumsum(gaps[order]), 0.9 * gaps.sum()) :]] = 0
         return np.asarray(gaps)
 
-    cover = Cover(subject, judge, timer)
-    cover.refine(widest_gaps, _MOST_CELLS if occupied else 10_000, per_round=4 * subject.batch)
-    return _claimed(*volume(subject, [(cover.cells, cover.facts["inside"], cover.facts["outside"])])), cover
+    cover = cover_for(gate, judge, timer)
+    cover.refine(widest_gaps, _MOST_CELLS if occupied else 10_000, per_round=4 * gate.batch)
+    return _claimed(*volume(gate, [(cover.cells, cover.facts["inside"], cover.facts["outside"])])), cover
 
 
-def trivial_volume(subject: Subject) -> list[float | None]:
+def trivial_volume(gate: Gate) -> Ends:
     """From 0 to the volume of the box, which needs no search."""
     nothing = np.zeros(1, dtype=np.int64)
-    return _claimed(*volume(subject, [(subject.box, nothing, nothing)]))
+    return _claimed(*volume(gate, [(gate.box, nothing, nothing)]))
 
 
-def _claimed(lower: Fraction, upper: Fraction) -> list[float | None]:
-    lower, upper, largest = lower * (1 - _ROOM), upper * (1 + _ROOM), Fraction(sys.float_info.max)
-    return [bracket(min(lower, largest))[0], bracket(upper)[1] if upper <= largest else None]
+def _claimed(lower: Fraction, upper: Fraction) -> Ends:
+    most = bracket(upper * (1 + _ROOM))[1]
+    return [bracket(lower * (1 - _ROOM))[0], most if most < np.inf else None]
 
 
 def _faces(cells: Interval, pairs: Ints) -> Interval:
@@ -85,17 +79,17 @@ def count_components(probe: Probe, timer: Timer) -> int:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    subject = probe.subject
+    gate = probe.gate
 
-    def judge(cells: Interval) -> Judgement:
-        survey = Survey(subject, subject.roots[:1], cells)
+    def judge(cells: Interval) -> CellFacts:
+        survey = RegionSurvey(gate, cells)
         rises = survey.atoms.slopes * (cells.hi - cells.lo)
         bent = ~((rises.hi - rises.lo).sum(axis=1) <= 0.5 * rises.mignitude.sum(axis=1))
         plain = (survey.live.sum(axis=0) <= 1) & ~(survey.live & bent).any(axis=0)
-        seen = (shares(survey)[0] > 0) | (probe.value(subject.region, centres(cells)) > 0)
-        return {"met": ~vacant(survey), "plain": plain, "seen": seen, "weights": smear(survey)}
+        seen = (survey.shares()[0] > 0) | (probe.value(gate.region, centres(cells)) > 0)
+        return {"met": ~survey.vacant(), "plain": plain, "seen": seen, "weights": smear(survey)}
 
-    cover = Cover(subject, judge, timer)
+    cover = cover_for(gate, judge, timer)
     pairs = np.zeros((2, 0), dtype=np.int64)  # all neighbours that the region may meet, and some other cells
 
     def pass_on_pairs(chosen: Ints) -> None:
@@ -110,15 +104,14 @@ def count_components(probe: Probe, timer: Timer) -> int:
         pairs = pairs[:, (pairs >= 0).all(axis=0)]
 
     def unclear() -> Bools:
-        return np.asarray(
-            cover.facts["met"] & ~cover.facts["plain"] & (cover.rounds < 20 * len(subject.axes))
-        )
+        """The cells that the region may meet and that are not plain, until they have been halved often enough."""
+        young = cover.rounds < 20 * len(gate.axes)
+        return np.asarray(cover.facts["met"] & ~cover.facts["plain"] & young)
 
-    cover.refine(unclear, budget(subject, 4000), before_cut=pass_on_pairs)
+    cover.refine(unclear, budget(gate, 4000), before_cut=pass_on_pairs)
     pairs = _neighbours(cover, pairs)
-    faces = _faces(cover.cells, pairs)
-    batches = (faces[:, i : i + subject.batch] for i in range(0, pairs.shape[1], subject.batch))
-    signs = [Survey(subject, subject.roots[:1], batch).signs[subject.roots[0]] for batch in batches]
-    pairs = pairs[:, np.concatenate([np.zeros(0), *signs]) >= 0]
-    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(cover), len(cover)))
+    joins = np.zeros(pairs.shape[1], dtype=bool)
+    for some in gate.batches(np.arange(len(joins))):
+        joins[some] = RegionSurvey(gate, _faces(cover.cells, pairs[:, some])).sign >= 0
+    graph = coo_array((np.ones(joins.sum()), tuple(pairs[:, joins])), shape=(len(cover), len(cover)))
     return len(set(connected_components(graph, directed=False)[1][cover.facts["seen"]]))

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -10,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints
-from polyverify.checker.claims.audit.subject import Subject
+from polyverify.checker.bounds.gradient import Gradient
+from polyverify.checker.claims.audit.gate import Gate
 from polyverify.checker.network.formula import Arithmetic
+from polyverify.gates.findings import Finding
 from polyverify.model.functions import FUNCTIONS
 from polyverify.model.rfunctions import conjunction, conjunction_slopes
 
@@ -31,112 +32,114 @@ def _apply(function: Any, x: Floats, order: int = 0) -> Floats:
 
 
 def _conjoin(f: Floats, g: Floats, alpha: Fraction) -> Floats:
+    """The R-conjunction in floats."""
     return np.minimum(f, g) if alpha == 1 else conjunction(f, g, float(alpha))
 
 
-@dataclass(frozen=True)
-class _Dual:
-    """Values with their gradients, for forward differentiation."""
-
-    value: Floats
-    slopes: Floats
-
-    def __neg__(self) -> "_Dual":
-        return _Dual(-self.value, -self.slopes)
-
-    def __add__(self, other: "_Dual") -> "_Dual":
-        return _Dual(self.value + other.value, self.slopes + other.slopes)
-
-    def __mul__(self, other: "_Dual") -> "_Dual":
-        return _Dual(self.value * other.value, self.value * other.slopes + other.value * self.slopes)
+_Dual: Any = Gradient  # its rules for sums and products serve floats as they do intervals
 
 
-def _conjoin_duals(f: _Dual, g: _Dual, alpha: Fraction) -> _Dual:
+def _apply_dual(function: Any, x: Any) -> Any:
+    """The chain rule, with a slope of 0 where the function has none."""
+    return _Dual(_apply(function, x.value), np.nan_to_num(_apply(function, x.value, 1)) * x.slopes)
+
+
+def _conjoin_duals(f: Any, g: Any, alpha: Fraction) -> Any:
+    """The R-conjunction with its gradient."""
     by_f, by_g = conjunction_slopes(f.value, g.value, float(alpha))
     return _Dual(_conjoin(f.value, g.value, alpha), by_f * f.slopes + by_g * g.slopes)
 
 
 _FLOATS = Arithmetic[Any](lambda value: value.lo[None], _apply, _conjoin)
-_DUALS = Arithmetic[_Dual](
-    lambda value: _Dual(_FLOATS.constant(value), np.zeros((1, 1))),
-    lambda function, x: _Dual(
-        _apply(function, x.value), np.nan_to_num(_apply(function, x.value, 1)) * x.slopes
-    ),
-    _conjoin_duals,
-)
+_DUALS = Arithmetic[Any](lambda value: _Dual(value.lo[None], np.zeros((1, 1))), _apply_dual, _conjoin_duals)
 
 
 def unit(vectors: Floats) -> Floats:
+    """The columns scaled to length 1, in two steps so that no square overflows. A zero column stays 0."""
     vectors = vectors / np.abs(vectors).max(axis=0)
     return np.asarray(np.nan_to_num(vectors / np.linalg.norm(vectors, axis=0)))
 
 
 class Probe:
-    """Evaluates a subject in floats, and keeps sample points. `pass_seconds` is the time of one enclosure of G."""
+    """Evaluates a gate's steps in floats, and keeps sample points.
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject, self.widths = subject, subject.widths
-        self.lo, self.hi = (end[subject.axes, None] for end in (subject.full_box.lo, subject.full_box.hi))
+    `box` has a row (lo, hi) for each axis, and `pass_seconds` is the time of one enclosure of G.
+    """
+
+    def __init__(self, gate: Gate) -> None:
+        self.gate, self.widths = gate, gate.widths
+        self.box = np.column_stack([gate.full_box.lo, gate.full_box.hi])[gate.axes]
+        self.lo, self.hi = np.hsplit(self.box, 2)
         # The spacing of floats, as a share of the box's sides. It is coarse for a box that is far from 0.
-        self.resolution = float((np.spacing(subject.box.magnitude) / self.widths).max())
-        self._steps = subject.cell_cost // (1 + len(subject.axes))
+        self.resolution = float((np.spacing(gate.box.magnitude) / self.widths).max())
+        self._steps = gate.cell_cost // (1 + len(gate.axes))
         self.random = np.random.default_rng(0)
         self.samples = self.lo + self.widths * self.random.random((len(self.lo), _SAMPLES))
         self.samples[:, :1] = 0.5 * self.lo + 0.5 * self.hi
         start = time.monotonic()
-        subject.terms.values([subject.gate], subject.box)
+        gate.terms.values([gate.formula], gate.box)
         self.pass_seconds = 4 * (time.monotonic() - start)  # slopes cost about three times as much again
 
-    def _in_batches(self, evaluate: Callable[[Floats], Any], points: Floats, width: int = 1) -> Any:
-        """An evaluation keeps the values of all steps, so many steps take few points at a time."""
-        size = max(16, _VALUES_AT_ONCE // (width * self._steps))
-        parts = [evaluate(points[:, i : i + size]) for i in range(0, max(1, points.shape[1]), size)]
-        return np.concatenate(parts, axis=-1)
+    def _rows(self, evaluate: Callable[[Floats], Any], out: Any, points: Floats, width: int = 1) -> Any:
+        """Fill `out` with the rows that `evaluate` gives, which has `width` numbers for each step and point.
 
-    def _values(self, places: Sequence[int], points: Floats) -> Floats:
-        values = self.subject.terms.run(places, points.__getitem__, _FLOATS)
-        return np.reshape(
-            [np.broadcast_to(v, points.shape[1]) for v in values], (len(places), points.shape[1])
-        )
+        An evaluation keeps the values of all steps, so many steps take few points at a time.
+        """
+        size = max(16, _VALUES_AT_ONCE // (width * self._steps))
+        for start in range(0, points.shape[1], size):
+            for row, values in zip(out, evaluate(points[:, start : start + size]), strict=True):
+                row[start : start + size] = values
+        return out
 
     def value(self, place: int, points: Floats) -> Floats:
-        return np.asarray(self._in_batches(lambda some: self._values([place], some)[0], points))
+        """The value of a step at each point."""
+        run, out = self.gate.terms.run, np.empty((1, points.shape[1]))
+        return np.asarray(self._rows(lambda some: run([place], some.__getitem__, _FLOATS), out, points)[0])
 
     def slope(self, place: int, points: Floats) -> tuple[Floats, Floats]:
-        """The value and the gradient."""
+        """The value and the gradient of a step at each point."""
         axes = np.eye(len(points))[:, :, None]
 
-        def evaluate(some: Floats) -> Floats:
-            (dual,) = self.subject.terms.run([place], lambda i: _Dual(some[i], axes[i]), _DUALS)
-            rows = np.empty((1 + len(some), some.shape[1]))
-            rows[0], rows[1:] = dual.value, dual.slopes
-            return rows
+        def evaluate(some: Floats) -> list[Floats]:
+            """The value, and then the slope along each axis."""
+            (dual,) = self.gate.terms.run([place], lambda i: _Dual(some[i], axes[i]), _DUALS)
+            return [dual.value, *np.broadcast_to(dual.slopes, some.shape)]
 
-        rows = self._in_batches(evaluate, points, 1 + len(points))
+        rows = self._rows(evaluate, np.empty((1 + len(points), points.shape[1])), points, 1 + len(points))
         return rows[0], rows[1:]
 
     def atom_signs(self, points: Floats) -> dict[int, Any]:
         """The sign of each atom of R and G, with 0 where it has no value."""
-        atoms = self.subject.circuits.atoms(self.subject.roots)
+        atoms = self.gate.circuits.atoms(self.gate.roots)
 
-        def evaluate(some: Floats) -> Any:
-            return np.nan_to_num(np.sign(self._values(atoms, some))).astype(np.int8)
+        def evaluate(some: Floats) -> list[Any]:
+            """A row of signs for each atom."""
+            return [1 * (x > 0) - (x < 0) for x in self.gate.terms.run(atoms, some.__getitem__, _FLOATS)]
 
-        return dict(zip(atoms, self._in_batches(evaluate, points), strict=True))
+        signs = self._rows(evaluate, np.empty((len(atoms), points.shape[1]), np.int8), points)
+        return dict(zip(atoms, signs, strict=True))
 
     def clip(self, points: Floats) -> Floats:
-        return np.clip(points, self.lo, self.hi)
+        return np.asarray(np.clip(points.T, *self.box.T).T)
 
     def within(self, points: Floats) -> Bools:
         """In the box, rounding aside."""
-        return np.asarray((np.abs(self.clip(points) - points) <= 2.0**-46 * self.widths).all(axis=0))
+        return np.asarray((2.0**-46 * self.widths[:, 0] >= np.abs(self.clip(points) - points).T).all(axis=-1))
 
-    def full(self, point: Floats | Sequence[Fraction]) -> list[float]:
+    def kept(self, points: Floats) -> Floats:
+        """Those of the points that are in the box, rounding aside, and moved into it if they were not."""
+        return self.clip(points[:, self.within(points)])
+
+    def full(self, point: Floats) -> list[float]:
         """A point of the whole box: inputs that the gate does not read stand at their middles."""
-        box = self.subject.full_box
+        box = self.gate.full_box
         values = 0.5 * box.lo + 0.5 * box.hi
-        values[self.subject.axes] = [float(x) for x in point]
+        values[self.gate.axes] = point
         return [float(x) for x in np.clip(values, box.lo, box.hi) + 0.0]
+
+    def finding(self, kind: str, point: Floats, message: str, remedy: str, **more: Any) -> Finding:
+        """A finding at a point, which is stated with all the inputs. `more` are its further fields."""
+        return Finding(kind, tuple(self.full(point)), message, remedy, **more)
 
     def normal(self, place: int, points: Floats) -> Floats:
         """Uphill, with a length of about one side of the box."""
@@ -149,11 +152,13 @@ class Probe:
         """
         shares = np.ones(1) if units is None else units / self.widths
         metric = (shares / shares.max()) ** 2
-        points, found = starts, []
+        points = starts
+        found = []
         for _ in range(_NEWTON_STEPS):
             values, slopes = (np.array(x) for x in zip(*(self.slope(p, points) for p in places), strict=True))
-            sizes = np.abs(slopes := slopes * self.widths).max(axis=1)
-            gaps, normals = np.where(values == 0, 0, values / sizes), np.nan_to_num(slopes / sizes[:, None])
+            sizes = np.abs(slopes * self.widths).max(axis=1)
+            gaps = np.where(values == 0, 0, values / sizes)
+            normals = np.nan_to_num(slopes * self.widths / sizes[:, None])
             done = np.abs(gaps).max(axis=0) <= 2.0**-47 * (1 + np.abs(points / self.widths).max(axis=0))
             found.append(points[:, done])
             going = ~done & np.isfinite(gaps).all(axis=0)
@@ -162,9 +167,8 @@ class Probe:
             if len(places) == 1:
                 step = (metric * normals[0] * gaps / (metric * normals[0] ** 2).sum(axis=0))[:, going]
             else:
-                step = np.einsum(
-                    "cak,kc->ac", np.linalg.pinv(normals[..., going].transpose(2, 0, 1)), gaps[:, going]
-                )
+                inverses = np.linalg.pinv(normals[..., going].transpose(2, 0, 1))
+                step = np.einsum("cak,kc->ac", inverses, gaps[:, going])
             points = points[:, going] - self.widths * step / np.maximum(1, np.abs(step).max(axis=0))
         return np.hstack(found)
 
@@ -174,9 +178,9 @@ class Probe:
         return np.asarray(zeros[:, None, None] + offsets * self.normal(place, zeros)[:, None, None])
 
     @cached_property
-    def zeros(self) -> dict[int, Floats]:
+    def _zeros(self) -> dict[int, Floats]:
         """Points on each atom's zero set."""
-        atoms = self.subject.circuits.atoms(self.subject.roots)
+        atoms = self.gate.circuits.atoms(self.gate.roots)
         values_per_zero = 2 * len(_OFFSETS) * self._steps
         count = int(np.clip(_FLANK_VALUES // (values_per_zero * max(1, len(atoms))), 2, 256))
         starts = (self.samples[:, self.random.choice(_SAMPLES, count, replace=False)] for _ in atoms)
@@ -185,31 +189,24 @@ class Probe:
     @cached_property
     def flanks(self) -> Floats:
         """`beside` for the zeros of all atoms."""
-        parts = [self.beside(atom, zeros) for atom, zeros in self.zeros.items()]
+        parts = [self.beside(atom, zeros) for atom, zeros in self._zeros.items()]
         return np.concatenate([np.zeros((len(self.lo), 2, len(_OFFSETS), 0)), *parts], axis=-1)
 
     @cached_property
-    def owners(self) -> Ints:
-        """The atom that each zero belongs to, in the order of `flanks`."""
-        return np.repeat(np.array(list(self.zeros), dtype=int), [x.shape[1] for x in self.zeros.values()])
-
-    @cached_property
-    def all_zeros(self) -> Floats:
-        """The zeros of all atoms, in the order of `flanks`."""
-        return np.hstack([np.zeros((len(self.lo), 0)), *self.zeros.values()])
+    def zeros(self) -> tuple[Ints, Floats]:
+        """The atom that vanishes at each of the points that `flanks` lie beside, and those points."""
+        atoms = np.repeat(np.array(list(self._zeros), dtype=int), [x.shape[1] for x in self._zeros.values()])
+        return atoms, np.hstack([np.zeros((len(self.lo), 0)), *self._zeros.values()])
 
     @cached_property
     def points(self) -> Floats:
         """In the box: spread evenly, and then ever nearer to the atoms' zero sets."""
         near = self.flanks.transpose(0, 2, 1, 3).reshape(len(self.lo), -1)
-        return self.clip(np.hstack([self.samples, near[:, self.within(near)]]))
+        return np.hstack([self.clip(self.samples), self.kept(near)])
 
-
-def tidied(point: Floats, widths: Floats) -> list[Floats]:
-    """The point with ever more digits, and at last as it is."""
-    places = -np.floor(np.log10(widths[:, 0])).astype(int)
-    rounded = (
-        [round(x, p + digits) for x, p in zip(point.tolist(), places.tolist(), strict=True)]
-        for digits in (2, 4, 7, 11)
-    )
-    return [*(np.array(x) + 0.0 for x in rounded), point]
+    def roundings(self, point: Floats) -> list[Floats]:
+        """The point rounded to ever more digits, and at last as it is, so that a finding can take the shortest."""
+        places = -np.floor(np.log10(self.widths[:, 0])).astype(int)
+        pairs = list(zip(point.tolist(), places.tolist(), strict=True))
+        rounded = (np.array([round(x, place + digits) for x, place in pairs]) for digits in (2, 4, 7, 11))
+        return [*(x + 0.0 for x in rounded), point]  # adding 0 removes the sign of a zero

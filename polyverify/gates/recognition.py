@@ -14,21 +14,13 @@ from typing import Any
 from polyverify.arrays import Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.algebra import Polynomial, fraction
-from polyverify.checker.claims.audit.identities import Identities, sign_argument
+from polyverify.checker.claims.audit.gate import Gate, split_gate
+from polyverify.checker.claims.audit.identities import Identities
 from polyverify.checker.claims.audit.limits import Work
-from polyverify.checker.claims.audit.subject import Subject
-from polyverify.checker.claims.audit.terms import SIGN_OPERATIONS, Terms
-from polyverify.checker.network.formula import Step
+from polyverify.checker.network.formula import read_steps
 from polyverify.checker.network.strict_json import as_written
-from polyverify.gates.polynomials import (
-    coefficients,
-    constant,
-    expanded,
-    fraction_text,
-    horner,
-    multiple,
-    nonnegativity_witness,
-)
+from polyverify.claim_shapes import Steps
+from polyverify.gates.polynomials import StepWriter, fraction_text
 
 MAX_REWRITES = 400
 MAX_NESTING = 100
@@ -36,14 +28,16 @@ MAX_FACTORS = 10
 
 
 class Recogniser:
-    """Builds the `subject` for a region and a gate, and keeps the identities that the checker will need.
+    """Builds the checker's `gate` and its `kappa` from the steps of R and σ(κG), and lists the identities it needs.
 
     To explain a polynomial is to find a step that has it, and whose circuit is made of the simplest atoms.
     `atoms` has a step for each monic polynomial that no rule explains, in the order in which they were met.
     """
 
-    def __init__(self, region: Sequence[Step], gate: Sequence[Step], box: Interval, work: Work) -> None:
-        self._identities = Identities(Terms(work), region, gate)
+    def __init__(self, region: Steps, whole: Steps, box: Interval, work: Work) -> None:
+        self.kappa, formula = split_gate(read_steps(whole, len(box.lo)))
+        self._identities = Identities(read_steps(region, len(box.lo)), formula, work)
+        self._writer = StepWriter(self._identities)
         self._algebra = self._identities.algebra
         self._listed: list[tuple[str, Sequence[int]]] = []
         self._written: dict[str, int] = {}  # the user's own step for a multiple of a monic polynomial
@@ -55,12 +49,12 @@ class Recogniser:
         for place in self._identities.parts:
             self._explain_step(place)
         self._explain_radicands(as_written(box[self._identities.axes, None]))
-        self.subject = Subject(self._identities, box)
+        self.gate = Gate(self._identities, box)
 
     def proof(self, exclusions: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Json:
         """The certificate's `steps`, `identities` and `exclusions`, with steps numbered as the checker does."""
-        terms, own = self._algebra.terms, self._identities.places
-        numbers = {place: number for number, place in enumerate(own)}
+        terms, given = self._algebra.terms, self._identities.places
+        numbers = {place: number for number, place in enumerate(given)}
         used = [place for _, places in self._listed for place in places]
         used += [place for weighted, witness in exclusions for place in (*weighted, *witness)]
         steps: list[Any] = []
@@ -70,7 +64,7 @@ class Recogniser:
                 parameters = [fraction_text(step.parameter)]
             else:
                 parameters = [] if step.parameter is None else [step.parameter]
-            numbers[place] = len(own) + len(steps)
+            numbers[place] = len(given) + len(steps)
             steps.append([step.operation, *(numbers[i] for i in step.operands), *parameters])
         return {
             "steps": steps,
@@ -96,15 +90,14 @@ class Recogniser:
                 continue
             p = self._algebra.polynomial(radicand)
             if p is None or not self._prove_nonnegative(p):
-                for place in terms.needed([radicand], through=SIGN_OPERATIONS):
-                    if terms.steps[place].operation not in SIGN_OPERATIONS:
-                        self._explain_step(place)
+                for place in terms.sign_parts([radicand]):
+                    self._explain_step(place)
 
     def _prove_nonnegative(self, p: Polynomial) -> bool:
         """Whether p is shown to be at least 0 for all inputs. The identity for that is listed."""
         if str(p) in self._identities.nonnegative:
             return True
-        witness = nonnegativity_witness(self._identities, p)
+        witness = self._writer.nonnegativity_witness(p)
         return witness is not None and self._list("nonnegative", *witness)
 
     def _explain_step(self, place: int) -> None:
@@ -134,19 +127,16 @@ class Recogniser:
         """The place of a step whose polynomial is p, as a product of explained factors."""
         lead = Fraction(0) if p.is_zero() else fraction(p.leading_coefficient())
         if p.is_constant():
-            return constant(self._algebra, lead)
-        factors = [self._explain_factor(factor) for factor in self._factors(p)]
-        return multiple(
-            self._algebra, lead, reduce(lambda a, b: self._algebra.terms.add("mul", a, b), factors)
-        )
+            return self._writer.constant(lead)
+        return self._writer.product(lead, *map(self._explain_factor, self._factors(p)))
 
     def _spelled(self, p: Polynomial) -> int:
         """A step for p. The user's own is preferred, since expanding a formula widens its enclosures."""
         place = None if p.is_zero() else self._written.get(str(p / p.leading_coefficient()))
         if place is None:
-            return expanded(self._algebra, p)
+            return self._writer.expanded(p)
         ratio = p.leading_coefficient() / self._algebra.known(place).leading_coefficient()
-        return multiple(self._algebra, fraction(ratio), place)
+        return self._writer.product(fraction(ratio), place)
 
     def _explain_factor(self, p: Polynomial) -> int:
         """A step for a monic factor, which is an atom unless a rule removes a generator from it."""
@@ -170,9 +160,8 @@ class Recogniser:
     def _remove(self, place: int, p: Polynomial, number: int) -> bool:
         """Try the rule that suits one generator on the step at `place`, whose polynomial is p."""
         generator = self._algebra.generators[number]
-        like = sign_argument(generator.kind, generator.argument)
-        if p == self._algebra.ring.gen(number) and like is not None:
-            return self._list("function", place, generator.place, self._explain(like))
+        if p == self._algebra.ring.gen(number) and generator.sign_like is not None:
+            return self._list("function", place, generator.place, self._explain(generator.sign_like))
         if generator.kind not in ("root", "inverse"):
             return False
         self._rewrites += 1
@@ -182,11 +171,28 @@ class Recogniser:
             return self._remove_squares(place, p, number)
         return self._remove_root(place, p, number)
 
+    def _coefficients(self, p: Polynomial, number: int) -> list[Polynomial]:
+        """The c[k] for which p is the sum of c[k]·gᵏ, for the generator g with this number."""
+        found = []
+        while not p.is_zero():
+            found.append(p.subs({number: 0}))
+            p = (p - found[-1]) / self._algebra.ring.gen(number)
+        return found
+
+    def _horner(self, highest_first: Sequence[Polynomial], q: Polynomial) -> Polynomial:
+        """The polynomial in q with these coefficients, or None if it is too large."""
+        total = 0 * q
+        for coefficient in highest_first:
+            if (total := self._algebra.product(total, q)) is None:
+                return None
+            total = total + coefficient
+        return total
+
     def _remove_inverse(self, place: int, p: Polynomial, number: int) -> bool:
         """A polynomial of degree n in 1/q is a numerator over qⁿ."""
         algebra, generator = self._algebra, self._algebra.generators[number]
         q, degree = generator.argument, int(p.degrees()[number])
-        numerator = horner(algebra, coefficients(algebra, p, number), q)
+        numerator = self._horner(self._coefficients(p, number), q)
         cleared = reduce(algebra.product, [q] * degree, p)
         if numerator is None or cleared is None:
             return False
@@ -196,13 +202,13 @@ class Recogniser:
             return False
         top = self._explain(numerator)
         bottom = self._explain(q) if degree % 2 else self._spelled(q)
-        return self._list("inverse", place, generator.place, top, expanded(algebra, cofactor), bottom)
+        return self._list("inverse", place, generator.place, top, self._writer.expanded(cofactor), bottom)
 
     def _remove_squares(self, place: int, p: Polynomial, number: int) -> bool:
         """Put q in place of each square of √q. That serves if no root is left, or one that can be removed."""
         algebra, generator = self._algebra, self._algebra.generators[number]
         root, q = algebra.ring.gen(number), generator.argument
-        even, odd = (horner(algebra, coefficients(algebra, p, number)[start::2][::-1], q) for start in (0, 1))
+        even, odd = (self._horner(self._coefficients(p, number)[start::2][::-1], q) for start in (0, 1))
         if even is None or odd is None or not odd.is_constant() or not self._prove_nonnegative(q):
             return False
         reduced = even + odd * root
@@ -212,12 +218,12 @@ class Recogniser:
         twin = self._explain(reduced) if odd.is_zero() else self._spelled(reduced)
         if not odd.is_zero() and not self._remove_root(twin, reduced, number):
             return False
-        return self._list("square", place, generator.place, twin, expanded(algebra, cofactor))
+        return self._list("square", place, generator.place, twin, self._writer.expanded(cofactor))
 
     def _remove_root(self, place: int, p: Polynomial, number: int) -> bool:
         """For a polynomial of degree 1 in a root. It serves if it is a multiple of a - √q."""
         generator = self._algebra.generators[number]
-        even, odd = coefficients(self._algebra, p, number)
+        even, odd = self._coefficients(p, number)
         if not odd.is_constant():
             return False
         a = -even / odd.leading_coefficient()

@@ -24,8 +24,7 @@ _STEP = 2.0**-7  # of the box's sides: the distance over which a constraint's sl
 def _factor(probe: Probe, place: int) -> float:
     """A round number that gives a constraint a slope of about 1 at its zeros, with the box's sides as units."""
     starts = probe.samples[:, :32]
-    zeros = probe.solve([place], starts)
-    zeros = zeros[:, probe.within(zeros)]
+    zeros = probe.kept(probe.solve([place], starts))
     points = zeros if zeros.size else starts
     ahead = points + _STEP * probe.normal(place, points)
     slopes = np.abs(probe.value(place, ahead) - probe.value(place, points)) / _STEP
@@ -35,8 +34,7 @@ def _factor(probe: Probe, place: int) -> float:
 
 def _scaled(probe: Probe, region: Formula, alpha: float) -> Formula:
     """The region with each constraint multiplied by its factor, which changes no sign."""
-    subject, steps = probe.subject, Steps()
-    places = subject.identities.places
+    steps = Steps()
     reached = {len(region.steps) - 1}
     for number, step in reversed(list(enumerate(region.steps))):
         if number in reached and step[0] in _BOOLEAN:
@@ -48,7 +46,7 @@ def _scaled(probe: Probe, region: Formula, alpha: float) -> Formula:
             parameter = () if step[0] == "not" else (alpha,)
             new[number] = steps.add(step[0], *(new[i] for i in operands(step)), *parameter)
             continue
-        factor = steps.add("const", _factor(probe, places[number]))
+        factor = steps.add("const", _factor(probe, probe.gate.identities.places[number]))
         if step[0] == "ge":
             sides = [steps.include(part(region.steps, i)) for i in operands(step)]
             value = sides[0] if region.steps[step[2]] == ("const", 0.0) else steps.add("sub", *sides)
@@ -68,15 +66,14 @@ def remedy(
     probe: Probe, region: Formula, peaks: Sequence[Peak], names: Sequence[str], box: Floats, tolerance: float
 ) -> tuple[str, Json | None]:
     """The advice, and the options that it suggests. `peaks` are those of G, one for each sign that it takes."""
-    own_kappa = digits.exact(_sufficient_kappa([peak.lower for peak in peaks], tolerance))
-    plain = f"Raise κ to {own_kappa}"
+    plain = f"Raise κ to {digits.exact(_sufficient_kappa([peak.lower for peak in peaks], tolerance))}"
     alphas = [step[3] for step in region.steps if step[0] in ("and", "or")]
     alpha = alphas[-1] if alphas else 0.0
     scaled = _scaled(probe, region, alpha)
 
     points = np.column_stack([probe.samples[:, :256], *(peak.point for peak in peaks)])
     inputs = np.zeros((len(names), points.shape[1]))
-    inputs[probe.subject.axes] = points
+    inputs[probe.gate.axes] = points
     values = np.nan_to_num(scaled.forward(inputs)[0])
     text = formula_text(scaled, names)
     if values.max() <= 0 or len(text) > MAX_LENGTH:
@@ -90,6 +87,6 @@ def remedy(
     if alpha:
         options += f" --alpha={digits.exact(alpha)}"
     suggestion = {"region": text, "box": sides, "kappa": kappa if kappa < math.inf else None, "alpha": alpha}
-    if probe.subject.region == probe.subject.gate:
+    if probe.gate.region == probe.gate.formula:
         return f"Scale the constraints, which keeps the region: {options}", suggestion
     return f"{plain}, or leave out the gate's own formula and use: {options}", suggestion

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from polyverify.arrays import Json
 from polyverify.claim_shapes import AuditClaim
-from polyverify.gates.findings import Finding
+from polyverify.gates.findings import Finding, findings_in
 from polyverify.results import Between, Result
 from polyverify.verdicts import Verdict
 
@@ -66,11 +66,8 @@ class Audit(Result):
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """Faults and remarks, each with a point and a remedy. The proved ones come first."""
-        notes = self.bundle.notes
-        pairs = zip(self._claim["findings"], notes["advice"], strict=True)
-        proved = [finding | advice | {"proved": True} for finding, advice in pairs]
-        return tuple(map(Finding.from_json, proved + notes["estimated_findings"]))
+        """Faults and warnings, each with a point and a remedy. The proved ones come first."""
+        return tuple(findings_in(self._claim, self.bundle.notes))
 
     @property
     def volume(self) -> Between:
@@ -90,8 +87,7 @@ class Audit(Result):
     @property
     def margin(self) -> float | None:
         """If the signs are undecided: there is no wrong sign and no stray zero where |R| or |G| is above this."""
-        margin: float | None = self._claim["margin"]
-        return margin
+        return self._claim["margin"]
 
     @property
     def least_kappa(self) -> Between | None:

@@ -3,7 +3,7 @@
 Nothing here is trusted: a migration only proposes a certificate, and the checker judges it like any other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 
 import numpy as np
@@ -15,27 +15,32 @@ from polyverify.migration import pieces
 from polyverify.migration.inequalities import upgrade_bounds, upgrade_distances
 from polyverify.migration.trees import with_new_trees
 
-# The kinds with a module of their own here, which has `upgrade(certificate, files)`.
-_CHANGED = ("audit", "export")
-
-
-def _with_inequalities(certificate: Json, files: Mapping[str, bytes]) -> Json:
-    certificate = certificate | {"proof": with_new_trees(certificate["proof"])}
-    if certificate["kind"] == "bounds":
-        return upgrade_bounds(certificate, files)
-    if certificate["kind"] in ("certify", "compress", "export"):
-        return upgrade_distances(certificate, files)
-    return certificate
+_Step = Callable[[Json, Mapping[str, bytes]], Json]
 
 
 def _with_new_pieces(certificate: Json, files: Mapping[str, bytes]) -> Json:
-    if certificate["kind"] == "mergeable":
-        return pieces.upgrade_mergeable(certificate, files)
-    if certificate["kind"] == "regions":
-        return pieces.upgrade_regions(certificate, files)
+    """A compression, or an export that repeats one, with its pieces counted as the present format does."""
     if certificate.get("compression"):
         return certificate | {"compression": pieces.recounted(certificate["compression"], files)}
     return pieces.recounted(certificate, files)
+
+
+def _by_module(certificate: Json, files: Mapping[str, bytes]) -> Json:
+    """Run `upgrade` of the module that is named after the kind. It is slow to load, and no other kind needs it."""
+    upgrade: _Step = import_module(f"{__name__}.{certificate['kind']}").upgrade
+    return upgrade(certificate, files)
+
+
+# What each kind goes through, after its trees are in the present form.
+_STEPS: dict[str, list[_Step]] = {
+    "audit": [_by_module],
+    "bounds": [upgrade_bounds],
+    "certify": [upgrade_distances],
+    "compress": [upgrade_distances, _with_new_pieces],
+    "export": [upgrade_distances, _with_new_pieces, _by_module],
+    "mergeable": [pieces.upgrade_mergeable],
+    "regions": [pieces.upgrade_regions],
+}
 
 
 def upgraded(certificate: Json, files: Mapping[str, bytes]) -> Json:
@@ -44,10 +49,10 @@ def upgraded(certificate: Json, files: Mapping[str, bytes]) -> Json:
         return certificate
     try:
         Evidence(certificate, files)  # a damaged file is named as such, before anything reads it
+        certificate = certificate | {"proof": with_new_trees(certificate["proof"])}
         with np.errstate(all="ignore"):
-            certificate = _with_new_pieces(_with_inequalities(certificate, files), files)
-            if certificate["kind"] in _CHANGED:
-                certificate = import_module(f"{__name__}.{certificate['kind']}").upgrade(certificate, files)
+            for step in _STEPS.get(certificate["kind"], []):
+                certificate = step(certificate, files)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise Rejected(f"the bundle is malformed ({type(error).__name__}: {error})") from error
     return certificate | {"version": VERSION}

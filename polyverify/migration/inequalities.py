@@ -27,19 +27,17 @@ _LAST_DIGITS = 1e-11  # of the outputs' true size: a witness that misses by more
 def _proofs(inequalities: Mapping[str, Inequality], tree: Json) -> list[Json]:
     """The tree's entry, for those of some inequalities that the whole box does not settle."""
     domain = next(iter(inequalities.values())).domain
-    program, quantities = domain.program, [own.quantity for own in inequalities.values()]
-    uppers = upper_bounds(program, program.root, quantities)[:, 0]
-    left = {
-        name: own
-        for (name, own), upper in zip(inequalities.items(), uppers, strict=True)
-        if not upper <= own.limit
-    }
+    program = domain.program
+    uppers = upper_bounds(program, program.root, [each.quantity for each in inequalities.values()])[:, 0]
+    left = [
+        name
+        for name, upper in zip(inequalities, uppers, strict=True)
+        if not upper <= inequalities[name].limit
+    ]
     if not left:
         return []
-    quantities, limits = (
-        [own.quantity for own in left.values()],
-        np.array([[own.limit] for own in left.values()]),
-    )
+    quantities = [inequalities[name].quantity for name in left]
+    limits = np.array([[inequalities[name].limit] for name in left])
 
     def holds(boxes: Interval) -> Bools:
         return np.asarray((domain.upper_bounds(program.run(boxes), quantities) <= limits).all(axis=0))
@@ -48,7 +46,7 @@ def _proofs(inequalities: Mapping[str, Inequality], tree: Json) -> list[Json]:
         return np.asarray(monotone_sides(program, quantities[0], boxes, directions).all(axis=0))
 
     faces = is_monotone if len(inequalities) == 1 else None
-    return [{"proves": list(left), "tree": refined(tree, domain.box, program.batch_size, holds, faces)}]
+    return [{"proves": left, "tree": refined(tree, domain.box, program.batch_size, holds, faces)}]
 
 
 def upgrade_distance(claim: Json, proof: Json, models: list[Json]) -> tuple[Json, Json]:
@@ -73,7 +71,8 @@ def upgrade_distance(claim: Json, proof: Json, models: list[Json]) -> tuple[Json
 def _restated_bounds(claim: Json, network: Network) -> Json:
     require(not {"where", "of", "gap", "floor"} & claim.keys(), "a key has no meaning in format version 1")
     claim = claim | {"where": None, "of": None, "gap": None, "floor": 0.0}
-    questions, outputs = BoundsQuestions(claim, network), []
+    questions = BoundsQuestions(claim, network)
+    outputs = []
     for node, found in zip(questions.nodes, claim["outputs"], strict=True):
         values = questions.stated.witnessed([found["argmin"], found["argmax"]])[node]
         (least, low), (high, most) = found["min"], found["max"]
@@ -101,10 +100,8 @@ def _slopes_hold(verifier: BoundsVerifier, boxes: Interval) -> Bools:
 
 
 def upgrade_bounds(certificate: Json, files: Mapping[str, bytes]) -> Json:
-    old, network = (
-        fields(certificate["proof"], "choices extremes slopes grids"),
-        Network(parse(files["model.json"])),
-    )
+    old = fields(certificate["proof"], "choices extremes slopes grids")
+    network = Network(parse(files["model.json"]))
     certificate = _restated_bounds(certificate, network)
 
     def attempt(choices: Json) -> Json:
@@ -117,12 +114,9 @@ def upgrade_bounds(certificate: Json, files: Mapping[str, bytes]) -> Json:
         verifier.inequalities.clear()
         verifier.grids()
         trees += _proofs(verifier.inequalities, old["grids"]) if verifier.inequalities else []
-        holds, program = partial(_slopes_hold, verifier), verifier.program
-        return {
-            "choices": choices,
-            "trees": trees,
-            "slopes": refined(old["slopes"], program.box, program.batch_size, holds),
-        }
+        program = verifier.program
+        slopes = refined(old["slopes"], program.box, program.batch_size, partial(_slopes_hold, verifier))
+        return {"choices": choices, "trees": trees, "slopes": slopes}
 
     return certificate | {"proof": on_fine_enough_tables(old["choices"], attempt)}
 
@@ -135,6 +129,6 @@ def upgrade_distances(certificate: Json, files: Mapping[str, bytes]) -> Json:
         certificate, proof = upgrade_distance(certificate, proof, [parse(files[name]) for name in names])
     elif certificate["compression"]:
         models = [parse(files[name]) for name in names]
-        claim, own = upgrade_distance(certificate["compression"], proof["compression"], models)
-        certificate, proof = certificate | {"compression": claim}, proof | {"compression": own}
+        claim, inner = upgrade_distance(certificate["compression"], proof["compression"], models)
+        certificate, proof = certificate | {"compression": claim}, proof | {"compression": inner}
     return certificate | {"proof": proof}

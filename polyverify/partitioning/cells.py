@@ -10,8 +10,9 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.claims.regions.patterns import PieceLayout
-from polyverify.checker.proof.tree import Kind, NodeBatch, halves, joined
+from polyverify.checker.proof.tree import Kind, halves, joined
 from polyverify.errors import InputError
+from polyverify.search.branch_and_bound import Branches
 from polyverify.search.trees import TreeBuilder
 
 MAX_GRAPH_CELLS = 1_000_000
@@ -46,14 +47,15 @@ class Cells:
         return map(self.__getitem__, itertools.product(*map(range, self.shape)))
 
     def __getitem__(self, index: Sequence[int]) -> Cell:
-        if np.shape(index) != (len(self.shape),) or any(
-            i not in range(count) for i, count in zip(index, self.shape, strict=True)
-        ):
+        shaped = np.shape(index) == (len(self.shape),)
+        if not (shaped and all(i in range(count) for i, count in zip(index, self.shape, strict=True))):
             raise InputError(
                 f"There is no cell {index}; give one index for each input, from 0 and below {self.shape[:12]}."
             )
-        own = tuple(map(int, index))
-        return Cell(own, np.array([borders[i : i + 2] for i, borders in zip(own, self.borders, strict=True)]))
+        index = tuple(map(int, index))
+        return Cell(
+            index, np.array([borders[i : i + 2] for i, borders in zip(index, self.borders, strict=True)])
+        )
 
     def neighbours(self, index: Index) -> Iterator[tuple[Index, int]]:
         """The cells that share a face with this one, each with the input across which it lies."""
@@ -80,20 +82,19 @@ class Cells:
         return graph
 
 
-def split_into_cells(layout: PieceLayout, tree: TreeBuilder) -> NodeBatch:
+def split_into_cells(layout: PieceLayout, tree: TreeBuilder) -> Branches:
     """Cut a tree's root at every border, the middle one first. Gives the cells, the last input running fastest."""
-    nodes, cells = np.zeros(1, dtype=np.int64), layout.box[:, None]
+    cells = Branches.root(layout.box)
     for side, borders in enumerate(layout.borders):
         while True:
-            first = np.searchsorted(borders, cells.lo[side], "right")
-            stop = np.searchsorted(borders, cells.hi[side], "left")
+            first = np.searchsorted(borders, cells["lo"][:, side], "right")
+            stop = np.searchsorted(borders, cells["hi"][:, side], "left")
             cut = first < stop  # some border lies inside
             if not cut.any():
                 break
             points = borders[(first + stop)[cut] // 2]
             sides = np.full(len(points), side)
-            children = tree.branch(nodes[cut], Kind.SPLIT, variables=sides, points=points)
-            nodes = np.concatenate([nodes[~cut], children])
-            cells = joined([cells[:, ~cut], *halves(cells[:, cut], sides, points)])
-    order = np.lexsort(cells.lo[::-1])
-    return NodeBatch(Kind.LEAF, nodes[order], cells[:, order])
+            nodes = tree.branch(cells["node"][cut], Kind.SPLIT, variables=sides, points=points)
+            children = Branches.of(nodes, joined(list(halves(cells.take(cut).boxes, sides, points))))
+            cells = Branches.join([cells.take(~cut), children])
+    return cells.take(np.lexsort(cells["lo"].T[::-1]))

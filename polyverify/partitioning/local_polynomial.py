@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.claims.edge_fit import breaks_of, ends_as_written
-from polyverify.checker.claims.regions.expansion import Coefficients, Expansion, pieces_met, product_work
+from polyverify.checker.claims.regions.expansion import Expansion, pieces_met, product_work
 from polyverify.checker.claims.regions.patterns import PieceLayout
+from polyverify.claim_shapes import PolynomialKeys
 from polyverify.model import Model
 from polyverify.progress import Deadline
 from polyverify.search.sampling import unbounded
@@ -41,70 +41,72 @@ def _sides(layout: PieceLayout, side: int, x: float) -> Iterator[tuple[float, fl
         yield left, right  # x is a knot whose decimal lies outside the box, so every cell crosses that knot
 
 
-def first_layer_cell(layout: PieceLayout, point: Floats) -> Floats:
+def _first_layer_cell(layout: PieceLayout, point: Floats) -> Floats:
     """The box around the point on which every edge from an input keeps its piece: shape (inputs, 2)."""
     return np.array([next(_sides(layout, side, x), (x, x)) for side, x in enumerate(point.tolist())])
 
 
 def _short_decimal(value: float, tolerance: float) -> float:
     """A decimal with few digits within the tolerance."""
-    return next(
-        (near for k in range(17) if abs((near := float(f"{value:.{k}e}")) - value) <= tolerance), value
+    roundings = (float(f"{value:.{digits}e}") for digits in range(17))
+    return next((near for near in roundings if abs(near - value) <= tolerance), value)
+
+
+def _radii(expansion: Expansion) -> Floats:
+    """How far each output may be from the polynomial of its expansion's midpoints; infinite if unknown."""
+    return np.nan_to_num([output.radius for output in expansion.outputs], nan=np.inf, posinf=np.inf)
+
+
+def _printed_terms(expansion: Expansion, output: int) -> list[tuple[tuple[int, ...], float]]:
+    """An output's polynomial as it is printed: without the terms and the digits that the remainder would drown."""
+    polynomial = expansion.outputs[output]
+    radii = [float(radius) for radius in expansion.radii]
+    terms = sorted(
+        ((key, float(ball.mid())) for key, ball in polynomial.terms.items()), key=lambda t: abs(t[1])
     )
+    spare = 0.05 * polynomial.radius
+    kept = []
+    for (monomial, value), below in zip(terms, np.cumsum([abs(value) for _, value in terms]), strict=True):
+        scale = math.prod(radii[i] for i in monomial)
+        if below > spare and scale and math.isfinite(value / scale):
+            tolerance = max(spare / len(terms), 4 * math.ulp(value))  # the last bits are only rounding
+            kept.append((monomial, _short_decimal(value / scale, tolerance / scale)))
+    return sorted(kept, key=lambda pair: (len(pair[0]), pair[0]))
 
 
-@dataclass(frozen=True)
-class LocalPolynomial:
-    """A model's `expansion` on a `cell`, about a `centre`, up to the total degree `order`."""
-
-    cell: Floats
-    centre: list[float]
-    order: int
-    expansion: Expansion
-
-    @property
-    def output_radii(self) -> Floats:
-        """How far each output may be from the polynomial of its expansion's midpoints; infinite if unknown."""
-        return np.nan_to_num([output.radius for output in self.expansion.outputs], nan=np.inf, posinf=np.inf)
-
-    def coefficients(self, output: int) -> Coefficients:
-        """An output's polynomial as it is printed: without the terms and the digits that the remainder would drown."""
-        polynomial, radii = self.expansion.outputs[output], [float(r) for r in self.expansion.radii]
-        monomials = sorted(
-            polynomial.terms, key=lambda monomial: abs(float(polynomial.terms[monomial].mid()))
-        )
-        values = np.array([float(polynomial.terms[monomial].mid()) for monomial in monomials])
-        spare, kept = 0.05 * polynomial.radius, []
-        for monomial, value, below in zip(monomials, values.tolist(), np.abs(values).cumsum(), strict=True):
-            scale = math.prod(radii[i] for i in monomial)
-            if below > spare and scale and math.isfinite(value / scale):
-                tolerance = max(spare / len(values), 4 * math.ulp(value))  # the last bits are only rounding
-                kept.append((monomial, _short_decimal(value / scale, tolerance / scale)))
-        return sorted(kept, key=lambda pair: (len(pair[0]), pair[0]))
-
-    def evidence(self, point: Floats, eps: Floats | None) -> tuple[Json, Json]:
-        """This part of the claim, and its proof."""
-        terms = [self.coefficients(output) for output in range(len(self.expansion.outputs))]
-        remainders = [self.expansion.remainder(output, row) * (1 + 1e-3) for output, row in enumerate(terms)]
-        claim = {
-            "at": point.tolist(),
-            "cell": self.cell.tolist(),
-            "one_pattern": self.expansion.one_pattern,
-            "polynomials": [self.expansion.text(row) for row in terms],
-            "remainder": max(remainders),
-            "remainders": remainders,
-            "eps": None if eps is None else eps.tolist(),
-        }
-        listed = [[[list(monomial), value] for monomial, value in row] for row in terms]
-        return claim, {"polynomial": {"centre": self.centre, "order": self.order, "terms": listed}}
+def stated_polynomials(
+    expansion: Expansion, point: Floats, eps: Floats | None
+) -> tuple[PolynomialKeys, Json]:
+    """The part of the claim that states an expansion around a point, and its proof."""
+    terms = [_printed_terms(expansion, output) for output in range(len(expansion.outputs))]
+    remainders = [expansion.remainder(output, row) * (1 + 1e-3) for output, row in enumerate(terms)]
+    claim: PolynomialKeys = {
+        "at": point.tolist(),
+        "cell": np.column_stack([expansion.cell.lo, expansion.cell.hi]).tolist(),
+        "one_pattern": expansion.one_pattern,
+        "polynomials": [expansion.text(row) for row in terms],
+        "remainder": max(remainders),
+        "remainders": remainders,
+        "eps": None if eps is None else eps.tolist(),
+    }
+    listed = [[[list(monomial), value] for monomial, value in row] for row in terms]
+    return claim, {"centre": expansion.centre, "order": expansion.order, "terms": listed}
 
 
-def expand_on(layout: PieceLayout, cell: Floats) -> LocalPolynomial:
-    """The expansion on a cell, to the highest order that is cheap."""
+def _expand_on(layout: PieceLayout, cell: Floats) -> Expansion:
+    """The expansion on a cell, about a short decimal near its middle, to the highest order that is cheap."""
     orders = range(2, _HIGHEST_ORDER + 1)
     order = max((k for k in orders if product_work(layout.network, k) <= _PRODUCT_WORK), default=1)
     centre = [_short_decimal(0.5 * lo + 0.5 * hi, 0.01 * (hi - lo)) for lo, hi in cell.tolist()]
-    return LocalPolynomial(cell, centre, order, Expansion(layout, Interval(*cell.T), centre, order))
+    return Expansion(layout, Interval(*cell.T), centre, order)
+
+
+def expand_whole_cell(model: Model, layout: PieceLayout, point: Floats) -> Expansion:
+    """The expansion on all of the first layer's cell around a point."""
+    expansion = _expand_on(layout, _first_layer_cell(layout, point))
+    if np.isinf(_radii(expansion)).any():
+        raise unbounded([model], point)
+    return expansion
 
 
 def _likely_halvings(model: Model, layout: PieceLayout, point: Floats, cells: Floats) -> int:
@@ -121,28 +123,25 @@ def _likely_halvings(model: Model, layout: PieceLayout, point: Floats, cells: Fl
 
 def expand_around(
     model: Model, layout: PieceLayout, point: Floats, eps: Floats, deadline: Deadline
-) -> LocalPolynomial:
+) -> Expansion:
     """Halve the point's cell until the remainders meet `eps`, with one pattern if possible; or else the best tried."""
-    whole = first_layer_cell(layout, point)
+    whole = _first_layer_cell(layout, point)
     radii = np.abs(whole - point[:, None]).max(axis=1) * 0.5 ** np.arange(_HALVINGS)[:, None]
     cells = np.clip(point[:, None] + radii[..., None] * [-1, 1], whole[:, :1], whole[:, 1:])
     cells[0] = whole
-    tried: dict[int, LocalPolynomial] = {}  # by the number of halvings
-
-    def excess(local: LocalPolynomial) -> float:
-        return float(1.2 * (local.output_radii / eps).max())
+    tried: dict[int, Expansion] = {}  # by the number of halvings
+    excess: dict[int, float] = {}  # of the remainders over `eps`, with room for printing
 
     # Across a boundary the pieces' hull still gives a polynomial, and only a jump keeps its remainder large.
     start = _likely_halvings(model, layout, point, cells)
     for needs_one_pattern, halvings, end in ((True, start, _PATTERN_HALVINGS), (False, 0, _HALVINGS)):
-        while halvings < end and not (
-            deadline.passed and any(excess(local) < np.inf for local in tried.values())
-        ):
-            local = tried[halvings] = tried.get(halvings) or expand_on(layout, cells[halvings])
-            if excess(local) <= 1 and (local.expansion.one_pattern or not needs_one_pattern):
-                return local
-            halvings += int(np.clip(np.log2(excess(local)) / 4, 1, 3))
-    best = min(tried.values(), key=excess)
-    if excess(best) == np.inf:
+        while halvings < end and not (deadline.passed and min(excess.values(), default=np.inf) < np.inf):
+            found = tried[halvings] = tried.get(halvings) or _expand_on(layout, cells[halvings])
+            excess[halvings] = float(1.2 * (_radii(found) / eps).max())
+            if excess[halvings] <= 1 and (found.one_pattern or not needs_one_pattern):
+                return found
+            halvings += int(np.clip(np.log2(excess[halvings]) / 4, 1, 3))
+    least = min(excess.values())
+    if least == np.inf:
         raise unbounded([model], point)
-    return next(local for local in tried.values() if excess(local) <= 1.1 * excess(best))
+    return next(found for halvings, found in tried.items() if excess[halvings] <= 1.1 * least)

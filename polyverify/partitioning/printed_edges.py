@@ -9,6 +9,10 @@ from itertools import pairwise
 from polyverify.claim_shapes import EdgesEntry
 from polyverify.digits import above, below, exact
 
+StatedPiece = tuple[
+    list[float], float, tuple[float, float]
+]  # coefficients of x - origin, the origin, and the ends
+
 
 @dataclass(frozen=True)
 class PrintedEdge:
@@ -28,13 +32,15 @@ def _term(coefficient: float, offset: str, power: int) -> str:
 def _polynomial(row: Sequence[float], origin: float, ends: Sequence[float]) -> tuple[str, Fraction]:
     """The text of Σ row[k]·(x − origin)^k, and how far its decimals move it between the ends."""
     centre = Fraction(exact(origin))
-    shift, reach = centre - Fraction(origin), max(abs(Fraction(end) - centre) for end in ends)
+    shift = centre - Fraction(origin)
+    radius = max(abs(Fraction(end) - centre) for end in ends)
     offset = f"(x {'+' if origin < 0 else '-'} {exact(abs(origin))})" if origin else "x"
-    terms, moved = [], Fraction(0)
+    terms = []
+    moved = Fraction(0)
     for k in range(len(row)):
         # The exact coefficient of (x − centre)^k, by the binomial theorem.
         wanted = sum(Fraction(row[j]) * math.comb(j, k) * shift ** (j - k) for j in range(k, len(row)))
-        moved += abs(wanted - Fraction(exact(float(wanted)))) * reach**k
+        moved += abs(wanted - Fraction(exact(float(wanted)))) * radius**k
         if float(wanted):
             terms.append(_term(float(wanted), offset, k))
     return " ".join(terms).removeprefix("+ ") or "0", moved
@@ -45,16 +51,20 @@ def inward(lo: float, hi: float) -> tuple[str, str]:
     return above(lo, 17), below(hi, 17)
 
 
-def printed_edges(entries: Sequence[EdgesEntry]) -> Iterator[PrintedEdge]:
-    """Each edge among the `edges` of a claim of `regions`, as it is printed."""
+def stated_edges(entries: Sequence[EdgesEntry]) -> Iterator[tuple[int, int, list[StatedPiece], float]]:
+    """Each edge among the `edges` of a claim of `regions`: its source, its target, its pieces and its remainder."""
     for entry in entries:
         (lo, hi), knots = entry["interval"], entry["knots"]
         origins = [knots[0], *knots] if knots else [entry["origin"]]
-        intervals = list(pairwise([lo, *knots, hi]))
-        for target, rows, remainder in zip(
-            entry["targets"], entry["coefficients"], entry["remainders"], strict=True
-        ):
-            found = list(map(_polynomial, rows, origins, intervals))
-            pieces = [(*inward(*ends), text) for ends, (text, _) in zip(intervals, found, strict=True)]
-            total = Fraction(remainder) + max(moved for _, moved in found)
-            yield PrintedEdge(entry["source"], entry["layer"] + target, pieces, total)
+        edges = zip(entry["targets"], entry["coefficients"], entry["remainders"], strict=True)
+        for target, rows, remainder in edges:
+            pieces = list(zip(rows, origins, pairwise([lo, *knots, hi]), strict=True))
+            yield entry["source"], entry["layer"] + target, pieces, remainder
+
+
+def printed_edges(entries: Sequence[EdgesEntry]) -> Iterator[PrintedEdge]:
+    """Each of the `stated_edges` as it is printed."""
+    for source, target, pieces, remainder in stated_edges(entries):
+        texts, moves = zip(*(_polynomial(*piece) for piece in pieces), strict=True)
+        printed = [(*inward(*ends), text) for (*_, ends), text in zip(pieces, texts, strict=True)]
+        yield PrintedEdge(source, target, printed, Fraction(remainder) + max(moves))

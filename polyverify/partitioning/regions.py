@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.regions.claim import FILE, MARKS, counts, verdict
+from polyverify.checker.claims.regions.claim import MARKS, MAX_BOX_SIDES, verdict
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.graph import Network
 from polyverify.checker.proof.stated_domain import StatedDomain
-from polyverify.claim_shapes import RegionsClaim
+from polyverify.checker.proof.tree import ProofTree, batch_size, joined
+from polyverify.claim_shapes import PolynomialKeys, RegionsClaim
 from polyverify.errors import InputError
 from polyverify.fitting.piecewise import require_degree
 from polyverify.model import Model
@@ -24,13 +25,14 @@ from polyverify.model.points import as_point
 from polyverify.model.rational import refusing_overflow
 from polyverify.partitioning.cells import Cells
 from polyverify.partitioning.edge_polynomials import edge_polynomials
-from polyverify.partitioning.local_polynomial import expand_around, expand_on, first_layer_cell
-from polyverify.partitioning.refinement import marked_boxes, most_boxes, refine_cells
+from polyverify.partitioning.local_polynomial import expand_around, expand_whole_cell, stated_polynomials
+from polyverify.partitioning.refinement import refine_cells
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.search.preparation import Preparation
-from polyverify.search.sampling import edge_count, survey, unbounded
+from polyverify.search.sampling import edge_count, survey
+from polyverify.search.timer import Timer
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import Tolerance
 
@@ -57,7 +59,7 @@ class Regions(Result):
     @cached_property
     def model(self) -> Model:
         """The model that the claim is about."""
-        return self.bundle.model(FILE)
+        return self.bundle.model("model.json")
 
     @cached_property
     def _layout(self) -> PieceLayout:
@@ -88,8 +90,12 @@ class Regions(Result):
         """The boxes marked "one_pattern", "straddling" or "undecided": shape (boxes, inputs, 2)."""
         if mark not in MARKS:
             raise InputError(f"The mark {mark!r} is unknown; use one of {', '.join(MARKS)}.")
-        boxes = marked_boxes(self._proof("boxes", "refine")["tree"], self._layout.box, mark).boxes
-        return np.stack([boxes.lo.T, boxes.hi.T], axis=2)
+        box = self._layout.box
+        tree = ProofTree(self._proof("boxes", "refine")["tree"], box, most_nodes=2 * MAX_BOX_SIDES)
+        batches = [batch for batch in tree.walk(batch_size(len(box.lo))) if batch.kind == MARKS[mark]]
+        boxes = joined([box[:, None][:, :0], *(batch.boxes for batch in batches)])
+        nodes = np.concatenate([[], *(batch.nodes for batch in batches)])
+        return np.stack([boxes.lo.T, boxes.hi.T], axis=2)[np.argsort(nodes)]
 
     @property
     def cell(self) -> Floats:
@@ -116,7 +122,7 @@ class Regions(Result):
     def expressions(self) -> tuple[Any, ...]:
         """The outputs with SiLU kept, in SymPy. They are exact on `cell` if it has `one_pattern`."""
         point = self.cell.mean(axis=1) if self.one_pattern else np.array(self._local["at"])
-        return tuple(_symbolic().exact_expressions(self.model, point))
+        return tuple(_symbolic().exact_expressions(self.model, self._layout, point))
 
     def _proof(self, key: str, option: str) -> Json:
         """One part of the proof, which exists only if `regions` was given the `option`."""
@@ -142,10 +148,11 @@ def _remainders(scope: Scope, point: Floats) -> Floats:
 
 def _box_budget(refine: int | None, model: Model, cells: Cells, wanted: bool) -> int:
     """Into how many boxes the cells are refined, or 0. Without `refine`, only if that is `wanted` and cheap."""
+    most = MAX_BOX_SIDES // model.inputs
     if refine is None:
-        budget = min(_DEFAULT_BOXES, _BOX_WORK // max(1, edge_count(model)), most_boxes(model.inputs))
+        budget = min(_DEFAULT_BOXES, _BOX_WORK // max(1, edge_count(model)), most)
         return budget if wanted and cells.count <= budget else 0
-    if not 0 <= refine <= (most := most_boxes(model.inputs)):
+    if not 0 <= refine <= most:
         raise InputError(f"Cannot refine into {refine} boxes; give a number from 0 to the limit of {most}.")
     if 0 < refine < cells.count:
         raise InputError(
@@ -225,36 +232,36 @@ def regions(
     sides = scope.box
     layout = PieceLayout(Network(network.content), Interval(*sides.T))
     cells = Cells(layout.borders)
-    parts: list[tuple[Json, Json]] = []  # of the claim, each with its proof
-    notes = {"timed_out": False}
+    claim = cast(RegionsClaim, {"verdict": "proved", "box": sides.tolist(), **layout.counts()})
+    polynomials: PolynomialKeys = {}
+    proof: Json = {}
+    notes: Json = {"timed_out": False}
     budget = _box_budget(refine, network, cells, at is None and cell is None)
     with refusing_overflow():
         if at is not None:
             point = as_point(at, network, sides)
             progress("Expanding the model", 0)
             eps = _remainders(scope, point)
-            found = expand_around(network, layout, point, eps, deadline.share(0.5))
-            parts.append(found.evidence(point, eps))
+            expansion = expand_around(network, layout, point, eps, deadline.share(0.5))
+            polynomials, proof["polynomial"] = stated_polynomials(expansion, point, eps)
         elif cell is not None:
             point = cells[cell].box.mean(axis=1)
-            found = expand_on(layout, first_layer_cell(layout, point))
-            if np.isinf(found.output_radii).any():
-                raise unbounded([network], point)
-            parts.append(found.evidence(point, None))
+            expansion = expand_whole_cell(network, layout, point)
+            polynomials, proof["polynomial"] = stated_polynomials(expansion, point, None)
         if budget or degree is not None:
             points = survey([network], sides, np.random.default_rng(0))
         if degree is not None:
             progress("Fitting the pieces", 0)
-            parts.append(edge_polynomials(network, Preparation([network], sides, points).build(), degree))
+            prepared = Preparation([network], sides, points).build()
+            claim["edges"], proof["resolution"] = edge_polynomials(network, prepared, degree)
         if budget:
-            report = staged(progress, "Refining the cells")
-            written = StatedDomain({"box": sides.tolist()}, Network(network.content))
+            written = StatedDomain({"box": sides.tolist()}, layout.network)
             prepared = Preparation([network], sides, points, stated=written).build()
-            claim, proof, notes = refine_cells(
-                network, layout, prepared, budget, deadline.share(0.25), report
+            timer, report = Timer(deadline.share(0.25)), staged(progress, "Refining the cells")
+            claim["boxes"], proof["boxes"], share = refine_cells(
+                network, layout, prepared, budget, timer, report
             )
-            parts.append((claim, proof))
-    claim, proof = ({key: value for part in parts for key, value in part[i].items()} for i in (0, 1))
-    claim = {"verdict": verdict(claim), "box": sides.tolist()} | counts(layout) | claim
+            notes = {"one_pattern_share": share, "timed_out": timer.ran_out}
+    claim = {**claim, **polynomials, "verdict": verdict(polynomials)}
     progress("Checking", 1)
-    return scope.noted(Regions(Bundle.seal("regions", claim, proof, {FILE: network}, notes)))
+    return scope.noted(Regions(Bundle.seal("regions", claim, proof, {"model.json": network}, notes)))

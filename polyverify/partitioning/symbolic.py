@@ -13,21 +13,10 @@ from polyverify.arrays import Floats
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.claim_shapes import EdgesEntry
 from polyverify.fitting.outgoing_edges import fans_of, live_part
-from polyverify.model import (
-    Affine,
-    Chebyshev,
-    Formula,
-    Function,
-    Layer,
-    Model,
-    Piecewise,
-    Product,
-    Radial,
-    Standardise,
-    Term,
-)
+from polyverify.model import Chebyshev, Formula, Function, Model, Piecewise, Product, Radial, Sum, Term
 from polyverify.model.rational import exact_piece
 from polyverify.model.symbolic import FUNCTIONS, to_sympy
+from polyverify.partitioning.printed_edges import stated_edges
 
 X = sympy.Symbol("x")
 
@@ -61,9 +50,7 @@ def _term(term: Term, row: int, x: Any, at: float) -> Any:
         if isinstance(basis, Function):
             functions = [FUNCTIONS[basis.name](_exact(basis.a) * x + _exact(basis.b))]
         elif isinstance(basis, Radial):
-            functions = [
-                FUNCTIONS["gaussian"]((x - _exact(knot)) / _exact(basis.width)) for knot in basis.knots
-            ]
+            functions = [FUNCTIONS["gaussian"]((x - _exact(c)) / _exact(basis.width)) for c in basis.knots]
         else:
             assert isinstance(basis, Chebyshev)
             functions = [sympy.chebyshevt(k, x) for k in range(basis.size)]
@@ -79,7 +66,7 @@ def exact_edges(model: Model, layout: PieceLayout) -> Iterator[EdgeRegions]:
         if base < model.inputs:
             lo, hi = sorted(float(a * end[base] + b) for end in (layout.box.lo, layout.box.hi))
         for target, knots in fan.exact.knots(lo, hi).items():
-            terms = [own for term in fan.terms for own in live_part(term, [target])]
+            terms = [part for term in fan.terms for part in live_part(term, [target])]
             intervals = tuple(pairwise([lo, *knots, hi]))
             pieces = (sympy.Add(*(_term(term, 0, X, start) for term in terms)) for start, _ in intervals)
             yield EdgeRegions(fan.exact.source, fan.exact.first + target, intervals, tuple(pieces))
@@ -87,50 +74,39 @@ def exact_edges(model: Model, layout: PieceLayout) -> Iterator[EdgeRegions]:
 
 def polynomial_edges(entries: Sequence[EdgesEntry]) -> Iterator[EdgeRegions]:
     """Each edge among the `edges` of a claim, with its polynomial pieces and their remainder."""
-    for entry in entries:
-        (lo, hi), knots = entry["interval"], entry["knots"]
-        origins, intervals = (
-            [knots[0], *knots] if knots else [entry["origin"]],
-            tuple(pairwise([lo, *knots, hi])),
-        )
-        for target, rows, remainder in zip(
-            entry["targets"], entry["coefficients"], entry["remainders"], strict=True
-        ):
-            pieces = tuple(
-                _powers(row, X - _exact(origin)) for row, origin in zip(rows, origins, strict=True)
-            )
-            yield EdgeRegions(entry["source"], entry["layer"] + target, intervals, pieces, remainder)
+    for source, target, pieces, remainder in stated_edges(entries):
+        polynomials = tuple(_powers(row, X - _exact(origin)) for row, origin, _ in pieces)
+        yield EdgeRegions(source, target, tuple(ends for *_, ends in pieces), polynomials, remainder)
 
 
 def printed_polynomial(centre: Sequence[float], terms: Sequence[Any]) -> Any:
     """What a claim's text says, built from the proof's terms."""
     offsets = [sympy.Symbol(f"x{i}") - _exact(Fraction(repr(c))) for i, c in enumerate(centre)]
-    products = (_exact(Fraction(repr(value))) * sympy.Mul(*(offsets[i] for i in own)) for own, value in terms)
+    products = (_exact(Fraction(repr(value))) * sympy.Mul(*(offsets[i] for i in key)) for key, value in terms)
     return sympy.Add(*products)
 
 
-def _layer(layer: Layer, nodes: Sequence[Any], values: Floats) -> list[Any]:
+def _sums(layer: Sum, nodes: Sequence[Any], values: Floats) -> list[Any]:
     """A layer's nodes in terms of the earlier `nodes`, in the pieces that their `values` choose."""
-    if isinstance(layer, Formula):
-        return [to_sympy(layer, nodes)]
-    if isinstance(layer, Product):
-        return [sympy.Mul(*(nodes[node] for node in group)) for group in layer.groups]
-    if isinstance(layer, Affine):
-        maps = zip(layer.sources, layer.scale, layer.bias, strict=True)
-        return [_exact(scale) * nodes[node] + _exact(bias) for node, scale, bias in maps]
-    if isinstance(layer, Standardise):
-        maps = zip(layer.sources, layer.mean, layer.std, strict=True)
-        return [(nodes[node] - _exact(mean)) / _exact(std) for node, mean, std in maps]
     parts = [[_exact(bias)] for bias in (np.zeros(layer.width) if layer.bias is None else layer.bias)]
     for term in layer.terms:
         for row, target in enumerate(term.targets):
             parts[target].append(_term(term, row, nodes[term.source], values[term.source]))
-    return [sympy.Add(*own) for own in parts]
+    return [sympy.Add(*addends) for addends in parts]
 
 
-def exact_expressions(model: Model, point: Floats) -> tuple[Any, ...]:
+def exact_expressions(model: Model, layout: PieceLayout, point: Floats) -> tuple[Any, ...]:
     """The outputs in x0, x1, ..., nested and unexpanded, wherever the pieces are those at the point."""
-    nodes, values = list(sympy.symbols(f"x:{model.inputs}")), model.values(point[None])[:, 0]
-    for layer in model.layers:
-        nodes += _layer(layer, nodes, values)
+    nodes = list(sympy.symbols(f"x:{model.inputs}"))
+    values = model.values(point[None])[:, 0]
+    for layer, places in model.placed():
+        if isinstance(layer, Sum):
+            nodes += _sums(layer, nodes, values)
+        elif isinstance(layer, Formula):
+            nodes.append(to_sympy(layer, nodes))
+        elif isinstance(layer, Product):
+            nodes += [sympy.Mul(*(nodes[node] for node in group)) for group in layer.groups]
+        else:  # the checker has turned each affine map into an exact one of a node that is no such map
+            views = (layout.views[node] for node in places)
+            nodes += [_exact(view.a) * nodes[view.base] + _exact(view.b) for view in views]
     return tuple(nodes[node] for node in model.outputs)

@@ -9,36 +9,38 @@ from polyverify import Region, audit
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.arithmetic.r_functions import conjunction_slopes
 from polyverify.checker.claims.audit import algebra
-from polyverify.checker.claims.audit.remarks import boundary_slope, is_corner
-from polyverify.checker.claims.audit.subject import decimals
+from polyverify.checker.claims.audit.gate import RationalPoint
+from polyverify.checker.claims.audit.warnings import boundary_slope, is_corner
 from polyverify.errors import InputError
 from polyverify.gates.directions import corner_plane
 from tests.forgery import forged
-from tests.gates import subjects
+from tests.gates import checked
 from tests.gates.test_certificate import bundle, restated
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
 
 
-def subject_of(gate, *box):
-    return subjects.subject_of(None, gate, *box)
+def gate_from(gate, *box):
+    return checked.gate_from(None, gate, *box)
 
 
 @pytest.mark.parametrize(
     ("gate", "corner"), [("min(x, y)", True), ("max(x*y, 0)", False), ("min(x*y, 0)", False)]
 )
 def test_a_corner_is_positive_in_one_or_three_sectors(gate, corner):
-    subject, point, radius = subject_of(gate), decimals([0, 0]), 2.0**-24
+    subject, point, radius = gate_from(gate), RationalPoint.of([0, 0]), 2.0**-24
     assert is_corner(subject, point, radius, corner_plane(subject, point, radius)) == corner
 
 
 def test_a_kink_at_the_point_lends_the_gate_no_slope():
-    slope = boundary_slope(subject_of("x + 1000*(abs(y) - abs(-y))"), decimals([0, 0]))
+    slope = boundary_slope(gate_from("x + 1000*(abs(y) - abs(-y))"), RationalPoint.of([0, 0]))
     assert slope.lo <= 2 <= slope.hi
 
 
 def test_slopes_are_in_units_of_the_exact_sides():
-    slope = boundary_slope(subject_of("x - 1000.15", (1000.1, 0.0), (1000.2, 1.0)), decimals([1000.15]))
+    slope = boundary_slope(
+        gate_from("x - 1000.15", (1000.1, 0.0), (1000.2, 1.0)), RationalPoint.of([1000.15])
+    )
     assert slope.lo <= 0.1 <= slope.hi
 
 
@@ -80,9 +82,9 @@ def test_a_gate_file_that_the_claim_leaves_out_is_rejected():
 
 def test_the_polynomials_of_a_formula_share_a_budget(monkeypatch):
     monkeypatch.setattr(algebra, "MAX_BYTES", 5000)
-    subject = subject_of("(x + y + 0.1)**8" + " + 1" * 40)
+    subject = gate_from("(x + y + 0.1)**8" + " + 1" * 40)
     assert [subject.algebra.polynomial(atom) for atom in subject.circuits.atoms(subject.roots)] == [None]
-    assert subject.signs_at(decimals([0, 0])) == (1, 1)
+    assert subject.signs_at(RationalPoint.of([0, 0])) == (1, 1)
 
 
 def test_a_subnormal_box_is_bad_input():

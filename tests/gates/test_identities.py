@@ -7,14 +7,13 @@ import pytest
 
 from polyverify import audit
 from polyverify.checker.claims.audit import claim
+from polyverify.checker.claims.audit.gate import Gate
 from polyverify.checker.claims.audit.identities import Identities
 from polyverify.checker.claims.audit.limits import Work
-from polyverify.checker.claims.audit.subject import Subject
-from polyverify.checker.claims.audit.terms import Terms
 from polyverify.checker.network.strict_json import Rejected
 from polyverify.model.expressions import parse_formula
 from tests.forgery import forged
-from tests.gates.subjects import steps_of, subject_of
+from tests.gates.checked import gate_from, steps_of
 
 pytestmark = pytest.mark.usefixtures("quiet_floats")
 
@@ -22,9 +21,10 @@ pytestmark = pytest.mark.usefixtures("quiet_floats")
 def table_of(*texts):
     """A table that holds these formulas, and their places."""
     formulas = [steps_of(parse_formula(text, "xy")) for text in ("x + y", *texts)]
-    terms = Terms(Work(math.inf))
-    places = [terms.include(steps, [0, 1])[-1] for steps in formulas]
-    return Identities(terms, formulas[0], formulas[0]), places[1:]
+    # The table has room for as many generators as its formulas have steps, so G holds them all.
+    whole = steps_of(parse_formula(" * ".join(f"({text})" for text in ("x + y", *texts)), "xy"))
+    identities = Identities(formulas[0], whole, Work(math.inf))
+    return identities, [identities.terms.include(steps, [0, 1])[-1] for steps in formulas[1:]]
 
 
 def add(rule, steps):
@@ -91,7 +91,7 @@ def test_a_square_of_a_root_needs_an_argument_that_is_never_negative():
 )
 def test_exclusions(weighted, witness, true):
     identities, places = table_of(*weighted.split(";"), *witness.split(";"))
-    subject, count = Subject(identities, subject_of("x <= y").full_box), weighted.count(";") + 1
+    subject, count = Gate(identities, gate_from("x <= y").full_box), weighted.count(";") + 1
     if true:
         subject.exclude(places[:count], places[count:])
         assert subject.table(places[1:count:2])[1] == 5

@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.faults import is_stray
-from polyverify.checker.claims.audit.subject import decimals
+from polyverify.checker.claims.audit.gate import RationalPoint
 from polyverify.checker.claims.audit.survey import Survey
-from polyverify.checker.claims.audit.zeros import settled, survey_signs
+from polyverify.checker.claims.audit.zeros import SignSurvey
 from polyverify.gates.directions import guess_directions
 from polyverify.gates.faults import Faults
 from polyverify.gates.probes import Probe
 from polyverify.gates.relations import Relations
-from polyverify.gates.timer import Timer
 from polyverify.progress import NEVER
-from tests.gates.subjects import subject_of
+from polyverify.search.timer import Timer
+from tests.gates.checked import gate_from
 from tests.gates.trees import ALPHAS, text, trees, written_out
 from tests.marks import quick_first
 
@@ -27,8 +27,8 @@ LEAVES = ["0.4 - x**2 - y**2", "x + 0.5*y - 0.1", "y - 0.3*sin(3*x)", "exp(x)/(2
 
 
 def search(region, gate=None):
-    subject = subject_of(region, gate)
-    faults = Faults(Probe(subject), Relations(subject), Timer(NEVER, subject.work))
+    subject = gate_from(region, gate)
+    faults = Faults(Probe(subject), Relations(subject), Timer(NEVER))
     faults.search()
     return faults
 
@@ -87,12 +87,12 @@ STRAY = [
 @pytest.mark.parametrize(("region", "gate", "distance"), quick_first(7, STRAY))
 def test_stray_zeros_are_found_and_no_cell_around_them_settles(region, gate, distance):
     faults = search(region, gate)
-    point = np.array(faults.found["stray-zero"][0].point)
+    point = np.array(faults.found["stray-zero"].point)
     assert abs(distance(*point)) < 1e-6
     below, above = np.random.default_rng(0).uniform(1, 3, (2, 2, 24)) * np.geomspace(1e-7, 0.3, 24)
     cells = Interval(point[:, None] - below, point[:, None] + above)
-    survey, widths = survey_signs(faults.subject, cells), faults.subject.widths
-    assert not settled(survey, lambda _, slopes, rising: guess_directions(slopes, widths, rising)).any()
+    survey, widths = SignSurvey(faults.gate, cells), faults.gate.widths
+    assert not survey.settled(lambda _, slopes, rising: guess_directions(slopes, widths, rising)).any()
 
 
 @pytest.mark.parametrize(
@@ -107,12 +107,14 @@ def test_stray_zeros_are_found_and_no_cell_around_them_settles(region, gate, dis
     ],
 )
 def test_other_points_are_not_stray(region, start, end):
-    assert not is_stray(subject_of(region), decimals(start), decimals(end))
+    gate = gate_from(region)
+    gate.is_near = lambda cell, point: True  # so that a long segment is judged by its signs
+    assert not is_stray(gate, *map(RationalPoint.of, (start, end, start)))
 
 
 @given(trees(4, 4), ALPHAS)
 def test_a_written_out_tree_is_recognised(tree, alpha):
-    subject = subject_of(f"{text(tree, LEAVES)} and x + y <= 9", written_out(tree, LEAVES, alpha))
+    subject = gate_from(f"{text(tree, LEAVES)} and x + y <= 9", written_out(tree, LEAVES, alpha))
     assert Survey(subject, subject.roots, subject.box).always(np.equal).all()
 
 
@@ -131,9 +133,9 @@ FORMULAS = st.recursive(
 @given(FORMULAS)
 def test_the_circuit_has_the_sign_of_any_formula(formula):
     subject, points = (
-        subject_of("x <= y", formula),
+        gate_from("x <= y", formula),
         Interval(np.random.default_rng(0).uniform(-1, 1, (2, 200))),
     )
-    values = subject.terms.values([subject.gate], points)[0]
+    values = subject.terms.values([subject.formula], points)[0]
     signs = Survey(subject, subject.roots, points).signs[subject.roots[1]]
     assert not ((signs > 0) & (values.hi <= 0) | (signs < 0) & (values.lo >= 0)).any()

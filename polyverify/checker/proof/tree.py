@@ -102,9 +102,11 @@ class NodeBatch:
 class ProofTree:
     """The nodes are listed level by level. `multipliers` is how many of those a Lagrangian node has."""
 
-    def __init__(self, content: Json, box: Interval, multipliers: int = 0) -> None:
+    def __init__(
+        self, content: Json, box: Interval, multipliers: int = 0, most_nodes: int = MAX_TREE_NODES
+    ) -> None:
         fields(content, "kinds", " ".join(ARRAYS))
-        self.box, self.kinds = box, unpack(content["kinds"], "u1", MAX_TREE_NODES)
+        self.box, self.kinds = box, unpack(content["kinds"], "u1", most_nodes)
         children = CHILD_COUNTS[self.kinds]
         self.first_child = 1 + np.cumsum(children, dtype=np.int32) - children
         require(len(self.kinds) == 1 + children.sum(), "the tree has a hole, or nodes that nothing leads to")

@@ -1,6 +1,5 @@
 """What `polyverify audit` prints."""
 
-import math
 from collections.abc import Sequence
 
 from polyverify.arrays import Json
@@ -8,20 +7,11 @@ from polyverify.claim_shapes import AuditClaim, GateEntry, stated
 from polyverify.cli.terminal import Lines
 from polyverify.digits import above, enclosure, exact, point_text
 from polyverify.errors import listing
-from polyverify.gates.findings import Finding
-from polyverify.gates.result import Audit
+from polyverify.gates.findings import Finding, findings_in
 from polyverify.gates.wording import blur_text
 from polyverify.results import Bundle
 
 _MOST_POINTS = 4
-
-
-def _findings(bundle: Bundle) -> Sequence[Finding]:
-    """The audit's findings. Their messages and remedies are notes, so `check` has none."""
-    if bundle.notes:
-        return Audit(bundle).findings
-    entries = bundle.claim_as(AuditClaim)["findings"]
-    return [Finding(entry["kind"], entry["point"], "", "", gate=entry["gate"]) for entry in entries]
 
 
 def _finding_lines(findings: Sequence[Finding]) -> Lines:
@@ -47,8 +37,7 @@ def _gate_lines(gate: GateEntry, claim: AuditClaim, notes: Json, names: Sequence
         yield "margin", f"no wrong sign and no stray zero where |R| or |G| is above {above(gate['margin'])}"
     yield "volume", enclosure(gate["volume"])
     if gate["kappa"] is not None:
-        blur = {name: math.inf if end is None else end for name, end in zip(names, gate["blur"], strict=True)}
-        yield "blur", f"{blur_text(blur)}, at a tolerance of {exact(claim['tolerance'])}"
+        yield "blur", f"{blur_text(gate['blur'], names)}, at a tolerance of {exact(claim['tolerance'])}"
         # Where the blur differs by variable, their units differ, and a distance that mixes them says little.
         if gate["least_kappa"] or gate["reach"][1] in gate["blur"]:
             yield "reach", f"{enclosure(gate['reach'], 4)}, as a Euclidean distance"
@@ -64,7 +53,7 @@ def lines(bundle: Bundle) -> Lines:
     """Each gate's figures and findings."""
     claim, notes = bundle.claim_as(AuditClaim), bundle.notes
     names = bundle.names.input_names
-    findings = _findings(bundle)
+    findings = list(findings_in(claim, notes))
     yield "variables", ", ".join(names)
     for number, gate in enumerate(claim["gates"]):
         if gate["layer"] is not None:

@@ -1,6 +1,5 @@
 """The report of `audit`."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -9,8 +8,9 @@ import numpy as np
 from polyverify.arrays import Json
 from polyverify.checker.claims.audit.claim import file_names
 from polyverify.checker.claims.audit.faults import FAULTS
-from polyverify.claim_shapes import AuditClaim, GateEntry, stated
+from polyverify.claim_shapes import AuditClaim, stated
 from polyverify.digits import above, enclosure, exact, outward
+from polyverify.gates.findings import Finding, findings_in
 from polyverify.gates.wording import blur_text, shortfall
 from polyverify.model import Formula, Model
 from polyverify.model.expressions import formula_text
@@ -26,7 +26,7 @@ from polyverify.reports.document import (
     estimate,
     proved,
 )
-from polyverify.reports.pictures.gates import GateView, Spot, gate_maps
+from polyverify.reports.pictures.gates import GateView, gate_maps
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import LONGEST_FORMULA, capitalised, located, shortened
 from polyverify.results import Bundle
@@ -43,15 +43,6 @@ _FINDINGS = {
     "unsaturated": "The gate never opens or shuts fully",
     "scale-mismatch": "The constraints differ in scale",
 }
-
-
-def _lacks_kappa(gates: Sequence[GateEntry]) -> bool:
-    return any(gate["least_kappa"] and gate["least_kappa"][1] is None for gate in gates)
-
-
-def _blur(bounds: Sequence[float | None], names: Sequence[str]) -> str:
-    pairs = zip(names, bounds, strict=True)
-    return blur_text({name: math.inf if bound is None else bound for name, bound in pairs})
 
 
 def _statement(claim: AuditClaim, names: Sequence[str]) -> str:
@@ -75,9 +66,8 @@ def _statement(claim: AuditClaim, names: Sequence[str]) -> str:
             f"For every input in the box, {subject} is {inside} inside its region and {outside} outside it."
         )
     if all(gate["signs_agree"] for gate in gates):
-        missing = (
-            "that a κ gives the wanted reach" if _lacks_kappa(gates) else "that it opens and shuts fully"
-        )
+        lacks_kappa = any(gate["least_kappa"] and gate["least_kappa"][1] is None for gate in gates)
+        missing = "that a κ gives the wanted reach" if lacks_kappa else "that it opens and shuts fully"
         return f"No sign of {subject} is wrong in the box, but it is not proved {missing}."
     text = f"No fault was found, but it is not proved that {subject} matches its region."
     if claim["margin"] is None:
@@ -96,7 +86,8 @@ def _tightness(claim: AuditClaim, names: Sequence[str]) -> str:
         return f"No distance from the boundary was proved beyond which the gate is {level}."
     if not any(claim["blur"]):
         return f"The gate is {level} in the whole box."
-    return f"Wherever the gate is not {level}, the distance to the region's boundary is {_blur(claim['blur'], names)}."
+    blur = blur_text(claim["blur"], names)
+    return f"Wherever the gate is not {level}, the distance to the region's boundary is {blur}."
 
 
 def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
@@ -106,18 +97,13 @@ def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Til
         yield Tile("Faults", count, "of sign or saturation, or stray zeros")
     each = ", for each gate" if len(claim["gates"]) > 1 else ""
     blurs = {name: blur for name, blur in zip(names, claim["blur"], strict=True) if blur}
+    labelled = [(f"Blur along {shortened(name)}", blur) for name, blur in blurs.items()]
     if len(set(blurs.values())) == 1:
-        yield Tile("Blur", proved(f"≤ {above(max(blurs.values()), 4)}"), f"from the boundary{each}")
-    else:
-        for name, blur in blurs.items():
-            yield Tile(
-                f"Blur along {shortened(name)}", proved(f"≤ {above(blur, 4)}"), f"from the boundary{each}"
-            )
-    yield Tile(
-        "Volume",
-        proved("{} to {}".format(*outward(claim["volume"], 4))),
-        f"of the region, in the inputs' units{each}",
-    )
+        labelled = [("Blur", max(blurs.values()))]
+    for label, blur in labelled:
+        yield Tile(label, proved(f"≤ {above(blur, 4)}"), f"from the boundary{each}")
+    least, most = outward(claim["volume"], 4)
+    yield Tile("Volume", proved(f"{least} to {most}"), f"of the region, in the inputs' units{each}")
     if len(claim["gates"]) == 1 and isinstance(notes.get("components"), int):
         yield Tile("Parts", estimate(notes["components"], "d"), "that the region falls into")
 
@@ -141,7 +127,7 @@ def _facts(number: int, claim: AuditClaim, models: Sequence[Model]) -> Section:
     rows.append(("Sharpness κ", "none: a hard gate" if gate["kappa"] is None else exact(gate["kappa"])))
     if several:
         rows += [("Verdict", gate["verdict"]), ("Volume", proved(enclosure(gate["volume"])))]
-        rows.append(("Blur", proved(_blur(gate["blur"], models[0].input_names))))
+        rows.append(("Blur", proved(blur_text(gate["blur"], models[0].input_names))))
     if gate["kappa"] is not None:
         rows.append(("Reach of the blur, as a Euclidean distance", proved(enclosure(gate["reach"], 4))))
     if gate["least_kappa"]:
@@ -154,53 +140,43 @@ def _facts(number: int, claim: AuditClaim, models: Sequence[Model]) -> Section:
     return Section(title, table=table, placement="first screen" if short else "body")
 
 
-def _numbered_findings(claim: AuditClaim, notes: Json) -> list[Json]:
-    """Faults, then the other proved findings, then estimated ones, each with its `number` and `standing`."""
-    advice = notes.get("advice", [])
-    findings = []
-    for place, finding in enumerate(claim["findings"]):
-        words = advice[place] if place < len(advice) else {}
-        findings.append(words | finding | {"standing": "refuted" if finding["kind"] in FAULTS else "shown"})
-    findings.sort(key=lambda finding: finding["standing"] != "refuted")
-    findings += [finding | {"standing": "estimate"} for finding in notes.get("estimated_findings", [])]
-    return [finding | {"number": number} for number, finding in enumerate(findings, 1)]
+def _numbered_findings(claim: AuditClaim, notes: Json) -> Iterator[tuple[int, Finding]]:
+    """Faults, then the other proved findings, then estimated ones, each with the number that the page gives it."""
+    return enumerate(sorted(findings_in(claim, notes), key=lambda finding: not finding.fault), 1)
 
 
 def _findings(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Section]:
-    """Findings that say the same, such as a box's corners, share a row."""
-    alike: dict[tuple[MarkedText, str], list[Json]] = {}
-    for finding in _numbered_findings(claim, notes):
-        label = _FINDINGS[finding["kind"]]
+    """The table of findings, if there are any. Those that say the same, such as a box's corners, share a row."""
+    alike: dict[tuple[MarkedText, str], list[tuple[int, Finding]]] = {}
+    for number, finding in _numbered_findings(claim, notes):
+        label = _FINDINGS[finding.kind]
         if len(claim["gates"]) > 1:
-            label += f" (gate {finding['gate'] + 1})"
-        advice = f"{capitalised(finding['message'])}. {finding['remedy']}" if "message" in finding else ""
-        alike.setdefault((MarkedText(label, finding["standing"]), advice), []).append(finding)
+            label += f" (gate {finding.gate + 1})"
+        kind = MarkedText(label, "refuted" if finding.fault else "shown" if finding.proved else "estimate")
+        advice = f"{capitalised(finding.message)}. {finding.remedy}" if finding.message else ""
+        alike.setdefault((kind, advice), []).append((number, finding))
     rows = []
     for (kind, advice), group in alike.items():
         shown = group[:_MOST_PLACES]
-        numbers = ", ".join(str(finding["number"]) for finding in shown)
-        places = "; ".join(located(finding["point"], names) for finding in shown)
+        places = "; ".join(located(finding.point, names) for _, finding in shown)
         if len(group) > len(shown):
             places += f"; and {len(group) - len(shown):,} more in certificate.json"
-        rows.append((numbers, kind, places, advice))
+        rows.append((", ".join(str(number) for number, _ in shown), kind, places, advice))
     if rows:
         table = TextTable.of(("Number", "Finding", "At", "Advice (not checked)"), rows, len(rows))
-        text = "A fault, in red, refutes the gate. The other findings do not."
-        yield Section(
-            "Findings",
-            text=text if claim["verdict"] == "refuted" else "None of these refutes the gate.",
-            table=table,
-        )
+        text = "None of these refutes the gate."
+        if claim["verdict"] == "refuted":
+            text = "A fault, in red, refutes the gate. The other findings do not."
+        yield Section("Findings", text=text, table=table)
 
 
 def _maps(title: str, bundle: Bundle, number: int, models: Sequence[Model]) -> Iterator[Section]:
+    """The pictures of the gate with this number. `models` are its region and itself."""
     claim, notes = bundle.claim_as(AuditClaim), bundle.notes
-    spots = [
-        Spot(finding["number"], finding["point"], finding["kind"] in FAULTS)
-        for finding in _numbered_findings(claim, notes)
-        if finding["gate"] == number
-    ]
-    view = GateView(models[0], models[1], np.array(claim["box"]), claim["tolerance"], spots)
+    findings = {
+        label: finding for label, finding in _numbered_findings(claim, notes) if finding.gate == number
+    }
+    view = GateView(models[0], models[1], np.array(claim["box"]), claim["tolerance"], findings)
     return gate_maps(title, view, notes["gate_notes"][number]["farthest"])
 
 

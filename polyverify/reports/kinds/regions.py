@@ -45,15 +45,10 @@ def _statement(claim: RegionsClaim, model: Model) -> tuple[str, str]:
     cells = _count(claim["cells"]).replace("≤", "at most") + (" cell" if claim["cells"] == 1 else " cells")
     cut = f"The knots of the first layer cut the box into {cells if claim['cells'] else 'very many cells'}."
     if "cell" not in claim:
-        return (
-            cut,
-            "On a cell, each edge that leaves an input keeps to one piece. Later edges may not.",
-        )
+        return cut, "On a cell, each edge that leaves an input keeps to one piece. Later edges may not."
     subject = shortened(model.output_names[0]) if len(model.outputs) == 1 else "each output"
-    text = (
-        f"On one cell of the box, {subject} is within {above(claim['remainder'])} of a polynomial."
-        " Both are given below."
-    )
+    remainder = above(claim["remainder"])
+    text = f"On one cell of the box, {subject} is within {remainder} of a polynomial. Both are given below."
     if claim["verdict"] != "proved":
         text = f"The remainder that was asked for was not reached. {text}"
     return text, f"That cell lies around {located(claim['at'], model.input_names)}. {cut}"
@@ -64,11 +59,8 @@ def _tiles(claim: RegionsClaim) -> Iterator[Tile]:
         yield Tile("Remainder", proved(f"≤ {above(claim['remainder'])}"), "of the polynomial, on its cell")
     yield Tile("Cells", proved(_count(claim["cells"])), "of the first layer")
     if claim["count_bound"] is not None:
-        yield Tile(
-            "Patterns",
-            proved(f"≤ {_count(claim['count_bound']).removeprefix('≤ ')}"),
-            "choices of a piece for each edge",
-        )
+        count = _count(claim["count_bound"]).removeprefix("≤ ")
+        yield Tile("Patterns", proved(f"≤ {count}"), "choices of a piece for each edge")
 
 
 def _edges(entries: list[EdgesEntry], model: Model) -> Section:
@@ -77,13 +69,8 @@ def _edges(entries: list[EdgesEntry], model: Model) -> Section:
     def row(entry: EdgesEntry) -> list[Cell]:
         base, scale, shift = model.views[entry["source"]]
         name = names[base] if (scale, shift) == (1, 0) else f"{names[base]}, after its scale and shift"
-        worst = max(entry["remainders"], default=0.0)
-        return [
-            name,
-            f"{len(entry['targets']):,}",
-            *map(exact, entry["interval"]),
-            proved(f"≤ {above(worst)}"),
-        ]
+        worst = above(max(entry["remainders"], default=0.0))
+        return [name, f"{len(entry['targets']):,}", *map(exact, entry["interval"]), proved(f"≤ {worst}")]
 
     text = (
         "certificate.json has polynomial pieces for these edges."
@@ -97,10 +84,8 @@ def _polynomials(claim: RegionsClaim, model: Model) -> Section:
     """A polynomial is shown whole or not at all, since a part of it would not meet the remainder."""
     rows: list[list[Cell]] = []
     for text, remainder in zip(claim["polynomials"], claim["remainders"], strict=True):
-        polynomial = (
-            Verbatim(text) if len(text) <= LONGEST_FORMULA else "too long for a page; see certificate.json"
-        )
-        rows.append([polynomial, proved(f"≤ {above(remainder)}")])
+        cell = Verbatim(text) if len(text) <= LONGEST_FORMULA else "too long for a page; see certificate.json"
+        rows.append([cell, proved(f"≤ {above(remainder)}")])
     table = output_table(model.output_names, ("Polynomial", "Remainder"), rows)
     return Section("The polynomial", "proved", "x0, x1, … are the inputs in order.", table=table)
 
@@ -119,9 +104,8 @@ def _tables(claim: RegionsClaim, model: Model) -> Iterator[Section]:
         yield _cell(claim, model)
     if "boxes" in claim:
         rows = [(label, proved(f"{claim['boxes'][key]:,}")) for key, label in _BOXES.items()]
-        yield Section(
-            "The cells, split into smaller boxes", "proved", table=TextTable(("In the box", "Boxes"), rows)
-        )
+        table = TextTable(("In the box", "Boxes"), rows)
+        yield Section("The cells, split into smaller boxes", "proved", table=table)
     if entries := claim.get("edges"):
         yield _edges(entries, model)
 

@@ -1,12 +1,13 @@
 """A gate's region, its blurred band and its findings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.digits import exact
+from polyverify.gates.findings import Finding
 from polyverify.model import Model
 from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Polyline, Style, rgb
 from polyverify.reports.document import Section
@@ -28,15 +29,6 @@ _VISIBLE, _FILLED = 0.08, 0.8  # tuned: shares of a close-up
 _MARKS = {True: (Style("#b3261e", 9), "fault"), False: (Style("#1c2530", 9, dashed=True), "note")}
 
 
-@dataclass(frozen=True)
-class Spot:
-    """A finding's number and place."""
-
-    number: int
-    point: Sequence[float]
-    fault: bool
-
-
 @dataclass(frozen=True, eq=False)
 class GateView:
     """Pictures of one gate against its region. It is blurred where it is over `tolerance` from both 0 and 1."""
@@ -45,7 +37,7 @@ class GateView:
     gate: Model
     box: Floats
     tolerance: float
-    spots: Sequence[Spot]
+    findings: Mapping[int, Finding]  # by the numbers that the page gives them
 
     def _classes(self, cut: Slice) -> Floats:
         """For each point of the slice, its place in `_CLASSES`."""
@@ -61,12 +53,14 @@ class GateView:
         """The findings that lie on the slice: on a plane, or at the `heights` of a line's curve."""
         held = [side for side in self.sides if side not in cut.sides]
         for fault, (style, label) in _MARKS.items():
-            spots = [spot for spot in self.spots if spot.fault == fault]
-            spots = [spot for spot in spots if (np.array(spot.point)[held] == cut.anchor[held]).all()]
-            if spots:
-                x, *y = np.array([spot.point for spot in spots]).T[list(cut.sides)]
+            points = {str(n): np.array(f.point) for n, f in self.findings.items() if f.fault == fault}
+            points = {
+                name: point for name, point in points.items() if (point[held] == cut.anchor[held]).all()
+            }
+            if points:
+                x, *y = np.column_stack(list(points.values()))[list(cut.sides)]
                 level = y[0] if heights is None else np.interp(x, cut.places[0], heights)
-                yield Dots(x, level, style, label, [str(spot.number) for spot in spots])
+                yield Dots(x, level, style, label, list(points))
 
     @property
     def sides(self) -> list[int]:
@@ -100,9 +94,8 @@ class GateView:
     def window(self, anchor: Floats, sides: Sequence[int], wanted: Sequence[int]) -> Floats | None:
         """A box around `anchor` that shows the `wanted` classes, unless they are large enough already."""
         widest = np.ptp(self.box, axis=1, keepdims=True) * np.array([-1, 1]) / 8
-        boxes = [
-            np.clip(anchor[:, None] + widest / 2**zoom, *np.hsplit(self.box, 2)) for zoom in range(_ZOOMS)
-        ]
+        lo, hi = np.hsplit(self.box, 2)
+        boxes: list[Floats] = [np.clip(anchor[:, None] + widest / 2**zoom, lo, hi) for zoom in range(_ZOOMS)]
         for box in boxes:
             share = np.isin(self._classes(self._slice(box, anchor, sides, _COARSE_SIDE)), wanted).mean()
             if share > _VISIBLE:
@@ -112,8 +105,9 @@ class GateView:
 
 def _focus(view: GateView, farthest: Sequence[float] | None, sample: Sample) -> tuple[Floats, str]:
     """The point that the pictures pass through, and the words for it."""
-    if faults := [spot for spot in view.spots if spot.fault]:
-        return np.array(faults[0].point), f"finding {faults[0].number}"
+    for number, finding in view.findings.items():
+        if finding.fault:
+            return np.array(finding.point), f"finding {number}"
     if farthest is not None:
         return np.array(farthest, dtype=float), "the widest blur"
     return sample.points[np.nan_to_num(np.abs(sample.values[-1]), nan=np.inf).argmin()], "the boundary"
@@ -125,7 +119,7 @@ def gate_maps(title: str, view: GateView, farthest: Sequence[float] | None) -> I
     anchor, place = _focus(view, farthest, sample)
     sides = [side for side in ranked_inputs(view.box, sample.gradients) if side in view.sides]
     pair = sorted(sides[:2])
-    faulty = any(spot.fault for spot in view.spots)
+    faulty = any(finding.fault for finding in view.findings.values())
     window = view.window(anchor, pair, [_WRONG] if faulty else [_BLURRED, _BLURRED + 1])
     caption = f"The gate is blurred where it is more than {exact(view.tolerance)} from both 0 and 1."
     whole = "The whole box" if len(sides) <= 2 else f"A slice through {place}"
@@ -136,7 +130,7 @@ def gate_maps(title: str, view: GateView, farthest: Sequence[float] | None) -> I
         slopes = Sample(view.region, anchor[None], 0).gradients[pair, 0] * np.ptp(view.box[pair], axis=1)
         charts = [view.plane(name, box, anchor, pair) for name, box in views.items()]
         charts.append(view.line(f"A line through {place}", view.box, anchor, pair[np.abs(slopes).argmax()]))
-    if len(sides) > 2 and view.spots:
+    if len(sides) > 2 and view.findings:
         caption += " Findings are marked where they lie on the slice."
     if faulty:
         caption += " A fault can be smaller than a pixel."

@@ -1,5 +1,6 @@
 """Steps as exact polynomials in the inputs and in generators, which stand for all that is not polynomial."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -19,6 +20,8 @@ MAX_DEGREE = 24
 MAX_GENERATORS = 96
 MAX_BITS = 20_000
 MAX_BYTES = 1 << 27  # of all the steps' polynomials together
+POSITIVE = ("exp", "sigmoid", "gaussian", "pi")
+SIGN_KEEPING = ("root", "inverse", "tanh", "arctan", "arcsin", "arctanh", "silu")
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,28 @@ class Generator:
     kind: Any
     argument: Polynomial = None
 
+    @property
+    def sign_like(self) -> Polynomial:
+        """A polynomial in earlier generators that has this one's sign, or None if none is known."""
+        if self.kind in POSITIVE:
+            return 0 * self.argument + 1
+        if self.kind == "log":
+            return self.argument - 1
+        return self.argument if self.kind in SIGN_KEEPING else None
+
 
 def rational(value: Fraction) -> Any:
+    """A Python fraction as FLINT's rational, which polynomials have for coefficients."""
     return fmpq(value.numerator, value.denominator)
 
 
 def fraction(value: Any) -> Fraction:
+    """FLINT's rational as a Python fraction."""
     return Fraction(int(value.p), int(value.q))
 
 
 def _bits(p: Polynomial) -> int:
+    """The size of a polynomial's longest numerator or denominator."""
     return max((int(c.height_bits()) for c in p.coeffs()), default=0)
 
 
@@ -115,7 +130,10 @@ class Algebra:
         return self._r_operation(place, *x)
 
     def _r_operation(self, place: int, f: Polynomial, g: Polynomial) -> Polynomial:
-        """With side = 1 for "or" and -1 for "and": (1 + α) * step = f + g + side * root."""
+        """The printed formula of an R-operation.
+
+        With side = 1 for "or" and -1 for "and": (1 + α)·step = f + g + side·√((f + g)² - 2(1 + α)fg).
+        """
         step, add = self.terms.steps[place], self.terms.add
         alpha = rational(step.parameter)
         side = 1 if step.operation == "or" else -1
@@ -123,11 +141,13 @@ class Algebra:
         if square is None or cross is None:
             return None
         scaled = add("mul", add("const", parameter=1 + step.parameter), place)
-        written = add("sub", *(scaled, add("add", *step.operands))[::side])
+        total = add("add", *step.operands)
+        written = add("sub", scaled, total) if side > 0 else add("sub", total, scaled)
         root = self._generator(written, "root", square - 2 * (1 + alpha) * cross)
         return None if root is None else (f + g + side * root) / (1 + alpha)
 
     def _inverse(self, divisor: int) -> Polynomial:
+        """The polynomial for 1 over a step: a constant if the step is one, and else a generator."""
         p = self._polynomials[divisor]
         if p.is_constant() and not p.is_zero():
             return self.ring.constant(1 / p.leading_coefficient())
@@ -145,14 +165,13 @@ class Algebra:
 
     def generators_in(self, *polynomials: Polynomial) -> set[int]:
         """The numbers of the generators, inputs aside, that occur in any of these."""
-        return {
-            i for p in polynomials for i, degree in enumerate(p.degrees()) if degree > 0 and i >= self.inputs
-        }
+        return {i for p in polynomials for i, n in enumerate(p.degrees()) if n > 0 and i >= self.inputs}
 
     def in_inputs(self, p: Polynomial) -> bool:
+        """Whether p is a polynomial in the inputs alone, with no other generator."""
         return p is not None and not self.generators_in(p)
 
-    def value(self, p: Polynomial, point: list[Fraction], cell: Interval) -> Fraction | None:
+    def value(self, p: Polynomial, point: Sequence[Fraction], cell: Interval) -> Fraction | None:
         """The value at a point of the cell, if the generators in it are known exactly there, as cos(0) is."""
         if p is None:
             return None

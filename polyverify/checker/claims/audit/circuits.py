@@ -25,14 +25,17 @@ class Circuits:
         self._numbers: dict[tuple[str, int, int], int] = {}
 
     def _node(self, kind: str, a: int, b: int) -> int:
+        """The number of a node, which is appended unless an equal one is there."""
         if self._numbers.setdefault((kind, a, b), len(self.nodes)) == len(self.nodes):
             self.nodes.append((kind, a, b))
         return self._numbers[kind, a, b]
 
     def atom(self, place: int) -> int:
+        """The circuit for the sign of the step at this place."""
         return self._node("atom", place, 0)
 
     def both(self, a: int, b: int) -> int:
+        """The circuit for the minimum of two signs, with constants folded."""
         if -TRUE in (a, b):
             return -TRUE
         if TRUE in (a, b) or a == b:
@@ -40,6 +43,7 @@ class Circuits:
         return self._node("and", min(a, b), max(a, b))
 
     def times(self, a: int, b: int) -> int:
+        """The circuit for the product of two signs, with constants folded."""
         if min(abs(a), abs(b)) <= TRUE:
             return a * b
         return (1 if a * b > 0 else -1) * self._node("times", min(abs(a), abs(b)), max(abs(a), abs(b)))
@@ -57,6 +61,7 @@ class Circuits:
         return sorted(seen)
 
     def atoms(self, roots: Iterable[int]) -> list[int]:
+        """The places of the atoms that these circuits use."""
         return [self.nodes[node][1] for node in self.under(roots) if self.nodes[node][0] == "atom"]
 
     def evaluate(self, roots: Iterable[int], signs: Mapping[int, Any], count: int) -> dict[int, Signs]:
@@ -74,14 +79,15 @@ class Circuits:
         return values
 
     def live(self, roots: Iterable[int], values: Mapping[int, Signs]) -> dict[int, Any]:
-        """Where each node is unknown and reaches a root through unknown nodes only."""
+        """Where each node can still change a root: its sign is unknown, and so are all on some path to the root."""
         live = {node: np.zeros(len(values[node]), dtype=bool) for node in self.under(roots)}
         for root in roots:
             live[abs(root)] = values[root] == 0
         for node in reversed(live):
             kind, a, b = self.nodes[node]
-            for operand in (abs(a), abs(b)) if kind in ("and", "times") else ():
-                live[operand] = live[operand] | live[node] & (values[operand] == 0)
+            if kind in ("and", "times"):
+                for operand in (abs(a), abs(b)):
+                    live[operand] = live[operand] | live[node] & (values[operand] == 0)
         return live
 
     def restricted(
@@ -102,8 +108,12 @@ class Circuits:
         return tuple(map(operand, roots))
 
     def polarities(self, root: int) -> dict[int, int] | None:
-        """For each atom, 1 if the circuit rises with it and -1 if it falls. None if it is not that plain."""
-        reached, found = {root}, {}
+        """For each atom, 1 if the circuit rises with it and -1 if it falls.
+
+        It is None if the circuit has a product or a constant, or uses a node both plain and negated.
+        """
+        reached = {root}
+        found = {}
         for node in reversed(self.under([root])):
             kind, a, b = self.nodes[node]
             sign = 1 if node in reached else -1

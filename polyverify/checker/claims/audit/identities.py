@@ -12,12 +12,11 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.algebra import Algebra, Polynomial
 from polyverify.checker.claims.audit.circuits import TRUE, Circuits
+from polyverify.checker.claims.audit.limits import Work
 from polyverify.checker.claims.audit.terms import SIGN_OPERATIONS, Terms
 from polyverify.checker.network.formula import Step
 from polyverify.checker.network.strict_json import Rejected, require
 
-POSITIVE = ("exp", "sigmoid", "gaussian", "pi")
-SIGN_KEEPING = ("root", "inverse", "tanh", "arctan", "arcsin", "arctanh", "silu")
 _FALSE = "an identity between signs is not proved"
 
 
@@ -28,22 +27,18 @@ class Identities:
     and `parts` the steps on whose signs theirs rest.
     """
 
-    def __init__(self, terms: Terms, region: Sequence[Step], gate: Sequence[Step]) -> None:
-        self.terms = terms
+    def __init__(self, region: Sequence[Step], gate: Sequence[Step], work: Work) -> None:
+        self.terms = terms = Terms(work)
         self.region_steps = region
         self.axes = sorted({step.parameter for step in (*region, *gate) if step.operation == "input"})
         self.places = terms.include(region, self.axes) + terms.include(gate, self.axes)
         self.formulas = self.places[len(region) - 1], self.places[-1]
         self.algebra = Algebra(terms, len(self.axes))
         # Polynomials share limits, so those of the formulas' own parts come first.
-        self.parts = [
-            place
-            for place in terms.needed(self.formulas, through=SIGN_OPERATIONS)
-            if terms.steps[place].operation not in SIGN_OPERATIONS
-        ]
+        self.parts = terms.sign_parts(self.formulas)
         for place in self.parts:
             self.algebra.polynomial(place)
-        self.circuits = Circuits(terms.work)
+        self.circuits = Circuits(work)
         self.circuit_of: dict[int, int] = {}
         self.nonnegative: set[str] = set()  # polynomials that are proved to be at least 0 for all inputs
 
@@ -67,14 +62,21 @@ class Identities:
             self.circuit_of[i] = circuit
         return self.circuit_of[place]
 
+    def without(self, step: int, operand: int | None) -> int:
+        """The circuit of the region with one operand of one Boolean step left out or, for None, all of it."""
+        if operand is None:
+            require(step == len(self.region_steps) - 1, "the step is not the whole region")
+            return TRUE
+        require(self.region_steps[step].operation in ("and", "or"), "the step is not Boolean")
+        return self.circuit(self.terms.include(self.region_steps, self.axes, (step, operand))[-1])
+
     def floor(self, rest: int, *squares: int) -> tuple[Polynomial, float]:
         """The polynomial rest + Σ c·s², for steps c, s, c, s, ..., and a lower bound on it for all real inputs."""
         total = self.algebra.known(rest)
         for weight, base in zip(squares[::2], squares[1::2], strict=True):
             require((self.terms.constant(weight) or 0) > 0, _FALSE)
-            total += self.algebra.known(weight) * self._times(
-                self.algebra.known(base), self.algebra.known(base)
-            )
+            s = self.algebra.known(base)
+            total += self.algebra.known(weight) * self._times(s, s)
         ends = np.full((len(self.axes), 1), np.inf)
         return total, float(self.terms.values([rest], Interval(-ends, ends)).lo.item())
 
@@ -92,6 +94,7 @@ class Identities:
             self.circuit_of.setdefault(places[0], self._without_generator(rule, *places))
 
     def _times(self, a: Polynomial, b: Polynomial) -> Polynomial:
+        """A product that an identity needs. One past the limits on size rejects it."""
         product = self.algebra.product(a, b)
         require(product is not None, _FALSE)
         return product
@@ -106,14 +109,13 @@ class Identities:
         require(kind != "input" and number in self.algebra.generators_in(p), _FALSE)
         require(self.algebra.generators_in(*given) <= self.algebra.generators_in(p, q), _FALSE)
         match rule, given:
-            case "function", [a] if p == g and a == sign_argument(kind, q):
+            case "function", [a] if p == g and a == self.algebra.generators[number].sign_like:
                 return self.circuit(parts[0])
             case "inverse", [a, k, b] if kind == "inverse" and b == q:
                 degree = int(p.degrees()[number])
                 require(reduce(self._times, [q] * degree, p) == a + self._times(k, g * q - 1), _FALSE)
-                return self.circuits.times(
-                    self.circuit(parts[0]), self.circuit(parts[2]) if degree % 2 else TRUE
-                )
+                numerator = self.circuit(parts[0])
+                return self.circuits.times(numerator, self.circuit(parts[2]) if degree % 2 else TRUE)
             # Beyond the box, a clipped root's square is q only if q is not negative there either.
             case "square", [a, k] if kind == "root" and str(q) in self.nonnegative:
                 require(p == a + self._times(k, g * g - q), _FALSE)
@@ -125,7 +127,7 @@ class Identities:
         raise Rejected(_FALSE)
 
     def _require_conjuncts(self, w: Polynomial, q: Polynomial, u: Polynomial, v: Polynomial) -> None:
-        """That w - √q has the sign of min(u, v)."""
+        """Require that w - √q has the sign of min(u, v)."""
         rest = self._times(w, w) - q
         if (u, v) != (w, rest):
             # With w = u + v and w² - q = c·u·v, it is the R-conjunction for α = c/2 - 1.
@@ -134,10 +136,3 @@ class Identities:
             require(u + v == w and rest == c * cross and c > 0, _FALSE)
             if c <= 4:
                 self.nonnegative.add(str(q))
-
-
-def sign_argument(kind: object, q: Polynomial) -> Polynomial:
-    """A polynomial with the sign of this function of q, or None."""
-    if kind in POSITIVE:
-        return 0 * q + 1
-    return q - 1 if kind == "log" else q if kind in SIGN_KEEPING else None

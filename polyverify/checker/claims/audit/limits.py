@@ -3,7 +3,7 @@
 from polyverify.checker.network.strict_json import Rejected
 
 MAX_WORK = 1 << 35
-MAX_SHARED_STEPS = 1 << 19
+MAX_STEPS = 1 << 19  # distinct ones, of one gate
 CALL = 1000  # what one pass over an array costs in units of work, however short the array is
 
 
@@ -15,6 +15,7 @@ class Work:
         self.spent = 0
 
     def spend(self, units: int) -> None:
+        """Count some work, and reject the bundle if that passes the limit."""
         self.spent += units
         if self.spent > self.limit:
             raise Rejected(f"the audit is past the limit of {self.limit} units of work")

@@ -10,7 +10,7 @@ from polyverify.checker.arithmetic.interval import Bools, Interval, Ints
 from polyverify.checker.claims.audit.circuits import Signs
 
 if TYPE_CHECKING:
-    from polyverify.checker.claims.audit.subject import Subject
+    from polyverify.checker.claims.audit.gate import Gate
 
 MAX_TABLE_ATOMS = 8
 
@@ -27,22 +27,23 @@ class Survey:
     An atom is `live` on a cell if its sign is unknown there and may still change that of a root.
     """
 
-    def __init__(self, subject: "Subject", roots: Sequence[int], cells: Interval) -> None:
-        self.subject, self.roots, self.cells = subject, roots, cells
+    def __init__(self, gate: "Gate", roots: Sequence[int], cells: Interval) -> None:
+        self.gate, self.roots, self.cells = gate, roots, cells
         self.count = cells.lo.shape[1]
-        self.rows = {atom: row for row, atom in enumerate(subject.circuits.atoms(roots))}
-        self.atoms = subject.terms.enclose(list(self.rows), cells)
+        self.rows = {atom: row for row, atom in enumerate(gate.circuits.atoms(roots))}
+        self.atoms = gate.terms.enclose(list(self.rows), cells)
         states = dict(zip(self.rows, strict_signs(self.atoms.values), strict=True))
-        self.signs = subject.circuits.evaluate(roots, states, self.count)
-        self._live = subject.circuits.live(roots, self.signs)
-        live_atoms = [self._live[subject.circuits.atom(atom)] for atom in self.rows]
+        self.signs = gate.circuits.evaluate(roots, states, self.count)
+        self._live = gate.circuits.live(roots, self.signs)
+        live_atoms = [self._live[gate.circuits.atom(atom)] for atom in self.rows]
         self.live: Bools = np.array(live_atoms, dtype=bool).reshape(len(self.rows), self.count)
 
     @cached_property
     def groups(self) -> dict[tuple[int, ...], Ints]:
         """The numbers of the cells, grouped by the smaller circuits that the roots reduce to on them."""
-        circuits = self.subject.circuits
-        nodes, live = np.array(list(self._live)), np.array(list(self._live.values()))
+        circuits = self.gate.circuits
+        nodes = np.array(list(self._live))
+        live = np.array(list(self._live.values()))
         # Cells reduce alike if they agree on the roots and on the operands of the live nodes.
         marks = [self.signs[root] for root in self.roots]
         for node in nodes[live.any(axis=1)].tolist():
@@ -61,14 +62,15 @@ class Survey:
         `inside` asks this only of points in the box.
         `generic` asks it only on a dense set: it leaves out the atoms' zeros, where those are thin.
         """
-        subject, passed = self.subject, np.zeros(self.count, dtype=bool)
+        gate = self.gate
+        passed = np.zeros(self.count, dtype=bool)
         for local, cells in self.groups.items():
-            atoms = subject.circuits.atoms(local)
+            atoms = gate.circuits.atoms(local)
             if len(local) == 2 and local[0] == local[1]:
                 passed[cells] = all(test(sign, sign) for sign in (-1, 0, 1))
             elif len(atoms) <= MAX_TABLE_ATOMS:
-                signs, count = subject.table(atoms, inside)
-                values = subject.circuits.evaluate(local, signs, count)
+                signs, count = gate.table(atoms, inside)
+                values = gate.circuits.evaluate(local, signs, count)
                 fine = test(*(values[root] for root in local))
                 passed[cells] = fine.all()
                 if generic and all(np.any([fine, *(signs[atom] == 0 for atom in atoms)], axis=0)):
@@ -77,7 +79,7 @@ class Survey:
 
     def _thin(self, atom: int, cells: Ints) -> Bools:
         """Where an atom's zeros fill no open set: it is a polynomial, or strictly monotone along an axis."""
-        algebra = self.subject.algebra
+        algebra = self.gate.algebra
         monotone = (self.atoms.slopes[self.rows[atom]].mignitude[:, cells] > 0).any(axis=0)
         return np.asarray(monotone | algebra.in_inputs(algebra.polynomial(atom)))
 
@@ -86,4 +88,5 @@ def alike(marks: Signs) -> Iterator[Ints]:
     """The numbers of the columns, in groups of equal columns."""
     keys = np.ascontiguousarray(marks.T).view(f"V{len(marks)}").ravel()
     order = np.argsort(keys, kind="stable")
-    yield from np.split(order, 1 + np.flatnonzero(keys[order][1:] != keys[order][:-1])) if len(keys) else ()
+    if len(keys):
+        yield from np.split(order, 1 + np.flatnonzero(keys[order][1:] != keys[order][:-1]))

@@ -14,7 +14,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.arithmetic.r_functions import conjunction
 from polyverify.checker.arithmetic.transcendental import ends_hull, exp
 from polyverify.checker.bounds.gradient import GRADIENTS, Gradient
-from polyverify.checker.claims.audit.limits import CALL, MAX_SHARED_STEPS, Work
+from polyverify.checker.claims.audit.limits import CALL, MAX_STEPS, Work
 from polyverify.checker.network.formula import Arithmetic, Step, T, trace
 from polyverify.checker.network.strict_json import require
 
@@ -69,16 +69,15 @@ class Terms:
                 return self._power(logarithm.operands[0], factor.parameter)
         if self._places.setdefault(step, len(self.steps)) == len(self.steps):
             self.steps.append(step)
-            require(
-                len(self.steps) <= MAX_SHARED_STEPS,
-                f"the audit is past the limit of {MAX_SHARED_STEPS} steps",
-            )
+            require(len(self.steps) <= MAX_STEPS, f"the audit is past the limit of {MAX_STEPS} steps")
         return self._places[step]
 
     def _power(self, base: int, exponent: Fraction) -> int:
+        """The place of base**exponent for a positive real exponent, behind its guard."""
         return self.add("call", self.add("guard", base), parameter=exponent)
 
     def constant(self, place: int) -> Fraction | None:
+        """The value of a step if it is a constant, and else None."""
         return self.steps[place].parameter if self.steps[place].operation == "const" else None
 
     def include(
@@ -114,12 +113,17 @@ class Terms:
         self.work.spend(len(order) * CALL // 10)
         return list(order)
 
+    def sign_parts(self, places: Sequence[int]) -> list[int]:
+        """The steps on whose signs those of these steps rest, below all products and Boolean operations."""
+        below = self.needed(places, through=SIGN_OPERATIONS)
+        return [place for place in below if self.steps[place].operation not in SIGN_OPERATIONS]
+
     def outline(self, place: int) -> int:
         """A step with the same sign and domain that is quicker to enclose, through min and max."""
         twins: dict[int, int] = {}
         for i in self.needed([place], through=_OUTLINES):
-            operation, operands = _OUTLINES.get(self.steps[i].operation), self.steps[i].operands
-            twins[i] = self.add(operation, *(twins[j] for j in operands)) if operation else i
+            operation = _OUTLINES.get(self.steps[i].operation)
+            twins[i] = self.add(operation, *(twins[j] for j in self.steps[i].operands)) if operation else i
         return twins[place]
 
     def _extract(self, places: tuple[int, ...], clipped: frozenset[int]) -> tuple[list[Step], list[int]]:
@@ -149,28 +153,31 @@ class Terms:
         return [values[number] for number in wanted]
 
     def values(self, places: Sequence[int], cells: Interval) -> Interval:
-        """Shape (places, cells). A value that is defined is continuous on its cell."""
+        """Enclose some steps on cells: shape (places, cells). A value that is defined is continuous on its cell."""
         return _stacked(self.run(places, cells.__getitem__, _VALUES, cells.lo[0].size), cells.lo.shape[1:])
 
     def _gradients(self, places: Sequence[int], cells: Interval) -> tuple[Interval, Interval]:
+        """The values and the slopes of some steps, by forward differentiation."""
         gradients = self.run(places, lambda i: Gradient.input(cells, i), _GRADIENTS, 2 * cells.lo.size)
         values = _stacked([gradient.value for gradient in gradients], cells.lo.shape[1:])
         slopes = _stacked([gradient.slopes for gradient in gradients], cells.lo.shape)
         return values, slopes.only(values.defined[:, None]).or_entire()
 
     def slopes(self, places: Sequence[int], cells: Interval) -> Interval:
-        """Shape (places, inputs, cells). Unbounded where the value may be undefined."""
+        """Enclose the slopes of some steps: shape (places, inputs, cells). Unbounded where a value may be
+        undefined.
+        """
         return self._gradients(places, cells)[1]
 
     def enclose(self, places: Sequence[int], cells: Interval) -> "Linearisation":
-        """Values, narrowed by the mean value theorem, with the slopes and central values that this takes."""
+        """Enclose some steps more tightly than `values` does, by the mean value theorem about the cells' centres."""
         centres = (0.5 * Interval(cells.lo) + 0.5 * Interval(cells.hi)).narrowed(cells)
         values, slopes = self._gradients(places, cells)
         middle = self.values(places, centres)
         return Linearisation(values.narrowed(middle + (slopes * (cells - centres)).sum(1)), slopes, middle)
 
     def curvatures(self, places: Sequence[int], cells: Interval, direction: Interval) -> list[Interval]:
-        """Half the second derivative along any vector in `direction`."""
+        """Enclose half of each step's second derivative, along any vector in `direction`."""
         jets = self.run(
             places, lambda i: _Jet(cells[i], direction[i], Interval(0.0)), _JETS, 6 * cells.lo[0].size
         )
@@ -179,7 +186,11 @@ class Terms:
 
 @dataclass(frozen=True)
 class Linearisation:
-    """Of some steps on some cells. `slopes` has shape (steps, inputs, cells); `middle` is at the centres."""
+    """Enclosures of some steps on some cells.
+
+    `values` and `middle`, which is at the centres, have shape (steps, cells), and `slopes` (steps, inputs,
+    cells).
+    """
 
     values: Interval
     slopes: Interval
@@ -187,6 +198,7 @@ class Linearisation:
 
 
 def _stacked(items: Sequence[Interval], shape: tuple[int, ...]) -> Interval:
+    """The items along a new first axis, each broadcast to the shape. There may be none."""
     lo, hi = np.empty((2, len(items), *shape))
     for row, item in enumerate(items):
         lo[row], hi[row] = item.lo, item.hi
@@ -194,6 +206,7 @@ def _stacked(items: Sequence[Interval], shape: tuple[int, ...]) -> Interval:
 
 
 def _real_power(x: Interval, exponent: Fraction) -> Interval:
+    """Enclose x**exponent, which is undefined where x may be negative."""
     if exponent == Fraction(1, 2):
         return x.sqrt()
     ends = Interval(np.stack([x.lo, x.hi]))  # the power is monotone
@@ -216,6 +229,7 @@ def _series(function: Any, x: Interval, order: int) -> list[Interval]:
 
 
 def _apply_gradient(function: Any, x: Gradient) -> Gradient:
+    """The chain rule for slopes."""
     value, slope = _series(function, x.value, 1)
     return Gradient(value, slope.or_entire() * x.slopes)
 
@@ -240,6 +254,7 @@ class _Jet:
 
 
 def _apply_jet(function: Any, x: _Jet) -> _Jet:
+    """The chain rule up to the second order."""
     value, slope, bend = _series(function, x.value, 2)
     return _Jet(value, slope * x.first, slope * x.second + bend * x.first**2)
 

@@ -22,7 +22,7 @@ def ball_between(lo: float, hi: float) -> arb:
 
 
 def upper_float(x: arb) -> float:
-    """A float that is at least every member of the ball_between, or NaN. Only Arb's comparison is believed."""
+    """A float that is at least every member of the ball, or NaN. Only Arb's comparison is believed."""
     near = float(x.upper()) if x.is_finite() else math.nan
     return next((end for end in (near, math.nextafter(near, math.inf)) if x <= arb(end)), math.nan)
 
@@ -81,7 +81,8 @@ class BallPolynomial:
     @cached_property
     def range(self) -> Interval:
         """The constant, plus or minus the sizes of the other terms."""
-        constant, spread = self.terms.get((), arb(0)), sum(size for k, size in self._sizes.items() if k)
+        constant = self.terms.get((), arb(0))
+        spread = sum(size for k, size in self._sizes.items() if k)
         return Interval(-upper_float(spread - constant), upper_float(spread + constant))
 
     @property

@@ -1,13 +1,12 @@
 """The cells of a model, its one-pattern boxes and its polynomials (docs/certificates/regions.md)."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Bools, Interval
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION, lower, read_choices
-from polyverify.checker.bounds.program import Program
 from polyverify.checker.claims.edge_fit import deviations_as_written, edges_of, polynomial_term
 from polyverify.checker.claims.regions.expansion import Expansion
 from polyverify.checker.claims.regions.patterns import PieceLayout
@@ -27,39 +26,16 @@ from polyverify.checker.network.strict_json import (
     same,
 )
 from polyverify.checker.proof.evidence import Evidence
-from polyverify.checker.proof.tree import Kind, ProofTree, batch_size
+from polyverify.checker.proof.tree import MAX_TREE_NODES, Kind, ProofTree, batch_size
 
-FILE = "model.json"
-MARKS = {
-    "one_pattern": Kind.MARKED + 0,
-    "straddling": Kind.MARKED + 1,
-    "undecided": Kind.MARKED + 2,
-}  # leaves' kinds
-MAX_DIGITS = 4000  # Python reads no longer integer from JSON
+# The kinds of the tree's leaves.
+MARKS = {"one_pattern": Kind.MARKED + 0, "straddling": Kind.MARKED + 1, "undecided": Kind.MARKED + 2}
+MAX_BOX_SIDES = 1 << 24  # boxes times inputs; with few inputs, that is more boxes than other trees may have
 _COUNTS = "verdict box cells cells_per_input count_bound piece_counts"
 _POLYNOMIAL = "at cell polynomials remainder remainders eps one_pattern"
 
 
-def _product(powers: Sequence[Sequence[int]]) -> int | None:
-    """The product of some powers (base, exponent), or None if it has more than MAX_DIGITS digits."""
-    # Bit lengths, unlike logarithms, are the same on every machine.
-    if sum((base.bit_length() - 1) * exponent for base, exponent in powers) > 4 * MAX_DIGITS:
-        return None
-    value = math.prod(base**exponent for base, exponent in powers)
-    return int(value) if value < 10**MAX_DIGITS else None
-
-
-def counts(layout: PieceLayout) -> Json:
-    """The part of the claim that counts cells and pieces."""
-    return {
-        "cells": _product([(count, 1) for count in layout.cells_per_input]),
-        "cells_per_input": layout.cells_per_input,
-        "count_bound": _product(layout.piece_counts),
-        "piece_counts": layout.piece_counts,
-    }
-
-
-def verdict(claim: Json) -> str:
+def verdict(claim: Mapping[str, Any]) -> str:
     """ "undecided" if a remainder is above the one that was asked for, and else "proved"."""
     if claim.get("eps") is None:
         return "proved"
@@ -67,38 +43,20 @@ def verdict(claim: Json) -> str:
     return "proved" if (np.array(claim["remainders"]) <= limits).all() else "undecided"
 
 
-def one_pattern(layout: PieceLayout, program: Program, boxes: Interval) -> Bools:
-    """Whether each box holds one pattern.
-
-    A face on the border of the whole box reaches as far as the program's box, which holds the ends as written.
-    """
-    ends, whole = layout.box[:, None], program.box[:, None]
-    boxes = Interval(
-        np.where(boxes.lo == ends.lo, whole.lo, boxes.lo), np.where(boxes.hi == ends.hi, whole.hi, boxes.hi)
-    )
-    batch, found = batch_size(layout.network.nodes), [np.zeros(0, dtype=bool)]
-    for start in range(0, boxes.lo.shape[1], batch):
-        state = program.run(boxes[:, start : start + batch])
-        bounds = [state.bounds(view) for view in program.views[0]]
-        first, last = layout.piece_ranges(bounds.__getitem__, state.count)
-        found.append((first == last).all(axis=0))
-    return np.concatenate(found)
-
-
 def verify(evidence: Evidence) -> None:
     """Recount the cells, and check each further part that the claim has."""
-    evidence.only_files(FILE)
+    evidence.only_files("model.json")
     claim = evidence.claim(_COUNTS, f"{_POLYNOMIAL} boxes edges")
-    network = Network(evidence.model(FILE))
+    network = Network(evidence.model("model.json"))
     proof = fields(evidence.certificate["proof"], "", "polynomial boxes resolution")
     domain = box(claim["box"], network.inputs)
     network.require_domain(domain)
     network.require_no_conditions()
     layout = PieceLayout(network, domain)
-    require([same(claim[key], value) for key, value in counts(layout).items()], "a count is misstated")
+    require([same(claim[key], value) for key, value in layout.counts().items()], "a count is misstated")
     if claim.keys() & set(_POLYNOMIAL.split()):
         evidence.progress("the polynomials", 0)
-        _verify_polynomial(claim, fields(proof["polynomial"], "centre order terms"), layout)
+        verify_polynomial(claim, proof["polynomial"], layout)
     if "boxes" in claim:
         evidence.progress("the boxes", 0.3)
         _verify_boxes(claim["boxes"], fields(proof["boxes"], "choices tree points"), layout)
@@ -108,8 +66,9 @@ def verify(evidence: Evidence) -> None:
     require(claim["verdict"] == verdict(claim), "the verdict does not follow")
 
 
-def _verify_polynomial(claim: Json, proof: Json, layout: PieceLayout) -> None:
+def verify_polynomial(claim: Json, proof: Json, layout: PieceLayout) -> None:
     """On the claim's cell, each output is within its remainder of the polynomial that is printed."""
+    fields(proof, "centre order terms")
     inputs, outputs = layout.network.inputs, len(layout.network.outputs)
     cell, remainders = box(claim["cell"], inputs), reals(claim["remainders"], outputs)
     require((layout.box.lo <= cell.lo) & (cell.hi <= layout.box.hi), "the cell leaves the box")
@@ -117,11 +76,10 @@ def _verify_polynomial(claim: Json, proof: Json, layout: PieceLayout) -> None:
     require(claim["eps"] is None or reals(claim["eps"], outputs) > 0, "eps is not positive")
     require(real(claim["remainder"]) == remainders.max(), "the remainder is not the largest of the outputs'")
     centre, order = reals(proof["centre"], inputs).tolist(), integer(proof["order"], 1, MAX_DEGREE)
-    expansion, texts = Expansion(layout, cell, centre, order), []
+    expansion = Expansion(layout, cell, centre, order)
+    texts = []
     for output, terms in zip(range(outputs), proof["terms"], strict=True):
-        coefficients = [
-            (tuple(sorted(indices(monomial, inputs).tolist())), real(value)) for monomial, value in terms
-        ]
+        coefficients = [(tuple(sorted(indices(key, inputs).tolist())), real(value)) for key, value in terms]
         require(expansion.remainder(output, coefficients) <= remainders[output], "a remainder does not hold")
         texts.append(expansion.text(coefficients))
     require(same(claim["polynomials"], texts), "a polynomial is misstated")
@@ -131,19 +89,19 @@ def _verify_polynomial(claim: Json, proof: Json, layout: PieceLayout) -> None:
 
 def _verify_boxes(stated: Json, proof: Json, layout: PieceLayout) -> None:
     """The leaves of a tree cover the box. Each lies in one cell, and its mark is true."""
-    tree = ProofTree(proof["tree"], layout.box)
+    network = layout.network
+    most_nodes = max(MAX_TREE_NODES, 2 * MAX_BOX_SIDES // network.inputs)
+    tree = ProofTree(proof["tree"], layout.box, most_nodes=most_nodes)
     counted = {mark: int((tree.kinds == kind).sum()) for mark, kind in MARKS.items()}
     require(same(stated, counted), "boxes are miscounted")
-    program = lower(
-        [layout.network], as_written(layout.box), read_choices(proof["choices"], [layout.network])
-    )
+    program = lower([network], as_written(layout.box), read_choices(proof["choices"], [network]))
     straddling = np.flatnonzero(tree.kinds == MARKS["straddling"])
-    points = reals(proof["points"], len(straddling), 2, layout.network.inputs)
-    for batch in tree.walk(batch_size(layout.network.nodes)):
+    points = reals(proof["points"], len(straddling), 2, network.inputs)
+    for batch in tree.walk(batch_size(network.nodes)):
         require(batch.kind in MARKS.values(), "the tree has a node that is neither a split nor a marked box")
         require(layout.within_cells(batch.boxes), "a box is not within one cell")
         if batch.kind == MARKS["one_pattern"]:
-            require(one_pattern(layout, program, batch.boxes), "a box may hold several patterns")
+            require(layout.one_pattern(program, batch.boxes), "a box may hold several patterns")
         elif batch.kind == MARKS["straddling"]:
             pairs = points[np.searchsorted(straddling, batch.nodes)]
             lo, hi = batch.boxes.lo.T[:, None], batch.boxes.hi.T[:, None]
@@ -158,9 +116,7 @@ def _verify_edges(stated: list[Json], resolution: int, network: Network) -> None
         fields(entry, "layer source targets interval knots origin coefficients remainders")
         fan = fans[integer(entry["layer"], 0, network.nodes), integer(entry["source"], 0, network.nodes)]
         targets = indices(entry["targets"], network.nodes)
-        require(
-            (np.diff(targets) > 0).all() and set(targets) <= fan.by_target.keys(), "an edge does not exist"
-        )
+        require((np.diff(targets) > 0).all() and set(targets) <= set(fan.by_target), "an edge does not exist")
         box([entry["interval"]], 1)
         rows, knots = reals(entry["coefficients"], len(targets), None, None), reals(entry["knots"], None)
         term = polynomial_term(targets.tolist(), knots.tolist(), real(entry["origin"]), rows)

@@ -13,19 +13,14 @@ from polyverify.checker.arithmetic.functions import KINKED, taylor
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.arithmetic.r_functions import conjunction
 from polyverify.checker.claims.edge_fit import ExactEdges, ends_as_written
-from polyverify.checker.claims.regions.ball_polynomials import (
-    BallPolynomial,
-    Monomial,
-    ball_between,
-    upper_float,
-)
+from polyverify.checker.claims.regions.ball_polynomials import BallPolynomial, ball_between, upper_float
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.edges import Term, mapped
 from polyverify.checker.network.formula import Arithmetic, trace
 from polyverify.checker.network.graph import Closed, Network, Sum
 from polyverify.checker.network.strict_json import as_written, require
 
-Coefficients = Sequence[tuple[Monomial, float]]  # of monomials in x - centre
+Coefficients = Sequence[tuple[tuple[int, ...], float]]  # of monomials in x - centre
 MAX_PRODUCTS = 5_000_000
 
 
@@ -47,13 +42,11 @@ def pieces_met(term: Term, lo: Fraction | float, hi: Fraction | float) -> range:
     breaks, strict = term.basis.breaks, term.basis.strict_breaks
     u, v = sorted(term.a * Fraction(end) + term.b for end in (lo, hi))
     if u < v and not term.basis.may_jump:
-        return range(
-            bisect_right(breaks, u) + bisect_right(strict, u),
-            1 + bisect_left(breaks, v) + bisect_left(strict, v),
-        )
-    return range(
-        bisect_right(breaks, u) + bisect_left(strict, u), 1 + bisect_right(breaks, v) + bisect_left(strict, v)
-    )
+        first = bisect_right(breaks, u) + bisect_right(strict, u)
+        last = bisect_left(breaks, v) + bisect_left(strict, v)
+    else:
+        first, last = (bisect_right(breaks, end) + bisect_left(strict, end) for end in (u, v))
+    return range(first, last + 1)
 
 
 def product_work(network: Network, order: int) -> int:
@@ -77,10 +70,10 @@ class Expansion:
     """
 
     def __init__(self, layout: PieceLayout, cell: Interval, centre: Sequence[float], order: int) -> None:
+        self._layout, self.cell, self.centre, self.order = layout, cell, centre, order
         self._sides = list(map(ends_as_written, cell.lo.tolist(), cell.hi.tolist()))
-        cell = as_written(cell)
+        self._hull = cell = as_written(cell)
         require(order == 1 or product_work(layout.network, order) <= MAX_PRODUCTS, "the order is too high")
-        self._layout, self._cell, self._centre, self._order = layout, cell, centre, order
         self.one_pattern = True
         self.radii: list[arb] = []
         self._nodes: dict[int, BallPolynomial] = {}
@@ -108,7 +101,7 @@ class Expansion:
     def text(self, coefficients: Coefficients) -> str:
         """The polynomial in x0, x1, ..., as the claim states it."""
         offsets = [
-            f"(x{i} {'+' if c < 0 else '-'} {abs(c)!r})" if c else f"x{i}" for i, c in enumerate(self._centre)
+            f"(x{i} {'+' if c < 0 else '-'} {abs(c)!r})" if c else f"x{i}" for i, c in enumerate(self.centre)
         ]
         parts = []
         for monomial, value in coefficients:
@@ -118,20 +111,20 @@ class Expansion:
         return " ".join(parts).removeprefix("+ ") or "0"
 
     def _constant(self, value: Interval) -> BallPolynomial:
-        return BallPolynomial({(): ball_between(float(value.lo), float(value.hi))}, self._order)
+        return BallPolynomial({(): ball_between(float(value.lo), float(value.hi))}, self.order)
 
     def _node(self, node: int) -> BallPolynomial:
         view = self._layout.views[node]
-        shift = BallPolynomial({(): _exact(view.b)}, self._order)
-        return BallPolynomial.sum([(_exact(view.a), self._nodes[view.base]), (arb(1), shift)], self._order)
+        shift = BallPolynomial({(): _exact(view.b)}, self.order)
+        return BallPolynomial.sum([(_exact(view.a), self._nodes[view.base]), (arb(1), shift)], self.order)
 
     def _add_sums(self, first: int, layer: Sum) -> None:
         """Expand the nodes of a layer of edges, which are numbered from `first`."""
         one = self._constant(Interval(1.0))
         parts = [[(arb(bias), one)] for bias in layer.bias.tolist()]
         for fan in (fan for fan in self._layout.outgoing_edges if fan.first == first):
-            from_input = fan.source < len(self._centre)
-            source_range = self._cell[fan.source] if from_input else self._nodes[fan.source].range
+            from_input = fan.source < len(self.centre)
+            source_range = self._hull[fan.source] if from_input else self._nodes[fan.source].range
             centre = _middle(source_range)
             series = self._edge_series(fan, source_range, centre, len(layer.bias))
             powers = self._nodes[fan.source].powers(centre, len(series.lo) - 1)
@@ -142,9 +135,8 @@ class Expansion:
             if not np.isfinite(self._node(source).range.magnitude):
                 for target in targets.tolist():
                     parts[target].append((arb("nan"), one))
-        self._nodes.update(
-            (first + row, BallPolynomial.sum(addends, self._order)) for row, addends in enumerate(parts)
-        )
+        for node, addends in enumerate(parts, first):
+            self._nodes[node] = BallPolynomial.sum(addends, self.order)
 
     def _edge_series(self, fan: ExactEdges, source_range: Interval, centre: float, width: int) -> Interval:
         """At each x of `source_range`, an edge is a sum of these coefficients times powers of x - centre."""
@@ -177,7 +169,7 @@ class Expansion:
         at_centre, whole = (Interval.stack(taylor(function, u, 4)) for u in (Interval(centre), x.range))
         series = _taylor_with_remainder(at_centre, whole, x.range.ball()[1])
         weights = map(ball_between, series.lo.tolist(), series.hi.tolist())
-        return BallPolynomial.sum(zip(weights, x.powers(centre, 4), strict=True), self._order)
+        return BallPolynomial.sum(zip(weights, x.powers(centre, 4), strict=True), self.order)
 
     def _conjoin(self, f: BallPolynomial, g: BallPolynomial, alpha: Fraction) -> BallPolynomial:
         """The R-conjunction by its formula, or its range if that says more."""
@@ -185,7 +177,7 @@ class Expansion:
             root = self._apply("abs", f + -g)
         else:
             squares = [(arb(1), f * f), (arb(1), g * g), (_exact(-2 * alpha), f * g)]
-            root = self._apply("sqrt", BallPolynomial.sum(squares, self._order))
-        printed = BallPolynomial.sum([(_exact(1 / (1 + alpha)), f + g + -root)], self._order)
+            root = self._apply("sqrt", BallPolynomial.sum(squares, self.order))
+        printed = BallPolynomial.sum([(_exact(1 / (1 + alpha)), f + g + -root)], self.order)
         flat = self._constant(conjunction(f.range, g.range, alpha))
         return printed if printed.radius <= flat.radius else flat

@@ -1,7 +1,7 @@
 """One gate with its region, and what is known about their signs on cells and at points."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import product
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints, bracket
-from polyverify.checker.arithmetic.transcendental import ends_hull
 from polyverify.checker.claims.audit.circuits import Signs
 from polyverify.checker.claims.audit.identities import Identities
 from polyverify.checker.claims.audit.limits import CALL
@@ -21,30 +20,37 @@ from polyverify.checker.proof.tree import Kind, ProofTree
 MAX_AXES = 8
 _BATCH_VALUES = 1 << 22  # tuned: values and slopes held at once
 _NEAR = 2.0**-20  # a finding lies within this share of each side of the box from its point
-Point = list[Fraction]
 
 
-def decimals(values: Any) -> Point:
-    """Like a literal, an end of the box or a coordinate means its shortest decimal form."""
-    return [Fraction(repr(float(value))) for value in values]
+class RationalPoint(tuple[Fraction, ...]):
+    """A point with exact coordinates."""
+
+    @staticmethod
+    def of(floats: Iterable[float]) -> "RationalPoint":
+        """The point that floats stand for. Like a literal in a formula, each means its shortest decimal."""
+        return RationalPoint(Fraction(repr(float(value))) for value in floats)
+
+    @property
+    def cell(self) -> Interval:
+        """The narrowest cell that holds the point, with shape (axes, 1)."""
+        ends = np.array([bracket(value) for value in self])
+        return Interval(ends[:, :1], ends[:, 1:])
 
 
-def exact(text: Any) -> Fraction:
+def read_fraction(text: Any) -> Fraction:
     """A rational number that is written "p/q"."""
     numerator, denominator = text.split("/")
     return Fraction(int(numerator), int(denominator))
 
 
-def around(*points: Point) -> Interval:
-    """One cell that holds the points."""
-    ends = np.array([[bracket(value) for value in point] for point in points])
-    return Interval(ends[:, :, 0].min(axis=0)[:, None], ends[:, :, 1].max(axis=0)[:, None])
+def is_gate(steps: Sequence[Step]) -> bool:
+    """Whether a formula is a sigmoid or a step of another one."""
+    return steps[-1].operation == "call" and steps[-1].parameter in ("sigmoid", "step")
 
 
-def split_gate(steps: Sequence[Step]) -> tuple[Fraction | None, Sequence[Step]] | None:
-    """κ and the steps of G, if these are the steps of σ(κG) or, with no κ, of step(G)."""
-    if steps[-1].operation != "call" or steps[-1].parameter not in ("sigmoid", "step"):
-        return None
+def split_gate(steps: Sequence[Step]) -> tuple[Fraction | None, Sequence[Step]]:
+    """κ and the steps of G, from the steps of σ(κG). A hard gate, step(G), has None for κ."""
+    require(is_gate(steps), "a gate is neither a sigmoid nor a step")
     (inner,) = steps[-1].operands
     if steps[-1].parameter == "step":
         return None, steps[: inner + 1]
@@ -55,16 +61,10 @@ def split_gate(steps: Sequence[Step]) -> tuple[Fraction | None, Sequence[Step]] 
     return Fraction(1), steps[: inner + 1]
 
 
-def threshold(kappa: Fraction, tolerance: float) -> Interval:
-    """The gate is more than the tolerance from 0 and from 1 exactly where |G| is below this."""
-    odds = Interval.exact(1 / decimals([tolerance])[0] - 1)
-    return ends_hull("log", odds) / Interval.exact(kappa)
+class Gate:
+    """What is audited: the formula R of a region and the formula G of its gate, on a box.
 
-
-class Subject:
-    """What is audited: the formula R of a region and the formula G of a gate, on a box.
-
-    `region` and `gate` are the places of R and G in `terms`, and `roots` are the circuits for their signs.
+    `region` and `formula` are the places of R and G in `terms`, and `roots` are the circuits for their signs.
     Cells and points have only the `axes` that the formulas read. `ends` are the box's ends along these,
     exactly as they are printed, and `box` is one cell that holds them.
     """
@@ -77,13 +77,13 @@ class Subject:
         self.axes = identities.axes
         require(1 <= len(self.axes) <= MAX_AXES, f"a gate must read from 1 to {MAX_AXES} inputs")
         require(box.lo[self.axes] < box.hi[self.axes], "the box is flat")
-        self.ends = decimals(box.lo[self.axes]), decimals(box.hi[self.axes])
+        self.ends = RationalPoint.of(box.lo[self.axes]), RationalPoint.of(box.hi[self.axes])
         self.box = as_written(box[self.axes, None])
         self.widths: Floats = self.box.hi - self.box.lo
 
-        self.region, self.gate = identities.formulas
-        self.roots = identities.circuit(self.region), identities.circuit(self.gate)
-        self.outlines = self.terms.outline(self.region), self.terms.outline(self.gate)
+        self.region, self.formula = identities.formulas
+        self.roots = identities.circuit(self.region), identities.circuit(self.formula)
+        self.outlines = self.terms.outline(self.region), self.terms.outline(self.formula)
         # The sign of each atom's weight in a sum that is never positive, and whether that is always negative.
         self.exclusions: list[tuple[dict[int, int], bool]] = []
         for place, step in enumerate(list(self.terms.steps)):
@@ -111,6 +111,10 @@ class Subject:
             require(batch.kind == Kind.LEAF, "an audit's trees have only splits and plain leaves")
             yield np.searchsorted(places, batch.nodes), batch.boxes
 
+    def batches(self, numbers: Ints) -> list[Ints]:
+        """The numbers of some cells or points, in parts that are small enough to enclose at once."""
+        return [numbers[start : start + self.batch] for start in range(0, len(numbers), self.batch)]
+
     def exclude(self, weighted: Sequence[int], witness: Sequence[int]) -> None:
         """Check and record that Σ w·a is never positive, for steps w, a, w, a, ... with constants w."""
         total, least = self.identities.floor(*witness)
@@ -123,36 +127,52 @@ class Subject:
         require(bool(signs) and total.is_zero() and least >= 0, "an exclusion is not proved")
         self.exclusions.append((signs, least > 0))
 
-    def _side(self, atom: int) -> int:
+    def _sign_on_box(self, atom: int) -> int:
         """1 or -1 for a linear atom that is never of the other sign on the box; else 0."""
         p = self.algebra.polynomial(atom)
         if not self.algebra.in_inputs(p) or p.total_degree() != 1:
             return 0
         self.work.spend(CALL << len(self.axes))
-        corners = map(list, product(*zip(*self.ends, strict=True)))
+        corners = product(*zip(*self.ends, strict=True))
         values: list[Any] = [self.algebra.value(p, corner, self.box) for corner in corners]
         return int(min(values) >= 0) - int(max(values) <= 0)
 
     def table(self, atoms: Sequence[int], inside: bool = False) -> tuple[dict[int, Signs], int]:
-        """Every pattern of these atoms' signs that is not excluded, and their count. `inside`: in the box."""
+        """The truth table of some atoms: every pattern of their signs that is not excluded, and how many there are.
+
+        With `inside`, the patterns that occur only beyond the box may be left out too.
+        """
         rows = np.array(list(product((-1, 0, 1), repeat=len(atoms))), dtype=np.int8)
-        signs, possible = dict(zip(atoms, rows.T, strict=True)), np.ones(len(rows), dtype=bool)
+        signs = dict(zip(atoms, rows.T, strict=True))
+        possible = np.ones(len(rows), dtype=bool)
         self.work.spend((1 + len(self.exclusions)) * (CALL + 10 * len(rows)))
         for weights, strict in self.exclusions:
             if weights.keys() <= signs.keys():
                 summands = np.array([signs[atom] * weight for atom, weight in weights.items()])
                 possible &= (summands < 0).any(axis=0) | (not strict) & (summands == 0).all(axis=0)
-        for atom in atoms if inside else ():
-            possible &= signs[atom] * self._side(atom) >= 0
+        if inside:
+            for atom in atoms:
+                possible &= signs[atom] * self._sign_on_box(atom) >= 0
         return {atom: column[possible] for atom, column in signs.items()}, int(possible.sum())
 
-    def defined(self, cells: Interval, gate: bool = True) -> Bools:
-        """Where R, and if asked G, are defined and continuous."""
-        return np.asarray(self.terms.values(self.outlines[: 1 + gate], cells).defined.all(axis=0))
+    def defined(self, cells: Interval) -> Bools:
+        """Where R and G are both defined and continuous."""
+        return np.asarray(self.terms.values(self.outlines, cells).defined.all(axis=0))
 
-    def atom_signs(self, point: Point) -> dict[int, float]:
+    def margins(self, cells: Interval) -> Floats:
+        """An upper bound on |R| and |G| on each cell; inf where one may be undefined."""
+        values = self.terms.enclose(sorted({self.region, self.formula}), cells).values
+        return np.asarray(values.or_entire().magnitude.max(axis=0))
+
+    def height(self, point: RationalPoint, side: int) -> float:
+        """A lower bound on side·G at a point, or NaN."""
+        value = self.terms.values([self.formula], point.cell)
+        return float((value if side > 0 else -value).lo.item())
+
+    def atom_signs(self, point: RationalPoint) -> dict[int, float]:
         """The sign at a point of each atom of R and G, where 0 is exact and NaN is unknown."""
-        atoms, cell = self.circuits.atoms(self.roots), around(point)
+        atoms = self.circuits.atoms(self.roots)
+        cell = point.cell
         values = self.terms.values(atoms, cell)
         signs = dict(zip(atoms, map(float, strict_signs(values)[:, 0]), strict=True))
         for atom, size in zip(atoms, values.magnitude[:, 0], strict=True):
@@ -161,20 +181,28 @@ class Subject:
                 signs[atom] = math.nan if exact is None else float((exact > 0) - (exact < 0))
         return signs
 
-    def signs_at(self, point: Point) -> tuple[int, int]:
+    def signs_at(self, point: RationalPoint) -> tuple[int, int]:
         """The signs of R and G at a point; 0 if zero, unknown or undefined."""
+        if not self.defined(point.cell)[0]:
+            return 0, 0
         known = {atom: np.nan_to_num(sign) for atom, sign in self.atom_signs(point).items()}
-        values, defined = self.circuits.evaluate(self.roots, known, 1), self.defined(around(point))[0]
-        return int(values[self.roots[0]][0] * defined), int(values[self.roots[1]][0] * defined)
+        values = self.circuits.evaluate(self.roots, known, 1)
+        return int(values[self.roots[0]][0]), int(values[self.roots[1]][0])
 
-    def read_point(self, values: Any) -> Point:
+    def read_point(self, values: Any) -> RationalPoint:
         """The coordinates that the formulas read, of a point of the box, exactly as they are printed."""
-        return decimals(point_in(values, self.full_box)[self.axes])
+        return RationalPoint.of(point_in(values, self.full_box)[self.axes])
 
-    def is_near(self, cell: Interval, point: Point) -> bool:
+    def neighbourhood(self, point: RationalPoint, radius: float) -> Interval:
+        """The cell around a point that extends by this share of each side of the box."""
+        extent = (Interval(radius) * self.widths).hi
+        return point.cell + Interval(-extent, extent)
+
+    def is_near(self, cell: Interval, point: RationalPoint) -> bool:
         """Whether all of a cell is close enough to a point for that to stand for it in a finding."""
-        centre = around(point)
+        centre = point.cell
         return bool(((cell - centre).magnitude <= _NEAR * self.widths + 2.0**-44 * centre.magnitude).all())
 
-    def contains(self, point: Point) -> bool:
+    def contains(self, point: Sequence[Fraction]) -> bool:
+        """Whether a point lies in the box, whose ends mean their decimals."""
         return all(lo <= x <= hi for x, lo, hi in zip(point, *self.ends, strict=True))

@@ -3,18 +3,20 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.audit.reach import anchor_distances, flows_out, length, one_sided
-from polyverify.checker.claims.audit.survey import Survey
+from polyverify.checker.claims.audit.blur_distance import Band, length
+from polyverify.checker.claims.audit.region import RegionSurvey
+from polyverify.claim_shapes import Ends
 from polyverify.gates.boundary import Boundary
-from polyverify.gates.covers import Cover, Judgement, budget, centres, shares_of, smear
-from polyverify.gates.timer import Timer
+from polyverify.gates.covers import budget, cover_for, shares_of, smear
 from polyverify.search.branch_and_bound import claimable
+from polyverify.search.cover import CellFacts, centres
+from polyverify.search.timer import Timer
 
 _SHARP, _FLOWING, _ANCHORED = range(3)
 _SCOUTS = 128  # tuned: cells of a round from which a farther blurred point is sought
@@ -37,37 +39,45 @@ class Reach:
     point: Floats | None = None
 
     @property
-    def ends(self) -> list[float | None]:
+    def ends(self) -> Ends:
         return [self.lower, self.upper if self.upper < math.inf else None]
 
 
 class _ReachSearch:
-    """Bounds the distance from each blurred cell to the boundary, in the boundary's units.
+    """Finds an upper `bound` on the distance from the blurred points to the boundary, in the boundary's units.
 
-    `point` is the farthest blurred point yet, at about `distance`. The `goal` for all cells is `gap` more.
+    `point` is the farthest blurred point yet, at about `distance`. Cells are cut until each has a bound within the
+    `goal`, which is the share `gap` above that.
     """
 
-    def __init__(self, boundary: Boundary, level: Interval, timer: Timer) -> None:
-        self.boundary, self.probe, self.subject = boundary, boundary.probe, boundary.probe.subject
-        self.level, self.timer, self.units = level, timer, boundary.units
-        self.gap = _GAPS[0] * (1 if len(self.subject.axes) <= 2 else 2)
-        self._ample = budget(self.subject, 50_000)
+    def __init__(self, boundary: Boundary, band: Band, timer: Timer) -> None:
+        self.boundary, self.probe, self.gate = boundary, boundary.probe, boundary.probe.gate
+        self.units = boundary.units
+        self.band = replace(band, units=self.units)
+        self.timer = timer.share(0.7)
+        self.gap = _GAPS[0] * (1 if len(self.gate.axes) <= 2 else 2)
+        self._ample = budget(self.gate, 50_000)
         self._scouting_seconds = 0.0
         self.point: Floats | None = None
         self.distance = self.goal = 0.0
         self._scout(self.probe.random.permutation(self.probe.points, axis=1)[:, : 4 * _SCOUTS])
-        self.cover = Cover(self.subject, self._judge, timer)
+        self.cover = cover_for(self.gate, self._judge, self.timer)
+        self.cover.refine(self._excess, _SPENT[-1] * self._ample, per_round=4 * self.gate.batch)
+        self._lengthen(timer.share(0.5))
+        self.bound = float(claimable(self.cover.facts["bound"].max()))
 
     def _scout(self, starts: Floats) -> None:
         """Look for a farther blurred point at the starts, and at the band's edges next to them."""
-        probe, gate, boundary, level = self.probe, self.subject.gate, self.boundary, float(self.level.lo)
-        moved, target = starts, np.where(probe.value(gate, starts) < 0, -0.999, 0.999) * level
+        probe, boundary, level = self.probe, self.boundary, float(self.band.level.lo)
+        formula = self.gate.formula
+        moved = starts
+        target = np.where(probe.value(formula, starts) < 0, -0.999, 0.999) * level
         for _ in range(8):
-            value, slope = probe.slope(gate, moved)
+            value, slope = probe.slope(formula, moved)
             moved = probe.clip(moved + boundary.newton_step(value - target, slope))
         points = np.hstack([moved, starts])
         points = np.clip(points, np.nextafter(probe.lo, np.inf), np.nextafter(probe.hi, -np.inf))
-        blurred = self.subject.terms.values([gate], Interval(points)).magnitude[0] < level
+        blurred = self.gate.terms.values([formula], Interval(points)).magnitude[0] < level
         points = points[:, blurred & (np.abs(boundary.sign(points)) == 1)]
         if not len(boundary):
             self.point = points[:, 0] if points.size else self.point
@@ -91,38 +101,31 @@ class _ReachSearch:
         if not len(self.boundary):
             return np.full(cells.lo.shape[1], np.inf), np.zeros(cells.lo.shape[1], dtype=np.int64)
         numbers = self.boundary.nearest(centres(cells))[1]
-        return anchor_distances(
-            cells, self.boundary.inner[:, numbers], self.boundary.outer[:, numbers], self.units
-        ), numbers
+        inner, outer = self.boundary.inner[:, numbers], self.boundary.outer[:, numbers]
+        return self.band.anchor_distances(cells, inner, outer), numbers
 
-    def _judge(self, cells: Interval) -> Judgement:
+    def _judge(self, cells: Interval) -> CellFacts:
         """For each cell, the rule that bounds its distance best: it is sharp, or has a path or an anchor."""
-        level, widths = float(self.level.hi), (cells.hi - cells.lo) / self.units
-        found = self.subject.terms.enclose([self.subject.gate], cells)
+        level = float(self.band.level.hi)
+        widths = (cells.hi - cells.lo) / self.units
+        found = self.gate.terms.enclose([self.gate.formula], cells)
         rule = np.where(found.values.mignitude[0] >= level, _SHARP, _ANCHORED)
-        bound, anchor, blurred = np.zeros(len(rule)), np.zeros(len(rule), dtype=np.int64), rule != _SHARP
+        bound, anchor = np.zeros(len(rule)), np.zeros(len(rule), dtype=np.int64)
+        blurred = rule != _SHARP
         bound[blurred], anchor[blurred] = self._anchor(cells[:, blurred])
         # In the plane anchors are cheap, so a path is tried only where it is nearly sure to serve.
         slopes = found.slopes.mignitude if len(widths) <= 2 else found.slopes.magnitude
         steepness = np.linalg.norm(slopes[0] * self.units, axis=0)
         hopeful = np.minimum(found.values.magnitude[0], level) < steepness * self.goal
         if len(tried := np.flatnonzero(hopeful & (bound > self.goal))):
-            flowing = tried[flows_out(self.subject, cells[:, tried], level, self.goal, self.units)]
+            flowing = tried[self.band.flows_out(cells[:, tried], self.goal)]
             rule[flowing], bound[flowing] = _FLOWING, self.goal
         # An anchor serves a cell only if that is short on all sides; a path may serve a long one.
-        reaching = shares_of(widths) * (1 if len(widths) <= 2 else _ANCHOR_WEIGHT)
-        weights = shares_of(found.slopes.magnitude[0] * self.units * widths) + reaching
+        by_length = shares_of(widths) * (1 if len(widths) <= 2 else _ANCHOR_WEIGHT)
+        weights = shares_of(found.slopes.magnitude[0] * self.units * widths) + by_length
         weights *= np.minimum(1, np.nan_to_num(widths / (0.25 * self.gap * self.goal), nan=1))  # thin enough
-        return {
-            "rule": rule,
-            "bound": np.nan_to_num(bound, nan=np.inf, posinf=np.inf),
-            "anchor": anchor,
-            "weights": weights,
-        }
-
-    def narrow(self) -> None:
-        """Cut cells until each has a bound within the goal."""
-        self.cover.refine(self._excess, _SPENT[-1] * self._ample, per_round=4 * self.subject.batch)
+        bound[np.isnan(bound)] = np.inf
+        return {"rule": rule, "bound": bound, "anchor": anchor, "weights": weights}
 
     def _missed(self) -> Floats:
         """The bounds that are above the goal, and 0 for the other cells."""
@@ -153,26 +156,22 @@ class _ReachSearch:
         self._scouting_seconds = time.monotonic() - start
         return self._missed()
 
-    def lengthen(self, timer: Timer) -> None:
+    def _lengthen(self, timer: Timer) -> None:
         """Give longer paths to the cells that missed the goal."""
         facts, path = self.cover.facts, self.goal
-        for factor in (1.1, 1.2, 1.5, 2, 4, 16, 256) if path else ():
+        if not path:
+            return
+        for factor in (1.1, 1.2, 1.5, 2, 4, 16, 256):
             path *= factor
-            missed = np.flatnonzero(facts["bound"] > path)
-            for start in range(0, len(missed), self.subject.batch):
+            for tried in self.gate.batches(np.flatnonzero(facts["bound"] > path)):
                 if not timer.allows(6 * self.probe.pass_seconds):
                     return
-                tried = missed[start : start + self.subject.batch]
-                flowing = tried[
-                    flows_out(
-                        self.subject, self.cover.cells[:, tried], float(self.level.hi), path, self.units
-                    )
-                ]
+                flowing = tried[self.band.flows_out(self.cover.cells[:, tried], path)]
                 facts["rule"][flowing], facts["bound"][flowing] = _FLOWING, path
 
     def upper_proof(self) -> Json:
         """What `verify_upper` needs: the tree, and for each leaf its path or anchor, if it is not sharp."""
-        facts = self.cover.facts.take(np.argsort(self.cover.leaf_numbers()))
+        facts = self.cover.facts.take(self.cover.leaf_order())
         flowing = facts["rule"] == _FLOWING
         held = facts["rule"] == _ANCHORED
         choices = np.zeros_like(facts["rule"])
@@ -180,47 +179,38 @@ class _ReachSearch:
         used, choices[held] = np.unique(facts["anchor"][held], return_inverse=True)
         choices += flowing + held * (1 + len(paths))
         anchors = np.array([self.boundary.inner[:, used], self.boundary.outer[:, used]]).transpose(2, 0, 1)
+        tree = self.cover.tree.whole()
         return {
-            "tree": self.cover.tree(),
+            "tree": tree,
             "choices": choices.tolist(),
             "paths": paths.tolist(),
             "anchors": anchors.tolist(),
         }
 
 
-def _clearance(
-    boundary: Boundary, point: Floats, radius: float, gap: float, timer: Timer
-) -> tuple[float, Json]:
+def _clearance(boundary: Boundary, point: Floats, radius: float, timer: Timer) -> tuple[float, Json]:
     """A proved lower bound on a point's distance from the boundary, which is thought to be `radius`."""
-    subject, centre = boundary.probe.subject, Interval(point[:, None])
-    side, nearest = int(boundary.sign(centre.lo)[0]), radius
+    gate = boundary.probe.gate
+    centre = Interval(point[:, None])
+    side = int(boundary.sign(centre.lo)[0])
+    nearest = radius  # the least distance at which the other side has been seen
 
-    def judge(cells: Interval) -> Judgement:
+    def judge(cells: Interval) -> CellFacts:
         nonlocal nearest
-        survey, middles = Survey(subject, subject.roots[:1], cells), centres(cells)
-        across = np.where(
-            boundary.sign(middles) == -side, np.linalg.norm(middles - centre.lo, axis=0), np.inf
-        )
+        middles = centres(cells)
+        across = np.linalg.norm(middles - centre.lo, axis=0)
+        across[boundary.sign(middles) != -side] = np.inf
         if across.min() < nearest:
             nearest = float(across.min())
             boundary.join(centre.lo, middles[:, [across.argmin()]], 20)
-        distance = np.where(one_sided(survey, side), np.inf, np.nan_to_num(length(cells - centre).lo))
+        survey = RegionSurvey(gate, cells)
+        distance = np.where(survey.one_sided(side), np.inf, np.nan_to_num(length(cells - centre).lo))
         return {"distance": distance, "weights": smear(survey) + shares_of(cells.hi - cells.lo)}
 
-    cover = Cover(subject, judge, timer, centre + Interval(-radius, radius))
-    cover.refine(
-        lambda: nearest * (1 - gap) - cover.facts["distance"], budget(subject, 20_000), subject.batch
-    )
+    cover = cover_for(gate, judge, timer, centre + Interval(-radius, radius))
+    cover.refine(lambda: 0.99 * nearest - cover.facts["distance"], budget(gate, 20_000), gate.batch)
     bound = min(radius, float(cover.facts["distance"].min())) * (1 - 1e-9)
-    return bound, {"point": point.tolist(), "side": side, "radius": radius, "tree": cover.tree()}
-
-
-def _bound_above(boundary: Boundary, level: Interval, timer: Timer) -> tuple[float, _ReachSearch]:
-    """An upper bound on the distance of the blurred points, and the search that holds its proof."""
-    search = _ReachSearch(boundary, level, timer.share(0.7))
-    search.narrow()
-    search.lengthen(timer.share(0.5))
-    return float(claimable(search.cover.facts["bound"].max())), search
+    return bound, {"point": point.tolist(), "side": side, "radius": radius, "tree": cover.tree.whole()}
 
 
 def _blur_units(boundary: Boundary, level: Interval) -> Floats:
@@ -228,26 +218,26 @@ def _blur_units(boundary: Boundary, level: Interval) -> Floats:
     probe = boundary.probe
     points = boundary.inner[:, probe.within(boundary.inner)]
     points = probe.random.permutation(points, axis=1)[:, :2048]
-    rises = np.nan_to_num(np.abs(probe.slope(probe.subject.gate, points)[1]) * probe.widths)
+    rises = np.nan_to_num(np.abs(probe.slope(probe.gate.formula, points)[1]) * probe.widths)
     shares = np.zeros(len(points))  # of the box's sides
     np.maximum.at(shares, rises.argmax(axis=0), np.minimum(1, level.hi / rises.max(axis=0)))
     shares = np.where(shares > 0, shares, shares[shares > 0].min(initial=1))
     return np.asarray(np.maximum(shares / shares.max(), _LEAST_SHARE)[:, None] * probe.widths)
 
 
-def enclose_blur(boundary: Boundary, level: Interval, timer: Timer) -> tuple[Floats, Json] | None:
+def enclose_blur(boundary: Boundary, band: Band, timer: Timer) -> tuple[Floats, Json] | None:
     """Bounds along each axis, with their proof. None if the reach would say about as much, or none is found."""
-    units = _blur_units(boundary, level)
+    units = _blur_units(boundary, band.level)
     if units.max() <= 2 * units.min():
         return None
-    bound, search = _bound_above(boundary.measured_in(units), level, timer)
-    blur = claimable(units[:, 0] * bound)
+    search = _ReachSearch(boundary.measured_in(units), band, timer)
+    blur = claimable(units[:, 0] * search.bound)
     if not np.isfinite(blur).all():
         return None
-    return blur, {"units": units[:, 0].tolist(), "bound": bound, "upper": search.upper_proof()}
+    return blur, {"units": units[:, 0].tolist(), "bound": search.bound, "upper": search.upper_proof()}
 
 
-def enclose_reach(boundary: Boundary, level: Interval, timer: Timer) -> Reach:
+def enclose_reach(boundary: Boundary, band: Band, timer: Timer) -> Reach:
     """The greatest Euclidean distance from a point with |G| < level to the boundary."""
     lower, upper = 0.0, math.inf
     point = None
@@ -255,12 +245,12 @@ def enclose_reach(boundary: Boundary, level: Interval, timer: Timer) -> Reach:
     for _ in range(2):
         if not timer.allows(PASSES_TO_START * boundary.probe.pass_seconds):
             break
-        bound, search = _bound_above(boundary, level, timer)
-        if bound < upper:
-            upper, proof["upper"] = bound, search.upper_proof()
+        search = _ReachSearch(boundary, band, timer)
+        if search.bound < upper:
+            upper, proof["upper"] = search.bound, search.upper_proof()
         if search.point is None or not search.distance:
             break
-        bound, ball = _clearance(boundary, search.point, search.distance, 0.01, timer)
+        bound, ball = _clearance(boundary, search.point, search.distance, timer)
         if bound > lower:
             lower, point, proof["lower"] = bound, search.point, ball
         # The search is repeated only if it was misled by a part of the boundary that it had not seen.
@@ -271,14 +261,15 @@ def enclose_reach(boundary: Boundary, level: Interval, timer: Timer) -> Reach:
 
 def least_kappa(
     reach_at: Callable[[float], Reach], start: float, wanted: float, timer: Timer
-) -> tuple[list[float | None], Json]:
+) -> tuple[Ends, Json]:
     """A κ whose reach is proved above the wanted one, and one whose reach is proved not to be."""
     soft, sharp = 0.0, math.inf
     kappa = start
     proof: Json = {}
     tried: list[tuple[float, Reach]] = []
     while len(tried) < _KAPPA_TRIES and sharp > 1.1 * soft and timer.allows(0):
-        tried.append((kappa, reach := reach_at(kappa)))
+        reach = reach_at(kappa)
+        tried.append((kappa, reach))
         if reach.lower > wanted * (1 + 1e-15) and kappa > soft:
             soft, proof["lower"] = kappa, reach.proof["lower"]
         if reach.upper < wanted and kappa < sharp:
@@ -288,9 +279,8 @@ def least_kappa(
         # The reach goes about as a power of κ, whose exponent the last two tries give.
         power = 1.0
         if len(tried) > 1 and min(reach.lower, tried[-2][1].lower) > 0:
-            power = float(
-                np.clip(math.log(tried[-2][1].lower / reach.lower) / math.log(kappa / tried[-2][0]), 0.2, 2)
-            )
+            slope = math.log(tried[-2][1].lower / reach.lower) / math.log(kappa / tried[-2][0])
+            power = min(max(slope, 0.2), 2)
         upwards = sharp == math.inf or (soft > 0 and sharp / kappa > kappa / soft)
         factor = (1.01 * reach.upper if upwards else 0.99 * reach.lower) / wanted
         kappa *= float(np.clip(factor, 1e-3, 1e3)) ** (1 / power)
