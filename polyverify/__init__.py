@@ -1,6 +1,8 @@
 """Proofs about trained Kolmogorov-Arnold networks. docs/api.md is the guide to these names."""
 
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -59,46 +61,20 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-# Imported on first use, so that `check` loads the checker and nothing else.
-_NAMES_BY_MODULE = {
-    "checking": ["Check", "check"],
-    "proving.agreement": ["Agreement", "RowCounts"],
-    "robustness.robust": ["RobustRow", "Robustness", "robust"],
-    "compression.compress": ["compress"],
-    "compression.mergeable": ["Mergeability", "mergeable"],
-    "compression.outcome": ["Compression"],
-    "errors": ["InputError"],
-    "exporters.export": ["Export", "export"],
-    "gates.audit": ["audit"],
-    "gates.findings": ["Finding"],
-    "gates.result": ["Audit", "EstimatedCount", "GateAudit"],
-    "measurements": ["MeasuredClasses", "MeasuredErrors", "MeasuredFit", "MeasuredTarget"],
-    "model": ["Model"],
-    "model.region": ["Region"],
-    "partitioning.cells": ["Cell", "Cells"],
-    "partitioning.regions": ["Regions", "regions"],
-    "partitioning.symbolic": ["EdgeRegions"],
-    "readers.load": ["load"],
-    "results": ["Between", "ProofError", "Result", "Witness"],
-    "spaces.result": ["DesignSpace", "NearestFailure", "SampledShare"],
-    "spaces.space": ["space"],
-    "training.diagnosis": ["Structure"],
-    "training.result": ["EdgeScore", "Symbolic", "Trained"],
-    "training.train": ["train"],
-    "verdicts": ["Verdict"],
-    "verification.bounds": ["Bounds", "GridExcursion", "OutputRange", "bounds"],
-    "verification.certify": ["certify"],
-    "proving.distance": ["Distance"],
-    "statements.requirements": ["JudgedRequirement"],
+# Each name above is imported on first use, so that `check` loads the checker and little else. This file's own
+# import statements say where it lives.
+_HOMES = {
+    statement.names[0].name: statement.module
+    for statement in ast.walk(ast.parse(Path(__file__).read_bytes()))
+    if isinstance(statement, ast.ImportFrom) and statement.module and statement.names[0].asname
 }
-_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'polyverify' has no attribute {name!r}")
-    return getattr(import_module(f"polyverify.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 # The files in which the kinds of claim keep a model that the user gave.
 _ORIGINALS = ("original.json", "model.json", "a.json", "b.json", "edge.json")
-_FUNCTION_KEYS = ("inputs", "outputs", "knots", "layers")
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,8 @@ class Check(bundle.Judgement):
     def __repr__(self) -> str:
         if self.verdict != "accepted":
             return f"<Check rejected: {self.reason}>"
-        kind, achieved = self.claim["kind"], headline(self.claim["kind"], self.claim)
+        kind = self.claim["kind"]
+        achieved = headline(kind, self.claim)
         text = f"Check accepted; the claim of {kind} is {self.claim['verdict']}"
         return f"<{text}: {achieved}>" if achieved else f"<{text}>"
 
@@ -83,7 +83,7 @@ def home_of(folder: PathLike) -> Path:
     return Path(folder).parent if Path(folder).name == "certificate.json" else Path(folder)
 
 
-def _require_own_line_ends(certificate: Json, files: Mapping[str, bytes]) -> None:
+def _require_unconverted_line_ends(certificate: Json, files: Mapping[str, bytes]) -> None:
     """Name the cause if a file would match its digest but for its line ends."""
     digests = certificate["sha256"] if isinstance(certificate["sha256"], dict) else {}
     for name, content in files.items():
@@ -95,6 +95,11 @@ def _require_own_line_ends(certificate: Json, files: Mapping[str, bytes]) -> Non
             )
 
 
+def _is_same_function(first: Json, second: Json) -> bool:
+    """Whether two models' files hold the same graph and numbers. Their names, boxes and origins may differ."""
+    return all(same(first[key], second[key]) for key in ("inputs", "outputs", "knots", "layers"))
+
+
 def _require_same_checkpoint(certificate: Json, files: Mapping[str, bytes]) -> None:
     """The checker reads no pickle, so its proof is about a native copy of an exported checkpoint."""
     from polyverify.exporters.checkpoints import read_back  # no other bundle loads a reader
@@ -103,14 +108,14 @@ def _require_same_checkpoint(certificate: Json, files: Mapping[str, bytes]) -> N
         read = read_back({name: files[name] for name in certificate["covers"]}, certificate["name"]).content
     except InputError as error:
         raise Rejected(f"the exported checkpoint cannot be read: {error}") from error
-    if not all(same(certificate["proof"]["checkpoint"][key], read[key]) for key in _FUNCTION_KEYS):
+    if not _is_same_function(certificate["proof"]["checkpoint"], read):
         raise Rejected("the exported checkpoint is not the model that the proof is about")
 
 
 def accept(folder: PathLike, progress: Progress = silent) -> Accepted:
     """Read a bundle, migrate it and run the checker. Raises Rejected. Its reports are not looked at."""
     stored, files = bundle.read_bundle(folder)
-    _require_own_line_ends(stored, files)
+    _require_unconverted_line_ends(stored, files)
     progress("Checking", 0)
     certificate = stored
     if not same(stored["version"], VERSION):
@@ -132,7 +137,7 @@ def _matching_file(model: "Model", accepted: Accepted) -> str:
     if not originals:
         raise InputError("This bundle holds no model to compare a checkpoint with; leave out --against.")
     read = parse(model.to_bytes())
-    equal = [name for name, own in originals.items() if all(same(own[k], read[k]) for k in _FUNCTION_KEYS)]
+    equal = [name for name, original in originals.items() if _is_same_function(original, read)]
     if not equal:
         raise Rejected(
             f"the checkpoint as read is not {' or '.join(originals)}; if it is the right file, give the "

@@ -5,27 +5,19 @@ Each text means exactly what the claim does. One that is too long is never cut: 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import cast
 
 from polyverify.arrays import Json
 from polyverify.claim_shapes import BoundsClaim, DomainKeys, RequirementEntry, SpaceClaim
 from polyverify.digits import exact
 from polyverify.model.conditions import Condition, Or, atoms, condition_text, quantity_text, variables_of
+from polyverify.model.network import FeedForward
 from polyverify.model.stored_conditions import condition_from, formula_from
 from polyverify.model.variables import Variables
 
 _LONGEST_CLAUSE = 90  # characters of a condition that stands in a sentence
+_MANY_COMPARISONS = 10  # so many never fit in one, and are not spelled out to find that
 _LONGEST_LABEL = 40  # characters of a quantity that is its own label
-
-
-class Named(Protocol):
-    """A model, or only its names."""
-
-    @property
-    def input_names(self) -> Sequence[str]: ...
-
-    @property
-    def output_names(self) -> Sequence[str]: ...
 
 
 @dataclass(frozen=True)
@@ -34,6 +26,9 @@ class ColumnNames:
 
     input_names: Sequence[str]
     output_names: Sequence[str]
+
+
+Named = ColumnNames | FeedForward  # a model, or only its names
 
 
 def spelled_condition(condition: Condition, model: Named) -> str:
@@ -53,15 +48,13 @@ def where_clause(claim: DomainKeys, model: Named) -> str:
     if (where := claim.get("where")) is None:
         return ""
     condition = condition_from(where)
-    if (
-        len(list(atoms(condition))) < 10
-        and len(text := spelled_condition(condition, model)) <= _LONGEST_CLAUSE
-    ):
-        return f" where {text}"
-    count = len(where)
-    return (
-        " where the stated condition holds" if count == 1 else f" where the {count:,} stated conditions hold"
-    )
+    if len(list(atoms(condition))) < _MANY_COMPARISONS:
+        text = spelled_condition(condition, model)
+        if len(text) <= _LONGEST_CLAUSE:
+            return f" where {text}"
+    if len(where) == 1:
+        return " where the stated condition holds"
+    return f" where the {len(where):,} stated conditions hold"
 
 
 def reads_model(claim: DomainKeys, model: Named) -> bool:
@@ -109,7 +102,8 @@ def specification_text(claim: SpaceClaim, model: Named) -> str:
 
 def piece_texts(claim: SpaceClaim, model: Named) -> list[str]:
     """The pieces of a design space's region. Each states its box, so it holds without the claim's."""
-    words, texts = Variables(model.input_names).words, []
+    words = Variables(model.input_names).words
+    texts = []
     for piece in claim["pieces"]:
         parts = [
             f"{exact(lo)} <= {word} <= {exact(hi)}"
@@ -137,7 +131,9 @@ def json_texts(claim: Json, model: Named) -> Json:
     if claim.get("of") is not None:
         texts["of_text"] = quantity_texts(cast(BoundsClaim, claim), model)
     if claim.get("requirements"):
-        texts["requirements"] = [own | {"text": required_text(own, model)} for own in claim["requirements"]]
+        texts["requirements"] = [
+            entry | {"text": required_text(entry, model)} for entry in claim["requirements"]
+        ]
     if "pieces" in claim and "require" in claim:
         space = cast(SpaceClaim, claim)
         texts |= {"require_text": specification_text(space, model), "region": region_text(space, model)}

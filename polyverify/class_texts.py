@@ -10,11 +10,11 @@ from polyverify.claim_texts import Named
 from polyverify.digits import at_least, at_most, below, exact, percentage
 
 
-def class_label(own: int, model: Named, threshold: float | None) -> str:
+def class_label(number: int, model: Named, threshold: float | None) -> str:
     """An output's name, or a side of the threshold."""
     if threshold is None:
-        return model.output_names[own]
-    return f"{model.output_names[0]} {'>' if own else '<'} {exact(threshold)}"
+        return model.output_names[number]
+    return f"{model.output_names[0]} {'>' if number else '<'} {exact(threshold)}"
 
 
 def lead_meaning(claim: MarginEntry) -> str:
@@ -41,27 +41,30 @@ def overturned_text(claim: MarginEntry) -> str:
     return at_least(stated(claim["witness"])["value"], _limit(claim))
 
 
-def agreement_headline(claim: AgreementClaim) -> str:
-    """The margin that was found, against the limit or the gap that was asked for."""
-    holds = f"the classes agree wherever the lead is above {margin_text(claim)}"
+def margin_shortfall(claim: AgreementClaim) -> str:
+    """Why a claim of agreement is refuted or undecided."""
     if claim["verdict"] == "refuted":
         limit = exact(stated(claim["limit"]))
         return f"a lead of at least {overturned_text(claim)} is overturned, more than the margin of {limit}"
-    if claim["verdict"] == "proved":
-        return holds
     if claim["limit"] is not None:
-        return f"the margin of {exact(claim['limit'])} is neither proved nor refuted; {holds}"
+        return f"the margin of {exact(claim['limit'])} is neither proved nor refuted"
     if claim["witness"] is None:
-        return f"no input was found at which the classes differ, but one is not ruled out; {holds}"
-    return f"the gap of {percentage(stated(claim['gap']))} was not reached; {holds}"
+        return "no input was found at which the classes differ, but one is not ruled out"
+    return f"the gap of {percentage(stated(claim['gap']))} was not reached"
+
+
+def agreement_headline(claim: AgreementClaim) -> str:
+    """The margin that was found, against the limit or the gap that was asked for."""
+    if claim["verdict"] == "refuted":
+        return margin_shortfall(claim)
+    holds = f"the classes agree wherever the lead is above {margin_text(claim)}"
+    return holds if claim["verdict"] == "proved" else f"{margin_shortfall(claim)}; {holds}"
 
 
 def witness_classes(claim: MarginEntry, model: Named, first: str, second: str) -> str:
     """What the two models make of the witness."""
-    own, other = (class_label(k, model, claim["threshold"]) for k in stated(claim["witness"])["classes"])
-    return (
-        f"{first} picks {own} with a lead of at least {overturned_text(claim)}, but {second} prefers {other}"
-    )
+    picked, rival = (class_label(k, model, claim["threshold"]) for k in stated(claim["witness"])["classes"])
+    return f"{first} picks {picked} with a lead of at least {overturned_text(claim)}, but {second} prefers {rival}"
 
 
 def row_counts_text(counts: Json) -> str:
@@ -73,13 +76,12 @@ def row_counts_text(counts: Json) -> str:
     return text + (f"; {outside:,} more lie outside the domain" if outside else "")
 
 
-def kept_text(claim: RobustClaim) -> str:
+def _kept_text(claim: RobustClaim) -> str:
     """What stays around a row, for a claim of `robust`."""
     if (eps := claim["eps"]) is None:
-        threshold = claim["threshold"]
-        return (
-            "the class stays" if threshold is None else f"the output stays on its side of {exact(threshold)}"
-        )
+        if claim["threshold"] is None:
+            return "the class stays"
+        return f"the output stays on its side of {exact(claim['threshold'])}"
     if len(set(eps)) > 1:
         return "each output stays within its eps"
     return f"{'the' if len(eps) == 1 else 'each'} output stays within {exact(eps[0])}"
@@ -90,13 +92,15 @@ def has_units(claim: RobustClaim) -> bool:
     return set(claim["units"]) != {1}
 
 
-def radius_text(claim: RobustClaim, radius: float) -> str:
-    return f"{exact(radius)} times its unit" if has_units(claim) else exact(radius)
+def _withstood_text(claim: RobustClaim, radius: float) -> str:
+    """What stays around a row within this radius."""
+    unit = " times its unit" if has_units(claim) else ""
+    return f"{_kept_text(claim)} when each input moves by up to {exact(radius)}{unit}"
 
 
 def holding_radii(claim: RobustClaim) -> list[float]:
     """The radius that is proved for each row, or 0, in ascending order. The claim states no radius of its own."""
-    return sorted(own["radius"][0] or 0.0 for own in claim["rows"])
+    return sorted(row["radius"][0] or 0.0 for row in claim["rows"])
 
 
 def weakest_rows(claim: RobustClaim) -> list[tuple[int, RowEntry]]:
@@ -109,16 +113,15 @@ def weakest_rows(claim: RobustClaim) -> list[tuple[int, RowEntry]]:
 
 def robust_headline(claim: RobustClaim) -> str:
     """How many rows have each verdict."""
-    counts, rows = Counter(own["verdict"] for own in claim["rows"]), len(claim["rows"])
+    counts = Counter(row["verdict"] for row in claim["rows"])
+    rows = len(claim["rows"])
     of_rows = f"{counts['proved']:,} of {rows:,} {'row' if rows == 1 else 'rows'}"
     if claim["radius"] is None:
         known = f"known to within {percentage(stated(claim['gap']))}, or is at least {exact(claim['most'])}"
         text = f"the largest radius is {known}, for {of_rows}"
         if median := holding_radii(claim)[rows // 2]:
-            moves = f"when each input moves by up to {radius_text(claim, median)}"
-            return f"{text}; for half of all rows or more, {kept_text(claim)} {moves}"
+            text += f"; for half of all rows or more, {_withstood_text(claim, median)}"
         return text
     share = below(Fraction(100 * counts["proved"], rows), 3)
     others = "".join(f"; {counts[word]:,} {word}" for word in ("refuted", "undecided") if counts[word])
-    moves = f"when each input moves by up to {radius_text(claim, claim['radius'])}"
-    return f"for {of_rows} ({share}%), {kept_text(claim)} {moves}{others}"
+    return f"for {of_rows} ({share}%), {_withstood_text(claim, claim['radius'])}{others}"

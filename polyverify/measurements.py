@@ -102,5 +102,5 @@ class MeasuredFit:
 
 
 def _target(note: Json) -> MeasuredTarget:
-    errors = {file: MeasuredErrors(**own) for file, own in note["errors"].items()}
+    errors = {file: MeasuredErrors(**figures) for file, figures in note["errors"].items()}
     return MeasuredTarget(note["column"], note["output"], errors)

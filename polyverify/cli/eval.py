@@ -61,8 +61,12 @@ def _outside(model: Model, points: Floats) -> Bools:
     return outside
 
 
-def _as_npy(outputs: Floats) -> bytes:
-    np.save(stream := io.BytesIO(), outputs)
+def _file_content(path: Path, names: Sequence[str], columns: Sequence[Floats | Ints]) -> bytes:
+    """The columns as an array if the file's name ends in .npy, and else as CSV."""
+    if path.suffix.lower() != ".npy":
+        return b"".join(f"{block}\n".encode() for block in _as_csv(names, columns))
+    stream = io.BytesIO()
+    np.save(stream, np.column_stack(columns))
     return stream.getvalue()
 
 
@@ -85,17 +89,16 @@ def command(
     """Print a model's outputs as CSV, one row for each point, in float64."""
     if output is not None:
         require_free_file(output, force)
-        if output.exists() and any(
-            read.exists() and output.samefile(read) for read in (path, table_file(points)[0])
-        ):
+        inputs = path, table_file(points)[0]
+        if output.exists() and any(read.exists() and output.samefile(read) for read in inputs):
             raise InputError(f"{output} is an input of this command; choose another name for the outputs.")
     model = reading.load(path)
     table = read_points(points, model)
     outputs = model(table.values, clamp)
-    for row in np.flatnonzero(~np.isfinite(outputs).all(axis=1))[:1]:
+    if len(undefined := np.flatnonzero(~np.isfinite(outputs).all(axis=1))):
         raise InputError(
-            f"The model has no finite value at point {row + 1}, where an edge overflows or is undefined; "
-            "remove that point."
+            f"The model has no finite value at point {undefined[0] + 1}, where an edge overflows or is "
+            "undefined; remove that point."
         )
     if table.names != model.input_names:
         warn(f"inputs: the columns {listing(table.names)}")
@@ -109,17 +112,15 @@ def command(
     names = [*model.output_names, "outside"] if mark else model.output_names
     columns = [*outputs.T, outside.astype(int)] if mark else list(outputs.T)
     if output is not None:
-        if output.suffix.lower() == ".npy":
-            write_file(output, _as_npy(np.column_stack(columns)), force)
-        else:
-            write_file(output, b"".join(f"{block}\n".encode() for block in _as_csv(names, columns)), force)
+        write_file(output, _file_content(output, names, columns), force)
     if as_json:
         content = {
             "output_names": model.output_names,
             "outputs": outputs.tolist(),
             "outside": outside.tolist(),
+            "assumptions": model.origin.assumptions,
         }
-        say(json.dumps(content | {"assumptions": model.origin.assumptions}))
+        say(json.dumps(content))
     elif output is None:
         for block in _as_csv(names, columns):
             say(block)

@@ -20,7 +20,8 @@ _LONGEST_BOX = 400
 def _family(term: Term) -> str:
     if isinstance(term.basis, Function):
         return term.basis.name
-    name, degree = type(term.basis).__name__.lower(), getattr(term.basis, "degree", None)
+    name = type(term.basis).__name__.lower()
+    degree = getattr(term.basis, "degree", None)
     return name if degree is None else f"{name} of degree {degree}"
 
 
@@ -43,9 +44,8 @@ def _lines(model: Model, head: str | None) -> Lines:
         yield "box", "none by default; pass --box or --box-from to other commands"
     else:
         text = box_text(model.box, model.input_names)
-        text = (
-            text if len(text) <= _LONGEST_BOX else f"{text[:_LONGEST_BOX].rpartition(',')[0]},… (see --json)"
-        )
+        if len(text) > _LONGEST_BOX:
+            text = f"{text[:_LONGEST_BOX].rpartition(',')[0]},… (see --json)"
         yield "box", text + (" (the model holds only here)" if model.confined else "")
         yield from (("where", spelled_condition(part, model)) for part in conjuncts(model.where))
     if head:

@@ -39,10 +39,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 def _summary(name: str) -> str | None:
     """A command's docstring, read from its source: importing every command would take most of a second."""
     module = ast.parse(resources.files("polyverify.cli").joinpath(f"{name}.py").read_bytes())
-    command = next(
-        node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == "command"
-    )
-    return ast.get_docstring(command)
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    return ast.get_docstring(functions["command"])
 
 
 def application(arguments: list[str]) -> typer.Typer:

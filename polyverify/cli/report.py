@@ -40,14 +40,14 @@ def command(
         raise InputError(f"A report cannot be written as {form!r}; use --to html or --to markdown.")
     home = home_of(folder)
     target = output or home / REPORTS[_MARKDOWN[form]]
-    own = target.name in REPORTS and target.parent.resolve() == home.resolve()
-    if not own and target.resolve().parent == home.resolve():
+    in_bundle = target.name in REPORTS and target.parent.resolve() == home.resolve()
+    if not in_bundle and target.resolve().parent == home.resolve():
         raise InputError(
             f"{target} would lie among the bundle's files; leave out -o, or choose another folder."
         )
-    if own:
+    if in_bundle:
         _require_no_link(target)
-    require_free_file(target, force or own)
+    require_free_file(target, force or in_bundle)
     with progress_bar() as progress:
         accepted = opened(folder, progress)
     bundle = Bundle(accepted.certificate, accepted.files)
@@ -58,10 +58,10 @@ def command(
         text = render.markdown(bundle) if markdown else render.html(bundle)
         write_file(path, stamped(text, accepted.stored), overwrite)
 
-    write(target, _MARKDOWN[form], force or own)
+    write(target, _MARKDOWN[form], force or in_bundle)
     lines = [("check", "accepted"), ("claim", bundle.claim["verdict"]), ("report", str(target))]
     # The folder's other report is mended too, or `check` would still reject it.
-    standings = report_standings(home, accepted.stored) if own else {}
+    standings = report_standings(home, accepted.stored) if in_bundle else {}
     for name, standing in standings.items():
         if standing != MATCHING:
             _require_no_link(home / name)

@@ -1,6 +1,6 @@
 """Charts as plain data. `plotting` draws them, so describing a report needs no matplotlib."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Literal
@@ -10,33 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from polyverify.arrays import Floats
 from polyverify.digits import resolving
+from polyverify.reports.styles import Style
 
 Side = Literal["in", "left", "right", "above"]
 Shape = Literal["square", "wide", "thumbnail", "diagram"]
+Symbol = Literal["line", "dot", "area"]
 
 _FARTHEST = 1e300  # differences of coordinates must not overflow
 _SHADES = 255  # of a colour scale; one more entry of the palette is for values that are not finite
-
-
-@dataclass(frozen=True)
-class Style:
-    """`width` is a line's, or a dot's radius, in pixels. Dots that are `dashed` are hollow."""
-
-    colour: str
-    width: float = 1.5
-    dashed: bool = False
-
-
-# Green is for what the checker accepted, and nothing else.
-PROVED = Style("#0b6e54", 2)
-PROVED_DOT = Style("#0b6e54", 5.5)
-ASKED = Style("#5b6672", 1.2, dashed=True)
-REQUIRED = Style("#b3261e", 1.5, dashed=True)
-FIRST = Style("#b4bcc6", 4)
-SECOND = Style("#24589e", 1.6)
-SAMPLED = Style("#b4690e", 1.5)
-SAMPLED_DOT = Style("#b4690e", 4, dashed=True)
-GUIDE = Style("#c9cfd6", 1)
 
 
 def tick_text(place: float) -> str:
@@ -139,7 +120,7 @@ class Dots:
 class Bars:
     """Horizontal bars from 0 to `lengths`. `thickness` is in the units of the y axis."""
 
-    lengths: Floats
+    lengths: ArrayLike
     y: ArrayLike
     thickness: float
     style: Style
@@ -159,9 +140,10 @@ class Contours:
 
 
 Mark = Polyline | Dots | Bars | Contours
+_SYMBOLS: dict[type, Symbol] = {Polyline: "line", Dots: "dot", Bars: "area", Contours: "line"}
 
 
-def rgb(colours: Sequence[str]) -> NDArray[np.uint8]:
+def _rgb(colours: Sequence[str]) -> NDArray[np.uint8]:
     """Colours such as "#0b6e54" as rows of a palette."""
     return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], dtype=np.uint8)
 
@@ -179,10 +161,16 @@ class Image:
     def shaded(values: Floats, scale: Axis, colours: Sequence[str], missing: str = "#808080") -> "Image":
         """Values on a ramp through the `colours`. Those that are not finite get the colour `missing`."""
         stops = np.linspace(0, _SHADES - 1, len(colours))
-        ramp = np.column_stack([np.interp(np.arange(_SHADES), stops, channel) for channel in rgb(colours).T])
+        ramp = np.column_stack([np.interp(np.arange(_SHADES), stops, channel) for channel in _rgb(colours).T])
         shades = np.rint((_SHADES - 1) * np.clip(scale.share(values), 0, 1))
         pixels = np.where(np.isfinite(values), shades, _SHADES)
-        return Image(pixels.astype(np.uint8), np.vstack([ramp, rgb([missing])]).astype(np.uint8), scale)
+        return Image(pixels.astype(np.uint8), np.vstack([ramp, _rgb([missing])]).astype(np.uint8), scale)
+
+    @staticmethod
+    def classed(pixels: Floats, colours: Mapping[str, str]) -> "Image":
+        """Each pixel is the place of its class among the named `colours`. The key has the classes that occur."""
+        present = [(code, label) for code, label in enumerate(colours) if (pixels == code).any()]
+        return Image(pixels.astype(np.uint8), _rgb(list(colours.values())), classes=present)
 
     def colour(self, index: int) -> str:
         return f"#{self.palette[index].tobytes().hex()}"
@@ -211,7 +199,7 @@ class LegendEntry:
     """What a kind of mark looks like, and what it means."""
 
     label: str
-    symbol: Literal["line", "dot", "area"]
+    symbol: Symbol
     style: Style
 
 
@@ -223,11 +211,5 @@ def legend(charts: Sequence[Chart]) -> list[LegendEntry]:
             entries += [
                 LegendEntry(label, "area", Style(image.colour(code))) for code, label in image.classes
             ]
-        for mark in chart.marks:
-            if isinstance(mark, Polyline | Contours):
-                entries.append(LegendEntry(mark.label, "line", mark.style))
-            else:
-                entries.append(
-                    LegendEntry(mark.label, "dot" if isinstance(mark, Dots) else "area", mark.style)
-                )
+        entries += [LegendEntry(mark.label, _SYMBOLS[type(mark)], mark.style) for mark in chart.marks]
     return list({entry.label: entry for entry in entries if entry.label}.values())

@@ -98,6 +98,11 @@ class Section:
     markdown_table: TextTable | None = None
     placement: Placement = "body"
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has a table without a row. A report leaves such a section out."""
+        return self.table is not None and not self.table.rows
+
 
 @dataclass(frozen=True)
 class File:

@@ -27,8 +27,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Bbox, BboxTransformTo
 
 from polyverify.escaping import printable
+from polyverify.reports import styles
 from polyverify.reports.charts import (
-    GUIDE,
     Axis,
     Bars,
     Chart,
@@ -37,10 +37,10 @@ from polyverify.reports.charts import (
     Image,
     LegendEntry,
     Polyline,
-    Style,
     legend,
     tick_text,
 )
+from polyverify.reports.styles import Style
 
 # Lengths are in CSS pixels, of which an inch has 96. A page's column holds three squares, or two wide charts.
 WIDTHS = {"square": 300, "wide": 460, "diagram": 460, "thumbnail": 220}
@@ -56,18 +56,17 @@ _TEXT_PLACES = {
     "right": (10, 0, "left"),
     "above": (0, 13, "center"),
 }
-_SOFT = "#5b6672"
 _SETTINGS: dict[Any, Any] = {
     "font.size": 8.5,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     "text.parse_math": False,  # dollar signs in a user's name are no formula
-    "axes.edgecolor": GUIDE.colour,
-    "axes.labelcolor": _SOFT,
+    "axes.edgecolor": styles.GUIDE.colour,
+    "axes.labelcolor": styles.SOFT,
     "axes.axisbelow": True,
     "axes.titley": 1,  # a stated place spares a layout pass
     "grid.color": "#eef0f3",
-    "xtick.color": _SOFT,
-    "ytick.color": _SOFT,
+    "xtick.color": styles.SOFT,
+    "ytick.color": styles.SOFT,
     "xtick.bottom": False,
     "ytick.left": False,
     "xtick.major.pad": 1,
@@ -78,7 +77,7 @@ _SETTINGS: dict[Any, Any] = {
 
 
 @contextmanager
-def _own_style() -> Iterator[None]:
+def _isolated_style() -> Iterator[None]:
     """A user's matplotlib settings neither reach a report nor are changed by one."""
     with matplotlib.rc_context(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # such as for a letter that only the reader's browser has
@@ -119,7 +118,7 @@ def _artist(mark: Polyline | Dots, chart: Chart) -> Line2D:
 
 def _write_texts(axes: Axes, dots: Dots, chart: Chart) -> None:
     right, up, alignment = _TEXT_PLACES[dots.side]
-    colour = _marker(dots.style)["markeredgecolor"] if dots.side == "in" else "#1c2530"
+    colour = _marker(dots.style)["markeredgecolor"] if dots.side == "in" else styles.INK
     for x, y, text in dots.within(chart):
         axes.annotate(
             printable(text),
@@ -229,7 +228,7 @@ def _thumbnail(chart: Chart) -> Figure:
     if chart.below:
         areas.append((chart.below, Bbox.from_extents(0, 0, 1, chart.below.height / height)))
     for part, area in areas:
-        frame = Line2D([0, 1, 1, 0, 0], [0, 0, 1, 1, 0], **_stroke(GUIDE))
+        frame = Line2D([0, 1, 1, 0, 0], [0, 0, 1, 1, 0], **_stroke(styles.GUIDE))
         marks = [_artist(mark, part) for mark in part.marks if isinstance(mark, Polyline | Dots)]
         for artist in (frame, *marks):
             figure.add_artist(artist).set_transform(BboxTransformTo(area.padded(-0.005)) + figure.transFigure)
@@ -239,7 +238,7 @@ def _thumbnail(chart: Chart) -> Figure:
 def image_address(chart: Chart) -> str:
     """The chart as a data address of an SVG. Inside an `img`, it can run nothing and restyle nothing."""
     text = io.StringIO()
-    with _own_style():
+    with _isolated_style():
         figure = _thumbnail(chart) if chart.shape == "thumbnail" else _single(chart)
         FigureCanvasSVG(figure).print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))  # type: ignore[no-untyped-call]
     return "data:image/svg+xml;base64," + base64.b64encode(text.getvalue().encode()).decode()
@@ -253,7 +252,7 @@ def _colour_bar(axes: Axes, image: Image, scale: Axis) -> None:
 
 def _handle(entry: LegendEntry) -> Artist:
     if entry.symbol == "area":
-        return Patch(facecolor=entry.style.colour, edgecolor=GUIDE.colour)
+        return Patch(facecolor=entry.style.colour, edgecolor=styles.GUIDE.colour)
     return Line2D([], [], **(_marker if entry.symbol == "dot" else _stroke)(entry.style))
 
 
@@ -261,7 +260,7 @@ def overview(heading: str, charts: Sequence[Chart]) -> Figure:
     """Charts in a grid. The figure is unknown to pyplot, so it needs no screen and is freed like any object."""
     columns = 2 if len(charts) in (0, 1, 2, 4) else 3
     rows = math.ceil(len(charts) / columns)
-    with _own_style():
+    with _isolated_style():
         figure = Figure((4.4 * columns, 3.6 * rows + 1), layout="constrained")
         figure.suptitle(fill(printable(heading), 52 * columns))
         for place, chart in enumerate(charts, 1):

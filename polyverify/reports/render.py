@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 from functools import cache
@@ -40,9 +41,9 @@ def describe(bundle: Bundle) -> Report:
     if bundle.notes.get("timed_out"):
         remarks.append(_TIMED_OUT)
     title = bundle.notes.get("title")
-    return replace(
-        report, remarks=list(dict.fromkeys(remarks)), user_title=title if isinstance(title, str) else ""
-    )
+    user_title = title if isinstance(title, str) else ""
+    sections = [section for section in report.sections if not section.is_empty]
+    return replace(report, remarks=list(dict.fromkeys(remarks)), sections=sections, user_title=user_title)
 
 
 def _without_charts(bundle: Bundle) -> Report:
@@ -132,6 +133,15 @@ def markdown(bundle: Bundle) -> str:
     return _rendered("report.md.jinja", bundle)
 
 
+def _limit_texts(report: Report) -> Iterator[str]:
+    """Each output's limits in a sentence. A statement on several outputs refers to the first screen's tables."""
+    for section in report.placed("first screen"):
+        if section.table and section.standing == "proved":
+            for row in section.table.texts[:_MOST_PLOTTED]:
+                if limits := [text for text in row if text.startswith(("≥", "≤"))]:
+                    yield f"{row[0]} {' and '.join(limits)}."
+
+
 def figure(bundle: Bundle) -> "Figure":
     """The charts of the first sections."""
     from polyverify.reports.plotting import overview
@@ -142,12 +152,7 @@ def figure(bundle: Bundle) -> "Figure":
         if len(charts) + len(section.charts) <= _MOST_PLOTTED:
             full_size = (chart for chart in section.charts if chart.shape != "thumbnail")
             charts += [replace(chart, title=chart.title or section.title) for chart in full_size]
-    # A statement on several outputs refers to the first screen's tables.
-    tables = [section.table for section in report.placed("first screen") if section.standing == "proved"]
-    rows = [row for table in tables if table for row in table.texts[:_MOST_PLOTTED]]
-    rows = [row for row in rows if any(text.startswith(("≥", "≤")) for text in row)]
-    limits = [
-        f"{row[0]} {' and '.join(text for text in row if text.startswith(('≥', '≤')))}." for row in rows
-    ]
     key = "Green marks are proved; the rest is sampled."
-    return overview(" ".join([f"{report.verdict.capitalize()}.", report.statement, *limits, key]), charts)
+    return overview(
+        " ".join([f"{report.verdict.capitalize()}.", report.statement, *_limit_texts(report), key]), charts
+    )

@@ -45,7 +45,7 @@ def scope(
     if len(roles) > 1 and reads_model(bundle.claim_as(DomainKeys), bundle.names):
         remark += f" They read the values of {files[0].name}."
     return Premises(
-        list(_sides(box, names)),
+        list(_sides(box, names)) if box else [],
         files,
         list(dict.fromkeys(assumed)),
         conditions=where_texts(bundle.claim_as(DomainKeys), bundle.names),

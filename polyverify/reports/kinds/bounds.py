@@ -1,14 +1,13 @@
 """The report of `bounds`: a model's requirements, extremes and slopes."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.claim_shapes import BoundsClaim
+from polyverify.claim_shapes import BoundsClaim, JudgedEntry
 from polyverify.claim_texts import bounded_names, long_quantities, required_text, where_clause
 from polyverify.digits import above, enclosure
 from polyverify.headlines import extreme_texts, missed_gap
@@ -28,8 +27,8 @@ from polyverify.reports.document import (
 )
 from polyverify.reports.nodes import leaving_nodes, telling_grids
 from polyverify.reports.pictures.maps import extreme_maps
-from polyverify.reports.pictures.network import own_network
-from polyverify.reports.pictures.samples import Sample, scattered_inside
+from polyverify.reports.pictures.network import single_network
+from polyverify.reports.pictures.samples import Sample, scattered_inside, with_outputs
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import (
     TABLE_COORDINATES,
@@ -63,19 +62,6 @@ def _noun(claim: BoundsClaim) -> str:
     return "Output" if claim["of"] is None else "Quantity"
 
 
-def _with_quantities(claim: BoundsClaim, model: Model) -> Model:
-    """The model whose outputs are what the claim bounds."""
-    if claim["of"] is None:
-        return model
-    formulas = [formula_from(own).renumbered(model.variable_nodes) for own in claim["of"]]
-    return replace(
-        model,
-        layers=(*model.layers, *formulas),
-        outputs=tuple(range(model.nodes, model.nodes + len(formulas))),
-        output_names=tuple(bounded_names(claim, model)),
-    )
-
-
 def _extreme_texts(claim: BoundsClaim) -> list[dict[str, tuple[str, str]]]:
     return [extreme_texts(found, claim.get("gap")) for found in claim["outputs"]]
 
@@ -91,8 +77,7 @@ def _range_text(claim: BoundsClaim, model: Model) -> str:
 
 
 def _statement(claim: BoundsClaim, model: Model) -> str:
-    requirements = claim["requirements"]
-    deciding = [required for required in requirements if required["verdict"] == claim["verdict"]]
+    deciding = [required for required in claim["requirements"] if required["verdict"] == claim["verdict"]]
     if not deciding:
         if claim["verdict"] == "undecided":
             return f"{sentence(missed_gap(claim))} It is proved only that, for {_range_text(claim, model)}"
@@ -102,23 +87,20 @@ def _statement(claim: BoundsClaim, model: Model) -> str:
     one, several = (text.format(domain=domain) for text in _OUTCOMES[claim["verdict"]])
     if len(deciding) == 1:
         return f"The requirement “{required_text(deciding[0], model)}” {one}."
-    if len(deciding) == len(requirements):
-        return f"{'Both' if len(deciding) == 2 else f'All {len(deciding)}'} requirements {several}."
-    return f"{len(deciding)} of the {len(requirements)} requirements {several}."
+    if len(deciding) < (count := len(claim["requirements"])):
+        return f"{len(deciding)} of the {count} requirements {several}."
+    return f"{'Both' if count == 2 else f'All {count}'} requirements {several}."
 
 
-def _requirements(claim: BoundsClaim, model: Model) -> Iterator[Section]:
-    """Every requirement, the violated ones first."""
+def requirements(entries: Sequence[JudgedEntry], model: Model, head: str = "Verdict") -> Section:
+    """Every requirement with its verdict under `head`, the violated ones first."""
     rows = [
         (required_text(required, model), cell)
         for verdict, cell in _VERDICTS.items()
-        for required in claim["requirements"]
+        for required in entries
         if required["verdict"] == verdict
     ]
-    if rows:
-        yield Section(
-            "Requirements", table=TextTable(("Requirement", "Verdict"), rows), placement="first screen"
-        )
+    return Section("Requirements", table=TextTable(("Requirement", head), rows), placement="first screen")
 
 
 def _limits(claim: BoundsClaim, model: Model) -> Section:
@@ -127,33 +109,33 @@ def _limits(claim: BoundsClaim, model: Model) -> Section:
     for texts in _extreme_texts(claim):
         slack = max(Fraction(hi) - Fraction(lo) for lo, hi in texts.values())
         rows.append([proved(f"≥ {texts['min'][0]}"), proved(f"≤ {texts['max'][1]}"), proved(above(slack, 2))])
-    head, names = ("Lowest", "Highest", "Tight to within"), bounded_names(claim, model)
+    head = "Lowest", "Highest", "Tight to within"
+    names = bounded_names(claim, model)
     if claim["of"] is None:
         table = output_table(names, head, rows)
     else:  # a formula's last bracket is no unit
         named: list[list[Cell]] = [[name, *row] for name, row in zip(names, rows, strict=True)]
-        table = TextTable.of(["Quantity", *head], named, len(names))
+        table = TextTable.of(["Quantity", *head], named)
     title = "Limits on the box" if claim["where"] is None else "Limits where the conditions hold"
     return Section(title, "proved", table=table, placement="first screen")
 
 
-def _quantities(claim: BoundsClaim, model: Model) -> Iterator[Section]:
+def _quantities(claim: BoundsClaim, model: Model) -> Section:
     """The formulas that are too long to be their own labels."""
-    if rows := [(label, Verbatim(text)) for label, text in long_quantities(claim, model)]:
-        table = TextTable(("Quantity", "Formula"), rows)
-        yield Section("The quantities", "given", table=table, placement="first screen")
+    rows = [(label, Verbatim(text)) for label, text in long_quantities(claim, model)]
+    return Section(
+        "The quantities", "given", table=TextTable(("Quantity", "Formula"), rows), placement="first screen"
+    )
 
 
-def _counterexamples(claim: BoundsClaim, model: Model) -> Iterator[Section]:
+def _counterexamples(claim: BoundsClaim, model: Model) -> Section:
+    """The input at which each violated requirement fails, or the two between which a trend does."""
     rows = []
     for required in claim["requirements"]:
         if points := [located(point, model.input_names, TABLE_COORDINATES) for point in required["points"]]:
             place = f"from {points[0]} to {points[1]}" if len(points) == 2 else f"at {points[0]}"
             rows.append((required_text(required, model), place))
-    if rows:
-        yield Section(
-            "Counterexamples", "refuted", table=TextTable.of(("Requirement", "Fails"), rows, len(rows))
-        )
+    return Section("Counterexamples", "refuted", table=TextTable.of(("Requirement", "Fails"), rows))
 
 
 def _extremes(claim: BoundsClaim, model: Model) -> Section:
@@ -181,7 +163,7 @@ def _lipschitz_text(claim: BoundsClaim, model: Model) -> str:
     return f" The Lipschitz constant is {', '.join(constants)}." if constants else ""
 
 
-def _slopes(claim: BoundsClaim, model: Model) -> Iterator[Section]:
+def _slopes(claim: BoundsClaim, model: Model) -> Section:
     """The slopes that have a proved end: those with a trend first, and then the steepest."""
     found = []
     for output, side in np.ndindex(len(model.outputs), model.inputs):
@@ -189,8 +171,6 @@ def _slopes(claim: BoundsClaim, model: Model) -> Iterator[Section]:
         if known := [abs(end) for end in ends if end is not None]:
             trend = _TRENDS.get(claim["monotone"][output][side])
             found.append((trend is None, -max(known), output, side, ends, trend))
-    if not found:
-        return
     rows = (
         (
             shortened(model.output_names[output]),
@@ -206,20 +186,19 @@ def _slopes(claim: BoundsClaim, model: Model) -> Iterator[Section]:
         text += " Slopes are bounded on the whole box, without the conditions."
     table = TextTable.of(head, rows, len(found), _MOST_SLOPES)
     placement: Placement = "body" if any(trend for *_, trend in found) else "folded"
-    yield Section("Slopes", "proved", text, table=table, placement=placement)
+    return Section("Slopes", "proved", text, table=table, placement=placement)
 
 
-def _grids(claim: BoundsClaim, model: Model) -> Iterator[Section]:
+def _grids(claim: BoundsClaim, model: Model) -> Section:
     entries = telling_grids(claim, model)
-    if not (leaving := leaving_nodes(entries, model)):
-        return
+    leaving = leaving_nodes(entries, model)
     text = (
         f"Of {counted(len(entries), 'hidden node')}, leaving the grid is proved for {len(leaving):,}."
         " Past its grid an edge dies away, and may not have been trained. The claim holds there too."
     )
     rows = ((name, grid, located(point, model.input_names)) for name, grid, point in leaving)
     table = TextTable.of(("Node", "Grid", "Leaves it at"), rows, len(leaving), _MOST_GRIDS)
-    yield Section("Hidden nodes that leave their grids", "shown", text, table=table, placement="folded")
+    return Section("Hidden nodes that leave their grids", "shown", text, table=table, placement="folded")
 
 
 def _required_limits(claim: BoundsClaim, output: int) -> list[float]:
@@ -235,8 +214,10 @@ def _maps(claim: BoundsClaim, model: Model, domain: ConditionedBox, points: Floa
     """Maps of the outputs that have required limits, or else of the first ones."""
     outputs = sorted(range(len(model.outputs)), key=lambda output: not _required_limits(claim, output))
     for output in sorted(outputs[:_MOST_MAPPED]):
-        sample, found = Sample(model, points, output), claim["outputs"][output]
-        draw = partial(extreme_maps, sample, domain, found, _required_limits(claim, output))
+        sample = Sample(model, points, output)
+        draw = partial(
+            extreme_maps, sample, domain, claim["outputs"][output], _required_limits(claim, output)
+        )
         yield from attempted("The output over the box", draw)
 
 
@@ -244,7 +225,10 @@ def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `bounds`."""
     claim = bundle.claim_as(BoundsClaim)
     model = bundle.model("model.json")
-    bounded, domain = _with_quantities(claim, model), ConditionedBox.of(claim, model)
+    bounded = model  # the model whose outputs are what the claim bounds
+    if claim["of"] is not None:
+        bounded = with_outputs(model, list(map(formula_from, claim["of"])), bounded_names(claim, model))
+    domain = ConditionedBox.of(claim, model)
     witnesses = [found[key] for found in claim["outputs"] for key in ("argmin", "argmax")]
     points = scattered_inside(domain, [model], witnesses)
     return Report(
@@ -253,14 +237,14 @@ def describe(bundle: Bundle) -> Report:
         _statement(claim, model),
         scope(bundle, claim["box"], model.input_names, {"model.json": "Model"}),
         sections=[
-            *_requirements(claim, model),
-            *_quantities(claim, model),
+            requirements(claim["requirements"], model),
+            _quantities(claim, model),
             _limits(claim, model),
-            *_counterexamples(claim, model),
+            _counterexamples(claim, model),
             *_maps(claim, bounded, domain, points),
             _extremes(claim, bounded),
-            *_slopes(claim, bounded),
-            *_grids(claim, model),
-            *attempted("The network", lambda: own_network(Sample(model, points, 0), domain.box)),
+            _slopes(claim, bounded),
+            _grids(claim, model),
+            *attempted("The network", lambda: single_network(Sample(model, points, 0), domain.box)),
         ],
     )

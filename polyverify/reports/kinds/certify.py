@@ -28,7 +28,7 @@ from polyverify.reports.document import (
     proved,
 )
 from polyverify.reports.pictures.maps import error_maps
-from polyverify.reports.pictures.network import compared_networks, own_network
+from polyverify.reports.pictures.network import compared_networks, single_network
 from polyverify.reports.pictures.samples import Sample, scattered_inside
 from polyverify.reports.scope import scope
 from polyverify.reports.wording import (
@@ -40,22 +40,22 @@ from polyverify.reports.wording import (
 )
 from polyverify.results import Bundle
 
+FILES = {"a.json": "Model A", "b.json": "Model B"}
 _MOST_INLINE = 3  # coordinates of a witness that stand in a sentence
-_OUTCOMES = {"proved": "met", "refuted": "exceeded", "undecided": "not shown to be met"}
+OUTCOMES = {"proved": "met", "refuted": "exceeded", "undecided": "not shown to be met"}
 
 
 def tolerance_tile(eps: Sequence[float], outcome: str) -> Tile:
     """The tolerance that was asked for, and what became of it."""
-    return Tile(
-        "Tolerance", MarkedText(exact(eps[0]) if len(set(eps)) == 1 else "by output", "given"), outcome
-    )
+    text = exact(eps[0]) if len(set(eps)) == 1 else "by output"
+    return Tile("Tolerance", MarkedText(text, "given"), outcome)
 
 
 def statement(claim: DistanceClaim, model: Model, first: str, second: str) -> str:
     """For a distance claim; `first` and `second` name the models in a sentence."""
-    output, domain = claim["witness"]["output"], f"the box{where_clause(claim, model)}"
+    domain = f"the box{where_clause(claim, model)}"
     if claim["verdict"] == "refuted":
-        name = shortened(model.output_names[output])
+        name = shortened(model.output_names[claim["witness"]["output"]])
         return (
             f"At one input in {domain}, {second} differs from {first} by at least {witness_value_text(claim)}"
             f" in {name}. That is more than the tolerance."
@@ -68,13 +68,12 @@ def statement(claim: DistanceClaim, model: Model, first: str, second: str) -> st
     amount = "each output's bound below" if several else f"{bound_text(claim)} in {name}"
     text = f"every input in {domain}, {second} differs from {first} by at most {amount}."
     if claim["verdict"] == "undecided":
-        missed = "the tolerance was neither proved nor refuted" if claim.get("eps") else missed_gap(claim)
+        missed = "the tolerance was neither proved nor refuted" if claim["eps"] else missed_gap(claim)
         return f"{sentence(missed)} It is proved only that, for {text}"
-    if not claim.get("eps"):
-        return f"For {text} No tolerance was given to judge that by." if "eps" in claim else f"For {text}"
-    return (
-        f"For {text} {'Each output is within its tolerance' if several else 'That is within the tolerance'}."
-    )
+    if not claim["eps"]:
+        return f"For {text} No tolerance was given to judge that by."
+    met = "Each output is within its tolerance" if several else "That is within the tolerance"
+    return f"For {text} {met}."
 
 
 def tightness(claim: DistanceClaim, model: Model) -> str:
@@ -107,22 +106,21 @@ def whole_witness(claim: DistanceClaim, model: Model) -> Iterator[Section]:
     """The witness in full, where a sentence has no room for it."""
     if claim["witness"]["value"] > 0 and model.inputs > _MOST_INLINE:
         standing: Standing = "refuted" if claim["verdict"] == "refuted" else "proved"
-        yield Section(
-            "The witness", standing, located(claim["witness"]["x"], model.input_names, model.inputs)
-        )
+        point = located(claim["witness"]["x"], model.input_names, model.inputs)
+        yield Section("The witness", standing, point)
 
 
 def tiles(claim: DistanceClaim) -> list[Tile]:
     """The figures of a distance in one output. Several outputs have `by_output` instead."""
     if len(claim["bounds"]) > 1:
         return []
-    reach = "for every input" if claim.get("where") is None else "where the conditions hold"
+    extent = "for every input" if claim.get("where") is None else "where the conditions hold"
     found = [
-        Tile("Bound", proved(f"≤ {bound_text(claim)}"), reach),
+        Tile("Bound", proved(f"≤ {bound_text(claim)}"), extent),
         Tile("Witness", proved(f"≥ {witness_value_text(claim)}"), "at one input"),
     ]
-    if eps := claim.get("eps"):
-        found.append(tolerance_tile(eps, _OUTCOMES[claim["verdict"]]))
+    if eps := claim["eps"]:
+        found.append(tolerance_tile(eps, OUTCOMES[claim["verdict"]]))
     return found
 
 
@@ -130,16 +128,15 @@ def by_output(claim: DistanceClaim, model: Model) -> Iterator[Section]:
     """Each output's bound beside its tolerance, if there are several."""
     if len(model.outputs) == 1 or not claim["bound"]:
         return
-    head = ["Differs by", "Tolerance", "Verdict"] if claim.get("eps") else ["Differs by"]
+    head = ["Differs by", "Tolerance", "Verdict"] if claim["eps"] else ["Differs by"]
     rows = []
     for output, (bound, eps) in enumerate(zip(bound_texts(claim), tolerances(claim), strict=True)):
         row: list[Cell] = [proved(f"≤ {bound}")]
-        if claim.get("eps"):
-            verdict: Cell = (
-                proved("met") if Fraction(bound) <= Fraction(exact(eps)) else "not shown to be met"
-            )
+        if claim["eps"]:
+            is_met = Fraction(bound) <= Fraction(exact(eps))
+            verdict: Cell = proved(OUTCOMES["proved"]) if is_met else OUTCOMES["undecided"]
             if claim["verdict"] == "refuted" and output == claim["witness"]["output"]:
-                verdict = MarkedText("exceeded", "refuted")
+                verdict = MarkedText(OUTCOMES["refuted"], "refuted")
             row += [exact(eps), verdict]
         rows.append(row)
     table = output_table(model.output_names, head, rows)
@@ -156,7 +153,7 @@ def comparison(
     if claim["bound"]:
         yield from attempted("Where the models differ", lambda: error_maps(samples, roles, claim))
     if not claim["bound"] or models[1].origin.format == "formula":
-        yield from attempted("The network", lambda: own_network(samples[0], box))
+        yield from attempted("The network", lambda: single_network(samples[0], box))
     else:
         yield from attempted(
             "The networks", lambda: compared_networks(samples, roles, proof["choices"]["links"], box)
@@ -182,12 +179,10 @@ def _formulas(model: Model, first: Model) -> Iterator[Section]:
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `certify`."""
     claim = bundle.claim_as(DistanceClaim)
-    models = [bundle.model("a.json"), bundle.model("b.json")]
+    models = [bundle.model(name) for name in FILES]
     formulas = list(_formulas(models[1], models[0]))
     roles = ("the model", "the formula") if formulas else ("model A", "model B")
-    files = (
-        {"a.json": "Model", "b.json": "Formula"} if formulas else {"a.json": "Model A", "b.json": "Model B"}
-    )
+    files = {"a.json": "Model", "b.json": "Formula"} if formulas else FILES
     return Report(
         "Distance to a formula" if formulas else "Distance between two models",
         claim["verdict"],

@@ -6,39 +6,32 @@ from fractions import Fraction
 import numpy as np
 
 from polyverify.arrays import Json
-from polyverify.claim_shapes import AgreementClaim, DomainKeys, MarginEntry, stated
+from polyverify.claim_shapes import AgreementClaim, DomainKeys, MarginEntry
 from polyverify.claim_texts import where_clause
 from polyverify.class_texts import (
     lead_meaning,
+    margin_shortfall,
     margin_text,
     overturned_text,
     row_counts_text,
     witness_classes,
 )
-from polyverify.digits import above, exact, percentage
+from polyverify.digits import above, exact
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.proving.scoring import Classifier, rivals
-from polyverify.reports.charts import (
-    PROVED,
-    PROVED_DOT,
-    SAMPLED_DOT,
-    Axis,
-    Chart,
-    Dots,
-    Mark,
-    Polyline,
-    Style,
-)
-from polyverify.reports.document import MarkedText, Report, Section, Tile, attempted, proved
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Chart, Dots, Mark, Polyline
+from polyverify.reports.document import MarkedText, Report, Section, Standing, Tile, attempted, proved
+from polyverify.reports.kinds.certify import FILES, OUTCOMES
 from polyverify.reports.pictures.samples import scattered_inside
 from polyverify.reports.scope import scope
+from polyverify.reports.styles import Style
 from polyverify.reports.wording import TABLE_COORDINATES, located, sentence
 from polyverify.results import Bundle
 
-_OUTCOMES = {"proved": "met", "refuted": "exceeded", "undecided": "not shown to be met"}
 _MOST_DOTS = 400
-_SMALL_DOT = Style(SAMPLED_DOT.colour, 2)
+_SMALL_DOT = Style(styles.AMBER, 2)
 
 
 def margin_sentence(claim: MarginEntry, domain: DomainKeys, model: Model, first: str, second: str) -> str:
@@ -51,13 +44,7 @@ def margin_sentence(claim: MarginEntry, domain: DomainKeys, model: Model, first:
 
 def _statement(claim: AgreementClaim, model: Model) -> str:
     holds = margin_sentence(claim, claim, model, "model A", "model B")
-    if claim["verdict"] == "refuted":
-        return f"At one input, a lead of more than the margin of {exact(stated(claim['limit']))} is overturned. {holds}"
-    if claim["verdict"] == "proved":
-        return holds
-    if claim["limit"] is not None:
-        return f"The margin of {exact(claim['limit'])} was neither proved nor refuted. {holds}"
-    return f"The gap of {percentage(stated(claim['gap']))} was not reached. {holds}"
+    return holds if claim["verdict"] == "proved" else f"{sentence(margin_shortfall(claim))} {holds}"
 
 
 def _tightness(claim: MarginEntry) -> str:
@@ -70,18 +57,13 @@ def _tightness(claim: MarginEntry) -> str:
     )
 
 
-def margin_tile(claim: MarginEntry) -> Tile:
-    return Tile("Class margin", proved(f"≤ {margin_text(claim)}"), "greater leads keep their class")
-
-
 def _tiles(claim: AgreementClaim) -> list[Tile]:
-    tiles = [margin_tile(claim)]
+    tiles = [Tile("Class margin", proved(f"≤ {margin_text(claim)}"), "greater leads keep their class")]
     if claim["witness"] is not None:
         tiles.append(Tile("Witness", proved(f"≥ {overturned_text(claim)}"), "a lead that is overturned"))
     if claim["limit"] is not None:
-        tiles.append(
-            Tile("Margin asked for", MarkedText(exact(claim["limit"]), "given"), _OUTCOMES[claim["verdict"]])
-        )
+        limit = MarkedText(exact(claim["limit"]), "given")
+        tiles.append(Tile("Margin asked for", limit, OUTCOMES[claim["verdict"]]))
     return tiles
 
 
@@ -98,28 +80,23 @@ def _leads(
     )
     ours, theirs = (rivals(scores, first.argmax(axis=0))[1] for scores in (first, second))
     shown = len(witness) + np.argsort(ours[len(witness) :])[:_MOST_DOTS]
-    x = Axis.over(f"a class's lead in {roles[0]}", ours[shown], [0, 2 * claim["margin"]])
-    y = Axis.over(f"its lead in {roles[1]}", theirs[shown], [-claim["margin"], claim["margin"]])
+    margin = claim["margin"]
+    x = Axis.over(f"a class's lead in {roles[0]}", ours[shown], [0, 2 * margin])
+    y = Axis.over(f"its lead in {roles[1]}", theirs[shown], [-margin, margin])
     marks: list[Mark] = [
         Dots(ours[shown], theirs[shown], _SMALL_DOT, "sampled input"),
-        Polyline(
-            [claim["margin"], claim["margin"], x.hi],
-            [y.lo, 0, 0],
-            PROVED,
-            "no input lies below and to the right",
-        ),
+        Polyline([margin, margin, x.hi], [y.lo, 0, 0], styles.PROVED, "no input lies below and to the right"),
     ]
     if witness:
-        marks.append(Dots(ours[:1], theirs[:1], PROVED_DOT, "witness"))
+        marks.append(Dots(ours[:1], theirs[:1], styles.PROVED_DOT, "witness"))
     caption = "The models disagree below 0. The dots are the sampled inputs that lie nearest to a tie."
     yield Section("The leads of both models", "estimate", caption=caption, charts=[Chart("", x, y, marks)])
 
 
 def _rows(notes: Json) -> Iterator[Section]:
     if counts := notes.get("row_counts"):
-        yield Section(
-            "The known rows", "measured", sentence(row_counts_text(counts)), placement="first screen"
-        )
+        text = sentence(row_counts_text(counts))
+        yield Section("The known rows", "measured", text, placement="first screen")
 
 
 def sections(
@@ -130,21 +107,20 @@ def sections(
     if claim["witness"] is not None:
         place = located(claim["witness"]["x"], models[0].input_names, TABLE_COORDINATES)
         text = f"{sentence(witness_classes(claim, models[0], *roles))} That is at {place}."
-        yield Section(
-            "Where the classes differ", "refuted" if claim.get("verdict") == "refuted" else "proved", text
-        )
+        standing: Standing = "refuted" if claim.get("verdict") == "refuted" else "proved"
+        yield Section("Where the classes differ", standing, text)
     yield from attempted("The leads of both models", lambda: _leads(claim, domain, models, roles))
 
 
 def describe(bundle: Bundle) -> Report:
     """The report of a bundle of `certify --same-class`."""
-    claim, files = bundle.claim_as(AgreementClaim), {"a.json": "Model A", "b.json": "Model B"}
-    models = [bundle.model(name) for name in files]
+    claim = bundle.claim_as(AgreementClaim)
+    models = [bundle.model(name) for name in FILES]
     return Report(
         "Agreement of two classifiers",
         claim["verdict"],
         _statement(claim, models[0]),
-        scope(bundle, claim["box"], models[0].input_names, files),
+        scope(bundle, claim["box"], models[0].input_names, FILES),
         _tightness(claim),
         _tiles(claim),
         sections=list(sections(claim, claim, bundle.notes, models, ("model A", "model B"))),

@@ -5,11 +5,10 @@ from fractions import Fraction
 
 from polyverify.arrays import Json
 from polyverify.claim_shapes import CompressionClaim
-from polyverify.claim_texts import required_text
 from polyverify.digits import below
 from polyverify.model import Model
 from polyverify.reports.document import Report, Section, TextTable, Tile, attempted, estimate, proved
-from polyverify.reports.kinds import certify, classes
+from polyverify.reports.kinds import bounds, certify, classes
 from polyverify.reports.pictures.search import budgets, size_curve
 from polyverify.reports.scope import scope
 from polyverify.results import Bundle
@@ -18,7 +17,7 @@ FILES = {"original.json": "Original", "compressed.json": "Compressed"}
 _ROLES = "the original", "the compressed model"
 
 
-def size_tile(claim: CompressionClaim) -> Tile:
+def _size_tile(claim: CompressionClaim) -> Tile:
     """The count of stored numbers before and after."""
     before, after = claim["numbers_before"], claim["numbers_after"]
     if after == before:
@@ -53,12 +52,6 @@ def _minimality(claim: CompressionClaim) -> Iterator[Section]:
         yield Section("Fewest pieces", "proved", text, table=TextTable(("Edges", "Count"), rows))
 
 
-def _requirements(claim: CompressionClaim, model: Model) -> Iterator[Section]:
-    if rows := [(required_text(own, model), proved("holds")) for own in claim.get("requirements", ())]:
-        table = TextTable(("Requirement", "Of the compressed model"), rows)
-        yield Section("Requirements", table=table, placement="first screen")
-
-
 def _kept_class(claim: CompressionClaim, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
     if kept := claim.get("keep_class"):
         text = classes.margin_sentence(kept, claim, models[0], *_ROLES)
@@ -84,10 +77,10 @@ def describe(bundle: Bundle) -> Report:
         certify.statement(claim, models[0], *_ROLES),
         scope(bundle, claim["box"], models[0].input_names, FILES),
         certify.tightness(claim, models[0]),
-        [*certify.tiles(claim), _bytes_tile(notes) if "bytes_after" in notes else size_tile(claim)],
+        [*certify.tiles(claim), _bytes_tile(notes) if "bytes_after" in notes else _size_tile(claim)],
         [str(notes["unchanged"])] if "unchanged" in notes else [],
         [
-            *_requirements(claim, models[1]),
+            bounds.requirements(claim.get("requirements", ()), models[1], "Of the compressed model"),
             *_kept_class(claim, notes, models),
             *certify.by_output(claim, models[0]),
             *certify.whole_witness(claim, models[0]),

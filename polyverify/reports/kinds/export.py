@@ -9,7 +9,7 @@ from polyverify.digits import above
 from polyverify.model import Model
 from polyverify.reports.document import Report, Section, TextTable, Tile, attempted, estimate, proved
 from polyverify.reports.kinds import certify, compress
-from polyverify.reports.pictures.network import own_network
+from polyverify.reports.pictures.network import single_network
 from polyverify.reports.pictures.samples import Sample, scattered
 from polyverify.reports.scope import scope
 from polyverify.results import Bundle
@@ -121,7 +121,7 @@ def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
     else:
         box = np.array(claim["box"])
         yield from attempted(
-            "The network", lambda: own_network(Sample(model, scattered(box, [model]), 0), box)
+            "The network", lambda: single_network(Sample(model, scattered(box, [model]), 0), box)
         )
 
 

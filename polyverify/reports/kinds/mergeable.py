@@ -9,18 +9,8 @@ from polyverify.checker.claims.mergeable import FILE
 from polyverify.claim_shapes import MergeableClaim
 from polyverify.digits import exact
 from polyverify.headlines import best_error_texts, mergeable_headline
-from polyverify.reports.charts import (
-    ASKED,
-    FIRST,
-    PROVED,
-    PROVED_DOT,
-    SAMPLED,
-    SECOND,
-    Axis,
-    Chart,
-    Dots,
-    Polyline,
-)
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Chart, Dots, Polyline
 from polyverify.reports.document import (
     MarkedText,
     Report,
@@ -48,16 +38,19 @@ def _pictures(bundle: Bundle) -> Iterator[Section]:
     bound = [-claim["upper"], claim["upper"]]
     # A loose tolerance would flatten the curve.
     eps = [-claim["eps"], claim["eps"]] if claim["eps"] <= 8 * claim["upper"] else []
-    curves = [Polyline(x, edge, FIRST, "the edge"), Polyline(x, polynomial, SECOND, "the polynomial")]
+    curves = [
+        Polyline(x, edge, styles.FIRST, "the edge"),
+        Polyline(x, polynomial, styles.SECOND, "the polynomial"),
+    ]
     marks: list[Polyline | Dots] = [
-        Polyline(x, residual, SAMPLED, "residual"),
-        Polyline.levels(axis, bound, PROVED, "proved bound"),
+        Polyline(x, residual, styles.SAMPLED, "residual"),
+        Polyline.levels(axis, bound, styles.PROVED, "proved bound"),
     ]
     if eps:
-        marks.append(Polyline.levels(axis, eps, ASKED, "tolerance"))
+        marks.append(Polyline.levels(axis, eps, styles.ASKED, "tolerance"))
     caption = ""
     if len(points):
-        marks.append(Dots(points, np.interp(points, x, residual), PROVED_DOT, "alternation points"))
+        marks.append(Dots(points, np.interp(points, x, residual), styles.PROVED_DOT, "alternation points"))
         caption = "The residual alternates in sign at the marked points, which limits every polynomial."
     charts = [
         Chart("Both", axis, Axis.over("value", edge, polynomial), curves),

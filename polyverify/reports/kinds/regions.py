@@ -12,13 +12,16 @@ from polyverify.checker.network.graph import Network
 from polyverify.claim_shapes import EdgesEntry, RegionsClaim
 from polyverify.digits import above, exact
 from polyverify.model import Model
-from polyverify.reports.charts import PROVED, PROVED_DOT, Polyline, Style
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.reports import styles
+from polyverify.reports.charts import Polyline
 from polyverify.reports.document import Cell, Report, Section, TextTable, Tile, Verbatim, attempted, proved
 from polyverify.reports.nodes import node_names
 from polyverify.reports.pictures.maps import output_chart, slice_through
-from polyverify.reports.pictures.network import own_network
+from polyverify.reports.pictures.network import single_network
 from polyverify.reports.pictures.samples import Sample, ranked_inputs, scattered
 from polyverify.reports.scope import scope
+from polyverify.reports.styles import Style
 from polyverify.reports.wording import LONGEST_FORMULA, TABLE_COORDINATES, located, output_table, shortened
 from polyverify.results import Bundle
 
@@ -117,8 +120,10 @@ def _cell_map(claim: RegionsClaim, sample: Sample) -> Iterator[Section]:
     if not (sides := sorted(ranked_inputs(box, sample.gradients)[:2])):
         return
     anchor = claim.get("at", box.mean(axis=1).tolist())
-    marked = {"the point": (anchor, PROVED_DOT)} if "at" in claim else {}
-    chart = output_chart("", model, 0, slice_through(box, anchor, sides, [model]), marked)
+    marked = {"the point": (anchor, styles.PROVED_DOT)} if "at" in claim else {}
+    chart = output_chart(
+        "", model, 0, slice_through(ConditionedBox(model, box), anchor, sides, [model]), marked
+    )
     borders = PieceLayout(Network(model.content), Interval(*box.T)).borders
     inner = [borders[side][1:-1] if len(borders[side]) < _MOST_BORDERS else np.zeros(0) for side in sides]
     marks = [Polyline.uprights(inner[0], chart.y, _BORDER, "borders of cells")]
@@ -128,7 +133,7 @@ def _cell_map(claim: RegionsClaim, sample: Sample) -> Iterator[Section]:
         left, right = claim["cell"][sides[0]]
         low, high = claim["cell"][sides[1]] if len(sides) == 2 else (chart.y.lo, chart.y.hi)
         outline = [left, right, right, left, left], [low, low, high, high, low]
-        marks.append(Polyline(*outline, PROVED, "the polynomial's cell"))
+        marks.append(Polyline(*outline, styles.PROVED, "the polynomial's cell"))
     held = "the point" if "at" in claim else "the middle of the box"
     caption = f"The other inputs are held at {held}." if model.inputs > 2 else ""
     chart = replace(chart, marks=[*marks, *chart.marks], shape="wide", height=300)
@@ -152,6 +157,6 @@ def describe(bundle: Bundle) -> Report:
         sections=[
             *attempted("The cells", lambda: _cell_map(claim, sample)),
             *_tables(claim, model),
-            *attempted("The network", lambda: own_network(sample, box)),
+            *attempted("The network", lambda: single_network(sample, box)),
         ],
     )

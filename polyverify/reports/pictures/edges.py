@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.reports.charts import FIRST, SAMPLED, SECOND, Axis, Chart, Dots, Mark, Polyline, Style
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Chart, Dots, Mark, Polyline
 from polyverify.reports.document import Section, TextTable, estimate
 from polyverify.reports.pictures.samples import finite
 from polyverify.reports.pictures.wiring import Changes, Pair, Weights, Wiring, heaviest
+from polyverify.reports.styles import Style
 from polyverify.reports.wording import counted
 
 _MOST_EDGES = 16
 _CURVE_POINTS = 129
 _MOST_KNOTS = 120
-_KNOT_TICK = Style("#5b6672", 0.9)
+_KNOT_TICK = Style(styles.SOFT, 0.9)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class _EdgeCurve:
         yield Polyline(self.x, self.values, self.style, self.role)
         knots = self.knots[:: 1 + len(self.knots) // _MOST_KNOTS]
         label = f"knots of {self.role}"
-        if len(knots) and self.style == FIRST:
+        if len(knots) and self.style == styles.FIRST:
             bottom = replace(y, hi=y.lo + 0.05 * (y.hi - y.lo))
             yield Polyline.uprights(knots, bottom, _KNOT_TICK, f"{label} (ticks)")
         elif len(knots):
@@ -62,19 +64,19 @@ def _thumbnail(wiring: Wiring, edge: Pair, curves: Sequence[_EdgeCurve], subtitl
     if len(curves) == 1:
         return chart
     residual = curves[1].values - curves[0].values
-    line = Polyline(points, residual, SAMPLED, "residual (lower strip)")
+    line = Polyline(points, residual, styles.SAMPLED, "residual (lower strip)")
     strip = Chart("Residual", x, Axis.over("", residual, -residual), [line], shape="thumbnail", height=34)
     return replace(chart, height=90, below=strip)
 
 
 def _changed(changes: Changes, edge: Pair, box: Floats, roles: Sequence[str]) -> Chart:
     """An edge of the first model, with its counterpart if it has one."""
-    before = _curve(changes.before, edge, box, FIRST, roles[0])
+    before = _curve(changes.before, edge, box, styles.FIRST, roles[0])
     if edge not in changes.pairs:
         return _thumbnail(changes.before, edge, [before], f"only in {roles[0]}")
     values, knots = changes.successor(edge, before.x)
     values += finite(before.values - values).mean()  # a constant moves freely between edges and the bias
-    after = _EdgeCurve(before.x, values, knots, SECOND, roles[1])
+    after = _EdgeCurve(before.x, values, knots, styles.SECOND, roles[1])
     subtitle = f"{len(before.knots) + 1} → {counted(len(after.knots) + 1, 'piece')}"
     return _thumbnail(changes.before, edge, [before, after], subtitle)
 
@@ -107,7 +109,7 @@ def changed_edges(changes: Changes, box: Floats, roles: Sequence[str]) -> Sectio
         if edge in predecessors:
             chart = _changed(changes, predecessors[edge], box, roles)
         else:
-            curve = _curve(changes.after, edge, box, SECOND, roles[1])
+            curve = _curve(changes.after, edge, box, styles.SECOND, roles[1])
             chart = _thumbnail(changes.after, edge, [curve], f"only in {roles[1]}")
         shares.append((chart, moved[edge] / total))
     for edge in heaviest(gone, _MOST_EDGES - len(shares)):
@@ -124,7 +126,7 @@ def model_edges(wiring: Wiring, weights: Weights, box: Floats) -> Section:
     total = sum(weights.values()) or 1.0
     shares = []
     for edge in heaviest(weights, _MOST_EDGES):
-        curve = _curve(wiring, edge, box, SECOND, "the edge")
+        curve = _curve(wiring, edge, box, styles.SECOND, "the edge")
         chart = _thumbnail(wiring, edge, [curve], counted(len(curve.knots) + 1, "piece"))
         shares.append((chart, weights[edge] / total))
     text = "A share is an edge's part of all edges' influence on the output."

@@ -9,9 +9,11 @@ from polyverify.arrays import Floats
 from polyverify.digits import exact
 from polyverify.gates.findings import Finding
 from polyverify.model import Model
-from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Polyline, Style, rgb
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Chart, Dots, Image, Polyline
 from polyverify.reports.document import Section
 from polyverify.reports.pictures.samples import Sample, Slice, affordable, ranked_inputs, scattered
+from polyverify.reports.styles import Style
 
 _CLASSES = {
     "outside, shut": "#ffffff",
@@ -19,14 +21,14 @@ _CLASSES = {
     "outside, blurred": "#fae6c4",
     "inside, blurred": "#eec27c",
     "wrong side": "#eeaaa4",
-    "the region's boundary": "#1c2530",
+    "the region's boundary": styles.INK,
 }
 _BLURRED, _WRONG, _BOUNDARY = 2, 4, 5
 _SIDE = 320  # pixels
 _COARSE_SIDE = 32  # pixels, for choosing a close-up
 _ZOOMS = 24
 _VISIBLE, _FILLED = 0.08, 0.8  # tuned: shares of a close-up
-_MARKS = {True: (Style("#b3261e", 9), "fault"), False: (Style("#1c2530", 9, dashed=True), "note")}
+_MARKS = {True: (Style(styles.RED, 9), "fault"), False: (Style(styles.INK, 9, dashed=True), "note")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +72,12 @@ class GateView:
     def plane(self, title: str, box: Floats, anchor: Floats, sides: Sequence[int]) -> Chart:
         """A map of where the gate is open, shut, blurred and wrong."""
         cut = self._slice(box, anchor, sides, _SIDE)
-        pixels = self._classes(cut).astype(np.uint8)
+        pixels = self._classes(cut)
         inside = cut(self.region) >= 0
         pixels[1:][inside[1:] != inside[:-1]] = _BOUNDARY
         pixels[:, 1:][inside[:, 1:] != inside[:, :-1]] = _BOUNDARY
-        present = [(code, label) for code, label in enumerate(_CLASSES) if (pixels == code).any()]
         x, y = cut.axes(self.region.input_names)
-        image = Image(pixels, rgb(list(_CLASSES.values())), classes=present)
-        return Chart(title, x, y, list(self._dots(cut)), image)
+        return Chart(title, x, y, list(self._dots(cut)), Image.classed(pixels, _CLASSES))
 
     def line(self, title: str, box: Floats, anchor: Floats, side: int) -> Chart:
         """The gate along one input, over the step that it should be."""
@@ -85,9 +85,9 @@ class GateView:
         (x,) = cut.axes(self.region.input_names)
         values = cut(self.gate)
         marks = [
-            Polyline(cut.places[0], cut(self.region) >= 0, FIRST, "1 in the region"),
-            Polyline.levels(x, [self.tolerance, 1 - self.tolerance], ASKED, "tolerance"),
-            Polyline(cut.places[0], values, SECOND, "the gate"),
+            Polyline(cut.places[0], cut(self.region) >= 0, styles.FIRST, "1 in the region"),
+            Polyline.levels(x, [self.tolerance, 1 - self.tolerance], styles.ASKED, "tolerance"),
+            Polyline(cut.places[0], values, styles.SECOND, "the gate"),
         ]
         return Chart(title, x, Axis("gate", -0.08, 1.08), [*marks, *self._dots(cut, values)])
 

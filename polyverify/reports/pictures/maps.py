@@ -9,57 +9,36 @@ from polyverify.arrays import Floats
 from polyverify.claim_shapes import DistanceClaim, ExtremesEntry, WitnessEntry
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
-from polyverify.reports.charts import (
-    ASKED,
-    FIRST,
-    PROVED,
-    PROVED_DOT,
-    REQUIRED,
-    SAMPLED,
-    SECOND,
-    Axis,
-    Chart,
-    Contours,
-    Dots,
-    Image,
-    Mark,
-    Polyline,
-    Style,
-)
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Chart, Contours, Dots, Image, Mark, Polyline
 from polyverify.reports.document import Section
 from polyverify.reports.pictures.samples import Sample, Slice, affordable, finite, ranked_inputs
+from polyverify.reports.styles import Style
 from polyverify.reports.wording import shortened
 
-_DIVERGING = "#24589e", "#92b4dc", "#fafafa", "#e8b27d", "#b4540e"
-_RISING = "#f7f8fb", "#c5d3ea", "#8ba3d2", "#5a6db0", "#332f70"
 _PLANE_SIDE = 96  # pixels
 _LINE_POINTS = 400
 _FEW_POINTS = 400  # tuned: a model that affords no more than these gets one plane
 _ROOM = 8  # a limit that is more than this many times as far out as a curve would flatten it, and is left out
-_HOLLOW_DOT = replace(PROVED_DOT, dashed=True)
+_HOLLOW_DOT = replace(styles.PROVED_DOT, dashed=True)
 
 # Points of a claim that a picture marks, by their labels.
 Marked = Mapping[str, tuple[Sequence[float], Style]]
 
 
 def slice_through(
-    box: Floats, anchor: Sequence[float], sides: Sequence[int], models: Sequence[Model]
-) -> Slice:
-    """A line or a plane through `anchor`, as fine as these models can afford."""
-    most = _LINE_POINTS if len(sides) == 1 else _PLANE_SIDE
-    return Slice.through(box, anchor, sorted(sides), affordable(models), most)
-
-
-def _slice_inside(
     domain: ConditionedBox, anchor: Sequence[float], sides: Sequence[int], models: Sequence[Model]
 ) -> Slice:
-    return replace(slice_through(domain.box, anchor, sides, models), domain=domain)
+    """A line or a plane through `anchor` that keeps to the domain, as fine as these models can afford."""
+    most = _LINE_POINTS if len(sides) == 1 else _PLANE_SIDE
+    return replace(Slice.through(domain.box, anchor, sorted(sides), affordable(models), most), domain=domain)
 
 
-def _outside_remark(domain: ConditionedBox) -> str:
-    return (
-        "" if domain.where is None else " Where the conditions fail, maps are grey and curves are left out."
-    )
+def _section(title: str, caption: str, charts: Sequence[Chart], domain: ConditionedBox) -> Section:
+    """Charts of slices, whose caption also explains any gaps that the domain's conditions leave in them."""
+    if domain.where is not None:
+        caption += " Where the conditions fail, maps are grey and curves are left out."
+    return Section(title, "estimate", caption=caption.strip(), charts=charts)
 
 
 def _dots(cut: Slice, values: Floats, marked: Marked) -> Iterator[Dots]:
@@ -79,21 +58,28 @@ def output_chart(
     x, *y = cut.axes(model.input_names)
     marks: list[Mark] = list(_dots(cut, values, marked))
     if not y:
-        return Chart(title, x, Axis.over(name, values), [Polyline(cut.places[0], values, SECOND), *marks])
+        return Chart(
+            title, x, Axis.over(name, values), [Polyline(cut.places[0], values, styles.SECOND), *marks]
+        )
     scale = Axis.over(name, values, margin=0)
     if crossed := [limit for limit in required if scale.lo < limit < scale.hi]:
-        marks.append(Contours(cut.places[0], cut.places[1], values, crossed, REQUIRED, "required limit"))
-    return Chart(title, x, y[0], marks, Image.shaded(values, scale, _RISING))
+        marks.append(
+            Contours(cut.places[0], cut.places[1], values, crossed, styles.REQUIRED, "required limit")
+        )
+    return Chart(title, x, y[0], marks, Image.shaded(values, scale, styles.RISING))
+
+
+def _witness_mark(witness: WitnessEntry) -> Marked:
+    """The one point that the charts of a difference mark."""
+    return {"witness": (witness["x"], styles.PROVED_DOT)}
 
 
 def _error_plane(models: Sequence[Model], cut: Slice, witness: WitnessEntry) -> Chart:
     errors = cut(models[1], witness["output"]) - cut(models[0], witness["output"])
     largest = max(float(np.abs(finite(errors)).max()), witness["value"])
-    image = Image.shaded(errors, Axis.over("difference", [-largest, largest], margin=0), _DIVERGING)
+    image = Image.shaded(errors, Axis.over("difference", [-largest, largest], margin=0), styles.DIVERGING)
     x, y = cut.axes(models[0].input_names)
-    return Chart(
-        "The difference", x, y, list(_dots(cut, errors, {"witness": (witness["x"], PROVED_DOT)})), image
-    )
+    return Chart("The difference", x, y, list(_dots(cut, errors, _witness_mark(witness))), image)
 
 
 def _error_line(models: Sequence[Model], cut: Slice, claim: DistanceClaim) -> Chart:
@@ -102,14 +88,14 @@ def _error_line(models: Sequence[Model], cut: Slice, claim: DistanceClaim) -> Ch
     output = witness["output"]
     errors = cut(models[1], output) - cut(models[0], output)
     (x,) = cut.axes(models[0].input_names)
-    limits = [(claim["eps"][output], ASKED, "tolerance")] if claim["eps"] else []
-    limits.append((claim["bounds"][output], PROVED, "proved bound"))
+    limits = [(claim["eps"][output], styles.ASKED, "tolerance")] if claim["eps"] else []
+    limits.append((claim["bounds"][output], styles.PROVED, "proved bound"))
     room = _ROOM * max(np.abs(finite(errors)).max(), witness["value"]) or np.inf
     levels = [
         Polyline.levels(x, [-limit, limit], style, label) for limit, style, label in limits if limit <= room
     ]
-    marks: list[Mark] = [Polyline(cut.places[0], errors, SAMPLED, "sampled difference"), *levels]
-    marks += _dots(cut, errors, {"witness": (witness["x"], PROVED_DOT)})
+    marks: list[Mark] = [Polyline(cut.places[0], errors, styles.SAMPLED, "sampled difference"), *levels]
+    marks += _dots(cut, errors, _witness_mark(witness))
     y = Axis.over("difference", 0, errors, *(line.y for line in levels))
     return Chart("A line through the witness", x, y, marks)
 
@@ -121,18 +107,19 @@ def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: DistanceC
         return
     models = [sample.model for sample in samples]
     witness = claim["witness"]
-    line = _slice_inside(domain, witness["x"], sides[:1], models)
+    line = slice_through(domain, witness["x"], sides[:1], models)
     caption = f"The difference is {roles[1]} minus {roles[0]}, in units of {samples[0].name}."
     if len(sides) == 1:
         values = [line(model, witness["output"]) for model in models]
         curves = [
-            Polyline(line.places[0], *curve) for curve in zip(values, (FIRST, SECOND), roles, strict=True)
+            Polyline(line.places[0], *curve)
+            for curve in zip(values, (styles.FIRST, styles.SECOND), roles, strict=True)
         ]
         (x,) = line.axes(models[0].input_names)
         charts = [Chart("Both models", x, Axis.over(samples[0].name, *values), curves)]
     elif len(sides) == 2:
-        plane = _slice_inside(domain, witness["x"], sides, models)
-        marked = {"witness": (witness["x"], PROVED_DOT)}
+        plane = slice_through(domain, witness["x"], sides, models)
+        marked = _witness_mark(witness)
         charts = [output_chart(f"The output of {roles[0]}", models[0], witness["output"], plane, marked)]
         charts.append(_error_plane(models, plane, witness))
     else:
@@ -140,12 +127,11 @@ def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: DistanceC
         if affordable(models) >= _FEW_POINTS:
             pairs.append(sides[2:4] if len(sides) > 3 else sides[::2])
         charts = [
-            _error_plane(models, _slice_inside(domain, witness["x"], pair, models), witness) for pair in pairs
+            _error_plane(models, slice_through(domain, witness["x"], pair, models), witness) for pair in pairs
         ]
         caption += " The maps show the inputs that move it most, with the others held at the witness."
     charts.append(_error_line(models, line, claim))
-    caption += _outside_remark(domain)
-    yield Section("Where the models differ", "estimate", caption=caption, charts=charts)
+    yield _section("Where the models differ", caption, charts, domain)
 
 
 def _extreme_lines(
@@ -158,17 +144,20 @@ def _extreme_lines(
 ) -> Chart:
     """The output along one input through each extreme, between its proved and its required limits."""
     model = sample.model
-    cuts = [_slice_inside(domain, point, [side], [model]) for point, _ in extremes.values()]
+    cuts = [slice_through(domain, point, [side], [model]) for point, _ in extremes.values()]
     marks: list[Mark] = []
     for cut, (label, extreme) in zip(cuts, extremes.items(), strict=True):
         values = cut(model, sample.output)
-        marks += [Polyline(cut.places[0], values, SECOND, "the model"), *_dots(cut, values, {label: extreme})]
+        marks += [
+            Polyline(cut.places[0], values, styles.SECOND, "the model"),
+            *_dots(cut, values, {label: extreme}),
+        ]
     lo, hi = found["min"][0], found["max"][1]
     (x,) = cuts[0].axes(model.input_names)
-    marks.append(Polyline.levels(x, [lo, hi], PROVED, "proved limits"))
+    marks.append(Polyline.levels(x, [lo, hi], styles.PROVED, "proved limits"))
     near = [limit for limit in required if abs(2 * limit - lo - hi) <= _ROOM * (hi - lo)]
     if near:
-        marks.append(Polyline.levels(x, near, REQUIRED, "required limit"))
+        marks.append(Polyline.levels(x, near, styles.REQUIRED, "required limit"))
     return Chart("Lines through both extremes", x, Axis.over(sample.name, lo, hi, near), marks)
 
 
@@ -180,12 +169,12 @@ def extreme_maps(
         return
     whole = "The whole box" if domain.where is None else "Where the conditions hold"
     extremes = {
-        "highest value found": (found["argmax"], PROVED_DOT),
+        "highest value found": (found["argmax"], styles.PROVED_DOT),
         "lowest value found": (found["argmin"], _HOLLOW_DOT),
     }
 
     def plane(title: str, anchor: Sequence[float], marked: Marked) -> Chart:
-        cut = _slice_inside(domain, anchor, sides[:2], [sample.model])
+        cut = slice_through(domain, anchor, sides[:2], [sample.model])
         return output_chart(title, sample.model, sample.output, cut, marked, required)
 
     charts = []
@@ -198,5 +187,4 @@ def extreme_maps(
             charts.append(plane(f"Through the {label.removesuffix(' found')}", extreme[0], {label: extreme}))
     lines = _extreme_lines(sample, domain, found, sides[0], extremes, required)
     charts.append(replace(lines, title=whole, shape="wide") if len(sides) == 1 else lines)
-    caption = (caption + _outside_remark(domain)).strip()
-    yield Section(f"{sample.name} over the box", "estimate", caption=caption, charts=charts)
+    yield _section(f"{sample.name} over the box", caption, charts, domain)

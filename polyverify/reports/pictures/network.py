@@ -7,17 +7,19 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.model import Formula, Product
-from polyverify.reports.charts import FIRST, SAMPLED, SECOND, Axis, Chart, Dots, Mark, Polyline, Side, Style
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Chart, Dots, Mark, Polyline, Side
 from polyverify.reports.document import Section
 from polyverify.reports.pictures.edges import changed_edges, model_edges
 from polyverify.reports.pictures.samples import Sample, finite
 from polyverify.reports.pictures.wiring import Changes, Pair, Weights, Wiring, heaviest
+from polyverify.reports.styles import Style
 from polyverify.reports.wording import capitalised, counted
 
 _MOST_IN_COLUMN = 12
 _MOST_LINES = 100
 _MOST_NAMED_COLUMNS = 5  # in a deeper network, only the inputs and the outputs are named
-_NODE = Style("#1c2530", 5, dashed=True)
+_NODE = Style(styles.INK, 5, dashed=True)
 _PLAIN_WIRE = Style("#8a94a0", 1, dashed=True)
 _ALONG = np.linspace(0, 1, 17)
 _BEND = _ALONG**2 * (3 - 2 * _ALONG)  # level at both ends
@@ -68,9 +70,9 @@ def _nodes(wiring: Wiring, columns: Sequence[Sequence[int]], places: Mapping[int
 
 
 def _diagram(
-    title: str, wiring: Wiring, weights: Weights, top: float, styles: Mapping[Pair, tuple[Style, str]]
+    title: str, wiring: Wiring, weights: Weights, top: float, looks: Mapping[Pair, tuple[Style, str]]
 ) -> Chart:
-    """One network. `styles` gives each edge's look and label, and a weight of `top` gets the widest line."""
+    """One network. `looks` gives each edge's style and label, and a weight of `top` gets the widest line."""
     wires = list(_plain_wires(wiring))
     columns = _columns(wiring, weights, wires)
     places = {
@@ -87,7 +89,7 @@ def _diagram(
     visible = {edge: weight for edge, weight in weights.items() if edge[0] in places and edge[1] in places}
     shown = heaviest(visible, _MOST_LINES)
     for edge in reversed(shown):
-        style, label = styles[edge]
+        style, label = looks[edge]
         width = 0.4 + 6 * weights[edge] / (top or 1)
         marks.append(_wire(places[edge[0]], places[edge[1]], replace(style, width=width), label))
     marks += _nodes(wiring, columns, places)
@@ -125,9 +127,14 @@ def compared_networks(
     if not changes.old and not changes.new:
         return
     top = max([0.0, *changes.old.values(), *changes.added.values()])
-    both = SAMPLED, "in both models"
-    old = {edge: both if edge in changes.pairs else (FIRST, f"only in {roles[0]}") for edge in changes.old}
-    new = {edge: (SECOND, f"only in {roles[1]}") if edge in changes.added else both for edge in changes.new}
+    both = styles.SAMPLED, "in both models"
+    old = {
+        edge: both if edge in changes.pairs else (styles.FIRST, f"only in {roles[0]}") for edge in changes.old
+    }
+    new = {
+        edge: (styles.SECOND, f"only in {roles[1]}") if edge in changes.added else both
+        for edge in changes.new
+    }
     charts = [
         _diagram(capitalised(roles[0]), changes.before, changes.old, top, old),
         _diagram(capitalised(roles[1]), changes.after, changes.new, top, new),
@@ -139,13 +146,13 @@ def compared_networks(
     yield changed_edges(changes, box, roles)
 
 
-def own_network(sample: Sample, box: Floats) -> Iterator[Section]:
+def single_network(sample: Sample, box: Floats) -> Iterator[Section]:
     """One model's network, and then its edges one by one."""
     wiring = Wiring(sample)
     if not (weights := wiring.influences()):
         return
     chart = _diagram(
-        "The model", wiring, weights, max(weights.values()), dict.fromkeys(weights, (SECOND, ""))
+        "The model", wiring, weights, max(weights.values()), dict.fromkeys(weights, (styles.SECOND, ""))
     )
     caption = f"The wider an edge, the more it moves {sample.name}."
     yield Section("The network", "estimate", caption=caption, charts=[chart], placement="folded")

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.reports.charts import ASKED, FIRST, SECOND, Axis, Chart, Dots, Image, Mark, Polyline, Style
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Chart, Dots, Image, Mark, Polyline
+from polyverify.reports.styles import Style
 from polyverify.reports.wording import MODEL_ROLES, shortened
 
 _MOST_INPUTS = 24
-_DENSITY = "#c5d3ea", "#8ba3d2", "#5a6db0", "#332f70"
-_DOTS = Style(FIRST.colour, 3.6), Style(SECOND.colour, 2.2)  # the last model's are on top
+_DOTS = Style(styles.FIRST.colour, 3.6), Style(styles.BLUE, 2.2)  # the last model's are on top
 
 
 def parity_charts(targets: Sequence[Json]) -> list[Chart]:
@@ -20,7 +21,7 @@ def parity_charts(targets: Sequence[Json]) -> list[Chart]:
         observed = np.array(target["parity"]["observed"], dtype=float)
         predicted = {file: np.array(y, dtype=float) for file, y in target["parity"]["predicted"].items()}
         x = Axis.over("observed", observed, *predicted.values())
-        marks: list[Mark] = [Polyline([x.lo, x.hi], [x.lo, x.hi], ASKED, "a perfect fit")]
+        marks: list[Mark] = [Polyline([x.lo, x.hi], [x.lo, x.hi], styles.ASKED, "a perfect fit")]
         for (file, values), style in zip(predicted.items(), _DOTS[-len(predicted) :], strict=True):
             marks.append(Dots(observed, values, style, MODEL_ROLES[file]))
         charts.append(Chart(shortened(target["column"]), x, Axis("predicted", x.lo, x.hi), marks))
@@ -30,7 +31,7 @@ def parity_charts(targets: Sequence[Json]) -> list[Chart]:
 def _density(counts: Floats) -> Image:
     """Bins without a row are white."""
     scale = Axis("rows in a bin", 1, max(float(counts.max()), 2), log=True)
-    return Image.shaded(np.where(counts > 0, counts, np.nan), scale, _DENSITY, missing="#ffffff")
+    return Image.shaded(np.where(counts > 0, counts, np.nan), scale, styles.RISING[1:], missing="#ffffff")
 
 
 def coverage_charts(coverage: Json, box: Sequence[Sequence[float]], names: Sequence[str]) -> list[Chart]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,13 @@ _SAMPLE_POINTS = 64, 512  # the fewest and the most
 def finite(values: Floats) -> Floats:
     """The values, with 0 in place of NaN and infinity."""
     return np.nan_to_num(values, posinf=0, neginf=0)
+
+
+def with_outputs(model: Model, formulas: Sequence[Formula], names: Sequence[str] = ()) -> Model:
+    """The model with other outputs: these formulas of its inputs and outputs."""
+    layers = (*model.layers, *(formula.renumbered(model.variable_nodes) for formula in formulas))
+    outputs = tuple(range(model.nodes, model.nodes + len(formulas)))
+    return replace(model, layers=layers, outputs=outputs, output_names=tuple(names))
 
 
 def _cost(model: Model, spared: int) -> int:
@@ -111,7 +118,7 @@ class Slice:
 
     def __call__(self, model: Model, output: int = 0) -> Floats:
         """An output on the slice, which is NaN where the domain's condition fails."""
-        shape = [len(own) for own in reversed(self.places)]
+        shape = [len(places) for places in reversed(self.places)]
         values = np.array(self.nodes(model)[model.outputs[output]])
         return np.where(self._inside, values, np.nan).reshape(shape)
 
@@ -130,11 +137,10 @@ class Slice:
         for layer, nodes in model.placed():
             if isinstance(layer, Sum):
                 still = {source for source in layer.sources if (values[source] == values[source, 0]).all()}
-                moving = Sum(layer.width, tuple(term for term in layer.terms if term.source not in still))
-                fixed = Sum(
-                    layer.width, tuple(term for term in layer.terms if term.source in still), layer.bias
-                )
-                values[nodes.start : nodes.stop] = moving.forward(values) + fixed.forward(values[:, :1])
+                moving = tuple(term for term in layer.terms if term.source not in still)
+                fixed = tuple(term for term in layer.terms if term.source in still)
+                constant = Sum(layer.width, fixed, layer.bias).forward(values[:, :1])
+                values[nodes.start : nodes.stop] = Sum(layer.width, moving).forward(values) + constant
             else:
                 values[nodes.start : nodes.stop] = layer.forward(values)
         return values

@@ -8,25 +8,15 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.claim_shapes import CompressionClaim
 from polyverify.digits import above
-from polyverify.reports.charts import (
-    ASKED,
-    FIRST,
-    PROVED_DOT,
-    SAMPLED,
-    SAMPLED_DOT,
-    SECOND,
-    Axis,
-    Bars,
-    Chart,
-    Dots,
-    Mark,
-    Polyline,
-    Style,
-)
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Bars, Chart, Dots, Mark, Polyline
 from polyverify.reports.document import MOST_ROWS, Cell, Section, TextTable, estimate, proved
+from polyverify.reports.styles import Style
 
 _BUDGET = Style("#dde1e6")
-_SWEPT_DOT = Style(SECOND.colour, 5, dashed=True)
+_SWEPT_DOT = Style(styles.BLUE, 5, dashed=True)
+
+_Curve = list[tuple[int, float]]  # the size and the error of some models
 
 
 def _estimates(values: Floats) -> list[Cell]:
@@ -38,7 +28,7 @@ def _budget_chart(names: list[str], allowed: Floats, used: Floats) -> Chart:
     whole = np.where(allowed > 0, 100, np.nan)
     taken = whole * used / allowed
     rows = np.arange(len(names))
-    marks = [Bars(whole, rows, 0.66, _BUDGET, "budget"), Bars(taken, rows, 0.3, SAMPLED, "used")]
+    marks = [Bars(whole, rows, 0.66, _BUDGET, "budget"), Bars(taken, rows, 0.3, styles.SAMPLED, "used")]
     x = replace(Axis.over("% of the layer's budget", 0, 100, taken), lo=0)
     return Chart("", x, Axis.rows(names), marks, shape="wide", height=30 * len(names))
 
@@ -64,31 +54,31 @@ def budgets(notes: Json) -> Iterator[Section]:
         charts = [_budget_chart(names, allowed, used)]
         yield Section(title, "estimate", text, charts=charts, table=table, placement="folded")
     elif (used > 0).any():
-        table = TextTable(
-            ("Layer", "Its nodes move by at most"), list(zip(names, _estimates(used), strict=True))
-        )
+        moves = list(zip(names, _estimates(used), strict=True))
+        table = TextTable(("Layer", "Its nodes move by at most"), moves)
         yield Section("Error, layer by layer", "estimate", text, table=table, placement="folded")
 
 
-def _size_chart(
-    claim: CompressionClaim, tried: list[tuple[int, float]], swept: list[tuple[int, float]]
-) -> Chart:
+def _size_chart(claim: CompressionClaim, tried: _Curve, swept: _Curve) -> Chart:
+    """The sampled errors of the models that were `tried`, and the bounds of those that were `swept`."""
     sizes, errors = np.transpose(tried + swept)
     eps = claim["eps"] or []
     x = Axis.over("size, in stored numbers", sizes, claim["numbers_before"], claim["numbers_after"], log=True)
     y = Axis.over("largest error", errors, claim["bound"], eps, margin=0.1, log=True)
     marks: list[Mark] = [
-        Polyline.uprights([claim["numbers_before"]], y, replace(FIRST, width=2), "the original's size")
+        Polyline.uprights([claim["numbers_before"]], y, replace(styles.FIRST, width=2), "the original's size")
     ]
     if eps:
-        marks.append(Polyline.levels(x, [max(eps)], ASKED, "tolerance"))
+        marks.append(Polyline.levels(x, [max(eps)], styles.ASKED, "tolerance"))
     count = len(tried)
     if tried:
-        marks.append(Polyline(sizes[:count], errors[:count], replace(SAMPLED, width=1)))
-        marks.append(Dots(sizes[:count], errors[:count], SAMPLED_DOT, "sampled error"))
+        marks.append(Polyline(sizes[:count], errors[:count], replace(styles.SAMPLED, width=1)))
+        marks.append(Dots(sizes[:count], errors[:count], styles.SAMPLED_DOT, "sampled error"))
     if swept:
         marks.append(Dots(sizes[count:], errors[count:], _SWEPT_DOT, "bound from the sweep"))
-    marks.append(Dots([claim["numbers_after"]], [claim["bound"]], PROVED_DOT, "this bundle's proved bound"))
+    marks.append(
+        Dots([claim["numbers_after"]], [claim["bound"]], styles.PROVED_DOT, "this bundle's proved bound")
+    )
     return Chart("", x, y, marks, shape="wide")
 
 

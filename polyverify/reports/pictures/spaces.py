@@ -10,24 +10,21 @@ from polyverify.arrays import Bools, Floats
 from polyverify.claim_shapes import SpaceClaim
 from polyverify.claim_texts import spelled_condition
 from polyverify.model import Model
-from polyverify.model.conditions import Condition, atoms, holds
+from polyverify.model.conditions import atoms, holds
 from polyverify.model.stored_conditions import condition_from
-from polyverify.reports.charts import (
-    PROVED,
-    PROVED_DOT,
-    REQUIRED,
-    Axis,
-    Chart,
-    Contours,
-    Dots,
-    Image,
-    Mark,
-    Polyline,
-    Style,
-    rgb,
-)
+from polyverify.reports import styles
+from polyverify.reports.charts import Axis, Chart, Contours, Dots, Image, Mark, Polyline
 from polyverify.reports.document import Section
-from polyverify.reports.pictures.samples import Sample, Slice, affordable, finite, ranked_inputs, scattered
+from polyverify.reports.pictures.samples import (
+    Sample,
+    Slice,
+    affordable,
+    finite,
+    ranked_inputs,
+    scattered,
+    with_outputs,
+)
+from polyverify.reports.styles import Style
 from polyverify.reports.wording import shortened
 from polyverify.spaces.result import DesignSpace, in_pieces
 
@@ -37,36 +34,35 @@ _CLASSES = {
     "in the proved region": "#b9e0d2",
     "outside the domain": "#d9dde2",
 }
+_IN_REGION, _OUTSIDE_DOMAIN = 2, 3  # places in `_CLASSES`
 _CELLS = {"proved outside": "#ffffff", "boundary cells": "#eec27c", "proved inside": "#b9e0d2"}
-_LIMIT_COLOURS = REQUIRED.colour, "#24589e", "#b4690e", "#7b3fa0"
-_FAILURE_DOT = Style(REQUIRED.colour, 5)
+_LIMIT_COLOURS = styles.RED, styles.BLUE, styles.AMBER, "#7b3fa0"
+_FAILURE_DOT = Style(styles.RED, 5)
 _SIDE, _CELL_SIDE = 200, 400  # pixels
-_MOST_PLANES = 6
-
-
-def _classed(pixels: Floats, classes: dict[str, str]) -> Image:
-    shown = [(code, label) for code, label in enumerate(classes) if (pixels == code).any()]
-    return Image(pixels.astype(np.uint8), rgb(list(classes.values())), classes=shown)
+_MOST_INPUTS = 4  # each pair of which gets a plane
 
 
 class _SpaceView:
     """Pictures through the `anchor`: the point from which the nearest failure is measured, if there is one."""
 
     def __init__(self, result: DesignSpace, model: Model) -> None:
-        self.result, self.model, self.claim = result, model, result.bundle.claim_as(SpaceClaim)
-        self.box, self.nearest = np.array(self.claim["box"]), result.nearest_failure
+        self.result = result
+        self.model = model
+        self.claim = result.bundle.claim_as(SpaceClaim)
+        self.box = np.array(self.claim["box"])
+        self.nearest = result.nearest_failure
         self.required = condition_from(self.claim["require"])
         self.anchor = np.array(self.nearest.origin) if self.nearest else self.box.mean(axis=1)
 
     def ranked_sides(self) -> list[int]:
         """The inputs that can vary, from the one that moves the specification's comparisons most."""
-        nodes, compared = self.model.variable_nodes, list(atoms(self.required))[: len(_LIMIT_COLOURS)]
-        formulas = [atom.formula.renumbered(nodes) for atom in compared]
-        outputs = tuple(range(self.model.nodes, self.model.nodes + len(formulas)))
-        model = replace(self.model, layers=(*self.model.layers, *formulas), outputs=outputs, output_names=())
-        points, widths = scattered(self.box, [model]), np.ptp(self.box, axis=1)
+        formulas = [atom.formula for atom in islice(atoms(self.required), len(_LIMIT_COLOURS))]
+        model = with_outputs(self.model, formulas)
+        points = scattered(self.box, [model])
         effects = [np.abs(Sample(model, points, k).gradients).mean(axis=1) for k in range(len(formulas))]
-        return ranked_inputs(self.box, finite(np.column_stack([own / (own @ widths) for own in effects])))
+        # The comparisons differ in their units, so each is scaled to a total effect of 1 across the box.
+        shares = [effect / (effect @ np.ptp(self.box, axis=1)) for effect in effects]
+        return ranked_inputs(self.box, finite(np.column_stack(shares)))
 
     def _slice(self, sides: Sequence[int], most: int) -> Slice:
         return Slice.through(self.box, self.anchor, sorted(sides), 4 * affordable([self.model]), most)
@@ -75,35 +71,34 @@ class _SpaceView:
         """For the variables of a condition at some points: each point's place in `_CLASSES`."""
         pixels = holds(self.required, variables).astype(float)
         if self.claim["where"] is not None:
-            pixels[~holds(condition_from(self.claim["where"]), variables)] = 3
-        pixels[in_pieces(self.claim["pieces"], variables[: self.model.inputs].T)] = 2
+            pixels[~holds(condition_from(self.claim["where"]), variables)] = _OUTSIDE_DOMAIN
+        pixels[in_pieces(self.claim["pieces"], variables[: self.model.inputs].T)] = _IN_REGION
         return pixels
-
-    def _label(self, condition: Condition) -> str:
-        return shortened(spelled_condition(condition, self.model))
 
     def _box_and_points(self, x: int, y: int, is_whole: bool) -> Iterator[Mark]:
         if (sides := self.result.largest_box) is not None:
-            yield Polyline(sides[x, [0, 1, 1, 0, 0]], sides[y, [0, 0, 1, 1, 0]], PROVED, "largest box")
+            yield Polyline(sides[x, [0, 1, 1, 0, 0]], sides[y, [0, 0, 1, 1, 0]], styles.PROVED, "largest box")
         if self.nearest is not None:
             label = "middle of the largest box" if self.claim["around"] is None else "set point"
-            yield Dots([self.anchor[x]], [self.anchor[y]], PROVED_DOT, label)
+            yield Dots([self.anchor[x]], [self.anchor[y]], styles.PROVED_DOT, label)
             if self.nearest.x is not None and is_whole:
                 yield Dots([self.nearest.x[x]], [self.nearest.x[y]], _FAILURE_DOT, "nearest failure")
 
     def plane(self, sides: Sequence[int], is_whole: bool) -> Chart:
         """Where the specification is met, with the curve on which each comparison turns."""
         cut = self._slice(sides, _SIDE)
-        variables, shape = cut.nodes(self.model)[self.model.variable_nodes], (cut.count, cut.count)
+        variables = cut.nodes(self.model)[self.model.variable_nodes]
+        shape = cut.count, cut.count
         marks: list[Mark] = []
         for atom, colour in zip(atoms(self.required), _LIMIT_COLOURS, strict=False):
             values = atom.formula.forward(variables).reshape(shape)
             if (values < 0).any() and (values > 0).any():
-                style = replace(REQUIRED, colour=colour)
-                marks.append(Contours(cut.places[0], cut.places[1], values, [0], style, self._label(atom)))
+                style = replace(styles.REQUIRED, colour=colour)
+                label = shortened(spelled_condition(atom, self.model))
+                marks.append(Contours(cut.places[0], cut.places[1], values, [0], style, label))
         marks += self._box_and_points(cut.sides[0], cut.sides[1], is_whole)
         x, y = cut.axes(self.model.input_names)
-        image = _classed(self._pixels(variables).reshape(shape), _CLASSES)
+        image = Image.classed(self._pixels(variables).reshape(shape), _CLASSES)
         return Chart("The whole box" if is_whole else "", x, y, marks, image)
 
     def line(self, side: int) -> Chart:
@@ -113,18 +108,18 @@ class _SpaceView:
         pixels = self._pixels(cut.nodes(self.model)[self.model.variable_nodes])
         marks: list[Mark] = []
         if (sides := self.result.largest_box) is not None:
-            marks.append(Polyline(sides[side], [0, 0], replace(PROVED, width=5), "largest box"))
+            marks.append(Polyline(sides[side], [0, 0], replace(styles.PROVED, width=5), "largest box"))
         (x,) = cut.axes(self.model.input_names)
         y = Axis("", -1, 1, names=())
-        return Chart("The whole box", x, y, marks, _classed(pixels[None], _CLASSES), "wide", 60)
+        return Chart("The whole box", x, y, marks, Image.classed(pixels[None], _CLASSES), "wide", 60)
 
     def _painted(self, cells: Floats, cut: Slice) -> Bools:
         """The pixels of a plane whose centres lie in one of the cells."""
         held = (cells[:, :, 0] <= cut.anchor) & (cut.anchor <= cells[:, :, 1])
         cells = cells[np.delete(held, cut.sides, axis=1).all(axis=1)]
-        columns, rows = (
-            np.searchsorted(own, cells[:, side]) for own, side in zip(cut.places, cut.sides, strict=True)
-        )
+        columns = np.searchsorted(cut.places[0], cells[:, cut.sides[0]])
+        rows = np.searchsorted(cut.places[1], cells[:, cut.sides[1]])
+        # ±1 at each cell's corners, summed along both axes, counts the cells that cover a pixel.
         changes = np.zeros((cut.count + 1, cut.count + 1))
         np.add.at(changes, (rows[:, :, None], columns[:, None, :]), np.array([[1, -1], [-1, 1]]))
         return np.asarray(changes.cumsum(axis=0).cumsum(axis=1)[:-1, :-1] > 0)
@@ -132,9 +127,11 @@ class _SpaceView:
     def cells(self, sides: Sequence[int]) -> Chart:
         """The inner and the outer set."""
         cut = Slice(self.box, self.anchor, sorted(sides), _CELL_SIDE)
-        pixels = np.sum([self._painted(own, cut) for own in (self.result.inner, self.result.outer)], axis=0)
+        pixels = np.sum(
+            [self._painted(cells, cut) for cells in (self.result.inner, self.result.outer)], axis=0
+        )
         x, y = cut.axes(self.model.input_names)
-        return Chart("The proved cells", x, y, image=_classed(pixels, _CELLS))
+        return Chart("The proved cells", x, y, image=Image.classed(pixels, _CELLS))
 
 
 def space_maps(result: DesignSpace, model: Model) -> Iterator[Section]:
@@ -147,7 +144,7 @@ def space_maps(result: DesignSpace, model: Model) -> Iterator[Section]:
     elif len(sides) == 2:
         charts = [view.plane(sides, True), view.cells(sides)]
     else:
-        charts = [view.plane(pair, False) for pair in islice(combinations(sides[:4], 2), _MOST_PLANES)]
+        charts = [view.plane(pair, False) for pair in combinations(sides[:_MOST_INPUTS], 2)]
         held = "the marked point" if view.nearest else "the middle of the box"
         caption += f" Each slice varies two of the inputs that matter most, with the others held at {held}."
     yield Section("The design space", "estimate", caption=caption, charts=charts)
