@@ -91,21 +91,14 @@ def _await_cluster(client: Any, futures: list[Any], results: dict[int, Any]) -> 
             raise TimeoutError("no worker is left")
 
 
-@dataclass
-class _Contact:
-    """What has happened to a cluster during this run."""
-
-    reached: bool = False
-    lost: bool = False
-
-
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Workers:
     """`jobs` processes on this machine, or the Dask cluster whose `scheduler` has this address."""
 
     jobs: int = 1
     scheduler: str | None = None
-    _contact: _Contact = field(default_factory=_Contact, init=False, repr=False, compare=False)
+    _was_reached: bool = field(default=False, init=False)  # the cluster, at some time in this run
+    _is_lost: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         if self.jobs < 1 and self.jobs != -1:
@@ -121,7 +114,7 @@ class Workers:
         batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
         tasks = [partial(_run, work, batch) for batch in batches]
         results: dict[int, list[Done]] = {}
-        if self.scheduler is not None and not self._contact.lost and not interrupted():
+        if self.scheduler is not None and not self._is_lost and not interrupted():
             results = self._on_cluster(tasks)
         elif self.jobs != 1 and len(tasks) > 1 and not interrupted():
             results = _in_processes(tasks, self.jobs)
@@ -150,7 +143,7 @@ class Workers:
         try:
             client = Client(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-            self._contact.reached = True
+            self._was_reached = True
             # The jobs travel inside the tasks, so the scheduler can run them again when a worker dies.
             _await_cluster(client, [client.submit(task, pure=False) for task in tasks], results)
         except Exception as error:
@@ -166,12 +159,12 @@ class Workers:
         return results
 
     def _give_up_cluster(self, cause: str) -> None:
-        if not self._contact.reached:
+        if not self._was_reached:
             raise InputError(
                 f"The Dask cluster at {self.scheduler} did not do the work ({cause}); "
                 "check the address and that a worker with polyverify is running."
             )
-        self._contact.lost = True
+        self._is_lost = True
         logging.getLogger("polyverify").warning(
             "The Dask cluster at %s is lost (%s); this machine does the rest.", self.scheduler, cause
         )

@@ -13,7 +13,7 @@ from polyverify.cli.options import (
     grouped,
 )
 from polyverify.cli.reading import Reading
-from polyverify.cli.terminal import progress_bar
+from polyverify.cli.terminal import with_progress
 from polyverify.errors import InputError
 from polyverify.gates.audit import audit
 from polyverify.model import Model
@@ -52,6 +52,4 @@ def command(
         options["region"] = None
     else:
         raise InputError("There is nothing to audit; give a model, or a region with --region.")
-    with progress_bar() as progress:
-        result = audit(subject, **options, progress=progress)
-    delivery.finish(result)
+    delivery.finish(with_progress(audit, subject, **options))

@@ -12,7 +12,7 @@ from polyverify.cli.options import (
     grouped,
 )
 from polyverify.cli.reading import Reading
-from polyverify.cli.terminal import progress_bar
+from polyverify.cli.terminal import with_progress
 from polyverify.verification.bounds import bounds
 
 
@@ -33,7 +33,4 @@ class BoundsOptions(ProofOptions):
 def command(path: ModelPath, delivery: Delivery, reading: Reading, **options: Unpack[BoundsOptions]) -> None:
     """Enclose a model's extremes and slopes, and judge requirements on them."""
     delivery.reserve(path, *options.values())
-    model = reading.load(path)
-    with progress_bar() as progress:
-        result = bounds(model, **options, progress=progress)
-    delivery.finish(result)
+    delivery.finish(with_progress(bounds, reading.load(path), **options))

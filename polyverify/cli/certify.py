@@ -1,6 +1,7 @@
 """`polyverify certify`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -13,7 +14,7 @@ from polyverify.cli.options import (
     grouped,
 )
 from polyverify.cli.reading import Reading, reading_option
-from polyverify.cli.terminal import progress_bar
+from polyverify.cli.terminal import with_progress
 from polyverify.errors import InputError
 from polyverify.readers.saved import is_native_file
 from polyverify.verification.certify import certify
@@ -68,6 +69,4 @@ def command(
         raise InputError("--prefix-b and --samples-b are for a second model; give B, or leave them out.")
     first = reading.load(a)
     second = None if b is None else _reading_of_b(b, prefix_b, samples_b, reading).load(b)
-    with progress_bar() as progress:
-        result = certify(first, second, **options, progress=progress)
-    delivery.finish(result)
+    delivery.finish(with_progress(partial(certify, first, second, **options)))

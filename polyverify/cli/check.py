@@ -9,7 +9,7 @@ from polyverify.checking import check
 from polyverify.cli.options import AsJson, BundlePath, grouped
 from polyverify.cli.reading import Reading
 from polyverify.cli.summaries.check import check_lines
-from polyverify.cli.terminal import finish, progress_bar
+from polyverify.cli.terminal import finish, with_progress
 from polyverify.errors import InputError
 
 
@@ -27,7 +27,6 @@ def command(
     if against is None and reading != Reading():
         raise InputError("The reading options are for a checkpoint; add --against, or leave them out.")
     model = None if against is None else reading.load(against)
-    with progress_bar() as progress:
-        result = check(folder, against=model, progress=progress)
+    result = with_progress(check, folder, against=model)
     content = {name: value for name, value in vars(result).items() if name != "accepted"}
     finish(content, check_lines(result), as_json, verdict=result.claim.get("verdict"))

@@ -13,7 +13,7 @@ from polyverify.cli.options import (
     grouped,
 )
 from polyverify.cli.reading import Reading
-from polyverify.cli.terminal import progress_bar
+from polyverify.cli.terminal import with_progress
 from polyverify.compression.compress import compress
 
 
@@ -48,7 +48,4 @@ def command(
 ) -> None:
     """Find a smaller model, and prove how far it is from the original."""
     delivery.reserve(path, *options.values())
-    model = reading.load(path)
-    with progress_bar() as progress:
-        result = compress(model, **options, progress=progress)
-    delivery.finish(result)
+    delivery.finish(with_progress(compress, reading.load(path), **options))

@@ -13,7 +13,7 @@ from polyverify.cli.options import (
     grouped,
 )
 from polyverify.cli.reading import Reading
-from polyverify.cli.terminal import progress_bar
+from polyverify.cli.terminal import with_progress
 from polyverify.errors import InputError
 from polyverify.exporters.export import export, is_bundle
 
@@ -55,6 +55,4 @@ def command(
         model = reading.load(source)
     elif (options["box"], options["box_from"], reading) != (None, None, Reading()):
         raise InputError("A bundle fixes its box and how its model is read; give those options to compress.")
-    with progress_bar() as progress:
-        result = export(model or source, **options, progress=progress)
-    delivery.finish(result)
+    delivery.finish(with_progress(export, model or source, **options))

@@ -17,7 +17,7 @@ from polyverify.cli.options import (
 from polyverify.cli.reading import Reading
 from polyverify.cli.summaries import result_lines
 from polyverify.cli.summaries.regions import edge_lines
-from polyverify.cli.terminal import finish, progress_bar
+from polyverify.cli.terminal import finish, with_progress
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import box_text
@@ -80,16 +80,16 @@ def command(
     model = reading.load(path)
     index = None if cell is None else _cell_index(cell, model)
     point = None if at is None else parse_point(at, "--at", model.input_names)
-    with progress_bar() as progress:
-        result = regions(model, at=point, cell=index, **options, progress=progress)
+    result = with_progress(regions, model, at=point, cell=index, **options)
     content = result.to_json()
     lines = list(result_lines(result))
     if cells := list(islice(result.cells, listed)):
         content["cell_list"] = [{"index": list(found.index), "box": found.box.tolist()} for found in cells]
         lines += [(f"cell {','.join(map(str, found.index))}", box_text(found.box)) for found in cells]
     if edges or options["degree"] is not None:
-        content["edge_list"] = _edges(result)
-        if not delivery.as_json:
-            lines += edge_lines(result, content["edge_list"])
+        if delivery.as_json:
+            content["edge_list"] = _edges(result)
+        else:
+            lines += edge_lines(result)
     content["unchecked"] += [key for key in ("cell_list", "edge_list") if key in content]
     finish(content, [*lines, *delivery.save(result)], delivery.as_json)

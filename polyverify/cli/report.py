@@ -7,7 +7,7 @@ import typer
 
 from polyverify.checking import home_of
 from polyverify.cli.options import AsJson, BundlePath, Force, Title
-from polyverify.cli.terminal import finish, progress_bar
+from polyverify.cli.terminal import Line, finish, with_progress
 from polyverify.errors import InputError
 from polyverify.reports import render
 from polyverify.results import Bundle, Result, opened
@@ -48,23 +48,22 @@ def command(
     if in_bundle:
         _require_no_link(target)
     require_free_file(target, force or in_bundle)
-    with progress_bar() as progress:
-        accepted = opened(folder, progress)
+    accepted = with_progress(opened, folder)
     bundle = Bundle(accepted.certificate, accepted.files)
     if title is not None:
         bundle = Result(bundle).noted(title=title).bundle
 
-    def write(path: Path, markdown: bool, overwrite: bool) -> None:
+    def write(path: Path, markdown: bool) -> Line:
+        """Write one report with its stamp, and return the line that says so."""
         text = render.markdown(bundle) if markdown else render.html(bundle)
-        write_file(path, stamped(text, accepted.stored), overwrite)
+        write_file(path, stamped(text, accepted.stored), force or in_bundle)
+        return "report", str(path)
 
-    write(target, _MARKDOWN[form], force or in_bundle)
-    lines = [("check", "accepted"), ("claim", bundle.claim["verdict"]), ("report", str(target))]
+    lines = [("check", "accepted"), ("claim", bundle.claim["verdict"]), write(target, _MARKDOWN[form])]
     # The folder's other report is mended too, or `check` would still reject it.
     standings = report_standings(home, accepted.stored) if in_bundle else {}
     for name, standing in standings.items():
         if standing != MATCHING:
             _require_no_link(home / name)
-            write(home / name, name.endswith(".md"), True)
-            lines.append(("report", str(home / name)))
+            lines.append(write(home / name, name.endswith(".md")))
     finish({"verdict": "accepted", "report": str(target)}, lines, as_json)

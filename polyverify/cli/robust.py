@@ -14,7 +14,7 @@ from polyverify.cli.options import (
     grouped,
 )
 from polyverify.cli.reading import Reading
-from polyverify.cli.terminal import progress_bar
+from polyverify.cli.terminal import with_progress
 from polyverify.robustness.robust import robust
 
 
@@ -49,7 +49,4 @@ def command(
 ) -> None:
     """Prove that each row keeps its class within a radius, or find each row's largest radius."""
     delivery.reserve(path, rows, *options.values())
-    model = reading.load(path)
-    with progress_bar() as progress:
-        result = robust(model, rows, **options, progress=progress)
-    delivery.finish(result)
+    delivery.finish(with_progress(robust, reading.load(path), rows, **options))

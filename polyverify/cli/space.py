@@ -14,7 +14,7 @@ from polyverify.cli.options import (
 )
 from polyverify.cli.reading import Reading
 from polyverify.cli.summaries import result_lines
-from polyverify.cli.terminal import finish, progress_bar
+from polyverify.cli.terminal import finish, with_progress
 from polyverify.errors import InputError
 from polyverify.spaces.space import space
 
@@ -55,9 +55,7 @@ def command(
         if any(read and read.resolve() == gate.resolve() for read in inputs):
             raise InputError(f"Writing the gate would replace the input {gate}; choose another name.")
         delivery.reserve_beside(gate)
-    model = reading.load(path)
-    with progress_bar() as progress:
-        result = space(model, **options, progress=progress)
+    result = with_progress(space, reading.load(path), **options)
     saved = delivery.save(result)
     if gate is not None and result.region_text is not None:
         result.gate().save(gate, delivery.force)

@@ -3,10 +3,10 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import NoReturn
+from typing import NoReturn, ParamSpec, TypeVar
 
 import typer
 
@@ -23,6 +23,8 @@ STATUS = {"proved": 0, "accepted": 0, "refuted": 1, "rejected": 1, "undecided": 
 
 Line = tuple[str, str]  # a label and its text
 Lines = Iterable[Line]
+_Arguments = ParamSpec("_Arguments")
+_Outcome = TypeVar("_Outcome")
 
 
 def say(text: str, err: bool = False) -> None:
@@ -41,7 +43,7 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def _progress_display() -> Iterator[Progress]:
     """A bar on a terminal; elsewhere, one line for each stage, which is a message up to its colon."""
     if not sys.stderr.isatty():
         stages: set[str] = set()
@@ -62,6 +64,15 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda message, share: bar.update(
             task, description=printable(message), completed=min(share, 0.99)
         )
+
+
+def with_progress(
+    analysis: Callable[_Arguments, _Outcome], /, *arguments: _Arguments.args, **options: _Arguments.kwargs
+) -> _Outcome:
+    """Call a function that takes the keyword `progress`, and show its progress on standard error."""
+    with _progress_display() as progress:
+        options["progress"] = progress
+        return analysis(*arguments, **options)
 
 
 def first_lines(lines: Lines, most: int) -> Lines:

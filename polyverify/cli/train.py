@@ -17,7 +17,7 @@ from polyverify.cli.options import (
     grouped,
 )
 from polyverify.cli.summaries.train import training_lines
-from polyverify.cli.terminal import finish, progress_bar
+from polyverify.cli.terminal import finish, with_progress
 from polyverify.data.formats import table_file
 from polyverify.errors import InputError
 from polyverify.training.train import train
@@ -74,8 +74,7 @@ def command(
         delivery.reserve_beside(output)
     options["snap"] |= proof is not None
     options["variant"] = options["variant"] and options["variant"].lower()
-    with progress_bar() as progress:
-        result = train(data, **options, progress=progress)
+    result = with_progress(train, data, **options)
     lines = list(training_lines(result))
     if not result.learned:
         lines.append(("saved", "nothing, since the model is of no use"))

@@ -4,7 +4,6 @@ import math
 import re
 from fractions import Fraction
 
-from polyverify.arrays import Json
 from polyverify.claim_shapes import EdgesEntry, RegionsClaim
 from polyverify.cli.terminal import Lines
 from polyverify.digits import above, below, exact
@@ -77,8 +76,8 @@ def _edge_group_lines(entries: list[EdgesEntry]) -> Lines:
         )
 
 
-def edge_lines(result: Regions, listed: list[Json]) -> Lines:
-    """Every piece of every edge: the claim's polynomials if it has them, or else the `listed` formulas."""
+def edge_lines(result: Regions) -> Lines:
+    """Every piece of every edge: the claim's polynomials if it has them, or else the model's own formulas."""
     claim = result.bundle.claim_as(RegionsClaim)
     if "edges" in claim:
         for printed in printed_edges(claim["edges"]):
@@ -88,8 +87,8 @@ def edge_lines(result: Regions, listed: list[Json]) -> Lines:
             )
             yield from (("", f"[{lo}, {hi})  {piece}") for lo, hi, piece in printed.pieces)
         return
-    for edge in listed:
-        yield "edge", f"from node {edge['source']} to node {edge['target']}, rounded to 17 digits"
-        for (start, end), piece in zip(edge["intervals"], edge["pieces"], strict=True):
-            lo, hi = inward(-math.inf if start is None else start, math.inf if end is None else end)
-            yield "", f"[{lo}, {hi})  {piece}"
+    for edge in result.edges():
+        yield "edge", f"from node {edge.source} to node {edge.target}, rounded to 17 digits"
+        for interval, piece in zip(edge.intervals, edge.pieces, strict=True):
+            lo, hi = inward(*interval)
+            yield "", f"[{lo}, {hi})  {piece.evalf(17)!s}"

@@ -14,10 +14,8 @@ def _formula_lines(formula: Symbolic) -> Lines:
     if formula.test_rmse is not None:
         yield "its RMSE", f"{formula.test_rmse:.3g} on the test rows"
     if (distance := formula.distance) is not None:
-        yield (
-            "distance",
-            f"at most {above(distance.bound)} from the network, proved for every input in the box",
-        )
+        bound = above(distance.bound)
+        yield "distance", f"at most {bound} from the network, proved for every input in the box"
         yield "witness", f"{below(distance.witness.value)} at {point_text(distance.witness.x)}"
 
 
@@ -33,10 +31,8 @@ def _error_lines(result: Trained, measured: str) -> Lines:
 
 def _class_lines(result: Trained, measured: str) -> Lines:
     if len(result.classes) == 2:
-        yield (
-            "classes",
-            f"{result.classes[1]} where the output, a logit, is above 0; else {result.classes[0]}",
-        )
+        negative, positive = result.classes
+        yield "classes", f"{positive} where the output, a logit, is above 0; else {negative}"
     else:
         yield "classes", f"{', '.join(result.classes)}: the one with the largest output, a logit"
     yield "train accuracy", f"{result.train_accuracy:.1%} of {measured} rows"
@@ -45,7 +41,7 @@ def _class_lines(result: Trained, measured: str) -> Lines:
 
 
 def training_lines(result: Trained) -> Lines:
-    model, rows = result.model, result.rows
+    model = result.model
     shapes = " + ".join(str(list(widths)) for widths in result.widths)
     kind = result.variant if result.regions else result.kind
     yield "model", f"{kind}, widths {shapes}, grid {result.grid}, {model.numbers} numbers"
@@ -53,7 +49,7 @@ def training_lines(result: Trained) -> Lines:
     for place, (region, kappa) in enumerate(zip(result.regions, result.kappas, strict=True)):
         label = result.formula.gates[place] if result.formula else "gate"
         yield label, f"{region}, {'hard' if kappa == math.inf else f'κ = {exact(kappa)}'}"
-    known = rows["train"] + rows["validation"]
+    known = result.rows["train"] + result.rows["validation"]
     measured = f"{MEASURED_ROWS} of the {known}" if known > MEASURED_ROWS else str(known)
     if result.classes:
         yield from _class_lines(result, measured)
@@ -63,10 +59,8 @@ def training_lines(result: Trained) -> Lines:
         for entry in result.trends.requirements:
             yield "trend", f"{entry.text}: {entry.verdict} on the whole box"
     for part in result.structure:
-        yield (
-            "diagnosis",
-            part.kind + (f" for {part.output} in {part.region}" if result.structure[1:] else ""),
-        )
+        subject = f" for {part.output} in {part.region}" if len(result.structure) > 1 else ""
+        yield "diagnosis", part.kind + subject
         yield "", f"jump {part.jump_mean:.4g} (SD {part.jump_sd:.3g}), RMS outside {part.rms_outside:.3g}"
         yield "weights", f"KAN {part.w_kan:.3g}, additive {part.w_add:.3g}, multiplicative {part.w_mul:.3g}"
     if result.formula:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from polyverify.checker.claims.mergeable import FILE
 from polyverify.claim_shapes import MergeableClaim
 from polyverify.digits import exact
 from polyverify.headlines import best_error_texts, mergeable_headline
@@ -31,7 +30,7 @@ def _pictures(bundle: Bundle) -> Iterator[Section]:
     claim = bundle.claim_as(MergeableClaim)
     points = np.array(bundle.certificate["proof"]["points"] if claim["lower"] > 0 else [])
     x = np.union1d(np.linspace(claim["interval"][0], claim["interval"][1], 500), points)
-    edge = bundle.model(FILE).evaluate(x[:, None])[:, 0]
+    edge = bundle.model("edge.json").evaluate(x[:, None])[:, 0]
     polynomial = polyval(x - claim["origin"], claim["coefficients"])
     residual = polynomial - edge
     axis = Axis.over("x", x, margin=0)
@@ -69,7 +68,7 @@ def describe(bundle: Bundle) -> Report:
         "Merging an edge",
         claim["verdict"],
         sentence(mergeable_headline(claim)),
-        scope(bundle, [claim["interval"]], ["x"], {FILE: "Edge"}),
+        scope(bundle, [claim["interval"]], ["x"], {"edge.json": "Edge"}),
         f"The error of the best such polynomial lies between {lower} and {upper}.",
         [
             Tile("This one", proved(f"≤ {upper}"), "the error of the polynomial below"),
