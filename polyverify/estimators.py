@@ -65,6 +65,7 @@ class _KANEstimator(BaseEstimator):  # type: ignore[misc]
         return _clamped(self.model_) if self.clamp else self.model_
 
     def _outputs(self, x: Any) -> Floats:
+        """The fitted model's outputs on rows that scikit-learn has checked against the training columns."""
         check_is_fitted(self)
         return self.model_(validate_data(self, x, reset=False), clamp=self.clamp)
 

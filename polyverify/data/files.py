@@ -46,6 +46,7 @@ def parsing(name: str, kind: str, *others: type[Exception]) -> Iterator[None]:
 
 
 def require_size(name: str, size: int, limit: int) -> None:
+    """Refuse a file whose `size` in bytes is past the limit."""
     if size > limit:
         raise InputError(f"{name} is larger than the limit of {limit >> 20} MiB; save only what is needed.")
 

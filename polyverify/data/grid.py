@@ -19,7 +19,9 @@ _CHUNK_ROWS = 500
 
 @dataclass(frozen=True, eq=False)
 class CellGrid:
-    """`cells` has shape (rows, columns) and no blank row. `lines` are the rows' numbers in the file."""
+    """A rectangle of text `cells`, of shape (rows, columns), without blank rows. `lines` number them as the file
+    does.
+    """
 
     cells: Texts
     lines: Ints
@@ -66,4 +68,5 @@ class CellGrid:
 
 
 def stripped(cells: Texts) -> list[str]:
+    """The cells as Python's strings, without the spaces around them."""
     return [cell.strip() for cell in cells.tolist()]

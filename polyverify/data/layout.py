@@ -34,7 +34,10 @@ class TableLayout:
 
 
 def find_layout(source: str, grid: CellGrid, expected: Sequence[str]) -> TableLayout:
-    """Only what cannot be a record is passed over. `expected` names help to tell the header from a title."""
+    """Find the header and the records among a grid's rows. Only what cannot be a record is passed over.
+
+    `expected` names help to tell the header from a title.
+    """
     rows = [grid.row(index) for index in range(min(len(grid), SAMPLE_ROWS))]
     numeric = [cells for cells in rows if not _is_comment(cells) and any(map(is_number, cells))]
     if not numeric:
@@ -58,19 +61,22 @@ def find_layout(source: str, grid: CellGrid, expected: Sequence[str]) -> TableLa
 
 
 def _filled(cells: list[str]) -> list[str]:
+    """The cells that are not empty."""
     return [cell for cell in cells if cell]
 
 
 def _is_comment(cells: list[str]) -> bool:
+    """Whether the row starts with `# ` or is the fence of a Markdown code block."""
     return bool(_COMMENT.match(cells[0])) or cells[0].startswith(_FENCE)
 
 
 def _is_remark(cells: list[str]) -> bool:
-    """A comment that cannot be a record with an id such as `# 12`."""
+    """Whether the row is a comment that cannot be a record with an id such as `# 12`."""
     return _is_comment(cells) and not any(map(is_number, cells))
 
 
 def _uncommented(cells: list[str]) -> list[str]:
+    """The row without a `# ` in front of its first cell."""
     return [_COMMENT.split(cells[0], maxsplit=1)[-1] if _COMMENT.match(cells[0]) else cells[0], *cells[1:]]
 
 
@@ -80,13 +86,13 @@ def _is_title(cells: list[str]) -> bool:
 
 
 def _is_unit(cell: str) -> bool:
-    """Anything in brackets, or a product of powers of known symbols, such as kg/m³."""
+    """Whether the cell looks like a unit: anything in brackets, or powers of known symbols, such as kg/m³."""
     symbols = _filled(re.split(r"[-−⁻\d¹²³^/*·.()\s]+", cell))
     return cell[0] + cell[-1] in ("[]", "()") or (bool(symbols) and all(map(_UNIT_SYMBOL.fullmatch, symbols)))
 
 
 def _is_units(cells: list[str]) -> bool:
-    """A row of units, where a dash stands for none; or the rule below a Markdown table's header."""
+    """Whether this is a row of units, where a dash stands for none, or the rule below a Markdown table's header."""
     words = [cell for cell in _uncommented(cells) if cell.strip(DASHES + ":")]
     if any(is_number(word) or is_missing(word) for word in words):
         return False
@@ -124,7 +130,10 @@ def _header_candidates(rows: list[list[str]], width: int) -> list[int]:
 
 
 def _chosen_header(grid: CellGrid, candidates: list[int], width: int, expected: Sequence[str]) -> int:
-    """Of adjacent candidates the first is taken, so that a record of words is refused and not read as names."""
+    """Pick the header among the candidate rows.
+
+    Of adjacent ones the first is taken, so that a record of words is refused and not read as names.
+    """
     names = {index: _filled(_uncommented(grid.row(index))) for index in candidates}
     keys = set(map(name_key, expected))
     for index in candidates:
@@ -143,7 +152,10 @@ def _chosen_header(grid: CellGrid, candidates: list[int], width: int, expected: 
 
 
 def _numbered_header(source: str, grid: CellGrid) -> TableLayout:
-    """pandas names unnamed columns 0, 1, 2. That row differs from the records in holding only whole numbers."""
+    """The layout of a grid without a row of names, whose first row may be pandas' column numbers 0, 1, 2.
+
+    Such a row differs from the records in holding only whole numbers. A doubtful one is refused.
+    """
     first = grid.row(0)
     below = [grid.row(index) for index in range(1, min(len(grid), SAMPLE_ROWS))]
     counting = list(map(str, range(len(first))))

@@ -90,11 +90,12 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
+    """Whether the cell is empty or holds a usual sign for no value, such as NA."""
     return cell.lower() in _MISSING
 
 
 def is_label(cell: str) -> bool:
-    """Neither a number nor a sign that one is missing."""
+    """Whether the cell holds a word: neither a number nor a sign that one is missing."""
     return not is_missing(cell) and not is_number(cell)
 
 
@@ -112,7 +113,7 @@ def is_text(cells: Sequence[str]) -> bool:
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark of the first cell that can be read in one way only; 1,234 can be read in two."""
+    """The decimal mark of the first cell that can be read in one way only. 1,234 can be read in two."""
     for cell in cells:
         if "." in cell or "," in cell:
             marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell.strip())]

@@ -22,7 +22,7 @@ TargetLike = str | Sequence[str] | ArrayLike
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Inputs `x`, shape (rows, inputs), and the observed `y`, with one column for each name in `columns`.
+    """Rows of inputs `x` with the values `y` that were observed there, one column for each name in `columns`.
 
     `outputs` gives the model's output for each column. It is None if the one column holds class numbers.
     `table` and `sha256` identify the file, if there was one, and `notes` say which of its rows were left out.

@@ -75,7 +75,7 @@ class _TextColumns:
         return ("," in cell or ("." in cell and doubts_point)) and is_number(cell.strip())
 
     def values(self, column: int) -> Floats:
-        """NaN marks a cell that is no number, and all of a column whose decimal mark is in doubt."""
+        """A column as numbers. NaN marks a cell that is none, and all of a column whose decimal mark is in doubt."""
         if column not in self._values:
             mark = self._mark(column)
             cells = self.grid.cells[:, column]
@@ -195,7 +195,7 @@ def _data_rows(columns: _TextColumns, measured: list[int]) -> slice:
 
 
 def _named(columns: _TextColumns, present: list[int], rows: slice) -> list[int]:
-    """Leave out the columns without a name: the indexes of pandas and R, and notes beside the table."""
+    """The columns to keep. Those without a name go: the indexes of pandas and R, and notes beside the table."""
     kept: list[int] = []
     for column in present:
         sample = columns.sample(column, rows)

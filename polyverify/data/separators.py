@@ -34,7 +34,7 @@ def _digits_read(rows: list[list[str]], separator: str) -> int:
 
 
 def _is_one_column(rows: list[list[str]], separator: str) -> bool:
-    """One name above rows like 1,5 is one column with decimal commas."""
+    """Whether the rows are one name above cells like 1,5, and so a single column with decimal commas."""
     records = list(itertools.dropwhile(lambda cells: len(cells) == 1 and not is_number(cells[0]), rows))
     joined = [separator.join(cells) for cells in records]
     return len(records) < len(rows) and all(is_number(cell) and "." not in cell for cell in joined)

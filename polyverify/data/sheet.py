@@ -16,7 +16,7 @@ SAMPLE_CELLS = 2000  # from which the kind of a column is judged
 
 
 def find_column(names: Sequence[str], name: str) -> int:
-    """An exact match if there is one, else one that differs in letter case, spaces or underscores."""
+    """The place of the column with this name, or else of one that differs in letter case, spaces or underscores."""
     matches = [i for i, known in enumerate(names) if known == name]
     matches = matches or [i for i, known in enumerate(names) if name_key(known) == name_key(name)]
     if not matches:
@@ -27,6 +27,7 @@ def find_column(names: Sequence[str], name: str) -> int:
 
 
 def require_table_size(source: str, rows: int, columns: int, is_array: bool = False) -> None:
+    """Refuse a table with too many cells or columns. Arrays may have more cells than text."""
     limit = MAX_ARRAY_CELLS if is_array else MAX_CELLS
     if rows * columns > limit or columns > MAX_COLUMNS:
         raise InputError(
@@ -36,7 +37,7 @@ def require_table_size(source: str, rows: int, columns: int, is_array: bool = Fa
 
 @dataclass(frozen=True, eq=False)
 class NumericTable:
-    """`values` has one row per record and one column per name, and is finite.
+    """Columns of finite numbers: `values` has one row for each record, and one column for each of the `names`.
 
     `notes` say which rows of the file were left out, such as units and totals.
     """
@@ -52,10 +53,10 @@ class NumericTable:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Columns are converted on demand, so that one of ids or dates does no harm unless it is used.
+    """A table with named columns, each converted on demand, so that ids or dates do no harm unless they are used.
 
-    Without a header the names are x0, x1, and so on. `text` lists the columns that hold no number at all,
-    and `words` gives the cells of such a column. `counters` lists the columns that only number or date the rows.
+    Without a header the names are x0, x1, and so on. `text` lists the columns that hold no number at all, and
+    `words` gives the cells of such a column. `counters` lists the columns that only number or date the rows.
     `sha256` is the digest of the file, if there is one.
     """
 
@@ -71,6 +72,7 @@ class Sheet:
     sha256: str = ""
 
     def has_columns(self, names: Sequence[str]) -> bool:
+        """Whether the header has all these names, letter case, spaces and underscores aside."""
         return self.has_header and set(map(name_key, names)) <= set(map(name_key, self.names))
 
     def table(self, columns: Sequence[int]) -> NumericTable:

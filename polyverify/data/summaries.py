@@ -62,6 +62,7 @@ class _Records:
 
     @cached_property
     def quartiles(self) -> dict[str, list[float]]:
+        """The three quartiles, which need a sort and so are computed only for rows that may hold them."""
         return {"quartile": list(np.quantile(self.values, [0.25, 0.5, 0.75]))}
 
     def matches(self, value: float, with_quartiles: bool) -> dict[str, float]:

@@ -19,7 +19,7 @@ Array = NDArray[Any]
 
 
 def _array(source: str, data: bytes) -> Array:
-    """The header is checked first, since NumPy allocates whatever shape it claims."""
+    """The array in a .npy file. Its header is checked first, since NumPy allocates whatever shape it claims."""
     stream = io.BytesIO(data)
     first_version = npy_format.read_magic(stream) == (1, 0)
     header = npy_format.read_array_header_1_0 if first_version else npy_format.read_array_header_2_0
@@ -34,7 +34,7 @@ def _array(source: str, data: bytes) -> Array:
 
 
 def _columns(source: str, name: str, array: Array) -> list[tuple[str, Array]]:
-    """A matrix `x` gives x0, x1, and so on. A lone number is a setting and no column."""
+    """An array's columns with their names: a matrix `x` gives x0, x1, and so on. A lone number gives none."""
     if array.dtype.names:
         return [column for field in array.dtype.names for column in _columns(source, field, array[field])]
     if array.ndim > 2:
@@ -70,7 +70,7 @@ def _typed_sheet(source: str, names: tuple[str, ...], columns: Sequence[Array], 
 
 
 def read_numpy(source: str, members: Mapping[str, bytes]) -> Sheet:
-    """`members` are .npy files by their names."""
+    """The sheet of a .npy or .npz file. `members` are its arrays' bytes, by their file names."""
     arrays = {name.removesuffix(".npy"): _array(source, content) for name, content in members.items()}
     named = len(arrays) > 1 or not arrays.keys() <= {"x", "arr_0"}
     named |= any(array.dtype.names for array in arrays.values())

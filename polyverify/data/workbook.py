@@ -25,6 +25,7 @@ def _text(cell: object) -> str:
 
 
 def _read_worksheet(source: str, book: CalamineWorkbook, name: str, expected: Sequence[str]) -> Sheet:
+    """The sheet of one worksheet. Its cells go through the same rules as those of a text file."""
     worksheet = book.get_sheet_by_name(name, load_merged_cells=False)
     rows = worksheet.iter_rows(preserve_errors=True) if worksheet.height else ()
     return read_records(source, CellGrid.of(source, (list(map(_text, row)) for row in rows)), None, expected)

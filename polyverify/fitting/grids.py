@@ -27,7 +27,7 @@ def points_between(basis: Clamped) -> Floats:
 
 
 def _inner_knots(seen: Floats, intervals: int) -> Floats:
-    """Quantiles of a mixture of the data's distribution and the even one."""
+    """Knots over the range of the `seen` values: quantiles of a mixture of their distribution and the even one."""
     values, counts = np.unique(seen, return_counts=True)
     if np.ptp(values) < _CONSTANT:
         return np.linspace(values[0] - 1, values[0] + 1, intervals + 1)
@@ -38,7 +38,10 @@ def _inner_knots(seen: Floats, intervals: int) -> Floats:
 
 
 def _bases(seen: Floats, reached: Floats, intervals: int) -> tuple[Clamped, ...]:
-    """One basis for each node, all of one size. Far beyond the data, extra knots let an edge level off."""
+    """A basis for each node, all of one size, on its `seen` values and out to all that it has `reached`.
+
+    Far beyond the data, extra knots let an edge level off.
+    """
     spans = np.ptp(seen, axis=1, keepdims=True)
     gaps = np.column_stack([seen.min(axis=1) - reached.min(axis=1), reached.max(axis=1) - seen.max(axis=1)])
     ratios = np.divide(gaps, _FAR * spans, out=np.zeros_like(gaps), where=spans >= _CONSTANT)
@@ -89,7 +92,9 @@ def _rescaled(layer: SplineLayer, centre: Floats, radius: Floats) -> SplineLayer
 
 
 def roughness(basis: Clamped) -> Floats:
-    """The matrix of the weighted integrals of an edge's squared derivatives."""
+    """The matrix R for which cᵀRc is an edge's roughness: a weighted sum of the integrals of its squared
+    derivatives.
+    """
     lengths = np.diff(basis.knots)
     relief = np.minimum(1, lengths * len(lengths) / 2)  # where the data are dense, an edge may turn faster
     active = basis.degree + 1  # the basis functions that are not 0 on an interval

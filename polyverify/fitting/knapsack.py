@@ -18,9 +18,9 @@ _TRADE_WORK = 4_000_000  # tuned: options looked at over all trades
 
 
 class Knapsack:
-    """`costs` and `errors` have shape (items, options), and are infinite where an item lacks an option.
+    """The problem of choosing one option for each item, with `costs` and `errors` of shape (items, options).
 
-    A *choice* is an array with the option of each item.
+    Both are infinite where an item lacks an option. A *choice* is an array with the option of each item.
     """
 
     def __init__(self, costs: Floats, errors: Floats) -> None:
@@ -29,9 +29,11 @@ class Knapsack:
         self._items = np.arange(len(costs))
 
     def cost(self, choice: Ints) -> float:
+        """The total cost of the options in a choice."""
         return float(self.costs[self._items, choice].sum())
 
     def error(self, choice: Ints) -> float:
+        """The total error of the options in a choice."""
         return float(self.errors[self._items, choice].sum())
 
     def priced(self, price: float) -> Ints:

@@ -21,7 +21,7 @@ _PATIENCE = 5  # tuned: steps over which progress is judged
 
 @dataclass(frozen=True)
 class Solution:
-    """`cost` is the sum of squared residuals plus the penalty; `steps` counts the accepted ones."""
+    """Where a run ended: `cost` is the sum of squared residuals plus the penalty, after so many accepted `steps`."""
 
     parameters: Floats
     cost: float

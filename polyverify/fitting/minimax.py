@@ -21,7 +21,10 @@ _NOISE = 2.0**-46
 
 @dataclass(frozen=True)
 class Problems:
-    """Row n has `counts[n]` samples at increasing `u` in [-1, 1], then repeats its last."""
+    """A batch of functions to fit, one a row, with the values `y` at rising points `u` in [-1, 1].
+
+    Row n has `counts[n]` samples, and then repeats its last.
+    """
 
     u: Floats
     y: Floats
@@ -30,9 +33,10 @@ class Problems:
 
 @dataclass(frozen=True)
 class Fits:
-    """Estimates on the samples: the minimax error is from `lower` to `upper`, which the polynomial attains.
+    """A polynomial for each row, and on the samples an enclosure of the minimax error from `lower` to `upper`.
 
-    `series` holds Chebyshev coefficients, and `reference` the degree + 2 samples that show `lower`.
+    `series` holds Chebyshev coefficients, and attains `upper`. `reference` holds the degree + 2 samples that
+    show `lower`.
     """
 
     series: Floats
@@ -42,6 +46,7 @@ class Fits:
 
     @staticmethod
     def blank(count: int, degree: int) -> "Fits":
+        """The fits of `count` rows about which nothing is known yet, for `improve` to fill in."""
         reference = np.zeros((count, degree + 2), dtype=np.int64)
         return Fits(np.zeros((count, degree + 1)), np.zeros(count), np.full(count, np.inf), reference)
 
@@ -58,7 +63,9 @@ Fitter = Callable[[Problems, int, Floats | None], Fits]
 
 
 def _first_reference(problems: Problems, degree: int) -> Ints:
-    """Distinct samples near the extrema of the Chebyshev polynomial."""
+    """The points from which Remez's algorithm starts: distinct samples near the extrema of the Chebyshev
+    polynomial.
+    """
     count, length = problems.u.shape
     order = np.arange(degree + 2)
     rows = np.arange(count)[:, None]  # row r is shifted by 4r, so that one sorted search serves all
@@ -79,7 +86,7 @@ def _levelled(u: Floats, y: Floats) -> Floats:
 
 
 def _exchanged(reference: Ints, residuals: Floats, signs: Floats) -> Ints:
-    """Move each point to the peak of its own sign nearby, then bring in the highest peak of all."""
+    """Remez's exchange: move each point to the peak of its own sign nearby, then bring in the highest peak of all."""
     count, length = residuals.shape
     rows = np.arange(count)
     starts = np.column_stack([0 * rows, (reference[:, :-1] + reference[:, 1:]) // 2 + 1])
@@ -101,7 +108,10 @@ def _exchanged(reference: Ints, residuals: Floats, signs: Floats) -> Ints:
 
 
 def _constants(problems: Problems, degree: int) -> Fits:
-    """Where every fit starts. It ends there if a row has so few samples that a curve could swing between them."""
+    """The best constant for each row, from which every fit starts.
+
+    It stays if a row has so few samples that a curve could swing between them.
+    """
     fits = Fits.blank(len(problems.u), degree)
     top, bottom = problems.y.max(axis=1), problems.y.min(axis=1)
     fits.series[:, 0], fits.upper[:] = 0.5 * top + 0.5 * bottom, 0.5 * top - 0.5 * bottom
@@ -135,7 +145,9 @@ def exchange(problems: Problems, degree: int, goals: Floats | None = None) -> Fi
 
 
 def linear_programme(problems: Problems, degree: int, goals: Floats | None = None) -> Fits:
-    """One cvxpy programme for each row. Both bounds are measured afterwards; the objective is not believed."""
+    """Minimax fits by one cvxpy programme a row. Both bounds are measured afterwards; the objective is not
+    believed.
+    """
     import cvxpy
 
     fits = _constants(problems, degree)
@@ -181,7 +193,8 @@ def lawson(basis: Floats, values: Floats, importance: Floats, density: Floats, r
 
 def power_series(series: Floats, shift: Floats, scale: Floats) -> Floats:
     """Chebyshev series in u = shift + scale * t, row by row, as ascending powers of t."""
-    powers, before, current = np.zeros((3, *series.shape))  # T(order - 1) and T(order), in powers of t
+    powers = np.zeros(series.shape)
+    before, current = np.zeros((2, *series.shape))  # T(order - 1) and T(order), in powers of t
     current[:, 0] = 1
     for order in range(series.shape[1]):
         powers += series[:, order, None] * current

@@ -40,7 +40,7 @@ class TrendConstraints:
 
     @staticmethod
     def of(network: SplineNetwork, trends: Floats) -> "TrendConstraints":
-        """`trends` has 1 for an input in which the outputs rise, -1 where they fall, and 0 for the others."""
+        """The constraints that keep a network to its `trends`: 1 for a rising input, -1 for a falling one, else 0."""
         rows = []
         start = 0
         for layer, directions in zip(network.layers, _directions(network, trends), strict=True):

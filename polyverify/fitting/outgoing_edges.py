@@ -37,15 +37,17 @@ class Fan:
 
     @cached_property
     def targets(self) -> Ints:
+        """The node that each edge leads to, counted from the layer's first, in rising order."""
         return np.array(list(self.exact.by_target))
 
     @property
     def numbers(self) -> range:
+        """The edges' numbers over the whole model."""
         return range(self.start, self.start + len(self.targets))
 
     @cached_property
     def sizes(self) -> Floats:
-        """The numbers that each edge stores, with its share of the knots."""
+        """How many reals each edge stores, with its share of the knots."""
         sizes = np.zeros(len(self.targets))
         for term in self.terms:
             shared = len(set(getattr(term.basis, "knots", ()))) / len(term.targets)
@@ -73,6 +75,7 @@ class Fan:
 
     @cached_property
     def _places(self) -> dict[int, list[int]]:
+        """For each target, the places in `terms` of those that add to its edge."""
         places: dict[int, list[int]] = {target: [] for target in self.exact.by_target}
         for place, term in enumerate(self.terms):
             for target in term.targets:

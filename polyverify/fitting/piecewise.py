@@ -30,7 +30,10 @@ def require_degree(degree: Any) -> int:
 
 @dataclass(frozen=True)
 class PieceGrid:
-    """Piece p runs from `borders[p]` to `borders[p + 1]`, and has the samples `x[starts[p] : starts[p + 1]]`."""
+    """The points at which an edge is sampled, piece by piece.
+
+    Piece p runs from `borders[p]` to `borders[p + 1]`, and has the samples `x[starts[p] : starts[p + 1]]`.
+    """
 
     borders: Floats
     x: Floats
@@ -45,7 +48,7 @@ class PieceGrid:
 
 
 def lobatto(lo: Floats, hi: Floats, end: float, steps: int) -> Floats:
-    """A row of steps + 1 points in each [lo, hi), or in [lo, hi] where hi is `end`."""
+    """Chebyshev-Lobatto points: a row of steps + 1 in each [lo, hi), or in [lo, hi] where hi is `end`."""
     top = np.where(hi == end, hi, np.nextafter(hi, -np.inf))[:, None]
     x = lo[:, None] + (hi - lo)[:, None] * (0.5 - 0.5 * np.cos(np.pi * np.arange(steps) / steps))
     return np.hstack([np.minimum(x, top), top])
@@ -158,7 +161,10 @@ def fewest_pieces(
     budgets: Floats,
     fitter: Fitter = exchange,
 ) -> list[Merger | None]:
-    """The dynamic programme for many edges at once, on their samples."""
+    """Merge the pieces of many sampled edges into as few polynomials as keep each edge within its budget.
+
+    An edge gets None if even one of its pieces has no polynomial of this degree that close.
+    """
     with np.errstate(all="ignore"):
         runs = Runs(grids, values, degree, fitter)
         return runs.mergers(runs.fewest(budgets))

@@ -38,6 +38,7 @@ class SplineLayer:
 
     @cached_property
     def _powers(self) -> list[Floats]:
+        """For each source, its edges as one polynomial a piece, for Horner's rule."""
         return [basis.polynomials(fan) for basis, fan in zip(self.bases, self.coefficients, strict=True)]
 
     def fan(self, source: int, x: Floats, slope: bool = False) -> Floats:
@@ -119,6 +120,7 @@ class SplineNetwork:
 
     @property
     def widths(self) -> list[int]:
+        """The number of inputs, and then of each layer's nodes."""
         return [len(self.layers[0].bases), *(layer.present.shape[1] for layer in self.layers)]
 
     @cached_property

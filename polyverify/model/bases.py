@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from numpy.typing import NDArray
 
 from polyverify.arrays import Floats, Ints
 from polyverify.errors import InputError
@@ -21,7 +23,9 @@ class Basis(ABC):
 
     @property
     @abstractmethod
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """How many functions the family has, and so how many coefficients an edge on it has."""
+        ...
 
     @abstractmethod
     def matrix(self, x: Floats, slope: bool = False) -> Floats:
@@ -42,7 +46,10 @@ def _validate(degree: int, knots: tuple[float, ...], least: int = 0, strict: boo
 
 @dataclass(frozen=True)
 class LocalForm:
-    """On piece p, function `first[p] + w` is the sum over d of `powers[p, w, d] * (x - origins[p])**d`."""
+    """A piecewise basis written as plain polynomials, piece by piece, for Horner's rule.
+
+    On piece p, function `first[p] + w` is the sum over d of `powers[p, w, d] * (x - origins[p])**d`.
+    """
 
     first: Ints
     powers: Floats
@@ -62,7 +69,9 @@ class Piecewise(Basis):
 
     @cached_property
     @abstractmethod
-    def local(self) -> LocalForm: ...
+    def local(self) -> LocalForm:
+        """The polynomials of the functions that are active on each piece."""
+        ...
 
     @property
     def active(self) -> Ints:
@@ -70,7 +79,10 @@ class Piecewise(Basis):
         return np.asarray(np.clip(self.local.first[:, None] + np.arange(self.degree + 1), 0, self.size - 1))
 
     def polynomials(self, weights: Floats) -> Floats:
-        """For weights (edges, size), the power coefficients (degree + 1, pieces, edges) about the origins."""
+        """Multiply edges out into one polynomial a piece, in powers of x less the piece's origin.
+
+        `weights` is (edges, size), and the result (degree + 1, pieces, edges).
+        """
         result: Floats = np.einsum("pwd,epw->dpe", self.local.powers, weights[:, self.active], order="C")
         return result
 
@@ -91,7 +103,7 @@ class Piecewise(Basis):
         return np.asarray(np.searchsorted(self.breaks, x, side="right"))
 
     def matrix(self, x: Floats, slope: bool = False) -> Floats:
-        """Only degree + 1 functions are active at a point. The padding takes those that lie past an end."""
+        """All functions at n points, from the degree + 1 active ones. Padding takes those that lie past an end."""
         order = self.degree + 1
         padded = np.zeros((len(x), self.size + 2 * order))
         columns = order + self.local.first[self.piece(x), None] + np.arange(order)
@@ -99,14 +111,15 @@ class Piecewise(Basis):
         return padded[:, order:-order]
 
 
-def _cox_de_boor(knots: Floats, spans: Ints, degree: int, drop_repeated: bool) -> Floats:
+def cox_de_boor(knots: NDArray[Any], spans: Ints, degree: int, drop_repeated: bool) -> NDArray[Any]:
     """Power coefficients, about each span's left knot, of the degree + 1 B-splines that are active on it.
 
     With w(i, k) = (x - t[i]) / (t[i+k] - t[i]), the recursion is B(i, k) = w(i, k) B(i, k-1) + (1 - w(i+1,
-    k)) B(i+1, k-1). `drop_repeated` zeroes a B-spline that divides by 0, as pykan does.
+    k)) B(i+1, k-1). `drop_repeated` zeroes a B-spline that divides by 0, as pykan does. The arithmetic is that of the
+    knots: floats, or exact rationals in an array of objects.
     """
     origin = knots[spans, None, None]
-    powers = np.zeros((len(spans), 1, degree + 1))
+    powers = np.zeros((len(spans), 1, degree + 1), knots.dtype)
     powers[..., 0] = 1
     for level in range(1, degree + 1):
         index = spans[:, None] + np.arange(1 - level, 1)
@@ -114,7 +127,7 @@ def _cox_de_boor(knots: Floats, spans: Ints, degree: int, drop_repeated: bool) -
         scaled = np.divide(powers, end - start, out=np.zeros_like(powers), where=end > start)
         rising = (origin - start) * scaled + np.roll(scaled, 1, axis=2)
         lower = powers
-        powers = np.zeros((len(spans), level + 1, degree + 1))
+        powers = np.zeros((len(spans), level + 1, degree + 1), knots.dtype)
         powers[:, 1:] += rising
         powers[:, :-1] += lower - rising
         if drop_repeated:
@@ -147,9 +160,9 @@ class BSpline(Piecewise):
 
     @cached_property
     def local(self) -> LocalForm:
-        knots = np.pad(self.knots, self.degree + 1, mode="edge")
+        knots = np.pad(np.array(self.knots, float), self.degree + 1, mode="edge")
         spans = np.arange(-1, len(self.knots))
-        powers = _cox_de_boor(knots, spans + self.degree + 1, self.degree, drop_repeated=True)
+        powers = cox_de_boor(knots, spans + self.degree + 1, self.degree, drop_repeated=True)
         index = spans[:, None] + np.arange(-self.degree, 1)
         powers[(index < 0) | (index >= self.size)] = 0
         return LocalForm(spans - self.degree, powers, knots[spans + self.degree + 1])
@@ -167,7 +180,7 @@ class Clamped(Piecewise):
 
     @staticmethod
     def uniform(degree: int, lo: float, hi: float, intervals: int) -> "Clamped":
-        """Evenly spaced knots, of which a file stores only the ends."""
+        """The basis on evenly spaced knots from lo to hi, of which a file stores only the ends."""
         if not 1 <= intervals < MAX_KNOTS:
             raise InputError(
                 f"An edge has {intervals} intervals; use from 1 to the limit of {MAX_KNOTS - 1}."
@@ -185,13 +198,14 @@ class Clamped(Piecewise):
 
     @property
     def grid_range(self) -> tuple[float, float]:
+        """The first and the last knot, beyond which the spline only extrapolates."""
         return self.knots[0], self.knots[-1]
 
     @cached_property
     def local(self) -> LocalForm:
-        knots = np.pad(self.knots, self.degree, mode="edge")
+        knots = np.pad(np.array(self.knots, float), self.degree, mode="edge")
         pieces = np.arange(len(self.knots) - 1)
-        powers = _cox_de_boor(knots, pieces + self.degree, self.degree, drop_repeated=False)
+        powers = cox_de_boor(knots, pieces + self.degree, self.degree, drop_repeated=False)
         return LocalForm(pieces, powers, np.array(self.knots[:-1]))
 
 
@@ -235,9 +249,7 @@ class Function(Basis):
         if not np.isfinite([self.a, self.b]).all():
             raise InputError(f"A parameter of {self.name} is NaN or infinite; use an earlier checkpoint.")
 
-    @property
-    def size(self) -> int:
-        return 1
+    size = 1
 
     def matrix(self, x: Floats, slope: bool = False) -> Floats:
         value = FUNCTIONS[self.name][slope](self.a * x + self.b)
@@ -262,6 +274,7 @@ class Radial(Basis):
 
     @property
     def grid_range(self) -> tuple[float, float]:
+        """The range of the Gaussians' centres."""
         return min(self.knots), max(self.knots)
 
     def matrix(self, x: Floats, slope: bool = False) -> Floats:

@@ -20,6 +20,7 @@ MAX_COORDINATE = 1e100
 
 
 def _side(text: str) -> Side:
+    """The exact ends of one side that is typed as LOW:HIGH."""
     remedy = "write LOW:HIGH with decimal points, as in --box=-1:1,0:2.5"
     with refusing(f"Cannot read {text.strip()!r} as a side of the box; {remedy}."):
         lo, hi = map(exact_value, text.split(":"))
@@ -27,7 +28,7 @@ def _side(text: str) -> Side:
 
 
 def parse_box(text: str) -> dict[str, Side] | list[Side]:
-    """`-1:1`, `-1:1,0:5` or `x=-1:1,y=0:5`, with the ends exactly as typed."""
+    """Read the text of `--box`: `-1:1`, `-1:1,0:5` or `x=-1:1,y=0:5`. The ends stay exactly as typed."""
     parts = [part.rpartition("=") for part in text.replace(";", ",").split(",") if part.strip()]
     sides = [_side(side) for _, _, side in parts]
     names = [name.strip() for name, equals, _ in parts if equals]
@@ -88,6 +89,7 @@ def rows_box(rows: Floats) -> Floats:
 
 
 def rows_inside(rows: Floats, box: Floats) -> Floats:
+    """The rows that lie in the box, its boundary included."""
     return rows[((box[:, 0] <= rows) & (rows <= box[:, 1])).all(axis=1)]
 
 
@@ -103,7 +105,7 @@ def with_rows(model: Model, rows: Floats | None) -> Model:
 
 
 def _intersection(boxes: Sequence[Floats]) -> Floats:
-    """Where the boxes do not overlap, a side runs from high to low."""
+    """The box that all these have in common. Where they do not overlap, a side runs from high to low."""
     return np.column_stack([np.max(boxes, axis=0)[:, 0], np.min(boxes, axis=0)[:, 1]])
 
 

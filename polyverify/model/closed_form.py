@@ -26,14 +26,17 @@ _MOST_OPERATIONS = 100_000  # of the outputs written out in full
 
 
 def _times(factor: Any, expression: Any) -> Any:
-    """SymPy would multiply a sum out, and so make its constants long."""
+    """The product, with a sum left in its brackets. SymPy would multiply it out, and so make its constants long."""
     if factor == 1 or factor == 0 or not expression.is_Add:
         return factor * expression
     return sympy.Mul(factor, expression, evaluate=False)
 
 
 def _change_at(knot: float, powers: Floats, origins: Floats) -> Floats:
-    """The second polynomial less the first, in powers of x - knot. What is only rounding becomes 0."""
+    """How a spline changes at a knot: the second polynomial less the first, in powers of x - knot.
+
+    A coefficient that is only rounding becomes 0.
+    """
     change = np.zeros(powers.shape[1])
     size = np.zeros(powers.shape[1])
     for sign, coefficients, origin in zip((-1, 1), powers, origins, strict=True):
@@ -62,13 +65,15 @@ class _Writer:
         return sympy.Integer(int(rounded)) if is_whole else sympy.Float(repr(rounded))
 
     def combination(self, weights: Floats, functions: Sequence[Any]) -> Any:
+        """The weighted sum of some expressions, with the weights rounded."""
         return sympy.Add(*map(_times, map(self.number, weights), functions))
 
     def polynomial(self, coefficients: Floats, x: Any) -> Any:
+        """The polynomial in the expression x that has these ascending coefficients."""
         return self.combination(coefficients, [x**degree for degree in range(len(coefficients))])
 
     def pieces(self, basis: Piecewise, powers: Floats, x: Any) -> Any:
-        """One edge, from its `powers` of shape (pieces, degree + 1).
+        """One spline edge at the expression x, from its `powers` of shape (pieces, degree + 1).
 
         In truncated powers it is the first piece plus, at each knot t, the change of polynomial in max(0, x -
         t).
@@ -91,7 +96,7 @@ class _Writer:
         return sympy.Piecewise(*zip(polynomials, conditions, strict=True), evaluate=False)
 
     def edges(self, term: Term, x: Any) -> list[Any]:
-        """The term's share of each of its targets."""
+        """For each of the term's targets, the expression that the term adds to it when its source is x."""
         match basis := term.basis:
             case Piecewise():
                 return [self.pieces(basis, powers, x) for powers in term.powers.T]
@@ -132,7 +137,7 @@ class _Writer:
 
 
 def _node_symbols(model: FeedForward) -> list[Any]:
-    """The inputs' names, then h0, h1, ... with as many h's as it takes to differ from the model's own names."""
+    """A symbol for each node: the inputs' names, then h0, h1, ... with enough h's to differ from all names."""
     letter = "h"
     names = [*identifiers(model.input_names), *identifiers(model.output_names, "y")]
     while any(name.removeprefix(letter).isdigit() for name in names):
@@ -173,7 +178,7 @@ def _shortest_digits(model: FeedForward, nested: bool) -> int:
 
 
 def _require_short(model: FeedForward) -> None:
-    """A node is written again wherever it is read, so the length multiplies from layer to layer."""
+    """Refuse a model that is too long as one expression, in which a node is written again wherever it is read."""
     lengths = [1] * model.inputs
     for layer in model.layers:
         if isinstance(layer, Sum):
@@ -196,7 +201,7 @@ def _require_short(model: FeedForward) -> None:
 
 
 def as_sympy(model: FeedForward, digits: int | None, steps: bool) -> Any:
-    """What `Model.sympy` returns."""
+    """The model as one SymPy expression for each output or, with `steps`, one equation for each node."""
     if digits is not None and not 1 <= digits <= _ALL_DIGITS:
         raise InputError(f"The number of digits is {digits}; give one from 1 to {_ALL_DIGITS}.")
     if not steps:

@@ -26,7 +26,7 @@ def _limits(atom: Atom, inputs: int) -> Sides:
 
 
 def _intersection(boxes: Iterable[Sides | None]) -> Sides | None:
-    """None stands for an empty box, here and in the result."""
+    """The box that all these have in common. None stands for an empty box, here and in the result."""
     common: dict[int, tuple[End, End]] = {}
     for box in boxes:
         if box is None:

@@ -42,20 +42,22 @@ class ConditionedBox:
 
     @cached_property
     def _on_nodes(self) -> Condition | None:
+        """The condition, renumbered from its own variables to the model's nodes."""
         return None if self.where is None else renumbered(self.where, self.model.variable_nodes)
 
     @cached_property
     def _reads_only_inputs(self) -> bool:
+        """Whether the condition can be tested without evaluating the model."""
         return self.where is None or max(variables_of(self.where), default=0) < self.model.inputs
 
     def meets(self, values: Floats) -> Bools:
-        """Where the condition holds, given the model's nodes: shape (nodes, n)."""
+        """At which of n points the condition holds, given all the model's nodes there, of shape (nodes, n)."""
         if self._on_nodes is None:
             return np.ones(values.shape[1], dtype=bool)
         return holds(self._on_nodes, values)
 
     def contains(self, points: Floats) -> Bools:
-        """For points of shape (n, inputs)."""
+        """Which of the points, of shape (n, inputs), lie in the box and meet the condition."""
         in_box = ((self.box[:, 0] <= points) & (points <= self.box[:, 1])).all(axis=1)
         values = points.T if self._reads_only_inputs else self.model.values(points)
         return np.asarray(in_box & self.meets(values))

@@ -27,7 +27,7 @@ _CONNECTIVE = re.compile(r"\b(and|or|not)\b")
 
 @dataclass(frozen=True)
 class Atom:
-    """`smaller < larger` if it is `strict`, and else `smaller <= larger`."""
+    """One comparison: `smaller < larger` if it is `strict`, and else `smaller <= larger`."""
 
     smaller: Formula
     larger: Formula
@@ -42,14 +42,14 @@ class Atom:
 
 @dataclass(frozen=True)
 class And:
-    """Two or more parts, none of which is an `And`."""
+    """The condition that all of two or more parts hold. No part is an `And` itself."""
 
     parts: tuple["Condition", ...]
 
 
 @dataclass(frozen=True)
 class Or:
-    """Two or more parts, none of which is an `Or`."""
+    """The condition that any of two or more parts holds. No part is an `Or` itself."""
 
     parts: tuple["Condition", ...]
 
@@ -106,7 +106,7 @@ def negation(condition: Condition) -> Condition:
 
 
 def holds(condition: Condition, values: Floats) -> Bools:
-    """An estimate in floats, for `values` of shape (inputs + outputs, n). An undefined atom is false."""
+    """Test a condition in floats at n points, given `values` of shape (variables, n). An undefined atom is false."""
     if isinstance(condition, Atom):
         with np.errstate(all="ignore"):
             smaller, larger = (side.forward(values)[0] for side in (condition.smaller, condition.larger))
@@ -116,7 +116,7 @@ def holds(condition: Condition, values: Floats) -> Bools:
 
 
 def excess(condition: Condition, values: Floats) -> Floats:
-    """By how much the condition fails, in floats, for the same `values`. It is negative where there is room."""
+    """By how much a condition fails at n points, in floats, as for `holds`. It is negative where there is room."""
     if isinstance(condition, Atom):
         with np.errstate(all="ignore"):
             return np.asarray(condition.formula.forward(values)[0])
@@ -148,6 +148,7 @@ def _tree(parser: Parser, node: ast.expr, depth: int = 0) -> Condition:
 
 
 def _formula_or_none(text: str, variables: Variables) -> Formula | None:
+    """The formula that a text spells, or None if it is no arithmetic over these variables."""
     try:
         return Parser(text, variables).formula()
     except InputError:
@@ -189,7 +190,7 @@ def _with_words(expression: Expression, variables: Variables) -> Expression:
 
 
 def parse_condition(text: Expression, input_names: Sequence[str], output_names: Sequence[str]) -> Condition:
-    """Comparisons joined by and, or and not, as a tree of `And` and `Or` over atoms. Strictness is kept."""
+    """Read comparisons joined by and, or and not, as a tree of `And` and `Or` over atoms. Strictness is kept."""
     variables = Variables(input_names, output_names)
     parser = Parser(_with_words(text, variables), variables)
     if not parser.formula(boolean=True).sources:
@@ -198,7 +199,7 @@ def parse_condition(text: Expression, input_names: Sequence[str], output_names: 
 
 
 def parse_quantity(text: Expression, input_names: Sequence[str], output_names: Sequence[str]) -> Formula:
-    """Arithmetic over the inputs and outputs."""
+    """Read arithmetic over a model's inputs and outputs as a formula."""
     variables = Variables(input_names, output_names)
     return Parser(_with_words(text, variables), variables).formula()
 

@@ -67,10 +67,11 @@ class Parser:
         return self.steps.formula(self.place(self.nodes[-1], boolean))
 
     def _fail(self, node: ast.expr, problem: str) -> NoReturn:
+        """Refuse the expression, pointing at the place where this node starts."""
         fail(self.text, len(self.encoded[: node.col_offset].decode()), problem)
 
     def place(self, node: ast.expr, boolean: bool = False) -> int:
-        """The step that holds a node's value."""
+        """The place of the step with a node's value. The node must be a condition if `boolean`, and else a number."""
         if _is_condition(node) and not boolean:
             self._fail(node, "this is a condition where a number is needed; write arithmetic here")
         if boolean and not _is_condition(node):
@@ -165,7 +166,7 @@ class Parser:
         return self._chain("add", [self.steps.add("const", float(part)) for part in parts])
 
     def _power(self, x: ast.expr, y: ast.expr) -> int:
-        """x**y by square roots and a whole power if y is a multiple of ¼, and else as exp(y log x)."""
+        """Add x**y: by square roots and a whole power if y is a multiple of ¼, and else as exp(y log x)."""
         base = self.place(x)
         exponent = self._constant(y)
         add = self.steps.add
@@ -178,6 +179,7 @@ class Parser:
         return base if exponent.numerator == 1 else add("pow", base, exponent.numerator)
 
     def _compare(self, x: ast.expr, y: ast.expr, sign: ast.cmpop) -> int:
+        """Add one comparison, as the step "ge" with the larger side first."""
         if isinstance(sign, ast.Gt | ast.GtE):
             return self.steps.add("ge", self.place(x), self.place(y))
         if not isinstance(sign, ast.Lt | ast.LtE):
@@ -185,6 +187,7 @@ class Parser:
         return self.steps.add("ge", self.place(y), self.place(x))
 
     def _call(self, node: ast.expr, name: str, places: list[int]) -> int:
+        """Add the call of a named function on the values at these places."""
         if name in ("min", "max"):
             if len(places) < 2:
                 self._fail(node, f"{name} takes two numbers or more; write {name}(x, y)")
@@ -204,12 +207,12 @@ def checked_alpha(alpha: float) -> float:
 
 
 def parse_formula(text: Expression, names: Sequence[str]) -> Formula:
-    """Arithmetic, in which the variable `names[i]` reads node i."""
+    """Read arithmetic as a formula, in which the variable `names[i]` reads node i."""
     return Parser(text, Variables(names)).formula()
 
 
 def parse_region(text: str, names: Sequence[str], alpha: float = 0.0) -> Formula:
-    """Boolean constraints, as the R-function that is positive where they hold."""
+    """Read constraints joined by and, or and not, as the R-function that is positive where they hold."""
     return Parser(text, Variables(names), checked_alpha(alpha)).formula(boolean=True)
 
 

@@ -101,6 +101,7 @@ class Formula:
     """
 
     steps: tuple[Step, ...]
+    width = 1  # as a layer, it adds one node
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.steps) <= MAX_STEPS:
@@ -114,12 +115,8 @@ class Formula:
                 )
 
     @property
-    def width(self) -> int:
-        return 1
-
-    @property
     def sources(self) -> tuple[int, ...]:
-        """The nodes that it reads, in order."""
+        """The nodes that the formula reads, in rising order."""
         return tuple(sorted({step[1] for step in self.steps if step[0] == "input"}))
 
     def renumbered(self, nodes: Sequence[int] | Mapping[int, int]) -> "Formula":
@@ -146,6 +143,7 @@ class Formula:
         return self.evaluate(_FLOAT_RULES, values.__getitem__, partial(np.full, values.shape[1]))
 
     def forward(self, values: Floats) -> Floats:
+        """The formula's value at n points, as a layer of one node: shape (1, n)."""
         return self.trace(values)[-1][None]
 
     def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:

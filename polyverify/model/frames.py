@@ -48,4 +48,5 @@ def _matching(labels: list[Any], name: str) -> list[Any]:
 
 
 def _squeezed(name: str) -> str:
+    """The name without its letter case, spaces and underscores."""
     return name_key(name).replace(" ", "")

@@ -16,12 +16,14 @@ def sigmoid(x: Floats) -> Floats:
 
 
 def _normal_cdf(x: Floats) -> Floats:
+    """Φ(x), the distribution function of the standard normal distribution."""
     from scipy.special import ndtr  # slow to import, and few models need it
 
     return np.asarray(ndtr(x))
 
 
 def _gelu_slope(x: Floats) -> Floats:
+    """The derivative of GELU, x·Φ(x)."""
     return np.asarray(_normal_cdf(x) + x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi))
 
 

@@ -43,6 +43,7 @@ class Sum:
 
     @property
     def sources(self) -> tuple[int, ...]:
+        """The nodes that edges leave, in rising order."""
         return tuple(self.fans)
 
     def fan(self, source: int, x: Floats, slope: bool = False) -> Floats:
@@ -63,6 +64,7 @@ class Sum:
             yield from ((source, target) for target in sorted({j for term in terms for j in term.targets}))
 
     def forward(self, values: Floats) -> Floats:
+        """Add up each node's edges and its bias."""
         if values.shape[1] == 1 and self.terms:
             total = self._at_single_point(values[:, 0])[None]
         else:
@@ -72,6 +74,7 @@ class Sum:
         return (total if self.bias is None else total + self.bias).T
 
     def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
+        """Pass the adjoints back along each edge, times its slope."""
         for term in self.terms:
             slopes = term(values[term.source], slope=True)
             adjoints[term.source] += np.einsum("ne,en->n", slopes, output_adjoints[self._columns(term)])
@@ -83,16 +86,18 @@ class Sum:
 
     @cached_property
     def _at_single_point(self) -> SinglePointSum:
+        """The evaluator for one point, which is set up when it is first needed."""
         return SinglePointSum(self.terms, self.width)
 
     @cached_property
     def _all_targets(self) -> tuple[int, ...]:
+        """The targets of a term that has an edge into every node of the layer."""
         return tuple(range(self.width))
 
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """`scale * source + bias`, node by node."""
+    """Nodes that each rescale one earlier node, as `scale * source + bias`."""
 
     sources: tuple[int, ...]
     scale: Floats
@@ -104,18 +109,21 @@ class Affine:
 
     @property
     def width(self) -> int:
+        """How many nodes the layer adds: one for each source."""
         return len(self.sources)
 
     def forward(self, values: Floats) -> Floats:
+        """Scale and shift each source."""
         return self.scale[:, None] * values[list(self.sources)] + self.bias[:, None]
 
     def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
+        """Pass each adjoint to its source, times the scale."""
         np.add.at(adjoints, list(self.sources), self.scale[:, None] * output_adjoints)
 
 
 @dataclass(frozen=True, eq=False)
 class Standardise:
-    """`(source - mean) / std`, node by node."""
+    """Nodes that each standardise one earlier node, as `(source - mean) / std` with a true division."""
 
     sources: tuple[int, ...]
     mean: Floats
@@ -129,12 +137,15 @@ class Standardise:
 
     @property
     def width(self) -> int:
+        """How many nodes the layer adds: one for each source."""
         return len(self.sources)
 
     def forward(self, values: Floats) -> Floats:
+        """Shift and divide each source."""
         return (values[list(self.sources)] - self.mean[:, None]) / self.std[:, None]
 
     def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
+        """Pass each adjoint to its source, divided by the deviation."""
         np.add.at(adjoints, list(self.sources), output_adjoints / self.std[:, None])
 
 
@@ -150,16 +161,20 @@ class Product:
 
     @property
     def width(self) -> int:
+        """How many nodes the layer adds: one for each group."""
         return len(self.groups)
 
     @property
     def sources(self) -> tuple[int, ...]:
+        """The factors of all groups, one group after another."""
         return tuple(node for group in self.groups for node in group)
 
     def forward(self, values: Floats) -> Floats:
+        """Multiply the nodes of each group."""
         return np.array([values[list(group)].prod(axis=0) for group in self.groups])
 
     def backward(self, values: Floats, output_adjoints: Floats, adjoints: Floats) -> None:
+        """Pass each adjoint to each of its factors, times the product of the others."""
         for group, adjoint in zip(self.groups, output_adjoints, strict=True):
             for place, node in enumerate(group):
                 adjoints[node] += adjoint * values[[*group[:place], *group[place + 1 :]]].prod(axis=0)

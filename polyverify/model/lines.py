@@ -10,15 +10,17 @@ _MOST_BITS = 4096  # of an exact constant; any float has fewer
 
 @dataclass(frozen=True)
 class ExactLine:
-    """slope * v + offset, for the one variable v."""
+    """The function slope * v + offset of one variable v, in rationals."""
 
     slope: Fraction
     offset: Fraction
 
     def times(self, factor: Fraction) -> "ExactLine":
+        """This line multiplied by a constant."""
         return ExactLine(self.slope * factor, self.offset * factor)
 
     def plus(self, other: "ExactLine", sign: int) -> "ExactLine":
+        """This line plus the other for the `sign` 1, or minus it for -1."""
         return ExactLine(self.slope + sign * other.slope, self.offset + sign * other.offset)
 
     @property

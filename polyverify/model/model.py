@@ -97,7 +97,7 @@ class Model(FeedForward):
 
     @cached_property
     def content(self) -> Json:
-        """The native file's JSON. Shared between callers: do not change it."""
+        """The model as the JSON of its native file. It is shared between callers: do not change it."""
         return to_json(self)
 
     @staticmethod

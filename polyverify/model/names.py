@@ -11,7 +11,7 @@ NUMBERED = re.compile(r"[xy]_?[0-9]{1,9}", re.IGNORECASE)
 
 
 def name_key(name: str) -> str:
-    """The same for names that differ only in letter case, spaces or underscores."""
+    """A key for comparing names: the same for those that differ only in letter case, spaces or underscores."""
     return " ".join(name.replace("_", " ").casefold().split())
 
 
@@ -25,7 +25,7 @@ def identifier(name: str) -> str:
 
 
 def identifiers(names: Sequence[str], letter: str = "x") -> list[str]:
-    """A different spelling for each name: by position where two names would be spelt alike."""
+    """A different identifier for each name. Where two names would be spelt alike, a position such as x3 stands in."""
     words = [identifier(name) for name in names]
     counts = Counter(words)
     for place, word in enumerate(words):
@@ -53,6 +53,7 @@ def has_numbered_name(names: tuple[str, ...]) -> bool:
 
 
 def _folded(name: str) -> str:
+    """The name's key, with accents composed, so that both ways to encode é match."""
     return name_key(unicodedata.normalize("NFC", name))  # not NFKC, which would turn x² into x2
 
 

@@ -127,7 +127,7 @@ class FeedForward:
 
     @cached_property
     def views(self) -> list[tuple[int, float, float]]:
-        """Each node as (base, a, b): it is a * base + b, rounded, and `base` is no affine copy itself."""
+        """Map each node to (base, a, b), with node = a·base + b in floats and base not itself an affine copy."""
         views = [(node, 1.0, 0.0) for node in range(self.nodes)]
         for layer, nodes in self.placed():
             if isinstance(layer, Affine):
@@ -183,7 +183,7 @@ class FeedForward:
                 )
 
     def values(self, x: Floats) -> Floats:
-        """Every node at n unchecked points: shape (nodes, n)."""
+        """Evaluate every node at n points, which are not checked: shape (nodes, n)."""
         values = np.empty((self.nodes, len(x)))
         values[: self.inputs] = x.T
         with np.errstate(all="ignore"):
@@ -192,7 +192,7 @@ class FeedForward:
         return values
 
     def adjoints(self, values: Floats, node: int | Ints) -> Floats:
-        """The derivative of `node`, one or one for each point, by every node: shape (nodes, n)."""
+        """Differentiate one `node`, or one for each point, by every node at the `values`: shape (nodes, n)."""
         adjoints = np.zeros_like(values)
         adjoints[node, np.arange(values.shape[1])] = 1
         return self.pull_back(values, adjoints)
@@ -206,7 +206,7 @@ class FeedForward:
         return adjoints
 
     def evaluate(self, x: Floats, nodes: Sequence[int] | None = None) -> Floats:
-        """The outputs, or other nodes, at n unchecked points, in bounded memory."""
+        """Evaluate the outputs, or other `nodes`, at n points that are not checked, in bounded memory."""
         rows = list(self.outputs if nodes is None else nodes)
         step = max(256, _CHUNK_VALUES // self.nodes)
         return np.vstack([self.values(x[i : i + step])[rows].T for i in range(0, max(len(x), 1), step)])

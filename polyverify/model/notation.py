@@ -55,12 +55,13 @@ def fail(text: str, column: int, problem: str) -> NoReturn:
 
 
 def require_length(text: str) -> None:
+    """Refuse a text that is too long to be read quickly."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"The expression is past the limit of {MAX_LENGTH} characters; shorten it.")
 
 
 def _with_powers(text: str) -> str:
-    """A run of superscripts, with its sign, becomes one exponent."""
+    """The text with each run of superscripts, and its sign, respelled as one exponent."""
     if found := _SECOND_POWER.search(text):
         fail(text, found.end(), "a power of a power can be read in two ways; add brackets")
     text = _EXPONENT.sub(lambda run: f"**({run[0].translate(_SCRIPTS)})", text)
@@ -72,7 +73,7 @@ def _with_powers(text: str) -> str:
 
 
 def _with_abs(text: str) -> str:
-    """Bars become calls of abs. A bar closes where an operand has just ended, and opens anywhere else."""
+    """The text with bars respelled as abs. A bar closes where an operand has just ended, and opens anywhere else."""
     if "|" not in text:
         return text
     problem = "this | has no partner; write 'or' between conditions, or abs(x) for an absolute value"
@@ -117,7 +118,7 @@ def _in_python_syntax(original: str) -> str:
 
 
 def syntax(original: str) -> tuple[str, list[ast.expr]]:
-    """The text in Python's syntax, and its nodes, each after its operands."""
+    """Parse an expression. It gives the text in Python's syntax, and its syntax nodes, each after its operands."""
     text = _in_python_syntax(original)
     too_deep = InputError(f"The expression is nested past the limit of {MAX_DEPTH} operations; flatten it.")
     try:

@@ -11,7 +11,7 @@ from polyverify.model.model import Model
 
 
 def parse_point(text: str, option: str, names: Sequence[str]) -> list[float]:
-    """`0.5,-1`, in brackets or not, or `y=-1,x=0.5`."""
+    """Read a point as an `option` takes it: `0.5,-1`, in brackets or not, or `y=-1,x=0.5`."""
     plain = text.replace("−", "-").replace(";", ",").strip().strip("()[]")
     parts = [part.rpartition("=") for part in plain.split("," if "," in plain or "=" in plain else None)]
     with refusing(f"Cannot read {text!r} as {option}; give numbers with commas between."):
@@ -24,7 +24,7 @@ def parse_point(text: str, option: str, names: Sequence[str]) -> list[float]:
 
 
 def as_point(at: ArrayLike, model: Model, box: Floats) -> Floats:
-    """One number for each input, within the box."""
+    """The user's point as an array. It must have one number for each input, and lie within the box."""
     with refusing("Cannot read the point; give one number for each input."):
         point = np.array(at, dtype=float).ravel()
     if len(point) != model.inputs:

@@ -17,23 +17,27 @@ Vector = tuple[Fraction, Fraction]
 
 
 def _minus(a: Vector, b: Vector) -> Vector:
+    """The vector from b to a."""
     return a[0] - b[0], a[1] - b[1]
 
 
 def _dot(a: Vector, b: Vector) -> Fraction:
+    """The scalar product of two vectors."""
     return a[0] * b[0] + a[1] * b[1]
 
 
 def _left(a: Vector) -> Vector:
+    """The vector turned anticlockwise by a right angle."""
     return -a[1], a[0]
 
 
 def _turn(a: Vector, b: Vector, c: Vector) -> Fraction:
-    """Positive if c lies to the left of the line from a to b."""
+    """Twice the signed area of the triangle: positive if c lies to the left of the line from a to b."""
     return _dot(_left(_minus(b, a)), _minus(c, a))
 
 
 def _meet(a: Vector, b: Vector, c: Vector, d: Vector) -> bool:
+    """Whether the segment from a to b crosses or touches that from c to d."""
     if any(max(a[i], b[i]) < min(c[i], d[i]) or max(c[i], d[i]) < min(a[i], b[i]) for i in (0, 1)):
         return False
     return _turn(a, b, c) * _turn(a, b, d) <= 0 and _turn(c, d, a) * _turn(c, d, b) <= 0
@@ -59,7 +63,10 @@ def _corners(vertices: Sequence[Sequence[float]]) -> list[Vector]:
 
 
 def _half_plane(a: Vector, b: Vector) -> str:
-    """About the signed distance from the line. It is exactly zero at both vertices."""
+    """The constraint that a point lies to the left of the line from a to b, as text.
+
+    Its left side is about the signed distance from the line, and exactly zero at both vertices.
+    """
     ax, ay, bx, by = (f"{float(value)!r}" for value in (*a, *b))
     length = math.hypot(*map(float, _minus(b, a)))
     text = f"(({bx} - {ax})*(x1 - {ay}) - ({by} - {ay})*(x0 - {ax}))/{length:.6g} >= 0"
@@ -99,7 +106,7 @@ def _chain_text(chain: list[Vector]) -> str:
 
 
 def polygon_text(vertices: Sequence[Sequence[float]]) -> str:
-    """The constraints, over the variables x0 and x1."""
+    """The constraints that hold exactly inside the polygon, as text over the variables x0 and x1."""
     ring = _corners(vertices)
     last = ring.index(max(ring))
     return f"{_chain_text(ring[: last + 1])} and {_chain_text(ring[last:] + ring[:1])}"

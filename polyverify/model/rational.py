@@ -5,14 +5,16 @@ from contextlib import contextmanager
 from fractions import Fraction
 
 import numpy as np
+from flint import fmpq
+from numpy.typing import NDArray
 
 from polyverify.errors import InputError
-from polyverify.model.bases import BSpline, Clamped, Pieces, Piecewise
+from polyverify.model.bases import BSpline, Clamped, Pieces, Piecewise, cox_de_boor
 
 
 @contextmanager
 def refusing_overflow() -> Iterator[None]:
-    """Floats overflow to infinity, which the caller handles. An exact number that fits no float raises."""
+    """Report as bad input an exact number that fits no float. Floats overflow silently, for the caller to handle."""
     try:
         with np.errstate(all="ignore"):
             yield
@@ -20,34 +22,26 @@ def refusing_overflow() -> Iterator[None]:
         raise InputError("An edge is so steep that its derivatives overflow; rescale its input.") from None
 
 
+def _exact(values: Sequence[float]) -> NDArray[np.object_]:
+    """The floats as FLINT's rationals, with which the recursion runs faster than with Python's."""
+    return np.array([fmpq(*value.as_integer_ratio()) for value in values])
+
+
 def spline_piece(
     knots: Sequence[float], span: int, weights: Sequence[float], drop_repeated: bool = False
 ) -> list[Fraction]:
-    """Ascending powers of x - knots[span], for the weights of the B-splines that are active on that span.
+    """One piece of a spline in ascending powers of x - knots[span], from the weights of the B-splines active there.
 
-    De Boor's recursion on polynomials. `drop_repeated` zeroes a B-spline that divides by 0, as pykan does.
+    `drop_repeated` zeroes a B-spline that divides by 0, as pykan does.
     """
     degree = len(weights) - 1
-    t = {i: Fraction(knots[i]) - Fraction(knots[span]) for i in range(span - degree, span + degree + 2)}
-    rows = {span - degree + j: [Fraction(weight)] for j, weight in enumerate(weights)}
-    for level in range(degree, 0, -1):
-        for i in rows:
-            if drop_repeated and (t[i + level] == t[i] or t[i + level + 1] == t[i + 1]):
-                rows[i] = [Fraction(0)] * len(rows[i])
-        lower = {}
-        for i in range(span - level + 1, span + 1):
-            # ((x - t[i]) * rows[i] + (t[i + level] - x) * rows[i - 1]) / (t[i + level] - t[i])
-            pairs = list(zip(rows[i], rows[i - 1], strict=True))
-            width = t[i + level] - t[i]
-            constant = [*(t[i + level] * left - t[i] * right for right, left in pairs), Fraction(0)]
-            linear = [Fraction(0), *(right - left for right, left in pairs)]
-            lower[i] = [(c + s) / width for c, s in zip(constant, linear, strict=True)]
-        rows = lower
-    return rows[span]
+    nearby = _exact(knots[span - degree : span + degree + 2])
+    powers = _exact(weights) @ cox_de_boor(nearby, np.array([degree]), degree, drop_repeated)[0]
+    return [Fraction(int(power.p), int(power.q)) for power in powers]
 
 
 def exact_piece(basis: Piecewise, weights: Sequence[float], piece: int) -> tuple[float, list[Fraction]]:
-    """A piece's origin, and its ascending powers of x - origin."""
+    """One piece of an edge with these weights: its origin, and its exact ascending powers of x - origin."""
     order = basis.degree + 1
     if isinstance(basis, Pieces):
         active = weights[piece * order : (piece + 1) * order]

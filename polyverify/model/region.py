@@ -278,7 +278,7 @@ class Region:
         return Region(Formula(tuple(steps)), self.names, alpha)
 
     def formula(self, names: Sequence[str] | None = None) -> Formula:
-        """R over inputs with these names, in this order."""
+        """The formula of R for a model whose inputs have these names, in this order."""
         names = list(self.names if names is None else names)
         steps = Steps()
         nodes: dict[int, int] = {}
@@ -292,7 +292,7 @@ class Region:
         return steps.formula(steps.include(self.tree.renumbered(nodes)))
 
     def gate(self, kappa: float = DEFAULT_KAPPA, names: Sequence[str] | None = None) -> Formula:
-        """σ(κR). For κ = inf, the hard gate that is 1 where R >= 0."""
+        """The formula of the gate σ(κR). For κ = inf it is the hard gate, which is 1 where R >= 0."""
         return gate_of(self.formula(names), kappa)
 
     @cached_property
@@ -309,7 +309,10 @@ class Region:
         return self(x) >= 0
 
     def gradient(self, x: ArrayLike) -> Floats:
-        """Shape (n, variables). At a corner, the limit along the points where both operands are equal."""
+        """The gradient of R at n points: shape (n, variables).
+
+        At a corner it is the limit along the points where both operands are equal.
+        """
         self(x)  # refuses bad points
         values = self.model.values(as_rows(x, self.names))
         return self.model.adjoints(values, self.model.outputs[0])[: len(self.names)].T
@@ -345,7 +348,7 @@ class Region:
 
 
 def gate_of(formula: Formula, kappa: float) -> Formula:
-    """σ(κG) for a formula G, or step(G) if κ is infinite."""
+    """The gate of any formula G: σ(κG), or step(G) if κ is infinite."""
     steps = Steps()
     value = steps.include(formula)
     if checked_kappa(kappa) == math.inf:
@@ -355,7 +358,7 @@ def gate_of(formula: Formula, kappa: float) -> Formula:
 
 
 def _shape(text: str, count: int, names: Sequence[str] | None, alpha: float) -> Region:
-    """`text` calls the variables x0, x1, ...; by default up to three become x, y, z."""
+    """The region of a shape whose `text` calls its variables x0, x1, ... By default up to three become x, y, z."""
     numbered = positional_names(count)
     names = tuple(("xyz"[:count] if count <= 3 else numbered) if names is None else names)
     if len(names) != count:

@@ -6,7 +6,10 @@ from polyverify.arrays import Floats
 
 
 def _scaled(f: Floats, g: Floats, alpha: float) -> tuple[Floats, Floats, Floats, Floats]:
-    """(s, u, v, root): s = max(|f|, |g|), (u, v) = (f, g) / s, and root = sqrt(u² + v² - 2αuv)."""
+    """Scale two operands to size 1, so that their squares neither overflow nor underflow.
+
+    It gives (s, u, v, root): s = max(|f|, |g|), (u, v) = (f, g) / s, and root = sqrt(u² + v² - 2αuv).
+    """
     size = np.maximum(np.abs(f), np.abs(g))
     u, v = (np.divide(w, size, out=np.zeros_like(size), where=size != 0) for w in (f, g))
     # A sum of squares, so rounding cannot make it negative.
@@ -14,7 +17,7 @@ def _scaled(f: Floats, g: Floats, alpha: float) -> tuple[Floats, Floats, Floats,
 
 
 def conjunction(f: Floats, g: Floats, alpha: float) -> Floats:
-    """(f + g - sqrt(f² + g² - 2αfg)) / (1 + α)."""
+    """The R-conjunction (f + g - sqrt(f² + g² - 2αfg)) / (1 + α), which has the sign of min(f, g)."""
     size, u, v, root = _scaled(f, g, alpha)
     # Where u + v > 0 the printed form cancels; there it equals 2 min(f, g) / (u + v + root).
     cancels = u + v > 0
@@ -25,7 +28,7 @@ def conjunction(f: Floats, g: Floats, alpha: float) -> Floats:
 
 
 def conjunction_slopes(f: Floats, g: Floats, alpha: float) -> tuple[Floats, Floats]:
-    """The partial derivatives. Where there are none, the limits along f = g > 0."""
+    """The conjunction's partial derivatives by f and g. Where there are none, their limits along f = g > 0."""
     _, u, v, root = _scaled(f, g, alpha)
     diagonal = np.full_like(root, np.sqrt((1 - alpha) / 2))
     by_f = np.divide(u - alpha * v, root, out=diagonal.copy(), where=root != 0)

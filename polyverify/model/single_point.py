@@ -17,7 +17,7 @@ Shares = Callable[[Floats], Floats]  # from every node's value to the value of e
 
 
 def _kind(basis: Basis) -> Hashable:
-    """Terms of one kind can be evaluated together."""
+    """A key that is the same for bases whose terms can be evaluated together."""
     if isinstance(basis, Piecewise):
         return basis.degree, len(basis.breaks)
     return basis.name if isinstance(basis, Function) else None
@@ -51,6 +51,7 @@ def _piecewise_shares(terms: Sequence[Term], bases: Sequence[Piecewise]) -> Shar
 
 
 def _function_shares(terms: Sequence[Term], bases: Sequence[Function]) -> Shares:
+    """The evaluation of terms that all apply the same named function, in one call of it."""
     sources = np.array([term.source for term in terms])
     scales = np.array([basis.a for basis in bases])
     shifts = np.array([basis.b for basis in bases])

@@ -13,10 +13,12 @@ def stored_formula(formula: Formula) -> list[list[object]]:
 
 
 def formula_from(content: Sequence[Sequence[object]]) -> Formula:
+    """The formula that a stored list of steps stands for."""
     return Formula(tuple(map(tuple, content)))
 
 
 def _stored(condition: Condition) -> Json:
+    """One part of a condition as JSON: a comparison, or a list under "all" or "any"."""
     if isinstance(condition, Atom):
         smaller, larger = stored_formula(condition.smaller), stored_formula(condition.larger)
         return {"smaller": smaller, "larger": larger, "strict": condition.strict}

@@ -11,10 +11,12 @@ from polyverify.model.functions import POWERS
 
 
 def _sigmoid(x: Any) -> Any:
+    """The logistic function of an expression."""
     return 1 / (1 + sympy.exp(-x))
 
 
 def _power(exponent: float) -> Callable[[Any], Any]:
+    """The function that raises an expression to this exponent, taken as an exact rational."""
     return lambda x: x ** _decimal(exponent)
 
 
@@ -56,6 +58,7 @@ _RULES: Rules = OPERATORS | {
 
 
 def symbols(names: Sequence[str]) -> list[Any]:
+    """A real SymPy symbol for each name."""
     return [sympy.Symbol(name, real=True) for name in names]
 
 

@@ -28,6 +28,7 @@ _OPERATORS = {
 
 
 def _symbol(name: str, variables: Variables) -> str:
+    """The parser's spelling of the variable that a SymPy symbol's name means."""
     if len(places := variables.meanings(name)) != 1:
         raise InputError(
             f"The symbol {name[:60]!r} is no single variable; use {', '.join(variables.words[:20])}."

@@ -25,8 +25,9 @@ def frozen_array(content: ArrayLike, shape: tuple[int, ...], what: str) -> Float
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Adds `factors[0][e] * factors[1][e] * ... * (coefficients[e] · basis(source))` to node `targets[e]`.
+    """The edges from one node that share a basis, each with its own coefficients.
 
+    Edge e adds `factors[0][e] * factors[1][e] * ... * (coefficients[e] · basis(source))` to node `targets[e]`.
     `targets` count from the layer's first node. Factors stay apart because multiplying them in would round.
     """
 
@@ -55,7 +56,7 @@ class Term:
 
     @cached_property
     def powers(self) -> Floats:
-        """For a piecewise basis, `basis.polynomials` of the weights."""
+        """The edges of a piecewise basis as one polynomial a piece: shape (degree + 1, pieces, edges)."""
         assert isinstance(self.basis, Piecewise)
         return self.basis.polynomials(self.weights)
 

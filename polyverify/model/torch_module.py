@@ -38,6 +38,7 @@ FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def _reals(values: Any) -> Tensor:
+    """The values as a tensor of float64."""
     return torch.tensor(values, dtype=torch.float64)
 
 
@@ -58,7 +59,7 @@ class _TermModule(nn.Module):  # type: ignore[misc]
             self.register_buffer("centres", _reals(basis.knots))
 
     def forward(self, x: Tensor) -> Tensor:
-        """From the source's values (n,) to the edges' (n, edges)."""
+        """Evaluate the edges: from the source's values, (n,), to theirs, (n, edges)."""
         match basis := self.term.basis:
             case Piecewise():
                 piece = torch.searchsorted(self.breaks, x.detach().contiguous(), right=True)
@@ -110,6 +111,7 @@ class _LayerModule(nn.Module):  # type: ignore[misc]
             self.bias = nn.Parameter(_reals([0] * layer.width if layer.bias is None else layer.bias))
 
     def forward(self, nodes: Tensor) -> Tensor:
+        """Evaluate the layer: from all earlier nodes, (n, nodes), to its own, (n, width)."""
         layer: Layer = self.layer
         match layer:
             case Sum():
@@ -148,6 +150,7 @@ class TorchModel(nn.Module):  # type: ignore[misc]
         self.register_buffer("box", _reals([] if model.box is None else model.box))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Evaluate the model at the points x. A confined model refuses those outside its domain."""
         model = self.model
         if x.shape[-1:] != (model.inputs,):
             raise InputError(

@@ -33,11 +33,12 @@ class Variables:
 
     @cached_property
     def _places(self) -> dict[str, int]:
+        """The number of the variable that each of the `words` means."""
         return {word: place for place, word in enumerate(self.words)}
 
     @cached_property
     def pi(self) -> str:
-        """A spelling of the number that no variable has taken."""
+        """A spelling of the number π that no variable has taken."""
         return next((word for word in PI if not self.meanings(word)), "arccos(-1)")
 
     def pykan_input(self, typed: str) -> int | None:
@@ -61,7 +62,7 @@ class Variables:
         return self.pykan_input(typed) if place is None else place
 
     def find_output(self, typed: str) -> int | None:
-        """The output's number among the outputs."""
+        """The output that `typed` means, by its name or its position, counted among the outputs."""
         return names.find_name(typed, self.outputs, "y")
 
     def meanings(self, typed: str) -> list[int]:

@@ -20,11 +20,12 @@ LIKELY_AFTER = ("identity", "sigmoid", "tanh", "softmax", "log_softmax", "relu",
 
 
 def leaky_relu(slope: float = 0.01) -> Curve:
+    """The curve that is x above 0, and slope · x below."""
     return [(Pieces(1, (0.0,)), [0.0, slope, 0.0, 1.0])]
 
 
 def clamp(lo: float = -1.0, hi: float = 1.0) -> Curve:
-    """min(max(x, lo), hi). Either end may be infinite."""
+    """The curve min(max(x, lo), hi). Either end may be infinite."""
     if lo >= hi:
         return [(Pieces(0), [hi])]
     knots = tuple(end for end in (lo, hi) if math.isfinite(end))
@@ -54,7 +55,7 @@ _CURVES: dict[str, Callable[..., Curve]] = {
 
 
 def _elu(graph: Graph, nodes: Nodes, alpha: float = 1.0) -> Nodes:
-    """relu(x) + alpha * (exp(-relu(-x)) - 1)."""
+    """Add ELU to the graph, as relu(x) + alpha · (exp(-relu(-x)) - 1)."""
     depths = graph.call(nodes, "relu", -1.0)
     terms = [Term(node, (i,), Function("relu"), np.ones((1, 1))) for i, node in enumerate(nodes)]
     terms += [Term(node, (i,), Function("exp", -1.0), np.array([[alpha]])) for i, node in enumerate(depths)]
@@ -62,39 +63,41 @@ def _elu(graph: Graph, nodes: Nodes, alpha: float = 1.0) -> Nodes:
 
 
 def _selu(graph: Graph, nodes: Nodes) -> Nodes:
+    """Add SELU, which is a multiple of ELU, with torch's two constants."""
     return graph.affine(_elu(graph, nodes, 1.6732632423543772), 1.0507009873554805)
 
 
 def _gelu_tanh(graph: Graph, nodes: Nodes) -> Nodes:
-    """x * (1 + tanh(u)) / 2 is x * sigmoid(2 u), with u = sqrt(2 / pi) * (x + 0.044715 x^3)."""
+    """Add GELU's approximation x · (1 + tanh(u)) / 2 = x · sigmoid(2u), with u = sqrt(2/π) · (x + 0.044715 x³)."""
     cubics = graph.curves(nodes, [[(Pieces(3), [0.0, 1.0, 0.0, 0.044715])]] * len(nodes))
     gates = graph.call(cubics, "sigmoid", 2 * math.sqrt(2 / math.pi))
     return graph.multiply(nodes, gates)
 
 
 def _mish(graph: Graph, nodes: Nodes) -> Nodes:
-    """x · tanh(softplus(x))."""
+    """Add Mish, which is x · tanh(softplus(x))."""
     gates = graph.call(graph.call(nodes, "softplus"), "tanh")
     return graph.multiply(nodes, gates)
 
 
 def _sharp_softplus(graph: Graph, nodes: Nodes, beta: float = 1.0) -> Nodes:
-    """softplus(βx) / β."""
+    """Add softplus with a sharpness β, which is softplus(βx) / β."""
     return graph.divide(graph.call(nodes, "softplus", beta), beta)
 
 
 def _hardsigmoid(graph: Graph, nodes: Nodes) -> Nodes:
-    """clamp(x + 3, 0, 6) / 6."""
+    """Add the hard sigmoid, which is clamp(x + 3, 0, 6) / 6."""
     ramp: Curve = [(Pieces(1, (-3.0, 3.0)), [0.0, 0.0, 0.0, 1.0, 6.0, 0.0])]
     return graph.divide(graph.curves(nodes, [ramp] * len(nodes)), 6.0)
 
 
 def _hardswish(graph: Graph, nodes: Nodes) -> Nodes:
+    """Add the hard swish, which is x · hardsigmoid(x)."""
     return graph.multiply(nodes, _hardsigmoid(graph, nodes))
 
 
 def _inverse_shares(graph: Graph, nodes: Nodes) -> Nodes:
-    """1 / softmax, as 1 + the sum over j != i of exp(z_j - z_i). Differences keep enclosures tight."""
+    """Add 1 / softmax(z), as 1 + the sum over j ≠ i of exp(z_j - z_i). Differences keep enclosures tight."""
     if len(nodes) > MAX_CLASSES:
         raise InputError(f"A softmax is past the limit of {MAX_CLASSES} classes; read the scores before it.")
     pairs = [(i, j) for j in range(len(nodes)) for i in range(j)]
@@ -108,10 +111,12 @@ def _inverse_shares(graph: Graph, nodes: Nodes) -> Nodes:
 
 
 def _softmax(graph: Graph, nodes: Nodes) -> Nodes:
+    """Add the softmax of the nodes, in the form that the checker knows as a classifier's head."""
     return graph.call(_inverse_shares(graph, nodes), "1/x")
 
 
 def _log_softmax(graph: Graph, nodes: Nodes) -> Nodes:
+    """Add the logarithm of the softmax, in the form that the checker knows as a classifier's head."""
     return graph.affine(graph.call(_inverse_shares(graph, nodes), "log"), -1.0)
 
 
@@ -156,6 +161,7 @@ def _parsed(text: str) -> tuple[str, list[float]] | None:
 
 
 def _spelt(name: str, parameters: list[float]) -> str:
+    """An activation's text, from its name and its parameters."""
     return f"{name}({', '.join(map(repr, parameters))})" if parameters else name
 
 

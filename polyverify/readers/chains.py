@@ -58,7 +58,10 @@ def _is_stock(step: ChainStep) -> bool:
 
 
 def _doubt_loose_tensors(reader: Reader, outline: Outline) -> None:
-    """Tensors kept as plain attributes may enter the forward pass. pykan's own are only its caches."""
+    """Doubt each tensor that a module keeps as a plain attribute, since the forward pass may use it.
+
+    pykan's own are only its caches.
+    """
     networks = tuple(step.reader.prefix for step in outline.steps if step.kind in PYKAN_NETWORKS)
     for path, module in reader.modules.items():
         if (reader.prefix + path).startswith(networks):

@@ -15,7 +15,11 @@ _IN_OUT, _OUT_IN = "(in, out, degree)", "(out, in, degree)"
 
 
 def _layout(reader: Reader) -> str:
-    """The original stores (in, out, degree). Only the other order may let the layers' widths connect."""
+    """Choose the order of the coefficients' axes.
+
+    The original stores (in, out, degree). The other order comes first if only it lets the layers' widths
+    connect.
+    """
     shapes = [tensor.shape for name, tensor in reader.checkpoint.tensors.items() if name.endswith(MARKER)]
     connects = all(first[1] == second[0] for first, second in pairwise(shapes))
     connects_turned = all(first[0] == second[1] for first, second in pairwise(shapes))
@@ -40,11 +44,12 @@ def _squash(reader: Reader) -> str:
 
 
 def count_inputs(reader: Reader) -> int:
+    """How many inputs the layer takes, by the shape of its coefficients."""
     return reader.tensors[MARKER].shape[0 if _layout(reader) == _IN_OUT else 1]
 
 
 def read_layer(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
-    """Each edge is Σ c[k] · T_k(squash(x))."""
+    """Add the layer to the graph. Each edge is Σ c[k] · T_k(squash(x))."""
     if _layout(reader) == _IN_OUT:
         coefficients = reader.take(MARKER, len(sources), None, None)
     else:

@@ -24,6 +24,7 @@ class Module:
 
     @property
     def class_name(self) -> str:
+        """The class's name without its package, or "" if the file does not record it."""
         return (self.kind or "").rpartition(".")[2]
 
     @property
@@ -33,23 +34,27 @@ class Module:
 
     @property
     def is_torch(self) -> bool:
+        """Whether the class is one of torch.nn's own, whose code is therefore known."""
         return (self.kind or "").startswith("torch.nn.")
 
     @property
     def is_pykan(self) -> bool:
+        """Whether the class is pykan's own network or layer."""
         return self.kind in ("kan.MultKAN.MultKAN", "kan.KAN.KAN", "kan.KANLayer.KANLayer")
 
     @property
     def is_sequential(self) -> bool:
+        """Whether this is torch's Sequential, which runs its children in order and does nothing else."""
         return self.is_torch and self.class_name == "Sequential"
 
 
 @dataclass
 class Checkpoint:
-    """`tensors` by full name and `modules` by prefix, each in the order saved, if that is `ordered`.
+    """The content of a file or a live module, with every part under its dotted name.
 
-    `holders` gives for each tensor the prefix of the dict that holds it. `others` are the entries that are
-    no tensors. `config` and `batch` come from the two files that pykan saves beside its state dict.
+    `tensors` are by full name and `modules` by prefix, each in the order saved, if that is `ordered`. `holders`
+    gives for each tensor the prefix of the dict that holds it. `others` are the entries that are no tensors.
+    `config` and `batch` come from the two files that pykan saves beside its state dict.
     """
 
     tensors: dict[str, Tensor] = field(default_factory=dict)
@@ -99,7 +104,9 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
 
 
 def with_masks_applied(checkpoint: Checkpoint) -> Checkpoint:
-    """`torch.nn.utils.prune` stores a tensor NAME as NAME_orig and a mask of zeros and ones, NAME_mask."""
+    """Undo `torch.nn.utils.prune`, which stores a tensor NAME as NAME_orig and a mask of zeros and ones,
+    NAME_mask.
+    """
     tensors = dict(checkpoint.tensors)
     for stored, original in checkpoint.tensors.items():
         name = stored.removesuffix("_orig")
@@ -117,10 +124,12 @@ def with_masks_applied(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _masked(original: Tensor, mask: Tensor) -> Floats:
+    """The numbers of a pruned tensor, with 0 where its mask has 0."""
     return original.decode() * mask.decode()
 
 
 def _state(value: Any) -> dict[Any, Any]:
+    """The attributes of a recorded object; none for any other value."""
     return mapping(value.state) if isinstance(value, Pickled) else {}
 
 

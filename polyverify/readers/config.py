@@ -18,9 +18,12 @@ class _Loader(_Safe):  # type: ignore[misc]
     """A safe YAML loader that keeps Python's tags as data."""
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Aliases share their value and cost nothing, but merge keys would copy it. pykan writes none."""
+        """Leave merge keys unexpanded, since they would copy their value. pykan writes none, and aliases cost
+        nothing.
+        """
 
     def python_object(self, tag: str, node: yaml.Node) -> Any:
+        """The inert record of a node with a Python tag. Tuples and lists become lists."""
         kind, _, name = tag.partition(":")
         if isinstance(node, yaml.SequenceNode):
             items = self.construct_sequence(node, deep=True)

@@ -138,7 +138,10 @@ def _differences(match: _Match, other: _Match) -> str:
 
 
 def settle(read: Callable[[ReadingChoices], Model], oracle: Oracle | None) -> Model:
-    """The plainest reading that fits the oracle about as well as any, or without an oracle the default."""
+    """Choose the plainest reading that fits the oracle about as well as any, or without an oracle the default.
+
+    `read` gives the model under one set of answers. Two equally plain readings that fit and differ are refused.
+    """
     if oracle is None:
         return read(ReadingChoices())
     matches = _matches(read, oracle)

@@ -19,10 +19,12 @@ class _Extreme(NamedTuple):
 
 
 def _maximum(x: Any, other: Any) -> Any:
+    """The larger of two tensors, entry by entry, through relu."""
     return x + (other - x).relu()
 
 
 def _minimum(x: Any, other: Any) -> Any:
+    """The smaller of two tensors, entry by entry, through relu."""
     return x - (x - other).relu()
 
 
@@ -49,11 +51,13 @@ def _extreme(pairwise: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 
 def _var(x: Any, dim: int, unbiased: bool = True, keepdim: bool = False, correction: Any = None) -> Any:
+    """The variance along an axis, with torch's choices of divisor."""
     count = x.shape[dim] - (unbiased if correction is None else correction)
     return (x - x.mean(dim, True)).square().sum(dim, keepdim) / count
 
 
 def _std(x: Any, dim: int, unbiased: bool = True, keepdim: bool = False, correction: Any = None) -> Any:
+    """The standard deviation along an axis, with torch's choices of divisor."""
     return _var(x, dim, unbiased, keepdim, correction).sqrt()
 
 

@@ -13,7 +13,11 @@ from polyverify.readers.activations import activate, as_curve
 def base_terms(
     graph: Graph, sources: Nodes, activation: str, weights: Floats, *factors: Floats
 ) -> list[Term]:
-    """`weights[i, j] * activation(source i)` for every target j."""
+    """The terms of a KAN's base branch: `weights[i, j] * activation(source i)` for every target j.
+
+    An activation that is no single edge adds nodes of its own to the graph. `factors` are indexed as the
+    weights.
+    """
     if not weights.size:
         return []
     curve = as_curve(activation)
@@ -36,7 +40,10 @@ def base_terms(
 def spline_terms(
     sources: Sequence[int], knots: Floats, coefficients: Floats, *factors: Floats
 ) -> Iterator[Term]:
-    """Arrays are indexed [in, out]; `knots` has one row per input, or one per edge."""
+    """The terms of a layer's B-splines. Edges that leave one node with the same knots share a term.
+
+    Arrays are indexed [in, out]; `knots` has one row per input, or one per edge.
+    """
     degree = knots.shape[-1] - coefficients.shape[-1] - 1
     width = coefficients.shape[1]
     if degree < 0:
@@ -59,6 +66,6 @@ def spline_terms(
 
 
 def require_distinct(knots: Floats, degree: int, library: str) -> None:
-    """Only pykan 0.2 takes 0/0 as 0; elsewhere one repeated knot makes every output NaN."""
+    """Refuse repeated knots. Only pykan 0.2 takes 0/0 as 0; elsewhere one repeated knot makes every output NaN."""
     if degree > 0 and (np.diff(knots) == 0).any():
         raise InputError(f"A grid repeats a knot, for which {library} gives NaN; use an earlier checkpoint.")

@@ -10,7 +10,7 @@ MARKER = "spline_weight"
 
 
 def read_layer(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
-    """Each edge is base_weight · base(x) + spline_scaler · spline(x)."""
+    """Add the layer to the graph. Each edge is base_weight · base(x) + spline_scaler · spline(x)."""
     weights = reader.take(MARKER, None, len(sources), None)
     width = len(weights)
     grid = reader.find("grid")

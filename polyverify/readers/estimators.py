@@ -21,6 +21,7 @@ from polyverify.readers.units import UserUnits, in_units, with_chosen_after
 
 
 def is_estimator(source: Any) -> bool:
+    """Whether the object is of scikit-learn, or follows its conventions as skorch's do."""
     return is_sklearn(source) or (hasattr(source, "predict") and hasattr(source, "get_params"))
 
 
@@ -76,7 +77,7 @@ def _network(estimator: Any) -> Any:
 
 
 def _perceptron(estimator: Any) -> Model:
-    """An MLPRegressor or MLPClassifier. A classifier of two classes gives the second's probability."""
+    """The model of an MLPRegressor or MLPClassifier. A classifier of two classes gives the second's probability."""
     graph = Graph(len(estimator.coefs_[0]))
     nodes = graph.inputs
     names = [estimator.activation] * (len(estimator.coefs_) - 1) + [estimator.out_activation_]

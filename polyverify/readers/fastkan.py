@@ -18,11 +18,15 @@ _USUAL_DENOMINATOR = 0.33  # the default in FasterKAN versions that do not store
 
 
 def count_inputs(reader: Reader) -> int:
+    """How many inputs the layer takes. Its weights have a column for each input and centre."""
     return reader.tensors[MARKER].shape[1] // len(reader.take("rbf.grid", None))
 
 
 def read_layer(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
-    """Each edge is Σ w[k] · basis(norm(x) - centre[k]), plus a weight times base(x) if there is a base branch."""
+    """Add the layer to the graph.
+
+    Each edge is Σ w[k] · basis(norm(x) - centre[k]), plus a weight times base(x) if there is a base branch.
+    """
     centres = reader.take("rbf.grid", None)
     weights = reader.take(MARKER, None, len(sources) * len(centres))
     width = len(weights)
@@ -39,7 +43,7 @@ def read_layer(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
 
 
 def _normalised(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
-    """An Identity in the norm's place is harmless, and anything else stays unexplained."""
+    """Add the layer's norm, if it has one. An Identity in its place is harmless; anything else stays unexplained."""
     norm = reader.within("layernorm.")
     kind = None if reader.attribute("use_layernorm") is False else norm_kind(norm)
     return kind.read_layer(norm, graph, sources) if kind else sources

@@ -7,7 +7,10 @@ MARKER = "fouriercoeffs"
 
 
 def read_layer(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
-    """The coefficients are indexed [cosine or sine, out, in, frequency - 1]."""
+    """Add the layer to the graph. Each edge is Σ a[k] · cos(kx) + b[k] · sin(kx), from k = 1.
+
+    The coefficients are indexed [cosine or sine, out, in, k - 1].
+    """
     coefficients = reader.take(MARKER, 2, None, len(sources), None)
     _, width, _, frequencies = coefficients.shape
     targets = tuple(range(width))

@@ -48,6 +48,7 @@ def open_guesses(model: Model) -> list[str]:
 
 
 def _with_assumptions(model: Model, texts: Sequence[str]) -> Model:
+    """The model with just these assumptions in its origin, each stated once."""
     assumptions = tuple(dict.fromkeys(texts))
     if assumptions == model.origin.assumptions:
         return model

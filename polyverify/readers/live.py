@@ -43,7 +43,7 @@ def read_module(module: Any, options: Options) -> Model:
 
 
 def _first(result: Any) -> Any:
-    """A lone pykan layer, or a wrapper, gives the outputs first and diagnostics after them."""
+    """The outputs among a module's results. A lone pykan layer, or a wrapper, gives diagnostics after them."""
     return result[0] if isinstance(result, tuple | list) else result
 
 
@@ -79,7 +79,10 @@ class _LiveModule:
         self._extra_results: dict[tuple[str, int], int | None] = {}
 
     def read(self, choices: ReadingChoices) -> Model:
-        """The module does not state its number of inputs, so the first that its code runs on is taken."""
+        """The module's model under these answers.
+
+        A module does not state its number of inputs, so the first that its code runs on is taken.
+        """
         if self._inputs:
             return self._trace(choices, *self._inputs)
         failures: dict[int, Exception] = {}
@@ -183,7 +186,10 @@ class _LiveModule:
 
 
 def _replace_forward(layer: Any, forward: Callable[..., Any]) -> None:
-    """Under a subclass of pykan's, replace only what `super().forward` reaches, so the rest is followed."""
+    """Put another function in place of a layer's forward pass.
+
+    Under a subclass of pykan's, only what `super().forward` reaches is replaced, so the rest is followed.
+    """
     if library_class := _library_class(layer):
         stand_in = type("StandIn", (library_class,), {"forward": staticmethod(forward)})
         layer.__class__ = type(type(layer).__name__, (type(layer), stand_in), {})

@@ -23,13 +23,17 @@ from polyverify.storage import PathLike
 class TorchModule(Protocol):
     """Any torch module, described without importing torch."""
 
-    def state_dict(self) -> Any: ...
+    def state_dict(self) -> Any:
+        """The module's parameters and buffers, by name."""
+        ...
 
 
 class Estimator(Protocol):
     """Any estimator or pipeline in the style of scikit-learn."""
 
-    def get_params(self) -> Any: ...
+    def get_params(self) -> Any:
+        """The estimator's settings, by name."""
+        ...
 
 
 ModelLike = Model | PathLike | TorchModule | Estimator
@@ -149,6 +153,7 @@ def load_for_proof(source: ModelLike, as_read: bool = False, takes_conditions: b
 
 
 def _labels(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The user's names, from a list or from text with commas."""
     if isinstance(names, str):
         return tuple(name.strip() for name in names.split(","))
     return () if names is None else tuple(map(str, names))

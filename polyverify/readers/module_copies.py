@@ -13,6 +13,7 @@ from polyverify.readers.tensors import Tensor
 
 
 def _as_tensor(value: Any) -> Tensor | None:
+    """A live torch tensor as the readers take it, or None for any other value."""
     if not isinstance(value, torch.Tensor):
         return None
     return Tensor(tuple(value.shape), lambda: np.array(as_floats(value)))
@@ -36,6 +37,7 @@ def _record(value: Any, memo: dict[int, Any]) -> Any:
 
 
 def snapshot(module: Any) -> Checkpoint:
+    """The module's tensors and attributes, as if it had been saved whole and read from the file."""
     return flatten(_record(module, {}), _as_tensor)
 
 

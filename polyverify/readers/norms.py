@@ -15,7 +15,7 @@ _OTHER_EPS = (DEFAULT_EPS, 1e-6, 1e-3)
 
 
 def rms_norm(graph: Graph, nodes: Nodes, eps: float) -> Nodes:
-    """Divide by the root of eps plus the mean square."""
+    """Add x / sqrt(mean(x²) + eps), over the nodes, to the graph."""
     if not eps > 0:
         raise InputError("A norm's eps is not positive, so it can divide by 0; use a positive one.")
     # A sum of squares has no negative lower bound, so the root's pole stays out of reach.
@@ -27,26 +27,27 @@ def rms_norm(graph: Graph, nodes: Nodes, eps: float) -> Nodes:
 
 
 def layer_norm(graph: Graph, nodes: Nodes, eps: float) -> Nodes:
-    """(x - mean) / sqrt(variance + eps), over the nodes."""
+    """Add (x - mean) / sqrt(variance + eps), over the nodes, to the graph."""
     total = graph.weighted_sums([[(node, 1) for node in nodes]])
     (mean,) = graph.divide(total, len(nodes))
     return rms_norm(graph, graph.weighted_sums([[(node, 1), (mean, -1)] for node in nodes]), eps)
 
 
 def batch_norm(graph: Graph, nodes: Nodes, mean: Floats, variance: Floats, eps: float) -> Nodes:
-    """As at inference, with the running statistics."""
+    """Add (x - mean) / sqrt(variance + eps) to the graph, with the running statistics, as at inference."""
     if not (variance + eps > 0).all():
         raise InputError("A BatchNorm's variance plus eps is not positive; use an earlier checkpoint.")
     return graph.divide(nodes, np.sqrt(variance + eps), offset=mean)
 
 
 def count_inputs(reader: Reader) -> int:
+    """How many values a norm takes, by its tensors or else by its recorded shape."""
     tensor = reader.find("weight") or reader.find("running_mean")
     return tensor.shape[-1] if tensor else int(reader.attribute("normalized_shape")[-1])
 
 
 def _rescaled(reader: Reader, graph: Graph, nodes: Nodes) -> Nodes:
-    """The learned scale and bias, each of which is optional."""
+    """Add a norm's learned scale and bias, each of which is optional."""
     reader.explain("")
     scale = reader.take("weight", len(nodes)) if "weight" in reader.tensors else 1.0
     bias = reader.take("bias", len(nodes)) if "bias" in reader.tensors else 0.0
@@ -63,10 +64,12 @@ def _eps(reader: Reader, norm: str) -> float:
 
 
 def read_layer_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    """Add a saved LayerNorm to the graph."""
     return _rescaled(reader, graph, layer_norm(graph, sources, _eps(reader, "LayerNorm")))
 
 
 def read_rms_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    """Add a saved RMSNorm to the graph. Without a recorded eps, torch's default is guessed."""
     if (eps := reader.attribute("eps")) is None:
         eps = float(reader.choose("RMSNorm's eps", [repr(_FLOAT32_EPS), repr(_FLOAT64_EPS)], False))
         reader.guess(f"RMSNorm has eps {eps}, torch's default for the type of its input")
@@ -74,7 +77,7 @@ def read_rms_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
 
 
 def read_unbiased_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
-    """A state dict shows a weight and no bias, which RMSNorm and LayerNorm both allow."""
+    """Add a norm whose state dict shows a weight and no bias, which RMSNorm and LayerNorm both allow."""
     answers = {f"RMSNorm with eps {eps}": (rms_norm, eps) for eps in _RMS_EPS}
     answers[f"LayerNorm with eps {DEFAULT_EPS}"] = layer_norm, DEFAULT_EPS
     answer = reader.choose("a norm without bias as", list(answers), has_default=False)
@@ -87,6 +90,7 @@ def read_unbiased_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
 
 
 def read_batch_norm(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    """Add a saved BatchNorm to the graph. It needs its running statistics."""
     if "running_mean" not in reader.tensors:
         raise InputError(
             f"The BatchNorm {reader.label()} keeps no running statistics, so an output depends on the rest "

@@ -16,14 +16,15 @@ _NORM_NAME = re.compile(r"ln|bn|norm", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class ChainStep:
-    """A module. Without a `kind`, it has no tensors and the file does not say what it does."""
+    """One module of a chain. Without a `kind`, it has no tensors and the file does not say what it does."""
 
     reader: Reader
     kind: LayerKind | None
 
 
 class Outline:
-    """The `steps` in order, the `containers` that hold them, and the `loose` modules.
+    """The structure of a saved model: its `steps` in order, the `containers` that hold them, and its `loose`
+    modules.
 
     A loose module has no tensors and is a named attribute, so nothing shows where the forward pass uses it.
     """
@@ -50,7 +51,7 @@ class Outline:
         return self._named(reader, children)
 
     def _numbered(self, reader: Reader, numbers: list[int]) -> list[ChainStep]:
-        """A gap in the numbers is a module that left no tensor."""
+        """The steps of children named 0, 1, 2, ... A gap in the numbers is a module that left no tensor."""
         steps = []
         for before, number in zip([-1, *numbers], numbers, strict=False):
             if number > before + 1:
@@ -59,7 +60,10 @@ class Outline:
         return steps
 
     def _named(self, reader: Reader, children: list[str]) -> list[ChainStep]:
-        """Attributes run in whatever order the forward pass says. Only layer1, ln1, layer2, ... shows it."""
+        """The steps of children that are named attributes, in a chosen order.
+
+        They run in whatever order the forward pass says. Only names such as layer1, ln1, layer2 show it.
+        """
         numbers = {child: int(match[1]) if (match := _NUMBER.search(child)) else -1 for child in children}
         if not reader.checkpoint.ordered:
             children.sort(key=lambda child: (numbers[child], bool(_NORM_NAME.search(child))))

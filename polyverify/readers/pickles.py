@@ -22,6 +22,7 @@ class Pickled:
 
     @property
     def short_name(self) -> str:
+        """The name of the class or function without its package."""
         return self.name.rpartition(".")[2]
 
     def __repr__(self) -> str:
@@ -120,7 +121,7 @@ def _result(name: str, argument: Any, operands: list[Any]) -> Any:
 
 
 def _callee_name(callee: Pickled) -> str:
-    """dill, cloudpickle and torch's old container store some classes as a call that holds the name."""
+    """The name of what a record calls. dill, cloudpickle and old torch store some classes as a call with the name."""
     match callee.short_name, callee.args:
         case "_create_type" | "_make_skeleton_class", [_, str(name), *_]:
             return name

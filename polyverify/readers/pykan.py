@@ -69,7 +69,7 @@ def count_network_inputs(reader: Reader) -> int:
 
 
 def read_network(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
-    """A whole pykan network, with its products and symbolic edges."""
+    """Add a whole pykan network to the graph, with its products and symbolic edges."""
     depth = 1
     while f"act_fun.{depth}.coef" in reader.tensors:
         depth += 1
@@ -101,11 +101,12 @@ def _batch(reader: Reader) -> Tensor | None:
 
 
 def _setting(reader: Reader, key: str, default: Any = None) -> Any:
-    """A whole module has its settings as attributes, a state dict in its config file."""
+    """One of the network's settings. A whole module has them as attributes, and a state dict in its config file."""
     return reader.attribute(key, (reader.checkpoint.config or {}).get(key, default))
 
 
 def _mismatch(what: str) -> InputError:
+    """The error for a config that does not belong to the tensors."""
     return InputError(
         f"The config and the tensors differ in the {what}; give files that were saved together."
     )
@@ -130,13 +131,15 @@ def _columns(reader: Reader) -> tuple[list[int], int | None]:
 
 
 def _base(reader: Reader, path: str) -> str:
+    """The base activation of the layer at `path`."""
     return reader.base(path + "base_fun", _setting(reader, "base_fun_name"))
 
 
 def _knots(reader: Reader, name: str, inputs: int) -> Floats:
-    """On a constant input, pykan's `refine` can write a row of equal knots with one a float out of order.
+    """A layer's knots, one row for each input, with any collapsed row made constant.
 
-    Its splines are then 0, as on any collapsed row, except between those two floats, where they overflow.
+    On a constant input, pykan's `refine` can write a row of equal knots with one a float out of order. Its
+    splines are then 0, as on any collapsed row, except between those two floats, where they overflow.
     """
     knots = reader.take(name, inputs, None).copy()
     for i, row in enumerate(knots):
@@ -164,7 +167,7 @@ def _numeric_terms(reader: Reader, graph: Graph, path: str, sources: Nodes) -> t
 
 
 def read_layer(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
-    """A KANLayer that a user's own module holds."""
+    """Add to the graph a lone KANLayer, which a user's own module holds."""
     return graph.add(Sum(*_numeric_terms(reader, graph, "", sources)))
 
 

@@ -46,7 +46,7 @@ class Options:
     scaled: bool = False
 
     def require_no_columns(self) -> None:
-        """For a model that is not pykan's."""
+        """Refuse `--columns`, which the caller has found no pykan network to apply to."""
         if self.columns is not None:
             raise InputError(
                 "Only pykan selects columns, and this model is not pykan's; leave out --columns."
@@ -96,11 +96,15 @@ class Reader:
         self._ledger.assumptions[text] = None
 
     def guess(self, text: str) -> None:
-        """An assumption that could change the function, so that a proof needs it confirmed or accepted."""
+        """Note an assumption that could change the function, so that a proof needs it confirmed or accepted."""
         self.assume(OPEN + text)
 
     def doubt(self, cause: str, guess: str, remedy: str = "", acceptable: bool = False) -> None:
-        """A guess too often wrong to make unless outputs will test it, or if `acceptable` the user takes it."""
+        """Note a guess that is too often wrong to make unchecked, or refuse the file with its `cause`.
+
+        The guess is made only if outputs will test it, or if it is `acceptable` and the user passed `--as-
+        read`.
+        """
         if not (self.options.tested or (acceptable and self.options.as_read)):
             remedy = "pass --as-read to accept that" if acceptable else remedy
             alternative = f", or {remedy}" if remedy else ""
@@ -108,10 +112,11 @@ class Reader:
         self.guess(guess)
 
     def choose(self, question: str, answers: Sequence[str], has_default: bool = True) -> str:
-        """One of several known readings. It is the first, unless outputs call for another."""
+        """Pick one of several known readings. It is the first, unless this attempt tries another."""
         return self.choices.choose(question, answers, has_default)
 
     def module(self, path: str = "") -> Module:
+        """The module at `path`, or one of unknown class if the file does not list it."""
         return self.modules.get(path, Module())
 
     def explain(self, name: str) -> None:
@@ -119,6 +124,7 @@ class Reader:
         self._ledger.used.add(self.prefix + name)
 
     def is_explained(self, name: str) -> bool:
+        """Whether some layer has accounted for this tensor, attribute or module."""
         return self.prefix + name in self._ledger.used
 
     def attribute(self, name: str, default: Any = None) -> Any:
@@ -135,7 +141,7 @@ class Reader:
         return name in self.tensors and self.attribute(switch) is not False
 
     def take(self, name: str, *shape: int | None) -> Floats:
-        """A tensor's numbers. `None` in the shape allows any length."""
+        """A tensor's numbers, which must be finite and have this shape. `None` in the shape allows any length."""
         return self.decode(name, self.find(name), *shape)
 
     def decode(self, name: str, tensor: Tensor | None, *shape: int | None) -> Floats:
@@ -214,7 +220,7 @@ class Reader:
 
 
 def _has_hooks(module: Module) -> bool:
-    """Pruning's hook is left out, since its mask is read with the tensors."""
+    """Whether a hook may change the module's result. Pruning's does not count, since its mask is read."""
     tables = (mapping(module.attributes.get(key)) for key in ("_forward_hooks", "_forward_pre_hooks"))
     hooks = (hook for table in tables for hook in table.values())
     return any(

@@ -22,6 +22,7 @@ def _ancestors(name: str) -> list[str]:
 
 
 def _choices(checkpoint: Checkpoint) -> str:
+    """For a message: the prefixes of the KANs in a checkpoint."""
     return listing([repr(prefix) for prefix in kan_prefixes(checkpoint)], 20) or "none"
 
 
@@ -69,7 +70,10 @@ def note_part(reader: Reader, root: str) -> None:
 
 
 def require_nothing_beside(reader: Reader, root: str) -> None:
-    """An optimiser's state may lie beside the model, but another module's weights may be a part of it."""
+    """Refuse another module's weights beside the model, which may be a part of it, and doubt other tensors there.
+
+    An optimiser's state may lie there freely.
+    """
     unused = [f"{name}." for name in reader.tensors if not reader.is_explained(name)]
     if modules := _beside(root, (name for name in unused if name.endswith(".weight."))):
         raise InputError(

@@ -18,6 +18,7 @@ class Form:
 
 
 def refusal(name: str, line: int, problem: str) -> InputError:
+    """The error for a problem at a line of the file `name`."""
     return InputError(f"Cannot read {name} at line {line}: {problem}.")
 
 

@@ -43,7 +43,7 @@ class Observed:
     is_data: bool = False
 
     def misfits(self, values: Floats) -> Floats:
-        """Each difference as a share of what is allowed. Two undefined values agree."""
+        """How far `values` are from the outputs, each as a share of the tolerance. Two undefined values agree."""
         defined = np.isfinite(self.y)
         y = np.where(defined, self.y, 0.0)
         of_span, of_size = TOLERANCES[self.precision]
@@ -63,7 +63,7 @@ Oracle = Callable[[Model], Observed]  # gives outputs of the original against wh
 
 
 def probe_points(model: Model) -> Floats:
-    """Half in the box, and half around it, where clamping and extrapolating forks differ."""
+    """Points at which to compare a reading: half in its box, and half around it, where forks that clamp differ."""
     lo, hi = np.tile([-1.0, 1.0], (model.inputs, 1)).T if model.box is None else model.box.T
     unit = np.random.default_rng(0).uniform(-1, 1, (_PROBES, model.inputs))
     unit[_PROBES // 2 :] *= 3

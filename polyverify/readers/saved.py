@@ -69,6 +69,7 @@ def require_no_layer_options(options: Options) -> None:
 
 
 def _digests(files: dict[str, bytes]) -> tuple[tuple[str, str], ...]:
+    """Each file's name with its SHA-256, for the model's origin."""
     return tuple((name, hashlib.sha256(data).hexdigest()) for name, data in files.items())
 
 
@@ -120,6 +121,7 @@ def _json(name: str, data: bytes) -> Json:
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
+    """A JSON object's entries. A repeated key is refused, since programs differ on which one counts."""
     if len(content := dict(pairs)) < len(pairs):
         raise ValueError("a JSON object repeats a key")
     return content

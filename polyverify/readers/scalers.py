@@ -17,7 +17,8 @@ SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """(x - offset) / scale or, without `divides`, scale * x + offset; then cut to `clip`, if there is one.
+    """One step of a scaler: (x - offset) / scale or, without `divides`, scale * x + offset; then cut to any
+    `clip`.
 
     Both forms are kept, as each is the other's exact inverse. An array of one number serves all columns.
     """
@@ -29,6 +30,7 @@ class Scaling:
 
     @property
     def size(self) -> int:
+        """How many columns the scaling is for; 1 if it serves any number."""
         return max(self.offset.size, self.scale.size)
 
 
@@ -60,7 +62,10 @@ def scaled(rows: Floats, scalings: Sequence[Scaling]) -> Floats:
 
 
 def min_max(lo: Floats, hi: Floats, symmetric: bool) -> list[Scaling]:
-    """Onto [0, 1], or if `symmetric` onto [-1, 1]. A constant column is only shifted, as scikit-learn does."""
+    """The scalings that map lo to hi onto [0, 1], or if `symmetric` onto [-1, 1].
+
+    A constant column is only shifted, as scikit-learn does.
+    """
     onto_unit = Scaling(lo, np.where(hi > lo, hi - lo, 1.0))
     return [onto_unit, Scaling(np.array([-1.0]), np.array([2.0]), False)] if symmetric else [onto_unit]
 
@@ -91,12 +96,14 @@ def from_fitted(name: str, fields: dict[str, Any]) -> Scaling:
 
 
 def is_sklearn(value: Any, name: str | None = None) -> bool:
-    """A subclass does not count, as it may compute something else."""
+    """Whether the value is of a class of scikit-learn, or of the one `name`d. A subclass may compute something
+    else.
+    """
     return type(value).__module__.startswith("sklearn.") and name in (None, type(value).__name__)
 
 
 def as_scalings(scaler: Any) -> list[Scaling]:
-    """From a fitted scaler of scikit-learn, a pipeline of them, or a pair (mean, std)."""
+    """The scalings of a fitted scaler of scikit-learn, a pipeline of them, or a pair (mean, std)."""
     if scaler is None or (isinstance(scaler, str) and scaler == "passthrough"):
         return []
     if is_sklearn(scaler, "Pipeline"):

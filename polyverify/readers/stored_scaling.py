@@ -32,6 +32,7 @@ _SETTINGS = re.compile(r"config|cfg|args|param", re.IGNORECASE)
 
 
 def _words(name: str) -> list[str]:
+    """The lower-case words of a name such as `inputMean` or `x_std`."""
     return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
 
 
@@ -42,7 +43,10 @@ def _side(words: list[str]) -> str | None:
 
 @dataclass
 class _Group:
-    """Statistics that belong together, by what each is: its full name and its numbers."""
+    """Statistics that belong together, or one fitted `scaler`, and the `side` of the model that their names give.
+
+    `names` are their full names, and `parts` their numbers under "mean", "std", "min" or "max".
+    """
 
     side: str | None
     names: list[str] = field(default_factory=list)
@@ -51,11 +55,12 @@ class _Group:
 
     @property
     def label(self) -> str:
+        """The statistics' names, for messages."""
         return " and ".join(self.names)
 
 
 def _numbers(reader: Reader, value: Any) -> Tensor | None:
-    """A tensor, a NumPy array, a list of numbers or a number."""
+    """The value as a tensor, if it is one, a NumPy array, a list of numbers or a number."""
     if isinstance(value, Tensor):
         return value
     items = [scalar(item) for item in (value if isinstance(value, list) else [value])]
@@ -102,7 +107,10 @@ def _groups(whole: Reader, entries: dict[str, Any]) -> list[_Group]:
 
 
 class StoredScaling:
-    """Only the forward code says what the statistics are for, so their use is a guess from their names."""
+    """Adds a checkpoint's stored statistics to its model, as the scaling of the inputs or the outputs.
+
+    Only the forward code says what they are for, so their use is a guess from their names.
+    """
 
     def __init__(self, whole: Reader, outline: Outline, root: str | None) -> None:
         self._reader = whole
@@ -110,7 +118,7 @@ class StoredScaling:
         self._inputs_unscaled = False
 
     def scale_inputs(self, graph: Graph, nodes: Nodes) -> Nodes:
-        """The first group that is named for the inputs, or else is not named for the outputs and fits."""
+        """Scale the inputs by the first group that is named for them, or else is named for neither side and fits."""
         named = [group for group in self._pending if group.side == "inputs"]
         fitting = [
             group
@@ -149,6 +157,7 @@ class StoredScaling:
         return nodes
 
     def _doubt(self, group: _Group, guess: str) -> None:
+        """Make a guess at a group's use, if outputs will test it, and else refuse the file."""
         cause = f"The use of {group.label} is unexplained and may change the function"
         self._reader.doubt(cause, guess, "pick the KAN alone with --prefix")
 

@@ -42,12 +42,15 @@ _CODES = {
 
 @dataclass(frozen=True)
 class Tensor:
-    """Decoded only on demand, so that a checkpoint's other tensors cost nothing and cannot fail."""
+    """An array in a checkpoint. It is decoded on demand, so that tensors that are not used cannot fail or cost
+    time.
+    """
 
     shape: tuple[int, ...]
     decode: Callable[[], Floats]
 
     def require_readable(self) -> None:
+        """Raise now if the tensor is too large or damaged, and not when it is first used."""
         if math.prod(self.shape) > MAX_NUMBERS:
             raise InputError(f"A tensor is past the limit of {MAX_NUMBERS} numbers; save a smaller one.")
         self.decode()
@@ -109,6 +112,7 @@ class TorchFile:
         return None
 
     def _storage(self, storage: Pickled) -> NDArray[Any]:
+        """The flat array behind a tensor, in its stored type."""
         match storage:
             case Pickled(args=["storage", Pickled() as kind, str(key), *_]):
                 return _typed(self.storages[key], kind.short_name, self.order)
@@ -143,7 +147,7 @@ def _typed(data: bytes, kind: str, order: str = "<") -> NDArray[Any]:
 
 
 def _widened(array: NDArray[Any], order: str = "<") -> Floats:
-    """Exactly, since float64 holds every narrower float. A bfloat16 is the upper half of a float32."""
+    """The array in float64, which holds every narrower float exactly. A bfloat16 is the upper half of a float32."""
     if array.dtype.kind == "V":
         array = (array.copy().view(order + "u2").astype(np.uint32) << 16).view(np.float32)
     with np.errstate(invalid="ignore"):  # a signalling NaN, which is refused later
@@ -151,7 +155,7 @@ def _widened(array: NDArray[Any], order: str = "<") -> Floats:
 
 
 def is_torch_file(data: bytes) -> bool:
-    """One of torch's two containers, or a plain pickle."""
+    """Whether the bytes start as one of torch's two containers, or as a plain pickle."""
     starts = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
     return data.startswith(starts) or _LEGACY_MARK in data[:32]
 
@@ -171,7 +175,10 @@ def read_torch_file(name: str, data: bytes) -> TorchFile:
 
 
 def _read_legacy(data: bytes) -> TorchFile:
-    """Five pickles (magic, version, platform, content, storage keys), then each storage after its length."""
+    """Open torch's older container.
+
+    It has five pickles (magic, version, platform, content, storage keys), then each storage after its length.
+    """
     stream = io.BytesIO(data)
     ids: list[Any] = []
     *_, content, keys = (unpickle(stream, ids) for _ in range(5))
@@ -189,10 +196,13 @@ def _read_legacy(data: bytes) -> TorchFile:
 
 
 def is_safetensors(data: bytes) -> bool:
+    """Whether the bytes start as a safetensors file: a length of 8 bytes, and then a JSON header."""
     return data[8:9] == b"{" and data[4:8] == bytes(4)
 
 
 def read_safetensors(name: str, data: bytes) -> dict[str, Tensor]:
+    """The tensors of a safetensors file, sorted by name."""
+
     def tensor(entry: dict[str, Any]) -> Tensor:
         shape = tuple(entry["shape"])
         return Tensor(shape, lambda: _widened(_typed(entry["data"], entry["dtype"]).reshape(shape)))

@@ -28,6 +28,7 @@ def inputs_along(tensor: str, axis: int) -> Callable[[Reader], int]:
 
 
 def _read_linear(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    """Add a saved Linear layer to the graph."""
     weights = reader.take("weight", None, len(sources))
     bias = reader.take("bias", len(weights)) if "bias" in reader.tensors else None
     return graph.linear(sources, weights, bias)
@@ -40,11 +41,13 @@ def recorded_activation(reader: Reader) -> str | None:
 
 
 def _read_activation(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    """Add the activation that a module's class stands for to the graph."""
     reader.explain("")
     return activations.activate(graph, sources, recorded_activation(reader) or "identity")
 
 
 def _read_prelu(reader: Reader, graph: Graph, sources: Nodes) -> Nodes:
+    """Add a PReLU to the graph: a leaky ReLU with one learned slope, or one for each node."""
     slopes = np.broadcast_to(reader.take("weight", None), len(sources))
     return graph.curves(sources, [activations.leaky_relu(slope) for slope in slopes])
 

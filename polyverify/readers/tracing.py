@@ -66,7 +66,10 @@ class Unfollowed(InputError):
 
 
 class Traced(torch.Tensor):  # type: ignore[misc]  # torch is optional, so it is not type-checked
-    """A batch of one point. Each `Tracer` has a subclass of its own."""
+    """A batch of one point whose entries are node numbers, and which hands every operation to its `tracer`.
+
+    Each `Tracer` has a subclass of its own.
+    """
 
     tracer: "Tracer"
 
@@ -76,7 +79,10 @@ class Traced(torch.Tensor):  # type: ignore[misc]  # torch is optional, so it is
 
 
 class KeepTraced(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """`torch.as_tensor` and its like do not ask a subclass, and would give the nodes' numbers as constants."""
+    """Keeps tensors traced through `torch.as_tensor` and its like.
+
+    Those do not ask a subclass, and would give the nodes' numbers as constants.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -94,6 +100,7 @@ def _plain(value: Any) -> Any:
 
 
 def _shape(value: Any) -> tuple[int, ...]:
+    """The shape of a traced tensor, a plain one or a number."""
     return tuple(np.shape(_plain(value)))
 
 
@@ -214,14 +221,17 @@ class Tracer:
         raise Unfollowed(f"{name} with these settings")
 
     def _traced(self, value: Any) -> Any:
+        """Mark a tensor of node numbers, or each of several, as traced."""
         if isinstance(value, torch.Tensor):
             return value.as_subclass(self._class)
         return tuple(map(self._traced, value))
 
     def _as_traced(self, value: Any) -> Traced:
+        """The value as a traced tensor. A constant gets nodes of its own."""
         return value if isinstance(value, Traced) else self.tensor(self.nodes(value), _shape(value))
 
     def _set_item(self, target: Any, index: Any, value: Any) -> None:
+        """Follow `target[index] = value`, which moves node numbers and adds no arithmetic."""
         if not isinstance(target, Traced):
             raise Unfollowed("a write into a tensor made beforehand (join the parts with torch.cat)")
         _plain(target)[index] = _plain(self._as_traced(value))
@@ -236,7 +246,7 @@ class Tracer:
         return shape
 
     def _add(self, sign: float, left: Any, right: Any) -> Traced:
-        """left + sign * right."""
+        """Follow left + sign · right, of which one may be a constant."""
         shape = self._joint_shape(left, right)
         if not isinstance(right, Traced):
             nodes = self.graph.affine(_nodes(left, shape), bias=sign * _constant(right, shape))
@@ -248,6 +258,7 @@ class Tracer:
         return self.tensor(nodes, shape)
 
     def _multiply(self, left: Any, right: Any) -> Traced:
+        """Follow left · right: as product nodes, or as a scale if one is a constant."""
         shape = self._joint_shape(left, right)
         if not isinstance(left, Traced):
             left, right = right, left
@@ -258,16 +269,18 @@ class Tracer:
         return self.tensor(nodes, shape)
 
     def _divide(self, left: Any, right: Any) -> Traced:
+        """Follow left / right. Dividing by a traced value multiplies by its reciprocal."""
         if isinstance(right, Traced):
             return self._multiply(left, self._call("1/x", right))
         shape = self._joint_shape(left, right)
         return self.tensor(self.graph.divide(_nodes(left, shape), _constant(right, shape)), shape)
 
     def _call(self, name: str, x: Traced) -> Traced:
+        """Apply one of the model's named functions to each entry."""
         return self.tensor(self.graph.call(_nodes(x), name), _shape(x))
 
     def _power(self, x: Any, exponent: Any) -> Any:
-        """A power that the model has by name, or else exp(exponent · log x)."""
+        """Follow x**exponent: as a power that the model has by name, or else as exp(exponent · log x)."""
         if not isinstance(x, Traced):
             return DECOMPOSITIONS["rpow"](exponent, x)
         power = _constant(exponent).item()
@@ -278,6 +291,7 @@ class Tracer:
         return (x.log() * power).exp()
 
     def _normalize(self, x: Any, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Any:
+        """Follow `normalize`, which divides by the 1-norm or the 2-norm along an axis."""
         if p not in (1, 2):
             raise Unfollowed(f"normalize with p = {p}")
         length = x.abs().sum(dim, True) if p == 1 else x.square().sum(dim, True).sqrt()
@@ -291,14 +305,17 @@ class Tracer:
         return self.tensor(self.graph.curves(_nodes(x, shape), curves), shape)
 
     def _clamp(self, x: Traced, min: Any = None, max: Any = None) -> Traced:
+        """Follow `clamp`, whose bounds are constants and may each be missing."""
         return self._curves(
             x, activations.clamp, -np.inf if min is None else min, np.inf if max is None else max
         )
 
     def _prelu(self, x: Traced, weight: Any) -> Traced:
+        """Follow `prelu`, a leaky ReLU whose slopes are the weights."""
         return self._curves(x, activations.leaky_relu, weight)
 
     def _dropout(self, x: Traced, p: float = 0.5, training: bool = True) -> Traced:
+        """Follow dropout, which must be switched off and so changes nothing."""
         if training and p:
             raise Unfollowed("dropout at inference")
         return x
@@ -313,16 +330,19 @@ class Tracer:
         return self.tensor(self.graph.divide(nodes, len(groups[0])) if averages else nodes, shape)
 
     def _linear(self, x: Any, weight: Any, bias: Any = None) -> Traced:
+        """Follow `linear`, whose weights and bias are constants."""
         weights = _constant(weight)
         _require_width(x, weights.shape[1:])
         biases = None if bias is None else _constant(bias)
         return self.by_rows(x, lambda nodes: self.graph.linear(nodes, weights, biases))
 
     def _matmul(self, x: Any, other: Any) -> Any:
+        """Follow the product with a constant matrix or vector on the right."""
         weights = _constant(other)
         return self._linear(x, weights[None])[..., 0] if weights.ndim == 1 else self._linear(x, weights.T)
 
     def _rescaled(self, x: Traced, weight: Any, bias: Any) -> Traced:
+        """Apply a norm's scale and bias, each of which is optional, along the last axis."""
         scale = _constant(1.0 if weight is None else weight)
         shift = _constant(0.0 if bias is None else bias)
         return self.by_rows(x, lambda nodes: self.graph.affine(nodes, scale, shift))
@@ -330,16 +350,19 @@ class Tracer:
     def _layer_norm(
         self, x: Traced, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
     ) -> Traced:
+        """Follow `layer_norm` over the last axis."""
         _require_width(x, normalized_shape)
         return self._rescaled(self.by_rows(x, partial(norms.layer_norm, self.graph, eps=eps)), weight, bias)
 
     def _rms_norm(self, x: Traced, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Traced:
+        """Follow `rms_norm` over the last axis."""
         if eps is None:
             raise Unfollowed("rms_norm without an eps")
         _require_width(x, normalized_shape)
         return self._rescaled(self.by_rows(x, partial(norms.rms_norm, self.graph, eps=eps)), weight, None)
 
     def _batch_norm(self, x: Traced, mean: Any, variance: Any, **settings: Any) -> Traced:
+        """Follow `batch_norm` at inference, where it uses the running statistics."""
         if settings["training"]:
             raise Unfollowed("a BatchNorm without running statistics")
         _require_width(x, _shape(mean))
@@ -350,5 +373,6 @@ class Tracer:
 
 
 def _require_width(x: Traced, shape: Any) -> None:
+    """Raise, as torch would, if a layer of this shape cannot take x. It tells the caller to try another width."""
     if _shape(x)[-1:] != tuple(shape):
         raise ValueError(f"a layer of shape {tuple(shape)} gets an input of shape {_shape(x)}")

@@ -140,7 +140,10 @@ def _by_range(model: Model, x: Floats) -> str | None:
 
 
 class TrainingTable:
-    """A table does not say how it was scaled. The user, samples or the model itself may; else it is a guess."""
+    """Gives a model the scaling and the names of the table that it was trained on.
+
+    A table does not say how it was scaled. The user, samples or the model itself may; else it is a guess.
+    """
 
     def __init__(self, path: PathLike, scaling: str | None, output_scaling: str | None) -> None:
         self._path = path
@@ -148,7 +151,7 @@ class TrainingTable:
         self._columns: dict[tuple[int, int], _TrainingColumns] = {}
 
     def units(self, model: Model, choices: ReadingChoices, outputs_given: bool) -> UserUnits:
-        """With `outputs_given`, the outputs' scaling comes from elsewhere."""
+        """The scalings, names and rows for this network. With `outputs_given`, the outputs' scaling is left out."""
         shape = model.inputs, len(model.outputs)
         if shape not in self._columns:
             self._columns[shape] = _columns(self._path, model)

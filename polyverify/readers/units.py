@@ -48,7 +48,7 @@ def with_chosen_after(model: Model, choices: ReadingChoices) -> Model:
 
 
 def named(model: Model, names: Sequence[str]) -> Model:
-    """`names` are those of the inputs, and may go on with those of the outputs."""
+    """The model with other names: those of the inputs, which may go on with those of the outputs."""
     if not names:
         return model
     if len(names) not in (model.inputs, model.inputs + len(model.outputs)):
@@ -61,7 +61,7 @@ def named(model: Model, names: Sequence[str]) -> Model:
 
 
 def in_units(model: Model, units: UserUnits) -> Model:
-    """The scaling becomes layers of the model, so that every proof and export includes it."""
+    """The model in the user's units and names. The scaling becomes layers, so that every proof and export has it."""
     if units.inputs and model.confined:
         raise InputError(
             "The model holds only on its box, in its own units; scale the original before compressing."
@@ -86,7 +86,10 @@ def in_units(model: Model, units: UserUnits) -> Model:
 
 
 def _on_training_rows(model: Model, rows: Floats) -> Model:
-    """The training rows show the range of use better than a grid, which may reach to impossible values."""
+    """The model with its default box around the training rows.
+
+    They show the range of use better than a grid, which may reach to impossible values.
+    """
     if model.confined:
         return with_rows(model, rows)
     cached = model.rows

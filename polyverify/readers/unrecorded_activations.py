@@ -63,7 +63,7 @@ def _inner_places(steps: list[ChainStep]) -> tuple[list[int], list[int]]:
 
 
 def _listed(text: str) -> list[str]:
-    """Activations separated by commas, which may also stand between one's parameters."""
+    """The activations in the text of `--between`. Commas separate them, and may also stand between parameters."""
     return [given_activation(part, "--between") for part in re.split(r",(?![^(]*\))", text[:10_000])]
 
 
@@ -139,7 +139,7 @@ def place_activations(reader: Reader, outline: Outline) -> dict[int, str]:
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """Beside a real activation, `identity` only marks an empty place and accounts for no module."""
+    """The activations that an option names, each once. Beside a real one, `identity` only marks an empty place."""
     return [name for name in dict.fromkeys(names) if name != "identity"] or ["identity"]
 
 
@@ -155,7 +155,10 @@ def _note(reader: Reader, steps: list[ChainStep], placed: dict[int, str]) -> Non
 
 
 def _unanswered(loose: list[_Clue], given: list[str]) -> list[_Clue]:
-    """Each option accounts for the clues that record its activation, or else for one other clue."""
+    """The clues that the `given` activations leave unexplained.
+
+    Each of those accounts for the clues that record it, or else for one other clue.
+    """
     remaining = [clue for clue in loose if clue.activation not in given]
     for activation in given:
         if all(clue.activation != activation for clue in loose):

@@ -72,6 +72,7 @@ def read_vnnlib(path: PathLike, model: Model) -> SafetyProperty:
 
 
 def _text(path: Path) -> str:
+    """The text of a property file, which may be compressed."""
     with parsing(path.name, "gzip file"):
         data = decompressed(path.name, read_bytes(path, MAX_BYTES), MAX_BYTES)
     # Only comments may hold more than ASCII, so a byte that is replaced there changes nothing.
@@ -106,7 +107,7 @@ class _Script:
         self._formulas: dict[str, Formula] = {}
 
     def unsafe_set(self, commands: list[Form]) -> Condition:
-        """The conjunction of all assertions."""
+        """Run through the commands, and give the condition that all assertions hold: what the file calls unsafe."""
         assertions = []
         finished = False
         for command in commands:
@@ -134,6 +135,7 @@ class _Script:
         return unsafe
 
     def _fail(self, form: Form, problem: str) -> NoReturn:
+        """Refuse the file, naming the line on which this form opens."""
         raise refusal(self._name, form.line, problem)
 
     def _split(self, form: Form) -> tuple[str, list[Form | str]]:
@@ -143,6 +145,7 @@ class _Script:
         return form.items[0].lower(), form.items[1:]
 
     def _declare(self, command: Form, arguments: list[Form | str]) -> None:
+        """Note the declaration of an input X_i or an output Y_j."""
         match arguments:
             case [str(name), str(sort)] | [str(name), Form(items=[]), str(sort)] if sort.lower() == "real":
                 variable = _VARIABLE.fullmatch(name)
@@ -156,6 +159,7 @@ class _Script:
         declared.add(int(variable[2]))
 
     def _require_the_models_variables(self) -> None:
+        """Refuse a file that does not declare exactly the model's inputs and outputs."""
         for letter, what in (("x", "inputs"), ("y", "outputs")):
             declared, count = self._declared[letter], self._counts[letter]
             if len(declared) != count:
@@ -200,6 +204,7 @@ class _Script:
         return joined(And, [Atom(smaller, larger, strict="=" not in sign) for smaller, larger in pairs])
 
     def _formula(self, item: Form | str, parent: Form) -> Formula:
+        """The formula of an arithmetic term. Files repeat their terms, so each is parsed once."""
         text = self._arithmetic(item, parent)
         if text not in self._formulas:
             try:

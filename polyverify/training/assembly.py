@@ -12,7 +12,10 @@ from polyverify.training.network import GatedNetwork
 
 
 def _sum(layer: SplineLayer, sources: Sequence[int], scale: Floats, offset: Floats) -> Sum:
-    """`scale * layer + offset`. Each edge gives its first coefficient to the bias, which saves storing it."""
+    """The model's layer for `scale * layer + offset`.
+
+    Each edge gives its first coefficient to the bias, which saves storing it.
+    """
     coefficients = layer.coefficients * scale[:, None]
     terms = []
     for source, basis, fan, present in zip(sources, layer.bases, coefficients, layer.present, strict=True):

@@ -27,6 +27,7 @@ _LABELS_NAME = re.compile(r"class|label|target|categor|outcome|species|diagnosis
 
 
 def _floats(values: Any, what: str) -> Floats:
+    """The values as a float array. `what` names them if they are refused."""
     with refusing(f"Cannot read {what} as real numbers; give numbers only, in rows of one length."):
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
@@ -99,11 +100,12 @@ def _sheet(data: Data, expected: Sequence[str]) -> tuple[Sheet, Sequence[str]]:
 
 
 def _listed(names: Names) -> list[str]:
+    """No name, one name or several, as a list."""
     return [names] if isinstance(names, str) else [str(name) for name in names or ()]
 
 
 def _places(sheet: Sheet, names: Sequence[str]) -> list[int]:
-    """A name that no column has may be a list with commas."""
+    """The columns that the user named. A name that no column has may be a list with commas."""
     parts = [part for name in names for part in ([name] if name in sheet.names else name.split(","))]
     places = [find_column(sheet.names, part.strip()) for part in parts]
     if len(set(places)) < len(places):

@@ -33,17 +33,18 @@ def _opened(expression: Any, values: dict[Any, float]) -> Any:
 
 
 def _zero(value: float) -> Iterator[Any]:
-    """A proposal for a constant's value. `_whole`, `_simple` and `_short` give others, the simplest first."""
+    """Propose 0 for a constant. `_whole`, `_simple` and `_short` propose other values, the simplest first."""
     yield sympy.S.Zero
 
 
 def _whole(value: float) -> Iterator[Any]:
+    """Propose the nearest whole number, unless it is 0 or large."""
     if 0 < abs(round(value)) <= 1000:
         yield sympy.Integer(round(value))
 
 
 def _simple(value: float) -> Iterator[Any]:
-    """Nearby fractions with a denominator of at most 6, and such multiples of π."""
+    """Propose nearby fractions with a denominator of at most 6, and such multiples of π."""
     for unit in (sympy.S.One, sympy.pi):
         ratio = Fraction(value / float(unit)).limit_denominator(6)
         if 0 < abs(ratio.numerator) <= 24:
@@ -51,7 +52,7 @@ def _simple(value: float) -> Iterator[Any]:
 
 
 def _short(value: float) -> Iterator[Any]:
-    """The value to 1, 2, ... significant digits."""
+    """Propose the value to 1, 2, ... significant digits."""
     return (sympy.Rational(f"{value:.{digits}g}") for digits in range(1, 13))
 
 
@@ -83,14 +84,16 @@ class Fitted:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """The values of `symbols`, one row each, and the target at those points."""
+    """The rows to which a formula is fitted: `x` has a row of values for each of the `symbols`, and `y` the
+    target.
+    """
 
     symbols: Sequence[Any]
     x: Floats
     y: Floats
 
     def fit(self, expression: Any, deadline: Deadline, steps: int = 100) -> Fitted | None:
-        """The best values for the floats; None if the expression is undefined on the samples."""
+        """Fit the expression's floats by Levenberg-Marquardt. None if it is undefined on the samples."""
         if expression.has(sympy.I, sympy.zoo, sympy.nan, sympy.oo, -sympy.oo):
             return None
         values: dict[Any, float] = {}

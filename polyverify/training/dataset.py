@@ -53,7 +53,10 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class ScaledUnits:
-    """An input is `centre + radius * scaled`, and an output `offset + scale * scaled`."""
+    """The map between the user's units and those of training.
+
+    An input is `centre + radius * scaled`, and an output `offset + scale * scaled`.
+    """
 
     centre: Floats
     radius: Floats
@@ -73,11 +76,11 @@ class ScaledUnits:
         return ScaledUnits((lo + hi) / 2, np.where(hi > lo, (hi - lo) / 2, 1), offset, scale)
 
     def scaled(self, x: Floats) -> Floats:
-        """From (n, inputs) to (inputs, n)."""
+        """Inputs in the user's units, (n, inputs), as the network takes them, (inputs, n)."""
         return np.ascontiguousarray(((x - self.centre) / self.radius).T)
 
     def raw(self, scaled: Floats) -> Floats:
-        """The inverse of `scaled`."""
+        """The network's inputs, (inputs, n), in the user's units, (n, inputs)."""
         return self.centre + self.radius * scaled.T
 
 

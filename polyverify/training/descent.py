@@ -49,7 +49,10 @@ def improve(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadl
 
 
 def _trend_constraints(network: GatedNetwork) -> TrendConstraints | None:
-    """Breaking one by d costs as much as an error of d on every row, so little is left to mend afterwards."""
+    """The inequalities that the network's trends put on its parameters, or None without trends.
+
+    Breaking one by d costs as much as an error of d on every row, so little is left to mend afterwards.
+    """
     return None if network.trends is None else TrendConstraints.of(network.branches[0].kan, network.trends)
 
 
@@ -103,7 +106,7 @@ def dense_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline: D
 
 
 def gradient_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline: Deadline) -> GatedNetwork:
-    """L-BFGS, in coordinates in which each edge's own Gauss-Newton matrix is the identity."""
+    """A round of L-BFGS, in coordinates in which each edge's own Gauss-Newton matrix is the identity."""
     from scipy.optimize import minimize
 
     rows = network.with_designs(rows)

@@ -66,7 +66,10 @@ def _boundary(data: Dataset, rows: Rows, region: int) -> Floats:
 
 
 def _kind(jump: Floats, inside: Floats, rms_outside: float, tolerance: float) -> str:
-    """`jump` is the step along the boundary, and `inside` the prediction on the rows in the region."""
+    """Name a region's effect: smooth, additive, multiplicative or mixed.
+
+    `jump` is the step along the boundary, and `inside` the prediction on the rows in the region.
+    """
     interior = tolerance / 2  # a fit is surer away from the boundary
     if rms_outside <= interior < rms(inside):
         return "additive" if inside.std() <= interior else "multiplicative"
@@ -76,7 +79,11 @@ def _kind(jump: Floats, inside: Floats, rms_outside: float, tolerance: float) ->
 
 
 def diagnose(sharp: GatedNetwork, network: GatedNetwork, data: Dataset) -> tuple[Structure, ...]:
-    """The diagnosis of `sharp`, which has not seen the validation rows, and the weights of `network`."""
+    """Measure what each region does to each output.
+
+    The kind of effect is that of `sharp`, which has not seen the validation rows. The weights are those of
+    `network`.
+    """
     validation = data.rows[data.training_count :]
     errors = sharp.errors(validation)
     rows = data.rows

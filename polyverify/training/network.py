@@ -39,9 +39,11 @@ class Rows:
         return Rows(x, y, r, tuple(design[which] for design in self.designs))
 
     def design(self, branch: int) -> Floats | None:
+        """A branch's first-layer bases at these rows, if they have been evaluated ahead."""
         return self.designs[branch] if self.designs else None
 
     def chunks(self) -> Iterator["Rows"]:
+        """The rows in batches that are small enough to evaluate at once."""
         return (self[start : start + _CHUNK] for start in range(0, len(self), _CHUNK))
 
 
@@ -76,6 +78,7 @@ class GatedNetwork:
 
     @property
     def is_linear(self) -> bool:
+        """Whether the edges are straight, as those of the linear model are."""
         return self.branches[0].kan.layers[0].bases[0].degree == 1
 
     @property
@@ -85,16 +88,18 @@ class GatedNetwork:
 
     @property
     def smoothing(self) -> float:
-        """The geometric mean over the edges."""
+        """The typical weight of an edge's roughness in the loss: the geometric mean over all edges."""
         weights = [layer.smoothing[layer.present] for branch in self.branches for layer in branch.kan.layers]
         return float(np.exp(np.log(np.concatenate(weights)).mean()))
 
     @cached_property
     def parameters(self) -> Floats:
+        """All that is trained, as one vector: the branches' coefficients, the jumps, and each learned log κ."""
         splines = (branch.kan.parameters for branch in self.branches)
         return np.concatenate([*splines, self.jumps.ravel(), np.log(self.kappas[self._learned])])
 
     def with_parameters(self, parameters: Floats) -> "GatedNetwork":
+        """The same network with other values for its `parameters`."""
         sizes = [*(len(branch.kan.parameters) for branch in self.branches), self.jumps.size]
         *splines, jumps, logs = np.split(parameters, np.cumsum(sizes))
         kappas = self.kappas.copy()
@@ -106,15 +111,17 @@ class GatedNetwork:
         return replace(self, branches=tuple(branches), jumps=jumps.reshape(self.jumps.shape), kappas=kappas)
 
     def with_kan(self, place: int, kan: SplineNetwork) -> "GatedNetwork":
+        """The same network with another KAN in the branch at this place."""
         branches = list(self.branches)
         branches[place] = GatedBranch(kan, branches[place].region)
         return replace(self, branches=tuple(branches))
 
     def with_kappa(self, region: int, kappa: float) -> "GatedNetwork":
+        """The same network with another sharpness for one region's gate."""
         return replace(self, kappas=np.where(np.arange(len(self.kappas)) == region, kappa, self.kappas))
 
     def seen(self, branch: GatedBranch, rows: Rows) -> Floats:
-        """The inputs of the rows on which a branch has a say."""
+        """The inputs of the rows on which a branch matters, since its gate is not nearly closed there."""
         weight = branch.weight(self.gates(rows.r))
         return rows.x[:, weight >= 0.01 * weight.max()]
 
@@ -150,6 +157,7 @@ class GatedNetwork:
         return scores
 
     def _residuals(self, scores: Floats, rows: Rows) -> Floats:
+        """The residuals of any scores against the rows' targets. Their squares add up to the loss."""
         return class_residuals(scores, rows.y) if self.classifies else scores - rows.y
 
     def errors(self, rows: Rows) -> Floats:

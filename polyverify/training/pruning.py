@@ -34,7 +34,10 @@ class Part:
 def importances(
     network: GatedNetwork, branch: GatedBranch, rows: Rows
 ) -> list[tuple[SplineLayer, Floats, Floats]]:
-    """Each layer, its sources' values, and the squared slope of the outputs by its targets, row by row."""
+    """How much each node of a branch matters on each row.
+
+    For each layer it gives the layer, its sources' values, and the squared slope of the outputs by its targets.
+    """
     trace = branch.kan.trace(rows.x)
     pulls = branch.kan.pulls(trace, each_output(*rows.y.shape) * branch.weight(network.gates(rows.r)))
     squares = [np.mean(pull**2, axis=1) + 1e-100 for pull in pulls]

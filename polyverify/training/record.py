@@ -13,7 +13,10 @@ from polyverify.training.settings import Settings
 
 
 def _table_text(examples: Examples) -> str:
-    """Data from memory have no file, so their digest is that of the rows as little-endian float64."""
+    """The record's words for a table: its name, its rows and its digest.
+
+    Data from memory have no file, so their digest is that of the rows as little-endian float64.
+    """
     if examples.file:
         name, digest = examples.file
     else:

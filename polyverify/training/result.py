@@ -163,7 +163,7 @@ class Trained:
         self.model.save(path, overwrite)
 
     def to_json(self) -> Json:
-        """JSON has no infinity, so a hard gate's κ is the text "inf"."""
+        """The result as `--json` prints it. JSON has no infinity, so a hard gate's κ is the text "inf"."""
         content = {key: value for key, value in vars(self).items() if key != "model"}
         return content | {
             "inputs": self.model.input_names,

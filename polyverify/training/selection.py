@@ -53,7 +53,7 @@ class Selection:
 
     @staticmethod
     def of(kind: str, fit: Fit, search: SuccessiveHalving) -> "Selection":
-        """A fit that the validation rows chose."""
+        """The selection of a fit that the validation rows chose, after its last round on all rows."""
         scores = fit.network.scores(search.validation)
         return Selection(kind, search.finish(fit), fit.grid, search.validation, scores)
 
@@ -72,10 +72,12 @@ class _Folded:
 
     @property
     def networks(self) -> list[GatedNetwork]:
+        """The trained network of each start and fold."""
         return [fit.network for fit in self.fits]
 
     @property
     def grid(self) -> int:
+        """The number of intervals an edge, which all the folds share."""
         return self.fits[0].grid
 
 
@@ -189,13 +191,13 @@ def _cross_validated(starts: Starts, fits: dict[str, Fit], search: SuccessiveHal
 
 
 def _simplest_good(fits: Mapping[str, Fit | _Folded]) -> str:
-    """The first of the kinds that no other clearly beats."""
+    """The first of the kinds, which are in order of size, that no other clearly beats."""
     least = min(fit.error for fit in fits.values())
     return next(kind for kind, fit in fits.items() if WORTHWHILE * fit.error <= least)
 
 
 def _linear_deadline(search: SuccessiveHalving) -> Deadline:
-    """However short the time, the linear model gets enough to leave something of use."""
+    """The deadline of the linear model. However short the time, it gets enough to leave something of use."""
     return Deadline.after(max(0.2 * search.deadline.left, _LEAST_LINEAR_SECONDS))
 
 

@@ -18,7 +18,7 @@ MAX_STARTS = 256
 
 
 def whole_numbers(given: str | int | Sequence[int], what: str, most: int) -> tuple[int, ...]:
-    """From a number, a list, or text such as 2,5,1 or [2, 5, 1]."""
+    """Read whole numbers from 1 to `most`: from one number, a list, or text such as 2,5,1 or [2, 5, 1]."""
     parts = given.strip("[]() ").replace(",", " ").split() if isinstance(given, str) else given
     parts = [parts] if isinstance(parts, int | Integral) else parts
     texts = [str(part) for part in parts]
@@ -71,7 +71,11 @@ class Settings:
         return tuple(sorted(set(whole_numbers(self.grid, "the grid sizes", MAX_GRID))))
 
     def widths(self, inputs: Sequence[str], outputs: int) -> tuple[int, ...]:
-        """By default one hidden layer: Kolmogorov's 2n + 1 nodes, up to 8, and one per further output."""
+        """The layers' widths, checked against the data.
+
+        By default there is one hidden layer: Kolmogorov's 2n + 1 nodes, up to 8, and one for each further
+        output.
+        """
         widths: tuple[int, ...] = (len(inputs), min(2 * len(inputs) + 1, 8) + outputs - 1, outputs)
         if self.width is not None:
             widths = whole_numbers(self.width, "the widths", MAX_WIDTH)

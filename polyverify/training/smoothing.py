@@ -34,7 +34,7 @@ class Block:
         return self.weights[:, None, None] * self.roughness + self.ridge * (np.eye(size) - 1 / size) / size
 
     def edges(self, parameters: NDArray[Any]) -> NDArray[Any]:
-        """A view of shape (edges, size)."""
+        """This block's part of a vector over the parameters, as a view of shape (edges, size)."""
         return parameters[self.place].reshape(len(self.weights), len(self.roughness))
 
 
@@ -47,6 +47,7 @@ class Penalty:
 
     @staticmethod
     def of(network: GatedNetwork) -> "Penalty":
+        """The penalty on a network's parameters, with its present weights and knots."""
         blocks = []
         start = 0
         ridge = 0.0 if network.is_linear else network.noise / _USUAL_SIZE**2

@@ -30,6 +30,7 @@ class Starts:
 
     @property
     def widths(self) -> tuple[int, ...]:
+        """The layers' widths that the user gave, or the default for these data."""
         return self.settings.widths(self.data.known.input_names, len(self.data.known.output_names))
 
     @property
@@ -75,7 +76,9 @@ class Starts:
         return graph
 
     def _network(self, branches: Sequence[GatedBranch]) -> GatedNetwork:
-        """Without gates. Its first smoothing is light, which lets the starts find different minima."""
+        """A network of these branches, without gates. Its smoothing is light, so that starts find different
+        minima.
+        """
         classifies = bool(self.data.known.classes)
         noise = _FIRST_CLASS_NOISE if classifies else FIRST_NOISE
         if self.data.trends is not None:

@@ -79,7 +79,7 @@ class SuccessiveHalving:
         return replace(self.within(time_share), progress=report)
 
     def race(self, starts: Sequence[GatedNetwork], first_grid: int = 0) -> Fit:
-        """Keep the better half on each grid, and go on while finer grids pay."""
+        """Train the starts on ever finer grids, keeping the better half on each, for as long as finer grids pay."""
         # Coarse grids lead to better minima, so they come first even if the result may not use them.
         ladder = [*(grid for grid in GRIDS if grid < self.grids[0]), *self.grids]
         ladder = [grid for grid in ladder if grid >= first_grid]
@@ -106,7 +106,7 @@ class SuccessiveHalving:
         return best
 
     def settle(self, network: GatedNetwork, grid: int, racing: bool = False) -> Fit:
-        """Rounds on one grid, until they stall. Each round moves the knots to where the values now are."""
+        """Train on one grid in rounds, until they stall. Each round moves the knots to where the values now are."""
         best = None
         training_error = np.inf
         for done in range(_ROUNDS if racing else _MOST_ROUNDS):
@@ -149,7 +149,11 @@ class SuccessiveHalving:
         return min(final, fit.network, key=lambda network: network.mean_square(self.rows))
 
     def _regridded(self, network: GatedNetwork, grid: int) -> GatedNetwork:
-        """The knots follow the inputs of all rows, so that the folds of a cross-validation share the first ones."""
+        """The network on new knots, with `grid` intervals an edge.
+
+        The knots follow the inputs of all rows, so that the folds of a cross-validation share the first
+        layer's.
+        """
         if network.is_linear:
             return network
         for place, branch in enumerate(network.branches):
@@ -180,6 +184,8 @@ class SuccessiveHalving:
 
 
 def kappa_ladder(r: Floats) -> Floats:
-    """From a gate that blurs half of the rows to one that blurs few, whatever the scale of R."""
+    """The values of κ to try, whatever the scale of R: from a gate that blurs half of the rows to one that blurs
+    few.
+    """
     distances = np.abs(r[r != 0])
     return np.asarray(2.0 ** np.arange(15) / (np.median(distances) if len(distances) else 1))

@@ -40,7 +40,9 @@ class ClosedForm:
 
 
 def _function_fit(name: str, u: Floats, y: Floats, weights: Floats) -> Floats:
-    """(a, b, d, c) of c*f(a*u + b) + d: the best start by correlation, then least squares."""
+    """Fit c·f(a·u + b) + d for a named f, and give (a, b, d, c): the best start by correlation, then least
+    squares.
+    """
     f, slope = FUNCTIONS[name]
     starts = np.array(_LIBRARY[name][1])
     values = f(starts[:, :1] * u + starts[:, 1:])
@@ -67,7 +69,7 @@ def _function_fit(name: str, u: Floats, y: Floats, weights: Floats) -> Floats:
 def best_shape(
     x: Floats, y: Floats, importance: Floats, span: tuple[float, float], floor: float
 ) -> ClosedForm:
-    """The simplest close fit that is defined on all of `reach`.
+    """The simplest closed form that fits an edge's values `y` at `x` closely, and is defined on all of `span`.
 
     The error is the mean of `importance` times the squared miss; errors below `floor` count as equal.
     """

@@ -41,11 +41,12 @@ def _predictions(outputs: Floats, examples: Examples) -> Floats:
 
 
 def _errors(model: Model, examples: Examples) -> Floats:
+    """Prediction minus target for each row and output, in the targets' units."""
     return _predictions(model(examples.x), examples) - examples.y
 
 
 def _finite_rms(errors: Floats) -> float | None:
-    """None without test rows, or if the model is undefined on one, as a formula can be outside the box."""
+    """The RMS of the test errors. None without any, or if the model is undefined on a row, as a formula can be."""
     return rms(errors) if errors.size and np.isfinite(errors).all() else None
 
 

@@ -37,6 +37,7 @@ def _imposed(network: GatedNetwork, kappa: float | None) -> GatedNetwork:
 
 
 def _clearly_better(rival: GatedNetwork, network: GatedNetwork, rows: Rows, margin: float) -> bool:
+    """Whether the rival beats the network on these rows by `margin` standard errors."""
     return network.is_clearly_better(rival.scores(rows), network.scores(rows), rows, margin)
 
 

@@ -19,6 +19,7 @@ _SUFFIXED = re.compile(r"(.+?) ?[=:] ?(increasing|decreasing)", re.IGNORECASE)
 
 
 def _place(name: str, names: Sequence[str]) -> int:
+    """The number of the input that a trend names, as it stands or as an identifier."""
     place = match_name(name, names)
     return find_column(names, name) if place is None else place
 
