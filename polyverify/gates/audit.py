@@ -33,7 +33,10 @@ _Target = tuple[Formula, Formula, int | None]  # a region, the gate that is mean
 
 
 def _is_region_text(subject: object) -> TypeGuard[str]:
-    """Text that compares is a region, and text with a file's suffix is none. The disk settles only what is left."""
+    """Whether the first argument is a region's text, and no file's name.
+
+    Text that compares is a region, and text with a file's suffix is none. The disk settles only what is left.
+    """
     if not isinstance(subject, str):
         return False
     if re.search("[<>≤≥]", subject):
@@ -42,11 +45,14 @@ def _is_region_text(subject: object) -> TypeGuard[str]:
 
 
 def _example(names: list[str]) -> str:
+    """A `--box` option that names these variables, for an error message."""
     return "--box=" + ",".join(f"{name}=-1:1" for name in names[:4])
 
 
 def _variable_names(region: Region | str, used: list[str], box: BoxLike) -> list[str]:
-    """In the box's order if it names them, so that points read as the user wrote it."""
+    """The names of a region's inputs: in the box's order if it names them, so that points read as the user wrote
+    it.
+    """
     sides = parse_box(box) if isinstance(box, str) else box
     if isinstance(sides, Mapping):
         spelled = {name.casefold(): name for name in used if name not in sides}
@@ -80,7 +86,7 @@ def _model_targets(model: Model, region: Region | None) -> list[_Target]:
 
 
 def _hidden_gates(model: Model) -> list[int]:
-    """Gates that read hidden nodes, whose regions no formula in the inputs describes."""
+    """The layers that are gates on hidden nodes, whose regions no formula in the inputs describes."""
     return [
         number
         for number, layer in enumerate(model.layers)
@@ -119,7 +125,7 @@ def _seal(searches: list[GateSearch], setting: Setting, model: Model | None) -> 
 
 
 def _sides(model: Model, box: BoxLike | None, box_from: RowsLike | None) -> Floats:
-    """A gate is a closed form, so no box is too far from what its model has seen."""
+    """The box to audit on. A gate is a closed form, so no box is too far from what its model has seen."""
     return Scope.of(model, box=box, box_from=box_from, extrapolate=True).box
 
 
@@ -203,9 +209,8 @@ def audit(
         meant = Region.parse(subject) if isinstance(subject, str) else subject
         meant = meant if alpha is None else meant.with_alpha(alpha)
         given = meant if gate is None else gate
-        used = list(
-            dict.fromkeys(meant.names + (variables(given) if isinstance(given, str) else given.names))
-        )
+        further = variables(given) if isinstance(given, str) else given.names
+        used = list(dict.fromkeys(meant.names + further))
         if box_from is not None:
             used = used if box is None else _variable_names(subject, used, box)
             stand_in = Model(len(used), (), (0,), input_names=tuple(used))

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 
 import numpy as np
 
-from polyverify import digits
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.blur_distance import Band
@@ -19,7 +18,7 @@ from polyverify.errors import InputError
 from polyverify.gates import warnings
 from polyverify.gates.blur_distance import PASSES_TO_START, Reach, enclose_blur, enclose_reach, least_kappa
 from polyverify.gates.boundary import Boundary
-from polyverify.gates.domain import Undefined, require_defined
+from polyverify.gates.domain import require_defined
 from polyverify.gates.faults import Faults
 from polyverify.gates.findings import Finding
 from polyverify.gates.measures import count_components, enclose_volume, trivial_volume
@@ -67,7 +66,7 @@ class GateSearch:
         self._recogniser = Recogniser(meant, given, Interval(*setting.box.T), setting.work)
         self.gate, kappa = self._recogniser.gate, self._recogniser.kappa
         self.band = None if kappa is None else Band(self.gate, kappa, setting.tolerance)
-        self.probe = Probe(self.gate)
+        self.probe = Probe(self.gate, setting.names)
         self._relations = Relations(self.gate)
         # The searches narrow this claim, which starts as one that needs no proof.
         self.claim: GateEntry = {
@@ -88,7 +87,11 @@ class GateSearch:
     def run(self) -> None:
         """Search in the order of importance, each stage with a share of the time that is left."""
         progress, timer = self.setting.progress, self.timer
-        faults = self._search_faults(timer.share(0.6))
+        first = timer.share(0.6)
+        require_defined(self.probe, first)
+        faults = Faults(self.probe, self._relations, first.share(0.8))
+        faults.settle_emptiness(first)
+        self.findings += faults.found.values()
         if not self.findings:
             self._record_signs(faults)
         if faults.inside is not None and self.band is not None:
@@ -123,23 +126,6 @@ class GateSearch:
         """Whether there is time for a stage that takes at least as long as so many enclosures of G."""
         return self.timer.allows(passes * self.probe.pass_seconds)
 
-    def _search_faults(self, timer: Timer) -> Faults:
-        """Look for undefined points, wrong signs, stray zeros and emptiness."""
-        try:
-            require_defined(self.probe, timer)
-            faults = Faults(self.probe, self._relations, timer.share(0.8))
-            faults.search()
-        except Undefined as error:
-            pairs = zip(self.gate.axes, error.point, strict=True)
-            place = ", ".join(f"{self.setting.names[axis]} = {digits.exact(x)}" for axis, x in pairs)
-            raise InputError(
-                f"The formula is undefined {'at' if error.exact else 'next to'} {place}: {error}; "
-                "shrink the box or rewrite the formula."
-            ) from None
-        faults.settle_emptiness(timer)
-        self.findings += faults.found.values()
-        return faults
-
     def _record_signs(self, faults: Faults) -> None:
         """Claim what the cover of the box shows about wrong signs and stray zeros, after none was found."""
         self.claim["signs_agree"] = not faults.cover.facts["open"].any()
@@ -165,7 +151,7 @@ class GateSearch:
 
     def _check_saturation(self, band: Band, inside: Floats, timer: Timer) -> None:
         """The gate must open fully somewhere and, if it is below ½ anywhere, shut fully somewhere."""
-        level, setting = band.level, self.setting
+        level = band.level
         top = find_peak(self.probe, 1, level, inside, timer.share(0.7))
         bottom = find_peak(self.probe, -1, level, None, timer)
         if top.lower >= level.hi:
@@ -179,18 +165,15 @@ class GateSearch:
         # One finding is enough, since its remedy serves both peaks. A proved one goes first.
         peak = min(short, key=lambda peak: not peak.upper < level.lo)
         self._leave_open("no point was found at which the gate is fully shut", peak.point)
-        advice, suggestion = remedy(
-            self.probe, self.region, peaks, setting.names, setting.box, band.tolerance
-        )
-        message = f"the gate seems never to {'open' if peak.side > 0 else 'shut'} fully"
-        finding = self.probe.finding(
-            "unsaturated", peak.point, message, advice, proved=False, suggestion=suggestion
-        )
-        if peak.upper < level.lo:
+        advice, suggestion = remedy(self.probe, self.region, peaks, band.tolerance)
+        proved = bool(peak.upper < level.lo)
+        if proved:
             message = f"the gate {shortfall(float(band.kappa), peak.side, peak.upper)}"
-            finding = replace(finding, message=message, proved=True, proof=peak.tree)
-            finding.details.update({"side": peak.side, "peak": [peak.lower, peak.upper]})
-        self.findings.append(finding)
+        else:
+            message = f"the gate seems never to {'open' if peak.side > 0 else 'shut'} fully"
+        details = {"side": peak.side, "peak": [peak.lower, peak.upper]} if proved else {}
+        more = {"proved": proved, "details": details, "suggestion": suggestion, "proof": peak.tree}
+        self.findings.append(self.probe.finding("unsaturated", peak.point, message, advice, **more))
 
     def _measure(self, faults: Faults) -> list[Cover]:
         """Enclose the volume and count the components. Returns the cover that this made, if any."""
@@ -205,22 +188,19 @@ class GateSearch:
         self.claim["volume"], cover = enclose_volume(self.gate, occupied, self.timer.share(0.35))
         self.proof["volume"] = cover.tree.whole()
         if self._affords(10):
-            self.notes["components"] = max(
-                count_components(self.probe, self.timer.share(0.15)), int(occupied)
-            )
+            counted = count_components(self.probe, self.timer.share(0.15))
+            self.notes["components"] = max(counted, int(occupied))
         return [cover]
 
     def _warn(self, covers: list[Cover]) -> None:
         """Look for the findings that are no faults, as far as there is time."""
-        probe, timer, names = self.probe, self.timer, self.setting.names
+        probe, timer = self.probe, self.timer
         if self._affords(20):
             # At a fault, or where the audit is stuck, a guess at a corner would mislead.
             corners = warnings.corners(probe, covers, timer.share(0.15))
             self.findings += [corner for corner in corners if corner.proved or self.claim["signs_agree"]]
         if self._affords(20):
-            self.findings += warnings.redundancies(
-                probe, self._relations, self.region, names, timer.share(0.2)
-            )
+            self.findings += warnings.redundancies(probe, self._relations, self.region, timer.share(0.2))
         if self.band is not None and self._affords(10):
             self.findings += warnings.scale_mismatch(probe)
 

@@ -31,7 +31,7 @@ _SPENT, _GAPS = (0.1, 0.5, 3, 4, 5), (0.02, 0.07, 0.07, 0.2, 2)
 
 @dataclass(frozen=True)
 class Reach:
-    """`point` is a blurred point that is at least `lower` from the boundary."""
+    """An enclosure of the reach, with its proof. `point` is a blurred point at least `lower` from the boundary."""
 
     lower: float
     upper: float
@@ -40,6 +40,7 @@ class Reach:
 
     @property
     def ends(self) -> Ends:
+        """The enclosure as a claim states it, with None for an unbounded end."""
         return [self.lower, self.upper if self.upper < math.inf else None]
 
 
@@ -128,7 +129,7 @@ class _ReachSearch:
         return {"rule": rule, "bound": bound, "anchor": anchor, "weights": weights}
 
     def _missed(self) -> Floats:
-        """The bounds that are above the goal, and 0 for the other cells."""
+        """The bound of each cell that is above the goal, and 0 for the other cells."""
         bounds = self.cover.facts["bound"]
         return np.where(bounds > self.goal, bounds, 0)
 
@@ -238,7 +239,7 @@ def enclose_blur(boundary: Boundary, band: Band, timer: Timer) -> tuple[Floats, 
 
 
 def enclose_reach(boundary: Boundary, band: Band, timer: Timer) -> Reach:
-    """The greatest Euclidean distance from a point with |G| < level to the boundary."""
+    """Enclose the greatest Euclidean distance from a blurred point to the boundary."""
     lower, upper = 0.0, math.inf
     point = None
     proof: Json = {}
@@ -262,7 +263,11 @@ def enclose_reach(boundary: Boundary, band: Band, timer: Timer) -> Reach:
 def least_kappa(
     reach_at: Callable[[float], Reach], start: float, wanted: float, timer: Timer
 ) -> tuple[Ends, Json]:
-    """A κ whose reach is proved above the wanted one, and one whose reach is proved not to be."""
+    """Enclose the least κ that gives the wanted reach, by the secant method on logarithms.
+
+    Gives a κ whose reach is proved above the wanted one and one whose reach is proved not to be, with their
+    proofs.
+    """
     soft, sharp = 0.0, math.inf
     kappa = start
     proof: Json = {}

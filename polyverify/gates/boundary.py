@@ -14,9 +14,10 @@ _TRIALS = 12  # tuned: directions tried from each point in a round
 
 
 class Boundary:
-    """`inner` and `outer` have one column for each anchor. Anchors are only ever added.
+    """Anchors on the region's boundary, with a search for the one nearest to a point.
 
-    Distances are Euclidean after each coordinate is divided by its entry in `units`.
+    `inner` and `outer` have one column for each anchor, and anchors are only ever added. Distances are
+    Euclidean after each coordinate is divided by its entry in `units`.
     """
 
     def __init__(self, probe: Probe) -> None:
@@ -35,6 +36,7 @@ class Boundary:
         return int(self.inner.shape[1])
 
     def sign(self, points: Floats) -> Floats:
+        """The sign of R at each point, in floats."""
         return np.asarray(np.sign(self.probe.value(self._region, points)))
 
     def measured_in(self, units: Floats) -> "Boundary":
@@ -56,7 +58,7 @@ class Boundary:
         return [int(atom) for atom in np.flatnonzero(hidden > 0.5 * crossed)]
 
     def _bisect(self, near: Floats, far: Floats, side: Floats, count: int) -> tuple[Floats, Floats]:
-        """`far` stays on the other side."""
+        """Shorten segments from `near`, where R has the sign `side`, to `far`, where it keeps the other sign."""
         for _ in range(count):
             middle = 0.5 * near + 0.5 * far
             crossed = self.sign(middle) == -side

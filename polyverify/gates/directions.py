@@ -22,7 +22,11 @@ def _normals(slopes: Interval, widths: Floats) -> Floats:
 
 
 def _guesses(normals: Floats, wanted: Floats, thorough: bool) -> Floats:
-    """For each column of wanted signs, the sum of the normals and, if `thorough`, least-squares solutions."""
+    """Directions in which the atoms may take each column of wanted signs.
+
+    One is the signed sum of the normals. If `thorough`, the others are least-squares solutions for subsets of
+    the atoms.
+    """
     atoms, inputs = normals.shape[1:]
     guesses = [normals.transpose(0, 2, 1) @ wanted]
     if thorough:
@@ -32,8 +36,11 @@ def _guesses(normals: Floats, wanted: Floats, thorough: bool) -> Floats:
     return np.concatenate(guesses, axis=2).transpose(1, 2, 0)
 
 
-def guess_directions(slopes: Interval, widths: Floats, rising: Floats | None) -> Floats:
-    """Shape (inputs, directions, cells). The search ends early if all literals of a monotone circuit rise."""
+def guess_directions(widths: Floats, _: Ints, slopes: Interval, rising: Floats | None) -> Floats:
+    """The checker's `Directions`, once the box's `widths` are given: shape (inputs, directions, cells).
+
+    The search ends early if all literals of a monotone circuit rise.
+    """
     normals = _normals(slopes, widths)
     scale = (normals.any(axis=1).T * widths)[:, None]
     found = []
@@ -50,7 +57,7 @@ def guess_directions(slopes: Interval, widths: Floats, rising: Floats | None) ->
 
 
 def _raises_all(moves: Any, rising: Floats) -> Bools:
-    """Shape (directions, cells): where a move or its opposite has the `rising` signs."""
+    """Where a move or its opposite has the `rising` signs: shape (directions, cells)."""
     return np.asarray(np.abs((moves * rising[:, None]).sum(axis=0)) == len(rising))
 
 
@@ -77,7 +84,7 @@ def listed_directions(gate: Gate, numbers: Ints, leaves: Interval) -> list[Any]:
     listed: dict[int, Floats] = {}
 
     def record(cells: Ints, slopes: Interval, rising: Floats | None) -> Floats:
-        guesses = guess_directions(slopes, gate.widths, rising)
+        guesses = guess_directions(gate.widths, cells, slopes, rising)
         listed.update(zip(cells.tolist(), _useful(slopes, guesses, rising), strict=True))
         return guesses
 

@@ -29,13 +29,17 @@ _WRONG_SIGN = {1: "the gate is below ½ inside the region", -1: "the gate is abo
 
 
 class Faults:
-    """After `search`: `found`, a point `inside` the region if one is known, and the `cover` of the box."""
+    """Cuts the box until each cell is settled, and looks for faults in those that are not.
+
+    It ends with the faults `found`, by kind, a point `inside` the region if one is known, and the `cover` of the box.
+    """
 
     def __init__(self, probe: Probe, relations: Relations, timer: Timer) -> None:
         self.probe, self.gate = probe, probe.gate
         self.relations, self.timer = relations, timer
         self.found: dict[str, Finding] = {}
         self.inside: Floats | None = None
+        self._budget = budget(self.gate, 30_000)
         self._bend = True
         self._same_circuit = self.gate.roots[0] == self.gate.roots[1]
         self._look_at(probe.samples)
@@ -44,6 +48,9 @@ class Faults:
         if timer.allows(2 * probe.pass_seconds):
             self._look_for_seams(*probe.zeros)
         self.cover = cover_for(self.gate, self._judge, timer)
+        self.cover.refine(self._urgency, self._budget, _ROUND, self._inspect)
+        if self.inside is None:
+            self._look_at(probe.clip(centres(self.cover.cells)))
 
     def directions(self) -> list[Any]:
         """What the checker needs in order to settle the leaves on which several atoms matter."""
@@ -56,12 +63,9 @@ class Faults:
 
     def _judge(self, cells: Interval) -> CellFacts:
         """Which cells are still open, how urgent each is, and how many atoms matter on it."""
-        widths = self.gate.widths
         survey = SignSurvey(self.gate, cells)
-        unsettled = ~survey.settled(
-            lambda _, slopes, rising: guess_directions(slopes, widths, rising), self._bend
-        )
-        relative = (cells.hi - cells.lo) / widths
+        unsettled = ~survey.settled(partial(guess_directions, self.gate.widths), self._bend)
+        relative = (cells.hi - cells.lo) / self.gate.widths
         urgency = np.zeros(survey.count)
         if unsettled.any() and self._same_circuit:
             # No wrong sign is possible, so large cells go first. That saves enclosing the whole formula.
@@ -85,20 +89,12 @@ class Faults:
             sizes = np.concatenate([self.gate.margins(self.cover.cells[:, some]) for some in batches])
         return float(sizes.max()), centres(self.cover.cells[:, rows[sizes.argmax()]])
 
-    def search(self) -> None:
-        """Cut the box until each cell is settled, and look for faults in those that are not."""
+    def _urgency(self) -> Floats:
+        """How urgent each open cell is. Past the first fault the cover only serves to find a few further ones."""
         cover = self.cover
-        most = budget(self.gate, 30_000)
-
-        def urgency() -> Floats:
-            # Past the first fault the cover only serves to find further ones.
-            enough = self.found and (cover.judged > most // 20 or cover.rounds > 12 * len(self.gate.axes))
-            scores = np.maximum(cover.facts["urgency"], np.finfo(float).tiny)
-            return np.where(cover.facts["open"] & (not enough), scores, 0)
-
-        cover.refine(urgency, most, _ROUND, self._inspect)
-        if self.inside is None:
-            self._look_at(self.probe.clip(centres(cover.cells)))
+        enough = self.found and (cover.judged > self._budget // 20 or cover.rounds > 12 * len(self.gate.axes))
+        scores = np.maximum(cover.facts["urgency"], np.finfo(float).tiny)
+        return np.where(cover.facts["open"] & (not enough), scores, 0)
 
     def _inspect(self, chosen: Ints) -> None:
         """Look for faults in the open cells that are about to be cut."""
@@ -212,16 +208,14 @@ class Faults:
             self._look_at(probe.clip(centres(survey.cells)))
             return self.inside is not None
 
-        if self.inside is not None:
-            return
-        if tree := self.relations.prove(
-            partial(RegionSurvey, self.gate), RegionSurvey.vacant, occupied, timer
+        survey_of = partial(RegionSurvey, self.gate)
+        if self.inside is None and (
+            tree := self.relations.prove(survey_of, RegionSurvey.vacant, occupied, timer)
         ):
             values = np.nan_to_num(probe.value(self.gate.region, probe.points), nan=-np.inf)
+            nearest = probe.points[:, values.argmax()]
             message = (
                 "no point of the box is strictly inside the region; the constraints come closest near here"
             )
             remedy = "Check the direction of each comparison, an 'and' that should be 'or', and the box."
-            self.found["empty"] = probe.finding(
-                "empty", probe.points[:, values.argmax()], message, remedy, proof=tree
-            )
+            self.found["empty"] = probe.finding("empty", nearest, message, remedy, proof=tree)

@@ -56,11 +56,13 @@ def trivial_volume(gate: Gate) -> Ends:
 
 
 def _claimed(lower: Fraction, upper: Fraction) -> Ends:
+    """A volume's bounds as floats to claim, with room for the checker. None stands for one that is too large."""
     most = bracket(upper * (1 + _ROOM))[1]
     return [bracket(lower * (1 - _ROOM))[0], most if most < np.inf else None]
 
 
 def _faces(cells: Interval, pairs: Ints) -> Interval:
+    """The intersection of each pair of cells, which is not `defined` if they are apart."""
     return Interval(cells.lo[:, pairs].max(axis=1), cells.hi[:, pairs].min(axis=1))
 
 
@@ -72,7 +74,7 @@ def _neighbours(cover: Cover, pairs: Ints) -> Ints:
 
 
 def count_components(probe: Probe, timer: Timer) -> int:
-    """Join the cells that the region may meet across the faces that it may meet.
+    """Estimate how many connected parts the region has, by joining cells across the faces that it may meet.
 
     Cells are cut until they are plain: inside, or crossed by one nearly flat atom. Parts that touch are one.
     """

@@ -15,6 +15,7 @@ from polyverify.checker.network.formula import Arithmetic
 from polyverify.gates.findings import Finding
 from polyverify.model.functions import FUNCTIONS
 from polyverify.model.rfunctions import conjunction, conjunction_slopes
+from polyverify.search.cover import centres
 
 _SAMPLES = 2048
 _VALUES_AT_ONCE = 1 << 23
@@ -63,11 +64,12 @@ def unit(vectors: Floats) -> Floats:
 class Probe:
     """Evaluates a gate's steps in floats, and keeps sample points.
 
-    `box` has a row (lo, hi) for each axis, and `pass_seconds` is the time of one enclosure of G.
+    `names` are those of all the inputs, and `box` has a row (lo, hi) for each axis. `pass_seconds` is the time
+    of one enclosure of G, by which the searches tell whether a stage would end in time.
     """
 
-    def __init__(self, gate: Gate) -> None:
-        self.gate, self.widths = gate, gate.widths
+    def __init__(self, gate: Gate, names: Sequence[str]) -> None:
+        self.gate, self.names, self.widths = gate, names, gate.widths
         self.box = np.column_stack([gate.full_box.lo, gate.full_box.hi])[gate.axes]
         self.lo, self.hi = np.hsplit(self.box, 2)
         # The spacing of floats, as a share of the box's sides. It is coarse for a box that is far from 0.
@@ -120,29 +122,34 @@ class Probe:
         return dict(zip(atoms, signs, strict=True))
 
     def clip(self, points: Floats) -> Floats:
+        """One point, or columns of them, moved into the box."""
         return np.asarray(np.clip(points.T, *self.box.T).T)
 
     def within(self, points: Floats) -> Bools:
-        """In the box, rounding aside."""
-        return np.asarray((2.0**-46 * self.widths[:, 0] >= np.abs(self.clip(points) - points).T).all(axis=-1))
+        """Whether each point is in the box, rounding aside."""
+        return np.asarray((np.abs(self.clip(points) - points).T / self.widths[:, 0] <= 2.0**-46).all(axis=-1))
 
     def kept(self, points: Floats) -> Floats:
         """Those of the points that are in the box, rounding aside, and moved into it if they were not."""
         return self.clip(points[:, self.within(points)])
 
+    def inputs(self, points: Floats) -> Floats:
+        """The points with a row for every input. Those that the gate does not read stand at their middles."""
+        values = np.tile(centres(self.gate.full_box)[:, None], points.shape[1])
+        values[self.gate.axes] = points
+        return values
+
     def full(self, point: Floats) -> list[float]:
-        """A point of the whole box: inputs that the gate does not read stand at their middles."""
+        """A point as a certificate states it: with all the inputs, within the box, and with no negative zero."""
         box = self.gate.full_box
-        values = 0.5 * box.lo + 0.5 * box.hi
-        values[self.gate.axes] = point
-        return [float(x) for x in np.clip(values, box.lo, box.hi) + 0.0]
+        return list(map(float, np.clip(self.inputs(point[:, None])[:, 0], box.lo, box.hi) + 0.0))
 
     def finding(self, kind: str, point: Floats, message: str, remedy: str, **more: Any) -> Finding:
         """A finding at a point, which is stated with all the inputs. `more` are its further fields."""
         return Finding(kind, tuple(self.full(point)), message, remedy, **more)
 
     def normal(self, place: int, points: Floats) -> Floats:
-        """Uphill, with a length of about one side of the box."""
+        """The direction in which a step rises at each point, with a length of about one side of the box."""
         return unit(self.slope(place, points)[1] * self.widths) * self.widths
 
     def solve(self, places: Sequence[int], starts: Floats, units: Floats | None = None) -> Floats:
@@ -188,7 +195,7 @@ class Probe:
 
     @cached_property
     def flanks(self) -> Floats:
-        """`beside` for the zeros of all atoms."""
+        """The points `beside` the zeros of all atoms: shape (axes, 2, distances, zeros)."""
         parts = [self.beside(atom, zeros) for atom, zeros in self._zeros.items()]
         return np.concatenate([np.zeros((len(self.lo), 2, len(_OFFSETS), 0)), *parts], axis=-1)
 
@@ -200,7 +207,7 @@ class Probe:
 
     @cached_property
     def points(self) -> Floats:
-        """In the box: spread evenly, and then ever nearer to the atoms' zero sets."""
+        """Points of the box to look at: spread evenly, and then ever nearer to the atoms' zero sets."""
         near = self.flanks.transpose(0, 2, 1, 3).reshape(len(self.lo), -1)
         return np.hstack([self.clip(self.samples), self.kept(near)])
 

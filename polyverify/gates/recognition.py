@@ -73,7 +73,7 @@ class Recogniser:
         }
 
     def _list(self, rule: str, *places: int) -> bool:
-        """Use an identity, unless the checker could not multiply it out."""
+        """Use an identity and list it for the certificate. Gives False if the checker could not multiply it out."""
         if rule != "nonnegative" and places[0] in self._identities.circuit_of:
             return True
         if any(self._algebra.polynomial(place) is None for place in places):
@@ -83,7 +83,7 @@ class Recogniser:
         return True
 
     def _explain_radicands(self, box: Interval) -> None:
-        """A root is defined on the box if its argument is never negative, which its sign may show."""
+        """Explain the arguments of roots: a root is defined on the box if its argument's sign is never negative."""
         terms = self._algebra.terms
         for radicand in [step.operands[0] for step in terms.steps if step.operation == "guard"]:
             if terms.values([radicand], box).lo >= 0:
@@ -118,7 +118,9 @@ class Recogniser:
         self._list("equal", place, twin)
 
     def _factors(self, p: Polynomial) -> list[Polynomial]:
-        """Monic factors, repeated as often as they divide. Just one if the checker could not multiply them."""
+        """The monic factors of p, repeated as often as they divide. Just one if the checker could not multiply
+        them.
+        """
         monics = (f / f.leading_coefficient() for f, count in p.factor()[1] for _ in range(count))
         found = sorted(monics, key=str)
         return found if reduce(self._algebra.product, found) is not None else [p / p.leading_coefficient()]
@@ -189,7 +191,7 @@ class Recogniser:
         return total
 
     def _remove_inverse(self, place: int, p: Polynomial, number: int) -> bool:
-        """A polynomial of degree n in 1/q is a numerator over qⁿ."""
+        """Clear a reciprocal: a polynomial of degree n in 1/q is a numerator over qⁿ."""
         algebra, generator = self._algebra, self._algebra.generators[number]
         q, degree = generator.argument, int(p.degrees()[number])
         numerator = self._horner(self._coefficients(p, number), q)
@@ -221,7 +223,7 @@ class Recogniser:
         return self._list("square", place, generator.place, twin, self._writer.expanded(cofactor))
 
     def _remove_root(self, place: int, p: Polynomial, number: int) -> bool:
-        """For a polynomial of degree 1 in a root. It serves if it is a multiple of a - √q."""
+        """Clear a root from a polynomial of degree 1 in it. That works if it is a multiple of a - √q."""
         generator = self._algebra.generators[number]
         even, odd = self._coefficients(p, number)
         if not odd.is_constant():

@@ -25,7 +25,7 @@ _Survey = TypeVar("_Survey", bound=Survey)
 
 
 def _solution(rows: list[list[Any]], free: Sequence[Fraction]) -> RationalPoint | None:
-    """An x with rows @ (x, 1) = 0, whose free coordinates are taken from `free`."""
+    """An exact x with rows @ (x, 1) = 0, whose free coordinates are taken from `free`, or None if there is none."""
     x = list(free)
     size = len(free)
     for row in fmpq_mat(rows).rref()[0].tolist():
@@ -46,6 +46,7 @@ def _cancelling(polynomials: Sequence[Polynomial], chosen: Callable[[Any], bool]
 
 
 def _determinant(matrix: list[list[Any]]) -> Any:
+    """By Laplace's expansion, since the matrices are small and FLINT has none with polynomial entries."""
     if not matrix:
         return 1
     minors = ([row[:i] + row[i + 1 :] for row in matrix[1:]] for i in range(len(matrix)))
@@ -141,7 +142,10 @@ class Relations:
         fails: Callable[[_Survey], bool],
         timer: Timer,
     ) -> Json | None:
-        """A tree on whose leaves a test of some circuits holds, unless a counterexample turns up."""
+        """A tree on whose leaves a test `holds`, or None if it `fails` somewhere or the search gives up.
+
+        Exclusions are learnt on the way, from the cells that stay open.
+        """
         gate = self.gate
         refuted = False
 

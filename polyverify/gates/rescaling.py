@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from polyverify import digits
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Json
 from polyverify.gates.probes import Probe
 from polyverify.gates.saturation import Peak
 from polyverify.model import Formula
@@ -17,7 +18,6 @@ from polyverify.model.names import identifiers
 from polyverify.model.notation import MAX_LENGTH
 from polyverify.model.region import DEFAULT_KAPPA
 
-_BOOLEAN = ("and", "or", "not")
 _STEP = 2.0**-7  # of the box's sides: the distance over which a constraint's slope is measured
 
 
@@ -35,25 +35,27 @@ def _factor(probe: Probe, place: int) -> float:
 def _scaled(probe: Probe, region: Formula, alpha: float) -> Formula:
     """The region with each constraint multiplied by its factor, which changes no sign."""
     steps = Steps()
-    reached = {len(region.steps) - 1}
-    for number, step in reversed(list(enumerate(region.steps))):
-        if number in reached and step[0] in _BOOLEAN:
-            reached.update(operands(step))
-    new: dict[int, int] = {}
-    for number in sorted(reached):
+    zero = steps.add("const", 0.0)
+    new: dict[int, int] = {}  # the place in `steps` of each Boolean step of the region
+
+    @cache
+    def constraint(number: int) -> int:
+        """The place of a constraint, written as factor·value >= 0."""
         step = region.steps[number]
-        if step[0] in _BOOLEAN:
-            parameter = () if step[0] == "not" else (alpha,)
-            new[number] = steps.add(step[0], *(new[i] for i in operands(step)), *parameter)
-            continue
-        factor = steps.add("const", _factor(probe, probe.gate.identities.places[number]))
         if step[0] == "ge":
-            sides = [steps.include(part(region.steps, i)) for i in operands(step)]
-            value = sides[0] if region.steps[step[2]] == ("const", 0.0) else steps.add("sub", *sides)
+            left, right = (steps.include(part(region.steps, i)) for i in operands(step))
+            value = left if right == zero else steps.add("sub", left, right)
         else:
             value = steps.include(part(region.steps, number))
-        new[number] = steps.add("ge", steps.add("mul", factor, value), steps.add("const", 0.0))
-    return steps.formula(new[len(region.steps) - 1])
+        factor = steps.add("const", _factor(probe, probe.gate.identities.places[number]))
+        return steps.add("ge", steps.add("mul", factor, value), zero)
+
+    for number, step in enumerate(region.steps):
+        if step[0] in ("and", "or", "not"):
+            parts = [new.get(i) or constraint(i) for i in operands(step)]
+            new[number] = steps.add("not", *parts) if step[0] == "not" else steps.add(step[0], *parts, alpha)
+    root = len(region.steps) - 1
+    return steps.formula(new.get(root) or constraint(root))
 
 
 def _sufficient_kappa(heights: Sequence[float], tolerance: float) -> float:
@@ -62,9 +64,7 @@ def _sufficient_kappa(heights: Sequence[float], tolerance: float) -> float:
     return float(digits.above(least, 1))
 
 
-def remedy(
-    probe: Probe, region: Formula, peaks: Sequence[Peak], names: Sequence[str], box: Floats, tolerance: float
-) -> tuple[str, Json | None]:
+def remedy(probe: Probe, region: Formula, peaks: Sequence[Peak], tolerance: float) -> tuple[str, Json | None]:
     """The advice, and the options that it suggests. `peaks` are those of G, one for each sign that it takes."""
     plain = f"Raise κ to {digits.exact(_sufficient_kappa([peak.lower for peak in peaks], tolerance))}"
     alphas = [step[3] for step in region.steps if step[0] in ("and", "or")]
@@ -72,17 +72,15 @@ def remedy(
     scaled = _scaled(probe, region, alpha)
 
     points = np.column_stack([probe.samples[:, :256], *(peak.point for peak in peaks)])
-    inputs = np.zeros((len(names), points.shape[1]))
-    inputs[probe.gate.axes] = points
-    values = np.nan_to_num(scaled.forward(inputs)[0])
-    text = formula_text(scaled, names)
+    values = np.nan_to_num(scaled.forward(probe.inputs(points))[0])
+    text = formula_text(scaled, probe.names)
     if values.max() <= 0 or len(text) > MAX_LENGTH:
         return f"{plain}.", None
     heights = [height for height in (values.max(), -values.min()) if height > 0]
     kappa = max(DEFAULT_KAPPA, _sufficient_kappa(heights, tolerance))
 
-    read = list(scaled.sources)
-    sides = box_text(box[read], [identifiers(names)[i] for i in read])
+    box = probe.box[np.searchsorted(probe.gate.axes, scaled.sources)]
+    sides = box_text(box, [identifiers(probe.names)[i] for i in scaled.sources])
     options = f'--region "{text}" --box={sides} --kappa {digits.exact(kappa)}'
     if alpha:
         options += f" --alpha={digits.exact(alpha)}"

@@ -22,6 +22,7 @@ class EstimatedCount(int):
 
 
 def _bounds(values: Sequence[float | None]) -> list[float]:
+    """A claim's upper bounds or ends as floats, with inf for None."""
     return [math.inf if value is None else value for value in values]
 
 
@@ -62,6 +63,7 @@ class Audit(Result):
 
     @property
     def _claim(self) -> AuditClaim:
+        """The claim, typed."""
         return self.bundle.claim_as(AuditClaim)
 
     @property
@@ -123,6 +125,7 @@ class Audit(Result):
         ]
 
     def _by_name(self, values: Sequence[float | None]) -> dict[str, float]:
+        """A claim's bound for each input, by the input's name."""
         return dict(zip(self.bundle.model("region.json").input_names, _bounds(values), strict=True))
 
     def to_json(self) -> Json:

@@ -58,9 +58,8 @@ def _corner_at(probe: Probe, point: Floats) -> Finding:
     for x, radius in product(map(probe.clip, probe.roundings(point)[-2:]), _RADII):
         plane = corner_plane(probe.gate, RationalPoint.of(x), radius)
         if is_corner(probe.gate, RationalPoint.of(x), radius, plane):
-            return probe.finding(
-                "corner", x, message, remedy, proof={"radius": radius, "plane": plane.tolist()}
-            )
+            proof = {"radius": radius, "plane": plane.tolist()}
+            return probe.finding("corner", x, message, remedy, proof=proof)
     return probe.finding("corner", point, message, remedy, proved=False)
 
 
@@ -78,11 +77,15 @@ def corners(probe: Probe, covers: Sequence[Cover], timer: Timer) -> Iterator[Fin
 
 
 def _neutral(operation: str, values: Floats) -> Bools:
+    """Where an operand of "and" or "or" leaves the sign to the other operand."""
     return values > 0 if operation == "and" else values < 0
 
 
 def _idle_operands(region: Formula, trace: list[Floats]) -> Iterator[tuple[int, int | None]]:
-    """Each (step, operand) that decides at none of the traced points, from the root down, then the root."""
+    """The candidates for redundancy: each (step, operand) that decides the sign at none of the traced points.
+
+    They come from the root down. If all points are inside, the last is (root, None), for the whole region.
+    """
     matters = {len(trace) - 1: np.ones(len(trace[0]), dtype=bool)}
     for number, step in reversed(list(enumerate(region.steps))):
         if number not in matters or step[0] not in ("and", "or", "not"):
@@ -98,18 +101,18 @@ def _idle_operands(region: Formula, trace: list[Floats]) -> Iterator[tuple[int, 
         yield len(trace) - 1, None
 
 
-def redundancies(
-    probe: Probe, relations: Relations, region: Formula, names: Sequence[str], timer: Timer
-) -> list[Finding]:
-    """The largest parts that can go. One that only repeats a part already named is left out."""
+def redundancies(probe: Probe, relations: Relations, region: Formula, timer: Timer) -> list[Finding]:
+    """Findings for the largest parts of the region that can be left out without changing its sign.
+
+    A part that only repeats one already named is not listed.
+    """
     gate = probe.gate
     found: list[Finding] = []
     # Dropping a constraint shows first just beyond its own stretch of the boundary.
     near = probe.flanks[:, :, 2].reshape(len(probe.lo), -1)
     points = np.hstack([probe.clip(near), probe.random.permutation(probe.points, axis=1)])
     points = points[:, : max(2048, 8_000_000 // len(region.steps))]
-    values = np.zeros((max(gate.axes) + 1, points.shape[1]))
-    values[gate.axes] = points
+    values = probe.inputs(points)
     remaining = region
     tried = set()
 
@@ -132,7 +135,7 @@ def redundancies(
             break
         child = step if side is None else region.steps[step][1 + side]
         point = points[:, np.nan_to_num(np.abs(trace[child]), nan=np.inf).argmin()]
-        message = f"{formula_text(part(region.steps, child), names, 200)} changes nothing in the box"
+        message = f"{formula_text(part(region.steps, child), probe.names, 200)} changes nothing in the box"
         remedy = "Remove it, or correct it if it was meant to cut the region."
         details = {"step": step, "operand": side}
         found.append(probe.finding("redundant", point, message, remedy, details=details, proof=tree))
@@ -147,7 +150,7 @@ def redundancies(
 
 
 def scale_mismatch(probe: Probe) -> list[Finding]:
-    """Compare the gate's slope at a typical boundary point of each atom."""
+    """A finding if the gate is far flatter on one atom's stretch of the boundary than on another's."""
     gate = probe.gate
     ahead, behind = (probe.value(gate.formula, x) for x in probe.flanks[:, :, 4].swapaxes(0, 1))
     atoms, zeros = probe.zeros

@@ -55,7 +55,7 @@ def _in_tree_order(gate: Gate, upper: Json) -> Json:
 
 def _open_point(band: Band, inside: list[float]) -> list[float] | None:
     """A point at which a soft gate is fully open, if one is found."""
-    probe = Probe(band.gate)
+    probe = Probe(band.gate, names=())
     timer = Timer(NEVER, lambda: band.gate.work.spent >= MAX_WORK / 2)
     peak = find_peak(probe, 1, band.level, np.array(inside)[band.gate.axes], timer)
     return probe.full(peak.point) if peak.lower >= band.level.hi else None
@@ -101,10 +101,8 @@ def _upgrade_gate(
 
 def _require_old_summary(certificate: Json) -> None:
     """The summary is about to be rewritten, which must not repair one that was misstated."""
-    gates = [
-        gate | {"blur": [], "signs_agree": gate["verdict"] != "undecided"} for gate in certificate["gates"]
-    ]
-    stated = summary(gates)
+    gates = certificate["gates"]
+    stated = summary([gate | {"blur": [], "signs_agree": gate["verdict"] != "undecided"} for gate in gates])
     del stated["blur"]
     require(all(same(certificate[key], value) for key, value in stated.items()), "the summary is misstated")
 

@@ -25,7 +25,9 @@ _LAST_DIGITS = 1e-11  # of the outputs' true size: a witness that misses by more
 
 
 def _proofs(inequalities: Mapping[str, Inequality], tree: Json) -> list[Json]:
-    """The tree's entry, for those of some inequalities that the whole box does not settle."""
+    """The proof of some inequalities from one old tree: an entry of `trees`, or none if the whole box settles
+    them.
+    """
     domain = next(iter(inequalities.values())).domain
     program = domain.program
     uppers = upper_bounds(program, program.root, [each.quantity for each in inequalities.values()])[:, 0]
@@ -50,7 +52,7 @@ def _proofs(inequalities: Mapping[str, Inequality], tree: Json) -> list[Json]:
 
 
 def upgrade_distance(claim: Json, proof: Json, models: list[Json]) -> tuple[Json, Json]:
-    """The claim and the proof. Keys that are not the distance's own stay as they are."""
+    """A distance's claim and proof in the present format. Keys that are no part of the distance stay."""
     require(not {"where", "gap", "floor"} & claim.keys(), "a key has no meaning in format version 1")
     first, second = map(Network, models)
     stated, witness = StatedDomain(claim, first), claim["witness"]
@@ -69,6 +71,7 @@ def upgrade_distance(claim: Json, proof: Json, models: list[Json]) -> tuple[Json
 
 
 def _restated_bounds(claim: Json, network: Network) -> Json:
+    """A claim of `bounds` with the present format's keys, attained values, and slopes in fixed inputs."""
     require(not {"where", "of", "gap", "floor"} & claim.keys(), "a key has no meaning in format version 1")
     claim = claim | {"where": None, "of": None, "gap": None, "floor": 0.0}
     questions = BoundsQuestions(claim, network)
@@ -92,6 +95,7 @@ def _restated_bounds(claim: Json, network: Network) -> Json:
 
 
 def _slopes_hold(verifier: BoundsVerifier, boxes: Interval) -> Bools:
+    """Whether each box keeps to the claim's slopes and Lipschitz constants."""
     ends = np.array(verifier.claim["slopes"], dtype=float)[..., None]  # a missing end becomes NaN
     lipschitz = np.array(verifier.claim["lipschitz"], dtype=float)[:, None]
     slopes = slopes_on(verifier.program, verifier.questions.nodes, boxes)
@@ -100,6 +104,7 @@ def _slopes_hold(verifier: BoundsVerifier, boxes: Interval) -> Bools:
 
 
 def upgrade_bounds(certificate: Json, files: Mapping[str, bytes]) -> Json:
+    """A certificate of `bounds`, with a proof for each inequality that the present checker derives from it."""
     old = fields(certificate["proof"], "choices extremes slopes grids")
     network = Network(parse(files["model.json"]))
     certificate = _restated_bounds(certificate, network)

@@ -41,13 +41,12 @@ from polyverify.checker.network.strict_json import (
 from polyverify.partitioning.cells import split_into_cells
 from polyverify.search.trees import TreeBuilder
 
-_ONE_PATTERN, _STRADDLING, _UNDECIDED, _FIRST_SIDE = range(
-    4
-)  # format 1's codes for a box, in the order of MARKS
+# Format 1's codes for a box, the first three in the order of MARKS.
+_ONE_PATTERN, _STRADDLING, _UNDECIDED, _FIRST_SIDE = range(4)
 
 
 def recounted(claim: Json, files: Mapping[str, bytes]) -> Json:
-    """A compression's claim. Format 1 counted pieces on the ranges that the claim itself stated."""
+    """A compression's claim with its pieces counted anew. Format 1 counted them on the ranges that it stated."""
     if "minimality" not in claim:
         return claim
     networks = [Network(parse(files[name])) for name in ("original.json", "compressed.json")]
@@ -65,7 +64,7 @@ def recounted(claim: Json, files: Mapping[str, bytes]) -> Json:
 
 
 def upgrade_mergeable(certificate: Json, files: Mapping[str, bytes]) -> Json:
-    """Both bounds, for the interval as written."""
+    """A certificate of `mergeable`, with both bounds restated for the interval as written."""
     new = copy.deepcopy(certificate)
     ends = certificate["interval"]
     edge = mergeable.only_edge(Network(parse(files[mergeable.FILE])))
@@ -90,7 +89,10 @@ def upgrade_mergeable(certificate: Json, files: Mapping[str, bytes]) -> Json:
 
 
 def upgrade_regions(certificate: Json, files: Mapping[str, bytes]) -> Json:
-    """A cell whose decimals lie past a knot loses one float there. An edge's remainder covers its decimals."""
+    """A certificate of `regions`, with its boxes as a tree and its ends read as written.
+
+    A cell whose decimals lie past a knot loses one float there. An edge's remainder covers its decimals.
+    """
     network = Network(parse(files["model.json"]))
     layout = PieceLayout(network, box(certificate["box"], network.inputs))
     proof = dict(certificate["proof"])
@@ -110,10 +112,8 @@ def upgrade_regions(certificate: Json, files: Mapping[str, bytes]) -> Json:
         fans, resolution = edges_of(network), integer(proof["resolution"], 1, MAX_RESOLUTION)
         new["edges"] = list(map(dict, new["edges"]))
         for entry in new["edges"]:
-            targets = np.array(entry["targets"])
-            term = polynomial_term(
-                entry["targets"], entry["knots"], entry["origin"], np.array(entry["coefficients"])
-            )
+            targets, rows = np.array(entry["targets"]), np.array(entry["coefficients"])
+            term = polynomial_term(entry["targets"], entry["knots"], entry["origin"], rows)
             old = fans[entry["layer"], entry["source"]].only(targets)
             fit = old, [term], targets, entry["interval"], resolution
             if (deviations(*fit) <= entry["remainders"]).all():

@@ -59,9 +59,7 @@ def refined(
     start = Branches.join(failing)
     if not start.count:
         return content
-    cover = Cover(
-        box[:, None], lambda boxes: {"open": ~holds(boxes)}, size, Timer(NEVER), start=(tree, start)
-    )
+    cover = Cover(box[:, None], lambda x: {"open": ~holds(x)}, size, Timer(NEVER), start=(tree, start))
     cover.facts["open"][:] = True  # a face that is not proved must give way to a split, even if its box holds
     cover.refine(lambda: cover.facts["open"], start.count + len(old.kinds) + _MORE_LEAVES)
     require(~cover.facts["open"], "a bound does not hold on a box of the tree")

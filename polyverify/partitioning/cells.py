@@ -53,9 +53,8 @@ class Cells:
                 f"There is no cell {index}; give one index for each input, from 0 and below {self.shape[:12]}."
             )
         index = tuple(map(int, index))
-        return Cell(
-            index, np.array([borders[i : i + 2] for i, borders in zip(index, self.borders, strict=True)])
-        )
+        sides = [borders[i : i + 2] for i, borders in zip(index, self.borders, strict=True)]
+        return Cell(index, np.array(sides))
 
     def neighbours(self, index: Index) -> Iterator[tuple[Index, int]]:
         """The cells that share a face with this one, each with the input across which it lies."""

@@ -47,7 +47,7 @@ def _first_layer_cell(layout: PieceLayout, point: Floats) -> Floats:
 
 
 def _short_decimal(value: float, tolerance: float) -> float:
-    """A decimal with few digits within the tolerance."""
+    """The decimal with the fewest digits that is within the tolerance of a value."""
     roundings = (float(f"{value:.{digits}e}") for digits in range(17))
     return next((near for near in roundings if abs(near - value) <= tolerance), value)
 
@@ -61,9 +61,8 @@ def _printed_terms(expansion: Expansion, output: int) -> list[tuple[tuple[int, .
     """An output's polynomial as it is printed: without the terms and the digits that the remainder would drown."""
     polynomial = expansion.outputs[output]
     radii = [float(radius) for radius in expansion.radii]
-    terms = sorted(
-        ((key, float(ball.mid())) for key, ball in polynomial.terms.items()), key=lambda t: abs(t[1])
-    )
+    terms = [(monomial, float(ball.mid())) for monomial, ball in polynomial.terms.items()]
+    terms.sort(key=lambda term: abs(term[1]))
     spare = 0.05 * polynomial.radius
     kept = []
     for (monomial, value), below in zip(terms, np.cumsum([abs(value) for _, value in terms]), strict=True):
@@ -110,7 +109,7 @@ def expand_whole_cell(model: Model, layout: PieceLayout, point: Floats) -> Expan
 
 
 def _likely_halvings(model: Model, layout: PieceLayout, point: Floats, cells: Floats) -> int:
-    """The first of the cells on which the linearised model has one pattern."""
+    """The number of the first of the nested cells on which the linearised model has one pattern."""
     far = np.where(cells[0, :, 1] - point > point - cells[0, :, 0], cells[0, :, 1], cells[0, :, 0])
     steps = 1e-6 * (far - point)
     values = model.values(np.vstack([point, point + np.diag(steps)]))

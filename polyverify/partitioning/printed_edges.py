@@ -9,14 +9,16 @@ from itertools import pairwise
 from polyverify.claim_shapes import EdgesEntry
 from polyverify.digits import above, below, exact
 
-StatedPiece = tuple[
-    list[float], float, tuple[float, float]
-]  # coefficients of x - origin, the origin, and the ends
+# The coefficients of the powers of x - origin, the origin, and the ends of the piece.
+StatedPiece = tuple[list[float], float, tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class PrintedEdge:
-    """Each of `pieces` is (low, high, polynomial in x). From low up to high, the edge is within `remainder` of it."""
+    """An edge as the terminal lists it.
+
+    Each of `pieces` is (low, high, polynomial in x). From low up to high, the edge is within `remainder` of it.
+    """
 
     source: int
     target: int
@@ -25,6 +27,7 @@ class PrintedEdge:
 
 
 def _term(coefficient: float, offset: str, power: int) -> str:
+    """One term of a polynomial as text, with its sign in front."""
     factor = "" if power == 0 else f"*{offset}" if power == 1 else f"*{offset}**{power}"
     return f"{'-' if coefficient < 0 else '+'} {exact(abs(coefficient))}{factor}"
 

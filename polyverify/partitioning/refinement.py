@@ -11,7 +11,7 @@ from polyverify.checker.claims.regions.claim import MARKS
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.model import Model
 from polyverify.partitioning.cells import split_into_cells
-from polyverify.progress import Progress
+from polyverify.progress import Progress, staged
 from polyverify.search.cover import CellFacts, Cover
 from polyverify.search.preparation import Prepared
 from polyverify.search.timer import Timer
@@ -48,10 +48,10 @@ def _straddling(model: Model, layout: PieceLayout, boxes: Interval, batch: int) 
 
 def refine_cells(
     model: Model, layout: PieceLayout, prepared: Prepared, budget: int, timer: Timer, progress: Progress
-) -> tuple[dict[str, int], Json, float]:
+) -> tuple[dict[str, int], Json, Json]:
     """Cut the cells into at most `budget` marked boxes, the largest unsettled ones first.
 
-    Gives the number of boxes with each mark, their proof, and the share of the volume that holds one pattern.
+    Gives the number of boxes with each mark, their proof, and the certificate's notes.
     """
     sides = layout.box.hi - layout.box.lo
     widths = np.where(sides > 0, sides, 1)[:, None]
@@ -78,10 +78,9 @@ def refine_cells(
         return scores
 
     tree = TreeBuilder()
-    cover = Cover(
-        layout.box[:, None], judge, budget, timer, prepared.work, (tree, split_into_cells(layout, tree))
-    )
-    cover.refine(urgency, math.inf, progress=progress)
+    cells = split_into_cells(layout, tree)
+    cover = Cover(layout.box[:, None], judge, budget, timer, prepared.work, (tree, cells))
+    cover.refine(urgency, math.inf, progress=staged(progress, "Refining the cells"))
     leaves = cover.facts.take(cover.leaf_order())
     unsettled = np.flatnonzero(~leaves["settled"])
     shown, pairs = _straddling(model, layout, leaves.take(unsettled).boxes, max(1, prepared.batch // 4))
@@ -90,4 +89,5 @@ def refine_cells(
     tree.mark(leaves["node"], kinds)
     counts = {mark: int((kinds == kind).sum()) for mark, kind in MARKS.items()}
     proof = {"choices": prepared.choices, "tree": tree.whole(), "points": pairs[shown].tolist()}
-    return counts, proof, float(leaves["volume"][leaves["settled"]].sum())
+    share = float(leaves["volume"][leaves["settled"]].sum())
+    return counts, proof, {"one_pattern_share": share, "timed_out": timer.ran_out}

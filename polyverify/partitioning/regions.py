@@ -27,7 +27,7 @@ from polyverify.partitioning.cells import Cells
 from polyverify.partitioning.edge_polynomials import edge_polynomials
 from polyverify.partitioning.local_polynomial import expand_around, expand_whole_cell, stated_polynomials
 from polyverify.partitioning.refinement import refine_cells
-from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.progress import Deadline, Progress, silent
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
 from polyverify.search.preparation import Preparation
@@ -45,6 +45,7 @@ _BOX_WORK = 1_000_000  # tuned: boxes times edges
 
 
 def _symbolic() -> Any:
+    """The module that makes SymPy expressions, which is loaded only when one is asked for."""
     return import_module("polyverify.partitioning.symbolic")  # SymPy takes half a second to import
 
 
@@ -54,6 +55,7 @@ class Regions(Result):
 
     @property
     def _claim(self) -> RegionsClaim:
+        """The claim, typed."""
         return self.bundle.claim_as(RegionsClaim)
 
     @cached_property
@@ -63,6 +65,7 @@ class Regions(Result):
 
     @cached_property
     def _layout(self) -> PieceLayout:
+        """Where the model's edges change their pieces on the claim's box."""
         return PieceLayout(Network(self.model.content), Interval(*np.array(self._claim["box"]).T))
 
     @cached_property
@@ -257,11 +260,10 @@ def regions(
         if budget:
             written = StatedDomain({"box": sides.tolist()}, layout.network)
             prepared = Preparation([network], sides, points, stated=written).build()
-            timer, report = Timer(deadline.share(0.25)), staged(progress, "Refining the cells")
-            claim["boxes"], proof["boxes"], share = refine_cells(
-                network, layout, prepared, budget, timer, report
+            timer = Timer(deadline.share(0.25))
+            claim["boxes"], proof["boxes"], notes = refine_cells(
+                network, layout, prepared, budget, timer, progress
             )
-            notes = {"one_pattern_share": share, "timed_out": timer.ran_out}
     claim = {**claim, **polynomials, "verdict": verdict(polynomials)}
     progress("Checking", 1)
     return scope.noted(Regions(Bundle.seal("regions", claim, proof, {"model.json": network}, notes)))

@@ -33,10 +33,12 @@ class EdgeRegions:
 
 
 def _exact(value: float | Fraction) -> Any:
+    """A float or a fraction as SymPy's rational of exactly that value."""
     return sympy.Rational(*Fraction(value).as_integer_ratio())
 
 
 def _powers(coefficients: Sequence[float | Fraction], offset: Any) -> Any:
+    """The polynomial with these coefficients of the ascending powers of `offset`."""
     return sympy.Add(*(_exact(value) * offset**k for k, value in enumerate(coefficients)))
 
 
@@ -59,7 +61,9 @@ def _term(term: Term, row: int, x: Any, at: float) -> Any:
 
 
 def exact_edges(model: Model, layout: PieceLayout) -> Iterator[EdgeRegions]:
-    """Edges from inputs on the box, and edges from hidden nodes on the whole line."""
+    """Each edge's exact pieces: on the box for edges from inputs, and on the whole line for those from hidden
+    nodes.
+    """
     for fan in fans_of(model, layout.network):
         base, a, b = model.views[fan.exact.source]
         lo, hi = -np.inf, np.inf
@@ -80,7 +84,7 @@ def polynomial_edges(entries: Sequence[EdgesEntry]) -> Iterator[EdgeRegions]:
 
 
 def printed_polynomial(centre: Sequence[float], terms: Sequence[Any]) -> Any:
-    """What a claim's text says, built from the proof's terms."""
+    """The polynomial that a claim's text states, built from the proof's terms so that no text is parsed."""
     offsets = [sympy.Symbol(f"x{i}") - _exact(Fraction(repr(c))) for i, c in enumerate(centre)]
     products = (_exact(Fraction(repr(value))) * sympy.Mul(*(offsets[i] for i in key)) for key, value in terms)
     return sympy.Add(*products)

@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from polyverify import Model, Region, audit
+from polyverify import Audit, Model, Region, audit
 from polyverify.checker.proof.tree import Kind
+from polyverify.reports.kinds.audit import _tiles
 from polyverify.search.trees import SINGLE_LEAF, pack
 from tests.forgery import forged
 
@@ -144,3 +145,22 @@ def other_constant(content):
 )
 def test_a_changed_file_is_rejected(name, file):
     assert forged(bundle(name), files={file: other_constant}).verdict == "rejected"
+
+
+def test_the_notes_cannot_restate_a_finding_or_add_a_proved_one():
+    seam = bundle("seam")
+    (advice, *others), invented = seam.notes["advice"], Audit(seam).findings[0].to_json() | {"kind": "empty"}
+    edited = Audit(seam).noted(
+        advice=[advice | {"kind": "corner", "point": [9.0]}, *others], estimated_findings=[invented]
+    )
+    assert edited.findings[0] == Audit(seam).findings[0]
+    assert edited.findings[-1].kind == "empty" and not edited.findings[-1].proved
+
+
+def test_a_report_states_no_blur_if_one_variable_has_no_bound():
+    claim = bundle("plain").claim
+    labels = [
+        [tile.label for tile in _tiles(claim | {"blur": blur}, {}, "xy")]
+        for blur in ([0.1, 0.1], [None, 0.1])
+    ]
+    assert "Blur" in labels[0] and not any(label.startswith("Blur") for label in labels[1])

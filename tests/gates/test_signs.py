@@ -28,9 +28,7 @@ LEAVES = ["0.4 - x**2 - y**2", "x + 0.5*y - 0.1", "y - 0.3*sin(3*x)", "exp(x)/(2
 
 def search(region, gate=None):
     subject = gate_from(region, gate)
-    faults = Faults(Probe(subject), Relations(subject), Timer(NEVER))
-    faults.search()
-    return faults
+    return Faults(Probe(subject, "xy"), Relations(subject), Timer(NEVER))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +90,7 @@ def test_stray_zeros_are_found_and_no_cell_around_them_settles(region, gate, dis
     below, above = np.random.default_rng(0).uniform(1, 3, (2, 2, 24)) * np.geomspace(1e-7, 0.3, 24)
     cells = Interval(point[:, None] - below, point[:, None] + above)
     survey, widths = SignSurvey(faults.gate, cells), faults.gate.widths
-    assert not survey.settled(lambda _, slopes, rising: guess_directions(slopes, widths, rising)).any()
+    assert not survey.settled(lambda *cells: guess_directions(widths, *cells)).any()
 
 
 @pytest.mark.parametrize(

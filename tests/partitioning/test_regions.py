@@ -221,3 +221,12 @@ def test_a_huge_cell_and_a_very_steep_edge_have_bounds():
 def test_a_pole_is_refused():
     with pytest.raises(InputError, match="pole"):
         regions(one_edge(Function("1/x"), [1.0]), at=[0.0], remainder=0.1)
+
+
+def test_expressions_go_through_affine_layers_exactly():
+    graph = Graph(1)
+    (scaled,) = graph.add(Standardise((0,), np.array([0.25]), np.array([3.0])))
+    (bent,) = graph.add(Sum(1, (Term(scaled, (0,), Function("relu"), [[2.0]]),)))
+    model = graph.model(graph.add(Affine((bent,), np.array([0.5]), np.array([1.0]))))
+    (expression,) = regions(model, box="-1:1", at=[0.5]).expressions
+    assert expression.subs("x0", 1) == sympy.Rational(5, 4)

@@ -46,6 +46,7 @@ _FINDINGS = {
 
 
 def _statement(claim: AuditClaim, names: Sequence[str]) -> str:
+    """The verdict in a sentence: the first fault, what is proved, or what is missing."""
     gates = claim["gates"]
     if claim["verdict"] == "refuted":
         fault = next(finding for finding in claim["findings"] if finding["kind"] in FAULTS)
@@ -77,6 +78,7 @@ def _statement(claim: AuditClaim, names: Sequence[str]) -> str:
 
 
 def _tightness(claim: AuditClaim, names: Sequence[str]) -> str:
+    """The sentence that follows the statement, on how far from the boundary the gate is blurred."""
     if any(finding["kind"] == "empty" for finding in claim["findings"]):
         return ""
     if all(gate["kappa"] is None for gate in claim["gates"]):
@@ -91,6 +93,7 @@ def _tightness(claim: AuditClaim, names: Sequence[str]) -> str:
 
 
 def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Tile]:
+    """The headline figures: faults, blur, volume and parts."""
     faults = sum(finding["kind"] in FAULTS for finding in claim["findings"])
     if claim["verdict"] != "undecided":
         count = MarkedText(f"{faults} or more", "refuted") if faults else proved("none")
@@ -98,7 +101,9 @@ def _tiles(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[Til
     each = ", for each gate" if len(claim["gates"]) > 1 else ""
     blurs = {name: blur for name, blur in zip(names, claim["blur"], strict=True) if blur}
     labelled = [(f"Blur along {shortened(name)}", blur) for name, blur in blurs.items()]
-    if len(set(blurs.values())) == 1:
+    if None in claim["blur"]:  # the distances hold only together, so one that is missing voids the others
+        labelled = []
+    elif len(set(blurs.values())) == 1:
         labelled = [("Blur", max(blurs.values()))]
     for label, blur in labelled:
         yield Tile(label, proved(f"≤ {above(blur, 4)}"), f"from the boundary{each}")
@@ -173,9 +178,7 @@ def _findings(claim: AuditClaim, notes: Json, names: Sequence[str]) -> Iterator[
 def _maps(title: str, bundle: Bundle, number: int, models: Sequence[Model]) -> Iterator[Section]:
     """The pictures of the gate with this number. `models` are its region and itself."""
     claim, notes = bundle.claim_as(AuditClaim), bundle.notes
-    findings = {
-        label: finding for label, finding in _numbered_findings(claim, notes) if finding.gate == number
-    }
+    findings = {n: finding for n, finding in _numbered_findings(claim, notes) if finding.gate == number}
     view = GateView(models[0], models[1], np.array(claim["box"]), claim["tolerance"], findings)
     return gate_maps(title, view, notes["gate_notes"][number]["farthest"])
 

@@ -58,6 +58,7 @@ def _statement(claim: RegionsClaim, model: Model) -> tuple[str, str]:
 
 
 def _tiles(claim: RegionsClaim) -> Iterator[Tile]:
+    """The headline figures: the remainder, and the counts of cells and patterns."""
     if "cell" in claim:
         yield Tile("Remainder", proved(f"≤ {above(claim['remainder'])}"), "of the polynomial, on its cell")
     yield Tile("Cells", proved(_count(claim["cells"])), "of the first layer")
@@ -67,6 +68,7 @@ def _tiles(claim: RegionsClaim) -> Iterator[Tile]:
 
 
 def _edges(entries: list[EdgesEntry], model: Model) -> Section:
+    """The table of the edges that are stated as polynomials, with a row for each group."""
     names = node_names(model)
 
     def row(entry: EdgesEntry) -> list[Cell]:
@@ -84,7 +86,9 @@ def _edges(entries: list[EdgesEntry], model: Model) -> Section:
 
 
 def _polynomials(claim: RegionsClaim, model: Model) -> Section:
-    """A polynomial is shown whole or not at all, since a part of it would not meet the remainder."""
+    """The table of the outputs' polynomials. One is shown whole or not at all, since a part would miss the
+    remainder.
+    """
     rows: list[list[Cell]] = []
     for text, remainder in zip(claim["polynomials"], claim["remainders"], strict=True):
         cell = Verbatim(text) if len(text) <= LONGEST_FORMULA else "too long for a page; see certificate.json"
@@ -94,6 +98,7 @@ def _polynomials(claim: RegionsClaim, model: Model) -> Section:
 
 
 def _cell(claim: RegionsClaim, model: Model) -> Section:
+    """The table of the sides of the cell on which the polynomials hold."""
     sides = zip(model.input_names, claim["cell"], strict=True)
     rows = ((shortened(name), *map(exact, side)) for name, side in sides)
     table = TextTable.of(("Input", "From", "To"), rows, model.inputs, TABLE_COORDINATES)
@@ -102,6 +107,7 @@ def _cell(claim: RegionsClaim, model: Model) -> Section:
 
 
 def _tables(claim: RegionsClaim, model: Model) -> Iterator[Section]:
+    """A table for each part that the claim has."""
     if "cell" in claim:
         yield _polynomials(claim, model)
         yield _cell(claim, model)

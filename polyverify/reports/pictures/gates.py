@@ -49,6 +49,9 @@ class GateView:
         return np.where(np.sign(signs) * (values - 0.5) < 0, _WRONG, (signs >= 0) + _BLURRED * blurred)
 
     def _slice(self, box: Floats, anchor: Floats, sides: Sequence[int], most: int) -> Slice:
+        """A grid through the anchor along some sides, with as many points as the formulas allow, up to `most` a
+        side.
+        """
         return Slice.through(box, anchor, sides, 4 * affordable([self.region, self.gate]), most)
 
     def _dots(self, cut: Slice, heights: Floats | None = None) -> Iterator[Dots]:
@@ -56,9 +59,7 @@ class GateView:
         held = [side for side in self.sides if side not in cut.sides]
         for fault, (style, label) in _MARKS.items():
             points = {str(n): np.array(f.point) for n, f in self.findings.items() if f.fault == fault}
-            points = {
-                name: point for name, point in points.items() if (point[held] == cut.anchor[held]).all()
-            }
+            points = {name: x for name, x in points.items() if (x[held] == cut.anchor[held]).all()}
             if points:
                 x, *y = np.column_stack(list(points.values()))[list(cut.sides)]
                 level = y[0] if heights is None else np.interp(x, cut.places[0], heights)

@@ -94,9 +94,8 @@ class Band:
             require(self.flows_out(cells[:, flowing], paths[choice[flowing]]), reason)
             held = choice >= len(paths)
             anchor = choice[held] - len(paths)
-            require(
-                self.anchor_distances(cells[:, held], inner[:, anchor], outer[:, anchor]) <= bound, reason
-            )
+            distances = self.anchor_distances(cells[:, held], inner[:, anchor], outer[:, anchor])
+            require(distances <= bound, reason)
 
     def verify_lower(self, bound: float, proof: Any) -> None:
         """Some blurred point has an open ball of this radius around it that the boundary does not enter.
@@ -106,9 +105,7 @@ class Band:
         gate = self.gate
         fields(proof, "point side radius tree")
         point = point_in(proof["point"], gate.box[:, 0])
-        require(
-            gate.contains(list(map(Fraction, point))), "the point that shows the reach is outside the box"
-        )
+        require(gate.contains(map(Fraction, point)), "the point that shows the reach is outside the box")
         centre = Interval(point[:, None])
         value = gate.terms.values([gate.formula], centre)
         require(value.magnitude < self.level.lo, "the gate is not blurred there")

@@ -145,9 +145,8 @@ def _verify_verdict(gate: Gate, band: Band | None, entry: Json, faulty: bool, pr
     if verdict == "proved":
         require(gate.signs_at(gate.read_point(proof["inside"]))[0] > 0, "the region may be empty")
         if band is not None:
-            require(
-                gate.height(gate.read_point(proof["open"]), 1) >= band.level.hi, "the gate may never open"
-            )
+            height = gate.height(gate.read_point(proof["open"]), 1)
+            require(height >= band.level.hi, "the gate may never open")
     if margin is not None:
         require(verdict == "undecided" and not agree, "only an audit whose signs are undecided has a margin")
         require(real(margin) >= 0, "the margin is negative")
@@ -157,9 +156,8 @@ def _verify_verdict(gate: Gate, band: Band | None, entry: Json, faulty: bool, pr
 
 def _verify_volume(gate: Gate, ends: tuple[float, float], empty: bool, tree: Json) -> None:
     """The region's volume lies between the ends. One that is proved `empty` has none."""
-    lower, upper = volume(
-        gate, ((cells, *RegionSurvey(gate, cells).shares()) for _, cells in gate.leaves(tree))
-    )
+    parts = ((cells, *RegionSurvey(gate, cells).shares()) for _, cells in gate.leaves(tree))
+    lower, upper = volume(gate, parts)
     require(ends[0] <= lower and (0 if empty else upper) <= ends[1], "the volume is not proved")
 
 

@@ -203,6 +203,6 @@ class Gate:
         centre = point.cell
         return bool(((cell - centre).magnitude <= _NEAR * self.widths + 2.0**-44 * centre.magnitude).all())
 
-    def contains(self, point: Sequence[Fraction]) -> bool:
+    def contains(self, point: Iterable[Fraction]) -> bool:
         """Whether a point lies in the box, whose ends mean their decimals."""
         return all(lo <= x <= hi for x, lo, hi in zip(point, *self.ends, strict=True))

@@ -178,9 +178,8 @@ class Terms:
 
     def curvatures(self, places: Sequence[int], cells: Interval, direction: Interval) -> list[Interval]:
         """Enclose half of each step's second derivative, along any vector in `direction`."""
-        jets = self.run(
-            places, lambda i: _Jet(cells[i], direction[i], Interval(0.0)), _JETS, 6 * cells.lo[0].size
-        )
+        size = 6 * cells.lo[0].size
+        jets = self.run(places, lambda i: _Jet(cells[i], direction[i], Interval(0.0)), _JETS, size)
         return [jet.second.only(jet.value.defined) for jet in jets]
 
 

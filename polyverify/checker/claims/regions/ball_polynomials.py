@@ -51,6 +51,7 @@ class BallPolynomial:
 
     @cached_property
     def _by_degree(self) -> dict[int, list[tuple[Monomial, arb]]]:
+        """The terms, grouped by their total degree."""
         degrees: dict[int, list[tuple[Monomial, arb]]] = {}
         for monomial, value in self.terms.items():
             degrees.setdefault(len(monomial), []).append((monomial, value))
@@ -80,7 +81,7 @@ class BallPolynomial:
 
     @cached_property
     def range(self) -> Interval:
-        """The constant, plus or minus the sizes of the other terms."""
+        """Enclose the polynomial's values: the constant, plus or minus the sizes of the other terms."""
         constant = self.terms.get((), arb(0))
         spread = sum(size for k, size in self._sizes.items() if k)
         return Interval(-upper_float(spread - constant), upper_float(spread + constant))

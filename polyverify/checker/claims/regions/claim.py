@@ -36,7 +36,7 @@ _POLYNOMIAL = "at cell polynomials remainder remainders eps one_pattern"
 
 
 def verdict(claim: Mapping[str, Any]) -> str:
-    """ "undecided" if a remainder is above the one that was asked for, and else "proved"."""
+    """The claim's verdict: undecided if a remainder is above the one that was asked for, and else proved."""
     if claim.get("eps") is None:
         return "proved"
     limits = as_written(Interval(np.array(claim["eps"]))).lo

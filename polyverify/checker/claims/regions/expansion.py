@@ -25,15 +25,17 @@ MAX_PRODUCTS = 5_000_000
 
 
 def _exact(value: Fraction) -> arb:
+    """A ball that holds a rational."""
     return arb(fmpq(value.numerator, value.denominator))
 
 
 def _decimal(value: float) -> arb:
-    """What a reader of the printed polynomial takes the number for."""
+    """A ball that holds a float's shortest decimal, which is what a reader of the printed polynomial sees."""
     return _exact(Fraction(repr(value)))
 
 
 def _middle(x: Interval) -> float:
+    """A float of an interval, near its middle."""
     return float(np.clip(0.5 * x.lo + 0.5 * x.hi, x.lo, x.hi))
 
 
@@ -50,7 +52,9 @@ def pieces_met(term: Term, lo: Fraction | float, hi: Fraction | float) -> range:
 
 
 def product_work(network: Network, order: int) -> int:
-    """The pairs of monomials in a product that is cut off at this order, times the nodes."""
+    """The cost of an expansion: the pairs of monomials in a product that is cut off at this order, times the
+    nodes.
+    """
     return math.comb(2 * network.inputs + order, order) * (network.nodes - network.inputs)
 
 
@@ -111,9 +115,11 @@ class Expansion:
         return " ".join(parts).removeprefix("+ ") or "0"
 
     def _constant(self, value: Interval) -> BallPolynomial:
+        """The polynomial for any number in an interval."""
         return BallPolynomial({(): ball_between(float(value.lo), float(value.hi))}, self.order)
 
     def _node(self, node: int) -> BallPolynomial:
+        """The polynomial of any node, which may be an affine map of one that was expanded."""
         view = self._layout.views[node]
         shift = BallPolynomial({(): _exact(view.b)}, self.order)
         return BallPolynomial.sum([(_exact(view.a), self._nodes[view.base]), (arb(1), shift)], self.order)
@@ -139,7 +145,10 @@ class Expansion:
             self._nodes[node] = BallPolynomial.sum(addends, self.order)
 
     def _edge_series(self, fan: ExactEdges, source_range: Interval, centre: float, width: int) -> Interval:
-        """At each x of `source_range`, an edge is a sum of these coefficients times powers of x - centre."""
+        """The Taylor coefficients of a fan's edges, with shape (powers, targets).
+
+        At each x of `source_range`, an edge is a sum of some such coefficients times powers of x - centre.
+        """
         degrees = [4 if t.basis.polynomial_degree is None else t.basis.polynomial_degree for t in fan.terms]
         total = Interval(*np.zeros((2, max(degrees) + 1, width)))
         if not np.isfinite(source_range.magnitude):
