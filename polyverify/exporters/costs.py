@@ -1,16 +1,21 @@
 """What one call of a model costs, counted from its description. The compiler's own code and frame come on top."""
 
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from polyverify.checker.claims.export.c import CompactC
-from polyverify.checker.claims.export.program import Code
-from polyverify.checker.claims.export.splines import SplineTable
+from polyverify.arrays import Floats
+from polyverify.checker.claims.export.program import Code, Table
 from polyverify.model import BSpline, Clamped, Formula, Model, Pieces, Product, Sum
 from polyverify.model.bases import Basis
 
 _FUNCTION_MULTIPLICATIONS = 8  # about what a library spends on exp or sin in float32
+_C_BYTES = {"uint8_t": 1, "uint16_t": 2, "uint32_t": 4, "float": 4, "double": 8}
 
 
 @dataclass(frozen=True)
@@ -51,20 +56,40 @@ def model_costs(model: Model, size: int = 4) -> Costs:
     return Costs(size * model.numbers, size * (model.nodes - model.inputs), count)
 
 
-def code_costs(code: Code, target: str) -> Costs:
-    """ONNX has no loops over shared tables, so it stores each table whole."""
-    numbers, count = code.box.size, 0
-    for step in code.steps:
-        count += {"mul": 1, "inverse": 1, "sqrt": 1, "hypot": 3}.get(step.operation, 0)
-        for table in step.parameter.tables if step.operation == "sum" else ():
-            if isinstance(table, SplineTable):
-                count += _spline_multiplications(table.degree) + len(table.targets) * (table.degree + 1)
-                continue
-            scaled = bool((table.scales != 1).any())
-            numbers += table.coefficients.size + len(table.breaks) + (1 + scaled) * len(table.centres)
-            count += scaled + len(table.targets) * (table.coefficients.shape[1] - 1)
-    size, source = np.dtype(code.precision.dtype).itemsize, CompactC(code, "model")
-    constants = size * sum(step.operation in ("const", "side") for step in code.steps)
-    return Costs(
-        constants + (source.data_bytes if target == "c" else size * numbers), size * source.slots, count
-    )
+def code_costs(code: Code, c_source: bytes | None) -> Costs:
+    """Of a float program, as this C source or else as ONNX, which stores each table whole."""
+    size = np.dtype(code.precision.dtype).itemsize
+    operations = Counter(step.operation for step in code.steps)
+    count = operations["mul"] + operations["inverse"] + operations["sqrt"] + 3 * operations["hypot"]
+    biases = [step.parameter.bias for step in code.steps if step.operation == "sum"]
+    # A compiler puts the numbers of unrolled code where they are used, and needs no memory for a 0.
+    stored: Callable[[Floats], Any] = np.count_nonzero if code.unrolled else np.size
+    numbers = code.box.size + sum(map(stored, biases))
+    for table in code.tables:
+        edges = len(table.targets)
+        if isinstance(table, Table):
+            count += table.scaled + edges * (table.coefficients.shape[1] - 1)
+            parts = [
+                table.breaks,
+                table.centres,
+                table.coefficients,
+                *([table.scales] if table.scaled else []),
+            ]
+            numbers += sum(map(stored if len(table.centres) == edges == 1 else np.size, parts))
+        else:
+            count += _spline_multiplications(table.degree) + edges * (table.degree + 1)
+    tables = size * numbers if c_source is None or code.unrolled else _array_bytes(c_source.decode())
+    constants = size * (operations["const"] + operations["side"])
+    held = {
+        table.source for table in code.tables if code.steps[table.source].operation not in ("input", "row")
+    }
+    return Costs(int(tables + constants), size * (len(code.box) + sum(map(len, biases)) + len(held)), count)
+
+
+def _array_bytes(source: str) -> int:
+    """The size of a C source's constant arrays. A structure is padded to a multiple of its widest member."""
+    total = 0
+    for element, length in re.findall(r"static const (\w+|struct \w+ \{.*\}) \w+\[(\d+)\] =", source):
+        members = [_C_BYTES[word] for word in element.split() if word in _C_BYTES]
+        total += int(length) * math.ceil(sum(members) / max(members)) * max(members)
+    return total

@@ -12,6 +12,7 @@ from polyverify.checker.network.bases import Function
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.preparation import MOST_VARIABLES, Prepared
+from polyverify.search.witness import Record
 
 _LEEWAY = 0.5  # tuned: how far, as a share of the sampled range, a proved range may exceed it at each end
 _CELL_WORK = 1 << 18  # tuned: cells times edges
@@ -28,24 +29,20 @@ def find_domains(
 
     def ends(boxes: Interval) -> Floats:
         """The negated lower ends, then the upper ends."""
-        ranges, zero = exact.ranges(boxes)[0], np.zeros(boxes.lo.shape[1])
-        return np.array(
-            [zero - ranges[value].lo for value in sources] + [zero + ranges[value].hi for value in sources]
-        )
-
-    def explore(lo: Floats, hi: Floats, _: bool) -> None:
-        np.fmax(seen, np.fmax.reduce(ends(Interval((0.5 * lo + 0.5 * hi).T)), axis=1), out=seen)
+        ranges = exact.ranges(boxes)[0]
+        enclosures = [ranges[value] for value in sources]
+        rows = [-enclosure.lo for enclosure in enclosures] + [enclosure.hi for enclosure in enclosures]
+        return np.array([np.broadcast_to(row, boxes.lo.shape[1]) for row in rows])
 
     def goals() -> Floats:
-        return np.asarray(seen + _LEEWAY * _widths(seen))
+        return np.asarray(seen.best + _LEEWAY * _widths(seen.best))
 
     uppers = np.nan_to_num(ends(inputs.box[:, None])[:, 0], nan=np.inf, posinf=np.inf)
     if 0 < len(prepared.choices["variables"]) <= MOST_VARIABLES or np.isinf(uppers).any():
-        seen = np.full(len(uppers), -np.inf)
-        sample = points[:: 1 + len(points) // prepared.batch]
-        explore(sample, sample, False)
-        if np.isfinite(seen).all() and (uppers > goals()).any():
-            problem = Problem(lambda boxes: (ends(boxes), None), explore, goals, _widths(seen))
+        box = np.column_stack([inputs.box.lo, inputs.box.hi])
+        seen = Record(lambda x: ends(Interval(x.T)), box, points[:: 1 + len(points) // prepared.batch])
+        if np.isfinite(seen.best).all() and (uppers > goals()).any():
+            problem = Problem(lambda boxes: (ends(boxes), None), seen.explore, goals, _widths(seen.best))
             uppers = np.minimum(uppers, np.maximum(bisect(prepared, problem, limits).uppers, goals()))
     lo, hi = np.split(uppers + _widths(uppers) / 512, 2)  # room for the rounding errors
     works = _works(exact)
@@ -66,12 +63,7 @@ def _widths(ends: Floats) -> Floats:
 
 def _works(exact: ExactFlow) -> dict[Value, int]:
     """The cells hold cubics, so only other edges need them fine."""
-    terms = [
-        (total.operands[term.source], term)
-        for total in exact.flow.values
-        if total.operation == "sum"
-        for term in total.meaning.terms
-    ]
+    terms = [(total.operands[term.source], term) for total in exact.flow.sums for term in total.meaning.terms]
     fine = int(np.clip(_CELL_WORK // sum(len(term.targets) for _, term in terms), 8, _FINEST))
     targets: dict[Value, set[int]] = {source: set() for source in exact.flow.sources}
     cells = dict.fromkeys(targets, min(fine, 128))

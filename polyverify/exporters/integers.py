@@ -1,5 +1,7 @@
 """A model from `compress --dtype int16` as C with integers only."""
 
+from typing import cast
+
 import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
@@ -10,6 +12,7 @@ from polyverify.checker.claims.export.integer.errors import deviation
 from polyverify.checker.claims.export.integer.guard import IntegerGuard, integer_guard
 from polyverify.checker.claims.export.integer.program import ACTIVE, IntegerProgram
 from polyverify.checker.network.graph import Network
+from polyverify.claim_shapes import ExportClaim
 from polyverify.exporters.conditions import require_accepted, writing_guard
 from polyverify.exporters.costs import Costs
 from polyverify.exporters.job import Draft, Job
@@ -32,16 +35,14 @@ def write_integer_program(job: Job, hints: Json) -> Draft:
         if guard is not None:
             require_accepted(passed := guard.passes(_integers(stated, points)), points, job)
             points = points[passed]
-        seen = _reals(stated, "output", program(_integers(stated, points)))
-        witness = job.witness(points, lambda x: outputs_at(program, x[0]), seen)
-
-    def files(claim: Json) -> dict[str, bytes]:
-        digest = job.digest
-        vectors = _vectors(job, program, stated, witness["x"], guard)
-        return print_integer_c(program, claim, job.original.content, digest) | selftest_files(job, vectors)
-
-    covers = [f"{job.name}.c", f"{job.name}.h"]
-    claim = {"covers": covers, "bounds": bounds.tolist(), "witness": witness, "bands": [], **stated}
+        witness = job.witness(
+            points,
+            lambda x: _reals(stated, "output", program(_integers(stated, x))),
+            lambda x: outputs_at(program, x[0]),
+        )
+    claim = job.claim((".c", ".h"), np.array(program.accepted), bounds, witness) | cast(ExportClaim, stated)
+    files = print_integer_c(program, dict(claim), job.original.content, job.digest)
+    files |= selftest_files(job, _vectors(job, program, stated, witness["x"], guard))
     return Draft(claim, dict(hints), {"timed_out": False}, _costs(program), files)
 
 

@@ -1,7 +1,7 @@
-"""What is to be exported, and what a search hands back."""
+"""What is to be exported, and what a target's writer hands back."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,15 +12,14 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.precision import PRECISIONS, Precision
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import as_written
-from polyverify.checker.proof.stated_domain import StatedDomain
-from polyverify.claim_shapes import CompressionClaim
+from polyverify.claim_shapes import CompressionClaim, Conditions, ExportClaim, WitnessEntry
 from polyverify.errors import InputError
 from polyverify.exporters.costs import Costs
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
-from polyverify.model.stored_conditions import stored_conditions
-from polyverify.progress import Deadline, Progress
+from polyverify.progress import Deadline, Progress, silent
 from polyverify.search.sampling import survey
+from polyverify.search.witness import Record
 
 
 class NoBound(InputError):
@@ -29,11 +28,12 @@ class NoBound(InputError):
 
 @dataclass(frozen=True)
 class Job:
-    """`model` is the compressed model, with the claim `compression`, or without one the original itself.
+    """One export to make, in one type.
 
+    `model` is the compressed model, with the claim `compression`, or without one the original itself.
     `eps` is what the export must meet for each output, if anything. `name` is the stem of its files.
     Rounding is bounded on the whole box, so the models here have no conditions. A smaller `domain` has them, with
-    the original as it is stored.
+    the original as it is stored. With `unroll`, float C gets a block of code for each table.
     """
 
     original: Model
@@ -41,37 +41,24 @@ class Job:
     box: Floats
     compression: CompressionClaim | None
     eps: Floats | None
+    target: str
     dtype: str
     name: str
     deadline: Deadline
-    progress: Progress
+    progress: Progress = silent
+    unroll: bool = False
     domain: ConditionedBox | None = None
-
-    @property
-    def where(self) -> list[Json] | None:
-        """The conditions that the code must test."""
-        return (
-            None if self.domain is None or self.domain.where is None else stored_conditions(self.domain.where)
-        )
+    where: Conditions | None = None  # those of `domain`, as the model's file has them
 
     @property
     def digest(self) -> str:
         """The SHA-256 of the original's file."""
-        return hashlib.sha256(
-            (self.original if self.domain is None else self.domain.model).to_bytes()
-        ).hexdigest()
-
-    @cached_property
-    def inside(self) -> Floats:
-        """The sample, moved into the domain."""
-        return (
-            self.points
-            if self.domain is None
-            else self.domain.moved_inside(self.points, np.random.default_rng(0))
-        )
+        stored = self.original if self.domain is None else self.domain.model
+        return hashlib.sha256(stored.to_bytes()).hexdigest()
 
     @property
     def precision(self) -> Precision:
+        """The floating-point type. An integer job has none."""
         return PRECISIONS[self.dtype]
 
     @cached_property
@@ -85,6 +72,7 @@ class Job:
         return np.full(len(self.proved), np.inf) if self.eps is None else self.eps - self.proved
 
     def meets_eps(self, bounds: Floats) -> bool:
+        """Whether an export with these bounds may be handed to the user."""
         return self.eps is None or bool((bounds <= self.eps).all())
 
     @cached_property
@@ -94,38 +82,69 @@ class Job:
         return np.vstack([self.compression["witness"]["x"], points]) if self.compression else points
 
     @cached_property
+    def inside(self) -> Floats:
+        """The sample, moved into the domain."""
+        if self.domain is None:
+            return self.points
+        return self.domain.moved_inside(self.points, np.random.default_rng(0))
+
+    @cached_property
     def spans(self) -> Floats:
         """How far each output varies on the sample."""
         return np.asarray(np.ptp(self.model.evaluate(self.points), axis=0))
 
-    def witness(self, points: Floats, exported: Callable[[Floats], Interval], seen: Floats) -> Json:
-        """The point at which the export is farthest from the original. `seen` estimates it at every point."""
+    def witness(
+        self, points: Floats, outputs: Callable[[Floats], Floats], enclose: Callable[[Floats], Interval]
+    ) -> WitnessEntry:
+        """Among the points, the one at which the export is farthest from the original.
+
+        `outputs` estimates the export at points (n, inputs), with NaN where it refuses one. `enclose` takes the
+        chosen point as (1, inputs), and gives the export's proved values there as (outputs, 1).
+        """
         with np.errstate(all="ignore"):
-            gaps = np.nan_to_num(np.abs(seen - self.original.evaluate(points)), posinf=0)
-            if where := self.model.content.get("where"):  # the code refuses the other points
-                stated = StatedDomain({"box": self.box.tolist(), "where": where}, Network(self.model.content))
-                farthest = np.argsort(-gaps.max(axis=1))[:256]
-                points, gaps = (
-                    points[farthest],
-                    gaps[farthest] * stated.values_at(points[farthest])[1][:, None],
-                )
-            place, output = np.unravel_index(gaps.argmax(), gaps.shape)
-            point = points[place][None]
-            original = Network(self.original.content)(as_written(Interval(point)))
-            value = np.nan_to_num(abs(exported(point) - original).lo[output, 0]) if gaps.any() else 0.0
-        return {"x": point[0].tolist(), "output": int(output), "value": float(value * (1 - 1e-12))}
+            record = Record(lambda x: np.abs(outputs(x) - self.original.evaluate(x)).T, self.box, points)
+            output = int(record.best.argmax())
+            point = record.at[[output]]
+            value = 0.0
+            if record.best[output] > 0:
+                original = Network(self.original.content)(as_written(Interval(point)))
+                value = np.nan_to_num(abs(enclose(point) - original).lo[output, 0])
+        return {"x": point[0].tolist(), "output": output, "value": float(value * (1 - 1e-12))}
+
+    def claim(
+        self, endings: Iterable[str], accepted: Floats, bounds: Floats, witness: WitnessEntry
+    ) -> ExportClaim:
+        """The claim about the files whose names have these endings, so far without the bands of any hard gate."""
+        claim: ExportClaim = {
+            "verdict": "proved",
+            "target": self.target,
+            "dtype": self.dtype,
+            "name": self.name,
+            "inputs": "rounded",
+            "box": self.box.tolist(),
+            "eps": None if self.eps is None else self.eps.tolist(),
+            "bound": float(bounds.max()),
+            "covers": [self.name + ending for ending in endings],
+            "accepted": accepted.tolist(),
+            "bounds": bounds.tolist(),
+            "witness": witness,
+            "bands": [],
+            "compression": self.compression,
+        }
+        return claim | {"where": self.where} if self.where else claim
 
 
 @dataclass(frozen=True)
 class Draft:
-    """An export that the checker has yet to see. `files` prints it, given the whole claim."""
+    """An export that the checker has yet to see."""
 
-    claim: Json
+    claim: ExportClaim
     proof: Json
     notes: Json
     costs: Costs
-    files: Callable[[Json], dict[str, bytes]]
+    files: dict[str, bytes]
 
     @property
     def bounds(self) -> Floats:
+        """The claimed bound for each output."""
         return np.array(self.claim["bounds"])

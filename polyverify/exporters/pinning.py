@@ -1,11 +1,10 @@
 """Pins: nodes whose rounding error is set against the original, where the compressed model jumps."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.export.pins import disturbed, disturbed_box
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.claims.export.pins import Pins
 from polyverify.exporters.job import Job
 from polyverify.model import Model, Pieces
 from polyverify.progress import staged
@@ -25,22 +24,19 @@ def jump_sources(model: Model) -> list[int]:
     return sorted({model.views[t.source][0] for t in terms if isinstance(t.basis, Pieces) and t.basis.knots})
 
 
-def _disturbed(model: Model, pins: Mapping[int, float], added: bool = True) -> Model:
-    return Model.from_json(disturbed(model.content, list(pins), added)[0])
-
-
-def disturbed_choices(model: Model, box: Floats, points: Floats, pins: Mapping[int, float]) -> Json:
+def disturbed_choices(model: Model, box: Interval, points: Floats, pins: Pins) -> Json:
     """How the checker is to enclose the nodes of the model with its disturbances."""
-    sides = np.array(disturbed_box(box.tolist(), pins))
+    disturbed = Model.from_json(pins.disturbed(model.content)[0])
     undisturbed = np.pad(points, [(0, 0), (0, len(pins))])
-    return Preparation([_disturbed(model, pins)], sides, undisturbed).build().choices
+    return Preparation([disturbed], pins.extended_box(box), undisturbed).build().choices
 
 
-def pinned_distance(job: Job, pins: Mapping[int, float], added: Floats) -> Proposal:
+def pinned_distance(job: Job, pins: Pins, added: Floats) -> Proposal:
     """From the original to the compressed model with any disturbances. Rounding will add `added` to it."""
-    first, second = _disturbed(job.original, pins, added=False), _disturbed(job.model, pins)
+    first = Model.from_json(pins.disturbed(job.original.content, added=False)[0])
+    second = Model.from_json(pins.disturbed(job.model.content)[0])
     merged = "minimality" in (job.compression or {})
-    box = np.array(disturbed_box(job.box.tolist(), pins))
+    box = pins.extended_box(Interval(*job.box.T))
     comparison = Comparison(first, second, box, twin_links(first) if merged else None)
     progress = staged(job.progress, "Bounding the error at the pins")
     splittable = (job.box[:, 0] < job.box[:, 1]).sum() <= MOST_VARIABLES

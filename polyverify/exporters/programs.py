@@ -1,25 +1,26 @@
 """A model as a program for C or ONNX: trying plans until one has a good bound."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.export.floats import printed
 from polyverify.checker.claims.export.guard import guarded
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.program import OUTSIDE, Code
 from polyverify.checker.network.strict_json import Rejected
+from polyverify.claim_shapes import WitnessEntry
 from polyverify.exporters.conditions import require_accepted, writing_guard
 from polyverify.exporters.costs import code_costs
 from polyverify.exporters.job import Draft, Job, NoBound
-from polyverify.exporters.pinning import jump_sources, nested, pinned_distance
-from polyverify.exporters.rounding import GOOD_SHARE, Plan, RoundingSearch
+from polyverify.exporters.pinning import jump_sources, pinned_distance
+from polyverify.exporters.rounding import GOOD_SHARE, Plan, ProvedRounding, RoundingSearch
 from polyverify.exporters.selftest import float_vectors, selftest_files
 from polyverify.exporters.writing import ProgramWriter
-from polyverify.search.branch_and_bound import claimable
+from polyverify.model import Model, Pieces
 
 _TABLE_SHARE = 0.002  # tuned: what the tables may add, as a share of the compression's bound
 _TABLE_ROOM = 0.1  # tuned: and at most, as a share of the room that eps leaves
@@ -27,71 +28,50 @@ _GOOD_SPAN_SHARE = 1e-4  # tuned: no other plan is tried for a bare model within
 NO_FINITE_BOUND = "a value may overflow, or a function be undefined at or next to a value that it gets"
 
 
-@dataclass(frozen=True)
-class ProvedCode:
-    """A program with the evidence for its `bounds` from the original."""
-
-    code: Code
-    bounds: Floats
-    bands: list[float]
-    proof: Json
-    notes: Json
-
-
-def prove_plan(job: Job, plan: Plan) -> ProvedCode | None:
-    """None if some value has no finite bound."""
+def prove_plan(job: Job, plan: Plan) -> ProvedRounding | None:
+    """Write a plan's program, and bound its distance from the original. None if some value has no finite bound."""
     found = RoundingSearch(job, plan).run()
-    if found is None or found.analysis.code is None:
-        return None
-    exact, distance, notes = job.proved, None, found.notes
-    if pins := found.analysis.flows[0].pins:
-        proposal = pinned_distance(job, pins, found.added)
-        exact, distance = np.array(proposal.claim["bounds"]), nested(proposal)
-        notes = notes | {"timed_out": notes["timed_out"] or proposal.notes["timed_out"]}
-    bounds = claimable((Interval(exact) + found.added).hi)
-    bands = [2 * band for band in found.analysis.bands.values()]
-    return ProvedCode(found.analysis.code, bounds, bands, found.proof | {"distance": distance}, notes)
+    if found and (pins := found.analysis.flows[0].pins):
+        return found.after(pinned_distance(job, pins, found.added), np.zeros(1))
+    return found
 
 
-def write_program(job: Job, target: str) -> Draft:
+def write_program(job: Job) -> Draft:
+    """The model as C with its self-test, or as ONNX."""
     with np.errstate(all="ignore"):
-        best = _best_plan(job, compact=target == "c")
+        best = _best_plan(job)
         with writing_guard():
-            best = replace(best, code=guarded(best.code, Interval(*job.box.T), job.where))
+            code = guarded(best.code, Interval(*job.box.T), job.where)
         if job.where:
-            status = best.code(np.clip(job.inside, *best.code.box.T))[1]
+            status = code(np.clip(job.inside, *code.box.T))[1]
             require_accepted((status & OUTSIDE) == 0, job.inside, job)
-        witness = _witness(job, best.code)
-
-    def files(claim: Json) -> dict[str, bytes]:
-        digest = job.digest
-        covered = printed(best.code, claim, job.original.content, digest)
-        if target != "c":
-            return covered
-        return covered | selftest_files(job, float_vectors(job, best.code, claim["bounds"], witness["x"]))
-
-    claim = {
-        "covers": [job.name + ending for ending in ((".c", ".h") if target == "c" else (".onnx",))],
-        "accepted": best.code.box.tolist(),
-        "bounds": best.bounds.tolist(),
-        "witness": witness,
-        "bands": best.bands,
-    }
-    return Draft(claim, best.proof, best.notes, code_costs(best.code, target), files)
+        endings = (".c", ".h") if job.target == "c" else (".onnx",)
+        claim = job.claim(endings, code.box, best.bounds, _witness(job, code))
+        claim["bands"] = [2 * band for band in best.analysis.bands.values()]
+        files = printed(code, dict(claim), job.original.content, job.digest)
+        if job.target == "c":
+            files |= selftest_files(job, float_vectors(job, code, claim))
+    return Draft(claim, best.proof, best.notes, code_costs(code, files.get(f"{job.name}.c")), files)
 
 
-def _witness(job: Job, code: Code) -> Json:
-    """Among the sample, and the accepted ends next to those of its points that lie on a face."""
+def _witness(job: Job, code: Code) -> WitnessEntry:
+    """The worst point of the sample, or of the accepted ends next to those of its points that lie on a face."""
+
+    def outputs(points: Floats) -> Floats:
+        values, status = code(points)
+        return np.where(status[:, None], np.nan, values)
+
     on_faces = job.inside[(job.inside[..., None] == job.box).any(axis=(1, 2))]
     points = np.vstack([job.inside, np.clip(job.precision.nearest(on_faces), *code.box.T)])
-    outputs, status = code(points)
-    kept = status == 0 if (status == 0).any() else slice(None)
-    seen = np.where(status[:, None], np.nan, outputs)[kept]
-    return job.witness(points[kept], lambda x: Interval(code(x)[0].T), seen)
+    return job.witness(points, outputs, lambda x: Interval(outputs(x).T))
 
 
-def _best_plan(job: Job, compact: bool) -> ProvedCode:
-    best, cause = None, NO_FINITE_BOUND
+def _best_plan(job: Job) -> ProvedRounding:
+    """Try plans until one is good or the time is up. Where tables fall short, try the most accurate ones too."""
+    # Unrolled code has no splines, so it is compact only for a model that has none.
+    compact = job.target == "c" and (not job.unroll or is_polynomial(job.model))
+    best = None
+    cause = NO_FINITE_BOUND
     for plan in _plans(job, compact):
         try:
             found = prove_plan(job, plan)
@@ -99,7 +79,8 @@ def _best_plan(job: Job, compact: bool) -> ProvedCode:
                 accurate = replace(plan, write=ProgramWriter(job, np.zeros(len(job.proved))))
                 found = prove_plan(job, accurate) or found
         except Rejected as error:
-            found, cause = None, str(error)
+            found = None
+            cause = str(error)
         if found and (best is None or _is_better(job, found, best)):
             best = found
         if best and (job.deadline.passed or _is_good(job, best)):
@@ -109,13 +90,18 @@ def _best_plan(job: Job, compact: bool) -> ProvedCode:
     return best
 
 
-def _tables_may_be_at_fault(job: Job, found: ProvedCode) -> bool:
+def is_polynomial(model: Model) -> bool:
+    """Whether every edge is stored as powers, piece by piece, which is the form that unrolled code holds."""
+    return all(isinstance(term.basis, Pieces) for layer, _ in model.sums() for term in layer.terms)
+
+
+def _tables_may_be_at_fault(job: Job, found: ProvedRounding) -> bool:
     """Their budget rests on sampled slopes, which the proved ones can exceed many times. Splines round more."""
     near = (found.bounds - job.proved < 5000 * job.room).all()
     return bool(near) and not job.meets_eps(found.bounds)
 
 
-def _is_better(job: Job, found: ProvedCode, best: ProvedCode) -> bool:
+def _is_better(job: Job, found: ProvedRounding, best: ProvedRounding) -> bool:
     if job.meets_eps(found.bounds) != job.meets_eps(best.bounds):
         return job.meets_eps(found.bounds)
     # Refusing the box's own rounded ends is a nuisance, which only a much better bound is worth.
@@ -123,7 +109,7 @@ def _is_better(job: Job, found: ProvedCode, best: ProvedCode) -> bool:
     return bool((handicap * (found.bounds - job.proved) < best.bounds - job.proved).any())
 
 
-def _is_good(job: Job, found: ProvedCode) -> bool:
+def _is_good(job: Job, found: ProvedRounding) -> bool:
     if job.eps is not None:
         return job.meets_eps(found.bounds)
     if job.compression:

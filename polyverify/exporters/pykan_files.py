@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.checker.arithmetic.functions import FUNCTIONS
-from polyverify.checker.arithmetic.interval import Floats
+from polyverify.arrays import Floats, Json
 from polyverify.checker.claims.export.precision import Precision
-from polyverify.checker.network.strict_json import Json
+from polyverify.model.functions import FUNCTIONS
 
 _NOT_IN_PYKAN = {"silu", "sigmoid", "relu", "step", "gelu", "softplus", "sech2"}
 SYMBOLIC = {"0", *FUNCTIONS} - _NOT_IN_PYKAN  # pykan's library; "0" is no function
@@ -34,7 +33,7 @@ _SETTINGS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class StoredLayer:
     """`tensors` have pykan's names and shapes. The last nodes are products of `arities` subnodes each."""
 
     degree: int
@@ -43,32 +42,30 @@ class Layer:
     tensors: dict[str, Floats]
 
 
-def _state(layers: Sequence[Layer]) -> Iterator[tuple[str, Floats]]:
+def _state(layers: Sequence[StoredLayer]) -> Iterator[tuple[str, Floats]]:
     for depth, layer in enumerate(layers):
-        own, ones = layer.tensors, np.ones_like(layer.tensors["scale_base"])
-        for key, tensor in own.items():
+        ones = np.ones_like(layer.tensors["scale_base"])
+        for key, tensor in layer.tensors.items():
             if key != "affine":
                 yield f"{key}_{depth}" if "node" in key else f"act_fun.{depth}.{key}", tensor
         yield from ((f"act_fun.{depth}.{key}", ones) for key in ("mask", "scale_sp"))
         yield f"symbolic_fun.{depth}.mask", 1.0 * (np.array(layer.names) != "0")
-        yield f"symbolic_fun.{depth}.affine", np.pad(own["affine"], [(0, 0), (0, 0), (0, 1)])
+        yield f"symbolic_fun.{depth}.affine", np.pad(layer.tensors["affine"], [(0, 0), (0, 0), (0, 1)])
 
 
 def _pickled(*items: str | int | bytes) -> bytes:
     """A tuple of texts, integers and pickled objects."""
-    parts = (
-        pickle.BINUNICODE + struct.pack("<I", len(item)) + item.encode("ascii")
-        if isinstance(item, str)
-        else pickle.BININT + struct.pack("<i", item)
-        if isinstance(item, int)
-        else item
-        for item in items
-    )
+    parts = []
+    for item in items:
+        if isinstance(item, str):
+            parts.append(pickle.BINUNICODE + struct.pack("<I", len(item)) + item.encode("ascii"))
+        else:
+            parts.append(pickle.BININT + struct.pack("<i", item) if isinstance(item, int) else item)
     return pickle.MARK + b"".join(parts) + pickle.TUPLE
 
 
-def _archive(content: dict[str, Floats] | Floats | None, precision: Precision) -> bytes:
-    """What `torch.save` writes for a dict of tensors, one tensor, or `None`."""
+def _archive(content: dict[str, Floats] | Floats, precision: Precision) -> bytes:
+    """What `torch.save` writes for a dict of tensors, or for one tensor."""
     dtype = np.dtype(precision.dtype).newbyteorder("<")
     storage = b"ctorch\n" + (b"FloatStorage\n" if dtype.itemsize == 4 else b"DoubleStorage\n")
     records: dict[str, bytes] = {}
@@ -88,7 +85,7 @@ def _archive(content: dict[str, Floats] | Floats | None, precision: Precision) -
             entries += [name, rebuilt(tensor)]
         body = pickle.EMPTY_DICT + _pickled(*entries)[:-1] + pickle.SETITEMS
     else:
-        body = pickle.NONE if content is None else rebuilt(content)
+        body = rebuilt(content)
     records = {"data.pkl": pickle.PROTO + b"\2" + body + pickle.STOP, "byteorder": b"little", **records}
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as zipped:
@@ -99,32 +96,26 @@ def _archive(content: dict[str, Floats] | Floats | None, precision: Precision) -
     return stream.getvalue()
 
 
-def print_pykan(
-    layers: Sequence[Layer], name: str, precision: Precision, inputs: Floats | None, **settings: str
-) -> dict[str, bytes]:
-    """`inputs` are the rows on which pykan's `prune` and `plot` work until the model is called."""
+def print_pykan(layers: Sequence[StoredLayer], precision: Precision, inputs: Floats) -> dict[str, bytes]:
+    """A checkpoint's three files, by the endings of their names.
+
+    `inputs` are the rows on which pykan's `prune` and `plot` work until the model is called.
+    """
     arities = {arity for layer in layers for arity in layer.arities} or {2}
-    sums = [len(layer.names) - sum(layer.arities) for layer in layers]
-    config: Json = (
-        {
-            "width": [
-                [len(layers[0].names[0]), 0],
-                *([count, len(layer.arities)] for count, layer in zip(sums, layers, strict=True)),
-            ],
-            "grid": [layer.tensors["grid"].shape[1] - 2 * layer.degree - 1 for layer in layers],
-            "k": [layer.degree for layer in layers],
-            "mult_arity": min(arities) if len(arities) == 1 else [[], *(layer.arities for layer in layers)],
-            **{f"symbolic.funs_name.{depth}": layer.names for depth, layer in enumerate(layers)},
-        }
-        | _SETTINGS
-        | settings
-    )
+    widths = [[len(layer.names) - sum(layer.arities), len(layer.arities)] for layer in layers]
+    config: Json = {
+        "width": [[inputs.shape[1], 0], *widths],
+        "grid": [layer.tensors["grid"].shape[1] - 2 * layer.degree - 1 for layer in layers],
+        "k": [layer.degree for layer in layers],
+        "mult_arity": min(arities) if len(arities) == 1 else [[], *(layer.arities for layer in layers)],
+        **{f"symbolic.funs_name.{depth}": layer.names for depth, layer in enumerate(layers)},
+        **_SETTINGS,
+    }
     for key in ("grid", "k"):  # pykan's own methods expect one number where they can have it
-        config[key] = config[key][0] if len(set(config[key])) == 1 else config[key]
+        if len(set(config[key])) == 1:
+            config[key] = config[key][0]
     return {
-        f"{name}_config.yml": "".join(
-            f"{key}: {json.dumps(value)}\n" for key, value in config.items()
-        ).encode(),
-        f"{name}_state": _archive(dict(_state(layers)), precision),
-        f"{name}_cache_data": _archive(inputs, precision),
+        "_config.yml": "".join(f"{key}: {json.dumps(value)}\n" for key, value in config.items()).encode(),
+        "_state": _archive(dict(_state(layers)), precision),
+        "_cache_data": _archive(inputs, precision),
     }

@@ -1,26 +1,29 @@
 """Finding the evidence for what rounding adds to an export's error."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.analysis import Analysis, ExactFlow, exact_flows
+from polyverify.checker.claims.export.analysis import Analysis, ExactFlow
 from polyverify.checker.claims.export.edges import SourceRange
 from polyverify.checker.claims.export.flow import Flow
 from polyverify.checker.claims.export.inputs import Inputs
-from polyverify.checker.claims.export.program import read_code
+from polyverify.checker.claims.export.pins import Pins
+from polyverify.checker.claims.export.program import Code
 from polyverify.checker.claims.export.shared import ModelFile
+from polyverify.claim_shapes import stated
 from polyverify.exporters.domains import find_domains
 from polyverify.exporters.job import Job
-from polyverify.exporters.pinning import disturbed_choices
+from polyverify.exporters.pinning import disturbed_choices, nested
 from polyverify.model import Model
 from polyverify.progress import staged
+from polyverify.proving.distance import Proposal
 from polyverify.search.bisection import Problem, bisect
-from polyverify.search.branch_and_bound import Limits, Outcome
+from polyverify.search.branch_and_bound import Limits, Outcome, claimable
 from polyverify.search.preparation import MOST_VARIABLES, Preparation
 
 # Tuned shares of the compression's bound.
@@ -50,17 +53,33 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Found:
-    """`added` bounds what rounding adds to each output."""
+class ProvedRounding:
+    """The evidence for an export's bounds: `exact` for each output before any rounding, plus what that `added`."""
 
     analysis: Analysis
     proof: Json
+    exact: Floats
     added: Floats
     notes: Json
 
+    @property
+    def bounds(self) -> Floats:
+        """The distance from the original to the export, for each output."""
+        return claimable((Interval(self.exact) + self.added).hi)
 
-def sides_of(box: Interval) -> Floats:
-    return np.column_stack([box.lo, box.hi])
+    @property
+    def code(self) -> Code:
+        """The program, of a plan that has a writer."""
+        return stated(self.analysis.code)
+
+    def after(self, distance: Proposal, before: Floats) -> "ProvedRounding":
+        """The same, where the exact part is a distance claim within the proof, on top of the bounds `before`."""
+        exact = (Interval(before) + np.array(distance.claim["bounds"])).hi
+        notes = {
+            "boxes": self.notes["boxes"] + distance.notes["boxes"],
+            "timed_out": self.notes["timed_out"] or distance.notes["timed_out"],
+        }
+        return replace(self, proof=self.proof | {"distance": nested(distance)}, exact=exact, notes=notes)
 
 
 class RoundingSearch:
@@ -69,19 +88,21 @@ class RoundingSearch:
     def __init__(self, job: Job, plan: Plan) -> None:
         self.job, self.plan = job, plan
         self.files = [ModelFile(model.content) for model in plan.models]
-        self.box = sides_of(plan.inputs.box)
-        self.prepared = [Preparation([model], self.box, job.points).build() for model in plan.models]
-        self.pins = dict.fromkeys(plan.pins, 0.0)
+        box = np.column_stack([plan.inputs.box.lo, plan.inputs.box.hi])
+        self.prepared = [Preparation([model], box, job.points).build() for model in plan.models]
+        self.pins = Pins(dict.fromkeys(plan.pins, 0.0))
         self.bands: dict[int, float] = {}
-        self.proof: Json = {"flows": [{"choices": own.choices, "domains": []} for own in self.prepared]}
+        self.proof: Json = {
+            "flows": [{"choices": prepared.choices, "domains": []} for prepared in self.prepared]
+        }
 
-    def run(self) -> Found | None:
+    def run(self) -> ProvedRounding | None:
         """None if some value has no finite bound."""
         flows = self._flows()
         self.job.progress("Bounding the hidden values", 0)
-        for place, own in enumerate(self.proof["flows"]):
-            own["domains"] = self._domains(flows[place], place)
-            if not np.isfinite(own["domains"]).all():
+        for place, hints in enumerate(self.proof["flows"]):
+            hints["domains"] = self._domains(flows[place], place)
+            if not np.isfinite(hints["domains"]).all():
                 return None
         self.job.progress("Writing the tables", 0)
         analysis = self._analysis(flows)
@@ -93,8 +114,9 @@ class RoundingSearch:
             if not np.isfinite(outcome.uppers).all():
                 break
             if (needs <= list(analysis.allowances.values())).all():
+                proof = self.proof | {"tree": outcome.tree, "distance": None}
                 notes = {"boxes": outcome.boxes, "timed_out": outcome.timed_out}
-                return Found(analysis, self.proof | {"tree": outcome.tree}, added, notes)
+                return ProvedRounding(analysis, proof, self.job.proved, added, notes)
             analysis = self._allow(analysis, needs)
         return None
 
@@ -111,9 +133,9 @@ class RoundingSearch:
     def _flows(self) -> list[ExactFlow]:
         self.proof["pins"] = [list(pin) for pin in self.pins.items()]
         if self.pins:
-            choices = disturbed_choices(self.plan.models[0], self.box, self.job.points, self.pins)
+            choices = disturbed_choices(self.plan.models[0], self.plan.inputs.box, self.job.points, self.pins)
             self.proof["flows"][0]["choices"] = choices | {"variables": self.prepared[0].choices["variables"]}
-        return exact_flows(self.files, self.plan.inputs.box, self.job.precision, self.proof)
+        return ExactFlow.read(self.files, self.plan.inputs.box, self.job.precision, self.proof)
 
     def _domains(self, exact: ExactFlow, place: int) -> list[list[float]]:
         if self.plan.domains is not None:
@@ -123,14 +145,10 @@ class RoundingSearch:
         return [list(astuple(domain)) for domain in domains]
 
     def _analysis(self, flows: Sequence[ExactFlow]) -> Analysis:
-        code, inputs = None, self.plan.inputs
         if self.plan.write:
-            domains = [SourceRange(*own) for own in self.proof["flows"][0]["domains"]]
+            domains = [SourceRange(*domain) for domain in self.proof["flows"][0]["domains"]]
             self.proof["program"] = self.plan.write(flows[0].flow, domains, self.bands)
-            code = read_code(
-                self.proof["program"], flows[0].flow, sides_of(inputs.accepted), self.job.precision
-            )
-        return Analysis(flows, code, inputs, self.proof)
+        return Analysis(flows, self.plan.inputs, self.proof)
 
     def _allow(self, analysis: Analysis, needs: Floats) -> Analysis:
         """Raise each allowance that falls short, with room to spare."""
@@ -146,12 +164,16 @@ class RoundingSearch:
                 self.pins[flow.nodes[value]] = 1.5 * need
             else:
                 domain = self.proof["flows"][place]["domains"][flow.sources.index(value)]
-                domain[kind == "high"] = (2 * need - allowed) * (1 if kind == "high" else -1)
+                if kind == "high":
+                    domain[1] = 2 * need - allowed
+                else:
+                    domain[0] = allowed - 2 * need
         return self._analysis(self._flows() if self.pins else analysis.flows)
 
     def _split(self, analysis: Analysis) -> Outcome:
         """Bound the whole box in one pass. Split it only while an allowance fails or a bound is far too high."""
-        job, work = self.job, 0
+        job = self.job
+        work = 0
         seen = analysis.run(self._sample).added.max(axis=1) if self._splittable else np.zeros(len(job.proved))
         allowances = np.array(list(analysis.allowances.values()))
 

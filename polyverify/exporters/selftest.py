@@ -8,6 +8,7 @@ import numpy as np
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.export.c_text import literal
 from polyverify.checker.claims.export.program import Code
+from polyverify.claim_shapes import ExportClaim
 from polyverify.exporters.job import Job
 
 _VECTOR_NUMBERS = 4096  # tuned: the vectors must fit a small target too
@@ -90,37 +91,34 @@ def vector_count(job: Job) -> int:
     return int(np.clip(_VECTOR_NUMBERS // (job.model.inputs + 2 * len(job.model.outputs)), 4, 128))
 
 
-def float_vectors(job: Job, code: Code, bounds: Sequence[float], witness: Sequence[float]) -> Vectors:
+def float_vectors(job: Job, code: Code, claim: ExportClaim) -> Vectors:
     """The witness, two corners, a sample, and inputs that must be refused."""
-    (lo, hi), dtype = code.box.T, job.precision.dtype
+    lo, hi = code.box.T
+    dtype = job.precision.dtype
     beyond = np.nextafter(hi.astype(dtype), dtype(np.inf))
     refused = [beyond, np.append(lo[:-1], np.nan), np.append(-np.inf, hi[1:])]
     sample = np.clip(job.points[: vector_count(job)], lo, hi)
-    points = job.precision.nearest(np.vstack([witness, lo, hi, sample, *refused]))
+    points = job.precision.nearest(np.vstack([claim["witness"]["x"], lo, hi, sample, *refused]))
     outputs, status = code(points)
     originals = np.zeros_like(outputs)
     originals[status == 0] = job.original.evaluate(points[status == 0])
-    return Vectors("float" if dtype is np.float32 else "double", points, status, outputs, originals, bounds)
+    c_type = "float" if dtype is np.float32 else "double"
+    return Vectors(c_type, points, status, outputs, originals, claim["bounds"])
 
 
 def _numbers(values: Iterable[float], c_type: str) -> str:
-    if c_type == "int16_t":
-        return "{" + ", ".join(map(str, values)) + "}"
     words = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
-    return (
-        "{" + ", ".join(words.get(str(value)) or literal(value, c_type == "float") for value in values) + "}"
-    )
+    floats = (words.get(str(value)) or literal(value, c_type == "float") for value in values)
+    return "{" + ", ".join(map(str, values) if c_type == "int16_t" else floats) + "}"
 
 
 def selftest_files(job: Job, vectors: Vectors) -> dict[str, bytes]:
-    name, c_type, rows = job.name, vectors.c_type, []
-    for place, status in enumerate(vectors.status):
-        members = [
-            _numbers(vectors.inputs[place], c_type),
-            str(status),
-            _numbers(vectors.outputs[place], c_type),
-        ]
-        members += [] if vectors.originals is None else [_numbers(vectors.originals[place], "double")]
+    name, c_type = job.name, vectors.c_type
+    rows = []
+    for place, (x, status, y) in enumerate(zip(vectors.inputs, vectors.status, vectors.outputs, strict=True)):
+        members = [_numbers(x, c_type), str(status), _numbers(y, c_type)]
+        if vectors.originals is not None:
+            members.append(_numbers(vectors.originals[place], "double"))
         rows.append(f"    {{{', '.join(members)}}},\n")
     words = {"name": name, "upper": name.upper(), "type": c_type}
     parts = {

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from polyverify import Region, export
-from polyverify.checker.claims.export.analysis import Analysis, exact_flows
-from polyverify.checker.claims.export.inputs import inputs_of
+from polyverify.checker.claims.export.analysis import Analysis, ExactFlow
+from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.precision import PRECISIONS
-from polyverify.checker.claims.export.program import read_code
 from polyverify.checker.claims.export.shared import ModelFile
 from polyverify.compression.outcome import sealed, successor
 from polyverify.model import (
@@ -147,11 +146,10 @@ def analysis_of(bundle, certificate):
     models, proof = [ModelFile(bundle.model("original.json").content)] * 2, certificate["proof"]
     if certificate["compression"]:
         models[0] = ModelFile(bundle.model("compressed.json").content)
-    accepted, precision = np.array(certificate["accepted"]), PRECISIONS[certificate["dtype"]]
-    inputs = inputs_of(certificate, widen=not certificate["compression"])
+    precision = PRECISIONS[certificate["dtype"]]
+    inputs = Inputs.claimed(certificate, widen=not certificate["compression"])
     with np.errstate(all="ignore"):
-        flows = exact_flows(models, inputs.box, precision, proof)
-        return Analysis(flows, read_code(proof["program"], flows[0].flow, accepted, precision), inputs, proof)
+        return Analysis(ExactFlow.read(models, inputs.box, precision, proof), inputs, proof)
 
 
 def gcc(folder, *arguments, check=True):

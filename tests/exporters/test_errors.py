@@ -70,7 +70,7 @@ def test_a_conjunction_keeps_its_digits_at_any_two_scales(alpha, dtype, quiet_fl
             assert abs(exact - value) <= bound
             # The slopes are enclosed in doubles, so a trace of the larger operand's error remains.
             size = abs(exact) + 2.0**-53 * max(abs(f), abs(g))
-            assert bound <= 200 / min(1, 1 + alpha) * (precision.unit * size + precision.guard)
+            assert bound <= 200 / min(1, 1 + alpha) * (precision.unit * size + precision.divisor_shift)
 
 
 def test_each_constant_of_a_conjunction_counts_as_the_certificate_chose_it(quiet_floats):

@@ -4,18 +4,15 @@ import numpy as np
 import pytest
 
 from polyverify import export
-from polyverify.checker.claims.export import floats
-from polyverify.checker.claims.export.program import read_code
 from polyverify.model import Pieces
-from tests.exporters.models import SOURCES, edge, errors, exported, formula, sample, single
-from tests.forgery import forged
+from tests.exporters.models import SOURCES, analysis_of, edge, errors, exported, formula, sample, single
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", SOURCES)
-def test_onnx_runtime_gives_the_bits_of_the_checked_program(name, dtype, monkeypatch):
+def test_onnx_runtime_gives_the_bits_of_the_checked_program(name, dtype):
     onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
     result = exported(name, "onnx", dtype)
     onnx.checker.check_model(onnx.load_from_string(result.files["model.onnx"]), full_check=True)
@@ -24,13 +21,8 @@ def test_onnx_runtime_gives_the_bits_of_the_checked_program(name, dtype, monkeyp
     points = points.astype(dtype)
     session = runtime.InferenceSession(result.files["model.onnx"], providers=["CPUExecutionProvider"])
     outputs, status = session.run(["y", "status"], {"x": points})
-    programs = []
-    monkeypatch.setattr(
-        floats, "read_code", lambda *given: programs.append(read_code(*given)) or programs[-1]
-    )
-    assert forged(result.bundle).verdict == "accepted"
     with np.errstate(all="ignore"):
-        expected, expected_status = programs[0](points)
+        expected, expected_status = analysis_of(result.bundle, result.bundle.certificate).code(points)
     fine = status == 0
     assert (status[:4] & 1).all() and (status == expected_status).all() and (outputs == expected)[fine].all()
     assert (errors(result, points[fine].astype(float), outputs[fine]) <= result.bounds).all()

@@ -16,12 +16,12 @@ from polyverify.checker.claims.export.errors import Errors, Need, Trace
 from polyverify.checker.claims.export.flow import Flow, Translator, Value
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.norms import CodedNorm, quotients
-from polyverify.checker.claims.export.pins import disturbed, read_pins
+from polyverify.checker.claims.export.pins import Pins
 from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.claims.export.program import Code
 from polyverify.checker.claims.export.shared import ModelFile, verify_total
 from polyverify.checker.network.graph import Network
-from polyverify.checker.network.strict_json import Json, fields, integer, real, require
+from polyverify.checker.network.strict_json import Json, fields, integer, listed, real, require
 from polyverify.checker.proof.tree import batch_size, leaves
 
 
@@ -32,7 +32,29 @@ class ExactFlow:
     flow: Flow
     program: Program
     numbers: Sequence[int]
-    pins: Mapping[int, float]
+    pins: Pins
+
+    @staticmethod
+    def read(
+        models: Sequence[ModelFile], box: Interval, precision: Precision, proof: Json
+    ) -> list["ExactFlow"]:
+        """The flow of the exported model, which comes first, and of the original if the proof has a second."""
+        require(1 <= len(proof["flows"]) <= len(models), "the flows are miscounted")
+        translator = Translator(precision)
+        flows: list[ExactFlow] = []
+        for model, hints in zip(models, proof["flows"], strict=False):
+            network = model.network
+            network.require_domain(box)
+            pins = Pins() if flows else _read_pins(proof["pins"], network)
+            flow = translator.flow(network, pins, whole=bool(flows))
+            numbers = list(range(network.nodes))
+            if pins:
+                content, numbers = pins.disturbed(model.content)
+                network = Network(content)
+            choices = read_choices(fields(hints, "choices domains")["choices"], [network])
+            program = lower([network], Interval(*pins.extended_box(box).T), choices)
+            flows.append(ExactFlow(flow, program, numbers, pins))
+        return flows
 
     @cached_property
     def _quotients(self) -> dict[Value, CodedNorm]:
@@ -49,28 +71,6 @@ class ExactFlow:
         return ranges, np.array([state.bounds(view).defined for view in self.program.outputs[0]])
 
 
-def exact_flows(
-    models: Sequence[ModelFile], box: Interval, precision: Precision, proof: Json
-) -> list[ExactFlow]:
-    """The flow of the exported model, which comes first, and of the original if the proof has a second."""
-    require(1 <= len(proof["flows"]) <= len(models), "the flows are miscounted")
-    translator = Translator(precision)
-    flows: list[ExactFlow] = []
-    for model, own in zip(models, proof["flows"], strict=False):
-        network, numbers = model.network, list(range(model.network.nodes))
-        network.require_domain(box)
-        pins = {} if flows else read_pins(proof["pins"], network.inputs, network.nodes)
-        flow = translator.flow(network, pins, whole=bool(flows))
-        if pins:
-            content, numbers = disturbed(model.content, list(pins))
-            network = Network(content)
-        radii = np.array(list(pins.values()))
-        domain = Interval(np.append(box.lo, -radii), np.append(box.hi, radii))
-        choices = read_choices(fields(own, "choices domains")["choices"], [network])
-        flows.append(ExactFlow(flow, lower([network], domain, choices), numbers, pins))
-    return flows
-
-
 @dataclass(frozen=True)
 class Rounding:
     """For each output and box, what rounding has `added`, provided that no need passes its allowance."""
@@ -85,16 +85,17 @@ class Analysis:
     Without code, only the inputs are rounded. `allowances` are keyed by the flow's place and the need.
     """
 
-    def __init__(self, flows: Sequence[ExactFlow], code: Code | None, inputs: Inputs, proof: Json) -> None:
+    def __init__(self, flows: Sequence[ExactFlow], inputs: Inputs, proof: Json) -> None:
         require(len(flows) == 2 or inputs.within_box, "inputs beyond the box are covered without a proof")
+        code = Code.read(proof["program"], flows[0].flow, inputs.accepted) if "program" in proof else None
         self.flows, self.code, self._inputs = flows, code, inputs
         steps = zip(flows[0].flow.values, code.steps, strict=True) if code else ()
         self.bands = {value: step.parameter for value, step in steps if value.operation == "side"}
         guarded = flows[0].flow.places if code else ()
         self.allowances: dict[tuple[int, Need], float] = {}
         self._errors = []
-        for place, (exact, own) in enumerate(zip(flows, proof["flows"], strict=True)):
-            domains = dict(zip(exact.flow.sources, map(_read_domain, own["domains"]), strict=True))
+        for place, (exact, hints) in enumerate(zip(flows, proof["flows"], strict=True)):
+            domains = dict(zip(exact.flow.sources, map(_read_domain, hints["domains"]), strict=True))
             moves = inputs if exact is flows[-1] else replace(inputs, rounding=None)
             self._errors.append(Errors(exact.flow, None if place else code, moves, domains, guarded))
             for value in exact.flow.values:
@@ -124,7 +125,8 @@ class Analysis:
     def verify(self, claim: Json, tree: Json, exact: Floats) -> None:
         """On every box of the tree. `exact` bounds the distance before any rounding."""
         allowances = np.array(list(self.allowances.values()))[:, None]
-        for boxes in leaves(tree, self._inputs.box, batch_size(sum(len(own.numbers) for own in self.flows))):
+        nodes = sum(len(flow.numbers) for flow in self.flows)
+        for boxes in leaves(tree, self._inputs.box, batch_size(nodes)):
             rounding = self.run(boxes)
             require(rounding.needs <= allowances, "a value may leave its range, or an error its allowance")
             verify_total(claim, exact, rounding.added)
@@ -133,13 +135,22 @@ class Analysis:
         """Where an input may lie beyond the box, no other box vouches that the original has a value."""
         box, inside = self._inputs.box, np.ones(1, dtype=bool)
         for value in (value for value in flow.values if value.operation == "input"):
-            reach = trace.reach(value)
-            inside = inside & (box.lo[value.meaning] <= reach.lo) & (reach.hi <= box.hi[value.meaning])
-        return inside | _all_defined(flow.enclose(trace.reach))
+            hull = trace.hull(value)
+            inside = inside & (box.lo[value.meaning] <= hull.lo) & (hull.hi <= box.hi[value.meaning])
+        return inside | _all_defined(flow.enclose(trace.hull))
 
 
 def _all_defined(ranges: Mapping[Value, Interval]) -> Any:
-    return np.all(np.broadcast_arrays(*(own.defined for own in ranges.values())), axis=0)
+    return np.all(np.broadcast_arrays(*(enclosure.defined for enclosure in ranges.values())), axis=0)
+
+
+def _read_pins(content: Any, network: Network) -> Pins:
+    """A certificate's pins, each as [node, radius]. An input cannot be pinned."""
+    pins = Pins(
+        (integer(node, network.inputs, network.nodes - 1), real(radius)) for node, radius in listed(content)
+    )
+    require(all(radius >= 0 for radius in pins.values()), "a pin's radius is negative")
+    return pins
 
 
 def _read_domain(content: Any) -> SourceRange:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from polyverify.checker.claims.export.c_frame import Statements
+from polyverify.checker.claims.export.c_frame import FloatC
 from polyverify.checker.claims.export.c_text import array, literal, struct_table, unsigned_type
 from polyverify.checker.claims.export.program import Code, Table
 from polyverify.checker.claims.export.splines import SplineTable
@@ -93,10 +93,11 @@ def _layout(table: Table | SplineTable) -> tuple[dict[str, int], list[float]]:
         numbers = np.append(knots, table.coefficients[int(skipped) :].T)
         return {"form": form, "degree": table.degree, "pieces": len(table.knots) - 1}, numbers.tolist()
     pieces, powers, _ = table.coefficients.shape
-    scaled, skipped = bool((table.scales != 1).any()), powers > 1 and not table.coefficients[:, 0].any()
+    skipped = powers > 1 and not table.coefficients[:, 0].any()
     rows = table.coefficients[:, int(skipped) :].transpose(0, 2, 1).reshape(pieces, -1)
-    numbers = np.append(table.breaks, np.column_stack([*[table.centres, table.scales][: 1 + scaled], rows]))
-    form = _SPACED * scaled + _FIRST_IS_ZERO * skipped
+    head = [table.centres, table.scales] if table.scaled else [table.centres]
+    numbers = np.append(table.breaks, np.column_stack([*head, rows]))
+    form = _SPACED * table.scaled + _FIRST_IS_ZERO * skipped
     return {"form": form, "degree": powers - 1, "pieces": pieces}, numbers.tolist()
 
 
@@ -114,7 +115,7 @@ class _Pool:
         return self._starts[key]
 
 
-class CompactC(Statements):
+class CompactC(FloatC):
     """The array v holds the inputs, then the sums' nodes, those with a bias first, then other sources of edges."""
 
     def __init__(self, code: Code, name: str) -> None:
@@ -124,14 +125,17 @@ class CompactC(Statements):
         self._biases: list[float] = []
         self.slots = len(code.box)
         for place in sorted(sums, key=lambda place: not sums[place].bias.any()):
-            self._slots[place], self.slots = self.slots, self.slots + len(sums[place].bias)
-            self._biases += sums[place].bias.tolist() if sums[place].bias.any() else []
-        sources = {table.source for layer in sums.values() for table in layer.tables}
+            self._slots[place] = self.slots
+            self.slots += len(sums[place].bias)
+            if sums[place].bias.any():
+                self._biases += sums[place].bias.tolist()
+        sources = {table.source for table in code.tables}
         for place, step in enumerate(code.steps):
             if step.operation in ("input", "row"):
                 self._slots[place] = step.parameter + sum(self._slots[total] for total in step.operands)
             elif place in sources:
-                self._slots[place], self.slots = self.slots, self.slots + 1
+                self._slots[place] = self.slots
+                self.slots += 1
         self._numbers, self._targets = _Pool(), _Pool()
         self._tables = [self._entry(table, place) for place, layer in sums.items() for table in layer.tables]
 
@@ -141,38 +145,28 @@ class CompactC(Statements):
         places = {"source": self._slots[table.source], "targets": targets, "edges": len(table.targets)}
         return shape | places | {"numbers": self._numbers.start_of(numbers)}
 
-    def _arrays(self) -> Iterator[tuple[str, int]]:
-        """Each constant array's text and bytes."""
+    def definitions(self) -> str:
+        name = self.name
+        parts = ["#include <stdint.h>\n"]
         for key, values in (("biases", self._biases), ("numbers", self._numbers.entries)):
             if values:
-                entries = [literal(value, self.single) for value in values]
-                yield (
-                    array(self.type, f"{self.name}_{key}", entries, 6),
-                    (4 if self.single else 8) * len(values),
-                )
+                parts.append(array(self.type, f"{name}_{key}", [literal(x, self.single) for x in values], 6))
         if self._tables:
-            kind, size = unsigned_type(self.slots)
             targets = list(map(str, self._targets.entries))
-            yield array(kind, f"{self.name}_targets", targets, 24), size * len(targets)
-            yield struct_table(f"{self.name}_table", self._tables)
-
-    @property
-    def data_bytes(self) -> int:
-        return sum(size for _, size in self._arrays()) + (4 if self.single else 8) * self.code.box.size
-
-    def definitions(self) -> str:
-        name, text = self.name, "\n#include <stdint.h>\n" + "".join(f"\n{own}" for own, _ in self._arrays())
-        degrees = [entry["degree"] for entry in self._tables if entry["form"] & _SPLINE]
-        functions = [f"{name}_splines"] if degrees else []
-        if degrees:
+            parts.append(array(unsigned_type(self.slots)[0], f"{name}_targets", targets, 24))
+            parts.append(struct_table(f"{name}_table", self._tables)[0])
+        text = "".join(f"\n{part}" for part in parts)
+        functions = []
+        if degrees := [entry["degree"] for entry in self._tables if entry["form"] & _SPLINE]:
             text += _SPLINES.format(name=name, type=self.type, degree=max(degrees))
+            functions.append(f"{name}_splines")
         if len(degrees) < len(self._tables):
             text += _POLYNOMIALS.format(name=name, type=self.type)
             functions.append(f"{name}_polynomials")
-        function = (
-            f"(table->form & 1 ? {' : '.join(functions)})" if len(functions) == 2 else "".join(functions)
-        )
-        return text + (_RUN.format(name=name, type=self.type, function=function) if functions else "")
+        if not functions:
+            return text
+        function = f"(table->form & 1 ? {' : '.join(functions)})" if len(functions) == 2 else functions[0]
+        return text + _RUN.format(name=name, type=self.type, function=function)
 
     def _value(self, place: int) -> str:
         return f"v[{self._slots[place]}]" if place in self._slots else f"v{place}"
@@ -184,7 +178,7 @@ class CompactC(Statements):
             bias = f"i < {len(self._biases)} ? {self.name}_biases[i] : 0" if self._biases else "0"
             yield f"for (long i = 0; i < {self.slots - inputs}; i++) /* volatile, lest this become a memcpy */"
             yield f"    ((volatile {self.type} *)v)[{inputs} + i] = {bias};"
-        added = due = 0
+        added = due = 0  # tables wait until another step may read their sums, and are then added in one call
         for place, step in enumerate([*self.code.steps, None]):
             if step and step.operation in ("sum", "input", "row"):
                 due += len(step.parameter.tables) if step.operation == "sum" else 0
@@ -194,6 +188,7 @@ class CompactC(Statements):
                 added = due
             if step:
                 yield from self.scalar(place, step, [self._value(operand) for operand in step.operands])
-                yield from [f"{self._value(place)} = v{place};"] if place in self._slots else []
+                if place in self._slots:
+                    yield f"{self._value(place)} = v{place};"
         yield from (f"y[{j}] = {self._value(place)};" for j, place in enumerate(self.code.outputs))
         yield "return status;"

@@ -95,11 +95,12 @@ _EXPRESSIONS = {
 }
 
 
-class Statements:
+class FloatC:
     """The parts of the function's body that do not depend on how its tables are laid out."""
 
     def __init__(self, code: Code, name: str) -> None:
-        self.code, self.name, self.single = code, name, code.precision.dtype is np.float32
+        self.code, self.name = code, name
+        self.single = code.precision.dtype is np.float32
         self.type = "float" if self.single else "double"
 
     def numbers(self, values: Iterable[float]) -> str:
@@ -118,7 +119,8 @@ class Statements:
 
     def scalar(self, place: int, step: Step, x: Sequence[str]) -> Iterator[str]:
         """Any step but a sum, whose operands are the expressions x."""
-        number, root = literal(step.parameter or 0, self.single), "sqrtf" if self.single else "sqrt"
+        number = literal(step.parameter or 0, self.single)
+        root = "sqrtf" if self.single else "sqrt"
         template = _EXPRESSIONS[step.operation]
         expression = template.format(*x, index=step.parameter, number=number, type=self.type, sqrt=root)
         yield f"const {self.type} v{place} = {expression};"
@@ -134,6 +136,37 @@ class Statements:
         """What the body needs before the function."""
         raise NotImplementedError
 
+    def files(self, claim: Json, original: Json, digest: str) -> dict[str, bytes]:
+        """`original` is the content of the original model's file, and `digest` its SHA-256."""
+        code, name, single = self.code, self.name, self.single
+        bound = max(claim["bounds"])
+        body = "".join(f"    {line}\n" for line in self.body())
+        words = {"name": name, "upper": name.upper(), "type": self.type, "bits": 32 if single else 64}
+        header = _HEADER.format(
+            **words,
+            inputs=len(code.box),
+            outputs=len(code.outputs),
+            digest=digest,
+            columns="\n".join(_columns(code, claim, original)),
+            rounded=_ROUNDED.format(**words) if claim["inputs"] == "rounded" else "",
+            bound=f"{literal(bound, False)} /* {bound!r} */",
+            outside=OUTSIDE,
+            near_gate=NEAR_GATE,
+        )
+        roots = any(step.operation in ("sqrt", "hypot") for step in code.steps)
+        source = _PREAMBLE.format(
+            **words,
+            math="#include <math.h>\n" if roots else "",
+            prefix="FLT" if single else "DBL",
+            digits=24 if single else 53,
+            wide="" if single else " && FLT_EVAL_METHOD != 1",
+        )
+        if not single:
+            source += _DOUBLE_LITERALS.format(**words)
+        source += self.definitions()
+        source += f"\nint {name}(const {self.type} *x, {self.type} *y)\n{{\n{body}}}\n"
+        return {f"{name}.c": source.encode(), f"{name}.h": header.encode()}
+
 
 def _columns(code: Code, claim: Json, original: Json) -> Iterator[str]:
     """The header's lines on each input and output, and on how the original was read."""
@@ -147,34 +180,3 @@ def _columns(code: Code, claim: Json, original: Json) -> Iterator[str]:
     yield from condition_lines(claim)
     if rounded:
         yield from assumed_lines(original)
-
-
-def framed(printer: Statements, claim: Json, original: Json, digest: str) -> dict[str, bytes]:
-    """`original` is the content of the original model's file, and `digest` its SHA-256."""
-    code, name, bounds = printer.code, claim["name"], claim["bounds"]
-    single, body = printer.single, "".join(f"    {line}\n" for line in printer.body())
-    words = {"name": name, "upper": name.upper(), "type": printer.type, "bits": 32 if single else 64}
-    header = _HEADER.format(
-        **words,
-        inputs=len(code.box),
-        outputs=len(code.outputs),
-        digest=digest,
-        columns="\n".join(_columns(code, claim, original)),
-        rounded=_ROUNDED.format(**words) if claim["inputs"] == "rounded" else "",
-        bound=f"{literal(max(bounds), False)} /* {max(bounds)!r} */",
-        outside=OUTSIDE,
-        near_gate=NEAR_GATE,
-    )
-    roots = any(step.operation in ("sqrt", "hypot") for step in code.steps)
-    source = _PREAMBLE.format(
-        **words,
-        math="#include <math.h>\n" if roots else "",
-        prefix="FLT" if single else "DBL",
-        digits=24 if single else 53,
-        wide="" if single else " && FLT_EVAL_METHOD != 1",
-    )
-    if not single:
-        source += _DOUBLE_LITERALS.format(**words)
-    source += printer.definitions()
-    source += f"\nint {name}(const {printer.type} *x, {printer.type} *y)\n{{\n{body}}}\n"
-    return {f"{name}.c": source.encode(), f"{name}.h": header.encode()}

@@ -1,10 +1,10 @@
-"""Float C with a block for each table, as the bundles of format 1 have it."""
+"""Float C with a block for each table, which is several times faster than loops and takes more space."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from polyverify.checker.claims.export.c_frame import Statements
+from polyverify.checker.claims.export.c_frame import FloatC
 from polyverify.checker.claims.export.program import Table
 from polyverify.checker.network.formula import Step
 
@@ -20,7 +20,7 @@ static long {name}_piece(const {type} *breaks, long count, {type} x)
 """
 
 
-class UnrolledC(Statements):
+class UnrolledC(FloatC):
     def body(self) -> Iterator[str]:
         yield from self.clamping("inside", f"{self.type} inside[{len(self.code.box)}];")
         for place, step in enumerate(self.code.steps):
@@ -41,8 +41,9 @@ class UnrolledC(Statements):
 
     def table(self, total: str, table: Table) -> Iterator[str]:
         """A piece's row holds its centre, its scale if any is not 1, and the coefficients power by power."""
-        (pieces, powers, columns), x = table.coefficients.shape, f"v{table.source}"
-        head = [table.centres, table.scales][: 1 + (table.scales != 1).any()]
+        pieces, powers, columns = table.coefficients.shape
+        x = f"v{table.source}"
+        head = [table.centres, table.scales] if table.scaled else [table.centres]
         rows = np.column_stack([*head, table.coefficients.reshape(pieces, -1)])
         yield f"static const {self.type} rows[{pieces}][{rows.shape[1]}] = {{"
         yield from (f"    {self.numbers(row)}," for row in rows)
@@ -51,11 +52,10 @@ class UnrolledC(Statements):
             yield f"static const {self.type} breaks[{pieces - 1}] = {self.numbers(table.breaks)};"
         piece = f"{self.name}_piece(breaks, {pieces - 1}, {x})" if pieces > 1 else "0"
         yield f"const {self.type} *c = rows[{piece}];"
-        offset = f"({x} - c[0]) * c[1]" if len(head) == 2 else f"{x} - c[0]"
+        offset = f"({x} - c[0]) * c[1]" if table.scaled else f"{x} - c[0]"
         yield f"const {self.type} t = {offset};" if powers > 1 else f"(void){x};"
-        value, *rest = (
-            f"c[{len(head) + k * columns}{' + j' if columns > 1 else ''}]" for k in range(powers)[::-1]
-        )
+        column = " + j" if columns > 1 else ""
+        value, *rest = (f"c[{len(head) + k * columns}{column}]" for k in reversed(range(powers)))
         for k, coefficient in enumerate(rest):
             value = f"{coefficient} + t * {f'({value})' if k else value}"
         if columns == 1:

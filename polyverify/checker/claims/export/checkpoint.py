@@ -3,8 +3,8 @@
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval
-from polyverify.checker.claims.export.analysis import Analysis, exact_flows
-from polyverify.checker.claims.export.inputs import inputs_of
+from polyverify.checker.claims.export.analysis import Analysis, ExactFlow
+from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.claims.export.shared import ModelFile, Outputs, verify_nested, verify_total
 from polyverify.checker.network.strict_json import Json, fields, require, same
@@ -18,7 +18,8 @@ def verify_export(
 ) -> Outputs:
     """The claim is about the checkpoint as it was read back, as it is about the original as that was read."""
     proof = fields(evidence.certificate["proof"], "compression checkpoint distance rounding")
-    precision, stored = PRECISIONS[claim["dtype"]], ModelFile(proof["checkpoint"])
+    precision = PRECISIONS[claim["dtype"]]
+    stored = ModelFile(proof["checkpoint"])
     names = [claim["name"] + ending for ending in _ENDINGS]
     require(same(claim["covers"], names), "the covered files are misstated")
     digests = {name: evidence.certificate["sha256"][name] for name in names}
@@ -32,7 +33,7 @@ def verify_export(
         verify_total(claim, exact, np.zeros(1))
         return lambda point: stored.network(point[None])
     rounding: Json = fields(proof["rounding"], "flows tree") | {"pins": []}
-    inputs = inputs_of(claim, widen=True)
-    analysis = Analysis(exact_flows([stored], inputs.box, precision, rounding), None, inputs, rounding)
+    inputs = Inputs.claimed(claim, widen=True)
+    analysis = Analysis(ExactFlow.read([stored], inputs.box, precision, rounding), inputs, rounding)
     analysis.verify(claim, rounding["tree"], exact)
     return lambda point: stored.network(precision.nearest(point)[None])

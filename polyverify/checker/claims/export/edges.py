@@ -12,11 +12,11 @@ from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
 from polyverify.checker.bounds.cells import Cut, Partition, cuts_of
 from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.bounds.quadratics import RunHulls
-from polyverify.checker.claims.export.precision import Precision, Rounded
+from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.claims.export.program import Table
 from polyverify.checker.claims.export.splines import SplineTable
 from polyverify.checker.network.bases import Basis, Chebyshev, Expansion, Pieces
-from polyverify.checker.network.edges import ONE, ZERO, Term
+from polyverify.checker.network.edges import ONE, ZERO, Term, targets_of
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,16 @@ class SourceRange:
     hi: float
     work: int
 
+    def breaks(self, terms: Sequence[Term], precision: Precision) -> tuple[float, ...]:
+        """The floats within this range at which one of the terms starts a new piece."""
+        return tuple(cut for cut in _float_cuts(terms, precision) if self.lo < cut <= self.hi)
 
-def float_cuts(terms: Sequence[Term], precision: Precision) -> dict[float, Cut]:
+
+def _float_cuts(terms: Sequence[Term], precision: Precision) -> dict[float, Cut]:
     """The terms' cuts by the first float that passes them. No float can tell the two apart."""
-    cuts = {cut for term in {(t.basis, t.a, t.b): t for t in terms}.values() for cut in cuts_of(term)}
-    return {
-        precision.first_from(*cut): cut for cut in sorted(cuts) if -precision.limit < cut[0] < precision.limit
-    }
+    distinct = {(term.basis, term.a, term.b): term for term in terms}
+    cuts = sorted({cut for term in distinct.values() for cut in cuts_of(term)})
+    return {precision.first_from(*cut): cut for cut in cuts if -precision.limit < cut[0] < precision.limit}
 
 
 class _Powers(Basis):
@@ -54,19 +57,6 @@ class _Powers(Basis):
         return piece[:, None] * powers + columns, series * chain[:, :, None]
 
 
-def horner(table: Table, piece: Ints, x: Interval, precision: Precision) -> Rounded:
-    """A table's values on n intervals, each taken with one piece: shape (n, targets)."""
-    offset = precision.rounded((x - table.centres[piece]).magnitude[:, None], np.zeros(1))
-    scales = table.scales[piece, None]  # a power of two scales exactly, short of underflow
-    size, error = rounded_up(offset.size * scales), rounded_up(offset.error * scales + precision.tiny)
-    t = Rounded(precision, size, np.where(size + error <= precision.limit, error, np.nan))
-    rows = np.abs(table.coefficients[piece]).transpose(1, 0, 2)
-    value, *rest = (Rounded(precision, row, np.zeros_like(row)) for row in rows[::-1])
-    for coefficient in rest:
-        value = coefficient + t * value
-    return value
-
-
 class Edges:
     """The exact edges from one value to the sorted `targets`, and the tables that stand in for them.
 
@@ -81,34 +71,34 @@ class Edges:
         precision: Precision,
     ) -> None:
         self._terms, self._tables, self._precision = terms, tables, precision
-        cuts = float_cuts(terms, precision) if tables else {}
-        self._negated = [
-            _negated(own, _Powers(own, cuts) if isinstance(own, Table) else own.basis, own.coefficients)
-            for own in tables
-        ]
-        shifted = (own for own in tables if isinstance(own, Table) and own.offsets.any())
-        offsets = [_negated(own, Chebyshev(0), own.offsets) for own in shifted]
-        self._misfit = [*terms, *self._negated, *offsets]
-        self.targets = np.unique(np.concatenate([term.targets for term in self._misfit]))
+        cuts = _float_cuts(terms, precision) if tables else {}
+        self._negated, offsets = [], []
+        for table in tables:
+            basis = _Powers(table, cuts) if isinstance(table, Table) else table.basis
+            self._negated.append(_negated(table, basis, table.coefficients))
+            if isinstance(table, Table) and table.offsets.any():
+                offsets.append(_negated(table, Chebyshev(0), table.offsets))
+        self._misfit = [*terms, *self._negated, *offsets]  # these add up to edges minus tables
+        self.targets = targets_of(self._misfit)
         resolution = max(1, domain.work // len(self.targets))
         self._partition = Partition((domain.lo, domain.hi), self._misfit, resolution)
 
     @cached_property
-    def _local(self) -> RunHulls:
+    def _error_hulls(self) -> RunHulls:
         cells = self._partition
         misfit = EdgeTable(cells, self._misfit, self.targets).values.range(1)
         errors, sizes = misfit.magnitude, np.zeros_like(misfit.lo)
         for (table, shares), term in zip(self._tables.items(), self._negated, strict=True):
-            where = cells.pieces(term), Interval(cells.lo, cells.hi), self._precision
-            value = horner(table, *where) if isinstance(table, Table) else table.rounded(*where)
-            rows, size = np.searchsorted(self.targets, table.targets), (value.size + value.error).T
+            value = table.rounded(cells.pieces(term), Interval(cells.lo, cells.hi), self._precision)
+            rows = np.searchsorted(self.targets, table.targets)
+            size = (value.size + value.error).T
             errors[rows] += value.error.T + shares[:, None] * size
             sizes[rows] += size
         return RunHulls(Interval(rounded_up(np.vstack([errors, sizes]), len(self._tables))))
 
-    def local(self, x: Interval) -> tuple[Floats, Floats]:
+    def table_errors(self, x: Interval) -> tuple[Floats, Floats]:
         """At any float in x: the tables' error against the edges there, and their size; (targets, boxes)."""
-        errors, sizes = np.split(self._local.over(*self._partition.locate(x)[:2]).hi, 2)
+        errors, sizes = np.split(self._error_hulls.over(*self._partition.locate(x)[:2]).hi, 2)
         return errors, sizes
 
     @cached_property

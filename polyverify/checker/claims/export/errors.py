@@ -9,15 +9,15 @@ from polyverify.checker.arithmetic.ball import rounded_up
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.arithmetic.r_functions import conjunction, conjunction_slopes
 from polyverify.checker.claims.export.edges import Edges, SourceRange
-from polyverify.checker.claims.export.flow import Flow, Meet, Value, exact_range, fans
+from polyverify.checker.claims.export.flow import Flow, Meet, Value, exact_range
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.norms import CodedNorm, quotients, squares_plainly
-from polyverify.checker.claims.export.precision import EXACT, Precision, Rounded
+from polyverify.checker.claims.export.precision import EXACT, Precision, Rounded, inverse_error
 from polyverify.checker.claims.export.program import Code, Table, Tables
 from polyverify.checker.claims.export.splines import SplineTable
 from polyverify.checker.network.strict_json import require
 
-# What the analysis relies on: "low" and "high" are the ends of a value's reach, the first negated; "band" is
+# What the analysis relies on: "low" and "high" are the ends of a value's hull, the first negated; "band" is
 # twice the error of a gate's constraint; "pin" is the error that arrives at a pin.
 Need = tuple[str, Value]
 
@@ -32,10 +32,10 @@ class Trace:
     needs: dict[Need, Floats] = field(default_factory=dict)
     norms: dict[CodedNorm, Floats] = field(default_factory=dict)  # the error of each of a norm's quotients
 
-    def reach(self, value: Value) -> Interval:
+    def hull(self, value: Value) -> Interval:
         """An interval that holds both the exact and the computed value."""
-        reach = self.ranges[value] + Interval(-self.errors[value], self.errors[value])
-        return reach.narrowed(self.limits[value]) if value in self.limits else reach
+        hull = self.ranges[value] + Interval(-self.errors[value], self.errors[value])
+        return hull.narrowed(self.limits[value]) if value in self.limits else hull
 
 
 class Errors:
@@ -56,9 +56,7 @@ class Errors:
         self._precision = code.precision if code else EXACT
         steps = zip(flow.values, code.steps, strict=True) if code else ()
         self._parameters = {value: step.parameter for value, step in steps}
-        self._sums = {
-            value: self._prepare(value, domains) for value in flow.values if value.operation == "sum"
-        }
+        self._sums = {total: self._prepare(total, domains) for total in flow.sums}
         meets = (value.meaning for value in flow.values if code and value.operation == "meet")
         self._drifts = {meet: self._drift(meet) for meet in meets}
         found = quotients(flow)
@@ -84,13 +82,13 @@ class Errors:
             if isinstance(table, Table):
                 misfit[table.targets] -= table.offsets
             additions[table.targets] += 1
-            tables[table.source][table] = self._precision.share(additions[table.targets])
+            tables[table.source][table] = self._precision.summation_share(additions[table.targets])
         edges = [
-            Edges(own, tables[self.flow.places[source]], domains[source], self._precision)
-            for source, own in zip(total.operands, fans(total), strict=True)
+            Edges(fan, tables[self.flow.places[source]], domains[source], self._precision)
+            for source, fan in zip(total.operands, total.fans(), strict=True)
         ]
         size = np.abs(layer.bias)
-        return edges, misfit.magnitude + self._precision.share(additions) * size, size
+        return edges, misfit.magnitude + self._precision.summation_share(additions) * size, size
 
     def run(self, ranges: dict[Value, Interval], count: int) -> Trace:
         trace = Trace(ranges, self._limits)
@@ -109,12 +107,12 @@ class Errors:
         prepared, *bias = self._sums[total]
         errors, sizes = (np.tile(column[:, None], count) for column in bias)
         for source, edges in zip(total.operands, prepared, strict=True):
-            reach = trace.reach(source)
+            hull = trace.hull(source)
             errors[edges.targets] += self._carried(edges, source, trace)
-            trace.needs["low", source], trace.needs["high", source] = -reach.lo, reach.hi
+            trace.needs["low", source], trace.needs["high", source] = -hull.lo, hull.hi
             if self._parameters:
-                local, size = edges.local(reach)
-                errors[edges.targets] += local
+                table_error, size = edges.table_errors(hull)
+                errors[edges.targets] += table_error
                 sizes[edges.targets] += size
         return np.where(sizes <= self._precision.limit, rounded_up(errors, 2 * len(prepared)), np.nan)
 
@@ -122,7 +120,7 @@ class Errors:
         """How far the error of their source moves the exact edges."""
         inputs, column = self._inputs, source.meaning
         if source.operation != "input" or inputs.rounding:
-            return edges.moved(trace.reach(source), trace.errors[source])
+            return edges.moved(trace.hull(source), trace.errors[source])
         if not inputs.overhang_widths[column].any():
             return 0.0
         # An input that is not rounded moves only beyond the box.
@@ -160,7 +158,7 @@ class Errors:
 
     def _meet(self, meet: Meet, trace: Trace) -> Floats:
         """The conjunction's own slopes carry the errors; only its rounding comes from the closed form."""
-        f, g = trace.reach(meet.f), trace.reach(meet.g)
+        f, g = trace.hull(meet.f), trace.hull(meet.g)
         by_f, by_g = conjunction_slopes(f, g, meet.alpha)
         carried = by_f.magnitude * trace.errors[meet.f] + by_g.magnitude * trace.errors[meet.g]
         return rounded_up(carried + (self._rounding(meet, f, g) if self._parameters else 0.0))
@@ -173,10 +171,11 @@ class Errors:
         alone.ranges[meet.below] = (f + g).minimum(Interval(0.0))
         zero = self._visit(meet.below.operands[1], alone)  # a constant, which the certificate chooses
         alone.errors[meet.below] = precision.rounded(alone.ranges[meet.below].magnitude, zero).error
-        sizes, ratio = (Interval(f.magnitude), Interval(g.magnitude)), _ratio(meet)
-        size = 2 * ratio * sizes[0].minimum(sizes[1])
-        error = 2 * size * (self._drifts[meet] + 4 * precision.unit) + 6 * ratio**2 * precision.guard
-        error = error + (3 * sizes[1] * (sizes[0] + 1) + 1) * precision.tiny
+        size_f, size_g = Interval(f.magnitude), Interval(g.magnitude)
+        ratio = _ratio(meet)
+        size = 2 * ratio * size_f.minimum(size_g)  # of the quotient 2fg / divisor
+        error = 2 * size * (self._drifts[meet] + 4 * precision.unit) + 6 * ratio**2 * precision.divisor_shift
+        error = error + (3 * size_g * (size_f + 1) + 1) * precision.tiny
         carried = self._visit(meet.linear, alone) + precision.rounded(size.hi, error.hi).error
         total = precision.rounded(conjunction(f, g, meet.alpha).magnitude, carried)
         return np.where(fits, total.error, np.nan)
@@ -188,7 +187,9 @@ class Errors:
             for side in (Interval(-1.0, 1.0), Interval(0.0))
         )
         drift = _ratio(meet) * a
-        require((drift.hi <= 0.5) & (2 * b <= self._precision.guard), "a gate's divisor may round to 0")
+        require(
+            (drift.hi <= 0.5) & (2 * b <= self._precision.divisor_shift), "a gate's divisor may round to 0"
+        )
         return drift
 
     def _visit(self, value: Value, trace: Trace) -> Floats:
@@ -206,7 +207,7 @@ def _without_errors(meet: Meet, f: Interval, g: Interval) -> Trace:
 
 
 def _ratio(meet: Meet) -> Interval:
-    """Neither operand exceeds this multiple of the exact divisor, without its guard."""
+    """Neither operand exceeds this multiple of the exact divisor, before its shift."""
     return Interval.exact(1 / (1 - meet.alpha**2)).sqrt() if meet.alpha < 0 else Interval(1.0)
 
 
@@ -220,12 +221,12 @@ def _arithmetic(
         case "mul":
             return (Rounded(precision, x[0].magnitude, e[0]) * Rounded(precision, x[1].magnitude, e[1])).error
         case "inverse":
-            carried = (e[0] * x[0].reciprocal() / (x[0] + Interval(-e[0], e[0]))).magnitude
+            carried = inverse_error(x[0], e[0])
         case "sqrt":
             carried = np.fmin(np.sqrt(e[0]), e[0] / np.sqrt(np.abs(x[0].lo)))  # e / -0.0 would be -inf
         case _:
             # hypot: the squares and their sum move the root by a share of 2u, and underflow by 2 sqrt(tiny).
-            reach = size + e[0] + e[1]
-            carried = e[0] + e[1] + 2 * precision.unit * reach + 2 * np.sqrt(precision.tiny)
-            carried = np.where(reach * reach <= precision.limit, carried, np.nan)
+            root = size + e[0] + e[1]
+            carried = e[0] + e[1] + 2 * precision.unit * root + 2 * np.sqrt(precision.tiny)
+            carried = np.where(root * root <= precision.limit, carried, np.nan)
     return precision.rounded(size, carried).error

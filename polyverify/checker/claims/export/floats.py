@@ -3,12 +3,11 @@
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval
-from polyverify.checker.claims.export.analysis import Analysis, exact_flows
+from polyverify.checker.claims.export.analysis import Analysis, ExactFlow
 from polyverify.checker.claims.export.guard import guarded
-from polyverify.checker.claims.export.inputs import inputs_of
-from polyverify.checker.claims.export.pins import disturbed, disturbed_box
+from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.precision import PRECISIONS
-from polyverify.checker.claims.export.program import Code, Table, read_code
+from polyverify.checker.claims.export.program import Code, Table
 from polyverify.checker.claims.export.shared import ModelFile, Outputs, verify_nested, verify_printed
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import Json, box, fields, require, same
@@ -17,21 +16,15 @@ from polyverify.checker.proof.evidence import Evidence
 
 def printed(code: Code, claim: Json, original: Json, digest: str) -> dict[str, bytes]:
     """The files that hold a program. Only the target's own printer is loaded."""
-    if claim["target"] == "c":
-        from polyverify.checker.claims.export.c_frame import framed
+    if claim["target"] == "c" and claim["inputs"] == "rounded" and not code.unrolled:
+        from polyverify.checker.claims.export.c import CompactC
 
-        if claim["inputs"] == "rounded":
-            from polyverify.checker.claims.export.c import CompactC
-
-            return framed(CompactC(code, claim["name"]), claim, original, digest)
-    sums = (step.parameter for step in code.steps if step.operation == "sum")
-    require(
-        all(isinstance(own, Table) for layer in sums for own in layer.tables), "this target has no splines"
-    )
+        return CompactC(code, claim["name"]).files(claim, original, digest)
+    require(all(isinstance(table, Table) for table in code.tables), "this target has no splines")
     if claim["target"] == "c":
         from polyverify.checker.claims.export.c_unrolled import UnrolledC
 
-        return framed(UnrolledC(code, claim["name"]), claim, original, digest)
+        return UnrolledC(code, claim["name"]).files(claim, original, digest)
     from polyverify.checker.claims.export.onnx import print_onnx
 
     return print_onnx(code, claim, original)
@@ -45,19 +38,18 @@ def verify_export(
     accepted = precision.read(claim["accepted"], model.network.inputs, 2)
     ends = zip(accepted.ravel().tolist(), np.ravel(claim["box"]).tolist(), strict=True)
     require(all(precision.adjoins(*pair) for pair in ends), "the accepted inputs are not the box, rounded")
-    inputs = inputs_of(claim, widen=model is original and model.network.confinement is None)
-    flows = exact_flows([model, original], inputs.box, precision, proof)
-    code = read_code(proof["program"], flows[0].flow, accepted, precision)
+    inputs = Inputs.claimed(claim, widen=model is original and model.network.confinement is None)
+    flows = ExactFlow.read([model, original], inputs.box, precision, proof)
+    analysis = Analysis(flows, inputs, proof)
+    assert analysis.code is not None  # the proof has a program
     if pins := flows[0].pins:
-        first = Network(disturbed(original.content, list(pins), added=False)[0])
-        second = Network(disturbed(model.content, list(pins))[0])
-        sides = np.column_stack([inputs.box.lo, inputs.box.hi]).tolist()
-        exact = verify_nested(proof["distance"], disturbed_box(sides, pins), first, second)
+        first = Network(pins.disturbed(original.content, added=False)[0])
+        second = Network(pins.disturbed(model.content)[0])
+        exact = verify_nested(proof["distance"], pins.extended_box(inputs.box).tolist(), first, second)
     require(bool(pins) or proof["distance"] is None, "a distance is given without pins")
-    analysis = Analysis(flows, code, inputs, proof)
     analysis.verify(claim, proof["tree"], exact)
     require(same(claim["bands"], [2 * band for band in analysis.bands.values()]), "a band is misstated")
-    code = guarded(code, box(claim["box"], None), claim.get("where"))
+    code = guarded(analysis.code, box(claim["box"], None), claim.get("where"))
     digest = evidence.certificate["sha256"]["original.json"]
     verify_printed(evidence, claim, printed(code, claim, original.content, digest))
 

@@ -16,8 +16,8 @@ from polyverify.checker.claims.export.precision import Precision
 from polyverify.checker.network.bases import Function
 from polyverify.checker.network.edges import ONE, ZERO, Term, mapped
 from polyverify.checker.network.formula import Arithmetic, trace
-from polyverify.checker.network.graph import Closed, Network, Sum, View
-from polyverify.checker.network.strict_json import require
+from polyverify.checker.network.graph import Closed, Network, Sum
+from polyverify.checker.network.strict_json import Json, require
 
 _PIECEWISE_POLYNOMIAL = ("x", "x^2", "x^3", "x^4", "x^5", "abs", "relu")
 _TABULATED = re.compile(r"exp|log|(arc)?(sin|cos|tanh?)|gaussian|sigmoid|silu|gelu|softplus|sech2")
@@ -36,6 +36,13 @@ class Value:
     operands: tuple["Value", ...]
     meaning: Any = None
 
+    def fans(self) -> list[list[Term]]:
+        """The terms of a sum, grouped by the operand that they leave."""
+        terms: list[list[Term]] = [[] for _ in self.operands]
+        for term in self.meaning.terms:
+            terms[term.source].append(term)
+        return terms
+
 
 @dataclass(frozen=True)
 class Meet:
@@ -52,14 +59,6 @@ class Meet:
     divisor: Value
 
 
-def fans(total: Value) -> list[list[Term]]:
-    """The terms of a sum, for each of its operands."""
-    terms: list[list[Term]] = [[] for _ in total.operands]
-    for term in total.meaning.terms:
-        terms[term.source].append(term)
-    return terms
-
-
 @dataclass(frozen=True)
 class Flow:
     """`values` are in order of evaluation. `nodes` has the network's node for its inputs, sums and pins."""
@@ -67,6 +66,12 @@ class Flow:
     values: Sequence[Value]
     outputs: Sequence[Value]
     nodes: dict[Value, int]
+    precision: Precision
+
+    @property
+    def sums(self) -> list[Value]:
+        """The values that add up edges: the network's layers, and each function that needs a table."""
+        return [value for value in self.values if value.operation == "sum"]
 
     @cached_property
     def places(self) -> dict[Value, int]:
@@ -75,9 +80,16 @@ class Flow:
     @cached_property
     def sources(self) -> list[Value]:
         """The values that edges leave."""
-        return list(
-            dict.fromkeys(x for value in self.values if value.operation == "sum" for x in value.operands)
-        )
+        return list(dict.fromkeys(source for total in self.sums for source in total.operands))
+
+    def outline(self) -> Json:
+        """The flow as a certificate's program, with `None` for each number or table that is left to choose."""
+        steps = []
+        for value in self.values:
+            operation = "copy" if value.operation in ("meet", "pin") else value.operation
+            index = value.meaning if operation in ("input", "row") else None
+            steps.append([operation, [self.places[operand] for operand in value.operands], index])
+        return {"steps": steps, "outputs": [self.places[value] for value in self.outputs]}
 
     def enclose(self, node: Callable[[Value], Interval]) -> dict[Value, Interval]:
         """The exact range of every value but a sum, given those of `nodes`."""
@@ -145,7 +157,7 @@ class Translator:
     """Makes flows from networks. The same formula of the inputs becomes the same value in all of them."""
 
     def __init__(self, precision: Precision) -> None:
-        self._guard = Interval(precision.guard)
+        self._precision = precision
         self._values: dict[Hashable, Value] = {}
 
     def make(self, operation: str, *operands: Value, meaning: Hashable = None) -> Value:
@@ -157,7 +169,7 @@ class Translator:
         A `whole` flow is never printed. It keeps the base of a zeroth power and the source of a zero edge as
         idle operands, since they must have values too.
         """
-        views = [View(node) for node in range(network.inputs)]
+        views = network.base_views()
         bases = {node: _Operand(self, self.make("input", meaning=node)) for node in range(network.inputs)}
         nodes = {operand.value: node for node, operand in bases.items()}
 
@@ -170,17 +182,14 @@ class Translator:
 
         arithmetic = Arithmetic[_Operand](self._constant, apply, self._conjoin)
         for first, block in network.blocks.items():
-            if isinstance(block, View):
-                views.append(views[block.base].then(block.a, block.b))
-                continue
+            made = []  # an affine layer makes no value
             if isinstance(block, Closed):
                 made = [trace(block.steps, read, arithmetic)[-1]]
-            else:
-                seen = [views[term.source].then(term.a, term.b) for term in block.terms]
-                edges = [
-                    self._edges(replace(term, a=view.a, b=view.b), bases[view.base])
-                    for term, view in zip(block.terms, seen, strict=True)
-                ]
+            elif isinstance(block, Sum):
+                edges = []
+                for term in block.terms:
+                    view = views[term.source].then(term.a, term.b)
+                    edges.append(self._edges(replace(term, a=view.a, b=view.b), bases[view.base]))
                 unread: dict[int, list[Value]] = {}
                 for source, rows in block.idle if whole else ():
                     for row in rows.tolist():
@@ -188,15 +197,16 @@ class Translator:
                 made = self._sum(edges, block, unread)
                 nodes.update((row.value, node) for node, row in enumerate(made, first))
             for node, operand in enumerate(made, first):
-                views.append(View(node))
                 bases[node] = operand.then("pin", meaning=(network, node)) if node in pins else operand
                 if node in pins:
                     nodes[bases[node].value] = node
         outputs = [read(node).value for node in network.outputs]
         needed = set(outputs)
         for value in reversed(self._values.values()):
-            needed.update(value.operands if value in needed else ())
-        return Flow([value for value in self._values.values() if value in needed], outputs, nodes)
+            if value in needed:
+                needed.update(value.operands)
+        values = [value for value in self._values.values() if value in needed]
+        return Flow(values, outputs, nodes, self._precision)
 
     def _sum(
         self, edges: Sequence[tuple[Term, Value]], layer: Sum, unread: Mapping[int, Sequence[Value]]
@@ -267,7 +277,8 @@ class Translator:
             lean = f + self._mapped(g, -alpha, ZERO)
             rest = g * self._constant(Interval.exact(1 - alpha**2).sqrt())
         # The printed form would cancel, and lose the smaller operand when the two differ in scale.
-        divisor = lean.then("hypot", rest) + (f + g).then("abs") + self._constant(self._guard)
+        divisor = lean.then("hypot", rest) + (f + g).then("abs")
+        divisor += self._constant(Interval(self._precision.divisor_shift))
         below = (f + g).then("min", self._constant(Interval(0.0)))
         linear = self._mapped(below, 2 / (1 + alpha), ZERO)
         stable = linear + (g + g) * (f * divisor.then("inverse"))

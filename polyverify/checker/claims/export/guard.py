@@ -67,7 +67,8 @@ class _GuardWriter:
         return _Computed(self.add("mul", x.place, y.place), x.bound * y.bound)
 
     def _least(self, x: _Computed, y: _Computed) -> _Computed:
-        size, error = np.maximum(x.bound.size, y.bound.size), np.maximum(x.bound.error, y.bound.error)
+        size = np.maximum(x.bound.size, y.bound.size)
+        error = np.maximum(x.bound.error, y.bound.error)
         return _Computed(self.add("min", x.place, y.place), Rounded(self._precision, size, error))
 
     def _step(self, steps: Sequence[Step], step: Step, x: Sequence[_Computed]) -> _Computed:
@@ -102,9 +103,8 @@ class _GuardWriter:
         steps = read_steps(content, len(self._errors))
         known: dict[int, _Computed] = {}
         for place in sorted({len(steps) - 1}.union(*map(_computed_operands, steps))):
-            known[place] = self._step(
-                steps, steps[place], [known[i] for i in _computed_operands(steps[place])]
-            )
+            operands = [known[operand] for operand in _computed_operands(steps[place])]
+            known[place] = self._step(steps, steps[place], operands)
         return known[len(steps) - 1]
 
     def room(self, condition: Json) -> int:
@@ -116,7 +116,7 @@ class _GuardWriter:
             return self.add("add", room.place, self.add("const", parameter=-margin))
         if "all" in condition:
             return reduce(lambda x, y: self.add("min", x, y), map(self.room, condition["all"]))
-        lacks = [self.add("neg", self.room(own)) for own in condition["any"]]
+        lacks = [self.add("neg", self.room(part)) for part in condition["any"]]
         return self.add("neg", reduce(lambda x, y: self.add("min", x, y), lacks))
 
 

@@ -19,16 +19,25 @@ class Inputs:
     """
 
     box: Interval
-    accepted: Interval
+    accepted: Floats
     covered: Interval
     rounding: Precision | None
 
     @staticmethod
     def of(box: Interval, accepted: Floats, rounding: Precision | None, widen: bool) -> "Inputs":
         """For a claim's box. With `widen`, the model may be analysed on all covered inputs at once."""
-        floats = Interval(*accepted.T)
-        covered = floats.hull(as_written(box) if rounding else box)
-        return Inputs(covered if widen else box, floats, covered, rounding)
+        covered = Interval(*accepted.T).hull(as_written(box) if rounding else box)
+        return Inputs(covered if widen else box, accepted, covered, rounding)
+
+    @staticmethod
+    def claimed(claim: Json, widen: bool) -> "Inputs":
+        """The inputs that a claim is about. A checkpoint has no status, and so takes the whole box, rounded."""
+        precision = PRECISIONS[claim["dtype"]]
+        accepted = (
+            precision.nearest(claim["box"]) if claim["target"] == "pykan" else np.array(claim["accepted"])
+        )
+        rounding = precision if claim["inputs"] == "rounded" else None
+        return Inputs.of(box(claim["box"], None), accepted, rounding, widen)
 
     @property
     def within_box(self) -> bool:
@@ -37,7 +46,7 @@ class Inputs:
     @cached_property
     def overhangs(self) -> Interval:
         """The stretches of accepted inputs below and above the box: shape (inputs, 2)."""
-        box, accepted = self.box, self.accepted
+        box, accepted = self.box, Interval(*self.accepted.T)
         return Interval(
             np.column_stack([np.minimum(accepted.lo, box.lo), box.hi]),
             np.column_stack([box.lo, np.maximum(accepted.hi, box.hi)]),
@@ -58,10 +67,3 @@ class Inputs:
         if self.rounding is None:
             return overhang
         return rounded_up(overhang + self.rounding.input_error(rounded_up(sides.magnitude + overhang)))
-
-
-def inputs_of(claim: Json, widen: bool) -> Inputs:
-    """The inputs that a claim is about. A checkpoint has no status, and so takes the whole box, rounded."""
-    precision, sides = PRECISIONS[claim["dtype"]], box(claim["box"], None)
-    accepted = precision.nearest(claim["box"]) if claim["target"] == "pykan" else np.array(claim["accepted"])
-    return Inputs.of(sides, accepted, precision if claim["inputs"] == "rounded" else None, widen)

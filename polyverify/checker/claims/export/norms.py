@@ -29,7 +29,8 @@ class CodedNorm:
 
     def error(self, squares: Interval, errors: dict[Value, Floats], precision: Precision) -> Floats:
         """The error of every quotient, given the range of the exact `squares` and the errors so far."""
-        factor, eps, count = Interval(*self.factor.meaning), Interval(*self.eps.meaning), len(self.parts)
+        factor, eps = Interval(*self.factor.meaning), Interval(*self.eps.meaning)
+        count = len(self.parts)
         moved = Interval((Interval.stack(Interval(errors[part]) for part in self.parts) ** 2).sum().hi).sqrt()
         shortest = Interval(np.maximum((Interval(np.maximum(squares.lo, 0)).sqrt() - moved).lo, 0))
         carried = moved / (factor * shortest**2 + eps).sqrt()
@@ -44,11 +45,8 @@ def squares_plainly(layer: Tables, count: int) -> bool:
     """Whether code computes a sum of `count` squares as written, so that it has only relative errors."""
     polynomials = (t for t in layer.tables if isinstance(t, Table))
     tables = [(t.centres.tolist(), t.scales.tolist(), t.coefficients.ravel().tolist()) for t in polynomials]
-    return (
-        not layer.bias.any()
-        and len(layer.tables) == count
-        and tables == [([0.0], [1.0], [0.0, 0.0, 1.0])] * count
-    )
+    square = [0.0], [1.0], [0.0, 0.0, 1.0]
+    return not layer.bias.any() and len(layer.tables) == count and tables == [square] * count
 
 
 def _norm(value: Value) -> CodedNorm | None:

@@ -5,6 +5,7 @@ The file is encoded here, so that the check covers its bytes. The numbers are th
 
 import json
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,8 @@ from polyverify.checker.network.strict_json import Json
 
 IR_VERSION, OPSET = 7, 13
 _TYPES = {"float32": 1, "int32": 6, "int64": 7, "float64": 11}
-_PLAIN = {
-    "copy": "Identity",
-    "sgn": "Identity",
-    "guard": "Identity",
-    "neg": "Neg",
-    "abs": "Abs",
-    "add": "Add",
-    "mul": "Mul",
-    "min": "Min",
-}
+_COPIES = ("copy", "sgn", "guard")  # the last two differ from a copy only in the status
+_OPERATORS = {"neg": "Neg", "abs": "Abs", "add": "Add", "mul": "Mul", "min": "Min"}
 
 
 def _varint(value: int) -> bytes:
@@ -94,18 +87,17 @@ class _Graph:
     def columns(self, matrix: str, places: ArrayLike) -> str:
         return self.node("Gather", matrix, self.constant(places, np.int64), axis=1)
 
-    def count(self, truths: str, dtype: str = "int32") -> str:
+    def count(self, truths: str) -> str:
         """How many entries of each row are true."""
         axes = self.constant([1], np.int64)
-        return self.node("ReduceSum", self.node("Cast", truths, to=_TYPES[dtype]), axes, keepdims=0)
+        return self.node("ReduceSum", self.node("Cast", truths, to=_TYPES["int32"]), axes, keepdims=0)
 
     def step(self, step: Step, x: Sequence[str]) -> str:
         if step.operation in ("step", "sgn"):
             self.near.append(self.node("Equal", x[0], self.constant(0)))
         elif step.operation == "guard":
-            self.outside = self.node(
-                "Or", self.outside, self.node("Not", self.node("Greater", x[0], self.constant(0)))
-            )
+            holds = self.node("Greater", x[0], self.constant(0))
+            self.outside = self.node("Or", self.outside, self.node("Not", holds))
         match step.operation:
             case "sum":
                 return self.sum(step.parameter)
@@ -125,7 +117,7 @@ class _Graph:
                 return self.node("Sub", self.number(above), self.number(below))
             case "step":
                 return self.number(self.node("GreaterOrEqual", x[0], self.constant(0)))
-        return self.node(_PLAIN[step.operation], *x)
+        return self.node("Identity" if step.operation in _COPIES else _OPERATORS[step.operation], *x)
 
     def sum(self, layer: Tables) -> str:
         total, width = self.opaque(layer.bias[None]), len(layer.bias)
@@ -153,7 +145,7 @@ class _Graph:
         value, *rest = map(look_up, table.coefficients.transpose(1, 0, 2)[::-1])
         if rest:
             t = self.node("Sub", x, look_up(table.centres[:, None]))
-            t = self.node("Mul", t, look_up(table.scales[:, None])) if (table.scales != 1).any() else t
+            t = self.node("Mul", t, look_up(table.scales[:, None])) if table.scaled else t
         for coefficient in rest:
             value = self.node("Add", coefficient, self.node("Mul", t, value))
         return value
@@ -168,9 +160,7 @@ def print_onnx(code: Code, claim: Json, original: Json) -> dict[str, bytes]:
     graph, name = _Graph(code), claim["name"]
     status = graph.flag(graph.outside, OUTSIDE)
     if graph.near:
-        near = graph.near[0]
-        for other in graph.near[1:]:
-            near = graph.node("Or", near, other)
+        near = reduce(partial(graph.node, "Or"), graph.near)
         status = graph.node("Add", status, graph.flag(near, NEAR_GATE))
     graph.node("Identity", status, output="status")
     shape = graph.node("Shape", graph.columns("x", [0]))

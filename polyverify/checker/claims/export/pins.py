@@ -4,50 +4,48 @@ A pinned node takes the value that the code computed for it: its exact value plu
 disturbance becomes an input, so that an ordinary distance claim covers all of them at once.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from polyverify.checker.network.strict_json import Json, integer, listed, real, require
+import numpy as np
+
+from polyverify.checker.arithmetic.interval import Floats, Interval
+from polyverify.checker.network.strict_json import Json
 
 
-def read_pins(content: object, inputs: int, nodes: int) -> dict[int, float]:
+class Pins(dict[int, float]):
     """For each pinned node, the radius of its disturbance."""
-    pins = {integer(node, inputs, nodes - 1): real(radius) for node, radius in listed(content)}
-    require(all(radius >= 0 for radius in pins.values()), "a pin's radius is negative")
-    return pins
 
+    def extended_box(self, box: Interval) -> Floats:
+        """A box of inputs followed by the range of each disturbance, in shape (inputs + pins, 2)."""
+        radii = np.array(list(self.values()))
+        return np.column_stack([np.append(box.lo, -radii), np.append(box.hi, radii)])
 
-def disturbed_box(box: Sequence[Sequence[float]], pins: Mapping[int, float]) -> list[list[float]]:
-    return [*map(list, box), *([-radius, radius] for radius in pins.values())]
+    def disturbed(self, model: Json, added: bool = True) -> tuple[Json, list[int]]:
+        """The model file with one more input for each pin, and the new number of each node.
 
-
-def disturbed(model: Json, pins: Sequence[int], added: bool = True) -> tuple[Json, list[int]]:
-    """The model file with one more input for each pin, and the new number of each node.
-
-    Each new input is `added` to its pin. Otherwise nothing reads it, and the function stays as it is.
-    """
-    inputs = model["inputs"]
-    disturbances = {node: inputs + place for place, node in enumerate(pins) if added}
-    numbers, count = list(range(inputs)), inputs + len(pins)
-    layers = []
-    for given in model["layers"]:
-        layer, width = _renumbered(given, numbers)
-        if layer["kind"] in ("product", "formula"):
-            # Only a sum can take a disturbance, so one follows that copies these nodes.
+        Each new input is `added` to its pin. Otherwise nothing reads it, and the function stays as it is.
+        """
+        inputs = model["inputs"]
+        disturbances = {node: inputs + place for place, node in enumerate(self)} if added else {}
+        numbers = list(range(inputs))
+        count = inputs + len(self)
+        layers = []
+        for given in model["layers"]:
+            layer, width = _renumbered(given, numbers)
+            if layer["kind"] in ("product", "formula"):
+                # Only a sum can take a disturbance, so one follows that copies these nodes.
+                layers.append(layer)
+                layer = {"kind": "sum", "width": width, "terms": [_copy(count + j, j) for j in range(width)]}
+                count += width
+            if layer["kind"] == "sum":
+                nodes = enumerate(range(len(numbers), len(numbers) + width))
+                layer["terms"] += [_copy(disturbances[node], j) for j, node in nodes if node in disturbances]
             layers.append(layer)
-            layer = {"kind": "sum", "width": width, "terms": [_copy(count + j, j) for j in range(width)]}
+            numbers += range(count, count + width)
             count += width
-        if layer["kind"] == "sum":
-            nodes = enumerate(range(len(numbers), len(numbers) + width))
-            layer["terms"] += [_copy(disturbances[node], j) for j, node in nodes if node in disturbances]
-        layers.append(layer)
-        numbers += range(count, count + width)
-        count += width
-    graph = {
-        "inputs": inputs + len(pins),
-        "layers": layers,
-        "outputs": [numbers[n] for n in model["outputs"]],
-    }
-    return model | graph | {"input_names": [], "box": None, "confined": False}, numbers
+        outputs = [numbers[node] for node in model["outputs"]]
+        graph = {"inputs": inputs + len(self), "layers": layers, "outputs": outputs}
+        return model | graph | {"input_names": [], "box": None, "confined": False}, numbers
 
 
 def _copy(source: int, target: int) -> Json:

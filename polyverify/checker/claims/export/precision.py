@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.checker.arithmetic.ball import rounded_up
-from polyverify.checker.arithmetic.interval import Floats
+from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.network.strict_json import reals, require
 
 
@@ -23,7 +23,7 @@ class Precision:
     limit: float
 
     @property
-    def guard(self) -> float:
+    def divisor_shift(self) -> float:
         """Added to a length before dividing by it, this outweighs the underflow of its squares."""
         return 8 * math.sqrt(self.tiny)
 
@@ -35,6 +35,11 @@ class Precision:
         near = self.dtype(float(position))  # one of the two neighbours, even though it is rounded twice
         passes = float(near) > position if strict else float(near) >= position
         return float(near if passes else np.nextafter(near, self.dtype(np.inf)))
+
+    def evenly_spaced(self, first: float, spacing: float, count: int) -> Floats:
+        """The numbers first + i * spacing for i below `count`, as code computes them in this type."""
+        computed = self.dtype(first) + np.arange(count, dtype=self.dtype) * self.dtype(spacing)
+        return np.asarray(computed, dtype=np.float64)
 
     def adjoins(self, number: float, position: float) -> bool:
         """Whether a number is `position` rounded to this type, up or down."""
@@ -50,14 +55,15 @@ class Precision:
         half_spacing = np.ldexp(self.unit, np.frexp(np.maximum(size, self.tiny))[1] - 1)
         return np.asarray(half_spacing * (1 + 2.0**-28))
 
-    def share(self, additions: Floats) -> Floats:
+    def summation_share(self, additions: Floats) -> Floats:
         """A term that takes part in n additions gains an error of at most n*u / (1 - n*u) of its size."""
         require(additions * self.unit < 0.25, "a sum has too many terms for its type")
         return additions * self.unit / (1 - additions * self.unit) * (1 + 2.0**-48)
 
     def rounded(self, size: Floats, error: Floats) -> "Rounded":
         """Round a result within `error` of one of at most `size`. NaN stands for a possible overflow."""
-        size, error = rounded_up(size), rounded_up(error + self.unit * (size + error) + self.tiny)
+        error = rounded_up(error + self.unit * (size + error) + self.tiny)
+        size = rounded_up(size)
         return Rounded(self, size, np.where(size + error <= self.limit, error, np.nan))
 
 
@@ -82,3 +88,8 @@ class Rounded:
     def __mul__(self, other: "Rounded") -> "Rounded":
         carried = self.error * (other.size + other.error) + self.size * other.error
         return self.precision.rounded(self.size * other.size, carried)
+
+
+def inverse_error(x: Interval, error: Floats) -> Floats:
+    """How far 1/x moves when x moves by at most `error`: |1/(x + e) - 1/x| = |e| / |x (x + e)|."""
+    return (error * x.reciprocal() / (x + Interval(-error, error))).magnitude

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.checker.arithmetic.interval import Floats, Ints
-from polyverify.checker.claims.export.flow import Flow, Value
-from polyverify.checker.claims.export.precision import Precision
+from polyverify.checker.arithmetic.ball import rounded_up
+from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
+from polyverify.checker.claims.export.flow import Flow
+from polyverify.checker.claims.export.precision import Precision, Rounded
 from polyverify.checker.claims.export.splines import SplineTable, read_spline
 from polyverify.checker.network.bases import MAX_DEGREE
 from polyverify.checker.network.formula import Step
@@ -34,6 +35,11 @@ class Table:
     coefficients: Floats
     offsets: Floats
 
+    @property
+    def scaled(self) -> bool:
+        """Whether code must store the scales and multiply by them."""
+        return bool((self.scales != 1).any())
+
     def values(self, x: Any) -> Any:
         """In the type of x, as code computes them: shape (n, targets)."""
         piece = np.searchsorted(self.breaks, x, "right")
@@ -42,6 +48,18 @@ class Table:
         value = value[piece]
         for row in rest:
             value = row[piece] + t[:, None] * value
+        return value
+
+    def rounded(self, piece: Ints, x: Interval, precision: Precision) -> Rounded:
+        """A table's values on n intervals, each taken with one piece: shape (n, targets)."""
+        offset = precision.rounded((x - self.centres[piece]).magnitude[:, None], np.zeros(1))
+        scales = self.scales[piece, None]  # a power of two scales exactly, short of underflow
+        size, error = rounded_up(offset.size * scales), rounded_up(offset.error * scales + precision.tiny)
+        t = Rounded(precision, size, np.where(size + error <= precision.limit, error, np.nan))
+        rows = np.abs(self.coefficients[piece]).transpose(1, 0, 2)
+        value, *rest = (Rounded(precision, row, np.zeros_like(row)) for row in rows[::-1])
+        for coefficient in rest:
+            value = coefficient + t * value
         return value
 
 
@@ -61,11 +79,43 @@ class Code:
     box: Floats
     steps: Sequence[Step]
     outputs: Sequence[int]
+    unrolled: bool
+
+    @staticmethod
+    def read(content: Json, flow: Flow, box: Floats) -> "Code":
+        """A certificate's program. Its operations must be the flow's: it chooses only numbers and tables."""
+        fields(content, "steps outputs", "unrolled")
+        expected, precision = flow.outline(), flow.precision
+        require(same(content["outputs"], expected["outputs"]), "the outputs are misplaced")
+        steps = []
+        for given, outlined, value in zip(content["steps"], expected["steps"], flow.values, strict=True):
+            *head, chosen = given
+            operation, operands, parameter = outlined
+            require(same(head, [operation, operands]), "the program's steps are not the model's")
+            if operation == "sum":
+                bias = precision.read(fields(chosen, "bias tables")["bias"], len(value.meaning.bias))
+                tables = [_read_table(table, len(bias), precision) for table in chosen["tables"]]
+                require(
+                    {table.source for table in tables} == set(operands), "a sum's tables miss its sources"
+                )
+                parameter = Tables(bias, tables)
+            elif operation in ("const", "side"):
+                parameter = float(precision.read([chosen], 1)[0])
+            else:
+                require(same(chosen, parameter), "the program's steps are not the model's")
+            steps.append(Step(operation, tuple(operands), parameter))
+        return Code(precision, box, steps, expected["outputs"], content.get("unrolled") is True)
+
+    @property
+    def tables(self) -> list[Table | SplineTable]:
+        """The tables of all sums, in the order in which they are added."""
+        return [table for step in self.steps if step.operation == "sum" for table in step.parameter.tables]
 
     def __call__(self, points: Floats) -> tuple[Floats, Ints]:
         """The outputs (n, outputs) and the status, at points (n, inputs), first rounded to the type."""
         dtype = self.precision.dtype
-        given, (lo, hi) = points.astype(dtype), self.box.T.astype(dtype)
+        given = points.astype(dtype)
+        lo, hi = self.box.T.astype(dtype)
         inputs = np.where(given >= lo, np.minimum(given, hi), lo)
         status = OUTSIDE * (inputs != given).any(axis=1)
         values: list[Any] = []
@@ -110,42 +160,9 @@ def _sum(layer: Tables, values: Sequence[Any], count: int, dtype: Any) -> Any:
     return total
 
 
-def outline(flow: Flow) -> Json:
-    """The program for a flow, with `None` for each number or table that is left to choose."""
-    places = flow.places
-
-    def step(value: Value) -> list[Any]:
-        operation = "copy" if value.operation in ("meet", "pin") else value.operation
-        index = value.meaning if operation in ("input", "row") else None
-        return [operation, [places[operand] for operand in value.operands], index]
-
-    return {"steps": list(map(step, flow.values)), "outputs": [places[value] for value in flow.outputs]}
-
-
-def read_code(content: Json, flow: Flow, box: Floats, precision: Precision) -> Code:
-    expected, steps = outline(flow), []
-    require(
-        same(fields(content, "steps outputs")["outputs"], expected["outputs"]), "the outputs are misplaced"
-    )
-    for (*head, parameter), (operation, operands, index), value in zip(
-        content["steps"], expected["steps"], flow.values, strict=True
-    ):
-        require(same(head, [operation, operands]), "the program's steps are not the model's")
-        if operation == "sum":
-            bias = precision.read(fields(parameter, "bias tables")["bias"], len(value.meaning.bias))
-            tables = [_read_table(table, len(bias), precision) for table in parameter["tables"]]
-            require({table.source for table in tables} == set(operands), "a sum's tables miss its sources")
-            index = Tables(bias, tables)
-        elif operation in ("const", "side"):
-            index = float(precision.read([parameter], 1)[0])
-        else:
-            require(same(parameter, index), "the program's steps are not the model's")
-        steps.append(Step(operation, tuple(operands), index))
-    return Code(precision, box, steps, expected["outputs"])
-
-
 def _read_table(content: Json, width: int, precision: Precision) -> Table | SplineTable:
-    source, targets = integer(content["source"], 0, 1 << 40), indices(content["targets"], width)
+    source = integer(content["source"], 0, 1 << 40)
+    targets = indices(content["targets"], width)
     require(len(targets) > 0 and (np.diff(targets) > 0).all(), "a table's targets do not increase")
     if "knots" in content:
         return read_spline(content, source, targets, precision)

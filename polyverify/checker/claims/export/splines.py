@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval, Ints
-from polyverify.checker.claims.export.precision import Precision, Rounded
+from polyverify.checker.claims.export.precision import Precision, Rounded, inverse_error
 from polyverify.checker.network.bases import MAX_DEGREE, MAX_KNOTS, BSpline, Clamped
 from polyverify.checker.network.strict_json import Json, fields, integer, require
 
@@ -68,39 +68,32 @@ class SplineTable:
     def rounded(self, piece: Ints, x: Interval, precision: Precision) -> Rounded:
         """The values on n intervals, each taken with one piece: shape (n, targets)."""
         window, rows, inside = self._around(piece)
-        x, zero = x[:, None].where(inside, window[0]), np.zeros(1)
+        x = x[:, None].where(inside, window[0])
+        zero = np.zeros(1)
 
         def split(weight: Rounded, lo: Floats, hi: Floats) -> tuple[Rounded, Rounded]:
             span = Interval(hi) - lo
             error = precision.rounded(span.hi, zero).error
-            inverse_error = (error * span.reciprocal() / (span + Interval(-error, error))).magnitude
-            share = weight * Rounded(precision, span.reciprocal().hi, inverse_error)
+            share = weight * Rounded(precision, span.reciprocal().hi, inverse_error(span, error))
             right, left = (precision.rounded((x - end).magnitude, zero) for end in (hi, lo))
             return right * share, left * share
 
         weights = de_boor(list(window), Rounded(precision, np.ones(1), zero), split)
-        total, *rest = (
-            w * Rounded(precision, np.abs(row), zero) for w, row in zip(weights, rows, strict=True)
-        )
-        total = sum(rest, total)
+        products = [w * Rounded(precision, np.abs(row), zero) for w, row in zip(weights, rows, strict=True)]
+        total = sum(products[1:], products[0])
         return Rounded(precision, np.where(inside, total.size, 0), np.where(inside, total.error, 0))
-
-
-def even_knots(first: float, spacing: float, pieces: int, precision: Precision) -> Floats:
-    dtype = precision.dtype
-    return np.asarray(dtype(first) + np.arange(pieces + 1, dtype=dtype) * dtype(spacing), dtype=np.float64)
 
 
 def read_spline(content: Json, source: int, targets: Ints, precision: Precision) -> SplineTable:
     fields(content, "source targets degree clamped knots spacing coefficients")
-    knots, spacing = precision.read(content["knots"], None), precision.read([content["spacing"]], 1)[0]
-    degree, pieces = integer(content["degree"], 1, MAX_DEGREE), integer(len(knots) - 1, 1, MAX_KNOTS)
-    require(
-        type(content["clamped"]) is bool and (np.diff(knots) > 0).all(), "a spline's knots do not increase"
-    )
-    require(
-        not spacing or (knots == even_knots(knots[0], spacing, pieces, precision)).all(), "knots are uneven"
-    )
+    knots = precision.read(content["knots"], None)
+    (spacing,) = precision.read([content["spacing"]], 1)
+    degree = integer(content["degree"], 1, MAX_DEGREE)
+    pieces = integer(len(knots) - 1, 1, MAX_KNOTS)
+    require(type(content["clamped"]) is bool, "a spline is malformed")
+    require(np.diff(knots) > 0, "a spline's knots do not increase")
+    if spacing:
+        require(knots == precision.evenly_spaced(knots[0], spacing, len(knots)), "knots are uneven")
     size = pieces + degree if content["clamped"] else pieces - degree
     coefficients = precision.read(content["coefficients"], size, len(targets))
     return SplineTable(source, targets, degree, content["clamped"], knots, float(spacing), coefficients)
