@@ -72,10 +72,12 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name when it is first asked for."""
     if name not in _HOMES:
         raise AttributeError(f"module 'polyverify' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
+    """The public names, for completion in an editor or a notebook."""
     return __all__

@@ -84,7 +84,7 @@ def home_of(folder: PathLike) -> Path:
 
 
 def _require_unconverted_line_ends(certificate: Json, files: Mapping[str, bytes]) -> None:
-    """Name the cause if a file would match its digest but for its line ends."""
+    """Reject a file that would match its digest but for CRLF line ends, and name that cause."""
     digests = certificate["sha256"] if isinstance(certificate["sha256"], dict) else {}
     for name, content in files.items():
         restored = content.replace(b"\r\n", b"\n")
@@ -101,7 +101,10 @@ def _is_same_function(first: Json, second: Json) -> bool:
 
 
 def _require_same_checkpoint(certificate: Json, files: Mapping[str, bytes]) -> None:
-    """The checker reads no pickle, so its proof is about a native copy of an exported checkpoint."""
+    """Reject an exported checkpoint unless it reads back as the native copy that the proof is about.
+
+    The checker reads no pickle, so it cannot make this comparison itself.
+    """
     from polyverify.exporters.checkpoints import read_back  # no other bundle loads a reader
 
     try:
@@ -132,7 +135,7 @@ def accept(folder: PathLike, progress: Progress = silent) -> Accepted:
 
 
 def _matching_file(model: "Model", accepted: Accepted) -> str:
-    """The bundle's file that holds this very function. Its default box and its origin may differ."""
+    """The name of the bundle's file that holds the same function as `model`. Raises Rejected if none does."""
     originals = {name: parse(accepted.files[name]) for name in _ORIGINALS if name in accepted.files}
     if not originals:
         raise InputError("This bundle holds no model to compare a checkpoint with; leave out --against.")

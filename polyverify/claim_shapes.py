@@ -18,7 +18,7 @@ _Value = TypeVar("_Value")
 
 
 def stated(value: _Value | None) -> _Value:
-    """An entry that is optional in general, but that the claim's other keys call for, as `refuted` does a witness."""
+    """Tell the type checker that an optional entry is present, as a witness is in a refuted claim."""
     assert value is not None
     return value
 
@@ -31,7 +31,7 @@ class DomainKeys(TypedDict):
 
 
 def domain_keys(box: Sides, where: Conditions | None) -> DomainKeys:
-    """Without conditions, the key `where` is left out."""
+    """The keys that state a claim's domain. Without conditions, `where` is left out."""
     return {"box": box} if where is None else {"box": box, "where": where}
 
 

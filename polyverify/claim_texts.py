@@ -32,7 +32,7 @@ Named = ColumnNames | FeedForward  # a model, or only its names
 
 
 def spelled_condition(condition: Condition, model: Named) -> str:
-    """The condition in full. Node k of the model's file is called `node_k`."""
+    """The condition as text, in the model's names. Node k of the model's file is called `node_k`."""
     count = max(variables_of(condition), default=0) + 1 - len(model.input_names) - len(model.output_names)
     nodes = (f"node_{node}" for node in range(count))
     return condition_text(condition, model.input_names, [*model.output_names, *nodes])
@@ -44,7 +44,7 @@ def where_texts(claim: DomainKeys, model: Named) -> list[str]:
 
 
 def where_clause(claim: DomainKeys, model: Named) -> str:
-    """Such as " where x0 + x1 <= 1", to follow "the box". It is empty if the claim has no conditions."""
+    """The claim's conditions as a clause to follow "the box", such as " where x0 + x1 <= 1"; empty for none."""
     if (where := claim.get("where")) is None:
         return ""
     condition = condition_from(where)
@@ -96,12 +96,12 @@ def required_text(required: RequirementEntry, model: Named) -> str:
 
 
 def specification_text(claim: SpaceClaim, model: Named) -> str:
-    """What a claim of `space` requires."""
+    """The condition that a claim of `space` requires of the model, as text."""
     return spelled_condition(condition_from(claim["require"]), model)
 
 
 def piece_texts(claim: SpaceClaim, model: Named) -> list[str]:
-    """The pieces of a design space's region. Each states its box, so it holds without the claim's."""
+    """Each piece of a design space's region as a condition. It states its own box, so it stands alone."""
     words = Variables(model.input_names).words
     texts = []
     for piece in claim["pieces"]:
@@ -124,7 +124,7 @@ def region_text(claim: SpaceClaim, model: Named) -> str | None:
 
 
 def json_texts(claim: Json, model: Named) -> Json:
-    """What `--json` adds to a claim, whose formulas are lists of steps."""
+    """The texts that `--json` adds to a claim, which itself stores formulas and conditions as lists of steps."""
     texts: Json = {}
     if claim.get("where") is not None:
         texts["where_text"] = spelled_condition(condition_from(claim["where"]), model)

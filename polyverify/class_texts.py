@@ -11,14 +11,14 @@ from polyverify.digits import at_least, at_most, below, exact, percentage
 
 
 def class_label(number: int, model: Named, threshold: float | None) -> str:
-    """An output's name, or a side of the threshold."""
+    """A class's name: that of its output or, for a model with one output, its side of the threshold."""
     if threshold is None:
         return model.output_names[number]
     return f"{model.output_names[0]} {'>' if number else '<'} {exact(threshold)}"
 
 
 def lead_meaning(claim: MarginEntry) -> str:
-    """What a lead, and so a margin, is measured in. It follows "a lead is"."""
+    """How far ahead the top class is, which a margin bounds, in words that follow "a lead is"."""
     head, threshold = claim["heads"][0], claim["threshold"]
     if threshold is None:
         score = "output" if head is None else f"score before the {head} (logit)"
@@ -29,10 +29,12 @@ def lead_meaning(claim: MarginEntry) -> str:
 
 
 def _limit(claim: MarginEntry) -> float:
+    """The margin that was asked for, or infinity if none was."""
     return math.inf if claim["limit"] is None else float(claim["limit"])
 
 
 def margin_text(claim: MarginEntry) -> str:
+    """The proved margin, rounded up, with digits enough to compare it with the one asked for."""
     return at_most(claim["margin"], _limit(claim))
 
 
@@ -68,7 +70,7 @@ def witness_classes(claim: MarginEntry, model: Named, first: str, second: str) -
 
 
 def row_counts_text(counts: Json) -> str:
-    """For the note `row_counts`."""
+    """How the known rows stand to the margin, from the note `row_counts`."""
     inside = int(counts["inside"])
     outside = int(counts["rows"]) - inside
     text = f"{int(counts['beyond_margin']):,} of {inside:,} rows lead by more than the margin"
@@ -77,7 +79,7 @@ def row_counts_text(counts: Json) -> str:
 
 
 def _kept_text(claim: RobustClaim) -> str:
-    """What stays around a row, for a claim of `robust`."""
+    """What a claim of `robust` keeps around a row: its class, or its outputs within eps."""
     if (eps := claim["eps"]) is None:
         if claim["threshold"] is None:
             return "the class stays"
@@ -88,7 +90,7 @@ def _kept_text(claim: RobustClaim) -> str:
 
 
 def has_units(claim: RobustClaim) -> bool:
-    """Whether the inputs move by different amounts, or by another than the radius itself."""
+    """Whether some input moves by a multiple of the radius, and not by the radius itself."""
     return set(claim["units"]) != {1}
 
 
@@ -99,7 +101,7 @@ def _withstood_text(claim: RobustClaim, radius: float) -> str:
 
 
 def holding_radii(claim: RobustClaim) -> list[float]:
-    """The radius that is proved for each row, or 0, in ascending order. The claim states no radius of its own."""
+    """For a claim that finds each row's largest radius: those proved to hold, or 0, in ascending order."""
     return sorted(row["radius"][0] or 0.0 for row in claim["rows"])
 
 
@@ -112,7 +114,7 @@ def weakest_rows(claim: RobustClaim) -> list[tuple[int, RowEntry]]:
 
 
 def robust_headline(claim: RobustClaim) -> str:
-    """How many rows have each verdict."""
+    """For how many rows the claim is proved, and at which radius."""
     counts = Counter(row["verdict"] for row in claim["rows"])
     rows = len(claim["rows"])
     of_rows = f"{counts['proved']:,} of {rows:,} {'row' if rows == 1 else 'rows'}"

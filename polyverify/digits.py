@@ -81,7 +81,7 @@ def percentage(share: float) -> str:
 
 
 def point_text(point: Sequence[float], most: int | None = None) -> str:
-    """Every coordinate in full. With `most`, the text says how many are left out and where they are."""
+    """A point in brackets, unrounded. Past `most` coordinates, the text counts the rest."""
     shown = ", ".join(map(exact, point[:most]))
     rest = len(point) - len(point[:most])
     return f"({shown}, and {rest:,} more with --json)" if rest else f"({shown})"

@@ -54,12 +54,14 @@ def extreme_texts(found: ExtremesEntry, gap: float | None = None) -> dict[str, t
 
 
 def _width(found: ExtremesEntry) -> Fraction:
+    """The width of the wider of the two enclosures, of an output's minimum and of its maximum."""
     return max(Fraction(found[key][1]) - Fraction(found[key][0]) for key in ("min", "max"))
 
 
 def bounds_headline(claim: BoundsClaim) -> str:
     """How well the extremes are known, against the gap that was asked for."""
-    outputs, gap = claim["outputs"], claim.get("gap")
+    outputs = claim["outputs"]
+    gap = claim["gap"]
     spans = [Fraction(found["max"][0]) - Fraction(found["min"][1]) for found in outputs]
     if min(spans) > 0:
         share = max(_width(found) / span for found, span in zip(outputs, spans, strict=True))
@@ -70,7 +72,8 @@ def bounds_headline(claim: BoundsClaim) -> str:
         count = verdicts.count(claim["verdict"])
         if len(verdicts) == 1:
             return f"the requirement is {claim['verdict']}; {known}"
-        return f"{count} of {len(verdicts)} requirements {'is' if count == 1 else 'are'} {claim['verdict']}; {known}"
+        verb = "is" if count == 1 else "are"
+        return f"{count} of {len(verdicts)} requirements {verb} {claim['verdict']}; {known}"
     if claim["verdict"] == "undecided":
         return f"{missed_gap(claim)}; {known}"
     return known if gap is None else f"{known} (a gap of {percentage(gap)} was asked for)"
@@ -101,7 +104,7 @@ def distance_headline(claim: DistanceClaim) -> str:
 
 
 def audit_headline(claim: AuditClaim) -> str:
-    """What an audit's verdict is about, which is not how narrow its figures are."""
+    """What an audit's verdict says of the gates' signs and saturation."""
     subject = "the gate" if len(claim["gates"]) == 1 else "each gate"
     if claim["verdict"] == "refuted":
         return "the gate has a fault" if len(claim["gates"]) == 1 else "a gate has a fault"
@@ -130,7 +133,7 @@ def space_headline(claim: SpaceClaim) -> str:
 
 
 def export_headline(claim: ExportClaim) -> str:
-    """An export exists only if it is proved, so its bound is all there is to say."""
+    """The export's bound. An export exists only if it is proved, so there is no other outcome."""
     return f"it is within {bound_text(claim)} of the original model"
 
 
@@ -178,5 +181,5 @@ _HEADLINES: dict[str, Callable[[Any], str]] = {
 
 
 def headline(kind: str, claim: Json) -> str:
-    """A clause to follow the verdict. It is empty where the verdict says it all."""
+    """What a claim of any kind achieved, as a clause to follow its verdict. It is empty if that says it all."""
     return _HEADLINES[kind](claim)

@@ -89,7 +89,7 @@ class MeasuredFit:
 
     @staticmethod
     def of(note: Json) -> "MeasuredFit":
-        """From a certificate's note `fit`."""
+        """Read a certificate's note `fit`."""
         return MeasuredFit(
             table=note["table"],
             sha256=note["sha256"],
@@ -102,5 +102,6 @@ class MeasuredFit:
 
 
 def _target(note: Json) -> MeasuredTarget:
+    """Read one entry of that note's `targets`."""
     errors = {file: MeasuredErrors(**figures) for file, figures in note["errors"].items()}
     return MeasuredTarget(note["column"], note["output"], errors)

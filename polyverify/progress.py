@@ -16,7 +16,7 @@ _LONGEST_SECONDS = 1e9  # stands for an infinite time-out, which Ctrl-C must sti
 
 
 def silent(message: str, share: float) -> None:
-    """Report to nobody."""
+    """The progress callback that shows nothing."""
 
 
 @dataclass
@@ -102,6 +102,7 @@ class Deadline:
 
     @property
     def passed(self) -> bool:
+        """Whether the search must stop now."""
         return not self.left
 
     def share(self, fraction: float) -> "Deadline":
@@ -113,5 +114,5 @@ NEVER = Deadline(inf)
 
 
 def staged(progress: Progress, stage: str) -> Progress:
-    """Report under the name of a stage."""
+    """A progress callback that puts the name of a stage in front of each message."""
     return lambda message, share: progress(f"{stage}: {message}", share)

@@ -35,7 +35,7 @@ class ProofError(RuntimeError):
 
 
 def opened(folder: PathLike, progress: Progress = silent) -> Accepted:
-    """A stored bundle to go on working with. One that the checker rejects is bad input."""
+    """Read and check a stored bundle for further work. One that the checker rejects is an `InputError`."""
     try:
         return accept(folder, progress)
     except Rejected as error:
@@ -55,9 +55,13 @@ class Bundle:
     def seal(
         kind: str, claim: Mapping[str, object], proof: Json, files: Mapping[str, Model | bytes], notes: Json
     ) -> "Bundle":
-        """`claim` is checked with the help of `proof`. `notes` holds estimates and remarks, unchecked."""
+        """Make the certificate for a search's result, and have the checker accept it. Raises `ProofError` if not.
+
+        `claim` is checked with the hints in `proof`. `notes` holds estimates and remarks, which nothing checks.
+        """
+        models = {name: item for name, item in files.items() if isinstance(item, Model)}
         contents = {
-            name: item.to_bytes() if isinstance(item, Model) else item for name, item in files.items()
+            name: item if isinstance(item, bytes) else item.to_bytes() for name, item in files.items()
         }
         certificate = {
             "format": FORMAT,
@@ -65,9 +69,7 @@ class Bundle:
             "kind": kind,
             **claim,
             "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()},
-            "sources": {
-                name: item.content["origin"] for name, item in files.items() if isinstance(item, Model)
-            },
+            "sources": {name: model.content["origin"] for name, model in models.items()},
             "notes": notes,
             "proof": proof,
         }
@@ -98,7 +100,7 @@ class Bundle:
 
     @property
     def notes(self) -> Json:
-        """The part that nothing checks."""
+        """The estimates and remarks in the certificate, which nothing checks."""
         return dict(self.certificate["notes"])
 
     @cached_property
@@ -120,22 +122,22 @@ class Bundle:
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write the certificate, the files and the report, whole or not at all."""
         certificate = _encode(self.certificate)
-        report = stamped(_reports("render").html(self), json.loads(certificate))
+        report = stamped(_renderer().html(self), json.loads(certificate))
         files = {"certificate.json": certificate, **self.files, "report.html": report}
         write_folder(folder, files, overwrite)
 
 
 def _encode(certificate: Json) -> bytes:
-    """One top-level key to a line, so that the claim can be read with `head`."""
+    """The certificate as it is stored: JSON with one top-level key to a line, so that `head` shows the claim."""
     lines = (
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in certificate.items()
     )
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
-def _reports(module: str) -> Any:
-    # Reports stand above the analyses, so a result reaches them by name and only when asked to.
-    return import_module(f"polyverify.reports.{module}")
+def _renderer() -> Any:
+    """The module `reports.render`. Reports stand above the analyses, so a result loads them only when asked to."""
+    return import_module("polyverify.reports.render")
 
 
 class Between(NamedTuple):
@@ -226,12 +228,8 @@ class Result:
     def to_json(self) -> Json:
         """The claim, with its formulas as text too, and the notes; `unchecked` names the keys that are notes."""
         notes = self.bundle.notes
-        return (
-            notes
-            | self.bundle.claim
-            | json_texts(self.bundle.claim, self.bundle.names)
-            | {"sources": self.bundle.certificate["sources"], "unchecked": list(notes)}
-        )
+        claim = self.bundle.claim | json_texts(self.bundle.claim, self.bundle.names)
+        return notes | claim | {"sources": self.bundle.certificate["sources"], "unchecked": list(notes)}
 
     def save(self, folder: PathLike, overwrite: bool = False, *, title: str | None = None) -> None:
         """Write the bundle, whole or not at all. `title` heads its report, and is kept among the notes."""
@@ -240,7 +238,8 @@ class Result:
 
     def plot(self) -> Any:
         """The main pictures, as a matplotlib figure."""
-        return _reports("render").figure(self.bundle)
+        return _renderer().figure(self.bundle)
 
     def _repr_html_(self) -> str:
-        return str(_reports("render").notebook(self.bundle))
+        """The report, as a notebook shows it."""
+        return str(_renderer().notebook(self.bundle))

@@ -34,24 +34,30 @@ _OLD_KINDS = {
 
 
 def _digest(content: bytes) -> str:
+    """The SHA-256 in hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 
 def _certificate_digest(certificate: Json) -> str:
-    """Of everything that a report tells. The layout of the file and the proof do not enter."""
+    """The digest of all that a report tells of a certificate. The file's layout and the proof do not enter."""
     told = {key: value for key, value in certificate.items() if key != "proof"}
     return _digest(json.dumps(told, sort_keys=True).encode())
 
 
 def stamped(report: str, certificate: Json) -> bytes:
-    """The file for a report in HTML or Markdown. `certificate` is as it is stored, before any migration."""
+    """A report in HTML or Markdown with its stamp, as a file's bytes. `certificate` is the one before any
+    migration.
+    """
     text = report.encode() + b"\n"
     stamp = f"<!-- polyverify certificate {_certificate_digest(certificate)} report {_digest(text)} -->\n"
     return text + stamp.encode()
 
 
 def _old_standing(text: bytes, certificate: Json) -> str:
-    """Release 0.1.0 put the kind and the verdict in a report's title, and listed the SHA-256 of each model."""
+    """Judge a report without a stamp by its title's kind and verdict, and by the models' digests that it lists.
+
+    Release 0.1.0 wrote such reports.
+    """
     if not (title := _OLD_TITLE.search(text)):
         return _EDITED
     models = (certificate["sha256"][name].encode() for name in certificate["sources"])
@@ -61,6 +67,7 @@ def _old_standing(text: bytes, certificate: Json) -> str:
 
 
 def _standing(path: Path, certificate: Json) -> str:
+    """MATCHING, UNSTAMPED, or a clause that says what is wrong with the report in this file."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             return _EDITED

@@ -44,6 +44,7 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _require_writable(path: PathLike) -> None:
+    """Refuse a path unless the nearest folder above it that exists can be written to."""
     parent = next((folder for folder in Path(path).resolve().parents if os.path.exists(folder)), Path(path))
     if not (parent.is_dir() and os.access(parent, os.W_OK | os.X_OK)):
         raise InputError(
@@ -52,6 +53,7 @@ def _require_writable(path: PathLike) -> None:
 
 
 def _check_file(path: PathLike, overwrite: bool) -> None:
+    """Refuse a place for a file that cannot be written to, or that is taken unless `overwrite` is set."""
     _require_writable(path)
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder; give a file name.")
@@ -72,6 +74,7 @@ def _bundle_files(folder: Path) -> set[str]:
 
 
 def _is_litter(entry: Path) -> bool:
+    """Whether a file browser left this file, so that it may go when the bundle is replaced."""
     return entry.name.startswith(_FILE_BROWSER_LITTER) and entry.is_file()
 
 
@@ -92,13 +95,13 @@ def _check_folder(path: PathLike, overwrite: bool) -> None:
 
 
 def require_free_file(path: PathLike, overwrite: bool) -> None:
-    """Call before long work. If the name is taken during the work, the file is written beside it."""
+    """Refuse an unusable file name before long work. If it is taken during the work, the file goes beside it."""
     _check_file(path, overwrite)
     _promised.add(Path(path).resolve())
 
 
 def require_free_folder(path: PathLike, overwrite: bool) -> None:
-    """The same for a bundle. It accepts a new or empty folder and, if asked, one with only a bundle."""
+    """Refuse an unusable folder before long work. It must be new, empty or, with `overwrite`, hold only a bundle."""
     _check_folder(path, overwrite)
     _promised.add(Path(path).resolve())
 

@@ -31,12 +31,13 @@ _one_batch_at_a_time = threading.RLock()
 
 
 def _run(work: Callable[[Job], Done], batch: Sequence[Job]) -> list[Done]:
+    """Do a batch of jobs in this process, with the same rounding as in any other."""
     with _one_batch_at_a_time, threadpool_limits(1):  # the number of BLAS threads changes the rounding
         return [work(job) for job in batch]
 
 
 def _ignore_ctrl_c() -> None:
-    """A terminal sends Ctrl-C to the workers too, but their parent decides what it means."""
+    """Make a worker ignore Ctrl-C. A terminal sends it to the workers too, but their parent decides what it means."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
@@ -56,12 +57,12 @@ def _process_pool(jobs: int) -> Any:
 
 @cache
 def _thread_pool(jobs: int, process: int) -> ThreadPoolExecutor:
-    """One for each `process`, since a fork does not inherit threads."""
+    """Threads that stay for the next call. Each `process` has its own, since a fork does not inherit them."""
     return ThreadPoolExecutor(os.cpu_count() if jobs == -1 else jobs)
 
 
 def _in_processes(tasks: Sequence[Callable[[], Done]], jobs: int) -> dict[int, Done]:
-    """The results by the tasks' positions. Ctrl-C leaves out those that were not finished."""
+    """Run the tasks in other processes, and give the results by position. Ctrl-C leaves out the unfinished."""
     pool = _process_pool(jobs)
     results: dict[int, Done] = {}
     try:
@@ -123,7 +124,10 @@ class Workers:
         return [result for place in range(len(tasks)) for result in results[place]]
 
     def call_all(self, calls: Sequence[Callable[[], Done]], worth_sending: bool = False) -> list[Done]:
-        """The results of calls that spend their time outside the interpreter, so that threads serve."""
+        """Make the calls on threads, which suits work that is done outside the interpreter.
+
+        They go to the cluster instead, if there is one and they are `worth_sending`.
+        """
         if self.scheduler is not None and worth_sending:
             return self.map(operator.call, calls)
         if self.jobs == 1 or len(calls) < 2:
@@ -131,7 +135,7 @@ class Workers:
         return list(_thread_pool(self.jobs, os.getpid()).map(operator.call, calls))
 
     def _on_cluster(self, tasks: Sequence[Callable[[], Done]]) -> dict[int, Done]:
-        """The results by the tasks' positions, as far as the cluster gave them."""
+        """Run the tasks on the Dask cluster, and give the results by position, as far as it returned them."""
         try:
             from distributed import Client, KilledWorker
         except ImportError:
@@ -159,6 +163,7 @@ class Workers:
         return results
 
     def _give_up_cluster(self, cause: str) -> None:
+        """Leave the rest of the run to this machine. A cluster that was never reached is bad input instead."""
         if not self._was_reached:
             raise InputError(
                 f"The Dask cluster at {self.scheduler} did not do the work ({cause}); "

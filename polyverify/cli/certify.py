@@ -36,7 +36,7 @@ class CertifyOptions(ProofOptions):
 
 
 def _reading_of_b(path: Path, prefix: str | None, samples: Path | None, of_a: Reading) -> Reading:
-    """Both models must take the same units. A native file has its own, and a checkpoint gets A's."""
+    """How to read the second model. Both must take the same units, so a checkpoint gets A's scaling."""
     reading = Reading(prefix=prefix, samples=samples, as_read=of_a.as_read)
     if of_a.scale_from is None or is_native_file(path):
         return reading

@@ -28,7 +28,7 @@ _SLACK = 1e-6  # of a range, since grids are often stored in float32
 
 
 def _heading(name: str) -> str:
-    """A name that neither a spreadsheet nor a terminal acts on."""
+    """A column's name, changed so that neither a spreadsheet nor a terminal acts on it."""
     name = "".join(c if c.isprintable() else " " for c in name).strip()
     return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
 

@@ -18,6 +18,7 @@ _LONGEST_BOX = 400
 
 
 def _family(term: Term) -> str:
+    """The name of a term's basis, such as "silu" or "bspline of degree 3"."""
     if isinstance(term.basis, Function):
         return term.basis.name
     name = type(term.basis).__name__.lower()
@@ -26,6 +27,7 @@ def _family(term: Term) -> str:
 
 
 def _terms(model: Model) -> dict[str, int]:
+    """How many edges have a term of each family."""
     counts: Counter[str] = Counter()
     for term in (term for layer, _ in model.sums() for term in layer.terms):
         counts[_family(term)] += len(term.targets)
@@ -33,6 +35,7 @@ def _terms(model: Model) -> dict[str, int]:
 
 
 def _lines(model: Model, head: str | None) -> Lines:
+    """The model's origin, sizes and domain, and what reading it assumed."""
     yield "format", model.origin.format
     yield from (("file", f"{name} (SHA-256 {digest[:12]})") for name, digest in model.origin.files)
     yield "widths", " -> ".join(map(str, model.widths))

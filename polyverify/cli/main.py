@@ -44,6 +44,7 @@ def _summary(name: str) -> str | None:
 
 
 def application(arguments: list[str]) -> typer.Typer:
+    """The typer application for these arguments. Commands that they do not name are there for the help alone."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="Proofs about trained Kolmogorov-Arnold networks.")(lambda: None)
     # Importing only the command that runs keeps the start quick.
@@ -57,6 +58,7 @@ def application(arguments: list[str]) -> typer.Typer:
 
 
 def _announce_interruption() -> None:
+    """Tell the user what the first Ctrl-C does."""
     # A signal may arrive while sys.stderr is writing, and that stream cannot be entered twice.
     with suppress(OSError):
         os.write(2, b"\nStopping with the best result so far; press Ctrl-C again to abort.\n")
@@ -94,12 +96,15 @@ def _failure_status(error: BaseException) -> int:
 
 
 def _collect_garbage_rarely() -> None:
-    """Imports make many objects and no garbage. Searching them for cycles would take a fifth of a short command."""
+    """Put off the search for cycles. Imports make many objects and no garbage, and it would take a fifth of a
+    short command.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # spares the last search, as the process ends
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit with its status. By default the arguments are those of the process."""
     if arguments is None:  # the process is the command's own
         arguments = sys.argv[1:]
         _collect_garbage_rarely()

@@ -18,6 +18,7 @@ _MARKDOWN = {"html": False, "htm": False, "markdown": True, "md": True}
 
 
 def _require_no_link(path: Path) -> None:
+    """Refuse to write a bundle's report through a symbolic link."""
     if path.is_symlink():
         raise InputError(f"{path} is a link, so another file would be replaced; remove it, or use -o.")
 

@@ -28,7 +28,7 @@ _Outcome = TypeVar("_Outcome")
 
 
 def say(text: str, err: bool = False) -> None:
-    """A reader that has gone, as after `| head`, changes neither the work nor the exit status."""
+    """Print a line. If the reader has gone, as after `| head`, neither the work nor the exit status changes."""
     try:
         typer.echo(text, err=err)
     except OSError as error:
@@ -39,12 +39,13 @@ def say(text: str, err: bool = False) -> None:
 
 
 def warn(message: str) -> None:
+    """Print a message on standard error, with its control characters escaped."""
     say(printable(message), err=True)
 
 
 @contextmanager
 def _progress_display() -> Iterator[Progress]:
-    """A bar on a terminal; elsewhere, one line for each stage, which is a message up to its colon."""
+    """A progress callback: a bar on a terminal, and elsewhere a line for each stage (a message up to its colon)."""
     if not sys.stderr.isatty():
         stages: set[str] = set()
 
@@ -75,12 +76,11 @@ def with_progress(
         return analysis(*arguments, **options)
 
 
-def first_lines(lines: Lines, most: int) -> Lines:
-    """The first of many lines, and one that counts the rest."""
-    rest = iter(lines)
-    yield from islice(rest, most)
-    if count := sum(1 for _ in rest):
-        yield "", f"and {count:,} more with --json"
+def first_lines(lines: Lines, count: int, most: int) -> Lines:
+    """The first `most` of `count` lines, and one that counts the rest."""
+    yield from islice(lines, most)
+    if count > most:
+        yield "", f"and {count - most:,} more with --json"
 
 
 def finish(content: Json, lines: Lines, as_json: bool, verdict: str | None = None) -> NoReturn:

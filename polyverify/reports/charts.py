@@ -150,7 +150,9 @@ def _rgb(colours: Sequence[str]) -> NDArray[np.uint8]:
 
 @dataclass(frozen=True)
 class Image:
-    """Places in a palette that fill the chart, the lowest row first. Its key is a `scale`, or named `classes`."""
+    """A picture that fills a chart, as places in a palette, the lowest row first. Its key is a `scale` or
+    `classes`.
+    """
 
     pixels: NDArray[np.uint8]
     palette: NDArray[np.uint8]
@@ -173,6 +175,7 @@ class Image:
         return Image(pixels.astype(np.uint8), _rgb(list(colours.values())), classes=present)
 
     def colour(self, index: int) -> str:
+        """An entry of the palette, as CSS writes it."""
         return f"#{self.palette[index].tobytes().hex()}"
 
 

@@ -134,9 +134,10 @@ class Premises:
 
 @dataclass(frozen=True)
 class Report:
-    """`statement` and `tightness` come from the checked claim alone, and `remarks` from the notes.
+    """All that a report shows. `title` names the kind of claim, and a `user_title` stands above it.
 
-    `title` names the kind of claim. A `user_title` stands above it.
+    `statement` words the checked claim, and `tightness` how far its bound can be from the truth. `remarks` are
+    notes.
     """
 
     title: str
@@ -150,6 +151,7 @@ class Report:
     user_title: str = ""
 
     def placed(self, placement: Placement) -> list[Section]:
+        """The sections that belong in one part of the page."""
         return [section for section in self.sections if section.placement == placement]
 
 

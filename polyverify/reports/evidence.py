@@ -7,7 +7,7 @@ from polyverify.arrays import Json
 from polyverify.measurements import MeasuredFit
 from polyverify.reports.document import Cell, MarkedText, Report, Section, TextTable, attempted
 from polyverify.reports.pictures.rows import coverage_charts, parity_charts
-from polyverify.reports.wording import MODEL_ROLES, accuracy_rows, error_rows, rows_text, sentence, shortened
+from polyverify.reports.wording import accuracy_rows, error_rows, rows_text, sentence, shortened
 from polyverify.results import Bundle
 
 _FIT = "Fit to the data"
@@ -44,21 +44,19 @@ def _fit_section(note: Json, trained_on_it: bool) -> Section:
 
 
 def _fit_sections(fit: Json, bundle: Bundle, report: Report) -> Iterator[Section]:
+    """The fit to the table's rows, and where those lie in the box."""
     tables = [record[0] for _, record in report.scope.training]  # a record's first line names its table
     yield _fit_section(fit, any(line.endswith(f"{fit['sha256']}.") for line in tables))
     if coverage := fit.get("coverage"):
-        model = bundle.model(next(name for name in MODEL_ROLES if name in bundle.files))
         claim = bundle.claim.get("compression") or bundle.claim
-        covered = (
-            "the whole box" if claim.get("where") is None else "only where its conditions hold in the box"
-        )
+        covered = "only where its conditions hold in the box" if claim.get("where") else "the whole box"
         caption = f"The claim covers {covered}. No row lies in its white parts."
-        charts = coverage_charts(coverage, claim["box"], model.input_names)
+        charts = coverage_charts(coverage, claim["box"], bundle.names.input_names)
         yield Section("Where the rows lie", "measured", caption=caption, charts=charts)
 
 
 def with_evidence(report: Report, bundle: Bundle) -> Report:
-    """The report with the fit behind any faults and in front of the rest, and the table among its files."""
+    """The report with any measured fit added. It follows the faults, and its table is listed among the files."""
     notes = bundle.notes
     earlier = notes.get("compression")  # an export keeps the notes of what it exported
     fit = notes.get("fit") or (earlier.get("fit") if isinstance(earlier, dict) else None)

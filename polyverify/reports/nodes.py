@@ -8,7 +8,9 @@ from polyverify.reports.wording import shortened
 
 
 def node_names(model: Model, mark: str = "") -> dict[int, str]:
-    """A hidden node is h (a sum), p (a product) or f (a formula), then its layer and its place."""
+    """A short name for each node. A hidden one is h (sum), p (product) or f (formula), then layer.place and
+    `mark`.
+    """
     names = dict(enumerate(shortened(name, 16) for name in model.input_names))
     depth = 0
     for layer, nodes in model.placed():
@@ -21,7 +23,7 @@ def node_names(model: Model, mark: str = "") -> dict[int, str]:
 
 
 def telling_grids(claim: BoundsClaim, model: Model) -> list[GridEntry]:
-    """The claim's grids past which an edge dies away. A clamped spline extrapolates, so its grid tells nothing."""
+    """The claim's grids that matter: those past which an edge dies away, and not those that extrapolate."""
     terms = (term for layer, _ in model.sums() for term in layer.terms)
     sources = {term.source for term in terms if isinstance(term.basis, BSpline | Radial)}
     return [entry for entry in claim["grids"] or () if entry and entry["node"] in sources]

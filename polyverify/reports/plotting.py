@@ -78,7 +78,7 @@ _SETTINGS: dict[Any, Any] = {
 
 @contextmanager
 def _isolated_style() -> Iterator[None]:
-    """A user's matplotlib settings neither reach a report nor are changed by one."""
+    """Draw with the reports' settings. A user's matplotlib settings neither reach a report nor are changed by one."""
     with matplotlib.rc_context(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # such as for a letter that only the reader's browser has
         changed = {
@@ -91,11 +91,13 @@ def _isolated_style() -> Iterator[None]:
 
 
 def _stroke(style: Style) -> dict[str, Any]:
+    """A style as matplotlib's keywords for a line."""
     dashes = (0, (5 / style.width, 4 / style.width)) if style.dashed else "-"
     return {"color": style.colour, "linewidth": _POINTS * style.width, "linestyle": dashes}
 
 
 def _marker(style: Style) -> dict[str, Any]:
+    """A style as matplotlib's keywords for dots."""
     face, rim = ("white", style.colour) if style.dashed else (style.colour, "white")
     return {
         "linestyle": "none",
@@ -117,6 +119,7 @@ def _artist(mark: Polyline | Dots, chart: Chart) -> Line2D:
 
 
 def _write_texts(axes: Axes, dots: Dots, chart: Chart) -> None:
+    """Write the texts of some dots, in or beside them."""
     right, up, alignment = _TEXT_PLACES[dots.side]
     colour = _marker(dots.style)["markeredgecolor"] if dots.side == "in" else styles.INK
     for x, y, text in dots.within(chart):
@@ -152,10 +155,12 @@ def ticks(axis: Axis, room: float = math.inf) -> dict[float, str]:
 
 
 def _longest(texts: Iterable[str]) -> int:
+    """The number of letters in the longest text."""
     return max(map(len, texts), default=0)
 
 
 def _label(drawn: DrawnAxis, axis: Axis, room: float, grid: bool) -> None:
+    """Give a drawn axis its ticks and its label, and grid lines if they are wanted."""
     found = ticks(axis, room)
     drawn.set_minor_locator(NullLocator())
     drawn.set_ticks(list(found), list(found.values()))
@@ -164,7 +169,7 @@ def _label(drawn: DrawnAxis, axis: Axis, room: float, grid: bool) -> None:
 
 
 def _draw(axes: Axes, chart: Chart) -> None:
-    """Everything of a chart but its title and its key."""
+    """Draw all of a chart on the axes but its title and its key."""
     if chart.x.log:
         axes.set_xscale("log")
     if chart.y.log:
@@ -245,12 +250,14 @@ def image_address(chart: Chart) -> str:
 
 
 def _colour_bar(axes: Axes, image: Image, scale: Axis) -> None:
+    """Draw the key to an image's colours beside it."""
     norm = LogNorm if scale.log else Normalize
     key = ScalarMappable(norm(scale.lo, scale.hi), ListedColormap(image.palette[:-1] / 255))
     axes.figure.colorbar(key, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=printable(scale.label))
 
 
 def _handle(entry: LegendEntry) -> Artist:
+    """The symbol that matplotlib shows for an entry of the legend."""
     if entry.symbol == "area":
         return Patch(facecolor=entry.style.colour, edgecolor=styles.GUIDE.colour)
     return Line2D([], [], **(_marker if entry.symbol == "dot" else _stroke)(entry.style))

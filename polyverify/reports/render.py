@@ -47,6 +47,7 @@ def describe(bundle: Bundle) -> Report:
 
 
 def _without_charts(bundle: Bundle) -> Report:
+    """The report with a sentence in place of each section's charts, for when they cannot be drawn."""
     report = describe(bundle)
     sections = [
         replace(section, text=UNDRAWN, caption="", charts=()) if section.charts else section
@@ -70,26 +71,30 @@ def _raw_claim(bundle: Bundle) -> Report:
 
 
 def _markdown_text(text: str) -> str:
+    """The text with Markdown's syntax escaped, so that a user's name stays text."""
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
 
 
 def _markdown_code(text: str) -> str:
+    """The text in backticks, or escaped if it would break out of them or of a table's cell."""
     return _markdown_text(text) if "`" in text or "|" in text else f"`{text}`"
 
 
 def _image_address(chart: Chart) -> str:
+    """Draw a chart for a template."""
     from polyverify.reports.plotting import image_address  # a report without charts loads no matplotlib
 
     return image_address(chart)
 
 
 def _printable_if_text(value: Any) -> Any:
-    """A template's own markup is a subclass of `str`, and keeps its line breaks."""
+    """Escape control characters in what a template prints. Its own markup, a subclass of `str`, is spared."""
     return printable(value) if type(value) is str else value
 
 
 @cache
 def _templates() -> Environment:
+    """The Jinja environment, which escapes HTML everywhere but in the Markdown template."""
     templates = Environment(
         loader=PackageLoader("polyverify.reports"),
         autoescape=lambda name: name != "report.md.jinja",
@@ -108,7 +113,9 @@ def _templates() -> Environment:
 
 
 def _rendered(name: str, bundle: Bundle, **settings: bool) -> str:
-    """A bundle is saved with its report and must not be lost to it, so a failure gives a plainer one."""
+    """Fill a template. A bundle is saved with its report and must not be lost to it, so a failure gives a plainer
+    one.
+    """
     template = _templates().get_template(name)
     for make in (describe, _without_charts):
         try:

@@ -15,7 +15,7 @@ EXACT = "Models are evaluated in exact arithmetic. The rounding of a program tha
 
 
 def _sides(box: Sequence[Sequence[float]], names: Sequence[str]) -> Iterator[tuple[str, str, str]]:
-    """Neighbours with the same side share a row."""
+    """The box as rows of (inputs, low, high). Neighbouring inputs with the same range share a row."""
     for (lo, hi), group in groupby(zip(box, names, strict=True), key=lambda pair: pair[0]):
         alike = [shortened(name) for _, name in group]
         label = ", ".join(alike) if len(alike) <= 6 else f"{alike[0]} to {alike[-1]} ({len(alike):,} inputs)"

@@ -23,13 +23,15 @@ MODEL_ROLES = {
 
 
 def shortened(text: str, most: int = 40) -> str:
-    """Cut in the middle, since long names often differ only at their ends."""
+    """A name of at most so many letters. It is cut in the middle, since long names often differ only at their
+    ends.
+    """
     tail = most // 4
     return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[len(text) - tail :]}"
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 edge" or "1,200 edges"."""
+    """A count with its noun, such as "1 edge" or "1,200 edges"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
@@ -57,7 +59,7 @@ def accuracy_rows(classes: MeasuredClasses) -> list[tuple[str, ...]]:
 
 
 def capitalised(text: str) -> str:
-    """With a capital first letter. The others, which may be a user's name, keep their case."""
+    """The text with a capital first letter. The other letters, which may be a user's name, keep their case."""
     return text[:1].upper() + text[1:]
 
 

@@ -49,6 +49,7 @@ def _slope_lines(claim: BoundsClaim, model: Model, output: int, name: str) -> Li
 
 
 def _grid_lines(claim: BoundsClaim, model: Model) -> Lines:
+    """How many hidden nodes stay in their grids, and where the others leave them."""
     grids = telling_grids(claim, model)
     counts = Counter(entry["status"] for entry in grids)
     if counts["stays"] or counts["leaves"]:
@@ -58,4 +59,4 @@ def _grid_lines(claim: BoundsClaim, model: Model) -> Lines:
         (f"node {name}", f"leaves its grid from {grid} at {point_text(point)}")
         for name, grid, point in leaving_nodes(grids, model)
     )
-    yield from first_lines(leaving, _MOST_ROWS)
+    yield from first_lines(leaving, counts["leaves"], _MOST_ROWS)

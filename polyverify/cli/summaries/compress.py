@@ -12,6 +12,7 @@ from polyverify.results import Bundle
 
 
 def _size_change(before: int, after: int) -> str:
+    """How the size changed, with the factor rounded down."""
     if after < before:
         return f"{below(Fraction(before, max(after, 1)), 3)}x smaller"
     return "larger" if after > before else "the same"

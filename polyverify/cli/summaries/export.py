@@ -44,7 +44,7 @@ def lines(bundle: Bundle) -> Lines:
             yield label, f"{after[key]:,} {unit}; the original in float32 has {before[key]:,}"
         yield "covers", notes["covered"]
         yield "not covered", notes["not_covered"]
-    else:
+    else:  # for `check`, which derives the same from the claim
         yield "proved of", ", ".join(claim["covers"])
         yield from (("provided", text) for text in assumptions(claim))
         if (box := covered_box(claim)) != claim["box"]:

@@ -14,5 +14,5 @@ def fit_lines(fit: MeasuredFit) -> Lines:
         yield from (("", "{}, {}: accuracy {}".format(*row)) for row in accuracy_rows(classes))
         if len(classes.accuracy) > 1:
             yield "", f"the models pick different classes on {classes.changed:,} of these rows"
-    errors = (("", "{}, {}: RMSE {}, largest error {}, R² {}".format(*row)) for row in error_rows(fit))
-    yield from first_lines(errors, _MOST_ERRORS)
+    errors = [("", "{}, {}: RMSE {}, largest error {}, R² {}".format(*row)) for row in error_rows(fit)]
+    yield from first_lines(errors, len(errors), _MOST_ERRORS)

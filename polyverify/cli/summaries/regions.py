@@ -18,15 +18,17 @@ _LONGEST_LINE = 600
 
 
 def _count(value: int) -> str:
+    """A count in full, or the magnitude of a huge one."""
     return f"{value:,}" if value < 10**15 else f"about 10^{math.log10(value):.1f}"
 
 
 def _count_bound(value: int) -> str:
+    """An upper bound on a count: in full, or rounded up if it is huge."""
     return f"{value:,}" if value < 10**15 else above(Fraction(value), 3)
 
 
 def _shortened(polynomial: str) -> str:
-    """Cut at a sign outside brackets, which is between two terms."""
+    """A polynomial that fits a line. A longer one is cut between two terms, and says that it is."""
     if len(polynomial) <= _LONGEST_LINE:
         return polynomial
     signs = re.finditer(r" [+-] (?![^ (]*\))", polynomial)

@@ -33,5 +33,6 @@ def lines(bundle: Bundle) -> Lines:
         yield "units", point_text(claim["units"], 4 * _MOST_INPUTS)
     if len(set(claim["eps"] or ())) > 1:
         yield from eps_lines(claim["eps"])
-    rows = ((f"row {number}", _row_text(row, claim, bundle.names)) for number, row in weakest_rows(claim))
-    yield from first_lines(rows, _MOST_ROWS)
+    weakest = weakest_rows(claim)
+    rows = ((f"row {number}", _row_text(row, claim, bundle.names)) for number, row in weakest)
+    yield from first_lines(rows, len(weakest), _MOST_ROWS)

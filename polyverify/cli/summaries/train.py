@@ -9,6 +9,7 @@ from polyverify.training.result import MEASURED_ROWS, Symbolic, Trained
 
 
 def _formula_lines(formula: Symbolic) -> Lines:
+    """The formulas that snapping found, with their test error and their proved distance from the network."""
     for name, expression in zip(formula.model.output_names, formula.expressions, strict=True):
         yield "formula", f"{name} = {expression}"
     if formula.test_rmse is not None:
@@ -20,6 +21,7 @@ def _formula_lines(formula: Symbolic) -> Lines:
 
 
 def _error_lines(result: Trained, measured: str) -> Lines:
+    """A regression's errors. `measured` says on how many training rows."""
     yield "train RMSE", f"{result.train_rmse:.3g} on {measured} rows"
     if result.cross_validated:
         yield "held-out RMSE", f"{result.validation_rmse:.3g} by cross-validation"
@@ -30,6 +32,7 @@ def _error_lines(result: Trained, measured: str) -> Lines:
 
 
 def _class_lines(result: Trained, measured: str) -> Lines:
+    """How a classifier's outputs are read, and its accuracy. `measured` says on how many training rows."""
     if len(result.classes) == 2:
         negative, positive = result.classes
         yield "classes", f"{positive} where the output, a logit, is above 0; else {negative}"
@@ -41,6 +44,7 @@ def _class_lines(result: Trained, measured: str) -> Lines:
 
 
 def training_lines(result: Trained) -> Lines:
+    """The model, how well it fits, and any gates, trends, diagnosis and formulas."""
     model = result.model
     shapes = " + ".join(str(list(widths)) for widths in result.widths)
     kind = result.variant if result.regions else result.kind

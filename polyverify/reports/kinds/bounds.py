@@ -59,15 +59,17 @@ _VERDICTS: dict[str, Cell] = {
 
 
 def _noun(claim: BoundsClaim) -> str:
+    """What the claim bounds: the model's outputs, or the quantities of `--of`."""
     return "Output" if claim["of"] is None else "Quantity"
 
 
 def _extreme_texts(claim: BoundsClaim) -> list[dict[str, tuple[str, str]]]:
+    """The printed enclosures of each output's minimum and maximum."""
     return [extreme_texts(found, claim.get("gap")) for found in claim["outputs"]]
 
 
 def _range_text(claim: BoundsClaim, model: Model) -> str:
-    """Outputs differ in their units, so several never share one range."""
+    """The proved range in words that follow "for". Outputs differ in their units, so several refer to a table."""
     inputs = f"every input in the box{where_clause(claim, model)}"
     if len(claim["outputs"]) > 1:
         return f"{inputs}, each {_noun(claim).lower()} lies within its limits below."
@@ -77,6 +79,7 @@ def _range_text(claim: BoundsClaim, model: Model) -> str:
 
 
 def _statement(claim: BoundsClaim, model: Model) -> str:
+    """The requirements that decide the verdict or, without any, the proved range."""
     deciding = [required for required in claim["requirements"] if required["verdict"] == claim["verdict"]]
     if not deciding:
         if claim["verdict"] == "undecided":
@@ -139,22 +142,19 @@ def _counterexamples(claim: BoundsClaim, model: Model) -> Section:
 
 
 def _extremes(claim: BoundsClaim, model: Model) -> Section:
-    outputs = zip(model.output_names, claim["outputs"], _extreme_texts(claim), strict=True)
-    rows = (
-        (
-            f"{label} {shortened(name)}",
-            proved("[{}, {}]".format(*texts[key])),
-            located(point, model.input_names, TABLE_COORDINATES),
-        )
-        for name, found, texts in outputs
-        for label, key, point in (("Lowest", "min", found["argmin"]), ("Highest", "max", found["argmax"]))
-    )
-    table = TextTable.of(("Extreme", "Lies in", "Found at"), rows, 2 * len(model.outputs))
+    """The enclosure of each extreme, and the input at which it was found."""
+    rows = []
+    for name, found, texts in zip(model.output_names, claim["outputs"], _extreme_texts(claim), strict=True):
+        for label, key, point in (("Lowest", "min", found["argmin"]), ("Highest", "max", found["argmax"])):
+            place = located(point, model.input_names, TABLE_COORDINATES)
+            rows.append((f"{label} {shortened(name)}", proved("[{}, {}]".format(*texts[key])), place))
+    table = TextTable.of(("Extreme", "Lies in", "Found at"), rows)
     placement: Placement = "body" if model.inputs <= _FEW_INPUTS else "folded"
     return Section("Extremes", "proved", table=table, placement=placement)
 
 
 def _lipschitz_text(claim: BoundsClaim, model: Model) -> str:
+    """A sentence with the Lipschitz constants that are proved, if any are."""
     constants = [
         f"at most {above(constant, 4)} for {shortened(name)}"
         for name, constant in zip(model.output_names[:_MOST_SLOPES], claim["lipschitz"], strict=False)
@@ -190,6 +190,7 @@ def _slopes(claim: BoundsClaim, model: Model) -> Section:
 
 
 def _grids(claim: BoundsClaim, model: Model) -> Section:
+    """The hidden nodes that are proved to leave their grids."""
     entries = telling_grids(claim, model)
     leaving = leaving_nodes(entries, model)
     text = (
@@ -201,23 +202,15 @@ def _grids(claim: BoundsClaim, model: Model) -> Section:
     return Section("Hidden nodes that leave their grids", "shown", text, table=table, placement="folded")
 
 
-def _required_limits(claim: BoundsClaim, output: int) -> list[float]:
-    """The constants that the requirements compare this output with."""
-    return [
-        required["limit"]
-        for required in claim["requirements"]
-        if "limit" in required and required.get("output") == output
-    ]
-
-
 def _maps(claim: BoundsClaim, model: Model, domain: ConditionedBox, points: Floats) -> Iterator[Section]:
     """Maps of the outputs that have required limits, or else of the first ones."""
-    outputs = sorted(range(len(model.outputs)), key=lambda output: not _required_limits(claim, output))
-    for output in sorted(outputs[:_MOST_MAPPED]):
+    limits: dict[int, list[float]] = {output: [] for output in range(len(model.outputs))}
+    for required in claim["requirements"]:
+        if "limit" in required:
+            limits[required["output"]].append(required["limit"])
+    for output in sorted(sorted(limits, key=lambda output: not limits[output])[:_MOST_MAPPED]):
         sample = Sample(model, points, output)
-        draw = partial(
-            extreme_maps, sample, domain, claim["outputs"][output], _required_limits(claim, output)
-        )
+        draw = partial(extreme_maps, sample, domain, claim["outputs"][output], limits[output])
         yield from attempted("The output over the box", draw)
 
 

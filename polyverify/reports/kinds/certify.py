@@ -52,7 +52,7 @@ def tolerance_tile(eps: Sequence[float], outcome: str) -> Tile:
 
 
 def statement(claim: DistanceClaim, model: Model, first: str, second: str) -> str:
-    """For a distance claim; `first` and `second` name the models in a sentence."""
+    """A distance claim in a sentence, in which `first` and `second` name the models."""
     domain = f"the box{where_clause(claim, model)}"
     if claim["verdict"] == "refuted":
         name = shortened(model.output_names[claim["witness"]["output"]])
@@ -90,10 +90,9 @@ def tightness(claim: DistanceClaim, model: Model) -> str:
         domain = f"the box{where_clause(claim, model)}"
         return f"That input, the witness, is {place}. Nowhere in {domain} is that difference above {bound}."
     least = witness_value_text(claim)
-    if len(model.outputs) > 1:
-        name, subject = f" in {shortened(model.output_names[witness['output']])}", "that output's bound"
-    else:
-        name, subject = "", "the bound"
+    several = len(model.outputs) > 1
+    name = f" in {shortened(model.output_names[witness['output']])}" if several else ""
+    subject = "that output's bound" if several else "the bound"
     ratio = Fraction(bound_texts(claim)[witness["output"]]) / Fraction(least)
     where = f"the witness: {place}" if inline else f"the witness, {place}"
     text = f"The difference{name} is at least {least} at {where}. So {subject} is at most"

@@ -35,7 +35,7 @@ _SMALL_DOT = Style(styles.AMBER, 2)
 
 
 def margin_sentence(claim: MarginEntry, domain: DomainKeys, model: Model, first: str, second: str) -> str:
-    """`domain` is the claim that has the box and its conditions. `first` and `second` name the models."""
+    """What the margin means. `domain` is the claim with the box, and `first` and `second` name the models."""
     return (
         f"Wherever {first} leads by more than {margin_text(claim)} in the box{where_clause(domain, model)}, "
         f"{second} picks the same class. A lead is {lead_meaning(claim)}."
@@ -43,11 +43,13 @@ def margin_sentence(claim: MarginEntry, domain: DomainKeys, model: Model, first:
 
 
 def _statement(claim: AgreementClaim, model: Model) -> str:
+    """The margin that holds, after the reason for any verdict but `proved`."""
     holds = margin_sentence(claim, claim, model, "model A", "model B")
     return holds if claim["verdict"] == "proved" else f"{sentence(margin_shortfall(claim))} {holds}"
 
 
 def _tightness(claim: MarginEntry) -> str:
+    """How far the margin as printed can be above the least one that holds."""
     if claim["witness"] is None:
         return "No input was found at which the classes differ."
     ratio = above(Fraction(margin_text(claim)) / Fraction(overturned_text(claim)), 3)
@@ -58,6 +60,7 @@ def _tightness(claim: MarginEntry) -> str:
 
 
 def _tiles(claim: AgreementClaim) -> list[Tile]:
+    """The margin, the witness's lead, and the margin that was asked for."""
     tiles = [Tile("Class margin", proved(f"≤ {margin_text(claim)}"), "greater leads keep their class")]
     if claim["witness"] is not None:
         tiles.append(Tile("Witness", proved(f"≥ {overturned_text(claim)}"), "a lead that is overturned"))
@@ -70,7 +73,7 @@ def _tiles(claim: AgreementClaim) -> list[Tile]:
 def _leads(
     claim: MarginEntry, domain: DomainKeys, models: Sequence[Model], roles: Sequence[str]
 ) -> Iterator[Section]:
-    """The second model's lead of the first's class against the first's own, at the sampled inputs nearest a tie."""
+    """A plot of each class's lead in the second model against that in the first, at sampled inputs near a tie."""
     witness = [] if claim["witness"] is None else [claim["witness"]["x"]]
     sample = scattered_inside(ConditionedBox.of(domain, models[0]), models, [])
     points = np.vstack([*witness, sample])
@@ -94,6 +97,7 @@ def _leads(
 
 
 def _rows(notes: Json) -> Iterator[Section]:
+    """How the known rows stand to the margin, if any were counted."""
     if counts := notes.get("row_counts"):
         text = sentence(row_counts_text(counts))
         yield Section("The known rows", "measured", text, placement="first screen")

@@ -30,12 +30,13 @@ def _size_tile(claim: CompressionClaim) -> Tile:
 
 
 def _bytes_tile(notes: Json) -> Tile:
-    """For integer code, whose size is in bytes."""
+    """The size of integer code, in bytes."""
     remark = f"bytes of data in int16, from {notes['bytes_before']:,} in float32"
     return Tile("Size", estimate(notes["bytes_after"], ","), remark)
 
 
 def _minimality(claim: CompressionClaim) -> Iterator[Section]:
+    """For a merge: how many edges are proved to have the fewest pieces."""
     if counts := claim.get("minimality"):
         text = (
             f"Merging took the edges from {claim['pieces_before']:,} to {claim['pieces_after']:,} pieces."
@@ -53,6 +54,7 @@ def _minimality(claim: CompressionClaim) -> Iterator[Section]:
 
 
 def _kept_class(claim: CompressionClaim, notes: Json, models: Sequence[Model]) -> Iterator[Section]:
+    """For `--keep-class`: the margin, with its witness and its picture."""
     if kept := claim.get("keep_class"):
         text = classes.margin_sentence(kept, claim, models[0], *_ROLES)
         yield Section("The class", "proved", text, placement="first screen")

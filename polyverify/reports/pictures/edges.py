@@ -32,6 +32,7 @@ class _EdgeCurve:
 
     @property
     def knots(self) -> Floats:
+        """The knots that lie inside the drawn range."""
         return np.extract((self.x[0] < self.all_knots) & (self.all_knots < self.x[-1]), self.all_knots)
 
     def marks(self, y: Axis) -> Iterator[Mark]:
@@ -82,7 +83,7 @@ def _changed(changes: Changes, edge: Pair, box: Floats, roles: Sequence[str]) ->
 
 
 def _gallery(text: str, caption: str, shares: Sequence[tuple[Chart, float]], count: int) -> Section:
-    """Thumbnails with their shares, for some of `count` edges."""
+    """The section of thumbnails, each with its share, for some of `count` edges."""
     if count > len(shares):
         text += f" Of {count:,} edges, the {len(shares)} that matter most are shown."
     rows = [(chart.title, chart.subtitle, estimate(100 * share, ".1f")) for chart, share in shares]

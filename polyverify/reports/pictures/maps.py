@@ -75,6 +75,7 @@ def _witness_mark(witness: WitnessEntry) -> Marked:
 
 
 def _error_plane(models: Sequence[Model], cut: Slice, witness: WitnessEntry) -> Chart:
+    """A map of the second model minus the first, in the witness's output."""
     errors = cut(models[1], witness["output"]) - cut(models[0], witness["output"])
     largest = max(float(np.abs(finite(errors)).max()), witness["value"])
     image = Image.shaded(errors, Axis.over("difference", [-largest, largest], margin=0), styles.DIVERGING)
@@ -91,9 +92,7 @@ def _error_line(models: Sequence[Model], cut: Slice, claim: DistanceClaim) -> Ch
     limits = [(claim["eps"][output], styles.ASKED, "tolerance")] if claim["eps"] else []
     limits.append((claim["bounds"][output], styles.PROVED, "proved bound"))
     room = _ROOM * max(np.abs(finite(errors)).max(), witness["value"]) or np.inf
-    levels = [
-        Polyline.levels(x, [-limit, limit], style, label) for limit, style, label in limits if limit <= room
-    ]
+    levels = [Polyline.levels(x, [-end, end], style, label) for end, style, label in limits if end <= room]
     marks: list[Mark] = [Polyline(cut.places[0], errors, styles.SAMPLED, "sampled difference"), *levels]
     marks += _dots(cut, errors, _witness_mark(witness))
     y = Axis.over("difference", 0, errors, *(line.y for line in levels))
@@ -110,13 +109,13 @@ def error_maps(samples: Sequence[Sample], roles: Sequence[str], claim: DistanceC
     line = slice_through(domain, witness["x"], sides[:1], models)
     caption = f"The difference is {roles[1]} minus {roles[0]}, in units of {samples[0].name}."
     if len(sides) == 1:
-        values = [line(model, witness["output"]) for model in models]
+        first, second = (line(model, witness["output"]) for model in models)
         curves = [
-            Polyline(line.places[0], *curve)
-            for curve in zip(values, (styles.FIRST, styles.SECOND), roles, strict=True)
+            Polyline(line.places[0], first, styles.FIRST, roles[0]),
+            Polyline(line.places[0], second, styles.SECOND, roles[1]),
         ]
         (x,) = line.axes(models[0].input_names)
-        charts = [Chart("Both models", x, Axis.over(samples[0].name, *values), curves)]
+        charts = [Chart("Both models", x, Axis.over(samples[0].name, first, second), curves)]
     elif len(sides) == 2:
         plane = slice_through(domain, witness["x"], sides, models)
         marked = _witness_mark(witness)

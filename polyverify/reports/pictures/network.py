@@ -60,6 +60,7 @@ def _wire(start: Floats, end: Floats, style: Style, label: str) -> Polyline:
 
 
 def _nodes(wiring: Wiring, columns: Sequence[Sequence[int]], places: Mapping[int, Floats]) -> Iterator[Dots]:
+    """The nodes of each column as dots, with their names where there is room."""
     for depth, column in enumerate(columns):
         side: Side = "above"
         if depth in (0, len(columns) - 1):
@@ -102,6 +103,7 @@ def _diagram(
 
 
 def _comparison_caption(changes: Changes, samples: Sequence[Sample]) -> str:
+    """What the widths of the edges mean in a picture of two networks."""
     if not changes.pairs:
         return (
             "No edge has a counterpart in the other model, so the error cannot be laid to single edges."
@@ -151,9 +153,8 @@ def single_network(sample: Sample, box: Floats) -> Iterator[Section]:
     wiring = Wiring(sample)
     if not (weights := wiring.influences()):
         return
-    chart = _diagram(
-        "The model", wiring, weights, max(weights.values()), dict.fromkeys(weights, (styles.SECOND, ""))
-    )
+    looks = dict.fromkeys(weights, (styles.SECOND, ""))
+    chart = _diagram("The model", wiring, weights, max(weights.values()), looks)
     caption = f"The wider an edge, the more it moves {sample.name}."
     yield Section("The network", "estimate", caption=caption, charts=[chart], placement="folded")
     yield model_edges(wiring, weights, box)

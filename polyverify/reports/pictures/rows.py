@@ -17,7 +17,9 @@ _DOTS = Style(styles.FIRST.colour, 3.6), Style(styles.BLUE, 2.2)  # the last mod
 def parity_charts(targets: Sequence[Json]) -> list[Chart]:
     """For each target with plotted rows, every model's predictions against what was observed."""
     charts = []
-    for target in (target for target in targets if target["parity"]):
+    for target in targets:
+        if not target["parity"]:
+            continue
         observed = np.array(target["parity"]["observed"], dtype=float)
         predicted = {file: np.array(y, dtype=float) for file, y in target["parity"]["predicted"].items()}
         x = Axis.over("observed", observed, *predicted.values())
@@ -29,7 +31,7 @@ def parity_charts(targets: Sequence[Json]) -> list[Chart]:
 
 
 def _density(counts: Floats) -> Image:
-    """Bins without a row are white."""
+    """Counts of rows as shades on a log scale. Bins without a row are white."""
     scale = Axis("rows in a bin", 1, max(float(counts.max()), 2), log=True)
     return Image.shaded(np.where(counts > 0, counts, np.nan), scale, styles.RISING[1:], missing="#ffffff")
 

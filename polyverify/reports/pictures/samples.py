@@ -49,7 +49,7 @@ def scattered(box: Floats, models: Sequence[Model]) -> Floats:
 
 
 def scattered_inside(domain: ConditionedBox, models: Sequence[Model], witnesses: ArrayLike) -> Floats:
-    """The same within a claim's conditions, which its `witnesses` meet."""
+    """Random points that meet a claim's conditions. Its `witnesses` do, and help to find a small domain."""
     domain = domain.knowing(np.array(witnesses, dtype=float))
     return domain.moved_inside(scattered(domain.box, models), np.random.default_rng(0))
 
@@ -64,7 +64,7 @@ class Sample:
 
     @cached_property
     def values(self) -> Floats:
-        """Shape (nodes, points)."""
+        """The value of every node, in shape (nodes, points)."""
         return self.model.values(self.points)
 
     @cached_property
@@ -74,10 +74,12 @@ class Sample:
 
     @property
     def name(self) -> str:
+        """The output's name, as short as a chart needs it."""
         return shortened(self.model.output_names[self.output])
 
     @property
     def gradients(self) -> Floats:
+        """The output's derivative by each input, in shape (inputs, points)."""
         return self.adjoints[: self.model.inputs]
 
 
@@ -100,7 +102,7 @@ class Slice:
 
     @staticmethod
     def through(box: Floats, anchor: ArrayLike, sides: Sequence[int], points: int, most: int) -> "Slice":
-        """About `points` points, and at most `most` along a side."""
+        """A slice of about `points` points in all, and at most `most` along a side."""
         count = min(max(points if len(sides) == 1 else math.isqrt(points), 14), most)
         return Slice(box, np.array(anchor, dtype=float), sides, count)
 
@@ -124,12 +126,15 @@ class Slice:
 
     @cached_property
     def _inside(self) -> Bools:
+        """Which of the slice's points meet the domain's condition."""
         if self.domain is None or self.domain.where is None:
             return np.array(True)
         return self.domain.meets(self.nodes(self.domain.model))
 
     def nodes(self, model: Model) -> Floats:
-        """Shape (nodes, points). Edges whose source stands still, as most inputs do, are evaluated once."""
+        """A model's nodes on the slice, in shape (nodes, points). Edges whose source stands still are evaluated
+        once.
+        """
         grids = np.meshgrid(*self.places)
         values = np.empty((model.nodes, grids[0].size))
         values[: model.inputs] = self.anchor[:, None]

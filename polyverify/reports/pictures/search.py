@@ -20,11 +20,12 @@ _Curve = list[tuple[int, float]]  # the size and the error of some models
 
 
 def _estimates(values: Floats) -> list[Cell]:
+    """Cells for figures from the search's notes."""
     return [estimate(value) if np.isfinite(value) else "not known" for value in values]
 
 
 def _budget_chart(names: list[str], allowed: Floats, used: Floats) -> Chart:
-    """Layers differ in their units, so each is drawn against its own budget."""
+    """Bars for what each layer used. Layers differ in their units, so each is drawn against its own budget."""
     whole = np.where(allowed > 0, 100, np.nan)
     taken = whole * used / allowed
     rows = np.arange(len(names))

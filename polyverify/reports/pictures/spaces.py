@@ -65,6 +65,7 @@ class _SpaceView:
         return ranked_inputs(self.box, finite(np.column_stack(shares)))
 
     def _slice(self, sides: Sequence[int], most: int) -> Slice:
+        """A line or a plane through the anchor, with at most `most` points along a side."""
         return Slice.through(self.box, self.anchor, sorted(sides), 4 * affordable([self.model]), most)
 
     def _pixels(self, variables: Floats) -> Floats:
@@ -76,6 +77,9 @@ class _SpaceView:
         return pixels
 
     def _box_and_points(self, x: int, y: int, is_whole: bool) -> Iterator[Mark]:
+        """The safe box and the anchor on the plane of inputs `x` and `y`; on the whole box, the nearest failure
+        too.
+        """
         if (sides := self.result.largest_box) is not None:
             yield Polyline(sides[x, [0, 1, 1, 0, 0]], sides[y, [0, 0, 1, 1, 0]], styles.PROVED, "largest box")
         if self.nearest is not None:
@@ -102,7 +106,7 @@ class _SpaceView:
         return Chart("The whole box" if is_whole else "", x, y, marks, image)
 
     def line(self, side: int) -> Chart:
-        """The same along the only input that varies."""
+        """Where the specification is met, along the only input that varies."""
         cut = self._slice([side], 4 * _SIDE)
         cut = replace(cut, anchor=np.where(np.arange(len(self.box)) == side, self.box[:, 0], self.anchor))
         pixels = self._pixels(cut.nodes(self.model)[self.model.variable_nodes])
@@ -125,7 +129,7 @@ class _SpaceView:
         return np.asarray(changes.cumsum(axis=0).cumsum(axis=1)[:-1, :-1] > 0)
 
     def cells(self, sides: Sequence[int]) -> Chart:
-        """The inner and the outer set."""
+        """A map of the cells that are proved inside, proved outside, or left on the boundary."""
         cut = Slice(self.box, self.anchor, sorted(sides), _CELL_SIDE)
         pixels = np.sum(
             [self._painted(cells, cut) for cells in (self.result.inner, self.result.outer)], axis=0

@@ -76,6 +76,7 @@ class Wiring:
         return found
 
     def title(self, edge: Pair) -> str:
+        """An edge's name, such as "x0 → h1.2"."""
         return f"{self.names[edge[0]]} → {self.names[edge[1]]}"
 
 
