@@ -85,16 +85,14 @@ class SlopeKeys(TypedDict):
 
 
 class QuestionKeys(DomainKeys):
-    """What `bounds` is asked, before any search."""
+    """The domain of `bounds`, and the formulas that stand in for the outputs."""
 
     of: list[Steps] | None
-    requirements: list[RequirementEntry]
 
 
-class BoundsClaim(DomainClaim, SlopeKeys):
+class BoundsClaim(DomainClaim, QuestionKeys, SlopeKeys):
     """The claim of `bounds` (bounds.md)."""
 
-    of: list[Steps] | None
     gap: float | None
     floor: float
     outputs: list[ExtremesEntry]

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.claim_shapes import JudgedEntry, QuestionKeys
+from polyverify.claim_shapes import JudgedEntry
 from polyverify.claim_texts import required_text
 from polyverify.compression.guarantees import Examination
 from polyverify.compression.mending import Excesses, Mender
@@ -15,11 +15,9 @@ from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Condition, conjuncts, excess, holds
-from polyverify.model.stored_conditions import stored_conditions
-from polyverify.progress import silent
 from polyverify.proving.distance import Comparison
 from polyverify.proving.inquiry import Inquiry
-from polyverify.proving.judging import judge_condition, judge_trend, worst_reversal
+from polyverify.proving.judging import judge, worst_reversal
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import survey
 from polyverify.statements.requirements import Requirement, Trend, claim_entries, requirement_text
@@ -136,25 +134,17 @@ class KeptRequirements:
         self._points = np.vstack([fresh[self._domain.contains(fresh)], self._points])
 
     def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
-        where = None if candidate.where is None else stored_conditions(candidate.where)
-        question: QuestionKeys = {
-            "box": self._domain.box.tolist(),
-            "where": where,
-            "of": None,
-            "requirements": self._entries,
-        }
-        inquiry = Inquiry(candidate, question, self._seed, limits, self._points[:512])
+        domain = ConditionedBox(candidate, self._domain.box, candidate.where, self._points[:512])
+        inquiry = Inquiry(domain, self._entries, self._seed, limits)
         entries: list[JudgedEntry] = []
         trees: list[Json] = []
         seconds = inquiry.prepared.seconds
         for place, required in enumerate(self._entries):
-            judge = judge_condition if "condition" in required else judge_trend
-            found = judge(inquiry, place, required, limits.share(1 / (len(self._entries) - place)), silent)
+            found = judge(inquiry, place, limits.share(1 / (len(self._entries) - place)))
             text = required_text(required, candidate)[:200]
             if found.entry["verdict"] == "refuted":
                 self._remember(np.array(points := found.entry["points"]))
                 return Examination(fault=f"breaks {text} at {_place(points)}")
-            assert found.proved is not None
             if found.entry["verdict"] != "proved":
                 return Examination(
                     timed_out=found.proved.timed_out, fault=f"could not be proved to keep {text}"

@@ -13,7 +13,7 @@ from polyverify.arrays import Bools, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.bounds.quantity import upper_bounds
-from polyverify.checker.claims.bounds import BoundsQuestions, BoundsVerifier, slopes_on, steepness, trend
+from polyverify.checker.claims.bounds import BoundsQuestions, BoundsVerifier, trend
 from polyverify.checker.claims.distance import distance_inequalities, distances_at
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.strict_json import fields, parse, require
@@ -98,9 +98,9 @@ def _slopes_hold(verifier: BoundsVerifier, boxes: Interval) -> Bools:
     """Whether each box keeps to the claim's slopes and Lipschitz constants."""
     ends = np.array(verifier.claim["slopes"], dtype=float)[..., None]  # a missing end becomes NaN
     lipschitz = np.array(verifier.claim["lipschitz"], dtype=float)[:, None]
-    slopes = slopes_on(verifier.program, verifier.questions.nodes, boxes)
+    slopes, lengths = verifier.questions.slopes_on(verifier.program, boxes)
     beyond = ((slopes.lo < ends[:, :, 0]) | (slopes.hi > ends[:, :, 1])).any(axis=1)
-    return np.asarray(~(beyond | (steepness(slopes[:, verifier.questions.free]) > lipschitz)).any(axis=0))
+    return np.asarray(~(beyond | (lengths > lipschitz)).any(axis=0))
 
 
 def upgrade_bounds(certificate: Json, files: Mapping[str, bytes]) -> Json:

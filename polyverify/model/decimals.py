@@ -6,6 +6,8 @@ from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 Exact = Decimal | Fraction
 _LONGEST = 400  # characters; a float written out in full has about 310
 
@@ -46,3 +48,6 @@ def short_decimal(value: float, step: float, rounding: str) -> float:
         return float(value)
     last_digit = Decimal(1).scaleb(Decimal(step).adjusted())
     return float(Decimal(repr(float(value))).quantize(last_digit, rounding)) + 0.0  # never -0.0
+
+
+short_decimals = np.vectorize(short_decimal, otypes=[float])  # the same for arrays, which broadcast

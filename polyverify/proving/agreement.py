@@ -98,12 +98,12 @@ def counted_rows(scope: Scope, first: Model, second: Model, claim: MarginKeys) -
     rows = rows[scope.domain.contains(rows)]
     models = zip((first, second), claim["heads"], strict=True)
     ours, theirs = (Classifier.of(model, head, claim["threshold"]).at(rows) for model, head in models)
-    own = ours.argmax(axis=0)
+    picked = ours.argmax(axis=0)
     counts = {
         "rows": len(scope.rows),
         "inside": len(rows),
-        "beyond_margin": int((rivals(ours, own)[1] > claim["margin"]).sum()),
-        "disagreeing": int((theirs.argmax(axis=0) != own).sum()),
+        "beyond_margin": int((rivals(ours, picked)[1] > claim["margin"]).sum()),
+        "disagreeing": int((theirs.argmax(axis=0) != picked).sum()),
     }
     return {"row_counts": counts}
 
@@ -122,20 +122,22 @@ def agreement(
     if margin is not None and gap is not None:
         raise InputError("A stated margin is proved or refuted whatever the gap; give --margin or --gap.")
     limit = None if margin is None else margin_limit(margin)
-    first, gap = scope.model, DEFAULT_GAP if limit is None and gap is None else gap
+    if limit is None and gap is None:
+        gap = DEFAULT_GAP
+    first = scope.model
     classifiers, level = classifier_pair(first, second, scope.box, threshold)
     progress("Searching for inputs at which the classes differ", 0)
     search = MarginSearch(classifiers, level, scope.box, scope.where, scope.domain.known, seed)
     number = None if limit is None else limit.number
     found = search.prove(number, gap, limits, staged(progress, "Splitting the box"))
-    floor = None if gap is None else found.floor
+    floor = None if gap is None else search.negligible
     claim: AgreementClaim = {
         "verdict": "undecided",
         **found.claim,
         "limit": number,
         "gap": gap,
         "floor": floor,
-        **found.domain,
+        **search.domain_keys,
     }
     claim["verdict"] = verdict(dict(claim))
     notes = {"timed_out": found.proved.timed_out, "boxes": found.proved.branches}

@@ -13,15 +13,13 @@ from polyverify.checker.claims.distance import differences, distances_at, verdic
 from polyverify.claim_shapes import DistanceClaim, ProposedClaim
 from polyverify.model import Model
 from polyverify.model.conditions import Condition, all_of
-from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import Progress, silent
-from polyverify.proving.domains import climber_on, points_inside, stated_domain
+from polyverify.proving.domains import DomainProver, stated_domain, stored_domain
 from polyverify.results import Result, Witness
 from polyverify.search.branch_and_bound import Limits, claimable
 from polyverify.search.pairing import guess_links
-from polyverify.search.preparation import Preparation
-from polyverify.search.prover import Aims, Prover
-from polyverify.search.sampling import survey, unbounded
+from polyverify.search.prover import Aims
+from polyverify.search.sampling import survey
 
 _SLACK = 1e-6  # of a bound: room for a checker on another machine, where a small difference rounds otherwise
 _FLOOR = 1e-6  # of the outputs' span: a distance below it is as good as none, whatever its witness
@@ -81,7 +79,7 @@ def _differences(program: Program, boxes: Interval) -> Interval:
     return program.differences(program.run(boxes))
 
 
-class Comparison:
+class Comparison(DomainProver):
     """Two models on a box, or on the part `where` a condition holds, with the worst inputs seen so far."""
 
     def __init__(
@@ -96,17 +94,13 @@ class Comparison:
     ) -> None:
         """The models' own conditions join `where`. Some of the `known` inputs may meet them."""
         where = all_of([first.where, where, second.where])
-        self.models, self.box, self.where = [first, second], box, where
-        points = survey(self.models, box, np.random.default_rng(seed))
-        links = guess_links(first, second, points) if links is None else links
-        self.links = links
-        self._stated = stated_domain(first, box, where)
-        self._preparation = Preparation(self.models, box, points, links, self._stated)
-        self.prepared = self._preparation.build()
-        self._prover = Prover(self.prepared)
-        points = points_inside(self._preparation, self._prover, Limits(1 << 20), known)
-        quantities = list(differences(self.prepared.program).values())
-        self.record = climber_on(self._preparation, self.prepared, quantities, points)
+        self.models, self.where = [first, second], where
+        self._domain_keys = stored_domain(box, where)
+        points = survey(self.models, box, np.random.default_rng(seed), where)
+        self.links = guess_links(first, second, points) if links is None else links
+        super().__init__(self.models, stated_domain(first, self._domain_keys), points, self.links)
+        self.move_inside(Limits(1 << 20), known)
+        self.record = self.climber(differences(self.program))
 
     @property
     def seen(self) -> Floats:
@@ -143,27 +137,21 @@ class Comparison:
 
         blur = np.zeros(len(units))
         if limits.boxes > 1 and not (self.layered < aim()).all():
-            self.prepared, blur = self._preparation.sharp_enough(
-                self.prepared, _differences, aim() - self.seen
-            )
-        if self._prover.prepared is not self.prepared:
-            self._prover = Prover(self.prepared)
+            blur = self.sharpen(_differences, aim() - self.seen)
         # Two forms of one function differ by nothing, and no relative gap can be met.
         floor = np.minimum(4 * blur, np.inf if eps is None else 0.99 * eps)
-        program = self.prepared.program
         aims = Aims(
-            self._stated.on(program),
-            differences(program),
+            self.domain,
+            differences(self.program),
             self.record,
             lambda: np.tile(np.maximum(aim(), floor), 2),
             np.tile(
                 units if eps is not None else units * max((self.seen / units).max(), floor.max(), 1e-30), 2
             ),
         )
-        proved = self._prover.prove(aims, limits.sooner(2 * self.prepared.seconds), progress)
+        proved = self.prover.prove(aims, limits.sooner(2 * self.prepared.seconds), progress)
         uppers = np.maximum(proved.uppers.reshape(2, -1).max(axis=0), 0)
-        if np.isinf(uppers).any():
-            raise unbounded(self.models, self.record.at[0] if proved.singular is None else proved.singular)
+        self.require_bounded(proved, self.record)
         claim = self._claim(np.minimum(uppers * (1 + _SLACK), claimable(self.layered)), eps, units)
         proof = {"choices": self.prepared.choices, "trees": proved.trees}
         notes = {
@@ -176,7 +164,7 @@ class Comparison:
 
     def judged_by_gap(self, proposal: Proposal, gap: float) -> Proposal:
         """For a distance without eps: it is proved only if its bound is within `gap` of its witness."""
-        spans = np.ptp(self.models[0].evaluate(self._preparation.points[:256]), axis=0)
+        spans = np.ptp(self.models[0].evaluate(self.preparation.points[:256]), axis=0)
         claim = proposal.claim | {"gap": gap, "floor": float(_FLOOR * spans.max())}
         return replace(proposal, claim=with_verdict(claim))
 
@@ -187,7 +175,7 @@ class Comparison:
                 distances_at(self.prepared.networks[0], self.prepared.networks[1], points).lo
             )
             if self.where is not None:
-                proved = np.where(self._stated.values_at(points)[1], proved, -1.0)
+                proved = np.where(self.stated.values_at(points)[1], proved, -1.0)
         output, place = map(int, np.unravel_index((proved / units[:, None]).argmax(), proved.shape))
         claim: ProposedClaim = {
             "verdict": "undecided",
@@ -202,7 +190,7 @@ class Comparison:
             },
         }
         if self.where is not None:
-            claim["where"] = stored_conditions(self.where)
+            claim["where"] = self._domain_keys["where"]
         return with_verdict(claim)
 
     def _layer_errors(self) -> list[float | None]:

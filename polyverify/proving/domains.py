@@ -1,15 +1,18 @@
-"""A box with conditions, as the checker reads it and as the searches for witnesses see it."""
+"""A claim's domain made ready for the searches: its program, its prover, and points that lie in it."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from polyverify.arrays import Bools, Floats
+from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.lowering import Link
+from polyverify.checker.bounds.program import Program
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.graph import Network
 from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
 from polyverify.checker.proof.stated_domain import StatedDomain
+from polyverify.claim_shapes import DomainKeys, domain_keys
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import rows_inside
@@ -19,8 +22,11 @@ from polyverify.model.stored_conditions import stored_conditions
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.measure import Measure
 from polyverify.search.preparation import Preparation, Prepared
-from polyverify.search.prover import Aims, Prover
-from polyverify.search.witness import Climber
+from polyverify.search.prover import Aims, Proved, Prover
+from polyverify.search.sampling import unbounded
+from polyverify.search.witness import Climber, Record
+
+_COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
 
 
 class EmptyDomain(InputError):
@@ -31,33 +37,17 @@ class EmptyDomain(InputError):
         self.proved = proved
 
 
-def stated_domain(model: Model, box: Floats, where: Condition | None) -> StatedDomain:
-    claim = {"box": box.tolist(), "where": None if where is None else stored_conditions(where)}
-    return StatedDomain(claim, Network(model.content))
+def stored_domain(box: Floats, where: Condition | None) -> DomainKeys:
+    """The keys by which a claim states a box and any condition on it."""
+    return domain_keys(box.tolist(), None if where is None else stored_conditions(where))
 
 
-def climber_on(
-    preparation: Preparation, prepared: Prepared, quantities: Sequence[Quantity], points: Floats
-) -> Climber:
-    """The search for witnesses of some quantities within the stated domain."""
-    assert preparation.stated is not None
-    conditions = preparation.stated.on(prepared.program).conditions
-    measure = Measure.of(preparation.models, prepared.program, [*quantities, *conditions])
-    return Climber(measure, preparation.box, points, preparation.clearances)
+def stated_domain(model: Model, keys: DomainKeys) -> StatedDomain:
+    """The checker's reading of a domain whose conditions speak of this model."""
+    return StatedDomain(dict(keys), Network(model.content))
 
 
-def meeting_conditions(preparation: Preparation, points: Floats, kept: Sequence[bool] | None = None) -> Bools:
-    """Which points lie clearly inside the stated domain, or inside that of the conditions that are `kept`."""
-    assert preparation.stated is not None
-    if not preparation.stated.where:
-        return np.ones(len(points), dtype=bool)
-    values = preparation.models[0].evaluate(points, [own.node for own in preparation.stated.where])
-    return np.asarray(
-        (values <= -preparation.clearances)[:, slice(None) if kept is None else kept].all(axis=1)
-    )
-
-
-def require_defined(what: str, points: Floats, values: Floats) -> None:
+def require_values(what: str, points: Floats, values: Floats) -> None:
     """Nothing can be proved of a comparison where it has no value. `values` has a row for each point."""
     if len(undefined := points[~np.isfinite(values).all(axis=1)]):
         raise InputError(
@@ -66,70 +56,109 @@ def require_defined(what: str, points: Floats, values: Floats) -> None:
         )
 
 
-def points_inside(
-    preparation: Preparation, prover: Prover, limits: Limits, known: Floats | None = None
-) -> Floats:
-    """The preparation's sample, moved into the stated domain. An empty domain is an error.
+class DomainProver:
+    """One model, or two with `links`, on a `stated` domain: what every search for a claim's evidence starts from.
 
-    If neither the sample nor the `known` points have one inside, the conditions are taken one by one: each is made
-    as small as it will go, on the part of the box that meets those before it.
+    `points` is a sample of the box, and after `move_inside` one of the domain. `model` is the first model with the
+    nodes that the claim appends to it. `coarse` tables suit a search that will rely on the Lagrangian rule.
     """
-    assert preparation.stated is not None
-    if not preparation.stated.where:
-        return preparation.points
-    program, points = prover.prepared.program, preparation.points
-    if known is not None:
-        points = np.vstack([points, rows_inside(known, preparation.box)])
-    conditions = preparation.stated.on(program).conditions
-    clearances = preparation.clearances
-    values = preparation.models[0].evaluate(points, [own.node for own in preparation.stated.where])
-    kept = ~(values > 0).any(axis=1)  # one condition may keep another from its pole
-    require_defined("A condition", points[kept], values[kept])
-    spreads = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0)
-    for place, condition in enumerate(conditions):
-        if (values <= -clearances)[:, : place + 1].all(axis=1).any():
-            continue
-        measure = Measure.of(preparation.models, program, [-condition, *conditions[:place]])
-        record = Climber(measure, preparation.box, points, clearances[:place])
-        domain = Domain(program, program.box, conditions[:place])
-        _find_or_refuse(prover, domain, -condition, record, clearances[place], spreads[place], limits)
-        points = np.vstack([record.at, points])
-        values = preparation.models[0].evaluate(points, [own.node for own in preparation.stated.where])
-    starts = points[(values <= -clearances).all(axis=1)]
-    inside = partial(meeting_conditions, preparation)
-    return spread_inside(
-        inside, preparation.box, preparation.points, starts, np.random.default_rng(len(points))
-    )
 
+    def __init__(
+        self,
+        models: Sequence[Model],
+        stated: StatedDomain,
+        points: Floats,
+        links: Mapping[int, Link] | None = None,
+        coarse: bool = False,
+    ) -> None:
+        self.stated, self.points = stated, points
+        self.box = np.column_stack([stated.sides.lo, stated.sides.hi])
+        self.preparation = Preparation(models, self.box, points, links or {}, stated)
+        self.model = self.preparation.models[0]
+        self._use(self.preparation.build(finest=_COARSE_CELLS if coarse else None))
 
-def _find_or_refuse(
-    prover: Prover,
-    domain: Domain,
-    room: Quantity,
-    record: Climber,
-    clearance: float,
-    spread: float,
-    limits: Limits,
-) -> None:
-    """Search until `record` has a point at which `room` exceeds the clearance."""
+    def _use(self, prepared: Prepared) -> None:
+        """Work with this program from now on."""
+        self.prepared, self.program = prepared, prepared.program
+        self.prover = Prover(prepared)
+        self.domain = self.stated.on(self.program)
 
-    def goals() -> Floats:
-        if record.best[0] >= clearance:
-            return np.array([np.inf])
-        # Just short of 0 if the best point is clearly outside; and never so near to it that the search cannot end.
-        return np.asarray(np.maximum(0.01 * record.best, record.best + 1e-7 * spread))
+    def sharpen(self, enclose: Callable[[Program, Interval], Interval], margins: Floats) -> Floats:
+        """Refine the tables until the enclosures at a point are well within `margins`, and give their widths."""
+        prepared, widths = self.preparation.sharp_enough(self.prepared, enclose, margins)
+        if prepared is not self.prepared:
+            self._use(prepared)
+        return widths
 
-    proved = prover.prove(Aims(domain, {"room": room}, record, goals, np.array([spread or 1.0])), limits)
-    if record.best[0] >= clearance:
-        return
-    if (upper := float(proved.uppers[0])) < 0:
-        with np.errstate(all="ignore"):
-            verify_inequalities(domain.program, {"room": Inequality(domain, room, upper)}, proved.trees)
-        raise EmptyDomain(
-            "The domain is empty: it is proved that no input in the box meets the conditions; loosen them.",
-            proved=True,
+    def climber(self, quantities: Mapping[str, Quantity]) -> Climber:
+        """The search for witnesses of some quantities within the domain."""
+        rows = [*quantities.values(), *self.domain.conditions]
+        measure = Measure.of(self.preparation.models, self.program, rows)
+        return Climber(measure, self.box, self.points, self.preparation.clearances)
+
+    def require_bounded(self, proved: Proved, record: Record) -> None:
+        """Refuse the models if a quantity has no finite bound, and name a point near the cause."""
+        if not (proved.uppers < np.inf).all():
+            near = record.at[proved.uppers.argmax()] if proved.singular is None else proved.singular
+            raise unbounded(self.preparation.models, near)
+
+    def _conditions_at(self, points: Floats) -> Floats:
+        """Each condition's node, which is below 0 where it holds: shape (n, conditions)."""
+        nodes = [condition.node for condition in self.stated.where]
+        return self.model.evaluate(points, nodes) if nodes else np.zeros((len(points), 0))
+
+    def contains(self, points: Floats, kept: Sequence[bool] | slice = slice(None)) -> Bools:
+        """Which points clearly meet the conditions, or those of them that are `kept`."""
+        return np.asarray((self._conditions_at(points) <= -self.preparation.clearances)[:, kept].all(axis=1))
+
+    def move_inside(self, limits: Limits, known: Floats | None = None) -> None:
+        """Move the `points` into the domain. An empty domain is an error.
+
+        If neither they nor the `known` points have one inside, the conditions are taken one by one: each is made as
+        small as it will go, on the part of the box that meets those before it.
+        """
+        if not self.stated.where:
+            return
+        starts = self.points if known is None else np.vstack([self.points, rows_inside(known, self.box)])
+        values = self._conditions_at(starts)
+        unbroken = ~(values > 0).any(axis=1)  # one condition may keep another from its pole
+        require_values("A condition", starts[unbroken], values[unbroken])
+        spreads = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0)
+        met = values <= -self.preparation.clearances
+        for place, spread in enumerate(spreads.tolist()):
+            if not met[:, : place + 1].all(axis=1).any():
+                starts = np.vstack([self._point_meeting(place, starts, spread, limits), starts])
+                met = self._conditions_at(starts) <= -self.preparation.clearances
+        rng = np.random.default_rng(len(starts))
+        self.points = spread_inside(self.contains, self.box, self.points, starts[met.all(axis=1)], rng)
+
+    def _point_meeting(self, place: int, starts: Floats, spread: float, limits: Limits) -> Floats:
+        """A point that clearly meets one condition and those before it. `spread` is how much that one varies."""
+        room, earlier = -self.domain.conditions[place], self.domain.conditions[:place]
+        clearances = self.preparation.clearances
+        measure = Measure.of(self.preparation.models, self.program, [room, *earlier])
+        record = Climber(measure, self.box, starts, clearances[:place])
+
+        def goals() -> Floats:
+            if record.best[0] >= clearances[place]:
+                return np.array([np.inf])
+            # Just short of 0 if the best point is clearly outside; and never so near it that the search cannot end.
+            return np.asarray(np.maximum(0.01 * record.best, record.best + 1e-7 * spread))
+
+        domain = Domain(self.program, self.program.box, earlier)
+        proved = self.prover.prove(
+            Aims(domain, {"room": room}, record, goals, np.array([spread or 1.0])), limits
         )
-    raise EmptyDomain(
-        "No input was found that meets the conditions with any room to spare, so the domain is empty or has no "
-        "inside; loosen them, or fix an input with --box in place of an equality."
-    )
+        if record.best[0] >= clearances[place]:
+            return np.asarray(record.at)
+        if (upper := float(proved.uppers[0])) < 0:
+            with np.errstate(all="ignore"):
+                verify_inequalities(self.program, {"room": Inequality(domain, room, upper)}, proved.trees)
+            raise EmptyDomain(
+                "The domain is empty: it is proved that no input in the box meets the conditions; loosen them.",
+                proved=True,
+            )
+        raise EmptyDomain(
+            "No input was found that meets the conditions with any room to spare, so the domain is empty or has no "
+            "inside; loosen them, or fix an input with --box in place of an equality."
+        )

@@ -1,5 +1,6 @@
 """What the searches of `bounds` share: one model, the questions about it, and the prover for its program."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,77 +9,70 @@ from polyverify.arrays import Floats
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.claims.bounds import BoundsQuestions
 from polyverify.checker.network.graph import Network
-from polyverify.claim_shapes import QuestionKeys, RequirementEntry
-from polyverify.model import Model
+from polyverify.claim_shapes import JudgedEntry, QuestionKeys, RequirementEntry, Steps
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.stored_conditions import stored_conditions
-from polyverify.proving.domains import climber_on, points_inside
+from polyverify.proving.domains import DomainProver
 from polyverify.search.branch_and_bound import Limits
-from polyverify.search.preparation import FEW_INPUTS, Preparation, Prepared
-from polyverify.search.prover import Prover
-from polyverify.search.sampling import survey
-from polyverify.search.witness import Climber
-
-_COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
+from polyverify.search.preparation import FEW_INPUTS
+from polyverify.search.sampling import Landmarks, survey
 
 
-class Inquiry:
-    """A question about a model. The attribute `model` has the nodes that the question appends.
+class Inquiry(DomainProver):
+    """Requirements on a model and the formulas `of` which the extremes are wanted, as the checker reads them.
 
-    `points` is a sample of the domain, for which some `known` inputs may help. An empty domain is an error.
+    `question` has these as keys of a claim. `points` is a sample of the domain, and an empty one is an error.
     """
 
     def __init__(
-        self, model: Model, question: QuestionKeys, seed: int, limits: Limits, known: Floats | None = None
+        self,
+        domain: ConditionedBox,
+        requirements: list[RequirementEntry],
+        seed: int,
+        limits: Limits,
+        of: list[Steps] | None = None,
     ) -> None:
-        box = np.array(question["box"])
-        self.questions = BoundsQuestions(dict(question), Network(model.content))
-        self.stated = self.questions.stated
-        self.points = survey([model], box, np.random.default_rng(seed))
-        self.preparation = Preparation([model], box, self.points, stated=self.stated)
-        self.model, self.box = self.preparation.models[0], box
-        self.use(
-            self.preparation.build(finest=None if self.questions.free.sum() <= FEW_INPUTS else _COARSE_CELLS)
+        self.requirements = requirements
+        where = None if domain.where is None else stored_conditions(domain.where)
+        self.question: QuestionKeys = {"box": domain.box.tolist(), "where": where, "of": of}
+        self.questions = BoundsQuestions(
+            {**self.question, "requirements": requirements}, Network(domain.model.content)
         )
-        self.points = points_inside(self.preparation, self.prover, limits, known)
+        points = survey([domain.model], domain.box, np.random.default_rng(seed), domain.where)
+        super().__init__(
+            [domain.model], self.questions.stated, points, coarse=self.questions.free.sum() > FEW_INPUTS
+        )
+        self.move_inside(limits, domain.known)
 
-    def use(self, prepared: Prepared) -> None:
-        """Work with this program from now on."""
-        self.prepared, self.prover = prepared, Prover(prepared)
-        self.domain = self.stated.on(prepared.program)
-
-    def quantity(self, node: int) -> Quantity:
-        return Quantity((self.prepared.program.views[0][node],))
-
-    def both_ways(
-        self, nodes: list[int], prefix: str = "", labels: range | None = None
-    ) -> dict[str, Quantity]:
+    def both_ways(self, nodes: Sequence[int], labels: Sequence[int], prefix: str = "") -> dict[str, Quantity]:
         """Each node and then each node negated, under the names that the checker gives their inequalities."""
-        pairs = list(zip(labels or nodes, map(self.quantity, nodes), strict=True))
-        highest = {f"{prefix}max {label}": quantity for label, quantity in pairs}
-        return highest | {f"{prefix}min {label}": -quantity for label, quantity in pairs}
+        labelled = {
+            label: Quantity.of_node(self.program, node) for label, node in zip(labels, nodes, strict=True)
+        }
+        highest = {f"{prefix}max {label}": quantity for label, quantity in labelled.items()}
+        return highest | {f"{prefix}min {label}": -quantity for label, quantity in labelled.items()}
 
-    def climber(self, quantities: dict[str, Quantity]) -> Climber:
-        return climber_on(self.preparation, self.prepared, list(quantities.values()), self.points)
+    def slope_sample(self, count: int) -> Floats:
+        """So many of the `points`, and others on the edges' narrow features, where slopes are steepest."""
+        features = Landmarks(self.model, self.points).between(self.points[:256], self.points[1:257], 256)
+        return np.vstack([self.points[:count], features])
 
-    def is_violated(self, place: int, requirement: RequirementEntry, points: Floats) -> bool:
-        """Whether the checker takes these points as a counterexample."""
+    def judged(self, place: int, holds: bool, suspects: Sequence[Floats] = ()) -> JudgedEntry:
+        """The entry for a requirement that `holds`, or else that one of the suspect sets of points may refute."""
+        required = self.requirements[place]
+        if holds:
+            return {**required, "points": [], "verdict": "proved"}
         with np.errstate(all="ignore"):
-            inside = self.stated.values_at(points)[1].all()
-            return bool(inside and self.questions.is_violated(place, dict(requirement), points.tolist()))
+            for points in suspects:
+                inside = self.stated.values_at(points)[1].all()
+                if inside and self.questions.is_violated(place, dict(required), points.tolist()):
+                    return {**required, "points": points.tolist(), "verdict": "refuted"}
+        return {**required, "points": [], "verdict": "undecided"}
 
 
 def populated(domain: ConditionedBox, seed: int, limits: Limits) -> ConditionedBox:
     """The domain, knowing points that are spread over it. An empty one is an error."""
     if domain.where is None:
         return replace(domain, known=None)
-    question: QuestionKeys = {
-        "box": domain.box.tolist(),
-        "where": stored_conditions(domain.where),
-        "of": None,
-        "requirements": [],
-    }
     with np.errstate(all="ignore"):
-        return replace(
-            domain, known=Inquiry(domain.model, question, seed, limits, domain.known).points[:1024]
-        )
+        return replace(domain, known=Inquiry(domain, [], seed, limits).points[:1024])

@@ -1,22 +1,20 @@
 """Proving or refuting the requirements that the extremes do not settle: trends, and general conditions."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
+from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.claims.bounds import DIRECTIONS
 from polyverify.claim_shapes import JudgedEntry, RequirementEntry
 from polyverify.model import Model
-from polyverify.progress import Progress
-from polyverify.proving.domains import meeting_conditions, require_defined
+from polyverify.progress import Progress, silent
+from polyverify.proving.domains import require_values
 from polyverify.proving.inquiry import Inquiry
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.prover import Aims, Proved
-from polyverify.search.sampling import Landmarks
 from polyverify.search.witness import Record
 
 
@@ -25,47 +23,41 @@ class Ruling:
     """A requirement's entry in the claim, and what the search for its proof found."""
 
     entry: JudgedEntry
-    proved: Proved | None = None
+    proved: Proved = field(default_factory=lambda: Proved(np.zeros(0)))
 
     @property
     def trees(self) -> list[Json]:
-        return self.proved.trees if self.proved and self.entry["verdict"] == "proved" else []
+        """What the certificate needs for this entry, which is nothing unless it is proved."""
+        return self.proved.trees if self.entry["verdict"] == "proved" else []
 
 
-def judged(
-    inquiry: Inquiry, place: int, required: RequirementEntry, holds: bool, suspects: list[Floats]
-) -> JudgedEntry:
-    """The entry for a requirement that `holds`, or else that one of the suspect sets of points may refute."""
-    if holds:
-        return {**required, "points": [], "verdict": "proved"}
-    for points in suspects:
-        if inquiry.is_violated(place, required, points):
-            return {**required, "points": points.tolist(), "verdict": "refuted"}
-    return {**required, "points": [], "verdict": "undecided"}
+def judge(inquiry: Inquiry, place: int, limits: Limits, progress: Progress = silent) -> Ruling:
+    """Prove or refute one of an inquiry's requirements, which is a condition or a trend."""
+    method = _judge_condition if "condition" in inquiry.requirements[place] else _judge_trend
+    return method(inquiry, place, limits, progress)
 
 
-def judge_condition(
-    inquiry: Inquiry, place: int, required: RequirementEntry, limits: Limits, progress: Progress
-) -> Ruling:
+def _judge_condition(inquiry: Inquiry, place: int, limits: Limits, progress: Progress) -> Ruling:
     """Each part's node must stay at most 0, or below it."""
     parts = inquiry.questions.conditions[place]
-    quantities = {f"requirement {place}.{k}": inquiry.quantity(part.node) for k, part in enumerate(parts)}
-    values = inquiry.model.evaluate(inquiry.points, [part.node for part in parts])
-    require_defined("A requirement", inquiry.points, values)
+    nodes = [part.node for part in parts]
+    quantities = {
+        f"requirement {place}.{k}": Quantity.of_node(inquiry.program, n) for k, n in enumerate(nodes)
+    }
+    values = inquiry.model.evaluate(inquiry.points, nodes)
+    require_values("A requirement", inquiry.points, values)
     record = inquiry.climber(quantities)
     spreads = np.ptp(values, axis=0) + np.abs(np.nan_to_num(record.best, neginf=0))
+    units = spreads + 1e-100
 
     def goals() -> Floats:
-        return (
-            np.full(len(parts), np.inf) if (record.best > 1e-9 * spreads).any() else -1e-12 * spreads - 1e-300
-        )
+        is_refuted = (record.best > 1e-9 * spreads).any()
+        return np.where(is_refuted, np.inf, -1e-12 * spreads - 1e-300)
 
-    proved = inquiry.prover.prove(
-        Aims(inquiry.domain, quantities, record, goals, spreads + 1e-100), limits, progress
-    )
-    holds = (proved.uppers <= [math.nextafter(0, -1) if part.strict else 0.0 for part in parts]).all()
-    suspects = list(record.at[np.argsort(-record.best / (spreads + 1e-100))[:4], None])
-    return Ruling(judged(inquiry, place, required, bool(holds), suspects), proved)
+    proved = inquiry.prover.prove(Aims(inquiry.domain, quantities, record, goals, units), limits, progress)
+    holds = bool((proved.uppers <= [part.limit for part in parts]).all())
+    suspects = list(record.at[np.argsort(-record.best / units)[:4], None])
+    return Ruling(inquiry.judged(place, holds, suspects), proved)
 
 
 def worst_reversal(
@@ -94,39 +86,29 @@ def worst_reversal(
     return np.asarray(lines[line, [earlier[line, : end + 1].argmax(), end]])
 
 
-def _reversal(inquiry: Inquiry, required: RequirementEntry, steepest: Floats) -> Floats:
-    anchors, contains = (
-        np.vstack([steepest, inquiry.points[:63]]),
-        partial(meeting_conditions, inquiry.preparation),
-    )
-    return worst_reversal(inquiry.model, required, inquiry.box, anchors, contains)
-
-
-def judge_trend(
-    inquiry: Inquiry, place: int, required: RequirementEntry, limits: Limits, progress: Progress
-) -> Ruling:
+def _judge_trend(inquiry: Inquiry, place: int, limits: Limits, progress: Progress) -> Ruling:
     """The slope against the trend must stay at most 0."""
-    model, sign, points = inquiry.model, DIRECTIONS[required["relation"]], inquiry.points
-    domain, slope = inquiry.questions.against_trend(inquiry.prepared.program, dict(required))
-    kept = [own in domain.conditions for own in inquiry.domain.conditions]
+    model, required = inquiry.model, inquiry.requirements[place]
+    domain, slope = inquiry.questions.against_trend(inquiry.program, dict(required))
+    kept = [condition in domain.conditions for condition in inquiry.domain.conditions]
 
     def against(x: Floats) -> Floats:
         slopes = model.adjoints(model.values(x), model.outputs[required["output"]])[required["input"]]
-        return np.where(meeting_conditions(inquiry.preparation, x, kept), -sign * slopes, -np.inf)[None]
+        return np.where(inquiry.contains(x, kept), -DIRECTIONS[required["relation"]] * slopes, -np.inf)[None]
 
-    near_features = Landmarks(model, points).between(points[:256], points[1:257], 256)
-    record = Record(against, inquiry.box, np.vstack([points[:2048], near_features]))
-    entry = judged(inquiry, place, required, False, [_reversal(inquiry, required, record.at[0])])
-    if entry["verdict"] == "refuted":
+    def unproved() -> JudgedEntry:
+        anchors = np.vstack([record.at, inquiry.points[:63]])
+        return inquiry.judged(
+            place, False, [worst_reversal(model, required, inquiry.box, anchors, inquiry.contains)]
+        )
+
+    def goals() -> Floats:
+        return np.where(record.best > 1e-6 * unit, np.inf, 0.0)
+
+    record = Record(against, inquiry.box, inquiry.slope_sample(2048))
+    if (entry := unproved())["verdict"] == "refuted":
         return Ruling(entry)
-    unit = np.abs(np.nan_to_num(against(points[:256]), posinf=0, neginf=0)).max(axis=1) + 1e-100
-    aims = Aims(
-        domain,
-        {f"requirement {place}": slope},
-        record,
-        lambda: np.where(record.best > 1e-6 * unit, np.inf, 0.0),
-        unit,
-    )
+    unit = np.abs(np.nan_to_num(against(inquiry.points[:256]), posinf=0, neginf=0)).max(axis=1) + 1e-100
+    aims = Aims(domain, {f"requirement {place}": slope}, record, goals, unit)
     proved = inquiry.prover.prove(aims, limits, progress)
-    suspects = [] if proved.uppers[0] <= 0 else [_reversal(inquiry, required, record.at[0])]
-    return Ruling(judged(inquiry, place, required, not suspects, suspects), proved)
+    return Ruling(inquiry.judged(place, True) if proved.uppers[0] <= 0 else unproved(), proved)

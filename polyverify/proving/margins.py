@@ -2,29 +2,27 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 
 import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.bounds.lowering import Link
-from polyverify.checker.claims.classes import ClassPairs, overturned_lead, read_scores
+from polyverify.checker.claims.classes import ClassPairs
 from polyverify.checker.network.graph import Network
-from polyverify.claim_shapes import DomainKeys, MarginKeys, OverturnedEntry, domain_keys
+from polyverify.claim_shapes import MarginKeys, OverturnedEntry
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.conditions import Condition, all_of
-from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import Progress, silent
 from polyverify.proving.disagreement import Disagreement
-from polyverify.proving.domains import meeting_conditions, points_inside
+from polyverify.proving.domains import DomainProver, stored_domain
 from polyverify.proving.scoring import Classifier, head_name, threshold_for
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import guess_links
-from polyverify.search.preparation import FEW_INPUTS, Preparation
-from polyverify.search.prover import Aims, Proved, Prover
-from polyverify.search.sampling import random_points, survey, unbounded
+from polyverify.search.preparation import FEW_INPUTS
+from polyverify.search.prover import Aims, Proved
+from polyverify.search.sampling import random_points, survey
 
 _SLACK = 1e-6  # of a bound: room for a checker on another machine
 _FLOOR = 1e-6  # of the scores' spread: a margin below it is as good as none
@@ -61,17 +59,15 @@ def classifier_pair(
 
 @dataclass(frozen=True)
 class Margin:
-    """A claim's keys for the domain and the agreement, with their proof. `floor` is a margin that counts as 0."""
+    """A claim's keys for the agreement, with their proof."""
 
-    domain: DomainKeys
     claim: MarginKeys
     proof: Json
-    floor: float
     proved: Proved
     check_seconds: float
 
 
-class MarginSearch:
+class MarginSearch(DomainProver):
     """Two classifiers on a box, or on the part `where` a condition holds. Some `known` points may lie in that."""
 
     def __init__(
@@ -86,20 +82,18 @@ class MarginSearch:
     ) -> None:
         first, second = classifiers
         where = all_of([first.model.where, where, second.model.where])
-        self._domain = domain_keys(box.tolist(), None if where is None else stored_conditions(where))
+        self.domain_keys = stored_domain(box, where)
         self._heads, self._threshold = [first.head, second.head], threshold
-        reading = {**self._domain, "heads": self._heads, "threshold": threshold}
-        self._networks = [Network(own.model.content) for own in classifiers]
-        self._stated, self._scores = read_scores(reading, self._networks)
-        self._models = [first.headless if where is None else first.model, second.headless]
-        points = survey(self._models, box, np.random.default_rng(seed))
+        reading = {**self.domain_keys, "heads": self._heads, "threshold": threshold}
+        self._pairs = ClassPairs(reading, [Network(classifier.model.content) for classifier in classifiers])
+        models = [first.headless if where is None else first.model, second.headless]
+        points = survey(models, box, np.random.default_rng(seed), where)
         if links is None or first.head or second.head:
             links = guess_links(first.headless, second.headless, points)
-        self._preparation = Preparation(self._models, box, points, links, self._stated)
-        self._prover = Prover(self._preparation.build())
-        points = points_inside(self._preparation, self._prover, Limits(1 << 20), known)
-        classes, allowed = first.scores.classes, partial(meeting_conditions, self._preparation)
-        self.record = Disagreement(classifiers, box, points, allowed, classes * (classes - 1))
+        super().__init__(models, self._pairs.stated, points, links)
+        self.move_inside(Limits(1 << 20), known)
+        self.record = Disagreement(classifiers, box, self.points, self.contains, len(self._pairs.pairs))
+        self.negligible = _FLOOR * self.record.spread  # a margin that counts as 0
 
     def claim(self, margin: float) -> MarginKeys:
         """The keys of an agreement with this margin, and the best witness so far."""
@@ -113,82 +107,76 @@ class MarginSearch:
     def _witness(self) -> OverturnedEntry | None:
         """The best input found, if the checker sees the models disagree there."""
         point = self.record.at[0]
-        witness: OverturnedEntry = {
-            "x": point.tolist(),
-            "classes": self.record.classes_at(point),
-            "value": 0.0,
-        }
+        classes = self.record.classes_at(point)
+        witness: OverturnedEntry = {"x": point.tolist(), "classes": classes, "value": 0.0}
         with np.errstate(all="ignore"):
-            if self.record.lead <= 0 or not self._stated.values_at(point[None])[1].all():
+            if self.record.lead <= 0 or not self.stated.values_at(point[None])[1].all():
                 return None
-            value = overturned_lead(self._stated, self._networks[1], self._scores, dict(witness))
+            value = self._pairs.overturned_lead(dict(witness))
         return witness | {"value": value * (1 - 1e-12)} if value > 0 else None
 
     def prove(
         self, limit: float | None, gap: float | None, limits: Limits, progress: Progress = silent
     ) -> Margin:
         """Aim at the `limit` if there is one, and otherwise at `gap` above the witness."""
-        record, prepared = self.record, self._prover.prepared
-        record.deadline, negligible = limits.deadline.share(0.5), _FLOOR * record.spread
+        record, prepared = self.record, self.prepared
+        record.deadline = limits.deadline.share(0.5)
         if limit is None or record.lead <= limit:
             record.climb()
 
         def goal() -> float:
             if limit is None:
-                return (record.lead * (1 + (gap or 0)) + negligible) * (1 - 2 * _SLACK)
+                return (record.lead * (1 + (gap or 0)) + self.negligible) * (1 - 2 * _SLACK)
             refuted = record.lead > limit * (1 + _SLACK)
             return np.inf if refuted else limit * (1 - 2 * _SLACK)  # once refuted, any bound will do
 
-        pairs, count = ClassPairs(self._stated.on(prepared.program), self._scores), len(record.best)
-        forms, floors, proved = np.full(count, "change", dtype=object), np.zeros(count), None
-        for form, own_limits in self._stages(limits.sooner(2 * prepared.seconds)):
+        count = len(record.best)
+        forms, floors = np.full(count, "change", dtype=object), np.zeros(count)
+        proved: Proved | None = None
+        for form, stage_limits in self._stages(limits.sooner(2 * prepared.seconds)):
             if proved is not None:
                 if proved.uppers.max() <= goal() and np.isfinite(proved.uppers).all():
                     break
                 proved.timed_out = False  # only the last stage's time-out ends the search
             # `top` succeeds by leaving no point in its domain, which it cannot once a witness passes the floor.
             is_top = form == "top" and goal() < np.inf
-            floor = goal() if is_top else (1 - _SLACK) * record.lead * (proved is not None)
+            floor = goal() if is_top else 0.0 if proved is None else (1 - _SLACK) * record.lead
 
             def goals(passed: float = floor if is_top else np.inf) -> Floats:
                 return np.full(count, goal() if record.lead <= passed else np.inf)
 
             before = np.full(count, np.inf) if proved is None else proved.uppers.copy()
-            aims = self._aims(pairs, form, floor, goals, max(record.lead, limit or 0, negligible))
-            proved = self._prover.prove(aims, own_limits, progress, proved)
+            aims = self._aims(form, floor, goals, max(record.lead, limit or 0, self.negligible))
+            proved = self.prover.prove(aims, stage_limits, progress, proved)
             forms[proved.uppers < before], floors[proved.uppers < before] = form, floor
             if form == "top" and record.lead <= floor:
                 break
         assert proved is not None
-        if not (upper := max(float(proved.uppers.max()), 0.0)) < np.inf:
-            raise unbounded(self._models, record.at[0] if proved.singular is None else proved.singular)
-        claim = self.claim(max(upper * (1 + _SLACK), float(floors.max())))
+        self.require_bounded(proved, record)
+        claim = self.claim(max(float(proved.uppers.max()) * (1 + _SLACK), float(floors.max())))
         proof = {
             "choices": prepared.choices,
             "forms": forms.tolist(),
             "floors": floors.tolist(),
             "trees": proved.trees,
         }
-        return Margin(
-            self._domain, claim, proof, negligible, proved, proved.check_seconds + 1.5 * prepared.seconds
-        )
+        return Margin(claim, proof, proved, proved.check_seconds + 1.5 * prepared.seconds)
 
-    def _aims(
-        self, pairs: ClassPairs, form: str, floor: float, goals: Callable[[], Floats], unit: float
-    ) -> Aims:
-        """Every pair of classes in one form."""
+    def _aims(self, form: str, floor: float, goals: Callable[[], Floats], unit: float) -> Aims:
+        """The inequalities for every pair of classes in one form."""
+        names = self._pairs.pairs
         domains, quantities = zip(
-            *(pairs.form(*pair, form, floor) for pair in pairs.names.values()), strict=True
+            *(self._pairs.form(self.domain, name, form, floor) for name in names), strict=True
         )
-        named = dict(zip(pairs.names, quantities, strict=True))
-        return Aims(pairs.domain, named, self.record, goals, np.full(len(named), unit), own_domains=domains)
+        named = dict(zip(names, quantities, strict=True))
+        return Aims(self.domain, named, self.record, goals, np.full(len(named), unit), own_domains=domains)
 
     def _stages(self, limits: Limits) -> Iterator[tuple[str, Limits]]:
         """The forms in the order in which they are likeliest to succeed, each with what it may spend.
 
         The whole box comes first. Only the last form is sure to converge, so the others get a limited time.
         """
-        prepared, pairs = self._prover.prepared, len(self.record.best)
+        prepared, pairs = self.prepared, len(self.record.best)
         yield "change", replace(limits, boxes=1)
         early = ["change"]
         if pairs > 2:  # `change` then carries a condition for each class, which slows the Lagrangian rule

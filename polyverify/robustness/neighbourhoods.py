@@ -14,7 +14,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Ints, Json
 from polyverify.checker.bounds.quantity import Quantity
-from polyverify.checker.claims.robust import Demands, Neighbourhoods, taylor_bounds
+from polyverify.checker.claims.robust import Demands, Neighbourhoods
 from polyverify.checker.proof.inequality import Domain
 from polyverify.model import Model
 from polyverify.progress import Progress, silent
@@ -54,9 +54,8 @@ class _OpenRow:
     @staticmethod
     def of(demands: Demands, place: int, uppers: Floats) -> "_OpenRow":
         row, applies = int(demands.rows[place]), demands.limits[:, place] < np.inf
-        quantities = {
-            f"row {row}: {name}": own for name, own in compress(demands.quantities.items(), applies)
-        }
+        demanded = compress(demands.quantities.items(), applies)
+        quantities = {f"row {row}: {name}": quantity for name, quantity in demanded}
         return _OpenRow(row, quantities, demands.limits[applies, place], uppers[applies, place])
 
 
@@ -71,10 +70,10 @@ class RowSearch:
         chosen = np.resize(self._rng.permutation(len(near.rows)), 1024)
         shares = self._rng.uniform(-0.5, 1.5, (len(chosen), model.inputs)).clip(0, 1)
         points = boxes.lo.T[chosen] + shares * (boxes.hi - boxes.lo).T[chosen]
-        require_defined([model], points := np.clip(points, *self.hull.T))
-        self._preparation = Preparation([model], self.hull, points)
-        self._prover = Prover(self._preparation.build())
-        self._program = self._prover.prepared.program
+        points = np.clip(points, *self.hull.T)
+        require_defined([model], points)
+        self.prepared = Preparation([model], self.hull, points).build()
+        self._prover, self._program = Prover(self.prepared), self.prepared.program
         self._spread = np.ptp(model.evaluate(points), axis=0)
         self._enclosure_seconds, self._tree_seconds = np.zeros((2, len(near.rows)))
         self.timed_out = False
@@ -82,19 +81,13 @@ class RowSearch:
     @property
     def check_seconds(self) -> float:
         """An estimate of the checker's time for the latest proof of each row."""
-        return 1.5 * self._prover.prepared.seconds + float(
-            (self._enclosure_seconds + self._tree_seconds).sum()
-        )
-
-    @property
-    def choices(self) -> Json:
-        return self._prover.prepared.choices
+        return 1.5 * self.prepared.seconds + float(self._enclosure_seconds.sum() + self._tree_seconds.sum())
 
     def _inner_boxes(self, rows: Ints, radii: Floats) -> tuple[Floats, Floats]:
         """The ends, each of shape (n, inputs), of boxes that lie clearly inside the neighbourhoods."""
         near, centres = self._near, self._near.rows[rows]
-        reach = np.maximum(radii[:, None] * near.units.lo * (1 - 1e-13) - 8 * np.spacing(np.abs(centres)), 0)
-        return np.maximum(centres - reach, near.sides.lo), np.minimum(centres + reach, near.sides.hi)
+        moves = np.maximum(radii[:, None] * near.units.lo * (1 - 1e-13) - 8 * np.spacing(np.abs(centres)), 0)
+        return np.maximum(centres - moves, near.sides.lo), np.minimum(centres + moves, near.sides.hi)
 
     def _measure(self, quantities: Mapping[str, Quantity]) -> Measure:
         return Measure.of([self._model], self._program, list(quantities.values()))
@@ -126,7 +119,7 @@ class RowSearch:
 
     def _batches(self, rows: Ints, limits: Limits) -> Iterator[Demands]:
         """The rows' demands, a batch at a time, for as long as there is time. The first batch always comes."""
-        size = max(16, _BATCH_VALUES // self._prover.prepared.edges)
+        size = max(16, _BATCH_VALUES // self.prepared.edges)
         for start in range(0, len(rows), size):
             if start and limits.sooner(self.check_seconds).deadline.passed:
                 self.timed_out = True
@@ -137,9 +130,8 @@ class RowSearch:
         """By ascent alone, a point for some of the rows that seems to refute it. `radii` has one for every row."""
         found: dict[int, Floats] = {}
         for demands in self._batches(rows, limits):
-            shortfall = demands.limits - self._measure(demands.quantities).values(
-                self._near.rows[demands.rows]
-            )
+            centres = self._near.rows[demands.rows]
+            shortfall = demands.limits - self._measure(demands.quantities).values(centres)
             found |= self._ascents(demands, radii, 1 / (np.abs(shortfall) + 1e-300))
         return found
 
@@ -147,15 +139,15 @@ class RowSearch:
         """The Taylor rule's upper bounds, and which rows they prove."""
         start, boxes = time.perf_counter(), self._near.boxes(demands.rows, radii[demands.rows])
         with np.errstate(all="ignore"):
-            uppers = taylor_bounds(self._program, boxes, list(demands.quantities.values()))
+            uppers = demands.taylor_bounds(self._program, boxes)
         self._enclosure_seconds[demands.rows] = (time.perf_counter() - start) / len(demands.rows)
         uppers = np.where(demands.limits == np.inf, -np.inf, np.nan_to_num(uppers, nan=np.inf, posinf=np.inf))
         return uppers, np.asarray((uppers <= self._goals(demands.limits)).all(axis=0))
 
     def enclosed(self, rows: Ints, radii: Floats, limits: Limits) -> list[int]:
         """The rows that the Taylor rule proves."""
-        proved = (own.rows[self._enclose(own, radii)[1]] for own in self._batches(rows, limits))
-        return [row for own in proved for row in own.tolist()]
+        proved = (batch.rows[self._enclose(batch, radii)[1]] for batch in self._batches(rows, limits))
+        return [row for part in proved for row in part.tolist()]
 
     def decide(
         self, rows: Ints, radii: Floats, limits: Limits, progress: Progress = silent, patient: bool = True
@@ -169,20 +161,21 @@ class RowSearch:
             suspects = self._ascents(demands, radii, uppers - self._goals(demands.limits))
             decisions.witnesses |= self._confirmed(suspects, radii)
             waiting += (_OpenRow.of(demands, place, uppers) for place in np.flatnonzero(~proved).tolist())
-        prepared = self._prover.prepared
-        quick = replace(limits, boxes=int(prepared.boxes_for(_FIRST_WORK + prepared.allowance(100))))
-        for own_limits in (quick, limits) if patient else (quick,):
+        quick = replace(
+            limits, boxes=int(self.prepared.boxes_for(_FIRST_WORK + self.prepared.allowance(100)))
+        )
+        for pass_limits in (quick, limits) if patient else (quick,):
             decided = decisions.trees.keys() | decisions.witnesses.keys()
-            waiting = [own for own in waiting if own.row not in decided]
+            waiting = [pending for pending in waiting if pending.row not in decided]
             suspects = {}
-            for done, own in enumerate(waiting):
-                left = own_limits.sooner(self.check_seconds)
+            for done, pending in enumerate(waiting):
+                left = pass_limits.sooner(self.check_seconds)
                 if left.deadline.passed:
                     self.timed_out = True
                     break
                 progress(f"{len(waiting) - done:,} rows are open", done / len(waiting))
-                share = 1.0 if own_limits is quick else min(1.0, 2 / (len(waiting) - done))
-                suspects |= self._grow_trees(own, radii, left.share(share), decisions)
+                share = 1.0 if pass_limits is quick else min(1.0, 2 / (len(waiting) - done))
+                suspects |= self._grow_trees(pending, radii, left.share(share), decisions)
             decisions.witnesses |= self._confirmed(suspects, radii)
         return decisions
 
@@ -191,28 +184,28 @@ class RowSearch:
         return np.asarray(limits * (1 - _ROOM * np.sign(limits)) - 1e-3 * _ROOM * self._spread.min())
 
     def _grow_trees(
-        self, own: _OpenRow, radii: Floats, limits: Limits, decisions: Decisions
+        self, pending: _OpenRow, radii: Floats, limits: Limits, decisions: Decisions
     ) -> dict[int, Floats]:
         """Enter the row's trees if they prove it. Gives the row with a point that seems to refute it, if any."""
-        rows, goals = np.array([own.row]), self._goals(own.limits)
+        rows, goals = np.array([pending.row]), self._goals(pending.limits)
         lo, hi = self._inner_boxes(rows, radii[rows])
-        inner, measure = np.vstack([lo, hi]).T, self._measure(own.quantities)
+        inner, measure = np.vstack([lo, hi]).T, self._measure(pending.quantities)
         record = Record(measure.values, inner, self._near.rows[rows])
 
         def open_goals() -> Floats:
-            return np.full(len(goals), np.inf) if (record.best > own.limits).any() else goals
+            return np.full(len(goals), np.inf) if (record.best > pending.limits).any() else goals
 
         domain = Domain(self._program, self._near.boxes(rows, radii[rows])[:, 0])
-        units = np.maximum(np.abs(own.limits - record.best), 1e-6 * self._spread.max() + 1e-30)
-        aims = Aims(domain, own.quantities, record, open_goals, units)
-        proved = self._prover.prove(aims, limits, known=Proved(own.uppers.copy()))
+        units = np.maximum(np.abs(pending.limits - record.best), 1e-6 * self._spread.max() + 1e-30)
+        aims = Aims(domain, pending.quantities, record, open_goals, units)
+        proved = self._prover.prove(aims, limits, known=Proved(pending.uppers.copy()))
         self.timed_out |= proved.timed_out
         if (proved.uppers <= goals).all():
             # The checker asks for a tree just where the Taylor rule misses the limit.
-            needed = list(compress(own.quantities, own.uppers > own.limits))
-            decisions.trees[own.row] = proved.trees_for(needed)
+            needed = list(compress(pending.quantities, pending.uppers > pending.limits))
+            decisions.trees[pending.row] = proved.trees_for(needed)
             # A first call also compiles the search, which the work does not count.
             growing = min(proved.check_seconds, 10 * proved.work)
-            self._tree_seconds[own.row] = growing + len(needed) * _BLOCK_SECONDS * self._model.nodes
-        excess = record.best - own.limits
-        return {own.row: record.at[excess.argmax()]} if excess.max() > 0 else {}
+            self._tree_seconds[pending.row] = growing + len(needed) * _BLOCK_SECONDS * self._model.nodes
+        excess = record.best - pending.limits
+        return {pending.row: record.at[excess.argmax()]} if excess.max() > 0 else {}

@@ -1,6 +1,6 @@
 """The largest radius for each row: between one that is proved to hold, and one at which a witness lies."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from polyverify.checker.claims.robust import Neighbourhoods
 from polyverify.digits import above, below
 from polyverify.model import Model
 from polyverify.progress import Progress, staged
-from polyverify.robustness.neighbourhoods import RowSearch
+from polyverify.robustness.neighbourhoods import Decisions, RowSearch
 from polyverify.search.branch_and_bound import Limits
 
 _SMALLEST = 1e-7  # of the greatest radius: where the bisections start
@@ -23,16 +23,14 @@ def _rounded(radii: Floats, upward: bool) -> Floats:
     return np.array([float((above if upward else below)(radius, _DIGITS)) for radius in radii.tolist()])
 
 
-@dataclass
-class Brackets:
+@dataclass(kw_only=True)
+class Brackets(Decisions):
     """For each row, the radius that is proved `holding` with its `trees`, or 0; and the one that is proved
     `failing` at its witness, or infinity.
     """
 
     holding: Floats
     failing: Floats
-    trees: dict[int, list[Json]] = field(default_factory=dict)
-    witnesses: dict[int, Floats] = field(default_factory=dict)
 
     def hold(self, trees: dict[int, list[Json]], radii: Floats) -> None:
         self.trees |= trees
@@ -53,12 +51,14 @@ class Brackets:
 
 def _nearest_suspects(search: RowSearch, rows: Ints, most: Floats, limits: Limits) -> dict[int, Floats]:
     """Bisect on the radius at which an ascent finds a witness."""
-    lo, hi, found = _SMALLEST * most, most.copy(), search.suspects(rows, most, limits)
+    lo, hi = _SMALLEST * most, most
+    found = search.suspects(rows, most, limits)
     for _ in range(_ASCENT_STEPS):
         if limits.deadline.passed:
             break
         radii = np.sqrt(lo * hi)
-        found |= (nearer := search.suspects(rows, radii, limits))
+        nearer = search.suspects(rows, radii, limits)
+        found |= nearer
         hit = np.isin(np.arange(len(most)), list(nearer))
         lo, hi = np.where(hit, lo, radii), np.where(hit, radii, hi)
     return found
@@ -80,13 +80,13 @@ def largest_radii(
     would close the bracket. A witness that they find lowers it, and a row that is too hard bisects instead.
     """
     count = len(near.rows)
-    brackets, widest = Brackets(np.zeros(count), np.full(count, np.inf)), np.full(count, most)
+    brackets = Brackets(holding=np.zeros(count), failing=np.full(count, np.inf))
+    widest = np.full(count, most)
     progress("Searching for witnesses", 0)
-    brackets.fail(
-        near, _nearest_suspects(RowSearch(model, near, widest, seed), rows, widest, limits.share(0.3))
-    )
-    widest[np.setdiff1d(np.arange(count), rows)] = 0
-    search = RowSearch(model, near, widest := np.minimum(brackets.failing, widest), seed)
+    first_search = RowSearch(model, near, widest, seed)
+    brackets.fail(near, _nearest_suspects(first_search, rows, widest, limits.share(0.3)))
+    widest = np.where(np.isin(np.arange(count), rows), np.minimum(brackets.failing, most), 0)
+    search = RowSearch(model, near, widest, seed)
 
     def closing() -> Floats:
         """The radii that would be within the gap of those that fail."""
@@ -101,28 +101,26 @@ def largest_radii(
         if not len(waiting := rows[brackets.holding[rows] < radii[rows]]):
             break
         brackets.hold({row: [] for row in search.enclosed(waiting, radii, limits)}, radii)
-        lo, hi = (
-            np.where(brackets.holding == radii, radii, lo),
-            np.where(brackets.holding == radii, hi, radii),
-        )
+        holds = brackets.holding == radii
+        lo, hi = np.where(holds, radii, lo), np.where(holds, hi, radii)
 
     too_hard = np.full(count, np.inf)  # the least radius that was left undecided
     for turn in range(_ROUNDS):
         if turn == _QUICK_ROUNDS:
             too_hard[:] = np.inf
         radii = closing()
-        between = _rounded(
-            np.sqrt(np.maximum(brackets.holding, 0.01 * radii) * np.minimum(too_hard, radii)), False
+        least = np.maximum(brackets.holding, 0.01 * radii)
+        radii = np.where(
+            radii < too_hard, radii, _rounded(np.sqrt(least * np.minimum(too_hard, radii)), False)
         )
-        radii = np.where(radii < too_hard, radii, between)
         waiting = rows[(brackets.holding < radii)[rows] & (too_hard > 1.02 * radii)[rows]]
         if limits.sooner(search.check_seconds).deadline.passed:
             search.timed_out |= bool(len(waiting))
             break
         if len(waiting):
             patient = turn >= _QUICK_ROUNDS
-            own = limits.share(0.7) if patient else limits
-            decisions = search.decide(waiting, radii, own, staged(progress, "Splitting"), patient)
+            turn_limits = limits.share(0.7) if patient else limits
+            decisions = search.decide(waiting, radii, turn_limits, staged(progress, "Splitting"), patient)
             brackets.hold(decisions.trees, radii)
             brackets.fail(near, decisions.witnesses)
             undecided = np.setdiff1d(waiting, [*decisions.trees, *decisions.witnesses]).astype(int)

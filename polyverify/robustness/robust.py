@@ -1,13 +1,13 @@
 """`robust`: how far the inputs of each row may move before a model's class or outputs change."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.arrays import Floats, Ints, Json
-from polyverify.checker.claims.robust import Neighbourhoods, row_verdict, verdict
+from polyverify.arrays import Floats, Json
+from polyverify.checker.claims.robust import Neighbourhoods, row_verdict
 from polyverify.checker.network.graph import Network
+from polyverify.checker.proof.evidence import worst_verdict
 from polyverify.claim_shapes import RobustClaim, RowEntry
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -16,13 +16,13 @@ from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.proving.scoring import Classifier, head_name, threshold_for
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result
-from polyverify.robustness.neighbourhoods import RowSearch
+from polyverify.robustness.leeway import Leeway, Radius, clipping_box
+from polyverify.robustness.neighbourhoods import Decisions, RowSearch
 from polyverify.robustness.radii import largest_radii
-from polyverify.robustness.reach import Leeway, Radius, clipping_box
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import require_defined
 from polyverify.statements.scope import RowsLike, Scope, remarked_rows
-from polyverify.statements.tolerances import Tolerance, amount
+from polyverify.statements.tolerances import Tolerance, read_gap
 from polyverify.verdicts import Verdict
 from polyverify.workers import Workers
 
@@ -59,6 +59,16 @@ class RobustRow:
     fails_within: float | None
     witness: tuple[float, ...] | None
 
+    @staticmethod
+    def of(entry: RowEntry, radius: float | None) -> "RobustRow":
+        """From an entry of a claim that states this radius, or none."""
+        verdict = Verdict(entry["verdict"])
+        holds, fails = entry.get("radius") or [
+            radius if verdict == word else None for word in ("proved", "refuted")
+        ]
+        witness = None if entry["x"] is None else tuple(entry["x"])
+        return RobustRow(tuple(entry["row"]), verdict, entry["class"], holds, fails, witness)
+
 
 @dataclass(frozen=True)
 class Robustness(Result):
@@ -71,21 +81,12 @@ class Robustness(Result):
     @property
     def rows(self) -> tuple[RobustRow, ...]:
         """What is proved around each row, in the order given."""
-        radius, found = self._claim["radius"], []
-        for own in self._claim["rows"]:
-            ends = own.get("radius") or [
-                radius if own["verdict"] == word else None for word in ("proved", "refuted")
-            ]
-            witness = None if own["x"] is None else tuple(own["x"])
-            found.append(
-                RobustRow(tuple(own["row"]), Verdict(own["verdict"]), own["class"], ends[0], ends[1], witness)
-            )
-        return tuple(found)
+        return tuple(RobustRow.of(entry, self._claim["radius"]) for entry in self._claim["rows"])
 
     @property
     def share_proved(self) -> float:
         """The share of the rows whose verdict is `proved`."""
-        verdicts = [own["verdict"] for own in self._claim["rows"]]
+        verdicts = [entry["verdict"] for entry in self._claim["rows"]]
         return verdicts.count("proved") / len(verdicts)
 
     def to_json(self) -> Json:
@@ -93,56 +94,40 @@ class Robustness(Result):
         return super().to_json() | {"share_proved": self.share_proved}
 
 
-def _entries(
-    near: Neighbourhoods, verdicts: Sequence[str], witnesses: Mapping[int, Floats]
-) -> list[RowEntry]:
-    return [
-        {
-            "verdict": word,
-            "class": None if own < 0 else own,
-            "row": near.rows[row].tolist(),
-            "x": witnesses[row].tolist() if row in witnesses else None,
-        }
-        for row, (word, own) in enumerate(zip(verdicts, near.classes.tolist(), strict=True))
+def _search(
+    model: Model, near: Neighbourhoods, claim: RobustClaim, seed: int, limits: Limits, progress: Progress
+) -> tuple[list[RowEntry], Json, bool]:
+    """Each row's entry in the claim, the proof, and whether the time ran out. A row without a class is undecided."""
+    usable = np.flatnonzero((near.classes >= 0) | (claim["eps"] is not None))
+    entries: list[RowEntry] = [
+        {"verdict": "undecided", "class": None if label < 0 else label, "row": row, "x": None}
+        for label, row in zip(near.classes.tolist(), near.rows.tolist(), strict=True)
     ]
-
-
-def _at_radius(
-    model: Model,
-    near: Neighbourhoods,
-    rows: Ints,
-    radius: float,
-    seed: int,
-    limits: Limits,
-    progress: Progress,
-) -> tuple[list[RowEntry], Mapping[int, list[Json]], RowSearch]:
-    radii = np.full(len(near.rows), radius)
-    progress("Enclosing every row", 0)
-    search = RowSearch(model, near, radii, seed)
-    found = search.decide(rows, radii, limits, staged(progress, "Splitting"))
-    verdicts = [
-        "proved" if row in found.trees else "refuted" if row in found.witnesses else "undecided"
-        for row in range(len(radii))
-    ]
-    return _entries(near, verdicts, found.witnesses), found.trees, search
-
-
-def _at_largest_radii(
-    model: Model,
-    near: Neighbourhoods,
-    rows: Ints,
-    claim: RobustClaim,
-    seed: int,
-    limits: Limits,
-    progress: Progress,
-) -> tuple[list[RowEntry], Mapping[int, list[Json]], RowSearch]:
-    found, search = largest_radii(model, near, rows, claim["most"], claim["gap"], seed, limits, progress)
-    ends = [
-        [holding or None, failing if failing < np.inf else None]
-        for holding, failing in zip(found.holding.tolist(), found.failing.tolist(), strict=True)
-    ]
-    entries = _entries(near, [row_verdict(dict(claim), *own) for own in ends], found.witnesses)
-    return [entry | {"radius": own} for entry, own in zip(entries, ends, strict=True)], found.trees, search
+    found: Decisions
+    if claim["radius"] is None:
+        found, search = largest_radii(
+            model, near, usable, claim["most"], claim["gap"], seed, limits, progress
+        )
+        for entry, holding, failing in zip(
+            entries, found.holding.tolist(), found.failing.tolist(), strict=True
+        ):
+            ends = [holding or None, failing if failing < np.inf else None]
+            entry |= {"verdict": row_verdict(dict(claim), *ends), "radius": ends}
+    else:
+        progress("Enclosing every row", 0)
+        radii = np.full(len(entries), claim["radius"])
+        search = RowSearch(model, near, radii, seed)
+        found = search.decide(usable, radii, limits, staged(progress, "Splitting"))
+        for row in [*found.trees, *found.witnesses]:
+            entries[row]["verdict"] = "refuted" if row in found.witnesses else "proved"
+    for row, witness in found.witnesses.items():
+        entries[row]["x"] = witness.tolist()
+    trees = [tree for row in sorted(found.trees) for tree in found.trees[row]]
+    return (
+        entries,
+        {"box": search.hull.tolist(), "choices": search.prepared.choices, "trees": trees},
+        search.timed_out,
+    )
 
 
 def _demanded(
@@ -226,12 +211,12 @@ def robust(
     if radius is not None and gap is not None:
         raise InputError("A stated radius is proved or refuted whatever the gap; give --radius or --gap.")
     sides = clipping_box(whole, points, box, box_from)
-    reach = Leeway.of(whole, points, sides, radius, relative)
+    leeway = Leeway.of(whole, points, sides, radius, relative)
     scope, head, level = _demanded(whole, points, eps, threshold)
     claim: RobustClaim = {
         "verdict": "undecided",
-        "radius": reach.radius,
-        "units": reach.units.tolist(),
+        "radius": leeway.radius,
+        "units": leeway.units.tolist(),
         "box": None if sides is None else sides.tolist(),
         "eps": None if scope.eps is None else scope.eps.tolist(),
         "head": head,
@@ -239,32 +224,23 @@ def robust(
         "rows": [],
     }
     if radius is None:
-        claim |= {"gap": DEFAULT_GAP if gap is None else amount(gap, "the gap")[0], "most": reach.most}
+        claim |= {"gap": read_gap(gap) or DEFAULT_GAP, "most": leeway.most}
 
     searched = whole if eps is not None else Classifier.of(whole, head, level).headless
     require_defined([searched], points)
     with np.errstate(all="ignore"):
         near = Neighbourhoods(dict(claim), Network(whole.content), points)
-    usable = np.flatnonzero((near.classes >= 0) | (eps is not None))
     limits = Limits(deadline=deadline, workers=Workers(jobs)).sooner(_VALUE_SECONDS * points.size)
-    if reach.radius is None:
-        entries, trees, search = _at_largest_radii(searched, near, usable, claim, seed, limits, progress)
-    else:
-        entries, trees, search = _at_radius(searched, near, usable, reach.radius, seed, limits, progress)
+    entries, proof, timed_out = _search(searched, near, claim, seed, limits, progress)
 
-    verdicts = [own["verdict"] for own in entries]
-    remarks += reach.remarks
-    if ties := len(points) - len(usable):
+    remarks += leeway.remarks
+    if eps is None and (ties := np.count_nonzero(near.classes < 0)):
         remarks.append(
             f"At {ties:,} of the rows the top scores tie, so those have no class and are undecided."
         )
-    proof = {
-        "box": search.hull.tolist(),
-        "choices": search.choices,
-        "trees": [tree for row in sorted(trees) for tree in trees[row]],
-    }
     progress("Checking", 1)
-    claim |= {"verdict": verdict(verdicts), "rows": entries}
-    notes = {"timed_out": search.timed_out and "undecided" in verdicts}
+    verdicts = [entry["verdict"] for entry in entries]
+    claim |= {"verdict": worst_verdict(verdicts), "rows": entries}
+    notes = {"timed_out": timed_out and "undecided" in verdicts}
     bundle = Bundle.seal("robust", claim, proof, {"model.json": whole}, notes)
     return scope.with_remarks(remarks).noted(Robustness(bundle))

@@ -164,9 +164,7 @@ class _Race:
     def _taylor_search(self, members: Ints) -> Search:
         domain, quantities = self.aims.domain_of(members[0]), [self.quantities[k] for k in members]
         program, first = domain.program, quantities[0]
-        faces = (
-            len(members) == 1 and not (domain.conditions or first.differences) and first.slope_input is None
-        )
+        faces = domain.allows_faces(quantities)
 
         def bound(boxes: Interval) -> tuple[Floats, Interval | None]:
             state = program.run(boxes)

@@ -1,14 +1,19 @@
 """Points at which to look at a model first, placed by its structure as well as by chance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError
 from polyverify.model import Function, Model, Piecewise
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.conditions import Condition
 from polyverify.search.local_search import first_crossings
 
 _NARROW = 2e-3  # tuned: a feature below this share of its node's range is easily missed by chance
 _MOST_FEATURES = 96
+_RISKY = "1/", "arc", "sqrt", "log", "x^1.5", "exp"  # how the names of functions that may have no value start
 _SAMPLE_WORK = 4_000_000  # tuned: points times edges
 
 
@@ -38,31 +43,37 @@ def separable_extremes(model: Model, box: Floats) -> Floats:
     return np.vstack([np.empty((0, len(box))), *points])
 
 
-def survey(models: list[Model], box: Floats, rng: np.random.Generator) -> Floats:
-    """A sample that the models are defined on, of a size that their edges allow."""
+def survey(
+    models: Sequence[Model], box: Floats, rng: np.random.Generator, where: Condition | None = None
+) -> Floats:
+    """A first sample of a box, of a size that the models' edges allow. A model without a value on it is refused.
+
+    With a condition, the models need a value only `where` it holds, and other points without one are left out.
+    """
     count = int(np.clip(_SAMPLE_WORK // max(1, *map(edge_count, models)), 256, 4096))
-    points = np.vstack(
-        [random_points(box, count, rng), *(separable_extremes(model, box) for model in models)]
-    )
+    extremes = [separable_extremes(model, box) for model in models]
+    points = np.vstack([random_points(box, count, rng), *extremes])
+    if where is not None and (defined := _have_values(models, points)).any():
+        points = points[defined | ConditionedBox(models[0], box, where).contains(points)]
     require_defined(models, points)
     return points
 
 
-def require_defined(models: list[Model], points: Floats) -> None:
+def _have_values(models: Sequence[Model], points: Floats) -> Bools:
+    """At which points every output of the models is finite."""
+    return np.asarray(np.isfinite(np.hstack([model.evaluate(points) for model in models])).all(axis=1))
+
+
+def require_defined(models: Sequence[Model], points: Floats) -> None:
     """Refuse models that have no value at one of the points."""
-    for model in models:
-        if len(bad := points[~np.isfinite(model.evaluate(points)).all(axis=1)]):
-            raise unbounded(models, bad[0])
+    if len(undefined := points[~_have_values(models, points)]):
+        raise unbounded(models, undefined[0])
 
 
-def unbounded(models: list[Model], point: Floats) -> InputError:
+def unbounded(models: Sequence[Model], point: Floats) -> InputError:
     layers = (layer for model in models for layer, _ in model.sums())
     names = {t.basis.name for layer in layers for t in layer.terms if isinstance(t.basis, Function)}
-    risky = sorted(
-        name
-        for name in names
-        if name.startswith(("1/", "arc", "sqrt", "log", "x^1.5", "exp")) or name == "tan"
-    )
+    risky = sorted(name for name in names if name.startswith(_RISKY) or name == "tan")
     cause = f"a symbolic edge ({', '.join(risky)})" if risky else "a formula or an edge"
     return InputError(
         f"No bound exists or can be proved, since {cause} has a pole, is undefined or overflows at or next to "
@@ -110,9 +121,5 @@ def _features(basis: object) -> list[tuple[float, float]]:
     if not isinstance(basis, Piecewise):
         return []
     knots = np.unique(basis.breaks)
-    widths, starts = np.diff(knots).tolist(), knots.tolist()
-    return [
-        (width, start + share * width)
-        for width, start in zip(widths, starts, strict=False)
-        for share in (0, 0.5)
-    ]
+    pieces = list(zip(np.diff(knots).tolist(), knots[:-1].tolist(), strict=True))
+    return [(width, start + share * width) for width, start in pieces for share in (0, 0.5)]

@@ -3,16 +3,12 @@
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.network.graph import Network
-from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.claim_texts import spelled_condition
 from polyverify.errors import InputError
 from polyverify.model.conditions import Atom, quantity_text
 from polyverify.model.stored_conditions import condition_from
-from polyverify.proving.domains import EmptyDomain, points_inside
+from polyverify.proving.domains import DomainProver, EmptyDomain, stated_domain
 from polyverify.search.branch_and_bound import Limits
-from polyverify.search.preparation import Preparation
-from polyverify.search.prover import Prover
 from polyverify.spaces.specification import UNDEFINED, ScaledSpecification
 
 _LONGEST = 120  # characters of a condition in a message
@@ -53,10 +49,10 @@ def _point_inside(specification: ScaledSpecification, limits: Limits) -> Floats:
     model, points = specification.original, specification.survey
     for count in range(max(1, len(specification.where)), len(specification.parts) + 1):
         parts = specification.parts[:count]
-        stated = StatedDomain({"box": specification.box.tolist(), "where": parts}, Network(model.content))
-        preparation = Preparation([model], specification.box, points, stated=stated)
+        stated = stated_domain(model, {"box": specification.box.tolist(), "where": parts})
+        prover = DomainProver([model], stated, points)
         try:
-            points = points_inside(preparation, Prover(preparation.build()), limits)
+            prover.move_inside(limits)
         except EmptyDomain as empty:
             if count == len(specification.where):
                 raise
@@ -68,6 +64,7 @@ def _point_inside(specification: ScaledSpecification, limits: Limits) -> Floats:
             else:
                 cause = f"No input was found that meets {what} with any room to spare; loosen it, or widen the box."
             raise InputError(cause + _best_seen(specification, count - 1, points)) from None
+        points = prover.points
     return points
 
 

@@ -8,15 +8,13 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.space.claim import Inclusion, subconditions
-from polyverify.proving.domains import climber_on
+from polyverify.proving.domains import DomainProver
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits
-from polyverify.search.preparation import Preparation, Prepared
-from polyverify.search.prover import Aims, Proved, Prover
-from polyverify.search.sampling import survey
+from polyverify.search.preparation import Prepared
+from polyverify.search.prover import Aims, Proved
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
 
-_COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
 _ATTEMPT_WORK = 4.0  # nominal seconds: a set that needs more is better made a little smaller
 _HALVED_BOXES = 30_000  # tuned: after so many, the Lagrangian rule gets its turn
 _ROOM = 1e-9  # in the parts' units, for a checker on another machine, whose last bits may differ
@@ -50,7 +48,8 @@ class InclusionProver:
 
     def __init__(self, specification: ScaledSpecification) -> None:
         self.specification = specification
-        self.check_seconds, self.timed_out = 0.0, False
+        self.check_seconds = 0.0
+        self.timed_out = False
 
     def attempt(
         self,
@@ -69,40 +68,40 @@ class InclusionProver:
         specification, model = self.specification, self.specification.original
         inclusion = Inclusion(model.content, box.tolist(), given, wanted)
         nodes = [own.node for own in subconditions(specification.conditions[-len(wanted) :])]
-        shown = [
-            place
-            for place, own in enumerate(subconditions(inclusion.wanted))
-            if (nodes[place] in way if way else own in inclusion.unsettled)
-        ]
-        points = np.vstack([np.clip(known, *box.T), survey([model], box, specification.rng)[-1000:]])
-        preparation = Preparation([model], box, points, stated=inclusion.stated)
+        if way:
+            shown = [place for place, node in enumerate(nodes) if node in way]
+        else:
+            shown = [
+                place
+                for place, part in enumerate(subconditions(inclusion.wanted))
+                if part in inclusion.unsettled
+            ]
+        points = np.vstack([np.clip(known, *box.T), specification.surveyed(box)[-1000:]])
         few_inputs = specification.dimension <= MOST_PAVED_INPUTS
-        prepared = preparation.build(finest=None if few_inputs else _COARSE_CELLS)
-        inequalities = inclusion.inequalities(prepared.program, shown)
-        quantities = {name: own.quantity for name, own in inequalities.items()}
+        setting = DomainProver([model], inclusion.stated, points, coarse=not few_inputs)
+        prepared = setting.prepared
+        inequalities = inclusion.inequalities(setting.program, shown)
+        quantities = {name: inequality.quantity for name, inequality in inequalities.items()}
         proof = {"choices": prepared.choices, "shown": shown, "trees": []}
         if not quantities:
             return InclusionAttempt(proof, points[:0])
         units = np.array([specification.units[nodes[place]] for place in shown])
-        record = climber_on(preparation, prepared, list(quantities.values()), points)
+        record = setting.climber(quantities)
         wanted_uppers = -_ROOM * units
 
         def goals() -> Floats:
             fails = record.best >= wanted_uppers
-            return (
-                np.where(fails, 2 * record.best + _ROUGHLY * units, np.inf) if fails.any() else wanted_uppers
-            )
+            located = np.where(fails, 2 * record.best + _ROUGHLY * units, np.inf)
+            return located if fails.any() else wanted_uppers
 
-        aims = Aims(inclusion.stated.on(prepared.program), quantities, record, goals, units)
+        aims = Aims(setting.domain, quantities, record, goals, units)
         limits = limits.sooner(prepared.seconds)
         if (record.best >= wanted_uppers).any() and few_inputs:
             return InclusionAttempt(None, record.at[np.isfinite(record.best)])
         proved = _by_halving(prepared, aims, limits) if few_inputs else None
         if proved is None or ((proved.uppers > wanted_uppers).any() and (record.best < wanted_uppers).all()):
-            effort = replace(
-                limits, boxes=max(4096, int(prepared.boxes_for(_ATTEMPT_WORK))), impatient=not given
-            )
-            proved = Prover(prepared).prove(aims, effort)
+            boxes = max(4096, int(prepared.boxes_for(_ATTEMPT_WORK)))
+            proved = setting.prover.prove(aims, replace(limits, boxes=boxes, impatient=not given))
         self.timed_out |= proved.timed_out
         if not (proved.uppers <= wanted_uppers).all():
             return InclusionAttempt(None, record.at[np.isfinite(record.best)], proved.timed_out)

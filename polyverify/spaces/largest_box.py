@@ -10,7 +10,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.model.decimals import short_decimal
+from polyverify.model.decimals import short_decimals
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.local_search import constrained_minimum
 from polyverify.spaces.inclusion import InclusionProver
@@ -31,19 +31,16 @@ class SafeBox:
 
 def rounded_inwards(sides: Floats, outer: Floats, anchor: Floats) -> Floats:
     """A slightly smaller box with short ends that still holds the anchor. Ends on the `outer` box stay."""
-    steps = (1e-3 * np.ptp(sides, axis=1)).tolist()
-    lo, hi = (
-        np.array([short_decimal(end, step, rounding) for end, step in zip(ends, steps, strict=True)])
-        for ends, rounding in zip(sides.T.tolist(), (ROUND_CEILING, ROUND_FLOOR), strict=True)
-    )
+    widths = np.ptp(sides, axis=1, keepdims=True)
+    lo, hi = short_decimals(sides, 1e-3 * widths, [ROUND_CEILING, ROUND_FLOOR]).T
     short = np.column_stack([np.minimum(lo, anchor), np.maximum(hi, anchor)])
-    return np.where(np.abs(sides - outer) <= 1e-7 * np.ptp(sides, axis=1)[:, None], outer, short)
+    return np.where(np.abs(sides - outer) <= 1e-7 * widths, outer, short)
 
 
 class _Exchange:
-    """A box about an `anchor` that meets the specification. A `centred` one reaches equally far both ways.
+    """A box about an `anchor` that meets the specification. A `centred` one extends equally far both ways.
 
-    `reach` (inputs, 2) is how far it extends below and above the anchor, before the outer box cuts it off.
+    `extent` (inputs, 2) is how far it extends below and above the anchor, before the outer box cuts it off.
     On the whole box, each part is to keep an excess of at most -`margin`.
     """
 
@@ -51,18 +48,25 @@ class _Exchange:
         self, specification: ScaledSpecification, anchor: Floats, radius: float, centred: bool
     ) -> None:
         self.specification, self.anchor, self.centred = specification, anchor, centred
-        self.reach = np.outer(radius * specification.widths, [1.0, 1.0])
+        self.extent = np.outer(radius * specification.widths, [1.0, 1.0])
         usual = 1e-3 if specification.dimension <= 2 else 4e-3 if specification.dimension <= 4 else 1e-2
         self.margin = min(usual, -0.25 * float(specification.excess(anchor[None])[0]))
         self.places = np.empty((0, len(anchor)))  # of the worst points, from 0 to 1 along each side
 
-    def _sides(self, reach: Floats) -> Floats:
+    def started(self, limits: Limits) -> "_Exchange":
+        """Shrink the first box until it looks safe, and then grow it."""
+        self.look()
+        self.retreat(limits)
+        self.grow(0.7, limits)
+        return self
+
+    def _sides(self, extent: Floats) -> Floats:
         outer = self.specification.box
-        return np.asarray(np.clip(self.anchor[:, None] + reach * [-1, 1], outer[:, :1], outer[:, 1:]))
+        return np.asarray(np.clip(self.anchor[:, None] + extent * [-1, 1], outer[:, :1], outer[:, 1:]))
 
     @property
     def sides(self) -> Floats:
-        return self._sides(self.reach)
+        return self._sides(self.extent)
 
     @property
     def points(self) -> Floats:
@@ -92,46 +96,46 @@ class _Exchange:
         sides = self.sides
         if not self.centred and self.specification.excess(sides.mean(axis=1)[None])[0] < -2 * self.margin:
             self.anchor = sides.mean(axis=1)
-            self.reach = np.abs(sides - self.anchor[:, None])
+            self.extent = np.abs(sides - self.anchor[:, None])
 
     def _step(self, trust: float) -> None:
-        """Enlarge the box as far as the known points allow, with each reach changing by a factor of at most e^trust."""
+        """Enlarge the box as far as the known points allow. Each extent changes by a factor of at most e^trust."""
         specification, free = self.specification, self.specification.free
         room = np.abs(specification.box - self.anchor[:, None])
         room = room.max(axis=1, keepdims=True).repeat(2, axis=1) if self.centred else room
-        start = np.minimum(self.reach, room)
+        start = np.minimum(self.extent, room)
         excesses = specification.excesses(self.points)
         chosen = np.argsort(-excesses, axis=None, kind="stable")[: 40 + 6 * specification.dimension]
         parts, rows = np.unravel_index(chosen, excesses.shape)
-        weights = np.stack([self.places[rows] - 1, self.places[rows]], axis=2)  # of the reaches in each point
+        weights = np.stack([self.places[rows] - 1, self.places[rows]], axis=2)  # of the extents in each point
         measure = specification.measure
 
-        def reach_at(factors: Floats) -> Floats:
-            reach = start.copy()
-            reach[free] *= np.reshape(factors, (specification.dimension, -1))
-            return np.asarray(reach)
+        def extent_at(factors: Floats) -> Floats:
+            extent = start.copy()
+            extent[free] *= np.reshape(factors, (specification.dimension, -1))
+            return np.asarray(extent)
 
-        def by_factor(slopes: Floats, reach: Floats) -> Floats:
-            """From slopes (n, inputs, 2) by the reaches. An end that is cut off does not move."""
-            moving = reach <= np.abs(specification.box - self.anchor[:, None]) * (1 + 1e-9)
+        def by_factor(slopes: Floats, extent: Floats) -> Floats:
+            """From slopes (n, inputs, 2) by the extents. An end that is cut off does not move."""
+            moving = extent <= np.abs(specification.box - self.anchor[:, None]) * (1 + 1e-9)
             slopes = (slopes * start * moving)[:, free]
             return np.asarray(slopes.sum(axis=2) if self.centred else slopes.reshape(len(slopes), -1))
 
         def loss_and_excesses(factors: Floats) -> tuple[Floats, Floats]:
             """Minus the logarithm of the volume gained, and then how far each known point is from its margin."""
-            reach = reach_at(factors)
-            sides = self._sides(reach)
+            extent = extent_at(factors)
+            sides = self._sides(extent)
             widths = np.maximum(np.ptp(sides, axis=1), 1e-300)
             loss = -np.log(widths[free] / start.sum(axis=1)[free]).sum()
             values, gradients = measure.heights(parts, sides[:, 0] + self.places[rows] * widths)
             slopes = np.vstack(
                 [-np.ones((1, 1, 2)) / widths[:, None], np.nan_to_num(gradients)[:, :, None] * weights]
             )
-            return np.append(loss, values + self.margin), by_factor(slopes, reach)
+            return np.append(loss, values + self.margin), by_factor(slopes, extent)
 
         most = np.fmin(np.exp(trust), room / start)[free][:, : 1 if self.centred else 2].ravel()
         bounds = [(np.exp(-trust), limit) for limit in most]
-        self.reach = reach_at(constrained_minimum(loss_and_excesses, np.ones(len(most)), bounds, 8, 1e-4))
+        self.extent = extent_at(constrained_minimum(loss_and_excesses, np.ones(len(most)), bounds, 8, 1e-4))
 
     def retreat(self, limits: Limits) -> None:
         """Shrink the box towards its anchor until no point of it is seen to come within half the margin."""
@@ -148,11 +152,11 @@ class _Exchange:
                 return
 
     def shrink(self, factor: float) -> None:
-        self.reach = factor * (self.reach if self.centred else np.abs(self.sides - self.anchor[:, None]))
+        self.extent = factor * (self.extent if self.centred else np.abs(self.sides - self.anchor[:, None]))
 
     def grow(self, trust: float, limits: Limits) -> None:
         """Exchange points until the box settles. If it does not, keep the largest one that looked safe."""
-        best = -np.inf, self.anchor, self.reach
+        best = -np.inf, self.anchor, self.extent
         for _ in range(_ROUNDS if self.specification.dimension <= _MOST_SHAPED_INPUTS else 0):
             if limits.deadline.passed:
                 break
@@ -162,13 +166,13 @@ class _Exchange:
             if excess <= -0.5 * self.margin:
                 if abs(gain) < 5e-3:
                     return
-                best = max(best, (self.log_volume, self.anchor, self.reach), key=lambda own: own[0])
+                best = max(best, (self.log_volume, self.anchor, self.extent), key=lambda state: state[0])
             self._recentre()
             if excess > 0 and gain < 0.3 * trust:
                 trust = max(0.7 * trust, 0.05)
         self.retreat(limits)
         if best[0] > self.log_volume:
-            _, self.anchor, self.reach = best
+            _, self.anchor, self.extent = best
 
 
 def _seeds(specification: ScaledSpecification) -> tuple[Floats, Floats]:
@@ -180,28 +184,14 @@ def _seeds(specification: ScaledSpecification) -> tuple[Floats, Floats]:
     depths = -specification.excess(points)
     points, depths = points[depths > 0], depths[depths > 0]
     failing = specification.sample[~specification.meets][:4000]
-    radii = cdist(*(own[:, free] / widths[free] for own in (points, failing)), "chebyshev").min(
-        axis=1, initial=1
-    )
+    distances = cdist(points[:, free] / widths[free], failing[:, free] / widths[free], "chebyshev")
+    radii = distances.min(axis=1, initial=1)
     if specification.dimension > MOST_PAVED_INPUTS or not specification.meets.any():
         order = np.argsort(-depths)
     else:
-        sides = np.clip(
-            points[:, :, None] + np.multiply.outer(np.outer(radii, widths), [-1, 1]),
-            *specification.box.T[:, :, None],
-        )
-        order = np.argsort(-np.ptp(sides, axis=2)[:, free].prod(axis=1))
+        lo, hi = (np.clip(points + sign * np.outer(radii, widths), *specification.box.T) for sign in (-1, 1))
+        order = np.argsort(-(hi - lo)[:, free].prod(axis=1))
     return points[order], radii[order]
-
-
-def _started(
-    specification: ScaledSpecification, anchor: Floats, radius: float, centred: bool, limits: Limits
-) -> _Exchange:
-    exchange = _Exchange(specification, anchor, radius, centred)
-    exchange.look()
-    exchange.retreat(limits)
-    exchange.grow(0.7, limits)
-    return exchange
 
 
 def _best_exchange(specification: ScaledSpecification, limits: Limits) -> _Exchange | None:
@@ -211,7 +201,7 @@ def _best_exchange(specification: ScaledSpecification, limits: Limits) -> _Excha
     while len(points) and len(found) < (3 if specification.dimension <= MOST_PAVED_INPUTS else 2):
         if found and limits.deadline.passed:
             break
-        found.append(_started(specification, points[0], float(radii[0]), False, limits))
+        found.append(_Exchange(specification, points[0], float(radii[0]), centred=False).started(limits))
         lo, hi = found[-1].sides.T
         apart = ((points < lo) | (points > hi)).any(axis=1)
         apart[0] = False
@@ -225,7 +215,7 @@ def largest_box(prover: InclusionProver, around: Floats | None, limits: Limits) 
     if around is None:
         exchange = _best_exchange(specification, searching)
     else:
-        exchange = _started(specification, around, 1.0, True, searching)
+        exchange = _Exchange(specification, around, 1.0, centred=True).started(searching)
     prover.timed_out |= searching.deadline.passed
     if exchange is None:
         return None

@@ -9,9 +9,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
-from polyverify.checker.claims.space.claim import farthest, neighbourhood
 from polyverify.claim_shapes import FailureEntry
-from polyverify.model.decimals import short_decimal
+from polyverify.model.decimals import short_decimal, short_decimals
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
 from polyverify.spaces.specification import ScaledSpecification
@@ -38,7 +37,7 @@ class _FailureSearch:
         self.distance = np.inf
 
     def cube(self, distance: float) -> Floats:
-        return np.array(neighbourhood(self.specification.whole.stated.sides, self.origin, min(distance, 1.0)))
+        return np.array(self.specification.checker.neighbourhood(self.origin, min(distance, 1.0)))
 
     def _failure(self, points: Floats) -> Floats:
         """Positive where a point meets `where` and fails what is required."""
@@ -47,9 +46,8 @@ class _FailureSearch:
 
     def _distances(self, points: Floats) -> Floats:
         free = self.specification.free
-        return np.asarray(
-            (np.abs(points - self.origin)[:, free] / self.specification.widths[free]).max(axis=1)
-        )
+        shares = np.abs(points - self.origin)[:, free] / self.specification.widths[free]
+        return np.asarray(shares.max(axis=1))
 
     def _is_accepted(self, points: Floats) -> Bools:
         whole = self.specification.whole
@@ -58,9 +56,8 @@ class _FailureSearch:
 
     def _shortened(self, point: Floats, distance: float) -> Floats:
         """The point with few digits, each coordinate rounded away from the origin."""
-        steps = (1e-4 * distance * self.specification.widths).tolist()
-        roundings = [ROUND_CEILING if above else ROUND_FLOOR for above in point > self.origin]
-        short = np.array(list(map(short_decimal, point.tolist(), steps, roundings)))
+        roundings = np.where(point > self.origin, ROUND_CEILING, ROUND_FLOOR)
+        short = short_decimals(point, 1e-4 * distance * self.specification.widths, roundings)
         return np.asarray(short.clip(*self.specification.box.T))
 
     def offer(self, points: Floats) -> bool:
@@ -76,8 +73,8 @@ class _FailureSearch:
         if distance < before:
             candidates = np.array([self._shortened(crossed[best], distance), crossed[best], points[best]])
             for point in candidates[self._is_accepted(candidates)][:1]:
-                if (own := float(self._distances(point[None])[0])) < before:
-                    self.nearest, self.distance = point, own
+                if (accepted := float(self._distances(point[None])[0])) < before:
+                    self.nearest, self.distance = point, accepted
         return self.distance < 0.999 * before
 
     def close_in(self, limits: Limits) -> None:
@@ -94,7 +91,7 @@ class _FailureSearch:
     def entry(self, least: float) -> FailureEntry:
         entry: FailureEntry = {"origin": self.origin.tolist(), "distance": [least, None], "x": None}
         if self.nearest is not None:
-            most = farthest(self.specification.whole.stated.sides, self.origin, self.nearest)
+            most = self.specification.checker.farthest(self.origin, self.nearest)
             entry |= {"distance": [least, most], "x": self.nearest.tolist()}
         return entry
 
@@ -109,8 +106,8 @@ def nearest_failure(prover: InclusionProver, origin: Floats, limits: Limits) -> 
     if search.nearest is None:
         shortfall = 0.0
     for _ in range(_ATTEMPTS):
-        reach = min(search.distance, 1.0) * (1 - shortfall)
-        least = short_decimal(reach, 1e-3 * reach, ROUND_FLOOR)
+        aim = min(search.distance, 1.0) * (1 - shortfall)
+        least = short_decimal(aim, 1e-3 * aim, ROUND_FLOOR)
         known = np.array([origin, origin if search.nearest is None else search.nearest])
         attempt = prover.attempt(
             search.cube(least), specification.where, specification.required, known, limits.share(0.5)

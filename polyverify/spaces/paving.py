@@ -49,9 +49,8 @@ class _PavingRule:
         self.settled = np.zeros(2)  # the volumes inside and outside, of the cells that stay leaves
         box = prepared.program.box
         effects = prepared.importance * (box.hi - box.lo)
-        self._scales = (
-            shares.free * (effects / (effects.max() or 1.0) + 0.1) / np.maximum(box.hi - box.lo, 1e-300)
-        )
+        weights = effects / (effects.max() or 1.0) + 0.1
+        self._scales = shares.free * weights / np.maximum(box.hi - box.lo, 1e-300)
         self._compared = comparisons(shares.parts)
 
     def root(self) -> Branches:
@@ -62,18 +61,16 @@ class _PavingRule:
         total = 1e-6 * widths
         for node in self._compared:
             value = state.view(self.prepared.program.views[0][node])
-            variables, sizes = (
-                np.array(value.model.variables, dtype=int),
-                np.abs(value.model.ball.midpoint[1:]),
-            )
+            variables = np.array(value.model.variables, dtype=int)
+            sizes = np.abs(value.model.ball.midpoint[1:])
             count = len(variables)
             bends = 3 * sizes[count : 2 * count]
             for pair, size in zip(pairs(count).T, sizes[2 * count :], strict=False):
                 bends[pair] += size
-            own = 2 * value.model.error * widths**2
-            own[variables[variables < len(own)]] += bends[variables < len(own)]
+            errors = 2 * value.model.error * widths**2
+            errors[variables[variables < len(errors)]] += bends[variables < len(errors)]
             crossed = (value.bounds.lo <= 0) & (value.bounds.hi >= 0)
-            total += np.nan_to_num(crossed * own / (sizes.sum(axis=0) + value.model.error), posinf=0)
+            total += np.nan_to_num(crossed * errors / (sizes.sum(axis=0) + value.model.error), posinf=0)
         return total
 
     def _judged(self, cells: Branches) -> Branches:
@@ -121,10 +118,8 @@ class _PavingRule:
 
 def pave(specification: ScaledSpecification, gap: float | None, limits: Limits, progress: Progress) -> Paving:
     """Enclose the volume to within a `gap` of its upper bound; without one, as far as a moderate effort goes."""
-    stated = specification.whole.stated
-    prepared = Preparation(
-        [specification.original], specification.box, specification.survey, stated=stated
-    ).build()
+    stated, model = specification.whole.stated, specification.original
+    prepared = Preparation([model], specification.box, specification.survey, stated=stated).build()
     rule = _PavingRule(prepared, CellShares(prepared.program, specification.conditions, stated.sides))
     search = Search(rule, np.ones(1))
     search.goals = np.zeros(1)  # so every boundary cell stays open

@@ -8,7 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats
 from polyverify.digits import exact
-from polyverify.model.decimals import short_decimal
+from polyverify.model.decimals import short_decimal, short_decimals
 from polyverify.spaces.specification import MOST_PAVED_INPUTS
 
 Monomial = tuple[int, ...]  # the inputs that are multiplied, in ascending order
@@ -27,11 +27,9 @@ class Frame:
     @staticmethod
     def of(box: Floats) -> "Frame":
         middles, radii = box.mean(axis=1), 0.5 * np.ptp(box, axis=1)
-        centre = [
-            0.0 if abs(middle) <= radius else short_decimal(middle, radius, ROUND_HALF_EVEN)
-            for middle, radius in zip(middles.tolist(), radii.tolist(), strict=True)
-        ]
-        return Frame(np.array(centre), radii)
+        return Frame(
+            np.where(np.abs(middles) <= radii, 0, short_decimals(middles, radii, ROUND_HALF_EVEN)), radii
+        )
 
     def monomials(self) -> list[Monomial]:
         """Those worth trying. With many inputs there are no products, which the Lagrangian rule bounds loosely."""
@@ -39,12 +37,12 @@ class Frame:
         if len(free) > MOST_PAVED_INPUTS:
             return [(side,) * degree for degree in (1, 2) for side in free]
         degrees = (1, 2, 3) if len(free) == 2 else (1, 2)
-        return [own for degree in degrees for own in combinations_with_replacement(free, degree)]
+        return [monomial for degree in degrees for monomial in combinations_with_replacement(free, degree)]
 
     def features(self, points: Floats, monomials: list[Monomial]) -> Floats:
         """Shape (monomials, n)."""
         scaled = np.ascontiguousarray(((points - self.centre) / np.where(self.radii > 0, self.radii, 1)).T)
-        return np.array([scaled[list(own)].prod(axis=0) for own in monomials])
+        return np.array([scaled[list(monomial)].prod(axis=0) for monomial in monomials])
 
 
 @dataclass(frozen=True)
@@ -62,24 +60,24 @@ class Constraint:
 
     def excluding(self, points: Floats, room: float = 0.0) -> "Constraint":
         """The constraint, tightened as far as is needed to leave out these points with some room."""
-        return replace(
-            self, limit=self.limit + min(0.0, float(self.values(points).min(initial=np.inf)) - room)
-        )
+        shortfall = float(self.values(points).min(initial=np.inf)) - room
+        return replace(self, limit=self.limit + min(0.0, shortfall))
 
-    def _scale(self, monomial: Monomial) -> float:
-        return float(self.frame.radii[list(monomial)].prod())
+    @property
+    def _scales(self) -> Floats:
+        """Each monomial's size in the inputs' own units."""
+        return np.array([self.frame.radii[list(monomial)].prod() for monomial in self.monomials])
 
-    def _coefficients(self) -> list[float]:
-        """In the inputs' own units, with few digits."""
-        return [
-            short_decimal(weight / scale, min(1e-3, 0.1 * abs(weight)) / scale, ROUND_HALF_EVEN)
-            for weight, scale in zip(self.weights.tolist(), map(self._scale, self.monomials), strict=True)
-        ]
+    @property
+    def _coefficients(self) -> Floats:
+        """The weights in the inputs' own units, with few digits."""
+        steps = np.minimum(1e-3, 0.1 * np.abs(self.weights)) / self._scales
+        return np.asarray(short_decimals(self.weights / self._scales, steps, ROUND_HALF_EVEN))
 
     def as_printed(self) -> "Constraint":
         """The constraint that `text` states, up to rounding."""
-        weights = np.multiply(self._coefficients(), list(map(self._scale, self.monomials)))
-        return replace(self, weights=weights, limit=short_decimal(self.limit, 1e-4, ROUND_FLOOR))
+        limit = short_decimal(self.limit, 1e-4, ROUND_FLOOR)
+        return replace(self, weights=self._coefficients * self._scales, limit=limit)
 
     def text(self) -> str:
         """In the variables x0, x1, and so on."""
@@ -90,8 +88,10 @@ class Constraint:
             return base if exponent == 1 else f"{base}**{exponent}"
 
         terms = [
-            "*".join([exact(coefficient), *(power(side, own.count(side)) for side in dict.fromkeys(own))])
-            for coefficient, own in zip(self._coefficients(), self.monomials, strict=True)
+            "*".join(
+                [exact(coefficient), *(power(side, monomial.count(side)) for side in dict.fromkeys(monomial))]
+            )
+            for coefficient, monomial in zip(self._coefficients.tolist(), self.monomials, strict=True)
         ]
         return f"{' + '.join(terms).replace('+ -', '- ')} <= {exact(self.as_printed().limit)}"
 
@@ -140,14 +140,12 @@ def separate(
         allowed -= losses.min()
         if allowed < 0 and len(rows) - 1 <= most_terms:
             break
-        weights = np.delete(
-            weights - weights[weakest] * inverse[weakest] / inverse[weakest, weakest], weakest
-        )
-        rows, hessian = np.delete(rows, weakest), np.delete(np.delete(hessian, weakest, 0), weakest, 1)
+        compensated = weights - weights[weakest] * inverse[weakest] / inverse[weakest, weakest]
+        others = np.arange(len(rows)) != weakest
+        weights, rows, hessian = compensated[others], rows[others], hessian[np.ix_(others, others)]
         if len(rows) - 1 <= most_terms:
             weights, hessian = _logistic(features[rows], signs, costs, weights)
     size = float(np.linalg.norm(weights[1:])) or 1.0
-    constraint = Constraint(
-        frame, [monomials[row - 1] for row in rows[1:]], weights[1:] / size, -weights[0] / size
-    )
+    terms = [monomials[row - 1] for row in rows[1:]]
+    constraint = Constraint(frame, terms, weights[1:] / size, -weights[0] / size)
     return constraint.as_printed().excluding(points[~kept], 1e-4)

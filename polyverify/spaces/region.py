@@ -7,7 +7,7 @@
 """
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR
 
 import numpy as np
@@ -16,7 +16,7 @@ from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.network.conditions import ConditionNode
 from polyverify.claim_shapes import PieceEntry
 from polyverify.model.conditions import parse_condition
-from polyverify.model.decimals import short_decimal
+from polyverify.model.decimals import short_decimals
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.inclusion import InclusionProver
@@ -47,6 +47,7 @@ class _Piece:
     points: Floats
     constraints: dict[int, Constraint]
     copied: list[Json]
+    proof: Json = field(default_factory=dict)  # that it lies inside, once there is one
 
     @property
     def conditions(self) -> list[Json]:
@@ -58,6 +59,10 @@ class _Piece:
     @property
     def terms(self) -> int:
         return len(self.box) + sum(len(own.monomials) for own in self.constraints.values())
+
+    def covers(self, points: Floats) -> Bools:
+        """Which points lie in the piece, as far as its box and its constraints go."""
+        return _within(self.box, points) & (self.values(points) <= 0)
 
     def values(self, points: Floats) -> Floats:
         """At most 0 where all constraints hold."""
@@ -80,10 +85,13 @@ class _RegionFitter:
 
     def __init__(self, specification: ScaledSpecification) -> None:
         self.specification = specification
-        pairs = list(zip(specification.parts, specification.conditions, strict=True))
-        plain = [not own.strict and max(own.sources, default=0) < len(specification.box) for _, own in pairs]
-        self.copied = [pair for pair, is_plain in zip(pairs, plain, strict=True) if is_plain]
-        self.fitted = [own for (_, own), is_plain in zip(pairs, plain, strict=True) if not is_plain]
+        self.copied: list[tuple[Json, ConditionNode]] = []
+        self.fitted: list[ConditionNode] = []
+        for part, condition in zip(specification.parts, specification.conditions, strict=True):
+            if not condition.strict and max(condition.sources, default=0) < len(specification.box):
+                self.copied.append((part, condition))
+            else:
+                self.fitted.append(condition)
         self.margin = {1: 3e-3, 2: 3e-3, 5: 4e-2, 6: 4e-2}.get(specification.dimension, 1.5e-2)
         self.targets = specification.inside[:4000]
 
@@ -93,9 +101,6 @@ class _RegionFitter:
         values = np.nan_to_num(self.specification.model.evaluate(points, all_nodes).T, nan=np.inf)
         units = np.array([self.specification.units[node] for node in nodes])[:, None]
         return values[: len(nodes)] / units + self.margin, values[len(nodes) :].max(axis=0, initial=-np.inf)
-
-    def covers(self, piece: _Piece, points: Floats) -> Bools:
-        return _within(piece.box, points) & (piece.values(points) <= 0)
 
     def ways(self) -> list[tuple[int, ...]]:
         """Sets of comparisons that each imply the fitted parts, those that are met most often first."""
@@ -144,15 +149,8 @@ class _RegionFitter:
             if len(known) < 8:
                 return None
             box = _spared_hull(known, outer)
-        steps = (0.02 * np.ptp(box, axis=1)).tolist()
-        lo = [
-            short_decimal(end, step, ROUND_FLOOR) for end, step in zip(box[:, 0].tolist(), steps, strict=True)
-        ]
-        hi = [
-            short_decimal(end, step, ROUND_CEILING)
-            for end, step in zip(box[:, 1].tolist(), steps, strict=True)
-        ]
-        return np.asarray(np.clip([lo, hi], *self.specification.box.T).T)
+        short = short_decimals(box, 0.02 * np.ptp(box, axis=1, keepdims=True), [ROUND_FLOOR, ROUND_CEILING])
+        return np.asarray(np.clip(short.T, *self.specification.box.T).T)
 
     def piece(self, nodes: tuple[int, ...], outer: Floats) -> _Piece | None:
         """A piece within an outer box, fitted to a sample. None if next to nothing there is to be covered."""
@@ -213,9 +211,8 @@ class _RegionFitter:
         stretched = np.clip(lo + 1.3 * (piece.points - lo) - 0.15 * (hi - lo), lo, hi)  # many lie on faces
         starts = np.vstack([known, stretched])
         starts = starts[np.argsort(-depth(starts))[:96]]
-        found = self.specification.ascend(
-            depth, starts, piece.box, 8 + 2 * min(self.specification.dimension, 16)
-        )
+        rounds = 8 + 2 * min(self.specification.dimension, 16)
+        found = self.specification.ascend(depth, starts, piece.box, rounds)
         return found[(self.excesses(piece.nodes, found)[0] > 0).any(axis=0) & (depth(found) > -0.02)]
 
     def halves(self, piece: _Piece, side: int) -> list[_Piece]:
@@ -229,12 +226,14 @@ class _RegionFitter:
         upper[side, 0] = max(cut - _OVERLAP * width, piece.box[side, 0])
         return [own for box in (lower, upper) if (own := self.piece(piece.nodes, box)) is not None]
 
+    def _covered(self, pieces: list[_Piece]) -> Bools:
+        """Which of the `targets` lie in one of the pieces."""
+        none = np.zeros(len(self.targets), dtype=bool)
+        return np.asarray(np.any([none, *(piece.covers(self.targets) for piece in pieces)], axis=0))
+
     def coverage(self, pieces: list[_Piece]) -> float:
-        return (
-            float(np.any([self.covers(own, self.targets) for own in pieces], axis=0).mean())
-            if pieces
-            else 0.0
-        )
+        """An estimate of the share of the design space that the pieces cover."""
+        return int(self._covered(pieces).sum()) / max(len(self.targets), 1)
 
     def sketch(self, limits: Limits) -> list[_Piece]:
         """Pieces that fit the samples, the largest first: steps 1 and 2."""
@@ -254,9 +253,7 @@ class _RegionFitter:
         waiting = list(pieces) if self.specification.dimension <= MOST_PAVED_INPUTS else []
         while waiting and not limits.deadline.passed:
             piece = waiting.pop(0)
-            missed = _within(piece.box, self.targets) & ~np.any(
-                [self.covers(own, self.targets) for own in pieces], axis=0
-            )
+            missed = _within(piece.box, self.targets) & ~self._covered(pieces)
             if missed.mean() < 2 * _WORTHWHILE or missed.sum() < 16:
                 continue
             others = [own for own in pieces if own is not piece]
@@ -266,9 +263,11 @@ class _RegionFitter:
                 pieces, waiting = others + best, waiting + best
         return sorted(pieces, key=lambda piece: -self.coverage([piece]))
 
-    def proved(self, piece: _Piece, prover: InclusionProver, limits: Limits) -> tuple[_Piece, Json] | None:
-        """The piece, corrected until it is proved to lie inside, with that proof: step 3."""
-        failures, room, timeouts = piece.points[:0], 1e-3, 0
+    def proved(self, piece: _Piece, prover: InclusionProver, limits: Limits) -> list[_Piece]:
+        """The piece, corrected until it is proved to lie inside, or nothing if that fails: step 3."""
+        failures = piece.points[:0]
+        room = 1e-3
+        timeouts = 0
         for tries in range(_ATTEMPTS):
             for _ in range(4 if tries == 0 else 1 if tries < 3 else 0):
                 found = self.failures(piece, failures)
@@ -279,22 +278,16 @@ class _RegionFitter:
             failures = np.vstack([failures, self.failures(piece, failures)])
             piece = self.excluding(piece, failures, room)
             known = np.vstack([self.targets, piece.points])
-            known = known[self.covers(piece, known)][:1000]
+            known = known[piece.covers(known)][:1000]
             if not len(known):
-                return None
-            attempt = prover.attempt(
-                piece.box,
-                piece.conditions,
-                self.specification.parts,
-                known,
-                limits.share(0.7),
-                piece.nodes,
-            )
+                return []
+            wanted, share = self.specification.parts, limits.share(0.7)
+            attempt = prover.attempt(piece.box, piece.conditions, wanted, known, share, piece.nodes)
             if attempt.proof is not None:
-                return piece, attempt.proof
+                return [replace(piece, proof=attempt.proof)]
             timeouts += attempt.timed_out
             if limits.deadline.passed or timeouts == 2:
-                return None
+                return []
             excesses = self.excesses(piece.nodes, attempt.suspects)[0]
             failures = np.vstack([failures, attempt.suspects[(excesses > 0).any(axis=0)]])
             if not piece.constraints:
@@ -303,15 +296,13 @@ class _RegionFitter:
             room = 2 * room if (excesses > self.margin).any() else max(3 * room, 0.02)
             tighter = {node: replace(own, limit=own.limit - room) for node, own in piece.constraints.items()}
             piece = replace(piece, constraints=tighter)
-        return None
+        return []
 
 
 def _widened(safe: SafeBox, specification: ScaledSpecification) -> Floats:
     """A box about the safe one, with some ten times its volume."""
     spare = np.ptp(safe.sides, axis=1, keepdims=True) * 0.5 * (10 ** (1 / specification.dimension) - 1)
-    return np.asarray(
-        np.clip(safe.sides + spare * [-1, 1], specification.box[:, :1], specification.box[:, 1:])
-    )
+    return np.asarray(np.clip((safe.sides + spare * [-1, 1]).T, *specification.box.T).T)
 
 
 def inner_region(
@@ -320,30 +311,23 @@ def inner_region(
     """The claim's pieces, and their proofs. The safe box is one of them if it adds enough, or the set point."""
     fitter = _RegionFitter(prover.specification)
     sketched = fitter.sketch(limits.share(0.3)) if len(fitter.targets) else []
-    found = [
-        fitter.proved(piece, prover, limits.share(0.6 if place + 1 < len(sketched) else 0.8))
-        for place, piece in enumerate(sketched)
-    ]
-    proved = [pair for pair in found if pair is not None]
-    if safe is not None and sketched and fitter.coverage([piece for piece, _ in proved]) < _POOR:
+    proved: list[_Piece] = []
+    for place, piece in enumerate(sketched):
+        proved += fitter.proved(piece, prover, limits.share(0.6 if place + 1 < len(sketched) else 0.8))
+    if safe is not None and sketched and fitter.coverage(proved) < _POOR:
         # No polynomial follows the whole boundary, but one may follow the part near the safe box.
         local = fitter.piece(sketched[0].nodes, _widened(safe, prover.specification))
-        if (
-            local is not None
-            and not limits.deadline.passed
-            and (pair := fitter.proved(local, prover, limits))
-        ):
-            proved.append(pair)
-    boxed = [] if safe is None else [(_Piece((), safe.sides, fitter.targets, {}, []), safe.proof)]
+        if local is not None and not limits.deadline.passed:
+            proved += fitter.proved(local, prover, limits)
+    boxed = [] if safe is None else [_Piece((), safe.sides, fitter.targets, {}, [], safe.proof)]
 
-    chosen: list[tuple[_Piece, Json]] = []
-    for pair in sorted(boxed + proved, key=lambda pair: -fitter.coverage([pair[0]])):
-        pieces = [piece for piece, _ in chosen]
-        if not chosen or fitter.coverage([*pieces, pair[0]]) > (1 + _WORTHWHILE) * fitter.coverage(pieces):
-            chosen.append(pair)
-    if around is not None and not any(fitter.covers(piece, around[None])[0] for piece, _ in chosen):
+    chosen: list[_Piece] = []
+    for piece in sorted(boxed + proved, key=lambda piece: -fitter.coverage([piece])):
+        if not chosen or fitter.coverage([*chosen, piece]) > (1 + _WORTHWHILE) * fitter.coverage(chosen):
+            chosen.append(piece)
+    if around is not None and not any(piece.covers(around[None])[0] for piece in chosen):
         chosen += boxed
     entries: list[PieceEntry] = [
-        {"box": piece.box.tolist(), "conditions": piece.conditions} for piece, _ in chosen
+        {"box": piece.box.tolist(), "conditions": piece.conditions} for piece in chosen
     ]
-    return entries, [proof for _, proof in chosen]
+    return entries, [piece.proof for piece in chosen]

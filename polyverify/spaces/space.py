@@ -15,7 +15,7 @@ from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
 from polyverify.model.conditions import all_of
-from polyverify.model.decimals import short_decimal
+from polyverify.model.decimals import short_decimals
 from polyverify.model.points import as_point, parse_point
 from polyverify.model.stored_conditions import stored_conditions
 from polyverify.progress import Deadline, Progress, silent, staged
@@ -39,7 +39,7 @@ from polyverify.statements.requirements import (
     requirement_text,
 )
 from polyverify.statements.scope import RowsLike, Scope
-from polyverify.statements.tolerances import amount
+from polyverify.statements.tolerances import read_gap
 from polyverify.workers import Workers
 
 PointLike = str | Mapping[str, float] | ArrayLike
@@ -64,15 +64,9 @@ def _required(specification: Specification, model: Model) -> list[Json]:
 def _set_point(around: PointLike, model: Model, box: Floats) -> Floats:
     if isinstance(around, Mapping):
         around = ",".join(f"{name}={value}" for name, value in around.items())
-    return as_point(
-        parse_point(around, "--around", model.input_names) if isinstance(around, str) else around, model, box
-    )
-
-
-def _middle(sides: Floats) -> Floats:
-    """A point with few digits near the middle of a box."""
-    pairs = zip(sides.mean(axis=1).tolist(), np.ptp(sides, axis=1).tolist(), strict=True)
-    return np.array([short_decimal(middle, 1e-2 * width, ROUND_HALF_EVEN) for middle, width in pairs])
+    if isinstance(around, str):
+        around = parse_point(around, "--around", model.input_names)
+    return as_point(around, model, box)
 
 
 def _estimates(specification: ScaledSpecification, pieces: list[PieceEntry]) -> Json:
@@ -81,9 +75,8 @@ def _estimates(specification: ScaledSpecification, pieces: list[PieceEntry]) -> 
     inside = points[specification.excess(points) <= 0]
     notes = {"estimated_volume": asdict(SampledShare.of(len(inside), len(points)))}
     if len(inside):
-        notes["estimated_coverage"] = asdict(
-            SampledShare.of(int(in_pieces(pieces, inside).sum()), len(inside))
-        )
+        covered = int(in_pieces(pieces, inside).sum())
+        notes["estimated_coverage"] = asdict(SampledShare.of(covered, len(inside)))
     return notes
 
 
@@ -94,7 +87,8 @@ def _search(
     around = None if claim["around"] is None else np.array(claim["around"])
     progress("Sampling", 0)
     populate(specification, around, limits.share(0.7))
-    prover, paved = InclusionProver(specification), specification.dimension <= MOST_PAVED_INPUTS
+    prover = InclusionProver(specification)
+    paved = specification.dimension <= MOST_PAVED_INPUTS
 
     def share(fraction: float) -> Limits:
         return limits.sooner(prover.check_seconds).share(fraction)
@@ -102,7 +96,9 @@ def _search(
     progress("Finding the largest box", 0.1)
     safe = largest_box(prover, around, share(0.35 if paved else 0.45))
     progress("Finding the nearest failure", 0.4)
-    origin = around if around is not None or safe is None else _middle(safe.sides)
+    origin = around
+    if around is None and safe is not None:  # the middle of the box, with few digits
+        origin = short_decimals(safe.sides.mean(axis=1), 1e-2 * np.ptp(safe.sides, axis=1), ROUND_HALF_EVEN)
     nearest = None if origin is None else nearest_failure(prover, origin, share(0.25 if paved else 0.3))
     progress("Fitting the region", 0.6)
     pieces, piece_proofs = inner_region(prover, safe, around, share(0.6 if paved else 0.85))
@@ -110,7 +106,7 @@ def _search(
 
     least = paving.volume[0]
     if safe is not None:
-        least = max(least, bracket(box_share(specification.whole.stated.sides, Interval(*safe.sides.T)))[0])
+        least = max(least, bracket(box_share(specification.checker.sides, Interval(*safe.sides.T)))[0])
     found: DesignSpaceKeys = {
         "volume": [least, paving.volume[1]],
         "largest_box": safe.sides.tolist() if safe else None,
@@ -208,13 +204,12 @@ def space(
         "box": scope.box.tolist(),
         "where": None if scope.where is None else stored_conditions(scope.where),
         "require": _required(required, model),
-        "gap": None if gap is None else amount(gap, "the gap")[0],
+        "gap": read_gap(gap),
         "around": None if around is None else _set_point(around, model, scope.box).tolist(),
     }
     with np.errstate(all="ignore"):
-        found, proof, notes = _search(
-            ScaledSpecification(model, asked, scope.rows, seed), asked, limits, progress
-        )
+        specification = ScaledSpecification(model, asked, scope.rows, seed)
+        found, proof, notes = _search(specification, asked, limits, progress)
     progress("Checking", 1)
     claim: SpaceClaim = {"verdict": verdict({**asked, **found}), **asked, **found}
     return scope.noted(DesignSpace(Bundle.seal("space", claim, proof, {"model.json": model}, notes)))

@@ -6,13 +6,14 @@ from functools import partial, reduce
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.space.claim import Inclusion, subconditions
+from polyverify.arrays import Floats
+from polyverify.checker.claims.space.claim import SpaceVerifier, subconditions
 from polyverify.checker.network.conditions import ConditionNode
 from polyverify.claim_shapes import SpecificationKeys
 from polyverify.model import Formula, Model
 from polyverify.model.boxes import rows_inside
 from polyverify.model.formula import Steps
+from polyverify.model.stored_conditions import condition_from
 from polyverify.search.local_search import first_crossings, random_ascent
 from polyverify.search.measure import Measure
 from polyverify.search.preparation import with_claims_nodes
@@ -39,25 +40,23 @@ class ScaledSpecification:
 
     def __init__(self, model: Model, claim: SpecificationKeys, rows: Floats | None, seed: int) -> None:
         self.original, self.box = model, np.array(claim["box"])
-        self.where: list[Json] = claim["where"] or []
-        self.required: list[Json] = claim["require"]
-        self.parts = [*self.where, *self.required]
-        self.whole = Inclusion(model.content, claim["box"], self.where, self.required)
-        self.conditions = [*self.whole.stated.where, *self.whole.wanted]
+        self.checker = SpaceVerifier(dict(claim), model.content)
+        self.whole, self.conditions = self.checker.whole, self.checker.conditions
+        self.where, self.required, self.parts = self.checker.where, claim["require"], self.checker.parts
         self._compared = with_claims_nodes(model, self.whole.network)
         self.widths = np.ptp(self.box, axis=1)
         self.free = self.widths > 0
         self.dimension = int(self.free.sum())
         self.rng = np.random.default_rng(seed)
         self.sample_size = int(np.clip(_SAMPLE_WORK // max(1, edge_count(model)), 2000, 40_000))
-        self.survey = survey([model], self.box, self.rng)
+        self.survey = self.surveyed(self.box)
         if rows is not None:
             self.survey = np.vstack([rows_inside(rows, self.box)[:4000], self.survey])
         self.sample = self.uniform(self.box, self.sample_size)
         self.units: dict[int, float] = {}
         nodes = comparisons(self.conditions)
         values = self._compared.evaluate(self.sample[:4000], nodes)
-        self._scale(dict(zip(nodes, np.subtract(*np.percentile(values, [90, 10], axis=0)), strict=True)))
+        self._scale(dict(zip(nodes, np.subtract(*np.nanpercentile(values, [90, 10], axis=0)), strict=True)))
         self.sample_excesses = self.excesses(self.sample)
         self.meets = (self.sample_excesses <= 0).all(axis=0)
         self.inside = self.sample[self.meets]
@@ -82,6 +81,10 @@ class ScaledSpecification:
         self.model = replace(self._compared, layers=(*self._compared.layers, *map(formula, self.conditions)))
         self._nodes = list(range(self._compared.nodes, self.model.nodes))
 
+    def surveyed(self, box: Floats) -> Floats:
+        """A sample of a box that favours its faces and the hidden nodes' extremes."""
+        return survey([self.original], box, self.rng, condition_from(self.where) if self.where else None)
+
     def uniform(self, box: Floats, count: int) -> Floats:
         return np.asarray(np.clip(self.rng.uniform(box[:, 0], box[:, 1], (count, len(box))), *box.T))
 
@@ -102,7 +105,7 @@ class ScaledSpecification:
     def summits(self, box: Floats, known: Floats) -> Floats:
         """Points of a box at which some part's excess is locally greatest, from random and `known` starts."""
         corners = np.where(self.rng.random((64, len(box))) < 0.5, box[:, 0], box[:, 1])
-        starts = np.vstack([np.clip(known, *box.T), corners, survey([self.original], box, self.rng)[-600:]])
+        starts = np.vstack([np.clip(known, *box.T), corners, self.surveyed(box)[-600:]])
         climber = Climber(self.measure, box, starts)
         return np.unique(np.vstack([climber.at, climber.summits]), axis=0)
 
@@ -119,14 +122,8 @@ class ScaledSpecification:
             found = self.ascend(lambda x: -self.excess(x), starts, self.box, 16 + 2 * self.dimension)
             self.inside = np.vstack([self.inside, found[self.excess(found) < 0]])
         nodes = comparisons(self.conditions)
-        depths = -self._compared.evaluate(self.inside[:4000], nodes).T
-        self._scale(
-            {
-                node: np.median(own[own > 0])
-                for node, own in zip(nodes, depths, strict=True)
-                if (own > 0).any()
-            }
-        )
+        depths = dict(zip(nodes, -self._compared.evaluate(self.inside[:4000], nodes).T, strict=True))
+        self._scale({node: np.median(row[row > 0]) for node, row in depths.items() if (row > 0).any()})
 
     def crossings(self, origin: Floats, ends: Floats, failure: Callable[[Floats], Floats]) -> Floats:
         """For each end where `failure` is positive: how much of the way from the origin leads to such a point."""

@@ -17,7 +17,7 @@ from polyverify.data.observations import (
     read_observations,
     split_targets,
 )
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box, rows_inside, typed_sides
 from polyverify.model.conditioned_box import ConditionedBox
@@ -133,9 +133,8 @@ class Scope:
     @property
     def domain(self) -> ConditionedBox:
         """The box and the conditions, with the known rows as places to look for points that meet them."""
-        return ConditionedBox(
-            self.model, self.box, self.where, None if self.rows is None else self.rows[:_SAMPLE]
-        )
+        known = None if self.rows is None else self.rows[:_SAMPLE]
+        return ConditionedBox(self.model, self.box, self.where, known)
 
     @cached_property
     def spans(self) -> Spans:
@@ -225,12 +224,8 @@ def remarked_rows(source: RowsLike, model: Model) -> tuple[Floats, list[str]]:
 
         table = read_points(source, model)
         return table.values, list(table.notes)
-    try:
+    with refusing("The rows are no numbers; give a table's path or an array."):
         rows = as_rows(source, model.input_names)
-    except (TypeError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError("The rows are no numbers; give a table's path or an array.") from None
     if rows.ndim != 2 or rows.shape[1] != model.inputs or not len(rows):
         raise InputError(f"The rows have shape {rows.shape}; give an array of shape (n, {model.inputs}).")
     if not np.isfinite(rows).all():

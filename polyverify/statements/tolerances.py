@@ -53,10 +53,9 @@ class Amount:
         ]
 
 
-def amount(value: float | str, what: str) -> tuple[float, bool]:
-    """A positive number, and whether it was a percentage; 1% gives 0.01."""
-    read = Amount.read(value, what)
-    return read.number, read.percentage
+def read_gap(typed: float | str | None) -> float | None:
+    """The option `gap` as a share, if it was given: 0.01 for 1%."""
+    return None if typed is None else Amount.read(typed, "the gap").number
 
 
 def spans_at(model: Model, points: Floats) -> Floats:

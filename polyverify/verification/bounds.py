@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.claim_shapes import BoundsClaim, QuestionKeys
+from polyverify.claim_shapes import BoundsClaim
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
 from polyverify.model.conditions import parse_quantity
-from polyverify.model.stored_conditions import stored_conditions, stored_formula
+from polyverify.model.stored_conditions import stored_formula
 from polyverify.progress import Deadline, Progress, silent
+from polyverify.proving.inquiry import Inquiry
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Between, Bundle, Result
 from polyverify.search.branch_and_bound import Limits
@@ -26,7 +27,7 @@ from polyverify.statements.requirements import (
     parse_where,
 )
 from polyverify.statements.scope import RowsLike, Scope
-from polyverify.statements.tolerances import amount
+from polyverify.statements.tolerances import read_gap
 from polyverify.verification.bounds_search import search_bounds
 from polyverify.workers import Workers
 
@@ -84,9 +85,9 @@ class Bounds(Result):
         """The extremes of each output, or of each formula of `of`."""
         return tuple(
             OutputRange(
-                Between(*own["min"]), Between(*own["max"]), tuple(own["argmin"]), tuple(own["argmax"])
+                Between(*entry["min"]), Between(*entry["max"]), tuple(entry["argmin"]), tuple(entry["argmax"])
             )
-            for own in self._claim["outputs"]
+            for entry in self._claim["outputs"]
         )
 
     @property
@@ -110,15 +111,18 @@ class Bounds(Result):
         """For each hidden node with a grid, whether it stays in it."""
         return tuple(
             GridExcursion(
-                own["node"], tuple(own["grid"]), own["status"], tuple(own["x"]) if own["x"] else None
+                entry["node"],
+                tuple(entry["grid"]),
+                entry["status"],
+                tuple(entry["x"]) if entry["x"] else None,
             )
-            for own in self._claim["grids"]
+            for entry in self._claim["grids"]
         )
 
     @property
     def requirements(self) -> tuple[JudgedRequirement, ...]:
         """What `require` asked for, each with its verdict."""
-        return tuple(JudgedRequirement.of(own, self.bundle.names) for own in self._claim["requirements"])
+        return tuple(JudgedRequirement.of(entry, self.bundle.names) for entry in self._claim["requirements"])
 
 
 def _compressed(result: Result) -> Model:
@@ -204,24 +208,19 @@ def bounds(
         _compressed(model) if isinstance(model, Result) else model, as_read, takes_conditions=True
     )
     condition = parse_where(where, model)
-    quantities = [parse_quantity(text, model.input_names, model.output_names) for text in each(of)]
+    formulas = [parse_quantity(text, model.input_names, model.output_names) for text in each(of)]
     required = Specification.of(require, model)
     box = required.chosen_box(box, box_from)
     scope = Scope.of(model, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near)
     scope = scope.confined(condition, near=near, seed=seed)
     required.require_free_inputs(scope.box, model)
-    question: QuestionKeys = {
-        "box": scope.box.tolist(),
-        "where": None if scope.where is None else stored_conditions(scope.where),
-        "of": list(map(stored_formula, quantities)) or None,
-        "requirements": [
-            entry for own in required.requirements for entry in claim_entries(own, model, not quantities)
-        ],
-    }
-    share = None if gap is None else amount(gap, "the gap")[0]
+    entries = [entry for part in required.requirements for entry in claim_entries(part, model, not formulas)]
+    share = read_gap(gap)
     limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
+    progress("Searching for extremes", 0)
     with np.errstate(all="ignore"):
-        proposal = search_bounds(model, question, share, limits, seed, progress, scope.domain.known)
+        inquiry = Inquiry(scope.domain, entries, seed, limits, list(map(stored_formula, formulas)) or None)
+        claim, proof, notes = search_bounds(inquiry, share, limits, progress)
     progress("Checking", 1)
-    bundle = Bundle.seal("bounds", proposal.claim, proposal.proof, {"model.json": model}, proposal.notes)
+    bundle = Bundle.seal("bounds", claim, proof, {"model.json": model}, notes)
     return scope.noted(Bounds(bundle))

@@ -1,17 +1,15 @@
 """The order in which `bounds` spends its time: a little on what comes unasked, and the rest on what was asked."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
-from polyverify.checker.claims.bounds import DIRECTIONS, limit_holds, verdict
-from polyverify.claim_shapes import BoundsClaim, ExtremesEntry, JudgedEntry, QuestionKeys, RequirementEntry
-from polyverify.model import Model
+from polyverify.arrays import Json
+from polyverify.checker.claims.bounds import DIRECTIONS, verdict
+from polyverify.claim_shapes import BoundsClaim, ExtremesEntry
 from polyverify.progress import Progress, staged
 from polyverify.proving.inquiry import Inquiry
-from polyverify.proving.judging import Ruling, judge_condition, judge_trend, judged
+from polyverify.proving.judging import Ruling, judge
 from polyverify.search.branch_and_bound import Limits
 from polyverify.verification.excursions import grid_excursions
 from polyverify.verification.extremes import Extremes
@@ -22,52 +20,34 @@ _SIDE_EFFORT = 100_000  # tuned: boxes times edges for the slopes, and again for
 _UNASKED_EFFORT = 5_000_000  # the same for extremes, where only requirements were asked for
 
 
-class BoundsProposal(NamedTuple):
-    """What the checker will be given."""
-
-    claim: BoundsClaim
-    proof: Json
-    notes: Json
-
-
-def _judge(
-    inquiry: Inquiry, slopes: Slopes, question: QuestionKeys, place: int, limits: Limits, progress: Progress
-) -> Ruling:
-    required = question["requirements"][place]
-    if "condition" in required:
-        return judge_condition(inquiry, place, required, limits, progress)
+def _judge(inquiry: Inquiry, slopes: Slopes, place: int, limits: Limits, progress: Progress) -> Ruling:
+    """Judge a condition or a trend. A trend may follow from the slopes; and once proved, it may sharpen them."""
+    required = inquiry.requirements[place]
+    if "condition" in required or inquiry.question["of"] is not None:
+        return judge(inquiry, place, limits, progress)
     against = int(DIRECTIONS[required["relation"]] > 0), required["output"], required["input"]
-    if question["of"] is None and slopes.uppers[against] <= 0:
-        return Ruling(judged(inquiry, place, required, True, []))
-    judgement = judge_trend(inquiry, place, required, limits, progress)
-    if judgement.entry["verdict"] == "proved" and question["of"] is None and question["where"] is None:
-        slopes.sharpened.append(against)
-    return judgement
+    if slopes.uppers[against] <= 0:
+        return Ruling(inquiry.judged(place, True))
+    ruling = judge(inquiry, place, limits, progress)
+    if ruling.entry["verdict"] == "proved" and not inquiry.stated.where:
+        slopes.uppers[against] = 0.0
+    return ruling
 
 
-def _judged_limit(
-    inquiry: Inquiry, place: int, required: RequirementEntry, outputs: list[ExtremesEntry]
-) -> JudgedEntry:
-    found, is_upper = outputs[required["output"]], "<" in required["relation"]
-    holds = limit_holds(dict(required), found["max"][1] if is_upper else found["min"][0])
-    return judged(inquiry, place, required, holds, [np.array([found["argmax" if is_upper else "argmin"]])])
+def _judge_limit(inquiry: Inquiry, place: int, outputs: list[ExtremesEntry]) -> Ruling:
+    """Judge a limit on one output by the enclosure of its extreme, and by that one's witness."""
+    required = inquiry.requirements[place]
+    witness = outputs[required["output"]]["argmax" if "<" in required["relation"] else "argmin"]
+    holds = inquiry.questions.limit_follows(dict(required), outputs)
+    return Ruling(inquiry.judged(place, holds, [np.array([witness])]))
 
 
 def search_bounds(
-    model: Model,
-    question: QuestionKeys,
-    gap: float | None,
-    limits: Limits,
-    seed: int,
-    progress: Progress,
-    known: Floats | None = None,
-) -> BoundsProposal:
-    """Answer the question with a claim. `gap` is the one asked for, if any."""
-    requirements = question["requirements"]
-    progress("Searching for extremes", 0)
-    inquiry = Inquiry(model, question, seed, limits, known)
-    extremes = Extremes(inquiry, DEFAULT_GAP if gap is None else gap, requirements)
-    extremes.sharpen()
+    inquiry: Inquiry, gap: float | None, limits: Limits, progress: Progress
+) -> tuple[BoundsClaim, Json, Json]:
+    """The claim that answers an inquiry, its proof, and the notes. `gap` is the one asked for, if any."""
+    question, requirements = inquiry.question, inquiry.requirements
+    extremes = Extremes(inquiry, DEFAULT_GAP if gap is None else gap)
     limits = limits.sooner(4 * inquiry.prepared.seconds)
 
     side_limits = replace(limits.share(0.15), boxes=_SIDE_EFFORT // inquiry.prepared.edges)
@@ -78,16 +58,14 @@ def search_bounds(
     grids, trees = grid_excursions(inquiry, grid_limits, staged(progress, "Following hidden nodes"))
     limits = limits.sooner(slopes.check_seconds)
 
-    judgements: dict[int, Ruling] = {}
+    rulings: dict[int, Ruling] = {}
     places = [place for place, required in enumerate(requirements) if "limit" not in required]
     turns = len(places) + (1 if gap is not None or len(places) < len(requirements) else 0.1)
     for turn, place in enumerate(places):
-        own = limits.share(1 / (turns - turn))
-        judgement = judgements[place] = _judge(
-            inquiry, slopes, question, place, own, staged(progress, "Judging")
-        )
-        trees += judgement.trees
-        limits = limits.sooner(judgement.proved.check_seconds if judgement.proved else 0)
+        turn_limits = limits.share(1 / (turns - turn))
+        rulings[place] = _judge(inquiry, slopes, place, turn_limits, staged(progress, "Judging"))
+        trees += rulings[place].trees
+        limits = limits.sooner(rulings[place].proved.check_seconds)
 
     report = staged(progress, "Bounding extremes")
     if requirements:
@@ -97,27 +75,21 @@ def search_bounds(
     proved = extremes.search(limits, True, report)
     outputs = extremes.claim()
 
-    entries = [
-        judgements[place].entry if place in judgements else _judged_limit(inquiry, place, required, outputs)
-        for place, required in enumerate(requirements)
+    judged = [
+        rulings.get(place) or _judge_limit(inquiry, place, outputs) for place in range(len(requirements))
     ]
     claim: BoundsClaim = {
         "verdict": "undecided",
-        "box": question["box"],
-        "where": question["where"],
-        "of": question["of"],
+        **question,
         "gap": None if requirements else extremes.gap,
-        "floor": float(extremes.floors.max()),
+        "floor": extremes.floor,
         "outputs": outputs,
         **slopes.claim(),
         "grids": grids,
-        "requirements": entries,
+        "requirements": [ruling.entry for ruling in judged],
     }
     claim["verdict"] = verdict(dict(claim))
     proof = {"choices": inquiry.prepared.choices, "trees": proved.trees + trees, "slopes": slopes.tree}
-    searches = [proved, *(own.proved for own in judgements.values() if own.proved)]
-    notes = {
-        "timed_out": any(own.timed_out for own in searches),
-        "boxes": sum(own.branches for own in searches),
-    }
-    return BoundsProposal(claim, proof, notes)
+    searches = [proved, *(ruling.proved for ruling in judged)]
+    timed_out = any(search.timed_out for search in searches)
+    return claim, proof, {"timed_out": timed_out, "boxes": sum(search.branches for search in searches)}

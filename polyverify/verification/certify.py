@@ -12,7 +12,7 @@ from polyverify.results import Bundle
 from polyverify.search.branch_and_bound import Limits
 from polyverify.statements.requirements import Expressions, parse_where
 from polyverify.statements.scope import RowsLike, Scope
-from polyverify.statements.tolerances import Tolerance, amount
+from polyverify.statements.tolerances import Tolerance, read_gap
 from polyverify.verification.counterpart import FormulasLike, formula_model, renamed_model
 from polyverify.workers import Workers
 
@@ -125,11 +125,10 @@ def certify(  # type: ignore[misc]
     if not same_class and (margin is not None or threshold is not None):
         raise InputError("--margin and --threshold are about classes; give --same-class, or leave them out.")
     first = load_for_proof(a, as_read, takes_conditions=True)
-    second, remarks = (
-        formula_model(formula, first)
-        if b is None
-        else renamed_model(load_for_proof(b, as_read, takes_conditions=True), first)
-    )
+    if b is None:
+        second, remarks = formula_model(formula, first)
+    else:
+        second, remarks = renamed_model(load_for_proof(b, as_read, takes_conditions=True), first)
     scope = Scope.of(
         first, second, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near
     )
@@ -139,16 +138,15 @@ def certify(  # type: ignore[misc]
     if same_class:
         from polyverify.proving.agreement import agreement
 
-        share = None if gap is None else amount(gap, "the gap")[0]
-        return agreement(scope, second, threshold, margin, share, seed, limits, progress)
-    slack = amount(gap, "the gap")[0] if gap is not None else DEFAULT_GAP if eps is None else None
+        return agreement(scope, second, threshold, margin, read_gap(gap), seed, limits, progress)
+    slack = DEFAULT_GAP if gap is None and eps is None else read_gap(gap)
     progress("Searching for the worst input", 0)
     comparison = Comparison(first, second, scope.box, seed=seed, where=scope.where, known=scope.domain.known)
     proposal = comparison.prove(scope.eps, slack, limits, staged(progress, "Splitting the box"))
     if scope.eps is None and slack is not None:
         proposal = comparison.judged_by_gap(proposal, slack)
     progress("Checking", 1)
-    files = {"a.json": first, "b.json": second}
-    return scope.noted(
-        Distance(Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes))
+    bundle = Bundle.seal(
+        "certify", proposal.claim, proposal.proof, {"a.json": first, "b.json": second}, proposal.notes
     )
+    return scope.noted(Distance(bundle))

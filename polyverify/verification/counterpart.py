@@ -105,20 +105,19 @@ def formula_model(formulas: FormulasLike, like: Model) -> tuple[Model, list[str]
     graph = Graph(like.inputs)
     variables = Variables(names)
     outputs: list[int] = []
-    own_names = {place: name for place, name in enumerate(names) if name != like.input_names[place]}
+    other_names = {place: name for place, name in enumerate(names) if name != like.input_names[place]}
     for part in parts:
         layer = part
         if not isinstance(part, Formula):
             parser = Parser(part, variables)
             layer = parser.formula()
-            own_names |= parser.pykan_names
+            other_names |= parser.pykan_names
         if any(source >= like.inputs for source in layer.sources):
             raise InputError(f"A formula reads more than the model's {like.inputs} inputs; check its names.")
         outputs += graph.add(layer)
     model = graph.model(
         outputs, input_names=like.input_names, output_names=like.output_names, origin=Origin("formula")
     )
-    pairs = [(typed, like.input_names[place]) for place, typed in sorted(own_names.items())]
-    return model, [
-        f"The formula's variables are matched by position, as in pykan: {_pairs(pairs)}."
-    ] if pairs else []
+    pairs = [(typed, like.input_names[place]) for place, typed in sorted(other_names.items())]
+    remark = f"The formula's variables are matched by position, as in pykan: {_pairs(pairs)}."
+    return model, [remark] if pairs else []

@@ -4,14 +4,13 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.bounds import slopes_on, steepness, trend
+from polyverify.checker.claims.bounds import trend
 from polyverify.claim_shapes import SlopeKeys
 from polyverify.progress import Progress
 from polyverify.proving.inquiry import Inquiry
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits, claimable
 from polyverify.search.prover import UNBOUNDED_SLOPE
-from polyverify.search.sampling import Landmarks
 from polyverify.search.trees import SINGLE_LEAF
 from polyverify.search.witness import Record
 
@@ -35,13 +34,12 @@ class Slopes:
         # By node and input: the slope's upper bound, and that of its negative.
         self.uppers = np.full((2, len(self._nodes), len(self._free)), np.inf)
         self.uppers[..., self._free] = uppers[: 2 * self._pairs].reshape(2, len(self._nodes), -1)
-        self.sharpened: list[tuple[int, int, int]] = []  # the places that a proved trend brings down to 0
         self._lipschitz = uppers[2 * self._pairs :]
 
     def _bound(self, boxes: Interval) -> tuple[Floats, None]:
-        slopes = slopes_on(self._inquiry.prepared.program, self._nodes, boxes)[:, self._free]
-        ends = (end.reshape(self._pairs, boxes.lo.shape[1]) for end in (slopes.hi, -slopes.lo))
-        return np.minimum(np.vstack([*ends, steepness(slopes)]), UNBOUNDED_SLOPE), None
+        slopes, lengths = self._inquiry.questions.slopes_on(self._inquiry.program, boxes)
+        ends = (end[:, self._free].reshape(self._pairs, boxes.lo.shape[1]) for end in (slopes.hi, -slopes.lo))
+        return np.minimum(np.vstack([*ends, lengths]), UNBOUNDED_SLOPE), None
 
     def _at_points(self, points: Floats) -> Floats:
         model = self._inquiry.model
@@ -51,10 +49,9 @@ class Slopes:
         return np.vstack([flat, -flat, np.linalg.norm(slopes, axis=1)])
 
     def _problem(self) -> Problem:
-        points, box = self._inquiry.points, self._inquiry.box
-        near_features = Landmarks(self._inquiry.model, points).between(points[:256], points[1:257], 256)
-        sample = np.vstack([points[: 1 + 2048 // len(self._nodes)], near_features])
-        record = Record(self._at_points, box, sample)
+        record = Record(
+            self._at_points, self._inquiry.box, self._inquiry.slope_sample(1 + 2048 // len(self._nodes))
+        )
         sizes = np.abs(np.nan_to_num(record.best, neginf=0))
         pairs = sizes[: 2 * self._pairs].reshape(2, len(self._nodes), -1).max(axis=0)
         pairs = np.maximum(pairs, 0.05 * pairs.max(axis=1, keepdims=True)).ravel()
@@ -70,10 +67,7 @@ class Slopes:
         def stated(upper: float, sign: int = 1) -> float | None:
             return None if upper == np.inf else 0.0 + sign * upper
 
-        uppers = self.uppers.copy()
-        for place in self.sharpened:
-            uppers[place] = 0.0
-        pairs = np.moveaxis(uppers, 0, -1).tolist()
+        pairs = np.moveaxis(self.uppers, 0, -1).tolist()
         rows = [[[stated(falling, -1), stated(rising)] for rising, falling in row] for row in pairs]
         monotone = [[trend(*pair) for pair in row] for row in rows]
         return {

@@ -25,6 +25,11 @@ class Quantity:
     differences: tuple[tuple[View, View], ...] = ()
     slope_input: int | None = None
 
+    @staticmethod
+    def of_node(program: Program, node: int) -> "Quantity":
+        """One node of the program's first network."""
+        return Quantity((program.views[0][node],))
+
     def __neg__(self) -> "Quantity":
         def negated(view: View) -> View:
             return view.then(Fraction(-1), Fraction(0))

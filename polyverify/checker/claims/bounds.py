@@ -15,30 +15,25 @@ from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.bases import BSpline, Clamped, Radial
 from polyverify.checker.network.conditions import append_conditions, append_formula
 from polyverify.checker.network.graph import Network, Sum, View
-from polyverify.checker.network.strict_json import Json, fields, integer, listed, real, reals, require, same
-from polyverify.checker.proof.evidence import Evidence, Progress
+from polyverify.checker.network.strict_json import (
+    Json,
+    decimal,
+    fields,
+    integer,
+    listed,
+    real,
+    reals,
+    require,
+    same,
+)
+from polyverify.checker.proof.evidence import Evidence, Progress, worst_verdict
 from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
 from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.checker.proof.tree import leaves
 
+CLAIM = "verdict box where of gap floor outputs slopes lipschitz monotone grids requirements"
 RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
-_REQUIREMENT_KEYS = {
-    "limit": "output relation limit",
-    "input": "output relation input",
-    "condition": "condition",
-}
-
-
-def slopes_on(program: Program, nodes: Sequence[int], boxes: Interval) -> Interval:
-    """Shape (nodes, inputs, boxes). Unbounded wherever the function may be undefined."""
-    state = program.run(boxes)
-    return Interval.stack(Quantity((program.views[0][node],)).gradient(program, state) for node in nodes)
-
-
-def steepness(slopes: Interval) -> Floats:
-    """The Euclidean length of the largest gradient, for slopes (nodes, inputs, boxes)."""
-    return np.nan_to_num((Interval(slopes.magnitude) ** 2).sum(axis=1).sqrt().hi, nan=np.inf, posinf=np.inf)
 
 
 def trend(lo: float | None, hi: float | None) -> str:
@@ -53,7 +48,9 @@ def hidden_grids(network: Network) -> dict[int, list[float]]:
     for node, block in network.blocks.items():
         if isinstance(block, View) and block.base in first_layer:
             first_layer.add(node)
-        for term in block.terms if isinstance(block, Sum) else ():
+        if not isinstance(block, Sum):
+            continue
+        for term in block.terms:
             if isinstance(basis := term.basis, BSpline | Clamped | Radial) and term.source not in first_layer:
                 extra = basis.degree if isinstance(basis, BSpline) else 0
                 knots, known = sorted(basis.knots), grids.get(term.source, [-np.inf, np.inf])
@@ -66,18 +63,17 @@ def verdict(claim: Json) -> str:
     """The worst of the requirements' verdicts; and `undecided` too if an enclosure is wider than the gap."""
     verdicts = [requirement["verdict"] for requirement in claim["requirements"]]
     floor = Fraction(real(claim["floor"]))
-    for found in claim["outputs"] if claim["gap"] is not None else ():
-        (least, low), (high, most) = (map(Fraction, found[key]) for key in ("min", "max"))
-        allowed = Fraction(repr(real(claim["gap"]))) * max(high - low, Fraction(0)) + floor
-        verdicts.append("proved" if max(low - least, most - high) <= allowed else "undecided")
-    return next((worst for worst in ("refuted", "undecided") if worst in verdicts), "proved")
+    if claim["gap"] is not None:
+        for found in claim["outputs"]:
+            (least, low), (high, most) = (map(Fraction, found[key]) for key in ("min", "max"))
+            allowed = decimal(claim["gap"]) * max(high - low, Fraction(0)) + floor
+            verdicts.append("proved" if max(low - least, most - high) <= allowed else "undecided")
+    return worst_verdict(verdicts)
 
 
-def limit_holds(requirement: Json, value: float) -> bool:
+def _meets_limit(requirement: Json, value: float) -> bool:
     """Whether a value meets a limit, which means its shortest decimal exactly."""
-    return bool(
-        RELATIONS[requirement["relation"]](Fraction(value), Fraction(repr(real(requirement["limit"]))))
-    )
+    return bool(RELATIONS[requirement["relation"]](Fraction(value), decimal(requirement["limit"])))
 
 
 class BoundsQuestions:
@@ -105,17 +101,34 @@ class BoundsQuestions:
                 side = integer(requirement["input"], 0, network.inputs - 1)
                 require(self.free[side], "a trend is stated in an input that the box fixes")
 
+    def slopes_on(self, program: Program, boxes: Interval) -> tuple[Interval, Floats]:
+        """The slopes (nodes, inputs, boxes), and the greatest length of each gradient over the free inputs.
+
+        Both are unbounded wherever a node may be undefined.
+        """
+        state = program.run(boxes)
+        slopes = Interval.stack(
+            Quantity.of_node(program, node).gradient(program, state) for node in self.nodes
+        )
+        lengths = (Interval(slopes[:, self.free].magnitude) ** 2).sum(axis=1).sqrt().hi
+        return slopes, np.nan_to_num(lengths, nan=np.inf, posinf=np.inf)
+
+    @staticmethod
+    def limit_follows(requirement: Json, outputs: Sequence[Any]) -> bool:
+        """Whether the enclosures of the outputs' extremes prove a limit."""
+        found = outputs[requirement["output"]]
+        return _meets_limit(
+            requirement, found["max"][1] if "<" in requirement["relation"] else found["min"][0]
+        )
+
     def against_trend(self, program: Program, requirement: Json) -> tuple[Domain, Quantity]:
         """The slope that must be at most 0, on a domain that holds the way between any two points of the claim's.
 
         That domain keeps only the conditions that hold on an interval of each line along that input.
         """
         side, inputs = requirement["input"], self.network.inputs
-        kept = [
-            own
-            for own in self.stated.where
-            if max(own.sources, default=0) < inputs and own.is_interval_along(side)
-        ]
+        on_inputs = [part for part in self.stated.where if max(part.sources, default=0) < inputs]
+        kept = [part for part in on_inputs if part.is_interval_along(side)]
         slope = Quantity((program.outputs[0][requirement["output"]],), slope_input=side)
         return self.stated.on(program, kept), -slope if DIRECTIONS[requirement["relation"]] > 0 else slope
 
@@ -127,7 +140,7 @@ class BoundsQuestions:
         output = values[self.network.outputs[requirement["output"]]]
         if "limit" in requirement:
             nearest = float((output.lo if "<" in requirement["relation"] else output.hi)[0])
-            return len(points) == 1 and math.isfinite(nearest) and not limit_holds(requirement, nearest)
+            return len(points) == 1 and math.isfinite(nearest) and not _meets_limit(requirement, nearest)
         (start, end), side = np.array(points), requirement["input"]
         reverses = (DIRECTIONS[requirement["relation"]] * (output[1] - output[0])).hi < 0
         return bool(start[side] < end[side] and np.delete(start == end, side).all() and reverses)
@@ -149,7 +162,7 @@ class BoundsVerifier:
         self._slopes_reached = np.empty(0)  # the least and the greatest, by node and input
 
     def _state(self, name: str, node: int, sign: int, limit: float) -> None:
-        quantity = Quantity((self.program.views[0][node],))
+        quantity = Quantity.of_node(self.program, node)
         self.inequalities[name] = Inequality(self.domain, quantity if sign > 0 else -quantity, limit)
 
     def extremes(self) -> None:
@@ -172,28 +185,23 @@ class BoundsVerifier:
             value, (lo, hi) = values[entry["node"]][place], entry["grid"]
             require(value.defined and (value.hi < lo or value.lo > hi), "a node is not outside its grid")
         for entry in entries:
-            if entry["status"] != "leaves":
-                require(
-                    entry["status"] in ("stays", "undecided") and entry["x"] is None, "a status is unknown"
-                )
+            has_no_point = entry["status"] in ("stays", "undecided") and entry["x"] is None
+            require(entry["status"] == "leaves" or has_no_point, "a status is unknown")
             if entry["status"] == "stays":
                 self._state(f"grid max {entry['node']}", entry["node"], 1, entry["grid"][1])
                 self._state(f"grid min {entry['node']}", entry["node"], -1, -entry["grid"][0])
 
     def requirement(self, place: int, requirement: Json) -> None:
-        shape = next(
-            keys for key, keys in _REQUIREMENT_KEYS.items() if key in requirement or key == "condition"
-        )
+        shape = "condition"
+        if "limit" in requirement or "input" in requirement:
+            shape = "output relation limit" if "limit" in requirement else "output relation input"
         judged, points = fields(requirement, f"verdict points {shape}")["verdict"], requirement["points"]
         if judged == "refuted":
             require(self.questions.is_violated(place, requirement, points), "a violation is false")
             return
         require(judged in ("proved", "undecided") and points == [], "a requirement is misjudged")
         if "limit" in requirement:
-            found = self.claim["outputs"][requirement["output"]]
-            holds = limit_holds(
-                requirement, found["max"][1] if "<" in requirement["relation"] else found["min"][0]
-            )
+            holds = self.questions.limit_follows(requirement, self.claim["outputs"])
             require(holds == (judged == "proved"), "a requirement is misjudged")
         elif "input" in requirement:
             domain, slope = self.questions.against_trend(self.program, requirement)
@@ -201,8 +209,7 @@ class BoundsVerifier:
                 self.inequalities[f"requirement {place}"] = Inequality(domain, slope, 0.0)
         elif judged == "proved":
             for part, condition in enumerate(self.questions.conditions[place]):
-                limit = math.nextafter(0, -1) if condition.strict else 0.0
-                self._state(f"requirement {place}.{part}", condition.node, 1, limit)
+                self._state(f"requirement {place}.{part}", condition.node, 1, condition.limit)
 
     def _shown_by_slopes(self, trend: Json) -> bool:
         """Whether the tree of the slopes proves a trend. Where it does not, a proved trend may sharpen them."""
@@ -216,22 +223,19 @@ class BoundsVerifier:
         pairs, nodes, free = self.claim["slopes"], self.questions.nodes, self.questions.free
         ends = np.array([[(_end(lo, -np.inf), _end(hi, np.inf)) for lo, hi in row] for row in pairs])
         lipschitz = np.array([_end(constant, np.inf) for constant in self.claim["lipschitz"]])
-        require(
-            ends.shape == (len(nodes), len(free), 2) and len(lipschitz) == len(nodes),
-            "the slopes are miscounted",
-        )
+        counts = ends.shape, len(lipschitz)
+        require(counts == ((len(nodes), len(free), 2), len(nodes)), "the slopes are miscounted")
         require(np.isinf(ends[:, ~free]), "a slope is stated in an input that the box fixes")
         lo, hi = np.full((2, *ends.shape[:2]), [[[np.inf]], [[-np.inf]]])
         steepest = np.zeros(len(nodes))
         for boxes in leaves(tree, self.stated.box, self.program.batch_size):
-            slopes = slopes_on(self.program, nodes, boxes)
+            slopes, lengths = self.questions.slopes_on(self.program, boxes)
             lo, hi = np.minimum(lo, slopes.lo.min(axis=-1)), np.maximum(hi, slopes.hi.max(axis=-1))
-            steepest = np.maximum(steepest, steepness(slopes[:, free]).max(axis=-1))
+            steepest = np.maximum(steepest, lengths.max(axis=-1))
         self._slopes_reached = np.array([lo, hi])
-        for required in (
-            self.claim["requirements"] if self.claim["of"] is None and not self.stated.where else ()
-        ):
-            if "input" in required and required["verdict"] == "proved":
+        on_whole_box = self.claim["of"] is None and not self.stated.where
+        for required in self.claim["requirements"]:
+            if on_whole_box and "input" in required and required["verdict"] == "proved":
                 pair = required["output"], required["input"]
                 if DIRECTIONS[required["relation"]] > 0:
                     lo[pair] = max(lo[pair], 0.0)
@@ -239,34 +243,24 @@ class BoundsVerifier:
                     hi[pair] = min(hi[pair], 0.0)
         require((ends[..., 0] <= lo) & (hi <= ends[..., 1]), "a slope's bound does not hold")
         require(steepest <= lipschitz, "a Lipschitz constant does not hold")
-        require(
-            same(self.claim["monotone"], [[trend(*pair) for pair in row] for row in pairs]),
-            "a trend is misstated",
-        )
+        trends = [[trend(*pair) for pair in row] for row in pairs]
+        require(same(self.claim["monotone"], trends), "a trend is misstated")
 
 
 def verify_requirements(claim: Json, proof: Json, network: Network, progress: Progress) -> None:
     """For another kind of claim: its `requirements`, each a condition or a trend, all hold on its domain."""
-    questions = {
-        "box": claim["box"],
-        "where": claim.get("where"),
-        "of": None,
-        "requirements": claim["requirements"],
-    }
+    questions = claim | {"of": None}
     verifier = BoundsVerifier(questions, fields(proof, "choices trees")["choices"], network)
     for place, requirement in enumerate(claim["requirements"]):
-        require(
-            requirement["verdict"] == "proved" and "limit" not in requirement, "a requirement is not proved"
-        )
+        is_proved = requirement["verdict"] == "proved" and "limit" not in requirement
+        require(is_proved, "a requirement is not proved")
         verifier.requirement(place, requirement)
     verify_inequalities(verifier.program, verifier.inequalities, proof["trees"], progress)
 
 
 def verify(evidence: Evidence) -> None:
     evidence.only_files("model.json")
-    claim = evidence.claim(
-        "verdict box where of gap floor outputs slopes lipschitz monotone grids requirements"
-    )
+    claim = evidence.claim(CLAIM)
     proof = fields(evidence.certificate["proof"], "choices trees slopes")
     verifier = BoundsVerifier(claim, proof["choices"], Network(evidence.model("model.json")))
     verifier.extremes()

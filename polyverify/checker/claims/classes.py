@@ -6,7 +6,6 @@ has an inequality that rules such points out.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from itertools import permutations
 
@@ -21,6 +20,7 @@ from polyverify.checker.network.scores import Scores, leads
 from polyverify.checker.network.strict_json import (
     Json,
     as_written,
+    decimal,
     fields,
     integer,
     listed,
@@ -38,67 +38,64 @@ AGREEMENT = "margin witness heads threshold"
 FORMS = ("change", "lead", "top")
 
 
-@dataclass(frozen=True)
 class ClassPairs:
-    """Two models' `scores` on a `domain` of their program."""
+    """Two networks' `scores` on a claim's `stated` domain, and the `pairs` of classes by their inequalities' names.
 
-    domain: Domain
-    scores: Sequence[Scores]
+    The networks lose their heads, unless a condition may read one.
+    """
 
-    @property
-    def names(self) -> dict[str, tuple[int, int]]:
-        return {f"{i} to {j}": (i, j) for i, j in permutations(range(self.scores[0].classes), 2)}
+    def __init__(self, claim: Json, networks: Sequence[Network]) -> None:
+        first, self._second = networks
+        heads = zip(networks, listed(claim["heads"]), strict=True)
+        self.scores = [Scores.of(network, head, claim["threshold"]) for network, head in heads]
+        require(len(self.scores[0].nodes) == len(self.scores[1].nodes), "the models differ in their outputs")
+        self.scores[1].drop_head(self._second)
+        if claim.get("where") is None:
+            self.scores[0].drop_head(first)
+        self.stated = StatedDomain(claim, first)
+        self.stated.require_within(self._second)
+        self.classes = self.scores[0].classes
+        self.pairs = {f"{i} to {j}": (i, j) for i, j in permutations(range(self.classes), 2)}
 
-    def _parts(self, i: int, j: int, floor: float = 0.0) -> tuple[Quantity, Quantity]:
+    def _parts(self, domain: Domain, i: int, j: int, floor: float = 0.0) -> tuple[Quantity, Quantity]:
         """At most B_i - B_j; and the change that, added to it, gives at least A_i - A_j - floor."""
-        first, second = (
-            own.advantage(views, i, j, upward)
-            for own, views, upward in zip(self.scores, self.domain.program.views, (True, False), strict=True)
-        )
+        first = self.scores[0].advantage(domain.program.views[0], i, j, upward=True)
+        second = self.scores[1].advantage(domain.program.views[1], i, j, upward=False)
         lowered = first[0].then(Fraction(1), -Fraction(floor)), *first[1:]
         return Quantity(second), -Quantity(differences=tuple(zip(lowered, second, strict=True)))
 
-    def _shortfall(self, i: int, k: int, floor: float) -> Quantity:
+    def _shortfall(self, domain: Domain, i: int, k: int, floor: float) -> Quantity:
         """At most 0 wherever A_i - A_k ≥ floor."""
-        kept, change = self._parts(i, k, floor)
+        kept, change = self._parts(domain, i, k, floor)
         return -(kept + change)
 
-    def form(self, i: int, j: int, form: str, floor: float) -> tuple[Domain, Quantity]:
-        """A domain that holds every point at which B_j ≥ B_i although A_i leads by more than `floor`; and a
-        quantity that is at least A's lead there.
+    def form(self, domain: Domain, name: str, form: str, floor: float) -> tuple[Domain, Quantity]:
+        """For the pair (i, j) of that name: a part of the domain that holds every point at which B_j ≥ B_i although
+        A_i leads by more than `floor`; and a quantity that is at least A's lead there.
 
         `lead` bounds A_i - A_j where B_j ≥ B_i, and `top` only where A_i also leads the other classes.
         `change` bounds (A_i - A_j) - (B_i - B_j) where the models disagree. It varies slowly if they are close.
         """
-        kept, change = self._parts(i, j)
-        others = [k for k in range(self.scores[0].classes) if k != i]
+        i, j = self.pairs[name]
+        kept, change = self._parts(domain, i, j)
+        others = [k for k in range(self.classes) if k != i]
         beaten = {"change": others, "lead": [], "top": [k for k in others if k != j]}[form]
-        conditions = (*self.domain.conditions, kept, *(self._shortfall(i, k, floor) for k in beaten))
-        return Domain(self.domain.program, self.domain.box, conditions), (
-            change if form == "change" else kept + change
-        )
+        conditions = (*domain.conditions, kept, *(self._shortfall(domain, i, k, floor) for k in beaten))
+        return Domain(domain.program, domain.box, conditions), change if form == "change" else kept + change
 
+    def overturned_lead(self, witness: Json) -> float:
+        """At least how far A's class leads at the witness; or 0 unless B is proved to prefer the other class."""
+        chosen, other = (integer(k, 0, self.classes - 1) for k in listed(witness["classes"]))
+        first = self.scores[0].at(self.stated.witnessed([witness["x"]]))
+        second = self.scores[1].at(self._second.values(as_written(Interval(np.array([witness["x"]])))))
+        differs = second.lo[other, 0] > second.hi[chosen, 0]
+        return float(leads(first, np.array([chosen])).lo[0]) if differs else 0.0
 
-def read_scores(claim: Json, networks: Sequence[Network]) -> tuple[StatedDomain, list[Scores]]:
-    """The domain and both models' scores. The networks lose their heads, unless a condition may read one."""
-    heads = zip(networks, listed(claim["heads"]), strict=True)
-    scores = [Scores.of(network, head, claim["threshold"]) for network, head in heads]
-    require(len(scores[0].nodes) == len(scores[1].nodes), "the models differ in their outputs")
-    scores[1].drop_head(networks[1])
-    if claim.get("where") is None:
-        scores[0].drop_head(networks[0])
-    stated = StatedDomain(claim, networks[0])
-    stated.require_within(networks[1])
-    return stated, scores
-
-
-def overturned_lead(stated: StatedDomain, second: Network, scores: Sequence[Scores], witness: Json) -> float:
-    """At least how far A's class leads at the witness; or 0 unless B is proved to prefer the other class."""
-    own, other = (integer(k, 0, scores[0].classes - 1) for k in listed(witness["classes"]))
-    first_scores = scores[0].at(stated.witnessed([witness["x"]]))
-    second_scores = scores[1].at(second.values(as_written(Interval(np.array([witness["x"]])))))
-    differs = second_scores.lo[other, 0] > second_scores.hi[own, 0]
-    return float(leads(first_scores, np.array([own])).lo[0]) if differs else 0.0
+    def verify_witness(self, witness: Json | None) -> None:
+        """If a claim has a witness, a lead of its `value` must be overturned there."""
+        if witness is not None:
+            value = real(fields(witness, "x classes value")["value"])
+            require(0 < value <= self.overturned_lead(witness), "the witness is overstated")
 
 
 def verdict(claim: Json) -> str:
@@ -108,33 +105,24 @@ def verdict(claim: Json) -> str:
         require(claim["gap"] is None and claim["floor"] is None, "a claim has both a limit and a gap")
         limit = as_written(Interval(np.array(real(claim["limit"]))))
         return "refuted" if value > limit.hi else "proved" if claim["margin"] <= limit.lo else "undecided"
-    allowed = (1 + Fraction(repr(real(claim["gap"])))) * Fraction(value) + Fraction(real(claim["floor"]))
+    allowed = (1 + decimal(claim["gap"])) * Fraction(value) + Fraction(real(claim["floor"]))
     return "proved" if claim["margin"] <= allowed else "undecided"
-
-
-def _verify_witness(claim: Json, stated: StatedDomain, second: Network, scores: Sequence[Scores]) -> None:
-    if claim["witness"] is not None:
-        value = real(fields(claim["witness"], "x classes value")["value"])
-        require(
-            0 < value <= overturned_lead(stated, second, scores, claim["witness"]),
-            "the witness is overstated",
-        )
 
 
 def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], progress: Progress) -> None:
     """`claim` has a domain and the keys of `AGREEMENT`. The networks must be fresh, since they are changed."""
-    stated, scores = read_scores(claim, networks)
+    classes = ClassPairs(claim, networks)
     margin, forms = real(claim["margin"]), texts(fields(proof, "choices forms floors trees")["forms"])
     require(set(forms) <= set(FORMS), "the form of an inequality is unknown")
     floors = reals(proof["floors"], len(forms))
     require((floors >= 0) & (floors <= margin), "the margin is below one of its proof's floors")
-    _verify_witness(claim, stated, networks[1], scores)
+    classes.verify_witness(claim["witness"])
 
-    program = lower(networks, stated.box, read_choices(proof["choices"], networks))
-    pairs = ClassPairs(stated.on(program), scores)
+    program = lower(networks, classes.stated.box, read_choices(proof["choices"], networks))
+    domain = classes.stated.on(program)
     inequalities = {
-        name: Inequality(*pairs.form(*pair, form, floor), margin)
-        for (name, pair), form, floor in zip(pairs.names.items(), forms, floors.tolist(), strict=True)
+        name: Inequality(*classes.form(domain, name, form, floor), margin)
+        for name, form, floor in zip(classes.pairs, forms, floors.tolist(), strict=True)
     }
     verify_inequalities(program, inequalities, proof["trees"], progress)
 
@@ -144,16 +132,13 @@ def verify_kept_class(claim: Json, proof: Json, contents: Sequence[Json], progre
 
     The margin has a proof of its own, or else follows from the distance between the scores.
     """
-    kept = fields(claim["keep_class"], f"{AGREEMENT} limit") | {
-        "box": claim["box"],
-        "where": claim.get("where"),
-    }
+    domain = {"box": claim["box"], "where": claim.get("where")}
+    kept = fields(claim["keep_class"], f"{AGREEMENT} limit") | domain
     networks = [Network(content) for content in contents]
     if proof["keep_class"] is not None:
         verify_agreement(kept, proof["keep_class"], networks, progress)
     else:
-        stated, scores = read_scores(kept, networks)
-        _verify_witness(kept, stated, networks[1], scores)
+        ClassPairs(kept, networks).verify_witness(kept["witness"])
         distance = proof.get("scores", {"head": None, "bounds": claim["bounds"]})
         require(kept["heads"] == [distance["head"]] * 2, "the distance is not that of the scores")
         change = sum(map(Fraction, sorted(distance["bounds"])[-2:]))

@@ -9,7 +9,16 @@ from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.network.graph import Network
-from polyverify.checker.network.strict_json import Json, as_written, fields, integer, real, reals, require
+from polyverify.checker.network.strict_json import (
+    Json,
+    as_written,
+    decimal,
+    fields,
+    integer,
+    real,
+    reals,
+    require,
+)
 from polyverify.checker.proof.evidence import Progress, silent
 from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
 from polyverify.checker.proof.stated_domain import StatedDomain
@@ -47,9 +56,7 @@ def verdict(claim: Json) -> str:
         return "proved" if (bounds <= eps.lo).all() else "undecided"
     if claim.get("gap") is None:
         return "proved"
-    allowed = (1 + Fraction(repr(real(claim["gap"])))) * Fraction(max(value, 0)) + Fraction(
-        real(claim["floor"])
-    )
+    allowed = (1 + decimal(claim["gap"])) * Fraction(max(value, 0)) + Fraction(real(claim["floor"]))
     return "proved" if claim["bound"] <= allowed else "undecided"
 
 
@@ -68,9 +75,8 @@ def verify_statement(claim: Json, first: Network, second: Network) -> tuple[Stat
         require(value <= shown, "the witness is overstated")
     require(claim["verdict"] == verdict(claim), "the verdict does not follow")
     if claim["eps"] is not None or claim.get("gap") is None:
-        require(
-            claim.get("gap") is None and claim.get("floor") is None, "a gap or its floor has no meaning here"
-        )
+        has_neither = claim.get("gap") is None and claim.get("floor") is None
+        require(has_neither, "a gap or its floor has no meaning here")
     return stated, bounds
 
 

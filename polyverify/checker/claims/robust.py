@@ -19,6 +19,7 @@ from polyverify.checker.network.strict_json import (
     Json,
     as_written,
     box,
+    decimal,
     fields,
     listed,
     real,
@@ -26,10 +27,11 @@ from polyverify.checker.network.strict_json import (
     require,
     same,
 )
-from polyverify.checker.proof.evidence import Evidence
+from polyverify.checker.proof.evidence import Evidence, worst_verdict
 from polyverify.checker.proof.inequality import Domain, Inequality, verify_inequalities
 
 CLAIM = "verdict radius units box eps head threshold rows"
+_ROW = "row class verdict x"
 _MOST_QUANTITIES = 128  # tuned: that are enclosed on one batch of rows
 _NEGATIVE = -(2.0**-1000)  # a rival's score must be below the class's own, not equal to it
 
@@ -44,6 +46,12 @@ class Demands:
     rows: Ints
     quantities: dict[str, Quantity]
     limits: Floats
+
+    def taylor_bounds(self, program: Program, boxes: Interval) -> Floats:
+        """The Taylor rule's upper bounds on the rows' boxes, in the shape of the limits and in bounded memory."""
+        size, quantities = program.batch_size, list(self.quantities.values())
+        states = (program.run(boxes[:, i : i + size]) for i in range(0, len(self.rows), size))
+        return np.hstack([upper_bounds(program, state, quantities) for state in states])
 
 
 class Neighbourhoods:
@@ -74,13 +82,13 @@ class Neighbourhoods:
     def _values(self, points: Interval) -> Interval:
         return self.network(points) if self.scores is None else self.scores.at(self.network.values(points))
 
-    def _reach(self, radii: Floats) -> Interval:
+    def _moves(self, radii: Floats) -> Interval:
         return as_written(Interval(radii))[:, None] * self.units
 
     def boxes(self, rows: Ints, radii: Floats) -> Interval:
         """Boxes of shape (inputs, n) that hold these rows' neighbourhoods, in floats and as written."""
-        reach = self._reach(radii).hi
-        ends = self.written[rows] + Interval(-reach, reach)
+        moves = self._moves(radii).hi
+        ends = self.written[rows] + Interval(-moves, moves)
         return Interval(np.maximum(ends.lo, self.box.lo).T, np.minimum(ends.hi, self.box.hi).T)
 
     def demands(self, program: Program, rows: Ints) -> Iterator[Demands]:
@@ -95,7 +103,8 @@ class Neighbourhoods:
             return
         require(self.classes[rows] >= 0, "a row has no class")
         present, count = np.unique(self.classes[rows]).tolist(), self.scores.classes
-        for start in range(0, len(present), size := max(1, _MOST_QUANTITIES // count)):
+        size = max(1, _MOST_QUANTITIES // count)
+        for start in range(0, len(present), size):
             pairs = [(j, i) for i in present[start : start + size] for j in range(count) if j != i]
             quantities = {
                 f"class {j} over {i}": Quantity(self.scores.advantage(program.views[0], j, i, upward=True))
@@ -108,24 +117,13 @@ class Neighbourhoods:
     def refutes(self, rows: Ints, radii: Floats, points: Floats) -> Bools:
         """Whether each point surely lies in its row's neighbourhood, and surely has another class or outputs."""
         written = as_written(Interval(points))
-        near = (abs(written - self.written[rows]).hi <= self._reach(radii).lo) | (points == self.rows[rows])
+        near = (abs(written - self.written[rows]).hi <= self._moves(radii).lo) | (points == self.rows[rows])
         inside = (near & (self.sides.lo <= points) & (points <= self.sides.hi)).all(axis=1)
         self.network.require_domain(Interval(points.min(axis=0), points.max(axis=0)))
         values, classes = self._values(written), self.classes[rows]
         if self.scores is None:
             return np.asarray(inside & (abs(values - self.centres[:, rows]).lo > self.eps.hi).any(axis=0))
         return np.asarray(inside & (classes >= 0) & (leads(values, classes).hi < 0))
-
-
-def taylor_bounds(program: Program, boxes: Interval, quantities: Sequence[Quantity]) -> Floats:
-    """The Taylor rule on many boxes, in bounded memory: shape (quantities, boxes)."""
-    starts = range(0, boxes.lo.shape[1], size := program.batch_size)
-    return np.hstack([upper_bounds(program, program.run(boxes[:, i : i + size]), quantities) for i in starts])
-
-
-def verdict(verdicts: Sequence[str]) -> str:
-    """The worst of the rows' verdicts."""
-    return "refuted" if "refuted" in verdicts else "undecided" if "undecided" in verdicts else "proved"
 
 
 def _verify_proved(near: Neighbourhoods, rows: Ints, radii: Floats, evidence: Evidence) -> None:
@@ -137,7 +135,7 @@ def _verify_proved(near: Neighbourhoods, rows: Ints, radii: Floats, evidence: Ev
         inside = (program.box.lo <= boxes.lo.T) & (program.box.hi >= boxes.hi.T)
         require(inside, "a neighbourhood leaves the proof's box")
         quantities = list(demands.quantities.items())
-        settled = taylor_bounds(program, boxes, [own for _, own in quantities]) <= demands.limits
+        settled = demands.taylor_bounds(program, boxes) <= demands.limits
         settled |= demands.limits == np.inf
         for place in np.flatnonzero(~settled.all(axis=0)).tolist():
             domain = Domain(program, boxes[:, place])
@@ -151,14 +149,14 @@ def _verify_proved(near: Neighbourhoods, rows: Ints, radii: Floats, evidence: Ev
 def _radii(claim: Json, entries: Sequence[Json]) -> tuple[Floats, Floats]:
     """For each row, the radius that is claimed to hold and the one that its witness refutes; NaN for neither."""
     if claim["radius"] is None:
-        ends = [[np.nan if end is None else real(end) for end in listed(own["radius"])] for own in entries]
-        holding, failing = np.reshape(ends, (len(entries), 2)).T
-        return holding, failing
-    radius = real(claim["radius"])
-    holding, failing = (
-        np.array([radius if own["verdict"] == word else np.nan for own in entries])
-        for word in ("proved", "refuted")
-    )
+        ends = [
+            [np.nan if end is None else real(end) for end in listed(entry["radius"])] for entry in entries
+        ]
+    else:
+        radius = real(claim["radius"])
+        by_verdict = {"proved": [radius, np.nan], "refuted": [np.nan, radius], "undecided": [np.nan, np.nan]}
+        ends = [by_verdict[entry["verdict"]] for entry in entries]
+    holding, failing = np.reshape(ends, (len(entries), 2)).T
     return holding, failing
 
 
@@ -168,15 +166,16 @@ def row_verdict(claim: Json, holding: float | None, failing: float | None) -> st
         return "undecided"
     if failing is None:
         return "proved" if holding >= real(claim["most"]) else "undecided"
-    allowed = (1 + Fraction(repr(real(claim["gap"])))) * Fraction(holding)
+    allowed = (1 + decimal(claim["gap"])) * Fraction(holding)
     return "proved" if failing <= allowed else "undecided"
 
 
 def verify(evidence: Evidence) -> None:
     evidence.only_files("model.json")
     largest = evidence.certificate["radius"] is None
-    claim, network = evidence.claim(CLAIM + " gap most" * largest), Network(evidence.model("model.json"))
-    entries = [fields(own, "row class verdict x" + " radius" * largest) for own in listed(claim["rows"])]
+    claim = evidence.claim(f"{CLAIM} gap most" if largest else CLAIM)
+    network = Network(evidence.model("model.json"))
+    entries = [fields(entry, f"{_ROW} radius" if largest else _ROW) for entry in listed(claim["rows"])]
     require(len(entries) > 0, "the claim has no rows")
     near = Neighbourhoods(claim, network, reals([own["row"] for own in entries], None, network.inputs))
     classes = [None if own < 0 else own for own in near.classes.tolist()]
@@ -184,12 +183,11 @@ def verify(evidence: Evidence) -> None:
 
     verdicts = [own["verdict"] for own in entries]
     require(set(verdicts) <= {"proved", "refuted", "undecided"}, "a row's verdict is unknown")
-    require(claim["verdict"] == verdict(verdicts), "the verdict does not follow")
+    require(claim["verdict"] == worst_verdict(verdicts), "the verdict does not follow")
     if largest:
         require(reals([claim["gap"], claim["most"]], 2) >= 0, "the gap or the greatest radius is negative")
-        require(
-            verdicts == [row_verdict(claim, *own["radius"]) for own in entries], "a verdict does not follow"
-        )
+        derived = [row_verdict(claim, *entry["radius"]) for entry in entries]
+        require(verdicts == derived, "a verdict does not follow")
     holding, failing = _radii(claim, entries)
     require(~(holding < 0), "a radius is negative")
     require([own["x"] is None for own in entries] == np.isnan(failing), "a witness is missing or has no use")

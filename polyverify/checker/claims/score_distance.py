@@ -9,7 +9,7 @@ from fractions import Fraction
 from polyverify.checker.bounds.lowering import lower, read_choices
 from polyverify.checker.claims.distance import distance_inequalities
 from polyverify.checker.network.graph import Network
-from polyverify.checker.network.scores import Scores, head_of
+from polyverify.checker.network.scores import Scores, stated_head
 from polyverify.checker.network.strict_json import Json, fields, reals, require
 from polyverify.checker.proof.evidence import Progress
 from polyverify.checker.proof.inequality import verify_inequalities
@@ -29,9 +29,7 @@ def verify_score_distance(claim: Json, proof: Json, contents: Sequence[Json], pr
     """A distance claim's bounds, on a domain whose conditions are the second model's and so read only inputs."""
     scores, networks = fields(proof["scores"], "head bounds"), [Network(content) for content in contents]
     for network in networks:
-        head = head_of(network)
-        require(head is not None and head.name == scores["head"], "a model does not end in the stated head")
-        assert head is not None
+        head = stated_head(network, scores["head"])
         Scores(head.scores, head.start).drop_head(network)
     stated = StatedDomain(claim, networks[0])
     stated.require_within(networks[1])

@@ -1,5 +1,6 @@
 """Formulas and conditions over a network's inputs and outputs, as further nodes of that network."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -52,21 +53,24 @@ class ConditionNode:
     parts: tuple["ConditionNode", ...] = ()
     needs_all: bool = False
 
+    @property
+    def limit(self) -> float:
+        """The condition holds wherever its node is at most this."""
+        return math.nextafter(0, -1) if self.strict else 0.0
+
     def holds(self, values: Sequence[Interval]) -> Bools:
         """Where it surely holds, given enclosures of the nodes at some points."""
         if not self.parts:
-            return values[self.node].hi < 0 if self.strict else values[self.node].hi <= 0
-        return np.asarray(
-            (np.all if self.needs_all else np.any)([own.holds(values) for own in self.parts], axis=0)
-        )
+            return values[self.node].hi <= self.limit
+        joins = np.all if self.needs_all else np.any
+        return np.asarray(joins([part.holds(values) for part in self.parts], axis=0))
 
     def fails(self, values: Sequence[Interval]) -> Bools:
         """Where it surely fails."""
         if not self.parts:
-            return values[self.node].lo >= 0 if self.strict else values[self.node].lo > 0
-        return np.asarray(
-            (np.any if self.needs_all else np.all)([own.fails(values) for own in self.parts], axis=0)
-        )
+            return values[self.node].lo > self.limit
+        joins = np.any if self.needs_all else np.all
+        return np.asarray(joins([part.fails(values) for part in self.parts], axis=0))
 
     def is_interval_along(self, side: int) -> bool:
         """Whether its form shows that, with the other inputs fixed, it holds on an interval of this input.
@@ -94,15 +98,10 @@ def _append_condition(network: Network, content: Any) -> ConditionNode:
     needs_all = "all" in content
     key = "all" if needs_all else "any"
     parts = append_conditions(network, fields(content, key)[key])
-    steps = [Step("input", (), parts[0].node)]
-    for part in parts[1:]:
-        steps += [
-            Step("input", (), part.node),
-            Step("max" if needs_all else "min", (len(steps) - 1, len(steps))),
-        ]
+    joined = Closed.folding("max" if needs_all else "min", [part.node for part in parts])
     sources = frozenset().union(*(part.sources for part in parts))
     strict = any(part.strict for part in parts)
-    return ConditionNode(network.append(Closed(tuple(steps))), strict, sources, (), parts, needs_all)
+    return ConditionNode(network.append(joined), strict, sources, (), parts, needs_all)
 
 
 def append_conditions(network: Network, content: Any) -> tuple[ConditionNode, ...]:

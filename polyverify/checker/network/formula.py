@@ -9,7 +9,7 @@ from polyverify.checker.arithmetic.functions import FUNCTIONS, TOTAL, taylor
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.arithmetic.r_functions import conjunction
 from polyverify.checker.arithmetic.transcendental import PI
-from polyverify.checker.network.strict_json import Rejected, integer, real, require
+from polyverify.checker.network.strict_json import Rejected, decimal, integer, real, require
 
 MAX_STEPS = 20_000
 
@@ -35,11 +35,6 @@ class Step:
         return self.operation != "div" and not (self.operation == "pow" and self.parameter < 0)
 
 
-def _decimal(value: Any) -> Fraction:
-    """A formula's constant means its shortest decimal, exactly."""
-    return Fraction(repr(real(value)))
-
-
 def read_steps(content: Any, nodes: int) -> tuple[Step, ...]:
     """A formula that may read the first `nodes` nodes. Each step's operands are earlier steps."""
     require(type(content) is list and 1 <= len(content) <= MAX_STEPS, "a formula is empty or too long")
@@ -53,7 +48,7 @@ def _read_step(content: Any, place: int, nodes: int) -> Step:
         case ["input", node]:
             parameter = integer(node, 0, nodes - 1)
         case ["const", value]:
-            parameter = _decimal(value)
+            parameter = decimal(value)
         case ["pi"]:
             pass
         case ["neg" | "not", x]:
@@ -65,7 +60,7 @@ def _read_step(content: Any, place: int, nodes: int) -> Step:
         case ["add" | "sub" | "ge" | "mul" | "div" | "min" | "max", x, y]:
             operands = [x, y]
         case ["and" | "or", x, y, alpha] if -1 < real(alpha) <= 1:
-            operands, parameter = [x, y], _decimal(alpha)
+            operands, parameter = [x, y], decimal(alpha)
         case _:
             raise Rejected(f"step {place} of a formula is malformed")
     return Step(content[0], tuple(integer(x, 0, place - 1) for x in operands), parameter)

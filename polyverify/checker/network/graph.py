@@ -26,6 +26,7 @@ from polyverify.checker.network.strict_json import (
 )
 
 MAX_NODES = 1_000_000
+_MODEL_KEYS = "format version inputs outputs input_names output_names box confined origin knots layers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,14 @@ class Closed:
 
     steps: tuple[Step, ...]
 
+    @staticmethod
+    def folding(operation: str, nodes: list[int]) -> "Closed":
+        """Some nodes joined by one operation from left to right, as in their product or their maximum."""
+        steps = [Step("input", (), nodes[0])]
+        for node in nodes[1:]:
+            steps += [Step("input", (), node), Step(operation, (len(steps) - 1, len(steps)))]
+        return Closed(tuple(steps))
+
 
 Block = Sum | View | Closed  # a Sum makes one node for each entry of its bias, and the others make one
 
@@ -68,15 +77,9 @@ class Network:
     """`blocks` maps the number of each block's first node to the block, in order."""
 
     def __init__(self, content: Json) -> None:
-        fields(
-            content,
-            "format version inputs outputs input_names output_names box confined origin knots layers",
-            "where",
-        )
-        require(
-            same([content["format"], content["version"]], ["polyverify-model", 1]),
-            "a model's format is unknown",
-        )
+        fields(content, _MODEL_KEYS, "where")
+        stamp = [content["format"], content["version"]]
+        require(same(stamp, ["polyverify-model", 1]), "a model's format is unknown")
         self.inputs = self.nodes = integer(content["inputs"], 1, MAX_NODES)
         self.blocks: dict[int, Block] = {}
         knots = reals(content["knots"], None)
@@ -178,21 +181,22 @@ def _read_layer(layer: Json, knots: Floats, nodes: int, partial: set[int]) -> li
             width = integer(fields(layer, "kind width terms", "bias")["width"], 1, MAX_NODES)
             terms, idle = [], []
             for content in listed(layer["terms"]):
-                zero = (term := read_term(content, knots, nodes, width)).vanishes()
-                terms += [] if zero.all() else [term.select(~zero)]
-                idle += [(term.source, term.targets[zero])] if term.source in partial and zero.any() else []
+                term = read_term(content, knots, nodes, width)
+                zero = term.vanishes()
+                if not zero.all():
+                    terms.append(term.select(~zero))
+                if zero.any() and term.source in partial:
+                    idle.append((term.source, term.targets[zero]))
             bias = reals(layer["bias"], width) if "bias" in layer else np.zeros(width)
             return [Sum(tuple(terms), bias, tuple(idle))]
         case "affine":
             return [View(node, a, b) for node, a, b in _maps(layer, "scale", "bias", nodes)]
         case "standardise":
-            return [
-                View(node, 1 / std, -mean / std) for node, mean, std in _maps(layer, "mean", "std", nodes)
-            ]
+            maps = _maps(layer, "mean", "std", nodes)
+            return [View(node, 1 / std, -mean / std) for node, mean, std in maps]
         case "product":
-            return [
-                _product(indices(group, nodes).tolist()) for group in fields(layer, "kind groups")["groups"]
-            ]
+            groups = fields(layer, "kind groups")["groups"]
+            return [Closed.folding("mul", indices(group, nodes).tolist()) for group in groups]
         case "formula":
             return [Closed(read_steps(fields(layer, "kind steps")["steps"], nodes))]
     raise Rejected("a kind of layer is unknown")
@@ -203,13 +207,6 @@ def _maps(layer: Json, first: str, second: str, nodes: int) -> list[tuple[int, F
     sources = indices(fields(layer, f"kind sources {first} {second}")["sources"], nodes).tolist()
     x, y = (map(Fraction, reals(layer[key], len(sources)).tolist()) for key in (first, second))
     return list(zip(sources, x, y, strict=True))
-
-
-def _product(factors: list[int]) -> Closed:
-    steps = [Step("input", (), factors[0])]
-    for factor in factors[1:]:
-        steps += [Step("input", (), factor), Step("mul", (len(steps) - 1, len(steps)))]
-    return Closed(tuple(steps))
 
 
 def count_reals(content: object) -> int:

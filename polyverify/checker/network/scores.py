@@ -15,7 +15,7 @@ from polyverify.checker.arithmetic.functions import taylor
 from polyverify.checker.arithmetic.interval import Interval, Ints
 from polyverify.checker.network.bases import Basis, Function, Pieces
 from polyverify.checker.network.graph import Network, Sum, View
-from polyverify.checker.network.strict_json import real, require
+from polyverify.checker.network.strict_json import Rejected, decimal, require
 
 MAX_CLASSES = 300
 _Edge = tuple[int, Basis, list[float]]  # a source, a basis and its coefficients
@@ -91,6 +91,14 @@ def head_of(network: Network) -> Head | None:
     return None
 
 
+def stated_head(network: Network, name: object) -> Head:
+    """The network's head, which must be the one that a claim names."""
+    head = head_of(network)
+    if head is None or head.name != name:
+        raise Rejected("a model does not end in the stated head")
+    return head
+
+
 @dataclass(frozen=True)
 class Scores:
     """A score for each class: the `nodes`. If there is only one, it is class 1's, and class 0 has the constant
@@ -107,16 +115,14 @@ class Scores:
         nodes, end = tuple(network.outputs), network.nodes
         require(len(nodes) <= MAX_CLASSES, "a model has too many classes")
         if head_name is not None:
-            head = head_of(network)
-            require(head is not None and head.name == head_name, "a model does not end in the stated head")
-            assert head is not None
+            head = stated_head(network, head_name)
             nodes, end = head.scores, head.start
         require(
             (threshold is None) == (len(nodes) > 1), "a threshold goes with one output, and only with one"
         )
         if threshold is None:
             return Scores(nodes, end)
-        level = Fraction(repr(real(threshold)))
+        level = decimal(threshold)
         if head_name is None:
             return Scores(nodes, end, (level, level))
         require(0 < level < 1, "a sigmoid never meets the threshold")

@@ -70,6 +70,11 @@ def real(value: Any) -> float:
     return value
 
 
+def decimal(value: Any) -> Fraction:
+    """The exact value of a real's shortest decimal form, which is what a stated constant or limit means."""
+    return Fraction(repr(real(value)))
+
+
 def integer(value: Any, least: int, most: int) -> int:
     if type(value) is not int or not least <= value <= most:
         raise Rejected(f"{str(value)[:40]} is no integer from {least} to {most}")

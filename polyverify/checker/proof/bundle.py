@@ -55,10 +55,9 @@ def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = s
         require(certificate["kind"] in KINDS, "the kind of claim is unknown")
         missing = sorted(certificate["sources"].keys() - files.keys())
         require(not missing, f"the bundle lacks {', '.join(missing)[:200]}")
+        claims = import_module(f"polyverify.checker.claims.{KINDS[certificate['kind']]}")
         with np.errstate(all="ignore"):
-            import_module(f"polyverify.checker.claims.{KINDS[certificate['kind']]}").verify(
-                Evidence(certificate, files, progress)
-            )
+            claims.verify(Evidence(certificate, files, progress))
     except Rejected as error:
         return Judgement("rejected", {}, str(error))
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:

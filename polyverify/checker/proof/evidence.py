@@ -1,7 +1,7 @@
 """A certificate with the files that it names."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from polyverify.checker.network.strict_json import Json, fields, parse, require, same
@@ -53,3 +53,8 @@ class Evidence:
 
 def claim_of(certificate: Json) -> Json:
     return {key: value for key, value in certificate.items() if key not in ENVELOPE}
+
+
+def worst_verdict(verdicts: Collection[str]) -> str:
+    """The verdict of a claim that has several parts."""
+    return next((worst for worst in ("refuted", "undecided") if worst in verdicts), "proved")

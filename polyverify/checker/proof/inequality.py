@@ -17,7 +17,7 @@ from polyverify.checker.bounds.program import Program, State
 from polyverify.checker.bounds.quantity import Quantity, upper_bounds
 from polyverify.checker.network.strict_json import Json, fields, listed, require, texts
 from polyverify.checker.proof.evidence import Progress, silent
-from polyverify.checker.proof.tree import Kind, NodeBatch, ProofTree
+from polyverify.checker.proof.tree import Kind, ProofTree
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +37,24 @@ class Domain:
         """Every node's enclosure on the box."""
         return self.program.root if self.box is self.program.box else self.program.run(self.box[:, None])
 
+    def allows_faces(self, quantities: Sequence[Quantity]) -> bool:
+        """Whether a tree for these quantities may shrink a box to a face along which they are monotone.
+
+        That takes a single sum of nodes, whose maximum nothing but the box confines.
+        """
+        first = quantities[0]
+        return (
+            len(quantities) == 1 and not (self.conditions or first.differences) and first.slope_input is None
+        )
+
     def upper_bounds(self, state: State, quantities: Sequence[Quantity]) -> Floats:
         """The Taylor rule on the boxes of a state: shape (quantities, boxes), and -∞ where a condition fails."""
         uppers = upper_bounds(self.program, state, quantities)
         conditions = [condition.enclosure(state) for condition in self.conditions]
-        for row, quantity in enumerate(quantities if conditions else ()):
-            if quantity.slope_input is None:
-                uppers[row] = np.minimum(
-                    uppers[row], confined_upper_bound(quantity.enclosure(state), conditions)
-                )
+        for row, quantity in enumerate(quantities):
+            if conditions and quantity.slope_input is None:
+                confined = confined_upper_bound(quantity.enclosure(state), conditions)
+                uppers[row] = np.minimum(uppers[row], confined)
         for condition in conditions:
             uppers = np.where(condition.bounds.lo > 0, -np.inf, uppers)
         return uppers
@@ -66,15 +75,6 @@ def monotone_sides(program: Program, quantity: Quantity, boxes: Interval, direct
     return np.asarray(np.where(directions > 0, slopes.lo >= 0, slopes.hi <= 0) | (directions == 0))
 
 
-def _verify_faces(tree: ProofTree, batch: NodeBatch, inequalities: Sequence[Inequality]) -> None:
-    """The maximum over a box moves to a face only if nothing but the box confines it."""
-    domain, quantity = inequalities[0].domain, inequalities[0].quantity
-    plain = not (domain.conditions or quantity.differences) and quantity.slope_input is None
-    require(plain and len(inequalities) == 1, "this tree allows no faces")
-    monotone = monotone_sides(domain.program, quantity, batch.boxes, tree.rows("faces", batch.nodes).T)
-    require(monotone, "a box is shrunk along a side on which the function is not proved monotone")
-
-
 def _verify_by_taylor_models(content: Json, inequalities: Sequence[Inequality], progress: Progress) -> None:
     domain, quantities = inequalities[0].domain, [own.quantity for own in inequalities]
     require(all(own.domain is domain for own in inequalities), "a tree serves two domains")
@@ -82,7 +82,11 @@ def _verify_by_taylor_models(content: Json, inequalities: Sequence[Inequality], 
     tree, done = ProofTree(content, domain.box), 0
     for batch in tree.walk(domain.program.batch_size):
         if batch.kind == Kind.FACE:
-            _verify_faces(tree, batch, inequalities)
+            require(domain.allows_faces(quantities), "this tree allows no faces")
+            monotone = monotone_sides(
+                domain.program, quantities[0], batch.boxes, tree.rows("faces", batch.nodes).T
+            )
+            require(monotone, "a box is shrunk along a side on which the function is not proved monotone")
         else:
             require(batch.kind == Kind.LEAF, "the tree uses a rule that it does not declare")
             uppers = domain.upper_bounds(domain.program.run(batch.boxes), quantities)

@@ -29,31 +29,25 @@ class StatedDomain:
 
     def require_within(self, network: Network) -> None:
         """A model has no value where one of its own conditions fails, so the claim must repeat them."""
-        for own in network.where:
-            sources = [
-                node.sources
-                for node, stated in zip(self.where, self._stated, strict=True)
-                if same(own, stated)
-            ]
-            require(len(sources) > 0, "the claim leaves out one of a model's conditions")
-            require(
-                all(node < network.inputs for node in sources[0]),
-                "a model's condition reads more than inputs",
-            )
+        pairs = list(zip(self.where, self._stated, strict=True))
+        for condition in network.where:
+            repeats = [node for node, stated in pairs if same(condition, stated)]
+            require(len(repeats) > 0, "the claim leaves out one of a model's conditions")
+            reads_inputs = all(source < network.inputs for source in repeats[0].sources)
+            require(reads_inputs, "a model's condition reads more than inputs")
 
     def on(self, program: Program, where: Sequence[ConditionNode] | None = None) -> Domain:
         """The domain, or the larger one that has only some of its conditions."""
         conditions = self.where if where is None else where
         return Domain(
-            program, program.box, tuple(Quantity((program.views[0][own.node],)) for own in conditions)
+            program, program.box, tuple(Quantity.of_node(program, part.node) for part in conditions)
         )
 
     def values_at(self, points: Floats) -> tuple[list[Interval], Bools]:
         """Every node at points (n, inputs), in floats and as written; and whether each surely meets `where`."""
         values = self.network.values(as_written(Interval(points)))
-        return values, np.all(
-            [np.ones(len(points), dtype=bool), *(own.holds(values) for own in self.where)], axis=0
-        )
+        met = [condition.holds(values) for condition in self.where]
+        return values, np.all([np.ones(len(points), dtype=bool), *met], axis=0)
 
     def witnessed(self, points: Any) -> list[Interval]:
         """Every node at a claim's list of points, all of which must lie in the domain."""

@@ -67,16 +67,14 @@ def halves(boxes: Interval, variables: Ints, points: Floats | None = None) -> tu
     """Cut boxes of shape (variables, n), each across its own variable, by default in the middle."""
     chosen = np.arange(len(boxes.lo))[:, None] == variables
     cut = np.clip(0.5 * boxes.lo + 0.5 * boxes.hi if points is None else points, boxes.lo, boxes.hi)
-    return Interval(boxes.lo, np.where(chosen, cut, boxes.hi)), Interval(
-        np.where(chosen, cut, boxes.lo), boxes.hi
-    )
+    lower = Interval(boxes.lo, np.where(chosen, cut, boxes.hi))
+    return lower, Interval(np.where(chosen, cut, boxes.lo), boxes.hi)
 
 
 def face(boxes: Interval, directions: Ints) -> Interval:
     """Keep the upper end of the sides with direction 1, and the lower end of those with -1."""
-    return Interval(
-        np.where(directions > 0, boxes.hi, boxes.lo), np.where(directions < 0, boxes.lo, boxes.hi)
-    )
+    lo = np.where(directions > 0, boxes.hi, boxes.lo)
+    return Interval(lo, np.where(directions < 0, boxes.lo, boxes.hi))
 
 
 def contracted(boxes: Interval, steps: Ints) -> Interval:
@@ -118,15 +116,11 @@ class ProofTree:
             self._owners[name] = np.flatnonzero(np.isin(self.kinds, kinds))
             shape = len(self._owners[name]), widths.get(name, 1)
             size = shape[0] * shape[1]
-            flat = (
-                unpack(content[name], dtype, size * np.dtype(dtype).itemsize)
-                if name in content
-                else np.zeros(0)
-            )
-            require(
-                len(flat) == size and np.isfinite(flat).all(),
-                f"the tree's {name} are miscounted or not finite",
-            )
+            flat = np.zeros(0)
+            if name in content:
+                flat = unpack(content[name], dtype, size * np.dtype(dtype).itemsize)
+            is_whole = len(flat) == size and np.isfinite(flat).all()
+            require(is_whole, f"the tree's {name} are miscounted or not finite")
             self._arrays[name] = flat.reshape(shape)
         require(self._arrays["variables"] < len(box.lo), "the tree splits a variable that does not exist")
 
@@ -165,14 +159,10 @@ class ProofTree:
                     found[kind].append(batch)
             if child_nodes:
                 nodes, boxes = np.concatenate(child_nodes), joined(child_boxes)
-                stack += [
-                    (nodes[i : i + size], boxes[:, i : i + size], depth + 1)
-                    for i in range(0, len(nodes), size)
-                ]
-                require(
-                    len(stack) * min(size, len(nodes)) * len(boxes.lo) <= _MAX_WAITING_SIDES,
-                    "the tree is too large",
-                )
+                for start in range(0, len(nodes), size):
+                    stack.append((nodes[start : start + size], boxes[:, start : start + size], depth + 1))
+                waiting_sides = len(stack) * min(size, len(nodes)) * len(boxes.lo)
+                require(waiting_sides <= _MAX_WAITING_SIDES, "the tree is too large")
             for kind in list(found):
                 if not stack or len(found[kind]) > 256 or sum(len(own.nodes) for own in found[kind]) >= size:
                     yield from regrouped(found.pop(kind), size)

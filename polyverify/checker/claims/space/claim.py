@@ -18,6 +18,7 @@ from polyverify.checker.network.strict_json import (
     Json,
     as_written,
     box,
+    decimal,
     fields,
     integer,
     listed,
@@ -72,34 +73,13 @@ class Inclusion:
 
         require(all(map(is_implied, self.unsettled)), "what a proof shows does not imply the specification")
         return {
-            f"condition {place}": Inequality(
-                domain, Quantity((program.views[0][own.node],)), math.nextafter(0, -1) if own.strict else 0.0
-            )
-            for place, own in chosen.items()
+            f"condition {place}": Inequality(domain, Quantity.of_node(program, part.node), part.limit)
+            for place, part in chosen.items()
         }
 
     def verify(self, proof: Json) -> None:
         program = self.lowered(fields(proof, "choices shown trees")["choices"])
         verify_inequalities(program, self.inequalities(program, listed(proof["shown"])), proof["trees"])
-
-
-def neighbourhood(sides: Interval, origin: Floats, distance: float) -> list[list[float]]:
-    """A box in floats that holds every point of `sides` within this distance of the origin."""
-    reach, ends = max(Fraction(distance), Fraction(repr(distance))), []
-    centre = as_written(Interval(origin))
-    for side, width in enumerate(decimal_widths(sides)):
-        lo = bracket(Fraction(centre.lo[side]) - reach * width)[0]
-        hi = bracket(Fraction(centre.hi[side]) + reach * width)[1]
-        ends.append([max(lo, float(sides.lo[side])), min(hi, float(sides.hi[side]))])
-    return ends
-
-
-def farthest(sides: Interval, origin: Floats, point: Floats) -> float:
-    """An upper bound on the distance of two points: their largest difference in an input, as a share of its side."""
-    free = sides.lo < sides.hi
-    widths = Interval.stack(map(Interval.exact, decimal_widths(sides[free])))
-    differences = as_written(Interval(point[free])) - as_written(Interval(origin[free]))
-    return float((abs(differences) / widths).hi.max())
 
 
 def box_share(sides: Interval, inner: Interval) -> Fraction:
@@ -111,7 +91,7 @@ def box_share(sides: Interval, inner: Interval) -> Fraction:
 def verdict(claim: Json) -> str:
     """`proved` if a safe box was found, and the volume is known as closely as any `gap` asks."""
     lo, hi = map(Fraction, claim["volume"])
-    narrow = claim["gap"] is None or hi - lo <= Fraction(repr(real(claim["gap"]))) * hi
+    narrow = claim["gap"] is None or hi - lo <= decimal(claim["gap"]) * hi
     return "proved" if narrow and claim["largest_box"] is not None else "undecided"
 
 
@@ -123,7 +103,25 @@ class SpaceVerifier:
         self.where = [] if claim["where"] is None else listed(claim["where"])
         self.parts = [*self.where, *listed(claim["require"])]
         self.whole = Inclusion(model, claim["box"], self.where, claim["require"])
+        self.conditions = [*self.whole.stated.where, *self.whole.wanted]  # the parts' nodes
         self.sides = self.whole.stated.sides
+
+    def neighbourhood(self, origin: Floats, distance: float) -> list[list[float]]:
+        """A box in floats that holds every point of the claim's box within this distance of the origin."""
+        radius = max(Fraction(distance), Fraction(repr(distance)))
+        centre, ends = as_written(Interval(origin)), []
+        for side, width in enumerate(decimal_widths(self.sides)):
+            lo = bracket(Fraction(centre.lo[side]) - radius * width)[0]
+            hi = bracket(Fraction(centre.hi[side]) + radius * width)[1]
+            ends.append([max(lo, float(self.sides.lo[side])), min(hi, float(self.sides.hi[side]))])
+        return ends
+
+    def farthest(self, origin: Floats, point: Floats) -> float:
+        """An upper bound on two points' distance: their largest difference in an input, as a share of its side."""
+        free = self.sides.lo < self.sides.hi
+        widths = Interval.stack(map(Interval.exact, decimal_widths(self.sides[free])))
+        differences = as_written(Interval(point[free])) - as_written(Interval(origin[free]))
+        return float((abs(differences) / widths).hi.max())
 
     def _inner_box(self, content: Any) -> Interval:
         inner = box(content, len(self.sides.lo))
@@ -145,14 +143,14 @@ class SpaceVerifier:
         around = self.claim["around"]
         require(around is None or same(around, nearest["origin"]), "the distance is not from the set point")
         require(real(least) >= 0, "a distance is negative")
-        sides = neighbourhood(self.sides, origin, least)
+        sides = self.neighbourhood(origin, least)
         Inclusion(self.model, sides, self.where, self.claim["require"]).verify(proof)
         if nearest["x"] is None:
             require(most is None, "a distance has no witness")
             return
         values = self.whole.stated.witnessed([nearest["x"]])
         require(any(part.fails(values)[0] for part in self.whole.wanted), "the nearest failure does not fail")
-        require(farthest(self.sides, origin, np.array(nearest["x"])) <= real(most), "the failure is farther")
+        require(self.farthest(origin, np.array(nearest["x"])) <= real(most), "the failure is farther")
 
     def region_piece(self, piece: Json, proof: Json) -> None:
         self._inner_box(fields(piece, "box conditions")["box"])
@@ -175,10 +173,8 @@ def verify(evidence: Evidence) -> None:
     for piece, own in zip(listed(claim["pieces"]), listed(proof["pieces"]), strict=True):
         verifier.region_piece(piece, own)
 
-    whole, paving = verifier.whole, fields(proof["paving"], "choices tree")
-    shares = CellShares(
-        whole.lowered(paving["choices"]), [*whole.stated.where, *whole.wanted], verifier.sides
-    )
+    paving = fields(proof["paving"], "choices tree")
+    shares = CellShares(verifier.whole.lowered(paving["choices"]), verifier.conditions, verifier.sides)
     least, most = shares.volume(paving["tree"], evidence.progress)
     lo, hi = reals(claim["volume"], 2).tolist()
     require(lo <= max(least, boxed) and most <= hi, "the volume is not proved to lie in its bounds")

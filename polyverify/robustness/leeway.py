@@ -9,7 +9,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.digits import above, exact
-from polyverify.errors import InputError, listing
+from polyverify.errors import InputError, listing, refusing
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box
 from polyverify.model.decimals import exact_value, stored
@@ -46,13 +46,11 @@ def _ranges(rows: Floats, sides: Floats | None) -> Floats:
 def _amount(typed: Any) -> tuple[float, bool]:
     """A radius, rounded up if it has too many digits, and whether it is a percentage; 2% gives 0.02."""
     text = str(typed).strip()
-    try:
+    with refusing(
+        f"Cannot read {text[:40]!r} as a radius; give a number such as 0.1, or 2%.", ArithmeticError
+    ):
         value = exact_value(text.removesuffix("%"))
         number = stored(value / 100 if text.endswith("%") else value, np.inf)
-    except (ValueError, ArithmeticError):
-        raise InputError(
-            f"Cannot read {text[:40]!r} as a radius; give a number such as 0.1, or 2%."
-        ) from None
     if not 0 <= number < _LARGEST:
         raise InputError(f"The radius {text[:40]} is negative or not finite; give one such as 0.1, or 2%.")
     return number + 0.0, text.endswith("%")
@@ -98,20 +96,18 @@ class Leeway:
     def of(
         model: Model, rows: Floats, sides: Floats | None, radius: Radius | None, relative: bool
     ) -> "Leeway":
-        ranges, ones = _ranges(rows, sides), np.ones(model.inputs)
-        amounts = [] if radius is None else [_amount(part) for part in _parts(radius, model.input_names)]
-        shares = np.broadcast_to(
-            [relative or percentage for _, percentage in amounts] or [relative], len(ones)
-        )
-        if not (units := np.where(shares, ranges, ones)).any():
+        ranges = _ranges(rows, sides)
+        typed = [] if radius is None else _parts(radius, model.input_names)
+        amounts = [_amount(part) for part in typed]
+        shares = np.array([relative or percentage for _, percentage in amounts] or [relative])
+        if not (units := np.where(shares, ranges, 1.0)).any():
             raise InputError(
                 "The rows are all alike, so they give no range to take a share of; give --box or --box-from."
             )
         remarks = []
         if shares.any():
-            remarks.append(
-                f"The radius is a share of each input's range {'on the rows' if sides is None else 'in the box'}."
-            )
+            place = "on the rows" if sides is None else "in the box"
+            remarks.append(f"The radius is a share of each input's range {place}.")
         if fixed := np.count_nonzero(units == 0):
             remarks.append(f"{fixed:,} of the inputs have a range of 0, so they do not move.")
         if radius is None:
@@ -126,7 +122,8 @@ class Leeway:
             raise InputError("The radius is 0, so no input would move; give a positive one.")
         if len(amounts) == 1:
             return Leeway(amounts[0][0], units, remarks=tuple(remarks))
-        products = (
-            Fraction(repr(a)) * Fraction(repr(b)) for (a, _), b in zip(amounts, units.tolist(), strict=True)
-        )
-        return Leeway(1.0, np.array([float(above(own, 15)) for own in products]), remarks=tuple(remarks))
+        pairs = zip(amounts, units.tolist(), strict=True)
+        moves = [
+            float(above(Fraction(repr(number)) * Fraction(repr(unit)), 15)) for (number, _), unit in pairs
+        ]
+        return Leeway(1.0, np.array(moves), remarks=tuple(remarks))
