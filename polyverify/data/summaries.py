@@ -97,12 +97,9 @@ def _match_chance(cells: Iterator[tuple[float, _Records]], with_quartiles: bool)
         matched = records.matches(value, with_quartiles)
         if mixed := [matched[name] for name in ("sum", "mean", "count") if name in matched]:
             matched["total"] = min(mixed)  # a spreadsheet's total row may sum some columns and average others
-        chances = (
-            matched
-            if chances is None
-            else {name: chances[name] * matched[name] for name in matched if name in chances}
-        )
-        if not chances:
+        if chances is not None:
+            matched = {name: chances[name] * matched[name] for name in matched if name in chances}
+        if not (chances := matched):
             return None
     return min(chances.values()) if chances else None
 

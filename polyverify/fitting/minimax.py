@@ -114,7 +114,8 @@ def _constants(problems: Problems, degree: int) -> Fits:
     """
     fits = Fits.blank(len(problems.u), degree)
     top, bottom = problems.y.max(axis=1), problems.y.min(axis=1)
-    fits.series[:, 0], fits.upper[:] = 0.5 * top + 0.5 * bottom, 0.5 * top - 0.5 * bottom
+    fits.series[:, 0] = 0.5 * top + 0.5 * bottom
+    fits.upper[:] = 0.5 * top - 0.5 * bottom
     return fits
 
 

@@ -46,11 +46,10 @@ def _by_name(box: Mapping[str, Any], names: Sequence[str], others: Floats | None
                 f"The box names {name!r}, which matches no single input; use {', '.join(names[:20])}."
             )
         sides[place] = side
-    for place, name in enumerate(names):
-        if place not in sides:
-            if others is None:
-                raise InputError(f"The box leaves out {name!r}; give a side for every input.")
-            sides[place] = others[place]
+    if others is not None:
+        sides = dict(enumerate(others)) | sides
+    if missing := [name for place, name in enumerate(names) if place not in sides]:
+        raise InputError(f"The box leaves out {missing[0]!r}; give a side for every input.")
     return [sides[place] for place in range(len(names))]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Bools, Floats
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model.expressions import checked_alpha, formula_text, parse_formula, parse_region, variables
 from polyverify.model.formula import Formula, Step, Steps
 from polyverify.model.frames import as_rows
@@ -31,12 +31,10 @@ def checked_kappa(kappa: float) -> float:
 
 def _numbers(values: ArrayLike, dimensions: int, what: str) -> Floats:
     """A caller's finite numbers, as an array of so many dimensions."""
-    try:
+    with refusing(f"Cannot read {what}; give finite numbers."):
         array = np.array(values, dtype=float)
-    except (TypeError, ValueError):
-        array = np.array([])
-    if array.ndim != dimensions or not array.size or not np.isfinite(array).all():
-        raise InputError(f"Cannot read {what}; give finite numbers.")
+        if array.ndim != dimensions or not array.size or not np.isfinite(array).all():
+            raise ValueError
     return array
 
 

@@ -104,21 +104,16 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
 
 
 def with_masks_applied(checkpoint: Checkpoint) -> Checkpoint:
-    """Undo `torch.nn.utils.prune`, which stores a tensor NAME as NAME_orig and a mask of zeros and ones,
-    NAME_mask.
-    """
-    tensors = dict(checkpoint.tensors)
-    for stored, original in checkpoint.tensors.items():
+    """Undo `torch.nn.utils.prune`, which stores a tensor NAME as NAME_orig and a mask of 0s and 1s, NAME_mask."""
+    tensors = checkpoint.tensors
+    renamed = {}
+    for stored, original in list(tensors.items()):
         name = stored.removesuffix("_orig")
         mask = tensors.get(name + "_mask")
-        if name not in tensors and mask and mask.shape == original.shape:
+        if name != stored and name not in tensors and mask and mask.shape == original.shape:
             tensors[stored] = Tensor(original.shape, partial(_masked, original, tensors.pop(name + "_mask")))
             checkpoint.holders[name] = checkpoint.holders.get(stored, "")
-    renamed = {
-        stored: stored.removesuffix("_orig")
-        for stored, tensor in tensors.items()
-        if tensor is not checkpoint.tensors[stored]
-    }
+            renamed[stored] = name
     checkpoint.tensors = {renamed.get(stored, stored): tensor for stored, tensor in tensors.items()}
     return checkpoint
 

@@ -39,8 +39,8 @@ class _Match:
     def differs_from(self, other: "_Match") -> bool:
         """Whether the two are different functions in or around the box."""
         x = probe_points(self.model)
-        mine = Observed(x, self.model.evaluate(x), "", self.seen.precision)
-        return bool((mine.misfits(other.model.evaluate(x)) > 1).any())
+        predicted = Observed(x, self.model.evaluate(x), "", self.seen.precision)
+        return bool((predicted.misfits(other.model.evaluate(x)) > 1).any())
 
 
 def _misfit(model: Model, seen: Observed) -> float:

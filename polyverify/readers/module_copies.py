@@ -43,7 +43,7 @@ def snapshot(module: Any) -> Checkpoint:
 
 def inference_copy(module: Any, dtype: Any) -> Any:
     """A copy on the CPU, set for inference. `deepcopy` fails on the activations that pykan caches."""
-    own_type = next((weight.dtype for weight in module.parameters()), torch.get_default_dtype())
+    trained_type = next((weight.dtype for weight in module.parameters()), torch.get_default_dtype())
     memo: dict[int, Any] = {}
 
     def copied(value: Any) -> Any:
@@ -55,7 +55,7 @@ def inference_copy(module: Any, dtype: Any) -> Any:
             if "device" in vars(part):
                 vars(part)["device"] = "cpu"
             if type(part).__name__ == "RMSNorm" and vars(part).get("eps", 0) is None:
-                vars(part)["eps"] = torch.finfo(own_type).eps  # the default depends on the type
+                vars(part)["eps"] = torch.finfo(trained_type).eps  # the default depends on the type
             return part
         if isinstance(value, torch.Tensor):
             new_type = dtype if value.is_floating_point() else None

@@ -76,10 +76,12 @@ def unpickle(stream: IO[bytes], ids: list[Any] | None = None) -> Any:
                 stack.append(argument)
             case _ if name != "STOP":
                 # pickletools lists what each opcode takes. Its last two may be a mark and all that follows that.
-                count, operands = len(opcode.stack_before), []
-                if pickletools.markobject in opcode.stack_before:
-                    count, operands, stack = count - 2, stack, outer.pop()
-                for _ in range(count):
+                taken = opcode.stack_before
+                operands = []
+                if pickletools.markobject in taken:
+                    taken = taken[:-2]
+                    operands, stack = stack, outer.pop()
+                for _ in taken:
                     operands.insert(0, stack.pop())
                 if name == "BINPERSID" and ids is not None:
                     ids += operands

@@ -12,6 +12,7 @@ from polyverify.model import Affine, Function, Graph, Nodes, Pieces, Product, Su
 from polyverify.model.bases import MAX_DEGREE
 from polyverify.model.functions import POWERS
 from polyverify.model.network import MAX_NODES
+from polyverify.readers.activations import as_curve
 from polyverify.readers.edges import base_terms, require_distinct, spline_terms
 from polyverify.readers.pickles import scalar
 from polyverify.readers.reader import Reader
@@ -27,12 +28,8 @@ _SYMBOLIC = {
     "1/x^0.5": "1/sqrt(x)",
     "0": None,
 }
-# Functions that users add to that library, each as a sum of weight * f(sign * x).
-_ADDED = {
-    **{name: [(1.0, name, 1.0)] for name in ("sigmoid", "relu", "silu", "gelu", "softplus")},
-    "cosh": [(0.5, "exp", 1.0), (0.5, "exp", -1.0)],
-    "sinh": [(0.5, "exp", 1.0), (-0.5, "exp", -1.0)],
-}
+# Functions that users add to that library. Each is an activation that is a sum of weight * f(sign * x).
+_ADDED = ("sigmoid", "relu", "silu", "gelu", "softplus", "cosh", "sinh")
 # pykan multiplies by the mask, so where one of these has no value, even a masked edge gives NaN.
 _PARTIAL = {
     *("log", "sqrt", "x^0.5", "x^1.5", "arcsin", "arccos", "arctanh"),
@@ -204,7 +201,8 @@ def _node_maps(reader: Reader, kind: str, layer: int, width: int | None) -> tupl
 def _arities(reader: Reader, layer: int, subnodes: int, nodes: int) -> list[int]:
     """How many factors each product node has."""
     if (widths := _setting(reader, "width")) is None:
-        products, arity = subnodes - nodes, 2
+        arity = 2
+        products = subnodes - nodes
         if products > 1:
             reader.doubt(
                 "The model has product nodes, whose arity is only in the missing NAME_config.yml",
@@ -243,7 +241,7 @@ def _symbolic_terms(reader: Reader, sources: Nodes, width: int, layer: int) -> I
                 "save the model with saveckpt and keep NAME_config.yml beside NAME_state."
             )
         name = scalar(names[j][i])
-        if not isinstance(name, str) or name not in _SYMBOLIC | _ADDED:
+        if not isinstance(name, str) or name not in (*_SYMBOLIC, *_ADDED):
             raise InputError(
                 f"The symbolic edge ({layer}, {i}, {j}) has the custom function "
                 f"{name[:40] if isinstance(name, str) else 'without a name'}; "
@@ -253,9 +251,10 @@ def _symbolic_terms(reader: Reader, sources: Nodes, width: int, layer: int) -> I
         factors = (mask[j, i, None],)
         if name in _ADDED:
             reader.assume(f"the symbolic function {name}, which pykan itself lacks, has its usual meaning")
-            for weight, part, sign in _ADDED[name]:
-                basis = Function(part, sign * a, sign * b)
-                yield Term(sources[i], (j,), basis, np.array([[c]]), (*factors, np.array([weight])))
+            for part, weight in as_curve(name) or ():
+                assert isinstance(part, Function)
+                basis = Function(part.name, part.a * a, part.a * b)
+                yield Term(sources[i], (j,), basis, np.array([[c]]), (*factors, np.array(weight)))
         elif function := _SYMBOLIC[name]:
             yield Term(sources[i], (j,), Function(function, a, b), np.array([[c]]), factors)
         if d:

@@ -111,6 +111,10 @@ class Reader:
             raise InputError(f"{cause}; pass --samples to test whether {guess}{alternative}.")
         self.guess(guess)
 
+    def doubt_unexplained(self, what: str, guess: str, remedy: str = "") -> None:
+        """The `doubt` about something that the file holds and that no layer accounts for."""
+        self.doubt(f"The {what} is unexplained and may change the function", guess, remedy)
+
     def choose(self, question: str, answers: Sequence[str], has_default: bool = True) -> str:
         """Pick one of several known readings. It is the first, unless this attempt tries another."""
         return self.choices.choose(question, answers, has_default)
@@ -203,10 +207,7 @@ class Reader:
         for path, module in self.modules.items():
             label = self.label(path)
             if path and self.prefix + path not in parents and not is_harmless(path, module):
-                self.doubt(
-                    f"The module {label}{module.remark} is unexplained and may change the function",
-                    f"the module {label} has no effect",
-                )
+                self.doubt_unexplained(f"module {label}{module.remark}", f"the module {label} has no effect")
             if _has_hooks(module):
                 self.doubt(f"The module {label} has a forward hook", "its hooks have no effect")
 

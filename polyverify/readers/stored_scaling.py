@@ -158,8 +158,7 @@ class StoredScaling:
 
     def _doubt(self, group: _Group, guess: str) -> None:
         """Make a guess at a group's use, if outputs will test it, and else refuse the file."""
-        cause = f"The use of {group.label} is unexplained and may change the function"
-        self._reader.doubt(cause, guess, "pick the KAN alone with --prefix")
+        self._reader.doubt_unexplained(f"use of {group.label}", guess, "pick the KAN alone with --prefix")
 
     def _scalings(self, group: _Group, use: str) -> list[Scaling]:
         """The scalings that a group stands for if it scales `use`: the inputs, the outputs or nothing."""

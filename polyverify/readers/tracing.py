@@ -306,9 +306,8 @@ class Tracer:
 
     def _clamp(self, x: Traced, min: Any = None, max: Any = None) -> Traced:
         """Follow `clamp`, whose bounds are constants and may each be missing."""
-        return self._curves(
-            x, activations.clamp, -np.inf if min is None else min, np.inf if max is None else max
-        )
+        ends = -np.inf if min is None else min, np.inf if max is None else max
+        return self._curves(x, activations.clamp, *ends)
 
     def _prelu(self, x: Traced, weight: Any) -> Traced:
         """Follow `prelu`, a leaky ReLU whose slopes are the weights."""
@@ -341,35 +340,33 @@ class Tracer:
         weights = _constant(other)
         return self._linear(x, weights[None])[..., 0] if weights.ndim == 1 else self._linear(x, weights.T)
 
-    def _rescaled(self, x: Traced, weight: Any, bias: Any) -> Traced:
-        """Apply a norm's scale and bias, each of which is optional, along the last axis."""
+    def _norm(self, x: Traced, shape: Any, norm: Callable[[Nodes], Nodes], weight: Any, bias: Any) -> Traced:
+        """Apply a norm of this shape along the last axis, and then its scale and bias, each of which is optional."""
+        _require_width(x, shape)
         scale = _constant(1.0 if weight is None else weight)
         shift = _constant(0.0 if bias is None else bias)
-        return self.by_rows(x, lambda nodes: self.graph.affine(nodes, scale, shift))
+        return self.by_rows(x, lambda nodes: self.graph.affine(norm(nodes), scale, shift))
 
     def _layer_norm(
         self, x: Traced, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
     ) -> Traced:
         """Follow `layer_norm` over the last axis."""
-        _require_width(x, normalized_shape)
-        return self._rescaled(self.by_rows(x, partial(norms.layer_norm, self.graph, eps=eps)), weight, bias)
+        return self._norm(x, normalized_shape, partial(norms.layer_norm, self.graph, eps=eps), weight, bias)
 
     def _rms_norm(self, x: Traced, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Traced:
         """Follow `rms_norm` over the last axis."""
         if eps is None:
             raise Unfollowed("rms_norm without an eps")
-        _require_width(x, normalized_shape)
-        return self._rescaled(self.by_rows(x, partial(norms.rms_norm, self.graph, eps=eps)), weight, None)
+        return self._norm(x, normalized_shape, partial(norms.rms_norm, self.graph, eps=eps), weight, None)
 
     def _batch_norm(self, x: Traced, mean: Any, variance: Any, **settings: Any) -> Traced:
         """Follow `batch_norm` at inference, where it uses the running statistics."""
         if settings["training"]:
             raise Unfollowed("a BatchNorm without running statistics")
-        _require_width(x, _shape(mean))
         self._assume(norms.ROUNDED_DEVIATION)
-        statistics = _constant(mean), _constant(variance), settings["eps"]
-        normalised = self.by_rows(x, lambda nodes: norms.batch_norm(self.graph, nodes, *statistics))
-        return self._rescaled(normalised, settings["weight"], settings["bias"])
+        statistics = {"mean": _constant(mean), "variance": _constant(variance), "eps": settings["eps"]}
+        norm = partial(norms.batch_norm, self.graph, **statistics)
+        return self._norm(x, _shape(mean), norm, settings["weight"], settings["bias"])
 
 
 def _require_width(x: Traced, shape: Any) -> None:

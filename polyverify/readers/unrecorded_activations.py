@@ -123,10 +123,8 @@ def place_activations(reader: Reader, outline: Outline) -> dict[int, str]:
     given += [] if options.after is None else [after]
     for clue in _unanswered(loose, given) + _unanswered_steps(reader, steps):
         reader.choices.suspicious = True
-        reader.doubt(
-            f"The {clue.label} is unexplained and may change the function",
-            f"the {clue.label} does no more than the activations named",
-            _REMEDY,
+        reader.doubt_unexplained(
+            clue.label, f"the {clue.label} does no more than the activations named", _REMEDY
         )
     has_bare_pair = any(steps[i - 1].kind is steps[i].kind is LINEAR for i in boundaries)
     if has_bare_pair and not outline.is_sequential and options.between is None:

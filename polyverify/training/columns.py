@@ -59,18 +59,15 @@ def _last_measured(sheet: Sheet, classify: bool) -> str:
             return name
         if place in sheet.text and not _NOTES_NAME.search(name):
             words = sheet.words(place)[:SAMPLE_CELLS]
-            if not any(words):  # results that are still to be filled in
+            are_labels = all(words) and 2 <= len(set(words)) <= min(MOST_CLASSES, len(words) / 3)
+            # Labels may as well name the batch or the operator, and the model would then be of another thing.
+            if are_labels and (_LABELS_NAME.search(name) or classify):
+                return name
+            if are_labels or not any(words):  # an empty column holds results that are still to be filled in
+                alternative = "pass --classify to predict its labels, or " if are_labels else ""
                 raise InputError(
                     f"The last column of {sheet.source}, {name[:40]}, holds no numbers; "
-                    "name the column to predict with --target."
-                )
-            if all(words) and 2 <= len(set(words)) <= min(MOST_CLASSES, len(words) / 3):
-                # It may as well name the batch or the operator, and the model would then be of another thing.
-                if _LABELS_NAME.search(name) or classify:
-                    return name
-                raise InputError(
-                    f"The last column of {sheet.source}, {name[:40]}, holds no numbers; "
-                    "pass --classify to predict its labels, or name the column to predict with --target."
+                    f"{alternative}name the column to predict with --target."
                 )
     raise InputError(
         f"{sheet.source} has no column of measurements; name the columns with --target and --inputs."

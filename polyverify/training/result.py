@@ -138,8 +138,6 @@ class Trained:
     test_rmse_by_output: tuple[float, ...]
     edge_scores: tuple[EdgeScore, ...]
     structure: tuple[Structure, ...]
-    formula: Symbolic | None
-    remarks: tuple[str, ...]
     timed_out: bool
     learned: bool
     kind: str
@@ -147,7 +145,9 @@ class Trained:
     classes: tuple[str, ...]
     train_accuracy: float | None
     test_accuracy: float | None
+    formula: Symbolic | None = None
     trends: "Bounds | None" = None
+    remarks: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return self.learned and (self.trends is None or self.trends.verdict == "proved")
@@ -156,7 +156,8 @@ class Trained:
     def diagnosis(self) -> str | None:
         """The agnostic variant's finding for all regions and outputs together."""
         kinds = {part.kind for part in self.structure} - {"smooth"}
-        return None if not self.structure else "mixed" if len(kinds) > 1 else min(kinds, default="smooth")
+        finding = "mixed" if len(kinds) > 1 else min(kinds, default="smooth")
+        return finding if self.structure else None
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model's file."""

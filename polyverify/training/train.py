@@ -140,8 +140,6 @@ def _measured(model: Model, chosen: Selection, data: Dataset, settings: Settings
         test_rmse_by_output=tuple(map(rms, test_errors.T)) if test_rmse is not None else (),
         edge_scores=tuple(EdgeScore(**asdict(part)) for part in edge_scores(network, data.rows)),
         structure=chosen.structure,
-        formula=None,
-        remarks=(),
         timed_out=chosen.timed_out,
         learned=_has_learned(model, data, chosen.timed_out),
         kind=chosen.kind,
