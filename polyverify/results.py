@@ -182,9 +182,8 @@ class Result:
     bundle: Bundle = field(repr=False)
 
     def __init_subclass__(cls) -> None:
-        # `dataclass` would give each subclass a repr of its own, which shows nothing.
-        if "__repr__" not in vars(cls):
-            cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+        """Make each kind of result frozen too. It keeps the repr with the headline."""
+        dataclass(frozen=True, repr=False)(cls)
 
     def __bool__(self) -> bool:
         return self.verdict == "proved"

@@ -1,6 +1,5 @@
 """`mergeable`: whether one polynomial stays within eps of a run of pieces."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,6 @@ _GAP = 1e-4  # between the bounds, relative; less where the verdict hangs on it
 _FINEST_WORK = 1 << 21  # tuned: cells times (degree + 1)²
 
 
-@dataclass(frozen=True)
 class Mergeability(Result):
     """No polynomial of the degree has an error below `lower`, and `polynomial` has one of at most `upper`."""
 
@@ -63,9 +61,6 @@ class Mergeability(Result):
     def points(self) -> Floats:
         """The alternation points that show `lower`."""
         return np.array(self.bundle.certificate["proof"]["points"])
-
-    def __repr__(self) -> str:
-        return f"Mergeability(verdict={self.verdict!r}, lower={self.lower!r}, upper={self.upper!r})"
 
 
 def _undefined(lo: float, hi: float) -> InputError:

@@ -1,7 +1,7 @@
 """The result of any method of compression."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from polyverify.arrays import Floats, Json
@@ -16,7 +16,6 @@ from polyverify.statements.requirements import JudgedRequirement
 ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for the rounding of an export
 
 
-@dataclass(frozen=True)
 class Compression(Distance):
     """A smaller model, and its proved distance from the original."""
 

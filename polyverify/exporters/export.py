@@ -1,7 +1,7 @@
 """`export`: a model as C, ONNX or a pykan checkpoint, with a bound from the original."""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,6 @@ _SCOPES = {
 }
 
 
-@dataclass(frozen=True, repr=False)
 class Export(Distance):
     """Exported files, and a proved bound on their distance from the original model."""
 

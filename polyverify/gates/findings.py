@@ -29,6 +29,8 @@ class Finding:
         Further checked facts, such as a peak.
     suggestion : dict or None
         The `region`, `box`, `kappa` and `alpha` that the remedy proposes, if it proposes any.
+    proof : object
+        During the search, the hints that the checker needs for it. In a result it is None.
     """
 
     kind: str

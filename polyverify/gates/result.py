@@ -54,7 +54,6 @@ class GateAudit:
     components: EstimatedCount
 
 
-@dataclass(frozen=True)
 class Audit(Result):
     """The audit of a region's gate, or of all the gates of a model.
 

@@ -1,7 +1,6 @@
 """`regions`: where a model is one polynomial, and which."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
@@ -49,7 +48,6 @@ def _symbolic() -> Any:
     return import_module("polyverify.partitioning.symbolic")  # SymPy takes half a second to import
 
 
-@dataclass(frozen=True)
 class Regions(Result):
     """The cells of a model on a box and, where they were asked for, polynomials and one-pattern boxes."""
 

@@ -46,7 +46,6 @@ class RowCounts:
         return RowCounts(**notes["row_counts"]) if "row_counts" in notes else None
 
 
-@dataclass(frozen=True)
 class Agreement(Result):
     """Wherever the first model's top score leads by more than `margin`, the second model picks the same class."""
 

@@ -25,7 +25,6 @@ _SLACK = 1e-6  # of a bound: room for a checker on another machine, where a smal
 _FLOOR = 1e-6  # of the outputs' span: a distance below it is as good as none, whatever its witness
 
 
-@dataclass(frozen=True)
 class Distance(Result):
     """A proved bound on the largest output difference of two models, and an input that comes near it."""
 

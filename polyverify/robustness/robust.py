@@ -70,7 +70,6 @@ class RobustRow:
         return RobustRow(tuple(entry["row"]), verdict, entry["class"], holds, fails, witness)
 
 
-@dataclass(frozen=True)
 class Robustness(Result):
     """The verdict of each row. The result is true only if every row is proved."""
 

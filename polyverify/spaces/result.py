@@ -80,7 +80,6 @@ class NearestFailure:
     x: tuple[float, ...] | None
 
 
-@dataclass(frozen=True)
 class DesignSpace(Result):
     """The part of a box on which a model meets a specification. A box is an array of shape (inputs, 2)."""
 

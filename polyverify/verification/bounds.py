@@ -72,7 +72,6 @@ class GridExcursion:
     x: tuple[float, ...] | None
 
 
-@dataclass(frozen=True)
 class Bounds(Result):
     """What `bounds` proved of a model on its domain."""
 

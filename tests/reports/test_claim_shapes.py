@@ -61,6 +61,8 @@ def test_a_claim_has_its_kind_s_shape_and_its_result_says_what_it_is(name):
     assert misfits(found.bundle.claim, SHAPES[found.bundle.kind]) == []
     assert getattr(polyverify, type(found).__name__) is type(found)
     assert type(found).__name__ in repr(found) and found.verdict in repr(found)
+    with pytest.raises(AttributeError):
+        found.model = None
 
 
 def test_a_wrong_shape_is_noticed():
