@@ -26,7 +26,7 @@ def write_integer_program(job: Job, hints: Json) -> Draft:
     """`hints` are the `grids` that the compression chose for its nodes, and the `parts` for its analysis."""
     network = Network(job.model.content)
     with np.errstate(all="ignore"):
-        program = IntegerProgram(network, Interval(*job.box.T), hints["grids"])
+        program = IntegerProgram(network, Interval(*job.box.T), hints["grids"], hints.get("streamed", False))
         bounds = claimable((Interval(job.proved) + deviation(program, network, hints["parts"]).total).hi)
         stated = interface(program)
         points = job.inside[:1024]

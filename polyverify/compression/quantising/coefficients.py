@@ -6,9 +6,9 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.export.integer.program import WORD_BITS
-from polyverify.compression.quantising.plans import DROP_WEIGHT, EDGE_COST
+from polyverify.compression.quantising.plans import DROP_WEIGHT
+from polyverify.compression.quantising.storage import Storage
 
-_STEP_CHOICES = 16  # halvings of a target's largest step that the code's shifts allow
 _WIDTHS = np.arange(1, WORD_BITS + 1)
 _OVERHANG = 1.12  # tuned: coefficients may span this many times their integers, and the outermost are clipped
 _SHIFTS = (0.0, 0.25, -0.25, 0.5, 0.125, -0.125, 0.375, -0.375)  # of a step: where the integers are tried
@@ -38,6 +38,7 @@ class FanRounding:
     values: Floats
     ends: bool
     largest_steps: Floats
+    storage: Storage
 
     def rounded(self, edges: Ints, widths: Ints, shift: float | Floats = 0.0) -> RoundedEdges:
         """Each of the edges with the finest step at which it fits its width in bits."""
@@ -48,7 +49,7 @@ class FanRounding:
         # With many bits, clipping would cost many steps.
         room = np.maximum(top + 0.9, np.minimum(_OVERHANG * top, top + 3))
         halvings = np.floor(np.log2(self.largest_steps[edges] * room / np.maximum(hi - lo, 1e-300)))
-        steps = self.largest_steps[edges] * 2 ** -np.clip(halvings, 0, _STEP_CHOICES)
+        steps = self.largest_steps[edges] * 2 ** -np.clip(halvings, 0, self.storage.halvings)
         least = (lo + hi) / 2 / steps - top / 2 + shift
         if self.ends:
             least = np.clip(np.rint(least), -top, 0)
@@ -59,7 +60,7 @@ class FanRounding:
 
     def best_rounded(self, edges: Ints, widths: Ints) -> RoundedEdges:
         """For each edge, the best of several roundings."""
-        shifts = _SHIFTS if len(edges) <= _MOST_TRIED_EDGES else _SHIFTS[:2]
+        shifts = _SHIFTS
         copies = len(shifts)
         tried = self.rounded(np.tile(edges, copies), np.tile(widths, copies), np.repeat(shifts, len(edges)))
         best = tried.errors.reshape(len(shifts), -1).argmin(axis=0) * len(edges) + np.arange(len(edges))
@@ -71,7 +72,7 @@ class FanRounding:
         edges, widths = np.arange(count).repeat(WORD_BITS), np.tile(_WIDTHS, count)
         errors = self.rounded(edges, widths).errors.reshape(count, WORD_BITS)
         penalties = prices[:, None] * np.column_stack([DROP_WEIGHT * np.ptp(self.values, axis=0) / 2, errors])
-        penalties[:, 1:] += EDGE_COST
+        penalties[:, 1:] += self.storage.edge_cost
         return np.asarray(penalties)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.claims.export.integer.program import WORD_BITS
-from polyverify.compression.quantising.plans import FAN_COST, HALF_WORD
+from polyverify.compression.quantising.storage import FAN_COST, HALF_WORD
 
 Widths = dict[int, int]  # the bits of each edge in one column
 _MOST_POLISHED_EDGES = 24
@@ -35,7 +35,13 @@ class Packer:
             (e for e, bits in enumerate(self._wanted) if bits), key=lambda e: -self._wanted[e]
         )
 
-    def best(self) -> Packing:
+    def streamed(self) -> Packing:
+        """In a stream each edge gets the bits that suit it best. The edges keep their order, and may all be dropped."""
+        widths = {edge: width for edge, width in enumerate(self._wanted) if width}
+        total = FAN_COST + self._cost(widths, sum(widths.values()))
+        return Packing([widths] if total < 0 else [], {})
+
+    def in_columns(self) -> Packing:
         """The least sum of penalties and bytes over a few numbers of half words. It may drop every edge."""
         fewest = max(1, sum(self._wanted) // HALF_WORD)
         most = max(fewest + 2, 2 * sum(bits > HALF_WORD for bits in self._wanted))

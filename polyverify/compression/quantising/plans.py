@@ -12,12 +12,10 @@ from polyverify.checker.claims.export.integer.errors import CUBE_ERROR, LINE_ERR
 from polyverify.checker.claims.export.integer.program import WEIGHT_TOTAL, WORD_BITS
 from polyverify.compression.quantising.additive import AdditiveNetwork
 from polyverify.compression.quantising.grids import GridFit, KnotGrid, Level, NodeEdges
+from polyverify.compression.quantising.storage import FAN_COST, Storage
 from polyverify.errors import InputError
 from polyverify.fitting.knapsack import Knapsack
 
-# The descriptions of an edge and of a fan take 4 bytes each. The rest is a price on their time in each call.
-EDGE_COST, FAN_COST = 4.0 + 6.0, 4.0 + 20.0
-HALF_WORD = WORD_BITS // 2  # two fans can share a column
 DROP_WEIGHT = 1.3  # tuned: dropped edges' errors meet at one input more often than rounding errors do
 ROUNDING_ERROR = 0.5  # measured: an edge's error, as a share of its coefficients' range over 2**bits
 _ARITHMETIC_WEIGHT = 2.0  # tuned: the proof counts these errors in full, and the others only where they meet
@@ -27,6 +25,7 @@ _PRICES = np.geomspace(LOWEST_PRICE, HIGHEST_PRICE, 89)
 _PIECE_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64, 96)
 _LONG_GRID = 20  # pieces, from which finer levels may cost less than one fine grid
 _MOST_LEVELS = 6
+_REFINEMENTS = (4, 0.02), (2, 0.02), (2, 0.1), (4, 0.1)
 _MARGIN = 0.015  # of a node's range at each end, for the errors of the edges into it
 _NEGLIGIBLE = 0.02  # all nodes' misfits together, in units of error
 
@@ -43,12 +42,12 @@ class Plans:
     An error counts by its node's entry of `weights`: how far it can move the outputs, in their `units`.
     """
 
-    def __init__(self, network: AdditiveNetwork, box: Floats, units: Floats) -> None:
-        self.network = network
+    def __init__(self, network: AdditiveNetwork, box: Floats, units: Floats, storage: Storage) -> None:
+        self.network, self.storage = network, storage
         self.nodes = {node: NodeEdges(network.outgoing[node]) for node in sorted(network.outgoing)}
         self.ranges: list[tuple[float, float]] = []
-        self.weights = np.zeros(len(network.biases))
-        self._survey(box, units)
+        self.gains = self._surveyed_gains(box, units)
+        self.weights = self.gains.mean(axis=1)
         options = [self._options(node) for node in self.nodes]
         self._grids = [grids for grids, _, _ in options]
         costs, errors = (np.reshape([own[part] for own in options], (-1, len(_PRICES))) for part in (1, 2))
@@ -66,7 +65,7 @@ class Plans:
         within = (price for price in _PRICES if self._knapsack.error(self._knapsack.priced(price)) <= budget)
         return float(next(within, HIGHEST_PRICE))
 
-    def _survey(self, box: Floats, units: Floats) -> None:
+    def _surveyed_gains(self, box: Floats, units: Floats) -> Floats:
         """Ranges forwards and weights backwards, each as the sum over the edges, as the checker will bound them."""
         network = self.network
         ends, slopes = np.tile(np.array(network.biases)[:, None], 2), {}
@@ -88,7 +87,7 @@ class Plans:
         gains[network.outputs, np.arange(len(units))] = 1 / units
         for node in reversed(slopes):
             gains[node] += (slopes[node] @ gains[self.nodes[node].edges.targets]).max(axis=0)
-        self.weights = gains.mean(axis=1)
+        return gains
 
     def _fit(self, node: int, grid: KnotGrid) -> GridFit:
         lo, hi = self.ranges[node]
@@ -114,7 +113,8 @@ class Plans:
                 enough = pieces if self._is_exact(node, fit) else enough
         if enough > _LONG_GRID:
             yield from (self._fit(node, grid) for grid in self._two_level_grids(node))
-            yield from self._refined_fits(node)
+            for ratio, poor_share in _REFINEMENTS:
+                yield from self._refined_fits(node, ratio, poor_share)
 
     def _two_level_grids(self, node: int) -> Iterator[KnotGrid]:
         """The original's own knots, over a coarse grid for the smooth tails beyond them."""
@@ -138,17 +138,17 @@ class Plans:
             for parts in (1, 2, 4, 8):
                 yield KnotGrid(edges.kink, spacing / parts, 2, (Level(3), Level(1)), anchored=True)
 
-    def _refined_fits(self, node: int) -> Iterator[GridFit]:
+    def _refined_fits(self, node: int, ratio: int, poor_share: float) -> Iterator[GridFit]:
         """From a coarse grid, add levels that are four times finer where the misfit is large."""
         (lo, hi), edges = self.ranges[node], self.nodes[node]
         grid = KnotGrid(lo, (hi - lo) / 8, 8)
         if original := edges.original_grid:
-            coarsening = max(1, math.ceil(math.log((hi - lo) / 16 / original.spacing, 4)))
-            grid = replace(original, spacing=original.spacing * 4**coarsening, levels=(Level(),))
+            coarsening = max(1, math.ceil(math.log((hi - lo) / 16 / original.spacing, ratio)))
+            grid = replace(original, spacing=original.spacing * ratio**coarsening, levels=(Level(),))
         fit = self._fit(node, grid)
         while len(fit.grid.levels) < _MOST_LEVELS and not self._is_exact(node, fit):
             misfit = np.abs(fit.residuals) @ self.weights[edges.edges.targets]
-            poor, step = fit.x[misfit >= 0.02 * misfit.max()], fit.grid.finest / 4
+            poor, step = fit.x[misfit >= poor_share * misfit.max()], fit.grid.finest / ratio
             if np.ptp(poor) > _PIECE_COUNTS[-1] * step:
                 return
             level = Level(3, round(fit.grid.spacing / step), (poor[0] - 2 * step, poor[-1] + 2 * step))
@@ -167,7 +167,7 @@ class Plans:
                     [0 * _PRICES + DROP_WEIGHT * _radii(fit.values) @ weights],
                 )
             limited = node < self.network.inputs and fit.grid.pieces * fit.grid.spacing > 1.00001 * (hi - lo)
-            cost, error = _estimate(fit, weights)
+            cost, error = _estimate(fit, weights, self.storage)
             grids.append(fit.grid)
             costs.append(cost + _LIMITS_COST * limited)
             errors.append(error)
@@ -189,7 +189,7 @@ def _arithmetic_errors(coefficients: Floats, degree: int) -> Floats:
     return np.asarray(_ARITHMETIC_WEIGHT * errors / WEIGHT_TOTAL)
 
 
-def _estimate(fit: GridFit, weights: Floats) -> tuple[Floats, Floats]:
+def _estimate(fit: GridFit, weights: Floats, storage: Storage) -> tuple[Floats, Floats]:
     """At each price, the cost and the error of a fit once each edge has its best number of bits."""
     prices = _PRICES[:, None]
     cost, error = np.zeros(len(prices)), np.full(len(prices), _radii(fit.residuals) @ weights)
@@ -199,11 +199,11 @@ def _estimate(fit: GridFit, weights: Floats) -> tuple[Floats, Floats]:
         # One more bit pays while it saves more error, at the price, than it costs.
         bits = np.clip(np.log2(prices * spread * math.log(2) / bit_cost + 1e-300), 1, WORD_BITS)
         rounding, dropped = spread * 2**-bits, DROP_WEIGHT * _radii(matrix @ coefficients) * weights
-        kept = EDGE_COST + bits * bit_cost + prices * rounding < prices * dropped
+        kept = storage.edge_cost + bits * bit_cost + prices * rounding < prices * dropped
         rounding += _arithmetic_errors(coefficients, level.degree) * weights
         count, used = kept.sum(axis=1), (bits * kept).sum(axis=1)
-        stored = HALF_WORD * np.ceil(used / HALF_WORD)
-        cost += FAN_COST * (count > 0) + EDGE_COST * count + stored * bit_cost
+        stored = storage.granule * np.ceil(used / storage.granule)
+        cost += FAN_COST * (count > 0) + storage.edge_cost * count + stored * bit_cost
         spare = 2 ** -((stored - used) / np.maximum(count, 1))
         error += spare * (rounding * kept).sum(axis=1) + (dropped * ~kept).sum(axis=1)
     return cost, error

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from polyverify.compression.outcome import Compression, against, sealed
 from polyverify.compression.quantising.additive import AdditiveNetwork
 from polyverify.compression.quantising.assembly import Assembled, Assembly
 from polyverify.compression.quantising.plans import HIGHEST_PRICE, LOWEST_PRICE, Plans
+from polyverify.compression.quantising.storage import COLUMNS, STREAM
 from polyverify.compression.shrinking.task import Task
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -36,6 +37,7 @@ _PROOF_WORK = 4e7  # tuned: boxes times edges for one proof at effort 1
 _GRID_BOXES, _GRID_WORK = 1 << 12, 1 << 20  # tuned: boxes, and boxes times nodes and edges
 _SPAN_SHARE = 1e-3  # the unit of error when there is no eps
 _GAP = 0.05
+_MANY_EDGES = 1 << 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class Quantised:
 
     task: Task
     parts: Assembled
+    streamed: bool
 
     @cached_property
     def model(self) -> Model:
@@ -55,7 +58,7 @@ class Quantised:
 
     @cached_property
     def _program(self) -> IntegerProgram:
-        return IntegerProgram(self._network, Interval(*self.task.box.T), self.parts.grids)
+        return IntegerProgram(self._network, Interval(*self.task.box.T), self.parts.grids, self.streamed)
 
     @cached_property
     def data_bytes(self) -> int:
@@ -87,7 +90,7 @@ class Quantised:
         """With each output moved to the middle of the largest errors seen above and below it."""
         points = self.comparison.record.at
         errors = self.model.evaluate(points) - self.task.original.evaluate(points)
-        return Quantised(self.task, self.parts.moved(-(errors.min(axis=0) + errors.max(axis=0)) / 2))
+        return replace(self, parts=self.parts.moved(-(errors.min(axis=0) + errors.max(axis=0)) / 2))
 
     def limits(self, deadline: Deadline, impatient: bool = False) -> Limits:
         edges = 20 + edge_count(self.task.original) + edge_count(self.model)
@@ -113,10 +116,11 @@ class _PriceSearch:
         self._fault = ""  # of the last candidate that was near enough but broke a guarantee
         task.progress("Fitting edges", 0.1)
         points = survey([task.original], task.box, np.random.default_rng(task.seed))[:1024]
-        self.plans = Plans(AdditiveNetwork(task.original, points), task.box, units)
+        storage = STREAM if edge_count(task.original) >= _MANY_EDGES else COLUMNS
+        self.plans = Plans(AdditiveNetwork(task.original, points), task.box, units, storage)
 
     def _candidate(self, price: float) -> Quantised:
-        return Quantised(self.task, Assembly(self.plans, price).assembled())
+        return Quantised(self.task, Assembly(self.plans, price).assembled(), self.plans.storage.streamed)
 
     @property
     def _deadline(self) -> Deadline:
@@ -241,7 +245,7 @@ def quantise(task: Task) -> Compression:
             "bytes_before": 4 * task.original.numbers,
             "bytes_after": best.data_bytes,
             "integer_rounding": best.rounding.total.tolist(),
-            "integer_proof": {"grids": best.parts.grids, "parts": best.box_parts},
+            "integer_proof": {"grids": best.parts.grids, "parts": best.box_parts, "streamed": best.streamed},
         }
     task.progress("Checking", 0.9)
     return sealed(task.original, best.model, against(proposal, task.eps), notes)

@@ -36,9 +36,11 @@ def outputs_at(program: IntegerProgram, point: Floats, guard: IntegerGuard | Non
 def verify_export(
     evidence: Evidence, claim: Json, original: ModelFile, model: ModelFile, exact: Floats
 ) -> Outputs:
-    proof = fields(evidence.certificate["proof"], "compression grids parts")
+    proof = fields(evidence.certificate["proof"], "compression grids parts", "streamed")
     require(same([claim["target"], claim["inputs"], claim["bands"]], ["c", "rounded", []]), "int16 is for C")
-    program = IntegerProgram(model.network, box(claim["box"], model.network.inputs), proof["grids"])
+    require(type(streamed := proof.get("streamed", False)) is bool, "streamed is neither true nor false")
+    sides = box(claim["box"], model.network.inputs)
+    program = IntegerProgram(model.network, sides, proof["grids"], streamed)
     require(all(same(claim[key], own) for key, own in interface(program).items()), "a scale is misstated")
     parts = integer(proof["parts"], 1, 1 << 12)
     verify_total(claim, exact, deviation(program, model.network, parts).total[:, None])

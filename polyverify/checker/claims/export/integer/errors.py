@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from polyverify.checker.arithmetic.ball import rounded_up
-from polyverify.checker.arithmetic.interval import Floats, Interval, Ints, bracket
+from polyverify.checker.arithmetic.interval import Floats, Interval, bracket
 from polyverify.checker.bounds.cells import Partition
 from polyverify.checker.bounds.edge_table import EdgeTable
 from polyverify.checker.claims.export.integer.program import INPUT_REACH, ONE, IntegerProgram, PackedFan
@@ -32,7 +32,7 @@ class Deviation:
 def deviation(program: IntegerProgram, network: Network, parts: int = 1) -> Deviation:
     """With `parts` above 1, each input's range is also cut into as many, which helps deep networks."""
     units = np.array([float(grid.unit) for grid in program.grids])
-    noises = [(fan.spline.targets, _fan_noise(fan, program.fields(fan), units)) for fan in program.fans]
+    noises = [(fan.spline.targets, _fan_noise(fan, units)) for fan in program.fans]
     # How far each node is moved: an input by its rounding, and any other by that of its bias and its edges.
     moves = np.append(
         [_input_move(program, node) for node in range(program.inputs)], units[program.inputs :] / 2
@@ -56,12 +56,14 @@ def deviation(program: IntegerProgram, network: Network, parts: int = 1) -> Devi
     )
 
 
-def _fan_noise(fan: PackedFan, fields: Ints, units: Floats) -> Floats:
+def _fan_noise(fan: PackedFan, units: Floats) -> Floats:
     """How far each edge, as computed, is from the model's at the same node value: shape (edges, pieces)."""
-    error = LINE_ERROR * np.abs(np.diff(fields))[:, 1:-1]
+    error = LINE_ERROR * np.abs(np.diff(fan.fields))[:, 1:-1]
     if fan.spline.degree == 3:
-        bends = np.abs(np.diff(fields, 2))
-        error += CUBE_ERROR * (bends[:, :-1] + bends[:, 1:])
+        # Both cubes are rounded down, so bends of opposite signs cannot add up.
+        bends = np.diff(fan.fields, 2)
+        left, right = bends[:, :-1], bends[:, 1:]
+        error += CUBE_ERROR * np.abs([left, right, left + right]).max(axis=0)
     shifts = np.array(fan.shifts)[:, None]
     return rounded_up((np.ldexp(error, -shifts) + 0.5) * units[fan.spline.targets, None])
 

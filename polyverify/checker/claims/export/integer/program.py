@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ ONE = 1 << 16  # one piece in a position, and the number of values of an int16
 WEIGHT_TOTAL = 49152  # of the four weights: 6 * 2**13, since a cubic B-spline has the denominator 6
 ACTIVE = 4  # the coefficients that one piece reads
 INPUT_REACH = Fraction(1, 2) + Fraction(1, 1024)  # how far, in steps, an input may be from its integer
+MOST_STREAM_SHIFT = 14  # 1 more than an edge's shift fills half of its byte in a stream
 _MODULUS = 1 << 32
 
 
@@ -71,17 +71,39 @@ class SplineRows:
 
     @property
     def widths(self) -> list[int]:
+        """The bits that each edge needs for one coefficient."""
         return [max(1, height.bit_length()) for height in self.rows.max(axis=1).tolist()]
 
 
 @dataclass(frozen=True, eq=False)
 class PackedFan:
-    """Edge e adds (weights · (words & masks[e])) >> shifts[e] to its target, with the words of `columns[e]`."""
+    """Edge e adds (weights · fields[e]) >> shifts[e] to its target. Its row is stored `lowest_bits[e]` bits up."""
 
     spline: SplineRows
-    columns: list[int]
-    masks: list[int]
+    lowest_bits: list[int]
     shifts: list[int]
+
+    @property
+    def fields(self) -> Ints:
+        """What the code reads for each edge: shape (edges, length)."""
+        return np.asarray(self.spline.rows << np.array(self.lowest_bits)[:, None])
+
+
+def _places_in_columns(splines: Sequence[SplineRows]) -> list[list[int]]:
+    """For each fan, the lowest bit of each row when rows fill columns of 16-bit words from the top.
+
+    A column's last row takes the lowest bits, and is its longest.
+    """
+    places, free = [], WORD_BITS
+    for spline, following in zip(splines, [*splines[1:], None], strict=False):
+        widths, lowest_bits = spline.widths, []
+        goes_on = following is not None and following.length >= spline.length
+        next_widths = [*widths[1:], following.widths[0] if following and goes_on else WORD_BITS]
+        for width, next_width in zip(widths, next_widths, strict=True):
+            lowest_bits.append(free - width if width + next_width <= free else 0)
+            free = lowest_bits[-1] or WORD_BITS
+        places.append(lowest_bits)
+    return places
 
 
 def weights(t: Any, degree: int) -> list[Any]:
@@ -94,10 +116,13 @@ def weights(t: Any, degree: int) -> list[Any]:
 
 
 class IntegerProgram:
-    """`fans` are in the model's order, so each node is whole before it is read. Sums are taken modulo 2**32."""
+    """`fans` are in the model's order, so each node is whole before it is read. Sums are taken modulo 2**32.
 
-    def __init__(self, network: Network, box: Interval, grids: object) -> None:
-        self.inputs, self.outputs = network.inputs, network.outputs
+    The coefficients lie in columns of words or, if `streamed`, in one stream of bits, which is smaller and slower.
+    """
+
+    def __init__(self, network: Network, box: Interval, grids: object, streamed: bool = False) -> None:
+        self.inputs, self.outputs, self.streamed = network.inputs, network.outputs, streamed
         self.grids = [_read_grid(own) for own in listed(grids)]
         require(len(self.grids) == network.nodes, "the grids are miscounted")
         require(min(self.outputs) >= self.inputs, "an output is an input")
@@ -111,9 +136,9 @@ class IntegerProgram:
             for node, bias in enumerate(block.bias.tolist(), first):
                 self._starts[node] = (Fraction(bias) - self.grids[node].zero) / self.grids[node].unit
             splines += [self._rows(term, first) for term in block.terms]
-        self.columns: list[Ints] = []
-        self._free = 0  # the bits that are left in the last column
-        self.fans = [self._packed(own, following) for own, following in zip_longest(splines, splines[1:])]
+        require(all(max(own.widths) <= WORD_BITS for own in splines), "an edge needs more than 16 bits")
+        places = [[0] * len(own.targets) for own in splines] if streamed else _places_in_columns(splines)
+        self.fans = list(map(self._packed, splines, places))
         self.biases = [round(start) % _MODULUS for start in self._starts.values()]
 
     def _accepted(self, node: int, lo: float, hi: float) -> list[int]:
@@ -159,38 +184,22 @@ class IntegerProgram:
             term.source, scale, basis.degree, first, clamped, targets, steps, rows - floors[:, None], floors
         )
 
-    def _packed(self, spline: SplineRows, following: SplineRows | None) -> PackedFan:
-        """Rows fill a column's words from the top. Its last row takes the lowest bits, and is its longest."""
-        fan, widths = PackedFan(spline, [], [], []), spline.widths
-        require(max(widths) <= WORD_BITS, "an edge needs more than 16 bits")
-        goes_on = following is not None and following.length >= spline.length
-        next_widths = [*widths[1:], following.widths[0] if following and goes_on else WORD_BITS]
-        for place, (target, width) in enumerate(zip(spline.targets.tolist(), widths, strict=True)):
-            if not self._free:
-                self.columns.append(np.zeros(0, dtype=np.int64))
-                self._free = WORD_BITS
-            low = self._free = self._free - width if width + next_widths[place] <= self._free else 0
-            words = spline.rows[place] << low
-            words[: len(self.columns[-1])] |= self.columns[-1]
-            self.columns[-1] = words
-            units = Fraction(spline.steps[place]) / self.grids[target].unit
-            fan.columns.append(len(self.columns) - 1)
-            fan.masks.append(((1 << width) - 1) << low)
-            fan.shifts.append(_exponent((WEIGHT_TOTAL << low) / units, 0, 31))
-            # The bias takes the edge's least coefficient, and half a unit for what the shift drops.
-            self._starts[target] += int(spline.floors[place]) * units + Fraction(1, 2)
-        return fan
-
-    def fields(self, fan: PackedFan) -> Ints:
-        """What the code reads for each of a fan's edges: shape (edges, length)."""
-        words = np.array([self.columns[column][: fan.spline.length] for column in fan.columns])
-        return np.asarray(words & np.array(fan.masks)[:, None])
+    def _packed(self, spline: SplineRows, lowest_bits: list[int]) -> PackedFan:
+        """Find each edge's shift, and move its least coefficient to its target's bias."""
+        shifts = []
+        edges = spline.targets.tolist(), spline.steps, spline.floors.tolist(), lowest_bits
+        for target, step, floor, lowest_bit in zip(*edges, strict=True):
+            units = Fraction(step) / self.grids[target].unit
+            most = MOST_STREAM_SHIFT if self.streamed else 31
+            shifts.append(_exponent((WEIGHT_TOTAL << lowest_bit) / units, 0, most))
+            self._starts[target] += floor * units + Fraction(1, 2)  # half a unit for what the shift drops
+        return PackedFan(spline, lowest_bits, shifts)
 
     def __call__(self, x: Ints) -> Ints:
         """The outputs (n, outputs) for accepted inputs (n, inputs)."""
         nodes = np.vstack([x.T, np.tile(np.array(self.biases)[:, None], len(x))]).astype(np.int64)
         for fan in self.fans:
-            spline, fields = fan.spline, self.fields(fan)
+            spline, fields = fan.spline, fan.fields
             v, is_input = nodes[spline.source], spline.source < self.inputs
             position = (2 * v + ONE + 1) * spline.scale >> 1 if is_input else v >> spline.scale
             last = (spline.length - ACTIVE + 1) * ONE - 1
