@@ -33,7 +33,7 @@ def test_the_weights_are_near_their_factors_for_every_position(degree):
         exact = ((ONE - tau) ** 3, tau**3) if degree == 3 else (0, 0)
         cube_errors += [(falling << 35) - exact[0], (rising << 35) - exact[1]]
     assert 0.9 * LINE_ERROR * ONE < np.abs(line_errors).max() <= LINE_ERROR * ONE
-    assert np.abs(cube_errors).max() <= CUBE_ERROR * 2**35
+    assert -CUBE_ERROR * 2**35 <= np.min(cube_errors) <= np.max(cube_errors) <= 0
     assert degree == 1 or np.abs(cube_errors).max() > 0.9 * CUBE_ERROR * 2**35
 
 

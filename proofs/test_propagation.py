@@ -40,3 +40,12 @@ def test_a_line_s_mean_is_its_value_at_the_midpoint():
     x, lo, hi, c0, c1 = sp.symbols("x a b c0 c1")
     rise = sp.expand(sp.integrate(c0 + c1 * x, (x, lo, hi)))
     assert sp.expand((hi - lo) * (c0 + c1 * (lo + hi) / 2)) == rise != sp.expand((hi - lo) * (c0 + c1 * lo))
+
+
+def test_the_backward_pass_only_regroups_a_weighted_sum_of_gaps():
+    weight, middle, bias, *rest = sp.symbols("mu m beta e1 e2 c1 c2")
+    changes, centres = rest[:2], rest[2:]
+    fans = sum(middle * e + (weight - middle) * (e - c) for e, c in zip(changes, centres, strict=True))
+    difference = weight * (bias + sum(changes)) - middle * bias - fans
+    assert sp.expand(difference - (weight - middle) * (bias + sum(centres))) == 0
+    assert sp.expand(difference - (weight - middle) * bias) != 0

@@ -9,6 +9,7 @@ from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.bounds.program import Program
+from polyverify.checker.bounds.quantity import backward_upper_bounds, upper_bounds
 from polyverify.checker.claims.distance import differences, distances_at, verdict
 from polyverify.claim_shapes import DistanceClaim, ProposedClaim
 from polyverify.model import Model
@@ -18,7 +19,8 @@ from polyverify.proving.domains import DomainProver, stated_domain, stored_domai
 from polyverify.results import Result, Witness
 from polyverify.search.branch_and_bound import Limits, claimable
 from polyverify.search.pairing import guess_links
-from polyverify.search.prover import Aims
+from polyverify.search.preparation import MOST_VARIABLES
+from polyverify.search.prover import Aims, Proved
 from polyverify.search.sampling import survey
 
 _SLACK = 1e-6  # of a bound: room for a checker on another machine, where a small difference rounds otherwise
@@ -90,6 +92,7 @@ class Comparison(DomainProver):
         seed: int = 0,
         where: Condition | None = None,
         known: Floats | None = None,
+        resolution: int | None = None,
     ) -> None:
         """The models' own conditions join `where`. Some of the `known` inputs may meet them."""
         where = all_of([first.where, where, second.where])
@@ -97,7 +100,10 @@ class Comparison(DomainProver):
         self._domain_keys = stored_domain(box, where)
         points = survey(self.models, box, np.random.default_rng(seed), where)
         self.links = guess_links(first, second, points) if links is None else links
-        super().__init__(self.models, stated_domain(first, self._domain_keys), points, self.links)
+        super().__init__(
+            self.models, stated_domain(first, self._domain_keys), points, self.links, resolution=resolution
+        )
+        self._whole_box: tuple[Program, Floats] | None = None
         self.move_inside(Limits(1 << 20), known)
         self.record = self.climber(differences(self.program))
 
@@ -108,10 +114,21 @@ class Comparison(DomainProver):
 
     @property
     def layered(self) -> Floats:
-        """The layer-by-layer bound for each output."""
-        program = self.prepared.program
-        with np.errstate(all="ignore"):
-            return np.nan_to_num(program.differences(program.root).magnitude[:, 0], nan=np.inf, posinf=np.inf)
+        """The bound for each output that needs no tree."""
+        return np.asarray(np.maximum(self._whole_box_uppers().reshape(2, -1).max(axis=0), 0))
+
+    def _whole_box_uppers(self) -> Floats:
+        """For each of the `differences`. The backward pass pays only where boxes are too many to divide."""
+        program = self.program
+        if self._whole_box is None or self._whole_box[0] is not program:
+            quantities = list(differences(program).values())
+            with np.errstate(all="ignore"):
+                if self.prepared.dimension > MOST_VARIABLES:
+                    uppers = backward_upper_bounds(program, quantities)
+                else:
+                    uppers = upper_bounds(program, program.root, quantities)[:, 0]
+            self._whole_box = program, np.fmin(uppers, np.inf)
+        return self._whole_box[1].copy()
 
     def prove(
         self,
@@ -148,7 +165,8 @@ class Comparison(DomainProver):
                 units if eps is not None else units * max((self.seen / units).max(), floor.max(), 1e-30), 2
             ),
         )
-        proved = self.prover.prove(aims, limits.sooner(2 * self.prepared.seconds), progress)
+        known = Proved(self._whole_box_uppers())
+        proved = self.prover.prove(aims, limits.sooner(2 * self.prepared.seconds), progress, known)
         uppers = np.maximum(proved.uppers.reshape(2, -1).max(axis=0), 0)
         self.require_bounded(proved, self.record)
         claim = self._claim(np.minimum(uppers * (1 + _SLACK), claimable(self.layered)), eps, units)

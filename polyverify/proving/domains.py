@@ -60,7 +60,8 @@ class DomainProver:
     """One model, or two with `links`, on a `stated` domain: what every search for a claim's evidence starts from.
 
     `points` is a sample of the box, and after `move_inside` one of the domain. `model` is the first model with the
-    nodes that the claim appends to it. `coarse` tables suit a search that will rely on the Lagrangian rule.
+    nodes that the claim appends to it. `coarse` tables suit a search that will rely on the Lagrangian rule. A
+    `resolution` sets about how many cells a node's table has, which otherwise falls as the edges grow in number.
     """
 
     def __init__(
@@ -70,12 +71,13 @@ class DomainProver:
         points: Floats,
         links: Mapping[int, Link] | None = None,
         coarse: bool = False,
+        resolution: int | None = None,
     ) -> None:
         self.stated, self.points = stated, points
         self.box = np.column_stack([stated.sides.lo, stated.sides.hi])
         self.preparation = Preparation(models, self.box, points, links or {}, stated)
         self.model = self.preparation.models[0]
-        self._use(self.preparation.build(finest=_COARSE_CELLS if coarse else None))
+        self._use(self.preparation.build(resolution, finest=_COARSE_CELLS if coarse else None))
 
     def _use(self, prepared: Prepared) -> None:
         """Work with this program from now on."""

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from polyverify.checker.arithmetic.ball import pairs
 from polyverify.checker.arithmetic.interval import Interval
+from polyverify.checker.bounds.backward import backward_differences
 from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.network.graph import Network
-from polyverify.model import Affine, Function, Graph, Pieces, Sum, Term
+from polyverify.model import Affine, BSpline, Function, Graph, Pieces, Sum, Term
+from polyverify.proving.distance import Comparison
 from polyverify.search.pairing import twin_links
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import random_points
@@ -82,11 +84,13 @@ def test_differences_are_enclosed_whatever_the_links(seed, noise, misleading):
                 del links[node]
     program, (boxes, points) = program_for([first, second], links), boxes_with_points(first, seed, 6)
     state = program.run(boxes)
+    backward = backward_differences(program, list(zip(*program.outputs, strict=True)))
     for box, point in enumerate(points):
         outputs = zip(
             exact_outputs(first, point), exact_outputs(second, point), *program.outputs, strict=True
         )
-        for a, b, *views in outputs:
+        for output, (a, b, *views) in enumerate(outputs):
+            assert inside(backward, output, b - a)
             assert inside(program.root.difference(*views).bounds, 0, b - a)
             assert inside(state.difference(*views).bounds, box, b - a)
             assert model_holds(state.difference(*views).model, boxes, box, point, b - a)
@@ -188,3 +192,27 @@ def test_the_value_at_a_point_stays_narrow_through_many_layers():
         for node, value in enumerate(model.values(point[None] + 9e-7)[:, 0]):
             assert wide[node].lo[0] <= value <= wide[node].hi[0]
         assert values[-1].lo[column] <= model(point[None])[0, 0] <= values[-1].hi[column]
+
+
+def test_the_backward_pass_is_attained_where_edges_peak_at_different_points():
+    """Three edges from one input rise by 1 in turn, and the output adds them up."""
+
+    def network(height):
+        graph, hats = Graph(1), BSpline(1, (-1.0, -0.5, 0.0, 0.5, 1.0))
+        hidden = graph.add(Sum(3, (Term(0, (0, 1, 2), hats, 1 + height * np.eye(3)),)))
+        lines = tuple(Term(node, (0,), Pieces(1), [[0.0, 1.0]]) for node in hidden)
+        return graph.model(graph.add(Sum(1, lines)), box=np.array([[-1.0, 1.0]]))
+
+    program = program_for([network(0), network(1)], twin_links(network(0)))
+    pair = program.outputs[0][0], program.outputs[1][0]
+    assert program.root.difference(*pair).bounds.hi[0] >= 3
+    assert 1 <= backward_differences(program, [pair]).hi[0] < 1.001
+
+
+@pytest.mark.parametrize("widths", [[16, 6, 2], [14, 4, 3, 1]])
+def test_the_backward_pass_holds_at_the_worst_inputs_found_and_beats_the_forward_one(widths):
+    first = smooth_kan(widths)
+    comparison = Comparison(first, perturbed(first, 1e-3), first.box, twin_links(first))
+    program = comparison.prepared.program
+    assert (comparison.seen <= comparison.layered).all()
+    assert (comparison.layered < 0.99 * program.differences(program.root).magnitude[:, 0]).all()

@@ -1,12 +1,14 @@
 """Integer code: its error against the original, its behaviour as C, and its certificate."""
 
 import copy
+import ctypes
 import importlib.util
 import re
 import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,7 +20,8 @@ from polyverify.checker.claims.export.integer.claim import interface
 from polyverify.checker.claims.export.integer.errors import deviation
 from polyverify.checker.claims.export.integer.program import IntegerProgram
 from polyverify.checker.network.graph import Network
-from polyverify.model import BSpline, Clamped, Function, Graph, Pieces, Sum
+from polyverify.compression.quantising import quantise
+from polyverify.model import BSpline, Clamped, Function, Graph, Pieces, Sum, Term
 from tests.exporters.models import (
     STRICT,
     compiled,
@@ -72,20 +75,25 @@ MODELS = {
     "formula": (lambda: formula("x * y / (3 + x) + min(x, y)**3 - log(2 + x)"), "1%"),
     "soft gate": (lambda: gated(10.0, "x**2 + y**2 <= 0.49 or y >= 0.8", alpha=0.5), "2%"),
 }
-QUICK = ("one input", "kinks", "far from zero", "constant")
+MODELS |= {
+    f"{name}, streamed": MODELS[name] for name in ("one input", "kinks", "constant", "wide", "products")
+}
+QUICK = ("one input", "kinks", "far from zero", "constant", "one input, streamed", "constant, streamed")
 NAMES = [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in MODELS]
 
 
 @cache
 def integer_export(name):
     model, eps = MODELS[name]
-    return export(compress(model(), eps, dtype="int16", effort=0.05))
+    with patch.object(quantise, "_MANY_EDGES", 0 if name.endswith("streamed") else quantise._MANY_EDGES):
+        return export(compress(model(), eps, dtype="int16", effort=0.05))
 
 
 def program_of(bundle, certificate):
     network = Network(bundle.model("compressed.json").content)
     box = Interval(*np.array(certificate["box"]).T)
-    return IntegerProgram(network, box, certificate["proof"]["grids"]), network
+    proof = certificate["proof"]
+    return IntegerProgram(network, box, proof["grids"], proof["streamed"]), network
 
 
 def arithmetic_bound(result):
@@ -127,8 +135,9 @@ def test_the_selftest_passes_under_the_sanitisers(name, tmp_path):
     assert subprocess.run([tmp_path / "a.out"], capture_output=True).stdout.startswith(b"passed")
 
 
-def test_every_input_of_a_one_input_model(tmp_path, quiet_floats):
-    result = integer_export("one input")
+@pytest.mark.parametrize("name", ["one input", "one input, streamed"])
+def test_every_input_of_a_one_input_model(name, tmp_path, quiet_floats):
+    result = integer_export(name)
     claim, (least, greatest) = result.bundle.claim, result.accepted[0]
     write(result, tmp_path)
     (tmp_path / "every.c").write_text(
@@ -266,6 +275,7 @@ def without_rounding(certificate):
         (lambda c: c.update(dtype="float32"), "no meaning"),
         (without_rounding, "bound does not hold"),
         (lambda c: c["proof"].update(parts=0), "no integer"),
+        (lambda c: c["proof"].update(streamed=1), "neither true nor false"),
     ],
 )
 def test_a_false_claim_is_rejected(change, reason):
@@ -295,6 +305,37 @@ def test_other_grids_with_matching_code_are_rejected(change, reason, quiet_float
     assert reason in given and bool(given) == bool(reason)
 
 
+def test_code_in_one_layout_does_not_pass_for_the_other():
+    for name, streamed in (("one input", True), ("one input, streamed", False)):
+        bundle = integer_export(name).bundle
+        assert forged(bundle, lambda c, to=streamed: c["proof"].update(streamed=to)).verdict == "rejected"
+
+
+def test_a_stream_skips_the_nodes_that_a_fan_leaves_out(tmp_path):
+    line, graph = BSpline(1, (-2.0, 0.0, 2.0, 4.0, 6.0)), Graph(1)
+    term = Term(0, (0, 2), line, [[7.0, 1, 0], [40000.0, 5, 0]], ([3.0, 0.75],))
+    network = Network(graph.model(graph.add(Sum(3, (term,)))).content)
+    grids = [[0.0, 2.0**-14, 65535], *[[-1.0, 2.0**-14, 2**30]] * 3]
+    program = IntegerProgram(network, Interval([0.01], [3.99]), grids, streamed=True)
+    source = IntegerSource(program, "model").text
+    assert re.search(r"model_edges\[3\] = \{\s+18, 0, 63\s", source)
+    (tmp_path / "model.c").write_text(source)
+    (tmp_path / "model.h").write_text("#include <stdint.h>\n")
+    gcc(tmp_path, STRICT, "-shared -fPIC model.c -o model.so")
+    function, y = ctypes.CDLL(str(tmp_path / "model.so")).model, np.zeros(3, np.int16)
+    for x in np.array([[-30000], [0], [30000]], np.int16):
+        assert function(x.ctypes, y.ctypes) == 0 and (y == program(x[None].astype(int))[0]).all()
+
+
+@pytest.mark.slow
+def test_a_model_with_many_edges_is_proved_without_a_tree_and_uses_its_eps():
+    result = compress(smooth_kan([260, 32, 3], grid=5), "1%", dtype="int16", timeout=600)
+    notes, eps = result.bundle.notes, np.array(result.bundle.claim["eps"])
+    assert notes["integer_proof"]["streamed"] and not result.bundle.certificate["proof"]["trees"]
+    assert 0.75 < ((np.array(result.bounds) + notes["integer_rounding"]) / eps).max() <= 1
+    assert notes["bytes_before"] > 3 * notes["bytes_after"]
+
+
 def test_a_forged_coefficient_is_rejected():
     def change(model):
         model["layers"][-1]["terms"][0]["coefficients"][0][5] += 4096.0
@@ -314,5 +355,5 @@ def test_no_pointer_leaves_the_words_when_a_short_column_follows_a_long_one():
     grids = [[-2.0, 2.0**-14, 65535], [-1.0, 2.0**-14, 2**32 - 1]]
     program = IntegerProgram(Network(content), Interval([-1.0], [1.99]), grids)
     words = int(re.search(r"model_words\[(\d+)\]", IntegerSource(program, "model").text)[1])
-    first_column, last_piece = len(program.columns[0]), 63
-    assert len(program.columns) == 2 and words == first_column + last_piece
+    first_column, last_piece = program.fans[0].spline.length, 63
+    assert [fan.lowest_bits for fan in program.fans] == [[0], [0]] and words == first_column + last_piece

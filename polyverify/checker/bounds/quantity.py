@@ -9,6 +9,7 @@ from operator import add
 import numpy as np
 
 from polyverify.checker.arithmetic.interval import Floats, Interval
+from polyverify.checker.bounds.backward import backward_differences
 from polyverify.checker.bounds.enclosures import Enclosure
 from polyverify.checker.bounds.program import Program, State
 from polyverify.checker.network.graph import View
@@ -70,3 +71,12 @@ def upper_bounds(program: Program, state: State, quantities: Sequence[Quantity])
             known[quantity] = quantity.enclose(program, state)
             known[-quantity] = -known[quantity]
     return np.reshape([known[quantity].hi for quantity in quantities], (len(quantities), state.count))
+
+
+def backward_upper_bounds(program: Program, quantities: Sequence[Quantity]) -> Floats:
+    """`upper_bounds` on the whole box, improved by the backward pass for each quantity that is one difference."""
+    uppers = upper_bounds(program, program.root, quantities)[:, 0]
+    rows = [row for row, own in enumerate(quantities) if len(own.differences) == 1 and not own.nodes]
+    if rows:
+        uppers[rows] = backward_differences(program, [quantities[row].differences[0] for row in rows]).hi
+    return uppers

@@ -14,7 +14,7 @@ from polyverify.checker.arithmetic.interval import Bools, Floats, Interval, Ints
 from polyverify.checker.bounds.confined import confined_upper_bound
 from polyverify.checker.bounds.lagrangian import Relaxation, Relaxations, read_cells
 from polyverify.checker.bounds.program import Program, State
-from polyverify.checker.bounds.quantity import Quantity, upper_bounds
+from polyverify.checker.bounds.quantity import Quantity, backward_upper_bounds, upper_bounds
 from polyverify.checker.network.strict_json import Json, fields, listed, require, texts
 from polyverify.checker.proof.evidence import Progress, silent
 from polyverify.checker.proof.tree import Kind, ProofTree
@@ -132,6 +132,9 @@ def verify_inequalities(
             _verify_by_multipliers(proof["tree"], relaxation, own[0], progress)
         else:
             _verify_by_taylor_models(proof["tree"], own, progress)
-    uppers = upper_bounds(program, program.root, [own.quantity for own in unproved.values()])
+    quantities = [own.quantity for own in unproved.values()]
+    uppers = upper_bounds(program, program.root, quantities)[:, 0]
+    if not (uppers <= [own.limit for own in unproved.values()]).all():
+        uppers = backward_upper_bounds(program, quantities)
     for (name, inequality), upper in zip(unproved.items(), uppers, strict=True):
         require(upper <= inequality.limit, f"a bound does not hold on the whole box ({name})")

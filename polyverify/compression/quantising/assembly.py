@@ -28,7 +28,6 @@ class Assembled:
     outputs: list[int]
     grids: list[list[float]]
     links: dict[int, Link]
-    layered_estimate: Floats
 
     def moved(self, shifts: Floats) -> "Assembled":
         """With a constant added to each output that no edge leaves, and to its grid."""
@@ -98,7 +97,6 @@ class Assembly:
         self._grids = [self._planned_grid(node) for node in range(count)]
         self._units = np.array([self._unit(node) for node in range(count)])
         self._ends, self._slack = np.zeros((count, 2)), 2 * self._units
-        self._errors = np.zeros(count)  # of each node: the sum of the largest errors of the edges into it
         self._fans: list[_SplineFan] = []
         self._stated = [self._place(node) for node in range(count)]
 
@@ -148,7 +146,6 @@ class Assembly:
                 self._biases[targets] += constants
                 left, fans = left - rounded - constants, fans + own
         self._biases[targets] += _midranges(left)
-        self._errors[targets] += np.ptp(left, axis=0) / 2
         self._widen_targets(fans, targets, grid.samples(lo, hi, _RANGE_SAMPLES))
         self._fans += fans
 
@@ -162,7 +159,13 @@ class Assembly:
             own = np.flatnonzero((self._depths[targets] == depth) & self._needed[targets])
             largest = WEIGHT_TOTAL * self._units[targets[own]]
             rounding = FanRounding(
-                matrix, fit.gram(place, place + 1), wanted[:, own], values[:, own], ends, largest, self._plans.storage
+                matrix,
+                fit.gram(place, place + 1),
+                wanted[:, own],
+                values[:, own],
+                ends,
+                largest,
+                self._plans.storage,
             )
             penalties = rounding.penalties(self._price * self._plans.weights[targets[own]])
             length = fit.grid.length(level)
@@ -211,4 +214,4 @@ class Assembly:
             int(numbers[node]): self._network.links[node] for node in hidden if node in self._network.links
         }
         grids = [self._stated[node] for node in (*range(inputs), *hidden)]
-        return Assembled(layers, numbers[self._network.outputs].tolist(), grids, links, self._errors @ self._plans.gains)
+        return Assembled(layers, numbers[self._network.outputs].tolist(), grids, links)

@@ -12,7 +12,6 @@ from polyverify.compression.quantising.storage import Storage
 _WIDTHS = np.arange(1, WORD_BITS + 1)
 _OVERHANG = 1.12  # tuned: coefficients may span this many times their integers, and the outermost are clipped
 _SHIFTS = (0.0, 0.25, -0.25, 0.5, 0.125, -0.125, 0.375, -0.375)  # of a step: where the integers are tried
-_MOST_TRIED_EDGES = 32  # of a fan; with more, only the first two shifts are tried
 
 
 @dataclass(frozen=True)
@@ -60,10 +59,9 @@ class FanRounding:
 
     def best_rounded(self, edges: Ints, widths: Ints) -> RoundedEdges:
         """For each edge, the best of several roundings."""
-        shifts = _SHIFTS
-        copies = len(shifts)
-        tried = self.rounded(np.tile(edges, copies), np.tile(widths, copies), np.repeat(shifts, len(edges)))
-        best = tried.errors.reshape(len(shifts), -1).argmin(axis=0) * len(edges) + np.arange(len(edges))
+        copies = len(_SHIFTS)
+        tried = self.rounded(np.tile(edges, copies), np.tile(widths, copies), np.repeat(_SHIFTS, len(edges)))
+        best = tried.errors.reshape(copies, -1).argmin(axis=0) * len(edges) + np.arange(len(edges))
         return RoundedEdges(tried.integers[:, best], tried.steps[best], tried.errors[best])
 
     def penalties(self, prices: Floats) -> Floats:

@@ -25,7 +25,11 @@ _PRICES = np.geomspace(LOWEST_PRICE, HIGHEST_PRICE, 89)
 _PIECE_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64, 96)
 _LONG_GRID = 20  # pieces, from which finer levels may cost less than one fine grid
 _MOST_LEVELS = 6
-_REFINEMENTS = (4, 0.02), (2, 0.02), (2, 0.1), (4, 0.1)
+_POOR_SHARES = (
+    0.02,
+    0.1,
+    0.3,
+)  # tuned: a finer level goes where the misfit is this share of its largest, or more
 _MARGIN = 0.015  # of a node's range at each end, for the errors of the edges into it
 _NEGLIGIBLE = 0.02  # all nodes' misfits together, in units of error
 
@@ -46,8 +50,7 @@ class Plans:
         self.network, self.storage = network, storage
         self.nodes = {node: NodeEdges(network.outgoing[node]) for node in sorted(network.outgoing)}
         self.ranges: list[tuple[float, float]] = []
-        self.gains = self._surveyed_gains(box, units)
-        self.weights = self.gains.mean(axis=1)
+        self.weights = self._surveyed_gains(box, units).mean(axis=1)
         options = [self._options(node) for node in self.nodes]
         self._grids = [grids for grids, _, _ in options]
         costs, errors = (np.reshape([own[part] for own in options], (-1, len(_PRICES))) for part in (1, 2))
@@ -113,8 +116,8 @@ class Plans:
                 enough = pieces if self._is_exact(node, fit) else enough
         if enough > _LONG_GRID:
             yield from (self._fit(node, grid) for grid in self._two_level_grids(node))
-            for ratio, poor_share in _REFINEMENTS:
-                yield from self._refined_fits(node, ratio, poor_share)
+            for poor_share in _POOR_SHARES:
+                yield from self._refined_fits(node, poor_share)
 
     def _two_level_grids(self, node: int) -> Iterator[KnotGrid]:
         """The original's own knots, over a coarse grid for the smooth tails beyond them."""
@@ -138,17 +141,17 @@ class Plans:
             for parts in (1, 2, 4, 8):
                 yield KnotGrid(edges.kink, spacing / parts, 2, (Level(3), Level(1)), anchored=True)
 
-    def _refined_fits(self, node: int, ratio: int, poor_share: float) -> Iterator[GridFit]:
+    def _refined_fits(self, node: int, poor_share: float) -> Iterator[GridFit]:
         """From a coarse grid, add levels that are four times finer where the misfit is large."""
         (lo, hi), edges = self.ranges[node], self.nodes[node]
         grid = KnotGrid(lo, (hi - lo) / 8, 8)
         if original := edges.original_grid:
-            coarsening = max(1, math.ceil(math.log((hi - lo) / 16 / original.spacing, ratio)))
-            grid = replace(original, spacing=original.spacing * ratio**coarsening, levels=(Level(),))
+            coarsening = max(1, math.ceil(math.log((hi - lo) / 16 / original.spacing, 4)))
+            grid = replace(original, spacing=original.spacing * 4**coarsening, levels=(Level(),))
         fit = self._fit(node, grid)
         while len(fit.grid.levels) < _MOST_LEVELS and not self._is_exact(node, fit):
             misfit = np.abs(fit.residuals) @ self.weights[edges.edges.targets]
-            poor, step = fit.x[misfit >= poor_share * misfit.max()], fit.grid.finest / ratio
+            poor, step = fit.x[misfit >= poor_share * misfit.max()], fit.grid.finest / 4
             if np.ptp(poor) > _PIECE_COUNTS[-1] * step:
                 return
             level = Level(3, round(fit.grid.spacing / step), (poor[0] - 2 * step, poor[-1] + 2 * step))
@@ -183,9 +186,9 @@ def _radii(values: Floats) -> Floats:
 
 def _arithmetic_errors(coefficients: Floats, degree: int) -> Floats:
     """What the code's rounded weights cost each edge. Long pieces with wild coefficients cost most."""
-    errors = LINE_ERROR * np.abs(np.diff(coefficients, axis=0)).max(axis=0)
+    errors = LINE_ERROR * np.abs(np.diff(coefficients, axis=0)).max(axis=0, initial=0)
     if degree == 3:
-        errors += 2 * CUBE_ERROR * np.abs(np.diff(coefficients, 2, axis=0)).max(axis=0)
+        errors += 2 * CUBE_ERROR * np.abs(np.diff(coefficients, 2, axis=0)).max(axis=0, initial=0)
     return np.asarray(_ARITHMETIC_WEIGHT * errors / WEIGHT_TOTAL)
 
 

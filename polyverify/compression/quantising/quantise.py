@@ -37,7 +37,10 @@ _PROOF_WORK = 4e7  # tuned: boxes times edges for one proof at effort 1
 _GRID_BOXES, _GRID_WORK = 1 << 12, 1 << 20  # tuned: boxes, and boxes times nodes and edges
 _SPAN_SHARE = 1e-3  # the unit of error when there is no eps
 _GAP = 0.05
-_MANY_EDGES = 1 << 13
+_MANY_EDGES = 1 << 13  # from here on flash limits a model more than time does, and dividing boxes is too slow
+_WIDE_BUDGET = 1.7  # tuned: as _FIRST_BUDGET, for the backward pass over so many edges
+_WIDE_AIM, _WIDE_ENOUGH = 0.97, 0.92  # shares of the room for its bound, which follows the price closely
+_WIDE_CELLS = 48  # tuned: with the usual 16, a quarter of that bound is the error of the tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +83,7 @@ class Quantised:
 
     @cached_property
     def comparison(self) -> Comparison:
-        return self.task.comparison(self.model, self.parts.links)
+        return self.task.comparison(self.model, self.parts.links, _WIDE_CELLS if self.streamed else None)
 
     def room(self, eps: Floats) -> Floats:
         """What the integer code leaves of eps for the model's own error."""
@@ -133,6 +136,8 @@ class _PriceSearch:
 
     def smallest(self, eps: Floats) -> tuple[Quantised, Proposal]:
         """Lower the price until the error seen nears eps, then bisect between what was proved and what was not."""
+        if self.plans.storage.streamed and (best := self._smallest_without_trees(eps)):
+            return best
         price, proved, failed = self.plans.price_for(_FIRST_BUDGET), math.inf, 0.0
         for _ in range(_ROUNDS):
             candidate = self._candidate(price)
@@ -150,6 +155,26 @@ class _PriceSearch:
             candidate = self._candidate(price)
             is_smaller = candidate.data_bytes < self._best[0].data_bytes
             misses += not (is_smaller and self._judge(candidate, eps)[0])
+        return self._best
+
+    def _smallest_without_trees(self, eps: Floats) -> tuple[Quantised, Proposal] | None:
+        """For many edges: steer the price by the bound on the whole box, which is all that a proof can afford."""
+        price = self.plans.price_for(_WIDE_BUDGET)
+        failed, proved = LOWEST_PRICE, HIGHEST_PRICE
+        for _ in range(_ROUNDS):
+            started = time.monotonic()
+            candidate = self._candidate(price)
+            if ((room := candidate.room(eps)) <= 0).any():
+                break
+            if (share := float((candidate.comparison.layered / room).max())) < 1:
+                self._judge(candidate, eps)
+            failed, proved = (failed, price) if share < 1 else (price, proved)
+            self._preparing_seconds = 0.5 * (time.monotonic() - started)
+            price *= np.clip(share / _WIDE_AIM, 1 / 8, 8)
+            if not _LEAST_GAIN * failed < price < proved / _LEAST_GAIN:
+                price = math.sqrt(failed * proved)
+            if _WIDE_ENOUGH <= share < 1 or proved < _LEAST_GAIN**2 * failed or self._out_of_time():
+                break
         return self._best
 
     def _judge(self, candidate: Quantised, eps: Floats, after_failure: bool = False) -> tuple[bool, float]:

@@ -43,9 +43,13 @@ class Task:
         """A candidate as it would be stored."""
         return successor(self.original, self.box, layers, outputs, self.where)
 
-    def comparison(self, model: Model, links: Mapping[int, Link] | None) -> Comparison:
+    def comparison(
+        self, model: Model, links: Mapping[int, Link] | None, resolution: int | None = None
+    ) -> Comparison:
         """For a `successor`, on its domain."""
-        return Comparison(self.original, model, self.box, links, self.seed, known=self.known)
+        return Comparison(
+            self.original, model, self.box, links, self.seed, known=self.known, resolution=resolution
+        )
 
     @property
     def dimension(self) -> int:

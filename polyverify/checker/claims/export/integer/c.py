@@ -142,7 +142,9 @@ class IntegerSource:
             yield struct_table(f"{name}_limit", self._limits)
         biases = [f"{bias}u" for bias in program.biases]
         yield array("uint32_t", f"{name}_biases", biases, 8), 4 * len(biases)
-        outputs = [{"node": j - program.inputs, "shift": program.grids[j].output_shift} for j in program.outputs]
+        outputs = [
+            {"node": j - program.inputs, "shift": program.grids[j].output_shift} for j in program.outputs
+        ]
         yield struct_table(f"{name}_output", outputs)
         if not program.fans:
             return
