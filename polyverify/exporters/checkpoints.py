@@ -31,6 +31,7 @@ _MOST_BOXES = 1 << 13  # tuned
 
 
 def _unfit(cause: str) -> InputError:
+    """The error for a model whose form pykan lacks."""
     return InputError(
         f"pykan cannot hold this model, since {cause}; compress with --form pykan, or export to c or onnx."
     )
@@ -38,7 +39,11 @@ def _unfit(cause: str) -> InputError:
 
 @dataclass(frozen=True)
 class _Stage:
-    """One of pykan's layers, by the model's nodes. Each subnode is an affine copy of one of the `sums`."""
+    """One of pykan's layers, by the model's nodes.
+
+    The edges of `layer` lead from the `sources` to the `sums`. Each of pykan's `subnodes` is an affine copy of
+    a sum. Its `nodes` are the first subnodes as they are, and then products of `arities` subnodes each.
+    """
 
     layer: Sum
     sums: range
@@ -49,6 +54,7 @@ class _Stage:
 
 
 def _stages(model: Model) -> list[_Stage]:
+    """The model as pykan's layers, found from the outputs backwards. Raises InputError if it has another form."""
     if any(isinstance(layer, Formula) for layer in model.layers):
         raise _unfit("it has a gate or a formula")
     groups = dict(_products(model))
@@ -77,13 +83,15 @@ def _stages(model: Model) -> list[_Stage]:
 
 
 def _padded(knots: Sequence[float], count: int) -> Floats:
-    """Further knots, whose splines get the coefficient 0."""
+    """The knots continued evenly up to `count`, since a layer's grids have one length. New splines get the weight
+    0.
+    """
     step = (knots[-1] - knots[0]) / (len(knots) - 1) or 1.0
     return np.append(knots, knots[-1] + step * np.arange(1, count - len(knots) + 1))
 
 
 class _Tensors:
-    """The edges of one layer, by source and by the layer's own node."""
+    """The edges of one layer in pykan's three parts (spline, SiLU and symbolic), by source and by sum."""
 
     def __init__(self, stage: _Stage) -> None:
         splines = [term.basis for term in stage.layer.terms if isinstance(term.basis, BSpline)]
@@ -103,6 +111,7 @@ class _Tensors:
             self._add(places[term.source], list(term.targets), term)
 
     def _add(self, i: int, targets: list[int], term: Term) -> None:
+        """Put a term that leaves source `i` into the part that can hold it."""
         basis, weights = term.basis, term.weights
         if isinstance(basis, Pieces) and not basis.knots and basis.degree <= 1:
             self.bias[targets] += weights[:, 0]

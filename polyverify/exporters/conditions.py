@@ -14,7 +14,7 @@ _MOST_REFUSED = 0.05  # of a sample of the domain
 
 @contextmanager
 def writing_guard() -> Iterator[None]:
-    """Say why the code cannot test the model's conditions, if it cannot."""
+    """Turn the checker's refusal to write a test for the model's conditions into an error for the user."""
     try:
         yield
     except Rejected as error:
@@ -25,9 +25,10 @@ def writing_guard() -> Iterator[None]:
 
 
 def require_accepted(accepted: Bools, points: Floats, job: Job) -> None:
-    """A bound on code that refuses much of its domain would say little. `accepted` is for `points` of that.
+    """Raise NoBound if the code refuses much of its domain, since a bound on it would then say little.
 
-    Samples favour the box's faces and corners. These have no volume, and often lie on a condition's boundary.
+    `accepted` says which of the domain's `points` pass. Samples favour the box's faces and corners. These have
+    no volume and often lie on a condition's boundary, so they do not count.
     """
     assert job.domain is not None and job.domain.where is not None
     read = variables_of(job.domain.where)

@@ -33,6 +33,7 @@ def _spline_multiplications(degree: int) -> int:
 
 
 def _term_multiplications(basis: Basis, edges: int) -> int:
+    """The multiplications for one basis and all the edges that share it."""
     if isinstance(basis, BSpline | Clamped):
         return _spline_multiplications(basis.degree) + edges * (basis.degree + 1)
     if isinstance(basis, Pieces):
@@ -41,7 +42,7 @@ def _term_multiplications(basis: Basis, edges: int) -> int:
 
 
 def model_costs(model: Model, size: int = 4) -> Costs:
-    """Of a model as it is stored, in numbers of `size` bytes, if each basis is computed once for all its edges."""
+    """The costs of a model as it is stored, in numbers of `size` bytes, if edges share the work on their basis."""
     count = 0
     for layer in model.layers:
         if isinstance(layer, Sum):
@@ -57,7 +58,7 @@ def model_costs(model: Model, size: int = 4) -> Costs:
 
 
 def code_costs(code: Code, c_source: bytes | None) -> Costs:
-    """Of a float program, as this C source or else as ONNX, which stores each table whole."""
+    """The costs of a float program: as this C source, or without one as ONNX, which stores each table whole."""
     size = np.dtype(code.precision.dtype).itemsize
     operations = Counter(step.operation for step in code.steps)
     count = operations["mul"] + operations["inverse"] + operations["sqrt"] + 3 * operations["hypot"]

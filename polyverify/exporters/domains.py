@@ -22,7 +22,10 @@ _FINEST = 1024
 def find_domains(
     exact: ExactFlow, prepared: Prepared, points: Floats, inputs: Inputs, limits: Limits
 ) -> list[SourceRange]:
-    """For each source of edges. An end is infinite if none was proved."""
+    """A proved range for each source of edges, made tighter by splitting the box where the inputs are few.
+
+    An end is infinite if none was proved.
+    """
     sources = exact.flow.sources
     if not sources:
         return []
@@ -56,13 +59,15 @@ def find_domains(
 
 
 def _widths(ends: Floats) -> Floats:
-    """Never 0, and never below what rounding blurs."""
+    """The width of each range, given its negated lower and its upper end. It is never below what rounding blurs."""
     below, above = np.split(ends, 2)
     return np.tile(above + below + np.maximum(above, below) / 64 + 1e-30, 2)
 
 
 def _works(exact: ExactFlow) -> dict[Value, int]:
-    """The cells hold cubics, so only other edges need them fine."""
+    """For each source, how many cells times edges its analysis gets. Cells hold cubics, so only other edges need
+    many.
+    """
     terms = [(total.operands[term.source], term) for total in exact.flow.sums for term in total.meaning.terms]
     fine = int(np.clip(_CELL_WORK // sum(len(term.targets) for _, term in terms), 8, _FINEST))
     targets: dict[Value, set[int]] = {source: set() for source in exact.flow.sources}

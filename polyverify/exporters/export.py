@@ -17,9 +17,9 @@ from polyverify.exporters.costs import model_costs
 from polyverify.exporters.integers import write_integer_program
 from polyverify.exporters.job import Draft, Job
 from polyverify.exporters.names import require_name
-from polyverify.exporters.programs import is_polynomial
 from polyverify.exporters.widening import TooNarrow, float_draft, missed_eps
 from polyverify.model import Model
+from polyverify.model.bases import Piecewise
 from polyverify.model.boxes import BoxLike
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.progress import Deadline, Progress, silent
@@ -34,7 +34,7 @@ from polyverify.statements.tolerances import Tolerance
 
 _LEAST_PASSES = 30  # measured: tabulations of the model that writing its tables and checking them take
 _COMPRESSING_SHARE = 0.7  # of the time-out, when a bare model is to become integer code
-_MOST_UNROLLED = 128  # stored numbers; measured: up to here, unrolled code takes at most 1 KB more flash
+_MOST_UNROLLED = 160  # coefficients; measured: up to here, unrolling costs less than 1 KB of flash
 
 # By target, and for integer code: what the bound covers, and what it does not.
 _SCOPES = {
@@ -96,6 +96,7 @@ def _compression(source: Any) -> Bundle:
 
 
 def _integer_draft(job: Job, hints: Json | None) -> Draft:
+    """The export as integer code, from the `hints` that `compress --dtype int16` left in its notes."""
     if hints is None:
         raise InputError("This compression is for floating point; compress again with --dtype int16.")
     try:
@@ -107,6 +108,16 @@ def _integer_draft(job: Job, hints: Json | None) -> Draft:
     if not job.meets_eps(draft.bounds):
         raise TooNarrow(missed_eps(job, draft.bounds), "compress again with --dtype int16 and that eps")
     return draft
+
+
+def _is_worth_unrolling(model: Model) -> bool:
+    """Whether all edges are piecewise polynomials, with so few coefficients that loops would save little space."""
+    count = 0
+    for term in (term for layer, _ in model.sums() for term in layer.terms):
+        if not isinstance(term.basis, Piecewise):
+            return False
+        count += len(term.targets) * (len(term.basis.breaks) + 1) * (term.basis.degree + 1)
+    return count <= _MOST_UNROLLED
 
 
 def _with_conditions(job: Job) -> Job:
@@ -169,7 +180,7 @@ def export(
         A bare model in int16 is first compressed to `eps`.
     unroll : bool, optional
         For float C: a block of code for each table, which is several times faster than loops over compact tables
-        and takes more space. By default only a small model without splines is unrolled.
+        and takes more space. By default only a small model is unrolled.
     eps : float, str or sequence, optional
         The error that is allowed, by default the compression's. If it cannot be met, an InputError says why.
     box : str, array or mapping, optional
@@ -249,7 +260,7 @@ def export(
     if dtype != "int16":
         require_time(model, deadline, _LEAST_PASSES)
     if unroll is None:
-        unroll = target == "c" and is_polynomial(model) and model.numbers <= _MOST_UNROLLED
+        unroll = target == "c" and _is_worth_unrolling(model)
     job = Job(scope.model, model, scope.box, earlier, scope.eps, target, dtype or "float32", name, deadline)
     job = replace(job, progress=progress, unroll=unroll)
     if model.where is not None:

@@ -34,6 +34,7 @@ _TAKEN = {
 
 
 def require_name(name: str) -> None:
+    """Refuse a name that is no C identifier, or that C, C++, their libraries or the self-test already use."""
     if not NAME.fullmatch(name):
         raise InputError(
             f"The name {name[:40]!r} is no C identifier; use up to 31 letters, digits or _, a letter first."

@@ -19,20 +19,23 @@ _MOST_BOXES = 1 << 20
 
 
 def jump_sources(model: Model) -> list[int]:
-    """The nodes, inputs too, at which merged pieces may jump."""
+    """The nodes, inputs too, that feed an edge of merged pieces, which may jump at their knots."""
     terms = (term for layer, _ in model.sums() for term in layer.terms)
     return sorted({model.views[t.source][0] for t in terms if isinstance(t.basis, Pieces) and t.basis.knots})
 
 
 def disturbed_choices(model: Model, box: Interval, points: Floats, pins: Pins) -> Json:
-    """How the checker is to enclose the nodes of the model with its disturbances."""
+    """The checker's choices for enclosing the nodes of the model, with an input for each pin's disturbance."""
     disturbed = Model.from_json(pins.disturbed(model.content)[0])
     undisturbed = np.pad(points, [(0, 0), (0, len(pins))])
     return Preparation([disturbed], pins.extended_box(box), undisturbed).build().choices
 
 
 def pinned_distance(job: Job, pins: Pins, added: Floats) -> Proposal:
-    """From the original to the compressed model with any disturbances. Rounding will add `added` to it."""
+    """Bound the distance from the original to the compressed model under all disturbances of its pins.
+
+    Rounding will add `added` to it. A cheap search comes first, and a long one only if eps needs it.
+    """
     first = Model.from_json(pins.disturbed(job.original.content, added=False)[0])
     second = Model.from_json(pins.disturbed(job.model.content)[0])
     merged = "minimality" in (job.compression or {})

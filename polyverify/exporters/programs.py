@@ -20,7 +20,6 @@ from polyverify.exporters.pinning import jump_sources, pinned_distance
 from polyverify.exporters.rounding import GOOD_SHARE, Plan, ProvedRounding, RoundingSearch
 from polyverify.exporters.selftest import float_vectors, selftest_files
 from polyverify.exporters.writing import ProgramWriter
-from polyverify.model import Model, Pieces
 
 _TABLE_SHARE = 0.002  # tuned: what the tables may add, as a share of the compression's bound
 _TABLE_ROOM = 0.1  # tuned: and at most, as a share of the room that eps leaves
@@ -68,8 +67,7 @@ def _witness(job: Job, code: Code) -> WitnessEntry:
 
 def _best_plan(job: Job) -> ProvedRounding:
     """Try plans until one is good or the time is up. Where tables fall short, try the most accurate ones too."""
-    # Unrolled code has no splines, so it is compact only for a model that has none.
-    compact = job.target == "c" and (not job.unroll or is_polynomial(job.model))
+    compact = job.target == "c"
     best = None
     cause = NO_FINITE_BOUND
     for plan in _plans(job, compact):
@@ -90,18 +88,17 @@ def _best_plan(job: Job) -> ProvedRounding:
     return best
 
 
-def is_polynomial(model: Model) -> bool:
-    """Whether every edge is stored as powers, piece by piece, which is the form that unrolled code holds."""
-    return all(isinstance(term.basis, Pieces) for layer, _ in model.sums() for term in layer.terms)
-
-
 def _tables_may_be_at_fault(job: Job, found: ProvedRounding) -> bool:
-    """Their budget rests on sampled slopes, which the proved ones can exceed many times. Splines round more."""
+    """Whether more accurate tables might bring a bound within eps.
+
+    Their budget rests on sampled slopes, which the proved ones can exceed many times. Splines round more, too.
+    """
     near = (found.bounds - job.proved < 5000 * job.room).all()
     return bool(near) and not job.meets_eps(found.bounds)
 
 
 def _is_better(job: Job, found: ProvedRounding, best: ProvedRounding) -> bool:
+    """Whether a later plan is to replace the best one so far."""
     if job.meets_eps(found.bounds) != job.meets_eps(best.bounds):
         return job.meets_eps(found.bounds)
     # Refusing the box's own rounded ends is a nuisance, which only a much better bound is worth.
@@ -110,6 +107,7 @@ def _is_better(job: Job, found: ProvedRounding, best: ProvedRounding) -> bool:
 
 
 def _is_good(job: Job, found: ProvedRounding) -> bool:
+    """Whether a bound is so small that no further plan is worth trying."""
     if job.eps is not None:
         return job.meets_eps(found.bounds)
     if job.compression:
@@ -118,7 +116,11 @@ def _is_good(job: Job, found: ProvedRounding) -> bool:
 
 
 def _plans(job: Job, compact: bool) -> Iterator[Plan]:
-    """Where merged pieces jump, the original does not: so the rounding there is best set against the original."""
+    """The plans to try, the most promising first.
+
+    Where merged pieces jump, the original does not. So rounding before a jump is best set against the original:
+    by a pin for a hidden node, and for an input by moving it in the original.
+    """
     jumps = jump_sources(job.model) if job.compression else []
     pins = [node for node in jumps if node >= job.model.inputs]
     budget = _TABLE_SHARE * job.proved if job.compression or job.eps is None else 0.1 * _TABLE_ROOM * job.room
@@ -134,7 +136,9 @@ def _plans(job: Job, compact: bool) -> Iterator[Plan]:
 
 
 def _accepted_boxes(job: Job) -> Iterator[Floats]:
-    """The ends as a caller would round them; failing that, the numbers within the box."""
+    """The boxes that the code might accept: the ends as a caller would round them, and then the ends rounded
+    inward.
+    """
     nearest, first_from = job.precision.nearest(job.box), job.precision.first_from
     if not np.isfinite(nearest).all():
         raise NoBound("the box is beyond the range of the type")

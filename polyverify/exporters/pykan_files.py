@@ -43,6 +43,7 @@ class StoredLayer:
 
 
 def _state(layers: Sequence[StoredLayer]) -> Iterator[tuple[str, Floats]]:
+    """The entries of pykan's `state_dict`, with the masks and scales that the layers leave out."""
     for depth, layer in enumerate(layers):
         ones = np.ones_like(layer.tensors["scale_base"])
         for key, tensor in layer.tensors.items():
@@ -54,7 +55,7 @@ def _state(layers: Sequence[StoredLayer]) -> Iterator[tuple[str, Floats]]:
 
 
 def _pickled(*items: str | int | bytes) -> bytes:
-    """A tuple of texts, integers and pickled objects."""
+    """The pickle opcodes for a tuple of texts, integers and objects that are pickled already."""
     parts = []
     for item in items:
         if isinstance(item, str):

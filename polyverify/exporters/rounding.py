@@ -40,9 +40,11 @@ Writer = Callable[[Flow, Sequence[SourceRange], Mapping[int, float]], Json]
 
 @dataclass(frozen=True)
 class Plan:
-    """`models` are the exported one and, if the inputs are to move in it, the original.
+    """One way to write and to prove an export.
 
-    Without a writer there is no code, and only the inputs are rounded. `domains` are found if not given.
+    `models` are the exported one and, if the inputs are to move in it, the original. `pins` are the nodes whose
+    rounding is set against the original. Without a writer there is no code, and only the inputs are rounded.
+    The `domains` of the tables are found if they are not given.
     """
 
     models: Sequence[Model]
@@ -83,7 +85,11 @@ class ProvedRounding:
 
 
 class RoundingSearch:
-    """The proof is kept as JSON and read as the checker will read it. Its allowances grow until they hold."""
+    """Finds the proof for one plan. The proof is kept as JSON, and read as the checker will read it.
+
+    The analysis assumes an *allowance* for each table's range, each gate's band and each pin's radius, and says
+    what it *needs* of each. Allowances grow until they cover the needs.
+    """
 
     def __init__(self, job: Job, plan: Plan) -> None:
         self.job, self.plan = job, plan
@@ -97,7 +103,7 @@ class RoundingSearch:
         }
 
     def run(self) -> ProvedRounding | None:
-        """None if some value has no finite bound."""
+        """Search for the proof. None if some value has no finite bound."""
         flows = self._flows()
         self.job.progress("Bounding the hidden values", 0)
         for place, hints in enumerate(self.proof["flows"]):
@@ -122,15 +128,17 @@ class RoundingSearch:
 
     @property
     def _splittable(self) -> bool:
+        """Whether the inputs are so few that halving the box pays."""
         return 0 < len(self.prepared[0].choices["variables"]) <= MOST_VARIABLES
 
     @cached_property
     def _sample(self) -> Interval:
-        """A wide network is not split, and one box at a time spares its tables much memory."""
+        """Points at which to estimate errors. A wide network gets only one, which spares its tables much memory."""
         count = min(1024, self.prepared[0].batch) if self._splittable else 1
         return Interval(self.job.points[:count].T)
 
     def _flows(self) -> list[ExactFlow]:
+        """The exact flows for the present radii of the pins."""
         self.proof["pins"] = [list(pin) for pin in self.pins.items()]
         if self.pins:
             choices = disturbed_choices(self.plan.models[0], self.plan.inputs.box, self.job.points, self.pins)
@@ -138,6 +146,7 @@ class RoundingSearch:
         return ExactFlow.read(self.files, self.plan.inputs.box, self.job.precision, self.proof)
 
     def _domains(self, exact: ExactFlow, place: int) -> list[list[float]]:
+        """The [lo, hi, work] of each source of edges in the flow at `place`."""
         if self.plan.domains is not None:
             return list(map(list, self.plan.domains[place]))
         limits = Limits(_CHEAP_BOXES, self.job.deadline.share(0.15))
@@ -145,6 +154,7 @@ class RoundingSearch:
         return [list(astuple(domain)) for domain in domains]
 
     def _analysis(self, flows: Sequence[ExactFlow]) -> Analysis:
+        """Write the program for the present domains and bands, and prepare its error analysis."""
         if self.plan.write:
             domains = [SourceRange(*domain) for domain in self.proof["flows"][0]["domains"]]
             self.proof["program"] = self.plan.write(flows[0].flow, domains, self.bands)

@@ -88,6 +88,7 @@ class Vectors:
 
 
 def vector_count(job: Job) -> int:
+    """How many points of the sample become vectors: fewer for a wide model."""
     return int(np.clip(_VECTOR_NUMBERS // (job.model.inputs + 2 * len(job.model.outputs)), 4, 128))
 
 
@@ -107,12 +108,14 @@ def float_vectors(job: Job, code: Code, claim: ExportClaim) -> Vectors:
 
 
 def _numbers(values: Iterable[float], c_type: str) -> str:
+    """A C initialiser that gives these values exactly."""
     words = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
     floats = (words.get(str(value)) or literal(value, c_type == "float") for value in values)
     return "{" + ", ".join(map(str, values) if c_type == "int16_t" else floats) + "}"
 
 
 def selftest_files(job: Job, vectors: Vectors) -> dict[str, bytes]:
+    """The self-test's program and its header of vectors, by file name."""
     name, c_type = job.name, vectors.c_type
     rows = []
     for place, (x, status, y) in enumerate(zip(vectors.inputs, vectors.status, vectors.outputs, strict=True)):

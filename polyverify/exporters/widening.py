@@ -118,6 +118,7 @@ def missed_eps(job: Job, bounds: Floats) -> str:
 
 
 def _remedy(job: Job, coarse: bool, timed_out: bool) -> str:
+    """What the user can do about a missed eps. `coarse` says that an input's own rounding is the cause."""
     remedies = ["use --dtype float64"] if job.dtype == "float32" else []
     if coarse:
         remedies.append("make the model with that input measured from a nearby origin")

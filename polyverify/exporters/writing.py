@@ -29,13 +29,19 @@ class ProgramWriter:
     """Fills in the outline of a flow.
 
     `budget` is what the tables may add to each output. With 0 they are as accurate as the type allows.
-    A `compact` program copies splines, and has one table for an activation. Otherwise every edge becomes
-    polynomials, which take about four times the space and round less.
+    A `compact` program avoids storing more numbers than the model does. Unless it is unrolled, it copies splines
+    and has one table for an activation. Otherwise splines become polynomials, which take about four times the
+    space and round less.
     """
 
     job: Job
     budget: Floats
     compact: bool = False
+
+    @property
+    def _loops(self) -> bool:
+        """Whether the code will loop over its tables, which alone can hold splines and share numbers."""
+        return self.compact and not self.job.unroll
 
     def __call__(self, flow: Flow, domains: Sequence[SourceRange], bands: Mapping[int, float]) -> Json:
         """The program, given the range of each of the flow's sources and the band of each gate's step."""
@@ -44,7 +50,7 @@ class ProgramWriter:
         # The sums that are layers of the network, with their first nodes. The others compute one function each.
         layers = {row.operands[0]: n - row.meaning for row, n in flow.nodes.items() if row.operation == "row"}
         functions = [total for total in flow.sums if total not in layers]
-        shared = self._shared_tables(functions, by_source) if self.compact else {}
+        shared = self._shared_tables(functions, by_source) if self._loops else {}
         for place, (value, step) in enumerate(zip(flow.values, program["steps"], strict=True)):
             if value.operation == "const":
                 step[2] = float(self.job.precision.nearest(0.5 * value.meaning[0] + 0.5 * value.meaning[1]))
@@ -68,7 +74,7 @@ class ProgramWriter:
             rest = []
             for term in terms:
                 copy = None
-                if self.compact and tolerances is not None:
+                if self._loops and tolerances is not None:
                     copy = copied_spline(term, place, domains[source], tolerances, precision)
                 if copy:
                     tables.append(_content(copy))

@@ -52,6 +52,7 @@ def _exceeds(claim: ExportClaim) -> bool:
 
 
 def _statement(claim: ExportClaim, model: Model) -> str:
+    """The claim in words, with the cases in which the code gives a status other than 0."""
     exported = _TARGETS[claim["target"]][1].format_map(claim)
     sentences = [certify.statement(claim, model, "the original model", exported)]
     if claim["bands"]:
@@ -80,6 +81,7 @@ def covered_box(claim: ExportClaim) -> list[list[float]]:
 
 
 def assumptions(claim: ExportClaim) -> list[str]:
+    """What the bound takes for granted about the compiler or the runtime, and about the inputs."""
     if claim["dtype"] == "int16":
         return [_INTEGERS.format_map(claim)]
     operations = [] if claim["target"] == "pykan" else [_OPERATIONS]
@@ -98,6 +100,7 @@ def _compression_tiles(claim: ExportClaim) -> Iterator[Tile]:
 
 
 def _sections(bundle: Bundle, model: Model) -> Iterator[Section]:
+    """The report's parts: the type and the costs, the bounds, and then the compression or the bare network."""
     claim = bundle.claim_as(ExportClaim)
     if reason := bundle.notes.get("why_float64"):
         yield Section("Why float64", text=f"The search passed over float32: {reason}. This is not checked.")

@@ -27,7 +27,10 @@ from polyverify.checker.proof.tree import batch_size, leaves
 
 @dataclass(frozen=True, eq=False)
 class ExactFlow:
-    """A flow, and the program that encloses its exact values. `numbers` has the program's node for each node."""
+    """A flow, with the program that encloses its exact values on boxes.
+
+    `numbers` has the program's node for each of the network's, since `pins` add inputs and so renumber them.
+    """
 
     flow: Flow
     program: Program
@@ -58,6 +61,7 @@ class ExactFlow:
 
     @cached_property
     def _quotients(self) -> dict[Value, CodedNorm]:
+        """The values that a norm gives, whose size is bounded whatever their operands are."""
         return quotients(self.flow)
 
     def ranges(self, boxes: Interval) -> tuple[dict[Value, Interval], Bools]:
@@ -73,16 +77,22 @@ class ExactFlow:
 
 @dataclass(frozen=True)
 class Rounding:
-    """For each output and box, what rounding has `added`, provided that no need passes its allowance."""
+    """The result of the analysis on a batch of boxes.
+
+    `added` (outputs, boxes) bounds what rounding adds to the distance from the original. It holds only if each
+    of the `needs` (allowances, boxes) is at most its allowance.
+    """
 
     added: Floats
     needs: Floats
 
 
 class Analysis:
-    """The errors of `code` against the first flow, and those from moving the inputs in the last.
+    """Bounds the errors of the proof's program against the first flow, and those of moving the inputs in the last.
 
-    Without code, only the inputs are rounded. `allowances` are keyed by the flow's place and the need.
+    If the proof has no program, `code` is None and only the inputs are rounded. `allowances` are what the
+    analysis assumes: the ends of each table's domain, each gate's band and each pin's radius. They are keyed by
+    the flow's place and the need that they must cover.
     """
 
     def __init__(self, flows: Sequence[ExactFlow], inputs: Inputs, proof: Json) -> None:
@@ -108,6 +118,7 @@ class Analysis:
                     self.allowances[place, ("pin", value)] = exact.pins[exact.flow.nodes[value]]
 
     def run(self, boxes: Interval) -> Rounding:
+        """Analyse boxes of shape (inputs, count). An error is NaN where a value may overflow or be undefined."""
         count = boxes.lo.shape[1]
         traces: list[Trace] = []
         added = np.zeros(1)
@@ -123,7 +134,10 @@ class Analysis:
         return Rounding(rounded_up(added), needs)
 
     def verify(self, claim: Json, tree: Json, exact: Floats) -> None:
-        """On every box of the tree. `exact` bounds the distance before any rounding."""
+        """Require the allowances and the claim's bounds on every box of the tree.
+
+        `exact` bounds the distance before any rounding.
+        """
         allowances = np.array(list(self.allowances.values()))[:, None]
         nodes = sum(len(flow.numbers) for flow in self.flows)
         for boxes in leaves(tree, self._inputs.box, batch_size(nodes)):
@@ -132,7 +146,10 @@ class Analysis:
             verify_total(claim, exact, rounding.added)
 
     def _defined_beyond_the_box(self, flow: Flow, trace: Trace) -> Any:
-        """Where an input may lie beyond the box, no other box vouches that the original has a value."""
+        """For each box, whether the original is sure to have a value at the caller's input.
+
+        That input may lie just beyond the claim's box, where no other box of the tree vouches for it.
+        """
         box, inside = self._inputs.box, np.ones(1, dtype=bool)
         for value in (value for value in flow.values if value.operation == "input"):
             hull = trace.hull(value)
@@ -141,6 +158,7 @@ class Analysis:
 
 
 def _all_defined(ranges: Mapping[Value, Interval]) -> Any:
+    """For each box, whether every one of the values is defined on it."""
     return np.all(np.broadcast_arrays(*(enclosure.defined for enclosure in ranges.values())), axis=0)
 
 
@@ -154,6 +172,7 @@ def _read_pins(content: Any, network: Network) -> Pins:
 
 
 def _read_domain(content: Any) -> SourceRange:
+    """A certificate's [lo, hi, work] for one source of edges."""
     lo, hi, work = content
     require(real(lo) <= real(hi), "a domain is empty")
     return SourceRange(lo, hi, integer(work, 1, MAX_RESOLUTION))

@@ -85,7 +85,7 @@ static void {name}_add({type} *v, long first, long end)
 
 
 def _layout(table: Table | SplineTable) -> tuple[dict[str, int], list[float]]:
-    """A table's form, degree and pieces, and its numbers."""
+    """A table's form, degree and pieces, and its numbers in the order in which the C functions read them."""
     if isinstance(table, SplineTable):
         skipped = table.clamped and not table.coefficients[0].any()
         knots = [table.knots[0], table.spacing] if table.spacing else table.knots
@@ -109,6 +109,7 @@ class _Pool:
         self._starts: dict[tuple[float, ...], int] = {}
 
     def start_of(self, block: Sequence[float]) -> int:
+        """The index at which a block starts, once it is stored."""
         if (key := tuple(block)) not in self._starts:
             self._starts[key] = len(self.entries)
             self.entries += block
@@ -116,7 +117,11 @@ class _Pool:
 
 
 class CompactC(FloatC):
-    """The array v holds the inputs, then the sums' nodes, those with a bias first, then other sources of edges."""
+    """Prints a program as a list of tables and the loops that read it.
+
+    The C array v has a slot for each input, then for each node of a sum (those with a bias first), and then for
+    each other value that edges leave.
+    """
 
     def __init__(self, code: Code, name: str) -> None:
         super().__init__(code, name)
@@ -140,6 +145,7 @@ class CompactC(FloatC):
         self._tables = [self._entry(table, place) for place, layer in sums.items() for table in layer.tables]
 
     def _entry(self, table: Table | SplineTable, total: int) -> dict[str, int]:
+        """The members of a table's structure, for the sum at step `total`. Its numbers and targets join the pools."""
         shape, numbers = _layout(table)
         targets = self._targets.start_of((self._slots[total] + table.targets).tolist())
         places = {"source": self._slots[table.source], "targets": targets, "edges": len(table.targets)}
@@ -169,6 +175,7 @@ class CompactC(FloatC):
         return text + _RUN.format(name=name, type=self.type, function=function)
 
     def _value(self, place: int) -> str:
+        """The C expression for the result of a step."""
         return f"v[{self._slots[place]}]" if place in self._slots else f"v{place}"
 
     def body(self) -> Iterator[str]:

@@ -96,7 +96,7 @@ _EXPRESSIONS = {
 
 
 class FloatC:
-    """The parts of the function's body that do not depend on how its tables are laid out."""
+    """Prints a program as C. A subclass lays out the tables, in `definitions` and `body`."""
 
     def __init__(self, code: Code, name: str) -> None:
         self.code, self.name = code, name
@@ -104,9 +104,11 @@ class FloatC:
         self.type = "float" if self.single else "double"
 
     def numbers(self, values: Iterable[float]) -> str:
+        """An initialiser for an array of the code's type."""
         return "{" + ", ".join(literal(value, self.single) for value in values) + "}"
 
     def clamping(self, into: str, declaration: str) -> Iterator[str]:
+        """The lines that clamp the inputs into the array `into`, and start the status. NaN becomes the lower end."""
         count = len(self.code.box)
         yield f"static const {self.type} lo[{count}] = {self.numbers(self.code.box[:, 0])};"
         yield f"static const {self.type} hi[{count}] = {self.numbers(self.code.box[:, 1])};"
@@ -118,7 +120,7 @@ class FloatC:
         yield "}"
 
     def scalar(self, place: int, step: Step, x: Sequence[str]) -> Iterator[str]:
-        """Any step but a sum, whose operands are the expressions x."""
+        """The lines for any step but a sum. `x` has the C expression for each of its operands."""
         number = literal(step.parameter or 0, self.single)
         root = "sqrtf" if self.single else "sqrt"
         template = _EXPRESSIONS[step.operation]
@@ -130,14 +132,18 @@ class FloatC:
             yield f"status |= v{place} > 0 ? 0 : {OUTSIDE};"
 
     def body(self) -> Iterator[str]:
+        """The lines of the function's body."""
         raise NotImplementedError
 
     def definitions(self) -> str:
-        """What the body needs before the function."""
+        """The arrays and functions that must come before the function."""
         raise NotImplementedError
 
     def files(self, claim: Json, original: Json, digest: str) -> dict[str, bytes]:
-        """`original` is the content of the original model's file, and `digest` its SHA-256."""
+        """The source and the header, by file name.
+
+        `original` is the content of the original model's file, and `digest` its SHA-256.
+        """
         code, name, single = self.code, self.name, self.single
         bound = max(claim["bounds"])
         body = "".join(f"    {line}\n" for line in self.body())

@@ -7,13 +7,13 @@ from polyverify.checker.network.strict_json import Json
 
 
 def literal(value: float, single: bool) -> str:
-    """Hexadecimal, which C converts exactly."""
+    """A C constant for a float, if `single`, or a double. It is hexadecimal, which C converts exactly."""
     digits, _, exponent = float(value).hex().partition("p")
     return f"{digits.rstrip('0').rstrip('.')}p{exponent}{'f' if single else ''}"
 
 
 def comment(text: str, unsafe: str = r"[^\w .,()\[\]+-]") -> str:
-    """Nothing in a user's text can end the comment or the line."""
+    """A user's text with its `unsafe` characters spelt out, so that it cannot end a C comment or a line."""
     return re.sub(unsafe, lambda found: f"<U+{ord(found[0]):04X}>", text, flags=re.ASCII)
 
 
@@ -54,5 +54,6 @@ def struct_table(name: str, rows: list[dict[str, int]]) -> tuple[str, int]:
 
 
 def array(kind: str, name: str, entries: list[str], per_line: int = 12) -> str:
+    """The definition of a constant array of the type `kind`."""
     lines = (", ".join(entries[start : start + per_line]) for start in range(0, len(entries), per_line))
     return f"static const {kind} {name}[{len(entries)}] = {{\n    " + ",\n    ".join(lines) + "\n};\n"

@@ -21,6 +21,8 @@ static long {name}_piece(const {type} *breaks, long count, {type} x)
 
 
 class UnrolledC(FloatC):
+    """Prints a program with a variable for each step. It takes only tables of polynomials."""
+
     def body(self) -> Iterator[str]:
         yield from self.clamping("inside", f"{self.type} inside[{len(self.code.box)}];")
         for place, step in enumerate(self.code.steps):
@@ -34,13 +36,17 @@ class UnrolledC(FloatC):
         return _SEARCH.format(name=self.name, type=self.type) if searches else ""
 
     def sum(self, place: int, step: Step) -> Iterator[str]:
+        """The lines that start an array at a sum's bias, and add each table to it in a block of its own."""
         bias = step.parameter.bias
         yield f"{self.type} v{place}[{len(bias)}] = {self.numbers(bias)};"
         for table in step.parameter.tables:
             yield from ("{", *(f"    {line}" for line in self.table(f"v{place}", table)), "}")
 
     def table(self, total: str, table: Table) -> Iterator[str]:
-        """A piece's row holds its centre, its scale if any is not 1, and the coefficients power by power."""
+        """The lines that add one table to the array `total`.
+
+        A piece's row holds its centre, its scale if any is not 1, and the coefficients power by power.
+        """
         pieces, powers, columns = table.coefficients.shape
         x = f"v{table.source}"
         head = [table.centres, table.scales] if table.scaled else [table.centres]

@@ -16,7 +16,10 @@ _ENDINGS = ("_config.yml", "_state", "_cache_data")
 def verify_export(
     evidence: Evidence, claim: Json, original: ModelFile, model: ModelFile, exact: Floats
 ) -> Outputs:
-    """The claim is about the checkpoint as it was read back, as it is about the original as that was read."""
+    """Check the bounds for the checkpoint as it was read back, and give its values at a point.
+
+    That reading is trusted, as the original's is. `exact` bounds the distance from the original to `model`.
+    """
     proof = fields(evidence.certificate["proof"], "compression checkpoint distance rounding")
     precision = PRECISIONS[claim["dtype"]]
     stored = ModelFile(proof["checkpoint"])

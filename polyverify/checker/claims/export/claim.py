@@ -34,6 +34,7 @@ _PARTS = {"c": "floats", "onnx": "floats", "pykan": "checkpoint"}
 
 
 def _verify_witness(claim: Json, original: Network, exported: Outputs) -> None:
+    """Require that the export is at least as far from the original at the witness as the claim says."""
     witness = fields(claim["witness"], "x output value")
     domain = box(claim["box"], original.inputs)
     if claim["dtype"] != "int16":
@@ -49,6 +50,7 @@ def _verify_witness(claim: Json, original: Network, exported: Outputs) -> None:
 
 
 def verify(evidence: Evidence) -> None:
+    """Check what all exports share, and have the target's own module check the bounds and the files."""
     integers = evidence.certificate["dtype"] == "int16"
     claim = evidence.claim(f"{CLAIM} {INTEGER_CLAIM}" if integers else CLAIM, "where")
     require(claim["target"] in _PARTS, "the target is unknown")

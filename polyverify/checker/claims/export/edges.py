@@ -33,14 +33,20 @@ class SourceRange:
 
 
 def _float_cuts(terms: Sequence[Term], precision: Precision) -> dict[float, Cut]:
-    """The terms' cuts by the first float that passes them. No float can tell the two apart."""
+    """The exact points at which the terms change piece, each keyed by the first float that passes it.
+
+    No float can tell a cut from its key.
+    """
     distinct = {(term.basis, term.a, term.b): term for term in terms}
     cuts = sorted({cut for term in distinct.values() for cut in cuts_of(term)})
     return {precision.first_from(*cut): cut for cut in cuts if -precision.limit < cut[0] < precision.limit}
 
 
 class _Powers(Basis):
-    """The powers of a table's t on each piece. Each break is moved onto the exact cut that it stands for."""
+    """A table's polynomials as a basis: the powers of its t on each piece.
+
+    Each break is moved onto the exact cut that it stands for, so that a rounded knot adds no error.
+    """
 
     def __init__(self, table: Table, cuts: Mapping[float, Cut]) -> None:
         pieces, powers, _ = table.coefficients.shape
@@ -85,6 +91,10 @@ class Edges:
 
     @cached_property
     def _error_hulls(self) -> RunHulls:
+        """For any run of cells, the tables' error for each target and then their size.
+
+        The error is their misfit, plus the rounding in each table, plus what the sum's additions lose of it.
+        """
         cells = self._partition
         misfit = EdgeTable(cells, self._misfit, self.targets).values.range(1)
         errors, sizes = misfit.magnitude, np.zeros_like(misfit.lo)
@@ -97,12 +107,16 @@ class Edges:
         return RunHulls(Interval(rounded_up(np.vstack([errors, sizes]), len(self._tables))))
 
     def table_errors(self, x: Interval) -> tuple[Floats, Floats]:
-        """At any float in x: the tables' error against the edges there, and their size; (targets, boxes)."""
+        """For any float in x: how far the computed tables are from the edges there, and how large they are.
+
+        Both have the shape (targets, boxes).
+        """
         errors, sizes = np.split(self._error_hulls.over(*self._partition.locate(x)[:2]).hi, 2)
         return errors, sizes
 
     @cached_property
     def _exact(self) -> EdgeTable:
+        """The exact edges alone, tabulated on the same cells."""
         return EdgeTable(self._partition, self._terms, self.targets)
 
     def moved(self, x: Interval, distance: Floats) -> Floats:
@@ -113,5 +127,6 @@ class Edges:
 
 
 def _negated(table: Table | SplineTable, basis: Basis, weights: Floats) -> Term:
+    """A term that subtracts these weights on a basis from the table's targets."""
     ones = np.ones((1, len(table.targets)))
     return Term(0, table.targets, basis, -weights.reshape(basis.size, -1).T, ones[:0], ones[0], ONE, ZERO)

@@ -24,7 +24,11 @@ Need = tuple[str, Value]
 
 @dataclass
 class Trace:
-    """Exact ranges, bounds on how far the computed values are from the exact ones, and what these rest on."""
+    """What one pass knows of each value, for a batch of boxes.
+
+    `ranges` enclose the exact values, and `errors` bound how far the computed ones are from them. `needs` are
+    what those bounds rest on.
+    """
 
     ranges: dict[Value, Interval]
     limits: Mapping[Value, Interval] = field(default_factory=dict)  # on the computed value as well
@@ -39,9 +43,11 @@ class Trace:
 
 
 class Errors:
-    """Compares a flow at a point of the box with `code` at a nearby point, as `inputs` describes.
+    """Carries errors through a flow, operation by operation.
 
-    Without code, the flow itself is taken at the nearby point. The gates in `guarded` have given status 0.
+    An error is the distance between the flow's exact value at a point of the box, and the value that `code`
+    computes at the nearby point that `inputs` describes. Without code, the exact flow is taken at that point.
+    The gates in `guarded` are known to have given status 0.
     """
 
     def __init__(
@@ -66,12 +72,15 @@ class Errors:
         self._limits |= {norm.squares: Interval(0.0, np.inf) for norm in plain}
 
     def _squares_plainly(self, norm: CodedNorm) -> bool:
+        """Whether the code computes a norm's sum of squares in the way that the rule for norms assumes."""
         return squares_plainly(self._parameters[norm.squares.operands[0]], len(norm.parts))
 
     def _prepare(
         self, total: Value, domains: Mapping[Value, SourceRange]
     ) -> tuple[list[Edges], Floats, Floats]:
-        """The edges from each source, and the error and the size that the bias brings."""
+        """What no box changes about a sum: the edges from each source, and the error and the size that the bias
+        brings.
+        """
         layer = self._parameters.get(total, Tables(total.meaning.bias, []))
         misfit = Interval(layer.bias) - total.meaning.bias
         tables: dict[int, dict[Table | SplineTable, Floats]] = {
@@ -91,6 +100,7 @@ class Errors:
         return edges, misfit.magnitude + self._precision.summation_share(additions) * size, size
 
     def run(self, ranges: dict[Value, Interval], count: int) -> Trace:
+        """Bound the error of every value on `count` boxes, given the exact ranges there."""
         trace = Trace(ranges, self._limits)
         for value in self.flow.values:
             if value.operation == "sum":
@@ -104,6 +114,7 @@ class Errors:
         return trace
 
     def _sum(self, total: Value, trace: Trace, count: int) -> Floats:
+        """The error of each node of a sum: its bias's, what its sources carry in, and its tables' own."""
         prepared, *bias = self._sums[total]
         errors, sizes = (np.tile(column[:, None], count) for column in bias)
         for source, edges in zip(total.operands, prepared, strict=True):
@@ -157,7 +168,9 @@ class Errors:
         return _arithmetic(value.operation, self._precision, trace.ranges[value].magnitude, x, e)
 
     def _meet(self, meet: Meet, trace: Trace) -> Floats:
-        """The conjunction's own slopes carry the errors; only its rounding comes from the closed form."""
+        """The error of an R-conjunction. Its own slopes carry its operands' errors; its closed form adds only
+        rounding.
+        """
         f, g = trace.hull(meet.f), trace.hull(meet.g)
         by_f, by_g = conjunction_slopes(f, g, meet.alpha)
         carried = by_f.magnitude * trace.errors[meet.f] + by_g.magnitude * trace.errors[meet.g]
@@ -181,7 +194,11 @@ class Errors:
         return np.where(fits, total.error, np.nan)
 
     def _drift(self, meet: Meet) -> Interval:
-        """The divisor's relative error, from the a and b of its error a * max(|f|, |g|) + b."""
+        """The relative error of a conjunction's divisor.
+
+        Its absolute error is at most a * max(|f|, |g|) + b, so analyses for operands of size 1 and 0 bound a
+        and b.
+        """
         a, b = (
             self._visit(meet.divisor, _without_errors(meet, side, side))
             for side in (Interval(-1.0, 1.0), Interval(0.0))
@@ -193,7 +210,7 @@ class Errors:
         return drift
 
     def _visit(self, value: Value, trace: Trace) -> Floats:
-        """The error of one value, from those that the trace has."""
+        """The error of one value. Operands that the trace lacks are analysed first."""
         if value not in trace.errors:
             for operand in value.operands:
                 self._visit(operand, trace)
@@ -203,6 +220,7 @@ class Errors:
 
 
 def _without_errors(meet: Meet, f: Interval, g: Interval) -> Trace:
+    """A trace that starts at a conjunction's operands, with these ranges and no errors."""
     return Trace({meet.f: f, meet.g: g}, errors={meet.f: np.zeros(1), meet.g: np.zeros(1)})
 
 

@@ -33,6 +33,11 @@ def printed(code: Code, claim: Json, original: Json, digest: str) -> dict[str, b
 def verify_export(
     evidence: Evidence, claim: Json, original: ModelFile, model: ModelFile, exact: Floats
 ) -> Outputs:
+    """Check the bounds for the proof's program and that the files are its print, and give its values at a point.
+
+    `exact` bounds the distance from the original to `model`. With pins, the proof's own distance takes its
+    place.
+    """
     proof = fields(evidence.certificate["proof"], "compression program pins distance flows tree")
     precision = PRECISIONS[claim["dtype"]]
     accepted = precision.read(claim["accepted"], model.network.inputs, 2)

@@ -61,7 +61,11 @@ class Meet:
 
 @dataclass(frozen=True)
 class Flow:
-    """`values` are in order of evaluation. `nodes` has the network's node for its inputs, sums and pins."""
+    """The operations that code in one `precision` performs for a network.
+
+    `values` are in order of evaluation. `nodes` maps the inputs, the rows of layers and the pins to the
+    network's nodes.
+    """
 
     values: Sequence[Value]
     outputs: Sequence[Value]
@@ -75,6 +79,7 @@ class Flow:
 
     @cached_property
     def places(self) -> dict[Value, int]:
+        """The number of each value's step."""
         return {value: place for place, value in enumerate(self.values)}
 
     @cached_property
@@ -129,7 +134,10 @@ def exact_range(value: Value, ranges: dict[Value, Interval]) -> Interval:
 
 @dataclass(frozen=True, eq=False)
 class _Operand:
-    """A value, and the Boolean tree of `side`s that has its sign if it is made of constraints."""
+    """A value with arithmetic operators, so that a formula can be traced on it.
+
+    If it is made of constraints, `tree` computes its sign from theirs by `min` and `neg`, which do not round.
+    """
 
     translator: "Translator"
     value: Value
@@ -137,9 +145,11 @@ class _Operand:
 
     @property
     def side(self) -> Value:
+        """The value that is this one's sign, or 0 where rounding leaves that in doubt."""
         return self.tree or self.translator.make("side", self.value)
 
     def then(self, operation: str, *others: "_Operand", meaning: Hashable = None) -> "_Operand":
+        """The result of an operation whose first operand is this one."""
         values = (operand.value for operand in (self, *others))
         return _Operand(self.translator, self.translator.make(operation, *values, meaning=meaning))
 
@@ -161,6 +171,7 @@ class Translator:
         self._values: dict[Hashable, Value] = {}
 
     def make(self, operation: str, *operands: Value, meaning: Hashable = None) -> Value:
+        """The value of an operation, which is made only once."""
         return self._values.setdefault((operation, operands, meaning), Value(operation, operands, meaning))
 
     def flow(self, network: Network, pins: Collection[int] = (), whole: bool = False) -> Flow:
@@ -211,6 +222,7 @@ class Translator:
     def _sum(
         self, edges: Sequence[tuple[Term, Value]], layer: Sum, unread: Mapping[int, Sequence[Value]]
     ) -> list[_Operand]:
+        """A layer's nodes, as rows of one sum of (term, source) pairs. `unread` has the idle operands of each row."""
         sources = {source: place for place, source in enumerate(dict.fromkeys(source for _, source in edges))}
         terms = tuple(replace(term, source=sources[source]) for term, source in edges)
         total = self.make("sum", *sources, meaning=Sum(terms, layer.bias))
@@ -218,20 +230,28 @@ class Translator:
         return [_Operand(self, row) for row in rows]
 
     def _edges(self, term: Term, source: _Operand) -> tuple[Term, Value]:
-        """A named function is computed once, and its edges are then linear in it."""
+        """A term with the value that it leaves. A named function is computed once, and its edges are then linear
+        in it.
+        """
         if not isinstance(term.basis, Function) or term.basis.name in _PIECEWISE_POLYNOMIAL:
             return term, source.value
         value = self._apply(term.basis.name, source, term.a, term.b).value
         return replace(term, basis=Function("x", 1.0, 0.0), a=ONE, b=ZERO), value
 
     def _constant(self, value: Interval) -> _Operand:
+        """A constant that is known to lie in this interval. The certificate chooses its float."""
         return _Operand(self, self.make("const", meaning=(float(value.lo), float(value.hi))))
 
     def _mapped(self, x: _Operand, a: Fraction, b: Fraction) -> _Operand:
+        """a*x + b, without a step that would change nothing."""
         scaled = x if a == 1 else x * self._constant(Interval.exact(a))
         return scaled + self._constant(Interval.exact(b)) if b else scaled
 
     def _apply(self, function: str | int, x: _Operand, a: Fraction = ONE, b: Fraction = ZERO) -> _Operand:
+        """A named function, or an integer power, of a*x + b.
+
+        A transcendental function becomes a sum of one edge, which a table will stand in for.
+        """
         if isinstance(function, str) and _TABULATED.fullmatch(function):
             if (key := (function, x.value, a, b)) not in self._values:
                 one, target = np.ones((1, 1)), np.zeros(1, dtype=np.int64)
@@ -258,6 +278,7 @@ class Translator:
         return self._power(x, -exponent if function.startswith("1/") else exponent)
 
     def _power(self, x: _Operand, exponent: int) -> _Operand:
+        """An integer power, by repeated squaring."""
         if exponent < 0:
             return self._power(x, -exponent).then("inverse")
         if exponent < 2:
@@ -267,6 +288,7 @@ class Translator:
         return square * x if exponent % 2 else square
 
     def _conjoin(self, f: _Operand, g: _Operand, alpha: Fraction) -> _Operand:
+        """The R-conjunction f ∧ g, in the form that `Meet` describes."""
         tree = self.make("min", f.side, g.side)
         if alpha == 1:
             return replace(f.then("min", g), tree=tree)

@@ -39,7 +39,7 @@ def _computed_operands(step: Step) -> tuple[int, ...]:
 
 
 class _GuardWriter:
-    """Appends to the `steps` of a program."""
+    """Appends the steps that test conditions to those of a program, and tracks the error of each."""
 
     def __init__(self, code: Code, box: Interval) -> None:
         self.steps, self._precision = list(code.steps), code.precision
@@ -48,25 +48,31 @@ class _GuardWriter:
         self._sizes = inputs.covered.magnitude
 
     def add(self, operation: str, *operands: int, parameter: float | None = None) -> int:
+        """Append a step, and give its number."""
         self.steps.append(Step(operation, operands, parameter))
         return len(self.steps) - 1
 
     def _constant(self, value: Interval) -> _Computed:
+        """A float near an exact constant. Its distance from that is its error."""
         number = float(self._precision.nearest(value.lo).item())
         require(math.isfinite(number), "a condition's constant does not fit the type")
         bound = Rounded(self._precision, value.magnitude, (value - number).magnitude)
         return _Computed(self.add("const", parameter=number), bound)
 
     def _negated(self, x: _Computed) -> _Computed:
+        """-x, which is exact."""
         return replace(x, place=self.add("neg", x.place))
 
     def _sum(self, x: _Computed, y: _Computed) -> _Computed:
+        """x + y, with its rounding."""
         return _Computed(self.add("add", x.place, y.place), x.bound + y.bound)
 
     def _product(self, x: _Computed, y: _Computed) -> _Computed:
+        """x * y, with its rounding."""
         return _Computed(self.add("mul", x.place, y.place), x.bound * y.bound)
 
     def _least(self, x: _Computed, y: _Computed) -> _Computed:
+        """min(x, y), which errs by no more than the worse of the two."""
         size = np.maximum(x.bound.size, y.bound.size)
         error = np.maximum(x.bound.error, y.bound.error)
         return _Computed(self.add("min", x.place, y.place), Rounded(self._precision, size, error))
@@ -100,6 +106,7 @@ class _GuardWriter:
                 raise Rejected("a condition is not made of sums, products, abs, min and max")
 
     def _side(self, content: Json) -> _Computed:
+        """Compute the formula on one side of a comparison."""
         steps = read_steps(content, len(self._errors))
         known: dict[int, _Computed] = {}
         for place in sorted({len(steps) - 1}.union(*map(_computed_operands, steps))):
@@ -108,7 +115,7 @@ class _GuardWriter:
         return known[len(steps) - 1]
 
     def room(self, condition: Json) -> int:
-        """A step that is above 0 only if the condition holds."""
+        """Append the steps for a condition. The result is the number of a step that is above 0 only if it holds."""
         if "strict" in condition:
             room = self._sum(self._side(condition["larger"]), self._negated(self._side(condition["smaller"])))
             require(np.isfinite(room.bound.error), "a condition may overflow")

@@ -25,7 +25,9 @@ class Inputs:
 
     @staticmethod
     def of(box: Interval, accepted: Floats, rounding: Precision | None, widen: bool) -> "Inputs":
-        """For a claim's box. With `widen`, the model may be analysed on all covered inputs at once."""
+        """The inputs for a claim's box. With `widen`, the model is analysed on all covered inputs, and not just
+        that box.
+        """
         covered = Interval(*accepted.T).hull(as_written(box) if rounding else box)
         return Inputs(covered if widen else box, accepted, covered, rounding)
 
@@ -41,6 +43,7 @@ class Inputs:
 
     @property
     def within_box(self) -> bool:
+        """Whether exact values are known at every covered input."""
         return bool(((self.box.lo <= self.covered.lo) & (self.covered.hi <= self.box.hi)).all())
 
     @cached_property
@@ -54,10 +57,16 @@ class Inputs:
 
     @cached_property
     def overhang_widths(self) -> Floats:
+        """The length of each overhang, rounded up."""
         return (Interval(self.overhangs.hi) - self.overhangs.lo).hi
 
     def at_faces(self, column: int, sides: Interval, amounts: Floats) -> Floats:
-        """Of the amounts (..., 2) for an input's two ends, the larger that each side touches: (..., boxes)."""
+        """For each box, the amount for the end of an input's range that it touches: the larger for both, 0 for
+        none.
+
+        `sides` are the boxes' sides in that input, `amounts` has the shape (..., 2), and the result (...,
+        boxes).
+        """
         touches = np.stack([sides.lo <= self.box.lo[column], sides.hi >= self.box.hi[column]])
         return np.asarray(np.where(touches, amounts[..., None], 0.0).max(axis=-2))
 

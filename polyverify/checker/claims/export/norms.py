@@ -13,7 +13,10 @@ from polyverify.checker.network.norms import is_sum_of_squares
 
 @dataclass(frozen=True, eq=False)
 class CodedNorm:
-    """Each of the `parts` is divided by the root of `shifted`, which is `factor` * `squares` + `eps`."""
+    """A norm among a flow's values. Each of the `parts` is divided by the root of `shifted`.
+
+    That is `factor` * `squares` + `eps`, where `squares` is the sum of the parts' squares.
+    """
 
     parts: tuple[Value, ...]
     squares: Value
@@ -23,7 +26,7 @@ class CodedNorm:
 
     @property
     def limit(self) -> Interval:
-        """No quotient leaves this interval."""
+        """An interval that no quotient leaves, since |p| / sqrt(factor * |p|² + eps) < 1 / sqrt(factor)."""
         size = Interval(*self.factor.meaning).sqrt().reciprocal().hi
         return Interval(-size, size)
 

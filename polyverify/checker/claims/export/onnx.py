@@ -24,6 +24,7 @@ _OPERATORS = {"neg": "Neg", "abs": "Abs", "add": "Add", "mul": "Mul", "min": "Mi
 
 
 def _varint(value: int) -> bytes:
+    """A natural number in seven bits a byte, the lowest first. The top bit says that more follow."""
     return bytes([value]) if value < 128 else bytes([value % 128 + 128]) + _varint(value // 128)
 
 
@@ -40,12 +41,16 @@ def _message(*entries: tuple[int, int | str | bytes]) -> bytes:
 
 
 def _signature(name: str, kind: int, *sizes: int) -> bytes:
+    """The ValueInfoProto of an input or output: a tensor of the type `kind` and the shape (batch, *sizes)."""
     shape = _message((1, _message((2, "batch"))), *((1, _message((1, size))) for size in sizes))
     return _message((1, name), (2, _message((1, _message((1, kind), (2, shape))))))
 
 
 class _Graph:
-    """Every value is a column, or for a sum a matrix, with a row for each point or one row for all."""
+    """Collects the encoded nodes and constants of a program's graph. Each method gives the name of its result.
+
+    Every value is a column, or for a sum a matrix, with a row for each point or one row for all.
+    """
 
     def __init__(self, code: Code) -> None:
         self.dtype = code.precision.dtype
@@ -61,6 +66,7 @@ class _Graph:
             self.values.append(self.step(step, [self.values[operand] for operand in step.operands]))
 
     def constant(self, values: ArrayLike, dtype: Any = None) -> str:
+        """Add an initialiser, by default in the code's type."""
         array, name = np.asarray(values, dtype or self.dtype), f"c{len(self.entries)}"
         data = array.astype(array.dtype.newbyteorder("<")).tobytes()
         sizes = ((1, size) for size in array.shape)
@@ -76,15 +82,18 @@ class _Graph:
         return self.node("Where", self.either, name, name) if self.either else name
 
     def node(self, operator: str, *inputs: str, output: str = "", **attributes: int) -> str:
+        """Add an operator with one output and with integer attributes."""
         output = output or f"v{len(self.entries)}"
         settings = ((5, _message((1, key), (3, value), (20, 2))) for key, value in attributes.items())
         self.entries.append((1, _message(*((1, x) for x in inputs), (2, output), (4, operator), *settings)))
         return output
 
     def number(self, truth: str) -> str:
+        """1 for true and 0 for false, in the code's type."""
         return self.node("Cast", truth, to=self.kind)
 
     def columns(self, matrix: str, places: ArrayLike) -> str:
+        """Select columns of a matrix."""
         return self.node("Gather", matrix, self.constant(places, np.int64), axis=1)
 
     def count(self, truths: str) -> str:
@@ -93,6 +102,7 @@ class _Graph:
         return self.node("ReduceSum", self.node("Cast", truths, to=_TYPES["int32"]), axes, keepdims=0)
 
     def step(self, step: Step, x: Sequence[str]) -> str:
+        """Add one step of the program, whose operands have the names x."""
         if step.operation in ("step", "sgn"):
             self.near.append(self.node("Equal", x[0], self.constant(0)))
         elif step.operation == "guard":
@@ -120,6 +130,7 @@ class _Graph:
         return self.node("Identity" if step.operation in _COPIES else _OPERATORS[step.operation], *x)
 
     def sum(self, layer: Tables) -> str:
+        """Add a sum's tables to its bias, one after the other."""
         total, width = self.opaque(layer.bias[None]), len(layer.bias)
         for table in layer.tables:
             assert isinstance(table, Table)
@@ -132,6 +143,7 @@ class _Graph:
         return total
 
     def table(self, table: Table) -> str:
+        """Evaluate a table by Horner's rule, with a column for each of its targets."""
         x, piece = self.values[table.source], ""
         if len(table.breaks):
             piece = self.count(self.node("GreaterOrEqual", x, self.constant(table.breaks[None])))
@@ -151,12 +163,13 @@ class _Graph:
         return value
 
     def flag(self, truths: str, bit: int) -> str:
+        """For each point, the status `bit` if any entry of its row is true, and otherwise 0."""
         raised = self.node("Min", self.count(truths), self.constant(1, np.int32))
         return self.node("Mul", raised, self.constant(bit, np.int32))
 
 
 def print_onnx(code: Code, claim: Json, original: Json) -> dict[str, bytes]:
-    """`original` is the content of the original model's file."""
+    """The ONNX file of a program, by its name. `original` is the content of the original model's file."""
     graph, name = _Graph(code), claim["name"]
     status = graph.flag(graph.outside, OUTSIDE)
     if graph.near:

@@ -49,6 +49,7 @@ class Pins(dict[int, float]):
 
 
 def _copy(source: int, target: int) -> Json:
+    """A term that adds the node `source` to a sum's `target` as it is."""
     return {"source": source, "targets": [target], "basis": "function", "name": "x", "coefficients": [[1.0]]}
 
 

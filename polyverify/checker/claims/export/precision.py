@@ -15,7 +15,7 @@ from polyverify.checker.network.strict_json import reals, require
 
 @dataclass(frozen=True)
 class Precision:
-    """A result r with |r| <= `limit` is rounded by at most `unit` * |r| + `tiny`."""
+    """A floating-point type: a result r with |r| <= `limit` is rounded by at most `unit` * |r| + `tiny`."""
 
     dtype: Any
     unit: float
@@ -24,10 +24,13 @@ class Precision:
 
     @property
     def divisor_shift(self) -> float:
-        """Added to a length before dividing by it, this outweighs the underflow of its squares."""
+        """A constant to add to a Euclidean length before dividing by it, which outweighs the underflow of its
+        squares.
+        """
         return 8 * math.sqrt(self.tiny)
 
     def nearest(self, values: ArrayLike) -> Floats:
+        """The values rounded to this type, as doubles."""
         return np.asarray(values, dtype=self.dtype).astype(np.float64)
 
     def first_from(self, position: Fraction | float, strict: bool = False) -> float:
@@ -46,6 +49,7 @@ class Precision:
         return number in (self.first_from(position), -self.first_from(-position))
 
     def read(self, values: Any, *shape: int | None) -> Floats:
+        """A certificate's array of this shape, each of whose numbers the type must hold exactly."""
         array = reals(values, *shape)
         require(self.nearest(array) == array, "a number of the program does not fit its type")
         return array

@@ -41,7 +41,7 @@ class Table:
         return bool((self.scales != 1).any())
 
     def values(self, x: Any) -> Any:
-        """In the type of x, as code computes them: shape (n, targets)."""
+        """The table at n points, bit for bit as code computes it in the type of x: shape (n, targets)."""
         piece = np.searchsorted(self.breaks, x, "right")
         t = (x - self.centres.astype(x.dtype)[piece]) * self.scales.astype(x.dtype)[piece]
         value, *rest = self.coefficients.astype(x.dtype).transpose(1, 0, 2)[::-1]
@@ -51,7 +51,9 @@ class Table:
         return value
 
     def rounded(self, piece: Ints, x: Interval, precision: Precision) -> Rounded:
-        """A table's values on n intervals, each taken with one piece: shape (n, targets)."""
+        """The size and the rounding error of Horner's rule on n intervals, each with one piece: shape (n,
+        targets).
+        """
         offset = precision.rounded((x - self.centres[piece]).magnitude[:, None], np.zeros(1))
         scales = self.scales[piece, None]  # a power of two scales exactly, short of underflow
         size, error = rounded_up(offset.size * scales), rounded_up(offset.error * scales + precision.tiny)
@@ -65,7 +67,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """Each node of a sum starts at its bias, and takes the tables' values in order."""
+    """The parameter of a sum: each node starts at its `bias`, and the tables' values are added in order."""
 
     bias: Floats
     tables: Sequence[Table | SplineTable]
@@ -73,7 +75,11 @@ class Tables:
 
 @dataclass(frozen=True, eq=False)
 class Code:
-    """Inputs are clamped to `box`, of shape (inputs, 2). Each step reads earlier ones by number."""
+    """The program that exported files perform. Each step reads earlier ones by number.
+
+    Inputs are first clamped to `box`, of shape (inputs, 2). `unrolled` chooses the form of the C, and changes
+    no value.
+    """
 
     precision: Precision
     box: Floats
@@ -154,6 +160,7 @@ _OPERATIONS: dict[str, Any] = {
 
 
 def _sum(layer: Tables, values: Sequence[Any], count: int, dtype: Any) -> Any:
+    """The nodes of a sum at `count` points, given the values of the steps before it: shape (count, nodes)."""
     total = np.tile(layer.bias.astype(dtype), (count, 1))
     for table in layer.tables:
         total[:, table.targets] += table.values(values[table.source])
@@ -161,6 +168,7 @@ def _sum(layer: Tables, values: Sequence[Any], count: int, dtype: Any) -> Any:
 
 
 def _read_table(content: Json, width: int, precision: Precision) -> Table | SplineTable:
+    """A certificate's table of polynomials or of splines, for a sum of `width` nodes."""
     source = integer(content["source"], 0, 1 << 40)
     targets = indices(content["targets"], width)
     require(len(targets) > 0 and (np.diff(targets) > 0).all(), "a table's targets do not increase")

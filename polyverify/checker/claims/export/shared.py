@@ -23,6 +23,7 @@ class ModelFile:
 
     @cached_property
     def network(self) -> Network:
+        """The checker's parse of the file."""
         return Network(self.content)
 
     @cached_property
@@ -32,7 +33,7 @@ class ModelFile:
 
 
 def verify_nested(nested: Json, sides: list[list[float]], first: Network, second: Network) -> Floats:
-    """The bounds of a distance claim within the proof."""
+    """Check a distance claim within the proof, about two networks on the box `sides`, and give its bounds."""
     claim = fields(fields(nested, "claim proof")["claim"], CLAIM)
     require(same(claim["box"], sides), "a box is misstated")
     verify_distance(claim, nested["proof"], first, second)
@@ -40,12 +41,13 @@ def verify_nested(nested: Json, sides: list[list[float]], first: Network, second
 
 
 def verify_total(claim: Json, exact: Floats, added: Floats) -> None:
-    """`exact` bounds the distance before any rounding, and `added` (outputs, boxes) the rest."""
+    """Require the claim's bounds to cover `exact`, the distance before rounding, plus `added` (outputs, boxes)."""
     bounds = as_written(Interval(np.array(claim["bounds"]))).lo  # the bound holds as it is printed, too
     require((Interval(exact[:, None]) + added).hi <= bounds[:, None], "the bound does not hold")
 
 
 def verify_printed(evidence: Evidence, claim: Json, files: Mapping[str, bytes]) -> None:
+    """Require that the claim covers just these files, and that the bundle has them byte for byte."""
     require(same(claim["covers"], list(files)), "the covered files are misstated")
     for name, content in files.items():
         require(evidence.files.get(name) == content, f"{name} is not what the program prints")

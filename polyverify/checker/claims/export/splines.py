@@ -42,6 +42,7 @@ class SplineTable:
 
     @property
     def basis(self) -> BSpline | Clamped:
+        """The exact basis that the coefficients weigh."""
         return (Clamped if self.clamped else BSpline)(self.degree, tuple(self.knots.tolist()))
 
     def _around(self, piece: Ints) -> tuple[Floats, Floats, Any]:
@@ -54,7 +55,7 @@ class SplineTable:
         return window[..., None], rows[inner + np.arange(degree + 1)[:, None]], (inner == piece)[:, None]
 
     def values(self, x: Any) -> Any:
-        """In the type of x, as code computes them: shape (n, targets)."""
+        """The table at n points, bit for bit as code computes it in the type of x: shape (n, targets)."""
         window, rows, inside = self._around(self.basis.piece(x))
         x = x[:, None]
 
@@ -66,7 +67,9 @@ class SplineTable:
         return np.where(inside, sum(w * row for w, row in zip(weights, rows.astype(x.dtype), strict=True)), 0)
 
     def rounded(self, piece: Ints, x: Interval, precision: Precision) -> Rounded:
-        """The values on n intervals, each taken with one piece: shape (n, targets)."""
+        """The size and the rounding error of de Boor's rule on n intervals, each with one piece: shape (n,
+        targets).
+        """
         window, rows, inside = self._around(piece)
         x = x[:, None].where(inside, window[0])
         zero = np.zeros(1)
@@ -85,6 +88,7 @@ class SplineTable:
 
 
 def read_spline(content: Json, source: int, targets: Ints, precision: Precision) -> SplineTable:
+    """A certificate's table of splines, whose source and targets are read already."""
     fields(content, "source targets degree clamped knots spacing coefficients")
     knots = precision.read(content["knots"], None)
     (spacing,) = precision.read([content["spacing"]], 1)
