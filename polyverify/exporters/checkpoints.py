@@ -75,9 +75,8 @@ def _stages(model: Model) -> list[_Stage]:
             raise _unfit("a product comes before a sum among its outputs")
         used = sorted(layer.sources, key=lambda node: len(groups.get(model.views[node][0], (node,))) > 1)
         sources = (used or [layers[depth - 1][1][0]]) if depth else list(inputs)
-        stages.append(
-            _Stage(layer, sums, sources, subnodes, nodes, [arity for arity in arities if arity > 1])
-        )
+        products = [arity for arity in arities if arity > 1]
+        stages.append(_Stage(layer, sums, sources, subnodes, nodes, products))
         nodes = sources
     return stages[::-1]
 
@@ -115,7 +114,8 @@ class _Tensors:
         basis, weights = term.basis, term.weights
         if isinstance(basis, Pieces) and not basis.knots and basis.degree <= 1:
             self.bias[targets] += weights[:, 0]
-            basis, weights = Function("x", 1.0, -basis.origin), weights[:, 1:]
+            basis = Function("x", 1.0, -basis.origin)
+            weights = weights[:, 1:]
         if not weights.any():
             return
         if isinstance(basis, BSpline):
@@ -125,7 +125,8 @@ class _Tensors:
         elif basis == Function("silu"):
             self.base[i, targets] += weights[:, 0]
         elif isinstance(basis, Function) and basis.name in SYMBOLIC and (self.names[i, targets] == "0").all():
-            self.names[i, targets], self.affine[i, targets] = basis.name, (basis.a, basis.b, 0)
+            self.names[i, targets] = basis.name
+            self.affine[i, targets, :2] = basis.a, basis.b
             self.affine[i, targets, 2] = weights[:, 0]
         else:
             raise _unfit("an edge is not one B-spline, SiLU and one of pykan's symbolic functions")

@@ -28,30 +28,15 @@ _ROUNDS = 64
 _MOST_PIECES = 512  # beyond those that the edges' own knots make
 _LEAST_SHARE = 2.0**-36  # tuned: the checker's cells resolve no finer share of an edge's size
 _FLOOR = 6  # tuned: units of rounding that an edge is always allowed
-_LENIENCY = (
-    32  # tuned: tolerances by which a polynomial may round, where splitting it would multiply its data
-)
+_LENIENCY = 16  # tuned: tolerances by which a compact polynomial may round before it is split
 
 
-def fit_tables(
-    terms: Sequence[Term],
-    source: int,
-    domain: SourceRange,
-    tolerances: Floats | None,
-    precision: Precision,
-    compact: bool = False,
-) -> list[Table]:
-    """One table for each group of terms with the same knots and degree. `source` is the step that they leave.
-
-    `tolerances` are by target. A named function has none, and is kept as accurate as the type allows.
-    A `compact` table gives up some accuracy to store no more numbers than the model does.
-    """
+def term_groups(terms: Sequence[Term], domain: SourceRange, precision: Precision) -> list[list[Term]]:
+    """The terms by their knots within the domain and their degree. Each group shares one table."""
     groups: dict[object, list[Term]] = {}
     for term in terms:
         groups.setdefault((domain.breaks([term], precision), _exact_degree(term)), []).append(term)
-    fits = (_TableFit(group, source, domain, precision) for group in groups.values())
-    tables = [fit.square() or fit.table(tolerances, compact) for fit in fits]
-    return list(map(_without_constants, tables)) if compact else tables
+    return list(groups.values())
 
 
 def _exact_degree(term: Term) -> int | None:
@@ -59,15 +44,6 @@ def _exact_degree(term: Term) -> int | None:
     if isinstance(term.basis, Function) and term.basis.name in _POWERS:
         return _POWERS[term.basis.name]
     return term.basis.polynomial_degree
-
-
-def _without_constants(table: Table) -> Table:
-    """A single piece leaves its constants to the bias, so that code need not store them."""
-    if len(table.breaks) or table.coefficients.shape[1] == 1:
-        return table
-    coefficients = table.coefficients.copy()
-    coefficients[:, 0] = 0
-    return replace(table, coefficients=coefficients, offsets=table.offsets + table.coefficients[0, 0])
 
 
 @dataclass(frozen=True)
@@ -79,20 +55,33 @@ class _Trial:
     sizes: Floats
 
 
-class _TableFit:
-    """The search for one table, for terms that have the same knots and degree."""
+class TableFit:
+    """The search for one table, for terms that leave the step `source` and have the same knots and degree."""
 
     def __init__(self, terms: Sequence[Term], source: int, domain: SourceRange, precision: Precision) -> None:
         self.terms, self.source, self.domain, self.precision = terms, source, domain, precision
         self.targets = targets_of(terms)
         self.offsets = np.zeros(len(self.targets))  # the constants that are left to the bias
 
-    def square(self) -> Table | None:
+    def table(self, tolerances: Floats | None, compact: bool) -> Table:
+        """The table, with an error of about `tolerances` by target, or without them as small as the type allows.
+
+        A `compact` table gives up some accuracy to store no more numbers than the model does.
+        """
+        table = self._square() or self._fitted(tolerances, compact)
+        if not compact or len(table.breaks) or table.coefficients.shape[1] == 1:
+            return table
+        # A single piece leaves its constants to the bias, so that code need not store them.
+        coefficients = table.coefficients.copy()
+        coefficients[:, 0] = 0
+        return replace(table, coefficients=coefficients, offsets=table.offsets + table.coefficients[0, 0])
+
+    def _square(self) -> Table | None:
         """A multiple of x², about 0. Its error is then relative, which a variance under a root needs."""
         plain = (isinstance(t.basis, Function) and t.basis.name == "x^2" and not t.b for t in self.terms)
         return self._about_zero(2) if all(plain) and self.domain.lo <= 0 <= self.domain.hi else None
 
-    def table(self, tolerances: Floats | None, compact: bool) -> Table:
+    def _fitted(self, tolerances: Floats | None, compact: bool) -> Table:
         """Halve pieces until misfit and rounding are small, then lower the degree while they stay so."""
         domain, precision = self.domain, self.precision
         knots = sorted({*domain.breaks(self.terms, precision), *self._landmarks()})
@@ -154,9 +143,8 @@ class _TableFit:
             piece = term.basis.piece(float(term.a) * inside + float(term.b))
             series = term.weigh(*term.basis.expand(piece, mapped(Interval(x), term.a, term.b), order))
             chain = float(term.a) ** np.arange(order + 1)[:, None, None]
-            total[..., np.searchsorted(self.targets, term.targets)] += chain * series.midpoint[0].swapaxes(
-                1, 2
-            )
+            columns = np.searchsorted(self.targets, term.targets)
+            total[..., columns] += chain * series.midpoint[0].swapaxes(1, 2)
         return total
 
     def _about_zero(self, degree: int) -> Table | None:
@@ -177,9 +165,8 @@ class _TableFit:
         lo, hi = ends[:-1, None], ends[1:, None]
         middle, radius = 0.5 * lo + 0.5 * hi, 0.5 * (hi - lo)
         centres = self.precision.nearest(middle)
-        is_point = (
-            radius <= 2.0**-42 * np.abs(middle) + 4 * self.precision.tiny
-        )  # too narrow to interpolate on
+        # A piece that is too narrow to interpolate on becomes a constant.
+        is_point = radius <= 2.0**-42 * np.abs(middle) + 4 * self.precision.tiny
         scales = np.where(is_point, 1.0, np.ldexp(1.0, -np.frexp(radius)[1]))
         # The even points are the extremes of the error, and the odd ones interpolate.
         u = np.cos(np.pi * np.arange(2 * degree + 3) / (2 * degree + 2))

@@ -98,9 +98,7 @@ class RoundingSearch:
         self.prepared = [Preparation([model], box, job.points).build() for model in plan.models]
         self.pins = Pins(dict.fromkeys(plan.pins, 0.0))
         self.bands: dict[int, float] = {}
-        self.proof: Json = {
-            "flows": [{"choices": prepared.choices, "domains": []} for prepared in self.prepared]
-        }
+        self.proof: Json = {"flows": [{"choices": one.choices, "domains": []} for one in self.prepared]}
 
     def run(self) -> ProvedRounding | None:
         """Search for the proof. None if some value has no finite bound."""

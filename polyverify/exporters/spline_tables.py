@@ -19,7 +19,7 @@ _EXTREME = 2.0**40  # knots stay below it and gaps above its inverse, lest de Bo
 
 
 def copied_spline(
-    term: Term, source: int, domain: SourceRange, tolerances: Floats, precision: Precision
+    term: Term, source: int, domain: SourceRange, tolerances: Floats | None, precision: Precision
 ) -> SplineTable | None:
     """A term's splines, on knots in the units of the step `source`. None if the type cannot hold them so."""
     basis = term.basis
@@ -33,7 +33,7 @@ def copied_spline(
     clamped = isinstance(basis, Clamped)
     least_gap = max(_LEAST_GAP * precision.unit * np.abs(knots).max(), 1 / _EXTREME)
     is_wide = np.diff(precision.nearest(knots)) > least_gap
-    if clamped and is_wide.any():
+    if clamped and is_wide.any() and tolerances is not None:
         # An end piece that the type cannot resolve goes, with its coefficient, if the edges are level across it.
         is_level = (np.abs(np.diff(coefficients, axis=0)) <= tolerances[term.targets[order]]).all(axis=1)
         before, after = (int(is_level[end] and not is_wide[end]) for end in (0, -1))

@@ -35,9 +35,8 @@ def float_draft(job: Job, widen: bool) -> Draft:
     except (NoBound, TooNarrow) as error:
         if not widen or job.deadline.passed:
             raise
-        return _widened(
-            job, error.cause if isinstance(error, TooNarrow) else "no bound can be proved in float32"
-        )
+        cause = error.cause if isinstance(error, TooNarrow) else "no bound can be proved in float32"
+        return _widened(job, cause)
     added = draft.bounds - job.proved
     coarse = (added > _COARSE_SHARE * job.spans) & (job.spans > 0)
     if widen and job.eps is None and coarse.any() and not job.deadline.passed:

@@ -13,10 +13,12 @@ from polyverify.checker.claims.export.program import Table
 from polyverify.checker.claims.export.splines import SplineTable
 from polyverify.checker.network.bases import Function
 from polyverify.exporters.job import Job
-from polyverify.exporters.polynomial_tables import fit_tables
+from polyverify.exporters.polynomial_tables import TableFit, term_groups
 from polyverify.exporters.spline_tables import copied_spline
 
 _ACTIVATIONS = ("silu", "gelu", "sigmoid", "softplus", "tanh")  # tame on any range, so one table serves all
+
+Domains = Mapping[Value, SourceRange]  # for each source of edges
 
 
 def _content(table: Table | SplineTable) -> Json:
@@ -63,31 +65,26 @@ class ProgramWriter:
                 step[2] = self._sum(value, step[1], by_source, tolerances)
         return program | {"unrolled": True} if self.job.unroll else program
 
-    def _sum(
-        self, total: Value, places: list[int], domains: Mapping[Value, SourceRange], tolerances: Floats | None
-    ) -> Json:
+    def _sum(self, total: Value, places: list[int], domains: Domains, tolerances: Floats | None) -> Json:
         """The bias and the tables of a sum, whose operands are the steps `places`."""
         precision = self.job.precision
         bias = total.meaning.bias.copy()
         tables = []
         for place, source, terms in zip(places, total.operands, total.fans(), strict=True):
+            domain = domains[source]
             rest = []
             for term in terms:
-                copy = None
-                if self._loops and tolerances is not None:
-                    copy = copied_spline(term, place, domains[source], tolerances, precision)
-                if copy:
+                if self._loops and (copy := copied_spline(term, place, domain, tolerances, precision)):
                     tables.append(_content(copy))
                 else:
                     rest.append(term)
-            for table in fit_tables(rest, place, domains[source], tolerances, precision, self.compact):
+            for group in term_groups(rest, domain, precision):
+                table = TableFit(group, place, domain, precision).table(tolerances, self.compact)
                 bias[table.targets] += table.offsets
                 tables.append(_content(table))
         return {"bias": precision.nearest(bias).tolist(), "tables": tables}
 
-    def _shared_tables(
-        self, functions: list[Value], domains: Mapping[Value, SourceRange]
-    ) -> dict[Value, Table]:
+    def _shared_tables(self, functions: list[Value], domains: Domains) -> dict[Value, Table]:
         """For the sums that compute one activation of several values: a table on all their ranges."""
         groups: dict[object, list[Value]] = {}
         for total in functions:
@@ -98,7 +95,7 @@ class ProgramWriter:
         for totals in groups.values():
             ranges = [domains[total.operands[0]] for total in totals]
             hull = SourceRange(min(span.lo for span in ranges), max(span.hi for span in ranges), 1)
-            (table,) = fit_tables(totals[0].meaning.terms, 0, hull, None, self.job.precision)
+            table = TableFit(totals[0].meaning.terms, 0, hull, self.job.precision).table(None, compact=False)
             tables |= dict.fromkeys(totals, table)
         return tables
 

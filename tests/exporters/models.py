@@ -138,7 +138,8 @@ def source(name):
 
 @cache
 def exported(name, to="c", dtype="float32"):
-    return export(source(name), to, dtype=dtype)
+    """C has loops here, as it would for models of a real size."""
+    return export(source(name), to, dtype=dtype, unroll=False if to == "c" else None)
 
 
 def analysis_of(bundle, certificate):

@@ -214,7 +214,10 @@ def test_the_data_takes_about_four_bytes_a_number(tmp_path):
 def test_a_copied_spline_is_right_beyond_its_knots(basis, scale, tmp_path):
     graph = Graph(1)
     (node,) = graph.add(Affine(graph.inputs, [scale], [0.0]))
-    result = export(graph.model(graph.add(Sum(1, (edge(node, basis, 0, 1, -1, 2, 0.5),))), box=[[-1.0, 1.0]]))
+    result = export(
+        graph.model(graph.add(Sum(1, (edge(node, basis, 0, 1, -1, 2, 0.5),))), box=[[-1.0, 1.0]]),
+        unroll=False,
+    )
     assert b"model_splines" in result.files["model.c"] and result.bound < 1e-4
     assert_sound(result, tmp_path)
     gcc(tmp_path, STRICT, "-fsanitize=undefined,address -fno-sanitize-recover model.c model_selftest.c")
@@ -224,14 +227,55 @@ def test_a_copied_spline_is_right_beyond_its_knots(basis, scale, tmp_path):
 def test_a_spline_whose_end_piece_runs_far_on_keeps_its_digits(tmp_path):
     basis = Clamped.uniform(3, -1, -0.8, 8)
     line = np.convolve([-1] * 2 + list(basis.knots) + [-0.8] * 2, np.ones(3) / 3, "valid")
-    result = export(single(edge(0, basis, *line)), dtype="float32")
+    result = export(single(edge(0, basis, *line)), dtype="float32", unroll=False)
     assert b"model_polynomials" not in result.files["model.c"] and result.bound < 1e-5
     assert_sound(result, tmp_path)
 
 
+@pytest.mark.parametrize(("box", "coefficients"), [((-1.0, 1.5), 12), ((-1.5, 1.0), 13)])
+def test_even_knots_go_on_evenly_and_are_not_stored(box, coefficients, tmp_path):
+    spline = edge(0, Clamped.uniform(3, -1, 1, 8), 0, *np.sin(np.arange(10)))
+    result = export(single(spline, box=[box]), dtype="float32", unroll=False)
+    assert f"model_numbers[{2 + coefficients}]".encode() in result.files["model.c"]
+    assert_sound(result, tmp_path)
+
+
+def polynomial_model():
+    """Twelve stored numbers, as `compress` leaves them for a smooth function of two inputs."""
+    graph = Graph(2)
+    inner = edge(0, Pieces(5), 0, 1.5, 0.1, -2.4, -0.1, 0.9), edge(1, Pieces(2), 0, 0.02, 0.5)
+    (hidden,) = graph.add(Sum(1, inner))
+    outer = edge(hidden, Pieces(4), 0, 2.0, 2.1, 1.3, 0.6)
+    return graph.model(graph.add(Sum(1, (outer,), [1.0])), box=[[-1.0, 1.0]] * 2)
+
+
+def test_a_small_model_is_unrolled_and_holds_only_its_own_numbers(tmp_path):
+    model = polynomial_model()
+    result = export(model, eps="1%")
+    assert b"model_tables" not in result.files["model.c"]
+    assert result.bundle.notes["costs_after"]["data_bytes"] == 4 * (model.numbers + result.box.size)
+    assert_sound(result, tmp_path)
+
+
+@pytest.mark.parametrize("unroll", [False, True])
+@pytest.mark.parametrize("name", quick_first(1, ["hard", "pykan", "staircase", "formula", "soft", "mixed"]))
+def test_either_form_of_the_code_can_be_asked_for(name, unroll, tmp_path):
+    result = export(source(name), unroll=unroll)
+    assert (b"model_tables" in result.files["model.c"]) != unroll
+    assert_sound(result, tmp_path)
+    gcc(tmp_path, STRICT, "model.c model_selftest.c -o selftest")
+    assert subprocess.run([tmp_path / "selftest"], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("options", [{"to": "onnx"}, {"to": "pykan"}, {"dtype": "int16"}])
+def test_only_float_c_can_be_unrolled(options):
+    with pytest.raises(InputError, match="Only float C"):
+        export(source("constant"), unroll=True, **options)
+
+
 def test_a_sliver_at_a_splines_end_is_left_out(tmp_path):
     basis = Clamped(3, (-1.0, -1 + 1e-8, 0.3, 1.0))
-    result = export(single(edge(0, basis, 0, 1e-8, 1, -1, 2, 0.5)), eps=1e-4)
+    result = export(single(edge(0, basis, 0, 1e-8, 1, -1, 2, 0.5)), eps=1e-4, unroll=False)
     assert b"model_polynomials" not in result.files["model.c"]
     assert_sound(result, tmp_path)
 

@@ -165,6 +165,7 @@ def test_an_edited_file_is_rejected(to, file):
         (lambda c: steps(c, "sum")[0][2]["tables"][0]["knots"].reverse(), "do not increase"),
         (lambda c: steps(c, "sum")[0][2]["tables"][0].update(spacing=0.5), "uneven"),
         (lambda c: c.update(target="onnx"), "no splines"),
+        (lambda c: c["proof"]["program"].update(unrolled=True), "no splines"),
         (lambda c: steps(c, "sum")[0][2]["tables"].pop(), "miss its sources"),
     ],
 )

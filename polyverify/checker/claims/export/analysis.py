@@ -164,9 +164,8 @@ def _all_defined(ranges: Mapping[Value, Interval]) -> Any:
 
 def _read_pins(content: Any, network: Network) -> Pins:
     """A certificate's pins, each as [node, radius]. An input cannot be pinned."""
-    pins = Pins(
-        (integer(node, network.inputs, network.nodes - 1), real(radius)) for node, radius in listed(content)
-    )
+    hidden = network.inputs, network.nodes - 1
+    pins = Pins((integer(node, *hidden), real(radius)) for node, radius in listed(content))
     require(all(radius >= 0 for radius in pins.values()), "a pin's radius is negative")
     return pins
 

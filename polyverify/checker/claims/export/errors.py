@@ -204,9 +204,8 @@ class Errors:
             for side in (Interval(-1.0, 1.0), Interval(0.0))
         )
         drift = _ratio(meet) * a
-        require(
-            (drift.hi <= 0.5) & (2 * b <= self._precision.divisor_shift), "a gate's divisor may round to 0"
-        )
+        stays_positive = (drift.hi <= 0.5) & (2 * b <= self._precision.divisor_shift)
+        require(stays_positive, "a gate's divisor may round to 0")
         return drift
 
     def _visit(self, value: Value, trace: Trace) -> Floats:

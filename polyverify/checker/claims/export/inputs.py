@@ -35,9 +35,8 @@ class Inputs:
     def claimed(claim: Json, widen: bool) -> "Inputs":
         """The inputs that a claim is about. A checkpoint has no status, and so takes the whole box, rounded."""
         precision = PRECISIONS[claim["dtype"]]
-        accepted = (
-            precision.nearest(claim["box"]) if claim["target"] == "pykan" else np.array(claim["accepted"])
-        )
+        whole_box = claim["target"] == "pykan"
+        accepted = precision.nearest(claim["box"]) if whole_box else np.array(claim["accepted"])
         rounding = precision if claim["inputs"] == "rounded" else None
         return Inputs.of(box(claim["box"], None), accepted, rounding, widen)
 

@@ -101,9 +101,8 @@ class Code:
             if operation == "sum":
                 bias = precision.read(fields(chosen, "bias tables")["bias"], len(value.meaning.bias))
                 tables = [_read_table(table, len(bias), precision) for table in chosen["tables"]]
-                require(
-                    {table.source for table in tables} == set(operands), "a sum's tables miss its sources"
-                )
+                sources = {table.source for table in tables}
+                require(sources == set(operands), "a sum's tables miss its sources")
                 parameter = Tables(bias, tables)
             elif operation in ("const", "side"):
                 parameter = float(precision.read([chosen], 1)[0])
