@@ -59,6 +59,15 @@ def _lines(model: Model, head: str | None) -> Lines:
         yield "to prove", "confirm the guesses with --samples, or accept them with --as-read"
 
 
+def _head(model: Model) -> str | None:
+    """The name of a classifier's final sigmoid, softmax or log_softmax, as the checker recognises it."""
+    last_terms = (term for layer, _ in model.sums()[-1:] for term in layer.terms)
+    if not all(isinstance(term.basis, Function) for term in last_terms):  # spares the checker's reading
+        return None
+    head = head_of(Network(model.content))
+    return head.name if head else None
+
+
 @grouped()
 def command(path: ModelPath, reading: Reading, as_json: AsJson = False) -> None:
     """Show a model's format, widths, size and default box, and what reading it assumed."""
@@ -66,6 +75,6 @@ def command(path: ModelPath, reading: Reading, as_json: AsJson = False) -> None:
     stored = {key: model.content[key] for key in ("box", "confined", "input_names", "output_names")}
     stored["where_text"] = None if model.where is None else spelled_condition(model.where, model)
     sizes = {"widths": model.widths, "numbers": model.numbers, "terms": _terms(model)}
-    head = found.name if (found := head_of(Network(model.content))) else None
+    head = _head(model)
     origin = model.content["origin"] | {"guesses": open_guesses(model), "head": head}
     finish(origin | sizes | stored, _lines(model, head), as_json)

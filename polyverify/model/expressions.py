@@ -59,6 +59,7 @@ class Parser:
         self._spellings: dict[int, str] = {}
         self._counts_from_zero = False
         self._meanings = cache(known.meanings)
+        self._line_at = cache(lambda place: exact_line(self.steps.formula(place)))
 
     def formula(self, boolean: bool = False) -> Formula:
         """The whole expression, which must be a condition if `boolean`, and else a number."""
@@ -85,7 +86,7 @@ class Parser:
     def _constant(self, node: ast.expr) -> Fraction | None:
         """The exact value of a converted node, if it is plain arithmetic on numbers alone."""
         has_names = any(isinstance(inner, ast.Name) for inner in ast.walk(node))
-        line = None if has_names else exact_line(self.steps.formula(self.place(node)))
+        line = None if has_names else self._line_at(self.place(node))
         return line.offset if line else None
 
     def _convert(self, node: ast.expr) -> int:

@@ -57,10 +57,8 @@ class Tensor:
 
 
 def numpy_tensor(value: Any) -> Tensor | None:
-    """A NumPy array of real numbers, live or as pickle or dill records it."""
+    """The tensor for a NumPy array of real numbers as pickle or dill records it; None for any other value."""
     match value:
-        case np.ndarray() if value.dtype.kind in "fiu":
-            return Tensor(value.shape, lambda: value.astype(float))
         case Pickled(short_name="_reconstruct", state=[_, shape, dtype, fortran, data]):
             layout: Any = "F" if fortran else "C"
         case Pickled(short_name="_create_array", args=[_, _, [_, shape, dtype, fortran, data], *_]):

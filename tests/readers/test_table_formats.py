@@ -40,6 +40,11 @@ def test_compressed_text_is_read_within_the_limit(tmp_path, monkeypatch, module)
         read_table(path)
 
 
+def test_bzip2_is_read_at_any_level(tmp_path):
+    (path := tmp_path / "a.csv.bz2").write_bytes(bz2.compress(TEXT.encode(), compresslevel=1))
+    assert holds_the_table(path)
+
+
 def test_an_archive_of_one_table(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.csv", TEXT)
