@@ -6,13 +6,23 @@ untrusted files, and tests each key itself. An end that is None is unbounded.
 
 from typing import NotRequired, TypedDict, TypeVar
 
-from polyverify.arrays import Json
-
 Point = list[float]
 Sides = list[list[float]]  # [lo, hi] for each input
 Ends = list[float | None]  # [lo, hi]
 Steps = list[list[object]]  # a formula, as model/stored_conditions.py writes it
-Conditions = list[Json]  # likewise; all of them hold
+
+
+class ConditionPart(TypedDict, total=False):
+    """A comparison of `smaller` with `larger`; or parts of which `all` hold, or `any` one."""
+
+    smaller: Steps
+    larger: Steps
+    strict: bool
+    all: list["ConditionPart"]
+    any: list["ConditionPart"]
+
+
+Conditions = list[ConditionPart]  # all of them hold
 
 _Value = TypeVar("_Value")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from polyverify.arrays import Json
+from polyverify.claim_shapes import ConditionPart
 from polyverify.model.conditions import And, Atom, Condition, Or, conjuncts, joined
 from polyverify.model.formula import Formula
 
@@ -17,23 +17,24 @@ def formula_from(content: Sequence[Sequence[object]]) -> Formula:
     return Formula(tuple(map(tuple, content)))
 
 
-def _stored(condition: Condition) -> Json:
+def _stored(condition: Condition) -> ConditionPart:
     """One part of a condition as JSON: a comparison, or a list under "all" or "any"."""
     if isinstance(condition, Atom):
         smaller, larger = stored_formula(condition.smaller), stored_formula(condition.larger)
         return {"smaller": smaller, "larger": larger, "strict": condition.strict}
-    return {"all" if isinstance(condition, And) else "any": list(map(_stored, condition.parts))}
+    parts = list(map(_stored, condition.parts))
+    return {"all": parts} if isinstance(condition, And) else {"any": parts}
 
 
-def stored_conditions(condition: Condition) -> list[Json]:
+def stored_conditions(condition: Condition) -> list[ConditionPart]:
     """A condition as a claim holds it: a list of parts that must all hold."""
     return list(map(_stored, conjuncts(condition)))
 
 
-def condition_from(parts: Sequence[Json], kind: type[And] | type[Or] = And) -> Condition:
+def condition_from(parts: Sequence[ConditionPart], kind: type[And] | type[Or] = And) -> Condition:
     """The condition that a claim's list of parts stands for."""
 
-    def read(part: Json) -> Condition:
+    def read(part: ConditionPart) -> Condition:
         if "strict" in part:
             if type(part["strict"]) is not bool:
                 raise TypeError("strict is neither true nor false")

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Floats
+from polyverify.claim_shapes import Conditions
 from polyverify.claim_texts import spelled_condition
 from polyverify.errors import InputError
 from polyverify.model.conditions import Atom, quantity_text
@@ -14,7 +15,7 @@ from polyverify.spaces.specification import UNDEFINED, ScaledSpecification
 _LONGEST = 120  # characters of a condition in a message
 
 
-def _text(specification: ScaledSpecification, parts: list[Json]) -> str:
+def _text(specification: ScaledSpecification, parts: Conditions) -> str:
     text = spelled_condition(condition_from(parts), specification.original)
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 

@@ -1,6 +1,6 @@
 """Proving that a set of inputs lies in the design space, or finding a point of it that does not."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.space.claim import Inclusion, subconditions
+from polyverify.claim_shapes import Conditions
 from polyverify.proving.domains import DomainProver
 from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits
@@ -54,8 +55,8 @@ class InclusionProver:
     def attempt(
         self,
         box: Floats,
-        given: Sequence[Json],
-        wanted: Sequence[Json],
+        given: Conditions,
+        wanted: Conditions,
         known: Floats,
         limits: Limits,
         way: Collection[int] = (),

@@ -14,7 +14,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.network.conditions import ConditionNode
-from polyverify.claim_shapes import PieceEntry
+from polyverify.claim_shapes import ConditionPart, Conditions, PieceEntry
 from polyverify.model.conditions import parse_condition
 from polyverify.model.decimals import short_decimals
 from polyverify.model.stored_conditions import stored_conditions
@@ -46,11 +46,11 @@ class _Piece:
     box: Floats
     points: Floats
     constraints: dict[int, Constraint]
-    copied: list[Json]
+    copied: Conditions
     proof: Json = field(default_factory=dict)  # that it lies inside, once there is one
 
     @property
-    def conditions(self) -> list[Json]:
+    def conditions(self) -> Conditions:
         """As the claim holds them, after those that are `copied` from the specification."""
         names = [f"x{side}" for side in range(len(self.box))]
         parsed = (parse_condition(own.text(), names, ()) for own in self.constraints.values())
@@ -85,7 +85,7 @@ class _RegionFitter:
 
     def __init__(self, specification: ScaledSpecification) -> None:
         self.specification = specification
-        self.copied: list[tuple[Json, ConditionNode]] = []
+        self.copied: list[tuple[ConditionPart, ConditionNode]] = []
         self.fitted: list[ConditionNode] = []
         for part, condition in zip(specification.parts, specification.conditions, strict=True):
             if not condition.strict and max(condition.sources, default=0) < len(specification.box):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.claims.space.claim import box_share, verdict
-from polyverify.claim_shapes import DesignSpaceKeys, PieceEntry, SpaceClaim, SpecificationKeys
+from polyverify.claim_shapes import Conditions, DesignSpaceKeys, PieceEntry, SpaceClaim, SpecificationKeys
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
@@ -45,7 +45,7 @@ from polyverify.workers import Workers
 PointLike = str | Mapping[str, float] | ArrayLike
 
 
-def _required(specification: Specification, model: Model) -> list[Json]:
+def _required(specification: Specification, model: Model) -> Conditions:
     conditions = []
     for requirement in specification.requirements:
         if isinstance(requirement, Trend):

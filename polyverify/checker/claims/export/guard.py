@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -127,7 +128,7 @@ class _GuardWriter:
         return self.add("neg", reduce(lambda x, y: self.add("min", x, y), lacks))
 
 
-def guarded(code: Code, box: Interval, where: Sequence[Json] | None) -> Code:
+def guarded(code: Code, box: Interval, where: Sequence[Any] | None) -> Code:
     """The program, with the status OUTSIDE wherever one of these conditions may fail."""
     if not where:
         return code

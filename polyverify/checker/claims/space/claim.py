@@ -44,7 +44,7 @@ class Inclusion:
     Its proof *shows* some subconditions of those, which must imply the `unsettled` ones.
     """
 
-    def __init__(self, model: Json, sides: Any, given: Sequence[Json], wanted: Sequence[Json]) -> None:
+    def __init__(self, model: Json, sides: Any, given: Sequence[Any], wanted: Sequence[Any]) -> None:
         self.network = Network(model)
         # A model's own condition need not be given if it is shown.
         self.network.where = [
