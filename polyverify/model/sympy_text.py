@@ -57,6 +57,7 @@ def sympy_text(expression: Any, variables: Variables) -> str:
 
     @cache
     def text(node: Any) -> str:
+        """The text of one node of SymPy's tree, in brackets unless it is a call or a symbol."""
         if (atom := _atom(node, variables)) is not None:
             return atom
         if node.func in _OPERATORS:

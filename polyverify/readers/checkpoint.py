@@ -74,6 +74,7 @@ def flatten(content: Any, as_tensor: Callable[[Any], Tensor | None]) -> Checkpoi
     entries = 0
 
     def visit(value: Any, prefix: str, holder: str) -> None:
+        """Record the value under its `prefix`, and then its children. `holder` is its parent's prefix."""
         nonlocal entries
         if entries > MAX_ENTRIES or len(enclosing) > MAX_DEPTH or len(prefix) > MAX_NAME:
             raise InputError(

@@ -151,6 +151,7 @@ class _LiveModule:
         library_forward = (_library_class(layer) or type(layer)).forward
 
         def forward(x: Any, *arguments: Any, **keywords: Any) -> Any:
+            """Add the layer to the graph by its reader, if it is called with nothing but a traced input."""
             signature = inspect.signature(library_forward)
             _, _, *given = signature.bind(layer, x, *arguments, **keywords).arguments.items()
             for key, value in given:

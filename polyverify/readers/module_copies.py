@@ -47,6 +47,7 @@ def inference_copy(module: Any, dtype: Any) -> Any:
     memo: dict[int, Any] = {}
 
     def copied(value: Any) -> Any:
+        """The copy of a module, a tensor or a container. What is shared stays shared."""
         if id(value) in memo:
             return memo[id(value)]
         if isinstance(value, torch.nn.Module):

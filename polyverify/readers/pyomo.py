@@ -26,6 +26,7 @@ def read_pyomo(content: Json, base: str | None) -> Model:
     unread = {key: dict(content[key]) for key in (*_PER_LAYER, *_SCALING)}
 
     def take(key: str, head: tuple[int, ...], *shape: int) -> Floats:
+        """Remove an array of this shape from one of the dicts, whose keys are indices after `head`."""
         if not 0 < math.prod(shape) <= len(unread[key]) or min(shape) < 1:
             raise InputError(f"{key} has too few entries for the stated widths; export the model again.")
         places = itertools.product(*map(range, shape))

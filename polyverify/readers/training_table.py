@@ -173,6 +173,7 @@ class TrainingTable:
             notes.append(f"{OPEN}the inputs are the first {model.inputs} columns of {source} (--names)")
 
         def settled(side: str, option: str, given: str | None, shown: str | None, default: str) -> str:
+            """Choose one side's method, and note it: as a guess, unless it is `given` or the data have `shown` it."""
             method = given or choices.choose(option, [shown or default, *METHODS])
             mark = "" if given or method == shown else OPEN
             notes.append(f"{mark}the {side} are {METHODS[method]} in {source} ({option} {method})")

@@ -117,10 +117,12 @@ def gradient_round(network: GatedNetwork, rows: Rows, validation: Rows, deadline
     cuts = np.cumsum([factor.shape[0] * factor.shape[1] for factor in factors])[:-1]
 
     def mapped(vector: Floats, subscripts: str) -> Floats:
+        """Multiply each edge's part of a vector by its preconditioner, or by that one's transpose."""
         pairs = zip(factors, np.split(vector, cuts), strict=True)
         return np.concatenate([np.einsum(subscripts, f, v.reshape(f.shape[:2])).ravel() for f, v in pairs])
 
     def loss(step: Floats) -> tuple[float, Floats]:
+        """The penalised loss after a step in the new coordinates, and its gradient there."""
         parameters = origin + unit * mapped(step, "eab,ea->eb")
         squares, gradient = network.with_parameters(parameters).squares(rows)
         if constraints:
