@@ -18,7 +18,7 @@ from polyverify.search.branch_and_bound import claimable
 from polyverify.search.cover import CellFacts, centres
 from polyverify.search.timer import Timer
 
-_SHARP, _FLOWING, _ANCHORED = range(3)
+_SHARP, _FLOWING = -2, -1  # rules that bound a cell; any other is the number of its anchor
 _SCOUTS = 128  # tuned: cells of a round from which a farther blurred point is sought
 _APPROACHES = 2000  # tuned: cells of a round that get an anchor of their own
 _KAPPA_TRIES = 8
@@ -69,8 +69,8 @@ class _ReachSearch:
 
     def _scout(self, starts: Floats) -> None:
         """Look for a farther blurred point at the starts, and at the band's edges next to them."""
-        probe, boundary, level = self.probe, self.boundary, float(self.band.level.lo)
-        formula = self.gate.formula
+        probe, boundary, formula = self.probe, self.boundary, self.gate.formula
+        level = float(self.band.level.lo)
         moved = starts
         target = np.where(probe.value(formula, starts) < 0, -0.999, 0.999) * level
         for _ in range(8):
@@ -87,9 +87,10 @@ class _ReachSearch:
         for most, copies, rounds in ((4 * _SCOUTS, 1, 2), (24, 4, 4), (2, 48, 5)):
             distances = boundary.nearest(points)[0]
             best = np.argsort(-distances)[:most]
-            if not (points := points[:, best[distances[best] > 1.002 * self.distance]]).size:
-                return
-            if self.point is not None and not self.timer.allows(rounds * probe.pass_seconds):
+            points = points[:, best[distances[best] > 1.002 * self.distance]]
+            if not points.size or (
+                self.point is not None and not self.timer.allows(rounds * probe.pass_seconds)
+            ):
                 return
             boundary.approach(points.repeat(copies, axis=1), rounds)
         points = points if self.point is None else np.column_stack([points, self.point])
@@ -110,10 +111,9 @@ class _ReachSearch:
         level = float(self.band.level.hi)
         widths = (cells.hi - cells.lo) / self.units
         found = self.gate.terms.enclose([self.gate.formula], cells)
-        rule = np.where(found.values.mignitude[0] >= level, _SHARP, _ANCHORED)
-        bound, anchor = np.zeros(len(rule)), np.zeros(len(rule), dtype=np.int64)
-        blurred = rule != _SHARP
-        bound[blurred], anchor[blurred] = self._anchor(cells[:, blurred])
+        blurred = ~(found.values.mignitude[0] >= level)
+        bound, rule = np.zeros(len(blurred)), np.full(len(blurred), _SHARP)
+        bound[blurred], rule[blurred] = self._anchor(cells[:, blurred])
         # In the plane anchors are cheap, so a path is tried only where it is nearly sure to serve.
         slopes = found.slopes.mignitude if len(widths) <= 2 else found.slopes.magnitude
         steepness = np.linalg.norm(slopes[0] * self.units, axis=0)
@@ -126,7 +126,7 @@ class _ReachSearch:
         weights = shares_of(found.slopes.magnitude[0] * self.units * widths) + by_length
         weights *= np.minimum(1, np.nan_to_num(widths / (0.25 * self.gap * self.goal), nan=1))  # thin enough
         bound[np.isnan(bound)] = np.inf
-        return {"rule": rule, "bound": bound, "anchor": anchor, "weights": weights}
+        return {"rule": rule, "bound": bound, "weights": weights}
 
     def _missed(self) -> Floats:
         """The bound of each cell that is above the goal, and 0 for the other cells."""
@@ -152,8 +152,7 @@ class _ReachSearch:
         if len(self.boundary) and small.any():
             needy = self.probe.random.permutation(np.flatnonzero(small))[:_APPROACHES]
             self.boundary.approach(centres(cells[:, needy]), 2)
-            facts["bound"][chosen], facts["anchor"][chosen] = self._anchor(cells)
-            facts["rule"][chosen] = _ANCHORED
+            facts["bound"][chosen], facts["rule"][chosen] = self._anchor(cells)
         self._scouting_seconds = time.monotonic() - start
         return self._missed()
 
@@ -174,15 +173,15 @@ class _ReachSearch:
         """What `verify_upper` needs: the tree, and for each leaf its path or anchor, if it is not sharp."""
         facts = self.cover.facts.take(self.cover.leaf_order())
         flowing = facts["rule"] == _FLOWING
-        held = facts["rule"] == _ANCHORED
+        held = facts["rule"] >= 0
         choices = np.zeros_like(facts["rule"])
         paths, choices[flowing] = np.unique(facts["bound"][flowing], return_inverse=True)
-        used, choices[held] = np.unique(facts["anchor"][held], return_inverse=True)
-        choices += flowing + held * (1 + len(paths))
+        used, choices[held] = np.unique(facts["rule"][held], return_inverse=True)
+        choices[flowing] += 1  # a sharp leaf has 0, and the paths come before the anchors
+        choices[held] += 1 + len(paths)
         anchors = np.array([self.boundary.inner[:, used], self.boundary.outer[:, used]]).transpose(2, 0, 1)
-        tree = self.cover.tree.whole()
         return {
-            "tree": tree,
+            "tree": self.cover.tree.whole(),
             "choices": choices.tolist(),
             "paths": paths.tolist(),
             "anchors": anchors.tolist(),

@@ -8,6 +8,7 @@ import numpy as np
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.audit.region import anchored
 from polyverify.gates.probes import Probe, unit
+from polyverify.search.local_search import first_crossings
 
 _BISECTIONS = 11
 _TRIALS = 12  # tuned: directions tried from each point in a round
@@ -59,11 +60,8 @@ class Boundary:
 
     def _bisect(self, near: Floats, far: Floats, side: Floats, count: int) -> tuple[Floats, Floats]:
         """Shorten segments from `near`, where R has the sign `side`, to `far`, where it keeps the other sign."""
-        for _ in range(count):
-            middle = 0.5 * near + 0.5 * far
-            crossed = self.sign(middle) == -side
-            near, far = np.where(crossed, near, middle), np.where(crossed, middle, far)
-        return near, far
+        shares = first_crossings(lambda x: self.sign(x.T) == -side, near.T, far.T, 2, count)
+        return near + shares[0] * (far - near), far - (1 - shares[1]) * (far - near)
 
     def join(self, a: Floats, b: Floats, bisections: int = 0) -> None:
         """Add an anchor on each segment whose ends have opposite signs."""
