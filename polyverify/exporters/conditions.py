@@ -20,7 +20,7 @@ def writing_guard() -> Iterator[None]:
     except Rejected as error:
         raise InputError(
             f"The exported code could not refuse inputs outside the model's domain, since {error}; compress again "
-            "with a --where that is polynomial, or for int16 linear, or with --near."
+            "with a --where that is polynomial, or with --near."
         ) from None
 
 

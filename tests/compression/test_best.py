@@ -208,3 +208,11 @@ def test_a_rejected_proof_is_an_error_and_no_reason_to_fall_back(model, monkeypa
     monkeypatch.setattr("polyverify.proving.distance._SLACK", -0.01)
     with pytest.raises(ProofError, match="does not hold"):
         polyverify.compress(model, "1%", **QUICK)
+
+
+@pytest.mark.parametrize("dtype", [None, "int16"])
+@pytest.mark.parametrize("box", [[[0, 1], [0, 1e-200]], [[1e-30, 2e-30], [-1e-200, 1e-200]]])
+def test_sides_too_short_for_powers_of_x_are_no_obstacle(box, dtype):
+    model = smooth_kan([2, 2, 1], grid=4)
+    result = polyverify.compress(model, 0.01, box=box, dtype=dtype, **QUICK)
+    assert result.verdict == "proved" and result.numbers_after < result.numbers_before

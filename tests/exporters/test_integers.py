@@ -13,16 +13,20 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from polyverify import InputError, compress, export
+from polyverify import InputError, Region, compress, export
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.export.integer.c import IntegerSource, print_integer_c
-from polyverify.checker.claims.export.integer.claim import interface
+from polyverify.checker.claims.export.integer.c import IntegerSource
+from polyverify.checker.claims.export.integer.claim import IntegerCode
 from polyverify.checker.claims.export.integer.errors import deviation
 from polyverify.checker.claims.export.integer.program import IntegerProgram
 from polyverify.checker.network.graph import Network
 from polyverify.compression.quantising import quantise
-from polyverify.model import BSpline, Clamped, Function, Graph, Pieces, Sum, Term
+from polyverify.model import BSpline, Clamped, Function, Graph, Pieces, Product, Sum, Term
+from polyverify.model.expressions import parse_formula
+from polyverify.readers.norms import layer_norm
+from tests.checker.test_norms import behind_a_layer
 from tests.exporters.models import (
+    SQUARE,
     STRICT,
     compiled,
     edge,
@@ -64,7 +68,21 @@ def far_from_zero():
     return graph.model(graph.add(Sum(1, terms, [1e6])), box=[hour, [0.25, 0.25]])
 
 
+def behind_a_hard_gate(region, branch):
+    graph, names = Graph(2), ("x", "y")
+    (gate,) = graph.add(Region.parse(region, names).gate(np.inf))
+    (masked,) = graph.add(Product(((*graph.add(parse_formula(branch, names)), gate),)))
+    terms = edge(masked, Pieces(1), 0, 1), edge(0, Function("sin", 2.0), 1), edge(1, Pieces(1), 0, 1)
+    return graph.model(graph.add(Sum(1, terms)), box=SQUARE)
+
+
 MODELS = {
+    "hard gate without a jump": (
+        lambda: behind_a_hard_gate("x**2 + y**2 <= 0.49", "0.98 - 2*x**2 - 2*y**2"),
+        "2%",
+    ),
+    "hard gate with a small jump": (lambda: behind_a_hard_gate("x >= 0.2", "0.03 + 0*x"), "1%"),
+    "sign": (lambda: single(edge(0, Function("sgn"), 0.01), edge(0, Function("sin"), 1)), "2%"),
     "one input": (one_input, "0.5%"),
     "kinks": (rectified, "0.1%"),
     "far from zero": (far_from_zero, "0.1%"),
@@ -78,7 +96,15 @@ MODELS = {
 MODELS |= {
     f"{name}, streamed": MODELS[name] for name in ("one input", "kinks", "constant", "wide", "products")
 }
-QUICK = ("one input", "kinks", "far from zero", "constant", "one input, streamed", "constant, streamed")
+QUICK = (
+    "sign",
+    "one input",
+    "kinks",
+    "far from zero",
+    "constant",
+    "one input, streamed",
+    "constant, streamed",
+)
 NAMES = [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in MODELS]
 
 
@@ -89,16 +115,15 @@ def integer_export(name):
         return export(compress(model(), eps, dtype="int16", effort=0.05))
 
 
-def program_of(bundle, certificate):
-    network = Network(bundle.model("compressed.json").content)
-    box = Interval(*np.array(certificate["box"]).T)
-    proof = certificate["proof"]
-    return IntegerProgram(network, box, proof["grids"], proof["streamed"]), network
+def code_of(bundle, certificate=None):
+    certificate = certificate or bundle.certificate
+    return IntegerCode(
+        Network(bundle.model("compressed.json").content), certificate["box"], certificate["proof"]
+    )
 
 
 def arithmetic_bound(result):
-    certificate = result.bundle.certificate
-    return deviation(*program_of(result.bundle, certificate), certificate["proof"]["parts"]).total
+    return code_of(result.bundle).rounding.total
 
 
 def to_integers(claim, points):
@@ -121,7 +146,7 @@ def test_the_code_is_within_its_bound_and_gives_the_checkers_bits(name, tmp_path
     outputs, status = compiled(result, tmp_path)(integers := to_integers(claim, points))
     assert not status.any() and (np.array(result.bounds) <= claim["eps"]).all()
     assert (errors(result, points, to_reals(claim, "output", outputs)) <= result.bounds).all()
-    program, _ = program_of(result.bundle, result.bundle.certificate)
+    program = code_of(result.bundle).program
     assert (program(integers) == outputs).all()
     # The coefficients' error must not hide a fault in the small bound on the arithmetic.
     exact = result.bundle.model("compressed.json")(points)
@@ -151,7 +176,7 @@ def test_every_input_of_a_one_input_model(name, tmp_path, quiet_floats):
     inside = ((least <= EVERY_INPUT) & (greatest >= EVERY_INPUT))[:, 0]
     assert not inside.all() and (rows[:, 0] == ~inside).all()
 
-    program, _ = program_of(result.bundle, result.bundle.certificate)
+    program = code_of(result.bundle).program
     assert any(fan.spline.clamped for fan in program.fans)
     assert (program(EVERY_INPUT[inside]) == rows[inside, 1:]).all()
     outputs, arithmetic = to_reals(claim, "output", rows[inside, 1:]), arithmetic_bound(result)
@@ -165,7 +190,7 @@ def test_every_input_of_a_one_input_model(name, tmp_path, quiet_floats):
 @pytest.mark.slow
 def test_cutting_the_box_tightens_the_bound_on_a_deep_network(quiet_floats):
     result = export(smooth_kan([2, 3, 3, 3, 1]), dtype="int16", eps="5%", timeout=10)
-    program, network = program_of(result.bundle, result.bundle.certificate)
+    program, network = code_of(result.bundle).program, Network(result.bundle.model("compressed.json").content)
     claim, points = result.bundle.claim, points_of(result, 50_000)
     outputs = to_reals(claim, "output", program(to_integers(claim, points)))
     seen = np.abs(outputs - result.bundle.model("compressed.json")(points)).max()
@@ -203,6 +228,17 @@ def test_a_cortex_m0_gives_the_same_bits(name, tmp_path):
     assert -16 < measured.flash_bytes - result.bundle.notes["costs_after"]["data_bytes"] < 500
 
 
+@pytest.mark.slow
+def test_a_large_jump_is_no_obstacle_if_the_domain_keeps_clear_of_it(tmp_path):
+    model, where = behind_a_hard_gate("x + y >= 0.2", "1 + x"), "x0 + x1 >= 0.3 or x0 + x1 <= 0.1"
+    result = export(compress(model, "2%", dtype="int16", where=where, effort=0.2))
+    claim, points = result.bundle.claim, points_of(result, 20_000)
+    outputs, status = compiled(result, tmp_path)(to_integers(claim, points))
+    assert status[np.abs(points.sum(axis=1) - 0.2) < 0.1].all() and status.mean() < 0.15
+    missed = np.abs(to_reals(claim, "output", outputs) - model(points))[status == 0]
+    assert missed.max() <= result.bound <= claim["eps"][0]
+
+
 def test_a_budget_in_bytes_is_kept_and_more_bytes_give_less_error():
     small, large = (compress(one_input(), max_bytes=limit, effort=0.05) for limit in (150, 300))
     assert 100 < small.bundle.notes["bytes_after"] <= 150 < large.bundle.notes["bytes_after"] <= 300
@@ -225,7 +261,9 @@ def test_the_commands_take_int16(cli, tmp_path):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: compress(gated(np.inf), "5%", dtype="int16"), "hard gate"),
+        (lambda: compress(gated(np.inf), "5%", dtype="int16"), "hard gate makes y0 jump by about 2.4"),
+        (lambda: compress(rectified(), "1%", dtype="int16", where="x0 * x1 <= 1"), "not linear"),
+        (lambda: compress(behind_a_layer(layer_norm), "5%", dtype="int16"), "LayerNorm"),
         (lambda: compress(rectified(), 1e-7, dtype="int16"), "rounding to 16 bits alone"),
         (lambda: compress(single(edge(0, Pieces(0, (0.1,)), 0, 1)), 0.01, dtype="int16"), "No int16 code"),
         (lambda: compress(single(edge(0, Function("sqrt"), 1), box=[[0, 1]]), 0.1, dtype="int16"), "domain"),
@@ -297,10 +335,10 @@ def test_other_grids_with_matching_code_are_rejected(change, reason, quiet_float
     bundle = integer_export("one input").bundle
     certificate = copy.deepcopy(bundle.certificate)
     change(certificate["proof"]["grids"])
-    program, _ = program_of(bundle, certificate)
-    certificate |= interface(program)
+    code = code_of(bundle, certificate)
+    certificate |= code.interface
     digest = certificate["sha256"]["original.json"]
-    files = print_integer_c(program, certificate, bundle.model("original.json").content, digest)
+    files = code.files(certificate, bundle.model("original.json").content, digest)
     given = forged(bundle, lambda own: own.update(certificate), files).reason
     assert reason in given and bool(given) == bool(reason)
 

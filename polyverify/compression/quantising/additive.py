@@ -8,12 +8,13 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.bounds.lowering import Link
-from polyverify.errors import InputError
 from polyverify.model import Formula, Function, Model, Pieces, Product, Sum, Term
 from polyverify.model.formula import Step, operands
 from polyverify.model.functions import FUNCTIONS
 
 _FOLDS = 7  # leave an angle of at most pi / 256, so a length is short by less than 0.008%
+_FAR = 2.0  # tuned: a factor whose mean is this many times its spread is centred first
+_LEAST_SPREAD = 1e-30  # no node gets a narrower range
 _IDENTITY = Function("x")
 
 
@@ -46,6 +47,17 @@ class _Expression:
     summands: tuple[_Summand, ...]
     constant: float
     sample: Floats
+
+    @property
+    def spread(self) -> float:
+        """How far the sample varies, but at least a share of its size: a nearly constant node is not exact."""
+        return float(max(np.ptp(self.sample), 1e-3 * abs(self.sample.mean()), _LEAST_SPREAD))
+
+    @property
+    def far_centre(self) -> float:
+        """The sample's mean if that is far from 0, so that the squares of a product would nearly cancel; else 0."""
+        mean = float(self.sample.mean())
+        return mean if abs(mean) > _FAR * self.spread else 0.0
 
     def __add__(self, other: "_Expression") -> "_Expression":
         return _Expression(
@@ -115,11 +127,6 @@ class AdditiveNetwork:
         return np.arange(first, len(self.biases))
 
     def _connect(self, branch: Branch) -> None:
-        if isinstance(branch.term.basis, Function) and branch.term.basis.name in ("step", "sgn"):
-            raise InputError(
-                "The model has a hard gate or a step, which rounding an input to int16 can flip; "
-                "make the gate soft, or leave out --dtype: float code gives a status near a gate."
-            )
         self.outgoing.setdefault(branch.source, OutgoingBranches(self._scales)).branches.append(branch)
 
     def _add_sum(self, layer: Sum, originals: range) -> None:
@@ -147,6 +154,10 @@ class AdditiveNetwork:
         base, a, b = self._model.views[original]
         return _Expression((_Summand(self._nodes[base], a),), b, self._values[original])
 
+    def _constant(self, value: float) -> _Expression:
+        """A number as an expression."""
+        return _Expression((), value, np.full(self._values.shape[1], value))
+
     def _node(self, expression: _Expression) -> int:
         nodes = self._new_nodes([expression.constant], [own.node for own in expression.summands])
         for own in expression.summands:
@@ -166,7 +177,7 @@ class AdditiveNetwork:
             return self._apply("1/x", x if function == -1 else self._apply(-function, x))
         sample = x.sample**function if isinstance(function, int) else FUNCTIONS[function][0](x.sample)
         if not x.summands or function == 0:
-            return _Expression((), float(sample[0]), sample)
+            return self._constant(float(sample[0]))
         x, basis = self._linear(x), Pieces(function) if isinstance(function, int) else Function(function)
         (inner,) = x.summands
         return _Expression((_Summand(inner.node, 1.0, basis, inner.weight, x.constant),), 0.0, sample)
@@ -177,10 +188,12 @@ class AdditiveNetwork:
             return y.constant * x if x.summands else x.constant * y
         if x is y:
             return self._apply(2, x)
-        spreads = np.ptp(x.sample), np.ptp(y.sample)
-        balance = float(np.sqrt(spreads[1] / spreads[0])) if all(spreads) else 1.0
-        x, y = balance * x, (1 / balance) * y
-        return 0.25 * (self._apply(2, x + y) - self._apply(2, x - y))
+        balance = float(np.sqrt(y.spread / x.spread))
+        # About the centres, xy = (x - a)(y - b) + a·(y - b) + b·x.
+        x_part, y_part = (own - self._constant(own.far_centre) for own in (x, y))
+        u, v = balance * x_part, (1 / balance) * y_part
+        squares = 0.25 * (self._apply(2, u + v) - self._apply(2, u - v))
+        return squares + x.far_centre * y_part + y.far_centre * x
 
     def _length(self, x: _Expression, y: _Expression) -> _Expression:
         """√(x² + y²) without the root, which is too steep at 0: each fold and turn halves the vector's angle."""
@@ -210,8 +223,7 @@ class AdditiveNetwork:
             case "input":
                 return self._read(step[1])
             case "const" | "pi":
-                value = np.pi if step[0] == "pi" else step[1]
-                return _Expression((), value, np.full(self._values.shape[1], value))
+                return self._constant(np.pi if step[0] == "pi" else step[1])
             case "neg" | "not":
                 return -x[0]
             case "pow" | "call":

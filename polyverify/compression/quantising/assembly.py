@@ -28,6 +28,7 @@ class Assembled:
     outputs: list[int]
     grids: list[list[float]]
     links: dict[int, Link]
+    streamed: bool
 
     def moved(self, shifts: Floats) -> "Assembled":
         """With a constant added to each output that no edge leaves, and to its grid."""
@@ -113,7 +114,7 @@ class Assembly:
         grid = self._grids[node]
         expected_step = 5 / max(self._price * self._plans.weights[node], 1e-300)
         wanted = max(_LARGEST_STEP * expected_step / WEIGHT_TOTAL, (grid.pieces + 2) * grid.spacing / 2**30)
-        return math.ldexp(grid.finest / ONE, min(0, math.ceil(math.log2(wanted * ONE / grid.finest))))
+        return math.ldexp(grid.finest / ONE, math.ceil(math.log2(min(1, wanted * ONE / grid.finest))))
 
     def _place(self, node: int) -> list[float]:
         """Lay the node's knots and round the edges that leave it. Gives its grid of integers."""
@@ -214,4 +215,6 @@ class Assembly:
             int(numbers[node]): self._network.links[node] for node in hidden if node in self._network.links
         }
         grids = [self._stated[node] for node in (*range(inputs), *hidden)]
-        return Assembled(layers, numbers[self._network.outputs].tolist(), grids, links)
+        return Assembled(
+            layers, numbers[self._network.outputs].tolist(), grids, links, self._plans.storage.streamed
+        )

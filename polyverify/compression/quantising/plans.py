@@ -82,7 +82,8 @@ class Plans:
                 if not np.isfinite(values := edges(x)).all():
                     raise InputError(
                         "An edge has a pole, or the end of its domain, in or next to the range of its source, "
-                        "so integer code cannot follow it; use a smaller box, or leave out --dtype."
+                        "so integer code cannot follow it. A LayerNorm or RMSNorm has one where its variance may come "
+                        "near 0. Use a smaller box, or leave out --dtype."
                     )
                 ends[edges.targets] += np.column_stack([values.min(axis=0), values.max(axis=0)])
                 slopes[node] = np.abs(np.diff(values, axis=0)) / np.diff(x)[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.draft import DraftModel, Key
 from polyverify.compression.shrinking.refit import Refit
-from polyverify.compression.shrinking.shapes import Curve, Shape
+from polyverify.compression.shrinking.shapes import NARROWEST_SPAN, Curve, Shape
 from polyverify.model import Graph, Pieces, Sum, Term
 
 _LADDER = Shape(3), Shape(6), Shape(10), Shape(3, 16)  # the shapes that all edges take in turn
@@ -24,7 +24,7 @@ _GOOD = 0.4  # tuned: the mean error, as a share of the goal, at which the large
 def _blank(refit: Refit) -> DraftModel:
     """One hidden layer, and edges from the inputs straight to the outputs as well."""
     box, outputs, graph = refit.box, len(refit.y), Graph(len(refit.box))
-    varying = np.flatnonzero(box[:, 0] < box[:, 1]).tolist()
+    varying = np.flatnonzero(np.ptp(box, axis=1) > NARROWEST_SPAN).tolist()
 
     def layer(width: int, sources: list[int]) -> tuple[int, ...]:
         terms = (Term(source, tuple(range(width)), Pieces(1), np.ones((width, 2))) for source in sources)

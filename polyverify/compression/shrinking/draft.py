@@ -14,6 +14,7 @@ from polyverify.arrays import Floats
 from polyverify.compression.shrinking.folding import read_by_value
 from polyverify.compression.shrinking.rewiring import sources_of
 from polyverify.compression.shrinking.shapes import (
+    NARROWEST_SPAN,
     TOP_DEGREE,
     WHOLE_SPAN,
     Curve,
@@ -40,7 +41,7 @@ def biases(model: Model) -> Floats:
 
 def _span(values: Floats, room: float) -> Span:
     lo, hi = float(values.min()), float(values.max())
-    spare = room * (hi - lo) if lo < hi else 1.0
+    spare = room * (hi - lo) if hi - lo > NARROWEST_SPAN else 1.0
     return lo - spare, hi + spare
 
 

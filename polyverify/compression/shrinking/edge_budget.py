@@ -13,7 +13,7 @@ from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.bounds.program import NormNodes
 from polyverify.compression.shrinking.draft import DraftModel, biases
 from polyverify.compression.shrinking.edge_options import FanProblem, fan_options
-from polyverify.compression.shrinking.shapes import Span
+from polyverify.compression.shrinking.shapes import NARROWEST_SPAN, Span
 from polyverify.compression.shrinking.task import Task
 from polyverify.compression.shrinking.to_model import to_model
 from polyverify.fitting.knapsack import Knapsack
@@ -95,7 +95,7 @@ def _spans(ranges: Floats, sources: Sequence[int]) -> dict[int, Span]:
     spans = {}
     for source in sources:
         lo, hi = ranges[source].tolist()
-        if not hi - lo > 1e-9 * max(abs(lo), abs(hi)):
+        if not hi - lo > max(1e-9 * max(abs(lo), abs(hi)), NARROWEST_SPAN):
             lo, hi = lo - 1 - abs(lo), hi + 1 + abs(hi)
         near = (span for span in shared if max(abs(span[0] - lo), abs(span[1] - hi)) <= 0.04 * (hi - lo))
         spans[source] = next(near, (lo, hi))

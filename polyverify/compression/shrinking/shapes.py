@@ -15,6 +15,7 @@ from polyverify.model.native import stored_knots
 
 Span = tuple[float, float]
 TOP_DEGREE = 13  # beyond it, power coefficients lose too many digits in float32
+NARROWEST_SPAN = 1e-20  # on less, the power coefficients of that degree overflow a double
 WHOLE_SPAN = (-1.0, 1.0)
 _DERIVATIVE = np.pad(chebyshev.chebder(np.eye(TOP_DEGREE + 1)), ((0, 1), (0, 0)))[:, 1:]
 

@@ -10,7 +10,7 @@ from polyverify.checker.claims.export.c_text import (
     literal,
     struct_table,
 )
-from polyverify.checker.claims.export.integer.guard import IntegerGuard, integer_guard
+from polyverify.checker.claims.export.integer.guard import IntegerGuard
 from polyverify.checker.claims.export.integer.layouts import column_layout, stream_layout
 from polyverify.checker.claims.export.integer.program import ONE, IntegerProgram
 from polyverify.checker.network.strict_json import Json
@@ -197,23 +197,19 @@ def _columns(claim: Json, original: Json) -> Iterator[str]:
     yield from assumed_lines(original)
 
 
-def print_integer_c(program: IntegerProgram, claim: Json, original: Json, digest: str) -> dict[str, bytes]:
-    """`original` is the content of the original model's file, and `digest` its SHA-256."""
+def header_text(claim: Json, original: Json, digest: str) -> str:
+    """The header, which states the claim. `original` is the content of that model's file, and `digest` its SHA-256."""
     name, upper = claim["name"], claim["name"].upper()
     keys = ("input_scale", "input_offset", "output_scale", "output_offset")
     lists = {key: ", ".join(literal(number, False) for number in claim[key]) for key in keys}
-    header = _HEADER.format(
+    return _HEADER.format(
         name=name,
         upper=upper,
-        inputs=program.inputs,
-        outputs=len(program.outputs),
+        inputs=len(claim["input_scale"]),
+        outputs=len(claim["output_scale"]),
         then="If the status is then 0," if claim.get("where") else "Then the status is 0, and",
         digest=digest,
         columns="\n".join(_columns(claim, original)),
         bound=f"{literal(claim['bound'], False)} /* {claim['bound']!r} */",
         initialisers="\n".join(f"#define {upper}_{key.upper()}S {{{text}}}" for key, text in lists.items()),
     )
-    return {
-        f"{name}.c": IntegerSource(program, name, integer_guard(claim)).text.encode(),
-        f"{name}.h": header.encode(),
-    }

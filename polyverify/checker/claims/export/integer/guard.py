@@ -107,10 +107,3 @@ class IntegerGuard:
             )
         terms = " + ".join(f"(int32_t){weight} * x[{i}]" for i, weight in self.weights.items())
         return f"{terms or 0} > {self.threshold}"
-
-
-def integer_guard(claim: Json) -> IntegerGuard | None:
-    """For a claim's `where`, `input_offset` and `input_scale`."""
-    if not claim.get("where"):
-        return None
-    return IntegerGuard.of({"all": claim["where"]}, claim["input_offset"], claim["input_scale"])
