@@ -68,6 +68,7 @@ class Proposal:
 
     @property
     def holds(self) -> bool:
+        """Whether the claim's verdict is `proved`, which the checker has yet to confirm."""
         return self.claim["verdict"] == "proved"
 
 
@@ -77,6 +78,7 @@ def with_verdict(claim: ProposedClaim) -> ProposedClaim:
 
 
 def _differences(program: Program, boxes: Interval) -> Interval:
+    """Enclosures of the second model's outputs less the first's, on each box."""
     return program.differences(program.run(boxes))
 
 
@@ -186,6 +188,7 @@ class Comparison(DomainProver):
         return replace(proposal, claim=with_verdict(claim))
 
     def _claim(self, bounds: Floats, eps: Floats | None, units: Floats) -> ProposedClaim:
+        """The claim of these bounds, with the best witness whose value the checker's arithmetic confirms."""
         points = self.record.at[np.argsort(-self.record.best / np.tile(units, 2), kind="stable")[:4]]
         with np.errstate(all="ignore"):
             proved = np.nan_to_num(

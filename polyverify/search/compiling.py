@@ -1,6 +1,8 @@
 """How the search's inner loops are compiled. None of them allocates, so none needs numba's reference counts."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -35,6 +37,9 @@ def by_first_argument(versions: dict[type, Callable[..., float]]) -> Callable[..
 
 def entry_point(function: _Function) -> _Function:
     """A function that Python calls. It lets other threads run, and its machine code is kept on disk."""
+    # numba sees no change in another file than the function's, so the name of the cache follows the callees' files.
+    sources = [Path(__file__), *sorted(Path(__file__).with_name("kernels").glob("*.py"))]
+    function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):08x}"
     options = {"fastmath": _FAST, "nogil": True, **_OPTIONS}
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))

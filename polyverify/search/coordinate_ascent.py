@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from polyverify.arrays import Floats, Ints
 from polyverify.model import Model
 from polyverify.search.compiling import by_first_argument, compiled, entry_point
-from polyverify.search.kernels import SHEETS, SINGLE, SLOPE, Packed, coordinate, count_below
+from polyverify.search.kernels.arrays import SHEETS, SINGLE, SLOPE, Packed
+from polyverify.search.kernels.bound import coordinate, count_below
 
 _CELLS = 384
 _OVERSHOOT = 0.1  # of a side: draws beyond the box land on its faces, where errors gather

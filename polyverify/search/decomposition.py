@@ -12,7 +12,8 @@ from polyverify.checker.proof.tree import Kind
 from polyverify.progress import uncounted
 from polyverify.search.branch_and_bound import Branches, Search
 from polyverify.search.coordinate_ascent import RelaxationTables, ascended
-from polyverify.search.kernels import Packed, Solved, Target, solve_boxes, workspace
+from polyverify.search.kernels.arrays import Packed, Target, workspace
+from polyverify.search.kernels.boxes import Solved, solve_boxes
 from polyverify.search.trees import TreeBuilder
 from polyverify.search.witness import Record
 
@@ -67,12 +68,15 @@ class Decomposition:
         least_margin: float,
     ) -> None:
         """`least_margin` stands in for the margin while the goal is at or below the best witness."""
-        self.relaxation, self._box, (self._arrays, self._first_multipliers) = relaxation, box, packing
+        self.relaxation, self._box = relaxation, box
+        self._arrays, self._first_multipliers = packing
         self._record, self._quantity = record, quantity
         self._least_margin = least_margin
         self.check_share = 0.45 if any(block.differences for block in relaxation.blocks) else 0.3  # measured
-        self.work, self._boxes, self._rounds = 0.0, 0, 0
-        self._tables, self._rng = RelaxationTables.of(self._arrays), np.random.default_rng(0)
+        self.work = 0.0
+        self._boxes = self._rounds = 0
+        self._tables = RelaxationTables.of(self._arrays)
+        self._rng = np.random.default_rng(0)
         self._climbed = -np.inf  # the greatest height on the tables that the model was tried at
         if not solve_boxes.signatures:  # type: ignore[attr-defined]
             self._compile()
@@ -84,24 +88,28 @@ class Decomposition:
             self._climb(self._tables, self._record.at[:0], 0)
 
     def root(self) -> Branches:
+        """The whole box, with the multipliers that are known without a search."""
         multipliers = self._first_multipliers[None]
         return Branches.root(
             self._box, multipliers=multipliers, cooling=np.ones(1), uppers=np.full((1, 1), np.inf)
         )
 
     def _margin(self, goal: float) -> float:
+        """How far the goal lies above the best witness, which sets how precise a bound must be."""
         margin = goal - self._record.best[self._quantity]
         return float(margin) if self._least_margin < margin < np.inf else self._least_margin
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
+        """Calls of the compiled search, each on an equal share of the boxes."""
         goal, rounds = float(goals[0]), _ROUNDS if self._boxes else _ROOT_ROUNDS
         count = min(boxes.count, max(2, round(boxes.count * self.work / max(self._boxes, 1) / _JOB_WORK)))
-        margin, top = self._margin(goal), min(boxes["uppers"].max(), float(self.relaxation.reach.hi))
+        margin, top = self._margin(goal), min(boxes["uppers"].max(), float(self.relaxation.range.hi))
         target = Target(goal, margin, float(max(10 * margin, 0.3 * (top - goal))))  # tuned
         solve = partial(solved, self._arrays, target=target, rounds=rounds)
         return [partial(solve, boxes.take(slice(job, None, count))) for job in range(count)]
 
     def record(self, boxes: Branches, tree: TreeBuilder) -> None:
+        """Enter the boxes as leaves with their multipliers, and look for witnesses in the highest."""
         boxes.update(boxes.take(np.argsort(boxes["node"])))  # the same order however the jobs were cut
         self.work += _ROUND_WORK + _ENTRY_WORK * int(boxes.pop("work").sum())
         self._boxes += boxes.count
@@ -135,6 +143,7 @@ class Decomposition:
         self._record.follow_boundary(self._quantity, start[0])
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
+        """Contract and split each box as its bound suggested. The children start from its multipliers."""
         # Where the tables' error alone keeps a box above its goal, no split can help.
         blurred = parents["uppers"][:, 0] - 2 * parents["blur"] <= self._record.best[self._quantity]
         divisible = (parents["variable"] >= 0) & ~blurred

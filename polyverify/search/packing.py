@@ -10,7 +10,7 @@ from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lagrangian import Relaxation
 from polyverify.checker.bounds.variable_terms import VariableTerms
-from polyverify.search.kernels import DIFFERENCE, SHEETS, SINGLE, SLOPE, Packed
+from polyverify.search.kernels.arrays import DIFFERENCE, SHEETS, SINGLE, SLOPE, Packed
 
 _ROUNDINGS = 2048  # ulps of room for the checker's rounding and the search's; more for a large relaxation
 _LARGEST = 1e30  # of a table's entry, so that single-precision multipliers can balance it
@@ -79,7 +79,8 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
     rows_of = {number: row for row, number in enumerate(relaxation.defined, 1)}
     defining = np.array([[rows_of.get(number or -1, -1) for number in pair] for pair in relaxation.sources])
     order = _forward_order(relaxation.blocks, defining)
-    blocks, defining, count = [relaxation.blocks[place] for place in order], defining[order], len(rows_of) + 1
+    blocks, defining = [relaxation.blocks[place] for place in order], defining[order]
+    count = len(rows_of) + 1
 
     rounding = _ROUNDINGS * (1 + (count + len(blocks)) // 400) * 2.0**-53
     sheets = []
@@ -131,10 +132,10 @@ def packed(relaxation: Relaxation, box: Interval) -> tuple[Packed, Floats] | Non
         constants=np.array([middle, radius + rounding * np.abs(middle)]),
         free=np.array([row for row in range(count) if row not in fixed], dtype=np.int64),
         row_variable=row_variable[:-1],
-        widths=np.maximum(box.hi - box.lo, 0),
+        widths=widths,
         row_limits=limits,
         defining_rows=np.ascontiguousarray(defining.T),
-        lowest=float(relaxation.reach.lo),
+        lowest=float(relaxation.range.lo),
         inputs=relaxation.inputs,
     )
     return arrays, multipliers

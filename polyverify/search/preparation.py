@@ -29,6 +29,8 @@ _FINEST_WORK = 1 << 20
 
 @dataclass(frozen=True)
 class Prepared:
+    """A program with the `choices` that a certificate needs to build it again, and what it costs to run."""
+
     program: Program
     networks: Sequence[Network]
     choices: Json
@@ -54,10 +56,12 @@ class Prepared:
 
     @property
     def _pass_work(self) -> float:
+        """Tuned: the nominal seconds of one batch, however few boxes it has."""
         return 4e-4 * (len(self.program.root.values) + 2 * len(self.program.root.gaps))
 
     @property
     def _box_work(self) -> float:
+        """Tuned: the nominal seconds that each box adds to a batch."""
         return 1e-7 * (20 + self.edges) * (2 if self.program.root.gaps else 1) * max(1, self.dimension / 6)
 
 
@@ -139,6 +143,7 @@ class Preparation:
         return np.asarray(16 * np.nan_to_num(widths) + 1e-300)
 
     def build(self, resolution: int | None = None, finest: int | None = None) -> Prepared:
+        """Have the checker lower the models. Without a `resolution`, it suits their size and is at most `finest`."""
         start, free = time.perf_counter(), np.flatnonzero(self.box[:, 0] < self.box[:, 1]).tolist()
         # With many inputs the tables serve only for the nodes' first ranges.
         finest = finest or (256 if len(free) <= MOST_VARIABLES else 64)

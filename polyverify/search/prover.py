@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polyverify.arrays import Floats, Ints, Json
+from polyverify.arrays import Bools, Floats, Ints, Json
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lagrangian import CellCounts, Relaxations
 from polyverify.checker.bounds.quantity import Quantity, upper_bounds
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 
 USUAL_CELLS = 48
 UNBOUNDED_SLOPE = 1e150  # a jump has no slope however small its box, which is a result and no singularity
-_TAYLOR_AT_ALL = 9
+_TAYLOR_AT_ALL = 9  # tuned: with more inputs, Taylor models only get what the Lagrangian rule cannot take
 _HEAD_START = 0.3  # nominal seconds
-_LEADERS_SHARE = 0.9
+_LEADERS_SHARE = 0.9  # of the work, for the rule with the better forecast
 _MOST_ROWS = 600  # a Newton step is cubic in these
 _GROUP_ENTRIES = 4_000_000  # of the tables that are searched at the same time
 _TABLE_WORK = 1e-3  # nominal seconds to tabulate one variable
@@ -55,6 +55,7 @@ class Aims:
     own_domains: Sequence[Domain] = ()
 
     def domain_of(self, quantity: int) -> Domain:
+        """The domain of the quantity with this number."""
         return self.own_domains[quantity] if self.own_domains else self.domain
 
 
@@ -70,6 +71,10 @@ class Proved:
     check_seconds: float = 0.0
     singular: Floats | None = None  # a point at which no finite bound could be had
 
+    def is_short_of(self, goals: Floats) -> Bools:
+        """Which quantities need more work. One without a finite bound always does."""
+        return np.asarray((self.uppers > goals) | (self.uppers == np.inf))
+
     def trees_for(self, names: Sequence[str]) -> list[Json]:
         """The trees for a claim that states only some of the inequalities."""
         kept = ({**tree, "proves": [name for name in tree["proves"] if name in names]} for tree in self.trees)
@@ -78,7 +83,7 @@ class Proved:
 
 def _ceilings(quantities: Sequence[Quantity]) -> Floats:
     """What stands for no bound. A slope at its ceiling is never claimed."""
-    return np.array([np.inf if own.slope_input is None else UNBOUNDED_SLOPE for own in quantities])
+    return np.array([np.inf if each.slope_input is None else UNBOUNDED_SLOPE for each in quantities])
 
 
 class Prover:
@@ -105,30 +110,40 @@ class Prover:
         size = max(2, _GROUP_ENTRIES // (USUAL_CELLS * self.prepared.edges))
         with np.errstate(invalid="ignore"):
             waiting = np.argsort((aims.goals() - proved.uppers) / aims.units, kind="stable")
-        while len(
-            waiting := waiting[(proved.uppers > aims.goals())[waiting] | np.isinf(proved.uppers)[waiting]]
-        ):
+        while len(waiting := waiting[proved.is_short_of(aims.goals())[waiting]]):
             # Groups take turns, so that many outputs need bounded memory.
             count = len(waiting) if self.prepared.dimension <= FEW_INPUTS else size
             share = min(1.0, count / len(waiting))
             most_work = share * (allowed - proved.work)
-            own = limits.sooner(proved.check_seconds).share(share)
-            _Race(self, aims, np.sort(waiting[:count]), proved).run(own, most_work, progress)
+            group_limits = limits.sooner(proved.check_seconds).share(share)
+            _Race(self, aims, np.sort(waiting[:count]), proved).run(group_limits, most_work, progress)
             waiting = waiting[count:]
         return proved
 
 
+@dataclass(eq=False)
+class _Runner:
+    """A search, and the numbers of the quantities that it works on. A Lagrangian search has its `cells`."""
+
+    search: Search
+    members: Ints
+    cells: CellCounts | None = None
+    may_refine: bool = True
+    is_replaced: bool = False  # by a search on finer cells
+
+
 @dataclass
 class _Team:
-    """The searches of one rule, each with the quantities that it works on; and its (work, slack) so far."""
+    """The searches of one rule. `history` has their work so far, and how many margins their bounds were too high."""
 
-    searches: dict[Search, Ints] = field(default_factory=dict)
+    runners: list[_Runner] = field(default_factory=list)
     started: bool = False
     history: list[tuple[float, float]] = field(default_factory=list)
 
     @property
     def work(self) -> float:
-        return sum(search.rule.work for search in self.searches)
+        """The nominal seconds that its searches have spent."""
+        return sum(runner.search.rule.work for runner in self.runners)
 
     def forecast(self) -> float:
         """The work still needed, if the slack goes on falling as the same power of the work."""
@@ -144,17 +159,18 @@ class _Race:
     """Both rules on one group of quantities. It improves `proved` in place."""
 
     def __init__(self, prover: Prover, aims: Aims, group: Ints, proved: Proved) -> None:
-        self.prover, self.aims, self.group, self.proved = prover, aims, group, proved
+        self.prover = prover
+        self.aims = aims
+        self.group = group
+        self.proved = proved
         self.quantities = list(aims.quantities.values())
         self.taylor, self.lagrangian = _Team(), _Team()
         self.searches: list[Search] = []
-        self.cells: dict[Search, CellCounts] = {}  # of the Lagrangian searches that may still be refined
-        self.hints: dict[Search, Json] = {}
-        self.replaced: set[Search] = set()
         self.closed = np.zeros(len(self.quantities), dtype=bool)
         self.progress: Progress = silent
 
     def run(self, limits: Limits, most_work: float, progress: Progress) -> None:
+        """Search until each goal is reached, or the work or the time is spent."""
         self.progress = progress
         schedule = partial(self._schedule, limits, most_work)
         self.proved.timed_out |= branch_and_bound(self.searches, schedule, limits, most_work, progress)
@@ -162,6 +178,7 @@ class _Race:
         self._collect()
 
     def _taylor_search(self, members: Ints) -> Search:
+        """One search by halving, for the quantities with these numbers."""
         domain, quantities = self.aims.domain_of(members[0]), [self.quantities[k] for k in members]
         program, first = domain.program, quantities[0]
         faces = domain.allows_faces(quantities)
@@ -178,9 +195,10 @@ class _Race:
         """Differences share one tree, since each box bounds them all. A single network's extremes lie apart."""
         self.taylor.started = True
         shared = not self.aims.own_domains and any(self.quantities[k].differences for k in members)
-        for own in [members] if shared else members[:, None]:
-            self.searches.append(search := self._taylor_search(own))
-            self.taylor.searches[search] = own
+        groups = [members] if shared else list(members[:, None])
+        for group in groups:
+            self.searches.append(search := self._taylor_search(group))
+            self.taylor.runners.append(_Runner(search, group))
 
     def _decomposition(self, k: int, cells: CellCounts) -> "Decomposition | None":
         """None where the rule does not apply: a node is not bounded on the whole box, or there are too many."""
@@ -203,15 +221,14 @@ class _Race:
         return Decomposition(relaxation, box, packing, self.aims.record, k, 1e-9 * float(self.aims.units[k]))
 
     def _add_lagrangian(self, k: int, cells: CellCounts) -> bool:
+        """Start a Lagrangian search for quantity k. Gives whether the rule applies."""
         if (rule := self._decomposition(k, cells)) is not None:
             self.searches.append(search := Search(rule, self.aims.units[[k]]))
-            self.lagrangian.searches[search], self.cells[search] = np.array([k]), cells
-            self.hints[search] = {
-                "cells": {"usual": cells.usual, "own": sorted(map(list, cells.own.items()))}
-            }
+            self.lagrangian.runners.append(_Runner(search, np.array([k]), cells))
         return rule is not None
 
     def _start_lagrangian(self, members: Ints, limits: Limits) -> None:
+        """Start a Lagrangian search for each of these quantities, while there is time."""
         self.lagrangian.started = True
         self.progress("tabulating (the first use also compiles the search)", 0)
         self.proved.work += _TABLE_WORK * len(self.aims.domain.program.root.values)
@@ -221,47 +238,49 @@ class _Race:
             else:
                 self._add_lagrangian(k, self.prover.cells)
 
-    def _refine(self, search: Search) -> bool:
-        """Start a search again on finer tables, if it needs them and they can be had."""
-        rule: Decomposition = search.rule  # type: ignore[assignment]
-        if search not in self.cells or (finer := rule.finer_cells(search, self.cells[search])) is None:
+    def _refine(self, runner: _Runner) -> bool:
+        """Start a Lagrangian search again on finer tables, if it needs them and they can be had."""
+        rule: Decomposition = runner.search.rule  # type: ignore[assignment]
+        if not (
+            runner.cells and runner.may_refine and (finer := rule.finer_cells(runner.search, runner.cells))
+        ):
             return False
-        del self.cells[search]
+        runner.may_refine = False
         known = self.prover.cells.own
         cells = CellCounts(
             finer.usual, {**known, **{n: max(c, known.get(n, 0)) for n, c in finer.own.items()}}
         )
-        if not self._add_lagrangian(int(self.lagrangian.searches[search][0]), cells):
-            return False
-        self.prover.cells = cells
-        self.replaced.add(search)
-        return True
+        runner.is_replaced = self._add_lagrangian(int(runner.members[0]), cells)
+        if runner.is_replaced:
+            self.prover.cells = cells
+        return runner.is_replaced
 
     def _open_goals(self) -> Floats:
         """The goals, with infinity for those that some search has reached."""
         goals = self.aims.goals()
-        for team in (self.taylor, self.lagrangian):
-            for search, members in team.searches.items():
-                reached = np.maximum(search.highest, search.stuck)
-                self.closed[members] |= (reached <= goals[members]) & (reached < np.inf)
-        self.closed |= (self.proved.uppers <= goals) & (self.proved.uppers < np.inf)
+        for runner in self.taylor.runners + self.lagrangian.runners:
+            reached = np.maximum(runner.search.highest, runner.search.stuck)
+            self.closed[runner.members] |= (reached <= goals[runner.members]) & (reached < np.inf)
+        self.closed |= ~self.proved.is_short_of(goals)
         return np.where(self.closed, np.inf, goals)
 
-    def _active(self, team: _Team, goals: Floats) -> list[Search]:
+    def _active(self, team: _Team, goals: Floats) -> list[_Runner]:
         """The team's searches that have work to do, the most urgent only. It also notes the team's progress."""
-        urgencies, slack = {}, 1.0
-        for search, members in team.searches.items():
+        urgencies = {}
+        slack = 1.0
+        for runner in team.runners:
+            search, members = runner.search, runner.members
             search.goals = np.maximum(goals[members], search.stuck)  # no tree gets below a box that is stuck
-            if search not in self.replaced and not self.closed[members].all() and search.urgency > 0:
+            if not runner.is_replaced and not self.closed[members].all() and search.urgency > 0:
                 # A bound falls as a power of the work, so the next step gains in proportion to excess / work.
-                urgencies[search] = search.urgency / (search.rule.work + 0.01 if self.aims.evenly else 1)
+                urgencies[runner] = search.urgency / (search.rule.work + 0.01 if self.aims.evenly else 1)
                 best = self.aims.record.best[members]
                 margins = np.maximum(goals[members] - best, 1e-9 * search.units)
                 slack = max(slack, np.nan_to_num((search.highest - best) / margins, posinf=np.inf).max())
         if team.work and (not team.history or team.history[-1][0] < team.work):
             team.history.append((team.work, slack))
         most = max(urgencies.values(), default=0.0)
-        return [search for search, urgency in urgencies.items() if urgency >= 0.5 * most]
+        return [runner for runner, urgency in urgencies.items() if urgency >= 0.5 * most]
 
     def _next_team(self, wanted: Ints, busy: bool, most_work: float) -> tuple[_Team, Ints] | None:
         """The rule that should join now, if any, and the quantities for it."""
@@ -275,18 +294,19 @@ class _Race:
         if second.started or (busy and (first.work < head_start or first.forecast() < _HEAD_START)):
             return None
         if second is self.taylor and prepared.dimension > _TAYLOR_AT_ALL:
-            served = [int(members[0]) for members in first.searches.values()]
+            served = [int(runner.members[0]) for runner in first.runners]
             return second, np.setdiff1d(wanted, served)
         return (second, wanted) if second is self.taylor or most_work > _HEAD_START else None
 
     def _schedule(self, limits: Limits, most_work: float) -> list[Search]:
+        """The searches of the next round, mostly of the rule with the better forecast. None ends the race."""
         goals = self._open_goals()
         wanted = self.group[~self.closed[self.group]]
         if not len(wanted) or any(search.singular is not None for search in self.searches):
             return []
         taylor, lagrangian = self._active(self.taylor, goals), self._active(self.lagrangian, goals)
         finite = np.isfinite(self.proved.uppers[wanted]).all()
-        if finite and limits.deadline.passed and not any(search.open is None for search in lagrangian):
+        if finite and limits.deadline.passed and not any(runner.search.open is None for runner in lagrangian):
             self.proved.timed_out = True
             return []
         if (joining := self._next_team(wanted, bool(taylor or lagrangian), most_work)) is not None:
@@ -304,20 +324,17 @@ class _Race:
             return []
         (leader, leading), (other, trailing) = teams[0], teams[-1]
         spent = self.taylor.work + self.lagrangian.work
-        if (
-            limits.impatient
-            and finite
-            and 6 * spent > most_work
-            and leader.forecast() > 3 * (most_work - spent)
-        ):
+        looks_hopeless = 6 * spent > most_work and leader.forecast() > 3 * (most_work - spent)
+        if limits.impatient and finite and looks_hopeless:
             return []
         catching_up = other.work < max((1 - _LEADERS_SHARE) * spent, min(_HEAD_START, most_work / 8))
-        return trailing if catching_up else leading
+        return [runner.search for runner in (trailing if catching_up else leading)]
 
     def _collect(self) -> None:
         """Keep the tree with the best bound for each quantity."""
         proved, names = self.proved, np.array(list(self.aims.quantities))
-        for search, members in (self.lagrangian.searches | self.taylor.searches).items():
+        for runner in self.lagrangian.runners + self.taylor.runners:
+            search, members = runner.search, runner.members
             if search.open is None:
                 continue
             goals = self.aims.goals()[members]
@@ -330,5 +347,10 @@ class _Race:
                 proves = names[members[better]].tolist()
                 proved.uppers[members[better]] = outcome.uppers[better]
                 proved.trees = proved.trees_for(np.setdiff1d(names, proves).tolist())
-                proved.trees.append({"proves": proves, "tree": outcome.tree, **self.hints.get(search, {})})
+                proved.trees.append({"proves": proves, "tree": outcome.tree})
+                if cells := runner.cells:
+                    proved.trees[-1]["cells"] = {
+                        "usual": cells.usual,
+                        "own": sorted(map(list, cells.own.items())),
+                    }
                 proved.check_seconds += outcome.check_seconds

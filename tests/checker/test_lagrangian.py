@@ -42,7 +42,7 @@ def boxes_around(values, relaxation, root, rng, count):
 def random_multipliers(relaxation, root, rng, count):
     """Of the size that matters, and some that are far too large, so that rounding shows."""
     widths = dict(zip(relaxation.numbers, root.hi - root.lo, strict=True))
-    span = float(relaxation.reach.hi - relaxation.reach.lo)
+    span = float(relaxation.range.hi - relaxation.range.lo)
     sizes = [span / (widths.get(number) or 1.0) for number in relaxation.defined]
     multipliers = rng.normal(size=(count, len(sizes))) * sizes * rng.choice([0, 0.1, 1, 1e6], (count, 1))
     return np.column_stack([np.ones(count), multipliers])

@@ -1,5 +1,7 @@
 """The search: that the checker takes what it finds, that it is tight, and that workers change nothing."""
 
+from pathlib import Path
+
 import cvxpy
 import numpy as np
 import pytest
@@ -10,8 +12,9 @@ from polyverify.model import Formula, Pieces, Term
 from polyverify.proving.distance import Comparison
 from polyverify.search import prover
 from polyverify.search.branch_and_bound import Branches, Limits
+from polyverify.search.compiling import entry_point
 from polyverify.search.decomposition import solved
-from polyverify.search.kernels import Target
+from polyverify.search.kernels.arrays import Target
 from polyverify.search.packing import packed
 from tests.networks import exact_outputs, gated, odd_network, perturbed, smooth_kan, with_term
 from tests.wide_networks import program_for, relaxation_for, rough_kan
@@ -89,7 +92,7 @@ def test_newton_steps_reach_the_linear_programme_s_optimum():
         tops.append(cvxpy.max(values.reshape(-1, len(block.rows)) @ multipliers[block.rows]))
     objective = cvxpy.Minimize(relaxation.constants.hi @ multipliers + sum(tops))
     optimum = cvxpy.Problem(objective, [multipliers[0] == 1]).solve("CLARABEL")
-    span = float(relaxation.reach.hi - relaxation.reach.lo)
+    span = float(relaxation.range.hi - relaxation.range.lo)
 
     def bound(goal):
         box = Branches(node=np.zeros(1), lo=root.lo[None], hi=root.hi[None], multipliers=first[None])
@@ -126,3 +129,13 @@ def test_a_cluster_gives_the_same_certificate(pair, monkeypatch):
 def test_a_search_keeps_to_its_effort(pair):
     proposal = Comparison(*pair, pair[0].box).prove(None, 1e-9, Limits(boxes=8))
     assert not proposal.notes["timed_out"] and proposal.notes["boxes"] < 5000
+
+
+def test_the_cache_of_compiled_code_follows_the_files_of_its_callees(monkeypatch):
+    def name():
+        return entry_point(lambda: 0).py_func.__qualname__
+
+    before = name()
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "newton.py"))
+    assert name() != before

@@ -65,6 +65,7 @@ class Partition:
         return first, last, self.contains(x)
 
     def contains(self, x: Interval) -> Bools:
+        """Whether each interval is defined and lies in the domain."""
         return (self.domain[0] <= x.lo) & (x.lo <= x.hi) & (x.hi <= self.domain[1])
 
     def pieces(self, term: Term) -> Ints:

@@ -44,6 +44,7 @@ class Change:
 
 
 def _constant(value: Interval) -> Change:
+    """A number that is the same in both networks."""
     return Change(Enclosure.flat(value), Enclosure.flat(value), Enclosure.flat(Interval(0.0)))
 
 

@@ -30,6 +30,7 @@ class EdgeTable:
 
     @cached_property
     def _series(self) -> EdgeSeries:
+        """The Taylor series on each cell, unless `prepare` has made them already."""
         bases = expand_bases((self.partition, term) for term in self.terms)
         return EdgeSeries(self.partition, self.terms, self.targets, bases)
 
@@ -54,11 +55,12 @@ class EdgeTable:
 
     @cached_property
     def values(self) -> Ball:
+        """The edges' quadratic on each cell."""
         return self._derivative(0)
 
     @cached_property
     def derivatives(self) -> Ball:
-        """One-sided at a cell's ends."""
+        """The quadratics of the first derivatives, which are one-sided at a cell's ends."""
         smooth, rough = self._derivative(1), self._series.rough_slopes
         return smooth if rough is None else Ball.sum([Addend(smooth), Addend(rough)], 3)
 
@@ -70,10 +72,12 @@ class EdgeTable:
 
     @cached_property
     def _values(self) -> PiecewiseQuadratic:
+        """`values`, ready to be asked about runs of cells."""
         return PiecewiseQuadratic(Quadratics(self.partition.lo, self.partition.hi, self.values))
 
     @cached_property
     def _derivatives(self) -> PiecewiseQuadratic:
+        """`derivatives`, ready to be asked about runs of cells."""
         return PiecewiseQuadratic(Quadratics(self.partition.lo, self.partition.hi, self.derivatives))
 
     def range(self, x: Interval) -> Interval:

@@ -29,6 +29,7 @@ class Enclosure:
 
     @staticmethod
     def flat(bounds: Interval) -> "Enclosure":
+        """For a quantity of which nothing is known but its bounds."""
         return Enclosure(bounds, TaylorModel.flat(bounds))
 
     def __getitem__(self, row: int) -> "Enclosure":

@@ -81,6 +81,7 @@ class Expression:
         return Expression(self.system, self.bounds + other.bounds, self.constant + other.constant, weights)
 
     def scaled(self, factor: Interval) -> "Expression":
+        """The quantity times any number of `factor`."""
         weights = {atom: weight * factor for atom, weight in self.weights.items()}
         return Expression(self.system, self.bounds * factor, self.constant * factor, weights)
 
@@ -94,6 +95,7 @@ class Expression:
         return replace(product, bounds=self.bounds * other.bounds)
 
     def apply(self, function: str | int) -> "Expression":
+        """A named function, or a whole power, of the quantity. It becomes an edge of one variable."""
         if isinstance(function, int):
             return _power(self, function)
         bounds = taylor(function, self.bounds, 0)[0]
@@ -103,9 +105,11 @@ class Expression:
         return Expression(self.system, bounds, _ZERO, {atom: _ONE})
 
     def within(self, bounds: Interval) -> "Expression":
+        """The same quantity, with other bounds that are known to hold."""
         return replace(self, bounds=bounds.narrowed(self.bounds))
 
     def number(self, value: Interval) -> "Expression":
+        """A constant in the same system of equations."""
         return self.system.constant(value)
 
 
@@ -132,6 +136,7 @@ class Moving:
         return Moving(self.value * other.value, self.value * other.change + self.change * factor, before)
 
     def apply(self, function: str | int) -> "Moving":
+        """A named function, or a whole power. Its change is a paired term of the value and its change."""
         if isinstance(function, int):
             return _power(self, function)
         if not self.change.weights and self.change.constant.magnitude == 0:
@@ -144,15 +149,18 @@ class Moving:
         return Moving(system.view(View(source)).apply(function), change, before)
 
     def within(self, bounds: Interval) -> "Moving":
+        """The same quantity, with other bounds that are known to hold for its value."""
         return replace(self, value=self.value.within(bounds))
 
     def number(self, value: Interval) -> "Moving":
+        """A constant in the same system of equations, whose change is 0."""
         return Moving(
             self.value.number(value), self.value.number(_ZERO), None if self.before is None else value
         )
 
     @property
     def bounds(self) -> Interval:
+        """The bounds of the value."""
         return self.value.bounds
 
 
@@ -160,6 +168,7 @@ _Traced = TypeVar("_Traced", Expression, Moving)
 
 
 def _power(x: _Traced, exponent: int) -> _Traced:
+    """A whole power, from products and the powers up to the fifth, which have tables."""
     if exponent < 0:
         return _power(x.apply("1/x"), -exponent)
     if exponent < 2:
@@ -181,6 +190,7 @@ def _conjoin(f: _Traced, g: _Traced, alpha: Fraction) -> _Traced:
 
 
 def _arithmetic(example: _Traced) -> Arithmetic[_Traced]:
+    """The rules by which `trace` takes a formula apart into quantities like the example."""
     return Arithmetic(example.number, lambda function, x: x.apply(function), _conjoin)
 
 
@@ -247,20 +257,20 @@ class Equations:
                     self._norm(operation)
 
     def quantity(self, quantity: Quantity) -> Expression:
+        """What an inequality bounds, as a sum over the variables."""
         if quantity.slope_input is not None:
             return reduce(add, (self._sloping(view).change for view in quantity.nodes))
         differences = [self._linked(*pair).change for pair in quantity.differences]
         return reduce(add, [*map(self.view, quantity.nodes), *differences])
 
     def constant(self, value: Interval) -> Expression:
+        """A number that lies in `value`."""
         return Expression(self, value, value)
 
     def view(self, view: View) -> Expression:
-        scale, shift, bounds = (
-            Interval.exact(view.a),
-            Interval.exact(view.b),
-            self.variables[view.base].bounds,
-        )
+        """a·variable + b."""
+        scale, shift = Interval.exact(view.a), Interval.exact(view.b)
+        bounds = self.variables[view.base].bounds
         if not view.a:
             return self.constant(shift)
         return Expression(self, bounds * scale + shift, shift, {_Atom(View(view.base), bounds): scale}, view)
@@ -301,6 +311,7 @@ class Equations:
         return Expression(self, bounds, _ZERO, {_Atom(view, bounds, function, paired=True): _ONE})
 
     def _add(self, variable: Variable) -> int:
+        """Take in a new variable, and give its number."""
         self.variables[self._next] = variable
         self._next += 1
         return self._next - 1
@@ -313,6 +324,7 @@ class Equations:
             self.variables[target].sources.add(source)
 
     def _sum(self, layer: SumNodes) -> None:
+        """The equations of a layer of edges and, where slopes are wanted, those of its nodes' slopes."""
         nodes = layer.first + np.arange(len(layer.bias.lo))
         for row, node in enumerate(nodes.tolist()):
             self.variables[node].constant = layer.bias[row]
@@ -336,6 +348,7 @@ class Equations:
             self._feed(fan.source, fan.table.terms, numbers, paired=True)
 
     def _sum_gaps(self, layer: SumGaps) -> None:
+        """The equations of a linked layer's gaps: the edges' own changes, and the drift of their sources."""
         for row, node in enumerate(layer.nodes.tolist()):
             self._link(node, self.constant(layer.bias[row]))
         numbers = np.array([self.changes[node] for node in layer.nodes.tolist()])
@@ -347,6 +360,7 @@ class Equations:
             self._feed(drift.source, drift.table.terms, numbers, paired=True)
 
     def _formula(self, formula: FormulaNode) -> None:
+        """The equation of a formula's node and, where slopes are wanted, that of its slope."""
         zero = self.constant(_ZERO)
         self.define(trace(_with_views(formula.steps), self.view, _arithmetic(zero))[-1], formula.node)
         if self.slope_input is not None:
@@ -354,6 +368,7 @@ class Equations:
             self.changes[formula.node] = self.define(moving.change)
 
     def _formula_gap(self, formula: FormulaGap) -> None:
+        """The equation of the gap between two linked formulas."""
         zero = self.constant(_ZERO)
         moving = trace(
             formula.steps, lambda views: self._linked(*views), _arithmetic(Moving(zero, zero, _ZERO))
@@ -372,9 +387,11 @@ class Equations:
             self.invariants.append(self.define(replace(reduce(add, quotients), bounds=_PLAY)))
 
     def _link(self, node: int, gap: Expression) -> None:
+        """Make `gap` the equation of a new variable, which holds a node less its partner."""
         self.changes[node] = self.define(replace(gap, bounds=self.program.root.gaps[node].bounds[0]))
 
     def _sloping(self, view: View) -> Moving:
+        """A view with its slope, which is 0 if the node does not depend on the input."""
         if view.base not in self.changes:
             return Moving(self.view(view), self.constant(_ZERO), None)
         return Moving(self.view(view), self.view(View(self.changes[view.base], view.a)), None)

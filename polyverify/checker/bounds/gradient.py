@@ -45,6 +45,7 @@ def _apply(function: str | int, x: Gradient) -> Gradient:
 
 
 def _conjoin(f: Gradient, g: Gradient, alpha: Fraction) -> Gradient:
+    """The chain rule for an R-conjunction."""
     by_f, by_g = conjunction_slopes(f.value, g.value, alpha)
     return Gradient(conjunction(f.value, g.value, alpha), by_f * f.slopes + by_g * g.slopes)
 

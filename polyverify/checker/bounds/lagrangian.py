@@ -41,6 +41,7 @@ class CellCounts:
 
 
 def read_cells(content: Any) -> CellCounts:
+    """A certificate's cell counts, within limits."""
     own = {
         integer(number, 0, 1 << 30): integer(count, 1, MAX_RESOLUTION)
         for number, count in listed(fields(content, "usual own")["own"])
@@ -58,9 +59,10 @@ class _VariableTables:
 
     @staticmethod
     def of(variable: Variable, resolution: int) -> "_VariableTables":
-        reach = variable.bounds if variable.before is None else variable.bounds.hull(variable.before)
-        require(np.isfinite(reach.magnitude) & reach.defined, "a node has no finite range")
-        marks = [float(reach.lo), *np.clip(variable.focus, reach.lo, reach.hi).tolist(), float(reach.hi)]
+        """Tabulate a variable's edges on its range. Quadratic edges need only one cell for each piece."""
+        domain = variable.bounds if variable.before is None else variable.bounds.hull(variable.before)
+        require(np.isfinite(domain.magnitude) & domain.defined, "a node has no finite range")
+        marks = [float(domain.lo), *np.clip(variable.focus, domain.lo, domain.hi).tolist(), float(domain.hi)]
         terms = variable.edges + variable.paired
         degrees = (term.basis.polynomial_degree for term in terms)
         exact = all(degree is not None and degree <= 2 for degree in degrees)
@@ -79,6 +81,7 @@ class Relaxations:
         self._shared: dict[Hashable, Any] = {}
 
     def of(self, quantity: Quantity, conditions: Sequence[Quantity], cells: CellCounts) -> "Relaxation":
+        """The relaxation for one quantity under some conditions, with tables of about so many cells."""
         if quantity.slope_input not in self._equations:
             self._equations[quantity.slope_input] = Equations(self._program, quantity.slope_input)
         if len(self._shared) > 4 * MAX_VARIABLES:
@@ -105,7 +108,7 @@ class Relaxation:
         self._variables = variables = equations.variables
         goal = equations.define(equations.quantity(quantity))
         self.conditions = [equations.define(equations.quantity(condition)) for condition in conditions]
-        self.reach = variables[goal].bounds
+        self.range = variables[goal].bounds
         needed = self._ancestors([goal, *self.conditions]) - {goal}
         self.invariants = [
             n for n in equations.invariants if needed >= {*variables[n].linear, *variables[n].sources}
@@ -134,6 +137,7 @@ class Relaxation:
         self.batch_size = max(8, min(_BATCH_CELLS // max(len(own.cells.lo) for own in tables), 4096))
 
     def _ancestors(self, roots: list[int]) -> set[int]:
+        """These variables, and all that their equations depend on."""
         found = set(roots)
         while roots:
             variable = self._variables[number := roots.pop()]
@@ -144,16 +148,20 @@ class Relaxation:
         return found
 
     def _pairs_into(self, source: int, targets: Collection[int]) -> bool:
+        """Whether a term of `source` and its partner enters the equation of one of the targets."""
         return any(t in targets for term in self._variables[source].paired for t in term.targets.tolist())
 
     def _partner(self, number: int) -> int | None:
+        """A variable's partner, if some row of this relaxation reads the two together."""
         return self._variables[number].partner if self._pairs_into(number, self._rows) else None
 
     def _place(self, number: int) -> int:
+        """Where a variable's interval stands in a box. A copy has its original's."""
         original = self._variables[number].original
         return self._places[number if original is None else original]
 
     def _tables(self, cells: CellCounts) -> list[_VariableTables]:
+        """The tables of each of the `sources`, made now unless another relaxation has them."""
         keys = [(self.equations, number, cells.own.get(number, cells.usual)) for number, _ in self.sources]
         new = {
             key: _VariableTables.of(self._variables[key[1]], key[2])
@@ -170,6 +178,7 @@ class Relaxation:
         return tables
 
     def _block(self, number: int, partner: int | None, tables: _VariableTables) -> VariableTerms:
+        """All terms of one variable and its partner, by the rows of this relaxation."""
         # The row of each edge of a table, or -1 if its target is no part of this relaxation.
         edge_rows, paired_rows = (
             tuple(self._rows.get(target, -1) for target in table.targets.tolist()) if table else ()
@@ -259,6 +268,7 @@ def _assembled(
     zero = np.zeros_like(cells.centre)
 
     def in_rows(table: Ball | None, own_rows: tuple[int, ...]) -> Ball:
+        """A table of edges with each in its row of the block, and 0 in the other rows."""
         ball = Ball(np.zeros((3, len(rows), len(zero))), np.zeros((len(rows), len(zero))))
         if table is not None:
             used = np.array(own_rows) >= 0
@@ -270,6 +280,7 @@ def _assembled(
         return np.array([dict(weights).get(row, 0.0) for row in rows.tolist()])
 
     def plus_line(ball: Ball, weights: _Weights, constant: Floats, slope: Floats) -> Ball:
+        """The table plus each row's weight times the line constant + slope·u."""
         line = Ball(np.stack([constant, slope, zero])[:, None], zero[None])
         return ball + line.scaled(by_row(weights)[:, None]) if weights else ball
 

@@ -97,6 +97,7 @@ def lower(networks: Sequence[Network], box: Interval, choices: Choices) -> Progr
 
 
 def _by_source(terms: Iterable[Term]) -> dict[int, list[Term]]:
+    """The terms that have edges, grouped by the node that they read."""
     fans: dict[int, list[Term]] = {}
     for term in terms:
         if len(term.targets):
@@ -111,6 +112,7 @@ def _renumbered(terms: Iterable[Term], rows: Ints) -> list[Term]:
 
 
 def _negated(terms: Iterable[Term]) -> list[Term]:
+    """The terms with the opposite sign, exactly."""
     return [replace(term, divisors=-term.divisors) for term in terms]
 
 
@@ -193,10 +195,12 @@ class _Lowering:
         return views
 
     def _add(self, operation: Operation) -> None:
+        """Append an operation, and run it on the whole box."""
         self.operations.append(operation)
         operation.run(self.root)
 
     def _formula(self, node: int, steps: tuple[Step, ...], link: Link | None) -> list[View]:
+        """Add a formula whose inputs are views, with its gap if it is linked. A repeat is the earlier node."""
         if steps not in self._seen:
             self._seen[steps], self._formulas[node] = [View(node)], steps
             self._add(FormulaNode(node, steps))
@@ -228,6 +232,7 @@ class _Lowering:
         return Partition(domain, terms, self.choices.resolution)
 
     def _fan(self, source: int, terms: Sequence[Term]) -> OutgoingEdges:
+        """Tabulate the edges that leave one node."""
         return OutgoingEdges(source, EdgeTable(self._partition(source, terms), terms))
 
     def _sum(self, first: int, layer: Sum, links: Mapping[int, Link]) -> list[View]:

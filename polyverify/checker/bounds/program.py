@@ -49,9 +49,11 @@ class State:
         return state
 
     def view(self, view: View) -> Enclosure:
+        """The enclosure of a·node + b."""
         return self.values[view.base].mapped(view.a, view.b)
 
     def bounds(self, view: View) -> Interval:
+        """As `view`, without the cost of the Taylor model."""
         return mapped(self.values[view.base].bounds, view.a, view.b)
 
     def difference(self, first: View, second: View) -> Enclosure:
@@ -75,6 +77,7 @@ Adjoints = dict[int, Interval]  # the slopes of one quantity by each node
 
 
 def _accumulate(adjoints: Adjoints, node: int, slope: Interval) -> None:
+    """Add the slope along one more path to a node's adjoint."""
     adjoints[node] = adjoints[node] + slope if node in adjoints else slope
 
 
@@ -88,6 +91,7 @@ class SumNodes:
     idle: Sequence[tuple[int, Ints]] = ()  # as in `Sum`
 
     def run(self, state: State) -> None:
+        """Enclose the nodes. One that an `idle` edge leads to is defined only where that edge's source is."""
         nodes = total(self.bias, [fan.at(state.values[fan.source]) for fan in self.fans], state.count)
         for source, targets in self.idle:
             nodes.bounds[targets] = nodes.bounds[targets].only(state.values[source].bounds.defined)
@@ -114,6 +118,7 @@ class SumGaps:
     drifts: Sequence[Drift]
 
     def run(self, state: State) -> None:
+        """Enclose the gaps, and link the nodes to their partners."""
         values = state.values
         changes = [fan.at(values[fan.source]) for fan in self.fans]
         drifts = [d.between(values[d.partner], values[d.source], state.gaps[d.source]) for d in self.drifts]
@@ -130,6 +135,7 @@ class FormulaNode:
     steps: tuple[Step, ...]
 
     def run(self, state: State) -> None:
+        """Enclose the node, step by step."""
         value = trace(self.steps, state.view, ENCLOSURES)[-1]
         is_gate = self.steps[-1].parameter in ("step", "sigmoid")
         if is_gate and value.model.variables and state.spare_variables:
@@ -158,6 +164,8 @@ class FormulaGap:
     steps: tuple[Step, ...]
 
     def run(self, state: State) -> None:
+        """Enclose the gap, step by step, and link the node to its partner."""
+
         def read(views: tuple[View, View]) -> Change:
             return Change(state.view(views[0]), state.view(views[1]), state.difference(*views))
 
@@ -179,6 +187,7 @@ class NormNodes:
     partner: "NormNodes | None"
 
     def run(self, state: State) -> None:
+        """Narrow the quotients to what the norm allows, and likewise their gaps to the partner's."""
         ranges = self.norm.enclose(Interval.stack(map(state.bounds, self.parts)))
         for row, node in enumerate(self.quotients):
             state.values[node] = state.values[node].within(ranges[row])

@@ -25,6 +25,7 @@ class Quadratics:
     ball: Ball
 
     def take(self, index: Ints) -> "Quadratics":
+        """The quadratics of the intervals with these numbers."""
         return Quadratics(self.lo[index], self.hi[index], self.ball.take(index))
 
     def joined(self, first: Ints, last: Ints, longest: int) -> "Quadratics":
@@ -62,6 +63,7 @@ class RunHulls:
 
     @cached_property
     def _runs(self) -> Interval:
+        """The hulls of the runs of 1, 2, 4, ... columns from each column, one length after the other."""
         levels, count = [self._columns], self._columns.lo.shape[1]
         while (step := 1 << len(levels) - 1) < count:
             levels.append(levels[-1].hull(levels[-1][:, np.minimum(np.arange(count) + step, count - 1)]))
@@ -119,10 +121,12 @@ class PiecewiseQuadratic:
 
     @cached_property
     def _hulls(self) -> RunHulls:
+        """The ranges on runs of cells, made at their first use."""
         return RunHulls(self.cells.ball.range(1))
 
     @cached_property
     def _windows(self) -> _Windows:
+        """The quadratics on runs of cells, made at their first use."""
         return _Windows(self.cells)
 
     def range(self, span: Span) -> Interval:

@@ -58,6 +58,7 @@ class Quantity:
         return slopes.only(self.values(state).defined).or_entire()
 
     def enclose(self, program: Program, state: State) -> Interval:
+        """The quantity's range on each box of a state: that of the sum, or of its slope."""
         if self.slope_input is None:
             return self.values(state)
         return self.gradient(program, state)[self.slope_input]

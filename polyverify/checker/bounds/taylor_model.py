@@ -46,10 +46,12 @@ class TaylorModel:
 
     @property
     def error(self) -> Floats:
+        """How far the quantity may lie from the quadratic."""
         return self.ball.radius
 
     @property
     def has_mixed_terms(self) -> bool:
+        """Whether the quadratic has products of two different variables."""
         return len(self.ball.midpoint) > term_count(len(self.variables), mixed=False)
 
     def __getitem__(self, row: int) -> "TaylorModel":
@@ -76,6 +78,7 @@ class TaylorModel:
         return TaylorModel.sum(parts)
 
     def mean(self, other: "TaylorModel") -> "TaylorModel":
+        """(self + other) / 2."""
         return TaylorModel.sum([self.multiple(0.5), other.multiple(0.5)])
 
     def normalised(self, centre: Floats, scale: Floats) -> "TaylorModel":
@@ -89,6 +92,7 @@ class TaylorModel:
         return polynomial + TaylorModel((variable,), Ball.line(zero, self.error))
 
     def range(self) -> Interval:
+        """Bounds on the quantity over the whole of each box."""
         return self.ball.range(len(self.variables))
 
     def or_better(self, other: "TaylorModel") -> "TaylorModel":
