@@ -12,6 +12,7 @@ import io
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import kan
@@ -112,6 +113,16 @@ def main():
             f"{batch:>8,} {1e9 * pykan:>9,.0f} ns {1e9 * onnx:>11,.0f} ns {1e9 * c:>7,.1f} ns "
             f"{pykan / c:>8,.0f}x {onnx / c:>6,.1f}x   target {target:,}x: {'met' if pykan >= target * c else 'MISSED'}"
         )
+
+    print(f"{'C':>8} {'data':>12} {'batch 1':>14} {'batch ' + format(count, ','):>14}")
+    for label, unroll in (("loops", False), ("unrolled", True)):
+        form = polyverify.export(small, "c", dtype="float32", unroll=unroll)
+        library = c_library(form)
+        one, many = (
+            1e9 * seconds(partial(loop, *buffers)) / count for loop in (library.one_by_one, library.batch)
+        )
+        data = form.bundle.notes["costs_after"]["data_bytes"]
+        print(f"{label:>8} {data:>6,} bytes {one:>11,.1f} ns {many:>11,.1f} ns")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,8 @@ def _stages(model: Model) -> list[_Stage]:
     if any(isinstance(layer, Formula) for layer in model.layers):
         raise _unfit("it has a gate or a formula")
     groups = dict(_products(model))
-    inputs, layers = range(model.inputs), model.sums()
+    inputs = range(model.inputs)
+    layers = model.sums()
     if not layers or any(source not in inputs for source in layers[0][0].sources):
         # pykan feeds the inputs straight to its first layer, so scaled inputs need a layer of their own.
         copies = tuple(Term(i, (i,), Function("x"), np.ones((1, 1))) for i in inputs)
@@ -134,7 +135,8 @@ class _Tensors:
 
 def _layer(stage: _Stage, job: Job) -> StoredLayer:
     """A layer of the checkpoint, in the job's type. pykan's sums have no bias, so that moves to the subnodes."""
-    tensors, views = _Tensors(stage), job.model.views
+    tensors = _Tensors(stage)
+    views = job.model.views
     bases, scales, shifts = map(np.array, zip(*(views[node] for node in stage.subnodes), strict=True))
     rows = bases - stage.sums.start
     plain = np.linspace(-1, 1, tensors.count).tolist()  # the grid of a source that has no spline

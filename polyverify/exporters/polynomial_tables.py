@@ -107,12 +107,13 @@ class TableFit:
             """For each piece, whether its error is too large or not a number."""
             return np.asarray(~(trial.errors <= np.maximum(floor, share * trial.sizes)).all(axis=1))
 
-        splitting_floor = floor
-        if compact and degree == exact_degree:
-            copy = None if knots else self._about_zero(degree)
+        keeps_form = compact and degree == exact_degree
+        splitting_floor = np.maximum(floor, _LENIENCY * allowed) if keeps_form else floor
+        if keeps_form and not knots and not misses(trial, splitting_floor).any():
+            # Powers of x itself spare a centre, if they round about as well.
+            copy = self._about_zero(degree)
             if copy and (self._rounding(copy, ends) <= np.maximum(floor, 2 * trial.errors)).all():
                 return copy
-            splitting_floor = np.maximum(floor, _LENIENCY * allowed)
         for _ in range(_ROUNDS):
             middles = precision.nearest(0.5 * ends[:-1] + 0.5 * ends[1:])
             wanted = (ends[:-1] < middles) & (middles < ends[1:]) & misses(trial, splitting_floor)
@@ -149,11 +150,13 @@ class TableFit:
 
     def _about_zero(self, degree: int) -> Table | None:
         """Edges that are one polynomial each, in powers of x itself. None if a coefficient is extreme."""
-        zero, middle = np.zeros(1), np.array([0.5 * self.domain.lo + 0.5 * self.domain.hi])
+        zero = np.zeros(1)
+        middle = np.array([0.5 * self.domain.lo + 0.5 * self.domain.hi])
         exact = self._series(zero, middle, degree).swapaxes(0, 1)
         if not (np.abs(np.log2(np.abs(exact[exact != 0]))) < 40).all():
             return None
-        coefficients, offsets = self.precision.nearest(exact), np.zeros(len(self.targets))
+        coefficients = self.precision.nearest(exact)
+        offsets = np.zeros(len(self.targets))
         return Table(self.source, self.targets, zero[:0], zero, np.ones(1), coefficients, offsets)
 
     def _rounding(self, table: Table, ends: Floats) -> Floats:

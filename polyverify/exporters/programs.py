@@ -139,7 +139,8 @@ def _accepted_boxes(job: Job) -> Iterator[Floats]:
     """The boxes that the code might accept: the ends as a caller would round them, and then the ends rounded
     inward.
     """
-    nearest, first_from = job.precision.nearest(job.box), job.precision.first_from
+    nearest = job.precision.nearest(job.box)
+    first_from = job.precision.first_from
     if not np.isfinite(nearest).all():
         raise NoBound("the box is beyond the range of the type")
     yield nearest

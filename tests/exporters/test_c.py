@@ -9,6 +9,8 @@ import pytest
 from polyverify import InputError, export
 from polyverify.model import Affine, BSpline, Clamped, Function, Graph, Pieces, Sum
 from polyverify.model.functions import FUNCTIONS
+from polyverify.readers.norms import layer_norm, rms_norm
+from tests.checker.test_norms import AWKWARD_POINTS, bare
 from tests.exporters.models import (
     SOURCES,
     STRICT,
@@ -271,6 +273,13 @@ def test_either_form_of_the_code_can_be_asked_for(name, unroll, tmp_path):
 def test_only_float_c_can_be_unrolled(options):
     with pytest.raises(InputError, match="Only float C"):
         export(source("constant"), unroll=True, **options)
+
+
+@pytest.mark.parametrize("normalise", quick_first(1, [layer_norm, rms_norm]))
+def test_a_norm_keeps_its_digits_where_the_variance_vanishes(normalise, tmp_path):
+    result = export(bare(normalise), dtype="float32", timeout=5)
+    assert_sound(result, tmp_path, np.vstack([sample(result), AWKWARD_POINTS.astype(np.float32)]))
+    assert result.bound < 1e-3
 
 
 def test_a_sliver_at_a_splines_end_is_left_out(tmp_path):

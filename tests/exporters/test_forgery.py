@@ -2,7 +2,11 @@
 
 import hashlib
 import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import polyverify
@@ -203,6 +207,21 @@ def test_check_reads_an_exported_checkpoint_again(tmp_path, swapped, reason):
         digest = hashlib.sha256(files[name]).hexdigest()
         certificate["sha256"][name] = certificate["proof"]["checkpoint"]["origin"]["files"][name] = digest
     assert reason in checked().reason
+
+
+def test_a_checkpoint_of_format_1_is_judged_by_its_files(tmp_path):
+    stored = Path(__file__).parents[1] / "stored" / "v1" / "export-pykan"
+    copy = shutil.copytree(stored, tmp_path / "copy", ignore=shutil.ignore_patterns("report.*"))
+    certificate = json.loads((copy / "certificate.json").read_bytes())
+    original = polyverify.load(copy / "original.json")
+    layer = original.sums()[-1][0]
+    shifted = replace(layer, bias=np.full(layer.width, 0.125))
+    other = replace(original, layers=tuple(shifted if old is layer else old for old in original.layers))
+    for name, content in polyverify.export(other, "pykan", box=certificate["box"]).files.items():
+        (copy / name).write_bytes(content)
+        certificate["sha256"][name] = hashlib.sha256(content).hexdigest()
+    (copy / "certificate.json").write_text(json.dumps(certificate))
+    assert "bound does not hold" in polyverify.check(copy).reason
 
 
 def test_a_stray_file_is_rejected():

@@ -150,7 +150,8 @@ class Analysis:
 
         That input may lie just beyond the claim's box, where no other box of the tree vouches for it.
         """
-        box, inside = self._inputs.box, np.ones(1, dtype=bool)
+        box = self._inputs.box
+        inside = np.ones(1, dtype=bool)
         for value in (value for value in flow.values if value.operation == "input"):
             hull = trace.hull(value)
             inside = inside & (box.lo[value.meaning] <= hull.lo) & (hull.hi <= box.hi[value.meaning])

@@ -9,7 +9,8 @@ from polyverify.checker.claims.export.c_text import array, literal, struct_table
 from polyverify.checker.claims.export.program import Code, Table
 from polyverify.checker.claims.export.splines import SplineTable
 
-# The bits of a table's `form`. A polynomial that is SPACED has scales, and a spline has even knots.
+# The bits of a table's `form`, which the C text below tests by number. A polynomial that is SPACED has scales, and
+# a spline has even knots. With FIRST_IS_ZERO, the first coefficient of each edge is not stored.
 _SPLINE, _CLAMPED, _SPACED, _FIRST_IS_ZERO = 1, 2, 4, 8
 
 _POLYNOMIALS = """

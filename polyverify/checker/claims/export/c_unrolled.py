@@ -67,7 +67,8 @@ class UnrolledC(FloatC):
         if columns == 1:
             yield f"{total}[{table.targets[0]}] += {value};"
             return
-        if listed := table.targets[-1] != columns - 1:
+        listed = table.targets[-1] != columns - 1  # they increase, so otherwise they are 0 to columns - 1
+        if listed:
             yield f"static const long targets[{columns}] = {{{', '.join(map(str, table.targets))}}};"
         yield f"for (long j = 0; j < {columns}; j++)"
         yield f"    {total}[{'targets[j]' if listed else 'j'}] += {value};"

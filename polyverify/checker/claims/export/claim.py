@@ -68,7 +68,8 @@ def verify(evidence: Evidence) -> None:
     if (compression := claim["compression"]) is not None:
         verify_compression(evidence, compression, evidence.certificate["proof"]["compression"])
         require(same(compression["box"], claim["box"]), "the box is not the compression's")
-        model, exact = ModelFile(evidence.model("compressed.json")), np.array(compression["bounds"])
+        model = ModelFile(evidence.model("compressed.json"))
+        exact = np.array(compression["bounds"])
     require(same(claim.get("where", []), model.network.where), "the conditions are not the model's")
     if model.network.where:
         require(claim["target"] != "pykan", "a checkpoint cannot test a condition")

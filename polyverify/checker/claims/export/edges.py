@@ -50,13 +50,16 @@ class _Powers(Basis):
 
     def __init__(self, table: Table, cuts: Mapping[float, Cut]) -> None:
         pieces, powers, _ = table.coefficients.shape
-        self.table, self.size, self.polynomial_degree = table, pieces * powers, powers - 1
+        self.table = table
+        self.size = pieces * powers
+        self.polynomial_degree = powers - 1
         moved: list[Any] = [cuts.get(position, (position, False)) for position in table.breaks.tolist()]
         self.breaks = tuple(position for position, strict in moved if not strict)
         self.strict_breaks = tuple(position for position, strict in moved if strict)
 
     def expand(self, piece: Ints, u: Interval, order: int) -> Expansion:
-        powers, scales = self.table.coefficients.shape[1], Interval(self.table.scales[piece])
+        powers = self.table.coefficients.shape[1]
+        scales = Interval(self.table.scales[piece])
         t = (u - self.table.centres[piece]) * scales
         columns, series = Pieces(powers - 1, (), 0.0).expand(0 * piece, t, order)
         chain = Interval.stack(scales**k for k in range(order + 1))
@@ -97,7 +100,8 @@ class Edges:
         """
         cells = self._partition
         misfit = EdgeTable(cells, self._misfit, self.targets).values.range(1)
-        errors, sizes = misfit.magnitude, np.zeros_like(misfit.lo)
+        errors = misfit.magnitude
+        sizes = np.zeros_like(misfit.lo)
         for (table, shares), term in zip(self._tables.items(), self._negated, strict=True):
             value = table.rounded(cells.pieces(term), Interval(cells.lo, cells.hi), self._precision)
             rows = np.searchsorted(self.targets, table.targets)
@@ -122,7 +126,8 @@ class Edges:
     def moved(self, x: Interval, distance: Floats) -> Floats:
         """How far the exact edges differ between two points of x that are at most `distance` apart."""
         x = Interval(*np.clip([x.lo, x.hi], *self._partition.domain))  # the caller keeps the points within it
-        jumps, slopes = self._exact.jumps(x), self._exact.derivative_range(x).magnitude
+        jumps = self._exact.jumps(x)
+        slopes = self._exact.derivative_range(x).magnitude
         return np.where(distance == 0, 0.0, rounded_up(slopes * distance + (0.0 if jumps is None else jumps)))
 
 

@@ -178,7 +178,8 @@ class Errors:
 
     def _rounding(self, meet: Meet, f: Interval, g: Interval) -> Floats:
         """The error of the conjunction's closed form, for operands that have none."""
-        precision, alone = self._precision, _without_errors(meet, f, g)
+        precision = self._precision
+        alone = _without_errors(meet, f, g)
         fits = np.isfinite(self._visit(meet.divisor, alone)) & (2 * g.magnitude <= precision.limit)
         # Rounding keeps a sum's sign, so it may as well come after the minimum.
         alone.ranges[meet.below] = (f + g).minimum(Interval(0.0))

@@ -67,7 +67,8 @@ class _Graph:
 
     def constant(self, values: ArrayLike, dtype: Any = None) -> str:
         """Add an initialiser, by default in the code's type."""
-        array, name = np.asarray(values, dtype or self.dtype), f"c{len(self.entries)}"
+        array = np.asarray(values, dtype or self.dtype)
+        name = f"c{len(self.entries)}"
         data = array.astype(array.dtype.newbyteorder("<")).tobytes()
         sizes = ((1, size) for size in array.shape)
         self.entries.append((5, _message(*sizes, (2, _TYPES[array.dtype.name]), (8, name), (9, data))))
@@ -131,10 +132,12 @@ class _Graph:
 
     def sum(self, layer: Tables) -> str:
         """Add a sum's tables to its bias, one after the other."""
-        total, width = self.opaque(layer.bias[None]), len(layer.bias)
+        total = self.opaque(layer.bias[None])
+        width = len(layer.bias)
         for table in layer.tables:
             assert isinstance(table, Table)
-            value, count = self.table(table), len(table.targets)
+            value = self.table(table)
+            count = len(table.targets)
             if count < width:  # the other nodes add a column of zeros, which is exact
                 places = np.full(width, count)
                 places[table.targets] = np.arange(count)
@@ -144,7 +147,8 @@ class _Graph:
 
     def table(self, table: Table) -> str:
         """Evaluate a table by Horner's rule, with a column for each of its targets."""
-        x, piece = self.values[table.source], ""
+        x = self.values[table.source]
+        piece = ""
         if len(table.breaks):
             piece = self.count(self.node("GreaterOrEqual", x, self.constant(table.breaks[None])))
 

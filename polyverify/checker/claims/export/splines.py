@@ -17,7 +17,8 @@ def de_boor(window: Sequence[Any], one: Any, split: Callable[[Any, Any, Any], tu
 
     `split(weight, lo, hi)` divides the weight by hi - lo, and gives that times hi - x and times x - lo.
     """
-    degree, weights = len(window) // 2, [one]
+    degree = len(window) // 2
+    weights = [one]
     for level in range(1, degree + 1):
         parts = [split(weights[r], window[degree - level + r], window[degree + r]) for r in range(level)]
         weights = [parts[0][0], *(parts[r - 1][1] + parts[r][0] for r in range(1, level)), parts[-1][1]]
