@@ -1,6 +1,6 @@
 """`certify --same-class`: the margin beyond which two models pick the same class."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -98,13 +98,9 @@ def counted_rows(scope: Scope, first: Model, second: Model, claim: MarginKeys) -
     models = zip((first, second), claim["heads"], strict=True)
     ours, theirs = (Classifier.of(model, head, claim["threshold"]).at(rows) for model, head in models)
     picked = ours.argmax(axis=0)
-    counts = {
-        "rows": len(scope.rows),
-        "inside": len(rows),
-        "beyond_margin": int((rivals(ours, picked)[1] > claim["margin"]).sum()),
-        "disagreeing": int((theirs.argmax(axis=0) != picked).sum()),
-    }
-    return {"row_counts": counts}
+    beyond_margin = int((rivals(ours, picked)[1] > claim["margin"]).sum())
+    disagreeing = int((theirs.argmax(axis=0) != picked).sum())
+    return {"row_counts": asdict(RowCounts(len(scope.rows), len(rows), beyond_margin, disagreeing))}
 
 
 def agreement(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polyverify.arrays import Bools, Floats
 from polyverify.checker.arithmetic.interval import Interval
@@ -27,14 +28,24 @@ from polyverify.search.sampling import unbounded
 from polyverify.search.witness import Climber, Record
 
 _COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
+_PROVED_EMPTY = (
+    "The domain is empty: it is proved that no input in the box meets the conditions; loosen them."
+)
+_SEEMS_EMPTY = (
+    "No input was found that meets the conditions with any room to spare, so the domain is empty or has no "
+    "inside; loosen them, or fix an input with --box in place of an equality."
+)
 
 
 class EmptyDomain(InputError):
-    """No input was found that meets some conditions. It may be `proved` that there is none."""
+    """No input was found that meets the condition at some `place` together with those before it.
 
-    def __init__(self, message: str, proved: bool = False) -> None:
+    It may be `proved` that there is none. `nearest` is the point that came nearest.
+    """
+
+    def __init__(self, message: str, place: int = 0, nearest: ArrayLike = (), proved: bool = False) -> None:
         super().__init__(message)
-        self.proved = proved
+        self.place, self.nearest, self.proved = place, np.asarray(nearest), proved
 
 
 def stored_domain(box: Floats, where: Condition | None) -> DomainKeys:
@@ -102,7 +113,7 @@ class DomainProver:
         """Refuse the models if a quantity has no finite bound, and name a point near the cause."""
         if not (proved.uppers < np.inf).all():
             near = record.at[proved.uppers.argmax()] if proved.singular is None else proved.singular
-            raise unbounded(self.preparation.models, near)
+            raise unbounded(self.preparation.models, near[: len(self.box)])
 
     def _conditions_at(self, points: Floats) -> Floats:
         """Each condition's node, which is below 0 where it holds: shape (n, conditions)."""
@@ -156,11 +167,4 @@ class DomainProver:
         if (upper := float(proved.uppers[0])) < 0:
             with np.errstate(all="ignore"):
                 verify_inequalities(self.program, {"room": Inequality(domain, room, upper)}, proved.trees)
-            raise EmptyDomain(
-                "The domain is empty: it is proved that no input in the box meets the conditions; loosen them.",
-                proved=True,
-            )
-        raise EmptyDomain(
-            "No input was found that meets the conditions with any room to spare, so the domain is empty or has no "
-            "inside; loosen them, or fix an input with --box in place of an equality."
-        )
+        raise EmptyDomain(_PROVED_EMPTY if upper < 0 else _SEEMS_EMPTY, place, record.at[0], proved=upper < 0)

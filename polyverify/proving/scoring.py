@@ -8,7 +8,7 @@ import numpy as np
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.scores import MAX_CLASSES, Scores, head_of
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model import Model
 from polyverify.model.decimals import exact_value, is_storable
 
@@ -40,10 +40,8 @@ def threshold_for(
                 f"give --threshold (0 for a logit, as from `train`, and 0.5 for a probability){remedy}."
             )
         return 0.5
-    try:
+    with refusing(f"Cannot read {str(typed)[:40]!r} as the threshold; give a number."):
         value = exact_value(typed)
-    except (TypeError, ValueError):
-        raise InputError(f"Cannot read {str(typed)[:40]!r} as the threshold; give a number.") from None
     if not np.isfinite(threshold := float(value)) or not is_storable(value):
         raise InputError(f"The threshold {value} is not finite or too long; give at most 15 digits.")
     if head is not None and not 0 < threshold < 1:
@@ -66,10 +64,10 @@ class Classifier:
     @cached_property
     def headless(self) -> Model:
         """The model whose outputs are the scores. Its nodes keep their numbers."""
+        if self.head is None:
+            return self.model
         layers = tuple(layer for layer, nodes in self.model.placed() if nodes.start < self.scores.end)
-        return (
-            self.model if self.head is None else replace(self.model, layers=layers, outputs=self.scores.nodes)
-        )
+        return replace(self.model, layers=layers, outputs=self.scores.nodes)
 
     def _with_level(self, scores: Floats) -> Floats:
         if self.scores.level is None:
@@ -80,11 +78,11 @@ class Classifier:
         """The scores at n points: shape (classes, n)."""
         return self._with_level(self.headless.evaluate(points).T)
 
-    def advantages(self, points: Floats, own: Ints, other: Ints) -> tuple[Floats, Floats]:
-        """At each point, the score of its `own` class minus that of its `other`, and the gradient of that."""
+    def advantages(self, points: Floats, chosen: Ints, other: Ints) -> tuple[Floats, Floats]:
+        """At each point, the score of its `chosen` class minus that of its `other`, and the gradient of that."""
         values, columns = self.headless.values(points), np.arange(len(points))
         weights, seeds = np.zeros((self.scores.classes, len(points))), np.zeros_like(values)
-        weights[own, columns], weights[other, columns] = 1, -1
+        weights[chosen, columns], weights[other, columns] = 1, -1
         np.add.at(seeds, list(self.scores.nodes), weights[-len(self.scores.nodes) :])
         scores = self._with_level(values[list(self.scores.nodes)])
         return (weights * scores).sum(axis=0), self.headless.pull_back(values, seeds)[: self.model.inputs].T

@@ -39,12 +39,14 @@ class Bisection:
     which its quantity is monotone.
     """
 
-    check_share, portable = 0.7, False
+    check_share = 0.7
+    portable = False
 
     def __init__(self, prepared: Prepared, problem: Problem, box: Interval | None = None) -> None:
         self.prepared, self.problem = prepared, problem
         self.box = prepared.program.box if box is None else box
-        self.work, self.least_parents = 0.0, max(prepared.batch // 8, 1)
+        self.work = 0.0
+        self.least_parents = max(prepared.batch // 8, 1)
         self._rng = np.random.default_rng(0)
         self._halved: tuple[Search, Floats, Floats] | None = None  # this round's parents' bounds and sides
 
@@ -54,10 +56,10 @@ class Bisection:
     def _bound(self, boxes: Interval) -> tuple[Floats, NDArray[np.int8]]:
         """Upper bounds (n, k) and monotone directions (n, inputs)."""
         uppers, slopes = self.problem.bound(boxes)
-        monotone = 0 if slopes is None else np.where(slopes.lo >= 0, 1, -1 * (slopes.hi <= 0))
-        return np.where(np.isnan(uppers), np.inf, uppers).T, (monotone * (boxes.lo < boxes.hi)).astype(
-            np.int8
-        ).T
+        directions = np.zeros(boxes.lo.shape, dtype=np.int8)
+        if slopes is not None:
+            directions[:] = np.select([boxes.lo == boxes.hi, slopes.lo >= 0, slopes.hi <= 0], [0, 1, -1])
+        return np.where(np.isnan(uppers), np.inf, uppers).T, directions.T
 
     def _bounded(self, branches: Branches) -> Branches:
         uppers, directions = self._bound(branches.boxes)
@@ -83,16 +85,19 @@ class Bisection:
             boxes["gains"][rows, np.tile(sides, 2)] = np.tile(gain, 2)
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
-        self._halved, search.singular = None, self._singular_point(parents)
+        self._halved = None
+        search.singular = self._singular_point(parents)
         if search.singular is not None:
             search.give_up(parents)
             return parents.take(slice(0))
         top = slice(max(8, self.prepared.batch // 16))
         self.problem.explore(parents["lo"][top], parents["hi"][top], search.rounds % 8 == 0)
 
-        shrinks, weights = parents["directions"].any(axis=1), self._weights(parents)
-        monotone, splits = parents.take(shrinks), ~shrinks & weights.any(axis=1)
+        weights = self._weights(parents)
+        shrinks = parents["directions"].any(axis=1)
+        splits = ~shrinks & weights.any(axis=1)
         search.give_up(parents.take(~shrinks & ~splits))
+        monotone = parents.take(shrinks)
         faces = face(monotone.boxes, monotone["directions"].T)
         nodes = tree.branch(monotone["node"], Kind.FACE, faces=monotone["directions"])
         children = [Branches.of(nodes, faces, gains=monotone["gains"])]
@@ -148,10 +153,9 @@ class Bisection:
 
 def _gain(search: Search, parent: Floats, left: Floats, right: Floats) -> Floats:
     """The share of a box's excess that halving it removes."""
-    before, shares = search.excess(parent), []
-    for after in (search.excess(left), search.excess(right)):
-        shares.append(np.where(after == np.inf, 1.0, np.sqrt(np.clip(after / before, 0, 1))))
-    return np.asarray(1 - 0.5 * (shares[0] + shares[1]))
+    after = search.excess(np.stack([left, right]))
+    shares_left = np.where(after == np.inf, 1.0, np.sqrt(np.clip(after / search.excess(parent), 0, 1)))
+    return np.asarray(1 - shares_left.mean(axis=0))
 
 
 def bisect(prepared: Prepared, problem: Problem, limits: Limits, progress: Progress = silent) -> Outcome:

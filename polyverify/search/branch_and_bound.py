@@ -112,7 +112,7 @@ class Rule(Protocol):
 
 @dataclass(frozen=True)
 class Outcome:
-    """`uppers` hold on every leaf of `tree`. `singular` is a point at which no finite bound could be had."""
+    """`uppers` hold on every leaf of `tree`. `singular` is a point at or near which no finite bound was had."""
 
     uppers: Floats
     tree: Json
@@ -135,10 +135,12 @@ class Search:
     """
 
     def __init__(self, rule: Rule, units: Floats) -> None:
-        self.rule, self.units, self.tree = rule, units, TreeBuilder()
+        self.rule, self.units = rule, units
+        self.tree = TreeBuilder()
         self.goals = np.full(len(units), np.inf)
         self.open: Branches | None = None
-        self.boxes, self.rounds, self.seconds = 0, 0, 0.0
+        self.boxes = self.rounds = 0
+        self.seconds = 0.0  # spent on bounding the boxes
         self.singular: Floats | None = None
         self.highest = np.full(len(units), np.inf)  # of the open boxes' bounds
         self.stuck = np.full(len(units), -np.inf)  # of the bounds of boxes that could not be divided
@@ -173,9 +175,8 @@ class Search:
             return self.rule.jobs(self.rule.root(), self.goals)
         excess = self.excess(self.open["uppers"])
         live = np.flatnonzero(excess > 0)
-        affordable = (
-            0.5 * self.boxes * min(min(most_work, _ROUND_WORK) / self.rule.work, seconds / self.seconds)
-        )
+        growth = min(min(most_work, _ROUND_WORK) / self.rule.work, seconds / self.seconds)
+        affordable = 0.5 * self.boxes * growth
         count = int(min(max(self.rule.least_parents, len(live) // 6), max(affordable, 2)))
         order = live[np.argsort(-excess[live], kind="stable")]
         parents, self.open = self.open.take(order[:count]), self.open.take(order[count:])
@@ -200,7 +201,10 @@ class Search:
         else:
             tree, uppers, checked = self.tree.pruned(self.excess)
         check_seconds = self.check_seconds * min(1.0, 2 * checked / self.boxes)
-        return Outcome(uppers, tree, timed_out, self.boxes, check_seconds, self.singular)
+        singular = self.singular
+        if singular is None and self.open is not None and (self.highest == np.inf).any():
+            singular = self.open["lo"][self.open["uppers"].max(axis=1).argmax()]
+        return Outcome(uppers, tree, timed_out, self.boxes, check_seconds, singular)
 
 
 def branch_and_bound(
@@ -222,15 +226,13 @@ def branch_and_bound(
                 chosen = [search for search in chosen if search.open is None]
                 if not chosen:
                     return work_left > 0
-            plans = [
-                search.plan(0.3 * seconds_left / len(chosen), work_left / len(chosen)) for search in chosen
-            ]
+            seconds, work = 0.3 * seconds_left / len(chosen), work_left / len(chosen)
+            plans = [search.plan(seconds, work) for search in chosen]
             jobs = [partial(_timed, job) for plan in plans for job in plan]
             # A round is about a sixth of the work so far.
-            heavy = (
-                all(s.rule.portable for s in chosen) and sum(s.rule.work for s in chosen) > 6 * _CLUSTER_WORK
-            )
-            results = iter(limits.workers.call_all(jobs, heavy))
+            heavy = sum(search.rule.work for search in chosen) > 6 * _CLUSTER_WORK
+            portable = all(search.rule.portable for search in chosen)
+            results = iter(limits.workers.call_all(jobs, heavy and portable))
             for search, plan in zip(chosen, plans, strict=True):
                 search.absorb([next(results) for _ in plan])
             boxes = sum(search.boxes for search in searches)

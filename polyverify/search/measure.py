@@ -28,9 +28,8 @@ class Measure:
         """Each node of one model, or of a second minus a first, in `units`; and then each of those negated."""
         scaled = np.eye(len(nodes[0])) / units
         signed = np.vstack([scaled, -scaled])
-        return Measure(
-            models, nodes, [signed] if len(models) == 1 else [-signed, signed], np.zeros(len(signed))
-        )
+        weights = [signed] if len(models) == 1 else [-signed, signed]
+        return Measure(models, nodes, weights, np.zeros(len(signed)))
 
     @staticmethod
     def of(models: Sequence[Model], program: Program, quantities: Sequence[Quantity]) -> "Measure":
@@ -43,11 +42,11 @@ class Measure:
             for sign, view in signed:
                 model = int(view.base >= models[0].nodes)
                 node = view.base - model * models[0].nodes
-                own = program.views[model][node]  # the program may have rescaled a linked node
-                columns[model][node][row] += float(sign * view.a / own.a)
-                constants[row] += float(sign * (view.b - view.a * own.b / own.a))
-        weights = [np.reshape(list(own.values()), (len(own), len(quantities))).T for own in columns]
-        return Measure(models, [list(own) for own in columns], weights, constants)
+                in_program = program.views[model][node]  # the program may have rescaled a linked node
+                columns[model][node][row] += float(sign * view.a / in_program.a)
+                constants[row] += float(sign * (view.b - view.a * in_program.b / in_program.a))
+        weights = [np.reshape(list(column.values()), (len(column), len(quantities))).T for column in columns]
+        return Measure(models, [list(column) for column in columns], weights, constants)
 
     def values(self, points: Floats) -> Floats:
         """At points (n, inputs): shape (k, n)."""

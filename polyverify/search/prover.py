@@ -44,6 +44,7 @@ class Aims:
     `goals` gives the upper bounds to reach, which may rise as witnesses are found; infinity asks for any finite
     bound. `units` makes the quantities comparable. If time is short, the work goes to the worst of them or,
     `evenly`, to wherever it gains most. With `own_domains`, each quantity has one in place of `domain`.
+    With `halving_first`, one tree of Taylor models for them all gets a long head start, however many the inputs.
     """
 
     domain: Domain
@@ -53,6 +54,7 @@ class Aims:
     units: Floats
     evenly: bool = False
     own_domains: Sequence[Domain] = ()
+    halving_first: bool = False
 
     def domain_of(self, quantity: int) -> Domain:
         """The domain of the quantity with this number."""
@@ -195,7 +197,7 @@ class _Race:
         """Differences share one tree, since each box bounds them all. A single network's extremes lie apart."""
         self.taylor.started = True
         shared = not self.aims.own_domains and any(self.quantities[k].differences for k in members)
-        groups = [members] if shared else list(members[:, None])
+        groups = [members] if shared or self.aims.halving_first else list(members[:, None])
         for group in groups:
             self.searches.append(search := self._taylor_search(group))
             self.taylor.runners.append(_Runner(search, group))
@@ -286,11 +288,13 @@ class _Race:
         """The rule that should join now, if any, and the quantities for it."""
         prepared = self.prover.prepared
         unrelated = len(prepared.networks) > 1 and not prepared.choices["links"]
-        taylor_first = prepared.dimension <= FEW_INPUTS * (2 if unrelated else 1)
+        taylor_first = self.aims.halving_first or prepared.dimension <= FEW_INPUTS * (2 if unrelated else 1)
         first, second = (self.taylor, self.lagrangian) if taylor_first else (self.lagrangian, self.taylor)
         if not first.started:
             return first, wanted
         head_start = min(_HEAD_START * max(1, len(wanted) / 2), most_work / 8)
+        if self.aims.halving_first:
+            head_start = most_work / 3
         if second.started or (busy and (first.work < head_start or first.forecast() < _HEAD_START)):
             return None
         if second is self.taylor and prepared.dimension > _TAYLOR_AT_ALL:

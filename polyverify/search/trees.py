@@ -14,11 +14,11 @@ from polyverify.checker.proof.tree import ARRAYS, CHILD_COUNTS, Kind
 
 def pack(kinds: Any, **arrays: Any) -> Json:
     """A tree from its nodes' kinds in level order, and those of its `ARRAYS` that have rows."""
-    typed = {
-        name: np.asarray(array).astype(ARRAYS[name][0]) for name, array in arrays.items() if np.size(array)
+    typed = {"kinds": np.asarray(kinds).astype("u1")}
+    typed |= {
+        name: np.asarray(rows).astype(ARRAYS[name][0]) for name, rows in arrays.items() if np.size(rows)
     }
-    typed = {"kinds": np.asarray(kinds).astype("u1"), **typed}
-    return {name: base64.b64encode(zlib.compress(own.tobytes(), 3)).decode() for name, own in typed.items()}
+    return {name: base64.b64encode(zlib.compress(rows.tobytes(), 3)).decode() for name, rows in typed.items()}
 
 
 SINGLE_LEAF = pack([Kind.LEAF])
@@ -41,8 +41,8 @@ class TreeBuilder:
         self._leaf_kinds.append((nodes, kinds))
         if uppers is not None:
             self._bounds.append((nodes, uppers))
-        for name, own in rows.items():
-            self._rows[name].append((nodes, own))
+        for name, array in rows.items():
+            self._rows[name].append((nodes, array))
 
     def branch(self, nodes: Ints, kind: Kind, dropped: Floats | None = None, **rows: Any) -> Ints:
         """Give nodes their children: all the first ones, then any second ones.
@@ -52,15 +52,15 @@ class TreeBuilder:
         children = self.size + np.arange(CHILD_COUNTS[kind] * len(nodes))
         self.size += len(children)
         self._steps.append((kind, nodes, children.reshape(CHILD_COUNTS[kind], -1).T, dropped))
-        for name, own in rows.items():
-            self._rows[name].append((nodes, own))
+        for name, array in rows.items():
+            self._rows[name].append((nodes, array))
         return children
 
     def _shape(self, leaves: Any = None) -> tuple[Ints, Ints]:
         """The nodes in level order and every node's kind, with the subtrees below `leaves` cut off."""
         kinds, children = np.full(self.size, Kind.LEAF), np.zeros((self.size, 2), dtype=np.int64)
-        for nodes, own in self._leaf_kinds:
-            kinds[nodes] = own
+        for nodes, marked in self._leaf_kinds:
+            kinds[nodes] = marked
         for kind, parents, below, _ in self._steps:
             children[parents] = below
             kinds[parents if leaves is None else parents[~leaves[parents]]] = kind
@@ -72,7 +72,7 @@ class TreeBuilder:
     def _packed(self, order: Ints, kinds: Ints) -> Json:
         arrays = {}
         for name, parts in self._rows.items():
-            nodes, rows = (np.concatenate(own) for own in zip(*parts, strict=True))
+            nodes, rows = (np.concatenate(array) for array in zip(*parts, strict=True))
             places = np.zeros(self.size, dtype=np.int64)
             places[nodes] = np.arange(len(nodes))
             arrays[name] = rows[places[order[np.isin(kinds[order], ARRAYS[name][1])]]]
@@ -88,8 +88,8 @@ class TreeBuilder:
     def pruned(self, excess: Callable[[Floats], Floats]) -> tuple[Json, Floats, int]:
         """The smallest tree with the least `excess` of its bounds; those bounds; and the nodes to be checked."""
         uppers, dropped = np.full((2, self.size, self._bounds[0][1].shape[1]), [[[np.inf]], [[-np.inf]]])
-        for nodes, own in self._bounds:
-            uppers[nodes] = own
+        for nodes, proved in self._bounds:
+            uppers[nodes] = proved
         as_leaf = excess(uppers)
         reached = as_leaf.copy()
         for _, parents, children, left_out in reversed(self._steps):

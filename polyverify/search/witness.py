@@ -1,12 +1,11 @@
 """The search for inputs at which a quantity is large. Floats only: the checker proves the value found."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.model import Model
 from polyverify.search.collapse import near_collapse
 from polyverify.search.local_search import TRIALS, constrained_minimum, gradient_ascent, random_ascent
 from polyverify.search.measure import Measure
@@ -66,13 +65,6 @@ class Climber(Record):
         )
         for starts, steps in near_collapse(measure.models[0], box, points, self._rng):
             self._search(starts, starts, steps)
-
-    @staticmethod
-    def both_ways(
-        models: Sequence[Model], nodes: Sequence[Sequence[int]], box: Floats, points: Floats
-    ) -> "Climber":
-        """Each node, then each node negated."""
-        return Climber(Measure.both_ways(models, nodes), box, points)
 
     def _confined(self, values: Floats) -> Floats:
         inside = (values[self._count :] <= -self._clearances[:, None]).all(axis=0)

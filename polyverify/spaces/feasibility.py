@@ -1,7 +1,5 @@
 """Making sure that a design space has points, and naming the cause if it has none or misses the set point."""
 
-import numpy as np
-
 from polyverify.arrays import Floats
 from polyverify.claim_shapes import Conditions
 from polyverify.claim_texts import spelled_condition
@@ -32,41 +30,26 @@ def _value_at(specification: ScaledSpecification, part: int, point: Floats) -> s
     return f"{quantity_text(side, *names)[:_LONGEST]} is about {value:.6g}"
 
 
-def _best_seen(specification: ScaledSpecification, part: int, points: Floats) -> str:
-    """How near a part comes to being met, at points that meet those before it."""
-
-    def score(x: Floats) -> Floats:
-        excesses = specification.excesses(x)
-        return np.where((excesses[:part] <= 0).all(axis=0), -excesses[part], -np.inf)
-
-    points = np.vstack([points, specification.sample])
-    found = specification.ascend(score, points[np.argsort(-score(points))[:32]], specification.box, 40)
-    value = _value_at(specification, part, found[score(found).argmax()])
-    return f" At the best input found, {value}." if value else ""
-
-
-def _point_inside(specification: ScaledSpecification, limits: Limits) -> Floats:
-    """Take the parts one by one, so that the first which cannot be met is known."""
-    model, points = specification.original, specification.survey
-    for count in range(max(1, len(specification.where)), len(specification.parts) + 1):
-        parts = specification.parts[:count]
-        stated = stated_domain(model, {"box": specification.box.tolist(), "where": parts})
-        prover = DomainProver([model], stated, points)
-        try:
-            prover.move_inside(limits)
-        except EmptyDomain as empty:
-            if count == len(specification.where):
-                raise
-            what = _text(specification, parts[-1:])
-            if count > 1:
-                what += f" together with {_text(specification, parts[:-1])}"
-            if empty.proved:
-                cause = f"It is proved that no input in the box meets {what}; loosen it, or widen the box."
-            else:
-                cause = f"No input was found that meets {what} with any room to spare; loosen it, or widen the box."
-            raise InputError(cause + _best_seen(specification, count - 1, points)) from None
-        points = prover.points
-    return points
+def _points_inside(specification: ScaledSpecification, limits: Limits) -> Floats:
+    """Points of the design space, by the prover's search. If there are none, name the first part that is not met."""
+    model, parts = specification.original, specification.parts
+    stated = stated_domain(model, {"box": specification.box.tolist(), "where": parts})
+    prover = DomainProver([model], stated, specification.survey)
+    try:
+        prover.move_inside(limits)
+    except EmptyDomain as empty:
+        if empty.place < len(specification.where):
+            raise
+        what = _text(specification, [parts[empty.place]])
+        if empty.place:
+            what += f" together with {_text(specification, parts[: empty.place])}"
+        cause = f"No input was found that meets {what} with any room to spare"
+        if empty.proved:
+            cause = f"It is proved that no input in the box meets {what}"
+        value = _value_at(specification, empty.place, empty.nearest)
+        best = f" At the best input found, {value}." if value else ""
+        raise InputError(f"{cause}; loosen it, or widen the box.{best}") from None
+    return prover.points
 
 
 def _require_met_at(specification: ScaledSpecification, point: Floats) -> None:
@@ -100,4 +83,4 @@ def populate(specification: ScaledSpecification, around: Floats | None, limits: 
     known = specification.survey[:0] if around is None else around[None]
     specification.explore(known)
     if not (specification.excess(specification.inside[:100]) < 0).any():
-        specification.explore(_point_inside(specification, limits))
+        specification.explore(_points_inside(specification, limits))

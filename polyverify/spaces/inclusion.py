@@ -6,18 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.space.claim import Inclusion, subconditions
 from polyverify.claim_shapes import Conditions
 from polyverify.proving.domains import DomainProver
-from polyverify.search.bisection import Problem, bisect
 from polyverify.search.branch_and_bound import Limits
-from polyverify.search.preparation import Prepared
-from polyverify.search.prover import Aims, Proved
+from polyverify.search.prover import Aims
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
 
 _ATTEMPT_WORK = 4.0  # nominal seconds: a set that needs more is better made a little smaller
-_HALVED_BOXES = 30_000  # tuned: after so many, the Lagrangian rule gets its turn
 _ROOM = 1e-9  # in the parts' units, for a checker on another machine, whose last bits may differ
 _ROUGHLY = 0.03  # in the parts' units: how closely the worst point of a set that fails is located
 
@@ -29,19 +25,6 @@ class InclusionAttempt:
     proof: Json | None
     suspects: Floats
     timed_out: bool = False
-
-
-def _by_halving(prepared: Prepared, aims: Aims, limits: Limits) -> Proved:
-    """One tree of Taylor models for all the quantities. With few inputs that is quickest, and compiles nothing."""
-    quantities = list(aims.quantities.values())
-
-    def bound(boxes: Interval) -> tuple[Floats, None]:
-        return aims.domain.upper_bounds(prepared.program.run(boxes), quantities), None
-
-    problem = Problem(bound, lambda lo, hi, _: aims.record.explore(lo, hi, False), aims.goals, aims.units)
-    outcome = bisect(prepared, problem, replace(limits, boxes=_HALVED_BOXES))
-    trees = [{"proves": list(aims.quantities), "tree": outcome.tree}]
-    return Proved(outcome.uppers, trees, outcome.timed_out, check_seconds=outcome.check_seconds)
 
 
 class InclusionProver:
@@ -95,14 +78,14 @@ class InclusionProver:
             located = np.where(fails, 2 * record.best + _ROUGHLY * units, np.inf)
             return located if fails.any() else wanted_uppers
 
-        aims = Aims(setting.domain, quantities, record, goals, units)
-        limits = limits.sooner(prepared.seconds)
-        if (record.best >= wanted_uppers).any() and few_inputs:
+        if few_inputs and (record.best >= wanted_uppers).any():
             return InclusionAttempt(None, record.at[np.isfinite(record.best)])
-        proved = _by_halving(prepared, aims, limits) if few_inputs else None
-        if proved is None or ((proved.uppers > wanted_uppers).any() and (record.best < wanted_uppers).all()):
-            boxes = max(4096, int(prepared.boxes_for(_ATTEMPT_WORK)))
-            proved = setting.prover.prove(aims, replace(limits, boxes=boxes, impatient=not given))
+        # With few inputs, halving is quickest and compiles nothing.
+        aims = Aims(setting.domain, quantities, record, goals, units, halving_first=few_inputs)
+        boxes = max(4096, int(prepared.boxes_for(_ATTEMPT_WORK)))
+        proved = setting.prover.prove(
+            aims, replace(limits.sooner(prepared.seconds), boxes=boxes, impatient=not given)
+        )
         self.timed_out |= proved.timed_out
         if not (proved.uppers <= wanted_uppers).all():
             return InclusionAttempt(None, record.at[np.isfinite(record.best)], proved.timed_out)

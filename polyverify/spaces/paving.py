@@ -41,11 +41,13 @@ class Paving:
 class _PavingRule:
     """A cell's upper bound is its undecided volume. Decided cells leave the search, and count in `settled`."""
 
-    check_share, portable = 0.6, False
+    check_share = 0.6
+    portable = False
 
     def __init__(self, prepared: Prepared, shares: CellShares) -> None:
         self.prepared, self.shares = prepared, shares
-        self.work, self.least_parents = 0.0, 1
+        self.work = 0.0
+        self.least_parents = 1
         self.settled = np.zeros(2)  # the volumes inside and outside, of the cells that stay leaves
         box = prepared.program.box
         effects = prepared.importance * (box.hi - box.lo)

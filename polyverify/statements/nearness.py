@@ -6,6 +6,7 @@ of either. The fit is a heuristic. What is proved afterwards is about the condit
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -25,6 +26,7 @@ MOST_SLAB_SIDES = 16
 LEAST_ROWS = 10
 _MOST_TERMS = 4  # inputs in one weighted sum
 _MOST_NODES = 256
+_MOST_PAIRED_INPUTS = 32
 _MOST_FITTED_ROWS = 5000  # for the weights; the limits hold every row
 _ROOM = 0.05  # of a feature's range on the rows, left on each side
 _LEAST_CUT = 0.05  # the share of what is left of the box that a comparison must remove
@@ -68,9 +70,9 @@ def _regressions(rows: Floats) -> Iterator[Floats]:
     """For each input, the weights of its residual after regression on the few others that explain it best."""
     spreads = rows.std(axis=0)
     varying = np.flatnonzero(spreads > 0)
-    correlations = (
-        np.atleast_2d(np.corrcoef(rows[:, varying], rowvar=False)) if len(varying) > 1 else np.eye(0)
-    )
+    if len(varying) < 2:
+        return
+    correlations = np.asarray(np.corrcoef(rows[:, varying], rowvar=False))
     for target in range(len(correlations)):
         chosen: list[int] = []
         left = correlations.copy()  # the covariances of what the chosen inputs leave unexplained
@@ -92,10 +94,12 @@ def _diagonals(rows: Floats) -> Iterator[Floats]:
     """The sums and differences of two inputs, which cut the empty corners that a correlation does not show."""
     widths = np.ptp(rows, axis=0)
     varying = np.flatnonzero(widths > 0)
-    for first, second in zip(*np.triu_indices(len(varying) if len(varying) <= 32 else 0, 1), strict=True):
+    if len(varying) > _MOST_PAIRED_INPUTS:
+        return
+    for first, second in combinations(varying, 2):
         for sign in (1, -1):
             weights = np.zeros(len(widths))
-            weights[varying[[first, second]]] = 1, sign * widths[varying[first]] / widths[varying[second]]
+            weights[[first, second]] = 1, sign * widths[first] / widths[second]
             yield weights
 
 
@@ -123,14 +127,12 @@ class _Features:
 
     def limits(self, rows: Floats) -> Floats:
         """Each feature's greatest value on the rows, and some room. Rows in a plane get a slab around it."""
-        highest = np.max(
-            [self(part).max(axis=1) for part in np.array_split(rows, len(rows) // 2048 + 1)], axis=0
-        )
+        batches = np.array_split(rows, len(rows) // 2048 + 1)
+        highest = np.max([self(batch).max(axis=1) for batch in batches], axis=0)
         spans = np.tile(highest.reshape(2, -1).sum(axis=0), 2)
-        reach = np.append(np.abs(self._weights) @ np.ptp(rows, axis=0), np.zeros(len(self._nodes)))
-        return np.asarray(
-            highest + np.maximum(_ROOM * spans, 1e-3 * np.tile(reach, 2)) + 1e-9 * np.abs(highest)
-        )
+        sizes = np.append(np.abs(self._weights) @ np.ptp(rows, axis=0), np.zeros(len(self._nodes)))
+        room = np.maximum(_ROOM * spans, 1e-3 * np.tile(sizes, 2))
+        return np.asarray(highest + room + 1e-9 * np.abs(highest))
 
     def _formula(self, place: int) -> Formula:
         model, steps = self._model, Steps()
@@ -148,11 +150,10 @@ class _Features:
     def condition(self, chosen: list[int], limits: Floats) -> Condition | None:
         """That the chosen features are at most their limits, which are rounded outwards to short decimals."""
         half, parts = len(limits) // 2, []
-        for feature in sorted(chosen, key=lambda own: own % half):
+        for feature in sorted(chosen, key=lambda feature: feature % half):
             ends = [-float(limits[feature % half + half]), float(limits[feature % half])]
-            lo, hi = (
-                Formula((("const", float(end)),)) for end in outward(ends, 3, 0.01 * (ends[1] - ends[0]))
-            )
+            rounded = outward(ends, 3, 0.01 * (ends[1] - ends[0]))
+            lo, hi = (Formula((("const", float(end)),)) for end in rounded)
             formula = self._formula(feature % half)
             parts.append(Atom(formula, hi, False) if feature < half else Atom(lo, formula, False))
         return all_of(parts)
@@ -178,20 +179,27 @@ def _node_limits(
     points = np.vstack([corners, survey([whole.model], whole.box, rng)])
     spans = np.tile(limits.reshape(2, -1).sum(axis=0), 2) + 1e-300
     beyond = np.where(features.are_nodes, (features(points).max(axis=1) - limits) / spans, 0)
-    return [own for own in np.argsort(-beyond)[:MOST_NODE_LIMITS].tolist() if beyond[own] > 0]
+    return [feature for feature in np.argsort(-beyond)[:MOST_NODE_LIMITS].tolist() if beyond[feature] > 0]
 
 
 class _Remainder:
     """A uniform sample of what some `chosen` comparisons leave of a box, and an estimate of its `volume`."""
 
     def __init__(
-        self, features: _Features, limits: Floats, whole: ConditionedBox, rng: np.random.Generator
+        self,
+        features: _Features,
+        limits: Floats,
+        whole: ConditionedBox,
+        rng: np.random.Generator,
+        chosen: list[int],
     ) -> None:
         self._features, self._limits, self._whole, self._rng = features, limits, whole, rng
         self._points = rng.uniform(whole.box[:, 0], whole.box[:, 1], (_SAMPLE, len(whole.box)))
         self._failing = features(self._points) > limits[:, None]
         self.chosen: list[int] = []
         self.volume = 1.0
+        for feature in chosen:
+            self.add(feature)
 
     @property
     def cuts(self) -> Floats:
@@ -207,9 +215,8 @@ class _Remainder:
             return
         rest = replace(self._whole, where=self._features.condition(self.chosen, self._limits))
         # The rows serve as starts only where too few points are left to spread from.
-        points = (
-            self._points[kept] if np.count_nonzero(kept) > 10 else rest.moved_inside(self._points, self._rng)
-        )
+        enough = np.count_nonzero(kept) > 10
+        points = self._points[kept] if enough else rest.moved_inside(self._points, self._rng)
         self._points = _evened(rest, points, self._rng)
         self._failing = self._features(self._points) > self._limits[:, None]
 
@@ -218,9 +225,7 @@ def _choose(
     features: _Features, limits: Floats, whole: ConditionedBox, rng: np.random.Generator
 ) -> list[int]:
     """The limits on nodes, and then one at a time the comparison that removes the most of what is left."""
-    remainder = _Remainder(features, limits, whole, rng)
-    for feature in _node_limits(features, limits, whole, rng):
-        remainder.add(feature)
+    remainder = _Remainder(features, limits, whole, rng, _node_limits(features, limits, whole, rng))
     for _ in range(MOST_SLAB_SIDES):
         if remainder.cuts.max(initial=0) < _LEAST_CUT:
             break
@@ -244,8 +249,6 @@ def fit_neighbourhood(model: Model, box: Floats, rows: Floats, with_nodes: bool,
         chosen = _choose(features, limits, whole, rng)
         inside = ConditionedBox(model, box, features.condition(chosen, limits)).contains(held_out)
         limits = features.limits(rows)
-        remainder = _Remainder(features, limits, whole, rng)
-        for feature in chosen:
-            remainder.add(feature)
+        remainder = _Remainder(features, limits, whole, rng, chosen)
     where = features.condition(chosen, limits)
     return Neighbourhood(where, len(rows), len(held_out), int(inside.sum()), remainder.volume)

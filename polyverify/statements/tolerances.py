@@ -7,9 +7,10 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.digits import below
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model import Model
 from polyverify.model.decimals import Exact, exact_value, is_storable, stored
+from polyverify.search.measure import Measure
 from polyverify.search.sampling import survey
 from polyverify.search.witness import Climber
 
@@ -27,11 +28,9 @@ class Amount:
     @staticmethod
     def read(typed: float | str, what: str) -> "Amount":
         text = str(typed).strip()
-        try:
+        with refusing(f"Cannot read {text!r} as {what}; give a number such as 0.01, or 1%."):
             value = exact_value(text.removesuffix("%"))
             usable = 0 < stored(value, -np.inf) < np.inf
-        except ValueError:
-            raise InputError(f"Cannot read {text!r} as {what}; give a number such as 0.01, or 1%.") from None
         if not usable:
             raise InputError(
                 f"The value {text} for {what} is not positive and finite; give one such as 0.01, or 1%."
@@ -71,8 +70,8 @@ def spans_at(model: Model, points: Floats) -> Floats:
 
 def attained_spans(model: Model, box: Floats) -> Floats:
     """An estimate of each output's maximum minus its minimum on the box, from a search for both."""
-    record = Climber.both_ways([model], [model.outputs], box, survey([model], box, np.random.default_rng(0)))
-    return spans_at(model, record.at)
+    points = survey([model], box, np.random.default_rng(0))
+    return spans_at(model, Climber(Measure.both_ways([model], [model.outputs]), box, points).at)
 
 
 def amounts_per_output(eps: Tolerance, model: Model, what: str) -> list[Amount]:

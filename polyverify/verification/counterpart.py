@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 from polyverify.errors import InputError
@@ -66,13 +67,9 @@ def _split(text: str) -> list[str]:
     text = text.strip()
     if not (text.startswith("[") and text.endswith("]")):
         return text.split(";")
-    characters = list(text[1:-1])
-    depth = 0
-    for sign in re.finditer(r"[(),]", text[1:-1]):
-        depth += {"(": 1, ")": -1, ",": 0}[sign[0]]
-        if sign[0] == "," and not depth:
-            characters[sign.start()] = ";"
-    return "".join(characters).split(";")
+    depths = accumulate(sign.count("(") - sign.count(")") for sign in text)
+    marked = (";" if sign == "," and not depth else sign for sign, depth in zip(text, depths, strict=True))
+    return "".join(marked)[1:-1].split(";")
 
 
 def _listed(formulas: FormulasLike, like: Model) -> tuple[list[Any], Sequence[str]]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.model import Model
+from polyverify.search.measure import Measure
 from polyverify.search.sampling import Landmarks, random_points, separable_extremes
 from polyverify.search.witness import Climber
 
@@ -22,7 +23,7 @@ def sample_pool(model: Model, box: Floats, rng: np.random.Generator) -> Floats:
     outward = lo + (hi - lo) * np.clip(0.5 - 0.52 * np.cos(rng.uniform(0, np.pi, uniform.shape)), 0, 1)
     nodes = sorted({base for base, _, _ in model.views if base >= model.inputs})
     starts = np.vstack([separable_extremes(model, box), uniform])
-    extremes = Climber.both_ways([model], [nodes], box, starts).at
+    extremes = Climber(Measure.both_ways([model], [nodes]), box, starts).at
     # Each tail point moves some of its inputs most of the way to an extreme's.
     drawn = extremes[rng.integers(len(extremes), size=len(uniform))]
     is_pulled = rng.random(uniform.shape) < rng.uniform(0.4, 1, (len(uniform), 1))
