@@ -51,6 +51,7 @@ class Agreement(Result):
 
     @property
     def _claim(self) -> AgreementClaim:
+        """The claim that the checker accepted, with its keys typed."""
         return self.bundle.claim_as(AgreementClaim)
 
     @property
@@ -82,7 +83,7 @@ class Agreement(Result):
 
 
 def margin_limit(typed: float | str) -> Amount:
-    """A margin as the user gave it."""
+    """Read the margin that the user asks for, which is a positive number and no percentage."""
     limit = Amount.read(typed, "the margin")
     if limit.percentage:
         raise InputError("A margin is a difference of two scores, and no percentage; give one such as 0.5.")

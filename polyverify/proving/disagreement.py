@@ -44,7 +44,7 @@ class Disagreement(Record):
         self.deadline: Deadline = NEVER
         self._suggested: list[Floats] = []
         self._patience = 48  # suggestions until the next climb
-        edges = 20 + sum(edge_count(own.model) for own in classifiers)
+        edges = 20 + sum(edge_count(classifier.model) for classifier in classifiers)
         self._climbers = int(np.clip(_SWEEP_WORK / (edges * len(box) * TRIALS), 8, 128))
         super().__init__(lambda x: np.broadcast_to(self._overturned(x), (count, len(x))), box, points)
         self._sample = self._across(points[:2048])
@@ -55,20 +55,22 @@ class Disagreement(Record):
 
     @property
     def lead(self) -> float:
+        """The greatest lead that was seen overturned, or 0 if the models were never seen to disagree."""
         return float(self.best[0])
 
     def classes_at(self, point: Floats) -> list[int]:
         """The first model's class, and the second model's best other one."""
-        return [int(own[0]) for own in self._leads(point[None])[0]]
+        return [int(classes[0]) for classes in self._leads(point[None])[0]]
 
     def _leads(self, points: Floats) -> tuple[tuple[Ints, Ints], Floats, Floats]:
-        """The first model's class with the second's best other one; a; and b."""
+        """At each point: the first model's class with the second's best other one; the lead a; and the lead b."""
         first, second = self._first.at(points), self._second.at(points)
-        own = first.argmax(axis=0)
-        other, b = rivals(second, own)
-        return (own, other), rivals(first, own)[1], b
+        picked = first.argmax(axis=0)
+        other, b = rivals(second, picked)
+        return (picked, other), rivals(first, picked)[1], b
 
     def _overturned(self, points: Floats) -> Floats:
+        """The lead a where the models clearly disagree within the domain, and 0 elsewhere."""
         _, a, b = self._leads(points)
         return np.where((b < -0.1 * self._clearance) & (a > self._clearance) & self._allowed(points), a, 0.0)
 
@@ -83,6 +85,7 @@ class Disagreement(Record):
         return nearest_zeros(misses, points, self.box, _NEWTON_STEPS)
 
     def _merit(self, points: Floats, penalty: float) -> Floats:
+        """What the ascent raises: a - b, less a penalty on the distance |b| from the second model's boundary."""
         _, a, b = self._leads(points)
         merit = a - b - np.where(b > 0, penalty, min(penalty, 1)) * np.abs(b)
         return np.where(self._allowed(points) & np.isfinite(merit), merit, -np.inf)
@@ -90,15 +93,17 @@ class Disagreement(Record):
     def _promising(self, points: Floats, count: int) -> Floats:
         """The best points, with each pair of classes taking its turn."""
         points = points[np.argsort(-self._merit(points, 0.3 * self.unlikeness), kind="stable")]
-        own, other = self._leads(points)[0]
-        pairs = own * self._first.scores.classes + other
+        picked, other = self._leads(points)[0]
+        pairs = picked * self._first.scores.classes + other
         grouped = np.argsort(pairs, kind="stable")
         ranks = np.empty(len(points), dtype=np.int64)
         ranks[grouped] = np.arange(len(points)) - np.searchsorted(pairs[grouped], pairs[grouped])
         return points[np.argsort(ranks, kind="stable")[:count]]
 
     def climb(self, suggested: Floats | None = None) -> None:
-        """From the best of any suggested points, and of a part of the first sample. Fewer go on after each sweep."""
+        """Search from the best of any suggested points and of the first sample, with a penalty that rises in each
+        sweep.
+        """
         fresh = self._sample[self._rng.permutation(len(self._sample))[:512]]
         more = self._sample if suggested is None else suggested
         points = np.vstack(
@@ -114,11 +119,12 @@ class Disagreement(Record):
             points = points[np.argsort(-merit(points))[: max(4, int(_SURVIVORS * len(points)))]]
 
     def explore(self, lo: Floats, hi: Floats, thorough: bool) -> None:
+        """Try the boxes' centres, and the nearest inputs to them at which the models disagree."""
         centres = np.clip(0.5 * (lo + hi), *self.box.T)
         self.offer(np.vstack([centres, self._across(centres)]))
 
     def follow_boundary(self, quantity: int, start: Floats) -> None:
-        """Climb from the relaxations' points, ever more rarely."""
+        """Collect the relaxations' points, and climb from them ever more rarely."""
         self._suggested.append(start)
         if len(self._suggested) >= self._patience:
             starts, self._suggested = np.vstack([self.at[0], *self._suggested[-512:]]), []

@@ -38,7 +38,7 @@ def judge(inquiry: Inquiry, place: int, limits: Limits, progress: Progress = sil
 
 
 def _judge_condition(inquiry: Inquiry, place: int, limits: Limits, progress: Progress) -> Ruling:
-    """Each part's node must stay at most 0, or below it."""
+    """Prove that each part's node stays within its limit, or find a point at which one does not."""
     parts = inquiry.questions.conditions[place]
     nodes = [part.node for part in parts]
     quantities = {
@@ -87,7 +87,7 @@ def worst_reversal(
 
 
 def _judge_trend(inquiry: Inquiry, place: int, limits: Limits, progress: Progress) -> Ruling:
-    """The slope against the trend must stay at most 0."""
+    """Prove that the slope against a trend stays at most 0, or find two points between which the output reverses."""
     model, required = inquiry.model, inquiry.requirements[place]
     domain, slope = inquiry.questions.against_trend(inquiry.program, dict(required))
     kept = [condition in domain.conditions for condition in inquiry.domain.conditions]

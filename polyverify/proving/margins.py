@@ -35,7 +35,10 @@ _CLOSE = 0.1  # tuned: the `unlikeness` up to which the change between two model
 def classifier_pair(
     first: Model, second: Model, box: Floats, threshold: float | str | None
 ) -> tuple[tuple[Classifier, Classifier], float | None]:
-    """Both models with scores that are alike, and their threshold. A head that only one has may have to stay."""
+    """Read two models as classifiers, and give their threshold.
+
+    If only one ends in a head, that is dropped or kept, whichever leaves the two models' scores more alike.
+    """
     if len(first.outputs) != len(second.outputs):
         raise InputError(
             f"The models have {len(first.outputs)} and {len(second.outputs)} outputs; give models of the same classes."
@@ -47,7 +50,7 @@ def classifier_pair(
     points = random_points(box, 256, np.random.default_rng(0))
 
     def unlikeness(pair: tuple[Classifier, Classifier]) -> float:
-        ours, theirs = (np.diff(own.at(points), axis=0) for own in pair)
+        ours, theirs = (np.diff(classifier.at(points), axis=0) for classifier in pair)
         return float(np.nan_to_num(np.abs(ours - theirs).mean() / (np.abs(ours).mean() + 1e-300), nan=np.inf))
 
     options = (
@@ -68,7 +71,10 @@ class Margin:
 
 
 class MarginSearch(DomainProver):
-    """Two classifiers on a box, or on the part `where` a condition holds. Some `known` points may lie in that."""
+    """The search for the margin of two classifiers, on a box or on the part `where` a condition holds.
+
+    Some of the `known` points may lie in that part. `record` has the greatest overturned lead so far.
+    """
 
     def __init__(
         self,
@@ -118,7 +124,11 @@ class MarginSearch(DomainProver):
     def prove(
         self, limit: float | None, gap: float | None, limits: Limits, progress: Progress = silent
     ) -> Margin:
-        """Aim at the `limit` if there is one, and otherwise at `gap` above the witness."""
+        """Bring the margin down to the `limit` if there is one, and otherwise to `gap` above the witness.
+
+        Each pair of classes has an inequality in one of the checker's three forms. The forms are tried in turn,
+        and a pair keeps the one that gave it the least bound.
+        """
         record, prepared = self.record, self.prepared
         record.deadline = limits.deadline.share(0.5)
         if limit is None or record.lead <= limit:

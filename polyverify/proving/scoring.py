@@ -59,6 +59,7 @@ class Classifier:
 
     @staticmethod
     def of(model: Model, head: str | None, threshold: float | None) -> "Classifier":
+        """A model whose scores are taken before the named head, with a threshold if it has one output."""
         return Classifier(model, head, Scores.of(Network(model.content), head, threshold))
 
     @cached_property
@@ -70,6 +71,7 @@ class Classifier:
         return replace(self.model, layers=layers, outputs=self.scores.nodes)
 
     def _with_level(self, scores: Floats) -> Floats:
+        """Put the threshold before a single score, as the constant score of class 0."""
         if self.scores.level is None:
             return scores
         return np.vstack([np.full_like(scores, float(self.scores.level[0])), scores])

@@ -57,6 +57,7 @@ def _amount(typed: Any) -> tuple[float, bool]:
 
 
 def _input_place(name: str, names: Sequence[str]) -> int:
+    """The number of the input that a radius names."""
     if (place := find_name(name, names)) is None:
         raise InputError(f"The model has no input {name[:40]!r}; its inputs are {listing(list(names), 20)}.")
     return place
@@ -96,6 +97,7 @@ class Leeway:
     def of(
         model: Model, rows: Floats, sides: Floats | None, radius: Radius | None, relative: bool
     ) -> "Leeway":
+        """Read the radius for some rows within a box or none. With `relative`, every number is a share of a range."""
         ranges = _ranges(rows, sides)
         typed = [] if radius is None else _parts(radius, model.input_names)
         amounts = [_amount(part) for part in typed]

@@ -53,6 +53,7 @@ class _OpenRow:
 
     @staticmethod
     def of(demands: Demands, place: int, uppers: Floats) -> "_OpenRow":
+        """The row at one place of some demands, with only the quantities that apply to it."""
         row, applies = int(demands.rows[place]), demands.limits[:, place] < np.inf
         demanded = compress(demands.quantities.items(), applies)
         quantities = {f"row {row}: {name}": quantity for name, quantity in demanded}
@@ -60,7 +61,10 @@ class _OpenRow:
 
 
 class RowSearch:
-    """For neighbourhoods of at most the radii `widest`, one for each row. `model` is the network that `near` has."""
+    """Proves and refutes the demands on rows' neighbourhoods, whose radii are at most `widest`, one for each row.
+
+    `model` is the network that `near` has, and `hull` is a box that holds all the neighbourhoods.
+    """
 
     def __init__(self, model: Model, near: Neighbourhoods, widest: Floats, seed: int) -> None:
         self._model, self._near, self._rng = model, near, np.random.default_rng(seed)
@@ -90,6 +94,7 @@ class RowSearch:
         return np.maximum(centres - moves, near.sides.lo), np.minimum(centres + moves, near.sides.hi)
 
     def _measure(self, quantities: Mapping[str, Quantity]) -> Measure:
+        """Some of the checker's quantities in plain floats."""
         return Measure.of([self._model], self._program, list(quantities.values()))
 
     def _ascents(self, demands: Demands, radii: Floats, promise: Floats) -> dict[int, Floats]:
@@ -109,7 +114,7 @@ class RowSearch:
         return found
 
     def _confirmed(self, points: dict[int, Floats], radii: Floats) -> dict[int, Floats]:
-        """Those that the checker takes as witnesses."""
+        """Of the points that seem to refute their rows, those that the checker takes as witnesses."""
         if not points:
             return {}
         rows = np.array(list(points))

@@ -19,20 +19,23 @@ _DIGITS = 4  # of a radius
 
 
 def _rounded(radii: Floats, upward: bool) -> Floats:
-    """Short decimals, which print as they are stored."""
+    """The radii as short decimals, which print as they are stored."""
     return np.array([float((above if upward else below)(radius, _DIGITS)) for radius in radii.tolist()])
 
 
 @dataclass(kw_only=True)
 class Brackets(Decisions):
-    """For each row, the radius that is proved `holding` with its `trees`, or 0; and the one that is proved
-    `failing` at its witness, or infinity.
+    """Decisions, with the radii at which they were reached.
+
+    For each row, `holding` is the radius that its trees prove, or 0; and `failing` is that of its witness, or
+    infinity.
     """
 
     holding: Floats
     failing: Floats
 
     def hold(self, trees: dict[int, list[Json]], radii: Floats) -> None:
+        """Record that the rows which have these trees are proved at their radii."""
         self.trees |= trees
         self.holding[list(trees)] = radii[list(trees)]
 

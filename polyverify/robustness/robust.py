@@ -75,6 +75,7 @@ class Robustness(Result):
 
     @property
     def _claim(self) -> RobustClaim:
+        """The claim that the checker accepted, with its keys typed."""
         return self.bundle.claim_as(RobustClaim)
 
     @property

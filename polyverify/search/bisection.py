@@ -35,7 +35,9 @@ class Problem:
 
 
 class Bisection:
-    """A box keeps `gains`, the share of the excess that halving each side last removed, and the `directions` in
+    """The `Rule` that halves a box of inputs, or shrinks it to a face where its quantity is monotone.
+
+    A box keeps `gains`, the share of the excess that halving each side last removed, and the `directions` in
     which its quantity is monotone.
     """
 
@@ -51,6 +53,7 @@ class Bisection:
         self._halved: tuple[Search, Floats, Floats] | None = None  # this round's parents' bounds and sides
 
     def root(self) -> Branches:
+        """The whole box, of whose sides nothing is known yet."""
         return Branches.root(self.box, gains=np.zeros((1, len(self.box.lo))))
 
     def _bound(self, boxes: Interval) -> tuple[Floats, NDArray[np.int8]]:
@@ -62,18 +65,22 @@ class Bisection:
         return np.where(np.isnan(uppers), np.inf, uppers).T, directions.T
 
     def _bounded(self, branches: Branches) -> Branches:
+        """The branches with their upper bounds and monotone directions."""
         uppers, directions = self._bound(branches.boxes)
         return Branches(branches, uppers=uppers, directions=directions)
 
     def _uppers_now(self, boxes: Interval) -> Floats:
+        """Upper bounds (n, k) on trial boxes, which are worked out at once and enter no tree."""
         count, batch = boxes.lo.shape[1], self.prepared.batch
         self.work += self.prepared.work(count)
         return np.vstack([self._bound(boxes[:, i : i + batch])[0] for i in range(0, count, batch)])
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
+        """A call for each batch of boxes."""
         return boxes.jobs(self._bounded, self.prepared.batch)
 
     def record(self, boxes: Branches, tree: TreeBuilder) -> None:
+        """Enter the boxes in the tree, and note in each half what its parent's halving gained."""
         self.work += self.prepared.work(boxes.count)
         tree.mark(boxes["node"], Kind.LEAF, boxes["uppers"])
         if self._halved is not None:
@@ -85,6 +92,7 @@ class Bisection:
             boxes["gains"][rows, np.tile(sides, 2)] = np.tile(gain, 2)
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
+        """Look for witnesses in the highest boxes. Then shrink each to a face if it is monotone, or else halve it."""
         self._halved = None
         search.singular = self._singular_point(parents)
         if search.singular is not None:
@@ -115,6 +123,7 @@ class Bisection:
         return Branches(boxes, gains=np.zeros_like(boxes["lo"]))
 
     def _halve(self, parents: Branches, weights: Floats, tree: TreeBuilder, search: Search) -> Branches:
+        """Halve each box across the side of greatest weight, or one whose halving is known to gain much."""
         self._probe(parents, weights, search)
         gains = parents["gains"]
         scores = np.where(gains >= 0.5, np.maximum(weights, 0.3), weights) * (1 + (gains / _DECISIVE) ** 2)

@@ -39,9 +39,11 @@ class Limits:
     workers: Workers = field(default_factory=lambda: Workers(-1))
 
     def sooner(self, seconds: float) -> "Limits":
+        """The same limits with some seconds set aside, such as for the checker."""
         return replace(self, deadline=Deadline(self.deadline.end - seconds))
 
     def share(self, fraction: float) -> "Limits":
+        """The same limits with only a fraction of the time that is left."""
         return replace(self, deadline=self.deadline.share(fraction))
 
 
@@ -123,6 +125,7 @@ class Outcome:
 
 
 def _timed(job: Callable[[], Branches]) -> tuple[Branches, float]:
+    """Run a job, and give its seconds too."""
     start = time.perf_counter()
     with np.errstate(all="ignore"):
         return job(), time.perf_counter() - start
@@ -167,6 +170,7 @@ class Search:
 
     @property
     def check_seconds(self) -> float:
+        """An estimate of the checker's time for the whole tree so far."""
         return self.rule.check_share * self.seconds
 
     def plan(self, seconds: float, most_work: float) -> list[Callable[[], Branches]]:
@@ -196,6 +200,7 @@ class Search:
         self.highest = self.open["uppers"].max(axis=0, initial=-np.inf)
 
     def outcome(self, timed_out: bool = False) -> Outcome:
+        """The bounds that were reached, with the smallest part of the tree that proves them."""
         if len(self.goals) == 1:  # the least bound is wanted, whatever the goal was
             tree, uppers, checked = self.tree.pruned(lambda bounds: bounds[:, 0])
         else:

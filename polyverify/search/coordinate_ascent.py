@@ -182,6 +182,7 @@ _add_rest = by_first_argument({NetworkTables: _network_rest, RelaxationTables: _
 
 @compiled
 def _copy(source: Floats, target: Floats) -> None:
+    """Copy an array in a plain loop, since assigning to a slice may allocate."""
     for row in range(len(source)):
         target[row] = source[row]
 

@@ -18,11 +18,12 @@ _SAMPLE_WORK = 4_000_000  # tuned: points times edges
 
 
 def edge_count(model: Model) -> int:
+    """How many edges a model has, which is the measure of what an evaluation costs."""
     return sum(len(list(layer.pairs())) for layer, _ in model.sums())
 
 
 def random_points(box: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Uniform, with a share on the faces, where extremes and fitting errors gather."""
+    """Points drawn uniformly from a box, with a share on its faces, where extremes and fitting errors gather."""
     lo, hi = box.T
     return np.asarray(np.clip(lo + (hi - lo) * rng.uniform(-0.06, 1.06, (count, len(box))), lo, hi))
 
@@ -71,6 +72,7 @@ def require_defined(models: Sequence[Model], points: Floats) -> None:
 
 
 def unbounded(models: Sequence[Model], point: Floats) -> InputError:
+    """The error for models that have no finite bound at or near a point, which names the likely cause."""
     layers = (layer for model in models for layer, _ in model.sums())
     names = {t.basis.name for layer in layers for t in layer.terms if isinstance(t.basis, Function)}
     risky = sorted(name for name in names if name.startswith(_RISKY) or name == "tan")
@@ -115,7 +117,7 @@ class Landmarks:
 
 
 def _features(basis: object) -> list[tuple[float, float]]:
-    """(width, place) pairs."""
+    """The places at which a basis changes character, each after the width over which it does."""
     if isinstance(basis, Function) and basis.a:
         return [(1 / abs(basis.a), (u - basis.b) / basis.a) for u in (-1.0, 0.0, 1.0)]
     if not isinstance(basis, Piecewise):

@@ -70,6 +70,7 @@ class TreeBuilder:
         return np.concatenate(levels), kinds
 
     def _packed(self, order: Ints, kinds: Ints) -> Json:
+        """The nodes of `order` with their rows of each array, as a certificate holds them."""
         arrays = {}
         for name, parts in self._rows.items():
             nodes, rows = (np.concatenate(array) for array in zip(*parts, strict=True))
@@ -83,6 +84,7 @@ class TreeBuilder:
         return self._shape()[0]
 
     def whole(self) -> Json:
+        """The tree with every node, as a certificate holds it."""
         return self._packed(*self._shape())
 
     def pruned(self, excess: Callable[[Floats], Floats]) -> tuple[Json, Floats, int]:

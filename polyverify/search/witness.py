@@ -25,10 +25,12 @@ class Record:
         self.best, self.at = values.max(axis=1), points[values.argmax(axis=1)]
 
     def _values(self, points: Floats) -> Floats:
+        """The quantities at some points, with -∞ where one has no value."""
         values = self.quantities(points)
         return np.where(np.isfinite(values), values, -np.inf)
 
     def offer(self, points: Floats) -> Floats:
+        """Try some points, keep those that beat the record, and give the values (k, n) at all of them."""
         points = np.clip(points, *self.box.T)  # a proof's boxes also hold the decimals of the ends
         values = self._values(points)
         if len(points):
@@ -46,8 +48,11 @@ class Record:
 
 
 class Climber(Record):
-    """For the quantities of a measure. With `clearances`, its last rows are conditions, and a point counts only
-    where each lies that far below 0, so that the checker's enclosures agree that it is met.
+    """A record that searches: from a sample, along narrow features, and by gradient ascent on a measure.
+
+    With `clearances`, the measure's last rows are conditions. A point counts only where each lies that far
+    below 0, so that the checker's enclosures agree that it is met. `summits` are the ends of the latest
+    ascents.
     """
 
     def __init__(
@@ -67,10 +72,14 @@ class Climber(Record):
             self._search(starts, starts, steps)
 
     def _confined(self, values: Floats) -> Floats:
+        """From all the measure's rows, the quantities where the conditions are clearly met, and -∞ elsewhere."""
         inside = (values[self._count :] <= -self._clearances[:, None]).all(axis=0)
         return np.where(inside, values[: self._count], -np.inf)
 
     def follow_boundary(self, quantity: int, start: Floats) -> None:
+        """Now and then, maximise a quantity subject to the conditions by SLSQP, with rows scaled by their
+        gradients.
+        """
         self._followed[quantity] += 1
         if not len(self._clearances) or self._followed[quantity] not in _BOUNDARY_CALLS:
             return
@@ -93,6 +102,7 @@ class Climber(Record):
         self.offer(end + retreats * (self.at[quantity] - end))
 
     def explore(self, lo: Floats, hi: Floats, thorough: bool) -> None:
+        """Try the boxes' centres and, if `thorough`, climb from their corners and along the conditions."""
         super().explore(lo, hi, thorough)
         if thorough:
             corner = self._rng.random(lo.shape) < 0.5

@@ -14,12 +14,16 @@ _LONGEST = 120  # characters of a condition in a message
 
 
 def _text(specification: ScaledSpecification, parts: Conditions) -> str:
+    """Some parts of the specification as the user would write them, cut short for a message."""
     text = spelled_condition(condition_from(parts), specification.original)
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 
 
 def _value_at(specification: ScaledSpecification, part: int, point: Floats) -> str:
-    """Such as "purity is about 0.83", for a comparison with a number. Otherwise it is empty."""
+    """Words for a message on how a point stands to a part, such as "purity is about 0.83".
+
+    They are empty unless the part compares a formula with a number.
+    """
     model, condition = specification.original, condition_from([specification.parts[part]])
     if not isinstance(condition, Atom) or bool(condition.smaller.sources) == bool(condition.larger.sources):
         return ""
@@ -53,6 +57,7 @@ def _points_inside(specification: ScaledSpecification, limits: Limits) -> Floats
 
 
 def _require_met_at(specification: ScaledSpecification, point: Floats) -> None:
+    """Refuse a set point that does not meet every part with room to spare."""
     values, _ = specification.whole.stated.values_at(point[None])
     for part, condition in enumerate(specification.conditions):
         if not values[condition.node].hi[0] < 0:
@@ -65,7 +70,7 @@ def _require_met_at(specification: ScaledSpecification, point: Floats) -> None:
 
 
 def _require_values(specification: ScaledSpecification) -> None:
-    """Each part must have a value wherever those before it hold."""
+    """Refuse a part that has no value at a sampled point where those before it hold."""
     for part, excesses in enumerate(specification.sample_excesses):
         reached = (specification.sample_excesses[:part] <= 0).all(axis=0)
         if len(points := specification.sample[reached & (excesses == UNDEFINED)]):

@@ -28,7 +28,10 @@ class InclusionAttempt:
 
 
 class InclusionProver:
-    """It adds up the `check_seconds` that its proofs will take, and notes whether an attempt `timed_out`."""
+    """Proves that sets of inputs lie in a design space, for the box, the nearest failure and the region alike.
+
+    It adds up the `check_seconds` that its proofs will take, and notes whether an attempt `timed_out`.
+    """
 
     def __init__(self, specification: ScaledSpecification) -> None:
         self.specification = specification
@@ -51,7 +54,7 @@ class InclusionProver:
         """
         specification, model = self.specification, self.specification.original
         inclusion = Inclusion(model.content, box.tolist(), given, wanted)
-        nodes = [own.node for own in subconditions(specification.conditions[-len(wanted) :])]
+        nodes = [part.node for part in subconditions(specification.conditions[-len(wanted) :])]
         if way:
             shown = [place for place, node in enumerate(nodes) if node in way]
         else:

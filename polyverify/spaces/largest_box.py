@@ -25,6 +25,8 @@ _MOST_SHAPED_INPUTS = 128  # a step is cubic in the inputs, so with more the box
 
 @dataclass(frozen=True)
 class SafeBox:
+    """A box, with the proof that all of it meets the specification."""
+
     sides: Floats
     proof: Json
 
@@ -61,20 +63,24 @@ class _Exchange:
         return self
 
     def _sides(self, extent: Floats) -> Floats:
+        """The box that has these extents about the anchor, cut off by the outer box."""
         outer = self.specification.box
         return np.asarray(np.clip(self.anchor[:, None] + extent * [-1, 1], outer[:, :1], outer[:, 1:]))
 
     @property
     def sides(self) -> Floats:
+        """The present box, in shape (inputs, 2)."""
         return self._sides(self.extent)
 
     @property
     def points(self) -> Floats:
+        """The known worst points, at their places in the present box."""
         sides = self.sides
         return np.asarray(np.clip(sides[:, 0] + self.places * np.ptp(sides, axis=1), *sides.T))
 
     @property
     def log_volume(self) -> float:
+        """The logarithm of the box's volume, over the free inputs."""
         return float(np.log(np.ptp(self.sides, axis=1)[self.specification.free]).sum())
 
     def add(self, points: Floats) -> None:
@@ -152,6 +158,7 @@ class _Exchange:
                 return
 
     def shrink(self, factor: float) -> None:
+        """Scale the box about its anchor."""
         self.extent = factor * (self.extent if self.centred else np.abs(self.sides - self.anchor[:, None]))
 
     def grow(self, trust: float, limits: Limits) -> None:

@@ -29,7 +29,9 @@ class ProvedDistance:
 
 
 class _FailureSearch:
-    """`nearest` is the failure that the checker accepts at the least `distance` so far."""
+    """The search for the failure nearest to an origin. `nearest` is the best that the checker accepts, at
+    `distance`.
+    """
 
     def __init__(self, specification: ScaledSpecification, origin: Floats) -> None:
         self.specification, self.origin = specification, origin
@@ -37,6 +39,7 @@ class _FailureSearch:
         self.distance = np.inf
 
     def cube(self, distance: float) -> Floats:
+        """The part of the box within a distance of the origin."""
         return np.array(self.specification.checker.neighbourhood(self.origin, min(distance, 1.0)))
 
     def _failure(self, points: Floats) -> Floats:
@@ -45,11 +48,13 @@ class _FailureSearch:
         return np.asarray(np.minimum(required.max(axis=0), -where.max(axis=0, initial=-np.inf)) - _CLEARLY)
 
     def _distances(self, points: Floats) -> Floats:
+        """How far each point is from the origin, in floats."""
         free = self.specification.free
         shares = np.abs(points - self.origin)[:, free] / self.specification.widths[free]
         return np.asarray(shares.max(axis=1))
 
     def _is_accepted(self, points: Floats) -> Bools:
+        """Which points the checker sees to lie in the domain and to fail a requirement."""
         whole = self.specification.whole
         values, inside = whole.stated.values_at(points)
         return np.asarray(inside & np.any([part.fails(values) for part in whole.wanted], axis=0))
@@ -89,6 +94,7 @@ class _FailureSearch:
                 return
 
     def entry(self, least: float) -> FailureEntry:
+        """The claim's entry, given the distance within which it is proved that nothing fails."""
         entry: FailureEntry = {"origin": self.origin.tolist(), "distance": [least, None], "x": None}
         if self.nearest is not None:
             most = self.specification.checker.farthest(self.origin, self.nearest)
@@ -97,7 +103,10 @@ class _FailureSearch:
 
 
 def nearest_failure(prover: InclusionProver, origin: Floats, limits: Limits) -> ProvedDistance | None:
-    """For an origin inside the design space. None if not even a small neighbourhood could be proved safe."""
+    """Bracket the distance from a point of the design space to the nearest failure.
+
+    Gives None if not even a small neighbourhood could be proved safe.
+    """
     specification = prover.specification
     search = _FailureSearch(specification, origin)
     search.offer(specification.sample)

@@ -39,7 +39,10 @@ class Paving:
 
 
 class _PavingRule:
-    """A cell's upper bound is its undecided volume. Decided cells leave the search, and count in `settled`."""
+    """The branch and bound's `Rule` for a volume. A cell's upper bound is its undecided volume.
+
+    Decided cells leave the search, and count in `settled`.
+    """
 
     check_share = 0.6
     portable = False
@@ -56,6 +59,7 @@ class _PavingRule:
         self._compared = comparisons(shares.parts)
 
     def root(self) -> Branches:
+        """The whole box."""
         return Branches.root(self.prepared.program.box)
 
     def _curvatures(self, state: State, widths: Floats) -> Floats:
@@ -76,6 +80,9 @@ class _PavingRule:
         return total
 
     def _judged(self, cells: Branches) -> Branches:
+        """The cells, each with its `volumes` inside and outside, its `kind` of leaf, and the `side` to halve or
+        -1.
+        """
         boxes = cells.boxes
         state = self.prepared.program.run(boxes)
         shares = np.column_stack(self.shares.on(boxes, state))
@@ -93,9 +100,11 @@ class _PavingRule:
         )
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
+        """A call for each batch of cells."""
         return boxes.jobs(self._judged, self.prepared.batch)
 
     def record(self, boxes: Branches, tree: TreeBuilder) -> None:
+        """Mark the cells in the tree, and take those that are decided or too small to halve out of the search."""
         self.work += self.prepared.work(boxes.count) + 1e-7 * 2**self.prepared.dimension * boxes.count
         kinds = boxes.pop("kind")
         tree.mark(boxes["node"], kinds)
@@ -104,7 +113,7 @@ class _PavingRule:
         boxes.update(boxes.take(~stays))
 
     def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
-        """While there are few cells, they are halved again without being looked at."""
+        """Halve the cells. While there are few, they are halved again without being looked at."""
         cells = parents.halved(parents["side"], tree)
         while self.prepared.dimension <= 3 and 2 * cells.count <= _LEAST_ROUND:
             cells = cells.halved(((cells["hi"] - cells["lo"]) * self._scales).argmax(axis=1), tree)

@@ -26,13 +26,16 @@ class Frame:
 
     @staticmethod
     def of(box: Floats) -> "Frame":
+        """The frame for a box. A side that holds 0 is not shifted, which keeps the constraints' text short."""
         middles, radii = box.mean(axis=1), 0.5 * np.ptp(box, axis=1)
         return Frame(
             np.where(np.abs(middles) <= radii, 0, short_decimals(middles, radii, ROUND_HALF_EVEN)), radii
         )
 
     def monomials(self) -> list[Monomial]:
-        """Those worth trying. With many inputs there are no products, which the Lagrangian rule bounds loosely."""
+        """The monomials worth trying. With many inputs there are no products, which the Lagrangian rule bounds
+        loosely.
+        """
         free = np.flatnonzero(self.radii > 0).tolist()
         if len(free) > MOST_PAVED_INPUTS:
             return [(side,) * degree for degree in (1, 2) for side in free]
@@ -40,7 +43,7 @@ class Frame:
         return [monomial for degree in degrees for monomial in combinations_with_replacement(free, degree)]
 
     def features(self, points: Floats, monomials: list[Monomial]) -> Floats:
-        """Shape (monomials, n)."""
+        """Each monomial at each point, in the frame's coordinates: shape (monomials, n)."""
         scaled = np.ascontiguousarray(((points - self.centre) / np.where(self.radii > 0, self.radii, 1)).T)
         return np.array([scaled[list(monomial)].prod(axis=0) for monomial in monomials])
 
@@ -55,7 +58,7 @@ class Constraint:
     limit: float
 
     def values(self, points: Floats) -> Floats:
-        """At most 0 where it holds."""
+        """The left side less the limit at each point, which is at most 0 where the constraint holds."""
         return np.asarray(self.weights @ self.frame.features(points, self.monomials) - self.limit)
 
     def excluding(self, points: Floats, room: float = 0.0) -> "Constraint":
@@ -80,7 +83,7 @@ class Constraint:
         return replace(self, weights=self._coefficients * self._scales, limit=limit)
 
     def text(self) -> str:
-        """In the variables x0, x1, and so on."""
+        """The constraint as an expression in the inputs x0, x1, and so on, in their own units."""
 
         def power(side: int, exponent: int) -> str:
             centre = float(self.frame.centre[side])

@@ -51,26 +51,30 @@ class _Piece:
 
     @property
     def conditions(self) -> Conditions:
-        """As the claim holds them, after those that are `copied` from the specification."""
+        """The piece's conditions as a claim holds them: those `copied` from the specification, then its
+        constraints.
+        """
         names = [f"x{side}" for side in range(len(self.box))]
-        parsed = (parse_condition(own.text(), names, ()) for own in self.constraints.values())
-        return [*self.copied, *(part for own in parsed for part in stored_conditions(own))]
+        parsed = (parse_condition(constraint.text(), names, ()) for constraint in self.constraints.values())
+        return [*self.copied, *(part for condition in parsed for part in stored_conditions(condition))]
 
     @property
     def terms(self) -> int:
-        return len(self.box) + sum(len(own.monomials) for own in self.constraints.values())
+        """How long the piece's text is: a term for each side of its box, and for each monomial."""
+        return len(self.box) + sum(len(constraint.monomials) for constraint in self.constraints.values())
 
     def covers(self, points: Floats) -> Bools:
         """Which points lie in the piece, as far as its box and its constraints go."""
         return _within(self.box, points) & (self.values(points) <= 0)
 
     def values(self, points: Floats) -> Floats:
-        """At most 0 where all constraints hold."""
-        rows = [own.values(points) for own in self.constraints.values()]
+        """The greatest of the constraints' values at each point, which is at most 0 where they all hold."""
+        rows = [constraint.values(points) for constraint in self.constraints.values()]
         return np.asarray(np.max([np.full(len(points), -1.0), *rows], axis=0))
 
 
 def _within(box: Floats, points: Floats) -> Bools:
+    """Which points lie in a box."""
     return np.asarray(((box[:, 0] <= points) & (points <= box[:, 1])).all(axis=1))
 
 
@@ -81,7 +85,11 @@ def _spared_hull(points: Floats, outer: Floats) -> Floats:
 
 
 class _RegionFitter:
-    """Parts that read only inputs are `copied` into every piece as they stand, and need no constraint."""
+    """Fits pieces to the `targets`, a sample of the design space, and has them proved.
+
+    Parts that read only inputs are `copied` into every piece as they stand. The others are `fitted` by
+    constraints.
+    """
 
     def __init__(self, specification: ScaledSpecification) -> None:
         self.specification = specification
@@ -96,8 +104,10 @@ class _RegionFitter:
         self.targets = specification.inside[:4000]
 
     def excesses(self, nodes: tuple[int, ...], points: Floats) -> tuple[Floats, Floats]:
-        """Of some comparisons, with the margin added: shape (nodes, n). And the worst of the copied parts."""
-        all_nodes = [*nodes, *(own.node for _, own in self.copied)]
+        """The excesses of some comparisons with the margin added, in shape (nodes, n); and the worst copied
+        part's.
+        """
+        all_nodes = [*nodes, *(condition.node for _, condition in self.copied)]
         values = np.nan_to_num(self.specification.model.evaluate(points, all_nodes).T, nan=np.inf)
         units = np.array([self.specification.units[node] for node in nodes])[:, None]
         return values[: len(nodes)] / units + self.margin, values[len(nodes) :].max(axis=0, initial=-np.inf)
@@ -112,13 +122,14 @@ class _RegionFitter:
                 return [condition.node]
             ways = [way(part, point) for part in condition.parts]
             if condition.needs_all:
-                return [node for own in ways for node in own]
-            return min(ways, key=lambda own: max(excesses[node][point] for node in own))
+                return [node for nodes in ways for node in nodes]
+            return min(ways, key=lambda nodes: max(excesses[node][point] for node in nodes))
 
         counts = Counter(tuple(n for part in self.fitted for n in way(part, k)) for k in range(len(points)))
         return [nodes for nodes, _ in counts.most_common(_MOST_PIECES)]
 
     def _wanted(self, nodes: tuple[int, ...], points: Floats) -> Bools:
+        """At which points the copied parts hold, and some comparisons do with their margin."""
         excesses, copied = self.excesses(nodes, points)
         return np.asarray((excesses <= 0).all(axis=0) & (copied <= 0))
 
@@ -161,7 +172,7 @@ class _RegionFitter:
         return self.refitted(_Piece(nodes, box, points, {}, [part for part, _ in self.copied]), points[:0])
 
     def refitted(self, piece: _Piece, failures: Floats) -> _Piece:
-        """With constraints that leave out the sample's failures, and these others, which weigh more."""
+        """The piece with new constraints that leave out its sample's failures, and these others, which weigh more."""
         points = np.vstack([piece.points, failures])
         excesses, copied = self.excesses(piece.nodes, points)
         wanted, frame = (excesses <= 0).all(axis=0) & (copied <= 0), Frame.of(piece.box)
@@ -175,7 +186,7 @@ class _RegionFitter:
             if not failing.any():
                 continue
             # A failure that a later constraint is sure to leave out need not bend this one.
-            later = [k for k, own in enumerate(piece.nodes) if own != node and own not in constraints]
+            later = [k for k, other in enumerate(piece.nodes) if other != node and other not in constraints]
             alone = failing & (excesses[later] <= 0.1).all(axis=0)
             used = wanted | (alone if alone.any() else failing)
             monomials = frame.monomials()
@@ -192,10 +203,12 @@ class _RegionFitter:
         failures = failures[piece.values(failures) < room]
         if not (len(failures) and piece.constraints):
             return piece
-        nearest = np.argmax([own.values(failures) for own in piece.constraints.values()], axis=0)
+        nearest = np.argmax(
+            [constraint.values(failures) for constraint in piece.constraints.values()], axis=0
+        )
         constraints = {
-            node: own.excluding(failures[nearest == row], room)
-            for row, (node, own) in enumerate(piece.constraints.items())
+            node: constraint.excluding(failures[nearest == row], room)
+            for row, (node, constraint) in enumerate(piece.constraints.items())
         }
         return replace(piece, constraints=constraints)
 
@@ -224,7 +237,7 @@ class _RegionFitter:
         lower, upper = piece.box.copy(), piece.box.copy()
         lower[side, 1] = min(cut + _OVERLAP * width, piece.box[side, 1])
         upper[side, 0] = max(cut - _OVERLAP * width, piece.box[side, 0])
-        return [own for box in (lower, upper) if (own := self.piece(piece.nodes, box)) is not None]
+        return [half for box in (lower, upper) if (half := self.piece(piece.nodes, box)) is not None]
 
     def _covered(self, pieces: list[_Piece]) -> Bools:
         """Which of the `targets` lie in one of the pieces."""
@@ -240,7 +253,7 @@ class _RegionFitter:
         pieces: list[_Piece] = []
 
         def is_better(others: list[_Piece]) -> bool:
-            terms = sum(own.terms for own in others) - len(self.specification.box)
+            terms = sum(other.terms for other in others) - len(self.specification.box)
             covered = self.coverage(pieces)
             short = terms <= _MOST_TERMS * (1 if covered > 0.85 else 2) and len(others) <= _MOST_PIECES
             return not pieces or (short and self.coverage(others) >= covered + _WORTHWHILE)
@@ -256,7 +269,7 @@ class _RegionFitter:
             missed = _within(piece.box, self.targets) & ~self._covered(pieces)
             if missed.mean() < 2 * _WORTHWHILE or missed.sum() < 16:
                 continue
-            others = [own for own in pieces if own is not piece]
+            others = [other for other in pieces if other is not piece]
             cuts = [self.halves(piece, side) for side in np.flatnonzero(self.specification.free).tolist()]
             best = max(cuts, key=lambda cut: self.coverage(others + cut))
             if is_better(others + best):
@@ -294,7 +307,7 @@ class _RegionFitter:
                 piece = self.refitted(piece, failures)
             # Without a failure to go by, only more room can make the proof easier.
             room = 2 * room if (excesses > self.margin).any() else max(3 * room, 0.02)
-            tighter = {node: replace(own, limit=own.limit - room) for node, own in piece.constraints.items()}
+            tighter = {node: replace(old, limit=old.limit - room) for node, old in piece.constraints.items()}
             piece = replace(piece, constraints=tighter)
         return []
 

@@ -85,6 +85,7 @@ class DesignSpace(Result):
 
     @property
     def _claim(self) -> SpaceClaim:
+        """The claim that the checker accepted, with its keys typed."""
         return self.bundle.claim_as(SpaceClaim)
 
     @property
@@ -158,15 +159,19 @@ class DesignSpace(Result):
 
     @cached_property
     def _cells(self) -> dict[int, Floats]:
+        """The boxes of the volume's proof, by their kind of leaf: inside, or on the boundary."""
         sides = np.array(self._claim["box"])
         tree = ProofTree(self.bundle.certificate["proof"]["paving"]["tree"], as_written(Interval(*sides.T)))
         cells = {kind: [np.empty((0, *sides.shape))] for kind in (INSIDE, Kind.LEAF)}
         for batch in tree.walk(1 << 16):
             if batch.kind in cells:
                 cells[batch.kind].append(np.stack([batch.boxes.lo.T, batch.boxes.hi.T], axis=2))
-        return {kind: np.concatenate(own).clip(sides[:, :1], sides[:, 1:]) for kind, own in cells.items()}
+        return {
+            kind: np.concatenate(batches).clip(sides[:, :1], sides[:, 1:]) for kind, batches in cells.items()
+        }
 
     def _estimate(self, name: str) -> SampledShare | None:
+        """The estimate in the note of that name, or None if that is missing or malformed."""
         try:
             noted = self.bundle.notes[name]
             return SampledShare(float(noted["share"]), float(noted["error"]), int(noted["samples"]))

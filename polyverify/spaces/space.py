@@ -46,6 +46,7 @@ PointLike = str | Mapping[str, float] | ArrayLike
 
 
 def _required(specification: Specification, model: Model) -> Conditions:
+    """The specification as a claim holds it. It must have a condition, and no trend."""
     conditions = []
     for requirement in specification.requirements:
         if isinstance(requirement, Trend):
@@ -62,6 +63,7 @@ def _required(specification: Specification, model: Model) -> Conditions:
 
 
 def _set_point(around: PointLike, model: Model, box: Floats) -> Floats:
+    """The point that `around` gives, as numbers, by name or as text."""
     if isinstance(around, Mapping):
         around = ",".join(f"{name}={value}" for name, value in around.items())
     if isinstance(around, str):
@@ -70,7 +72,7 @@ def _set_point(around: PointLike, model: Model, box: Floats) -> Floats:
 
 
 def _estimates(specification: ScaledSpecification, pieces: list[PieceEntry]) -> Json:
-    """From a fresh sample, which no fit has seen."""
+    """The notes that estimate the volume and the region's coverage, from a fresh sample that no fit has seen."""
     points = specification.uniform(specification.box, specification.sample_size)
     inside = points[specification.excess(points) <= 0]
     notes = {"estimated_volume": asdict(SampledShare.of(len(inside), len(points)))}

@@ -28,7 +28,7 @@ UNDEFINED = 1e30  # the excess of a part that has no value
 
 def comparisons(parts: Sequence[ConditionNode]) -> list[int]:
     """The nodes of all comparisons in some conditions."""
-    return [own.node for own in subconditions(parts) if not own.parts]
+    return [part.node for part in subconditions(parts) if not part.parts]
 
 
 class ScaledSpecification:
@@ -86,15 +86,16 @@ class ScaledSpecification:
         return survey([self.original], box, self.rng, condition_from(self.where) if self.where else None)
 
     def uniform(self, box: Floats, count: int) -> Floats:
+        """So many points drawn uniformly from a box."""
         return np.asarray(np.clip(self.rng.uniform(box[:, 0], box[:, 1], (count, len(box))), *box.T))
 
     def excesses(self, points: Floats) -> Floats:
-        """Shape (parts, n)."""
+        """Each part's excess at each point, in shape (parts, n). It is `UNDEFINED` where the part has no value."""
         values = self.model.evaluate(points, self._nodes).T
         return np.where(np.isfinite(values), values, UNDEFINED)
 
     def excess(self, points: Floats) -> Floats:
-        """That of the worst part."""
+        """The excess of the worst part at each point, which is at most 0 in the design space."""
         return np.asarray(self.excesses(points).max(axis=0))
 
     @property

@@ -7,7 +7,7 @@ from polyverify.spaces.result import DesignSpace, NearestFailure, SampledShare
 
 
 def estimate_text(estimate: SampledShare) -> str:
-    """With two standard errors."""
+    """An estimated share as a percentage, give or take two standard errors."""
     return f"about {100 * estimate.share:.3g}% ± {200 * estimate.error:.2g}%"
 
 
@@ -23,9 +23,10 @@ def box_share_text(result: DesignSpace) -> str:
 
 
 def safe_distance_text(nearest: NearestFailure) -> str:
-    """To be followed by the point from which it is measured."""
+    """The proved distance to the nearest failure, in words that are to be followed by the point it is from."""
     return f"no input fails within {below(100 * Fraction(repr(nearest.distance.lower)), 4)}% of each side"
 
 
 def failing_distance_text(nearest: NearestFailure) -> str:
+    """How near the failure that was found is, rounded up."""
     return f"at most {above(100 * Fraction(nearest.distance.upper), 4)}% away"

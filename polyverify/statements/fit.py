@@ -15,6 +15,7 @@ _MOST_PLOTS = 4
 
 
 def _finite(value: float) -> float | None:
+    """A figure for JSON, which has None for one that is not finite."""
     return float(value) if np.isfinite(value) else None
 
 
@@ -39,9 +40,10 @@ def _parity(observed: Floats, predictions: Mapping[str, Floats]) -> Json:
 
 
 def _targets(columns: Sequence[str], outputs: Sequence[int], y: Floats, values: Mapping[str, Floats]) -> Json:
+    """For each observed column: each model's errors on its output, and for the first few a parity plot."""
     targets = []
     for place, (column, output) in enumerate(zip(columns, outputs, strict=True)):
-        predictions = {name: own[:, output] for name, own in values.items()}
+        predictions = {name: predicted[:, output] for name, predicted in values.items()}
         errors = {name: _errors(y[:, place], predicted) for name, predicted in predictions.items()}
         parity = _parity(y[:, place], predictions) if place < _MOST_PLOTS else None
         targets.append({"column": column, "output": output, "errors": errors, "parity": parity})
@@ -50,7 +52,7 @@ def _targets(columns: Sequence[str], outputs: Sequence[int], y: Floats, values: 
 
 def _classes(column: str, labels: Floats, scores: Mapping[str, Floats]) -> Json:
     """Each model's share of rows whose top score is the label's, and the rows on which the models disagree."""
-    picks = np.array([own.argmax(axis=1) for own in scores.values()])
+    picks = np.array([table.argmax(axis=1) for table in scores.values()])
     accuracy = dict(zip(scores, (picks == labels).mean(axis=1).tolist(), strict=True))
     changed = int((picks != picks[0]).any(axis=0).sum())
     return {"classes": {"column": column, "accuracy": accuracy, "changed": changed}}
@@ -64,7 +66,10 @@ def _coverage(x: Floats, box: Floats) -> Json:
     widths = box[:, 1] - box[:, 0]
     shares = (x - box[:, 0]) / np.where(widths > 0, widths, 1)
     bins = np.minimum((BINS * shares).astype(int), BINS - 1)
-    coverage: Json = {"inputs": [np.bincount(own, minlength=BINS).tolist() for own in bins.T], "plane": None}
+    coverage: Json = {
+        "inputs": [np.bincount(column, minlength=BINS).tolist() for column in bins.T],
+        "plane": None,
+    }
     varying = np.flatnonzero(np.ptp(shares, axis=0) > 0)
     if len(varying) > 1:
         correlations = np.abs(np.corrcoef(shares[:, varying], rowvar=False))

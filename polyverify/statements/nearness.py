@@ -51,12 +51,13 @@ class Neighbourhood:
 
     @property
     def note(self) -> Json:
-        """For a certificate's notes."""
+        """The figures of the fit, for a certificate's notes."""
         share = self.held_out_inside / self.held_out
         return {"rows": self.rows, "held_out": self.held_out, "held_out_share": share, "volume": self.volume}
 
     @property
     def remark(self) -> str:
+        """What was fitted and how well, in a sentence or two for the user."""
         if self.where is None:
             return f"The {self.rows:,} rows of --near fill the box, so no condition was added for them."
         return (
@@ -104,14 +105,16 @@ def _diagonals(rows: Floats) -> Iterator[Floats]:
 
 
 def _hidden_nodes(model: Model) -> list[int]:
-    """Those that feed trained edges. A limit on an output, or on a copy of one, would assume what is asked."""
+    """The nodes that may get limits, which feed trained edges. A limit on an output would assume what is asked."""
     terms = (term for layer, _ in model.sums() for term in layer.terms if term.basis.size > 1)
     bases = {model.views[term.source][0] for term in terms} - {model.views[node][0] for node in model.outputs}
     return sorted(node for node in bases if node >= model.inputs)[:_MOST_NODES]
 
 
 class _Features:
-    """The weighted sums, then the nodes, and then each of those negated."""
+    """What a comparison may limit: the weighted sums of inputs, then the hidden nodes, and then each of those
+    negated.
+    """
 
     def __init__(self, model: Model, rows: Floats, with_nodes: bool) -> None:
         weights = np.reshape([*_regressions(rows), *_diagonals(rows)], (-1, model.inputs))
@@ -120,7 +123,7 @@ class _Features:
         self.are_nodes = np.tile(np.arange(len(weights) + len(self._nodes)) >= len(weights), 2)
 
     def __call__(self, points: Floats) -> Floats:
-        """Shape (features, n)."""
+        """Each feature at each point: shape (features, n)."""
         nodes = self._model.evaluate(points, self._nodes).T if self._nodes else np.zeros((0, len(points)))
         values = np.vstack([self._weights @ points.T, nodes])
         return np.vstack([values, -values])
@@ -135,6 +138,7 @@ class _Features:
         return np.asarray(highest + room + 1e-9 * np.abs(highest))
 
     def _formula(self, place: int) -> Formula:
+        """A weighted sum or a node, as one side of a comparison."""
         model, steps = self._model, Steps()
         if place >= len(self._weights):
             node = self._nodes[place - len(self._weights)]
@@ -207,6 +211,7 @@ class _Remainder:
         return np.asarray(self._failing.mean(axis=1))
 
     def add(self, feature: int) -> None:
+        """Impose one more comparison, and fill the sample up again once it has lost half its points."""
         self.chosen.append(feature)
         kept = ~self._failing[feature]
         self.volume *= max(float(kept.mean()), 1 / _SAMPLE)

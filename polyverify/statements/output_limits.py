@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from polyverify.claim_shapes import RequirementEntry
-from polyverify.model.conditions import And, Atom, Condition
+from polyverify.model.conditions import Atom, Condition, conjuncts
 from polyverify.model.decimals import is_storable
 from polyverify.model.formula import part
 from polyverify.model.lines import ExactLine, exact_line
@@ -19,6 +19,7 @@ def _entry(excess: ExactLine, output: int, strict: bool) -> RequirementEntry | N
 
 
 def _atom_limits(atom: Atom, inputs: int) -> list[RequirementEntry] | None:
+    """The limits that say just what a comparison does, if both its sides are linear in one output, |f| aside."""
     sources = atom.formula.sources
     last = atom.smaller.steps[-1]
     # |f| <= g says that f <= g and -f <= g.
@@ -37,8 +38,8 @@ def _atom_limits(atom: Atom, inputs: int) -> list[RequirementEntry] | None:
 def output_limits(condition: Condition, inputs: int) -> list[RequirementEntry] | None:
     """Limits {output, relation, limit} that all hold exactly where the condition does. None if there are none."""
     entries = []
-    for own in condition.parts if isinstance(condition, And) else [condition]:
-        if not isinstance(own, Atom) or (limits := _atom_limits(own, inputs)) is None:
+    for conjunct in conjuncts(condition):
+        if not isinstance(conjunct, Atom) or (limits := _atom_limits(conjunct, inputs)) is None:
             return None
         entries += limits
     return entries

@@ -40,6 +40,7 @@ Requirements: TypeAlias = "Expression | PathLike | Iterable[Expression | PathLik
 
 
 def _place(typed: str, place: int | None, names: tuple[str, ...], what: str) -> int:
+    """The number of the input or output that a trend names. A plain x or y will do where there is only one."""
     if place is None and len(names) == 1 and typed.lower() == ("x" if what == "input" else "y"):
         return 0
     if place is None:
@@ -120,8 +121,8 @@ class Specification:
         return box if self.box is None else self.box
 
     def require_free_inputs(self, box: Floats, model: Model) -> None:
-        """A trend in an input that cannot move would hold for no reason."""
-        for side in (own.input for own in self.requirements if isinstance(own, Trend)):
+        """Refuse a trend in an input that the box fixes, which would hold for no reason."""
+        for side in (part.input for part in self.requirements if isinstance(part, Trend)):
             if box[side, 0] == box[side, 1]:
                 raise InputError(
                     f"The box fixes {model.input_names[side]}, so nothing can rise or fall in it; give it a range."

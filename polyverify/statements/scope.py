@@ -100,9 +100,9 @@ class Scope:
         typed = [] if box is None else typed_sides(box, model.input_names, sides)
         if not all(is_storable(end) for side in typed for end in side):
             remarks.append("The box has more digits than a certificate stores, so it was rounded outwards.")
-        for own in models:
-            if not _is_within_default(sides, own):
-                remarks += extrapolation_remarks(sides, own, extrapolate)
+        for each_model in models:
+            if not _is_within_default(sides, each_model):
+                remarks += extrapolation_remarks(sides, each_model, extrapolate)
         if box is None and rows is not None and (left_out := len(rows) - len(rows_inside(rows, sides))):
             remarks.append(
                 f"The box leaves out {left_out} of the {len(rows)} known rows, "
@@ -184,6 +184,7 @@ class Scope:
         return replace(self, eps=np.array(limits), remarks=tuple(remarks))
 
     def with_remarks(self, remarks: Sequence[str]) -> Self:
+        """The same scope with more sentences for the user."""
         return replace(self, remarks=(*self.remarks, *remarks))
 
     def noted(self, result: AnyResult) -> AnyResult:
@@ -204,6 +205,7 @@ def _is_within_default(sides: Floats, model: Model) -> bool:
 
 
 def _observations(source: RowsLike | None, target: TargetLike, model: Model) -> Observations:
+    """The rows of `box_from` with their targets, from a file, a data frame or an array."""
     if source is None:
         raise InputError("--target names a column of a table; give that table as --box-from.")
     if isinstance(source, str | os.PathLike):
@@ -218,7 +220,7 @@ def input_rows(source: RowsLike, model: Model) -> Floats:
 
 
 def remarked_rows(source: RowsLike, model: Model) -> tuple[Floats, list[str]]:
-    """The same, with a remark on each row of a file that was left out, such as a total."""
+    """The model's inputs as `input_rows` gives them, and a remark on each row of a file that was left out."""
     if isinstance(source, str | os.PathLike):
         from polyverify.data.points import read_points
 

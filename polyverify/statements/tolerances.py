@@ -27,6 +27,7 @@ class Amount:
 
     @staticmethod
     def read(typed: float | str, what: str) -> "Amount":
+        """Read a number or a percentage. `what` is its name in messages."""
         text = str(typed).strip()
         with refusing(f"Cannot read {text!r} as {what}; give a number such as 0.01, or 1%."):
             value = exact_value(text.removesuffix("%"))
@@ -87,5 +88,5 @@ def amounts_per_output(eps: Tolerance, model: Model, what: str) -> list[Amount]:
 
 
 def share_of(share: float, span: float) -> float:
-    """Cut to six digits, so that the printed figure is the tolerance."""
+    """The tolerance that is a share of a span, cut to six digits so that it is exactly the printed figure."""
     return float(below(share * span, 6))

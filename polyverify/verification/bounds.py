@@ -77,6 +77,7 @@ class Bounds(Result):
 
     @property
     def _claim(self) -> BoundsClaim:
+        """The claim that the checker accepted, with its keys typed."""
         return self.bundle.claim_as(BoundsClaim)
 
     @property
@@ -125,6 +126,7 @@ class Bounds(Result):
 
 
 def _compressed(result: Result) -> Model:
+    """The compressed model that a result stands for when it is given in place of a model."""
     if "compressed.json" not in result.bundle.files:
         raise InputError(f"A result of {result.bundle.kind} has no compressed model; give the model itself.")
     return result.bundle.model("compressed.json")

@@ -18,11 +18,12 @@ _PRINTED_PAIR = re.compile(r"\(\s*(?P<formulas>\[[^][]*\])\s*,\s*\[(?P<variables
 
 
 def _numbers(names: Sequence[str]) -> list[int] | None:
-    """1 and 2 for x1 and x_2."""
+    """The numbers in names such as x1 and x_2, or None unless all the names are of that form."""
     return [int(name[1:].lstrip("_")) for name in names] if all(map(NUMBERED.fullmatch, names)) else None
 
 
 def _require_same_order(ours: Sequence[str], theirs: Sequence[str], letter: str) -> None:
+    """Refuse two lists of names if a name stands in one column of the first and in another of the second."""
     for counted, other in ((ours, theirs), (theirs, ours)):
         # A checkpoint's x0, x1, ... only count its columns, and may well be a table's x1, x2, ...
         if are_positional(counted, letter) and (numbers := _numbers(other)) and numbers == sorted(numbers):
@@ -42,6 +43,7 @@ def _require_same_order(ours: Sequence[str], theirs: Sequence[str], letter: str)
 
 
 def _pairs(pairs: Sequence[tuple[str, str]]) -> str:
+    """The first few pairs of matched names, in words for a remark."""
     shown = ", ".join(f"{theirs} is {ours}" for theirs, ours in pairs[:_MOST_SHOWN])
     return shown + (", …" if len(pairs) > _MOST_SHOWN else "")
 
@@ -63,7 +65,7 @@ def renamed_model(other: Model, like: Model) -> tuple[Model, list[str]]:
 
 
 def _split(text: str) -> list[str]:
-    """Formulas between semicolons, or a list as Python prints it."""
+    """The separate formulas in a text that has semicolons between them, or that is a list as Python prints it."""
     text = text.strip()
     if not (text.startswith("[") and text.endswith("]")):
         return text.split(";")

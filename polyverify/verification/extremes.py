@@ -21,7 +21,7 @@ _POINT_ROUNDING = 1e-9  # the same for a box that is one point, of the largest n
 
 
 class Extremes:
-    """Of n quantities, number k is the maximum of node k, and number n + k that of its negative."""
+    """The search for the extremes of n nodes. Quantity k is node k, and quantity n + k is its negative."""
 
     def __init__(self, inquiry: Inquiry, gap: float) -> None:
         self.inquiry, self.gap = inquiry, gap
@@ -49,6 +49,7 @@ class Extremes:
 
     @property
     def floors(self) -> Floats:
+        """For each node, the width below which an enclosure is only rounding."""
         return np.asarray(_ROUNDING * np.abs(self.record.best).reshape(2, -1).max(axis=0) + 1e-200)
 
     @property
@@ -58,10 +59,11 @@ class Extremes:
 
     @property
     def _room(self) -> Floats:
-        """For a checker on another machine, whose last bits may differ."""
+        """What each stated end is widened by, for a checker on another machine, whose last bits may differ."""
         return np.tile(1e-7 * self.margins + 1e-3 * self.floors, 2)
 
     def _goals(self, close_gaps: bool) -> Floats:
+        """The bounds to reach: those that required limits need, and with `close_gaps` those within the margins."""
         best, room = self.record.best, self._room
         goals = best + 0.98 * np.tile(self.margins, 2) if close_gaps else np.full(len(best), np.inf)
         for required in self.inquiry.requirements:
@@ -90,7 +92,7 @@ class Extremes:
         return float(_POINT_ROUNDING * sizes.max(where=np.isfinite(sizes), initial=1e-200))
 
     def claim(self) -> list[ExtremesEntry]:
-        """The enclosures, with their witnesses."""
+        """The claim's entry for each node: the enclosures of its extremes, with their witnesses."""
         assert self.proved is not None
         values, _ = self.inquiry.stated.values_at(self.record.at)
         room = self._room

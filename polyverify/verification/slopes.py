@@ -19,7 +19,10 @@ _MOST_INPUTS = 4  # tuned: with more, a small tree sharpens nothing
 
 
 class Slopes:
-    """The quantities are each slope in a free input, each of those negated, and each node's gradient length."""
+    """The search for bounds on the slopes, which runs when it is made. `tree` is their proof.
+
+    Its quantities are each node's slope in each free input, each of those negated, and each gradient's length.
+    """
 
     def __init__(self, inquiry: Inquiry, limits: Limits, progress: Progress) -> None:
         self._inquiry, self._nodes, self._free = inquiry, inquiry.questions.nodes, inquiry.questions.free
@@ -37,11 +40,13 @@ class Slopes:
         self._lipschitz = uppers[2 * self._pairs :]
 
     def _bound(self, boxes: Interval) -> tuple[Floats, None]:
+        """Upper bounds on the quantities over some boxes, as a `Problem` gives them."""
         slopes, lengths = self._inquiry.questions.slopes_on(self._inquiry.program, boxes)
         ends = (end[:, self._free].reshape(self._pairs, boxes.lo.shape[1]) for end in (slopes.hi, -slopes.lo))
         return np.minimum(np.vstack([*ends, lengths]), UNBOUNDED_SLOPE), None
 
     def _at_points(self, points: Floats) -> Floats:
+        """The quantities at some points, in floats."""
         model = self._inquiry.model
         values = model.values(points)
         slopes = np.array([model.adjoints(values, node)[: model.inputs][self._free] for node in self._nodes])
@@ -49,6 +54,7 @@ class Slopes:
         return np.vstack([flat, -flat, np.linalg.norm(slopes, axis=1)])
 
     def _problem(self) -> Problem:
+        """The task of bringing each bound near to the greatest value seen, and to 0 if that would show a trend."""
         record = Record(
             self._at_points, self._inquiry.box, self._inquiry.slope_sample(1 + 2048 // len(self._nodes))
         )
@@ -64,6 +70,8 @@ class Slopes:
         return Problem(self._bound, record.explore, goals, units)
 
     def claim(self) -> SlopeKeys:
+        """The claim's keys for the slopes, the Lipschitz constants and the trends that follow from them."""
+
         def stated(upper: float, sign: int = 1) -> float | None:
             return None if upper == np.inf else 0.0 + sign * upper
 

@@ -272,3 +272,26 @@ def test_a_property_file_brings_its_box_and_its_requirement(cli, tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             polyverify.bounds(MODEL, **options)
+
+
+PARTIAL = polyverify.Region.implicit("log(x) + sqrt(y)").model
+DEFINED = {"box": "-1:1", "where": "x >= 0.25 and y >= 0.25", "timeout": 20}
+
+
+def test_a_model_needs_no_value_outside_the_conditions():
+    assert_encloses(polyverify.bounds(PARTIAL, **DEFINED), np.log(0.25) + 0.5, 1)
+    distance = polyverify.certify(PARTIAL, formula="log(x) + y", **DEFINED)
+    assert distance.verdict == "proved" and 0.25 <= distance.bound <= 0.27
+    volume = polyverify.space(PARTIAL, "y0 <= 2", **DEFINED).volume
+    assert volume.lower <= 0.75**2 / 4 <= volume.upper < 0.142
+
+
+def test_a_model_needs_a_value_inside_the_conditions():
+    with pytest.raises(InputError, match=r"undefined or overflows at or next to the input \[-0\.0"):
+        polyverify.bounds(PARTIAL, box="-1:1", where="x >= -0.09 and y >= 0.25")
+
+
+def test_a_box_that_is_one_point_is_decided():
+    result = polyverify.bounds(MODEL, box="0.3:0.3", of=["a - b", "bowl"])
+    assert result.verdict == "proved" and result.bundle.claim["floor"] < 1e-8
+    assert result.outputs[0].min.lower <= 0 <= result.outputs[0].max.upper < 1e-12

@@ -69,7 +69,9 @@ class Ball:
     def sum(addends: Sequence[Addend], terms: int = 1, shape: tuple[int, ...] | None = None) -> "Ball":
         """Add up multiples of balls, in order. `shape` is needed only if some addend has a `place`."""
         if shape is None:
-            shape = np.broadcast(*(part for own in addends for part in (own.ball.radius, own.weight))).shape
+            shape = np.broadcast(
+                *(part for addend in addends for part in (addend.ball.radius, addend.weight))
+            ).shape
         midpoint, radius = np.zeros((terms, *shape)), np.zeros(shape)
         for ball, weight, weight_radius, place, into in addends:
             rows = slice(len(ball.midpoint)) if into is None else into
@@ -166,8 +168,8 @@ class Ball:
         midpoint[1 : len(left)] += right[0] * left[1:]
         midpoint[0] += ordered_sum(halves)
         midpoint[squares] += halves
-        line, other_line = (ordered_sum(np.abs(own[lines])) for own in (left, right))
-        square, other_square = (ordered_sum(np.abs(own[lines.stop :])) for own in (left, right))
+        line, other_line = (ordered_sum(np.abs(factor[lines])) for factor in (left, right))
+        square, other_square = (ordered_sum(np.abs(factor[lines.stop :])) for factor in (left, right))
         error = line * other_square + square * (other_line + other_square)
         if mixed:
             i, j = 1 + pairs(variables)
@@ -191,7 +193,9 @@ class Ball:
         mixed = sizes[2 * variables :]
         share = 0.25 * ordered_sum(mixed[_pairs_of_each(variables)]) if len(mixed) else 0.0
         error = inflate(self.radius, 3 * ordered_sum(sizes), 2 * variables + 8)
-        below, above = (ordered_sum(peak(line, share + own) + share) + error for own in (-square, square))
+        below, above = (
+            ordered_sum(peak(line, share + signed) + share) + error for signed in (-square, square)
+        )
         return Interval(-below, above) + constant
 
     def quadratic_maximum(self, lo: Floats | float = -1.0, hi: Floats | float = 1.0) -> Floats:

@@ -15,7 +15,7 @@ Derivatives = Iterator[Interval]
 
 
 def power(exponent: Fraction, x: Interval) -> Derivatives:
-    """For a whole or half-integer exponent."""
+    """x to a whole or half-integer exponent, and then each of its derivatives."""
     factor, root = Fraction(1), x if exponent.denominator == 1 else x.sqrt()
     for order in count():
         value = root ** (exponent - order).numerator if factor else 0 * x
@@ -24,31 +24,37 @@ def power(exponent: Fraction, x: Interval) -> Derivatives:
 
 
 def _exp(x: Interval) -> Derivatives:
+    """exp is each of its own derivatives."""
     yield from [exp(x)] * 5
 
 
 def _log(x: Interval) -> Derivatives:
+    """log x, and then the derivatives of 1/x."""
     yield ends_hull("log", x).only(x.lo > 0)
     yield from power(Fraction(-1), x)
 
 
 def _sin(x: Interval) -> Derivatives:
+    """The derivatives of sin go round in four steps."""
     yield (s := sin(x))
     yield from (c := cos(x), -s, -c, s)
 
 
 def _cos(x: Interval) -> Derivatives:
+    """The derivatives of cos go round in four steps."""
     yield (c := cos(x))
     yield from (-(s := sin(x)), -c, s, c)
 
 
 def _tan(x: Interval) -> Derivatives:
+    """With t = tan x, each derivative is a polynomial in t, since t' = 1 + t²."""
     yield (t := tan(x))
     yield (s := 1 + t**2)
     yield from (2 * t * s, 2 * s * (1 + 3 * t**2), 8 * t * s * (2 + 3 * t**2))
 
 
 def _sigmoid(x: Interval) -> Derivatives:
+    """With s = σ(x) and d = s' = σ(x)·σ(-x) ≤ 1/4, each derivative is a polynomial in s and d."""
     yield (s := sigmoid(x))
     yield (d := (s * sigmoid(-x)).narrowed(Interval(0.0, 0.25)))
     yield from (d * (1 - 2 * s), d * (1 - 6 * d), d * (1 - 2 * s) * (1 - 12 * d))
@@ -56,11 +62,13 @@ def _sigmoid(x: Interval) -> Derivatives:
 
 
 def _tanh(x: Interval) -> Derivatives:
+    """tanh x = 2σ(2x) - 1."""
     for order, derivative in enumerate(_sigmoid(2 * x)):
         yield 2.0 ** (order + 1) * derivative if order else 2 * derivative - 1
 
 
 def _silu(x: Interval) -> Derivatives:
+    """The k-th derivative of x·σ(x) is x·σ⁽ᵏ⁾ + k·σ⁽ᵏ⁻¹⁾."""
     before = Interval(0.0)
     for order, derivative in enumerate(_sigmoid(x)):
         yield x * derivative + order * before
@@ -68,10 +76,12 @@ def _silu(x: Interval) -> Derivatives:
 
 
 def _sech_squared(x: Interval) -> Derivatives:
+    """sech² is the derivative of tanh."""
     yield from islice(_tanh(x), 1, None)
 
 
 def _softplus(x: Interval) -> Derivatives:
+    """log(1 + exp x), whose derivative is the sigmoid."""
     yield softplus(x)
     yield from _sigmoid(x)
 
@@ -86,6 +96,7 @@ def _gelu(x: Interval) -> Derivatives:
 
 
 def _gaussian(x: Interval) -> Derivatives:
+    """exp(-x²), whose derivatives are Hermite polynomials times itself."""
     yield (g := exp(-(s := x**2)))
     yield -2 * x * g
     yield from ((4 * s - 2) * g, x * (12 - 8 * s) * g, ((16 * s - 48) * s + 12) * g)
@@ -126,6 +137,7 @@ def _kinked(name: str, x: Interval) -> Derivatives:
 
 
 def _ramp(name: str, x: Interval) -> Interval:
+    """The range of abs or of relu."""
     return abs(x) if name == "abs" else -(-x).minimum(Interval(0.0))
 
 

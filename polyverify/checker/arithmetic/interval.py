@@ -87,11 +87,13 @@ class Interval:
 
     @staticmethod
     def stack(items: Iterable["Interval"], axis: int = 0) -> "Interval":
+        """Join intervals along a new axis, after broadcasting them to one shape."""
         ends = np.broadcast_arrays(*(end for item in items for end in (item.lo, item.hi)))
         return Interval(np.stack(ends[::2], axis), np.stack(ends[1::2], axis))
 
     @staticmethod
     def concatenate(items: Iterable["Interval"], axis: int = 0) -> "Interval":
+        """Join intervals along an axis that they have."""
         lo, hi = zip(*((item.lo, item.hi) for item in items), strict=True)
         return Interval(np.concatenate(lo, axis), np.concatenate(hi, axis))
 
@@ -164,13 +166,15 @@ class Interval:
         return self.reciprocal() * other
 
     def _ends(self) -> tuple[Floats, ...]:
+        """The distinct arrays of ends: only one if the intervals are points."""
         return (self.lo,) if self.hi is self.lo else (self.lo, self.hi)
 
     def reciprocal(self) -> "Interval":
-        """Undefined where the interval holds 0."""
+        """Enclose 1/x, which is undefined where the interval holds 0."""
         return Interval(down(1 / self.hi), up(1 / self.lo)).only(self.mignitude > 0)
 
     def sqrt(self) -> "Interval":
+        """The square root, which is undefined where the interval goes below 0."""
         return Interval(down(np.sqrt(self.lo), 0), up(np.sqrt(self.hi), 0)).only(self.lo >= 0)
 
     def __pow__(self, exponent: int) -> "Interval":
@@ -190,9 +194,11 @@ class Interval:
         return Interval(ordered_sum(lo) - _sum_error(lo), ordered_sum(hi) + _sum_error(hi))
 
     def minimum(self, other: "Interval") -> "Interval":
+        """Enclose the lesser of two quantities."""
         return Interval(np.minimum(self.lo, other.lo), np.minimum(self.hi, other.hi))
 
     def hull(self, other: "Interval") -> "Interval":
+        """The narrowest interval that holds both."""
         return Interval(np.minimum(self.lo, other.lo), np.maximum(self.hi, other.hi))
 
     def narrowed(self, other: "Interval") -> "Interval":
@@ -213,7 +219,7 @@ class Interval:
         return self.where(defined, np.nan)
 
     def or_entire(self) -> "Interval":
-        """For a quantity that is known to be a real number."""
+        """The whole real line where it is undefined, for a quantity that is known to be a real number."""
         return self.where(self.defined, Interval(-np.inf, np.inf))
 
 
@@ -221,4 +227,5 @@ Operand = Interval | Floats | float
 
 
 def _lift(value: Operand) -> Interval:
+    """An operand as an interval. Floats become points."""
     return value if isinstance(value, Interval) else Interval(value)

@@ -15,6 +15,7 @@ EXP_MARGIN = 2.0**-48  # covers the relative error of that Taylor polynomial, as
 
 
 def _enclose(method: str, x: float) -> tuple[float, float]:
+    """Floats below and above a function's value at one point, by Arb's method of that name; or NaN."""
     value = getattr(arb(x), method)()
     if not (math.isfinite(x) and value.is_finite()):
         return math.nan, math.nan
@@ -27,6 +28,7 @@ def _enclose(method: str, x: float) -> tuple[float, float]:
 
 
 def _at(method: str, x: Floats) -> Interval:
+    """Enclose a function at each of some points, with one call of Arb for each distinct one."""
     points, places = np.unique(x, return_inverse=True)
     with ctx.workprec(128):
         ends = np.array([_enclose(method, point) for point in points.tolist()]).reshape(-1, 2)
@@ -41,6 +43,7 @@ def ends_hull(method: str, x: Interval) -> Interval:
 
 @cache
 def _exp_of_eighths(count: int) -> tuple[float, float]:
+    """Floats below and above exp(count / 8)."""
     with ctx.workprec(128):
         return _enclose("exp", count / 8)
 
@@ -67,6 +70,7 @@ def _may_hit(x: Interval, phase: float, period: float) -> Bools:
 
 
 def _wave(method: str, crest: float, x: Interval) -> Interval:
+    """The range of sin or cos, which is 1 at (crest + 2k)·π and -1 half a period on, and monotone in between."""
     unit = Interval(-1.0, 1.0)
     ends = unit.narrowed(ends_hull(method, x))
     lo, hi = np.where(_may_hit(x, crest + 1, 2), -1, ends.lo), np.where(_may_hit(x, crest, 2), 1, ends.hi)
@@ -74,18 +78,22 @@ def _wave(method: str, crest: float, x: Interval) -> Interval:
 
 
 def sin(x: Interval) -> Interval:
+    """The range of the sine."""
     return _wave("sin", 0.5, x)
 
 
 def cos(x: Interval) -> Interval:
+    """The range of the cosine."""
     return _wave("cos", 0.0, x)
 
 
 def tan(x: Interval) -> Interval:
+    """The range of the tangent, which is undefined where x may hold a pole."""
     return ends_hull("tan", x).only(~_may_hit(x, 0.5, 1))
 
 
 def sigmoid(x: Interval) -> Interval:
+    """The range of 1 / (1 + exp(-x))."""
     return (1 + exp(-x)).reciprocal().narrowed(Interval(0.0, 1.0))
 
 

@@ -37,6 +37,7 @@ DIRECTIONS = {"increasing": 1, "decreasing": -1}
 
 
 def trend(lo: float | None, hi: float | None) -> str:
+    """The word for what a slope's enclosure shows. An end that is None is unbounded."""
     rises, falls = lo is not None and lo >= 0, hi is not None and hi <= 0
     return "constant" if rises and falls else "increasing" if rises else "decreasing" if falls else "unproved"
 
@@ -136,7 +137,7 @@ class BoundsQuestions:
         """Whether points of the domain break the requirement: one point, or for a trend two."""
         values = self.stated.witnessed(points)
         if "condition" in requirement:
-            return len(points) == 1 and any(own.fails(values)[0] for own in self.conditions[place])
+            return len(points) == 1 and any(part.fails(values)[0] for part in self.conditions[place])
         output = values[self.network.outputs[requirement["output"]]]
         if "limit" in requirement:
             nearest = float((output.lo if "<" in requirement["relation"] else output.hi)[0])
@@ -147,6 +148,7 @@ class BoundsQuestions:
 
 
 def _end(value: Any, unbounded: float) -> float:
+    """A stated end of an enclosure, where None stands for `unbounded`."""
     return unbounded if value is None else real(value)
 
 
@@ -162,20 +164,23 @@ class BoundsVerifier:
         self._slopes_reached = np.empty(0)  # the least and the greatest, by node and input
 
     def _state(self, name: str, node: int, sign: int, limit: float) -> None:
+        """Add the inequality that a node, or its negative, is at most a limit on the domain."""
         quantity = Quantity.of_node(self.program, node)
         self.inequalities[name] = Inequality(self.domain, quantity if sign > 0 else -quantity, limit)
 
     def extremes(self) -> None:
-        found = [fields(own, "min max argmin argmax") for own in listed(self.claim["outputs"])]
-        values = self.stated.witnessed([own[key] for own in found for key in ("argmin", "argmax")])
-        for place, (node, own) in enumerate(zip(self.questions.nodes, found, strict=True)):
-            (least, low), (high, most) = reals(own["min"], 2), reals(own["max"], 2)
+        """Check that each extreme's witness attains the inner end of its enclosure, and state the outer end."""
+        found = [fields(entry, "min max argmin argmax") for entry in listed(self.claim["outputs"])]
+        values = self.stated.witnessed([entry[key] for entry in found for key in ("argmin", "argmax")])
+        for place, (node, entry) in enumerate(zip(self.questions.nodes, found, strict=True)):
+            (least, low), (high, most) = reals(entry["min"], 2), reals(entry["max"], 2)
             require(values[node].hi[2 * place] <= low, "the min is not attained at its input")
             require(values[node].lo[2 * place + 1] >= high, "the max is not attained at its input")
             self._state(f"max {place}", node, 1, most)
             self._state(f"min {place}", node, -1, -least)
 
     def grids(self) -> None:
+        """Check that each node which `leaves` its grid does so at its point, and state that those which `stay` do."""
         entries = [fields(entry, "node grid status x") for entry in listed(self.claim["grids"])]
         stated = [[entry["node"], entry["grid"]] for entry in entries]
         require(same(stated, list(map(list, self.questions.grids.items()))), "the grids are misstated")
@@ -192,6 +197,7 @@ class BoundsVerifier:
                 self._state(f"grid min {entry['node']}", entry["node"], -1, -entry["grid"][0])
 
     def requirement(self, place: int, requirement: Json) -> None:
+        """Check the points of a refuted requirement, or state what a proved one needs."""
         shape = "condition"
         if "limit" in requirement or "input" in requirement:
             shape = "output relation limit" if "limit" in requirement else "output relation input"
@@ -219,7 +225,10 @@ class BoundsVerifier:
         return bool(lo >= 0 if DIRECTIONS[trend["relation"]] > 0 else hi <= 0)
 
     def slopes(self, tree: Json) -> None:
-        """They hold on the whole box. An input that the box fixes has no difference quotient, so none is stated."""
+        """Check the slopes and the Lipschitz constants on the leaves of their tree, which covers the whole box.
+
+        An input that the box fixes has no difference quotient, so none may be stated for it.
+        """
         pairs, nodes, free = self.claim["slopes"], self.questions.nodes, self.questions.free
         ends = np.array([[(_end(lo, -np.inf), _end(hi, np.inf)) for lo, hi in row] for row in pairs])
         lipschitz = np.array([_end(constant, np.inf) for constant in self.claim["lipschitz"]])
@@ -259,6 +268,7 @@ def verify_requirements(claim: Json, proof: Json, network: Network, progress: Pr
 
 
 def verify(evidence: Evidence) -> None:
+    """Check a claim of `bounds`, or raise Rejected."""
     evidence.only_files("model.json")
     claim = evidence.claim(CLAIM)
     proof = fields(evidence.certificate["proof"], "choices trees slopes")

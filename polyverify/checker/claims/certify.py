@@ -9,7 +9,7 @@ from polyverify.checker.proof.evidence import Evidence
 def _in_one_order(ours: list[str], theirs: list[str], letter: str) -> bool:
     """Whether no name means one column in the first model and another in the second."""
     counted = [f"{letter}{place}" for place in range(len(ours))]
-    if set(ours) != set(theirs) and counted in ([name.lower() for name in own] for own in (ours, theirs)):
+    if set(ours) != set(theirs) and counted in ([name.lower() for name in names] for names in (ours, theirs)):
         return True  # x0, x1, ... only count a checkpoint's columns, which may be a table's x1, x2, ...
     places = {name: place for place, name in enumerate(ours)}
     return all(places.get(name, place) == place for place, name in enumerate(theirs))
@@ -25,6 +25,7 @@ def read_pair(evidence: Evidence) -> tuple[Network, Network]:
 
 
 def verify(evidence: Evidence) -> None:
+    """Check a claim of `certify`, or raise Rejected."""
     first, second = read_pair(evidence)
     claim, proof = evidence.claim(CLAIM, OPTIONAL), fields(evidence.certificate["proof"], PROOF)
     verify_distance(claim, proof, first, second, evidence.progress)

@@ -110,7 +110,9 @@ def verdict(claim: Json) -> str:
 
 
 def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], progress: Progress) -> None:
-    """`claim` has a domain and the keys of `AGREEMENT`. The networks must be fresh, since they are changed."""
+    """Check a claim that has a domain and the keys of `AGREEMENT`. The networks must be fresh, as they are
+    changed.
+    """
     classes = ClassPairs(claim, networks)
     margin, forms = real(claim["margin"]), texts(fields(proof, "choices forms floors trees")["forms"])
     require(set(forms) <= set(FORMS), "the form of an inequality is unknown")
@@ -148,6 +150,7 @@ def verify_kept_class(claim: Json, proof: Json, contents: Sequence[Json], progre
 
 
 def verify(evidence: Evidence) -> None:
+    """Check a claim of `certify --same-class`, or raise Rejected."""
     claim = evidence.claim(f"verdict box limit gap floor {AGREEMENT}", "where")
     verify_agreement(claim, evidence.certificate["proof"], read_pair(evidence), evidence.progress)
     require(claim["verdict"] == verdict(claim), "the verdict does not follow")

@@ -36,6 +36,7 @@ def differences(program: Program) -> dict[str, Quantity]:
 
 
 def distance_inequalities(domain: Domain, bounds: Floats) -> dict[str, Inequality]:
+    """The inequalities that keep each output's difference within its bound, in both directions."""
     pairs = zip(differences(domain.program).items(), 2 * bounds.tolist(), strict=True)
     return {name: Inequality(domain, quantity, limit) for (name, quantity), limit in pairs}
 
@@ -83,6 +84,7 @@ def verify_statement(claim: Json, first: Network, second: Network) -> tuple[Stat
 def verify_distance(
     claim: Json, proof: Json, first: Network, second: Network, progress: Progress = silent
 ) -> Program:
+    """Check a whole distance claim on two networks, and give their program for any further claims to use."""
     stated, bounds = verify_statement(claim, first, second)
     program = lower([first, second], stated.box, read_choices(proof["choices"], [first, second]))
     verify_inequalities(program, distance_inequalities(stated.on(program), bounds), proof["trees"], progress)

@@ -80,9 +80,11 @@ class Neighbourhoods:
             self.classes = np.where(leads(self.centres, top).lo > 0, top, -1)
 
     def _values(self, points: Interval) -> Interval:
+        """Enclose the outputs at some points or, if the claim is about the class, the scores."""
         return self.network(points) if self.scores is None else self.scores.at(self.network.values(points))
 
     def _moves(self, radii: Floats) -> Interval:
+        """How far each input may move at each radius, as the two are written: shape (n, inputs)."""
         return as_written(Interval(radii))[:, None] * self.units
 
     def boxes(self, rows: Ints, radii: Floats) -> Interval:
@@ -95,8 +97,8 @@ class Neighbourhoods:
         """What must hold around these rows. Many come together, so that they share the work."""
         if self.scores is None:
             outputs = [Quantity((view,)) for view in program.outputs[0]]
-            quantities = {f"above {k}": own for k, own in enumerate(outputs)}
-            quantities |= {f"below {k}": -own for k, own in enumerate(outputs)}
+            quantities = {f"above {k}": output for k, output in enumerate(outputs)}
+            quantities |= {f"below {k}": -output for k, output in enumerate(outputs)}
             centres = self.centres[:, rows]
             require(np.isfinite(centres.magnitude), "an output has no value at a row")
             yield Demands(rows, quantities, np.vstack([(self.eps + centres).lo, (self.eps - centres).lo]))
@@ -127,6 +129,7 @@ class Neighbourhoods:
 
 
 def _verify_proved(near: Neighbourhoods, rows: Ints, radii: Floats, evidence: Evidence) -> None:
+    """Check the rows that are claimed to hold: by the Taylor rule, and by a tree wherever that misses a limit."""
     proof, networks = fields(evidence.certificate["proof"], "box choices trees"), [near.network]
     program = lower(networks, box(proof["box"], None), read_choices(proof["choices"], networks))
     inequalities = {}
@@ -171,17 +174,18 @@ def row_verdict(claim: Json, holding: float | None, failing: float | None) -> st
 
 
 def verify(evidence: Evidence) -> None:
+    """Check a claim of `robust`, or raise Rejected."""
     evidence.only_files("model.json")
     largest = evidence.certificate["radius"] is None
     claim = evidence.claim(f"{CLAIM} gap most" if largest else CLAIM)
     network = Network(evidence.model("model.json"))
     entries = [fields(entry, f"{_ROW} radius" if largest else _ROW) for entry in listed(claim["rows"])]
     require(len(entries) > 0, "the claim has no rows")
-    near = Neighbourhoods(claim, network, reals([own["row"] for own in entries], None, network.inputs))
-    classes = [None if own < 0 else own for own in near.classes.tolist()]
-    require(same([own["class"] for own in entries], classes), "a row's class is misstated")
+    near = Neighbourhoods(claim, network, reals([entry["row"] for entry in entries], None, network.inputs))
+    classes = [None if label < 0 else label for label in near.classes.tolist()]
+    require(same([entry["class"] for entry in entries], classes), "a row's class is misstated")
 
-    verdicts = [own["verdict"] for own in entries]
+    verdicts = [entry["verdict"] for entry in entries]
     require(set(verdicts) <= {"proved", "refuted", "undecided"}, "a row's verdict is unknown")
     require(claim["verdict"] == worst_verdict(verdicts), "the verdict does not follow")
     if largest:
@@ -190,7 +194,9 @@ def verify(evidence: Evidence) -> None:
         require(verdicts == derived, "a verdict does not follow")
     holding, failing = _radii(claim, entries)
     require(~(holding < 0), "a radius is negative")
-    require([own["x"] is None for own in entries] == np.isnan(failing), "a witness is missing or has no use")
+    require(
+        [entry["x"] is None for entry in entries] == np.isnan(failing), "a witness is missing or has no use"
+    )
     if len(refuted := np.flatnonzero(~np.isnan(failing))):
         points = reals([entries[row]["x"] for row in refuted], None, network.inputs)
         require(near.refutes(refuted, failing[refuted], points), "a witness does not refute its row")

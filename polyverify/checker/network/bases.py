@@ -99,9 +99,8 @@ class _Spline(Basis):
                 apart = knots[degree : degree + level + 2] > knots[degree - level : degree + 2]
                 series = series.where(apart[:-1] & apart[1:], 0.0)
         first = np.concatenate([piece for _, piece in members]) + self.first_active
-        return first[:, None] + np.arange(degree + 1), Interval(
-            series.lo.swapaxes(1, 2), series.hi.swapaxes(1, 2)
-        )
+        active = first[:, None] + np.arange(degree + 1)
+        return active, Interval(series.lo.swapaxes(1, 2), series.hi.swapaxes(1, 2))
 
 
 @dataclass(unsafe_hash=True)
@@ -129,9 +128,8 @@ class BSpline(_Spline):
 
     def __post_init__(self) -> None:
         knots, order = self.knots, self.degree + 1
-        require(
-            len(knots) > order and all(a <= b for a, b in pairwise(knots)), "knots are unsorted or too few"
-        )
+        are_sorted = all(a <= b for a, b in pairwise(knots))
+        require(len(knots) > order and are_sorted, "knots are unsorted or too few")
         self.size = len(knots) - order
         self.polynomial_degree = self.degree
         self.breaks = knots

@@ -31,7 +31,7 @@ def _read_formula(network: Network, content: Any) -> tuple[Step, ...]:
 
 
 def append_formula(network: Network, content: Any) -> int:
-    """The node for a formula of the inputs and outputs."""
+    """Append a formula of the inputs and outputs, unless it is a plain node, and give that node's number."""
     steps = _read_formula(network, content)
     if len(steps) == 1 and steps[0].operation == "input":
         return int(steps[0].parameter)
@@ -81,10 +81,11 @@ class ConditionNode:
             return True
         if not self.parts:
             return Curvature.CONVEX in curvature(self.steps, side)
-        return self.needs_all and all(own.is_interval_along(side) for own in self.parts)
+        return self.needs_all and all(part.is_interval_along(side) for part in self.parts)
 
 
 def _append_comparison(network: Network, content: Any) -> ConditionNode:
+    """Append the node `smaller` - `larger`, which is at most 0 where the comparison holds."""
     require(type(fields(content, "smaller larger strict")["strict"]) is bool, "a comparison is malformed")
     smaller, larger = (_read_formula(network, content[side]) for side in ("smaller", "larger"))
     moved = (replace(step, operands=tuple(len(smaller) + i for i in step.operands)) for step in larger)
@@ -93,6 +94,7 @@ def _append_comparison(network: Network, content: Any) -> ConditionNode:
 
 
 def _append_condition(network: Network, content: Any) -> ConditionNode:
+    """Append a comparison; or the parts of an `all` or an `any`, and then their maximum or their minimum."""
     if "strict" in content:
         return _append_comparison(network, content)
     needs_all = "all" in content
@@ -105,6 +107,6 @@ def _append_condition(network: Network, content: Any) -> ConditionNode:
 
 
 def append_conditions(network: Network, content: Any) -> tuple[ConditionNode, ...]:
-    """The nodes for a list of one or more conditions."""
+    """Append the nodes for a list of one or more conditions."""
     require(len(listed(content)) > 0, "a list of conditions is empty")
-    return tuple(_append_condition(network, own) for own in content)
+    return tuple(_append_condition(network, part) for part in content)

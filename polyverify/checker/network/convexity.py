@@ -17,6 +17,7 @@ class Curvature(Flag):
 
 
 def _negated(known: Curvature) -> Curvature:
+    """What is known of a step's negative."""
     swapped = {Curvature.CONVEX: Curvature.CONCAVE, Curvature.CONCAVE: Curvature.CONVEX}
     return swapped.get(known, known)
 
@@ -31,7 +32,7 @@ def _scaled(known: Curvature, steps: Sequence[Step], place: int) -> Curvature:
 
 
 def _of_moving_step(step: Step, x: Sequence[Curvature], steps: Sequence[Step]) -> Curvature:
-    """For a step with an operand that depends on the input."""
+    """The curvature of a step that depends on the input, from those of its operands, `x`."""
     match step.operation:
         case "neg":
             return _negated(x[0])
@@ -57,13 +58,13 @@ def _of_moving_step(step: Step, x: Sequence[Curvature], steps: Sequence[Step]) -
 
 
 def curvature(steps: Sequence[Step], side: int) -> Curvature:
-    """Of a formula that reads only inputs."""
+    """What is known of a formula that reads only inputs, as a function of the input `side`."""
     known: list[Curvature] = []
     for step in steps:
         x = [known[operand] for operand in step.operands]
         if step.operation == "input" and step.parameter == side:
             known.append(Curvature.AFFINE)
-        elif all(own == Curvature.FIXED for own in x):
+        elif all(operand == Curvature.FIXED for operand in x):
             known.append(Curvature.FIXED)
         else:
             known.append(_of_moving_step(step, x, steps))

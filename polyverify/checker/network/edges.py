@@ -77,7 +77,9 @@ class Term:
         """Combine basis functions (..., n, w), numbered by `active` (n, w), into edges (..., edges, n)."""
         active = np.where((active >= 0) & (active < self.basis.size), active, self.basis.size)
         centres, radii = (np.moveaxis(part, -1, 0)[..., None, :].copy() for part in functions.ball())
-        addends = [Addend(self._weights.take(own), centres[w], radii[w]) for w, own in enumerate(active.T)]
+        addends = [
+            Addend(self._weights.take(columns), centres[w], radii[w]) for w, columns in enumerate(active.T)
+        ]
         return Ball.sum(addends, shape=(*centres.shape[1:-2], len(self.targets), len(active)))
 
     def values(self, x: Interval) -> Interval:

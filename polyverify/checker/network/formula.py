@@ -42,6 +42,7 @@ def read_steps(content: Any, nodes: int) -> tuple[Step, ...]:
 
 
 def _read_step(content: Any, place: int, nodes: int) -> Step:
+    """The step at some place of a formula that may read the first `nodes` nodes."""
     operands: list[Any] = []
     parameter: Any = None
     match content:

@@ -92,8 +92,10 @@ class Network:
             require(self.nodes <= MAX_NODES, "a model has too many nodes")
         self.outputs: list[int] = indices(content["outputs"], self.nodes).tolist()
         require(len(self.outputs) > 0 and type(content["confined"]) is bool, "a model is malformed")
-        own = box(content["box"], self.inputs) if content["confined"] or content["box"] is not None else None
-        self.confinement = as_written(own) if own is not None and content["confined"] else None
+        sides = (
+            box(content["box"], self.inputs) if content["confined"] or content["box"] is not None else None
+        )
+        self.confinement = as_written(sides) if sides is not None and content["confined"] else None
         self.where: list[Json] = listed(content.get("where", []))  # read by the claim that repeats them
         self.own_nodes = self.nodes  # without those that a claim appends
         self.names = [
@@ -120,8 +122,10 @@ class Network:
     def require_domain(self, domain: Interval) -> None:
         """A confined model has no value outside its own box."""
         require(len(domain.lo) == self.inputs, "the box does not fit the model")
-        if (own := self.confinement) is not None:
-            require((own.lo <= domain.lo) & (domain.hi <= own.hi), "the box is larger than the model's own")
+        if (sides := self.confinement) is not None:
+            require(
+                (sides.lo <= domain.lo) & (domain.hi <= sides.hi), "the box is larger than the model's own"
+            )
 
     def require_no_conditions(self) -> None:
         """For a claim that speaks of a whole box, and so cannot repeat a model's conditions."""

@@ -74,9 +74,7 @@ def find_norms(network: Network) -> list[Norm]:
             case _:
                 continue
         squares = network.blocks.get(view.base)
-        if not (
-            isinstance(squares, Sum) and len(squares.terms) == len(quotients) and view.a > 0 and view.b > 0
-        ):
+        if not isinstance(squares, Sum) or len(squares.terms) != len(quotients) or min(view.a, view.b) <= 0:
             continue
         parts = tuple(term.source for term in squares.terms)
         if is_sum_of_squares(squares) and set(parts) == quotients.keys():
@@ -95,6 +93,7 @@ def is_sum_of_squares(layer: Sum) -> bool:
 
 
 def _is_unscaled(term: Term) -> bool:
+    """Whether a term's edges are just its coefficients times its basis, at the source itself."""
     return term.a == 1 and term.b == 0 and bool((term.factors == 1).all() and (term.divisors == 1).all())
 
 

@@ -8,6 +8,7 @@ class can be had from the nodes before it.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 
 import numpy as np
 
@@ -47,7 +48,8 @@ def _layer(network: Network, nodes: Sequence[int], bias: float) -> list[list[_Ed
 def _arguments(network: Network, nodes: Sequence[int], name: str) -> list[int]:
     """The nodes of which these are the named function, one each. Otherwise nothing."""
     edges, plain = _layer(network, nodes, 0.0), (Function(name, 1.0, 0.0), [1.0])
-    return [own[0][0] for own in edges] if all(len(own) == 1 and own[0][1:] == plain for own in edges) else []
+    are_plain = all(len(into) == 1 and into[0][1:] == plain for into in edges)
+    return [into[0][0] for into in edges] if are_plain else []
 
 
 def _differences(network: Network, nodes: Sequence[int]) -> dict[int, tuple[int, int]]:
@@ -65,14 +67,14 @@ def _softmax_head(network: Network, name: str, inverses: Sequence[int]) -> Head 
     edges = _layer(network, inverses, 1.0)
     if len(edges) < 2 or not all(edges):
         return None
-    differences = _differences(network, sorted({source for own in edges for source, _, _ in own}))
-    steps = {Function("exp", 1.0, 0.0): 1, Function("exp", -1.0, 0.0): -1}
-    if not all(
-        s in differences and basis in steps and row == [1.0] for own in edges for s, basis, row in own
-    ):
-        return None
-    exponents = [sorted(differences[s][:: steps[basis]] for s, basis, _ in own) for own in edges]  # type: ignore[index]
-    scores = [own[0][1] for own in exponents]
+    differences = _differences(network, sorted({source for into in edges for source, _, _ in into}))
+    orders: dict[Basis, int] = {Function("exp", 1.0, 0.0): 1, Function("exp", -1.0, 0.0): -1}
+    for source, basis, row in chain.from_iterable(edges):
+        if source not in differences or basis not in orders or row != [1.0]:
+            return None
+    # For each node, the (p, q) of every exp(node p - node q) that it adds.
+    exponents = [sorted(differences[source][:: orders[basis]] for source, basis, _ in into) for into in edges]
+    scores = [pairs[0][1] for pairs in exponents]
     wanted = [sorted((p, q) for j, p in enumerate(scores) if j != i) for i, q in enumerate(scores)]
     return Head(name, tuple(scores), min(differences)) if exponents == wanted else None
 
@@ -117,9 +119,8 @@ class Scores:
         if head_name is not None:
             head = stated_head(network, head_name)
             nodes, end = head.scores, head.start
-        require(
-            (threshold is None) == (len(nodes) > 1), "a threshold goes with one output, and only with one"
-        )
+        is_single = len(nodes) == 1
+        require((threshold is not None) == is_single, "a threshold goes with one output, and only with one")
         if threshold is None:
             return Scores(nodes, end)
         level = decimal(threshold)
@@ -132,6 +133,7 @@ class Scores:
 
     @property
     def classes(self) -> int:
+        """How many classes there are. A single output has two."""
         return max(2, len(self.nodes))
 
     def drop_head(self, network: Network) -> None:
@@ -142,11 +144,11 @@ class Scores:
 
     def at(self, values: Sequence[Interval]) -> Interval:
         """The scores, shape (classes, n), from enclosures of the nodes at n points."""
-        own = [values[node] for node in self.nodes]
+        scores = [values[node] for node in self.nodes]
         if self.level is not None:
             level = Interval.exact(self.level[0]).hull(Interval.exact(self.level[1]))
-            own.insert(0, level + np.zeros_like(own[0].lo))
-        return Interval.stack(own)
+            scores.insert(0, level + np.zeros_like(scores[0].lo))
+        return Interval.stack(scores)
 
     def advantage(self, views: Sequence[View], i: int, j: int, upward: bool) -> tuple[View, ...]:
         """Views whose sum is score i minus score j: at least that if rounded `upward`, and otherwise at most."""
@@ -159,6 +161,6 @@ class Scores:
 
 def leads(scores: Interval, classes: Ints) -> Interval:
     """By how much a given class's score is above the best other one, at each of n points."""
-    own = np.arange(len(scores.lo))[:, None] == classes
-    rival = Interval(*(np.where(own, -np.inf, end).max(axis=0) for end in (scores.lo, scores.hi)))
+    is_given = np.arange(len(scores.lo))[:, None] == classes
+    rival = Interval(*(np.where(is_given, -np.inf, end).max(axis=0) for end in (scores.lo, scores.hi)))
     return scores[classes, np.arange(len(classes))] - rival

@@ -26,16 +26,19 @@ def require(condition: Any, reason: str) -> None:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Json:
+    """A JSON object. One that repeats a key is rejected, since readers differ on which value counts."""
     if len(content := dict(pairs)) < len(pairs):
         raise Rejected("a JSON object repeats a key")
     return content
 
 
 def _constant(name: str) -> None:
+    """Reject NaN and Infinity, which Python's parser would take."""
     raise Rejected(f"a file holds {name}")
 
 
 def parse(data: bytes) -> Any:
+    """Read JSON that has no repeated key, NaN or Infinity."""
     return json.loads(data, object_pairs_hook=_object, parse_constant=_constant)
 
 
@@ -54,17 +57,20 @@ def fields(content: Any, required: str, optional: str = "") -> Json:
 
 
 def listed(values: Any) -> list[Any]:
+    """The value, which must be a list."""
     if type(values) is not list:
         raise Rejected(f"{str(values)[:40]} is no list")
     return values
 
 
 def texts(values: Any) -> list[str]:
+    """The value, which must be a list of strings."""
     require(all(type(value) is str for value in listed(values)), "a list holds something other than text")
     return list(values)
 
 
 def real(value: Any) -> float:
+    """The value, which must be a finite float. An integer is none."""
     if type(value) is not float or not math.isfinite(value):
         raise Rejected(f"{str(value)[:40]} is no finite real")
     return value
@@ -76,13 +82,14 @@ def decimal(value: Any) -> Fraction:
 
 
 def integer(value: Any, least: int, most: int) -> int:
+    """The value, which must be an integer from `least` to `most`. A boolean is none."""
     if type(value) is not int or not least <= value <= most:
         raise Rejected(f"{str(value)[:40]} is no integer from {least} to {most}")
     return value
 
 
 def _array(values: Any, kind: type, shape: tuple[int | None, ...]) -> Any:
-    """`None` in the shape allows any length."""
+    """Nested lists whose entries are all of one type, as an array. `None` in the shape allows any length."""
     array = np.array(values, dtype=object)
     if values == [] and not shape[0]:
         array = array.reshape([size or 0 for size in shape])
@@ -92,6 +99,7 @@ def _array(values: Any, kind: type, shape: tuple[int | None, ...]) -> Any:
 
 
 def reals(values: Any, *shape: int | None) -> Floats:
+    """Nested lists of finite floats, as an array of this shape. `None` allows any length."""
     array: Floats = _array(values, float, shape).astype(np.float64)
     require(np.isfinite(array), "an array holds a real that is not finite")
     return array
@@ -105,6 +113,7 @@ def indices(values: Any, limit: int, *shape: int | None) -> Ints:
 
 
 def box(values: Any, sides: int | None) -> Interval:
+    """A list of so many sides [lo, hi], or of any number, none of which is empty."""
     ends = reals(values, sides, 2)
     require(ends[:, 0] <= ends[:, 1], "a box is empty")
     return Interval(ends[:, 0], ends[:, 1])
@@ -120,6 +129,7 @@ def as_written(x: Interval) -> Interval:
 
 
 def point_in(values: Any, domain: Interval) -> Floats:
+    """A list of floats that is a point of the box."""
     point = reals(values, len(domain.lo))
     require((domain.lo <= point) & (point <= domain.hi), "a witness lies outside the box")
     return point

@@ -49,6 +49,7 @@ class Judgement:
 
 
 def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = silent) -> Judgement:
+    """Judge a certificate with its files. Whatever is malformed is rejected, and raises nothing."""
     require_ieee()
     try:
         require(same(certificate["version"], VERSION), f"the format version is not {VERSION}")
@@ -66,6 +67,7 @@ def verify(certificate: Json, files: Mapping[str, bytes], progress: Progress = s
 
 
 def _read(path: Path) -> bytes:
+    """A file's bytes, if it is within the limit of size."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise Unreadable(f"{path} is past the limit of {MAX_FILE_BYTES} bytes; make a smaller bundle.")
     return path.read_bytes()

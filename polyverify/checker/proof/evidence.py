@@ -52,6 +52,7 @@ class Evidence:
 
 
 def claim_of(certificate: Json) -> Json:
+    """The part of a certificate that is stated, and so must be checked: all but its `ENVELOPE`."""
     return {key: value for key, value in certificate.items() if key not in ENVELOPE}
 
 

@@ -76,9 +76,10 @@ def monotone_sides(program: Program, quantity: Quantity, boxes: Interval, direct
 
 
 def _verify_by_taylor_models(content: Json, inequalities: Sequence[Inequality], progress: Progress) -> None:
-    domain, quantities = inequalities[0].domain, [own.quantity for own in inequalities]
-    require(all(own.domain is domain for own in inequalities), "a tree serves two domains")
-    limits = np.array([[own.limit] for own in inequalities])
+    """Check a tree over the inputs, on each of whose leaves the enclosures must prove all the inequalities."""
+    domain, quantities = inequalities[0].domain, [claimed.quantity for claimed in inequalities]
+    require(all(claimed.domain is domain for claimed in inequalities), "a tree serves two domains")
+    limits = np.array([[claimed.limit] for claimed in inequalities])
     tree, done = ProofTree(content, domain.box), 0
     for batch in tree.walk(domain.program.batch_size):
         if batch.kind == Kind.FACE:
@@ -98,6 +99,7 @@ def _verify_by_taylor_models(content: Json, inequalities: Sequence[Inequality], 
 def _verify_by_multipliers(
     content: Json, relaxation: Relaxation, inequality: Inequality, progress: Progress
 ) -> None:
+    """Check a tree over all the variables, whose multipliers must bound each leaf and what each contraction drops."""
     tree, done = ProofTree(content, relaxation.box(inequality.domain.state), len(relaxation.defined)), 0
     for batch in tree.walk(relaxation.batch_size):
         require(batch.kind in (Kind.CONTRACT, Kind.LAGRANGIAN, Kind.EMPTY), "the tree mixes two rules")
@@ -125,16 +127,17 @@ def verify_inequalities(
         require(
             len(names) > 0 and set(names) <= unproved.keys(), "a tree proves what the claim does not state"
         )
-        own = [unproved.pop(name) for name in names]
+        group = [unproved.pop(name) for name in names]
         if "cells" in proof:
-            require(len(own) == 1, "multipliers prove one inequality only")
-            relaxation = relaxations.of(own[0].quantity, own[0].domain.conditions, read_cells(proof["cells"]))
-            _verify_by_multipliers(proof["tree"], relaxation, own[0], progress)
+            require(len(group) == 1, "multipliers prove one inequality only")
+            cells = read_cells(proof["cells"])
+            relaxation = relaxations.of(group[0].quantity, group[0].domain.conditions, cells)
+            _verify_by_multipliers(proof["tree"], relaxation, group[0], progress)
         else:
-            _verify_by_taylor_models(proof["tree"], own, progress)
-    quantities = [own.quantity for own in unproved.values()]
+            _verify_by_taylor_models(proof["tree"], group, progress)
+    quantities = [claimed.quantity for claimed in unproved.values()]
     uppers = upper_bounds(program, program.root, quantities)[:, 0]
-    if not (uppers <= [own.limit for own in unproved.values()]).all():
+    if not (uppers <= [claimed.limit for claimed in unproved.values()]).all():
         uppers = backward_upper_bounds(program, quantities)
     for (name, inequality), upper in zip(unproved.items(), uppers, strict=True):
         require(upper <= inequality.limit, f"a bound does not hold on the whole box ({name})")

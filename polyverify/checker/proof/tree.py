@@ -85,6 +85,7 @@ def contracted(boxes: Interval, steps: Ints) -> Interval:
 
 
 def joined(parts: list[Interval]) -> Interval:
+    """Batches of boxes, each of shape (variables, n), as one batch."""
     return Interval.concatenate(parts, axis=1)
 
 
@@ -150,8 +151,8 @@ class ProofTree:
             require(depth <= MAX_TREE_DEPTH, "the tree is too deep")
             child_nodes, child_boxes = [], []
             for kind in np.unique(self.kinds[nodes]).tolist():
-                own = self.kinds[nodes] == kind
-                batch = NodeBatch(kind, nodes[own], boxes[:, own])
+                of_kind = self.kinds[nodes] == kind
+                batch = NodeBatch(kind, nodes[of_kind], boxes[:, of_kind])
                 for place, child in enumerate(self.children(batch)):
                     child_nodes.append(self.first_child[batch.nodes] + place)
                     child_boxes.append(child)
@@ -164,7 +165,8 @@ class ProofTree:
                 waiting_sides = len(stack) * min(size, len(nodes)) * len(boxes.lo)
                 require(waiting_sides <= _MAX_WAITING_SIDES, "the tree is too large")
             for kind in list(found):
-                if not stack or len(found[kind]) > 256 or sum(len(own.nodes) for own in found[kind]) >= size:
+                waiting = sum(len(batch.nodes) for batch in found[kind])
+                if not stack or len(found[kind]) > 256 or waiting >= size:
                     yield from regrouped(found.pop(kind), size)
 
 
@@ -172,7 +174,8 @@ def regrouped(batches: list[NodeBatch], size: int) -> Iterator[NodeBatch]:
     """The same nodes in batches of at most `size`, which take the first one's kind."""
     if not batches:
         return
-    nodes, boxes = np.concatenate([own.nodes for own in batches]), joined([own.boxes for own in batches])
+    nodes = np.concatenate([batch.nodes for batch in batches])
+    boxes = joined([batch.boxes for batch in batches])
     for start in range(0, len(nodes), size):
         yield NodeBatch(batches[0].kind, nodes[start : start + size], boxes[:, start : start + size])
 

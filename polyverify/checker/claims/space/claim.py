@@ -35,7 +35,7 @@ from polyverify.checker.proof.stated_domain import StatedDomain
 
 def subconditions(parts: Sequence[ConditionNode]) -> list[ConditionNode]:
     """Each condition and then its own parts, from left to right. A proof names them by their places here."""
-    return [own for part in parts for own in (part, *subconditions(part.parts))]
+    return [condition for part in parts for condition in (part, *subconditions(part.parts))]
 
 
 class Inclusion:
@@ -48,7 +48,7 @@ class Inclusion:
         self.network = Network(model)
         # A model's own condition need not be given if it is shown.
         self.network.where = [
-            own for own in self.network.where if not any(same(own, part) for part in wanted)
+            condition for condition in self.network.where if not any(same(condition, part) for part in wanted)
         ]
         self.stated = StatedDomain({"box": sides, "where": list(given) or None}, self.network)
         self.wanted = append_conditions(self.network, list(wanted))
@@ -56,14 +56,15 @@ class Inclusion:
         self.unsettled = [
             part
             for part, content in zip(self.wanted, wanted, strict=True)
-            if part.strict or not any(same(content, own) for own in given)
+            if part.strict or not any(same(content, condition) for condition in given)
         ]
 
     def lowered(self, choices: Json) -> Program:
+        """The program of the network and its conditions on the box, from a proof's choices."""
         return lower([self.network], self.stated.box, read_choices(choices, [self.network]))
 
     def inequalities(self, program: Program, shown: Sequence[int]) -> dict[str, Inequality]:
-        """One for each subcondition that is shown."""
+        """An inequality for each subcondition that is shown. Together those must imply what is wanted."""
         conditions, domain = subconditions(self.wanted), self.stated.on(program)
         chosen = {place: conditions[integer(place, 0, len(conditions) - 1)] for place in shown}
 
@@ -78,6 +79,7 @@ class Inclusion:
         }
 
     def verify(self, proof: Json) -> None:
+        """Check a proof of the inclusion."""
         program = self.lowered(fields(proof, "choices shown trees")["choices"])
         verify_inequalities(program, self.inequalities(program, listed(proof["shown"])), proof["trees"])
 
@@ -85,7 +87,7 @@ class Inclusion:
 def box_share(sides: Interval, inner: Interval) -> Fraction:
     """The volume of a box inside another, as a share of that one."""
     pairs = zip(decimal_widths(inner), decimal_widths(sides), strict=True)
-    return Fraction(math.prod(own / whole for own, whole in pairs if whole))
+    return Fraction(math.prod(width / whole for width, whole in pairs if whole))
 
 
 def verdict(claim: Json) -> str:
@@ -124,12 +126,13 @@ class SpaceVerifier:
         return float((abs(differences) / widths).hi.max())
 
     def _inner_box(self, content: Any) -> Interval:
+        """Read a box, which must lie within the claim's."""
         inner = box(content, len(self.sides.lo))
         require((self.sides.lo <= inner.lo) & (inner.hi <= self.sides.hi), "a box leaves the claim's box")
         return inner
 
     def largest_box(self, proof: Json) -> Fraction:
-        """Gives its share of the claim's box."""
+        """Check that the box holds any set point and lies in the design space. Gives its share of the claim's box."""
         inner = self._inner_box(self.claim["largest_box"])
         if self.claim["around"] is not None:
             point = reals(self.claim["around"], len(inner.lo))
@@ -138,6 +141,7 @@ class SpaceVerifier:
         return box_share(self.sides, inner)
 
     def nearest_failure(self, proof: Json) -> None:
+        """Check that nothing fails within the lesser distance, and that the witness fails within the greater."""
         nearest = fields(self.claim["nearest_failure"], "origin distance x")
         origin, (least, most) = point_in(nearest["origin"], self.sides), listed(nearest["distance"])
         around = self.claim["around"]
@@ -153,6 +157,7 @@ class SpaceVerifier:
         require(self.farthest(origin, np.array(nearest["x"])) <= real(most), "the failure is farther")
 
     def region_piece(self, piece: Json, proof: Json) -> None:
+        """Check that a piece of the region reads only inputs, and lies in the design space."""
         self._inner_box(fields(piece, "box conditions")["box"])
         inclusion = Inclusion(self.model, piece["box"], listed(piece["conditions"]), self.parts)
         sources = [node for condition in inclusion.stated.where for node in condition.sources]
@@ -161,6 +166,7 @@ class SpaceVerifier:
 
 
 def verify(evidence: Evidence) -> None:
+    """Check a claim of `space`, or raise Rejected."""
     evidence.only_files("model.json")
     claim = evidence.claim("verdict box where require gap around volume largest_box nearest_failure pieces")
     proof = fields(evidence.certificate["proof"], "paving largest_box nearest_failure pieces")
@@ -170,8 +176,8 @@ def verify(evidence: Evidence) -> None:
     boxed = Fraction(0) if claim["largest_box"] is None else verifier.largest_box(proof["largest_box"])
     if claim["nearest_failure"] is not None:
         verifier.nearest_failure(proof["nearest_failure"])
-    for piece, own in zip(listed(claim["pieces"]), listed(proof["pieces"]), strict=True):
-        verifier.region_piece(piece, own)
+    for piece, piece_proof in zip(listed(claim["pieces"]), listed(proof["pieces"]), strict=True):
+        verifier.region_piece(piece, piece_proof)
 
     paving = fields(proof["paving"], "choices tree")
     shares = CellShares(verifier.whole.lowered(paving["choices"]), verifier.conditions, verifier.sides)

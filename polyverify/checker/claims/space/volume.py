@@ -52,7 +52,9 @@ class CellShares:
         require(self.free.any(), "the box has no volume")
 
     def on(self, cells: Interval, state: State) -> tuple[Ints, Ints]:
-        """For cells of shape (inputs, n), and the program's state on them."""
+        """The shares that surely hold and surely fail, for cells of shape (inputs, n) and the program's state on
+        them.
+        """
         return self._of_all([self._of(part, cells, state) for part in self.parts])
 
     @staticmethod
@@ -62,6 +64,7 @@ class CellShares:
         return np.maximum(WHOLE - (WHOLE - holds).sum(axis=0), 0), fails.max(axis=0)
 
     def _of(self, condition: ConditionNode, cells: Interval, state: State) -> tuple[Ints, Ints]:
+        """The shares of each cell on which one condition surely holds, and surely fails."""
         if condition.parts:
             shares = [self._of(part, cells, state) for part in condition.parts]
             if condition.needs_all:
