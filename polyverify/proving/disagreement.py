@@ -106,9 +106,8 @@ class Disagreement(Record):
         """
         fresh = self._sample[self._rng.permutation(len(self._sample))[:512]]
         more = self._sample if suggested is None else suggested
-        points = np.vstack(
-            [self._promising(fresh, self._climbers), self._promising(more, 2 * self._climbers)]
-        )
+        starts = self._promising(fresh, self._climbers), self._promising(more, 2 * self._climbers)
+        points = np.vstack(starts)
         for sweep, multiple in enumerate(_PENALTIES):
             if self.deadline.passed:
                 break

@@ -103,6 +103,10 @@ class DomainProver:
             self._use(prepared)
         return widths
 
+    def node(self, node: int) -> Quantity:
+        """A node of the first model, as a quantity of the present program."""
+        return Quantity.of_node(self.program, node)
+
     def climber(self, quantities: Mapping[str, Quantity]) -> Climber:
         """The search for witnesses of some quantities within the domain."""
         rows = [*quantities.values(), *self.domain.conditions]
@@ -159,9 +163,8 @@ class DomainProver:
             return np.asarray(np.maximum(0.01 * record.best, record.best + 1e-7 * spread))
 
         domain = Domain(self.program, self.program.box, earlier)
-        proved = self.prover.prove(
-            Aims(domain, {"room": room}, record, goals, np.array([spread or 1.0])), limits
-        )
+        aims = Aims(domain, {"room": room}, record, goals, np.array([spread or 1.0]))
+        proved = self.prover.prove(aims, limits)
         if record.best[0] >= clearances[place]:
             return np.asarray(record.at)
         if (upper := float(proved.uppers[0])) < 0:

@@ -35,22 +35,18 @@ class Inquiry(DomainProver):
         self.requirements = requirements
         where = None if domain.where is None else stored_conditions(domain.where)
         self.question: QuestionKeys = {"box": domain.box.tolist(), "where": where, "of": of}
-        self.questions = BoundsQuestions(
-            {**self.question, "requirements": requirements}, Network(domain.model.content)
-        )
+        asked = {**self.question, "requirements": requirements}
+        self.questions = BoundsQuestions(asked, Network(domain.model.content))
         points = survey([domain.model], domain.box, np.random.default_rng(seed), domain.where)
-        super().__init__(
-            [domain.model], self.questions.stated, points, coarse=self.questions.free.sum() > FEW_INPUTS
-        )
+        many_inputs = self.questions.free.sum() > FEW_INPUTS
+        super().__init__([domain.model], self.questions.stated, points, coarse=many_inputs)
         self.move_inside(limits, domain.known)
 
     def both_ways(self, nodes: Sequence[int], labels: Sequence[int], prefix: str = "") -> dict[str, Quantity]:
         """Each node and then each node negated, under the names that the checker gives their inequalities."""
-        labelled = {
-            label: Quantity.of_node(self.program, node) for label, node in zip(labels, nodes, strict=True)
-        }
-        highest = {f"{prefix}max {label}": quantity for label, quantity in labelled.items()}
-        return highest | {f"{prefix}min {label}": -quantity for label, quantity in labelled.items()}
+        pairs = list(zip(labels, map(self.node, nodes), strict=True))
+        highest = {f"{prefix}max {label}": quantity for label, quantity in pairs}
+        return highest | {f"{prefix}min {label}": -quantity for label, quantity in pairs}
 
     def slope_sample(self, count: int) -> Floats:
         """So many of the `points`, and others on the edges' narrow features, where slopes are steepest."""

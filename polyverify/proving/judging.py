@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from polyverify.arrays import Bools, Floats, Json
-from polyverify.checker.bounds.quantity import Quantity
 from polyverify.checker.claims.bounds import DIRECTIONS
 from polyverify.claim_shapes import JudgedEntry, RequirementEntry
 from polyverify.model import Model
@@ -41,9 +40,7 @@ def _judge_condition(inquiry: Inquiry, place: int, limits: Limits, progress: Pro
     """Prove that each part's node stays within its limit, or find a point at which one does not."""
     parts = inquiry.questions.conditions[place]
     nodes = [part.node for part in parts]
-    quantities = {
-        f"requirement {place}.{k}": Quantity.of_node(inquiry.program, n) for k, n in enumerate(nodes)
-    }
+    quantities = {f"requirement {place}.{k}": inquiry.node(node) for k, node in enumerate(nodes)}
     values = inquiry.model.evaluate(inquiry.points, nodes)
     require_values("A requirement", inquiry.points, values)
     record = inquiry.climber(quantities)
@@ -98,9 +95,8 @@ def _judge_trend(inquiry: Inquiry, place: int, limits: Limits, progress: Progres
 
     def unproved() -> JudgedEntry:
         anchors = np.vstack([record.at, inquiry.points[:63]])
-        return inquiry.judged(
-            place, False, [worst_reversal(model, required, inquiry.box, anchors, inquiry.contains)]
-        )
+        reversal = worst_reversal(model, required, inquiry.box, anchors, inquiry.contains)
+        return inquiry.judged(place, False, [reversal])
 
     def goals() -> Floats:
         return np.where(record.best > 1e-6 * unit, np.inf, 0.0)

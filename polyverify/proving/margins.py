@@ -103,12 +103,9 @@ class MarginSearch(DomainProver):
 
     def claim(self, margin: float) -> MarginKeys:
         """The keys of an agreement with this margin, and the best witness so far."""
-        return {
-            "margin": margin,
-            "witness": self._witness(),
-            "heads": self._heads,
-            "threshold": self._threshold,
-        }
+        return MarginKeys(
+            margin=margin, witness=self._witness(), heads=self._heads, threshold=self._threshold
+        )
 
     def _witness(self) -> OverturnedEntry | None:
         """The best input found, if the checker sees the models disagree there."""
@@ -174,12 +171,11 @@ class MarginSearch(DomainProver):
 
     def _aims(self, form: str, floor: float, goals: Callable[[], Floats], unit: float) -> Aims:
         """The inequalities for every pair of classes in one form."""
-        names = self._pairs.pairs
-        domains, quantities = zip(
-            *(self._pairs.form(self.domain, name, form, floor) for name in names), strict=True
-        )
-        named = dict(zip(names, quantities, strict=True))
-        return Aims(self.domain, named, self.record, goals, np.full(len(named), unit), own_domains=domains)
+        formed = {name: self._pairs.form(self.domain, name, form, floor) for name in self._pairs.pairs}
+        quantities = {name: quantity for name, (_, quantity) in formed.items()}
+        domains = [domain for domain, _ in formed.values()]
+        units = np.full(len(formed), unit)
+        return Aims(self.domain, quantities, self.record, goals, units, own_domains=domains)
 
     def _stages(self, limits: Limits) -> Iterator[tuple[str, Limits]]:
         """The forms in the order in which they are likeliest to succeed, each with what it may spend.
@@ -193,6 +189,7 @@ class MarginSearch(DomainProver):
             early.insert(int(prepared.dimension <= FEW_INPUTS), "lead")
         work = float(np.clip(_EDGE_WORK * prepared.edges * pairs, *_STAGE_WORK))
         boxes = min(limits.boxes, int(prepared.boxes_for(work + prepared.allowance(100))))
-        for form in early if self.record.unlikeness < _CLOSE else ():
-            yield form, replace(limits.share(0.6), boxes=boxes)
+        if self.record.unlikeness < _CLOSE:
+            for form in early:
+                yield form, replace(limits.share(0.6), boxes=boxes)
         yield from [("top", limits)] * _RESTARTS

@@ -124,8 +124,6 @@ class Leeway:
             raise InputError("The radius is 0, so no input would move; give a positive one.")
         if len(amounts) == 1:
             return Leeway(amounts[0][0], units, remarks=tuple(remarks))
-        pairs = zip(amounts, units.tolist(), strict=True)
-        moves = [
-            float(above(Fraction(repr(number)) * Fraction(repr(unit)), 15)) for (number, _), unit in pairs
-        ]
-        return Leeway(1.0, np.array(moves), remarks=tuple(remarks))
+        numbers = [Fraction(repr(number)) for number, _ in amounts]
+        moves = [number * Fraction(repr(unit)) for number, unit in zip(numbers, units.tolist(), strict=True)]
+        return Leeway(1.0, np.array([float(above(move, 15)) for move in moves]), remarks=tuple(remarks))

@@ -166,9 +166,8 @@ class RowSearch:
             suspects = self._ascents(demands, radii, uppers - self._goals(demands.limits))
             decisions.witnesses |= self._confirmed(suspects, radii)
             waiting += (_OpenRow.of(demands, place, uppers) for place in np.flatnonzero(~proved).tolist())
-        quick = replace(
-            limits, boxes=int(self.prepared.boxes_for(_FIRST_WORK + self.prepared.allowance(100)))
-        )
+        quick_work = _FIRST_WORK + self.prepared.allowance(100)
+        quick = replace(limits, boxes=int(self.prepared.boxes_for(quick_work)))
         for pass_limits in (quick, limits) if patient else (quick,):
             decided = decisions.trees.keys() | decisions.witnesses.keys()
             waiting = [pending for pending in waiting if pending.row not in decided]

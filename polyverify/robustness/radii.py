@@ -6,6 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.claims.robust import Neighbourhoods
+from polyverify.claim_shapes import RobustClaim
 from polyverify.digits import above, below
 from polyverify.model import Model
 from polyverify.progress import Progress, staged
@@ -71,17 +72,17 @@ def largest_radii(
     model: Model,
     near: Neighbourhoods,
     rows: Ints,
-    most: float,
-    gap: float,
+    claim: RobustClaim,
     seed: int,
     limits: Limits,
     progress: Progress,
 ) -> tuple[Brackets, RowSearch]:
-    """Bracket the largest radius of these rows, up to `most`, and aim at ends that are within `gap`.
+    """Bracket the largest radius of these rows, up to the claim's `most`, with ends that are within its `gap`.
 
     1. Ascents give a radius that fails. 2. The Taylor rule gives one that holds. 3. Trees try the radius that
     would close the bracket. A witness that they find lowers it, and a row that is too hard bisects instead.
     """
+    most, gap = claim["most"], claim["gap"]
     count = len(near.rows)
     brackets = Brackets(holding=np.zeros(count), failing=np.full(count, np.inf))
     widest = np.full(count, most)
@@ -113,9 +114,8 @@ def largest_radii(
             too_hard[:] = np.inf
         radii = closing()
         least = np.maximum(brackets.holding, 0.01 * radii)
-        radii = np.where(
-            radii < too_hard, radii, _rounded(np.sqrt(least * np.minimum(too_hard, radii)), False)
-        )
+        between = _rounded(np.sqrt(least * np.minimum(too_hard, radii)), False)
+        radii = np.where(radii < too_hard, radii, between)
         waiting = rows[(brackets.holding < radii)[rows] & (too_hard > 1.02 * radii)[rows]]
         if limits.sooner(search.check_seconds).deadline.passed:
             search.timed_out |= bool(len(waiting))

@@ -63,9 +63,8 @@ class RobustRow:
     def of(entry: RowEntry, radius: float | None) -> "RobustRow":
         """From an entry of a claim that states this radius, or none."""
         verdict = Verdict(entry["verdict"])
-        holds, fails = entry.get("radius") or [
-            radius if verdict == word else None for word in ("proved", "refuted")
-        ]
+        decided = [radius if verdict == word else None for word in ("proved", "refuted")]
+        holds, fails = entry.get("radius", decided)
         witness = None if entry["x"] is None else tuple(entry["x"])
         return RobustRow(tuple(entry["row"]), verdict, entry["class"], holds, fails, witness)
 
@@ -105,9 +104,7 @@ def _search(
     ]
     found: Decisions
     if claim["radius"] is None:
-        found, search = largest_radii(
-            model, near, usable, claim["most"], claim["gap"], seed, limits, progress
-        )
+        found, search = largest_radii(model, near, usable, claim, seed, limits, progress)
         for entry, holding, failing in zip(
             entries, found.holding.tolist(), found.failing.tolist(), strict=True
         ):
@@ -123,11 +120,8 @@ def _search(
     for row, witness in found.witnesses.items():
         entries[row]["x"] = witness.tolist()
     trees = [tree for row in sorted(found.trees) for tree in found.trees[row]]
-    return (
-        entries,
-        {"box": search.hull.tolist(), "choices": search.prepared.choices, "trees": trees},
-        search.timed_out,
-    )
+    proof = {"box": search.hull.tolist(), "choices": search.prepared.choices, "trees": trees}
+    return entries, proof, search.timed_out
 
 
 def _demanded(

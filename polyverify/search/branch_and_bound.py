@@ -58,9 +58,8 @@ class Branches(dict[str, Any]):
     @staticmethod
     def root(box: Interval, **arrays: Any) -> "Branches":
         """The one branch with which a search of this box starts."""
-        return Branches.of(
-            np.zeros(1, dtype=np.int64), Interval(box.lo.ravel(), box.hi.ravel())[:, None], **arrays
-        )
+        lo, hi = box.lo.reshape(1, -1), box.hi.reshape(1, -1)
+        return Branches(node=np.zeros(1, dtype=np.int64), lo=lo, hi=hi, **arrays)
 
     @staticmethod
     def join(parts: Sequence["Branches"]) -> "Branches":

@@ -59,9 +59,7 @@ def random_ascent(
         moving[:, : 1 + _FAR_TRIALS] = False
         lengths = radius * rng.lognormal(size=(*shape[:2], 1)) * (hi - lo)
         trials = points[:, None] + moving * lengths * rng.normal(size=shape)
-        shares = rng.uniform(
-            -0.15, 1.15, (len(points), _FAR_TRIALS)
-        )  # those beyond the side land on its ends
+        shares = rng.uniform(-0.15, 1.15, (len(points), _FAR_TRIALS))  # some land on the side's ends
         trials[:, 1 : 1 + _FAR_TRIALS, leader] = lo[leader] + shares * (hi - lo)[leader]
         trials = np.clip(trials, lo, hi)
         best = height(trials.reshape(-1, len(box))).reshape(shape[:2]).argmax(axis=1)

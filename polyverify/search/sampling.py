@@ -101,9 +101,8 @@ class Landmarks:
         """Points on the given segments at which a node meets one of its features, by bisection."""
         if not len(self._nodes):
             return starts[:0]
-        below, below_at_end = (
-            self._model.values(x)[self._nodes] < self._places[:, None] for x in (starts, ends)
-        )
+        places = self._places[:, None]
+        below, below_at_end = (self._model.values(x)[self._nodes] < places for x in (starts, ends))
         segments, features = (index[:most] for index in np.nonzero((below != below_at_end).T))
         starts, ends = starts[segments], ends[segments]
 

@@ -65,9 +65,8 @@ class Climber(Record):
         self._starts = 32 if max(map(edge_count, measure.models)) < 2000 else 4
         self._followed: Counter[int] = Counter()
         super().__init__(lambda x: self._confined(measure.values(x)), box, points)
-        self._search(
-            points, np.roll(points, 1, axis=0), np.broadcast_to(np.ptp(box, axis=1) / 8, points.shape)
-        )
+        first_steps = np.broadcast_to(np.ptp(box, axis=1) / 8, points.shape)
+        self._search(points, np.roll(points, 1, axis=0), first_steps)
         for starts, steps in near_collapse(measure.models[0], box, points, self._rng):
             self._search(starts, starts, steps)
 

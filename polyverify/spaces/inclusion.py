@@ -55,14 +55,9 @@ class InclusionProver:
         specification, model = self.specification, self.specification.original
         inclusion = Inclusion(model.content, box.tolist(), given, wanted)
         nodes = [part.node for part in subconditions(specification.conditions[-len(wanted) :])]
-        if way:
-            shown = [place for place, node in enumerate(nodes) if node in way]
-        else:
-            shown = [
-                place
-                for place, part in enumerate(subconditions(inclusion.wanted))
-                if part in inclusion.unsettled
-            ]
+        parts = subconditions(inclusion.wanted)
+        is_shown = [node in way for node in nodes] if way else [part in inclusion.unsettled for part in parts]
+        shown = np.flatnonzero(is_shown).tolist()
         points = np.vstack([np.clip(known, *box.T), specification.surveyed(box)[-1000:]])
         few_inputs = specification.dimension <= MOST_PAVED_INPUTS
         setting = DomainProver([model], inclusion.stated, points, coarse=not few_inputs)
@@ -86,9 +81,8 @@ class InclusionProver:
         # With few inputs, halving is quickest and compiles nothing.
         aims = Aims(setting.domain, quantities, record, goals, units, halving_first=few_inputs)
         boxes = max(4096, int(prepared.boxes_for(_ATTEMPT_WORK)))
-        proved = setting.prover.prove(
-            aims, replace(limits.sooner(prepared.seconds), boxes=boxes, impatient=not given)
-        )
+        effort = replace(limits.sooner(prepared.seconds), boxes=boxes, impatient=not given)
+        proved = setting.prover.prove(aims, effort)
         self.timed_out |= proved.timed_out
         if not (proved.uppers <= wanted_uppers).all():
             return InclusionAttempt(None, record.at[np.isfinite(record.best)], proved.timed_out)

@@ -134,9 +134,8 @@ class _Exchange:
             widths = np.maximum(np.ptp(sides, axis=1), 1e-300)
             loss = -np.log(widths[free] / start.sum(axis=1)[free]).sum()
             values, gradients = measure.heights(parts, sides[:, 0] + self.places[rows] * widths)
-            slopes = np.vstack(
-                [-np.ones((1, 1, 2)) / widths[:, None], np.nan_to_num(gradients)[:, :, None] * weights]
-            )
+            loss_slopes = -np.ones((1, 1, 2)) / widths[:, None]
+            slopes = np.vstack([loss_slopes, np.nan_to_num(gradients)[:, :, None] * weights])
             return np.append(loss, values + self.margin), by_factor(slopes, extent)
 
         most = np.fmin(np.exp(trust), room / start)[free][:, : 1 if self.centred else 2].ravel()

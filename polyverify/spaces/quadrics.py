@@ -1,8 +1,9 @@
 """Short polynomial constraints that separate points which are to be kept from points which must be left out."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, ROUND_HALF_EVEN
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, starmap
 
 import numpy as np
 
@@ -28,9 +29,8 @@ class Frame:
     def of(box: Floats) -> "Frame":
         """The frame for a box. A side that holds 0 is not shifted, which keeps the constraints' text short."""
         middles, radii = box.mean(axis=1), 0.5 * np.ptp(box, axis=1)
-        return Frame(
-            np.where(np.abs(middles) <= radii, 0, short_decimals(middles, radii, ROUND_HALF_EVEN)), radii
-        )
+        short = short_decimals(middles, radii, ROUND_HALF_EVEN)
+        return Frame(np.where(np.abs(middles) <= radii, 0, short), radii)
 
     def monomials(self) -> list[Monomial]:
         """The monomials worth trying. With many inputs there are no products, which the Lagrangian rule bounds
@@ -90,12 +90,9 @@ class Constraint:
             base = f"(x{side} {'-' if centre > 0 else '+'} {exact(abs(centre))})" if centre else f"x{side}"
             return base if exponent == 1 else f"{base}**{exponent}"
 
-        terms = [
-            "*".join(
-                [exact(coefficient), *(power(side, monomial.count(side)) for side in dict.fromkeys(monomial))]
-            )
-            for coefficient, monomial in zip(self._coefficients.tolist(), self.monomials, strict=True)
-        ]
+        terms = []
+        for coefficient, monomial in zip(self._coefficients.tolist(), self.monomials, strict=True):
+            terms.append("*".join([exact(coefficient), *starmap(power, Counter(monomial).items())]))
         return f"{' + '.join(terms).replace('+ -', '- ')} <= {exact(self.as_printed().limit)}"
 
 

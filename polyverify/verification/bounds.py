@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.claim_shapes import BoundsClaim
+from polyverify.claim_shapes import BoundsClaim, ExtremesEntry, GridEntry
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -49,6 +49,12 @@ class OutputRange:
     argmin: tuple[float, ...]
     argmax: tuple[float, ...]
 
+    @staticmethod
+    def of(entry: ExtremesEntry) -> "OutputRange":
+        """From an entry of a claim's `outputs`."""
+        least, greatest = Between(*entry["min"]), Between(*entry["max"])
+        return OutputRange(least, greatest, tuple(entry["argmin"]), tuple(entry["argmax"]))
+
 
 @dataclass(frozen=True)
 class GridExcursion:
@@ -71,6 +77,12 @@ class GridExcursion:
     status: str
     x: tuple[float, ...] | None
 
+    @staticmethod
+    def of(entry: GridEntry) -> "GridExcursion":
+        """From an entry of a claim's `grids`."""
+        point = None if entry["x"] is None else tuple(entry["x"])
+        return GridExcursion(entry["node"], tuple(entry["grid"]), entry["status"], point)
+
 
 class Bounds(Result):
     """What `bounds` proved of a model on its domain."""
@@ -83,12 +95,7 @@ class Bounds(Result):
     @property
     def outputs(self) -> tuple[OutputRange, ...]:
         """The extremes of each output, or of each formula of `of`."""
-        return tuple(
-            OutputRange(
-                Between(*entry["min"]), Between(*entry["max"]), tuple(entry["argmin"]), tuple(entry["argmax"])
-            )
-            for entry in self._claim["outputs"]
-        )
+        return tuple(map(OutputRange.of, self._claim["outputs"]))
 
     @property
     def slopes(self) -> Floats:
@@ -109,15 +116,7 @@ class Bounds(Result):
     @property
     def grids(self) -> tuple[GridExcursion, ...]:
         """For each hidden node with a grid, whether it stays in it."""
-        return tuple(
-            GridExcursion(
-                entry["node"],
-                tuple(entry["grid"]),
-                entry["status"],
-                tuple(entry["x"]) if entry["x"] else None,
-            )
-            for entry in self._claim["grids"]
-        )
+        return tuple(map(GridExcursion.of, self._claim["grids"]))
 
     @property
     def requirements(self) -> tuple[JudgedRequirement, ...]:
@@ -205,9 +204,8 @@ def bounds(
     True
     """
     deadline = Deadline.after(timeout)
-    model = load_for_proof(
-        _compressed(model) if isinstance(model, Result) else model, as_read, takes_conditions=True
-    )
+    source = _compressed(model) if isinstance(model, Result) else model
+    model = load_for_proof(source, as_read, takes_conditions=True)
     condition = parse_where(where, model)
     formulas = [parse_quantity(text, model.input_names, model.output_names) for text in each(of)]
     required = Specification.of(require, model)

@@ -75,9 +75,7 @@ def search_bounds(
     proved = extremes.search(limits, True, report)
     outputs = extremes.claim()
 
-    judged = [
-        rulings.get(place) or _judge_limit(inquiry, place, outputs) for place in range(len(requirements))
-    ]
+    judged = [rulings.get(k) or _judge_limit(inquiry, k, outputs) for k in range(len(requirements))]
     claim: BoundsClaim = {
         "verdict": "undecided",
         **question,

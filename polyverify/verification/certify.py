@@ -146,7 +146,6 @@ def certify(  # type: ignore[misc]
     if scope.eps is None and slack is not None:
         proposal = comparison.judged_by_gap(proposal, slack)
     progress("Checking", 1)
-    bundle = Bundle.seal(
-        "certify", proposal.claim, proposal.proof, {"a.json": first, "b.json": second}, proposal.notes
-    )
+    files = {"a.json": first, "b.json": second}
+    bundle = Bundle.seal("certify", proposal.claim, proposal.proof, files, proposal.notes)
     return scope.noted(Distance(bundle))

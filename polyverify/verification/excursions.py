@@ -24,10 +24,8 @@ def grid_excursions(
     nodes, program = list(grids), inquiry.program
     lo, hi = np.transpose(list(grids.values()))
     walls = np.stack([hi, -lo])  # each node must stay below the first row, and its negative below the second
-    uppers = upper_bounds(program, program.root, list(inquiry.both_ways(nodes, nodes).values())).reshape(
-        2, -1
-    )
-    stays = np.asarray((uppers <= walls).all(axis=0))
+    uppers = upper_bounds(program, program.root, list(inquiry.both_ways(nodes, nodes).values()))
+    stays = np.asarray((uppers.reshape(2, -1) <= walls).all(axis=0))
 
     def beyond(points: Floats) -> Floats:
         values = inquiry.model.evaluate(points, nodes)
@@ -44,9 +42,8 @@ def grid_excursions(
         chosen = [nodes[row] for row in searched]
         quantities = inquiry.both_ways(chosen, chosen, "grid ")
         record, units = inquiry.climber(quantities), np.tile(np.abs(hi - lo)[searched], 2) + 1e-100
-        proved = inquiry.prover.prove(
-            Aims(inquiry.domain, quantities, record, goals, units), limits, progress
-        )
+        aims = Aims(inquiry.domain, quantities, record, goals, units)
+        proved = inquiry.prover.prove(aims, limits, progress)
         stays[searched] = (proved.uppers.reshape(2, -1) <= walls[:, searched]).all(axis=0)
         trees = proved.trees_for(list(compress(quantities, np.tile(stays[searched], 2))))
         points = np.vstack([points, record.at])

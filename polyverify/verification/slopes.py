@@ -55,9 +55,8 @@ class Slopes:
 
     def _problem(self) -> Problem:
         """The task of bringing each bound near to the greatest value seen, and to 0 if that would show a trend."""
-        record = Record(
-            self._at_points, self._inquiry.box, self._inquiry.slope_sample(1 + 2048 // len(self._nodes))
-        )
+        sample = self._inquiry.slope_sample(1 + 2048 // len(self._nodes))
+        record = Record(self._at_points, self._inquiry.box, sample)
         sizes = np.abs(np.nan_to_num(record.best, neginf=0))
         pairs = sizes[: 2 * self._pairs].reshape(2, len(self._nodes), -1).max(axis=0)
         pairs = np.maximum(pairs, 0.05 * pairs.max(axis=1, keepdims=True)).ravel()
@@ -78,8 +77,5 @@ class Slopes:
         pairs = np.moveaxis(self.uppers, 0, -1).tolist()
         rows = [[[stated(falling, -1), stated(rising)] for rising, falling in row] for row in pairs]
         monotone = [[trend(*pair) for pair in row] for row in rows]
-        return {
-            "slopes": rows,
-            "lipschitz": list(map(stated, self._lipschitz.tolist())),
-            "monotone": monotone,
-        }
+        lipschitz = list(map(stated, self._lipschitz.tolist()))
+        return {"slopes": rows, "lipschitz": lipschitz, "monotone": monotone}

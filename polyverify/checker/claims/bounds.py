@@ -108,9 +108,8 @@ class BoundsQuestions:
         Both are unbounded wherever a node may be undefined.
         """
         state = program.run(boxes)
-        slopes = Interval.stack(
-            Quantity.of_node(program, node).gradient(program, state) for node in self.nodes
-        )
+        quantities = [Quantity.of_node(program, node) for node in self.nodes]
+        slopes = Interval.stack(quantity.gradient(program, state) for quantity in quantities)
         lengths = (Interval(slopes[:, self.free].magnitude) ** 2).sum(axis=1).sqrt().hi
         return slopes, np.nan_to_num(lengths, nan=np.inf, posinf=np.inf)
 
@@ -118,9 +117,8 @@ class BoundsQuestions:
     def limit_follows(requirement: Json, outputs: Sequence[Any]) -> bool:
         """Whether the enclosures of the outputs' extremes prove a limit."""
         found = outputs[requirement["output"]]
-        return _meets_limit(
-            requirement, found["max"][1] if "<" in requirement["relation"] else found["min"][0]
-        )
+        furthest = found["max"][1] if "<" in requirement["relation"] else found["min"][0]
+        return _meets_limit(requirement, furthest)
 
     def against_trend(self, program: Program, requirement: Json) -> tuple[Domain, Quantity]:
         """The slope that must be at most 0, on a domain that holds the way between any two points of the claim's.

@@ -43,9 +43,8 @@ class Domain:
         That takes a single sum of nodes, whose maximum nothing but the box confines.
         """
         first = quantities[0]
-        return (
-            len(quantities) == 1 and not (self.conditions or first.differences) and first.slope_input is None
-        )
+        is_plain_sum = not first.differences and first.slope_input is None
+        return len(quantities) == 1 and is_plain_sum and not self.conditions
 
     def upper_bounds(self, state: State, quantities: Sequence[Quantity]) -> Floats:
         """The Taylor rule on the boxes of a state: shape (quantities, boxes), and -∞ where a condition fails."""
@@ -84,9 +83,8 @@ def _verify_by_taylor_models(content: Json, inequalities: Sequence[Inequality], 
     for batch in tree.walk(domain.program.batch_size):
         if batch.kind == Kind.FACE:
             require(domain.allows_faces(quantities), "this tree allows no faces")
-            monotone = monotone_sides(
-                domain.program, quantities[0], batch.boxes, tree.rows("faces", batch.nodes).T
-            )
+            directions = tree.rows("faces", batch.nodes).T
+            monotone = monotone_sides(domain.program, quantities[0], batch.boxes, directions)
             require(monotone, "a box is shrunk along a side on which the function is not proved monotone")
         else:
             require(batch.kind == Kind.LEAF, "the tree uses a rule that it does not declare")

@@ -39,9 +39,8 @@ class StatedDomain:
     def on(self, program: Program, where: Sequence[ConditionNode] | None = None) -> Domain:
         """The domain, or the larger one that has only some of its conditions."""
         conditions = self.where if where is None else where
-        return Domain(
-            program, program.box, tuple(Quantity.of_node(program, part.node) for part in conditions)
-        )
+        quantities = tuple(Quantity.of_node(program, part.node) for part in conditions)
+        return Domain(program, program.box, quantities)
 
     def values_at(self, points: Floats) -> tuple[list[Interval], Bools]:
         """Every node at points (n, inputs), in floats and as written; and whether each surely meets `where`."""
