@@ -33,7 +33,8 @@ class Cover:
     change later.
 
     `box` has the shape (axes, 1). `judge` gets at most `batch` cells at once, and `cost` gives the nominal seconds
-    of judging so many. To go on from some leaves of a tree, pass that tree and those leaves as `start`.
+    of judging so many. To go on from some leaves of a tree, pass that tree and those leaves as `start`. Without
+    `workers` there is one thread, which a judge needs if its calls share tables or witnesses.
     """
 
     least_parents = MAX_TREE_NODES  # `refine` has already chosen the round's cells
@@ -48,8 +49,10 @@ class Cover:
         timer: Timer,
         cost: Callable[[int], float] = lambda count: 1e-6 * count,
         start: tuple[TreeBuilder, Branches] | None = None,
+        workers: Workers | None = None,
     ) -> None:
         self._judge, self._batch, self._timer, self._cost = judge, batch, timer, cost
+        self._limits = Limits(deadline=timer.deadline, workers=workers or Workers(1))
         self._widths = np.where(box.lo < box.hi, box.hi - box.lo, 1)
         self._before_cut: Callable[[Ints], None] | None = None
         self._kept: list[Branches] = []  # the cells that the present round does not cut
@@ -101,10 +104,11 @@ class Cover:
         self._run(has_work, progress)
 
     def _run(self, has_work: Callable[[], bool], progress: Progress = silent) -> None:
-        """Run the branch and bound while there is work, on one thread, since judges share tables and witnesses."""
-        limits = Limits(deadline=self._timer.deadline, workers=Workers(1))
+        """Run the branch and bound while there is work."""
         searches = [self._search]
-        if branch_and_bound(searches, lambda: searches if has_work() else [], limits, math.inf, progress):
+        if branch_and_bound(
+            searches, lambda: searches if has_work() else [], self._limits, math.inf, progress
+        ):
             self._timer.run_out()
 
     def ranked(self, scores: Floats | Bools) -> Ints:

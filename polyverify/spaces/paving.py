@@ -1,6 +1,5 @@
 """Dividing the box into cells that are inside the design space, outside it, or on its boundary."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -8,21 +7,26 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.ball import pairs
+from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.program import State
 from polyverify.checker.bounds.shares import WHOLE
 from polyverify.checker.claims.space.volume import INSIDE, OUTSIDE, CellShares
-from polyverify.checker.proof.tree import Kind
+from polyverify.checker.proof.tree import MAX_TREE_NODES, Kind
 from polyverify.progress import Progress
-from polyverify.search.branch_and_bound import Branches, Limits, Search, branch_and_bound
+from polyverify.search.branch_and_bound import Branches, Limits
+from polyverify.search.cover import CellFacts, Cover
 from polyverify.search.preparation import Preparation, Prepared
+from polyverify.search.timer import Timer
 from polyverify.search.trees import TreeBuilder
 from polyverify.spaces.specification import ScaledSpecification, comparisons
 
 # Tuned, by the number of free inputs: the gap to aim for where none is asked. With more there is one cell.
 _USUAL_GAPS = {1: 1e-6, 2: 1e-3, 3: 1e-2, 4: 3e-2, 5: 0.1, 6: 0.2}
 _USUAL_WORK = 2.5  # nominal seconds
-_LEAST_ROUND = 256  # cells: fewer would take as long
-_MOST_ROUND = 1 << 15
+_LEAST_ROUND = 32  # cells to halve: fewer would take as long
+_OPENING_HALVINGS = 8
+_MOST_CELLS = MAX_TREE_NODES // 3  # to judge, which memory allows too
+_JUDGING_SHARE = 0.6  # measured: of the time, since the checker judges each leaf again
 _DIVIDED_SHARE = 0.75  # of the undecided volume, in each round
 _ROOM = 1e-9  # relative, for a checker on another machine, whose last bits may differ
 
@@ -35,32 +39,18 @@ class Paving:
     proof: Json
     cells: int
     timed_out: bool
-    check_seconds: float
 
 
-class _PavingRule:
-    """The branch and bound's `Rule` for a volume. A cell's upper bound is its undecided volume.
-
-    Decided cells leave the search, and count in `settled`.
-    """
-
-    check_share = 0.6
-    portable = False
+class _CellJudge:
+    """Tells a `Cover` how much of each cell is inside the design space or outside it, and which side to halve."""
 
     def __init__(self, prepared: Prepared, shares: CellShares) -> None:
         self.prepared, self.shares = prepared, shares
-        self.work = 0.0
-        self.least_parents = 1
-        self.settled = np.zeros(2)  # the volumes inside and outside, of the cells that stay leaves
         box = prepared.program.box
         effects = prepared.importance * (box.hi - box.lo)
         weights = effects / (effects.max() or 1.0) + 0.1
         self._scales = shares.free * weights / np.maximum(box.hi - box.lo, 1e-300)
         self._compared = comparisons(shares.parts)
-
-    def root(self) -> Branches:
-        """The whole box."""
-        return Branches.root(self.prepared.program.box)
 
     def _curvatures(self, state: State, widths: Floats) -> Floats:
         """How much of the error of each boundary's plane is due to each side: shape (inputs, n)."""
@@ -79,78 +69,64 @@ class _PavingRule:
             total += np.nan_to_num(crossed * errors / (sizes.sum(axis=0) + value.model.error), posinf=0)
         return total
 
-    def _judged(self, cells: Branches) -> Branches:
-        """The cells, each with its `volumes` inside and outside, its `kind` of leaf, and the `side` to halve or
-        -1.
-        """
-        boxes = cells.boxes
-        state = self.prepared.program.run(boxes)
-        shares = np.column_stack(self.shares.on(boxes, state))
-        volumes = self.shares.sizes(boxes).lo[:, None] / WHOLE
-        widths = (boxes.hi - boxes.lo) * self._scales[:, None]
-        middle = 0.5 * boxes.lo + 0.5 * boxes.hi
-        divisible = (boxes.lo < middle) & (middle < boxes.hi) & self.shares.free[:, None]
-        scores = np.where(divisible, self._curvatures(state, widths / widths.max(axis=0)), -1)
-        return Branches(
-            cells,
-            uppers=volumes * (WHOLE - shares.sum(axis=1, keepdims=True)),
-            volumes=volumes * shares,
-            kind=np.select(list(shares.T == WHOLE), [INSIDE, OUTSIDE], Kind.LEAF),
-            side=np.where(divisible.any(axis=0), scores.argmax(axis=0), -1),
-        )
+    def __call__(self, cells: Interval) -> CellFacts:
+        """Each cell's `volumes` inside and outside, the volume that is `undecided`, and its `kind` of leaf."""
+        state = self.prepared.program.run(cells)
+        shares = np.column_stack(self.shares.on(cells, state))
+        sizes = self.shares.sizes(cells).lo / WHOLE
+        widths = (cells.hi - cells.lo) * self._scales[:, None]
+        return {
+            "volumes": sizes[:, None] * shares,
+            "undecided": sizes * (WHOLE - shares.sum(axis=1)),
+            "kind": np.select(list(shares.T == WHOLE), [INSIDE, OUTSIDE], Kind.LEAF),
+            "weights": self._curvatures(state, widths / widths.max(axis=0)) * self.shares.free[:, None],
+        }
 
-    def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
-        """A call for each batch of cells."""
-        return boxes.jobs(self._judged, self.prepared.batch)
-
-    def record(self, boxes: Branches, tree: TreeBuilder) -> None:
-        """Mark the cells in the tree, and take those that are decided or too small to halve out of the search."""
-        self.work += self.prepared.work(boxes.count) + 1e-7 * 2**self.prepared.dimension * boxes.count
-        kinds = boxes.pop("kind")
-        tree.mark(boxes["node"], kinds)
-        stays = (kinds != Kind.LEAF) | (boxes["side"] < 0)
-        self.settled += boxes["volumes"][stays].sum(axis=0)
-        boxes.update(boxes.take(~stays))
-
-    def divide(self, parents: Branches, tree: TreeBuilder, search: Search) -> Branches:
-        """Halve the cells. While there are few, they are halved again without being looked at."""
-        cells = parents.halved(parents["side"], tree)
-        while self.prepared.dimension <= 3 and 2 * cells.count <= _LEAST_ROUND:
+    def opening(self) -> tuple[TreeBuilder, Branches]:
+        """The box, halved several times without a look at it, since a few cells take as long to judge as hundreds."""
+        tree, cells = TreeBuilder(), Branches.root(self.prepared.program.box)
+        for _ in range(_OPENING_HALVINGS):
             cells = cells.halved(((cells["hi"] - cells["lo"]) * self._scales).argmax(axis=1), tree)
-        return cells
+        return tree, cells
 
-    def volume(self, search: Search) -> tuple[float, float]:
-        """The bounds that the checker will reach, or slightly wider ones."""
-        assert search.open is not None
-        inside, outside = (self.settled + search.open["volumes"].sum(axis=0)) * (1 - 1e-12)
-        lo, hi = self.shares.of_stated_box(Fraction(inside), Fraction(outside))
-        return float(lo) * (1 - _ROOM), min(1.0, float(hi) * (1 + _ROOM))
+    def work(self, count: int) -> float:
+        """Tuned: the nominal seconds of judging so many cells."""
+        return float(self.prepared.work(count) + 1e-7 * 2**self.prepared.dimension * count)
 
 
 def pave(specification: ScaledSpecification, gap: float | None, limits: Limits, progress: Progress) -> Paving:
     """Enclose the volume to within a `gap` of its upper bound; without one, as far as a moderate effort goes."""
     stated, model = specification.whole.stated, specification.original
     prepared = Preparation([model], specification.box, specification.survey, stated=stated).build()
-    rule = _PavingRule(prepared, CellShares(prepared.program, specification.conditions, stated.sides))
-    search = Search(rule, np.ones(1))
-    search.goals = np.zeros(1)  # so every boundary cell stays open
+    judge = _CellJudge(prepared, CellShares(prepared.program, specification.conditions, stated.sides))
+    timer = Timer(limits.deadline.share(_JUDGING_SHARE))
+    start = judge.opening() if prepared.dimension <= 3 and not specification.meets.all() else None
+    cover = Cover(stated.box[:, None], judge, prepared.batch, timer, judge.work, start, limits.workers)
     aim = gap or _USUAL_GAPS.get(prepared.dimension, np.inf)
+    budget = min(_MOST_CELLS, np.inf if gap else _USUAL_WORK * prepared.batch / judge.work(prepared.batch))
 
-    def schedule() -> list[Search]:
-        if search.open is None:
-            return [search]
-        lo, hi = rule.volume(search)
+    def volume() -> tuple[float, float]:
+        """The bounds that the checker will reach, or slightly wider ones."""
+        inside, outside = cover.facts["volumes"].sum(axis=0) * (1 - 1e-12)
+        lo, hi = judge.shares.of_stated_box(Fraction(inside), Fraction(outside))
+        return float(lo) * (1 - _ROOM), min(1.0, float(hi) * (1 + _ROOM))
+
+    def urgency() -> Floats:
+        """The undecided volume of the cells that the next round should halve, and 0 for the others."""
+        lo, hi = volume()
         surplus = hi - lo - aim * (1 - _ROOM) * hi
-        if not surplus > 0 or not search.open.count:
-            return []
-        # Halving a cell removes about a third of its undecided volume, or more.
-        undecided = np.sort(search.open["uppers"][:, 0])[::-1]
-        totals = np.cumsum(undecided)
-        last = np.searchsorted(totals, min(_DIVIDED_SHARE * totals[-1], 4 * surplus))
-        rule.least_parents = int(np.clip(last + 1, _LEAST_ROUND // 8, _MOST_ROUND))
-        return [search] if search.urgency > 0 else []
+        undecided, urgencies = cover.facts["undecided"], np.zeros(len(cover))
+        if surplus > 0:
+            # Halving a cell removes about a third of its undecided volume, or more.
+            ranked = cover.ranked(undecided)
+            wanted = min(_DIVIDED_SHARE * undecided[ranked].sum(), 4 * surplus)
+            count = max(int(np.searchsorted(undecided[ranked].cumsum(), wanted)) + 1, _LEAST_ROUND)
+            chosen = ranked[: int(min(count, (budget - cover.judged) / 2))]
+            urgencies[chosen] = undecided[chosen]
+        return urgencies
 
-    timed_out = branch_and_bound([search], schedule, limits, np.inf if gap else _USUAL_WORK, progress)
-    proof = {"choices": prepared.choices, "tree": search.tree.whole()}
-    cells = (search.tree.size + 1) // 2
-    return Paving(rule.volume(search), proof, cells, timed_out, search.check_seconds + prepared.seconds)
+    cover.refine(urgency, budget, progress=progress)
+    cover.tree.mark(cover.facts["node"], cover.facts["kind"])
+    return Paving(
+        volume(), {"choices": prepared.choices, "tree": cover.tree.whole()}, len(cover), timer.ran_out
+    )
