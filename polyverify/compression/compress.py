@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from polyverify.arrays import Floats
 from polyverify.claim_texts import spelled_condition
 from polyverify.compression.guarantees import Guarantee, Guarantees
 from polyverify.compression.kept_class import KeptClass
 from polyverify.compression.kept_requirements import KeptRequirements
+from polyverify.compression.merging.merge import merge
 from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.task import Task
@@ -17,12 +17,10 @@ from polyverify.compression.sweep import swept
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
-from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Condition, conjuncts, variables_of
 from polyverify.progress import Deadline, Progress, silent
-from polyverify.proving.agreement import counted_rows, margin_limit
+from polyverify.proving.agreement import counted_rows
 from polyverify.proving.inquiry import populated
-from polyverify.proving.scoring import head_name, threshold_for
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import ProofError
 from polyverify.search.branch_and_bound import Limits
@@ -37,13 +35,14 @@ _LEAST_PASSES = 12  # measured: tabulations of the model that comparing it with 
 
 
 def _wants_integers(dtype: str | None, max_bytes: int | None) -> bool:
+    """Whether the options ask for integer code. Any type but int16 is refused."""
     if dtype is not None and str(dtype).strip().lower() != "int16":
         raise InputError(f"The type {str(dtype)[:40]!r} is not int16; export chooses among the float types.")
     return dtype is not None or max_bytes is not None
 
 
 def _confined(scope: Scope, condition: Condition | None, near: RowsLike | None, seed: int) -> Scope:
-    """A compressed model must tell its domain from its inputs alone, so only conditions on those confine it."""
+    """The scope within the user's conditions on the inputs. A compressed model could not test any others."""
     parts = conjuncts(condition)
     kept = [part for part in parts if max(variables_of(part), default=0) < scope.model.inputs]
     remarks = [
@@ -53,40 +52,6 @@ def _confined(scope: Scope, condition: Condition | None, near: RowsLike | None, 
         if part not in kept
     ]
     return scope.confined(*kept, near=near, inputs_only=True, seed=seed).with_remarks(remarks)
-
-
-def _kept(required: Specification, domain: ConditionedBox, eps: Floats | None, seed: int) -> Guarantee:
-    required.require_free_inputs(domain.box, domain.model)
-    kept = KeptRequirements(required.requirements, domain, seed)
-    if eps is not None:
-        kept.require_reachable(eps)
-    return kept
-
-
-def _kept_class(
-    domain: ConditionedBox, margin: float | str, threshold: float | str | None, seed: int
-) -> KeptClass:
-    head = head_name(domain.model)
-    return KeptClass(
-        domain, margin_limit(margin).number, threshold_for(domain.model, threshold, head), head, seed
-    )
-
-
-def _merged(task: Task, degree: int | None) -> Compression:
-    from polyverify.compression.merging.merge import merge
-
-    assert task.eps is not None
-    return merge(
-        task.original,
-        task.box,
-        task.eps,
-        degree=degree,
-        domain=task.domain,
-        guarantees=task.guarantees,
-        deadline=task.deadline,
-        seed=task.seed,
-        progress=task.progress,
-    )
 
 
 def compress(
@@ -202,15 +167,16 @@ def compress(
         max_size = max_bytes
     if threshold is not None and keep_class is None:
         raise InputError("--threshold says where the class changes; give --keep-class, or leave it out.")
-    if (eps is None) == (max_size is None) and (eps is not None or keep_class is None):
-        raise InputError(
-            f"There must be one goal; give either --eps or --max-{'bytes' if integers else 'size'}."
-        )
+    goals = sum(goal is not None for goal in (eps, max_size))
+    if goals > 1 or (goals == 0 and keep_class is None):
+        size_option = "--max-bytes" if integers else "--max-size"
+        raise InputError(f"There must be one goal; give either --eps or {size_option}.")
     if not 0 < effort < np.inf:
         raise InputError(f"The effort {effort} is not positive and finite; give one such as 0.2 or 2.")
     if max_size is not None and max_size < 1:
         raise InputError(f"The size {max_size} is not positive; give one such as 50.")
-    if (max_size or sweep or form != "any" or scheduler) if method == "merge" else degree is not None:
+    has_options_for_best = max_size or sweep or form != "any" or scheduler
+    if has_options_for_best if method == "merge" else degree is not None:
         raise InputError(
             "--degree is for --method merge, and --max-size, --sweep, --form and --scheduler for best; drop one."
         )
@@ -228,10 +194,11 @@ def compress(
         domain = populated(scope.domain, seed, Limits(deadline=deadline))
         guarantees: list[Guarantee] = []
         if required.requirements:
-            guarantees.append(_kept(required, domain, scope.eps, seed))
-        kept_class = None if keep_class is None else _kept_class(domain, keep_class, threshold, seed)
+            required.require_free_inputs(domain.box, original)
+            guarantees.append(KeptRequirements(required.requirements, domain, seed, scope.eps))
+        kept_class = None if keep_class is None else KeptClass.of(domain, keep_class, threshold, seed)
         if kept_class is not None:
-            if kept_class.head is None and eps is None and max_size is None:
+            if kept_class.head is None and goals == 0:
                 scope = replace(scope, eps=kept_class.score_eps())
             guarantees.append(kept_class.within(scope.eps))
         task = Task(original, scope.box, scope.eps, max_size, effort, seed, deadline, workers, progress)
@@ -244,7 +211,7 @@ def compress(
                 )
             result = kept_class.restored(best(kept_class.for_scores(task), form), task)
         elif method == "merge":
-            result = _merged(task, degree)
+            result = merge(task, degree)
         elif integers:
             from polyverify.compression.quantising.quantise import quantise
 
@@ -257,7 +224,6 @@ def compress(
     if missing := [own.key for own in guarantees if own.key not in result.bundle.claim]:
         raise ProofError(f"The method left {', '.join(missing)} out of its claim.")
     if kept_class is not None:
-        result = result.noted(
-            **counted_rows(scope, original, result.model, result.bundle.claim[kept_class.key])
-        )
+        margin = result.bundle.claim[kept_class.key]
+        result = result.noted(**counted_rows(scope, original, result.model, margin))
     return scope.noted(result)

@@ -28,6 +28,7 @@ class Examination:
 
     @property
     def kept(self) -> bool:
+        """Whether the guarantee is proved of the candidate."""
         return not self.fault
 
     def added_to(self, proposal: Proposal) -> Proposal:

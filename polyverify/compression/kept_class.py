@@ -14,26 +14,28 @@ from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.claims.distance import distances_at
 from polyverify.checker.claims.score_distance import STEEPEST, output_bound
 from polyverify.checker.network.graph import Network
-from polyverify.claim_shapes import DomainKeys, MarginEntry, ProposedClaim
+from polyverify.claim_shapes import DomainKeys, MarginEntry
 from polyverify.compression.guarantees import Examination, Guarantees
-from polyverify.compression.outcome import Compression, sealed, successor
+from polyverify.compression.outcome import Compression, sealed
 from polyverify.compression.shrinking.task import Task
 from polyverify.digits import below
 from polyverify.errors import InputError
 from polyverify.model import Graph, Model
 from polyverify.model.conditioned_box import ConditionedBox
-from polyverify.proving.distance import Comparison, Proposal, with_verdict
+from polyverify.proving.agreement import margin_limit
+from polyverify.proving.distance import Comparison, Proposal, distance_claim
 from polyverify.proving.margins import MarginSearch
-from polyverify.proving.scoring import Classifier
+from polyverify.proving.scoring import Classifier, head_name, threshold_for
 from polyverify.readers.activations import activate
 from polyverify.search.branch_and_bound import Limits
 
 
 @dataclass
 class KeptClass:
-    """The `domain` is that of the original, which ends in `head` if that is given, as its candidates then do.
+    """The guarantee that the class stays wherever the original's leads by more than `limit`.
 
-    The margin is `implied` if every candidate is proved so near the original that it follows.
+    The `domain` is that of the original, which ends in `head` if that is given, as its candidates then do. The
+    margin is `implied` if every candidate is proved so near the original that it follows.
     """
 
     domain: ConditionedBox
@@ -43,6 +45,16 @@ class KeptClass:
     seed: int
     implied: bool = False
     key: str = "keep_class"
+
+    @staticmethod
+    def of(
+        domain: ConditionedBox, margin: float | str, threshold: float | str | None, seed: int
+    ) -> "KeptClass":
+        """The guarantee for a margin and a threshold as the user gave them."""
+        head = head_name(domain.model)
+        return KeptClass(
+            domain, margin_limit(margin).number, threshold_for(domain.model, threshold, head), head, seed
+        )
 
     def score_eps(self, eps: Floats | None = None) -> Floats:
         """An error of the scores that is sure to keep the class and, if there is a head, the outputs within `eps`."""
@@ -81,9 +93,11 @@ class KeptClass:
         return replace(scores, layers=(*scores.layers, *graph.model(outputs).layers), outputs=outputs)
 
     def mended(self, candidate: Model, allowed: Floats, worst: Floats) -> Model:
+        """The candidate as it is, since only a smaller error helps to keep the class."""
         return candidate
 
     def _search(self, candidate: Model, links: Mapping[int, Link] | None = None) -> MarginSearch:
+        """The search for the largest lead of the original that a candidate overturns."""
         first, second = (
             Classifier.of(own, self.head, self.threshold) for own in (self.domain.model, candidate)
         )
@@ -91,9 +105,11 @@ class KeptClass:
         return MarginSearch((first, second), self.threshold, box, None, known, self.seed, links)
 
     def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
+        """Try to prove the margin for a candidate, with the links that its distance used."""
         return self._examined(self._search(candidate, comparison.links), limits)
 
     def _examined(self, search: MarginSearch, limits: Limits) -> Examination:
+        """The evidence that a search gives for the margin, or else why it is not kept."""
         if self.implied:
             claim: MarginEntry = {**search.claim(self.limit * (1 - 1e-9)), "limit": self.limit}
             return Examination({"keep_class": claim}, {self.key: None})
@@ -108,7 +124,7 @@ class KeptClass:
     def restored(self, of_scores: Compression, task: Task) -> Compression:
         """From a compression of the scores, that of the whole model. `task` is the one for the whole model."""
         headed = self.with_head(of_scores.model)
-        compressed = successor(task.original, task.box, headed.layers, headed.outputs, task.where)
+        compressed = task.successor(headed.layers, headed.outputs)
         kept = replace(self, implied=task.max_size is None and bool(of_scores))
         examination = kept._examined(self._search(compressed), Limits(deadline=task.deadline.share(0.6)))
         # Probabilities are steepest where the classes meet, so the margin's witness is the likelier one.
@@ -127,22 +143,8 @@ class KeptClass:
         with np.errstate(all="ignore"):
             networks = Network(self.domain.model.content), Network(compressed.content)
             shown = np.nan_to_num(distances_at(*networks, points).lo)
-        output, place = map(int, np.unravel_index(shown.argmax(), shown.shape))
-        known = of_scores.bundle.claim_as(DomainKeys)
-        claim: ProposedClaim = {
-            "verdict": "undecided",
-            "box": known["box"],
-            "bound": bound,
-            "bounds": [bound] * len(shown),
-            "eps": None if eps is None else eps.tolist(),
-            "witness": {
-                "x": points[place].tolist(),
-                "output": output,
-                "value": float(shown.max() * (1 - 1e-12)),
-            },
-        }
-        if "where" in known:
-            claim["where"] = known["where"]
+        ones = np.ones(len(shown))
+        claim = distance_claim(of_scores.bundle.claim_as(DomainKeys), bound * ones, eps, points, shown, ones)
         proof = {key: of_scores.bundle.certificate["proof"][key] for key in ("choices", "trees")}
         proof["scores"] = {"head": self.head, "bounds": list(of_scores.bounds)}
-        return Proposal(with_verdict(claim), proof, {"timed_out": of_scores.timed_out}, 0.0)
+        return Proposal(claim, proof, {"timed_out": of_scores.timed_out}, 0.0)

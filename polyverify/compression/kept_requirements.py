@@ -28,6 +28,7 @@ _NEIGHBOURS = 48  # points around a counterexample that join the sample
 
 
 def _place(points: Sequence[Sequence[float]]) -> str:
+    """A counterexample's points, for a message."""
     return " and ".join(map(point_text, points))
 
 
@@ -37,10 +38,10 @@ def _condition_excesses(condition: Condition, model: Model, points: Floats, unit
     nudges = np.hstack([np.zeros((len(units), model.inputs)), np.diag(1e-3 * units)])
     here = excess(condition, values)
     slopes = np.nan_to_num([1e3 * (excess(condition, values + nudge[:, None]) - here) for nudge in nudges])
-    reach = np.abs(slopes).sum(axis=0)
-    movable = np.isfinite(here) & (reach > 0)
-    weights = slopes[:, movable].T / reach[movable, None] / units
-    return Excesses(here[movable] / reach[movable], points[None, movable], weights[None])
+    steepness = np.abs(slopes).sum(axis=0)
+    movable = np.isfinite(here) & (steepness > 0)
+    weights = slopes[:, movable].T / steepness[movable, None] / units
+    return Excesses(here[movable] / steepness[movable], points[None, movable], weights[None])
 
 
 def _trend_excesses(trend: Trend, model: Model, pairs: Floats, width: float, units: Floats) -> Excesses:
@@ -54,17 +55,34 @@ def _trend_excesses(trend: Trend, model: Model, pairs: Floats, width: float, uni
 
 
 class KeptRequirements:
-    """The `domain` is that of the original. Counterexamples to one candidate help to mend the next."""
+    """The guarantee that some requirements hold on the original's `domain`.
+
+    With `eps`, what no model that near the original can keep is refused at once. Counterexamples to one
+    candidate
+    help to mend the next.
+    """
 
     key = "requirements"
 
-    def __init__(self, requirements: Sequence[Requirement], domain: ConditionedBox, seed: int) -> None:
+    def __init__(
+        self,
+        requirements: Sequence[Requirement],
+        domain: ConditionedBox,
+        seed: int,
+        eps: Floats | None = None,
+    ) -> None:
         self._requirements, self._domain, self._seed = requirements, domain, seed
         self._rng = np.random.default_rng(seed)
         self._points = domain.moved_inside(survey([domain.model], domain.box, self._rng), self._rng)
         self._entries = [
             entry for own in requirements for entry in claim_entries(own, domain.model, as_limits=False)
         ]
+        for own in requirements:
+            if eps is not None and (points := self._beyond_repair(own, eps)) is not None:
+                raise InputError(
+                    f"The original breaks {requirement_text(own, domain.model)[:200]} by more than eps can "
+                    f"make up, at {_place(points.tolist())}; loosen it, or confine it with --box or --where."
+                )
 
     def _pairs(self, side: int) -> Floats:
         """Each point of the sample with a neighbour along that input: shape (2, n, inputs)."""
@@ -75,6 +93,7 @@ class KeptRequirements:
         return pairs[:, usable & (pairs[0, :, side] < pairs[1, :, side])]
 
     def _excesses(self, units: Floats, model: Model) -> list[Excesses]:
+        """How far a model is from breaking each requirement at the sampled points, in `units` of its outputs."""
         found = []
         for own in self._requirements:
             if isinstance(own, Trend):
@@ -94,7 +113,7 @@ class KeptRequirements:
         values = np.hstack([point.repeat(len(errors), axis=0), original.evaluate(point) + errors])
         return None if holds(condition, values.T).any() else point
 
-    def _beyond_reach(self, requirement: Requirement, eps: Floats) -> Floats | None:
+    def _beyond_repair(self, requirement: Requirement, eps: Floats) -> Floats | None:
         """Points at which the original breaks it by more than a model within eps could make up, if any are found."""
         original, box = self._domain.model, self._domain.box
         if not isinstance(requirement, Trend):
@@ -108,16 +127,8 @@ class KeptRequirements:
         fall = np.ptp(original.evaluate(pair)[:, requirement.output])
         return pair if fall > 2 * eps[requirement.output] else None  # both ends may move by eps
 
-    def require_reachable(self, eps: Floats) -> None:
-        """Refuse at once what no model within eps can keep."""
-        for own in self._requirements:
-            if (points := self._beyond_reach(own, eps)) is not None:
-                raise InputError(
-                    f"The original breaks {requirement_text(own, self._domain.model)[:200]} by more than eps can "
-                    f"make up, at {_place(points.tolist())}; loosen it, or confine it with --box or --where."
-                )
-
     def mended(self, candidate: Model, allowed: Floats, worst: Floats) -> Model:
+        """The candidate, moved so that it meets the requirements at the sampled points if it can be."""
         excesses_of = partial(self._excesses, allowed)
         if all((own.values <= 0).all() for own in excesses_of(candidate)):
             return candidate
@@ -134,6 +145,7 @@ class KeptRequirements:
         self._points = np.vstack([fresh[self._domain.contains(fresh)], self._points])
 
     def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
+        """Prove each requirement of a candidate in turn, and stop at the first that fails."""
         domain = ConditionedBox(candidate, self._domain.box, candidate.where, self._points[:512])
         inquiry = Inquiry(domain, self._entries, self._seed, limits)
         entries: list[JudgedEntry] = []

@@ -5,6 +5,7 @@ Each round linearises the outputs in the coefficients and solves a least-distanc
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -36,9 +37,13 @@ class Excesses:
             order = order[np.unique(np.geomspace(1, len(order), 2 * _MOST_ROWS).astype(int)) - 1]
         return Excesses(self.values[order], self.points[:, order], self.weights[:, order])
 
+    def jacobian(self, model: Model) -> Floats:
+        """Each value's derivatives by the model's movable coefficients and its biases."""
+        return np.asarray(sum(map(partial(_jacobian, model), self.points, self.weights)))
+
 
 def _movable(term: Term) -> Bools:
-    """A coefficient of 0 may not be stored, and pieces that move apart would jump."""
+    """Which coefficients may change. One of 0 may not be stored, and pieces that move apart would jump."""
     return np.asarray((term.coefficients != 0) & (not isinstance(term.basis, Pieces) or not term.basis.knots))
 
 
@@ -89,13 +94,12 @@ def _least_distance(rows: Floats, limits: Floats) -> Floats | None:
         residual = system @ nnls(system, target, maxiter=20 * len(rows))[0] - target
     except RuntimeError:  # it did not converge
         return None
-    return (
-        -residual[:-1] / residual[-1] if residual[-1] < -1e-3 else None
-    )  # else none is near enough to trust
+    is_near = residual[-1] < -1e-3  # a longer step would leave the range in which the linearisation holds
+    return -residual[:-1] / residual[-1] if is_near else None
 
 
 class Mender:
-    """For one candidate. Its errors at `points` stay within `allowed`, or within what they already are."""
+    """Mends one candidate. Its errors at `points` stay within `allowed`, or within what they already are."""
 
     def __init__(self, original: Model, candidate: Model, points: Floats, allowed: Floats) -> None:
         self._candidate, self._points = candidate, points
@@ -103,6 +107,7 @@ class Mender:
         self._allowed = np.maximum(allowed, np.abs(candidate.evaluate(points) - self._wanted).max(axis=0))
 
     def _errors(self, model: Model) -> Excesses:
+        """The constraints that keep a model near the original: at each point, that on its worst output."""
         errors = (model.evaluate(self._points) - self._wanted) / self._allowed
         outputs = np.abs(errors).argmax(axis=1)
         weights = np.eye(len(self._allowed))[outputs] * np.sign(errors) / self._allowed
@@ -129,20 +134,13 @@ class Mender:
         margins = list(_MARGINS)
         for _ in range(_ROUNDS):
             excesses, errors = excesses_of(model), self._errors(model)
-            if (
-                all((own.values <= -0.3 * margins[0]).all() for own in excesses)
-                and errors.values.max() < 0.01
-            ):
+            has_room = all((own.values <= -0.3 * margins[0]).all() for own in excesses)
+            if has_room and errors.values.max() < 0.01:
                 return model
-            near = [own.worst(-1.0) for own in excesses]
-            rows = np.vstack(
-                [
-                    sum(map(_jacobian, [model] * len(own.points), own.points, own.weights))
-                    for own in (*near, errors.worst(-0.5))
-                ]
-            )
+            near, large_errors = [own.worst(-1.0) for own in excesses], errors.worst(-0.5)
+            rows = np.vstack([own.jacobian(model) for own in (*near, large_errors)])
             rows = solve_triangular(metric, rows.T, trans="T").T
-            values, room = np.concatenate([own.values for own in near]), -errors.worst(-0.5).values
+            values, room = np.concatenate([own.values for own in near]), -large_errors.values
             while (step := _least_distance(rows, np.append(-values - margins[0], room))) is None:
                 if not (margins := margins[1:]):
                     return self._candidate

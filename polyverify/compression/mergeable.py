@@ -8,14 +8,8 @@ from numpy.polynomial import Polynomial
 from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
-from polyverify.checker.claims.edge_fit import (
-    ExactEdges,
-    deviations_as_written,
-    least_errors,
-    polynomial_term,
-    surely_inside,
-)
-from polyverify.checker.claims.mergeable import FILE, TARGET, only_edge, verdict
+from polyverify.checker.claims.edge_fit import surely_inside
+from polyverify.checker.claims.mergeable import FILE, SingleEdge, verdict
 from polyverify.checker.network.graph import Network
 from polyverify.claim_shapes import MergeableClaim
 from polyverify.compression.merging.splines import require_interval, spline_model
@@ -38,6 +32,7 @@ class Mergeability(Result):
 
     @property
     def _claim(self) -> MergeableClaim:
+        """The certificate's claim, with its keys typed."""
         return self.bundle.claim_as(MergeableClaim)
 
     @property
@@ -53,9 +48,9 @@ class Mergeability(Result):
     @property
     def polynomial(self) -> Polynomial:
         """In powers of x minus a point of the interval; `.convert()` gives rounded powers of x."""
-        claim = self._claim
-        origin, reach = claim["origin"], 2.0 ** np.frexp(claim["origin"])[1]
-        return Polynomial(claim["coefficients"], [origin - reach, origin + reach], [-reach, reach])
+        origin = self._claim["origin"]
+        radius = 2.0 ** np.frexp(origin)[1]
+        return Polynomial(self._claim["coefficients"], [origin - radius, origin + radius], [-radius, radius])
 
     @property
     def points(self) -> Floats:
@@ -64,6 +59,7 @@ class Mergeability(Result):
 
 
 def _undefined(lo: float, hi: float) -> InputError:
+    """The error for an edge that has no finite values on the whole interval."""
     return InputError(
         f"The edge has a pole, is undefined or overflows in [{lo}, {hi}]; give an interval that keeps clear of it."
     )
@@ -85,12 +81,12 @@ def _minimax(
     return power_series(fit.series, np.array([(origin - centre) / radius]), np.array([1 / radius]))[0], points
 
 
-def lower_bound(edge: ExactEdges, points: Floats) -> float:
+def _lower_bound(edge: SingleEdge, points: Floats) -> float:
     """The error that no polynomial can stay below at these alternation points."""
     if (np.diff(points) <= 0).any():  # the interval holds too few floats
         return 0.0
-    least = least_errors(points[None], edge.values(TARGET, points[None]))[0]
-    return float(least * (1 - 1e-12)) if least > 0 else 0.0
+    least = edge.least_error(points)
+    return least * (1 - 1e-12) if least > 0 else 0.0
 
 
 def mergeable(
@@ -139,8 +135,8 @@ def mergeable(
     if solver not in _FITTERS:
         raise InputError(f"The solver {solver!r} is unknown; use one of {', '.join(_FITTERS)}.")
     model = spline_model(spline, lo, hi)
-    exact = only_edge(Network(model.content))
-    borders = np.array([lo, *exact.knots(lo, hi).get(0, ()), hi])
+    exact = SingleEdge(Network(model.content))
+    borders = np.array([lo, *exact.edges.knots(lo, hi).get(0, ()), hi])
     # With a bit to spare, the origin survives NumPy's mapping of domains exactly, unless its square underflows.
     mantissa, exponent = np.frexp(0.5 * lo + 0.5 * hi)
     origin = float(np.ldexp(np.round(mantissa * 2**48), exponent - 48)) if exponent > -480 else 0.0
@@ -149,13 +145,12 @@ def mergeable(
         powers, points = _minimax(model.sums()[0][0].edge(0, 0), grid, origin, degree, _FITTERS[solver])
         if not np.isfinite(powers).all():
             raise InputError(f"Powers of degree {degree} overflow on so short an interval; lower the degree.")
-        polynomial = polynomial_term([0], (), origin, powers[None, None])
         inner = surely_inside(Interval(lo, hi))
         points = np.clip(points, inner.lo, inner.hi)
-        lower, upper, resolution = lower_bound(exact, points), np.inf, 0
+        lower = _lower_bound(exact, points)
+        upper, resolution = np.inf, 0
         for finer in (1 << 8, 1 << 10, 1 << 12, 1 << 14, MAX_RESOLUTION):
-            errors = deviations_as_written(exact.terms, [polynomial], TARGET, (lo, hi), finer)
-            bound = float(errors[0]) * (1 + 1e-12)
+            bound = exact.error_of(origin, powers, (lo, hi), finer) * (1 + 1e-12)
             stalled = bound > upper - 0.1 * (upper - lower)  # what is left is rounding
             if bound < upper:
                 upper, resolution = bound, finer

@@ -21,6 +21,7 @@ class Compression(Distance):
 
     @property
     def _claim(self) -> CompressionClaim:
+        """The certificate's claim, with its keys typed."""
         return self.bundle.claim_as(CompressionClaim)
 
     @cached_property
@@ -85,6 +86,7 @@ def against(proposal: Proposal, eps: Floats | None) -> Proposal:
 
 
 def sealed(original: Model, compressed: Model, proposal: Proposal, notes: Json) -> Compression:
+    """Add the sizes to a proposal's claim and hand it to the checker, which must accept it."""
     claim: CompressionClaim = {
         **proposal.claim,
         "numbers_before": original.numbers,

@@ -10,7 +10,6 @@ from polyverify.compression.outcome import Compression
 from polyverify.compression.shrinking.best import best
 from polyverify.compression.shrinking.task import Task
 from polyverify.progress import Deadline, silent
-from polyverify.results import Bundle
 from polyverify.workers import Workers
 
 SHARES = (0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)  # of each output's span
@@ -18,6 +17,7 @@ _EFFORT = 0.15
 
 
 def _point(form: str, seconds: float, task: Task) -> Json:
+    """One point of the curve: the size and the bound of a compression that may take so many seconds."""
     # A deadline means nothing on another machine's clock, so each point starts its own.
     result = best(replace(task, deadline=Deadline.after(seconds)), form)
     return {"numbers": result.numbers_after, "bound": result.bound, "timed_out": result.timed_out}
@@ -36,11 +36,7 @@ def swept(result: Compression, task: Task, form: str, spans: Floats) -> Compress
         # The main result had more effort, so it may be the smallest within this error too.
         if (result.bounds <= share * spans).all() and result.numbers_after < point["numbers"]:
             point.update(numbers=result.numbers_after, bound=result.bound)
-    notes = {
-        "sweep": [{"share": share, **point} for share, point in zip(SHARES, points, strict=True)],
-        "timed_out": result.timed_out or any(point["timed_out"] for point in points),
-    }
-    # Notes lie outside what the checker reads, so the proof stands as it is.
-    return Compression(
-        Bundle(result.bundle.certificate | {"notes": result.bundle.notes | notes}, result.bundle.files)
+    return result.noted(
+        sweep=[{"share": share, **point} for share, point in zip(SHARES, points, strict=True)],
+        timed_out=result.timed_out or any(point["timed_out"] for point in points),
     )

@@ -17,7 +17,6 @@ from polyverify.checker.claims.edge_fit import (
     deviations,
     deviations_as_written,
     edges_of,
-    least_errors,
     polynomial_term,
     surely_inside,
 )
@@ -67,22 +66,19 @@ def upgrade_mergeable(certificate: Json, files: Mapping[str, bytes]) -> Json:
     """A certificate of `mergeable`, with both bounds restated for the interval as written."""
     new = copy.deepcopy(certificate)
     ends = certificate["interval"]
-    edge = mergeable.only_edge(Network(parse(files[mergeable.FILE])))
+    edge = mergeable.SingleEdge(Network(parse(files[mergeable.FILE])))
     polynomial = polynomial_term([0], (), new["origin"], reals(new["coefficients"], None)[None, None])
     resolution = integer(new["proof"]["resolution"], 1, MAX_RESOLUTION)
-    fit = edge.terms, [polynomial], mergeable.TARGET, ends, resolution
-
-    def least(points: list[float]) -> float:
-        row = np.array([points])
-        return float(least_errors(row, edge.values(mergeable.TARGET, row))[0])
-
+    fit = edge.edges.terms, [polynomial], polynomial.targets, ends, resolution
     if deviations(*fit)[0] <= new["upper"]:
         new["upper"] = max(new["upper"], float(deviations_as_written(*fit)[0]))
-    points = new["proof"]["points"]
-    if new["lower"] > 0 and ends[0] <= points[0] and points[-1] <= ends[1] and least(points) >= new["lower"]:
+    points = np.array(new["proof"]["points"])
+    has_points = new["lower"] > 0 and ends[0] <= points[0] and points[-1] <= ends[1]
+    if has_points and edge.least_error(points) >= new["lower"]:
         inner = surely_inside(box([ends], 1))
-        new["proof"]["points"] = points = np.clip(points, inner.lo, inner.hi).tolist()
-        new["lower"] = min(new["lower"], least(points)) if (np.diff(points) > 0).all() else 0.0
+        points = np.clip(points, inner.lo, inner.hi)
+        new["proof"]["points"] = points.tolist()
+        new["lower"] = min(new["lower"], edge.least_error(points)) if (np.diff(points) > 0).all() else 0.0
     if new["verdict"] == mergeable.verdict(certificate["lower"], certificate["upper"], new["eps"]):
         new["verdict"] = mergeable.verdict(new["lower"], new["upper"], new["eps"])
     return new

@@ -11,7 +11,7 @@ from polyverify.checker.bounds.lowering import Link
 from polyverify.checker.bounds.program import Program
 from polyverify.checker.bounds.quantity import backward_upper_bounds, upper_bounds
 from polyverify.checker.claims.distance import differences, distances_at, verdict
-from polyverify.claim_shapes import DistanceClaim, ProposedClaim
+from polyverify.claim_shapes import DistanceClaim, DomainKeys, ProposedClaim
 from polyverify.model import Model
 from polyverify.model.conditions import Condition, all_of
 from polyverify.progress import Progress, silent
@@ -75,6 +75,25 @@ class Proposal:
 def with_verdict(claim: ProposedClaim) -> ProposedClaim:
     """The claim with the verdict that the checker derives from its other keys."""
     return claim | {"verdict": verdict(dict(claim))}
+
+
+def distance_claim(
+    domain: DomainKeys, bounds: Floats, eps: Floats | None, points: Floats, shown: Floats, units: Floats
+) -> ProposedClaim:
+    """The claim of some bounds. Its witness is the point whose proved distance, `shown` (outputs, n), is most units."""
+    output, place = map(int, np.unravel_index((shown / units[:, None]).argmax(), shown.shape))
+    value = float(shown[output, place] * (1 - 1e-12))
+    claim: ProposedClaim = {
+        "verdict": "undecided",
+        "bound": float(bounds.max()),
+        "bounds": bounds.tolist(),
+        "eps": None if eps is None else eps.tolist(),
+        "box": domain["box"],
+        "witness": {"x": points[place].tolist(), "output": output, "value": value},
+    }
+    if where := domain.get("where"):
+        claim["where"] = where
+    return with_verdict(claim)
 
 
 def _differences(program: Program, boxes: Interval) -> Interval:
@@ -196,22 +215,7 @@ class Comparison(DomainProver):
             )
             if self.where is not None:
                 proved = np.where(self.stated.values_at(points)[1], proved, -1.0)
-        output, place = map(int, np.unravel_index((proved / units[:, None]).argmax(), proved.shape))
-        claim: ProposedClaim = {
-            "verdict": "undecided",
-            "bound": float(bounds.max()),
-            "bounds": bounds.tolist(),
-            "eps": None if eps is None else eps.tolist(),
-            "box": self.box.tolist(),
-            "witness": {
-                "x": points[place].tolist(),
-                "output": output,
-                "value": float(proved[output, place] * (1 - 1e-12)),
-            },
-        }
-        if self.where is not None:
-            claim["where"] = self._domain_keys["where"]
-        return with_verdict(claim)
+        return distance_claim(self._domain_keys, bounds, eps, points, proved, units)
 
     def _layer_errors(self) -> list[float | None]:
         """For each of the first model's layers of edges, the layer-by-layer bound on how far its linked nodes move."""

@@ -111,7 +111,7 @@ def test_what_cannot_be_kept_is_refused_with_its_cause(options, cause):
 
 def test_an_alternative_that_eps_can_reach_is_not_refused_for_one_that_it_cannot():
     requirement = parse_requirement("1e-6*y0 <= 0 or y0 <= 1.31", MODEL)
-    KeptRequirements([requirement], ConditionedBox(MODEL, MODEL.box), 0).require_reachable(np.array([0.02]))
+    KeptRequirements([requirement], ConditionedBox(MODEL, MODEL.box), 0, np.array([0.02]))
 
 
 def test_the_bundle_says_what_is_kept_and_stands_for_the_compressed_model(cli, tmp_path):

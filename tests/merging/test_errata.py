@@ -7,11 +7,12 @@ import pytest
 from scipy import interpolate
 
 from polyverify import certify, mergeable
-from polyverify.compression.merging.merge import edge_pieces, merge
+from polyverify.compression.merging.merge import edge_pieces
 from polyverify.compression.merging.splines import spline_model
 from polyverify.model import Clamped, Edge, Function, Graph, Pieces, Product, Sum, Term
 from polyverify.proving.distance import Comparison
 from polyverify.search.pairing import twin_links
+from tests.merging.tasks import merge
 
 
 def term(basis, *coefficients):

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from polyverify.compression.merging.merge import merge
 from tests.forgery import forged
+from tests.merging.tasks import merge
 from tests.networks import smooth_kan
 
 

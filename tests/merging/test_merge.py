@@ -7,9 +7,10 @@ import pytest
 
 import polyverify
 from polyverify import Region
-from polyverify.compression.merging.merge import edge_pieces, merge
+from polyverify.compression.merging.merge import edge_pieces
 from polyverify.model import Edge, Formula, Function, Graph, Pieces, Product, Standardise, Sum, Term
 from polyverify.progress import Deadline
+from tests.merging.tasks import merge
 from tests.networks import exact_outputs, gated, odd_network, one_edge, smooth_kan, with_term
 
 

@@ -9,12 +9,13 @@ from polyverify.checker.claims.distance import CLAIM, PROOF, verify_distance, ve
 from polyverify.checker.claims.score_distance import verify_score_distance
 from polyverify.checker.network.graph import Network, count_reals
 from polyverify.checker.network.strict_json import Json, fields, require, same
-from polyverify.checker.proof.evidence import Evidence, Progress
+from polyverify.checker.proof.evidence import Evidence, Progress, claim_of
 
 FILES = "original.json", "compressed.json"
 
 
 def _verify_requirements(claim: Json, proof: Json, contents: list[Json], progress: Progress) -> None:
+    """Check the claim's requirements on the compressed model."""
     verify_requirements(claim, proof["requirements"], Network(contents[1]), progress)
 
 
@@ -23,14 +24,20 @@ GUARANTEES: dict[str, Callable[[Json, Json, list[Json], Progress], None]] = {
     "requirements": _verify_requirements,
     "keep_class": verify_kept_class,
 }
+_REQUIRED = f"{CLAIM} numbers_before numbers_after"
 _OPTIONAL = " ".join(["where", *GUARANTEES])
 
 
 def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
+    """Check a compression's claim, which stands alone or inside that of an export, against both model files."""
     merged = "minimality" in claim
-    fields(claim, f"{CLAIM} numbers_before numbers_after {minimality.CLAIM * merged}", _OPTIONAL)
     guarantees = [key for key in GUARANTEES if key in claim]
-    fields(proof, " ".join([PROOF, *["minimality"] * merged, *guarantees]), "" if merged else "scores")
+    if merged:
+        fields(claim, f"{_REQUIRED} {minimality.CLAIM}", _OPTIONAL)
+        fields(proof, " ".join([PROOF, "minimality", *guarantees]))
+    else:
+        fields(claim, _REQUIRED, _OPTIONAL)
+        fields(proof, " ".join([PROOF, *guarantees]), "scores")
     contents = [evidence.model(name) for name in FILES]
     original, compressed = map(Network, contents)
     require(original.names == compressed.names, "the compressed model does not keep the original's names")
@@ -53,6 +60,6 @@ def verify_compression(evidence: Evidence, claim: Json, proof: Json) -> None:
 
 
 def verify(evidence: Evidence) -> None:
+    """Check a bundle of `compress`."""
     evidence.only_files(*FILES)
-    claim = evidence.claim(f"{CLAIM} numbers_before numbers_after", f"{minimality.CLAIM} {_OPTIONAL}")
-    verify_compression(evidence, claim, evidence.certificate["proof"])
+    verify_compression(evidence, claim_of(evidence.certificate), evidence.certificate["proof"])

@@ -55,6 +55,7 @@ class ExactEdges:
         return [len(breaks) + 1 for breaks in self._between(own, lo, hi).values()]
 
     def _between(self, own: list[set[_Position]], lo: float, hi: float) -> dict[int, tuple[_Position, ...]]:
+        """For each edge, the positions of all its terms that lie strictly between lo and hi, in order."""
         shared = {
             places: tuple(sorted({p for place in places for p in own[place] if lo < p < hi}))
             for places in set(self.by_target.values())
@@ -62,6 +63,7 @@ class ExactEdges:
         return {target: shared[places] for target, places in self.by_target.items()}
 
     def only(self, targets: Sequence[int] | Ints) -> list[Term]:
+        """The terms, cut down to their edges into these targets."""
         wanted = set(map(int, targets))
         rows = ([target in wanted for target in term.targets.tolist()] for term in self.terms)
         pairs = zip(self.terms, rows, strict=True)
@@ -77,8 +79,21 @@ class ExactEdges:
             total = total + share.where(own.any(axis=1)[:, None], 0.0)
         return total
 
+    def least_errors(self, targets: Ints, points: Floats) -> Floats:
+        """For rows of d + 2 increasing points: by how much every polynomial of degree d misses that row's edge.
+
+        The weights w of the divided difference annihilate such polynomials, so the error is at least |w·f| / |w|₁.
+        """
+        require(np.diff(points) > 0, "alternation points do not increase")
+        weights, places = Interval(np.ones(points.shape)), np.arange(points.shape[1])
+        for place in places:  # a row's common factor only keeps the weights near 1
+            gaps = (Interval(points) - points[:, place, None]) / (points[:, -1:] - points[:, :1])
+            weights = weights / gaps.where(places != place, 1.0)
+        return (abs((weights * self.values(targets, points)).sum(1)) / abs(weights).sum(1)).lo
+
 
 def _fits(position: Fraction | float) -> bool:
+    """Whether a position can be rounded to a float without overflow."""
     return isinstance(position, float) or abs(position) <= _LARGEST
 
 
@@ -129,18 +144,4 @@ def deviations_as_written(
 
 def surely_inside(x: Interval) -> Interval:
     """The floats that lie in x whether its ends are read as floats or as their shortest decimals."""
-    lo, hi = as_written(Interval(x.lo)).hi, as_written(Interval(x.hi)).lo
-    return Interval(lo, hi)
-
-
-def least_errors(points: Floats, values: Interval) -> Floats:
-    """For rows of d + 2 increasing points: every polynomial of degree d misses one of the values by this much.
-
-    The weights of the divided difference annihilate such polynomials, so the error is at least |w·f| / |w|₁.
-    """
-    require(np.diff(points) > 0, "alternation points do not increase")
-    weights, places = Interval(np.ones(points.shape)), np.arange(points.shape[1])
-    for place in places:  # a row's common factor only keeps the weights near 1
-        gaps = (Interval(points) - points[:, place, None]) / (points[:, -1:] - points[:, :1])
-        weights = weights / gaps.where(places != place, 1.0)
-    return (abs((weights * values).sum(1)) / abs(weights).sum(1)).lo
+    return Interval(as_written(Interval(x.lo)).hi, as_written(Interval(x.hi)).lo)

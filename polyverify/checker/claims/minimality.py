@@ -10,10 +10,20 @@ import numpy as np
 from polyverify.checker.arithmetic.interval import Floats, Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
 from polyverify.checker.bounds.program import Program
-from polyverify.checker.claims.edge_fit import ExactEdges, deviations, edges_of, least_errors
+from polyverify.checker.claims.edge_fit import ExactEdges, deviations, edges_of
 from polyverify.checker.network.bases import MAX_DEGREE, Pieces
 from polyverify.checker.network.graph import Network, View
-from polyverify.checker.network.strict_json import Json, box, fields, integer, real, reals, require, same
+from polyverify.checker.network.strict_json import (
+    Json,
+    Rejected,
+    box,
+    fields,
+    integer,
+    real,
+    reals,
+    require,
+    same,
+)
 
 CLAIM = "pieces_before pieces_after minimality"
 STATUSES = {"proved": "p", "undecided": "u", "kept": "k"}
@@ -23,7 +33,7 @@ _ROUNDING = Fraction(1, 2**40)  # the relative room that a range gets for the ro
 
 @dataclass(frozen=True)
 class _Merged:
-    """`obstacles` has a row of degree + 2 points for each knot that is claimed to be needed."""
+    """What a claim says of one merged edge. `obstacles` has degree + 2 points for each knot that it calls needed."""
 
     target: int
     proved: bool
@@ -33,17 +43,17 @@ class _Merged:
 
 
 def _read_merged(target: int, status: str, entries: Iterator[tuple[int, float, list[object]]]) -> _Merged:
-    entry = next(entries, None)
-    require(entry is not None, "a merged edge has no budget")
-    assert entry is not None
+    """The next merged edge, from the (degree, budget, obstacles) that the certificate lists for each."""
+    if (entry := next(entries, None)) is None:
+        raise Rejected("a merged edge has no budget")
     degree = integer(entry[0], 0, MAX_DEGREE)
     return _Merged(target, status == "p", degree, real(entry[1]), reals(entry[2], None, degree + 2))
 
 
 def covers(program: Program, source: int, ends: Sequence[float]) -> bool:
     """Whether the range holds every value that the compressed model gives the node."""
-    reach = program.root.bounds(program.views[1][source])
-    return bool(((ends[0] <= reach.lo) & (reach.hi <= ends[1])).all())
+    bounds = program.root.bounds(program.views[1][source])
+    return bool(((ends[0] <= bounds.lo) & (bounds.hi <= ends[1])).all())
 
 
 def image(view: View, domain: Interval) -> tuple[Fraction, Fraction]:
@@ -77,6 +87,7 @@ def _require_box_range(ends: Sequence[float], view: View, domain: Interval) -> N
 
 
 def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], program: Program) -> None:
+    """Check each edge's status and the counts of pieces. `networks` are the original and the merged model."""
     stated = fields(claim["minimality"], "proved undecided kept status ranges degrees budgets")
     resolution = integer(fields(proof, "resolution obstacles")["resolution"], 1, MAX_RESOLUTION)
     before, after = map(edges_of, networks)
@@ -101,14 +112,16 @@ def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], pro
         require(new.by_target.keys() <= old.by_target.keys(), "the compressed model has a new edge")
         from_input = views[old.source].base < networks[0].inputs
         if (side := stated["ranges"][str(old.source)]) is not None:
-            ends = [float(end[0]) for end in (box([side], 1).lo, box([side], 1).hi)]
+            interval = box([side], 1)
+            ends = [interval.lo.item(), interval.hi.item()]
             if from_input:
                 _require_box_range(ends, views[old.source], domain)
-        own = {target: next(marks) for target in old.by_target}
-        _verify_kept(old, new, [target for target, mark in own.items() if mark == "k"])
-        if merged := [_read_merged(target, mark, entries) for target, mark in own.items() if mark != "k"]:
+        marked = [(target, next(marks)) for target in old.by_target]
+        _verify_kept(old, new, [target for target, mark in marked if mark == "k"])
+        if merged := [_read_merged(target, mark, entries) for target, mark in marked if mark != "k"]:
             require(side is not None, "a merged edge has no range")
-            require("p" not in own.values() or from_input or covers(program, old.source, ends), _NARROW)
+            if any(edge.proved for edge in merged):
+                require(from_input or covers(program, old.source, ends), _NARROW)
             _verify_merged(old, new, merged, ends, resolution)
     require(next(entries, None) is None, "a budget belongs to no edge")
     pieces = piece_counts(networks, domain)
@@ -116,6 +129,7 @@ def verify_minimality(claim: Json, proof: Json, networks: Sequence[Network], pro
 
 
 def _verify_kept(old: ExactEdges, new: ExactEdges, targets: list[int]) -> None:
+    """The edges into these targets are exactly the original's."""
     kept = [Counter(edge for term in fan.only(targets) for edge in term.identities()) for fan in (old, new)]
     require(kept[0] == kept[1], "an edge is called kept and has changed")
 
@@ -123,6 +137,7 @@ def _verify_kept(old: ExactEdges, new: ExactEdges, targets: list[int]) -> None:
 def _verify_merged(
     old: ExactEdges, new: ExactEdges, merged: list[_Merged], ends: list[float], resolution: int
 ) -> None:
+    """Each merged edge is within its budget on the original's knots, and has an obstacle for each if it is proved."""
     targets, allowed = np.array([edge.target for edge in merged]), old.knots(*ends)
     errors = deviations(old.only(targets), new.only(targets), targets, ends, resolution)
     require(errors <= np.array([edge.budget for edge in merged]), "a merged edge exceeds its budget")
@@ -134,7 +149,8 @@ def _verify_merged(
         require(
             plain and set(basis.breaks) <= set(allowed[edge.target]), "an edge is no merger of its pieces"
         )
-        require(len(edge.obstacles) == edge.proved * len(basis.breaks), "a knot is not shown to be needed")
+        needed = len(basis.breaks) if edge.proved else 0
+        require(len(edge.obstacles) == needed, "a knot is not shown to be needed")
         if len(edge.obstacles):
             require(
                 (ends[0] <= edge.obstacles) & (edge.obstacles <= ends[1]), "a point lies outside its range"
@@ -145,5 +161,5 @@ def _verify_merged(
     for degree in {edge.degree for edge in merged if len(edge.obstacles)}:
         rows = [(edge, row) for edge in merged if edge.degree == degree for row in edge.obstacles]
         points = np.array([row for _, row in rows])
-        least = least_errors(points, old.values(np.array([edge.target for edge, _ in rows]), points))
+        least = old.least_errors(np.array([edge.target for edge, _ in rows]), points)
         require(least > np.array([edge.budget for edge, _ in rows]), "an obstacle is within the budget")

@@ -17,7 +17,10 @@ _KNOT_COST = 0.7  # tuned: edges that leave one node often choose the same knot,
 
 @dataclass(frozen=True)
 class MergeOptions:
-    """Option 0 keeps the edge. Any other has `degrees[option]` and at most `pieces[option]` pieces."""
+    """What each edge could be given, with the estimated `errors` and `sizes`.
+
+    Option 0 keeps the edge. Any other has `degrees[option]` and at most `pieces[option]` pieces.
+    """
 
     degrees: Ints
     pieces: Ints
@@ -36,7 +39,10 @@ def most_pieces(edges: int) -> int:
 
 
 def _run_errors(fan: Fan, rows: Ints, borders: Floats, steps: int, degrees: Sequence[int]) -> Floats:
-    """Shape (rows, degrees, start, stop). A truncated Chebyshev series is a little worse than minimax."""
+    """The error of one polynomial on each run of pieces: shape (rows, degrees, start, stop).
+
+    It is that of a truncated Chebyshev series, which is a little worse than minimax.
+    """
     start, stop = np.triu_indices(len(borders), 1)
     x = lobatto(borders[start], borders[stop], borders[-1], steps)
     rest = np.ascontiguousarray(fan.values(rows, x.T.ravel()).reshape(len(rows), *x.T.shape).swapaxes(0, 1))
@@ -54,7 +60,8 @@ def _run_errors(fan: Fan, rows: Ints, borders: Floats, steps: int, degrees: Sequ
 def fan_errors(fan: Fan, ends: Floats, degrees: Sequence[int], most: int) -> Floats:
     """The least error of each edge, by degree and by number of pieces: shape (edges, degrees * most)."""
     errors = np.full((len(fan.targets), len(degrees), most), np.inf)
-    for borders, rows in fan.groups(*ends) if np.isfinite(ends).all() else ():
+    groups = fan.groups(*ends) if np.isfinite(ends).all() else []
+    for borders, rows in groups:
         steps = max(int(np.clip(2 * len(borders), 24, 128)), 4 * max(degrees))
         chosen = np.linspace(0, len(borders) - 1, min(most + 1, len(borders))).round().astype(int)
         table = _run_errors(fan, rows, borders[chosen], steps, degrees)

@@ -14,7 +14,10 @@ _REWEIGHTINGS = 4
 
 @dataclass(frozen=True)
 class ErrorBudget:
-    """Edge e enters node `nodes[e]`. The propagated errors may take `level` times each output's eps."""
+    """The choice of an option for each edge, under a limit on the errors that reach the outputs.
+
+    Edge e enters node `nodes[e]`. The propagated errors may take `level` times each output's eps.
+    """
 
     options: MergeOptions
     nodes: Ints
@@ -51,9 +54,11 @@ class ErrorBudget:
         return knapsack.filled(min(choices, key=knapsack.cost), room, self._holds)
 
     def _use(self, choice: Ints) -> Floats:
+        """The share of each output's eps that a choice of options takes."""
         return self.propagation.use(self.node_errors(self.errors(choice)))
 
     def _holds(self, choice: Ints) -> bool:
+        """Whether a choice keeps every output within its level."""
         return bool((self._use(choice) <= self.level).all())
 
     def _priced(self, edge_weights: Floats) -> Ints:

@@ -5,21 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats
+from polyverify.arrays import Bools
 from polyverify.checker.claims.edge_fit import edges_of
 from polyverify.checker.network.graph import Network
-from polyverify.compression.guarantees import Guarantees
 from polyverify.compression.merging.minimality import minimality
 from polyverify.compression.merging.planning import MergePlan, Planner
 from polyverify.compression.merging.splines import edge_model, require_interval
-from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed, successor
+from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed
+from polyverify.compression.shrinking.task import Task
 from polyverify.errors import InputError
 from polyverify.fitting.outgoing_edges import merged_layers
 from polyverify.fitting.piecewise import PieceGrid, fewest_pieces, require_degree
 from polyverify.model import Edge, Formula, Model, Term
-from polyverify.model.conditioned_box import ConditionedBox
-from polyverify.progress import NEVER, Deadline, Progress, silent, staged
-from polyverify.proving.distance import Comparison
+from polyverify.progress import Progress, staged
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import twin_links
 from polyverify.search.preparation import Preparation
@@ -47,7 +45,7 @@ def edge_pieces(edge: Edge, lo: float, hi: float, degree: int, delta: float) -> 
 
 
 def _before_formulas(model: Model) -> Bools:
-    """The layers that formulas read. The checker carries no difference through a formula, and splits instead."""
+    """The nodes of formulas and of all layers that feed them, where the checker's bound may exceed the plan's."""
     fixed = np.zeros(model.nodes, dtype=bool)
     for layer, nodes in reversed(list(model.placed())):
         if isinstance(layer, Formula) or fixed[nodes].any():
@@ -58,8 +56,9 @@ def _before_formulas(model: Model) -> Bools:
 def _plans(model: Model, planner: Planner, progress: Progress) -> Iterator[MergePlan]:
     """Ever more cautious plans, for when the checker's bound is above the budgets' own. The last cannot fail."""
     free, fixed = np.zeros(model.nodes, dtype=bool), _before_formulas(model)
-    guarded = any(fixed[nodes.start] for _, nodes in model.sums())
-    shares = [(0.99, free), *[(0.99, fixed)] * guarded, (0.85, fixed), (0.4, fixed)]
+    shares = [(0.99, free), (0.85, fixed), (0.4, fixed)]
+    if any(fixed[nodes.start] for _, nodes in model.sums()):
+        shares.insert(1, (0.99, fixed))
     for share, nodes in shares:
         with np.errstate(all="ignore"):
             plan = planner.plan(share, nodes, progress)
@@ -67,45 +66,34 @@ def _plans(model: Model, planner: Planner, progress: Progress) -> Iterator[Merge
     yield planner.unchanged()
 
 
-def merge(
-    model: Model,
-    box: Floats,
-    eps: Floats,
-    *,
-    degree: int | None = None,
-    domain: ConditionedBox | None = None,
-    guarantees: Guarantees | None = None,
-    deadline: Deadline = NEVER,
-    seed: int = 0,
-    progress: Progress = silent,
-) -> Compression:
-    """Merge pieces within `eps` for each output. Without a `degree`, each edge takes the one that stores least.
+def merge(task: Task, degree: int | None = None) -> Compression:
+    """Merge pieces within the task's eps. Without a `degree`, each edge takes the one that stores least.
 
-    The edges are fitted on the whole box. The result is confined to the `domain`, and keeps the `guarantees`.
+    The edges are fitted on the whole box. The result is confined to the task's domain, and keeps its guarantees.
     """
-    domain, guarantees = domain or ConditionedBox(model, box), guarantees or Guarantees()
+    assert task.eps is not None
+    model, box, deadline, progress = task.original, task.box, task.deadline, task.progress
     degree = None if degree is None else require_degree(degree)
-    aim = (1 - ROUNDING_ROOM) * eps
+    aim = (1 - ROUNDING_ROOM) * task.eps
     progress("Proving the hidden ranges", 0)
-    prepared = Preparation([model], box, survey([model], box, np.random.default_rng(seed))).build()
+    prepared = Preparation([model], box, survey([model], box, np.random.default_rng(task.seed))).build()
     with np.errstate(all="ignore"):
         planner = Planner(model, prepared, aim, degree, deadline)
     boxes = _BOX_WORK // max(16, sum(len(fan.targets) for fan in planner.fans))
+    gap = _GAP if boxes > 64 else None
     for plan in _plans(model, planner, staged(progress, "Merging pieces")):
         progress("Bounding the error", 0)
-        merged = successor(
-            model, box, merged_layers(model, planner.fans, plan.mergers), model.outputs, domain.where
-        )
+        merged = task.successor(merged_layers(model, planner.fans, plan.mergers), model.outputs)
         try:
-            comparison = Comparison(model, merged, box, twin_links(model), seed, known=domain.known)
-            limits, report = Limits(boxes, deadline.share(0.5)), staged(progress, "Bounding the error")
-            proposal = comparison.prove(aim, _GAP if boxes > 64 else None, limits, report)
+            comparison = task.comparison(merged, twin_links(model))
+            limits = Limits(boxes, deadline.share(0.5))
+            proposal = comparison.prove(aim, gap, limits, staged(progress, "Bounding the error"))
         except InputError:
             if plan.edges:  # the fault may be the plan's, which moved a node too near a pole
                 continue
             raise
         if proposal.holds or not plan.edges:
-            examination = guarantees.examine(merged, comparison, Limits(deadline=deadline.share(0.5)))
+            examination = task.guarantees.examine(merged, comparison, Limits(deadline=deadline.share(0.5)))
             if examination.kept or not plan.edges:
                 proposal = examination.added_to(proposal)
                 break
@@ -118,7 +106,5 @@ def merge(
         "layer_budgets": [budget if np.isfinite(budget) else None for budget in budgets],
         "timed_out": planner.timed_out or proposal.notes["timed_out"],
     }
-    proposal = against(
-        replace(proposal, claim={**proposal.claim, **claim}, proof=proposal.proof | proof), eps
-    )
-    return sealed(model, merged, proposal, notes)
+    proposal = replace(proposal, claim={**proposal.claim, **claim}, proof=proposal.proof | proof)
+    return sealed(model, merged, against(proposal, task.eps), notes)

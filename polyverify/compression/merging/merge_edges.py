@@ -26,11 +26,12 @@ class MergedEdge:
 
     @property
     def size(self) -> float:
+        """The numbers that the merged edge stores, with its share of the knots."""
         return float(merged_size(self.merger.basis.degree, len(self.merger.coefficients)))
 
 
 class EdgeMerger:
-    """Remembers its results, since most edges keep their budgets from one round to the next."""
+    """Merges edges within their budgets. It remembers its results, since most budgets stay from round to round."""
 
     def __init__(self, fans: Sequence[Fan], resolution: int) -> None:
         self._fans, self._resolution = fans, resolution
@@ -40,7 +41,7 @@ class EdgeMerger:
     def merge(
         self, ranges: Floats, degrees: Ints, budgets: Floats, deadline: Deadline
     ) -> dict[int, MergedEdge]:
-        """By edge number. An edge is left out if it cannot meet its budget, or would grow."""
+        """The merged edges by their numbers. An edge is left out if it cannot meet its budget, or would grow."""
         keys = {
             number: (number, ranges[fan.exact.source].tobytes(), int(degrees[number]), float(budgets[number]))
             for fan in self._fans
@@ -72,12 +73,11 @@ class EdgeMerger:
         for fan in fans:
             for borders, rows in fan.groups(*ranges[fan.exact.source]):
                 if len(rows := rows[degrees[fan.start + rows] != KEEP]):
-                    own = degrees[fan.start + rows]
-                    grid = PieceGrid.over(borders, int(own.max()), 2 * self._resolution)
-                    for row, degree, values in zip(rows, own.tolist(), fan.values(rows, grid.x), strict=True):
-                        jobs.setdefault(degree, []).append(
-                            (fan.start + int(row), fan.sizes[row], grid, values)
-                        )
+                    chosen = degrees[fan.start + rows].tolist()
+                    grid = PieceGrid.over(borders, max(chosen), 2 * self._resolution)
+                    for row, degree, values in zip(rows, chosen, fan.values(rows, grid.x), strict=True):
+                        number = fan.start + int(row)
+                        jobs.setdefault(degree, []).append((number, fan.sizes[row], grid, values))
         mergers = {}
         for degree, job in jobs.items():
             numbers, sizes, grids, samples = zip(*job, strict=True)

@@ -6,7 +6,6 @@ import numpy as np
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
-from polyverify.checker.claims.edge_fit import least_errors
 from polyverify.checker.claims.minimality import STATUSES, covers, piece_counts
 from polyverify.claim_shapes import FurtherKeys, MinimalityEntry
 from polyverify.compression.merging.planning import MergePlan
@@ -23,7 +22,7 @@ def _doubtful(fan: Fan, plan: MergePlan) -> set[int]:
         alike = (n for n, edge in edges.items() if edge.merger.basis.degree == degree and n not in doubtful)
         if rows := [(number, row) for number in alike for row in edges[number].merger.obstacles]:
             numbers, points = map(np.array, zip(*rows, strict=True))
-            least = least_errors(points, fan.exact.values(fan.targets[numbers - fan.start], points))
+            least = fan.exact.least_errors(fan.targets[numbers - fan.start], points)
             budgets = np.array([edges[number].budget for number in numbers])
             doubtful.update(numbers[~(least > claimable(budgets))].tolist())
     return doubtful
@@ -32,7 +31,7 @@ def _doubtful(fan: Fan, plan: MergePlan) -> set[int]:
 def minimality(
     fans: Sequence[Fan], plan: MergePlan, prepared: Prepared, box: Floats, resolution: int
 ) -> tuple[FurtherKeys, Json]:
-    """`prepared` compares the original with the plan's model."""
+    """The keys for a merged model's claim and proof. `prepared` compares the original with the plan's model."""
     program = prepared.program
     status = []  # for each edge: kept, proved minimal, or undecided
     obstacles = []

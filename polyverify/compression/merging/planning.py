@@ -27,7 +27,10 @@ _ROOM = 1.4  # tuned: a range is widened by this many times the error expected t
 
 @dataclass(frozen=True)
 class MergePlan:
-    """`edges` is keyed by edge number. `allowed` is how far the budgets let each node move."""
+    """The merged `edges` by number, the `ranges` that they were merged on, and the numbers that this `saved`.
+
+    `allowed` is how far the budgets let each node move.
+    """
 
     ranges: Floats
     edges: Mapping[int, MergedEdge]
@@ -36,6 +39,7 @@ class MergePlan:
 
     @property
     def mergers(self) -> dict[int, Merger]:
+        """The new pieces of each merged edge, by its number."""
         return {number: edge.merger for number, edge in self.edges.items()}
 
 
@@ -52,9 +56,8 @@ class Planner:
         self.resolution = int(prepared.choices["resolution"])
         self._merger = EdgeMerger(self.fans, self.resolution)
         self._time_budget = TimeBudget(self.fans, prepared.seconds, deadline)
-        self._nodes = np.array(
-            [fan.exact.first + j for fan in self.fans for j in fan.targets], dtype=np.int64
-        )
+        targets = [fan.exact.first + target for fan in self.fans for target in fan.targets]
+        self._nodes = np.array(targets, dtype=np.int64)  # that each edge enters
         self._sizes = np.concatenate([np.zeros(0), *(fan.sizes for fan in self.fans)])
         self._degrees = list(range(HIGHEST_DEGREE + 1)) if degree is None else [degree]
         enclosures = (program.root.bounds(view) for view in program.views[0])
@@ -66,15 +69,14 @@ class Planner:
         self.timed_out = False
 
     def unchanged(self) -> MergePlan:
+        """The plan that merges nothing."""
         return MergePlan(self._proved_ranges, {}, np.zeros(len(self._proved_ranges)), 0.0)
 
     def plan(self, share: float, fixed: Bools, progress: Progress) -> MergePlan:
         """The smallest model found whose propagated errors take `share` of eps and leave `fixed` nodes alone."""
         best = self.unchanged()
         level = share  # rises while the edges leave their budgets unused
-        margins = np.zeros(
-            len(self._proved_ranges)
-        )  # how far each node may stray beyond the original's range
+        margins = np.zeros(len(self._proved_ranges))  # how far each node may leave the original's range
         deadline = self._time_budget.search
         for round_number in range(_ROUNDS if self.fans else 0):
             if deadline.passed:
@@ -149,10 +151,8 @@ class Planner:
         undone = bisect_left(range(len(order)), True, key=lambda count: use(without(count)) <= 1)
         errors = without(undone)
         kept = sorted(order[undone:])
-        budgets = np.maximum(
-            errors, np.minimum(errors / max(use(errors), 1e-300), self._column(edges, "budget"))
-        )
+        stretched = errors / max(use(errors), 1e-300)
+        budgets = np.maximum(errors, np.minimum(stretched, self._column(edges, "budget")))
         final = {number: replace(edges[number], budget=float(budgets[number])) for number in kept}
-        return MergePlan(
-            ranges, final, propagation.spread(error_budget.node_errors(budgets)), saved[kept].sum()
-        )
+        allowed = propagation.spread(error_budget.node_errors(budgets))
+        return MergePlan(ranges, final, allowed, saved[kept].sum())

@@ -31,6 +31,7 @@ class Influence:
 
     @staticmethod
     def of(source: int, nodes: Ints, slopes: Floats, jumps: Floats | float = 0.0) -> "Influence":
+        """The influence with these slopes and jumps, any of which may be infinite or NaN."""
         known = np.isfinite(slopes + jumps)
         return Influence(source, nodes, np.where(known, slopes, 0), np.where(known, jumps, np.inf))
 
@@ -58,12 +59,16 @@ def _closed_influences(node: int, block: Closed, ranges: Floats) -> list[Influen
 
 
 class Propagation:
-    """`gains[o, n]` is how far output o may move, in units of its eps, for each unit that node n moves."""
+    """The recursion for one model on given ranges, forwards for errors and backwards for gains.
+
+    `gains[o, n]` is how far output o may move, in units of its eps, for each unit that node n moves.
+    """
 
     def __init__(
         self, network: Network, fans: Sequence[Fan], ranges: Floats, eps: Floats, resolution: int
     ) -> None:
-        movable, self._influences = np.zeros(network.nodes, dtype=bool), []
+        self._influences: list[Influence] = []
+        movable = np.zeros(network.nodes, dtype=bool)  # whether any edge lies before the node
         self._outputs, self._eps = network.outputs, eps
         layers: dict[int, list[Fan]] = {}
         for fan in fans:
@@ -91,7 +96,8 @@ class Propagation:
         for influence in self._influences:
             toll = self.gains[:, influence.nodes] @ influence.jumps
             tolls[:, influence.source] += np.where(np.isnan(toll), np.inf, toll)
-        order, frozen = np.argsort(tolls.max(axis=0), kind="stable"), fixed.copy()
+        order = np.argsort(tolls.max(axis=0), kind="stable")
+        frozen = fixed.copy()
         frozen[order] |= ~(tolls[:, order].cumsum(axis=1) <= _JUMP_SHARE).all(axis=0)
         frozen |= ~np.isfinite(self.gains).all(axis=0)
         for influence in reversed(self._influences):

@@ -61,13 +61,13 @@ def spline_model(spline: Any, lo: float, hi: float) -> Model:
 
 
 def _pieces_term(knots: list[float], rows: Any) -> Term:
-    """Row 0 holds left of knots[0], about that knot; each other row holds from its knot on."""
+    """A term from rows of powers. Row 0 holds left of knots[0], about that knot; each other from its knot on."""
     powers = np.array(rows, dtype=float)
     return Term(0, (0,), Pieces(powers.shape[1] - 1, tuple(knots)), powers.reshape(1, -1))
 
 
 def _power_terms(spline: Any, wraps: bool) -> list[Term]:
-    """For a PPoly. If it `wraps`, its last point has the value of its first."""
+    """The terms for a PPoly. If it `wraps`, its last point has the value of its first."""
     # SciPy skips empty intervals, except that it extrapolates with the first and the last.
     filled, powers = np.diff(spline.x) > 0, spline.c.reshape(spline.c.shape[:2])[::-1].T
     if wraps:

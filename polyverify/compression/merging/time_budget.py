@@ -19,7 +19,7 @@ _NEW_TERM = 2.5
 
 @dataclass(frozen=True)
 class TimeBudget:
-    """`seconds` is what it took to tabulate the original's `fans`."""
+    """Limits a plan to what can be checked in time. `seconds` is what it took to tabulate the original's `fans`."""
 
     fans: Sequence[Fan]
     seconds: float
@@ -37,7 +37,9 @@ class TimeBudget:
         return Deadline(self.deadline.end - _ANY_TERM * self.seconds).share(0.4)
 
     def choose(self, error_budget: ErrorBudget) -> Ints:
-        """An edge with its own knots is a term of its own, so when time is short its knots cost extra."""
+        """An option for each edge. One with its own knots is a term of its own, so when time is short it costs
+        extra.
+        """
         options = error_budget.options
         for surcharge in (0, 2, 8, np.inf):
             sizes = options.sizes + np.where(options.pieces > 1, surcharge, 0)

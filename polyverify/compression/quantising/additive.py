@@ -9,7 +9,7 @@ import numpy as np
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.bounds.lowering import Link
 from polyverify.model import Formula, Function, Model, Pieces, Product, Sum, Term
-from polyverify.model.formula import Step, operands
+from polyverify.model.formula import OPERATORS, Rules
 from polyverify.model.functions import FUNCTIONS
 
 _FOLDS = 7  # leave an angle of at most pi / 256, so a length is short by less than 0.008%
@@ -84,6 +84,7 @@ class OutgoingBranches:
 
     @cached_property
     def targets(self) -> Ints:
+        """The nodes that the edges enter, in rising order."""
         return np.unique(np.concatenate([branch.targets for branch in self.branches]))
 
     def __call__(self, x: Floats) -> Floats:
@@ -95,7 +96,12 @@ class OutgoingBranches:
 
 
 class AdditiveNetwork:
-    """Nodes are numbered in order of evaluation, inputs first. `links` says which stand for the original's sums."""
+    """A model rewritten so that every node is a bias plus edges. Nodes are numbered in order of evaluation.
+
+    `outgoing` has the edges that leave each node, and `depths` each node's distance from the inputs. `links`
+    says
+    which nodes stand for sums of the original. The sample `points` only guide how products are scaled.
+    """
 
     def __init__(self, model: Model, points: Floats) -> None:
         self.inputs = model.inputs
@@ -116,10 +122,11 @@ class AdditiveNetwork:
                         product = self._times(product, factor)
                     self._nodes[node] = self._node(product)
             elif isinstance(layer, Formula):
-                self._nodes[nodes[0]] = self._node(self._formula(layer.steps))
+                self._nodes[nodes[0]] = self._node(self._formula(layer))
         self.outputs = [self._output(node) for node in model.outputs]
 
     def _new_nodes(self, biases: Sequence[float], sources: Sequence[int]) -> Ints:
+        """Append nodes with these biases, one layer behind the deepest of their sources, and give their numbers."""
         first = len(self.biases)
         self.biases += biases
         self._scales += [1.0] * len(biases)
@@ -127,9 +134,11 @@ class AdditiveNetwork:
         return np.arange(first, len(self.biases))
 
     def _connect(self, branch: Branch) -> None:
+        """Enter a branch among the edges that leave its source."""
         self.outgoing.setdefault(branch.source, OutgoingBranches(self._scales)).branches.append(branch)
 
     def _add_sum(self, layer: Sum, originals: range) -> None:
+        """Take over a layer of edges, whose nodes in the model are the `originals`."""
         views = [self._model.views[term.source] for term in layer.terms]
         biases = [0.0] * layer.width if layer.bias is None else layer.bias.tolist()
         nodes = self._new_nodes(biases, [self._nodes[base] for base, _, _ in views])
@@ -151,6 +160,7 @@ class AdditiveNetwork:
         return node
 
     def _read(self, original: int) -> _Expression:
+        """A node of the model as an expression."""
         base, a, b = self._model.views[original]
         return _Expression((_Summand(self._nodes[base], a),), b, self._values[original])
 
@@ -159,6 +169,7 @@ class AdditiveNetwork:
         return _Expression((), value, np.full(self._values.shape[1], value))
 
     def _node(self, expression: _Expression) -> int:
+        """Make an expression a node of its own, and give that node's number."""
         nodes = self._new_nodes([expression.constant], [own.node for own in expression.summands])
         for own in expression.summands:
             coefficients = np.append(np.zeros(own.basis.size - 1), own.weight)[None]
@@ -171,10 +182,10 @@ class AdditiveNetwork:
             return x
         return _Expression((_Summand(self._node(x), 1.0),), 0.0, x.sample)
 
-    def _apply(self, function: str | int, x: _Expression) -> _Expression:
-        """A named function, or a power."""
+    def _apply(self, x: _Expression, function: str | int) -> _Expression:
+        """A named function of x, or an integer power of it."""
         if isinstance(function, int) and function < 0:
-            return self._apply("1/x", x if function == -1 else self._apply(-function, x))
+            return self._apply(x if function == -1 else self._apply(x, -function), "1/x")
         sample = x.sample**function if isinstance(function, int) else FUNCTIONS[function][0](x.sample)
         if not x.summands or function == 0:
             return self._constant(float(sample[0]))
@@ -187,55 +198,46 @@ class AdditiveNetwork:
         if not x.summands or not y.summands:
             return y.constant * x if x.summands else x.constant * y
         if x is y:
-            return self._apply(2, x)
+            return self._apply(x, 2)
         balance = float(np.sqrt(y.spread / x.spread))
         # About the centres, xy = (x - a)(y - b) + a·(y - b) + b·x.
         x_part, y_part = (own - self._constant(own.far_centre) for own in (x, y))
         u, v = balance * x_part, (1 / balance) * y_part
-        squares = 0.25 * (self._apply(2, u + v) - self._apply(2, u - v))
+        squares = 0.25 * (self._apply(u + v, 2) - self._apply(u - v, 2))
         return squares + x.far_centre * y_part + y.far_centre * x
 
     def _length(self, x: _Expression, y: _Expression) -> _Expression:
         """√(x² + y²) without the root, which is too steep at 0: each fold and turn halves the vector's angle."""
-        x = self._apply("abs", x)
+        x = self._apply(x, "abs")
         for fold in range(_FOLDS):
             angle = np.pi / 2 ** (fold + 2)
             cosine, sine = float(np.cos(angle)), float(np.sin(angle))
-            x, y = self._linear(x) if fold else x, self._apply("abs", y)
+            x, y = self._linear(x) if fold else x, self._apply(y, "abs")
             x, y = cosine * x + sine * y, cosine * y - sine * x
         return x
 
-    def _conjunction(self, f: _Expression, g: _Expression, alpha: float) -> _Expression:
+    def _conjunction(self, f: _Expression, g: _Expression, alpha: float = 1.0) -> _Expression:
+        """The R-function "and": (f + g - √((f - αg)² + (1 - α²)g²)) / (1 + α). For α = 1 it is the minimum."""
         f, g = (self._linear(own) if own.summands else own for own in (f, g))
         if alpha == 1:
-            return 0.5 * (f + g - self._apply("abs", f - g))
+            return 0.5 * (f + g - self._apply(f - g, "abs"))
         root = self._length(f - alpha * g, float(np.sqrt(1 - alpha**2)) * g)
         return (1 / (1 + alpha)) * (f + g - root)
 
-    def _formula(self, steps: Sequence[Step]) -> _Expression:
-        values: list[_Expression] = []
-        for step in steps:
-            values.append(self._step(step, [values[place] for place in operands(step)]))
-        return values[-1]
+    def _formula(self, formula: Formula) -> _Expression:
+        """A formula's value. The nodes that its products and functions need are added on the way."""
+        rules: Rules = OPERATORS | {
+            "mul": self._times,
+            "div": lambda x, y: self._times(x, self._apply(y, -1)),
+            "pow": self._apply,
+            "call": self._apply,
+            "min": self._conjunction,
+            "max": self._disjunction,
+            "and": self._conjunction,
+            "or": self._disjunction,
+        }
+        return formula.evaluate(rules, self._read, self._constant)[-1]
 
-    def _step(self, step: Step, x: Sequence[_Expression]) -> _Expression:
-        match step[0]:
-            case "input":
-                return self._read(step[1])
-            case "const" | "pi":
-                return self._constant(np.pi if step[0] == "pi" else step[1])
-            case "neg" | "not":
-                return -x[0]
-            case "pow" | "call":
-                return self._apply(step[2], x[0])
-            case "add":
-                return x[0] + x[1]
-            case "sub" | "ge":
-                return x[0] - x[1]
-            case "mul":
-                return self._times(x[0], x[1])
-            case "div":
-                return self._times(x[0], self._apply(-1, x[1]))
-            case "and" | "min":
-                return self._conjunction(x[0], x[1], step[3] if step[0] == "and" else 1.0)
-        return -self._conjunction(-x[0], -x[1], step[3] if step[0] == "or" else 1.0)
+    def _disjunction(self, f: _Expression, g: _Expression, alpha: float = 1.0) -> _Expression:
+        """The R-function "or", by De Morgan's law. For α = 1 it is the maximum."""
+        return -self._conjunction(-f, -g, alpha)

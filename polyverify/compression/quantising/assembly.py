@@ -22,7 +22,9 @@ _RANGE_SAMPLES = 24  # to a piece
 
 @dataclass(frozen=True)
 class Assembled:
-    """The layers and outputs of a model, each node's [zero, unit, limit], and links to the original's nodes."""
+    """The parts of a candidate: its layers and outputs, each node's [zero, unit, limit], and links to the
+    original.
+    """
 
     layers: list[Sum]
     outputs: list[int]
@@ -59,6 +61,10 @@ class _SplineFan:
     length: int
     halved: int
 
+    def select(self, rows: Ints) -> "_SplineFan":
+        """The fan of some of the edges, in the given order."""
+        return replace(self, targets=self.targets[rows], integers=self.integers[rows], steps=self.steps[rows])
+
 
 def _summed(fans: list[_SplineFan], targets: Ints, x: Floats) -> Floats:
     """Some fans of one node at n points: shape (n, targets)."""
@@ -72,19 +78,20 @@ def _in_packing_order(fans: list[_SplineFan]) -> list[_SplineFan]:
     """Fans with half a column come in pairs of like length, the shorter first, with those halves adjacent."""
     ordered = [fan for fan in fans if not fan.halved]
     for place, fan in enumerate(sorted((fan for fan in fans if fan.halved), key=lambda fan: fan.length)):
-        rows = np.roll(np.arange(len(fan.targets)), fan.halved * (place % 2))
-        ordered.append(
-            replace(fan, targets=fan.targets[rows], integers=fan.integers[rows], steps=fan.steps[rows])
-        )
+        ordered.append(fan.select(np.roll(np.arange(len(fan.targets)), fan.halved * (place % 2))))
     return ordered
 
 
 def _midranges(values: Floats) -> Floats:
+    """For each column, the constant that is nearest to all its values."""
     return np.asarray((values.min(axis=0) + values.max(axis=0)) / 2)
 
 
 class Assembly:
-    """Nodes are taken in order, so each gets its knots on the range that the rounded edges into it reach."""
+    """Rounds all edges at one price of error.
+
+    Nodes are taken in order, so each gets its knots on the range that the rounded edges into it reach.
+    """
 
     def __init__(self, plans: Plans, price: float) -> None:
         self._plans, self._price, self._network = plans, price, plans.network
@@ -97,27 +104,32 @@ class Assembly:
         self._depths, self._biases = np.array(self._network.depths), np.array(self._network.biases)
         self._grids = [self._planned_grid(node) for node in range(count)]
         self._units = np.array([self._unit(node) for node in range(count)])
-        self._ends, self._slack = np.zeros((count, 2)), 2 * self._units
+        self._ends = np.zeros((count, 2))  # of the range of the rounded edges into each node, so far
+        self._slack = 2 * self._units  # what each range gets at both ends besides
         self._fans: list[_SplineFan] = []
         self._stated = [self._place(node) for node in range(count)]
 
     def _targets(self, node: int) -> Ints:
+        """The nodes that the original's edges from this node enter."""
         return self._plans.nodes[node].edges.targets
 
     def _planned_grid(self, node: int) -> KnotGrid:
+        """The knots that the knapsack chose for a node, or a single piece if its edges are dropped."""
         lo, hi = self._plans.ranges[node]
         grid = self._chosen.get(node) if self._needed[node] else None
         return (grid or KnotGrid(lo, hi - lo, 1)).exact()
 
     def _unit(self, node: int) -> float:
-        """As small as the steps of the edges into the node allow, and a power of two below its finest piece."""
+        """What 1 of a node's integer stands for: as little as its edges' steps allow, and a power of two below a
+        piece.
+        """
         grid = self._grids[node]
         expected_step = 5 / max(self._price * self._plans.weights[node], 1e-300)
         wanted = max(_LARGEST_STEP * expected_step / WEIGHT_TOTAL, (grid.pieces + 2) * grid.spacing / 2**30)
         return math.ldexp(grid.finest / ONE, math.ceil(math.log2(min(1, wanted * ONE / grid.finest))))
 
     def _place(self, node: int) -> list[float]:
-        """Lay the node's knots and round the edges that leave it. Gives its grid of integers."""
+        """Lay a node's knots and round the edges that leave it. Gives the [zero, unit, limit] of its integer."""
         lo, hi = self._plans.ranges[node]
         grid = self._grids[node]
         if node < self._network.inputs:
@@ -133,7 +145,7 @@ class Assembly:
         return stated
 
     def _round_edges(self, node: int, grid: KnotGrid, lo: float, hi: float) -> None:
-        """Level by level, each fitted again to what the coarser ones have left."""
+        """Round the edges that leave a node, level by level. Each is fitted to what the coarser ones have left."""
         fit, targets = GridFit(self._plans.nodes[node], grid, lo, hi), self._targets(node)
         left = fit.values
         fans: list[_SplineFan] = []
@@ -145,7 +157,8 @@ class Assembly:
                 rounded = _summed(own, targets, fit.x)
                 constants = _midranges(values - rounded)
                 self._biases[targets] += constants
-                left, fans = left - rounded - constants, fans + own
+                left = left - rounded - constants
+                fans += own
         self._biases[targets] += _midranges(left)
         self._widen_targets(fans, targets, grid.samples(lo, hi, _RANGE_SAMPLES))
         self._fans += fans
@@ -154,33 +167,24 @@ class Assembly:
         self, node: int, fit: GridFit, place: int, wanted: Floats, values: Floats
     ) -> Iterator[_SplineFan]:
         """One level's edges that are worth their bytes: a fan for each depth of their targets."""
-        level, matrix, targets = fit.grid.levels[place], fit.matrices[place], self._targets(node)
+        level, matrix = fit.grid.levels[place], fit.matrices[place]
+        targets, storage = self._targets(node), self._plans.storage
+        basis, length, gram = fit.grid.basis(level), fit.grid.length(level), fit.gram(place, place + 1)
         ends = not np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-9)
         for depth in np.unique(self._depths[targets[self._needed[targets]]]):
             own = np.flatnonzero((self._depths[targets] == depth) & self._needed[targets])
             largest = WEIGHT_TOTAL * self._units[targets[own]]
-            rounding = FanRounding(
-                matrix,
-                fit.gram(place, place + 1),
-                wanted[:, own],
-                values[:, own],
-                ends,
-                largest,
-                self._plans.storage,
-            )
-            penalties = rounding.penalties(self._price * self._plans.weights[targets[own]])
-            length = fit.grid.length(level)
-            packer = Packer(penalties, length / 8)
-            packing = packer.streamed() if self._plans.storage.streamed else packer.in_columns()
-            if packing.widths:
-                edges, widths = np.array(list(packing.widths.items())).T
-                rounded = rounding.best_rounded(edges, widths)
-                basis, integers = fit.grid.basis(level), rounded.integers.T
-                yield _SplineFan(
-                    node, targets[own[edges]], basis, integers, rounded.steps, length, len(packing.half)
-                )
+            rounding = FanRounding(matrix, gram, wanted[:, own], values[:, own], ends, largest, storage)
+            packer = Packer(rounding.penalties(self._price * self._plans.weights[targets[own]]), length / 8)
+            widths, halved = packer.streamed() if storage.streamed else packer.in_columns()
+            if widths:
+                edges, bits = np.array(list(widths.items())).T
+                rounded = rounding.best_rounded(edges, bits)
+                integers = rounded.integers.T
+                yield _SplineFan(node, targets[own[edges]], basis, integers, rounded.steps, length, halved)
 
     def _widen_targets(self, fans: list[_SplineFan], targets: Ints, x: Floats) -> None:
+        """Add the values of one node's rounded fans, at the points x, to the ranges of their targets."""
         for fan in fans:
             heights = np.ptp(fan.integers, axis=1) * fan.steps
             self._slack[fan.targets] += _RANGE_MARGIN * heights + self._units[fan.targets]
@@ -188,32 +192,28 @@ class Assembly:
         self._ends[targets] += np.column_stack([total.min(axis=0), total.max(axis=0)])
 
     def assembled(self) -> Assembled:
-        """Without the nodes that no output reads, and with a layer for each depth."""
-        inputs, read = self._network.inputs, np.zeros(len(self._depths), dtype=bool)
+        """The rounded network with a layer for each depth, and without the nodes that no output reads."""
+        inputs = self._network.inputs
+        read = np.zeros(len(self._depths), dtype=bool)
         read[self._network.outputs] = True
         for fan in reversed(self._fans):
             read[fan.source] |= read[fan.targets].any()
-        hidden = [
-            node for node in np.argsort(self._depths, kind="stable").tolist() if node >= inputs and read[node]
-        ]
+        by_depth = np.argsort(self._depths, kind="stable").tolist()
+        hidden = [node for node in by_depth if node >= inputs and read[node]]
         numbers = np.zeros(len(read), dtype=np.int64)
         numbers[[*range(inputs), *hidden]] = np.arange(inputs + len(hidden))
         layers = []
         for depth in np.unique(self._depths[hidden]):
             nodes = [node for node in hidden if self._depths[node] == depth]
+            fans = [fan for fan in self._fans if self._depths[fan.targets[0]] == depth]
             terms = []
-            for fan in _in_packing_order(
-                [fan for fan in self._fans if self._depths[fan.targets[0]] == depth]
-            ):
-                if (kept := read[fan.targets] & fan.integers.any(axis=1)).any():
-                    targets = tuple(numbers[fan.targets[kept]] - numbers[nodes[0]])
-                    terms.append(
-                        Term(numbers[fan.source], targets, fan.basis, fan.integers[kept], (fan.steps[kept],))
-                    )
+            for fan in _in_packing_order(fans):
+                if len(kept := np.flatnonzero(read[fan.targets] & fan.integers.any(axis=1))):
+                    own = fan.select(kept)
+                    targets = tuple(numbers[own.targets] - numbers[nodes[0]])
+                    terms.append(Term(numbers[fan.source], targets, fan.basis, own.integers, (own.steps,)))
             layers.append(Sum(len(nodes), tuple(terms), self._biases[nodes]))
-        links = {
-            int(numbers[node]): self._network.links[node] for node in hidden if node in self._network.links
-        }
+        links = {int(numbers[node]): link for node, link in self._network.links.items() if read[node]}
         grids = [self._stated[node] for node in (*range(inputs), *hidden)]
         return Assembled(
             layers, numbers[self._network.outputs].tolist(), grids, links, self._plans.storage.streamed

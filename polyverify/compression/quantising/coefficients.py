@@ -6,7 +6,7 @@ import numpy as np
 
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.claims.export.integer.program import WORD_BITS
-from polyverify.compression.quantising.plans import DROP_WEIGHT
+from polyverify.compression.quantising.plans import DROP_WEIGHT, radii
 from polyverify.compression.quantising.storage import Storage
 
 _WIDTHS = np.arange(1, WORD_BITS + 1)
@@ -41,7 +41,8 @@ class FanRounding:
 
     def rounded(self, edges: Ints, widths: Ints, shift: float | Floats = 0.0) -> RoundedEdges:
         """Each of the edges with the finest step at which it fits its width in bits."""
-        wanted, top = self.coefficients[:, edges], 2.0**widths - 1
+        wanted = self.coefficients[:, edges]
+        top = 2.0**widths - 1  # the greatest integer of each width
         lo, hi = wanted.min(axis=0), wanted.max(axis=0)
         if self.ends:
             lo, hi = np.minimum(lo, 0), np.maximum(hi, 0)
@@ -54,7 +55,7 @@ class FanRounding:
             least = np.clip(np.rint(least), -top, 0)
         integers = nearest_plane(self.gram, wanted / steps - least, top)
         integers += least if self.ends else 0.0
-        errors = np.ptp(self.values[:, edges] - self.matrix @ (integers * steps), axis=0) / 2
+        errors = radii(self.values[:, edges] - self.matrix @ (integers * steps))
         return RoundedEdges(integers, steps, errors)
 
     def best_rounded(self, edges: Ints, widths: Ints) -> RoundedEdges:
@@ -69,7 +70,7 @@ class FanRounding:
         count = len(prices)
         edges, widths = np.arange(count).repeat(WORD_BITS), np.tile(_WIDTHS, count)
         errors = self.rounded(edges, widths).errors.reshape(count, WORD_BITS)
-        penalties = prices[:, None] * np.column_stack([DROP_WEIGHT * np.ptp(self.values, axis=0) / 2, errors])
+        penalties = prices[:, None] * np.column_stack([DROP_WEIGHT * radii(self.values), errors])
         penalties[:, 1:] += self.storage.edge_cost
         return np.asarray(penalties)
 

@@ -38,6 +38,7 @@ class KnotGrid:
 
     @property
     def finest(self) -> float:
+        """The length of the shortest pieces of any level."""
         return self.spacing / max(level.division for level in self.levels)
 
     @property
@@ -47,7 +48,7 @@ class KnotGrid:
         return max(math.ldexp(1, math.frexp(self.finest)[1] - _SPACING_BITS), 4 * math.ulp(farthest))
 
     def exact(self) -> "KnotGrid":
-        """Widened a trifle, so that all its knots are doubles, and so are those that `covering` may add."""
+        """The grid widened a trifle, so that all its knots are doubles, and so are those that `covering` may add."""
         quantum = self._quantum
         finest = (math.ceil(self.finest / quantum) + 1) * quantum
         zero = math.floor(self.zero / quantum) * quantum
@@ -60,7 +61,7 @@ class KnotGrid:
         return replace(self, zero=zero, pieces=max(1, math.ceil((hi - zero) / self.spacing)))
 
     def snapped(self, lo: float, hi: float) -> "KnotGrid":
-        """Shifted and stretched a trifle, if that saves a piece at either end of the range."""
+        """The grid laid over a range, and shifted and stretched a trifle if that saves a piece at either end."""
         first = math.floor((lo - self.zero) / self.spacing + _SNAP)
         zero = min(lo, self.zero + first * self.spacing)
         pieces = max(1, math.ceil((hi - zero) / self.spacing - _SNAP))
@@ -75,6 +76,7 @@ class KnotGrid:
         return first - level.degree * (first == 0), last + level.degree * (last == count)
 
     def basis(self, level: Level) -> BSpline:
+        """The B-splines of one level."""
         first, last = self._knot_range(level)
         knots = self.zero + np.arange(first, last + 1) * (self.spacing / level.division)
         return BSpline(level.degree, tuple(knots.tolist()))
@@ -85,6 +87,7 @@ class KnotGrid:
         return min(last, self.pieces * level.division) - max(first, 0) + 3
 
     def samples(self, lo: float, hi: float, per_piece: int = _SAMPLES_PER_PIECE) -> Floats:
+        """Points from lo to hi, with so many on each piece of every level."""
         knots = [self.basis(level).knots for level in self.levels]
         inner = [np.linspace(own[0], own[-1], per_piece * (len(own) - 1) + 1) for own in knots]
         return np.unique(np.clip(np.concatenate(inner), lo, hi))
@@ -119,6 +122,7 @@ class NodeEdges:
 
     @cached_property
     def kink(self) -> float | None:
+        """Where the first edge with an absolute value or a ReLU has its corner, if there is one."""
         kinked = (
             marks[0]
             for basis, marks in self._places()
@@ -170,8 +174,10 @@ class GridFit:
 
     @cached_property
     def solution(self) -> list[Floats]:
+        """For each level, the coefficients of the best fit to the edges themselves."""
         return self.coefficients(self.values)
 
     @cached_property
     def residuals(self) -> Floats:
+        """What that fit leaves of the edges at the samples."""
         return self.values - np.hstack(self.matrices) @ np.vstack(self.solution)

@@ -35,13 +35,14 @@ _NEGLIGIBLE = 0.02  # all nodes' misfits together, in units of error
 
 
 def with_margin(lo: float, hi: float, margin: float) -> tuple[float, float]:
-    """Never so narrow that a double cannot tell 65536 parts of it apart."""
+    """A range widened at both ends, and never so narrow that doubles cannot tell 65536 parts of it apart."""
     margin = max(margin, 2.0**-26 * max(abs(lo), abs(hi)) - (hi - lo), 1e-30)
     return lo - margin, hi + margin
 
 
 class Plans:
-    """The knapsack has a row for each node that edges leave, and an option for each price.
+    """The grids that each node could take, with a knapsack that has a row for each node and an option for each
+    price.
 
     An error counts by its node's entry of `weights`: how far it can move the outputs, in their `units`.
     """
@@ -51,17 +52,17 @@ class Plans:
         self.nodes = {node: NodeEdges(network.outgoing[node]) for node in sorted(network.outgoing)}
         self.ranges: list[tuple[float, float]] = []
         self.weights = self._surveyed_gains(box, units).mean(axis=1)
-        options = [self._options(node) for node in self.nodes]
-        self._grids = [grids for grids, _, _ in options]
-        costs, errors = (np.reshape([own[part] for own in options], (-1, len(_PRICES))) for part in (1, 2))
-        self._knapsack = Knapsack(costs, errors) if options else Knapsack(np.zeros((1, 1)), np.zeros((1, 1)))
+        self._grids: list[list[KnotGrid | None]] = []
+        costs, errors = np.zeros((2, len(self.nodes), len(_PRICES)))
+        for row, node in enumerate(self.nodes):
+            grids, costs[row], errors[row] = self._options(node)
+            self._grids.append(grids)
+        self._knapsack = Knapsack(costs, errors)
 
     def grids_at(self, price: float) -> dict[int, KnotGrid | None]:
         """Each node's best grid when a unit of error is worth `price` bytes. None drops the node's edges."""
-        choice = self._knapsack.priced(price).tolist()
-        return {
-            node: grids[option] for node, grids, option in zip(self.nodes, self._grids, choice, strict=False)
-        }
+        choice = zip(self.nodes, self._grids, self._knapsack.priced(price).tolist(), strict=True)
+        return {node: grids[option] for node, grids, option in choice}
 
     def price_for(self, budget: float) -> float:
         """The least price at which the estimated errors add up to at most `budget`, or else the greatest."""
@@ -69,9 +70,13 @@ class Plans:
         return float(next(within, HIGHEST_PRICE))
 
     def _surveyed_gains(self, box: Floats, units: Floats) -> Floats:
-        """Ranges forwards and weights backwards, each as the sum over the edges, as the checker will bound them."""
+        """Fill in the nodes' `ranges`, and give how far each node can move each output: shape (nodes, outputs).
+
+        Both are sums over the edges' worst cases, as the checker will bound them.
+        """
         network = self.network
-        ends, slopes = np.tile(np.array(network.biases)[:, None], 2), {}
+        ends = np.tile(np.array(network.biases)[:, None], 2)
+        slopes = {}
         for node in range(len(ends)):
             lo, hi = (box if node < network.inputs else ends)[node].tolist()
             self.ranges.append(with_margin(lo, hi, (hi - lo) * (2.0**-21 if node < len(box) else _MARGIN)))
@@ -94,19 +99,22 @@ class Plans:
         return gains
 
     def _fit(self, node: int, grid: KnotGrid) -> GridFit:
+        """The best splines for a node's edges on a grid, once that is laid over the node's range."""
         lo, hi = self.ranges[node]
-        placed = (
-            grid.snapped(lo, hi) if node < self.network.inputs or not grid.anchored else grid.covering(lo, hi)
+        keeps_knots = node >= self.network.inputs and grid.anchored
+        return GridFit(
+            self.nodes[node], grid.covering(lo, hi) if keeps_knots else grid.snapped(lo, hi), lo, hi
         )
-        return GridFit(self.nodes[node], placed, lo, hi)
 
     def _is_exact(self, node: int, fit: GridFit) -> bool:
+        """Whether a fit is so good that more pieces could gain nothing."""
         misfit = np.abs(fit.residuals).max(axis=0) @ self.weights[self.nodes[node].edges.targets]
         return bool(misfit * len(self.nodes) < _NEGLIGIBLE)
 
     def _fits(self, node: int) -> Iterator[GridFit]:
         """Grids on the original's knots, then even ones until one is exact, then grids with finer levels."""
-        (lo, hi), enough = self.ranges[node], math.inf
+        lo, hi = self.ranges[node]
+        enough = math.inf  # the fewest pieces that have given an exact fit
         for grid in self._anchored_grids(node):
             if (hi - lo) / grid.spacing < min(enough, _PIECE_COUNTS[-1]):
                 yield (fit := self._fit(node, grid))
@@ -126,13 +134,13 @@ class Plans:
         if original and original.pieces < _PIECE_COUNTS[-1] and hi - lo < 2**12 * original.spacing:
             coarsest = max(2, math.ceil(math.log2((hi - lo) / 4 / original.spacing)))
             for division, beyond in itertools.product((2**coarsest, 2 ** (coarsest - 1)), (0, 4, 8)):
-                first, last = original.zero + original.spacing * np.array(
-                    [0.5 - beyond, original.pieces + beyond - 0.5]
-                )
+                first = original.zero + original.spacing * (0.5 - beyond)
+                last = original.zero + original.spacing * (original.pieces + beyond - 0.5)
                 fine = Level(original.levels[0].degree, division, (first, last))
                 yield replace(original, spacing=division * original.spacing, levels=(Level(), fine))
 
     def _anchored_grids(self, node: int) -> Iterator[KnotGrid]:
+        """Grids that have the original's knots, or its kink, among their own."""
         (lo, hi), edges = self.ranges[node], self.nodes[node]
         if grid := edges.original_grid:
             yield from (replace(grid, spacing=grid.spacing / parts) for parts in (1, 2, 4))
@@ -143,7 +151,9 @@ class Plans:
                 yield KnotGrid(edges.kink, spacing / parts, 2, (Level(3), Level(1)), anchored=True)
 
     def _refined_fits(self, node: int, poor_share: float) -> Iterator[GridFit]:
-        """From a coarse grid, add levels that are four times finer where the misfit is large."""
+        """From a coarse grid, add levels that are four times finer where the misfit is `poor_share` of its
+        largest.
+        """
         (lo, hi), edges = self.ranges[node], self.nodes[node]
         grid = KnotGrid(lo, (hi - lo) / 8, 8)
         if original := edges.original_grid:
@@ -152,7 +162,8 @@ class Plans:
         fit = self._fit(node, grid)
         while len(fit.grid.levels) < _MOST_LEVELS and not self._is_exact(node, fit):
             misfit = np.abs(fit.residuals) @ self.weights[edges.edges.targets]
-            poor, step = fit.x[misfit >= poor_share * misfit.max()], fit.grid.finest / 4
+            poor = fit.x[misfit >= poor_share * misfit.max()]
+            step = fit.grid.finest / 4
             if np.ptp(poor) > _PIECE_COUNTS[-1] * step:
                 return
             level = Level(3, round(fit.grid.spacing / step), (poor[0] - 2 * step, poor[-1] + 2 * step))
@@ -160,27 +171,23 @@ class Plans:
 
     def _options(self, node: int) -> tuple[list[KnotGrid | None], Floats, Floats]:
         """For each price, the best grid with its cost and its error."""
-        weights, (lo, hi) = self.weights[self.nodes[node].edges.targets], self.ranges[node]
-        grids: list[KnotGrid | None] = []
-        costs, errors = [], []
-        for fit in self._fits(node):
-            if not grids:
-                grids, costs, errors = (
-                    [None],
-                    [0 * _PRICES],
-                    [0 * _PRICES + DROP_WEIGHT * _radii(fit.values) @ weights],
-                )
+        lo, hi = self.ranges[node]
+        weights = self.weights[self.nodes[node].edges.targets]
+        fits = list(self._fits(node))
+        grids = [None, *(fit.grid for fit in fits)]  # the first option drops the node's edges
+        costs = [np.zeros(len(_PRICES))]
+        errors = [np.full(len(_PRICES), DROP_WEIGHT * radii(fits[0].values) @ weights)]
+        for fit in fits:
             limited = node < self.network.inputs and fit.grid.pieces * fit.grid.spacing > 1.00001 * (hi - lo)
             cost, error = _estimate(fit, weights, self.storage)
-            grids.append(fit.grid)
-            costs.append(cost + _LIMITS_COST * limited)
+            costs.append(cost + _LIMITS_COST if limited else cost)
             errors.append(error)
         best = (np.array(costs) + _PRICES * np.array(errors)).argmin(axis=0)
         picked = best, np.arange(len(_PRICES))
         return [grids[place] for place in best], np.array(costs)[picked], np.array(errors)[picked]
 
 
-def _radii(values: Floats) -> Floats:
+def radii(values: Floats) -> Floats:
     """Each column's error if the best constant stands in for it."""
     return np.asarray(np.ptp(values, axis=0) / 2)
 
@@ -196,13 +203,15 @@ def _arithmetic_errors(coefficients: Floats, degree: int) -> Floats:
 def _estimate(fit: GridFit, weights: Floats, storage: Storage) -> tuple[Floats, Floats]:
     """At each price, the cost and the error of a fit once each edge has its best number of bits."""
     prices = _PRICES[:, None]
-    cost, error = np.zeros(len(prices)), np.full(len(prices), _radii(fit.residuals) @ weights)
+    cost = np.zeros(len(prices))
+    error = np.full(len(prices), radii(fit.residuals) @ weights)
     for level, matrix, coefficients in zip(fit.grid.levels, fit.matrices, fit.solution, strict=True):
         bit_cost = fit.grid.length(level) / 8
         spread = ROUNDING_ERROR * np.ptp(coefficients, axis=0) * weights
         # One more bit pays while it saves more error, at the price, than it costs.
         bits = np.clip(np.log2(prices * spread * math.log(2) / bit_cost + 1e-300), 1, WORD_BITS)
-        rounding, dropped = spread * 2**-bits, DROP_WEIGHT * _radii(matrix @ coefficients) * weights
+        rounding = spread * 2**-bits
+        dropped = DROP_WEIGHT * radii(matrix @ coefficients) * weights
         kept = storage.edge_cost + bits * bit_cost + prices * rounding < prices * dropped
         rounding += _arithmetic_errors(coefficients, level.degree) * weights
         count, used = kept.sum(axis=1), (bits * kept).sum(axis=1)

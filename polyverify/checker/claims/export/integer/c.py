@@ -133,6 +133,7 @@ class IntegerSource:
 
     @property
     def data_bytes(self) -> int:
+        """The size of all tables together."""
         return sum(size for _, size in self._tables)
 
     def _each_table(self) -> Iterator[tuple[str, int]]:
@@ -162,6 +163,7 @@ class IntegerSource:
 
     @property
     def text(self) -> str:
+        """The whole source file."""
         program = self._program
         names = {"name": self._name, "inputs": program.inputs}
         fans = _FANS.format(
@@ -186,6 +188,7 @@ class IntegerSource:
 
 
 def _columns(claim: Json, original: Json) -> Iterator[str]:
+    """The header's lines on each input and output, on the conditions, and on how the original was read."""
     for i, (text, (lo, hi)) in enumerate(zip(original["input_names"], claim["box"], strict=True)):
         least, greatest = claim["accepted"][i]
         yield f" *   x[{i}]  {comment(text[:80])}: from {lo!r} to {hi!r}, as integers from {least} to {greatest}"

@@ -9,7 +9,7 @@ from polyverify.checker.arithmetic.ball import rounded_up
 from polyverify.checker.arithmetic.interval import Floats, Interval, bracket
 from polyverify.checker.bounds.cells import Partition
 from polyverify.checker.bounds.edge_table import EdgeTable
-from polyverify.checker.claims.export.integer.program import INPUT_REACH, ONE, IntegerProgram, PackedFan
+from polyverify.checker.claims.export.integer.program import INPUT_DISTANCE, ONE, IntegerProgram, PackedFan
 from polyverify.checker.network.edges import Term
 from polyverify.checker.network.graph import Network, Sum
 from polyverify.checker.network.strict_json import require
@@ -30,30 +30,31 @@ class Deviation:
 
 
 def deviation(program: IntegerProgram, network: Network, parts: int = 1) -> Deviation:
-    """With `parts` above 1, each input's range is also cut into as many, which helps deep networks."""
+    """Bound the code's distance from its model, and reject it unless every node stays in its integer's range.
+
+    With `parts` above 1, each input's range is also cut into as many, which helps deep networks.
+    """
     units = np.array([float(grid.unit) for grid in program.grids])
     noises = [(fan.spline.targets, _fan_noise(fan, units)) for fan in program.fans]
     # How far each node is moved: an input by its rounding, and any other by that of its bias and its edges.
-    moves = np.append(
-        [_input_move(program, node) for node in range(program.inputs)], units[program.inputs :] / 2
-    )
+    moves = units / 2
+    moves[: program.inputs] = [_input_move(program, node) for node in range(program.inputs)]
     all_moves = moves.copy()
     for targets, noise in noises:
         all_moves[targets] += noise.max(axis=1)
     all_moves = rounded_up(all_moves, len(noises))
-    reaches = _Reaches(program, network, all_moves)
+    node_ranges = _NodeRanges(program, network, all_moves)
 
-    gains = reaches.gains()
+    gains = node_ranges.gains()
     total = moves @ gains
     for targets, noise in noises:
         total += (noise.T @ gains[targets]).max(axis=0)
     if parts > 1:
-        by_box = np.einsum("n,nob->ob", all_moves, reaches.derivatives(parts).magnitude)
+        by_box = np.einsum("n,nob->ob", all_moves, node_ranges.derivatives(parts).magnitude)
         total = np.fmin(total, by_box.max(axis=1))
     total += [_output_error(program, node) for node in program.outputs]
-    return Deviation(
-        rounded_up(total, network.nodes + len(noises)), (moves[:, None] * gains)[: program.inputs]
-    )
+    by_input = (moves[:, None] * gains)[: program.inputs]
+    return Deviation(rounded_up(total, network.nodes + len(noises)), by_input)
 
 
 def _fan_noise(fan: PackedFan, units: Floats) -> Floats:
@@ -68,8 +69,8 @@ def _fan_noise(fan: PackedFan, units: Floats) -> Floats:
     return rounded_up((np.ldexp(error, -shifts) + 0.5) * units[fan.spline.targets, None])
 
 
-class _Reaches:
-    """All that each node may reach when it is moved by up to its entry of `moves`, and its edges on that range."""
+class _NodeRanges:
+    """The values that each node may take when it is moved by up to its entry of `moves`, and its edges on them."""
 
     def __init__(self, program: IntegerProgram, network: Network, moves: Floats) -> None:
         self._program, self._moves = program, moves
@@ -94,6 +95,7 @@ class _Reaches:
                 self._ranges[table.targets] += table.range(self._ranges[node][None])[:, 0]
 
     def _unit_outputs(self) -> Floats:
+        """The derivative of each output by each node before any edge counts: 1 where the node is that output."""
         outputs = self._program.outputs
         return np.equal.outer(np.arange(len(self._moves)), outputs).astype(np.float64)
 
@@ -106,29 +108,24 @@ class _Reaches:
         return gains
 
     def derivatives(self, parts: int) -> Interval:
-        """Of each output by each node, on each box of a grid over the inputs: shape (nodes, outputs, boxes)."""
+        """Enclose each output's derivative by each node, on a grid over the inputs: shape (nodes, outputs, boxes)."""
         inputs = self._program.inputs
-        require(
-            parts**inputs * len(self._moves) * len(self._program.outputs) <= MOST_GRID_VALUES,
-            "too many parts",
-        )
+        values = parts**inputs * len(self._moves) * len(self._program.outputs)
+        require(values <= MOST_GRID_VALUES, "too many parts")
         places = np.indices((parts,) * inputs).reshape(inputs, -1)
-        ranges = Interval(
-            *(np.tile(end[:, None], places.shape[1]) for end in (self._starts.lo, self._starts.hi))
-        )
+        starts = np.array([self._starts.lo, self._starts.hi])
+        ranges = Interval(*np.tile(starts[..., None], places.shape[1]))
         for node, place in enumerate(places):
             cuts = np.sort(np.linspace(self._ranges.lo[node], self._ranges.hi[node], parts + 1))
-            ranges[node] = Interval(cuts[place], cuts[place + 1]) + Interval(
-                -self._moves[node], self._moves[node]
-            )
+            move = self._moves[node]
+            ranges[node] = Interval(cuts[place], cuts[place + 1]) + Interval(-move, move)
         for node, table in self._tables.items():
             ranges[node] = ranges[node].narrowed(self._ranges[node])
             ranges[table.targets] += table.range(ranges[node])
         derivatives = Interval(*np.tile(self._unit_outputs()[..., None], (2, 1, 1, places.shape[1])))
         for node, table in reversed(self._tables.items()):
-            derivatives[node] += (
-                table.derivative_range(ranges[node])[:, None] * derivatives[table.targets]
-            ).sum()
+            slopes = table.derivative_range(ranges[node])[:, None]
+            derivatives[node] += (slopes * derivatives[table.targets]).sum()
         return derivatives
 
 
@@ -140,7 +137,8 @@ def _interface_error(program: IntegerProgram, node: int) -> Fraction:
 
 
 def _input_move(program: IntegerProgram, node: int) -> float:
-    return bracket(INPUT_REACH * Fraction(program.interface(node)[0]) + _interface_error(program, node))[1]
+    """How far a real input may be from the value that the code computes with."""
+    return bracket(INPUT_DISTANCE * Fraction(program.interface(node)[0]) + _interface_error(program, node))[1]
 
 
 def _accepted_reals(program: IntegerProgram, node: int) -> Interval:
@@ -151,5 +149,6 @@ def _accepted_reals(program: IntegerProgram, node: int) -> Interval:
 
 
 def _output_error(program: IntegerProgram, node: int) -> float:
+    """How far the real that an output stands for may be from its node's value."""
     grid = program.grids[node]
     return bracket(grid.unit * ((1 << grid.output_shift) - 1) / 2 + _interface_error(program, node))[1]

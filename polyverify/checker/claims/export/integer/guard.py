@@ -21,14 +21,13 @@ LinearForm = dict[int, Fraction]
 
 
 def _combined(*parts: tuple[Fraction | int, LinearForm]) -> LinearForm:
+    """The sum of some linear forms, each times its factor."""
     total: LinearForm = defaultdict(Fraction)
     for factor, form in parts:
         for key, value in form.items():
             total[key] += factor * value
-            require(
-                total[key].numerator.bit_length() + total[key].denominator.bit_length() < _MOST_BITS,
-                "a number is too long",
-            )
+            bits = total[key].numerator.bit_length() + total[key].denominator.bit_length()
+            require(bits < _MOST_BITS, "a number is too long")
     return dict(total)
 
 
@@ -58,7 +57,7 @@ def _linear_form(content: Json, inputs: int) -> LinearForm:
 
 @dataclass(frozen=True)
 class IntegerGuard:
-    """That the weighted sum of the integer inputs is above `threshold`; or else `all` or `any` of some `parts`."""
+    """A test of the integer inputs: that their weighted sum is above `threshold`, or all or any of some `parts`."""
 
     weights: dict[int, int]
     threshold: int = 0
@@ -67,12 +66,13 @@ class IntegerGuard:
 
     @staticmethod
     def of(condition: Json, offsets: Sequence[float], scales: Sequence[float]) -> "IntegerGuard":
-        """It passes q only if the condition holds at every real input within one step of what q stands for."""
+        """The guard that passes q only if the condition holds at every real input within one step of q's value."""
         if "strict" not in condition:
-            parts = condition["all" if "all" in condition else "any"]
-            return IntegerGuard(
-                {}, 0, tuple(IntegerGuard.of(own, offsets, scales) for own in parts), "all" in condition
+            needs_all = "all" in condition
+            parts = (
+                IntegerGuard.of(own, offsets, scales) for own in condition["all" if needs_all else "any"]
             )
+            return IntegerGuard({}, 0, tuple(parts), needs_all)
         larger, smaller = (_linear_form(condition[side], len(scales)) for side in ("larger", "smaller"))
         room = _combined((1, larger), (-1, smaller))
         constant = room.pop(_CONSTANT, Fraction(0)) + sum(a * Fraction(offsets[i]) for i, a in room.items())
@@ -80,30 +80,24 @@ class IntegerGuard:
         factor = _HALF / (sum(map(abs, slopes.values())) or Fraction(1))
         weights = {i: round(factor * slope) for i, slope in slopes.items()}
         require(sum(map(abs, weights.values())) * _HALF <= _MOST_INT32, "a condition may overflow")
+        # An input may be one step from its integer, and each weight's rounding meets an integer of up to _HALF.
         slack = sum(abs(factor * a) + _HALF * abs(factor * a - weights[i]) for i, a in slopes.items())
-        return IntegerGuard(
-            weights, min(max(math.ceil(slack - factor * constant), -_MOST_INT32), _MOST_INT32)
-        )
+        threshold = math.ceil(slack - factor * constant)
+        return IntegerGuard(weights, min(max(threshold, -_MOST_INT32), _MOST_INT32))
 
     def passes(self, integers: Ints) -> Bools:
-        """For inputs of shape (n, inputs)."""
+        """Which of the inputs, of shape (n, inputs), pass the test."""
         if self.parts:
-            return np.asarray(
-                (np.all if self.needs_all else np.any)([own.passes(integers) for own in self.parts], axis=0)
-            )
-        return np.asarray(
-            integers[:, list(self.weights)] @ np.array(list(self.weights.values()), dtype=np.int64)
-            > self.threshold
-        )
+            passed = np.array([own.passes(integers) for own in self.parts])
+            return np.asarray(passed.all(axis=0) if self.needs_all else passed.any(axis=0))
+        weights = np.array(list(self.weights.values()), dtype=np.int64)
+        return np.asarray(integers[:, list(self.weights)] @ weights > self.threshold)
 
     @property
     def text(self) -> str:
         """`passes` as an expression of C."""
         if self.parts:
-            return (
-                "("
-                + f"\n        {'&&' if self.needs_all else '||'} ".join(own.text for own in self.parts)
-                + ")"
-            )
+            joint = "\n        && " if self.needs_all else "\n        || "
+            return f"({joint.join(own.text for own in self.parts)})"
         terms = " + ".join(f"(int32_t){weight} * x[{i}]" for i, weight in self.weights.items())
         return f"{terms or 0} > {self.threshold}"

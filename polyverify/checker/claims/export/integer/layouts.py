@@ -72,7 +72,10 @@ class Layout:
 
 def column_layout(program: IntegerProgram, name: str) -> Layout:
     """Rows share the bits of columns of words, and each edge has a mask, a target and a shift."""
-    edges, words, column, farthest = [], list[int](), np.zeros(0, dtype=np.int64), 0
+    edges = []
+    words: list[int] = []
+    column = np.zeros(0, dtype=np.int64)  # the one that is being filled
+    farthest = 0  # of the places in `words` that a pointer takes
     for fan in program.fans:
         spline = fan.spline
         parts = fan.fields, spline.widths, fan.lowest_bits, spline.targets.tolist(), fan.shifts
@@ -98,7 +101,8 @@ def column_layout(program: IntegerProgram, name: str) -> Layout:
 
 def stream_layout(program: IntegerProgram, name: str) -> Layout:
     """Rows follow each other bit by bit. A fan has a byte for each node from its first target to its last."""
-    codes, fan_members, bits = [], [], [np.zeros(0, dtype=np.uint8)]
+    codes, fan_members = [], []
+    bits = [np.zeros(0, dtype=np.uint8)]
     for fan in program.fans:
         targets, widths = fan.spline.targets, np.array(fan.spline.widths)
         require(np.diff(targets) > 0, "the targets of a fan in a stream do not ascend")

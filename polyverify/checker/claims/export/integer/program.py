@@ -18,7 +18,7 @@ WORD_BITS = 16
 ONE = 1 << 16  # one piece in a position, and the number of values of an int16
 WEIGHT_TOTAL = 49152  # of the four weights: 6 * 2**13, since a cubic B-spline has the denominator 6
 ACTIVE = 4  # the coefficients that one piece reads
-INPUT_REACH = Fraction(1, 2) + Fraction(1, 1024)  # how far, in steps, an input may be from its integer
+INPUT_DISTANCE = Fraction(1, 2) + Fraction(1, 1024)  # how far, in steps, an input may be from its integer
 MOST_STREAM_SHIFT = 14  # 1 more than an edge's shift fills half of its byte in a stream
 _MODULUS = 1 << 32
 
@@ -32,6 +32,7 @@ class Grid:
     limit: int
 
     def value(self, v: Fraction | int) -> Fraction:
+        """The real that the integer v stands for."""
         return self.zero + self.unit * v
 
     @property
@@ -67,6 +68,7 @@ class SplineRows:
 
     @property
     def length(self) -> int:
+        """The coefficients that each edge stores."""
         return int(self.rows.shape[1])
 
     @property
@@ -144,8 +146,8 @@ class IntegerProgram:
     def _accepted(self, node: int, lo: float, hi: float) -> list[int]:
         """The least and the greatest integer that may stand for an input from lo to hi."""
         scale, offset = map(Fraction, self.interface(node))
-        least = math.ceil((Fraction(lo) - offset) / scale - INPUT_REACH)
-        greatest = math.floor((Fraction(hi) - offset) / scale + INPUT_REACH)
+        least = math.ceil((Fraction(lo) - offset) / scale - INPUT_DISTANCE)
+        greatest = math.floor((Fraction(hi) - offset) / scale + INPUT_DISTANCE)
         require(-ONE // 2 <= least <= greatest < ONE // 2, "an input does not fit int16")
         return [least, greatest]
 
@@ -155,6 +157,7 @@ class IntegerProgram:
         return float(scale), float(offset)
 
     def _rows(self, term: Term, first_node: int) -> SplineRows:
+        """A term of the layer that starts at `first_node`, as rows of integers on its source's grid."""
         basis, grid = term.basis, self.grids[term.source]
         if not isinstance(basis, BSpline) or basis.degree not in (1, 3):
             raise Rejected("an edge of integer code is no linear or cubic B-spline")
@@ -178,8 +181,9 @@ class IntegerProgram:
         require(whole.all() and len(term.factors) <= 1, "an edge is not integers times one step")
         stored = (places >= 0) & (places < basis.size)
         rows = np.where(stored, term.coefficients[:, np.where(stored, places, 0)], 0).astype(np.int64)
-        floors, targets = rows.min(axis=1), term.targets + first_node
-        steps, clamped = term.factors.prod(axis=0).tolist(), end - first < reached
+        floors = rows.min(axis=1)
+        targets, steps = term.targets + first_node, term.factors.prod(axis=0).tolist()
+        clamped = end - first < reached
         return SplineRows(
             term.source, scale, basis.degree, first, clamped, targets, steps, rows - floors[:, None], floors
         )
@@ -211,6 +215,7 @@ class IntegerProgram:
 
 
 def _read_grid(content: Any) -> Grid:
+    """A node's [zero, unit, limit] from a certificate."""
     zero, unit, limit = content
     require(real(unit) > 0, "a grid has no step")
     return Grid(Fraction(real(zero)), Fraction(unit), integer(limit, 0, _MODULUS - 1))
