@@ -46,7 +46,7 @@ def test_the_adversary_finds_the_maximum_that_samples_miss():
     model = noisy_layer(40, 1)
     candidates, pool = setting(model, eps=1.0)
     draft = polynomial_draft(model, pool, 3)
-    copy, x = to_model(draft)[0], np.linspace(-0.55, 0.25, 2001)
+    copy, x = to_model(draft), np.linspace(-0.55, 0.25, 2001)
     errors = np.array([(copy.layers[0].fan(i, x) - model.layers[0].fan(i, x))[:, 0] for i in range(40)])
     bias = copy.layers[0].bias[0]
     largest = max(bias + errors.max(axis=1).sum(), -bias - errors.min(axis=1).sum())
@@ -66,7 +66,7 @@ def test_the_refit_lowers_the_largest_error_alike_on_any_number_of_threads():
         outcomes.append(refitted(draft, Adversary(pool, candidates), effects, 10, NEVER)[0])
     before, after = (Adversary(pool, candidates).attack(own, 8).largest for own in (draft, outcomes[0]))
     assert after < 0.8 * before
-    assert to_model(outcomes[0])[0].to_bytes() == to_model(outcomes[1])[0].to_bytes()
+    assert to_model(outcomes[0]).to_bytes() == to_model(outcomes[1]).to_bytes()
 
 
 def test_noisy_edges_keep_their_even_knots_and_store_only_two():
@@ -74,7 +74,7 @@ def test_noisy_edges_keep_their_even_knots_and_store_only_two():
     candidates, pool = setting(model)
     candidates.units = np.full(4, 0.01)
     edges = EdgeBudget(model, sampled_effects(model, pool, candidates.units), candidates.task, True)
-    copy = to_model(edges.draft(edges.priced(100.0)))[0]
+    copy = to_model(edges.draft(edges.priced(100.0)))
     assert np.abs(copy(pool) - model(pool)).max() < 1e-6
     assert len(copy.content["knots"]) == 2
 
@@ -98,6 +98,6 @@ def test_node_removal_finds_a_node_that_repeats_another_at_100_inputs():
     candidates, pool = setting(model)
     refit = Refit(candidates.task, pool, candidates.units, NEVER)
     *_, narrowest = with_fewer_nodes(with_first_layer_fixed(model, refit), refit, 0.4, np.inf)
-    copy = to_model(narrowest)[0]
+    copy = to_model(narrowest)
     assert copy.widths == [100, 2, 1]
     assert np.std(copy(pool[-1000:]) - model(pool[-1000:])) < 0.002

@@ -52,6 +52,7 @@ def _direction(draft: DraftModel, first: DraftModel, attack: Attack, effects: Fl
     pulls = draft.pulls(attack.values, attack.seeds)[:, 0]
 
     def solved(slopes: Floats, stiffness: Floats, offsets: Floats) -> Floats:
+        """One block's step, from the errors' slopes by its numbers and their offsets from the first draft's."""
         matrix = sharpness * (slopes.T * weights) @ slopes
         anchor = _ANCHOR / attack.largest * stiffness
         matrix += np.diag(0.05 * np.diag(matrix) + sharpness * _DAMPING * stiffness + anchor + 1e-300)
@@ -86,6 +87,7 @@ def _direction(draft: DraftModel, first: DraftModel, attack: Attack, effects: Fl
 
 
 def _offset(draft: DraftModel, first: DraftModel, key: Key) -> Floats:
+    """How far an edge's coefficients have moved from the first draft's."""
     return draft.curves[key].coefficients - first.curves[key].coefficients
 
 

@@ -33,6 +33,7 @@ class Attack:
 
     @property
     def largest(self) -> float:
+        """The size of the worst error found."""
         return float(np.abs(self.errors).max())
 
 
@@ -74,6 +75,7 @@ class Adversary:
         return attack
 
     def _measure(self, draft: DraftModel, points: Floats) -> Attack:
+        """The errors at these points, from the two networks themselves and not from tables."""
         values = draft.values(points)
         errors = (values[list(draft.skeleton.outputs)].T - self._task.original.evaluate(points)) / self._units
         errors = np.nan_to_num(errors, nan=1e9, posinf=1e9, neginf=1e9)
@@ -82,9 +84,11 @@ class Adversary:
         return Attack(values, outputs, errors[np.arange(len(points)), outputs], seeds)
 
     def _climb(self, draft: DraftModel, sweeps: int) -> None:
+        """Renew some of the points, and move each uphill by coordinate ascent."""
         from polyverify.search.coordinate_ascent import ascended, tabulated  # loads numba
 
-        task, rng, count = self._task, self._rng, len(self._points)
+        task, rng = self._task, self._rng
+        count = len(self._points)
         renewed = rng.permutation(count)[:_RENEWED]
         # The pool starts with the hidden nodes' extremes, near which narrow peaks are likeliest.
         drawn = (len(self._pool) * rng.random(len(renewed)) ** 3).astype(int)
@@ -92,7 +96,7 @@ class Adversary:
         self._outputs[renewed] = rng.integers(len(self._units), size=len(renewed))
         if len(self._kept):
             self._points[renewed[:16]] = self._kept[rng.integers(len(self._kept), size=len(renewed[:16]))]
-        tables = tabulated([task.original, to_model(draft)[0]], task.box, self._pool[:256])
+        tables = tabulated([task.original, to_model(draft)], task.box, self._pool[:256])
         draws = rng.random((count, sweeps))
         parts = zip(
             *(np.array_split(array, _JOBS) for array in (self._points, self._outputs, self._signs, draws)),

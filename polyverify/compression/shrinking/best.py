@@ -47,15 +47,16 @@ _REDUCTION_WORK = (
 )
 
 
-def _pooled(task: Task, rng: np.random.Generator) -> tuple[Model, Floats]:
+def _pooled(task: Task, rng: np.random.Generator, by_grids: bool = False) -> tuple[Model, Floats]:
     """The original with its scales folded in where that is safe, and the points to fit at."""
     pool = task.domain.moved_inside(sample_pool(task.original, task.box, rng), rng)
     if can_fold(task.original):
-        return folded(task.original, task.original.values(pool[:4000])), pool
+        return folded(task.original, task.original.values(pool[:4000]), by_grids), pool
     return task.original, pool
 
 
 def _is_splittable(task: Task) -> bool:
+    """Whether a proof can close without linking hidden nodes, since there are few inputs or few of those."""
     hidden = sum(layer.width for layer, _ in task.original.sums()) - len(task.original.outputs)
     return task.dimension <= _SPLITTABLE_INPUTS or (hidden <= _SPLITTABLE_NODES and task.dimension <= 16)
 
@@ -69,7 +70,7 @@ def _hardened(draft: DraftModel, refit: Refit, adversary: Adversary) -> tuple[Mo
         worst = np.argsort(-np.abs(attack.errors))[:300]
         refit.add(attack.values[: draft.skeleton.inputs, worst].T)
         draft = refit.fit(draft, 5, Emphasis(_REDUCTION_GOAL / 4))[0]
-    return to_model(draft)[0], adversary.attack(draft).largest
+    return to_model(draft), adversary.attack(draft).largest
 
 
 def _reduced_networks(
@@ -148,14 +149,14 @@ def _any_form(candidates: Candidates, rng: np.random.Generator) -> list[Json]:
     propose_by_layers(survey([task.original], task.box, rng), candidates, thorough, is_last)
     if is_last or candidates.out_of_time():
         return []
-    model, pool = _pooled(task, rng)
     if _is_splittable(task):
-        return _search_jointly(model, pool, candidates)
-    _search_linked(model, pool, candidates)
+        return _search_jointly(*_pooled(task, rng), candidates)
+    _search_linked(*_pooled(task, rng, by_grids=True), candidates)
     return []
 
 
 def _pykan_form(candidates: Candidates, rng: np.random.Generator) -> None:
+    """Propose candidates that pykan can hold, or say why the model has none."""
     task = candidates.task
     if task.eps is None:
         raise InputError("pykan's form cannot be fitted to a size; give --eps in place of --max-size.")

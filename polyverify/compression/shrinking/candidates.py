@@ -40,6 +40,8 @@ class ProofAttempt:
 
 @dataclass(frozen=True)
 class _ProvedCandidate:
+    """A model with the proofs of its distance and of its guarantees."""
+
     model: Model
     comparison: Comparison
     proposal: Proposal
@@ -47,7 +49,7 @@ class _ProvedCandidate:
 
 
 def _work_of_a_box(comparison: Comparison) -> float:
-    """In nominal seconds, which are counted and so repeat from run to run."""
+    """What one box of a proof costs, in nominal seconds, which are counted and so repeat from run to run."""
     return comparison.prepared.work(1 << 16) / (1 << 16)
 
 
@@ -131,11 +133,13 @@ class Candidates:
         return examination
 
     def _bound(self, proposal: Proposal) -> float:
+        """The largest of a proposal's bounds, in units."""
         return float((proposal.claim["bounds"] / self.units).max())
 
     def _attempt(
         self, model: Model, share: float, links: Mapping[int, Link] | None, patient: bool
     ) -> ProofAttempt:
+        """Try to prove one model's distance and then its guarantees. If both hold, it becomes the best."""
         self.task.progress(f"Proving: {model.numbers:,} numbers", 0.5)
         try:
             start = time.monotonic()
@@ -160,6 +164,7 @@ class Candidates:
         return ProofAttempt(False, seen, bound, comparison.record.at)
 
     def _prove(self, comparison: Comparison, share: float, patient: bool) -> Proposal:
+        """Aim at eps or, without one, at a bound near the witness, with this share of the work that is left."""
         boxes = max(1, int(share * self._work_left / _work_of_a_box(comparison)))
         if self.task.eps is None:
             limits = Limits(boxes, self.task.deadline.share(0.5), False, self.threads)

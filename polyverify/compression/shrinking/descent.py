@@ -32,7 +32,8 @@ class Waypoint:
 
     @cached_property
     def numbers(self) -> int:
-        return to_model(self.draft)[0].numbers
+        """The size of the draft as a file."""
+        return to_model(self.draft).numbers
 
 
 def pareto_front(waypoints: Iterable[Waypoint]) -> list[Waypoint]:
@@ -117,6 +118,7 @@ class Descent:
 
     @staticmethod
     def _attempt(structure: Hashable, move: Move) -> Hashable:
+        """What marks a move from this structure as tried, so that the search does not go in circles."""
         return structure, move.key, move.shape.degree, move.shape.cost, bool(move.shape.knots)
 
     def _cut(self, predictor: MovePredictor, moves: list[Move]) -> tuple[_Position, Key] | None:
@@ -159,6 +161,7 @@ class Descent:
         return None
 
     def _steps(self) -> Iterator[Waypoint]:
+        """Cut, repair or go back, until many steps in a row have found no smaller draft."""
         self.refit.size_for(self.start.cost)
         here = self._settled(self.start, 10)
         spared = None

@@ -23,7 +23,8 @@ _GOOD = 0.4  # tuned: the mean error, as a share of the goal, at which the large
 
 def _blank(refit: Refit) -> DraftModel:
     """One hidden layer, and edges from the inputs straight to the outputs as well."""
-    box, outputs, graph = refit.box, len(refit.y), Graph(len(refit.box))
+    box, outputs = refit.box, len(refit.y)
+    graph = Graph(len(box))
     varying = np.flatnonzero(np.ptp(box, axis=1) > NARROWEST_SPAN).tolist()
 
     def layer(width: int, sources: list[int]) -> tuple[int, ...]:

@@ -40,6 +40,7 @@ def biases(model: Model) -> Floats:
 
 
 def _span(values: Floats, room: float) -> Span:
+    """The range of the values, wider by this share at each end. Values that hardly vary get a width of 2."""
     lo, hi = float(values.min()), float(values.max())
     spare = room * (hi - lo) if hi - lo > NARROWEST_SPAN else 1.0
     return lo - spare, hi + spare
@@ -132,6 +133,7 @@ class DraftModel:
         return part.edge(x) if isinstance(part, Fixed) else part(self.unit(source, x))
 
     def _input_share(self, source: int, part: Part, values: Floats, memo: Memo) -> Floats:
+        """As `share`, for an edge from an input, whose basis at these points `memo` may have."""
         if isinstance(part, Fixed):
             if (source, part) not in memo:
                 memo[source, part] = part.edge(values[source])
@@ -169,8 +171,8 @@ class DraftModel:
         values = np.empty((len(self.bias), len(x)))
         values[: x.shape[1]] = x.T
         for layer, nodes in self.skeleton.placed():
-            own = self.layer(nodes, values, memo) if isinstance(layer, Sum) else layer.forward(values)
-            values[nodes.start : nodes.stop] = own
+            made = self.layer(nodes, values, memo) if isinstance(layer, Sum) else layer.forward(values)
+            values[nodes.start : nodes.stop] = made
         return values
 
     def layer(self, nodes: range, values: Floats, memo: Memo | None = None) -> Floats:

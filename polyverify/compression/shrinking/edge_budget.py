@@ -4,6 +4,7 @@ To first order, an output moves by at most the sum over the edges of error × ef
 is the largest slope of the output by the edge's target.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,9 @@ import numpy as np
 from polyverify.arrays import Floats, Ints, Json
 from polyverify.checker.bounds.program import NormNodes
 from polyverify.compression.shrinking.draft import DraftModel, biases
-from polyverify.compression.shrinking.edge_options import FanProblem, fan_options
+from polyverify.compression.shrinking.edge_fits import FanProblem, fan_options
+from polyverify.compression.shrinking.edge_options import FanOptions
+from polyverify.compression.shrinking.even_grid import GRID_NUMBERS, EvenGrid
 from polyverify.compression.shrinking.shapes import NARROWEST_SPAN, Span
 from polyverify.compression.shrinking.task import Task
 from polyverify.compression.shrinking.to_model import to_model
@@ -22,9 +25,11 @@ from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count
 from polyverify.workers import Workers
 
-_OWN_KNOTS_EDGES = 400  # tuned: up to here, a thorough fit searches for knots edge by edge
+_FREE_KNOTS_EDGES = 400  # tuned: up to here, a thorough fit searches for knots edge by edge
 _PROCESS_EDGES = 150  # tuned: fewer are fitted sooner than another process starts
 _BINS = 24
+_SPAN_PLAY = 0.04  # tuned: how far a span's ends may move, as a share of it, so that they need not be stored
+_POSITIONS = 15  # about as many positions on even grids as a model uses in all
 _LEAST_EFFECT = 0.1  # tuned: of an edge's greatest, wherever samples suggest less
 
 
@@ -89,15 +94,30 @@ def sampled_effects(model: Model, points: Floats, units: Floats) -> Effects:
     return Effects(_widened(ranges, model), costs.max(axis=1), (values, costs))
 
 
-def _spans(ranges: Floats, sources: Sequence[int]) -> dict[int, Span]:
+def _grid_costs(fans: Sequence[FanOptions], users: int) -> list[float]:
+    """What each node pays for knots on its even grid, if this many nodes have some.
+
+    Nodes with the same grid can share its points. Otherwise a node pays for its position, and all share those.
+    """
+    sharers = Counter(fan.grid for fan in fans)
+    by_position = GRID_NUMBERS + _POSITIONS / max(users, 1)
+    return [min(by_position, _POSITIONS / min(sharers[fan.grid], max(users, 1))) for fan in fans]
+
+
+def _spans(ranges: Floats, model: Model) -> dict[int, Span]:
     """Each source's span. Ranges that are nearly the same become the same, so that their ends are stored once."""
     shared = [(-1.0, 1.0)]
     spans = {}
-    for source in sources:
+    fans = {source: terms for layer, _ in model.sums() for source, terms in layer.fans.items()}
+    for source in sorted(fans):
         lo, hi = ranges[source].tolist()
         if not hi - lo > max(1e-9 * max(abs(lo), abs(hi)), NARROWEST_SPAN):
             lo, hi = lo - 1 - abs(lo), hi + 1 + abs(hi)
-        near = (span for span in shared if max(abs(span[0] - lo), abs(span[1] - hi)) <= 0.04 * (hi - lo))
+        if (grid := EvenGrid.of(fans[source])) and hi - lo > grid.spacing:
+            lo, hi = grid.snapped([lo, hi], _SPAN_PLAY * (hi - lo))
+        near = (
+            span for span in shared if max(abs(span[0] - lo), abs(span[1] - hi)) <= _SPAN_PLAY * (hi - lo)
+        )
         spans[source] = next(near, (lo, hi))
         if len(shared) < 16 and spans[source] not in shared:
             shared.append(spans[source])
@@ -112,7 +132,7 @@ class EdgeBudget:
         workers = task.workers
         level = 1.0 if task.eps is not None else 1e-9  # the least total error that a budget may ask for
         self.model = model
-        self._spans = _spans(effects.ranges, sorted({n for layer, _ in model.sums() for n in layer.sources}))
+        self._spans = _spans(effects.ranges, model)
         edges = max(1, edge_count(model))
         fans = [(layer, source, nodes) for layer, nodes in model.sums() for source in layer.sources]
         problems = [
@@ -124,7 +144,7 @@ class EdgeBudget:
                 effects.along(source, nodes),
                 negligible=level / (8 * edges),
                 thorough=thorough,
-                own_knots=thorough and edges <= _OWN_KNOTS_EDGES,
+                free_knots=thorough and edges <= _FREE_KNOTS_EDGES,
             )
             for layer, source, nodes in fans
         ]
@@ -135,26 +155,32 @@ class EdgeBudget:
             for (_, source, nodes), options in zip(fans, fitted, strict=True)
             for row, target in enumerate(options.targets)
         ]
-        most_options = max((options.sizes.shape[1] for options in fitted), default=1)
+        most_options = max((options.errors.shape[1] for options in fitted), default=1)
         table = np.full((2, len(self._items), most_options), np.inf)
         first = 0
-        for options in fitted:
-            rows, columns = options.sizes.shape
-            table[:, first : first + rows, :columns] = options.costs, options.errors
+        for options, grid_cost in zip(fitted, _grid_costs(fitted, len(fitted)), strict=True):
+            rows, columns = options.errors.shape
+            table[:, first : first + rows, :columns] = options.costs(grid_cost), options.errors
             first += rows
         self.knapsack = Knapsack(*table)
         self._fans = fitted
 
     def priced(self, price: float) -> Ints:
         """As the knapsack's choice at this price of error, but with each shared knot counted once."""
-        return np.concatenate([options.priced(price) for options in self._fans])
+        users = len(self._fans)
+        while True:  # each node that does without its grid makes it dearer for the rest
+            costs = _grid_costs(self._fans, users)
+            choices = [fan.priced(price, cost) for fan, cost in zip(self._fans, costs, strict=True)]
+            expected, users = users, sum(map(FanOptions.needs_grid, self._fans, choices))
+            if not users or _POSITIONS / users < _POSITIONS / expected + 1:
+                return np.concatenate(choices)
 
     def within_size(self, size: int, keep_axes: bool = False) -> Ints:
         """The knapsack does not count the biases and scales, so ask it for less until the file fits."""
         limit = float(size)
         for _ in range(12):
             choice = self.knapsack.within_cost(limit)
-            excess = to_model(self.draft(choice), keep_axes=keep_axes)[0].numbers - size
+            excess = to_model(self.draft(choice), keep_axes=keep_axes).numbers - size
             if excess <= 0 or limit <= 0:
                 break
             limit = min(limit, self.knapsack.cost(choice)) - max(1, excess / 2)
@@ -180,6 +206,7 @@ class EdgeBudget:
         return self._unpruned(choice).pruned()
 
     def _unpruned(self, choice: Ints) -> DraftModel:
+        """As `draft`, but with the nodes that no output reads any longer."""
         edges = {}
         bias = biases(self.model)
         for ((source, target), options, row), column in zip(self._items, choice.tolist(), strict=True):

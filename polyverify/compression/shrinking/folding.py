@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.compression.shrinking.even_grid import EvenGrid
 from polyverify.compression.shrinking.rewiring import rewired
 from polyverify.model import (
     Affine,
@@ -66,12 +67,27 @@ def read_by_value(model: Model) -> list[int]:
     return [*model.outputs, *(node for layer in readers for node in layer.sources)]
 
 
-def folded(model: Model, values: Floats) -> Model:
-    """The same function up to rounding. A node that only edges read spans [-1, 1] over the sampled `values`."""
-    gauges = {
-        base: (a, b) for base, a, b in (model.views[node] for node in reversed(read_by_value(model))) if a
-    }
-    graph, new = Graph(model.inputs), {node: (node, 1.0, 0.0) for node in range(model.inputs)}
+def _gauges(model: Model, values: Floats, by_grids: bool) -> dict[int, tuple[float, float]]:
+    """The scale and shift that each node of a sum is given.
+
+    A node that is read by value becomes what its reader sees. Any other spans [-1, 1] over the sampled `values`
+    or, `by_grids`, becomes its position on the even grid of the edges that leave it.
+    """
+    gauges = {node: _unit_gauge(values[node]) for _, nodes in model.sums() for node in nodes}
+    fans = [fan for layer, _ in model.sums() for fan in layer.fans.items()] if by_grids else []
+    for source, terms in fans:
+        base, a, b = model.views[source]
+        if grid := EvenGrid.of(terms):
+            gauges[base] = a / grid.spacing, (b - grid.origin) / grid.spacing
+    views = (model.views[node] for node in reversed(read_by_value(model)))
+    return gauges | {base: (a, b) for base, a, b in views if a}
+
+
+def folded(model: Model, values: Floats, by_grids: bool = False) -> Model:
+    """The same function up to rounding, with each hidden node scaled as `_gauges` says."""
+    gauges = _gauges(model, values, by_grids)
+    graph = Graph(model.inputs)
+    new = {node: (node, 1.0, 0.0) for node in range(model.inputs)}
 
     def view(node: int) -> tuple[int, float, float]:
         """The old node as a * (a new node) + b."""
@@ -80,12 +96,13 @@ def folded(model: Model, values: Floats) -> Model:
         return source, a / scale, b - a / scale * shift
 
     def by_value(node: int) -> int:
+        """Add a node that has the old node's value."""
         source, a, b = view(node)
         return graph.add(Affine((source,), np.array([a]), np.array([b])))[0]
 
     for layer, nodes in model.placed():
         if isinstance(layer, Sum):
-            scale, shift = np.array([gauges.get(node) or _unit_gauge(values[node]) for node in nodes]).T
+            scale, shift = np.array([gauges[node] for node in nodes]).T
             terms = (
                 _moved(t, *view(t.source), t.weights * scale[list(t.targets), None]) for t in layer.terms
             )
@@ -96,7 +113,7 @@ def folded(model: Model, values: Floats) -> Model:
             made = graph.add(
                 rewired(layer, list(range(layer.width)), {n: by_value(n) for n in layer.sources})
             )
-            new.update((node, (own, 1.0, 0.0)) for node, own in zip(nodes, made, strict=True))
+            new.update((node, (copy, 1.0, 0.0)) for node, copy in zip(nodes, made, strict=True))
     return graph.model([by_value(node) for node in model.outputs])
 
 

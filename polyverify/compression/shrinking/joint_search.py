@@ -43,6 +43,7 @@ class JointSearch:
         self._tried: set[Waypoint] = set()
 
     def _students(self, goal: float, most_numbers: float, until: float) -> Iterable[DraftModel]:
+        """Distilled networks that come near the goal, until this count of work."""
         self._task.progress("Training small networks", 0.2)
         return students(self._refit, goal, min(most_numbers, MOST_NUMBERS), until, self._rng)
 
@@ -66,7 +67,8 @@ class JointSearch:
         return links if sum(node in links for node in nodes) > 0.7 * len(nodes) else {}
 
     def _attempt(self, draft: DraftModel, share: float) -> ProofAttempt:
-        model = to_model(draft)[0]
+        """Put a draft to the proof, with this share of the work for proofs that is left."""
+        model = to_model(draft)
         return self._candidates.attempt(model, share, self._links(model))
 
     def propose_smallest(self, start: DraftModel | None) -> None:
@@ -88,13 +90,14 @@ class JointSearch:
         return sorted(smaller, key=lambda point: (point.numbers, point.error))
 
     def _prove_by_rising_size(self, share: float) -> None:
+        """Try the waypoints, the smallest first, until a proof closes or too many have failed."""
         failures = 0
         while (
             failures < _MOST_FAILURES and (points := self._untried()) and not self._candidates.out_of_time()
         ):
             point = points[0]
             self._tried.add(point)
-            linked = bool(self._links(to_model(point.draft)[0]))
+            linked = bool(self._links(to_model(point.draft)))
             provable = self._provable[linked]
             if point.error > _POLISH_GAIN * provable:
                 continue

@@ -8,7 +8,7 @@ from polyverify.arrays import Floats
 from polyverify.checker.bounds.lowering import Link
 from polyverify.compression.shrinking.candidates import Candidates
 from polyverify.compression.shrinking.edge_budget import EdgeBudget, proved_effects
-from polyverify.compression.shrinking.to_model import to_model
+from polyverify.compression.shrinking.to_model import numbered_model
 from polyverify.search.pairing import twin_links
 
 _PROOF_TIME = 5.5  # tuned: the time to prove a candidate and check it, against bounding one model
@@ -32,7 +32,7 @@ def propose_by_layers(points: Floats, candidates: Candidates, thorough: bool, is
             choice = edges.within_size(candidates.size - 1, keep_axes=True)
         else:
             choice = edges.knapsack.within_error(budget)
-        model, numbers = to_model(edges.draft(choice), keep_axes=True)
+        model, numbers = numbered_model(edges.draft(choice), "any", keep_axes=True)
         links = {numbers[node]: Link(node) for node in twin_links(task.original) if node in numbers}
         attempt = candidates.attempt(model, 0.0, links)
         if attempt.kept:

@@ -45,6 +45,8 @@ def neighbours(part: Part | None) -> list[Shape]:
             replace(shape, intervals=count)
             for count in range(max(2, shape.intervals - 2), shape.intervals + 2)
         ]
+    for place in range(1, len(shape.shared) - 1):
+        shapes.append(Shape.sharing(shape.degree, shape.shared[:place] + shape.shared[place + 1 :]))
     if shape.knots:
         knots = np.array(shape.knots)
         ends = np.concatenate([[-1], knots, [1]])
@@ -82,6 +84,7 @@ class MovePredictor:
         )
 
     def _basis(self, source: int, shape: Shape) -> Floats:
+        """A shape's basis at the source's values, kept for the other edges that leave it."""
         if (source, shape) not in self._bases:
             self._bases[source, shape] = self.draft.rows(source, shape, self.values, self.refit.memo)
         return self._bases[source, shape]
@@ -129,5 +132,6 @@ class MovePredictor:
         return moves
 
     def all_moves(self) -> list[Move]:
+        """The moves of every edge that the draft has or could have."""
         moves = [move for key in self.draft.possible_edges for move in self.moves(key)]
         return [move for move in moves if np.isfinite(move.change)]

@@ -32,6 +32,7 @@ class MultistartSearch:
         return self._refit.work + share * max(self._work - self._refit.work, 0)
 
     def _is_over(self, until: float) -> bool:
+        """Whether the work has reached this count, or the time is up."""
         is_late = self._refit.deadline.passed
         self.timed_out |= is_late
         return is_late or self._refit.work > until

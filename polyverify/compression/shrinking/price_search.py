@@ -70,12 +70,13 @@ class PriceSearch:
         self._level = modest if adversary.climbs else self.margin  # the next to try
 
     def _offer(self, exponent: float) -> _Offer:
+        """The offer at the price 10**exponent. The adversary attacks each choice only once."""
         if exponent not in self._offers:
             choice = self.edges.priced(10**exponent)
             alike = (offer for offer in self._offers.values() if (offer.choice == choice).all())
             if (offer := next(alike, None)) is None:
                 draft = self.edges.draft(choice)
-                offer = _Offer(choice, to_model(draft)[0].numbers, self._adversary.attack(draft).largest)
+                offer = _Offer(choice, to_model(draft).numbers, self._adversary.attack(draft).largest)
             self._offers[exponent] = offer
         return self._offers[exponent]
 
@@ -115,6 +116,7 @@ class PriceSearch:
         return refitted(draft, self._adversary, self._effects, steps, self._candidates.deadline.share(0.3))
 
     def _note(self, choice: Ints) -> None:
+        """Record for the report how this choice shares the error among the layers."""
         shares = self.edges.layer_shares(choice, self._pool[:1000], self._candidates.units)
         self._candidates.notes["layer_shares"] = shares
 
@@ -138,7 +140,7 @@ class PriceSearch:
         if error <= self.margin:
             # Unlinked nodes make a proof start slowly, and the first proof of a narrower network saves most.
             patient = self._least_level > 0 and not self._proved
-            attempt = candidates.attempt(to_model(draft)[0], share, patient=patient)
+            attempt = candidates.attempt(to_model(draft), share, patient=patient)
             self._adversary.remember(attempt.points)
             if attempt.kept:
                 self._note(offer.choice)
@@ -159,6 +161,7 @@ class PriceSearch:
         return True
 
     def _between(self) -> float:
+        """The next level to try: midway to the lowest that failed, or else higher by a fixed factor."""
         if self._failed < np.inf:
             return float(np.sqrt(self._proved * self._failed))
         return max(_GROWTH * self._proved, self.margin)
@@ -181,5 +184,5 @@ class PriceSearch:
         """The candidate of the size that the task allows."""
         choice = self.edges.within_size(self._candidates.size - 1)
         draft = self._refitted(self.edges.draft(choice), np.inf)[0]
-        if not self._candidates.out_of_time() and self._candidates.attempt(to_model(draft)[0], share).kept:
+        if not self._candidates.out_of_time() and self._candidates.attempt(to_model(draft), share).kept:
             self._note(choice)

@@ -39,6 +39,7 @@ def propose_uniform(model: Model, pool: Floats, candidates: Candidates) -> None:
     exact = _without_idle_edges(DraftModel.exact(model, values, _ROOM), values, candidates.units)
 
     def gridded(grids: Grids) -> tuple[DraftModel, float]:
+        """The draft on these grids, with its largest error at the pool's points."""
         draft = exact.reshaped({key: Shape(3, grids[exact.sum_nodes[key[1]]]) for key in exact.edges}, values)
         draft = draft.respanned(values, _ROOM)
         return draft, refit.worst_of_pool(draft, 1)[1]
@@ -48,14 +49,14 @@ def propose_uniform(model: Model, pool: Floats, candidates: Candidates) -> None:
     retries = 3
     while not candidates.out_of_time():
         draft, plain_error = gridded(grids)
-        if to_model(draft, "pykan")[0].numbers >= candidates.size:
+        if to_model(draft, "pykan").numbers >= candidates.size:
             return
         error = plain_error
         may_refit = draft.cost <= MOST_NUMBERS and task.dimension <= _MOST_REFITTED_INPUTS
         if may_refit and provable < error < _REFIT_GAIN * provable:
             draft, error = _refitted(draft, refit, provable)
         if error <= provable:
-            attempt = candidates.attempt(to_model(draft, "pykan")[0], 0.4)
+            attempt = candidates.attempt(to_model(draft, "pykan"), 0.4)
             if attempt.kept:
                 return
             if attempt.seen <= provable or not len(attempt.points):

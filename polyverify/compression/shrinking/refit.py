@@ -58,6 +58,7 @@ class ParameterLayout:
 
     @staticmethod
     def of(draft: DraftModel) -> "ParameterLayout":
+        """The layout of this draft, with its present numbers as the `start`."""
         blocks: dict[Key, slice] = {}
         numbers: list[float] = []
         for key, curve in draft.curves.items():
@@ -136,7 +137,7 @@ class Refit:
 
     def attack(self, draft: DraftModel) -> None:
         """Climb to the draft's largest errors, from the worst known points and from random ones."""
-        models, worst = [self.original, to_model(draft)[0]], self.worst_of_pool(draft, 48)[0]
+        models, worst = [self.original, to_model(draft)], self.worst_of_pool(draft, 48)[0]
         starts = np.vstack([worst, self.pool[self._rng.integers(len(self.pool), size=1500)]])
         measure = Measure.both_ways(models, [model.outputs for model in models], self.units.ravel())
         climber = Climber(measure, self.box, starts)
@@ -144,11 +145,13 @@ class Refit:
         self.remember(draft, np.vstack([worst, climber.summits, climber.at]))
 
     def _errors(self, draft: DraftModel, x: Floats, y: Floats) -> Floats:
+        """The draft's errors in units against the outputs y at the points x: shape (outputs, n)."""
         self.work += len(x) * (draft.cost + 50) / 4 + _EDGE_WORK * (len(draft.edges) + 10)
         values = draft.values(x, self.memo if x is self.x else None)
         return np.asarray((values[list(draft.skeleton.outputs)] - y) / self.units)
 
     def _sizes(self, draft: DraftModel, x: Floats, y: Floats) -> Floats:
+        """The largest error at each point. An undefined one counts as huge."""
         return np.asarray(np.nan_to_num(np.abs(self._errors(draft, x, y)), nan=1e9, posinf=1e9).max(axis=0))
 
     def worst(self, draft: DraftModel) -> float:

@@ -3,6 +3,7 @@
 No edge has a constant of its own. That goes to its target's bias, which all edges into a node share.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -34,15 +35,17 @@ def chebyshev_rows(u: Floats, degree: int) -> Floats:
 
 @dataclass(frozen=True)
 class Shape:
-    """One polynomial, or a spline on uniform intervals between two `ends`, or one on free inner `knots`.
+    """One polynomial, or a spline whose first and last pieces go on beyond its ends.
 
-    A spline's first and last pieces go on beyond its ends.
+    The spline has uniform intervals between two `ends`, or free inner `knots` that a refit moves, or `shared`
+    knots, its ends among them, that it takes from the original and that other edges use too.
     """
 
     degree: int
     intervals: int = 1
     knots: tuple[float, ...] = ()
     ends: tuple[float, float] = WHOLE_SPAN
+    shared: tuple[float, ...] = ()
 
     @staticmethod
     def free(degree: int, knots: Floats) -> "Shape":
@@ -51,6 +54,11 @@ class Shape:
         apart = np.maximum.accumulate(np.sort(np.clip(knots, -0.9999, 0.9999)) - gap) + gap
         return Shape(degree, len(knots) + 1, tuple(apart.tolist()))
 
+    @staticmethod
+    def sharing(degree: int, knots: Sequence[float]) -> "Shape":
+        """A spline on some of the original's knots, or a polynomial if only the two ends are left."""
+        return Shape(degree, len(knots) - 1, shared=tuple(knots)) if len(knots) > 2 else Shape(degree)
+
     @property
     def size(self) -> int:
         """The number of coefficients."""
@@ -58,8 +66,11 @@ class Shape:
 
     @property
     def cost(self) -> int:
-        """The numbers that an edge stores: coefficients, free knots, and ends that are not the span's."""
-        return self.size + len(self.knots) + sum(abs(end) != 1 for end in self.ends)
+        """The numbers that an edge stores: coefficients, knots, and ends that are not the span's.
+
+        Shared knots count as if three other edges had them too.
+        """
+        return self.size + len(self.knots) + len(self.shared) // 4 + sum(abs(end) != 1 for end in self.ends)
 
     def on(self, lo: float, hi: float) -> Clamped:
         """The spline's basis for a source whose span runs from lo to hi."""
@@ -67,6 +78,8 @@ class Shape:
         def placed(u: float) -> float:
             return {-1.0: lo, 1.0: hi}.get(u, 0.5 * (lo + hi) + 0.5 * (hi - lo) * u)
 
+        if self.shared:
+            return Clamped(self.degree, tuple(map(placed, self.shared)))
         first, last = map(placed, self.ends)
         if not self.knots:
             return Clamped.uniform(self.degree, first, last, self.intervals)
@@ -87,8 +100,9 @@ class Shape:
         return np.vstack([np.ones(len(u)), self.rows(u)]).T
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _spline(shape: Shape) -> Clamped:
+    """A shape's basis as a function of u."""
     return shape.on(*WHOLE_SPAN)
 
 
@@ -104,21 +118,26 @@ class Curve:
 
     @property
     def cost(self) -> int:
+        """The numbers that the edge stores, with its knots."""
         return self.shape.cost
 
     @property
     def size(self) -> int:
+        """The number of coefficients."""
         return self.shape.size
 
     @property
     def degree(self) -> int:
+        """The degree of the polynomial, or of the spline's pieces."""
         return self.shape.degree
 
     def stored_knots(self, span: Span) -> tuple[float, ...]:
+        """The knots that the file needs for this edge, if its source has this span."""
         return self.shape.stored_knots(span)
 
     @cached_property
     def _powers(self) -> Floats:
+        """A spline's polynomial on each piece, for Horner's rule."""
         return _spline(self.shape).polynomials(np.append(0.0, self.coefficients)[None])
 
     def __call__(self, u: Floats, slope: bool = False, rows: Floats | None = None) -> Floats:
@@ -156,6 +175,7 @@ class Fixed:
         return self.size + len(self.stored_knots(WHOLE_SPAN)) // 2
 
     def stored_knots(self, span: Span) -> tuple[float, ...]:
+        """The knots that the file needs for this edge, whatever its source's span."""
         return tuple(knot for term in self.edge.terms for knot in stored_knots(term.basis))
 
 

@@ -37,6 +37,7 @@ class Task:
 
     @property
     def domain(self) -> ConditionedBox:
+        """The inputs at which the error counts."""
         return ConditionedBox(self.original, self.box, self.where, self.known)
 
     def successor(self, layers: Sequence[Layer], outputs: Sequence[int]) -> Model:

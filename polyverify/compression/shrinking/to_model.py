@@ -7,6 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.draft import DraftModel
+from polyverify.compression.shrinking.even_grid import EvenGrid, on_grids
 from polyverify.compression.shrinking.rewiring import rewired
 from polyverify.compression.shrinking.shapes import Curve, Fixed, Part, Shape, Span
 from polyverify.model import BSpline, Graph, Model, Pieces, Sum, Term
@@ -23,8 +24,9 @@ def _needs_origin(degree: int, span: Span) -> bool:
 @lru_cache(maxsize=4096)
 def _to_powers(degree: int, lo: float, hi: float) -> Floats:
     """Row k holds the power coefficients of T_(k+1) on [lo, hi]."""
-    line, rows = np.array([-(lo + hi), 2]) / (hi - lo), np.zeros((degree + 1, degree + 1))
-    rows[0, 0], rows[1, :2] = 1, line
+    line = np.array([-(lo + hi), 2]) / (hi - lo)
+    rows = np.eye(degree + 1)
+    rows[1, :2] = line
     for k in range(2, degree + 1):
         rows[k] = 2 * np.convolve(rows[k - 1], line)[:-1] - rows[k - 2]
     return rows[1:]
@@ -46,10 +48,8 @@ def _pykan_term(source: int, rows: Sequence[int], curves: Sequence[Curve], span:
     """The same splines in pykan's basis, whose uniform knots go on beyond the span."""
     shape, (lo, hi) = curves[0].shape, span
     steps = np.arange(-shape.degree, shape.intervals + shape.degree + 1) / shape.intervals
-    basis, u = (
-        BSpline(shape.degree, tuple((lo + (hi - lo) * steps).tolist())),
-        np.linspace(-1, 1, 4 * shape.size + 4),
-    )
+    basis = BSpline(shape.degree, tuple((lo + (hi - lo) * steps).tolist()))
+    u = np.linspace(-1, 1, 4 * shape.size + 4)
     values = np.array([curve(u) for curve in curves]).T
     coefficients = np.linalg.lstsq(basis.matrix(lo + (hi - lo) * (u + 1) / 2), values)[0].T
     return Term(source, tuple(rows), basis, coefficients)
@@ -64,7 +64,9 @@ def _fixed_terms(source: int, edges: Sequence[tuple[int, Fixed]]) -> list[Term]:
     terms = []
     for group in groups.values():
         rows, members = zip(*group, strict=True)
-        factors = tuple(np.concatenate(own) for own in zip(*(term.factors for term in members), strict=True))
+        factors = tuple(
+            np.concatenate(each) for each in zip(*(term.factors for term in members), strict=True)
+        )
         terms.append(
             Term(source, rows, members[0].basis, np.vstack([t.coefficients for t in members]), factors)
         )
@@ -89,30 +91,41 @@ def _absorbs_bias(draft: DraftModel, nodes: Sequence[int], bias: Floats) -> bool
 
 
 def _shifted(span: Span, shift: float) -> Span:
-    return span[0] - shift, span[1] - shift
+    """The span of a node once `shift` is taken off its value."""
+    return float(span[0] - shift), float(span[1] - shift)
 
 
-def to_model(draft: DraftModel, form: str = "any", keep_axes: bool = False) -> tuple[Model, dict[int, int]]:
-    """The model, and its number for each node of the draft that is left. `keep_axes` leaves their values alone."""
-    draft, graph = draft.pruned(), Graph(draft.skeleton.inputs)
-    numbers, spans = {node: node for node in graph.inputs}, dict(draft.spans)
+def to_model(draft: DraftModel, form: str = "any", keep_axes: bool = False) -> Model:
+    """The draft without what no output reads. With `keep_axes`, its hidden nodes keep their values."""
+    return numbered_model(draft, form, keep_axes)[0]
+
+
+def numbered_model(draft: DraftModel, form: str, keep_axes: bool) -> tuple[Model, dict[int, int]]:
+    """As `to_model`, with the model's number for each node of the draft that is left."""
+    draft = draft.pruned()
+    graph = Graph(draft.skeleton.inputs)
+    numbers = {node: node for node in graph.inputs}
+    spans = dict(draft.spans)
     for layer, nodes in draft.skeleton.placed():
-        kept = [node for node in nodes if node in draft.live]
-        if kept and isinstance(layer, Sum):
-            row, bias, terms = {node: row for row, node in enumerate(kept)}, draft.bias[kept], []
+        if not (kept := [node for node in nodes if node in draft.live]):
+            continue
+        if isinstance(layer, Sum):
+            rows = {node: row for row, node in enumerate(kept)}
+            bias = draft.bias[kept]
+            terms = []
+            grids = {}
             for source, fan in draft.fans.get(nodes.start, {}).items():
-                terms += _fan_terms(
-                    numbers[source], [(row[j], part) for j, part in fan.items()], spans[source], bias, form
-                )
+                by_row = [(rows[target], part) for target, part in fan.items()]
+                terms += _fan_terms(numbers[source], by_row, spans[source], bias, form)
+                if form == "any" and (grid := EvenGrid.of(layer.fans.get(source, ()))):
+                    grids[numbers[source]] = grid
             if not keep_axes and form == "any" and _absorbs_bias(draft, kept, bias):
-                spans.update(
-                    (node, _shifted(spans[node], b)) for node, b in zip(kept, bias.tolist(), strict=True)
-                )
+                spans |= {node: _shifted(spans[node], bias[row]) for node, row in rows.items()}
                 bias[:] = 0
-            numbers.update(zip(kept, graph.add(Sum(len(kept), tuple(terms), bias)), strict=True))
-        elif kept and not isinstance(layer, Sum):
+            made = graph.add(on_grids(Sum(len(kept), tuple(terms), bias), grids, graph))
+        else:
             made = graph.add(rewired(layer, [node - nodes.start for node in kept], numbers))
-            numbers.update(zip(kept, made, strict=True))
+        numbers.update(zip(kept, made, strict=True))
     return graph.model([numbers[node] for node in draft.skeleton.outputs]), numbers
 
 
@@ -125,7 +138,8 @@ def _fan_terms(
         if isinstance(part, Curve):
             by_shape.setdefault(part.shape, []).append((row, part))
     write = _pykan_term if form == "pykan" else _curves_term
-    terms = [
-        write(source, [row for row, _ in own], [c for _, c in own], span, bias) for own in by_shape.values()
-    ]
+    terms = []
+    for edges in by_shape.values():
+        rows, curves = zip(*edges, strict=True)
+        terms.append(write(source, rows, curves, span, bias))
     return terms + _fixed_terms(source, [(row, part) for row, part in fan if isinstance(part, Fixed)])
