@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError, refusing
 from polyverify.model.decimals import Exact, exact_value, stored
 from polyverify.model.model import Model
@@ -87,9 +87,14 @@ def rows_box(rows: Floats) -> Floats:
     return np.column_stack([rows.min(axis=0), rows.max(axis=0)])
 
 
+def in_box(points: Floats, box: Floats) -> Bools:
+    """Which points (n, inputs) lie in the box, its boundary included."""
+    return np.asarray(((box[:, 0] <= points) & (points <= box[:, 1])).all(axis=1))
+
+
 def rows_inside(rows: Floats, box: Floats) -> Floats:
-    """The rows that lie in the box, its boundary included."""
-    return rows[((box[:, 0] <= rows) & (rows <= box[:, 1])).all(axis=1)]
+    """The rows that lie in the box."""
+    return rows[in_box(rows, box)]
 
 
 def with_rows(model: Model, rows: Floats | None) -> Model:

@@ -101,8 +101,9 @@ class Disagreement(Record):
         return points[np.argsort(ranks, kind="stable")[:count]]
 
     def climb(self, suggested: Floats | None = None) -> None:
-        """Search from the best of any suggested points and of the first sample, with a penalty that rises in each
-        sweep.
+        """Search from the best of any suggested points and of the first sample.
+
+        The penalty rises from sweep to sweep, and fewer points go on.
         """
         fresh = self._sample[self._rng.permutation(len(self._sample))[:512]]
         more = self._sample if suggested is None else suggested

@@ -11,7 +11,7 @@ from polyverify.search.local_search import TRIALS, constrained_minimum, gradient
 from polyverify.search.measure import Measure
 from polyverify.search.sampling import Landmarks, edge_count
 
-_RIDGE_RADII = np.repeat([0.3, 0.1, 0.03, 0.01], 8)
+_RIDGE_RADII = 0.3, 0.1, 0.03, 0.01  # each for up to 8 of the inputs
 _BOUNDARY_CALLS = 2, 8, 20, 40, 80, 160  # which calls of `follow_boundary` search, since each try is costly
 
 
@@ -76,8 +76,9 @@ class Climber(Record):
         return np.where(inside, values[: self._count], -np.inf)
 
     def follow_boundary(self, quantity: int, start: Floats) -> None:
-        """Now and then, maximise a quantity subject to the conditions by SLSQP, with rows scaled by their
-        gradients.
+        """Now and then, maximise a quantity subject to the conditions by SLSQP.
+
+        It works on the unit box, with each row scaled by its gradient at the start.
         """
         self._followed[quantity] += 1
         if not len(self._clearances) or self._followed[quantity] not in _BOUNDARY_CALLS:
@@ -106,7 +107,7 @@ class Climber(Record):
         if thorough:
             corner = self._rng.random(lo.shape) < 0.5
             self._search(np.where(corner, lo, hi), np.where(corner, hi, lo), (hi - lo) / 2)
-            for quantity in range(self._count if len(self._clearances) else 0):
+            for quantity in range(self._count):
                 self.follow_boundary(quantity, self.at[quantity])
 
     def _search(self, starts: Floats, ends: Floats, steps: Floats) -> None:
@@ -115,7 +116,8 @@ class Climber(Record):
             if len(found := landmarks.between(starts[:512], ends[:512])):
                 self.offer(found)
                 # Such a feature is a ridge too narrow for gradients, but moves of other inputs stay on it.
-                random_ascent(self._offer_trials, self.at, self.box, _RIDGE_RADII, self._rng)
+                radii = np.repeat(_RIDGE_RADII, min(len(self.box), 8))
+                random_ascent(self._offer_trials, self.at, self.box, radii, self._rng)
         best = np.argsort(-self.offer(starts), axis=1)[:, : max(1, self._starts // self._count)]
         chosen = np.arange(self._count).repeat(best.shape[1])
 

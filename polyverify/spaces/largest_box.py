@@ -10,6 +10,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR
 import numpy as np
 
 from polyverify.arrays import Floats, Json
+from polyverify.model.boxes import in_box
 from polyverify.model.decimals import short_decimals
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.local_search import constrained_minimum
@@ -163,8 +164,8 @@ class _Exchange:
     def grow(self, trust: float, limits: Limits) -> None:
         """Exchange points until the box settles. If it does not, keep the largest one that looked safe."""
         best = -np.inf, self.anchor, self.extent
-        for _ in range(_ROUNDS if self.specification.dimension <= _MOST_SHAPED_INPUTS else 0):
-            if limits.deadline.passed:
+        for _ in range(_ROUNDS):
+            if limits.deadline.passed or self.specification.dimension > _MOST_SHAPED_INPUTS:
                 break
             before = self.log_volume
             self._step(trust)
@@ -208,8 +209,7 @@ def _best_exchange(specification: ScaledSpecification, limits: Limits) -> _Excha
         if found and limits.deadline.passed:
             break
         found.append(_Exchange(specification, points[0], float(radii[0]), centred=False).started(limits))
-        lo, hi = found[-1].sides.T
-        apart = ((points < lo) | (points > hi)).any(axis=1)
+        apart = ~in_box(points, found[-1].sides)
         apart[0] = False
         points, radii = points[apart], radii[apart]
     return max(found, key=lambda exchange: exchange.log_volume, default=None)

@@ -29,8 +29,9 @@ class ProvedDistance:
 
 
 class _FailureSearch:
-    """The search for the failure nearest to an origin. `nearest` is the best that the checker accepts, at
-    `distance`.
+    """The search for the failure nearest to an origin.
+
+    `nearest` is the best so far that the checker accepts, and `distance` is how far away that is.
     """
 
     def __init__(self, specification: ScaledSpecification, origin: Floats) -> None:

@@ -33,8 +33,9 @@ class Frame:
         return Frame(np.where(np.abs(middles) <= radii, 0, short), radii)
 
     def monomials(self) -> list[Monomial]:
-        """The monomials worth trying. With many inputs there are no products, which the Lagrangian rule bounds
-        loosely.
+        """The monomials worth trying.
+
+        With many inputs there are no products, since the Lagrangian rule bounds those loosely.
         """
         free = np.flatnonzero(self.radii > 0).tolist()
         if len(free) > MOST_PAVED_INPUTS:

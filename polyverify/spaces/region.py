@@ -15,6 +15,7 @@ import numpy as np
 from polyverify.arrays import Bools, Floats, Json
 from polyverify.checker.network.conditions import ConditionNode
 from polyverify.claim_shapes import ConditionPart, Conditions, PieceEntry
+from polyverify.model.boxes import in_box, rows_inside
 from polyverify.model.conditions import parse_condition
 from polyverify.model.decimals import short_decimals
 from polyverify.model.stored_conditions import stored_conditions
@@ -51,9 +52,7 @@ class _Piece:
 
     @property
     def conditions(self) -> Conditions:
-        """The piece's conditions as a claim holds them: those `copied` from the specification, then its
-        constraints.
-        """
+        """The piece's conditions as a claim holds them: first those that are `copied`, then its constraints."""
         names = [f"x{side}" for side in range(len(self.box))]
         parsed = (parse_condition(constraint.text(), names, ()) for constraint in self.constraints.values())
         return [*self.copied, *(part for condition in parsed for part in stored_conditions(condition))]
@@ -65,17 +64,12 @@ class _Piece:
 
     def covers(self, points: Floats) -> Bools:
         """Which points lie in the piece, as far as its box and its constraints go."""
-        return _within(self.box, points) & (self.values(points) <= 0)
+        return in_box(points, self.box) & (self.values(points) <= 0)
 
     def values(self, points: Floats) -> Floats:
         """The greatest of the constraints' values at each point, which is at most 0 where they all hold."""
         rows = [constraint.values(points) for constraint in self.constraints.values()]
         return np.asarray(np.max([np.full(len(points), -1.0), *rows], axis=0))
-
-
-def _within(box: Floats, points: Floats) -> Bools:
-    """Which points lie in a box."""
-    return np.asarray(((box[:, 0] <= points) & (points <= box[:, 1])).all(axis=1))
 
 
 def _spared_hull(points: Floats, outer: Floats) -> Floats:
@@ -104,9 +98,7 @@ class _RegionFitter:
         self.targets = specification.inside[:4000]
 
     def excesses(self, nodes: tuple[int, ...], points: Floats) -> tuple[Floats, Floats]:
-        """The excesses of some comparisons with the margin added, in shape (nodes, n); and the worst copied
-        part's.
-        """
+        """Some comparisons' excesses with the margin added, in shape (nodes, n); and the worst copied part's."""
         all_nodes = [*nodes, *(condition.node for _, condition in self.copied)]
         values = np.nan_to_num(self.specification.model.evaluate(points, all_nodes).T, nan=np.inf)
         units = np.array([self.specification.units[node] for node in nodes])[:, None]
@@ -152,8 +144,7 @@ class _RegionFitter:
 
     def _hull(self, nodes: tuple[int, ...], outer: Floats) -> Floats | None:
         """A box with short ends about the points of an outer one at which the comparisons hold."""
-        known = self.specification.inside
-        known, box = known[_within(outer, known)], outer
+        known, box = rows_inside(self.specification.inside, outer), outer
         for _ in range(2):
             points = np.vstack([known, self.specification.uniform(box, _FITTED_POINTS // 2)])
             known = points[self._wanted(nodes, points)]
@@ -167,7 +158,7 @@ class _RegionFitter:
         """A piece within an outer box, fitted to a sample. None if next to nothing there is to be covered."""
         if (box := self._hull(nodes, outer)) is None:
             return None
-        known = self.targets[_within(box, self.targets)][:500]
+        known = rows_inside(self.targets, box)[:500]
         points = np.vstack([known, self.specification.uniform(box, _FITTED_POINTS)])
         return self.refitted(_Piece(nodes, box, points, {}, [part for part, _ in self.copied]), points[:0])
 
@@ -230,7 +221,7 @@ class _RegionFitter:
 
     def halves(self, piece: _Piece, side: int) -> list[_Piece]:
         """Two overlapping pieces, cut at the widest gap between the points to cover, or else at their median."""
-        places = np.sort(self.targets[_within(piece.box, self.targets), side])
+        places = np.sort(rows_inside(self.targets, piece.box)[:, side])
         gaps, width = np.diff(places), np.ptp(piece.box[side])
         apart = gaps.max() > 2 * _OVERLAP * width
         cut = places[gaps.argmax()] + 0.5 * gaps.max() if apart else np.median(places)
@@ -266,7 +257,7 @@ class _RegionFitter:
         waiting = list(pieces) if self.specification.dimension <= MOST_PAVED_INPUTS else []
         while waiting and not limits.deadline.passed:
             piece = waiting.pop(0)
-            missed = _within(piece.box, self.targets) & ~self._covered(pieces)
+            missed = in_box(self.targets, piece.box) & ~self._covered(pieces)
             if missed.mean() < 2 * _WORTHWHILE or missed.sum() < 16:
                 continue
             others = [other for other in pieces if other is not piece]

@@ -17,6 +17,7 @@ from polyverify.claim_shapes import PieceEntry, SpaceClaim, stated
 from polyverify.claim_texts import region_text
 from polyverify.errors import InputError
 from polyverify.model import Model
+from polyverify.model.boxes import in_box
 from polyverify.model.conditions import holds
 from polyverify.model.stored_conditions import condition_from
 from polyverify.results import Between, Result
@@ -29,8 +30,7 @@ def in_pieces(pieces: list[PieceEntry], points: Floats) -> Bools:
     """In floats: which points (n, inputs) lie in a claim's region."""
     covered = np.zeros(len(points), dtype=bool)
     for piece in pieces:
-        lo, hi = np.transpose(piece["box"])
-        inside = ((lo <= points) & (points <= hi)).all(axis=1)
+        inside = in_box(points, np.array(piece["box"]))
         if piece["conditions"]:
             inside &= holds(condition_from(piece["conditions"]), points.T)
         covered |= inside

@@ -112,9 +112,7 @@ def _hidden_nodes(model: Model) -> list[int]:
 
 
 class _Features:
-    """What a comparison may limit: the weighted sums of inputs, then the hidden nodes, and then each of those
-    negated.
-    """
+    """What a comparison may limit: the weighted sums of inputs, the hidden nodes, and then their negatives."""
 
     def __init__(self, model: Model, rows: Floats, with_nodes: bool) -> None:
         weights = np.reshape([*_regressions(rows), *_diagonals(rows)], (-1, model.inputs))

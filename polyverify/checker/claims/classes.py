@@ -110,9 +110,7 @@ def verdict(claim: Json) -> str:
 
 
 def verify_agreement(claim: Json, proof: Json, networks: Sequence[Network], progress: Progress) -> None:
-    """Check a claim that has a domain and the keys of `AGREEMENT`. The networks must be fresh, as they are
-    changed.
-    """
+    """Check a claim with a domain and the keys of `AGREEMENT`. It changes the networks, so give fresh ones."""
     classes = ClassPairs(claim, networks)
     margin, forms = real(claim["margin"]), texts(fields(proof, "choices forms floors trees")["forms"])
     require(set(forms) <= set(FORMS), "the form of an inequality is unknown")

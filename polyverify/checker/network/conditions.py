@@ -66,7 +66,7 @@ class ConditionNode:
         return np.asarray(joins([part.holds(values) for part in self.parts], axis=0))
 
     def fails(self, values: Sequence[Interval]) -> Bools:
-        """Where it surely fails."""
+        """Where it surely fails, given enclosures of the nodes at some points."""
         if not self.parts:
             return values[self.node].lo > self.limit
         joins = np.any if self.needs_all else np.all

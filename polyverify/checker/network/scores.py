@@ -103,8 +103,9 @@ def stated_head(network: Network, name: object) -> Head:
 
 @dataclass(frozen=True)
 class Scores:
-    """A score for each class: the `nodes`. If there is only one, it is class 1's, and class 0 has the constant
-    that `level` encloses. Nodes from `end` on are needed only for the head.
+    """The `nodes` that score a network's classes. Nodes from `end` on are needed only for the head.
+
+    If there is only one, it is class 1's score, and class 0 has the constant that `level` encloses.
     """
 
     nodes: tuple[int, ...]

@@ -52,9 +52,7 @@ class CellShares:
         require(self.free.any(), "the box has no volume")
 
     def on(self, cells: Interval, state: State) -> tuple[Ints, Ints]:
-        """The shares that surely hold and surely fail, for cells of shape (inputs, n) and the program's state on
-        them.
-        """
+        """The shares that surely hold and surely fail, for cells (inputs, n) and the program's state on them."""
         return self._of_all([self._of(part, cells, state) for part in self.parts])
 
     @staticmethod
