@@ -78,17 +78,16 @@ def successor(
     )
 
 
-def against(proposal: Proposal, eps: Floats | None) -> Proposal:
-    """A proposal that was searched with room for rounding, as a claim about the user's own eps."""
-    if eps is None:
-        return proposal
-    return replace(proposal, claim=with_verdict(proposal.claim | {"eps": eps.tolist()}))
+def sealed(
+    original: Model, compressed: Model, proposal: Proposal, notes: Json, eps: Floats | None = None
+) -> Compression:
+    """Add the sizes to a proposal's claim and hand it to the checker, which must accept it.
 
-
-def sealed(original: Model, compressed: Model, proposal: Proposal, notes: Json) -> Compression:
-    """Add the sizes to a proposal's claim and hand it to the checker, which must accept it."""
+    A proposal that was searched with room for rounding becomes a claim about the user's own `eps`.
+    """
+    stated = proposal.claim if eps is None else with_verdict(proposal.claim | {"eps": eps.tolist()})
     claim: CompressionClaim = {
-        **proposal.claim,
+        **stated,
         "numbers_before": original.numbers,
         "numbers_after": compressed.numbers,
     }

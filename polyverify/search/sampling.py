@@ -1,6 +1,6 @@
 """Points at which to look at a model first, placed by its structure as well as by chance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -83,6 +83,25 @@ def unbounded(models: Sequence[Model], point: Floats) -> InputError:
     )
 
 
+def sign_changes(
+    signs: Callable[[Floats], Bools], starts: Floats, ends: Floats, most: int
+) -> tuple[Floats, Floats]:
+    """Bisect the segments at whose ends one of k `signs`, shape (k, points), differs; at most `most` of them.
+
+    Gives the points just before and just after each change, shape (2, n, inputs), and each segment as a vector.
+    """
+    at_start = signs(starts)
+    segments, rows = (index[:most] for index in np.nonzero((at_start != signs(ends)).T))
+    starts, ends = starts[segments], ends[segments]
+
+    def is_past(points: Floats) -> Bools:
+        return np.asarray(signs(points)[rows, np.arange(len(points))] != at_start[rows, segments])
+
+    shares = first_crossings(is_past, starts, ends, 2, 52 if len(rows) else 0)
+    points = starts + shares[:, :, None] * (ends - starts)
+    return points.clip(np.minimum(starts, ends), np.maximum(starts, ends)), ends - starts
+
+
 class Landmarks:
     """Node values at which an edge has a narrow feature, such as a spike between close knots."""
 
@@ -102,17 +121,8 @@ class Landmarks:
         if not len(self._nodes):
             return starts[:0]
         places = self._places[:, None]
-        below, below_at_end = (self._model.values(x)[self._nodes] < places for x in (starts, ends))
-        segments, features = (index[:most] for index in np.nonzero((below != below_at_end).T))
-        starts, ends = starts[segments], ends[segments]
-
-        def is_past(points: Floats) -> Bools:
-            values = self._model.values(points)[self._nodes[features], np.arange(len(points))]
-            return np.asarray((values < self._places[features]) != below[features, segments])
-
-        shares = first_crossings(is_past, starts, ends, 2, 52 if len(features) else 0)
-        points = starts + shares[:, :, None] * (ends - starts)
-        return np.concatenate(points.clip(np.minimum(starts, ends), np.maximum(starts, ends)))
+        pairs, _ = sign_changes(lambda x: self._model.values(x)[self._nodes] < places, starts, ends, most)
+        return np.concatenate(pairs)
 
 
 def _features(basis: object) -> list[tuple[float, float]]:

@@ -11,7 +11,7 @@ from polyverify.checker.network.graph import Network
 from polyverify.compression.merging.minimality import minimality
 from polyverify.compression.merging.planning import MergePlan, Planner
 from polyverify.compression.merging.splines import edge_model, require_interval
-from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed
+from polyverify.compression.outcome import ROUNDING_ROOM, Compression, sealed
 from polyverify.compression.shrinking.task import Task
 from polyverify.errors import InputError
 from polyverify.fitting.outgoing_edges import merged_layers
@@ -107,4 +107,4 @@ def merge(task: Task, degree: int | None = None) -> Compression:
         "timed_out": planner.timed_out or proposal.notes["timed_out"],
     }
     proposal = replace(proposal, claim={**proposal.claim, **claim}, proof=proposal.proof | proof)
-    return sealed(model, merged, against(proposal, task.eps), notes)
+    return sealed(model, merged, proposal, notes, task.eps)

@@ -37,9 +37,7 @@ class TimeBudget:
         return Deadline(self.deadline.end - _ANY_TERM * self.seconds).share(0.4)
 
     def choose(self, error_budget: ErrorBudget) -> Ints:
-        """An option for each edge. One with its own knots is a term of its own, so when time is short it costs
-        extra.
-        """
+        """An option for each edge. Knots of its own make it a term to check, so in a hurry they cost extra."""
         options = error_budget.options
         for surcharge in (0, 2, 8, np.inf):
             sizes = options.sizes + np.where(options.pieces > 1, surcharge, 0)

@@ -22,9 +22,7 @@ _RANGE_SAMPLES = 24  # to a piece
 
 @dataclass(frozen=True)
 class Assembled:
-    """The parts of a candidate: its layers and outputs, each node's [zero, unit, limit], and links to the
-    original.
-    """
+    """A candidate's layers and outputs, each node's [zero, unit, limit], and its links to the original."""
 
     layers: list[Sum]
     outputs: list[int]
@@ -33,7 +31,7 @@ class Assembled:
     streamed: bool
 
     def moved(self, shifts: Floats) -> "Assembled":
-        """With a constant added to each output that no edge leaves, and to its grid."""
+        """The same parts with a constant added to each output that no edge leaves, and to its grid."""
         moves = np.zeros(len(self.grids))
         moves[self.outputs] = shifts
         moves[[term.source for layer in self.layers for term in layer.terms]] = 0
@@ -120,9 +118,7 @@ class Assembly:
         return (grid or KnotGrid(lo, hi - lo, 1)).exact()
 
     def _unit(self, node: int) -> float:
-        """What 1 of a node's integer stands for: as little as its edges' steps allow, and a power of two below a
-        piece.
-        """
+        """What 1 of a node's integer stands for: the least power-of-two part of a piece that its edges allow."""
         grid = self._grids[node]
         expected_step = 5 / max(self._price * self._plans.weights[node], 1e-300)
         wanted = max(_LARGEST_STEP * expected_step / WEIGHT_TOTAL, (grid.pieces + 2) * grid.spacing / 2**30)

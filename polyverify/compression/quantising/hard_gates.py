@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats
+from polyverify.arrays import Floats
 from polyverify.digits import below, point_text
 from polyverify.errors import InputError
 from polyverify.model import Formula, Function, Layer, Model, Sum, Term
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.formula import Step, Steps
-from polyverify.search.local_search import first_crossings
+from polyverify.search.sampling import sign_changes
 
 _SOFT = {"step": "sigmoid", "sgn": "tanh"}
 _SHARPNESSES = 16.0 * 4.0 ** np.arange(5)  # a soft gate's slope, times the spread of its argument
@@ -70,20 +70,6 @@ def _soft_layer(layer: Layer, slopes: Iterator[float]) -> Layer:
     return steps.formula(layer.walk(soft_step)[-1]) if isinstance(layer, Formula) else layer
 
 
-def _crossings(model: Model, points: Floats) -> tuple[Floats, Floats]:
-    """Pairs of points just before and just after a gate, (2, n, inputs), and the segments that they lie on."""
-    ends = np.roll(points, 1, axis=0)
-    is_open, is_open_at_end = (_arguments(model, own) >= 0 for own in (points, ends))
-    segments, gates = (own[:_MOST_CROSSINGS] for own in np.nonzero((is_open != is_open_at_end).T))
-    starts, ends = points[segments], ends[segments]
-
-    def is_past(at: Floats) -> Bools:
-        return np.asarray((_arguments(model, at)[gates, np.arange(len(at))] >= 0) != is_open[gates, segments])
-
-    shares = first_crossings(is_past, starts, ends, 2, 40 if len(gates) else 0)
-    return starts + shares[:, :, None] * (ends - starts), ends - starts
-
-
 def _require_small_jumps(domain: ConditionedBox, pairs: Floats, eps: Floats) -> None:
     """Refuse a model if an output differs by more than twice its eps within one of the pairs of points."""
     model = domain.model
@@ -107,7 +93,8 @@ def softened(domain: ConditionedBox, points: Floats, units: Floats, are_limits: 
     model = domain.model
     if not has_hard_gates(model):
         return model
-    pairs, directions = _crossings(model, points)
+    ends = np.roll(points, 1, axis=0)
+    pairs, directions = sign_changes(lambda x: _arguments(model, x) >= 0, points, ends, _MOST_CROSSINGS)
     if are_limits:
         _require_small_jumps(domain, pairs, units)
     nearby = pairs[0] + np.append(_OFFSETS, -_OFFSETS)[:, None, None] * directions

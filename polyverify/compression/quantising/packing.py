@@ -34,9 +34,7 @@ class Packer:
         return widths if total < 0 else {}, 0
 
     def in_columns(self) -> Packing:
-        """The packing with the least penalties and bytes, over a few numbers of half words. It may drop every
-        edge.
-        """
+        """The packing with the least penalties and bytes, over a few numbers of half words. It may be empty."""
         fewest = max(1, sum(self._wanted) // HALF_WORD)
         most = max(fewest + 2, 2 * sum(bits > HALF_WORD for bits in self._wanted))
         best: Packing = {}, 0
@@ -55,9 +53,7 @@ class Packer:
         return best
 
     def _spread(self, sizes: list[int]) -> list[list[int]]:
-        """Share the edges among columns of these sizes in bits: the widest first, each into the one with most
-        room.
-        """
+        """Share the edges among columns of these sizes in bits: the widest first, each into the roomiest."""
         columns: list[list[int]] = [[] for _ in sizes]
         room = list(sizes)
         for edge in self._order:

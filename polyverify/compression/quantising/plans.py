@@ -41,8 +41,7 @@ def with_margin(lo: float, hi: float, margin: float) -> tuple[float, float]:
 
 
 class Plans:
-    """The grids that each node could take, with a knapsack that has a row for each node and an option for each
-    price.
+    """The grids that each node could take, in a knapsack with a row for each node and an option for each price.
 
     An error counts by its node's entry of `weights`: how far it can move the outputs, in their `units`.
     """
@@ -151,9 +150,7 @@ class Plans:
                 yield KnotGrid(edges.kink, spacing / parts, 2, (Level(3), Level(1)), anchored=True)
 
     def _refined_fits(self, node: int, poor_share: float) -> Iterator[GridFit]:
-        """From a coarse grid, add levels that are four times finer where the misfit is `poor_share` of its
-        largest.
-        """
+        """From a coarse grid, add four times finer levels where the misfit is `poor_share` of its largest."""
         (lo, hi), edges = self.ranges[node], self.nodes[node]
         grid = KnotGrid(lo, (hi - lo) / 8, 8)
         if original := edges.original_grid:

@@ -12,7 +12,7 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.checker.claims.export.integer.guard import IntegerGuard
 from polyverify.checker.network.strict_json import Rejected
-from polyverify.compression.outcome import Compression, against, sealed
+from polyverify.compression.outcome import Compression, sealed
 from polyverify.compression.quantising.additive import AdditiveNetwork
 from polyverify.compression.quantising.assembly import Assembly
 from polyverify.compression.quantising.candidate import IntegerCandidate
@@ -249,4 +249,4 @@ def quantise(task: Task) -> Compression:
             "integer_proof": best.hints,
         }
     task.progress("Checking", 0.9)
-    return sealed(task.original, best.model, against(proposal, task.eps), notes)
+    return sealed(task.original, best.model, proposal, notes, task.eps)

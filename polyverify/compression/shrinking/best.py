@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from polyverify.arrays import Floats, Json
-from polyverify.compression.outcome import ROUNDING_ROOM, Compression, against, sealed
+from polyverify.compression.outcome import ROUNDING_ROOM, Compression, sealed
 from polyverify.compression.shrinking.adversary import Adversary
 from polyverify.compression.shrinking.candidates import Candidates
 from polyverify.compression.shrinking.distillation import students
@@ -187,7 +187,7 @@ def _unchanged(candidates: Candidates, eps: Floats | None) -> Compression:
         reason = "no edge can be written with fewer numbers within its share of eps"
     unchanged = f"The model is unchanged: {reason}."
     notes = {"method": "best", "timed_out": candidates.timed_out, "unchanged": unchanged}
-    return sealed(task.original, model, against(proposal, eps), notes)
+    return sealed(task.original, model, proposal, notes, eps)
 
 
 def best(task: Task, form: str) -> Compression:
@@ -209,4 +209,4 @@ def best(task: Task, form: str) -> Compression:
     task.progress("Checking", 0.9)
     model, proposal = winner
     notes = {"method": "best", "curve": curve, **candidates.notes, "timed_out": candidates.timed_out}
-    return sealed(task.original, model, against(proposal, eps), notes)
+    return sealed(task.original, model, proposal, notes, eps)
