@@ -88,6 +88,7 @@ FORGERIES = {
     "a piece beyond the box": (edit("pieces", 0, "box", 2, to=[-0.1, 0.0]), "leaves"),
     "a piece without a proof": (edit("pieces", to=lambda own: own * 2), "malformed"),
     "a stricter specification": (edit("require", to=conditions("y0 <= 0.9 and x <= 0.9")), "does not hold"),
+    "an empty list for no conditions": (edit("where", to=[]), "is empty"),
     "a text that nothing checks": (lambda certificate: certificate.update(region="x <= 9"), "no meaning"),
 }
 

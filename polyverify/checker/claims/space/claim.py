@@ -102,6 +102,7 @@ class SpaceVerifier:
 
     def __init__(self, claim: Json, model: Json) -> None:
         self.claim, self.model = claim, model
+        require(claim["where"] != [], "a list of conditions is empty")
         self.where = [] if claim["where"] is None else listed(claim["where"])
         self.parts = [*self.where, *listed(claim["require"])]
         self.whole = Inclusion(model, claim["box"], self.where, claim["require"])
