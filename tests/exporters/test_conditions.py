@@ -84,11 +84,13 @@ def test_the_bound_of_an_exported_compression_holds_wherever_the_status_is_0(cli
     assert "not what the program prints" in forged(result.bundle, files={"model.c": unguarded}).reason
 
 
-def test_integer_code_tests_linear_conditions(tmp_path):
+def test_integer_code_tests_linear_conditions(cli, tmp_path):
     where = "x0 + 0.1*x1 <= 0.5 and (x1/3 > x0 - 0.2 or x1 <= 0.1)"
     result = polyverify.export(polyverify.compress(MODEL, 0.03, dtype="int16", where=where, effort=0.05))
     assert result.dtype == "int16" and b"if (!(" in result.files["model.c"]
     assert_passes_selftest(result, tmp_path)
+    result.save(tmp_path / "out")
+    assert "provided The status is 0." in " ".join(cli("check", tmp_path / "out").out.split())
 
 
 @pytest.mark.parametrize("offset", [0.0, 1e9])

@@ -28,6 +28,7 @@ _INTEGERS = (
     "Each input is rounded to the nearest integer, by the scale and the offset in {name}.h. "
     "That rounding is covered, as is every operation, and nothing overflows."
 )
+_GUARD_PASSES = "The status is 0. Some inputs that only just meet the conditions are refused."
 _COSTS = {
     "data_bytes": "Bytes of data",
     "stack_bytes": "Bytes of stack",
@@ -83,7 +84,8 @@ def covered_box(claim: ExportClaim) -> list[list[float]]:
 def assumptions(claim: ExportClaim) -> list[str]:
     """What the bound takes for granted about the compiler or the runtime, and about the inputs."""
     if claim["dtype"] == "int16":
-        return [_INTEGERS.format_map(claim)]
+        status = [_GUARD_PASSES] if claim.get("where") else []
+        return [*status, _INTEGERS.format_map(claim)]
     operations = [] if claim["target"] == "pykan" else [_OPERATIONS]
     texts = [_ASSUMED[claim["target"]], *operations, _INPUTS[claim["inputs"]]]
     return [text.format_map(claim) for text in texts]
