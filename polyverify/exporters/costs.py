@@ -79,7 +79,7 @@ def code_costs(code: Code, c_source: bytes | None) -> Costs:
             numbers += sum(map(stored if len(table.centres) == edges == 1 else np.size, parts))
         else:
             count += _spline_multiplications(table.degree) + edges * (table.degree + 1)
-    tables = size * numbers if c_source is None or code.unrolled else _array_bytes(c_source.decode())
+    tables = size * numbers if c_source is None or code.unrolled else array_bytes(c_source.decode())
     constants = size * (operations["const"] + operations["side"])
     held = {
         table.source for table in code.tables if code.steps[table.source].operation not in ("input", "row")
@@ -87,7 +87,7 @@ def code_costs(code: Code, c_source: bytes | None) -> Costs:
     return Costs(int(tables + constants), size * (len(code.box) + sum(map(len, biases)) + len(held)), count)
 
 
-def _array_bytes(source: str) -> int:
+def array_bytes(source: str) -> int:
     """The size of a C source's constant arrays. A structure is padded to a multiple of its widest member."""
     total = 0
     for element, length in re.findall(r"static const (\w+|struct \w+ \{.*\}) \w+\[(\d+)\] =", source):

@@ -111,13 +111,11 @@ def _integer_draft(job: Job, hints: Json | None) -> Draft:
 
 
 def _is_worth_unrolling(model: Model) -> bool:
-    """Whether all edges are piecewise polynomials, with so few coefficients that loops would save little space."""
-    count = 0
-    for term in (term for layer, _ in model.sums() for term in layer.terms):
-        if not isinstance(term.basis, Piecewise):
-            return False
-        count += len(term.targets) * (len(term.basis.breaks) + 1) * (term.basis.degree + 1)
-    return count <= _MOST_UNROLLED
+    """Whether each edge is one polynomial, which unrolled code stores as it is, and loops would save little space."""
+    terms = [term for layer, _ in model.sums() for term in layer.terms]
+    if not all(isinstance(term.basis, Piecewise) and not len(term.basis.breaks) for term in terms):
+        return False
+    return sum(term.coefficients.size for term in terms) <= _MOST_UNROLLED
 
 
 def _with_conditions(job: Job) -> Job:
@@ -180,7 +178,7 @@ def export(
         A bare model in int16 is first compressed to `eps`.
     unroll : bool, optional
         For float C: a block of code for each table, which is several times faster than loops over compact tables
-        and takes more space. By default only a small model is unrolled.
+        and takes more space. By default only a small model of polynomials is unrolled.
     eps : float, str or sequence, optional
         The error that is allowed, by default the compression's. If it cannot be met, an InputError says why.
     box : str, array or mapping, optional

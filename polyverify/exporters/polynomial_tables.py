@@ -55,10 +55,23 @@ class _Trial:
     sizes: Floats
 
 
-class TableFit:
-    """The search for one table, for terms that leave the step `source` and have the same knots and degree."""
+def _short_middles(lo: Floats, hi: Floats) -> Floats:
+    """Near the middle of each interval, a number with few bits: it is off by at most 1/16 of the width."""
+    steps = np.ldexp(1.0, np.frexp(hi - lo)[1] - 4)
+    middles = 0.5 * lo + 0.5 * hi
+    return np.where(hi > lo, np.round(middles / steps) * steps + 0.0, middles)
 
-    def __init__(self, terms: Sequence[Term], source: int, domain: SourceRange, precision: Precision) -> None:
+
+class TableFit:
+    """The search for one table, for terms that leave the step `source` and have the same knots and degree.
+
+    A table that is to be `packed` gets centres and breaks with few bits.
+    """
+
+    def __init__(
+        self, terms: Sequence[Term], source: int, domain: SourceRange, precision: Precision, packed: bool
+    ) -> None:
+        self._middles = _short_middles if packed else lambda lo, hi: 0.5 * lo + 0.5 * hi
         self.terms, self.source, self.domain, self.precision = terms, source, domain, precision
         self.targets = targets_of(terms)
         self.offsets = np.zeros(len(self.targets))  # the constants that are left to the bias
@@ -115,7 +128,7 @@ class TableFit:
             if copy and (self._rounding(copy, ends) <= np.maximum(floor, 2 * trial.errors)).all():
                 return copy
         for _ in range(_ROUNDS):
-            middles = precision.nearest(0.5 * ends[:-1] + 0.5 * ends[1:])
+            middles = precision.nearest(self._middles(ends[:-1], ends[1:]))
             wanted = (ends[:-1] < middles) & (middles < ends[1:]) & misses(trial, splitting_floor)
             wanted &= trial.sizes.any(axis=1)  # a piece on which the edges are undefined stays as it is
             if not wanted.any() or len(ends) + wanted.sum() > len(knots) + _MOST_PIECES:
@@ -167,7 +180,7 @@ class TableFit:
         """The table that interpolates the edges between these ends."""
         lo, hi = ends[:-1, None], ends[1:, None]
         middle, radius = 0.5 * lo + 0.5 * hi, 0.5 * (hi - lo)
-        centres = self.precision.nearest(middle)
+        centres = self.precision.nearest(self._middles(lo, hi))
         # A piece that is too narrow to interpolate on becomes a constant.
         is_point = radius <= 2.0**-42 * np.abs(middle) + 4 * self.precision.tiny
         scales = np.where(is_point, 1.0, np.ldexp(1.0, -np.frexp(radius)[1]))

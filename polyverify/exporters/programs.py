@@ -16,13 +16,15 @@ from polyverify.claim_shapes import WitnessEntry
 from polyverify.exporters.conditions import require_accepted, writing_guard
 from polyverify.exporters.costs import code_costs
 from polyverify.exporters.job import Draft, Job, NoBound
+from polyverify.exporters.narrowing import narrow_ranges
 from polyverify.exporters.pinning import jump_sources, pinned_distance
 from polyverify.exporters.rounding import GOOD_SHARE, Plan, ProvedRounding, RoundingSearch
 from polyverify.exporters.selftest import float_vectors, selftest_files
 from polyverify.exporters.writing import ProgramWriter
 
-_TABLE_SHARE = 0.002  # tuned: what the tables may add, as a share of the compression's bound
-_TABLE_ROOM = 0.1  # tuned: and at most, as a share of the room that eps leaves
+_TABLE_SHARE = 0.004  # tuned: what the tables may add, as a share of the compression's bound
+_TABLE_ROOM = 0.25  # tuned: and at most, as a share of the room that eps leaves
+_FINER = 16  # tuned: by what the tables' budget is divided in a second try
 _GOOD_SPAN_SHARE = 1e-4  # tuned: no other plan is tried for a bare model within this share of its span
 NO_FINITE_BOUND = "a value may overflow, or a function be undefined at or next to a value that it gets"
 
@@ -66,7 +68,7 @@ def _witness(job: Job, code: Code) -> WitnessEntry:
 
 
 def _best_plan(job: Job) -> ProvedRounding:
-    """Try plans until one is good or the time is up. Where tables fall short, try the most accurate ones too."""
+    """Try plans until one is good or the time is up. Where tables fall short, try more accurate ones too."""
     compact = job.target == "c"
     best = None
     cause = NO_FINITE_BOUND
@@ -74,8 +76,10 @@ def _best_plan(job: Job) -> ProvedRounding:
         try:
             found = prove_plan(job, plan)
             if not job.deadline.passed and (_tables_may_be_at_fault(job, found) if found else compact):
-                accurate = replace(plan, write=ProgramWriter(job, np.zeros(len(job.proved))))
-                found = prove_plan(job, accurate) or found
+                for remedy in _remedies(job, plan, found is not None):
+                    found = prove_plan(job, remedy) or found
+                    if job.deadline.passed or (found and job.meets_eps(found.bounds)):
+                        break
         except Rejected as error:
             found = None
             cause = str(error)
@@ -86,6 +90,21 @@ def _best_plan(job: Job) -> ProvedRounding:
     if best is None:
         raise NoBound(cause)
     return best
+
+
+def _remedies(job: Job, plan: Plan, bounded: bool) -> Iterator[Plan]:
+    """Variants of a plan that may bring its bound within eps, from the smallest code to the most accurate.
+
+    The first ones are only for a plan that is `bounded` at all.
+    """
+    box = np.column_stack([plan.inputs.box.lo, plan.inputs.box.hi])
+    if bounded and not plan.pins and (ranges := narrow_ranges(job, box)):
+        plan = replace(plan, ranges=ranges)
+        yield plan
+    assert isinstance(plan.write, ProgramWriter)
+    if bounded and plan.write.compact:
+        yield replace(plan, write=replace(plan.write, budget=plan.write.budget / _FINER))
+    yield replace(plan, write=ProgramWriter(job, np.zeros(len(job.proved))), unscaled=())
 
 
 def _tables_may_be_at_fault(job: Job, found: ProvedRounding) -> bool:
@@ -123,7 +142,9 @@ def _plans(job: Job, compact: bool) -> Iterator[Plan]:
     """
     jumps = jump_sources(job.model) if job.compression else []
     pins = [node for node in jumps if node >= job.model.inputs]
-    budget = _TABLE_SHARE * job.proved if job.compression or job.eps is None else 0.1 * _TABLE_ROOM * job.room
+    budget = (
+        _TABLE_SHARE * job.proved if job.compression or job.eps is None else 0.04 * _TABLE_ROOM * job.room
+    )
     write = ProgramWriter(job, np.clip(_TABLE_ROOM * job.room, 0, budget), compact)
     widen = job.compression is None and not job.model.confined
     for accepted in _accepted_boxes(job):
@@ -131,8 +152,8 @@ def _plans(job: Job, compact: bool) -> Iterator[Plan]:
         alone = inputs.within_box and len(pins) == len(jumps)
         models = [job.model] if alone else [job.model, job.original]
         if pins:
-            yield Plan(models, inputs, write, pins)
-        yield Plan(models, inputs, write)
+            yield Plan(models, inputs, write, pins, unscaled=write.unscaled)
+        yield Plan(models, inputs, write, unscaled=write.unscaled)
 
 
 def _accepted_boxes(job: Job) -> Iterator[Floats]:

@@ -44,7 +44,8 @@ class Plan:
 
     `models` are the exported one and, if the inputs are to move in it, the original. `pins` are the nodes whose
     rounding is set against the original. Without a writer there is no code, and only the inputs are rounded.
-    The `domains` of the tables are found if they are not given.
+    The `domains` of the tables are found if they are not given. The functions in `unscaled` get their
+    argument from steps. `ranges` is the certificate's proof of narrow ranges for hidden nodes.
     """
 
     models: Sequence[Model]
@@ -52,6 +53,8 @@ class Plan:
     write: Writer | None = None
     pins: Sequence[int] = ()
     domains: Sequence[list[list[float]]] | None = None
+    unscaled: Sequence[str] = ()
+    ranges: Json | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,10 @@ class RoundingSearch:
         self.pins = Pins(dict.fromkeys(plan.pins, 0.0))
         self.bands: dict[int, float] = {}
         self.proof: Json = {"flows": [{"choices": one.choices, "domains": []} for one in self.prepared]}
+        if plan.unscaled:
+            self.proof["unscaled"] = list(plan.unscaled)
+        if plan.ranges:
+            self.proof["ranges"] = plan.ranges
 
     def run(self) -> ProvedRounding | None:
         """Search for the proof. None if some value has no finite bound."""

@@ -110,6 +110,35 @@ def staircase():
     return compression(original, [inner, Sum(1, (steps,))])
 
 
+def knots_removed():
+    """As `compress` leaves a noisy table's model: each edge on its own knots of its source's grid, and some SiLU."""
+    rng, graph = np.random.default_rng(3), Graph(6)
+    positions = graph.add(Affine(graph.inputs, rng.uniform(4, 5, 6), rng.uniform(-0.5, 0.5, 6)))
+
+    def spline(source, target):
+        inner = np.sort(rng.choice(np.arange(-5.0, 6), rng.integers(2, 9), replace=False))
+        basis = Clamped(int(rng.choice([1, 2, 3, 3, 3])), (-6.0, *inner.tolist(), 6.0))
+        return edge(source, basis, 0, *rng.normal(size=basis.size - 1) / 2, target=target)
+
+    hidden = graph.add(Sum(4, tuple(spline(node, j) for node in positions for j in range(4))))
+    terms = [spline(node, 0) for node in hidden]
+    terms += [edge(node, Function("silu", 0.3 + node / 50, 0.1), 0.4) for node in hidden]
+    return graph.model(graph.add(Sum(1, tuple(terms))), box=[[-1.0, 1.0]] * 6)
+
+
+def steep_beyond_reach():
+    """Sums that cancel, so that the last hidden node stays near 0, and an edge that is steep only far from it."""
+    rng, graph = np.random.default_rng(4), Graph(14)
+    basis = Clamped.uniform(3, -1, 1, 6)
+    terms = (
+        Term(i, (0, 1), basis, rng.normal(size=9) / 2 + rng.normal(size=(2, 9)) / 100) for i in graph.inputs
+    )
+    first = graph.add(Sum(2, tuple(terms)))
+    (gap,) = graph.add(Sum(1, (edge(first[0], Pieces(1), 0, 1), edge(first[1], Pieces(1), 0, -1))))
+    steep = edge(gap, Clamped(1, (-2.0, -1.0, 1.0, 2.0)), -1e4, -1, 1, 1e4)
+    return graph.model(graph.add(Sum(1, (steep,))), box=[[-1.0, 1.0]] * 14)
+
+
 def nudged(original):
     """A compression that changes the last layer of edges a little."""
     layers, last = list(original.layers), original.sums()[-1][0]
@@ -127,6 +156,7 @@ SOURCES = {
     "formula": lambda: formula(
         "sqrt(x**2 + y**2) / (3 + x) + min(x, y)**3 - max(exp(y), pi * x) + log(2 + x)"
     ),
+    "removed": lambda: nudged(knots_removed()),
     "constant": lambda: single(edge(0, Pieces(0), 0.1)),
 }
 
@@ -140,6 +170,12 @@ def source(name):
 def exported(name, to="c", dtype="float32"):
     """C has loops here, as it would for models of a real size."""
     return export(source(name), to, dtype=dtype, unroll=False if to == "c" else None)
+
+
+@cache
+def narrowed():
+    """An export that meets its eps only with proved ranges for its hidden nodes."""
+    return export(steep_beyond_reach(), eps=1e-3, unroll=False)
 
 
 def analysis_of(bundle, certificate):

@@ -61,6 +61,11 @@ def test_the_bound_on_rounding_alone_is_near_the_rounding_seen(name):
     assert exported(name).witness.value < exported(name).bound < 40 * exported(name).witness.value
 
 
+def tables_of(result):
+    steps = result.bundle.certificate["proof"]["program"]["steps"]
+    return [table for operation, _, layer in steps if operation == "sum" for table in layer["tables"]]
+
+
 def floats_between(lo, hi):
     first, last = np.array([lo, hi], np.float32).view(np.int32)
     for start in range(first, last + 1, 1 << 20):
@@ -234,11 +239,12 @@ def test_a_spline_whose_end_piece_runs_far_on_keeps_its_digits(tmp_path):
     assert_sound(result, tmp_path)
 
 
-@pytest.mark.parametrize(("box", "coefficients"), [((-1.0, 1.5), 12), ((-1.5, 1.0), 13)])
+@pytest.mark.parametrize(("box", "coefficients"), [((-1.0, 1.5), 13), ((-1.5, 1.0), 13)])
 def test_even_knots_go_on_evenly_and_are_not_stored(box, coefficients, tmp_path):
     spline = edge(0, Clamped.uniform(3, -1, 1, 8), 0, *np.sin(np.arange(10)))
     result = export(single(spline, box=[box]), dtype="float32", unroll=False)
-    assert f"model_numbers[{2 + coefficients}]".encode() in result.files["model.c"]
+    (table,) = tables_of(result)
+    assert "positions" not in table["grid"] and len(table["coefficients"]) == coefficients
     assert_sound(result, tmp_path)
 
 
@@ -254,7 +260,7 @@ def polynomial_model():
 def test_a_small_model_is_unrolled_and_holds_only_its_own_numbers(tmp_path):
     model = polynomial_model()
     result = export(model, eps="1%")
-    assert b"model_tables" not in result.files["model.c"]
+    assert b"model_bytes" not in result.files["model.c"]
     assert result.bundle.notes["costs_after"]["data_bytes"] == 4 * (model.numbers + result.box.size)
     assert_sound(result, tmp_path)
 
@@ -263,7 +269,7 @@ def test_a_small_model_is_unrolled_and_holds_only_its_own_numbers(tmp_path):
 @pytest.mark.parametrize("name", quick_first(1, ["hard", "pykan", "staircase", "formula", "soft", "mixed"]))
 def test_either_form_of_the_code_can_be_asked_for(name, unroll, tmp_path):
     result = export(source(name), unroll=unroll)
-    assert (b"model_tables" in result.files["model.c"]) != unroll
+    assert (b"model_bytes" in result.files["model.c"]) != unroll
     assert_sound(result, tmp_path)
     gcc(tmp_path, STRICT, "model.c model_selftest.c -o selftest")
     assert subprocess.run([tmp_path / "selftest"], capture_output=True).returncode == 0

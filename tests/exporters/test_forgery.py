@@ -12,7 +12,7 @@ import pytest
 import polyverify
 from polyverify.checker.claims.export.floats import printed
 from polyverify.model import Pieces
-from tests.exporters.models import analysis_of, edge, exported, single
+from tests.exporters.models import analysis_of, edge, exported, narrowed, single
 from tests.forgery import forged
 from tests.networks import smooth_kan
 
@@ -175,6 +175,57 @@ def test_an_edited_file_is_rejected(to, file):
 )
 def test_a_false_claim_is_rejected(change, reason):
     assert reason in forged(exported("hard").bundle, change).reason
+
+
+def grids(certificate):
+    return [
+        table["grid"] for step in steps(certificate, "sum") for table in step[2]["tables"] if "grid" in table
+    ]
+
+
+def uneven_grid(certificate):
+    return next(grid for grid in grids(certificate) if "positions" in grid)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda c: uneven_grid(c).update(origin=0.375), "off their grid"),
+        (lambda c: uneven_grid(c).update(spacing=0.375), "off their grid"),
+        (lambda c: uneven_grid(c).update(spacing=0.1), "does not fit its type"),
+        (lambda c: uneven_grid(c)["positions"].__setitem__(0, -40.0), "off their grid"),
+        (lambda c: uneven_grid(c).pop("positions"), "off their grid"),
+        (lambda c: c["proof"]["program"].pop("packed"), "not what the program prints"),
+        (lambda c: c["proof"].pop("unscaled"), "misplaced"),
+    ],
+)
+def test_a_false_layout_is_rejected(change, reason):
+    assert reason in forged(exported("removed").bundle, change).reason
+
+
+def narrower_range(certificate):
+    claim = certificate["proof"]["ranges"]["distance"]["claim"]
+    claim["witness"]["value"] = 0.0
+    claim.update(bound=claim["bound"] / 2, bounds=[bound / 2 for bound in claim["bounds"]])
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (narrower_range, "does not hold"),
+        (lambda c: c["proof"]["ranges"].update(centres=[0.5]), ""),
+        (lambda c: c["proof"]["ranges"].update(nodes=[14]), ""),
+        (
+            lambda c: c["proof"]["ranges"]["distance"]["claim"]["box"][0].__setitem__(0, 0.0),
+            "box is misstated",
+        ),
+        (lambda c: c["proof"].update(pins=[[14, 1.0]]), "pinned"),
+        (lambda c: c["proof"].pop("ranges"), "may leave its range"),
+    ],
+)
+def test_a_false_range_of_a_hidden_node_is_rejected(change, reason):
+    given = forged(narrowed().bundle, change).reason
+    assert given and reason in given
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from polyverify.checker.claims.export.edges import SourceRange
 from polyverify.checker.claims.export.errors import Errors, Need, Trace
 from polyverify.checker.claims.export.flow import Flow, Translator, Value
 from polyverify.checker.claims.export.inputs import Inputs
+from polyverify.checker.claims.export.known_ranges import verified_ranges
 from polyverify.checker.claims.export.norms import CodedNorm, quotients
 from polyverify.checker.claims.export.pins import Pins
 from polyverify.checker.claims.export.precision import Precision
@@ -30,12 +31,14 @@ class ExactFlow:
     """A flow, with the program that encloses its exact values on boxes.
 
     `numbers` has the program's node for each of the network's, since `pins` add inputs and so renumber them.
+    `known` has a range on the whole box for some of the network's nodes.
     """
 
     flow: Flow
     program: Program
     numbers: Sequence[int]
     pins: Pins
+    known: Mapping[int, Interval]
 
     @staticmethod
     def read(
@@ -43,12 +46,14 @@ class ExactFlow:
     ) -> list["ExactFlow"]:
         """The flow of the exported model, which comes first, and of the original if the proof has a second."""
         require(1 <= len(proof["flows"]) <= len(models), "the flows are miscounted")
-        translator = Translator(precision)
+        translator = Translator(precision, listed(proof.get("unscaled", [])))
         flows: list[ExactFlow] = []
         for model, hints in zip(models, proof["flows"], strict=False):
             network = model.network
             network.require_domain(box)
             pins = Pins() if flows else _read_pins(proof["pins"], network)
+            known = verified_ranges(proof["ranges"], model, box) if "ranges" in proof and not flows else {}
+            require(not (known and pins), "a range does not hold for pinned nodes")
             flow = translator.flow(network, pins, whole=bool(flows))
             numbers = list(range(network.nodes))
             if pins:
@@ -56,7 +61,7 @@ class ExactFlow:
                 network = Network(content)
             choices = read_choices(fields(hints, "choices domains")["choices"], [network])
             program = lower([network], Interval(*pins.extended_box(box).T), choices)
-            flows.append(ExactFlow(flow, program, numbers, pins))
+            flows.append(ExactFlow(flow, program, numbers, pins, known))
         return flows
 
     @cached_property
@@ -69,7 +74,13 @@ class ExactFlow:
         radii = np.outer(list(self.pins.values()), np.ones(boxes.lo.shape[1]))
         state = self.program.run(Interval(np.vstack([boxes.lo, -radii]), np.vstack([boxes.hi, radii])))
         views, nodes = self.program.views[0], self.flow.nodes
-        ranges = self.flow.enclose(lambda value: state.bounds(views[self.numbers[nodes[value]]]))
+
+        def enclose(value: Value) -> Interval:
+            node = nodes[value]
+            bounds = state.bounds(views[self.numbers[node]])
+            return bounds.narrowed(self.known[node]) if node in self.known else bounds
+
+        ranges = self.flow.enclose(enclose)
         ranges |= {value: ranges[value].narrowed(norm.limit) for value, norm in self._quotients.items()}
         # Code leaves out the base of a zeroth power, so the program's own outputs are asked too.
         return ranges, np.array([state.bounds(view).defined for view in self.program.outputs[0]])

@@ -174,6 +174,47 @@ class FloatC:
         return {f"{name}.c": source.encode(), f"{name}.h": header.encode()}
 
 
+class LoopC(FloatC):
+    """Prints a program whose loops find their sources and their sums in the C array v.
+
+    Of its `slots`, the inputs have the first, then come the nodes of the sums (those with a bias first), and then
+    each other value that edges leave. `slot_of` has the slot of a step, or a sum's first.
+    """
+
+    def __init__(self, code: Code, name: str) -> None:
+        super().__init__(code, name)
+        self.sums = {
+            place: step.parameter for place, step in enumerate(code.steps) if step.operation == "sum"
+        }
+        self.slot_of: dict[int, int] = {}
+        self.slots = len(code.box)
+        for place in sorted(self.sums, key=lambda place: not self.sums[place].bias.any()):
+            self.slot_of[place] = self.slots
+            self.slots += len(self.sums[place].bias)
+        sources = {table.source for table in code.tables}
+        for place, step in enumerate(code.steps):
+            if step.operation in ("input", "row"):
+                self.slot_of[place] = step.parameter + sum(self.slot_of[total] for total in step.operands)
+            elif place in sources:
+                self.slot_of[place] = self.slots
+                self.slots += 1
+
+    def _value(self, place: int) -> str:
+        """The C expression for the result of a step."""
+        return f"v[{self.slot_of[place]}]" if place in self.slot_of else f"v{place}"
+
+    def held_scalar(self, place: int, step: Step) -> Iterator[str]:
+        """The lines for a step that is no input, sum or row. They fill its slot, if it has one."""
+        yield from self.scalar(place, step, [self._value(operand) for operand in step.operands])
+        if place in self.slot_of:
+            yield f"{self._value(place)} = v{place};"
+
+    def ending(self) -> Iterator[str]:
+        """The lines that hand over the outputs and the status."""
+        yield from (f"y[{j}] = {self._value(place)};" for j, place in enumerate(self.code.outputs))
+        yield "return status;"
+
+
 def _columns(code: Code, claim: Json, original: Json) -> Iterator[str]:
     """The header's lines on each input and output, and on how the original was read."""
     rounded = claim["inputs"] == "rounded"

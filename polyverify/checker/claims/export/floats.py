@@ -17,9 +17,10 @@ from polyverify.checker.proof.evidence import Evidence
 def printed(code: Code, claim: Json, original: Json, digest: str) -> dict[str, bytes]:
     """The files that hold a program. Only the target's own printer is loaded."""
     if claim["target"] == "c" and claim["inputs"] == "rounded" and not code.unrolled:
-        from polyverify.checker.claims.export.c import CompactC
+        from polyverify.checker.claims.export.c_indexed import IndexedC
+        from polyverify.checker.claims.export.c_packed import PackedC
 
-        return CompactC(code, claim["name"]).files(claim, original, digest)
+        return (PackedC if code.packed else IndexedC)(code, claim["name"]).files(claim, original, digest)
     require(all(isinstance(table, Table) for table in code.tables), "this target has no splines")
     if claim["target"] == "c":
         from polyverify.checker.claims.export.c_unrolled import UnrolledC
@@ -38,7 +39,9 @@ def verify_export(
     `exact` bounds the distance from the original to `model`. With pins, the proof's own distance takes its
     place.
     """
-    proof = fields(evidence.certificate["proof"], "compression program pins distance flows tree")
+    proof = fields(
+        evidence.certificate["proof"], "compression program pins distance flows tree", "unscaled ranges"
+    )
     precision = PRECISIONS[claim["dtype"]]
     accepted = precision.read(claim["accepted"], model.network.inputs, 2)
     ends = zip(accepted.ravel().tolist(), np.ravel(claim["box"]).tolist(), strict=True)

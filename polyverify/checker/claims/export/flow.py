@@ -164,10 +164,14 @@ class _Operand:
 
 
 class Translator:
-    """Makes flows from networks. The same formula of the inputs becomes the same value in all of them."""
+    """Makes flows from networks. The same formula of the inputs becomes the same value in all of them.
 
-    def __init__(self, precision: Precision) -> None:
-        self._precision = precision
+    The functions named in `unscaled` get their argument a*x + b from steps, so that one table can serve every a
+    and b.
+    """
+
+    def __init__(self, precision: Precision, unscaled: Collection[str] = ()) -> None:
+        self._precision, self._unscaled = precision, unscaled
         self._values: dict[Hashable, Value] = {}
 
     def make(self, operation: str, *operands: Value, meaning: Hashable = None) -> Value:
@@ -253,6 +257,8 @@ class Translator:
         A transcendental function becomes a sum of one edge, which a table will stand in for.
         """
         if isinstance(function, str) and _TABULATED.fullmatch(function):
+            if function in self._unscaled:
+                x, a, b = self._mapped(x, a, b), ONE, ZERO
             if (key := (function, x.value, a, b)) not in self._values:
                 one, target = np.ones((1, 1)), np.zeros(1, dtype=np.int64)
                 term = Term(0, target, Function(function, 1.0, 0.0), one, one[:0], one[0], a, b)

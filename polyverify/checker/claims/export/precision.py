@@ -39,9 +39,9 @@ class Precision:
         passes = float(near) > position if strict else float(near) >= position
         return float(near if passes else np.nextafter(near, self.dtype(np.inf)))
 
-    def evenly_spaced(self, first: float, spacing: float, count: int) -> Floats:
-        """The numbers first + i * spacing for i below `count`, as code computes them in this type."""
-        computed = self.dtype(first) + np.arange(count, dtype=self.dtype) * self.dtype(spacing)
+    def on_grid(self, origin: float, spacing: float, positions: ArrayLike) -> Floats:
+        """The numbers origin + position * spacing, as code computes them in this type."""
+        computed = self.dtype(origin) + np.asarray(positions, dtype=self.dtype) * self.dtype(spacing)
         return np.asarray(computed, dtype=np.float64)
 
     def adjoins(self, number: float, position: float) -> bool:

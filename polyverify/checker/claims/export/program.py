@@ -77,8 +77,8 @@ class Tables:
 class Code:
     """The program that exported files perform. Each step reads earlier ones by number.
 
-    Inputs are first clamped to `box`, of shape (inputs, 2). `unrolled` chooses the form of the C, and changes
-    no value.
+    Inputs are first clamped to `box`, of shape (inputs, 2). `unrolled` and `packed` choose the form of the C,
+    and change no value.
     """
 
     precision: Precision
@@ -86,11 +86,12 @@ class Code:
     steps: Sequence[Step]
     outputs: Sequence[int]
     unrolled: bool
+    packed: bool
 
     @staticmethod
     def read(content: Json, flow: Flow, box: Floats) -> "Code":
         """A certificate's program. Its operations must be the flow's: it chooses only numbers and tables."""
-        fields(content, "steps outputs", "unrolled")
+        fields(content, "steps outputs", "unrolled packed")
         expected, precision = flow.outline(), flow.precision
         require(same(content["outputs"], expected["outputs"]), "the outputs are misplaced")
         steps = []
@@ -109,7 +110,8 @@ class Code:
             else:
                 require(same(chosen, parameter), "the program's steps are not the model's")
             steps.append(Step(operation, tuple(operands), parameter))
-        return Code(precision, box, steps, expected["outputs"], content.get("unrolled") is True)
+        unrolled, packed = (content.get(key) is True for key in ("unrolled", "packed"))
+        return Code(precision, box, steps, expected["outputs"], unrolled, packed)
 
     @property
     def tables(self) -> list[Table | SplineTable]:

@@ -26,11 +26,31 @@ def de_boor(window: Sequence[Any], one: Any, split: Callable[[Any, Any, Any], tu
 
 
 @dataclass(frozen=True, eq=False)
+class ComputedKnots:
+    """Knots that code computes as origin + position * spacing.
+
+    Without `positions` the knots are even, and `spacing` is the distance from the first to the last.
+    """
+
+    origin: float
+    spacing: float
+    positions: Floats | None
+
+    def knots(self, pieces: int, precision: Precision) -> Floats:
+        """The knots of so many pieces, bit for bit as code computes them."""
+        if self.positions is not None:
+            return precision.on_grid(self.origin, self.spacing, self.positions)
+        gap = precision.dtype(self.spacing) / precision.dtype(pieces)
+        return precision.on_grid(self.origin, gap, range(pieces + 1))
+
+
+@dataclass(frozen=True, eq=False)
 class SplineTable:
     """Splines of the step `source`, each added to one of a sum's `targets`.
 
     They are `clamped`, or else 0 beyond their knots. `coefficients` has a row for each of the basis's splines,
-    and a column for each target. With a `spacing`, code computes knot i as knots[0] + i * spacing.
+    and a column for each target. Code need not store the knots if they are knots[0] + i * `spacing`, or those of
+    a `grid`.
     """
 
     source: int
@@ -40,6 +60,7 @@ class SplineTable:
     knots: Floats
     spacing: float
     coefficients: Floats
+    grid: ComputedKnots | None = None
 
     @property
     def basis(self) -> BSpline | Clamped:
@@ -90,7 +111,7 @@ class SplineTable:
 
 def read_spline(content: Json, source: int, targets: Ints, precision: Precision) -> SplineTable:
     """A certificate's table of splines, whose source and targets are read already."""
-    fields(content, "source targets degree clamped knots spacing coefficients")
+    fields(content, "source targets degree clamped knots spacing coefficients", "grid")
     knots = precision.read(content["knots"], None)
     (spacing,) = precision.read([content["spacing"]], 1)
     degree = integer(content["degree"], 1, MAX_DEGREE)
@@ -98,7 +119,18 @@ def read_spline(content: Json, source: int, targets: Ints, precision: Precision)
     require(type(content["clamped"]) is bool, "a spline is malformed")
     require(np.diff(knots) > 0, "a spline's knots do not increase")
     if spacing:
-        require(knots == precision.evenly_spaced(knots[0], spacing, len(knots)), "knots are uneven")
+        require(knots == precision.on_grid(knots[0], spacing, range(len(knots))), "knots are uneven")
     size = pieces + degree if content["clamped"] else pieces - degree
     coefficients = precision.read(content["coefficients"], size, len(targets))
-    return SplineTable(source, targets, degree, content["clamped"], knots, float(spacing), coefficients)
+    grid = _read_grid(content["grid"], knots, precision) if "grid" in content else None
+    return SplineTable(source, targets, degree, content["clamped"], knots, float(spacing), coefficients, grid)
+
+
+def _read_grid(content: Json, knots: Floats, precision: Precision) -> ComputedKnots:
+    """A certificate's grid, from which code must get exactly these knots."""
+    fields(content, "origin spacing", "positions")
+    origin, spacing = precision.read([content["origin"], content["spacing"]], 2).tolist()
+    positions = precision.read(content["positions"], len(knots)) if "positions" in content else None
+    grid = ComputedKnots(origin, spacing, positions)
+    require(knots == grid.knots(len(knots) - 1, precision), "knots are off their grid")
+    return grid

@@ -1,10 +1,10 @@
-"""Float C: loops over compact tables, which perform the program's operations in the program's order."""
+"""Float C with loops over an index of tables, for a certificate whose program is neither packed nor unrolled."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from polyverify.checker.claims.export.c_frame import FloatC
+from polyverify.checker.claims.export.c_frame import LoopC
 from polyverify.checker.claims.export.c_text import array, literal, struct_table, unsigned_type
 from polyverify.checker.claims.export.program import Code, Table
 from polyverify.checker.claims.export.splines import SplineTable
@@ -117,39 +117,21 @@ class _Pool:
         return self._starts[key]
 
 
-class CompactC(FloatC):
-    """Prints a program as a list of tables and the loops that read it.
-
-    The C array v has a slot for each input, then for each node of a sum (those with a bias first), and then for
-    each other value that edges leave.
-    """
+class IndexedC(LoopC):
+    """Prints a program as a list of tables and the loops that read it."""
 
     def __init__(self, code: Code, name: str) -> None:
         super().__init__(code, name)
-        sums = {place: step.parameter for place, step in enumerate(code.steps) if step.operation == "sum"}
-        self._slots: dict[int, int] = {}
-        self._biases: list[float] = []
-        self.slots = len(code.box)
-        for place in sorted(sums, key=lambda place: not sums[place].bias.any()):
-            self._slots[place] = self.slots
-            self.slots += len(sums[place].bias)
-            if sums[place].bias.any():
-                self._biases += sums[place].bias.tolist()
-        sources = {table.source for table in code.tables}
-        for place, step in enumerate(code.steps):
-            if step.operation in ("input", "row"):
-                self._slots[place] = step.parameter + sum(self._slots[total] for total in step.operands)
-            elif place in sources:
-                self._slots[place] = self.slots
-                self.slots += 1
+        self._biases = [x for layer in self.sums.values() if layer.bias.any() for x in layer.bias.tolist()]
         self._numbers, self._targets = _Pool(), _Pool()
-        self._tables = [self._entry(table, place) for place, layer in sums.items() for table in layer.tables]
+        sums = self.sums.items()
+        self._tables = [self._entry(table, place) for place, layer in sums for table in layer.tables]
 
     def _entry(self, table: Table | SplineTable, total: int) -> dict[str, int]:
         """The members of a table's structure, for the sum at step `total`. Its numbers and targets join the pools."""
         shape, numbers = _layout(table)
-        targets = self._targets.start_of((self._slots[total] + table.targets).tolist())
-        places = {"source": self._slots[table.source], "targets": targets, "edges": len(table.targets)}
+        targets = self._targets.start_of((self.slot_of[total] + table.targets).tolist())
+        places = {"source": self.slot_of[table.source], "targets": targets, "edges": len(table.targets)}
         return shape | places | {"numbers": self._numbers.start_of(numbers)}
 
     def definitions(self) -> str:
@@ -175,10 +157,6 @@ class CompactC(FloatC):
         function = f"(table->form & 1 ? {' : '.join(functions)})" if len(functions) == 2 else functions[0]
         return text + _RUN.format(name=name, type=self.type, function=function)
 
-    def _value(self, place: int) -> str:
-        """The C expression for the result of a step."""
-        return f"v[{self._slots[place]}]" if place in self._slots else f"v{place}"
-
     def body(self) -> Iterator[str]:
         inputs = len(self.code.box)
         yield from self.clamping("v", f"{self.type} v[{self.slots}];")
@@ -195,8 +173,5 @@ class CompactC(FloatC):
                 yield f"{self.name}_add(v, {added}, {due});"
                 added = due
             if step:
-                yield from self.scalar(place, step, [self._value(operand) for operand in step.operands])
-                if place in self._slots:
-                    yield f"{self._value(place)} = v{place};"
-        yield from (f"y[{j}] = {self._value(place)};" for j, place in enumerate(self.code.outputs))
-        yield "return status;"
+                yield from self.held_scalar(place, step)
+        yield from self.ending()
