@@ -113,6 +113,41 @@ class Deadline:
 NEVER = Deadline(inf)
 
 
+@dataclass
+class Timer:
+    """A deadline that remembers in `ran_out` whether it, or a share of it, cut some search short.
+
+    Time is also up once `exhausted` says so, which lets a limit on work end a search as its time-out would.
+    """
+
+    deadline: Deadline
+    exhausted: Callable[[], bool] = lambda: False
+    parent: "Timer | None" = None
+    ran_out: bool = False
+
+    def share(self, fraction: float) -> "Timer":
+        """A timer for this fraction of the time that is left."""
+        return Timer(self.deadline.share(fraction), self.exhausted, self)
+
+    def allows(self, seconds: float) -> bool:
+        """Whether a step that takes this long would end in time. The caller leaves it out if not."""
+        if self.deadline.left > seconds and not self.exhausted():
+            return True
+        self.run_out()
+        return False
+
+    @property
+    def is_up(self) -> bool:
+        """Whether no time is left. The caller stops if so."""
+        return not self.allows(0.0)
+
+    def run_out(self) -> None:
+        """Record, here and in the timers of which this is a share, that a search was cut short."""
+        self.ran_out = True
+        if self.parent is not None:
+            self.parent.run_out()
+
+
 def staged(progress: Progress, stage: str) -> Progress:
     """A progress callback that puts the name of a stage in front of each message."""
     return lambda message, share: progress(f"{stage}: {message}", share)

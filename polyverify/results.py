@@ -127,6 +127,11 @@ class Bundle:
         write_folder(folder, files, overwrite)
 
 
+def typed_claim(shape: type[_Shape]) -> cached_property[_Shape]:
+    """A property for a kind of result: the claim that the checker accepted, with its keys typed as `shape`."""
+    return cached_property(lambda result: result.bundle.claim_as(shape))
+
+
 def _encode(certificate: Json) -> bytes:
     """The certificate as it is stored: JSON with one top-level key to a line, so that `head` shows the claim."""
     lines = (

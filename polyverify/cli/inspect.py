@@ -29,7 +29,7 @@ def _family(term: Term) -> str:
 def _terms(model: Model) -> dict[str, int]:
     """How many edges have a term of each family."""
     counts: Counter[str] = Counter()
-    for term in (term for layer, _ in model.sums() for term in layer.terms):
+    for term in model.terms():
         counts[_family(term)] += len(term.targets)
     return dict(counts)
 

@@ -50,9 +50,8 @@ def _movable(term: Term) -> Bools:
 def _jacobian(model: Model, points: Floats, weights: Floats) -> Floats:
     """At each point, the weighted outputs' derivatives by the movable coefficients and the biases."""
     values = model.values(points)
-    seeds = np.zeros_like(values)
-    np.add.at(seeds, list(model.outputs), weights.T)
-    adjoints, columns = model.pull_back(values, seeds), [np.zeros((len(points), 0))]
+    adjoints = model.weighted_adjoints(values, model.outputs, weights.T)
+    columns = [np.zeros((len(points), 0))]
     for layer, nodes in model.sums():
         own = adjoints[nodes.start : nodes.stop].T
         for term in layer.terms:

@@ -19,7 +19,7 @@ from polyverify.fitting.piecewise import PieceGrid, require_degree
 from polyverify.model import Edge
 from polyverify.model.decimals import exact_value, is_storable, stored
 from polyverify.model.rational import refusing_overflow
-from polyverify.results import Bundle, Result
+from polyverify.results import Bundle, Result, typed_claim
 from polyverify.statements.tolerances import Amount
 
 _FITTERS: dict[str, Fitter] = {"exchange": exchange, "lp": linear_programme}
@@ -30,10 +30,7 @@ _FINEST_WORK = 1 << 21  # tuned: cells times (degree + 1)²
 class Mergeability(Result):
     """No polynomial of the degree has an error below `lower`, and `polynomial` has one of at most `upper`."""
 
-    @property
-    def _claim(self) -> MergeableClaim:
-        """The certificate's claim, with its keys typed."""
-        return self.bundle.claim_as(MergeableClaim)
+    _claim = typed_claim(MergeableClaim)
 
     @property
     def lower(self) -> float:

@@ -10,7 +10,7 @@ from polyverify.model import Layer, Model
 from polyverify.model.conditions import Condition, all_of
 from polyverify.proving.agreement import RowCounts
 from polyverify.proving.distance import Distance, Proposal, with_verdict
-from polyverify.results import Bundle
+from polyverify.results import Bundle, typed_claim
 from polyverify.statements.requirements import JudgedRequirement
 
 ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for the rounding of an export
@@ -19,10 +19,7 @@ ROUNDING_ROOM = 0.01  # the share of eps that a compression leaves unused, for t
 class Compression(Distance):
     """A smaller model, and its proved distance from the original."""
 
-    @property
-    def _claim(self) -> CompressionClaim:
-        """The certificate's claim, with its keys typed."""
-        return self.bundle.claim_as(CompressionClaim)
+    _claim = typed_claim(CompressionClaim)
 
     @cached_property
     def model(self) -> Model:

@@ -26,7 +26,7 @@ from polyverify.progress import Deadline, Progress, silent
 from polyverify.proving.distance import Distance
 from polyverify.proving.inquiry import populated
 from polyverify.readers.load import ModelLike, load_for_proof
-from polyverify.results import Bundle, Result
+from polyverify.results import Bundle, Result, typed_claim
 from polyverify.search.branch_and_bound import Limits
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.time_needed import require_time
@@ -60,9 +60,7 @@ _SCOPES = {
 class Export(Distance):
     """Exported files, and a proved bound on their distance from the original model."""
 
-    @property
-    def _claim(self) -> ExportClaim:
-        return self.bundle.claim_as(ExportClaim)
+    _claim = typed_claim(ExportClaim)
 
     @property
     def files(self) -> dict[str, bytes]:

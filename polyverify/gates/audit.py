@@ -23,9 +23,8 @@ from polyverify.model.boxes import BoxLike, as_box, parse_box
 from polyverify.model.expressions import parse_formula, variables
 from polyverify.model.formula import part
 from polyverify.model.region import DEFAULT_KAPPA, Region, gate_of
-from polyverify.progress import Deadline, Progress, silent
+from polyverify.progress import Deadline, Progress, Timer, silent
 from polyverify.results import Bundle
-from polyverify.search.timer import Timer
 from polyverify.statements.scope import RowsLike, Scope
 
 _SEARCH_SHARE = 0.6  # of the time; the checker judges about half as many cells as the searches

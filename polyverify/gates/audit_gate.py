@@ -30,10 +30,9 @@ from polyverify.gates.saturation import find_peak
 from polyverify.gates.wording import shortfall
 from polyverify.model import Formula
 from polyverify.model.region import DEFAULT_KAPPA
-from polyverify.progress import Progress
+from polyverify.progress import Progress, Timer
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.cover import Cover
-from polyverify.search.timer import Timer
 from polyverify.search.trees import SINGLE_LEAF
 
 _LEAST_SIDE = 1e-300  # volumes are shares of the sides, whose reciprocals must be finite

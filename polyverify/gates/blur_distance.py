@@ -14,9 +14,9 @@ from polyverify.checker.claims.audit.region import RegionSurvey
 from polyverify.claim_shapes import Ends
 from polyverify.gates.boundary import Boundary
 from polyverify.gates.covers import budget, cover_for, shares_of, smear
+from polyverify.progress import Timer
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.cover import CellFacts, centres
-from polyverify.search.timer import Timer
 
 _SHARP, _FLOWING = -2, -1  # rules that bound a cell; any other is the number of its anchor
 _SCOUTS = 128  # tuned: cells of a round from which a farther blurred point is sought

@@ -8,8 +8,8 @@ from polyverify.arrays import Floats
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.gate import Gate
 from polyverify.checker.claims.audit.survey import Survey
+from polyverify.progress import Timer
 from polyverify.search.cover import CellFacts, Cover
-from polyverify.search.timer import Timer
 
 _SECONDS_PER_UNIT = 1e-8  # nominal, for a unit of the checker's work
 

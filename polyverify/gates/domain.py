@@ -11,7 +11,7 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.gate import RationalPoint
 from polyverify.errors import InputError
 from polyverify.gates.probes import Probe
-from polyverify.search.timer import Timer
+from polyverify.progress import Timer
 
 
 def _undefined(probe: Probe, point: Floats, cause: str, exact: bool = True) -> InputError:

@@ -18,8 +18,8 @@ from polyverify.gates.findings import Finding
 from polyverify.gates.polynomials import fraction_text
 from polyverify.gates.probes import Probe
 from polyverify.gates.relations import Relations
+from polyverify.progress import Timer
 from polyverify.search.cover import CellFacts, centres
-from polyverify.search.timer import Timer
 
 _ROUND = 2048  # tuned: cells cut at once, those with the largest |R| and |G| first
 _LOOKS = 12  # tuned: patterns of atoms in which a round looks for a fault

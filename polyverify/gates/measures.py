@@ -12,8 +12,8 @@ from polyverify.checker.claims.audit.region import RegionSurvey, volume
 from polyverify.claim_shapes import Ends
 from polyverify.gates.covers import budget, cover_for, smear
 from polyverify.gates.probes import Probe
+from polyverify.progress import Timer
 from polyverify.search.cover import CellFacts, Cover, centres
-from polyverify.search.timer import Timer
 
 # Tuned: (cells judged, relative width that is then enough).
 _EFFORT = ((0, 0.001), (10_000, 0.005), (40_000, 0.02), (100_000, 0.06))

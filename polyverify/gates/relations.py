@@ -15,8 +15,8 @@ from polyverify.checker.claims.audit.gate import Gate, RationalPoint
 from polyverify.checker.claims.audit.survey import Survey
 from polyverify.gates.covers import budget, cover_for, smear
 from polyverify.gates.polynomials import StepWriter, quadratic_form
+from polyverify.progress import Timer
 from polyverify.search.cover import CellFacts
-from polyverify.search.timer import Timer
 
 _MOST_ATOMS = 6
 _MOST_VARIABLES = 4

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from polyverify.arrays import Json
 from polyverify.claim_shapes import AuditClaim
 from polyverify.gates.findings import Finding, findings_in
-from polyverify.results import Between, Result
+from polyverify.results import Between, Result, typed_claim
 from polyverify.verdicts import Verdict
 
 
@@ -60,10 +60,7 @@ class Audit(Result):
     With several gates, the figures enclose those of each, and `gates` has them one by one.
     """
 
-    @property
-    def _claim(self) -> AuditClaim:
-        """The claim, typed."""
-        return self.bundle.claim_as(AuditClaim)
+    _claim = typed_claim(AuditClaim)
 
     @property
     def findings(self) -> tuple[Finding, ...]:

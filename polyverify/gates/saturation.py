@@ -9,9 +9,9 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.claims.audit.gate import RationalPoint
 from polyverify.gates.covers import budget, cover_for, shares_of
 from polyverify.gates.probes import Probe
+from polyverify.progress import Timer
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.cover import CellFacts, centres
-from polyverify.search.timer import Timer
 from polyverify.search.trees import SINGLE_LEAF
 from polyverify.search.witness import Record
 

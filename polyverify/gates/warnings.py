@@ -19,8 +19,8 @@ from polyverify.gates.relations import Relations
 from polyverify.model import Formula
 from polyverify.model.expressions import formula_text
 from polyverify.model.formula import operands, part
+from polyverify.progress import Timer
 from polyverify.search.cover import Cover
-from polyverify.search.timer import Timer
 
 MAX_CORNERS = 16
 MAX_REDUNDANT = 32

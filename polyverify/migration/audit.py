@@ -24,8 +24,7 @@ from polyverify.gates.probes import Probe
 from polyverify.gates.recognition import Recogniser
 from polyverify.gates.relations import Relations
 from polyverify.gates.saturation import find_peak
-from polyverify.progress import NEVER
-from polyverify.search.timer import Timer
+from polyverify.progress import NEVER, Timer
 
 _OLD_FAULTS = ("wrong-sign", "stray-zero", "empty")
 

@@ -15,10 +15,9 @@ from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.bounds.lowering import MAX_RESOLUTION
 from polyverify.checker.network.strict_json import Rejected, require
 from polyverify.checker.proof.tree import MAX_TREE_NODES, Kind, ProofTree, unpack
-from polyverify.progress import NEVER
+from polyverify.progress import NEVER, Timer
 from polyverify.search.branch_and_bound import Branches
 from polyverify.search.cover import Cover
-from polyverify.search.timer import Timer
 from polyverify.search.trees import TreeBuilder, pack
 
 _MORE_LEAVES = 4096  # and as many again as the tree had

@@ -12,7 +12,7 @@ from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError, refusing
 from polyverify.model.decimals import Exact, exact_value, stored
 from polyverify.model.model import Model
-from polyverify.model.names import find_name
+from polyverify.model.names import named_inputs
 
 BoxLike = str | Mapping[str, Sequence[float]] | Sequence[Sequence[Fraction]] | ArrayLike
 Side = tuple[Exact, Exact]
@@ -39,13 +39,7 @@ def parse_box(text: str) -> dict[str, Side] | list[Side]:
 
 def _by_name(box: Mapping[str, Any], names: Sequence[str], others: Floats | None) -> list[Any]:
     """The sides in the order of `names`, with those of `others` for the inputs that the box leaves out."""
-    sides: dict[int, Any] = {}
-    for name, side in box.items():
-        if (place := find_name(str(name), names)) is None or place in sides:
-            raise InputError(
-                f"The box names {name!r}, which matches no single input; use {', '.join(names[:20])}."
-            )
-        sides[place] = side
+    sides = dict(zip(named_inputs(list(map(str, box)), names, "The box"), box.values(), strict=True))
     if others is not None:
         sides = dict(enumerate(others)) | sides
     if missing := [name for place, name in enumerate(names) if place not in sides]:

@@ -1,7 +1,7 @@
 """The part of a box where a condition holds, in plain floats: for samples and pictures, never for a proof."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -33,12 +33,6 @@ class ConditionedBox:
         """A claim's domain, whose conditions speak of this model."""
         where = claim.get("where")
         return ConditionedBox(model, np.array(claim["box"]), None if where is None else condition_from(where))
-
-    def knowing(self, points: Floats | None) -> "ConditionedBox":
-        """The same domain with more known points."""
-        if points is None:
-            return self
-        return replace(self, known=points if self.known is None else np.vstack([self.known, points]))
 
     @cached_property
     def _on_nodes(self) -> Condition | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats
-from polyverify.errors import InputError
+from polyverify.errors import InputError, refusing
 from polyverify.model.names import are_positional, name_key
 
 
@@ -39,6 +39,19 @@ def as_rows(values: Any, names: Sequence[str]) -> Floats:
         f"The frame has {len(found) or 'no'} columns named {name!r}; name one column for each of "
         f"{', '.join(names)}, or give an array with the columns in that order."
     )
+
+
+def checked_rows(values: Any, names: Sequence[str], noun: str) -> Floats:
+    """As `as_rows`, but they must be finite, with a column for each name. `noun` is a row's name in messages."""
+    remedy = f"give an array of shape (n, {len(names)})"
+    with refusing(f"The {noun}s are no numbers; {remedy}."):
+        rows = as_rows(values, names)
+    if rows.ndim != 2 or rows.shape[1] != len(names):
+        raise InputError(f"The {noun}s have shape {rows.shape}; {remedy}.")
+    if not np.isfinite(rows).all():
+        row = np.argmin(np.isfinite(rows).all(axis=1))
+        raise InputError(f"{noun.capitalize()} {row + 1} holds NaN or infinity; remove it or fill it in.")
+    return rows
 
 
 def _matching(labels: list[Any], name: str) -> list[Any]:

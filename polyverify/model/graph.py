@@ -1,6 +1,6 @@
 """Building a model layer by layer, with arithmetic on whole vectors of nodes that rounds no number."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +28,7 @@ def _each(values: ArrayLike, nodes: Nodes) -> Floats:
     return np.broadcast_to(np.asarray(values, dtype=float), len(nodes))
 
 
-def _renumbered(layer: Layer, numbers: Sequence[int]) -> Layer:
+def renumbered_layer(layer: Layer, numbers: Sequence[int] | Mapping[int, int]) -> Layer:
     """The same layer, reading node `numbers[i]` wherever it read node i."""
     match layer:
         case Sum():
@@ -65,7 +65,7 @@ class Graph:
         """Append a whole model that reads `sources` as its inputs, and give the nodes of its outputs."""
         numbers = list(sources)
         for layer in model.layers:
-            numbers += self.add(_renumbered(layer, numbers))
+            numbers += self.add(renumbered_layer(layer, numbers))
         return tuple(numbers[node] for node in model.outputs)
 
     def affine(self, nodes: Nodes, scale: ArrayLike = 1.0, bias: ArrayLike = 0.0) -> Nodes:

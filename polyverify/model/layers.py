@@ -180,4 +180,24 @@ class Product:
                 adjoints[node] += adjoint * values[[*group[:place], *group[place + 1 :]]].prod(axis=0)
 
 
-Layer = Sum | Affine | Standardise | Product | Formula
+Plain = Affine | Standardise | Product | Formula  # the layers without edges
+Layer = Sum | Plain
+
+
+def sources_of(layer: Plain, row: int) -> tuple[int, ...]:
+    """The nodes that one node of the layer reads."""
+    if isinstance(layer, Product):
+        return layer.groups[row]
+    return layer.sources if isinstance(layer, Formula) else (layer.sources[row],)
+
+
+def selected(layer: Plain, rows: list[int]) -> Plain:
+    """The layer with only its nodes at `rows`."""
+    match layer:
+        case Product():
+            return Product(tuple(layer.groups[row] for row in rows))
+        case Affine():
+            return Affine(tuple(layer.sources[row] for row in rows), layer.scale[rows], layer.bias[rows])
+        case Standardise():
+            return Standardise(tuple(layer.sources[row] for row in rows), layer.mean[rows], layer.std[rows])
+    return layer

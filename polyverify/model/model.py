@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats, Json
-from polyverify.errors import InputError, refusing
-from polyverify.model.frames import as_rows
+from polyverify.errors import InputError
+from polyverify.model.frames import checked_rows
 from polyverify.model.native import from_json, to_json
 from polyverify.model.network import FeedForward
 from polyverify.storage import PathLike, write_file
@@ -72,15 +72,7 @@ class Model(FeedForward):
         >>> Region.parse("x <= 2").model([[0.5], [3.0]]).tolist()
         [[1.5], [-1.0]]
         """
-        with refusing(f"The points are no numbers; give an array of shape (n, {self.inputs})."):
-            points = as_rows(x, self.input_names)
-        if points.ndim != 2 or points.shape[1] != self.inputs:
-            raise InputError(
-                f"The points have shape {points.shape}; give an array of shape (n, {self.inputs})."
-            )
-        if not np.isfinite(points).all():
-            row = np.argmin(np.isfinite(points).all(axis=1))
-            raise InputError(f"Point {row + 1} holds NaN or infinity; remove it or fill it in.")
+        points = checked_rows(x, self.input_names, "point")
         if clamp or self.confined:
             if self.box is None:
                 raise InputError("The model has no box to clamp to; call it without clamping.")

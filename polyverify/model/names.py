@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+from polyverify.errors import InputError, listing
+
 NUMBERED = re.compile(r"[xy]_?[0-9]{1,9}", re.IGNORECASE)
 
 
@@ -80,6 +82,20 @@ def match_name(typed: str, names: Sequence[str], letter: str = "x") -> int | Non
         if len(places := table.get(loosen(typed), ())) == 1:
             return min(places)
     return None
+
+
+def named_inputs(typed: Sequence[str], names: Sequence[str], what: str) -> list[int]:
+    """The place of each input that an option names, each once. `what` is the option's name in messages."""
+    places: list[int] = []
+    for name in typed:
+        if (place := find_name(name.strip(), names)) is None:
+            raise InputError(
+                f"{what} names {name[:40]!r}, which matches no single input; use {listing(names, 20)}."
+            )
+        if place in places:
+            raise InputError(f"{what} names {names[place]} twice; name each input once.")
+        places.append(place)
+    return places
 
 
 def find_name(typed: str, names: Sequence[str], letter: str = "x") -> int | None:

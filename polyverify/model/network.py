@@ -13,7 +13,7 @@ from polyverify.model.bases import BSpline, Clamped, Function, Pieces, Radial
 from polyverify.model.conditions import Condition, condition_text, conjuncts, holds, variables_of
 from polyverify.model.layers import Affine, Layer, Product, Standardise, Sum
 from polyverify.model.names import positional_names
-from polyverify.model.terms import frozen_array
+from polyverify.model.terms import Term, frozen_array
 
 MAX_NODES = 1_000_000
 _CHUNK_VALUES = 1 << 20  # tuned: node values held at once during a call
@@ -106,6 +106,10 @@ class FeedForward:
         """The layers that have edges."""
         return [(layer, nodes) for layer, nodes in self.placed() if isinstance(layer, Sum)]
 
+    def terms(self) -> Iterator[Term]:
+        """The terms of all layers of edges."""
+        return (term for layer, _ in self.sums() for term in layer.terms)
+
     @property
     def widths(self) -> list[int]:
         """The inputs and the nodes of each layer of edges, a product node counted once.
@@ -144,7 +148,7 @@ class FeedForward:
     def grids(self) -> dict[int, tuple[float, float]]:
         """For each node that feeds splines, the range that all their un-extended grids cover."""
         grids: dict[int, tuple[float, float]] = {}
-        for term in (term for layer, _ in self.sums() for term in layer.terms):
+        for term in self.terms():
             if isinstance(term.basis, BSpline | Clamped | Radial):
                 lo, hi = term.basis.grid_range
                 known = grids.get(term.source, (-np.inf, np.inf))
@@ -195,9 +199,15 @@ class FeedForward:
         """Differentiate one `node`, or one for each point, by every node at the `values`: shape (nodes, n)."""
         adjoints = np.zeros_like(values)
         adjoints[node, np.arange(values.shape[1])] = 1
-        return self.pull_back(values, adjoints)
+        return self._pulled_back(values, adjoints)
 
-    def pull_back(self, values: Floats, adjoints: Floats) -> Floats:
+    def weighted_adjoints(self, values: Floats, nodes: Sequence[int], weights: Floats) -> Floats:
+        """Differentiate a sum of some `nodes`, with `weights` of shape (len(nodes), n), by every node."""
+        adjoints = np.zeros_like(values)
+        np.add.at(adjoints, list(nodes), weights)
+        return self._pulled_back(values, adjoints)
+
+    def _pulled_back(self, values: Floats, adjoints: Floats) -> Floats:
         """Turn weights on the nodes, in place, into their weighted sum's derivatives by every node."""
         with np.errstate(all="ignore"):
             for layer, nodes in reversed(list(self.placed())):

@@ -13,7 +13,7 @@ from polyverify.arrays import Bools, Floats
 from polyverify.errors import InputError, refusing
 from polyverify.model.expressions import checked_alpha, formula_text, parse_formula, parse_region, variables
 from polyverify.model.formula import Formula, Step, Steps
-from polyverify.model.frames import as_rows
+from polyverify.model.frames import checked_rows
 from polyverify.model.model import Model
 from polyverify.model.names import find_name, identifiers, positional_names
 from polyverify.model.polygons import polygon_text
@@ -311,8 +311,7 @@ class Region:
 
         At a corner it is the limit along the points where both operands are equal.
         """
-        self(x)  # refuses bad points
-        values = self.model.values(as_rows(x, self.names))
+        values = self.model.values(checked_rows(x, self.names, "point"))
         return self.model.adjoints(values, self.model.outputs[0])[: len(self.names)].T
 
     def sympy(self) -> Any:

@@ -11,10 +11,9 @@ from polyverify.checker.claims.regions.claim import MARKS
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.model import Model
 from polyverify.partitioning.cells import split_into_cells
-from polyverify.progress import Progress, staged
+from polyverify.progress import Progress, Timer, staged
 from polyverify.search.cover import CellFacts, Cover
 from polyverify.search.preparation import Prepared
-from polyverify.search.timer import Timer
 from polyverify.search.trees import TreeBuilder
 
 _FINEST = 2.0**-26  # tuned: of each side; smaller boxes are below the resolution of the tables

@@ -26,12 +26,11 @@ from polyverify.partitioning.cells import Cells
 from polyverify.partitioning.edge_polynomials import edge_polynomials
 from polyverify.partitioning.local_polynomial import expand_around, expand_whole_cell, stated_polynomials
 from polyverify.partitioning.refinement import refine_cells
-from polyverify.progress import Deadline, Progress, silent
+from polyverify.progress import Deadline, Progress, Timer, silent
 from polyverify.readers.load import ModelLike, load_for_proof
-from polyverify.results import Bundle, Result
+from polyverify.results import Bundle, Result, typed_claim
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count, survey
-from polyverify.search.timer import Timer
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import Tolerance
 
@@ -51,10 +50,7 @@ def _symbolic() -> Any:
 class Regions(Result):
     """The cells of a model on a box and, where they were asked for, polynomials and one-pattern boxes."""
 
-    @property
-    def _claim(self) -> RegionsClaim:
-        """The claim, typed."""
-        return self.bundle.claim_as(RegionsClaim)
+    _claim = typed_claim(RegionsClaim)
 
     @cached_property
     def model(self) -> Model:

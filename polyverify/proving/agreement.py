@@ -13,7 +13,7 @@ from polyverify.model.boxes import rows_inside
 from polyverify.progress import Progress, staged
 from polyverify.proving.margins import MarginSearch, classifier_pair
 from polyverify.proving.scoring import Classifier, rivals
-from polyverify.results import Bundle, Result, Witness
+from polyverify.results import Bundle, Result, Witness, typed_claim
 from polyverify.search.branch_and_bound import Limits
 from polyverify.statements.scope import Scope
 from polyverify.statements.tolerances import Amount
@@ -49,10 +49,7 @@ class RowCounts:
 class Agreement(Result):
     """Wherever the first model's top score leads by more than `margin`, the second model picks the same class."""
 
-    @property
-    def _claim(self) -> AgreementClaim:
-        """The claim that the checker accepted, with its keys typed."""
-        return self.bundle.claim_as(AgreementClaim)
+    _claim = typed_claim(AgreementClaim)
 
     @property
     def margin(self) -> float:

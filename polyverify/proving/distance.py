@@ -16,7 +16,7 @@ from polyverify.model import Model
 from polyverify.model.conditions import Condition, all_of
 from polyverify.progress import Progress, silent
 from polyverify.proving.domains import DomainProver, stated_domain, stored_domain
-from polyverify.results import Result, Witness
+from polyverify.results import Result, Witness, typed_claim
 from polyverify.search.branch_and_bound import Limits, claimable
 from polyverify.search.pairing import guess_links
 from polyverify.search.preparation import MOST_VARIABLES
@@ -30,9 +30,7 @@ _FLOOR = 1e-6  # of the outputs' span: a distance below it is as good as none, w
 class Distance(Result):
     """A proved bound on the largest output difference of two models, and an input that comes near it."""
 
-    @property
-    def _claim(self) -> DistanceClaim:
-        return self.bundle.claim_as(DistanceClaim)
+    _claim = typed_claim(DistanceClaim)
 
     @property
     def bound(self) -> float:

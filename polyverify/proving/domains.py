@@ -45,7 +45,8 @@ class EmptyDomain(InputError):
 
     def __init__(self, message: str, place: int = 0, nearest: ArrayLike = (), proved: bool = False) -> None:
         super().__init__(message)
-        self.place, self.nearest, self.proved = place, np.asarray(nearest), proved
+        self.place, self.proved = place, proved
+        self.nearest = np.asarray(nearest)
 
 
 def stored_domain(box: Floats, where: Condition | None) -> DomainKeys:
@@ -58,9 +59,9 @@ def stated_domain(model: Model, keys: DomainKeys) -> StatedDomain:
     return StatedDomain(dict(keys), Network(model.content))
 
 
-def require_values(what: str, points: Floats, values: Floats) -> None:
-    """Nothing can be proved of a comparison where it has no value. `values` has a row for each point."""
-    if len(undefined := points[~np.isfinite(values).all(axis=1)]):
+def require_values(what: str, undefined: Floats) -> None:
+    """Nothing can be proved of a comparison where it has no value, so refuse it if there are such points."""
+    if len(undefined):
         raise InputError(
             f"{what} has no value at the input {undefined[0].tolist()[:12]}; keep clear of it with --box or "
             "--where, or write it without the root, logarithm or division."
@@ -139,7 +140,7 @@ class DomainProver:
         starts = self.points if known is None else np.vstack([self.points, rows_inside(known, self.box)])
         values = self._conditions_at(starts)
         unbroken = ~(values > 0).any(axis=1)  # one condition may keep another from its pole
-        require_values("A condition", starts[unbroken], values[unbroken])
+        require_values("A condition", starts[unbroken & ~np.isfinite(values).all(axis=1)])
         spreads = np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0)
         met = values <= -self.preparation.clearances
         for place, spread in enumerate(spreads.tolist()):

@@ -42,7 +42,7 @@ def _judge_condition(inquiry: Inquiry, place: int, limits: Limits, progress: Pro
     nodes = [part.node for part in parts]
     quantities = {f"requirement {place}.{k}": inquiry.node(node) for k, node in enumerate(nodes)}
     values = inquiry.model.evaluate(inquiry.points, nodes)
-    require_values("A requirement", inquiry.points, values)
+    require_values("A requirement", inquiry.points[~np.isfinite(values).all(axis=1)])
     record = inquiry.climber(quantities)
     spreads = np.ptp(values, axis=0) + np.abs(np.nan_to_num(record.best, neginf=0))
     units = spreads + 1e-100

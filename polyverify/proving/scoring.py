@@ -83,11 +83,12 @@ class Classifier:
     def advantages(self, points: Floats, chosen: Ints, other: Ints) -> tuple[Floats, Floats]:
         """At each point, the score of its `chosen` class minus that of its `other`, and the gradient of that."""
         values, columns = self.headless.values(points), np.arange(len(points))
-        weights, seeds = np.zeros((self.scores.classes, len(points))), np.zeros_like(values)
+        weights, nodes = np.zeros((self.scores.classes, len(points))), self.scores.nodes
         weights[chosen, columns], weights[other, columns] = 1, -1
-        np.add.at(seeds, list(self.scores.nodes), weights[-len(self.scores.nodes) :])
-        scores = self._with_level(values[list(self.scores.nodes)])
-        return (weights * scores).sum(axis=0), self.headless.pull_back(values, seeds)[: self.model.inputs].T
+        gradients = self.headless.weighted_adjoints(values, nodes, weights[-len(nodes) :])[
+            : self.model.inputs
+        ]
+        return (weights * self._with_level(values[list(nodes)])).sum(axis=0), gradients.T
 
 
 def rivals(scores: Floats, classes: Ints) -> tuple[Ints, Floats]:

@@ -60,7 +60,7 @@ def _misfit(model: Model, seen: Observed) -> float:
 
 def _attempts_allowed(model: Model) -> int:
     """How many readings to try: fewer of a large model."""
-    size = sum(term.coefficients.size + 100 for layer, _ in model.sums() for term in layer.terms)
+    size = sum(term.coefficients.size + 100 for term in model.terms())
     return max(_MIN_ATTEMPTS, min(MAX_ATTEMPTS, _COEFFICIENT_BUDGET // max(size, 1)))
 
 

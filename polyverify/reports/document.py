@@ -141,7 +141,6 @@ class Report:
     """
 
     title: str
-    verdict: str
     statement: str
     scope: Premises
     tightness: str = ""
@@ -149,6 +148,7 @@ class Report:
     remarks: Sequence[str] = ()
     sections: Sequence[Section] = ()
     user_title: str = ""
+    verdict: str = ""  # `render` fills it in, the same for every kind
 
     def placed(self, placement: Placement) -> list[Section]:
         """The sections that belong in one part of the page."""

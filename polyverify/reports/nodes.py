@@ -24,8 +24,7 @@ def node_names(model: Model, mark: str = "") -> dict[int, str]:
 
 def telling_grids(claim: BoundsClaim, model: Model) -> list[GridEntry]:
     """The claim's grids that matter: those past which an edge dies away, and not those that extrapolate."""
-    terms = (term for layer, _ in model.sums() for term in layer.terms)
-    sources = {term.source for term in terms if isinstance(term.basis, BSpline | Radial)}
+    sources = {term.source for term in model.terms() if isinstance(term.basis, BSpline | Radial)}
     return [entry for entry in claim["grids"] or () if entry and entry["node"] in sources]
 
 

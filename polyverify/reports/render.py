@@ -36,7 +36,7 @@ def describe(bundle: Bundle) -> Report:
     """The report of the bundle's kind, with what every kind shares: the title, the remarks and the evidence."""
     with np.errstate(all="ignore"):
         report: Report = import_module(f"polyverify.reports.kinds.{bundle.kind}").describe(bundle)
-        report = with_evidence(report, bundle)
+        report = with_evidence(replace(report, verdict=bundle.claim["verdict"]), bundle)
     remarks = [*report.remarks, *remarks_in(bundle.notes)]
     if bundle.notes.get("timed_out"):
         remarks.append(_TIMED_OUT)
@@ -62,11 +62,11 @@ def _raw_claim(bundle: Bundle) -> Report:
     files = [File(name, "File", digest) for name, digest in bundle.certificate["sha256"].items()]
     return Report(
         "Certificate",
-        bundle.claim["verdict"],
         "The checker accepted the claim below. It could not be put into words.",
         Premises([], files, []),
         remarks=remarks_in(bundle.certificate.get("notes")),
         sections=[Section("The claim", "proved", table=TextTable(("Key", "Value"), rows))],
+        verdict=bundle.claim["verdict"],
     )
 
 

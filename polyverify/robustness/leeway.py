@@ -9,11 +9,11 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.digits import above, exact
-from polyverify.errors import InputError, listing, refusing
+from polyverify.errors import InputError, refusing
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box
 from polyverify.model.decimals import exact_value, stored
-from polyverify.model.names import find_name
+from polyverify.model.names import named_inputs
 from polyverify.statements.scope import RowsLike, input_rows
 
 Radius = float | str | Sequence[float | str] | Mapping[str, float | str]
@@ -56,13 +56,6 @@ def _amount(typed: Any) -> tuple[float, bool]:
     return number + 0.0, text.endswith("%")
 
 
-def _input_place(name: str, names: Sequence[str]) -> int:
-    """The number of the input that a radius names."""
-    if (place := find_name(name, names)) is None:
-        raise InputError(f"The model has no input {name[:40]!r}; its inputs are {listing(list(names), 20)}.")
-    return place
-
-
 def _parts(radius: Radius, names: Sequence[str]) -> list[Any]:
     """One typed radius for all inputs, or one for each."""
     parts: list[Any] = radius.split(",") if isinstance(radius, str) else []
@@ -78,9 +71,8 @@ def _parts(radius: Radius, names: Sequence[str]) -> list[Any]:
                 "points, or some by name: x0=0.1,x3=2%."
             )
         return parts
-    named = {_input_place(str(name).strip(), names): value for name, value in pairs}
-    if len(named) < len(pairs):
-        raise InputError("An input has two radii; name each once.")
+    places = named_inputs([str(name) for name, _ in pairs], names, "The radius")
+    named = {place: value for place, (_, value) in zip(places, pairs, strict=True)}
     return [named.get(column, 0) for column in range(len(names))]
 
 

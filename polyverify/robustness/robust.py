@@ -15,7 +15,7 @@ from polyverify.model.boxes import BoxLike, rows_box
 from polyverify.progress import Deadline, Progress, silent, staged
 from polyverify.proving.scoring import Classifier, head_name, threshold_for
 from polyverify.readers.load import ModelLike, load_for_proof
-from polyverify.results import Bundle, Result
+from polyverify.results import Bundle, Result, typed_claim
 from polyverify.robustness.leeway import Leeway, Radius, clipping_box
 from polyverify.robustness.neighbourhoods import Decisions, RowSearch
 from polyverify.robustness.radii import largest_radii
@@ -72,10 +72,7 @@ class RobustRow:
 class Robustness(Result):
     """The verdict of each row. The result is true only if every row is proved."""
 
-    @property
-    def _claim(self) -> RobustClaim:
-        """The claim that the checker accepted, with its keys typed."""
-        return self.bundle.claim_as(RobustClaim)
+    _claim = typed_claim(RobustClaim)
 
     @property
     def rows(self) -> tuple[RobustRow, ...]:

@@ -9,9 +9,8 @@ import numpy as np
 from polyverify.arrays import Bools, Floats, Ints
 from polyverify.checker.arithmetic.interval import Interval
 from polyverify.checker.proof.tree import MAX_TREE_NODES
-from polyverify.progress import Progress, silent
+from polyverify.progress import Progress, Timer, silent
 from polyverify.search.branch_and_bound import Branches, Limits, Search, branch_and_bound
-from polyverify.search.timer import Timer
 from polyverify.search.trees import TreeBuilder
 from polyverify.workers import Workers
 

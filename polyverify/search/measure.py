@@ -61,11 +61,9 @@ class Measure:
         gradients = np.zeros_like(points)
         for model, nodes, weights in zip(self.models, self.nodes, self.weights, strict=True):
             node_values = model.values(points)
-            seeds = np.zeros_like(node_values)
-            np.add.at(seeds, list(nodes), weights[chosen].T)
             with np.errstate(all="ignore"):
                 values += weights @ node_values[list(nodes)]
-                gradients += model.pull_back(node_values, seeds)[: model.inputs].T
+                gradients += model.weighted_adjoints(node_values, nodes, weights[chosen].T)[: model.inputs].T
         return values, gradients
 
     def heights(self, chosen: Ints, points: Floats) -> tuple[Floats, Floats]:

@@ -182,7 +182,7 @@ class Preparation:
 
 def _focus_on_gaussians(model: Model, seen: Floats) -> None:
     """Gaussians have no knots to draw cells to them, so a node's range is cut to where they are not flat."""
-    for term in (term for layer, _ in model.sums() for term in layer.terms):
+    for term in model.terms():
         base, a, b = model.views[term.source]
         if isinstance(term.basis, Radial) and a:
             lo, hi = sorted((end - b) / a for end in term.basis.grid_range)

@@ -73,8 +73,7 @@ def require_defined(models: Sequence[Model], points: Floats) -> None:
 
 def unbounded(models: Sequence[Model], point: Floats) -> InputError:
     """The error for models that have no finite bound at or near a point, which names the likely cause."""
-    layers = (layer for model in models for layer, _ in model.sums())
-    names = {t.basis.name for layer in layers for t in layer.terms if isinstance(t.basis, Function)}
+    names = {t.basis.name for model in models for t in model.terms() if isinstance(t.basis, Function)}
     risky = sorted(name for name in names if name.startswith(_RISKY) or name == "tan")
     cause = f"a symbolic edge ({', '.join(risky)})" if risky else "a formula or an edge"
     return InputError(
@@ -107,7 +106,7 @@ class Landmarks:
 
     def __init__(self, model: Model, points: Floats) -> None:
         values, found = model.values(points), {}
-        for term in (term for layer, _ in model.sums() for term in layer.terms):
+        for term in model.terms():
             lo, hi = values[term.source].min(), values[term.source].max()
             for width, place in _features(term.basis):
                 if width < _NARROW * (hi - lo) and 2 * lo - hi <= place <= 2 * hi - lo:

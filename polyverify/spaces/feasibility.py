@@ -6,7 +6,7 @@ from polyverify.claim_texts import spelled_condition
 from polyverify.errors import InputError
 from polyverify.model.conditions import Atom, quantity_text
 from polyverify.model.stored_conditions import condition_from
-from polyverify.proving.domains import DomainProver, EmptyDomain, stated_domain
+from polyverify.proving.domains import DomainProver, EmptyDomain, require_values, stated_domain
 from polyverify.search.branch_and_bound import Limits
 from polyverify.spaces.specification import UNDEFINED, ScaledSpecification
 
@@ -73,11 +73,8 @@ def _require_values(specification: ScaledSpecification) -> None:
     """Refuse a part that has no value at a sampled point where those before it hold."""
     for part, excesses in enumerate(specification.sample_excesses):
         reached = (specification.sample_excesses[:part] <= 0).all(axis=0)
-        if len(points := specification.sample[reached & (excesses == UNDEFINED)]):
-            raise InputError(
-                f"{_text(specification, [specification.parts[part]])} has no value at the input "
-                f"{points[0].tolist()[:12]}; narrow the box, or write it without the root, logarithm or division."
-            )
+        text = _text(specification, [specification.parts[part]])
+        require_values(text, specification.sample[reached & (excesses == UNDEFINED)])
 
 
 def populate(specification: ScaledSpecification, around: Floats | None, limits: Limits) -> None:

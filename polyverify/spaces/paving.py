@@ -12,11 +12,10 @@ from polyverify.checker.bounds.program import State
 from polyverify.checker.bounds.shares import WHOLE
 from polyverify.checker.claims.space.volume import INSIDE, OUTSIDE, CellShares
 from polyverify.checker.proof.tree import MAX_TREE_NODES, Kind
-from polyverify.progress import Progress
+from polyverify.progress import Progress, Timer
 from polyverify.search.branch_and_bound import Branches, Limits
 from polyverify.search.cover import CellFacts, Cover
 from polyverify.search.preparation import Preparation, Prepared
-from polyverify.search.timer import Timer
 from polyverify.search.trees import TreeBuilder
 from polyverify.spaces.specification import ScaledSpecification, comparisons
 

@@ -20,7 +20,7 @@ from polyverify.model import Model
 from polyverify.model.boxes import in_box
 from polyverify.model.conditions import holds
 from polyverify.model.stored_conditions import condition_from
-from polyverify.results import Between, Result
+from polyverify.results import Between, Result, typed_claim
 
 if TYPE_CHECKING:
     from polyverify.model.region import Region
@@ -83,10 +83,7 @@ class NearestFailure:
 class DesignSpace(Result):
     """The part of a box on which a model meets a specification. A box is an array of shape (inputs, 2)."""
 
-    @property
-    def _claim(self) -> SpaceClaim:
-        """The claim that the checker accepted, with its keys typed."""
-        return self.bundle.claim_as(SpaceClaim)
+    _claim = typed_claim(SpaceClaim)
 
     @property
     def volume(self) -> Between:

@@ -106,7 +106,7 @@ def _diagonals(rows: Floats) -> Iterator[Floats]:
 
 def _hidden_nodes(model: Model) -> list[int]:
     """The nodes that may get limits, which feed trained edges. A limit on an output would assume what is asked."""
-    terms = (term for layer, _ in model.sums() for term in layer.terms if term.basis.size > 1)
+    terms = (term for term in model.terms() if term.basis.size > 1)
     bases = {model.views[term.source][0] for term in terms} - {model.views[node][0] for node in model.outputs}
     return sorted(node for node in bases if node >= model.inputs)[:_MOST_NODES]
 
@@ -195,7 +195,8 @@ class _Remainder:
         rng: np.random.Generator,
         chosen: list[int],
     ) -> None:
-        self._features, self._limits, self._whole, self._rng = features, limits, whole, rng
+        self._features, self._limits = features, limits
+        self._whole, self._rng = whole, rng
         self._points = rng.uniform(whole.box[:, 0], whole.box[:, 1], (_SAMPLE, len(whole.box)))
         self._failing = features(self._points) > limits[:, None]
         self.chosen: list[int] = []
@@ -248,7 +249,7 @@ def fit_neighbourhood(model: Model, box: Floats, rows: Floats, with_nodes: bool,
     with np.errstate(all="ignore"):
         features = _Features(model, fitted[:_MOST_FITTED_ROWS], with_nodes)
         limits = features.limits(fitted)
-        whole = ConditionedBox(model, box).knowing(fitted[:_SAMPLE])
+        whole = ConditionedBox(model, box, known=fitted[:_SAMPLE])
         chosen = _choose(features, limits, whole, rng)
         inside = ConditionedBox(model, box, features.condition(chosen, limits)).contains(held_out)
         limits = features.limits(rows)

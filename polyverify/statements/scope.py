@@ -17,14 +17,14 @@ from polyverify.data.observations import (
     read_observations,
     split_targets,
 )
-from polyverify.errors import InputError, refusing
+from polyverify.errors import InputError, listing
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box, rows_inside, typed_sides
 from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Condition, all_of
 from polyverify.model.decimals import is_storable
 from polyverify.model.extrapolation import extrapolation_remarks
-from polyverify.model.frames import as_rows
+from polyverify.model.frames import checked_rows
 from polyverify.results import Result
 from polyverify.search.sampling import random_points
 from polyverify.statements.fit import measured_fit
@@ -179,8 +179,9 @@ class Scope:
                 )
             shares.setdefault(self.spans.places[output], []).append(f"about {span:.6g} for {name}")
         for place, spans in shares.items():
-            listed = ", ".join(spans[:_MOST_SHOWN]) + (", …" if len(spans) > _MOST_SHOWN else "")
-            remarks.append(f"The percentage for {what} is of the span on {place}: {listed}.")
+            remarks.append(
+                f"The percentage for {what} is of the span on {place}: {listing(spans, _MOST_SHOWN)}."
+            )
         return replace(self, eps=np.array(limits), remarks=tuple(remarks))
 
     def with_remarks(self, remarks: Sequence[str]) -> Self:
@@ -226,10 +227,6 @@ def remarked_rows(source: RowsLike, model: Model) -> tuple[Floats, list[str]]:
 
         table = read_points(source, model)
         return table.values, list(table.notes)
-    with refusing("The rows are no numbers; give a table's path or an array."):
-        rows = as_rows(source, model.input_names)
-    if rows.ndim != 2 or rows.shape[1] != model.inputs or not len(rows):
-        raise InputError(f"The rows have shape {rows.shape}; give an array of shape (n, {model.inputs}).")
-    if not np.isfinite(rows).all():
-        raise InputError("A row holds NaN or infinity; remove it or fill it in.")
+    if not len(rows := checked_rows(source, model.input_names, "row")):
+        raise InputError("There are no rows; give at least one.")
     return rows, []

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.search.local_search import first_crossings
 from polyverify.training.dataset import Dataset, rms
 from polyverify.training.network import GatedNetwork, Rows
 
@@ -56,13 +57,11 @@ def _boundary(data: Dataset, rows: Rows, region: int) -> Floats:
     rng = np.random.default_rng(0)
     inside = rows.r[region] >= 0
     inner, outer = (
-        rows.x[:, rng.choice(np.flatnonzero(side), _BOUNDARY_POINTS)] for side in (inside, ~inside)
+        rows.x.T[rng.choice(np.flatnonzero(side), _BOUNDARY_POINTS)] for side in (inside, ~inside)
     )
-    for _ in range(_BISECTIONS):
-        middle = (inner + outer) / 2
-        holds = data.regions[region].contains(data.units.raw(middle))
-        inner, outer = np.where(holds, middle, inner), np.where(holds, outer, middle)
-    return inner
+    contains = data.regions[region].contains
+    shares = first_crossings(lambda x: ~contains(data.units.raw(x.T)), inner, outer, 2, _BISECTIONS)[0]
+    return np.asarray(inner.T + shares * (outer - inner).T)
 
 
 def _kind(jump: Floats, inside: Floats, rms_outside: float, tolerance: float) -> str:

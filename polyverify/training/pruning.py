@@ -1,7 +1,7 @@
 """Removing the nodes and edges that matter least, for as long as fine-tuning makes up for them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from polyverify.fitting.levenberg import FIRST_DAMPING
 from polyverify.fitting.spline_network import FIRST_SMOOTHING, SplineLayer, SplineNetwork
 from polyverify.training.losses import each_output
 from polyverify.training.network import FIRST_NOISE, GatedBranch, GatedNetwork, Rows
+from polyverify.training.result import EdgeScore
 from polyverify.training.successive_halving import Fit, SuccessiveHalving
 
 _SLACK = 1.1  # on the validation mean square
@@ -18,17 +19,7 @@ _RIVALS = 3
 _RESTARTS = 3
 _RESTART_GRID = 8
 _SCORE_ROWS = 2000
-
-
-@dataclass(frozen=True)
-class Part:
-    """An edge or, without a source, a node with all its edges. `score` is its RMS effect on the outputs."""
-
-    branch: int
-    layer: int
-    source: int | None
-    target: int
-    score: float
+ALL_SOURCES = -1  # as the source of an `EdgeScore`, it stands for the target node with all its edges
 
 
 def importances(
@@ -50,7 +41,7 @@ def _effects(values: Floats, weights: Floats) -> Floats:
     return np.asarray(np.sqrt(np.mean(weights * (values - means) ** 2, axis=1)))
 
 
-def edge_scores(network: GatedNetwork, rows: Rows) -> list[Part]:
+def edge_scores(network: GatedNetwork, rows: Rows) -> list[EdgeScore]:
     """Every edge, with its effect on the outputs."""
     parts = []
     for place, branch in enumerate(network.branches):
@@ -58,26 +49,26 @@ def edge_scores(network: GatedNetwork, rows: Rows) -> list[Part]:
             for source, x in enumerate(values):
                 scores = _effects(layer.fan(source, x).T, weights)
                 targets = np.flatnonzero(layer.present[source]).tolist()
-                parts += [Part(place, depth, source, j, float(scores[j])) for j in targets]
+                parts += [EdgeScore(place, depth, source, j, float(scores[j])) for j in targets]
     return parts
 
 
-def _node_scores(network: GatedNetwork, rows: Rows) -> list[Part]:
+def _node_scores(network: GatedNetwork, rows: Rows) -> list[EdgeScore]:
     """Every hidden node, with its effect on the outputs."""
     parts = []
     for place, branch in enumerate(network.branches):
         layers = importances(network, branch, rows[:_SCORE_ROWS])
         for depth, (layer, values, weights) in enumerate(layers[:-1]):
             scores = _effects(layer.forward(values), weights).tolist()
-            parts += [Part(place, depth, None, node, score) for node, score in enumerate(scores)]
+            parts += [EdgeScore(place, depth, ALL_SOURCES, node, score) for node, score in enumerate(scores)]
     return parts
 
 
-def _connected(kan: SplineNetwork, parts: Sequence[Part]) -> list[Bools] | None:
+def _connected(kan: SplineNetwork, parts: Sequence[EdgeScore]) -> list[Bools] | None:
     """The other edges that lie on a path from an input to an output; None if an output has no path."""
     present = [layer.present.copy() for layer in kan.layers]
     for part in parts:
-        present[part.layer][slice(None) if part.source is None else part.source, part.target] = False
+        present[part.layer][slice(None) if part.source == ALL_SOURCES else part.source, part.target] = False
     for depth in range(1, len(present)):
         present[depth] &= present[depth - 1].any(axis=0, keepdims=True).T
     for depth in range(len(present) - 1, 0, -1):
@@ -102,7 +93,7 @@ def _restricted(kan: SplineNetwork, present: list[Bools], x: Floats) -> SplineNe
     return SplineNetwork(tuple(layers))
 
 
-def without(network: GatedNetwork, parts: Sequence[Part], rows: Rows) -> GatedNetwork | None:
+def without(network: GatedNetwork, parts: Sequence[EdgeScore], rows: Rows) -> GatedNetwork | None:
     """The network with these edges and nodes removed. None if a branch would lose all its paths to an output."""
     for place, branch in enumerate(network.branches):
         present = _connected(branch.kan, [part for part in parts if part.branch == place])
@@ -115,14 +106,14 @@ def without(network: GatedNetwork, parts: Sequence[Part], rows: Rows) -> GatedNe
 
 def _shrink(
     fit: Fit,
-    scores: Callable[[GatedNetwork, Rows], list[Part]],
+    scores: Callable[[GatedNetwork, Rows], list[EdgeScore]],
     search: SuccessiveHalving,
     rng: np.random.Generator,
 ) -> Fit:
     """Remove the lowest scores in batches that halve on failure; at the end, try a few singly."""
     batch = None
     rows = search.training
-    while not search.late:
+    while not search.timer.is_up:
         kans = [branch.kan for branch in fit.network.branches]
         ranked = sorted(scores(fit.network, rows), key=lambda part: part.score)
         batch = max(1, min(len(ranked) // 4, batch or len(ranked)))
@@ -150,9 +141,9 @@ def without_idle_inputs(fit: Fit, search: SuccessiveHalving) -> Fit:
     What is left of such an input's edges fits the noise, and errs most on a row where the input is unusual.
     """
     edges = [part for part in edge_scores(fit.network, search.training) if part.layer == 0]
-    effects = np.bincount([part.source or 0 for part in edges], [part.score**2 for part in edges])
+    effects = np.bincount([part.source for part in edges], [part.score**2 for part in edges])
     idle = [part for part in edges if effects[part.source] < fit.error]
-    if not idle or search.late or not (smaller := without(fit.network, idle, search.training)):
+    if not idle or search.timer.is_up or not (smaller := without(fit.network, idle, search.training)):
         return fit
     rival = search.race([smaller], min(fit.grid, _RESTART_GRID))
     return rival if rival.error <= fit.error else fit

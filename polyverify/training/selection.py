@@ -13,7 +13,7 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.fitting.averaging import weighted_sum
 from polyverify.fitting.spline_network import DEGREE
-from polyverify.progress import Deadline
+from polyverify.progress import Deadline, Timer
 from polyverify.training.descent import MOST_DENSE_PARAMETERS
 from polyverify.training.diagnosis import Structure
 from polyverify.training.network import GatedNetwork, Rows
@@ -106,7 +106,7 @@ def _fit_folds(networks: Sequence[GatedNetwork], grid: int, search: SuccessiveHa
 def _refined(folded: _Folded, grids: Sequence[int], search: SuccessiveHalving) -> _Folded:
     """The folds on ever finer grids, for as long as that pays."""
     for grid in grids:
-        if grid <= folded.grid or search.late:
+        if grid <= folded.grid or search.timer.is_up:
             continue
         finer = _fit_folds(folded.networks, grid, search)
         if not finer.error < WORTHWHILE * folded.error:
@@ -128,7 +128,7 @@ def _best_committee(starts: Starts, finest: int, search: SuccessiveHalving) -> _
     sizes = [nodes + outputs - 1 for nodes in _HIDDEN]
     best = None
     for place, hidden in enumerate([size for size in sizes if is_affordable(size, coarsest)][-2:]):
-        if search.late:
+        if search.timer.is_up:
             break
         search.progress(f"committees with {hidden} hidden nodes each", 0.2 + 0.3 * place)
         networks = [starts.plain((hidden,)) for _ in range(FOLDS * _STARTS_PER_FOLD)]
@@ -185,9 +185,8 @@ def _cross_validated(starts: Starts, fits: dict[str, Fit], search: SuccessiveHal
     kind = _simplest_good(rivals)
     best = rivals[kind]
     # Such a model is the same from any start, so one fit to all rows stands for the folds.
-    return Selection(
-        kind, search.finish(best.fits[0]), best.grid, search.rows, best.scores, is_cross_validated=True
-    )
+    network = search.finish(best.fits[0])
+    return Selection(kind, network, best.grid, search.rows, best.scores, is_cross_validated=True)
 
 
 def _simplest_good(fits: Mapping[str, Fit | _Folded]) -> str:
@@ -196,16 +195,16 @@ def _simplest_good(fits: Mapping[str, Fit | _Folded]) -> str:
     return next(kind for kind, fit in fits.items() if WORTHWHILE * fit.error <= least)
 
 
-def _linear_deadline(search: SuccessiveHalving) -> Deadline:
+def _linear_timer(timer: Timer) -> Timer:
     """The deadline of the linear model. However short the time, it gets enough to leave something of use."""
-    return Deadline.after(max(0.2 * search.deadline.left, _LEAST_LINEAR_SECONDS))
+    return Timer(Deadline.after(max(0.2 * timer.deadline.left, _LEAST_LINEAR_SECONDS)), parent=timer)
 
 
 def select(starts: Starts, search: SuccessiveHalving) -> Selection:
     """Try the kinds of model from the simplest on, until one meets the goal or the data have chosen."""
     simple = {}
     if starts.settings.grid is None:
-        simple["linear"] = replace(search, deadline=_linear_deadline(search)).settle(starts.linear(), 1)
+        simple["linear"] = replace(search, timer=_linear_timer(search.timer)).settle(starts.linear(), 1)
     search.progress("Training: the additive model", 0)
     if not any(fit.error <= search.goal for fit in simple.values()):
         simple["additive"] = search.stage("Training", 0, 0.1, 0.4).race([starts.plain(())])
@@ -219,7 +218,7 @@ def select(starts: Starts, search: SuccessiveHalving) -> Selection:
     chosen = _simplest_good(fits)
     error = fits[chosen].error
     is_clear = error <= max(_CLEAN, search.goal, _DECISIVE * simple[kind].error)
-    if len(search.rows) > _MANY_ROWS or is_clear or search.late:
+    if len(search.rows) > _MANY_ROWS or is_clear or search.timer.is_up:
         if chosen == "network" and error > search.goal:
             fits[chosen] = without_idle_inputs(network, search.stage("Training", 0.5, 0.9, 0.7))
         return Selection.of(chosen, fits[chosen], search)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral
 
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.model.region import checked_kappa
 
 VARIANTS = ("additive", "multiplicative", "agnostic")
@@ -80,9 +80,8 @@ class Settings:
         if self.width is not None:
             widths = whole_numbers(self.width, "the widths", MAX_WIDTH)
         if len(widths) < 2 or (widths[0], widths[-1]) != (len(inputs), outputs):
-            shown = ", ".join(inputs[:8]) + (", …" if len(inputs) > 8 else "")
             raise InputError(
-                f"The widths are {list(widths)}, but the data have {len(inputs)} input columns ({shown}) and "
+                f"The widths are {list(widths)}, but the data have {len(inputs)} input columns ({listing(inputs)}) and "
                 f"{outputs} to predict; write {len(inputs)},…,{outputs} or choose the inputs with --inputs."
             )
         if len(widths) > MAX_LAYERS + 1 or sum(a * b for a, b in pairwise(widths)) > MAX_EDGES:

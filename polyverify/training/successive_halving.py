@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.fitting.grids import regrid
-from polyverify.progress import Deadline, Progress, silent
+from polyverify.progress import Progress, Timer, silent
 from polyverify.training.descent import batch_rows, improve
 from polyverify.training.network import GatedNetwork, Rows
 
@@ -34,13 +34,6 @@ class Fit:
     error: float
 
 
-@dataclass
-class Clock:
-    """Remembers whether any stage was cut short."""
-
-    ran_out: bool = False
-
-
 @dataclass(frozen=True, eq=False)
 class SuccessiveHalving:
     """Trains several starts on ever finer spline grids, halving their number each time.
@@ -55,20 +48,12 @@ class SuccessiveHalving:
     probes: Floats
     grids: tuple[int, ...]
     goal: float
-    deadline: Deadline
+    timer: Timer
     progress: Progress = silent
-    clock: Clock = field(default_factory=Clock)
-
-    @property
-    def late(self) -> bool:
-        """Whether the deadline has passed. If so, the clock remembers that a stage was cut short."""
-        passed = self.deadline.passed
-        self.clock.ran_out |= passed
-        return passed
 
     def within(self, share: float) -> "SuccessiveHalving":
         """The same search, with a share of the time that is left."""
-        return replace(self, deadline=self.deadline.share(share))
+        return replace(self, timer=self.timer.share(share))
 
     def stage(self, name: str, start: float, end: float, time_share: float) -> "SuccessiveHalving":
         """The same search with a share of the time, reporting under a name from `start` to `end` of the bar."""
@@ -96,12 +81,16 @@ class SuccessiveHalving:
                 self.progress(
                     f"grid {grid}, validation RMSE {lowest**0.5:.2g} of the spread", place / len(ladder)
                 )
-                if results[-1].error <= self.goal or stage.late:
+                if results[-1].error <= self.goal or stage.timer.is_up:
                     break
             rivals = sorted(results, key=lambda fit: fit.error)[: (len(results) + 1) // 2]
             gained = best.grid < self.grids[0] or rivals[0].error < WORTHWHILE * best.error
             best, misses = (rivals[0], 0) if gained else (best, misses + 1)
-            if (best.error <= self.goal and best.grid in self.grids) or misses == _PATIENCE or self.late:
+            if (
+                (best.error <= self.goal and best.grid in self.grids)
+                or misses == _PATIENCE
+                or self.timer.is_up
+            ):
                 break
         return best
 
@@ -122,29 +111,28 @@ class SuccessiveHalving:
             gained = best is None or fit.error < _STALLED * best.error or training_error < _STALLED * before
             if best is None or done == 1 or fit.error < best.error:
                 best = fit
-            if (done and (not (gained or stiffens) or best.error <= self.goal)) or self.late:
+            if (done and (not (gained or stiffens) or best.error <= self.goal)) or self.timer.is_up:
                 break
         assert best is not None
         return best
 
     def finish(self, fit: Fit) -> GatedNetwork:
         """With every choice made, learn from the validation rows too, if there is time for all the rows."""
-        if self.late:
+        if self.timer.is_up:
             return fit.network
         if len(self.rows) > batch_rows(fit.network):
             # One step on a long table can outlast the time-out, so the cost is estimated first.
             began = time.monotonic()
             fit.network.mean_square(self.validation)
             pass_seconds = (time.monotonic() - began) * len(self.rows) / len(self.validation)
-            if _LAST_ROUND_PASSES * pass_seconds > self.deadline.left:
-                self.clock.ran_out = True
+            if not self.timer.allows(_LAST_ROUND_PASSES * pass_seconds):
                 return fit.network
         network = self._regridded(fit.network, fit.grid)
-        final = improve(network, self.rows, self.validation, self.deadline.share(0.85))
+        final = improve(network, self.rows, self.validation, self.timer.deadline.share(0.85))
         if network.is_linear and 1.5 * len(self.rows.x) <= len(self.rows) <= _RACE_ROWS:
             # A few validation rows choose the penalty poorly, and the evidence of all rows does better.
             for _ in range(_MOST_ROUNDS):
-                final = improve(final, self.rows, self.validation, self.deadline)
+                final = improve(final, self.rows, self.validation, self.timer.deadline)
             return final
         return min(final, fit.network, key=lambda network: network.mean_square(self.rows))
 
@@ -166,7 +154,7 @@ class SuccessiveHalving:
         network = self._regridded(network, grid)
         most = max(_RACE_ROWS, 2 * len(network.parameters)) if racing else len(self.training)
         batch = self.training[: min(most, batch_rows(network))]
-        network = improve(network, batch, self.validation, self.deadline)
+        network = improve(network, batch, self.validation, self.timer.deadline)
         return Fit(network, grid, network.mean_square(self.validation))
 
     def _with_best_gate(self, fit: Fit, region: int, racing: bool) -> Fit:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -23,7 +23,7 @@ from polyverify.training.losses import probabilities
 from polyverify.training.network import GatedNetwork
 from polyverify.training.pruning import edge_scores
 from polyverify.training.record import recorded
-from polyverify.training.result import MEASURED_ROWS, EdgeScore, Symbolic, Trained
+from polyverify.training.result import MEASURED_ROWS, Symbolic, Trained
 from polyverify.training.selection import Selection
 from polyverify.training.settings import Settings
 from polyverify.training.trainer import fit_network
@@ -138,7 +138,7 @@ def _measured(model: Model, chosen: Selection, data: Dataset, settings: Settings
         validation_rmse=rms(held_out_errors),
         test_rmse=test_rmse,
         test_rmse_by_output=tuple(map(rms, test_errors.T)) if test_rmse is not None else (),
-        edge_scores=tuple(EdgeScore(**asdict(part)) for part in edge_scores(network, data.rows)),
+        edge_scores=tuple(edge_scores(network, data.rows)),
         structure=chosen.structure,
         timed_out=chosen.timed_out,
         learned=_has_learned(model, data, chosen.timed_out),

@@ -6,7 +6,7 @@ import numpy as np
 
 from polyverify.errors import InputError
 from polyverify.fitting.spline_network import DEGREE
-from polyverify.progress import Deadline, Progress
+from polyverify.progress import Deadline, Progress, Timer
 from polyverify.training.dataset import Dataset
 from polyverify.training.diagnosis import diagnose
 from polyverify.training.network import CLEAR, GatedNetwork, Rows
@@ -60,7 +60,7 @@ def _search(starts: Starts, deadline: Deadline, progress: Progress) -> Successiv
         probes=data.probes(starts.rng),
         grids=grids,
         goal=goal**2,
-        deadline=deadline,
+        timer=Timer(deadline),
         progress=progress,
     )
 
@@ -72,7 +72,7 @@ def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress:
     search = _search(starts, deadline, progress)
     prunes = settings.prune or settings.snap
     if settings.width is None and not data.regions and not prunes:
-        return replace(select(starts, search), timed_out=search.clock.ran_out)
+        return replace(select(starts, search), timed_out=search.timer.ran_out)
     kappa = settings.kappa
     fixed_soft = kappa is not None and kappa < np.inf
 
@@ -101,5 +101,5 @@ def fit_network(data: Dataset, settings: Settings, deadline: Deadline, progress:
     network = _imposed(search.finish(fit), kappa)
     structure = diagnose(sharp.network, network, data) if settings.variant == "agnostic" else ()
     scores = _imposed(fit.network, kappa).scores(search.validation)
-    selection = Selection("network", network, fit.grid, search.validation, scores)
-    return replace(selection, structure=structure, timed_out=search.clock.ran_out)
+    selection = Selection("network", network, fit.grid, search.validation, scores, structure=structure)
+    return replace(selection, timed_out=search.timer.ran_out)

@@ -15,7 +15,7 @@ from polyverify.model.stored_conditions import stored_formula
 from polyverify.progress import Deadline, Progress, silent
 from polyverify.proving.inquiry import Inquiry
 from polyverify.readers.load import ModelLike, load_for_proof
-from polyverify.results import Between, Bundle, Result
+from polyverify.results import Between, Bundle, Result, typed_claim
 from polyverify.search.branch_and_bound import Limits
 from polyverify.statements.requirements import (
     Expressions,
@@ -87,10 +87,7 @@ class GridExcursion:
 class Bounds(Result):
     """What `bounds` proved of a model on its domain."""
 
-    @property
-    def _claim(self) -> BoundsClaim:
-        """The claim that the checker accepted, with its keys typed."""
-        return self.bundle.claim_as(BoundsClaim)
+    _claim = typed_claim(BoundsClaim)
 
     @property
     def outputs(self) -> tuple[OutputRange, ...]:

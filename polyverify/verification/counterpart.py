@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, TypeAlias
 
-from polyverify.errors import InputError
+from polyverify.errors import InputError, listing
 from polyverify.model import Formula, Graph, Model, Origin
 from polyverify.model.expressions import Expression, Parser
 from polyverify.model.names import NUMBERED, are_positional, identifier, match_name
@@ -44,8 +44,7 @@ def _require_same_order(ours: Sequence[str], theirs: Sequence[str], letter: str)
 
 def _pairs(pairs: Sequence[tuple[str, str]]) -> str:
     """The first few pairs of matched names, in words for a remark."""
-    shown = ", ".join(f"{theirs} is {ours}" for theirs, ours in pairs[:_MOST_SHOWN])
-    return shown + (", …" if len(pairs) > _MOST_SHOWN else "")
+    return listing([f"{theirs} is {ours}" for theirs, ours in pairs], _MOST_SHOWN)
 
 
 def renamed_model(other: Model, like: Model) -> tuple[Model, list[str]]:

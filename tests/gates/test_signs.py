@@ -14,8 +14,7 @@ from polyverify.gates.directions import guess_directions
 from polyverify.gates.faults import Faults
 from polyverify.gates.probes import Probe
 from polyverify.gates.relations import Relations
-from polyverify.progress import NEVER
-from polyverify.search.timer import Timer
+from polyverify.progress import NEVER, Timer
 from tests.gates.checked import gate_from
 from tests.gates.trees import ALPHAS, text, trees, written_out
 from tests.marks import quick_first

@@ -14,7 +14,7 @@ from polyverify.training.assembly import assemble
 from polyverify.training.dataset import Examples, prepare
 from polyverify.training.descent import dense_round, gradient_round
 from polyverify.training.network import GatedBranch, GatedNetwork
-from polyverify.training.pruning import Part, edge_scores, without
+from polyverify.training.pruning import ALL_SOURCES, EdgeScore, edge_scores, without
 from polyverify.training.settings import Settings
 from polyverify.training.smoothing import Penalty
 from tests.training.tasks import uniform
@@ -113,7 +113,7 @@ def test_removing_a_node_without_effect_keeps_the_function():
     network = network.with_kan(0, SplineNetwork((first, replace(last, coefficients=coefficients))))
     idle = {(p.layer, p.source, p.target) for p in edge_scores(network, data.rows) if p.score < 1e-9}
     assert idle == {(0, 0, 1), (0, 1, 1), (1, 1, 0), (1, 1, 1)}
-    smaller = without(network, [Part(0, 0, None, 1, 0.0)], data.rows)
+    smaller = without(network, [EdgeScore(0, 0, ALL_SOURCES, 1, 0.0)], data.rows)
     assert smaller.branches[0].kan.widths == [2, 2, 2]
     np.testing.assert_allclose(smaller.errors(data.rows), network.errors(data.rows), atol=1e-12)
-    assert without(network, [Part(0, 0, None, node, 0.0) for node in range(3)], data.rows) is None
+    assert without(network, [EdgeScore(0, 0, ALL_SOURCES, node, 0.0) for node in range(3)], data.rows) is None

@@ -72,7 +72,8 @@ def merge(task: Task, degree: int | None = None) -> Compression:
     The edges are fitted on the whole box. The result is confined to the task's domain, and keeps its guarantees.
     """
     assert task.eps is not None
-    model, box, deadline, progress = task.original, task.box, task.deadline, task.progress
+    model, box = task.original, task.box
+    deadline, progress = task.deadline, task.progress
     degree = None if degree is None else require_degree(degree)
     aim = (1 - ROUNDING_ROOM) * task.eps
     progress("Proving the hidden ranges", 0)
@@ -104,7 +105,7 @@ def merge(task: Task, degree: int | None = None) -> Compression:
     notes = {
         "method": "merge",
         "layer_budgets": [budget if np.isfinite(budget) else None for budget in budgets],
-        "timed_out": planner.timed_out or proposal.notes["timed_out"],
+        "timed_out": planner.timer.ran_out or proposal.notes["timed_out"],
     }
     proposal = replace(proposal, claim={**proposal.claim, **claim}, proof=proposal.proof | proof)
     return sealed(model, merged, proposal, notes, task.eps)

@@ -10,7 +10,7 @@ from polyverify.checker.claims.edge_fit import deviations
 from polyverify.compression.merging.edge_options import merged_size
 from polyverify.fitting.outgoing_edges import Fan, exact_term
 from polyverify.fitting.piecewise import Merger, PieceGrid, fewest_pieces
-from polyverify.progress import Deadline
+from polyverify.progress import Timer
 
 BATCH_EDGES = 1024
 KEEP = -1  # in place of a degree
@@ -36,11 +36,8 @@ class EdgeMerger:
     def __init__(self, fans: Sequence[Fan], resolution: int) -> None:
         self._fans, self._resolution = fans, resolution
         self._known: dict[tuple[int, bytes, int, float], MergedEdge | None] = {}
-        self.timed_out = False
 
-    def merge(
-        self, ranges: Floats, degrees: Ints, budgets: Floats, deadline: Deadline
-    ) -> dict[int, MergedEdge]:
+    def merge(self, ranges: Floats, degrees: Ints, budgets: Floats, timer: Timer) -> dict[int, MergedEdge]:
         """The merged edges by their numbers. An edge is left out if it cannot meet its budget, or would grow."""
         keys = {
             number: (number, ranges[fan.exact.source].tobytes(), int(degrees[number]), float(budgets[number]))
@@ -54,8 +51,7 @@ class EdgeMerger:
         for fan in (fan for fan in self._fans if waiting[fan.numbers].any()):
             batches.setdefault(fan.start // BATCH_EDGES, []).append(fan)
         for fans in batches.values():
-            if deadline.passed:
-                self.timed_out = True
+            if timer.is_up:
                 break
             mergers = self._merge(fans, ranges, np.where(waiting, degrees, KEEP), budgets)
             for fan in fans:

@@ -15,7 +15,7 @@ from polyverify.compression.merging.time_budget import TimeBudget
 from polyverify.fitting.outgoing_edges import fans_of
 from polyverify.fitting.piecewise import Merger
 from polyverify.model import Affine, Model, Standardise
-from polyverify.progress import Deadline, Progress
+from polyverify.progress import Deadline, Progress, Timer
 from polyverify.search.branch_and_bound import claimable
 from polyverify.search.preparation import Prepared
 
@@ -66,7 +66,7 @@ class Planner:
         readers = (layer for layer in model.layers if not isinstance(layer, Affine | Standardise))
         self._read = [source for layer in readers for source in layer.sources]
         self._estimates: dict[tuple[int, bytes], Floats] = {}
-        self.timed_out = False
+        self.timer = Timer(deadline)
 
     def unchanged(self) -> MergePlan:
         """The plan that merges nothing."""
@@ -77,10 +77,9 @@ class Planner:
         best = self.unchanged()
         level = share  # rises while the edges leave their budgets unused
         margins = np.zeros(len(self._proved_ranges))  # how far each node may leave the original's range
-        deadline = self._time_budget.search
+        timer = Timer(self._time_budget.search, parent=self.timer)
         for round_number in range(_ROUNDS if self.fans else 0):
-            if deadline.passed:
-                self.timed_out = True
+            if timer.is_up:
                 break
             progress(f"round {round_number + 1}", round_number / _ROUNDS)
             ranges = self._ranges(margins)
@@ -91,16 +90,16 @@ class Planner:
             moved = propagation.spread(error_budget.node_errors(error_budget.errors(choice)))
             if round_number or (moved <= margins)[self._read].all():
                 degrees = np.where(choice > 0, options.degrees[choice], KEEP)
-                found = self._merger.merge(ranges, degrees, _SLACK * error_budget.errors(choice), deadline)
+                found = self._merger.merge(ranges, degrees, _SLACK * error_budget.errors(choice), timer)
                 edges = self._time_budget.checkable(found)
-                self.timed_out |= self._merger.timed_out or len(edges) < len(found)
+                self.timer.ran_out |= len(edges) < len(found)
                 plan = self._finished(ranges, edges, replace(error_budget, level=share), margins)
                 best = max(best, plan, key=lambda plan: plan.saved)
                 node_errors = error_budget.node_errors(self._column(edges, "error"))
                 moved = propagation.spread(node_errors)
                 use = float(propagation.use(node_errors).max()) / share
                 whole = len(plan.edges) >= 0.99 * len(edges)
-                if self.timed_out or (whole and (not 0 < use < 0.96 or len(self._nodes) > BATCH_EDGES)):
+                if self.timer.ran_out or (whole and (not 0 < use < 0.96 or len(self._nodes) > BATCH_EDGES)):
                     break
                 level *= float(np.clip(0.99 / max(use, 1e-9), 0.25, 1.5))
             margins = np.where(moved > margins, _ROOM * moved, margins)

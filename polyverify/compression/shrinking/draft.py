@@ -12,7 +12,6 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.folding import read_by_value
-from polyverify.compression.shrinking.rewiring import sources_of
 from polyverify.compression.shrinking.shapes import (
     NARROWEST_SPAN,
     TOP_DEGREE,
@@ -26,6 +25,7 @@ from polyverify.compression.shrinking.shapes import (
 )
 from polyverify.fitting.least_squares import least_squares
 from polyverify.model import Model, Sum
+from polyverify.model.layers import sources_of
 
 Key = tuple[int, int]  # source and target node
 Memo = dict[tuple[int, Shape | Fixed], Floats]  # what stays the same for an input, at one set of points
@@ -104,18 +104,16 @@ class DraftModel:
                 fans = self.fans.get(nodes.start, {}).items()
                 live.update([source for source, fan in fans if not live.isdisjoint(fan)])
             else:
-                live.update(
-                    [n for row, node in enumerate(nodes) if node in live for n in sources_of(layer, row)]
-                )
+                rows = [row for row, node in enumerate(nodes) if node in live]
+                live.update(source for row in rows for source in sources_of(layer, row))
         return live
 
     @property
     def possible_edges(self) -> list[Key]:
         """The skeleton's edges between inputs and live nodes, whether or not the draft has them."""
         usable = self.live | set(range(self.skeleton.inputs))
-        pairs = (
-            (source, nodes[row]) for layer, nodes in self.skeleton.sums() for source, row in layer.pairs()
-        )
+        sums = self.skeleton.sums()
+        pairs = ((source, nodes[row]) for layer, nodes in sums for source, row in layer.pairs())
         return [key for key in pairs if usable.issuperset(key)]
 
     @property
@@ -180,11 +178,9 @@ class DraftModel:
         sums = self.bias[nodes.start : nodes.stop, None].repeat(values.shape[1], axis=1)
         for source, fan in self.fans.get(nodes.start, {}).items():
             if memo is not None and source < self.skeleton.inputs:
-                shares: Iterator[Floats] = (
-                    self._input_share(source, part, values, memo) for part in fan.values()
-                )
+                shares = [self._input_share(source, part, values, memo) for part in fan.values()]
             else:
-                shares = self._fan(source, list(fan.values()), values[source])
+                shares = list(self._fan(source, list(fan.values()), values[source]))
             for target, share in zip(fan, shares, strict=True):
                 sums[target - nodes.start] += share
         return sums
@@ -205,9 +201,8 @@ class DraftModel:
             for source, fan in self.fans.get(nodes.start, {}).items():
                 if source >= self.skeleton.inputs:
                     slopes = self._fan(source, list(fan.values()), values[source], slope=True)
-                    pulls[source] += sum(
-                        pulls[target] * slope for target, slope in zip(fan, slopes, strict=True)
-                    )
+                    by_target = zip(fan, slopes, strict=True)
+                    pulls[source] += sum(pulls[target] * slope for target, slope in by_target)
         return np.nan_to_num(pulls, copy=False, posinf=0, neginf=0)
 
     def reshaped(
@@ -241,9 +236,8 @@ class DraftModel:
         for node in set(hidden) & set(self.sum_nodes) - set(read_by_value(self.skeleton)):
             scales[node] = 2 / (spans[node][1] - spans[node][0])
             bias[node] = draft.unit(node, bias[node])
-        edges = {
-            key: Curve(c.shape, scales.get(key[1], 1) * c.coefficients) for key, c in draft.curves.items()
-        }
+        curves = draft.curves.items()
+        edges = {key: Curve(curve.shape, scales.get(key[1], 1) * curve.coefficients) for key, curve in curves}
         return DraftModel(self.skeleton, spans | dict.fromkeys(scales, WHOLE_SPAN), edges, bias)
 
     def pruned(self) -> "DraftModel":

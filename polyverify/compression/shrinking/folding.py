@@ -6,11 +6,11 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.even_grid import EvenGrid
-from polyverify.compression.shrinking.rewiring import rewired
 from polyverify.model import (
     Affine,
     Basis,
     BSpline,
+    Chebyshev,
     Clamped,
     Formula,
     Function,
@@ -22,6 +22,7 @@ from polyverify.model import (
     Sum,
     Term,
 )
+from polyverify.model.graph import renumbered_layer
 
 
 def may_jump(basis: Basis) -> bool:
@@ -30,9 +31,9 @@ def may_jump(basis: Basis) -> bool:
         return basis.degree == 0 or 1 < len(set(basis.knots)) < len(basis.knots)
     if isinstance(basis, Function):
         return basis.name in ("step", "sgn")
-    return (isinstance(basis, Pieces) and bool(basis.knots)) or (
-        isinstance(basis, Clamped) and not basis.degree
-    )
+    if isinstance(basis, Pieces):
+        return bool(basis.knots)
+    return isinstance(basis, Clamped) and not basis.degree
 
 
 def _moved(term: Term, source: int, a: float, b: float, weights: Floats) -> Term:
@@ -41,10 +42,8 @@ def _moved(term: Term, source: int, a: float, b: float, weights: Floats) -> Term
     if isinstance(basis, Function):
         basis = Function(basis.name, basis.a * a, basis.a * b + basis.b)
     elif isinstance(basis, Pieces):
-        basis, weights = (
-            Pieces(basis.degree, (), (basis.origin - b) / a),
-            weights * a ** np.arange(basis.size),
-        )
+        basis = Pieces(basis.degree, (), (basis.origin - b) / a)
+        weights = weights * a ** np.arange(basis.size)
     elif isinstance(basis, BSpline | Clamped | Radial):
         order = 1 if a > 0 else -1
         changes = {"width": basis.width / abs(a)} if isinstance(basis, Radial) else {}
@@ -55,10 +54,8 @@ def _moved(term: Term, source: int, a: float, b: float, weights: Floats) -> Term
 
 def can_fold(model: Model) -> bool:
     """Rounding would move a jump, and the two models would then differ by its height."""
-    terms = [term for layer, _ in model.sums() for term in layer.terms]
-    movable = (Function, Pieces, BSpline, Clamped, Radial)
-    scales = [model.views[term.source][1] for term in terms]
-    return all(scales) and all(isinstance(t.basis, movable) and not may_jump(t.basis) for t in terms)
+    has_fixed_basis = any(isinstance(term.basis, Chebyshev) or may_jump(term.basis) for term in model.terms())
+    return not has_fixed_basis and all(model.views[term.source][1] for term in model.terms())
 
 
 def read_by_value(model: Model) -> list[int]:
@@ -103,16 +100,13 @@ def folded(model: Model, values: Floats, by_grids: bool = False) -> Model:
     for layer, nodes in model.placed():
         if isinstance(layer, Sum):
             scale, shift = np.array([gauges[node] for node in nodes]).T
-            terms = (
-                _moved(t, *view(t.source), t.weights * scale[list(t.targets), None]) for t in layer.terms
-            )
+            weights = (term.weights * scale[list(term.targets), None] for term in layer.terms)
+            terms = (_moved(t, *view(t.source), w) for t, w in zip(layer.terms, weights, strict=True))
             bias = shift if layer.bias is None else scale * layer.bias + shift
             made = graph.add(Sum(layer.width, tuple(terms), bias))
             new.update(zip(nodes, zip(made, scale.tolist(), shift.tolist(), strict=True), strict=True))
         elif isinstance(layer, Product | Formula):
-            made = graph.add(
-                rewired(layer, list(range(layer.width)), {n: by_value(n) for n in layer.sources})
-            )
+            made = graph.add(renumbered_layer(layer, {node: by_value(node) for node in layer.sources}))
             new.update((node, (copy, 1.0, 0.0)) for node, copy in zip(nodes, made, strict=True))
     return graph.model([by_value(node) for node in model.outputs])
 

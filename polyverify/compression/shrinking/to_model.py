@@ -8,9 +8,11 @@ import numpy as np
 from polyverify.arrays import Floats
 from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.even_grid import EvenGrid, on_grids
-from polyverify.compression.shrinking.rewiring import rewired
 from polyverify.compression.shrinking.shapes import Curve, Fixed, Part, Shape, Span
+from polyverify.fitting.minimax import power_series
 from polyverify.model import BSpline, Graph, Model, Pieces, Sum, Term
+from polyverify.model.graph import renumbered_layer
+from polyverify.model.layers import selected
 
 _MOST_CANCELLATION = 1e7  # tuned: how much larger a polynomial's terms may be than its values
 
@@ -24,12 +26,7 @@ def _needs_origin(degree: int, span: Span) -> bool:
 @lru_cache(maxsize=4096)
 def _to_powers(degree: int, lo: float, hi: float) -> Floats:
     """Row k holds the power coefficients of T_(k+1) on [lo, hi]."""
-    line = np.array([-(lo + hi), 2]) / (hi - lo)
-    rows = np.eye(degree + 1)
-    rows[1, :2] = line
-    for k in range(2, degree + 1):
-        rows[k] = 2 * np.convolve(rows[k - 1], line)[:-1] - rows[k - 2]
-    return rows[1:]
+    return power_series(np.eye(degree + 1)[1:], np.array([-(lo + hi) / (hi - lo)]), np.array([2 / (hi - lo)]))
 
 
 def _curves_term(source: int, rows: Sequence[int], curves: Sequence[Curve], span: Span, bias: Floats) -> Term:
@@ -64,21 +61,17 @@ def _fixed_terms(source: int, edges: Sequence[tuple[int, Fixed]]) -> list[Term]:
     terms = []
     for group in groups.values():
         rows, members = zip(*group, strict=True)
-        factors = tuple(
-            np.concatenate(each) for each in zip(*(term.factors for term in members), strict=True)
-        )
-        terms.append(
-            Term(source, rows, members[0].basis, np.vstack([t.coefficients for t in members]), factors)
-        )
+        factors = tuple(map(np.concatenate, zip(*(term.factors for term in members), strict=True)))
+        coefficients = np.vstack([term.coefficients for term in members])
+        terms.append(Term(source, rows, members[0].basis, coefficients, factors))
     return terms
 
 
 def _absorbs_bias(draft: DraftModel, nodes: Sequence[int], bias: Floats) -> bool:
     """Polynomials are as short in x - bias as in x, so nodes that feed nothing else need no bias."""
     others = (layer for layer in draft.skeleton.layers if not isinstance(layer, Sum))
-    if not set(nodes).isdisjoint(
-        [*draft.skeleton.outputs, *(node for layer in others for node in layer.sources)]
-    ):
+    read = {*draft.skeleton.outputs, *(node for layer in others for node in layer.sources)}
+    if not read.isdisjoint(nodes):
         return False
     shifts = dict(zip(nodes, bias.tolist(), strict=True))
     return all(
@@ -124,7 +117,9 @@ def numbered_model(draft: DraftModel, form: str, keep_axes: bool) -> tuple[Model
                 bias[:] = 0
             made = graph.add(on_grids(Sum(len(kept), tuple(terms), bias), grids, graph))
         else:
-            made = graph.add(rewired(layer, [node - nodes.start for node in kept], numbers))
+            made = graph.add(
+                renumbered_layer(selected(layer, [node - nodes.start for node in kept]), numbers)
+            )
         numbers.update(zip(kept, made, strict=True))
     return graph.model([numbers[node] for node in draft.skeleton.outputs]), numbers
 

@@ -204,7 +204,6 @@ def describe(bundle: Bundle) -> Report:
     ]
     return Report(
         "Audit of a gate" if count == 1 else f"Audit of {count} gates",
-        claim["verdict"],
         _statement(claim, names),
         scope(bundle, claim["box"], names, files),
         _tightness(claim, names),

@@ -226,7 +226,6 @@ def describe(bundle: Bundle) -> Report:
     points = scattered_inside(domain, [model], witnesses)
     return Report(
         "Bounds of a model",
-        claim["verdict"],
         _statement(claim, model),
         scope(bundle, claim["box"], model.input_names, {"model.json": "Model"}),
         sections=[

@@ -184,7 +184,6 @@ def describe(bundle: Bundle) -> Report:
     files = {"a.json": "Model", "b.json": "Formula"} if formulas else FILES
     return Report(
         "Distance to a formula" if formulas else "Distance between two models",
-        claim["verdict"],
         statement(claim, models[0], *roles),
         scope(bundle, claim["box"], models[0].input_names, files),
         tightness(claim, models[0]),

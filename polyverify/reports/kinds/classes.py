@@ -122,7 +122,6 @@ def describe(bundle: Bundle) -> Report:
     models = [bundle.model(name) for name in FILES]
     return Report(
         "Agreement of two classifiers",
-        claim["verdict"],
         _statement(claim, models[0]),
         scope(bundle, claim["box"], models[0].input_names, FILES),
         _tightness(claim),

@@ -75,7 +75,6 @@ def describe(bundle: Bundle) -> Report:
     models = [bundle.model(name) for name in FILES]
     return Report(
         "Compression of a model",
-        claim["verdict"],
         certify.statement(claim, models[0], *_ROLES),
         scope(bundle, claim["box"], models[0].input_names, FILES),
         certify.tightness(claim, models[0]),

@@ -140,7 +140,6 @@ def describe(bundle: Bundle) -> Report:
     files |= {name: role for name, role in compress.FILES.items() if name in bundle.files}
     return Report(
         f"Export to {_TARGETS[claim['target']][0]}",
-        claim["verdict"],
         _statement(claim, model),
         scope(bundle, covered_box(claim), model.input_names, files, assumptions(claim)),
         certify.tightness(claim, model),

@@ -66,7 +66,6 @@ def describe(bundle: Bundle) -> Report:
     text = f"In powers of x − a, where a = {exact(claim['origin'])}. Each number stands for the float nearest to it."
     return Report(
         "Merging an edge",
-        claim["verdict"],
         sentence(mergeable_headline(claim)),
         scope(bundle, [claim["interval"]], ["x"], {"edge.json": "Edge"}),
         f"The error of the best such polynomial lies between {lower} and {upper}.",

@@ -155,7 +155,6 @@ def describe(bundle: Bundle) -> Report:
     statement, more = _statement(claim, model)
     return Report(
         "Regions of a model",
-        claim["verdict"],
         statement,
         scope(bundle, claim["box"], model.input_names, {"model.json": "Model"}),
         more,

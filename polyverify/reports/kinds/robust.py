@@ -138,7 +138,6 @@ def describe(bundle: Bundle) -> Report:
     premises = scope(bundle, claim["box"] or (), names.input_names, {"model.json": "Model"})
     return Report(
         "Robustness around rows",
-        claim["verdict"],
         statement,
         premises,
         tiles=_tiles(claim),

@@ -93,7 +93,6 @@ def describe(bundle: Bundle) -> Report:
     required = TextTable(("Required",), [[Verbatim(specification_text(claim, model))]])
     return Report(
         "Design space",
-        claim["verdict"],
         _statement(claim, model),
         scope(bundle, claim["box"], model.input_names, {"model.json": "Model"}),
         tiles=list(_tiles(result, claim)),

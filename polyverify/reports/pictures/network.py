@@ -7,6 +7,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.model import Formula, Product
+from polyverify.model.layers import sources_of
 from polyverify.reports import styles
 from polyverify.reports.charts import Axis, Chart, Dots, Mark, Polyline, Side
 from polyverify.reports.document import Section
@@ -29,9 +30,8 @@ def _plain_wires(wiring: Wiring) -> Iterator[Pair]:
     """The connections into products and formulas, which have no edge functions."""
     for layer, nodes in wiring.model.placed():
         if isinstance(layer, Product | Formula):
-            groups = layer.groups if isinstance(layer, Product) else [layer.sources]
-            for node, group in zip(nodes, groups, strict=True):
-                yield from ((wiring.model.views[source][0], node) for source in group)
+            for row, node in enumerate(nodes):
+                yield from ((wiring.model.views[source][0], node) for source in sources_of(layer, row))
 
 
 def _columns(wiring: Wiring, weights: Weights, wires: Sequence[Pair]) -> list[list[int]]:
@@ -130,13 +130,12 @@ def compared_networks(
         return
     top = max([0.0, *changes.old.values(), *changes.added.values()])
     both = styles.SAMPLED, "in both models"
-    old = {
-        edge: both if edge in changes.pairs else (styles.FIRST, f"only in {roles[0]}") for edge in changes.old
-    }
-    new = {
-        edge: (styles.SECOND, f"only in {roles[1]}") if edge in changes.added else both
-        for edge in changes.new
-    }
+    old = dict.fromkeys(changes.old, (styles.FIRST, f"only in {roles[0]}")) | dict.fromkeys(
+        changes.pairs, both
+    )
+    new = dict.fromkeys(changes.new, both) | dict.fromkeys(
+        changes.added, (styles.SECOND, f"only in {roles[1]}")
+    )
     charts = [
         _diagram(capitalised(roles[0]), changes.before, changes.old, top, old),
         _diagram(capitalised(roles[1]), changes.after, changes.new, top, new),

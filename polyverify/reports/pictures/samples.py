@@ -32,8 +32,7 @@ def with_outputs(model: Model, formulas: Sequence[Formula], names: Sequence[str]
 
 def _cost(model: Model, spared: int) -> int:
     """The work for one point, without the edges that leave the first `spared` nodes."""
-    terms = (term for layer, _ in model.sums() for term in layer.terms)
-    edges = sum(len(term.targets) for term in terms if model.views[term.source][0] >= spared)
+    edges = sum(len(term.targets) for term in model.terms() if model.views[term.source][0] >= spared)
     return model.nodes + edges + sum(len(layer.steps) for layer in model.layers if isinstance(layer, Formula))
 
 
@@ -50,7 +49,7 @@ def scattered(box: Floats, models: Sequence[Model]) -> Floats:
 
 def scattered_inside(domain: ConditionedBox, models: Sequence[Model], witnesses: ArrayLike) -> Floats:
     """Random points that meet a claim's conditions. Its `witnesses` do, and help to find a small domain."""
-    domain = domain.knowing(np.array(witnesses, dtype=float))
+    domain = replace(domain, known=np.reshape(witnesses, (-1, len(domain.box))))
     return domain.moved_inside(scattered(domain.box, models), np.random.default_rng(0))
 
 
