@@ -41,7 +41,7 @@ def _wants_integers(dtype: str | None, max_bytes: int | None) -> bool:
     return dtype is not None or max_bytes is not None
 
 
-def _confined(scope: Scope, condition: Condition | None, near: RowsLike | None, seed: int) -> Scope:
+def _confined(scope: Scope, condition: Condition | None, seed: int) -> Scope:
     """The scope within the user's conditions on the inputs. A compressed model could not test any others."""
     parts = conjuncts(condition)
     kept = [part for part in parts if max(variables_of(part), default=0) < scope.model.inputs]
@@ -51,7 +51,7 @@ def _confined(scope: Scope, condition: Condition | None, near: RowsLike | None, 
         for part in parts
         if part not in kept
     ]
-    return scope.confined(*kept, near=near, inputs_only=True, seed=seed).with_remarks(remarks)
+    return scope.confined(*kept, inputs_only=True, seed=seed).with_remarks(remarks)
 
 
 def compress(
@@ -190,7 +190,7 @@ def compress(
         scope = Scope.of(
             original, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near
         )
-        scope = _confined(scope, condition, near, seed).with_eps(eps)
+        scope = _confined(scope, condition, seed).with_eps(eps)
         domain = populated(scope.domain, seed, Limits(deadline=deadline))
         guarantees: list[Guarantee] = []
         if required.requirements:

@@ -34,9 +34,8 @@ class Examination:
     def added_to(self, proposal: Proposal) -> Proposal:
         """The proposal for a distance, with the guarantees as well. One that is not kept is the user's error."""
         if not self.kept:
-            remedy = (
-                "raise --timeout" if self.timed_out else "loosen what must be kept, or allow another error"
-            )
+            loosening = "loosen what must be kept, or allow another error"
+            remedy = "raise --timeout" if self.timed_out else loosening
             raise InputError(
                 f"No model was found that keeps what was asked: the nearest {self.fault}; {remedy}."
             )

@@ -52,9 +52,8 @@ class KeptClass:
     ) -> "KeptClass":
         """The guarantee for a margin and a threshold as the user gave them."""
         head = head_name(domain.model)
-        return KeptClass(
-            domain, margin_limit(margin).number, threshold_for(domain.model, threshold, head), head, seed
-        )
+        limit = margin_limit(margin).number
+        return KeptClass(domain, limit, threshold_for(domain.model, threshold, head), head, seed)
 
     def score_eps(self, eps: Floats | None = None) -> Floats:
         """An error of the scores that is sure to keep the class and, if there is a head, the outputs within `eps`."""
@@ -98,11 +97,9 @@ class KeptClass:
 
     def _search(self, candidate: Model, links: Mapping[int, Link] | None = None) -> MarginSearch:
         """The search for the largest lead of the original that a candidate overturns."""
-        first, second = (
-            Classifier.of(own, self.head, self.threshold) for own in (self.domain.model, candidate)
-        )
-        box, known = self.domain.box, self.domain.known
-        return MarginSearch((first, second), self.threshold, box, None, known, self.seed, links)
+        first = Classifier.of(self.domain.model, self.head, self.threshold)
+        second = Classifier.of(candidate, self.head, self.threshold)
+        return MarginSearch((first, second), self.domain, self.seed, links)
 
     def examine(self, candidate: Model, comparison: Comparison, limits: Limits) -> Examination:
         """Try to prove the margin for a candidate, with the links that its distance used."""

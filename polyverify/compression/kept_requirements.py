@@ -58,8 +58,7 @@ class KeptRequirements:
     """The guarantee that some requirements hold on the original's `domain`.
 
     With `eps`, what no model that near the original can keep is refused at once. Counterexamples to one
-    candidate
-    help to mend the next.
+    candidate help to mend the next.
     """
 
     key = "requirements"
@@ -71,7 +70,8 @@ class KeptRequirements:
         seed: int,
         eps: Floats | None = None,
     ) -> None:
-        self._requirements, self._domain, self._seed = requirements, domain, seed
+        self._requirements, self._domain = requirements, domain
+        self._seed = seed
         self._rng = np.random.default_rng(seed)
         self._points = domain.moved_inside(survey([domain.model], domain.box, self._rng), self._rng)
         self._entries = [
@@ -158,9 +158,8 @@ class KeptRequirements:
                 self._remember(np.array(points := found.entry["points"]))
                 return Examination(fault=f"breaks {text} at {_place(points)}")
             if found.entry["verdict"] != "proved":
-                return Examination(
-                    timed_out=found.proved.timed_out, fault=f"could not be proved to keep {text}"
-                )
+                fault = f"could not be proved to keep {text}"
+                return Examination(timed_out=found.proved.timed_out, fault=fault)
             entries.append(found.entry)
             trees += found.trees
             seconds += found.proved.check_seconds

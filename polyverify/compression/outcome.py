@@ -1,13 +1,10 @@
 """The result of any method of compression."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from polyverify.arrays import Floats, Json
 from polyverify.claim_shapes import CompressionClaim
-from polyverify.model import Layer, Model
-from polyverify.model.conditions import Condition, all_of
+from polyverify.model import Model
 from polyverify.proving.agreement import RowCounts
 from polyverify.proving.distance import Distance, Proposal, with_verdict
 from polyverify.results import Bundle, typed_claim
@@ -53,26 +50,6 @@ class Compression(Distance):
     def numbers_after(self) -> int:
         """The compressed model's size."""
         return self._claim["numbers_after"]
-
-
-def successor(
-    original: Model,
-    box: Floats,
-    layers: Sequence[Layer],
-    outputs: Sequence[int],
-    where: Condition | None = None,
-) -> Model:
-    """A model that stands in for the original on a domain, and keeps its names, sources and assumptions."""
-    origin = replace(original.origin, format="polyverify")
-    return replace(
-        original,
-        layers=tuple(layers),
-        outputs=tuple(outputs),
-        box=box,
-        confined=True,
-        where=all_of([original.where, where]),
-        origin=origin,
-    )
 
 
 def sealed(

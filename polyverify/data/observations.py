@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
 from polyverify.data.formats import open_sheet
-from polyverify.data.points import input_columns
+from polyverify.data.points import given_rows, input_columns
 from polyverify.data.sheet import Sheet, find_column
 from polyverify.errors import InputError, listing, refusing
 from polyverify.model import Model
@@ -73,7 +73,7 @@ def _only(sheet: Sheet, kept: Sequence[int]) -> Sheet:
     )
 
 
-def read_observations(path: PathLike, model: Model, target: TargetLike) -> Observations:
+def _from_table(path: PathLike, model: Model, target: TargetLike) -> Observations:
     """The model's inputs and the `target` columns of a table. No target is taken for an input."""
     if (names := _column_names(target)) is None:
         raise InputError("The target of a table is the name of a column; give one, or a list of them.")
@@ -93,7 +93,7 @@ def read_observations(path: PathLike, model: Model, target: TargetLike) -> Obser
     return Observations(x, y, columns, outputs, os.path.basename(path), sheet.sha256, sheet.notes)
 
 
-def split_targets(source: Any, target: TargetLike) -> tuple[Any, Any, list[str]]:
+def _split_targets(source: Any, target: TargetLike) -> tuple[Any, Any, Sequence[str]]:
     """A data frame or an array without its targets; the targets' values; and their names, if they have any."""
     if (names := _column_names(target)) is None:
         return source, target, [str(label) for label in getattr(target, "columns", ())]
@@ -104,8 +104,14 @@ def split_targets(source: Any, target: TargetLike) -> tuple[Any, Any, list[str]]
     return source[[label for label in labels if label not in chosen]], source[chosen], list(map(str, chosen))
 
 
-def observations_of(x: Floats, values: ArrayLike, names: Sequence[str], model: Model) -> Observations:
-    """Observations from arrays. `values` has one entry or one row for each row of `x`."""
+def observations_of(source: PathLike | ArrayLike | None, target: TargetLike, model: Model) -> Observations:
+    """The rows of `box_from` with their targets, from a file, a data frame or an array."""
+    if source is None:
+        raise InputError("--target names a column of a table; give that table as --box-from.")
+    if isinstance(source, str | os.PathLike):
+        return _from_table(source, model, target)
+    inputs, values, names = _split_targets(source, target)
+    x, _ = given_rows(inputs, model)
     with refusing("The target's values are no numbers; give a column's name or an array."):
         y = np.array(values, dtype=float)
     if y.ndim not in (1, 2) or len(y) != len(x) or not y.size:

@@ -1,13 +1,17 @@
 """A model's inputs, and outputs, among the columns of a table."""
 
+import os
 import re
 from collections.abc import Sequence
+
+from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
 from polyverify.data.formats import open_sheet
 from polyverify.data.sheet import NumericTable, Sheet, find_column
 from polyverify.errors import InputError, listing
 from polyverify.model import Model
+from polyverify.model.frames import checked_rows
 from polyverify.model.names import are_positional, name_key
 from polyverify.storage import PathLike
 
@@ -60,6 +64,16 @@ def read_points(path: PathLike, model: Model) -> NumericTable:
     """The columns that are the model's inputs, in its order."""
     sheet = open_sheet(path, model.input_names)
     return sheet.table(input_columns(sheet, model))
+
+
+def given_rows(source: PathLike | ArrayLike, model: Model) -> tuple[Floats, Sequence[str]]:
+    """The model's inputs from a table's path, a data frame or an array, and a remark on each row that was left out."""
+    if isinstance(source, str | os.PathLike):
+        table = read_points(source, model)
+        return table.values, table.notes
+    if not len(rows := checked_rows(source, model.input_names, "row")):
+        raise InputError("There are no rows; give at least one.")
+    return rows, ()
 
 
 def read_samples(path: PathLike, model: Model) -> tuple[Floats, Floats]:

@@ -60,7 +60,8 @@ class GateSearch:
         self, region: Formula, whole: Formula, layer: int | None, setting: Setting, timer: Timer
     ) -> None:
         _require_auditable(sorted({*region.sources, *whole.sources}), setting)
-        self.region, self.whole, self.setting, self.timer = region, whole, setting, timer
+        self.region, self.whole = region, whole
+        self.setting, self.timer = setting, timer
         meant, given = ([list(step) for step in formula.steps] for formula in (region, whole))
         self._recogniser = Recogniser(meant, given, Interval(*setting.box.T), setting.work)
         self.gate, kappa = self._recogniser.gate, self._recogniser.kappa
@@ -205,7 +206,8 @@ class GateSearch:
 
     def _enclose_blur(self) -> None:
         """Enclose the blur along each variable, the reach, and the least κ if one is wanted."""
-        setting, timer, wanted = self.setting, self.timer, self.setting.wanted_reach
+        setting, timer = self.setting, self.timer
+        wanted = setting.wanted_reach
         boundary = cache(lambda: Boundary(self.probe))
 
         @cache

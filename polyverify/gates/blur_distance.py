@@ -69,7 +69,8 @@ class _ReachSearch:
 
     def _scout(self, starts: Floats) -> None:
         """Look for a farther blurred point at the starts, and at the band's edges next to them."""
-        probe, boundary, formula = self.probe, self.boundary, self.gate.formula
+        probe, boundary = self.probe, self.boundary
+        formula = self.gate.formula
         level = float(self.band.level.lo)
         moved = starts
         target = np.where(probe.value(formula, starts) < 0, -0.999, 0.999) * level
@@ -252,7 +253,8 @@ def enclose_reach(boundary: Boundary, band: Band, timer: Timer) -> Reach:
             break
         bound, ball = _clearance(boundary, search.point, search.distance, timer)
         if bound > lower:
-            lower, point, proof["lower"] = bound, search.point, ball
+            lower, point = bound, search.point
+            proof["lower"] = ball
         # The search is repeated only if it was misled by a part of the boundary that it had not seen.
         if boundary.nearest(search.point[:, None])[0][0] > 0.97 * search.distance:
             break

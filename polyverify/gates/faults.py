@@ -153,7 +153,8 @@ class Faults:
 
     def _look_for_seams(self, vanishing: Ints, zeros: Floats) -> None:
         """Among the zeros of single atoms, each of its atom in `vanishing`, find those where G does not change sign."""
-        gate, probe, root = self.gate, self.probe, self.gate.roots[1]
+        gate, probe = self.gate, self.probe
+        root = gate.roots[1]
         kept = np.flatnonzero(probe.within(zeros))
         suspects: dict[int, list[Floats]] = {}
         for start in range(0, len(kept), 8 * gate.batch):

@@ -69,7 +69,8 @@ class Probe:
     """
 
     def __init__(self, gate: Gate, names: Sequence[str]) -> None:
-        self.gate, self.names, self.widths = gate, names, gate.widths
+        self.gate, self.widths = gate, gate.widths
+        self.names = names
         self.box = np.column_stack([gate.full_box.lo, gate.full_box.hi])[gate.axes]
         self.lo, self.hi = np.hsplit(self.box, 2)
         # The spacing of floats, as a share of the box's sides. It is coarse for a box that is far from 0.

@@ -9,10 +9,9 @@ from polyverify.checker.claims.classes import verdict
 from polyverify.claim_shapes import AgreementClaim, MarginKeys
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.boxes import rows_inside
 from polyverify.progress import Progress, staged
 from polyverify.proving.margins import MarginSearch, classifier_pair
-from polyverify.proving.scoring import Classifier, rivals
+from polyverify.proving.scoring import rivals, stated_scores
 from polyverify.results import Bundle, Result, Witness, typed_claim
 from polyverify.search.branch_and_bound import Limits
 from polyverify.statements.scope import Scope
@@ -91,10 +90,8 @@ def counted_rows(scope: Scope, first: Model, second: Model, claim: MarginKeys) -
     """The note `row_counts` for a claim with a margin, or no note if the scope has no rows."""
     if scope.rows is None:
         return {}
-    rows = rows_inside(scope.rows, scope.box)
-    rows = rows[scope.domain.contains(rows)]
-    models = zip((first, second), claim["heads"], strict=True)
-    ours, theirs = (Classifier.of(model, head, claim["threshold"]).at(rows) for model, head in models)
+    rows = scope.rows[scope.domain.contains(scope.rows)]
+    ours, theirs = stated_scores(claim, (first, second), rows)
     picked = ours.argmax(axis=0)
     beyond_margin = int((rivals(ours, picked)[1] > claim["margin"]).sum())
     disagreeing = int((theirs.argmax(axis=0) != picked).sum())
@@ -118,9 +115,9 @@ def agreement(
     if limit is None and gap is None:
         gap = DEFAULT_GAP
     first = scope.model
-    classifiers, level = classifier_pair(first, second, scope.box, threshold)
+    classifiers = classifier_pair(first, second, scope.box, threshold)
     progress("Searching for inputs at which the classes differ", 0)
-    search = MarginSearch(classifiers, level, scope.box, scope.where, scope.domain.known, seed)
+    search = MarginSearch(classifiers, scope.domain, seed, None)
     number = None if limit is None else limit.number
     found = search.prove(number, gap, limits, staged(progress, "Splitting the box"))
     floor = None if gap is None else search.negligible

@@ -5,14 +5,14 @@ disagree where b < 0, a sliver that chance hardly hits. So the search climbs on 
 then moves each point just across b = 0. Floats only: the checker proves the value found.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from polyverify.arrays import Bools, Floats, Ints
+from polyverify.arrays import Floats, Ints
 from polyverify.progress import NEVER, Deadline
-from polyverify.proving.scoring import Classifier, rivals
+from polyverify.proving.domains import DomainProver
+from polyverify.proving.scoring import ClassifierPair, rivals
 from polyverify.search.local_search import TRIALS, nearest_zeros, random_ascent
 from polyverify.search.sampling import edge_count
 from polyverify.search.witness import Record
@@ -27,17 +27,11 @@ _SURVIVORS = 0.6  # the share of the points that goes on to the next sweep
 class Disagreement(Record):
     """The greatest overturned lead so far, as the record of each of `count` quantities. It is 0 at first."""
 
-    def __init__(
-        self,
-        classifiers: tuple[Classifier, Classifier],
-        box: Floats,
-        points: Floats,
-        allowed: Callable[[Floats], Bools],
-        count: int,
-    ) -> None:
-        """`points` is a sample of the domain, and `allowed` tells which points lie clearly inside that."""
+    def __init__(self, classifiers: ClassifierPair, domain: DomainProver, count: int) -> None:
+        """The search starts from the `domain`'s sample."""
+        box, points = domain.box, domain.points
         self._first, self._second = classifiers
-        self._allowed, self._rng = allowed, np.random.default_rng(len(points))
+        self._allowed, self._rng = domain.contains, np.random.default_rng(len(points))
         scores = self._first.at(points)
         self.spread = float(np.ptp(scores - scores[0], axis=1).max() or np.abs(scores).max() or 1.0)
         self._clearance = _CLEARANCE * max(self.spread, 1e-3 * float(np.abs(scores).max()))

@@ -119,9 +119,8 @@ class Comparison(DomainProver):
         self._domain_keys = stored_domain(box, where)
         points = survey(self.models, box, np.random.default_rng(seed), where)
         self.links = guess_links(first, second, points) if links is None else links
-        super().__init__(
-            self.models, stated_domain(first, self._domain_keys), points, self.links, resolution=resolution
-        )
+        stated = stated_domain(first, self._domain_keys)
+        super().__init__(self.models, stated, points, self.links, resolution=resolution)
         self._whole_box: tuple[Program, Floats] | None = None
         self.move_inside(Limits(1 << 20), known)
         self.record = self.climber(differences(self.program))
@@ -175,15 +174,12 @@ class Comparison(DomainProver):
             blur = self.sharpen(_differences, aim() - self.seen)
         # Two forms of one function differ by nothing, and no relative gap can be met.
         floor = np.minimum(4 * blur, np.inf if eps is None else 0.99 * eps)
-        aims = Aims(
-            self.domain,
-            differences(self.program),
-            self.record,
-            lambda: np.tile(np.maximum(aim(), floor), 2),
-            np.tile(
-                units if eps is not None else units * max((self.seen / units).max(), floor.max(), 1e-30), 2
-            ),
-        )
+        scales = units if eps is not None else units * max((self.seen / units).max(), floor.max(), 1e-30)
+
+        def goals() -> Floats:
+            return np.tile(np.maximum(aim(), floor), 2)
+
+        aims = Aims(self.domain, differences(self.program), self.record, goals, np.tile(scales, 2))
         known = Proved(self._whole_box_uppers())
         proved = self.prover.prove(aims, limits.sooner(2 * self.prepared.seconds), progress, known)
         uppers = np.maximum(proved.uppers.reshape(2, -1).max(axis=0), 0)
@@ -201,16 +197,16 @@ class Comparison(DomainProver):
     def judged_by_gap(self, proposal: Proposal, gap: float) -> Proposal:
         """For a distance without eps: it is proved only if its bound is within `gap` of its witness."""
         spans = np.ptp(self.models[0].evaluate(self.preparation.points[:256]), axis=0)
-        claim = proposal.claim | {"gap": gap, "floor": float(_FLOOR * spans.max())}
+        floor = float(_FLOOR * spans.max()) if self.prepared.dimension else self.rounding_floor()
+        claim = proposal.claim | {"gap": gap, "floor": floor}
         return replace(proposal, claim=with_verdict(claim))
 
     def _claim(self, bounds: Floats, eps: Floats | None, units: Floats) -> ProposedClaim:
         """The claim of these bounds, with the best witness whose value the checker's arithmetic confirms."""
         points = self.record.at[np.argsort(-self.record.best / np.tile(units, 2), kind="stable")[:4]]
         with np.errstate(all="ignore"):
-            proved = np.nan_to_num(
-                distances_at(self.prepared.networks[0], self.prepared.networks[1], points).lo
-            )
+            first, second = self.prepared.networks
+            proved = np.nan_to_num(distances_at(first, second, points).lo)
             if self.where is not None:
                 proved = np.where(self.stated.values_at(points)[1], proved, -1.0)
         return distance_claim(self._domain_keys, bounds, eps, points, proved, units)

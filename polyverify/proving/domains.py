@@ -28,6 +28,7 @@ from polyverify.search.sampling import unbounded
 from polyverify.search.witness import Climber, Record
 
 _COARSE_CELLS = 48  # tuned: where the Lagrangian rule does the work, the program only gives it first ranges
+_POINT_ROUNDING = 1e-9  # of the largest node
 _PROVED_EMPTY = (
     "The domain is empty: it is proved that no input in the box meets the conditions; loosen them."
 )
@@ -103,6 +104,11 @@ class DomainProver:
         if prepared is not self.prepared:
             self._use(prepared)
         return widths
+
+    def rounding_floor(self) -> float:
+        """On a box that is one point, the width that is left of an enclosure: the rounding of the nodes there."""
+        sizes = np.abs(np.vstack([model.values(self.points[:1]) for model in self.preparation.models]))
+        return float(_POINT_ROUNDING * sizes.max(where=np.isfinite(sizes), initial=1e-200))
 
     def node(self, node: int) -> Quantity:
         """A node of the first model, as a quantity of the present program."""

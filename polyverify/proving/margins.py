@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from polyverify.checker.network.graph import Network
 from polyverify.claim_shapes import MarginKeys, OverturnedEntry
 from polyverify.errors import InputError
 from polyverify.model import Model
-from polyverify.model.conditions import Condition, all_of
+from polyverify.model.conditioned_box import ConditionedBox
+from polyverify.model.conditions import all_of
 from polyverify.progress import Progress, silent
 from polyverify.proving.disagreement import Disagreement
 from polyverify.proving.domains import DomainProver, stored_domain
-from polyverify.proving.scoring import Classifier, head_name, threshold_for
+from polyverify.proving.scoring import Classifier, ClassifierPair, head_name, threshold_for
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.pairing import guess_links
 from polyverify.search.preparation import FEW_INPUTS
@@ -34,8 +34,8 @@ _CLOSE = 0.1  # tuned: the `unlikeness` up to which the change between two model
 
 def classifier_pair(
     first: Model, second: Model, box: Floats, threshold: float | str | None
-) -> tuple[tuple[Classifier, Classifier], float | None]:
-    """Read two models as classifiers, and give their threshold.
+) -> ClassifierPair:
+    """Read two models as classifiers with one threshold.
 
     If only one ends in a head, that is dropped or kept, whichever leaves the two models' scores more alike.
     """
@@ -46,18 +46,16 @@ def classifier_pair(
     heads = [head_name(first), head_name(second)]
     level = threshold_for(first, threshold, heads[0] or heads[1])
     if all(heads) or not any(heads):
-        return (Classifier.of(first, heads[0], level), Classifier.of(second, heads[1], level)), level
+        return Classifier.of(first, heads[0], level), Classifier.of(second, heads[1], level)
     points = random_points(box, 256, np.random.default_rng(0))
 
-    def unlikeness(pair: tuple[Classifier, Classifier]) -> float:
+    def unlikeness(pair: ClassifierPair) -> float:
         ours, theirs = (np.diff(classifier.at(points), axis=0) for classifier in pair)
         return float(np.nan_to_num(np.abs(ours - theirs).mean() / (np.abs(ours).mean() + 1e-300), nan=np.inf))
 
-    options = (
-        [Classifier.of(model, name, level) for name in dict.fromkeys([head, None])]
-        for model, head in zip((first, second), heads, strict=True)
-    )
-    return min(((a, b) for a, b in product(*options)), key=unlikeness), level
+    options = heads, [None, None]
+    pairs = ((Classifier.of(first, a, level), Classifier.of(second, b, level)) for a, b in options)
+    return min(pairs, key=unlikeness)
 
 
 @dataclass(frozen=True)
@@ -71,23 +69,14 @@ class Margin:
 
 
 class MarginSearch(DomainProver):
-    """The search for the margin of two classifiers, on a box or on the part `where` a condition holds.
-
-    Some of the `known` points may lie in that part. `record` has the greatest overturned lead so far.
-    """
+    """The search for the margin of two classifiers, on a domain. `record` has the greatest overturned lead so far."""
 
     def __init__(
-        self,
-        classifiers: tuple[Classifier, Classifier],
-        threshold: float | None,
-        box: Floats,
-        where: Condition | None = None,
-        known: Floats | None = None,
-        seed: int = 0,
-        links: Mapping[int, Link] | None = None,
+        self, classifiers: ClassifierPair, domain: ConditionedBox, seed: int, links: Mapping[int, Link] | None
     ) -> None:
         first, second = classifiers
-        where = all_of([first.model.where, where, second.model.where])
+        box, threshold = domain.box, first.threshold
+        where = all_of([first.model.where, domain.where, second.model.where])
         self.domain_keys = stored_domain(box, where)
         self._heads, self._threshold = [first.head, second.head], threshold
         reading = {**self.domain_keys, "heads": self._heads, "threshold": threshold}
@@ -97,15 +86,14 @@ class MarginSearch(DomainProver):
         if links is None or first.head or second.head:
             links = guess_links(first.headless, second.headless, points)
         super().__init__(models, self._pairs.stated, points, links)
-        self.move_inside(Limits(1 << 20), known)
-        self.record = Disagreement(classifiers, box, self.points, self.contains, len(self._pairs.pairs))
+        self.move_inside(Limits(1 << 20), domain.known)
+        self.record = Disagreement(classifiers, self, len(self._pairs.pairs))
         self.negligible = _FLOOR * self.record.spread  # a margin that counts as 0
 
     def claim(self, margin: float) -> MarginKeys:
         """The keys of an agreement with this margin, and the best witness so far."""
-        return MarginKeys(
-            margin=margin, witness=self._witness(), heads=self._heads, threshold=self._threshold
-        )
+        witness = self._witness()
+        return MarginKeys(margin=margin, witness=witness, heads=self._heads, threshold=self._threshold)
 
     def _witness(self) -> OverturnedEntry | None:
         """The best input found, if the checker sees the models disagree there."""

@@ -1,5 +1,6 @@
 """A model as a classifier: its head, its threshold, and its scores in plain floats."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 from polyverify.arrays import Floats, Ints
 from polyverify.checker.network.graph import Network
 from polyverify.checker.network.scores import MAX_CLASSES, Scores, head_of
+from polyverify.claim_shapes import MarginKeys
 from polyverify.errors import InputError, refusing
 from polyverify.model import Model
 from polyverify.model.decimals import exact_value, is_storable
@@ -55,12 +57,13 @@ class Classifier:
 
     model: Model
     head: str | None
+    threshold: float | None
     scores: Scores
 
     @staticmethod
     def of(model: Model, head: str | None, threshold: float | None) -> "Classifier":
         """A model whose scores are taken before the named head, with a threshold if it has one output."""
-        return Classifier(model, head, Scores.of(Network(model.content), head, threshold))
+        return Classifier(model, head, threshold, Scores.of(Network(model.content), head, threshold))
 
     @cached_property
     def headless(self) -> Model:
@@ -89,6 +92,15 @@ class Classifier:
             : self.model.inputs
         ]
         return (weights * self._with_level(values[list(nodes)])).sum(axis=0), gradients.T
+
+
+ClassifierPair = tuple[Classifier, Classifier]
+
+
+def stated_scores(claim: MarginKeys, models: Sequence[Model], points: Floats) -> list[Floats]:
+    """Both models' scores at some points, as a claim about their margin reads them."""
+    pairs = zip(models, claim["heads"], strict=True)
+    return [Classifier.of(model, head, claim["threshold"]).at(points) for model, head in pairs]
 
 
 def rivals(scores: Floats, classes: Ints) -> tuple[Ints, Floats]:

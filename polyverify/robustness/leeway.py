@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats
+from polyverify.data.points import given_rows
 from polyverify.digits import above, exact
 from polyverify.errors import InputError, refusing
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box
 from polyverify.model.decimals import exact_value, stored
 from polyverify.model.names import named_inputs
-from polyverify.statements.scope import RowsLike, input_rows
+from polyverify.statements.scope import RowsLike
 
 Radius = float | str | Sequence[float | str] | Mapping[str, float | str]
 _LARGEST = 1e100
@@ -26,7 +27,7 @@ def clipping_box(model: Model, rows: Floats, box: BoxLike | None, box_from: Rows
         return None
     default = model.box if model.confined else np.tile([-_LARGEST, _LARGEST], (model.inputs, 1))
     if box_from is not None:
-        default = rows_box(input_rows(box_from, model))
+        default = rows_box(given_rows(box_from, model)[0])
     sides = box_for(box, model, default=default)
     if len(outside := np.argwhere((rows < sides[:, 0]) | (rows > sides[:, 1]))):
         row, column = outside[0]

@@ -67,12 +67,13 @@ class RowSearch:
     """
 
     def __init__(self, model: Model, near: Neighbourhoods, widest: Floats, seed: int) -> None:
-        self._model, self._near, self._rng = model, near, np.random.default_rng(seed)
+        self._model, self._near = model, near
+        rng = np.random.default_rng(seed)
         boxes = near.boxes(np.arange(len(near.rows)), widest)
         self.hull = np.column_stack([boxes.lo.min(axis=1), boxes.hi.max(axis=1)])
         # The tables are finest where the sample lies, so it is drawn from the neighbourhoods.
-        chosen = np.resize(self._rng.permutation(len(near.rows)), 1024)
-        shares = self._rng.uniform(-0.5, 1.5, (len(chosen), model.inputs)).clip(0, 1)
+        chosen = np.resize(rng.permutation(len(near.rows)), 1024)
+        shares = rng.uniform(-0.5, 1.5, (len(chosen), model.inputs)).clip(0, 1)
         points = boxes.lo.T[chosen] + shares * (boxes.hi - boxes.lo).T[chosen]
         points = np.clip(points, *self.hull.T)
         require_defined([model], points)

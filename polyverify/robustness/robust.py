@@ -9,6 +9,7 @@ from polyverify.checker.claims.robust import Neighbourhoods, row_verdict
 from polyverify.checker.network.graph import Network
 from polyverify.checker.proof.evidence import worst_verdict
 from polyverify.claim_shapes import RobustClaim, RowEntry
+from polyverify.data.points import given_rows
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, rows_box
@@ -21,7 +22,7 @@ from polyverify.robustness.neighbourhoods import Decisions, RowSearch
 from polyverify.robustness.radii import largest_radii
 from polyverify.search.branch_and_bound import Limits
 from polyverify.search.sampling import require_defined
-from polyverify.statements.scope import RowsLike, Scope, remarked_rows
+from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import Tolerance, read_gap
 from polyverify.verdicts import Verdict
 from polyverify.workers import Workers
@@ -102,9 +103,8 @@ def _search(
     found: Decisions
     if claim["radius"] is None:
         found, search = largest_radii(model, near, usable, claim, seed, limits, progress)
-        for entry, holding, failing in zip(
-            entries, found.holding.tolist(), found.failing.tolist(), strict=True
-        ):
+        brackets = zip(found.holding.tolist(), found.failing.tolist(), strict=True)
+        for entry, (holding, failing) in zip(entries, brackets, strict=True):
             ends = [holding or None, failing if failing < np.inf else None]
             entry |= {"verdict": row_verdict(dict(claim), *ends), "radius": ends}
     else:
@@ -194,7 +194,7 @@ def robust(
     """
     deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
     whole = load_for_proof(model, as_read)
-    points, remarks = remarked_rows(rows, whole)
+    points, row_remarks = given_rows(rows, whole)
     if points.size > MAX_VALUES:
         raise InputError(
             f"The rows hold {points.size:,} numbers, past the limit of {MAX_VALUES:,}; give fewer rows."
@@ -224,7 +224,7 @@ def robust(
     limits = Limits(deadline=deadline, workers=Workers(jobs)).sooner(_VALUE_SECONDS * points.size)
     entries, proof, timed_out = _search(searched, near, claim, seed, limits, progress)
 
-    remarks += leeway.remarks
+    remarks = [*row_remarks, *leeway.remarks]
     if eps is None and (ties := np.count_nonzero(near.classes < 0)):
         remarks.append(
             f"At {ties:,} of the rows the top scores tie, so those have no class and are undecided."

@@ -133,7 +133,8 @@ class Bisection:
 
     def _weights(self, branches: Branches) -> Floats:
         """Each side's width times its input's importance, as a share of the box's largest; 0 if it cannot be cut."""
-        sides, lo, hi = self.box.hi - self.box.lo, branches["lo"], branches["hi"]
+        sides = self.box.hi - self.box.lo
+        lo, hi = branches["lo"], branches["hi"]
         effects = self.prepared.importance * sides
         scale = np.minimum(3 * effects / (effects.max() or 1.0) + 0.02, 1) / np.where(sides > 0, sides, 1)
         middle = 0.5 * lo + 0.5 * hi

@@ -16,7 +16,8 @@ from polyverify.model import Formula, Model
 from polyverify.search.local_search import nearest_zeros
 
 # Tuned.
-_STARTS, _ROUNDS, _NEIGHBOURS = 8, 12, 32
+_STARTS, _ROUNDS = 8, 12  # of Gauss-Newton
+_NEIGHBOURS = 32  # points around each zero that it finds
 _MOST_PARTS, _MOST_NORMS = 128, 4
 
 

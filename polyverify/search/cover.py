@@ -50,7 +50,8 @@ class Cover:
         start: tuple[TreeBuilder, Branches] | None = None,
         workers: Workers | None = None,
     ) -> None:
-        self._judge, self._batch, self._timer, self._cost = judge, batch, timer, cost
+        self._judge, self._batch = judge, batch
+        self._timer, self._cost = timer, cost
         self._limits = Limits(deadline=timer.deadline, workers=workers or Workers(1))
         self._widths = np.where(box.lo < box.hi, box.hi - box.lo, 1)
         self._before_cut: Callable[[Ints], None] | None = None

@@ -18,6 +18,7 @@ from polyverify.checker.network.strict_json import Rejected
 from polyverify.checker.proof.stated_domain import StatedDomain
 from polyverify.errors import InputError
 from polyverify.model import Formula, Model, Radial
+from polyverify.model.boxes import rows_box
 from polyverify.search.sampling import edge_count
 
 FEW_INPUTS = 3  # tuned: up to here Taylor models go first, and mostly finish before numba could load
@@ -35,10 +36,14 @@ class Prepared:
     networks: Sequence[Network]
     choices: Json
     importance: Floats  # of each input, for the choice of splits
-    batch: int
     seconds: float  # to build, which the checker will need again
     edges: int
     dimension: int  # how many inputs the box leaves free
+
+    @cached_property
+    def batch(self) -> int:
+        """How many boxes to bound in one pass."""
+        return self.program.batch_size
 
     def work(self, boxes: int) -> float:
         """Tuned: the nominal seconds that the program takes on this many boxes."""
@@ -105,7 +110,7 @@ class Preparation:
             outputs = np.resize(model.outputs, min(own.shape[1], 256))  # one for each point, in turn
             slopes = np.abs(model.adjoints(own[:, : len(outputs)], outputs)[: model.inputs])
             self._importance += np.nan_to_num(slopes, posinf=0).mean(axis=1)
-        self._seen = np.vstack([np.column_stack([own.min(axis=1), own.max(axis=1)]) for own in values])
+        self._seen = np.vstack([rows_box(own.T) for own in values])
         offset = 0
         for model in self.models:
             _focus_on_gaussians(model, self._seen[offset : offset + model.nodes])
@@ -167,17 +172,8 @@ class Preparation:
             ) from error
         links = [[node, link.partner, link.scale, link.shift] for node, link in self.links.items()]
         content = {"resolution": resolution, "variables": choices.variables, "links": links, "ranges": ranges}
-        batch = program.batch_size
-        return Prepared(
-            program,
-            self._networks,
-            content,
-            self._importance,
-            batch,
-            time.perf_counter() - start,
-            self.edges,
-            len(free),
-        )
+        seconds = time.perf_counter() - start
+        return Prepared(program, self._networks, content, self._importance, seconds, self.edges, len(free))
 
 
 def _focus_on_gaussians(model: Model, seen: Floats) -> None:

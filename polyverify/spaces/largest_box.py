@@ -50,7 +50,8 @@ class _Exchange:
     def __init__(
         self, specification: ScaledSpecification, anchor: Floats, radius: float, centred: bool
     ) -> None:
-        self.specification, self.anchor, self.centred = specification, anchor, centred
+        self.specification = specification
+        self.anchor, self.centred = anchor, centred
         self.extent = np.outer(radius * specification.widths, [1.0, 1.0])
         usual = 1e-3 if specification.dimension <= 2 else 4e-3 if specification.dimension <= 4 else 1e-2
         self.margin = min(usual, -0.25 * float(specification.excess(anchor[None])[0]))

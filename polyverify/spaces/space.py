@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.claims.space.claim import box_share, verdict
-from polyverify.claim_shapes import Conditions, DesignSpaceKeys, PieceEntry, SpaceClaim, SpecificationKeys
+from polyverify.claim_shapes import DesignSpaceKeys, PieceEntry, SpaceClaim, SpecificationKeys
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
-from polyverify.model.conditions import all_of
 from polyverify.model.decimals import short_decimals
 from polyverify.model.points import as_point, parse_point
 from polyverify.model.stored_conditions import stored_conditions
@@ -30,36 +29,12 @@ from polyverify.spaces.paving import pave
 from polyverify.spaces.region import inner_region
 from polyverify.spaces.result import DesignSpace, SampledShare, in_pieces
 from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecification
-from polyverify.statements.requirements import (
-    Expressions,
-    Requirements,
-    Specification,
-    Trend,
-    parse_where,
-    requirement_text,
-)
+from polyverify.statements.requirements import Expressions, Requirements, Specification, parse_where
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import read_gap
 from polyverify.workers import Workers
 
 PointLike = str | Mapping[str, float] | ArrayLike
-
-
-def _required(specification: Specification, model: Model) -> Conditions:
-    """The specification as a claim holds it. It must have a condition, and no trend."""
-    conditions = []
-    for requirement in specification.requirements:
-        if isinstance(requirement, Trend):
-            raise InputError(
-                f"{requirement_text(requirement, model)!r} is a trend, which no single input meets or fails; "
-                "give a condition, or prove the trend with bounds."
-            )
-        conditions.append(requirement)
-    if (condition := all_of(conditions)) is None:
-        raise InputError(
-            f"There is no specification; give one such as --require '{model.output_names[0]} >= 1'."
-        )
-    return stored_conditions(condition)
 
 
 def _set_point(around: PointLike, model: Model, box: Floats) -> Floats:
@@ -199,13 +174,13 @@ def space(
     required, condition = Specification.of(require, model), parse_where(where, model)
     box = required.chosen_box(box, box_from)
     scope = Scope.of(model, box=box, box_from=box_from, extrapolate=extrapolate, near=near)
-    scope = scope.confined(condition, near=near, inputs_only=True, seed=seed)
+    scope = scope.confined(condition, inputs_only=True, seed=seed)
     if not np.ptp(scope.box, axis=1).any():
         raise InputError("The box fixes every input, so there is no space to find; give one of them a range.")
     asked: SpecificationKeys = {
         "box": scope.box.tolist(),
         "where": None if scope.where is None else stored_conditions(scope.where),
-        "require": _required(required, model),
+        "require": required.as_conditions(model),
         "gap": read_gap(gap),
         "around": None if around is None else _set_point(around, model, scope.box).tolist(),
     }

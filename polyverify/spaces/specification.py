@@ -42,7 +42,8 @@ class ScaledSpecification:
         self.original, self.box = model, np.array(claim["box"])
         self.checker = SpaceVerifier(dict(claim), model.content)
         self.whole, self.conditions = self.checker.whole, self.checker.conditions
-        self.where, self.required, self.parts = self.checker.where, claim["require"], self.checker.parts
+        self.where, self.required = self.checker.where, claim["require"]
+        self.parts = self.checker.parts
         self._compared = with_claims_nodes(model, self.whole.network)
         self.widths = np.ptp(self.box, axis=1)
         self.free = self.widths > 0

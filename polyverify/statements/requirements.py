@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from polyverify.arrays import Floats
-from polyverify.claim_shapes import JudgedEntry, RequirementEntry
+from polyverify.claim_shapes import Conditions, JudgedEntry, RequirementEntry
 from polyverify.claim_texts import Named, required_text, spelled_condition
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -127,6 +127,19 @@ class Specification:
                 raise InputError(
                     f"The box fixes {model.input_names[side]}, so nothing can rise or fall in it; give it a range."
                 )
+
+    def as_conditions(self, model: Model) -> Conditions:
+        """All of it as one claim's conditions on single inputs. There must be a condition, and no trend."""
+        if trends := [part for part in self.requirements if isinstance(part, Trend)]:
+            raise InputError(
+                f"{requirement_text(trends[0], model)!r} is a trend, which no single input meets or fails; "
+                "give a condition, or prove the trend with bounds."
+            )
+        if (condition := all_of(part for part in self.requirements if not isinstance(part, Trend))) is None:
+            raise InputError(
+                f"There is no specification; give one such as --require '{model.output_names[0]} >= 1'."
+            )
+        return stored_conditions(condition)
 
 
 def claim_entries(requirement: Requirement, model: Model, as_limits: bool = True) -> list[RequirementEntry]:

@@ -1,6 +1,5 @@
 """Where a statement is to hold and how closely, from the options that every analysis shares."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats
-from polyverify.data.observations import (
-    Observations,
-    TargetLike,
-    observations_of,
-    read_observations,
-    split_targets,
-)
+from polyverify.data.observations import Observations, TargetLike, observations_of
+from polyverify.data.points import given_rows
 from polyverify.errors import InputError, listing
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, box_for, default_box, rows_box, rows_inside, typed_sides
@@ -24,7 +18,6 @@ from polyverify.model.conditioned_box import ConditionedBox
 from polyverify.model.conditions import Condition, all_of
 from polyverify.model.decimals import is_storable
 from polyverify.model.extrapolation import extrapolation_remarks
-from polyverify.model.frames import checked_rows
 from polyverify.results import Result
 from polyverify.search.sampling import random_points
 from polyverify.statements.fit import measured_fit
@@ -67,6 +60,7 @@ class Scope:
     remarks: tuple[str, ...] = ()
     observations: Observations | None = None
     where: Condition | None = None
+    near: RowsLike | None = None
     neighbourhood: Neighbourhood | None = None
 
     @classmethod
@@ -86,15 +80,14 @@ class Scope:
         """
         model = models[0]
         box_from = near if box_from is None else box_from
-        observations = None if target is None else _observations(box_from, target, model)
-        remarks: list[str] = []
+        observations = None if target is None else observations_of(box_from, target, model)
+        rows = model.rows
+        notes: Sequence[str] = ()
         if observations is not None:
-            rows: Floats | None = observations.x
-            remarks += observations.notes
-        elif box_from is None:
-            rows = model.rows
-        else:
-            rows, remarks = remarked_rows(box_from, model)
+            rows, notes = observations.x, observations.notes
+        elif box_from is not None:
+            rows, notes = given_rows(box_from, model)
+        remarks = list(notes)
         default = None if box_from is None or rows is None else rows_box(rows)
         sides = box_for(box, *models, default=default)
         typed = [] if box is None else typed_sides(box, model.input_names, sides)
@@ -108,23 +101,17 @@ class Scope:
                 f"The box leaves out {left_out} of the {len(rows)} known rows, "
                 "since a compressed model holds only on its own box."
             )
-        return cls(model, sides, rows, remarks=tuple(remarks), observations=observations)
+        return cls(model, sides, rows, remarks=tuple(remarks), observations=observations, near=near)
 
-    def confined(
-        self,
-        *conditions: Condition | None,
-        near: RowsLike | None = None,
-        inputs_only: bool = False,
-        seed: int = 0,
-    ) -> Self:
+    def confined(self, *conditions: Condition | None, inputs_only: bool = False, seed: int = 0) -> Self:
         """The same scope `where` all the conditions hold, the model's own too, and one fitted to the rows `near`.
 
         With `inputs_only`, the fitted one reads no hidden node.
         """
         where = all_of([self.model.where, *conditions])
-        if near is None:
+        if self.near is None:
             return replace(self, where=where)
-        rows = input_rows(near, self.model)
+        rows, _ = given_rows(self.near, self.model)
         fitted = fit_neighbourhood(self.model, self.box, rows, not inputs_only, seed)
         known = rows if self.rows is None else self.rows
         scope = replace(self, where=all_of([where, fitted.where]), neighbourhood=fitted, rows=known)
@@ -203,30 +190,3 @@ def _is_within_default(sides: Floats, model: Model) -> bool:
     """Whether the model alone would get a box that holds this one."""
     default = default_box(model)
     return default is not None and len(rows_inside(sides.T, default)) == 2
-
-
-def _observations(source: RowsLike | None, target: TargetLike, model: Model) -> Observations:
-    """The rows of `box_from` with their targets, from a file, a data frame or an array."""
-    if source is None:
-        raise InputError("--target names a column of a table; give that table as --box-from.")
-    if isinstance(source, str | os.PathLike):
-        return read_observations(source, model, target)
-    inputs, values, names = split_targets(source, target)
-    return observations_of(input_rows(inputs, model), values, names, model)
-
-
-def input_rows(source: RowsLike, model: Model) -> Floats:
-    """The model's inputs from a table's path, a data frame, or an array with one column for each input."""
-    return remarked_rows(source, model)[0]
-
-
-def remarked_rows(source: RowsLike, model: Model) -> tuple[Floats, list[str]]:
-    """The model's inputs as `input_rows` gives them, and a remark on each row of a file that was left out."""
-    if isinstance(source, str | os.PathLike):
-        from polyverify.data.points import read_points
-
-        table = read_points(source, model)
-        return table.values, list(table.notes)
-    if not len(rows := checked_rows(source, model.input_names, "row")):
-        raise InputError("There are no rows; give at least one.")
-    return rows, []

@@ -208,7 +208,7 @@ def bounds(
     required = Specification.of(require, model)
     box = required.chosen_box(box, box_from)
     scope = Scope.of(model, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near)
-    scope = scope.confined(condition, near=near, seed=seed)
+    scope = scope.confined(condition, seed=seed)
     required.require_free_inputs(scope.box, model)
     entries = [entry for part in required.requirements for entry in claim_entries(part, model, not formulas)]
     share = read_gap(gap)

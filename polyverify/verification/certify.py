@@ -132,7 +132,7 @@ def certify(  # type: ignore[misc]
     scope = Scope.of(
         first, second, box=box, box_from=box_from, target=target, extrapolate=extrapolate, near=near
     )
-    scope = scope.confined(parse_where(where, first), second.where, near=near, seed=seed).with_eps(eps)
+    scope = scope.confined(parse_where(where, first), second.where, seed=seed).with_eps(eps)
     scope = scope.with_remarks(remarks)
     limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     if same_class:

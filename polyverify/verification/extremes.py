@@ -17,7 +17,6 @@ from polyverify.search.prover import Aims, Proved
 from polyverify.search.sampling import unbounded
 
 _ROUNDING = 1e-11  # of a quantity's size: a width below it counts as closed, whatever the span
-_POINT_ROUNDING = 1e-9  # the same for a box that is one point, of the largest node there
 
 
 class Extremes:
@@ -85,11 +84,8 @@ class Extremes:
 
     @property
     def floor(self) -> float:
-        """The claim's `floor`. On a box that is one point, all that is left of a width is the rounding of the nodes."""
-        if self.inquiry.prepared.dimension:
-            return float(self.floors.max())
-        sizes = np.abs(self.inquiry.model.values(self.record.at[:1]))
-        return float(_POINT_ROUNDING * sizes.max(where=np.isfinite(sizes), initial=1e-200))
+        """The claim's `floor`, the width below which an enclosure counts as closed."""
+        return float(self.floors.max()) if self.inquiry.prepared.dimension else self.inquiry.rounding_floor()
 
     def claim(self) -> list[ExtremesEntry]:
         """The claim's entry for each node: the enclosures of its extremes, with their witnesses."""

@@ -25,12 +25,14 @@ class Slopes:
     """
 
     def __init__(self, inquiry: Inquiry, limits: Limits, progress: Progress) -> None:
-        self._inquiry, self._nodes, self._free = inquiry, inquiry.questions.nodes, inquiry.questions.free
+        self._inquiry = inquiry
+        self._nodes, self._free = inquiry.questions.nodes, inquiry.questions.free
         self._pairs = len(self._nodes) * int(self._free.sum())
         self.tree, self.check_seconds = SINGLE_LEAF, 0.0
         if 0 < inquiry.prepared.dimension <= _MOST_INPUTS and limits.boxes > 1:
             outcome = bisect(inquiry.prepared, self._problem(), limits, progress)
-            uppers, self.tree, self.check_seconds = outcome.uppers, outcome.tree, outcome.check_seconds
+            uppers = outcome.uppers
+            self.tree, self.check_seconds = outcome.tree, outcome.check_seconds
         else:
             uppers = self._bound(inquiry.stated.box[:, None])[0][:, 0]
         uppers = np.where(uppers >= UNBOUNDED_SLOPE, np.inf, claimable(uppers))

@@ -168,7 +168,7 @@ def test_forgeries_are_rejected(wide):
         (ROWS, {"radius": "nan"}, "not finite"),
         (ROWS, {"radius": "wide"}, "Cannot read"),
         (ROWS, {"radius": "0.1,0.2,0.3"}, "3 radii for 2 inputs"),
-        (ROWS, {"radius": "v=1"}, "no input 'v'"),
+        (ROWS, {"radius": "v=1"}, "names 'v', which matches no"),
         (ROWS, {"radius": 0.1, "box": "0:0.5"}, "Row 1 has t = 0.9"),
         (ROWS, {"radius": 0.1, "eps": 1}, "give one of them"),
         (ROWS, {"radius": 0.1, "threshold": None}, "or --eps"),

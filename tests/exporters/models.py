@@ -3,6 +3,7 @@
 import ctypes
 import shutil
 import subprocess
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,7 +14,7 @@ from polyverify.checker.claims.export.analysis import Analysis, ExactFlow
 from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.precision import PRECISIONS
 from polyverify.checker.claims.export.shared import ModelFile
-from polyverify.compression.outcome import sealed, successor
+from polyverify.compression.outcome import sealed
 from polyverify.model import (
     Affine,
     BSpline,
@@ -97,7 +98,7 @@ def single(*terms, box=((-1.0, 1.0),)):
 
 def compression(original, layers, outputs=None):
     """A sealed compression of `original` into the given layers."""
-    model = successor(original, original.box, layers, outputs or original.outputs)
+    model = replace(original, layers=tuple(layers), outputs=tuple(outputs or original.outputs), confined=True)
     return sealed(original, model, Comparison(original, model, original.box).prove(None, 0.05, Limits()), {})
 
 

@@ -70,6 +70,12 @@ def test_a_model_is_at_distance_zero_from_itself():
     assert polyverify.certify(odd_network(5), odd_network(5)).bound == 0
 
 
+def test_on_one_point_a_distance_of_rounding_alone_meets_the_gap():
+    model = Region.implicit("sin(x)**2 + cos(x)**2").model
+    result = polyverify.certify(model, formula="1 + 0*x", box="0.3:0.3")
+    assert result.verdict == "proved" and 0 < result.bound < 1e-12
+
+
 def test_two_forms_of_one_function_end_without_the_time_out():
     result = polyverify.certify(one_edge(Pieces(2), [0.0, 0.0, 1.0]), formula="x0*x0")
     assert result.bound < 1e-9 and not result.timed_out

@@ -234,9 +234,7 @@ def test_long_texts_are_named_and_given_in_full(cli, tmp_path):
 
 
 def test_pictures_and_samples_keep_to_the_domain():
-    domain = ConditionedBox(MODEL, MODEL.box, parse_condition("bowl <= 1e-4", *NAMES)).knowing(
-        np.zeros((1, 2))
-    )
+    domain = ConditionedBox(MODEL, MODEL.box, parse_condition("bowl <= 1e-4", *NAMES), np.zeros((1, 2)))
     rng = np.random.default_rng(0)
     points = domain.moved_inside(rng.uniform(-1, 1, (500, 2)), rng)
     assert len(points) == 500 and domain.contains(points).all() and (np.ptp(points, axis=0) > 0.015).all()

@@ -134,7 +134,7 @@ def test_a_frame_s_columns_go_by_name():
 
 @pytest.mark.parametrize("rows", [[], [1.0, 2.0], [[1.0, np.nan]], [["a", "b"]]])
 def test_bad_rows_are_refused(rows):
-    with pytest.raises(InputError, match="row"):
+    with pytest.raises(InputError, match=r"[Rr]ow"):
         Scope.of(KAN, box_from=rows)
 
 

@@ -68,9 +68,8 @@ def _direction(draft: DraftModel, first: DraftModel, attack: Attack, effects: Fl
         bases = {shape: shape.rows(u).T for shape in {curve.shape for _, curve in fan}}
         # Without their means, the blocks do not all try to move the same bias.
         means = {shape: weights @ basis for shape, basis in bases.items()}
-        edges = (
-            LinearisedEdges(bases[c.shape] - means[c.shape], pulls[target, None, None]) for target, c in fan
-        )
+        centred = {shape: basis - means[shape] for shape, basis in bases.items()}
+        edges = (LinearisedEdges(centred[curve.shape], pulls[target, None, None]) for target, curve in fan)
         sizes = [curve.size for _, curve in fan]
         slopes = jacobian(edges, sum(sizes), (1, len(u)))
         stiffness = np.repeat(effects[[target for target, _ in fan]] ** 2, sizes)

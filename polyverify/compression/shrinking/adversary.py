@@ -45,10 +45,10 @@ class Adversary:
     """
 
     def __init__(self, pool: Floats, candidates: Candidates) -> None:
+        self.candidates = candidates
         self._task = task = candidates.task
-        self._pool = pool
+        self.pool = pool
         self._units = candidates.units
-        self._threads = candidates.threads
         self._rng = np.random.default_rng(task.seed)
         is_additive = not any(isinstance(layer, Product | Formula) for layer in task.original.layers)
         self.climbs = is_additive and task.dimension > FEW_INPUTS
@@ -91,18 +91,18 @@ class Adversary:
         count = len(self._points)
         renewed = rng.permutation(count)[:_RENEWED]
         # The pool starts with the hidden nodes' extremes, near which narrow peaks are likeliest.
-        drawn = (len(self._pool) * rng.random(len(renewed)) ** 3).astype(int)
-        self._points[renewed] = self._pool[drawn]
+        drawn = (len(self.pool) * rng.random(len(renewed)) ** 3).astype(int)
+        self._points[renewed] = self.pool[drawn]
         self._outputs[renewed] = rng.integers(len(self._units), size=len(renewed))
         if len(self._kept):
             self._points[renewed[:16]] = self._kept[rng.integers(len(self._kept), size=len(renewed[:16]))]
-        tables = tabulated([task.original, to_model(draft)], task.box, self._pool[:256])
+        tables = tabulated([task.original, to_model(draft)], task.box, self.pool[:256])
         draws = rng.random((count, sweeps))
-        parts = zip(
-            *(np.array_split(array, _JOBS) for array in (self._points, self._outputs, self._signs, draws)),
-            strict=True,
+        climbers = self._points, self._outputs, self._signs, draws
+        parts = zip(*(np.array_split(array, _JOBS) for array in climbers), strict=True)
+        ascents = self.candidates.threads.call_all(
+            [partial(ascended, tables, task.box, *part) for part in parts]
         )
-        ascents = self._threads.call_all([partial(ascended, tables, task.box, *part) for part in parts])
         moved = np.vstack([points for points, _ in ascents])
         # The tables know no conditions, so a point that left the domain goes back towards its start.
         for share in (0.5, 0.3, 0.0) if task.where is not None else ():

@@ -42,9 +42,7 @@ _THOROUGH_EDGES = 400  # tuned: for the first stage, where its result may be the
 _SPLITTABLE_INPUTS = 7
 _SPLITTABLE_NODES = 3
 _REDUCTION_GOAL = 0.4  # tuned: the error of a narrower network, before its edges are simplified
-_REDUCTION_WORK = (
-    6e8  # tuned: of `Refit`, for node removal and for distillation each, where they are a gamble
-)
+_REDUCTION_WORK = 6e8  # tuned: of `Refit`, for node removal and for distillation each, which are gambles
 
 
 def _pooled(task: Task, rng: np.random.Generator, by_grids: bool = False) -> tuple[Model, Floats]:
@@ -73,14 +71,12 @@ def _hardened(draft: DraftModel, refit: Refit, adversary: Adversary) -> tuple[Mo
     return to_model(draft), adversary.attack(draft).largest
 
 
-def _reduced_networks(
-    model: Model, pool: Floats, adversary: Adversary, candidates: Candidates
-) -> Iterator[tuple[Model, float]]:
+def _reduced_networks(model: Model, adversary: Adversary) -> Iterator[tuple[Model, float]]:
     """The narrowest networks that come near the original, with their errors: by node removal and by distillation."""
-    task = candidates.task
+    candidates, task = adversary.candidates, adversary.candidates.task
     if candidates.out_of_time():
         return
-    refit = Refit(task, pool[:8000], candidates.units, candidates.deadline.share(0.25))
+    refit = Refit(task, adversary.pool[:8000], candidates.units, candidates.deadline.share(0.25))
     work = _REDUCTION_WORK * task.effort
     task.progress("Removing nodes", 0.3)
     narrower = list(with_fewer_nodes(with_first_layer_fixed(model, refit), refit, _REDUCTION_GOAL, work))
@@ -99,14 +95,14 @@ def _reduced_networks(
 def _search_linked(model: Model, pool: Floats, candidates: Candidates) -> None:
     """Stages 2 and 3, for networks whose proofs rest on linking their hidden nodes to the original's."""
     adversary = Adversary(pool, candidates)
-    search = PriceSearch(model, pool, adversary, candidates)
+    search = PriceSearch(model, adversary)
     if candidates.task.eps is None:
         search.propose_closest(0.6)
         return
     search.propose_first(0.12)
-    for network, error in _reduced_networks(model, pool, adversary, candidates):
+    for network, error in _reduced_networks(model, adversary):
         if error < 1.25 * _REDUCTION_GOAL and not candidates.out_of_time():
-            reduced = PriceSearch(network, pool, adversary, candidates, error)
+            reduced = PriceSearch(network, adversary, error)
             if reduced.propose_first(0.35, attempts=2):
                 search = reduced
     search.improve(0.4, attempts=7)
@@ -122,13 +118,12 @@ def _search_jointly(model: Model, pool: Floats, candidates: Candidates) -> list[
         joint.propose_smallest(None)
     else:
         adversary = Adversary(pool, candidates)
-        search = PriceSearch(model, pool, adversary, candidates)
+        search = PriceSearch(model, adversary)
         if task.eps is None:
             start = search.edges.draft(search.edges.within_size(3 * candidates.size))
             search.propose_closest(0.2)
-            error = adversary.attack(
-                search.edges.draft(search.edges.within_size(candidates.size - 1))
-            ).largest
+            within_size = search.edges.draft(search.edges.within_size(candidates.size - 1))
+            error = adversary.attack(within_size).largest
             joint.propose_closest(start if start.cost <= MOST_NUMBERS else None, max(error, 1e-12))
         else:
             start = search.edges.draft(search.offer_within(task.margin).choice)

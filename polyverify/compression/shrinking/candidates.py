@@ -172,9 +172,8 @@ class Candidates:
         else:
             # On a slow machine, a proof that fails must leave time to prove a more modest candidate.
             deadline = self.deadline.share(min(1, 0.4 + share) if self.best else 1)
-            proposal = comparison.prove(
-                self.task.eps, None, Limits(boxes, deadline, not patient, self.threads)
-            )
+            limits = Limits(boxes, deadline, not patient, self.threads)
+            proposal = comparison.prove(self.task.eps, None, limits)
         self._work_left -= min(proposal.effort, boxes) * _work_of_a_box(comparison)
         self.timed_out |= proposal.notes["timed_out"]
         return proposal
@@ -187,9 +186,8 @@ class Candidates:
         boxes = int(_TIGHTENING_SHARE * _PROOF_WORK * self.task.effort / _work_of_a_box(best.comparison))
         is_cheap = 2 * proposal.effort < boxes and best.comparison.prepared.edges <= 4000
         if self.task.eps is not None and is_cheap and not self.deadline.passed:
-            tighter = best.comparison.prove(
-                self.task.eps, _GAP, Limits(boxes, self.deadline, False, self.threads)
-            )
+            limits = Limits(boxes, self.deadline, False, self.threads)
+            tighter = best.comparison.prove(self.task.eps, _GAP, limits)
             self.timed_out |= tighter.notes["timed_out"]
             if tighter.holds and tighter.claim["bound"] < proposal.claim["bound"]:
                 proposal = tighter

@@ -153,9 +153,7 @@ class Descent:
         count = 1 if self.best else 1 + int(predictor.draft.cost) // 30
         for place in range(min(len(gains), _TRIES)):
             trial = self._applied(predictor, gains[place : place + (1 if place else count)])
-            before = self.refit.residuals(
-                predictor.draft, self._emphasis
-            )  # at the points that the trial added too
+            before = self.refit.residuals(predictor.draft, self._emphasis)  # also at the trial's new points
             if trial.squared < 0.98 * (before @ before) or trial.waypoint.error <= self.goal:
                 return trial
         return None
@@ -175,18 +173,16 @@ class Descent:
                 self.waypoints = pareto_front([*self.waypoints, here.waypoint])
             yield here.waypoint
             self.refit.size_for(here.draft.cost)
-            predictor = MovePredictor(
-                self.refit, self.refit.fit(here.draft, 2, self._emphasis)[0], self._emphasis
-            )
+            refitted, _ = self.refit.fit(here.draft, 2, self._emphasis)
+            predictor = MovePredictor(self.refit, refitted, self._emphasis)
             structure = _structure(predictor.draft)
             moves = [m for m in predictor.all_moves() if self._attempt(structure, m) not in self._tried]
+            is_affordable = here.draft.cost <= 1.05 * self.cost + 1
             if met:
                 if (cut := self._cut(predictor, moves)) is None:
                     return
                 here, spared = cut
-            elif here.draft.cost <= 1.05 * self.cost + 1 and (
-                repaired := self._repair(predictor, moves, spared)
-            ):
+            elif is_affordable and (repaired := self._repair(predictor, moves, spared)):
                 here = repaired
             elif self.best:
                 here = self.best

@@ -36,9 +36,8 @@ def _blank(refit: Refit) -> DraftModel:
     spans = {i: (float(box[i, 0]), float(box[i, 1])) for i in varying} | dict.fromkeys(hidden, (-1.0, 1.0))
     flat = Curve(_LADDER[0], np.zeros(_LADDER[0].size))
     edges = {(source, output): flat for source in varying for output in skeleton.outputs}
-    return DraftModel(
-        skeleton, spans, edges, np.append(np.zeros(skeleton.nodes - outputs), refit.y.mean(axis=1))
-    )
+    bias = np.append(np.zeros(skeleton.nodes - outputs), refit.y.mean(axis=1))
+    return DraftModel(skeleton, spans, edges, bias)
 
 
 def _with_nodes(draft: DraftModel, nodes: range, sizes: Floats, rng: np.random.Generator) -> DraftModel:
@@ -90,9 +89,8 @@ def students(
             if numbers > most:
                 break
             refit.size_for(numbers)
-            trials = sorted(
-                (_trained(start, shape, refit, 30) for start in starts), key=lambda trial: trial[1]
-            )
+            trials = [_trained(start, shape, refit, 30) for start in starts]
+            trials.sort(key=lambda trial: trial[1])
             (best, error), starts = trials[0], [draft for draft, _ in trials[: 1 + (not rung)]]
             last = last if rung or error == np.inf else best
             if error <= _GOOD * goal:

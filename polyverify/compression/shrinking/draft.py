@@ -4,7 +4,7 @@ A `Model` groups its edges by basis, and a `SplineNetwork` gives all edges of a 
 changes one edge at a time needs them apart. Values have one row per node and one column per point.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -140,7 +140,7 @@ class DraftModel:
             return self.share(source, part, values[source])
         return np.asarray(part.coefficients @ self.rows(source, part.shape, values, memo))
 
-    def _fan(self, source: int, parts: list[Part], x: Floats, slope: bool = False) -> Iterator[Floats]:
+    def _fan(self, source: int, parts: list[Part], x: Floats, slope: bool = False) -> Generator[Floats]:
         """The values or the slopes of edges from one source. Polynomials share their Chebyshev rows."""
         u = self.unit(source, x)
         lo, hi = self.spans[source]
@@ -178,9 +178,9 @@ class DraftModel:
         sums = self.bias[nodes.start : nodes.stop, None].repeat(values.shape[1], axis=1)
         for source, fan in self.fans.get(nodes.start, {}).items():
             if memo is not None and source < self.skeleton.inputs:
-                shares = [self._input_share(source, part, values, memo) for part in fan.values()]
+                shares = (self._input_share(source, part, values, memo) for part in fan.values())
             else:
-                shares = list(self._fan(source, list(fan.values()), values[source]))
+                shares = self._fan(source, list(fan.values()), values[source])
             for target, share in zip(fan, shares, strict=True):
                 sums[target - nodes.start] += share
         return sums

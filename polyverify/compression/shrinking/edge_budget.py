@@ -21,6 +21,7 @@ from polyverify.compression.shrinking.task import Task
 from polyverify.compression.shrinking.to_model import to_model
 from polyverify.fitting.knapsack import Knapsack
 from polyverify.model import Model, Sum
+from polyverify.model.boxes import rows_box
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count
 from polyverify.workers import Workers
@@ -78,7 +79,7 @@ def proved_effects(model: Model, box: Floats, points: Floats, units: Floats) -> 
                 worst[node] = max(worst[node], slope.or_entire().magnitude[0] / unit)
     ranges = np.array([(interval.lo[0], interval.hi[0]) for interval in bounds])
     values = model.values(points)
-    ranges = np.where(np.isfinite(ranges), ranges, np.column_stack([values.min(axis=1), values.max(axis=1)]))
+    ranges = np.where(np.isfinite(ranges), ranges, rows_box(values.T))
     # Nodes that repeat each other share one place in the program.
     return Effects(_widened(ranges, model), worst[[view.base for view in program.views[0]]])
 
@@ -86,12 +87,9 @@ def proved_effects(model: Model, box: Floats, points: Floats, units: Floats) -> 
 def sampled_effects(model: Model, points: Floats, units: Floats) -> Effects:
     """Tighter, but only branch and bound can confirm a model that is made from them."""
     values = np.nan_to_num(model.values(points))
-    slopes = [
-        np.abs(model.adjoints(values, node)) / unit for node, unit in zip(model.outputs, units, strict=True)
-    ]
+    slopes = np.abs([model.adjoints(values, node) for node in model.outputs]) / units[:, None, None]
     costs = np.nan_to_num(np.max(slopes, axis=0), posinf=0)
-    ranges = np.column_stack([values.min(axis=1), values.max(axis=1)])
-    return Effects(_widened(ranges, model), costs.max(axis=1), (values, costs))
+    return Effects(_widened(rows_box(values.T), model), costs.max(axis=1), (values, costs))
 
 
 def _grid_costs(fans: Sequence[FanOptions], users: int) -> list[float]:
@@ -115,9 +113,8 @@ def _spans(ranges: Floats, model: Model) -> dict[int, Span]:
             lo, hi = lo - 1 - abs(lo), hi + 1 + abs(hi)
         if (grid := EvenGrid.of(fans[source])) and hi - lo > grid.spacing:
             lo, hi = grid.snapped([lo, hi], _SPAN_PLAY * (hi - lo))
-        near = (
-            span for span in shared if max(abs(span[0] - lo), abs(span[1] - hi)) <= _SPAN_PLAY * (hi - lo)
-        )
+        play = _SPAN_PLAY * (hi - lo)
+        near = (span for span in shared if max(abs(span[0] - lo), abs(span[1] - hi)) <= play)
         spans[source] = next(near, (lo, hi))
         if len(shared) < 16 and spans[source] not in shared:
             shared.append(spans[source])

@@ -150,9 +150,8 @@ class _FanFitter:
         if column is not None:
             errors = np.abs(edge(self.x) - self.values[:, column]) * self.effects[:, column]
         part = Fixed(edge)
-        return EdgeOption(
-            part.size, part.stored_knots(self.problem.span), self._binned(errors), partial(_fixed, part)
-        )
+        knots = part.stored_knots(self.problem.span)
+        return EdgeOption(part.size, knots, self._binned(errors), partial(_fixed, part))
 
     def _aligned_shape(self) -> Iterator[Shape]:
         """The spline on all of an even grid's knots. It follows the original's wiggles, and stores only its ends."""
@@ -163,13 +162,10 @@ class _FanFitter:
     def _knots_and_ends(self, steps: Floats = _PAST_THE_GRID[:1]) -> Floats:
         """The original's knots between two ends. An even grid instead goes on by these steps on either side."""
         if self.grid is None or not len(self._knots):
-            return np.array(
-                [self.x[0], *self._knots[(self.x[0] < self._knots) & (self._knots < self.x[-1])], self.x[-1]]
-            )
+            inner = self._knots[(self.x[0] < self._knots) & (self._knots < self.x[-1])]
+            return np.array([self.x[0], *inner, self.x[-1]])
         positions = np.round(self.grid.positions(self._knots))
-        return self.grid.points(
-            np.concatenate([positions[0] - steps[::-1], positions, positions[-1] + steps])
-        )
+        return self.grid.points(np.r_[positions[0] - steps[::-1], positions, positions[-1] + steps])
 
     def common_fits(self, most_cost: float) -> Iterator[list[EdgeOption]]:
         """By rising size, each shape that serves some edge, as an option for every edge."""
@@ -203,9 +199,8 @@ class _FanFitter:
                 for column, kept in enumerate(np.pad(inner_kept, ((0, 0), (1, 1)), constant_values=True)):
                     shape = Shape.sharing(degree, knots[kept].tolist())
                     build = partial(_in_own_basis, shape, self.u, matrix, coefficients[column])
-                    options.append(
-                        EdgeOption(shape.size, tuple(stored[kept].tolist()), errors[:, column], build)
-                    )
+                    kept_knots = tuple(stored[kept].tolist())
+                    options.append(EdgeOption(shape.size, kept_knots, errors[:, column], build))
                 yield options
 
     def on_exact_grid(self, column: int, edge: Edge) -> Iterator[EdgeOption]:

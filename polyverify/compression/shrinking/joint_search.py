@@ -92,9 +92,8 @@ class JointSearch:
     def _prove_by_rising_size(self, share: float) -> None:
         """Try the waypoints, the smallest first, until a proof closes or too many have failed."""
         failures = 0
-        while (
-            failures < _MOST_FAILURES and (points := self._untried()) and not self._candidates.out_of_time()
-        ):
+        candidates = self._candidates
+        while failures < _MOST_FAILURES and (points := self._untried()) and not candidates.out_of_time():
             point = points[0]
             self._tried.add(point)
             linked = bool(self._links(to_model(point.draft)))

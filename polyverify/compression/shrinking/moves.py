@@ -41,10 +41,8 @@ def neighbours(part: Part | None) -> list[Shape]:
         sizes = range(cost - 1, cost + 2) if shape.intervals > 1 and not shape.knots else (cost - 1, cost)
         shapes += [Shape(k, size - k + 1) for k in sorted(degrees) for size in sizes if size > k]
     if shape.ends != WHOLE_SPAN:
-        shapes += [
-            replace(shape, intervals=count)
-            for count in range(max(2, shape.intervals - 2), shape.intervals + 2)
-        ]
+        counts = range(max(2, shape.intervals - 2), shape.intervals + 2)
+        shapes += [replace(shape, intervals=count) for count in counts]
     for place in range(1, len(shape.shared) - 1):
         shapes.append(Shape.sharing(shape.degree, shape.shared[:place] + shape.shared[place + 1 :]))
     if shape.knots:
@@ -67,21 +65,18 @@ class MovePredictor:
         self.squared = float(self.residuals @ self.residuals)
         normal = self.rows @ self.rows.T
         diagonal = np.diag(normal)
-        self.inverse = np.linalg.inv(
-            normal + np.diag(_DAMPING * (diagonal + 1e-3 * np.median(diagonal)) + 1e-30)
-        )
+        damping = _DAMPING * (diagonal + 1e-3 * np.median(diagonal)) + 1e-30
+        self.inverse = np.linalg.inv(normal + np.diag(damping))
         self._bases: Memo = {}
 
     def removal(self, keys: list[Key]) -> float:
         """The rise in error if these edges go: the "optimal brain surgeon" of Hassibi and Stork."""
         blocks = (self.layout.blocks[key] for key in keys if key in self.layout.blocks)
         places = [place for block in blocks for place in range(block.start, block.stop)]
+        if not places:
+            return np.inf
         numbers = self.layout.start[places]
-        return (
-            float(numbers @ np.linalg.lstsq(self.inverse[np.ix_(places, places)], numbers)[0])
-            if places
-            else np.inf
-        )
+        return float(numbers @ np.linalg.lstsq(self.inverse[np.ix_(places, places)], numbers)[0])
 
     def _basis(self, source: int, shape: Shape) -> Floats:
         """A shape's basis at the source's values, kept for the other edges that leave it."""
@@ -96,17 +91,11 @@ class MovePredictor:
         shapes = neighbours(part)
         degree = max(shape.degree for shape in shapes if shape.intervals == 1)
         splines = [shape for shape in shapes if shape.intervals > 1]
-        now = (
-            np.zeros(self.values.shape[1])
-            if part is None
-            else self.draft.share(source, part, self.values[source])
-        )
+        x = self.values[source]
+        now = np.zeros(len(x)) if part is None else self.draft.share(source, part, x)
+        polynomials = self._basis(source, Shape(TOP_DEGREE))[:degree]
         # The last row is what the new shape has to supply: the edge as it is, less the residuals.
-        rows = [
-            self._basis(source, Shape(TOP_DEGREE))[:degree],
-            *(self._basis(source, s) for s in splines),
-            now[None],
-        ]
+        rows = [polynomials, *(self._basis(source, shape) for shape in splines), now[None]]
         columns = (np.vstack(rows)[:, None] * self.pulls[target]).reshape(-1, len(self.residuals))
         columns[-1] -= self.residuals
         # Project out all that the other numbers can do, with this edge's own held still.
@@ -116,9 +105,8 @@ class MovePredictor:
         gram = columns @ columns.T
         ridge = _DAMPING * 1e-2 * np.diag(gram) + 1e-30
         gram -= cross.T @ solved
-        self.refit.work += columns.size * (1 + (len(self.rows) + len(columns)) / 60) + _MOVE_WORK * len(
-            shapes
-        )
+        algebra_work = columns.size * (1 + (len(self.rows) + len(columns)) / 60)
+        self.refit.work += algebra_work + _MOVE_WORK * len(shapes)
 
         first_rows = accumulate((shape.size for shape in splines), initial=degree)
         starts = dict(zip(splines, first_rows, strict=False))  # polynomials all start at row 0

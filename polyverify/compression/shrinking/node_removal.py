@@ -18,10 +18,9 @@ _RICH_DEGREE = 6  # tuned: what every edge may use while the others take over fr
 
 def hidden_nodes(draft: DraftModel) -> list[int]:
     """Those that only edges read, and that have company in their layer."""
-    nodes = sorted(
-        (draft.live & draft.sum_nodes.keys() & draft.spans.keys()) - set(read_by_value(draft.skeleton))
-    )
-    layers = [draft.sum_nodes[node] for node in draft.live & draft.sum_nodes.keys()]
+    live_sums = draft.live & draft.sum_nodes.keys()
+    nodes = sorted((live_sums & draft.spans.keys()) - set(read_by_value(draft.skeleton)))
+    layers = [draft.sum_nodes[node] for node in live_sums]
     return [node for node in nodes if layers.count(draft.sum_nodes[node]) > 1]
 
 
@@ -55,9 +54,8 @@ def with_fewer_nodes(draft: DraftModel, refit: Refit, goal: float, work: float) 
         trials = []
         fans = [[key for key in draft.edges if key[0] == node] for node in nodes]
         for keys in sorted(fans, key=predictor.removal)[:3]:
-            trials.append(
-                refit.fit(draft.reshaped(dict.fromkeys(keys, NOTHING), predictor.values).pruned(), 8)
-            )
+            without_node = draft.reshaped(dict.fromkeys(keys, NOTHING), predictor.values).pruned()
+            trials.append(refit.fit(without_node, 8))
             if trials[-1][1] < (0.1 * goal) ** 2:
                 break
         draft, squared = min(trials, key=lambda trial: trial[1])

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.arrays import Floats, Ints
+from polyverify.arrays import Ints
 from polyverify.compression.shrinking.adversarial_refit import refitted
 from polyverify.compression.shrinking.adversary import Adversary
-from polyverify.compression.shrinking.candidates import Candidates
 from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.edge_budget import EdgeBudget, sampled_effects
 from polyverify.compression.shrinking.to_model import to_model
@@ -45,17 +44,10 @@ class PriceSearch:
     `least_level` is the error of `model` itself.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        pool: Floats,
-        adversary: Adversary,
-        candidates: Candidates,
-        least_level: float = 0.0,
-    ) -> None:
-        self._candidates = candidates
+    def __init__(self, model: Model, adversary: Adversary, least_level: float = 0.0) -> None:
+        self._candidates = candidates = adversary.candidates
         self._adversary = adversary
-        self._pool = pool[:8000]
+        self._pool = adversary.pool[:8000]
         task = candidates.task
         effects = sampled_effects(model, self._pool, candidates.units)
         self._effects = effects.worst
@@ -147,9 +139,7 @@ class PriceSearch:
                 self._proved = self._level
                 self._level = self._between()
                 return True
-            if attempt.seen > max(
-                self.margin, 1.05 * error
-            ):  # the adversary was at fault, and knows better now
+            if attempt.seen > max(self.margin, 1.05 * error):  # the adversary erred, and knows better now
                 self._offers = {e: o for e, o in self._offers.items() if o.level > self._level}
                 self._level *= 0.97
                 return True

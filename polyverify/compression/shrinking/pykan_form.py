@@ -86,9 +86,8 @@ def _refitted(draft: DraftModel, refit: Refit, goal: float) -> tuple[DraftModel,
         if error > (goal if turn else 4 * goal):
             break
         values = draft.values(refit.pool[:8000])
-        if turn and all(
-            np.abs(draft.unit(source, values[source])).max() < 1.001 for source, _ in draft.edges
-        ):
+        extents = (np.abs(draft.unit(source, values[source])).max() for source, _ in draft.edges)
+        if turn and all(extent < 1.001 for extent in extents):
             return draft, error
         draft = draft.respanned(values, _ROOM)
     return draft, np.inf

@@ -65,9 +65,8 @@ class ParameterLayout:
             first = len(numbers)
             numbers += [*curve.coefficients, *curve.shape.knots]
             blocks[key] = slice(first, len(numbers))
-        return ParameterLayout(
-            blocks, draft.biased_nodes, np.array([*numbers, *draft.bias[draft.biased_nodes]])
-        )
+        start = np.array([*numbers, *draft.bias[draft.biased_nodes]])
+        return ParameterLayout(blocks, draft.biased_nodes, start)
 
     def draft(self, like: DraftModel, numbers: Floats) -> DraftModel:
         """The draft that has these numbers, and is otherwise `like`."""

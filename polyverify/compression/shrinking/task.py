@@ -1,15 +1,14 @@
 """What a compression is asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from polyverify.arrays import Floats
 from polyverify.checker.bounds.lowering import Link
 from polyverify.compression.guarantees import Guarantees
-from polyverify.compression.outcome import successor
 from polyverify.model import Layer, Model
 from polyverify.model.conditioned_box import ConditionedBox
-from polyverify.model.conditions import Condition
+from polyverify.model.conditions import Condition, all_of
 from polyverify.progress import Deadline, Progress
 from polyverify.proving.distance import Comparison
 from polyverify.workers import Workers
@@ -41,8 +40,11 @@ class Task:
         return ConditionedBox(self.original, self.box, self.where, self.known)
 
     def successor(self, layers: Sequence[Layer], outputs: Sequence[int]) -> Model:
-        """A candidate as it would be stored."""
-        return successor(self.original, self.box, layers, outputs, self.where)
+        """A candidate as it would be stored: confined to the domain, with the original's names and assumptions."""
+        where = all_of([self.original.where, self.where])
+        origin = replace(self.original.origin, format="polyverify")
+        confined = replace(self.original, box=self.box, confined=True, where=where, origin=origin)
+        return replace(confined, layers=tuple(layers), outputs=tuple(outputs))
 
     def comparison(
         self, model: Model, links: Mapping[int, Link] | None, resolution: int | None = None

@@ -19,7 +19,7 @@ from polyverify.class_texts import (
 from polyverify.digits import above, exact
 from polyverify.model import Model
 from polyverify.model.conditioned_box import ConditionedBox
-from polyverify.proving.scoring import Classifier, rivals
+from polyverify.proving.scoring import rivals, stated_scores
 from polyverify.reports import styles
 from polyverify.reports.charts import Axis, Chart, Dots, Mark, Polyline
 from polyverify.reports.document import MarkedText, Report, Section, Standing, Tile, attempted, proved
@@ -77,10 +77,7 @@ def _leads(
     witness = [] if claim["witness"] is None else [claim["witness"]["x"]]
     sample = scattered_inside(ConditionedBox.of(domain, models[0]), models, [])
     points = np.vstack([*witness, sample])
-    first, second = (
-        Classifier.of(model, head, claim["threshold"]).at(points)
-        for model, head in zip(models, claim["heads"], strict=True)
-    )
+    first, second = stated_scores(claim, models, points)
     ours, theirs = (rivals(scores, first.argmax(axis=0))[1] for scores in (first, second))
     shown = len(witness) + np.argsort(ours[len(witness) :])[:_MOST_DOTS]
     margin = claim["margin"]
