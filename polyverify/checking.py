@@ -14,6 +14,7 @@ from polyverify.errors import InputError
 from polyverify.escaping import printable
 from polyverify.free_text import assumptions_in, remarks_in, training_in
 from polyverify.headlines import headline
+from polyverify.model.names import are_positional
 from polyverify.progress import Progress, silent, staged
 from polyverify.stamps import MATCHING, UNSTAMPED, report_standings
 from polyverify.storage import PathLike
@@ -147,11 +148,8 @@ def _matching_file(model: "Model", accepted: Accepted) -> str:
             "reading options that the bundle was made with"
         )
     # Names decide what a requirement or a box means. A checkpoint that has none cannot contradict them.
-    named = [
-        key
-        for key, letter in (("input_names", "x"), ("output_names", "y"))
-        if read[key] != [f"{letter}{place}" for place in range(len(read[key]))]
-    ]
+    letters = {"input_names": "x", "output_names": "y"}
+    named = [key for key, letter in letters.items() if not are_positional(read[key], letter)]
     for name in equal:
         if all(originals[name][key] == read[key] for key in named):
             return name

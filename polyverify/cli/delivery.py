@@ -10,6 +10,7 @@ import typer
 from polyverify.cli.options import AsJson, Force, Title
 from polyverify.cli.summaries import result_lines
 from polyverify.cli.terminal import Line, finish
+from polyverify.data.formats import table_file
 from polyverify.errors import InputError
 from polyverify.results import Result
 from polyverify.storage import require_free_file, require_free_folder
@@ -35,8 +36,10 @@ class Delivery:
                 )
         require_free_folder(self.output, self.force)
 
-    def reserve_beside(self, file: Path) -> None:
-        """Refuse an unusable name for a further file, which must not lie in the bundle's folder."""
+    def reserve_beside(self, file: Path, *inputs: Path | None) -> None:
+        """Refuse an unusable name for a further file, which must be no input and not lie in the bundle's folder."""
+        if any(read and table_file(read)[0].resolve() == file.resolve() for read in inputs):
+            raise InputError(f"Writing {file} would replace the input of that name; choose another name.")
         if self.output and file.resolve().is_relative_to(self.output.resolve()):
             raise InputError(
                 f"{file} lies in the folder for the bundle; choose another place for one of them."

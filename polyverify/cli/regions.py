@@ -79,8 +79,7 @@ def command(
     delivery.reserve(path, *options.values())
     model = reading.load(path)
     index = None if cell is None else _cell_index(cell, model)
-    point = None if at is None else parse_point(at, "--at", model.input_names)
-    result = with_progress(regions, model, at=point, cell=index, **options)
+    result = with_progress(regions, model, at=at, cell=index, **options)
     content = result.to_json()
     lines = list(result_lines(result))
     if cells := list(islice(result.cells, listed)):

@@ -15,7 +15,6 @@ from polyverify.cli.options import (
 from polyverify.cli.reading import Reading
 from polyverify.cli.summaries import result_lines
 from polyverify.cli.terminal import finish, with_progress
-from polyverify.errors import InputError
 from polyverify.spaces.space import space
 
 
@@ -52,9 +51,7 @@ def command(
     inputs = path, options["box_from"], options["near"]
     delivery.reserve(*inputs)
     if gate is not None:
-        if any(read and read.resolve() == gate.resolve() for read in inputs):
-            raise InputError(f"Writing the gate would replace the input {gate}; choose another name.")
-        delivery.reserve_beside(gate)
+        delivery.reserve_beside(gate, *inputs)
     result = with_progress(space, reading.load(path), **options)
     saved = delivery.save(result)
     if gate is not None and result.region_text is not None:

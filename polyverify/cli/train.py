@@ -18,8 +18,6 @@ from polyverify.cli.options import (
 )
 from polyverify.cli.summaries.train import training_lines
 from polyverify.cli.terminal import finish, with_progress
-from polyverify.data.formats import table_file
-from polyverify.errors import InputError
 from polyverify.training.train import train
 
 _gates = partial(typer.Option, rich_help_panel="Gates")
@@ -69,9 +67,7 @@ def command(
     delivery = Delivery(proof, force=force)
     delivery.reserve(*tables)
     if output is not None:
-        if any(table and table_file(table)[0].resolve() == output.resolve() for table in tables):
-            raise InputError(f"{output} is the table itself; choose another name for the model.")
-        delivery.reserve_beside(output)
+        delivery.reserve_beside(output, *tables)
     options["snap"] |= proof is not None
     options["variant"] = options["variant"] and options["variant"].lower()
     result = with_progress(train, data, **options)

@@ -117,10 +117,8 @@ class GateSearch:
     def _leave_open(self, reason: str, point: Floats | None = None) -> None:
         """Record why the audit is undecided. The first reason is kept."""
         if self.notes["unresolved"] is None:
-            self.notes["unresolved"] = {
-                "reason": reason,
-                "point": None if point is None else self.probe.full(point),
-            }
+            place = None if point is None else self.probe.full(point)
+            self.notes["unresolved"] = {"reason": reason, "point": place}
 
     def _affords(self, passes: int) -> bool:
         """Whether there is time for a stage that takes at least as long as so many enclosures of G."""

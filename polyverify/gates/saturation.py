@@ -48,10 +48,8 @@ def find_peak(probe: Probe, side: int, level: Interval, known: Floats | None, ti
         """Bound side·G on each cell, and try its centre as a witness."""
         record.offer(centres(cells).T)
         found = gate.terms.enclose([gate.formula], cells)
-        return {
-            "top": tops(found.values),
-            "weights": shares_of(found.slopes.magnitude[0] * (cells.hi - cells.lo)),
-        }
+        weights = shares_of(found.slopes.magnitude[0] * (cells.hi - cells.lo))
+        return {"top": tops(found.values), "weights": weights}
 
     def excess() -> Floats:
         """How far each cell's bound is above what is aimed at."""

@@ -31,11 +31,8 @@ def _proofs(inequalities: Mapping[str, Inequality], tree: Json) -> list[Json]:
     domain = next(iter(inequalities.values())).domain
     program = domain.program
     uppers = upper_bounds(program, program.root, [each.quantity for each in inequalities.values()])[:, 0]
-    left = [
-        name
-        for name, upper in zip(inequalities, uppers, strict=True)
-        if not upper <= inequalities[name].limit
-    ]
+    by_name = dict(zip(inequalities, uppers, strict=True))
+    left = [name for name, inequality in inequalities.items() if not by_name[name] <= inequality.limit]
     if not left:
         return []
     quantities = [inequalities[name].quantity for name in left]

@@ -8,6 +8,7 @@ import numpy as np
 
 from polyverify.arrays import Bools, Floats
 from polyverify.claim_shapes import DomainKeys
+from polyverify.model.boxes import in_box
 from polyverify.model.conditions import Condition, holds, renumbered, variables_of
 from polyverify.model.model import Model
 from polyverify.model.stored_conditions import condition_from
@@ -52,9 +53,8 @@ class ConditionedBox:
 
     def contains(self, points: Floats) -> Bools:
         """Which of the points, of shape (n, inputs), lie in the box and meet the condition."""
-        in_box = ((self.box[:, 0] <= points) & (points <= self.box[:, 1])).all(axis=1)
         values = points.T if self._reads_only_inputs else self.model.values(points)
-        return np.asarray(in_box & self.meets(values))
+        return in_box(points, self.box) & self.meets(values)
 
     def moved_inside(self, points: Floats, rng: np.random.Generator) -> Floats:
         """Points of the box, with those that fail the condition replaced as `spread_inside` does it."""

@@ -1,6 +1,6 @@
 """Single inputs as users give them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from polyverify.arrays import Floats
 from polyverify.errors import InputError, refusing
 from polyverify.model.model import Model
+
+PointLike = str | Mapping[str, float] | ArrayLike
 
 
 def parse_point(text: str, option: str, names: Sequence[str]) -> list[float]:
@@ -23,8 +25,12 @@ def parse_point(text: str, option: str, names: Sequence[str]) -> list[float]:
     return list(map(dict(pairs).__getitem__, names))
 
 
-def as_point(at: ArrayLike, model: Model, box: Floats) -> Floats:
-    """The user's point as an array. It must have one number for each input, and lie within the box."""
+def as_point(at: PointLike, option: str, model: Model, box: Floats) -> Floats:
+    """The point that an option gives as numbers, by name or as text. It must lie within the box."""
+    if isinstance(at, Mapping):
+        at = ",".join(f"{name}={value}" for name, value in at.items())
+    if isinstance(at, str):
+        at = parse_point(at, option, model.input_names)
     with refusing("Cannot read the point; give one number for each input."):
         point = np.array(at, dtype=float).ravel()
     if len(point) != model.inputs:

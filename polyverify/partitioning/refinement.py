@@ -63,12 +63,8 @@ def refine_cells(
         settled = layout.one_pattern(prepared.program, boxes)
         weights = np.where(extents > _FINEST * widths, extents * importance, 0)
         volumes = np.maximum((extents / widths)[sides > 0].prod(axis=0), np.finfo(float).tiny)
-        return {
-            "settled": settled,
-            "open": ~settled & weights.any(axis=0),
-            "volume": volumes,
-            "weights": weights,
-        }
+        is_open = ~settled & weights.any(axis=0)
+        return {"settled": settled, "open": is_open, "volume": volumes, "weights": weights}
 
     def urgency() -> Floats:
         """The volumes of as many open boxes as the budget allows to halve."""

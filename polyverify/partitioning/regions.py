@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from polyverify.arrays import Floats, Json
 from polyverify.checker.arithmetic.interval import Interval
@@ -14,13 +13,13 @@ from polyverify.checker.claims.regions.claim import MARKS, MAX_BOX_SIDES, verdic
 from polyverify.checker.claims.regions.patterns import PieceLayout
 from polyverify.checker.network.graph import Network
 from polyverify.checker.proof.stated_domain import StatedDomain
-from polyverify.checker.proof.tree import ProofTree, batch_size, joined
+from polyverify.checker.proof.tree import ProofTree
 from polyverify.claim_shapes import PolynomialKeys, RegionsClaim
 from polyverify.errors import InputError
 from polyverify.fitting.piecewise import require_degree
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
-from polyverify.model.points import as_point
+from polyverify.model.points import PointLike, as_point
 from polyverify.model.rational import refusing_overflow
 from polyverify.partitioning.cells import Cells
 from polyverify.partitioning.edge_polynomials import edge_polynomials
@@ -31,6 +30,7 @@ from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result, typed_claim
 from polyverify.search.preparation import Preparation
 from polyverify.search.sampling import edge_count, survey
+from polyverify.search.trees import leaf_boxes
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import Tolerance
 
@@ -87,12 +87,10 @@ class Regions(Result):
         """The boxes marked "one_pattern", "straddling" or "undecided": shape (boxes, inputs, 2)."""
         if mark not in MARKS:
             raise InputError(f"The mark {mark!r} is unknown; use one of {', '.join(MARKS)}.")
-        box = self._layout.box
-        tree = ProofTree(self._proof("boxes", "refine")["tree"], box, most_nodes=2 * MAX_BOX_SIDES)
-        batches = [batch for batch in tree.walk(batch_size(len(box.lo))) if batch.kind == MARKS[mark]]
-        boxes = joined([box[:, None][:, :0], *(batch.boxes for batch in batches)])
-        nodes = np.concatenate([[], *(batch.nodes for batch in batches)])
-        return np.stack([boxes.lo.T, boxes.hi.T], axis=2)[np.argsort(nodes)]
+        tree = ProofTree(
+            self._proof("boxes", "refine")["tree"], self._layout.box, most_nodes=2 * MAX_BOX_SIDES
+        )
+        return leaf_boxes(tree, MARKS[mark])
 
     @property
     def cell(self) -> Floats:
@@ -165,7 +163,7 @@ def regions(
     box_from: RowsLike | None = None,
     extrapolate: bool = False,
     as_read: bool = False,
-    at: ArrayLike | None = None,
+    at: PointLike | None = None,
     cell: Sequence[int] | None = None,
     remainder: Tolerance | None = None,
     refine: int | None = None,
@@ -236,7 +234,7 @@ def regions(
     budget = _box_budget(refine, network, cells, at is None and cell is None)
     with refusing_overflow():
         if at is not None:
-            point = as_point(at, network, sides)
+            point = as_point(at, "--at", network, sides)
             progress("Expanding the model", 0)
             eps = _remainders(scope, point)
             expansion = expand_around(network, layout, point, eps, deadline.share(0.5))

@@ -130,8 +130,7 @@ def agreement(
         **search.domain_keys,
     }
     claim["verdict"] = verdict(dict(claim))
-    notes = {"timed_out": found.proved.timed_out, "boxes": found.proved.branches}
-    notes |= counted_rows(scope, first, second, claim)
+    notes = found.proved.notes | counted_rows(scope, first, second, claim)
     progress("Checking", 1)
     files = {"a.json": first, "b.json": second}
     bundle = Bundle.seal("classes", claim, found.proof, files, notes)

@@ -186,11 +186,7 @@ class Comparison(DomainProver):
         self.require_bounded(proved, self.record)
         claim = self._claim(np.minimum(uppers * (1 + _SLACK), claimable(self.layered)), eps, units)
         proof = {"choices": self.prepared.choices, "trees": proved.trees}
-        notes = {
-            "timed_out": proved.timed_out,
-            "boxes": proved.branches,
-            "layer_errors": self._layer_errors(),
-        }
+        notes = proved.notes | {"layer_errors": self._layer_errors()}
         effort = max(proved.branches, self.prepared.boxes_for(proved.work), 1)
         return Proposal(claim, proof, notes, proved.check_seconds + 1.5 * self.prepared.seconds, effort)
 

@@ -100,9 +100,7 @@ class _Frontier:
 
 def _matches(read: Callable[[ReadingChoices], Model], oracle: Oracle) -> list[_Match]:
     """Try readings in order of their departures from the defaults. If none fits, raise the first's error."""
-    observed: dict[
-        tuple[tuple[str, ...], ...], Observed
-    ] = {}  # the oracle's answer depends only on the names
+    observed: dict[tuple[tuple[str, ...], ...], Observed] = {}  # by the names, all that the oracle reads
     frontier = _Frontier()
     matches: list[_Match] = []
     errors: list[InputError] = []

@@ -120,11 +120,8 @@ class StoredScaling:
     def scale_inputs(self, graph: Graph, nodes: Nodes) -> Nodes:
         """Scale the inputs by the first group that is named for them, or else is named for neither side and fits."""
         named = [group for group in self._pending if group.side == "inputs"]
-        fitting = [
-            group
-            for group in self._pending
-            if group.side is None and all(part.size in (1, len(nodes)) for part in group.parts.values())
-        ]
+        unnamed = (group for group in self._pending if group.side is None)
+        fitting = [group for group in unnamed if all(p.size in (1, len(nodes)) for p in group.parts.values())]
         if not named and not fitting:
             return nodes
         group = (named or fitting)[0]

@@ -13,7 +13,7 @@ from polyverify.data.points import given_rows
 from polyverify.errors import InputError
 from polyverify.model import Model
 from polyverify.model.boxes import BoxLike, rows_box
-from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.progress import Progress, silent, staged
 from polyverify.proving.scoring import Classifier, head_name, threshold_for
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle, Result, typed_claim
@@ -25,7 +25,6 @@ from polyverify.search.sampling import require_defined
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import Tolerance, read_gap
 from polyverify.verdicts import Verdict
-from polyverify.workers import Workers
 
 DEFAULT_GAP = 0.1
 MAX_VALUES = 2_000_000  # rows times inputs
@@ -192,7 +191,7 @@ def robust(
     >>> [row.verdict for row in result.rows]
     ['proved', 'refuted']
     """
-    deadline = Deadline.after(timeout).share(1 - _REPORT_SHARE)
+    limits = Limits.of(timeout, jobs).share(1 - _REPORT_SHARE)
     whole = load_for_proof(model, as_read)
     points, row_remarks = given_rows(rows, whole)
     if points.size > MAX_VALUES:
@@ -221,7 +220,7 @@ def robust(
     require_defined([searched], points)
     with np.errstate(all="ignore"):
         near = Neighbourhoods(dict(claim), Network(whole.content), points)
-    limits = Limits(deadline=deadline, workers=Workers(jobs)).sooner(_VALUE_SECONDS * points.size)
+    limits = limits.sooner(_VALUE_SECONDS * points.size)
     entries, proof, timed_out = _search(searched, near, claim, seed, limits, progress)
 
     remarks = [*row_remarks, *leeway.remarks]

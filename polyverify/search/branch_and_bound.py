@@ -38,6 +38,11 @@ class Limits:
     impatient: bool = False
     workers: Workers = field(default_factory=lambda: Workers(-1))
 
+    @staticmethod
+    def of(timeout: float, jobs: int, scheduler: str | None = None) -> "Limits":
+        """From an analysis's options. Its time runs from now."""
+        return Limits(deadline=Deadline.after(timeout), workers=Workers(jobs, scheduler))
+
     def sooner(self, seconds: float) -> "Limits":
         """The same limits with some seconds set aside, such as for the checker."""
         return replace(self, deadline=Deadline(self.deadline.end - seconds))

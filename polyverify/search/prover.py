@@ -73,6 +73,11 @@ class Proved:
     check_seconds: float = 0.0
     singular: Floats | None = None  # a point at which no finite bound could be had
 
+    @property
+    def notes(self) -> Json:
+        """What a certificate's notes say of the search."""
+        return {"timed_out": self.timed_out, "boxes": self.branches}
+
     def is_short_of(self, goals: Floats) -> Bools:
         """Which quantities need more work. One without a finite bound always does."""
         return np.asarray((self.uppers > goals) | (self.uppers == np.inf))
@@ -353,8 +358,6 @@ class _Race:
                 proved.trees = proved.trees_for(np.setdiff1d(names, proves).tolist())
                 proved.trees.append({"proves": proves, "tree": outcome.tree})
                 if cells := runner.cells:
-                    proved.trees[-1]["cells"] = {
-                        "usual": cells.usual,
-                        "own": sorted(map(list, cells.own.items())),
-                    }
+                    by_node = sorted(map(list, cells.own.items()))
+                    proved.trees[-1]["cells"] = {"usual": cells.usual, "own": by_node}
                 proved.check_seconds += outcome.check_seconds

@@ -21,6 +21,7 @@ from polyverify.model.boxes import in_box
 from polyverify.model.conditions import holds
 from polyverify.model.stored_conditions import condition_from
 from polyverify.results import Between, Result, typed_claim
+from polyverify.search.trees import leaf_boxes
 
 if TYPE_CHECKING:
     from polyverify.model.region import Region
@@ -159,13 +160,7 @@ class DesignSpace(Result):
         """The boxes of the volume's proof, by their kind of leaf: inside, or on the boundary."""
         sides = np.array(self._claim["box"])
         tree = ProofTree(self.bundle.certificate["proof"]["paving"]["tree"], as_written(Interval(*sides.T)))
-        cells = {kind: [np.empty((0, *sides.shape))] for kind in (INSIDE, Kind.LEAF)}
-        for batch in tree.walk(1 << 16):
-            if batch.kind in cells:
-                cells[batch.kind].append(np.stack([batch.boxes.lo.T, batch.boxes.hi.T], axis=2))
-        return {
-            kind: np.concatenate(batches).clip(sides[:, :1], sides[:, 1:]) for kind, batches in cells.items()
-        }
+        return {kind: leaf_boxes(tree, kind).clip(sides[:, :1], sides[:, 1:]) for kind in (INSIDE, Kind.LEAF)}
 
     def _estimate(self, name: str) -> SampledShare | None:
         """The estimate in the note of that name, or None if that is missing or malformed."""

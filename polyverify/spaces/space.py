@@ -1,23 +1,20 @@
 """`space`: where a model meets a specification."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from decimal import ROUND_HALF_EVEN
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from polyverify.arrays import Floats, Json
+from polyverify.arrays import Json
 from polyverify.checker.arithmetic.interval import Interval, bracket
 from polyverify.checker.claims.space.claim import box_share, verdict
 from polyverify.claim_shapes import DesignSpaceKeys, PieceEntry, SpaceClaim, SpecificationKeys
 from polyverify.errors import InputError
-from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
 from polyverify.model.decimals import short_decimals
-from polyverify.model.points import as_point, parse_point
+from polyverify.model.points import PointLike, as_point
 from polyverify.model.stored_conditions import stored_conditions
-from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.progress import Progress, silent, staged
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle
 from polyverify.search.branch_and_bound import Limits
@@ -32,18 +29,6 @@ from polyverify.spaces.specification import MOST_PAVED_INPUTS, ScaledSpecificati
 from polyverify.statements.requirements import Expressions, Requirements, Specification, parse_where
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import read_gap
-from polyverify.workers import Workers
-
-PointLike = str | Mapping[str, float] | ArrayLike
-
-
-def _set_point(around: PointLike, model: Model, box: Floats) -> Floats:
-    """The point that `around` gives, as numbers, by name or as text."""
-    if isinstance(around, Mapping):
-        around = ",".join(f"{name}={value}" for name, value in around.items())
-    if isinstance(around, str):
-        around = parse_point(around, "--around", model.input_names)
-    return as_point(around, model, box)
 
 
 def _estimates(specification: ScaledSpecification, pieces: list[PieceEntry]) -> Json:
@@ -169,7 +154,7 @@ def space(
     >>> disc.region.contains([[0.6, 0.7], [0.7, 0.8]]).tolist()
     [True, False]
     """
-    limits = Limits(deadline=Deadline.after(timeout), workers=Workers(jobs))
+    limits = Limits.of(timeout, jobs)
     model = load_for_proof(model, as_read, takes_conditions=True)
     required, condition = Specification.of(require, model), parse_where(where, model)
     box = required.chosen_box(box, box_from)
@@ -182,7 +167,7 @@ def space(
         "where": None if scope.where is None else stored_conditions(scope.where),
         "require": required.as_conditions(model),
         "gap": read_gap(gap),
-        "around": None if around is None else _set_point(around, model, scope.box).tolist(),
+        "around": None if around is None else as_point(around, "--around", model, scope.box).tolist(),
     }
     with np.errstate(all="ignore"):
         specification = ScaledSpecification(model, asked, scope.rows, seed)

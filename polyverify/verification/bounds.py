@@ -12,7 +12,7 @@ from polyverify.model import Model
 from polyverify.model.boxes import BoxLike
 from polyverify.model.conditions import parse_quantity
 from polyverify.model.stored_conditions import stored_formula
-from polyverify.progress import Deadline, Progress, silent
+from polyverify.progress import Progress, silent
 from polyverify.proving.inquiry import Inquiry
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Between, Bundle, Result, typed_claim
@@ -29,7 +29,6 @@ from polyverify.statements.requirements import (
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import read_gap
 from polyverify.verification.bounds_search import search_bounds
-from polyverify.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -200,7 +199,7 @@ def bounds(
     >>> highest.lower <= 2 / 27**0.5 <= highest.upper < 0.4
     True
     """
-    deadline = Deadline.after(timeout)
+    limits = Limits.of(timeout, jobs, scheduler)
     source = _compressed(model) if isinstance(model, Result) else model
     model = load_for_proof(source, as_read, takes_conditions=True)
     condition = parse_where(where, model)
@@ -212,7 +211,6 @@ def bounds(
     required.require_free_inputs(scope.box, model)
     entries = [entry for part in required.requirements for entry in claim_entries(part, model, not formulas)]
     share = read_gap(gap)
-    limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     progress("Searching for extremes", 0)
     with np.errstate(all="ignore"):
         inquiry = Inquiry(scope.domain, entries, seed, limits, list(map(stored_formula, formulas)) or None)

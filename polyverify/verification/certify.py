@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
 from polyverify.model.boxes import BoxLike
-from polyverify.progress import Deadline, Progress, silent, staged
+from polyverify.progress import Progress, silent, staged
 from polyverify.proving.distance import Comparison, Distance
 from polyverify.readers.load import ModelLike, load_for_proof
 from polyverify.results import Bundle
@@ -14,7 +14,6 @@ from polyverify.statements.requirements import Expressions, parse_where
 from polyverify.statements.scope import RowsLike, Scope
 from polyverify.statements.tolerances import Tolerance, read_gap
 from polyverify.verification.counterpart import FormulasLike, formula_model, renamed_model
-from polyverify.workers import Workers
 
 if TYPE_CHECKING:
     from polyverify.proving.agreement import Agreement
@@ -115,7 +114,7 @@ def certify(  # type: ignore[misc]
     >>> certify(sine, formula="x", box="-1:1", eps=0.01).verdict
     'refuted'
     """
-    deadline = Deadline.after(timeout)
+    limits = Limits.of(timeout, jobs, scheduler)
     if (b is None) == (formula is None):
         raise InputError(
             "There must be one thing to compare with; give a second model or a formula, not both."
@@ -134,7 +133,6 @@ def certify(  # type: ignore[misc]
     )
     scope = scope.confined(parse_where(where, first), second.where, seed=seed).with_eps(eps)
     scope = scope.with_remarks(remarks)
-    limits = Limits(deadline=deadline, workers=Workers(jobs, scheduler))
     if same_class:
         from polyverify.proving.agreement import agreement
 

@@ -19,10 +19,8 @@ def check_lines(result: Check) -> Lines:
     try:
         yield from [*verdict_lines(Result(bundle)), *kind_lines(bundle), *box_lines(bundle)]
     except InputError:  # the checker reads some models that the rest of the package refuses
-        yield (
-            "verdict",
-            f"{result.claim['verdict']}; the claim cannot be put into words, so read it with --json",
-        )
+        apology = "the claim cannot be put into words, so read it with --json"
+        yield "verdict", f"{result.claim['verdict']}; {apology}"
     yield from (("assumed", text) for text in result.assumptions)
     yield from (("not checked", f"training: {text}") for text in result.training)
     yield from (("not checked", text) for text in result.remarks)

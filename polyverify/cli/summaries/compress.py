@@ -40,7 +40,5 @@ def lines(bundle: Bundle) -> Lines:
         yield "pieces", f"{pieces}, on the box for edges from inputs and on the whole line for the others"
         yield "edges", "{proved:,} proved minimal, {undecided:,} undecided, {kept:,} kept".format_map(counts)
     for point in notes.get("sweep", ()):
-        yield (
-            f"at {percentage(point['share'])}",
-            f"{point['numbers']:,} numbers, bound {above(point['bound'])}",
-        )
+        share = percentage(point["share"])
+        yield f"at {share}", f"{point['numbers']:,} numbers, bound {above(point['bound'])}"

@@ -34,10 +34,8 @@ def lines(bundle: Bundle) -> Lines:
     yield witness_line(claim, bundle.names)
     if claim["bands"]:
         widths = listing([above(band, 2) for band in claim["bands"]], _MOST_BANDS)
-        yield (
-            "hard gates",
-            f"status 2 only where a constraint is this near 0, each in its own units: {widths}",
-        )
+        meaning = "status 2 only where a constraint is this near 0, each in its own units"
+        yield "hard gates", f"{meaning}: {widths}"
     if notes:
         before, after = notes["costs_before"], notes["costs_after"]
         for label, key, unit in _COSTS:

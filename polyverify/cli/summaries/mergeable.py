@@ -12,8 +12,6 @@ def lines(bundle: Bundle) -> Lines:
     claim = bundle.claim_as(MergeableClaim)
     yield "eps", exact(claim["eps"])
     yield "best error", "between {} and {}".format(*best_error_texts(claim))
-    yield (
-        "polynomial",
-        f"{point_text(claim['coefficients'])} in powers of x − a, where a = {exact(claim['origin'])}",
-    )
+    origin = exact(claim["origin"])
+    yield "polynomial", f"{point_text(claim['coefficients'])} in powers of x − a, where a = {origin}"
     yield "interval", "{} to {}".format(*map(exact, claim["interval"]))

@@ -83,10 +83,8 @@ def edge_lines(result: Regions) -> Lines:
     claim = result.bundle.claim_as(RegionsClaim)
     if "edges" in claim:
         for printed in printed_edges(claim["edges"]):
-            yield (
-                "edge",
-                f"from node {printed.source} to node {printed.target}, within {above(printed.remainder)}",
-            )
+            remainder = above(printed.remainder)
+            yield "edge", f"from node {printed.source} to node {printed.target}, within {remainder}"
             yield from (("", f"[{lo}, {hi})  {piece}") for lo, hi, piece in printed.pieces)
         return
     for edge in result.edges():
