@@ -187,6 +187,7 @@ def regions(
         Accept the guesses that reading a model's file had to make.
     at
         Give the polynomials around this point, on a box that shrinks until `remainder` is met.
+        It is a number for each input, in order or by name.
     cell
         Give the polynomials of a whole cell, by its index for each input.
     remainder

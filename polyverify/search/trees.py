@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyverify.arrays import Floats, Ints, Json
-from polyverify.checker.proof.tree import ARRAYS, CHILD_COUNTS, Kind, ProofTree, batch_size, joined
+from polyverify.checker.proof.tree import ARRAYS, CHILD_COUNTS, Kind, ProofTree, joined
 
 
 def pack(kinds: Any, **arrays: Any) -> Json:
@@ -26,7 +26,7 @@ SINGLE_LEAF = pack([Kind.LEAF])
 
 def leaf_boxes(tree: ProofTree, kind: int) -> Floats:
     """The boxes of a tree's leaves of one kind, in level order: shape (n, inputs, 2)."""
-    batches = [batch for batch in tree.walk(batch_size(len(tree.box.lo))) if batch.kind == kind]
+    batches = [batch for batch in tree.walk(1 << 16) if batch.kind == kind]
     boxes = joined([tree.box[:, None][:, :0], *(batch.boxes for batch in batches)])
     nodes = np.concatenate([[], *(batch.nodes for batch in batches)])
     return np.stack([boxes.lo.T, boxes.hi.T], axis=2)[np.argsort(nodes)]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Floats, each
 from polyverify.claim_shapes import Conditions, JudgedEntry, RequirementEntry
 from polyverify.claim_texts import Named, required_text, spelled_condition
 from polyverify.errors import InputError
@@ -73,13 +73,6 @@ def parse_requirement(text: Expression, model: Model) -> Requirement:
                 f"Cannot read {text[:60]!r} as a trend; write 'OUTPUT increasing in INPUT', or decreasing."
             ) from None
         raise
-
-
-def each(texts: "Requirements | None") -> list[Any]:
-    """One expression or several, as a list."""
-    if texts is None:
-        return []
-    return list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
 
 
 def parse_where(texts: "Expressions | None", model: Model) -> Condition | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Floats, each
 from polyverify.data.formats import open_sheet
 from polyverify.data.numerals import is_text
 from polyverify.data.sheet import SAMPLE_CELLS, Sheet, find_column
@@ -96,11 +96,6 @@ def _sheet(data: Data, expected: Sequence[str]) -> tuple[Sheet, Sequence[str]]:
     return sheet, tuple(targets)
 
 
-def _listed(names: Names) -> list[str]:
-    """No name, one name or several, as a list."""
-    return [names] if isinstance(names, str) else [str(name) for name in names or ()]
-
-
 def _places(sheet: Sheet, names: Sequence[str]) -> list[int]:
     """The columns that the user named. A name that no column has may be a list with commas."""
     parts = [part for name in names for part in ([name] if name in sheet.names else name.split(","))]
@@ -142,7 +137,7 @@ def read_examples(
     """
     if not all(isinstance(name, str) for name in ([] if target is None else np.ravel(target)[:1])):
         raise InputError("The target must name columns; pass arrays as one pair, train((x, y)).")
-    targets, chosen = _listed(target), _listed(inputs)
+    targets, chosen = ([str(name) for name in each(names)] for names in (target, inputs))
     sheet, default = _sheet(data, [name for name in targets + chosen if "," not in name])
     outputs = _places(sheet, targets or default or [_last_measured(sheet, classify)])
     others = [place for place in range(len(sheet.names)) if place not in outputs]
@@ -174,10 +169,9 @@ def read_examples(
 
 def read_regions(given: Regions, names: tuple[str, ...], alpha: float) -> list[Region]:
     """The regions that the user gave, each as a function of all the inputs."""
-    items = [given] if isinstance(given, str | Region) else given or ()
     return [
         Region.parse(item, names, alpha)
         if isinstance(item, str)
         else Region(item.formula(names), names, item.alpha)
-        for item in items
+        for item in each(given)
     ]

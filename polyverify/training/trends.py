@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import polyverify
-from polyverify.arrays import Floats
+from polyverify.arrays import Floats, each
 from polyverify.data.sheet import find_column
 from polyverify.errors import InputError
 from polyverify.model import Model
@@ -41,8 +41,7 @@ def _trend(text: str, examples: Examples) -> tuple[int, int]:
 
 def read_trends(given: str | Sequence[str] | None, examples: Examples) -> Floats | None:
     """For each input 1 if the outputs must rise with it, -1 if they must fall, else 0. None without any."""
-    texts = [given] if isinstance(given, str) else list(given or ())
-    if not texts:
+    if not (texts := each(given)):
         return None
     if len(examples.classes) > 2:
         raise InputError("A trend has no meaning among more than two classes; leave out --monotone.")

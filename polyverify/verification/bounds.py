@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyverify.arrays import Floats
+from polyverify.arrays import Floats, each
 from polyverify.claim_shapes import BoundsClaim, ExtremesEntry, GridEntry
 from polyverify.data.observations import TargetLike
 from polyverify.errors import InputError
@@ -23,7 +23,6 @@ from polyverify.statements.requirements import (
     Requirements,
     Specification,
     claim_entries,
-    each,
     parse_where,
 )
 from polyverify.statements.scope import RowsLike, Scope

@@ -37,7 +37,7 @@ class JointSearch:
         self._task = task = candidates.task
         self._rng = np.random.default_rng(task.seed)
         self._refit = Refit(task, pool, candidates.units, candidates.deadline.share(0.6))
-        self.multistart = MultistartSearch(self._refit, _WORK * task.effort, task.progress)
+        self.multistart = MultistartSearch(self._refit, _WORK * task.effort, candidates)
         # The error that a proof can still be expected to close with, without links and with them.
         self._provable = dict.fromkeys((False, True), task.margin)
         self._tried: set[Waypoint] = set()
@@ -80,7 +80,6 @@ class JointSearch:
         if start and start.cost <= 3 * self._candidates.size and not self._candidates.out_of_time():
             multistart.run([start, *self._narrowed(start, goal)], goal, multistart.mark(1))
             self._prove_by_rising_size(0.5)
-        self._candidates.timed_out |= multistart.timed_out
 
     def _untried(self) -> list[Waypoint]:
         """By rising size, the waypoints that may still become the best candidate."""
@@ -142,7 +141,6 @@ class JointSearch:
             goal = min([goal, *(0.8 * point.error + 1e-15 for point in small_enough)])
             around_size = front[max(len(small_enough) - 1, 0) :][:2]
             starts = [point.draft for point in around_size] or starts
-        self._candidates.timed_out |= multistart.timed_out
         for point in small_enough[:-3:-1]:
             if not self._candidates.out_of_time():
                 self._attempt(self._polished(point.draft, 0.0)[0], 0.3)

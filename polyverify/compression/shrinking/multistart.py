@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from polyverify.compression.shrinking.candidates import Candidates
 from polyverify.compression.shrinking.descent import Descent, Waypoint, pareto_front
 from polyverify.compression.shrinking.draft import DraftModel
 from polyverify.compression.shrinking.refit import Refit
-from polyverify.progress import Progress
 
 _STUCK = 3  # tuned: steps without a gain that end a descent's first run
 
@@ -15,12 +15,11 @@ _STUCK = 3  # tuned: steps without a gain that end a descent's first run
 class MultistartSearch:
     """`work` is the count of the refit's work at which all is spent."""
 
-    def __init__(self, refit: Refit, work: float, progress: Progress) -> None:
+    def __init__(self, refit: Refit, work: float, candidates: Candidates) -> None:
         self._refit = refit
         self._work = work
-        self._progress = progress
+        self._candidates = candidates
         self.descents: list[Descent] = []
-        self.timed_out = False
 
     @property
     def waypoints(self) -> list[Waypoint]:
@@ -34,14 +33,14 @@ class MultistartSearch:
     def _is_over(self, until: float) -> bool:
         """Whether the work has reached this count, or the time is up."""
         is_late = self._refit.deadline.passed
-        self.timed_out |= is_late
+        self._candidates.timed_out |= is_late
         return is_late or self._refit.work > until
 
     def _advance(self, descent: Descent, until: float, most_idle_steps: float = np.inf) -> bool:
         """Up to a count of work, or of steps without a gain. Gives whether it can go on."""
         for point in descent.steps:
             done = min(self._refit.work / self._work, 1)
-            self._progress(f"Refitting: {point.draft.cost:.0f} numbers", 0.2 + 0.4 * done)
+            self._candidates.task.progress(f"Refitting: {point.draft.cost:.0f} numbers", 0.2 + 0.4 * done)
             if self._is_over(until) or (descent.best and descent.idle_steps > most_idle_steps):
                 return True
         return False

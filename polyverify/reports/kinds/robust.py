@@ -136,10 +136,4 @@ def describe(bundle: Bundle) -> Report:
     if claim["box"]:
         statement += " No input leaves the box."
     premises = scope(bundle, claim["box"] or (), names.input_names, {"model.json": "Model"})
-    return Report(
-        "Robustness around rows",
-        statement,
-        premises,
-        tiles=_tiles(claim),
-        sections=sections,
-    )
+    return Report("Robustness around rows", statement, premises, tiles=_tiles(claim), sections=sections)
