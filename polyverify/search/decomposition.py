@@ -17,7 +17,7 @@ from polyverify.search.kernels.boxes import Solved, solve_boxes
 from polyverify.search.trees import TreeBuilder
 from polyverify.search.witness import Record
 
-_ROOT_ROUNDS, _ROUNDS = 30, 4  # tuned: Newton steps from nothing, and from the parent's multipliers
+_ROOT_ROUNDS = 30  # tuned: Newton steps from nothing
 _ENTRY_WORK = 1.6e-9  # nominal seconds for each table entry that the compiled search reads
 _ROUND_WORK = 5e-4
 _JOB_WORK = 0.05
@@ -34,7 +34,7 @@ def solved(arrays: Packed, boxes: Branches, target: Target, rounds: int) -> Bran
         hi=np.array(boxes["hi"], dtype=float, order="C"),
         multipliers=np.array(boxes["multipliers"], dtype=float, order="C"),
         cooling=np.array(boxes["cooling"], dtype=float, order="C"),
-        upper=np.zeros(count),
+        upper=np.array(boxes["uppers"][:, 0]),
         blur=np.zeros(count),
         contraction=np.zeros((count, 2, variables), dtype=np.uint8),
         variable=np.zeros(count, dtype=np.int64),
@@ -101,7 +101,9 @@ class Decomposition:
 
     def jobs(self, boxes: Branches, goals: Floats) -> list[Callable[[], Branches]]:
         """Calls of the compiled search, each on an equal share of the boxes."""
-        goal, rounds = float(goals[0]), _ROUNDS if self._boxes else _ROOT_ROUNDS
+        goal = float(goals[0])
+        # Tuned: from the parent's multipliers few steps do, but each gains less the more maxima are smoothed.
+        rounds = int(np.clip(len(self.relaxation.blocks) // 6, 4, 16)) if self._boxes else _ROOT_ROUNDS
         count = min(boxes.count, max(2, round(boxes.count * self.work / max(self._boxes, 1) / _JOB_WORK)))
         margin, top = self._margin(goal), min(boxes["uppers"].max(), float(self.relaxation.range.hi))
         target = Target(goal, margin, float(max(10 * margin, 0.3 * (top - goal))))  # tuned

@@ -11,13 +11,14 @@ from polyverify.search.kernels.bound import cell_heights, exact_bound
 from polyverify.search.kernels.branching import contract, score_block, stepped
 from polyverify.search.kernels.newton import excess_of, hottest, least_bound, soften
 
+_CATCHING_UP_ROUNDS = 16  # tuned: further Newton steps for a box whose bound is above its parent's
 _REHEATING = 1.5  # from a box's temperature to its children's
 _PULL_TO_MEAN = 0.7  # a cut lies this far from the middle towards the mixture's mean,
 _OFF_CENTRE = 0.4  # and within this share of the width from the middle
 
 
 class Solved(NamedTuple):
-    """One row for each box. `lo`, `hi`, `multipliers` and `cooling` come in from its parent."""
+    """One row for each box. `lo`, `hi`, `multipliers`, `cooling` and `upper` come in from its parent."""
 
     lo: Floats
     hi: Floats
@@ -69,6 +70,9 @@ def solve_boxes(p: Packed, boxes: Solved, target: Target, rounds: int, w: Worksp
         lo, hi, multipliers, steps = boxes.lo[k], boxes.hi[k], boxes.multipliers[k], boxes.contraction[k]
         w.cooling[0] = min(boxes.cooling[k] * _REHEATING, hottest(p))
         bound, passes = least_bound(p, w, multipliers, lo, hi, target, rounds)
+        if bound > boxes.upper[k]:  # the multipliers lag behind, and splits that they suggest would be wasted
+            bound, further = least_bound(p, w, multipliers, lo, hi, target, _CATCHING_UP_ROUNDS)
+            passes += further + 2
         blur, entries = _measure(p, w)
         boxes.upper[k], boxes.cooling[k], boxes.variable[k] = bound, w.cooling[0], -1
         boxes.blur[k], boxes.work[k] = blur, entries * (passes + 2)
