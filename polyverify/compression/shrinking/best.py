@@ -42,7 +42,8 @@ _THOROUGH_EDGES = 400  # tuned: for the first stage, where its result may be the
 _SPLITTABLE_INPUTS = 7
 _SPLITTABLE_NODES = 3
 _REDUCTION_GOAL = 0.4  # tuned: the error of a narrower network, before its edges are simplified
-_REDUCTION_WORK = 6e8  # tuned: of `Refit`, for node removal and for distillation each, which are gambles
+# Tuned: of `Refit`, for distillation where it is a gamble. Node removal ends at its first failure, and may take more.
+_REDUCTION_WORK = 6e8
 
 
 def _pooled(task: Task, rng: np.random.Generator, by_grids: bool = False) -> tuple[Model, Floats]:
@@ -79,7 +80,7 @@ def _reduced_networks(model: Model, adversary: Adversary) -> Iterator[tuple[Mode
     refit = Refit(task, adversary.pool[:8000], candidates.units, candidates.deadline.share(0.25))
     work = _REDUCTION_WORK * task.effort
     task.progress("Removing nodes", 0.3)
-    narrower = list(with_fewer_nodes(with_first_layer_fixed(model, refit), refit, _REDUCTION_GOAL, work))
+    narrower = list(with_fewer_nodes(with_first_layer_fixed(model, refit), refit, _REDUCTION_GOAL, 3 * work))
     if narrower:
         yield _hardened(narrower[-1], refit, adversary)
     if candidates.out_of_time():

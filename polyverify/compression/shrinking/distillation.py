@@ -100,5 +100,8 @@ def students(
                 break
             before = error
         least.append(min(before, error))
-        if width > first + 1 and least[-1] > max(0.7 * least[-4], 2 * goal):
+        # With few inputs, the gain may come only once there are more nodes than inputs.
+        patience = 1 if is_wide else 3
+        is_stagnant = width > patience and least[-1] > max(0.7 * least[-1 - patience], 2 * goal)
+        if is_stagnant and (is_wide or width > first + 1):
             return

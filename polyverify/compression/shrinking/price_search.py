@@ -139,7 +139,8 @@ class PriceSearch:
                 self._proved = self._level
                 self._level = self._between()
                 return True
-            if attempt.seen > max(self.margin, 1.05 * error):  # the adversary erred, and knows better now
+            missed_a_peak = attempt.seen > max(self.margin, 1.05 * error)
+            if missed_a_peak and not self._proved:  # the adversary was at fault, and knows better now
                 self._offers = {e: o for e, o in self._offers.items() if o.level > self._level}
                 self._level *= 0.97
                 return True
