@@ -87,17 +87,29 @@ def test_a_wide_model_spends_most_of_its_eps_with_any_number_of_jobs():
     assert one.model.to_bytes() == two.model.to_bytes()
 
 
-def test_node_removal_finds_a_node_that_repeats_another_at_100_inputs():
-    model = smooth_kan([100, 3, 1])
-    terms = []
+def with_a_repeated_node(widths):
+    """The last hidden node is nearly a multiple of the first."""
+    model, terms = smooth_kan(widths), []
     for term in model.layers[0].terms:
-        repeated = term.weights.copy()
-        repeated[2] = 0.7 * repeated[0]
-        terms.append(Term(term.source, term.targets, term.basis, repeated))
-    model = replace(model, layers=(replace(model.layers[0], terms=tuple(terms)), model.layers[1]))
+        weights = term.weights.copy()
+        weights[-1] = 0.7 * weights[0] + 0.002 * weights[-1]
+        terms.append(Term(term.source, term.targets, term.basis, weights))
+    return replace(model, layers=(replace(model.layers[0], terms=tuple(terms)), model.layers[1]))
+
+
+def test_node_removal_finds_a_node_that_repeats_another_at_100_inputs():
+    model = with_a_repeated_node([100, 3, 1])
     candidates, pool = setting(model)
     refit = Refit(candidates.task, pool, candidates.units, NEVER)
     *_, narrowest = with_fewer_nodes(with_first_layer_fixed(model, refit), refit, 0.4, np.inf)
     copy = to_model(narrowest)
     assert copy.widths == [100, 2, 1]
     assert np.std(copy(pool[-1000:]) - model(pool[-1000:])) < 0.002
+
+
+@pytest.mark.slow
+def test_a_network_with_a_node_removed_is_proved_at_100_inputs():
+    model = with_a_repeated_node([100, 4, 1])
+    eps = 0.02 * np.ptp(model(random_points(model.box, 4000, np.random.default_rng(0))))
+    result = polyverify.compress(model, eps, timeout=900)
+    assert (result.verdict, result.model.widths) == ("proved", [100, 3, 1])

@@ -92,11 +92,11 @@ class Candidates:
         return is_late
 
     def attempt(
-        self, candidate: Model, share: float, links: Mapping[int, Link] | None = None, patient: bool = False
+        self, candidate: Model, share: float, links: Mapping[int, Link] | None = None
     ) -> ProofAttempt:
         """Try a proof with this share of the work that is left, after mending what the guarantees need.
 
-        Unless it is `patient`, the proof stops once it expects to fail.
+        A proof that aims at eps stops once it expects to fail.
         """
         task = self.task
         model = task.successor(candidate.layers, candidate.outputs)
@@ -109,7 +109,7 @@ class Candidates:
             mended = task.guarantees.mended(model, allowed, worst)
             if turn and (mended is model or self.out_of_time()):
                 break
-            attempt = self._attempt(mended, share, links, patient)
+            attempt = self._attempt(mended, share, links)
             if attempt.kept:
                 break
             worst = np.vstack([worst, attempt.points])
@@ -136,16 +136,14 @@ class Candidates:
         """The largest of a proposal's bounds, in units."""
         return float((proposal.claim["bounds"] / self.units).max())
 
-    def _attempt(
-        self, model: Model, share: float, links: Mapping[int, Link] | None, patient: bool
-    ) -> ProofAttempt:
+    def _attempt(self, model: Model, share: float, links: Mapping[int, Link] | None) -> ProofAttempt:
         """Try to prove one model's distance and then its guarantees. If both hold, it becomes the best."""
         self.task.progress(f"Proving: {model.numbers:,} numbers", 0.5)
         try:
             start = time.monotonic()
             comparison = self.task.comparison(model, links)
             self._setup_seconds = time.monotonic() - start
-            proposal = self._prove(comparison, share, patient)
+            proposal = self._prove(comparison, share)
         except InputError:  # the candidate overflows somewhere
             return ProofAttempt(False, np.inf, np.inf, self.task.box.T[:0])
         seen = float((comparison.seen / self.units).max())
@@ -163,7 +161,7 @@ class Candidates:
         self.reasons.append(f"a model of {model.numbers:,} numbers {fault}")
         return ProofAttempt(False, seen, bound, comparison.record.at)
 
-    def _prove(self, comparison: Comparison, share: float, patient: bool) -> Proposal:
+    def _prove(self, comparison: Comparison, share: float) -> Proposal:
         """Aim at eps or, without one, at a bound near the witness, with this share of the work that is left."""
         boxes = max(1, int(share * self._work_left / _work_of_a_box(comparison)))
         if self.task.eps is None:
@@ -172,7 +170,7 @@ class Candidates:
         else:
             # On a slow machine, a proof that fails must leave time to prove a more modest candidate.
             deadline = self.deadline.share(min(1, 0.4 + share) if self.best else 1)
-            limits = Limits(boxes, deadline, not patient, self.threads)
+            limits = Limits(boxes, deadline, True, self.threads)
             proposal = comparison.prove(self.task.eps, None, limits)
         self._work_left -= min(proposal.effort, boxes) * _work_of_a_box(comparison)
         self.timed_out |= proposal.notes["timed_out"]

@@ -130,9 +130,7 @@ class PriceSearch:
         if candidates.out_of_time():
             return False
         if error <= self.margin:
-            # Unlinked nodes make a proof start slowly, and the first proof of a narrower network saves most.
-            patient = self._least_level > 0 and not self._proved
-            attempt = candidates.attempt(to_model(draft), share, patient=patient)
+            attempt = candidates.attempt(to_model(draft), share)
             self._adversary.remember(attempt.points)
             if attempt.kept:
                 self._note(offer.choice)
