@@ -27,7 +27,8 @@ class ExportOptions(BoxOptions):
         str | None, typer.Option(help="float32, float64 or int16. By default, the narrowest that suits.")
     ]
     unroll: Annotated[
-        bool | None, typer.Option(help="Faster float C that takes more space. By default, for small models.")
+        bool | None,
+        typer.Option(help="Faster float C that takes more space. The default for a few polynomials."),
     ]
     eps: Annotated[
         str | None, typer.Option(help="The error to meet, as 0.01 or 1%. By default, the compression's.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.checker.claims.export.program import Code, Table
+from polyverify.checker.claims.export.splines import SplineTable
 from polyverify.model import BSpline, Clamped, Formula, Model, Pieces, Product, Sum
 from polyverify.model.bases import Basis
 
@@ -39,6 +40,15 @@ def _term_multiplications(basis: Basis, edges: int) -> int:
     if isinstance(basis, Pieces):
         return edges * basis.degree
     return basis.size * (edges + (1 if hasattr(basis, "degree") else _FUNCTION_MULTIPLICATIONS))
+
+
+def _unpacking_multiplications(table: Table | SplineTable) -> int:
+    """About what packed C spends on reading a table: one for each block and each number, and one for each knot."""
+    if isinstance(table, Table):
+        return len(table.breaks).bit_length() + len(table.targets) * (len(table.coefficients[0]) + 1)
+    knots = (len(table.knots) - 2).bit_length() + 2 * table.degree
+    is_even = table.grid is not None and table.grid.positions is None
+    return (1 if is_even else 2) * knots + len(table.targets) * (table.degree + 2)
 
 
 def model_costs(model: Model, size: int = 4) -> Costs:
@@ -79,6 +89,7 @@ def code_costs(code: Code, c_source: bytes | None) -> Costs:
             numbers += sum(map(stored if len(table.centres) == edges == 1 else np.size, parts))
         else:
             count += _spline_multiplications(table.degree) + edges * (table.degree + 1)
+        count += _unpacking_multiplications(table) if code.packed else 0
     tables = size * numbers if c_source is None or code.unrolled else array_bytes(c_source.decode())
     constants = size * (operations["const"] + operations["side"])
     held = {

@@ -28,7 +28,6 @@ _ROUNDS = 64
 _MOST_PIECES = 512  # beyond those that the edges' own knots make
 _LEAST_SHARE = 2.0**-36  # tuned: the checker's cells resolve no finer share of an edge's size
 _FLOOR = 6  # tuned: units of rounding that an edge is always allowed
-_LENIENCY = 16  # tuned: tolerances by which a compact polynomial may round before it is split
 
 
 def term_groups(terms: Sequence[Term], domain: SourceRange, precision: Precision) -> list[list[Term]]:
@@ -76,13 +75,14 @@ class TableFit:
         self.targets = targets_of(terms)
         self.offsets = np.zeros(len(self.targets))  # the constants that are left to the bias
 
-    def table(self, tolerances: Floats | None, compact: bool) -> Table:
+    def table(self, tolerances: Floats | None, leniency: int = 0) -> Table:
         """The table, with an error of about `tolerances` by target, or without them as small as the type allows.
 
-        A `compact` table gives up some accuracy to store no more numbers than the model does.
+        With a `leniency`, the table is compact: to store no more numbers than the model does, a polynomial may round
+        by so many tolerances before it is split.
         """
-        table = self._square() or self._fitted(tolerances, compact)
-        if not compact or len(table.breaks) or table.coefficients.shape[1] == 1:
+        table = self._square() or self._fitted(tolerances, leniency)
+        if not leniency or len(table.breaks) or table.coefficients.shape[1] == 1:
             return table
         # A single piece leaves its constants to the bias, so that code need not store them.
         coefficients = table.coefficients.copy()
@@ -94,7 +94,7 @@ class TableFit:
         plain = (isinstance(t.basis, Function) and t.basis.name == "x^2" and not t.b for t in self.terms)
         return self._about_zero(2) if all(plain) and self.domain.lo <= 0 <= self.domain.hi else None
 
-    def _fitted(self, tolerances: Floats | None, compact: bool) -> Table:
+    def _fitted(self, tolerances: Floats | None, leniency: int) -> Table:
         """Halve pieces until misfit and rounding are small, then lower the degree while they stay so."""
         domain, precision = self.domain, self.precision
         knots = sorted({*domain.breaks(self.terms, precision), *self._landmarks()})
@@ -120,8 +120,8 @@ class TableFit:
             """For each piece, whether its error is too large or not a number."""
             return np.asarray(~(trial.errors <= np.maximum(floor, share * trial.sizes)).all(axis=1))
 
-        keeps_form = compact and degree == exact_degree
-        splitting_floor = np.maximum(floor, _LENIENCY * allowed) if keeps_form else floor
+        keeps_form = leniency > 0 and degree == exact_degree
+        splitting_floor = np.maximum(floor, leniency * allowed) if keeps_form else floor
         if keeps_form and not knots and not misses(trial, splitting_floor).any():
             # Powers of x itself spare a centre, if they round about as well.
             copy = self._about_zero(degree)

@@ -23,9 +23,22 @@ from polyverify.model import bases as model_bases
 
 _ACTIVATIONS = ("silu", "gelu", "sigmoid", "softplus", "tanh")  # tame on any range, so one table serves all
 _ACTIVATION_SHARE = 0.25  # tuned: of the budget, what their tables may add on top of it
-# Tuned: the coefficients that are added to save a table of splines while the data stays within 4 bytes for each of
-# the model's numbers, and otherwise those that take no more space than the table.
-_PRICE_OF_SPEED, _PRICE_OF_SPACE = 8, 2
+
+
+@dataclass(frozen=True)
+class _Thrift:
+    """How hard a compact program saves space.
+
+    `price` coefficients may be added to save a table of splines, and so time. A polynomial may round by `leniency`
+    tolerances before it is split.
+    """
+
+    price: int
+    leniency: int
+
+
+# Tuned. The second is for a compression whose data would otherwise pass 4 bytes for each of its numbers.
+_USUAL, _SMALLEST = _Thrift(8, 16), _Thrift(2, 128)
 
 Domains = Mapping[Value, SourceRange]  # for each source of edges
 
@@ -67,17 +80,17 @@ class ProgramWriter:
 
     def __call__(self, flow: Flow, domains: Sequence[SourceRange], bands: Mapping[int, float]) -> Json:
         """The program, given the range of each of the flow's sources and the band of each gate's step."""
-        program = self._program(flow, domains, bands, _PRICE_OF_SPEED)
+        program = self._program(flow, domains, bands, _USUAL)
         if self._loops and self.job.compression:
             packed = PackedC(Code.read(program, flow, self.job.box), self.job.name)
             if array_bytes(packed.definitions()) + 8 * len(self.job.box) > 4 * self.job.model.numbers:
-                return self._program(flow, domains, bands, _PRICE_OF_SPACE)
+                return self._program(flow, domains, bands, _SMALLEST)
         return program
 
     def _program(
-        self, flow: Flow, domains: Sequence[SourceRange], bands: Mapping[int, float], price: int
+        self, flow: Flow, domains: Sequence[SourceRange], bands: Mapping[int, float], thrift: _Thrift
     ) -> Json:
-        """The program, in which `price` coefficients may be added to save a table of splines."""
+        """The program, written with this thrift."""
         program = flow.outline()
         by_source = dict(zip(flow.sources, domains, strict=True))
         # The sums that are layers of the network, with their first nodes. The others compute one function each.
@@ -96,29 +109,32 @@ class ProgramWriter:
                 }
             elif value.operation == "sum":
                 tolerances = self._tolerances[layers[value] :] if value in layers else None
-                step[2] = self._sum(value, step[1], by_source, tolerances, price)
+                step[2] = self._sum(value, step[1], by_source, tolerances, thrift)
         if self.job.target == "c":
             program["unrolled" if self.job.unroll else "packed"] = True
         return program
 
     def _sum(
-        self, total: Value, places: list[int], domains: Domains, tolerances: Floats | None, price: int
+        self, total: Value, places: list[int], domains: Domains, tolerances: Floats | None, thrift: _Thrift
     ) -> Json:
         """The bias and the tables of a sum, whose operands are the steps `places`."""
         precision = self.job.precision
         bias = total.meaning.bias.copy()
+        leniency = thrift.leniency if self.compact else 0
         short = tolerances if self._loops else None  # what rounding to few bits may add
         tables: list[Table | SplineTable] = []
         for place, source, terms in zip(places, total.operands, total.fans(), strict=True):
             domain = domains[source]
             if self._loops:
-                splines, terms = SplineCopier(place, domain, precision, price).tables(terms, tolerances)
+                splines, terms = SplineCopier(place, domain, precision, thrift.price).tables(
+                    terms, tolerances
+                )
                 tables += (
                     spline if short is None else shortened_splines(spline, domain, short)
                     for spline in splines
                 )
             for group in term_groups(terms, domain, precision):
-                table = TableFit(group, place, domain, precision, self._loops).table(tolerances, self.compact)
+                table = TableFit(group, place, domain, precision, self._loops).table(tolerances, leniency)
                 bias[table.targets] += table.offsets
                 tables.append(
                     table if short is None else shortened_polynomials(table, domain, short, precision)
@@ -142,11 +158,9 @@ class ProgramWriter:
             fit = TableFit(totals[0].meaning.terms, 0, hull, self.job.precision, packed=True)
             tolerance = _ACTIVATION_SHARE / len(groups) / np.array([sum(loads[total] for total in totals)])
             if 0 < tolerance[0] < np.inf:
-                table = shortened_polynomials(
-                    fit.table(tolerance, compact=False), hull, tolerance, self.job.precision
-                )
+                table = shortened_polynomials(fit.table(tolerance), hull, tolerance, self.job.precision)
             else:
-                table = fit.table(None, compact=False)
+                table = fit.table(None)
             tables |= dict.fromkeys(totals, table)
         return tables
 
