@@ -39,15 +39,43 @@ FLOORS = [
 ]
 FLOOR_OF = {room: floor for floor, rooms in enumerate(FLOORS) for room in rooms}
 
-# The checker's public modules. Any room may use the first list; each other module is for the rooms named.
-CHECKER_FOR_ALL = {"arithmetic", "network", "proof", "bounds.lowering", "bounds.program", "bounds.quantity"}
+# The checker's public names, which any room may import.
+CHECKER_FOR_ALL = {
+    "arithmetic.interval": {"Interval", "bracket"},
+    "network.strict_json": {"Rejected", "as_written"},
+    "network.graph": {"Network", "View"},
+    "network.scores": {"head_of"},
+    "bounds.lowering": {"Link"},
+    "bounds.program": {"Program"},
+    "bounds.quantity": {"Quantity", "upper_bounds"},
+    "proof.inequality": {"Domain", "Inequality"},
+    "proof.stated_domain": {"StatedDomain"},
+    "proof.tree": {"Kind", "ProofTree"},
+}
+# Its other modules, each only for the rooms that find its hints or show its claim.
 CHECKER_FOR_SOME = {
+    "arithmetic.ball": {"spaces"},
+    "arithmetic.functions": {"gates"},
+    "network.bases": {"exporters"},
+    "network.conditions": {"spaces"},
+    "network.edges": {"exporters", "fitting", "statements"},
+    "network.formula": {"gates"},
+    "network.graph": {"compression", "search"},
+    "network.norms": {"search"},
+    "network.scores": {"proving"},
     "bounds.cells": {"compression", "statements"},
     "bounds.edge_table": {"compression", "statements"},
     "bounds.gradient": {"compression", "gates"},
     "bounds.lagrangian": {"search"},
-    "bounds.variable_terms": {"search"},
+    "bounds.lowering": {"compression", "search"},
+    "bounds.program": {"compression", "spaces"},
+    "bounds.quantity": {"proving"},
     "bounds.shares": {"gates", "spaces"},
+    "bounds.variable_terms": {"search"},
+    "proof.bundle": {"cli"},
+    "proof.evidence": {"robustness"},
+    "proof.inequality": {"proving"},
+    "proof.tree": {"gates", "partitioning", "search", "spaces"},
     "claims.audit": {"gates", "reports"},
     "claims.bounds": {"proving", "verification"},
     "claims.classes": {"proving"},
@@ -55,7 +83,7 @@ CHECKER_FOR_SOME = {
     "claims.distance": {"compression", "proving"},
     "claims.edge_fit": {"compression", "fitting", "partitioning"},
     "claims.export": {"compression", "exporters"},
-    "claims.mergeable": {"compression", "reports"},
+    "claims.mergeable": {"compression"},
     "claims.minimality": {"compression"},
     "claims.regions": {"partitioning", "reports"},
     "claims.robust": {"robustness"},
@@ -98,11 +126,11 @@ def test_the_checker_stands_alone():
 
 @pytest.mark.parametrize("room", sorted(set(FLOOR_OF) - {"checker", "migration"}))
 def test_a_room_uses_only_its_part_of_the_checker(room):
-    allowed = CHECKER_FOR_ALL | {module for module, rooms in CHECKER_FOR_SOME.items() if room in rooms}
     used = {name[2:] for name in imports_of(room) if name[:2] == ("polyverify", "checker")}
-    assert {
-        name for name in used if {name[0], ".".join(name[:2])}.isdisjoint(allowed) or name[-1][0] == "_"
-    } == set()
+    special = {name for name in used if name[-1] not in CHECKER_FOR_ALL.get(".".join(name[:2]), ())}
+    allowed = {module for module, rooms in CHECKER_FOR_SOME.items() if room in rooms}
+    assert {".".join(name[:2]) for name in special} == allowed
+    assert [name for name in used if name[-1].startswith("_")] == []
 
 
 def test_the_model_has_no_import_circle():
@@ -121,6 +149,16 @@ def test_the_model_has_no_import_circle():
 
 def test_every_module_says_what_it_is_for():
     assert [module for module, tree in TREES.items() if not ast.get_docstring(tree)] == []
+
+
+def test_every_class_and_function_of_a_module_says_what_it_is_for():
+    for module, tree in TREES.items():
+        # Of a function's overloads, the last one counts.
+        nodes = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+        bare = [
+            name for name, node in nodes.items() if not (name.startswith("__") or ast.get_docstring(node))
+        ]
+        assert bare == [], module
 
 
 def test_no_class_name_stands_twice():

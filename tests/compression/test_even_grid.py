@@ -6,7 +6,7 @@ from polyverify.compression.shrinking.edge_options import EdgeOption, FanOptions
 from polyverify.compression.shrinking.even_grid import EvenGrid, on_grids
 from polyverify.compression.shrinking.folding import folded
 from polyverify.model import BSpline, Clamped, Graph, Sum, Term
-from tests.networks import smooth_kan
+from tests.networks import one_edge, smooth_kan
 
 
 def thinned_layer(grids):
@@ -73,3 +73,9 @@ def test_an_edge_with_one_wiggle_keeps_only_the_knots_around_it():
     assert (
         result.numbers_after <= 24 * 8 + 2 * 8 + 21 + 3
     )  # a B-spline has 5 knots, and a cubic 3 numbers more
+
+
+def test_knots_that_all_but_coincide_are_no_obstacle():
+    knots = (-1.6, -1.4, -1.2, -1.0, -0.5, 0.0, 1e-30, 0.3, 0.5, 1.0, 1.2, 1.4, 1.6)
+    model = one_edge(BSpline(3, knots), np.sin(np.arange(9.0)), box=(-0.7, 1.0))
+    assert polyverify.compress(model, 0.01, effort=0.05, jobs=1).numbers_after < model.numbers

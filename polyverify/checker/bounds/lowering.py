@@ -273,7 +273,9 @@ class _Lowering:
         new_rows, old_rows = np.full(len(bias), -1), np.full(len(layer.bias), -1)
         new_rows[rows] = old_rows[nodes - start] = np.arange(len(rows))
         new, old = _by_source(_renumbered(terms, new_rows)), _by_source(_renumbered(layer.terms, old_rows))
-        fans, drifts, tables = [], [], []
+        fans = []
+        drifts = []
+        tables = []
         for source, after in new.items():
             partner = self.root.partners.get(source, source)
             before = old.pop(partner, [])

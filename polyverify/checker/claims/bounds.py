@@ -85,7 +85,9 @@ class BoundsQuestions:
     """
 
     def __init__(self, claim: Json, network: Network) -> None:
-        self.network, self.grids, self.stated = network, hidden_grids(network), StatedDomain(claim, network)
+        self.network = network
+        self.grids = hidden_grids(network)
+        self.stated = StatedDomain(claim, network)
         self.free = self.stated.sides.lo < self.stated.sides.hi
         self.nodes = network.outputs
         if claim["of"] is not None:

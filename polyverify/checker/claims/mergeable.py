@@ -56,7 +56,8 @@ def verify(evidence: Evidence) -> None:
     edge, domain = SingleEdge(network), box([claim["interval"]], 1)
     network.require_domain(domain)
     network.require_no_conditions()
-    degree, lower, upper = integer(claim["degree"], 0, MAX_DEGREE), real(claim["lower"]), real(claim["upper"])
+    degree = integer(claim["degree"], 0, MAX_DEGREE)
+    lower, upper = real(claim["lower"]), real(claim["upper"])
 
     powers = reals(claim["coefficients"], degree + 1)
     resolution = integer(proof["resolution"], 1, MAX_RESOLUTION)

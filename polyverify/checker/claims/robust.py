@@ -59,7 +59,8 @@ class Neighbourhoods:
 
     def __init__(self, claim: Json, network: Network, rows: Floats) -> None:
         network.require_no_conditions()
-        self.network, self.rows, self.written = network, rows, as_written(Interval(rows))
+        self.network, self.rows = network, rows
+        self.written = as_written(Interval(rows))
         self.units = as_written(Interval(reals(claim["units"], network.inputs)))
         require(self.units.lo >= 0, "a unit is negative")
         self.sides = Interval(-np.inf, np.inf) if claim["box"] is None else box(claim["box"], network.inputs)

@@ -205,7 +205,8 @@ class Function(Basis):
         require(self.name in FUNCTIONS, "a function is unknown")
         self.size, self.argument = 1, (Fraction(self.a), Fraction(self.b))
         if self.name in KINKED:
-            self.polynomial_degree, self.breaks, self.strict_breaks = 1, (0.0,), (0.0,)
+            self.polynomial_degree = 1
+            self.breaks, self.strict_breaks = (0.0,), (0.0,)
             self.may_jump = self.name in ("step", "sgn")
 
     @property

@@ -48,7 +48,9 @@ class Norm:
 
         For quotients z, the Jacobian is inverse·(I - factor·z·zᵀ), and the second factor lengthens no vector.
         """
-        factor, quotients, longest = Interval.exact(self.factor), self.enclose(parts), length(by_quotient).hi
+        factor = Interval.exact(self.factor)
+        quotients = self.enclose(parts)
+        longest = length(by_quotient).hi
         inverse = 1 / (factor * length(parts) ** 2 + Interval.exact(self.eps)).sqrt()
         projected = by_quotient - factor * quotients * (quotients * by_quotient).sum()
         return (inverse * projected.narrowed(Interval(-longest, longest))).or_entire()

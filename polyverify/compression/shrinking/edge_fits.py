@@ -106,7 +106,9 @@ class _FanFitter:
         self.grid = EvenGrid.of(problem.layer.terms)
         splines = [term.basis for term in problem.layer.terms if isinstance(term.basis, BSpline | Clamped)]
         self._degree = splines[0].degree if splines else 0
-        self._knots = np.unique(splines[0].breaks if self._degree else [])
+        knots = np.array(splines[0].breaks if self._degree else [])
+        # Knots that rounding could bring together on the way to u and back count as one.
+        self._knots = knots[np.diff(knots, prepend=-np.inf) > 1e-13 * np.abs(problem.span).max()]
 
     def _unit(self, x: Floats) -> Floats:
         """Values of the source, with its span scaled to [-1, 1]."""

@@ -116,7 +116,8 @@ def _steepness(t: Floats, c: int, lo: float, hi: float) -> tuple[float, float, f
 @compiled
 def _bound_differences(p: Packed, w: Workspace, b: int, multipliers: Floats, lo: Floats, hi: Floats) -> None:
     """Set `extra` and `sloped` for a block of differences, by the better of the checker's two variants."""
-    start, end, first, stop = p.cell_start[b], p.cell_start[b + 1], w.span[0, b], w.span[1, b]
+    start, end = p.cell_start[b], p.cell_start[b + 1]
+    first, stop = w.span[0, b], w.span[1, b]
     v, least, most, t = p.variable[b], lo[p.partner[b]], hi[p.partner[b]], w.weighted
     below, above = _window(lo[v], hi[v], least, most)
     left, right = locate(p.cells, start, end, below, above)
@@ -215,10 +216,12 @@ def _cell_top(
 @compiled
 def cell_heights(p: Packed, w: Workspace, lo: Floats, hi: Floats, step: float, softness: float) -> float:
     """Each cell's maximum of values + slopes·d + offset, a `step` along the direction. Gives the sum of the tops."""
-    t, s, total = w.weighted, w.direction, 0.0
+    t, s = w.weighted, w.direction
+    total = 0.0
     height, place, ends, offset, exact = w.height, w.place, w.ends, w.offset, w.extremes[0]
     for b in range(len(p.kind)):
-        top, soft_top, first, stop = -1e300, -1e300, uint(w.span[0, b]), uint(w.span[1, b])
+        top, soft_top = -1e300, -1e300
+        first, stop = uint(w.span[0, b]), uint(w.span[1, b])
         soft = softness / (stop - first)
         for side in range(uint(1 if p.kind[b] == SINGLE else 2)):
             if p.kind[b] == SINGLE:

@@ -26,7 +26,8 @@ def stepped(end: float, other: float, steps: int) -> float:
 @compiled
 def _droppable(p: Packed, w: Workspace, b: int, side: int, lo: Floats, hi: Floats, level: float) -> int:
     """How many 256ths of a block's interval, from one side, have an L of at most `level`."""
-    v, first, stop, sides = p.variable[b], w.span[0, b], w.span[1, b], 1 if p.kind[b] == SINGLE else 2
+    v, first, stop = p.variable[b], w.span[0, b], w.span[1, b]
+    sides = 1 if p.kind[b] == SINGLE else 2
     c, onward = (stop - 1, -1) if side else (first, 1)
     while max(w.height[0, c], w.height[sides - 1, c]) <= level and first <= c + onward < stop:
         c += onward
@@ -121,7 +122,8 @@ def score_block(
 
     That gain is the mixture's mean of L, less L at the mixture's mean.
     """
-    t, v, d, first, stop = w.weighted, p.variable[b], p.partner[b], w.span[0, b], w.span[1, b]
+    t, v, d = w.weighted, p.variable[b], p.partner[b]
+    first, stop = w.span[0, b], w.span[1, b]
     soft = w.cooling[0] * excess / (stop - first)
     start, column = p.row_start[SHEETS * b], w.vectors[0]
     for i in range(p.row_start[SHEETS * b + 1] - start):

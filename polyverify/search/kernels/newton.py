@@ -28,12 +28,9 @@ def soften(p: Packed, w: Workspace, temperature: float) -> float:
     """Weigh the cells near each block's top. Gives the sum of the blocks' log-sum-exps."""
     smoothed = 0.0
     for b in range(len(p.kind)):
-        total, sides, first, stop = (
-            0.0,
-            uint(1 if p.kind[b] == SINGLE else 2),
-            uint(w.span[0, b]),
-            uint(w.span[1, b]),
-        )
+        total = 0.0
+        sides = uint(1 if p.kind[b] == SINGLE else 2)
+        first, stop = uint(w.span[0, b]), uint(w.span[1, b])
         top, scale = w.top[b], 1 / (8 * temperature)
         for side in range(sides):
             for c in range(first, stop):
@@ -53,13 +50,15 @@ def _differentiate(
 ) -> float:
     """The gradient and Hessian of the smoothed bound. Gives how far the mixed heights lie below the tops."""
     deficit = 0.0
-    column, turn, mean, t, entries = w.vectors[0], w.vectors[1], w.vectors[2], w.weighted, p.entries
+    column, turn, mean = w.vectors[0], w.vectors[1], w.vectors[2]
+    t, entries = w.weighted, p.entries
     for row in range(len(w.gradient)):
         for other in range(row + 1):
             w.hessian[row, other] = 0.0
         w.gradient[row], w.penalty[row] = p.constants[0, row], 0.0
     for b in range(len(p.kind)):
-        sides, first, stop = 1 if p.kind[b] == SINGLE else 2, w.span[0, b], w.span[1, b]
+        sides = 1 if p.kind[b] == SINGLE else 2
+        first, stop = w.span[0, b], w.span[1, b]
         start, count = p.row_start[SHEETS * b], p.row_start[SHEETS * b + 1] - p.row_start[SHEETS * b]
         total, seen = 0.0, 0
         for side in range(sides):
@@ -164,7 +163,8 @@ def _minimise(
 ) -> tuple[float, int]:
     """Lower the bound until it meets the goal or is nearly least. `exact_bound` must have run for the multipliers."""
     goal = target.goal
-    step, damping, caution = w.vectors[3], w.vectors[4], _DAMPING
+    step, damping = w.vectors[3], w.vectors[4]
+    caution = _DAMPING
     constant, softness = weighted_constants(p, multipliers), 0.0
     for done in range(rounds):
         excess = excess_of(bound, target)
@@ -230,7 +230,9 @@ def least_bound(
     """The best bound found for a box. The multipliers end as single-precision numbers, and the workspace as theirs."""
     enter_box(p, w, lo, hi)
     goal = target.goal
-    start, bound, steps = w.vectors[5], exact_bound(p, w, multipliers, lo, hi), 0
+    start = w.vectors[5]
+    bound = exact_bound(p, w, multipliers, lo, hi)
+    steps = 0
     for _ in range(2):
         if bound <= goal:
             break
