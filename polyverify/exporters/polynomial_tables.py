@@ -56,7 +56,8 @@ class _Trial:
 
 def _short_middles(lo: Floats, hi: Floats) -> Floats:
     """Near the middle of each interval, a number with few bits: it is off by at most 1/16 of the width."""
-    steps = np.ldexp(1.0, np.frexp(hi - lo)[1] - 4)
+    # The piece on which a kinked function's argument is 0 may be just one subnormal wide.
+    steps = np.maximum(np.ldexp(1.0, np.frexp(hi - lo)[1] - 4), np.finfo(float).smallest_subnormal)
     middles = 0.5 * lo + 0.5 * hi
     return np.where(hi > lo, np.round(middles / steps) * steps + 0.0, middles)
 

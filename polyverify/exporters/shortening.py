@@ -84,5 +84,6 @@ def _balanced(table: Table, domain: SourceRange, precision: Precision) -> Table:
     saved = np.abs(exponents).max() * np.ptp(powers) / 2 * table.coefficients[:, powers].size
     factors = 2 ** (exponents[:, None] * np.arange(table.coefficients.shape[1]))
     coefficients, scales = table.coefficients * factors[..., None], table.scales / 2**exponents
-    fits = all((precision.nearest(numbers) == numbers).all() for numbers in (coefficients, scales))
+    numbers = np.append(coefficients, scales)
+    fits = np.isfinite(numbers).all() and (precision.nearest(numbers) == numbers).all()
     return replace(table, scales=scales, coefficients=coefficients) if fits and saved > _SCALE_BITS else table

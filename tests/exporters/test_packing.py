@@ -7,17 +7,21 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from polyverify import export
 from polyverify.checker.claims.export.floats import printed
 from polyverify.checker.claims.export.program import Tables
+from polyverify.model import Function
 from tests.exporters.models import (
     STRICT,
     analysis_of,
     compiled,
+    edge,
     errors,
     exported,
     gcc,
     narrowed,
     sample,
+    single,
     write,
 )
 from tests.marks import quick_first
@@ -98,3 +102,14 @@ def test_an_edge_that_is_steep_only_beyond_its_nodes_reach_stays_in_float32(tmp_
     assert result.dtype == "float32" and "ranges" in result.bundle.certificate["proof"]
     points = sample(result)
     assert errors(result, points, compiled(result, tmp_path)(points)[0]).max() <= result.bound <= 1e-3
+
+
+@pytest.mark.parametrize("name", ["relu", "abs"])
+@pytest.mark.parametrize("radius", [1.0, 1e6])
+def test_a_kink_at_zero_is_packed_in_float64(name, radius, tmp_path):
+    """Its middle piece is one subnormal wide."""
+    model = single(edge(0, Function(name), 0.7), box=[[-radius, radius]])
+    result = export(model, dtype="float64", unroll=False)
+    points = sample(result, 200)
+    outputs, _ = compiled(result, tmp_path)(points)
+    assert errors(result, points, outputs).max() <= result.bound < 1e-9 * radius
