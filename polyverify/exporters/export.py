@@ -15,9 +15,9 @@ from polyverify.claim_shapes import CompressionClaim, ExportClaim
 from polyverify.errors import InputError
 from polyverify.exporters.costs import model_costs
 from polyverify.exporters.integers import write_integer_program
-from polyverify.exporters.job import Draft, Job
+from polyverify.exporters.job import Draft, Job, TooNarrow
 from polyverify.exporters.names import require_name
-from polyverify.exporters.widening import TooNarrow, float_draft, missed_eps
+from polyverify.exporters.widening import float_draft, missed_eps
 from polyverify.model import Model
 from polyverify.model.bases import Piecewise
 from polyverify.model.boxes import BoxLike

@@ -26,6 +26,14 @@ class NoBound(InputError):
     """No bound on the rounding errors was found in this type."""
 
 
+class TooNarrow(InputError):
+    """In the job's type, the export would miss its eps or refuse much of its domain."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(f"Nothing was exported, since {cause}; {advice}.")
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Job:
     """One export to make, in one type.

@@ -13,9 +13,10 @@ from polyverify.checker.claims.export.inputs import Inputs
 from polyverify.checker.claims.export.program import OUTSIDE, Code
 from polyverify.checker.network.strict_json import Rejected
 from polyverify.claim_shapes import WitnessEntry
-from polyverify.exporters.conditions import require_accepted, writing_guard
+from polyverify.errors import InputError
+from polyverify.exporters.conditions import require_accepted, require_clear_gates, writing_guard
 from polyverify.exporters.costs import code_costs
-from polyverify.exporters.job import Draft, Job, NoBound
+from polyverify.exporters.job import Draft, Job, NoBound, TooNarrow
 from polyverify.exporters.narrowing import narrow_ranges
 from polyverify.exporters.pinning import jump_sources, pinned_distance
 from polyverify.exporters.rounding import GOOD_SHARE, Plan, ProvedRounding, RoundingSearch
@@ -71,7 +72,7 @@ def _best_plan(job: Job) -> ProvedRounding:
     """Try plans until one is good or the time is up. Where tables fall short, try more accurate ones too."""
     compact = job.target == "c"
     best = None
-    cause = NO_FINITE_BOUND
+    failure: InputError = NoBound(NO_FINITE_BOUND)
     for plan in _plans(job, compact):
         try:
             found = prove_plan(job, plan)
@@ -80,15 +81,20 @@ def _best_plan(job: Job) -> ProvedRounding:
                     found = prove_plan(job, remedy) or found
                     if job.deadline.passed or (found and job.meets_eps(found.bounds)):
                         break
+            if found:
+                require_clear_gates(found, job)
         except Rejected as error:
             found = None
-            cause = str(error)
+            failure = NoBound(str(error))
+        except TooNarrow as error:
+            found = None
+            failure = error
         if found and (best is None or _is_better(job, found, best)):
             best = found
         if best and (job.deadline.passed or _is_good(job, best)):
             break
     if best is None:
-        raise NoBound(cause)
+        raise failure
     return best
 
 

@@ -9,23 +9,14 @@ import numpy as np
 
 from polyverify.arrays import Floats
 from polyverify.digits import above, exact
-from polyverify.errors import InputError
 from polyverify.exporters.checkpoints import write_checkpoint
-from polyverify.exporters.job import Draft, Job, NoBound
+from polyverify.exporters.job import Draft, Job, NoBound, TooNarrow
 from polyverify.exporters.programs import write_program
 
 _SAMPLE = 256
 _COARSE_SHARE = 0.01  # without an eps, float32 is too narrow if it adds more than this share of the span
 _WORTH_WIDENING = 8  # tuned: unless float64 adds less by this factor, the type was not the cause
 _FAR_FROM_ZERO = 16  # tuned: from this many widths on, a shift of the input gains enough digits
-
-
-class TooNarrow(InputError):
-    """The job's type does not meet its eps."""
-
-    def __init__(self, cause: str, advice: str) -> None:
-        super().__init__(f"Nothing was exported, since {cause}; {advice}.")
-        self.cause = cause
 
 
 def float_draft(job: Job, widen: bool) -> Draft:

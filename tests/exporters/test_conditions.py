@@ -11,10 +11,11 @@ import pytest
 import polyverify
 from polyverify import InputError
 from polyverify.checker.claims.export.integer.guard import IntegerGuard
+from polyverify.model import Function, Graph, Pieces, Sum
 from polyverify.model.conditions import excess, parse_condition
 from polyverify.model.stored_conditions import stored_conditions
 from tests.compression.test_guarantees import MODEL, confined, stored
-from tests.exporters.models import STRICT, compiled, gcc, write
+from tests.exporters.models import STRICT, compiled, edge, gcc, write
 from tests.forgery import forged
 
 CURVED = "(x0 - 0.4)**2 + x1**2/3 <= 0.2 and (abs(x0 - x1) > 0.1 or max(x0, pi*x1) <= 0.3)"
@@ -134,3 +135,26 @@ def test_a_boundary_through_the_corners_of_the_box_is_no_obstacle(where, dtype):
     if dtype == "int16":
         source = polyverify.compress(MODEL, 0.03, dtype=dtype, where=where, effort=0.05)
     assert polyverify.export(source, dtype=dtype).dtype == dtype
+
+
+def step_of(hidden, box=((-1.0, 1.0),)):
+    """A hard step of one edge's value."""
+    graph = Graph(1)
+    (node,) = graph.add(Sum(1, (hidden,)))
+    return graph.model(graph.add(Sum(1, (edge(node, Function("step"), 1),))), box=box)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "share"),
+    [(edge(0, Pieces(1, (0.3,)), 0.5, 1, 2, 1), "100"), (edge(0, Function("relu"), 1), r"(49|5\d)")],
+)
+@pytest.mark.parametrize("to", ["c", "onnx"])
+def test_code_that_is_mostly_near_a_gate_is_refused(hidden, share, to):
+    """The first argument jumps, and the second stays at 0 on half of the box."""
+    with pytest.raises(InputError, match=f"status 2, and no bound, for about {share}%.*make that gate soft"):
+        polyverify.export(step_of(hidden), to)
+
+
+def test_a_gate_that_float32_blurs_gets_the_wider_type():
+    result = polyverify.export(step_of(edge(0, Pieces(1), -1000.001, 1), [[1000, 1000.002]]))
+    assert result.dtype == "float64" and "status 2" in result.bundle.notes["why_float64"]
