@@ -124,7 +124,10 @@ def _spans(ranges: Floats, model: Model) -> dict[int, Span]:
 class EdgeBudget:
     """A `knapsack` whose items are a model's edges, and the drafts that its choices stand for."""
 
-    def __init__(self, model: Model, effects: Effects, task: Task, thorough: bool) -> None:
+    def __init__(
+        self, model: Model, effects: Effects, task: Task, thorough: bool, removes_knots: bool = True
+    ) -> None:
+        """Fit the edges in every way or, unless `thorough`, in a few shapes and perhaps on fewer knots."""
         task.progress("Fitting edges", 0.1)
         workers = task.workers
         level = 1.0 if task.eps is not None else 1e-9  # the least total error that a budget may ask for
@@ -141,11 +144,13 @@ class EdgeBudget:
                 effects.along(source, nodes),
                 negligible=level / (8 * edges),
                 thorough=thorough,
+                removes_knots=thorough or removes_knots,
                 free_knots=thorough and edges <= _FREE_KNOTS_EDGES,
             )
             for layer, source, nodes in fans
         ]
-        is_worth_sending = workers.scheduler is not None or edges > _PROCESS_EDGES * (1 if thorough else 20)
+        least_sent = _PROCESS_EDGES * (1 if thorough else 5 if removes_knots else 20)
+        is_worth_sending = workers.scheduler is not None or edges > least_sent
         fitted = (workers if is_worth_sending else Workers()).map(fan_options, problems)
         self._items = [
             ((source, nodes[target]), options, row)

@@ -44,7 +44,7 @@ class FanProblem:
 
     `effects[b, j]` is what a unit error in the edge to row j costs downstream, while the source is in the
     b-th of some equal parts of `interval`. Costs below `negligible` are not worth a number more.
-    A `thorough` fit tries every shape, by minimax; with `free_knots`, each edge also searches for knots.
+    A `thorough` fit tries every shape, by minimax. `removes_knots` and `free_knots` add those kinds of option.
     """
 
     layer: Sum
@@ -54,6 +54,7 @@ class FanProblem:
     effects: Floats
     negligible: float
     thorough: bool
+    removes_knots: bool
     free_knots: bool
 
 
@@ -97,7 +98,7 @@ class _FanFitter:
         parts = len(problem.effects)
         self.effects = problem.effects[np.minimum(place * parts, parts - 1).astype(int)][:, targets]
         self._importance = np.nan_to_num(self.effects / self.effects.max(axis=0), nan=1.0)
-        bins = _BINS if problem.thorough else 1
+        bins = _BINS if problem.removes_knots else 1
         self._bin_starts = np.searchsorted(place, np.arange(bins) / bins).clip(0, len(place) - 1)
         # With Chebyshev's density, least squares is close to minimax.
         angles = np.arccos(1 - 2 * place)
@@ -274,11 +275,11 @@ def fan_options(problem: FanProblem) -> FanOptions:
         options = [[fitter.fixed_option(edge)] for edge in edges]
         if np.isfinite(fitter.values).all():
             fits = list(fitter.common_fits(max(row[0].size for row in options) + _KNOT_ALLOWANCE))
-            thinned = list(fitter.fewer_knots()) if problem.thorough else []
+            thinned = list(fitter.fewer_knots()) if problem.removes_knots else []
             for column, edge in enumerate(edges):
                 common = [fit[column] for fit in fits]
                 options[column] += [*common, *(fit[column] for fit in thinned)]
-                if problem.thorough:
+                if problem.removes_knots:
                     options[column] += fitter.on_exact_grid(column, edge)
                 if problem.free_knots:
                     options[column] += fitter.searched_options(column, edge, common)

@@ -10,8 +10,11 @@ from polyverify.compression.shrinking.candidates import Candidates
 from polyverify.compression.shrinking.edge_budget import EdgeBudget, proved_effects
 from polyverify.compression.shrinking.to_model import numbered_model
 from polyverify.search.pairing import twin_links
+from polyverify.search.sampling import edge_count
 
 _PROOF_TIME = 5.5  # tuned: the time to prove a candidate and check it, against bounding one model
+_KNOT_REMOVAL_EDGES = 6000  # tuned: the most that fit into the default time-out with room to spare
+_KNOT_REMOVAL_SECONDS = 0.003  # for each edge, with the larger proof that follows
 
 
 def propose_by_layers(points: Floats, candidates: Candidates, thorough: bool, is_last: bool) -> None:
@@ -23,7 +26,10 @@ def propose_by_layers(points: Floats, candidates: Candidates, thorough: bool, is
     needed = _PROOF_TIME * (time.monotonic() - start)
     if candidates.out_of_time(needed):
         return
-    edges = EdgeBudget(task.original, effects, task, thorough)
+    count = edge_count(task.original)
+    removes_knots = is_last and count <= _KNOT_REMOVAL_EDGES
+    is_late = removes_knots and candidates.out_of_time(2 * needed + _KNOT_REMOVAL_SECONDS * count)
+    edges = EdgeBudget(task.original, effects, task, thorough, removes_knots and not is_late)
     budget = 0.98
     for _ in range(4):
         if candidates.out_of_time(0.6 * needed if candidates.best else needed):
