@@ -110,7 +110,7 @@ def _integer_draft(job: Job, hints: Json | None) -> Draft:
 
 def _is_worth_unrolling(model: Model) -> bool:
     """Whether each edge is one polynomial, which unrolled code stores as it is, and loops would save little space."""
-    terms = [term for layer, _ in model.sums() for term in layer.terms]
+    terms = list(model.terms())
     if not all(isinstance(term.basis, Piecewise) and not len(term.basis.breaks) for term in terms):
         return False
     return sum(term.coefficients.size for term in terms) <= _MOST_UNROLLED

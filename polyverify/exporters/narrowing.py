@@ -23,9 +23,8 @@ _MOST_NODES = 64
 def narrow_ranges(job: Job, box: Floats) -> Json | None:
     """The certificate's `ranges` for the later layers' nodes that edges leave. None without any, or with too many."""
     model = job.model
-    layers = list(model.sums())
-    sources = {model.views[term.source][0] for layer, _ in layers for term in layer.terms}
-    nodes = [node for _, made in layers[1:] for node in made if node in sources]
+    sources = {model.views[term.source][0] for term in model.terms()}
+    nodes = [node for _, made in model.sums()[1:] for node in made if node in sources]
     if not 0 < len(nodes) <= _MOST_NODES:
         return None
 

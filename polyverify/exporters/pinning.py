@@ -20,7 +20,7 @@ _MOST_BOXES = 1 << 20
 
 def jump_sources(model: Model) -> list[int]:
     """The nodes, inputs too, that feed an edge of merged pieces, which may jump at their knots."""
-    terms = (term for layer, _ in model.sums() for term in layer.terms)
+    terms = model.terms()
     return sorted({model.views[t.source][0] for t in terms if isinstance(t.basis, Pieces) and t.basis.knots})
 
 

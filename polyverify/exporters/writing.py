@@ -74,7 +74,7 @@ class ProgramWriter:
     @property
     def unscaled(self) -> list[str]:
         """The activations that several terms have. Their one table needs the argument as it is."""
-        bases = (term.basis for layer, _ in self.job.model.sums() for term in layer.terms)
+        bases = (term.basis for term in self.job.model.terms())
         counts = Counter(basis.name for basis in bases if isinstance(basis, model_bases.Function))
         return [name for name in _ACTIVATIONS if counts[name] > 1 and self._loops]
 
@@ -186,7 +186,7 @@ class ProgramWriter:
     @cached_property
     def _edges(self) -> int:
         """How many edges share the budget."""
-        return max(1, sum(len(term.targets) for layer, _ in self.job.model.sums() for term in layer.terms))
+        return max(1, sum(len(term.targets) for term in self.job.model.terms()))
 
     @cached_property
     def _tolerances(self) -> Floats:

@@ -1,6 +1,7 @@
 """The options of the edges that leave one node, and the choice among them at a price of error."""
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -63,7 +64,7 @@ class FanOptions:
         """The sizes with a guess at each edge's share of the knots. The grid costs this many numbers."""
         return np.asarray(self._sizes + self._knot_cost(self._knots, grid_cost) / np.sqrt(len(self.targets)))
 
-    @property
+    @cached_property
     def errors(self) -> Floats:
         """The largest weighted errors."""
         return np.asarray(self._errors.max(axis=2))
@@ -82,9 +83,10 @@ class FanOptions:
         """
         rows = np.arange(len(self.targets))
         alone = self._sizes + _OVERLAP * price * self.errors
+        knots_alone = self._knot_cost(self._knots, grid_cost)
         outcomes = []
         for knot_share in (_CROWDING, 1):
-            choice = (alone + knot_share * self._knot_cost(self._knots, grid_cost)).argmin(axis=1)
+            choice = (alone + knot_share * knots_alone).argmin(axis=1)
             users = self._knots[rows, choice].sum(axis=0)
             errors = self._errors[rows, choice].sum(axis=0)
             for row in np.tile(rows, 2):
